@@ -1,0 +1,50 @@
+"""The benchmark tables, their fixed split and the error that every system is judged by."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss, roc_auc_score
+
+
+@dataclass
+class Table:
+    name: str
+    target: str
+    task: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+
+    @property
+    def questions(self):
+        """The test rows without their answers."""
+        return self.test.drop(columns=self.target)
+
+    def error(self, predictions, classes=None):
+        """1 - AUC for two classes, log loss for more, RMSE for numbers."""
+        truth, predictions = self.test[self.target].to_numpy(), np.asarray(predictions, float)
+        if self.task == "regression":
+            return float(np.sqrt(np.mean((truth - predictions) ** 2)))
+        index = np.array([list(classes).index(label) for label in truth])
+        if self.task == "binary":
+            return float(1 - roc_auc_score(index, predictions[:, 1]))
+        predictions /= predictions.sum(axis=1, keepdims=True)
+        return float(log_loss(index, predictions, labels=range(len(classes))))
+
+
+def split(name, frame, target, task, seed=0):
+    """The first quarter of a seeded permutation is the test."""
+    order = np.random.RandomState(seed).permutation(len(frame))
+    test, train = np.split(order, [len(frame) // 4])
+    return Table(name, target, task, *(frame.iloc[r].reset_index(drop=True) for r in (train, test)))
+
+
+def tables(data, names=None, seed=0):
+    """Each table that `data`/tables/index.json lists, or only those named."""
+    folder = Path(data) / "tables"
+    for entry in json.loads((folder / "index.json").read_text()):
+        if not names or entry["name"] in names:
+            frame = pd.read_csv(folder / entry["file"], keep_default_na=False, na_values=[""])
+            yield split(entry["name"], frame, entry["target"], entry["task"], seed)

@@ -1,0 +1,94 @@
+"""From a table to a tuned model, an honest test score and a report.
+
+Names are imported on first use, so that `fivefold --help` does not wait for NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fivefold._version import __version__
+
+if TYPE_CHECKING:
+    from fivefold import autodiff, features, hypotheses, losses, metrics, optimizers, penalties
+    from fivefold.auto.clustering import cluster
+    from fivefold.auto.exploring import explore
+    from fivefold.auto.fitting import fit
+    from fivefold.auto.model import Model
+    from fivefold.auto.saving import load, save
+    from fivefold.autodiff import softmax
+    from fivefold.errors import InputError
+    from fivefold.estimators import AutoClassifier, AutoRegressor
+    from fivefold.learners import (
+        PCA,
+        Autoencoder,
+        KMeans,
+        KNNClassifier,
+        KNNRegressor,
+        Learner,
+        learn_policy,
+    )
+    from fivefold.report import plots
+    from fivefold.selection import learning_curve, select, validation_curve
+    from fivefold.tables import read_table
+
+__all__ = [
+    "PCA",
+    "AutoClassifier",
+    "AutoRegressor",
+    "Autoencoder",
+    "InputError",
+    "KMeans",
+    "KNNClassifier",
+    "KNNRegressor",
+    "Learner",
+    "Model",
+    "__version__",
+    "autodiff",
+    "cluster",
+    "explore",
+    "features",
+    "fit",
+    "hypotheses",
+    "learn_policy",
+    "learning_curve",
+    "load",
+    "losses",
+    "metrics",
+    "optimizers",
+    "penalties",
+    "plots",
+    "read_table",
+    "save",
+    "select",
+    "softmax",
+    "validation_curve",
+]
+
+_MODULES = "autodiff features hypotheses losses metrics optimizers penalties report.plots"
+_HOMES = {
+    "auto.clustering": "cluster",
+    "auto.exploring": "explore",
+    "auto.fitting": "fit",
+    "auto.model": "Model",
+    "auto.saving": "load save",
+    "autodiff": "softmax",
+    "errors": "InputError",
+    "estimators": "AutoClassifier AutoRegressor",
+    "learners": "Autoencoder KMeans KNNClassifier KNNRegressor Learner PCA learn_policy",
+    "selection": "learning_curve select validation_curve",
+    "tables": "read_table",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module in _MODULES.split():
+        if name == module.rpartition(".")[2]:
+            return import_module(f"fivefold.{module}")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"fivefold.{home}"), name)
+    raise AttributeError(f"module 'fivefold' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

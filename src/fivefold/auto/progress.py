@@ -1,0 +1,74 @@
+"""One line on standard error that says how the search is going."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+from numba.core import event
+
+from fivefold.auto.options import Search
+from fivefold.metrics.metric import Metric
+from fivefold.tuning.outcome import Outcome, results_of
+from fivefold.tuning.search import Clock
+
+_SECONDS_A_LINE = 2.0  # where lines cannot be overwritten
+
+# The command sets this, to show progress in a log too. A program sees it only on a terminal.
+always_shown: ContextVar[bool] = ContextVar("always_shown", default=False)
+
+
+class Progress(event.Listener):
+    def __init__(self, search: Search) -> None:
+        self._search, self._live = search, sys.stderr is not None and sys.stderr.isatty()
+        self._shown, self._next, self._said_compiling = self._live or always_shown.get(), 0.0, False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._say("")
+
+    def _say(self, line: str) -> None:
+        if self._shown:
+            print(
+                f"\r\x1b[K{line}" if self._live else line,
+                end="" if self._live else "\n",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Within this, say so if a kernel is not in the cache."""
+        with event.install_listener("numba:compile", self):
+            yield
+
+    def on_start(self, started: Any) -> None:
+        if not self._said_compiling:
+            self._said_compiling = True
+            self._say("Compiling kernels for this machine. This happens only once.")
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing to say."""
+
+    def watcher(self, metric: Metric, clock: Clock) -> Callable[[list[Outcome]], None]:
+        def watch(outcomes: list[Outcome]) -> None:
+            if not self._shown or clock.elapsed() < self._next:
+                return
+            self._next = clock.elapsed() + (0.1 if self._live else _SECONDS_A_LINE)
+            trials, budget = self._search.trials, self._search.budget
+            if trials:
+                line = f"Searching: {len(outcomes)} of {trials} trials, {clock.elapsed():.0f} s"
+            else:
+                line = f"Searching: {clock.elapsed():.0f} of {budget:g} s, {len(outcomes)} trials"
+            scored = [(r.scores[r.best], o.plan.family) for o, r in results_of(outcomes)]
+            if scored := [pair for pair in scored if np.isfinite(pair[0])]:
+                score, family = min(scored, key=lambda pair: metric.sign * pair[0])
+                line += f", best {metric.name} so far {score:.4g} ({family})"
+            self._say(line)
+
+        return watch

@@ -1,0 +1,84 @@
+"""The columns that say what a row's answer is, how much it counts, and which rows it goes with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fivefold import tables
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.selection.folds import Design
+from fivefold.tables import Table, Target
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Rows that have a target. With two classes, y is 1 for the positive one."""
+
+    table: Table
+    positions: Array  # in the table as it was read
+    y: Array
+    weights: Array | None
+    design: Design
+
+    def __getitem__(self, rows: Array) -> "Labelled":
+        weights = None if self.weights is None else self.weights[rows]
+        return Labelled(
+            self.table.take(rows), self.positions[rows], self.y[rows], weights, self.design[rows]
+        )
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are about the rows, not features of them."""
+
+    target: Target
+    weight: str | None
+    group: str | None
+    time: str | None
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            name
+            for name in (self.target.name, self.weight, self.group, self.time)
+            if name is not None
+        ]
+
+    @property
+    def class_count(self) -> int:
+        return 0 if self.target.classes is None else len(self.target.classes)
+
+    @cached_property
+    def order(self) -> Array:
+        """For each value of y, its position in `target.classes`; and the other way round too."""
+        order = np.arange(self.class_count)
+        return order[::-1] if self.target.positive == 0 else order
+
+    def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
+        """The rows that have a target and some weight. Roles that the table lacks are passed over."""
+        present = set(table.frame.columns)
+        y, notices = self.target.values(table), []
+        weights = table.weights(self.weight) if self.weight in present else None
+        if missing := int(np.isnan(y).sum()):
+            message = (
+                f"{missing:,} of {len(y):,} rows have no usable {self.target.name} and were left "
+                "out. Fill them in if you know the answers."
+            )
+            notices.append(Notice("missing_target", message, (self.target.name,)))
+        kept = np.flatnonzero(~np.isnan(y) & (True if weights is None else weights > 0))
+        if len(kept) == 0:
+            raise InputError(f"No row has both a {self.target.name} and a weight above zero.")
+        table, y = table.take(kept), y[kept]
+        y = self.order[y.astype(np.intp)] if self.class_count else y
+        if self.group in present:
+            units = table.groups(self.group)
+        else:
+            units = np.arange(len(y))
+        time = table.moments(self.time) if self.time in present else None
+        if time is None:  # in time order, a repeat on a later day is a new event
+            units, found = tables.join_copies(table, units, y, exclude=self.names)
+            notices += found
+        design = Design(y if self.class_count else np.zeros(len(y), np.intp), units, time)
+        return Labelled(table, kept, y, None if weights is None else weights[kept], design), notices

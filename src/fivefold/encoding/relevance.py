@@ -1,0 +1,67 @@
+"""Quick measures of which columns tell most about the target, for choosing derived features."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+
+_BINS = 10
+_MOST_CLASSES = 6
+
+
+def spaced(count: int, most: int) -> slice:
+    """At most `most` evenly spaced rows."""
+    return slice(None, None, -(-count // most))
+
+
+def targets_of(y: Array) -> Array:
+    """The target as z-scored columns: a number, or indicators of the commonest classes."""
+    if y.dtype.kind == "f":
+        targets = y[:, None]
+    else:
+        counts = np.bincount(y)
+        kept = np.argsort(-counts, kind="stable")[: 1 if len(counts) <= 2 else _MOST_CLASSES]
+        targets = 1.0 * (y[:, None] == kept)
+    spread = targets.std(axis=0)
+    return (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def quantiles(values: Array, levels: Array) -> Array:
+    """[levels, columns], ignoring gaps; 0 for a column that has only gaps."""
+    ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
+    last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
+    places = np.rint(np.outer(levels, last)).astype(np.intp)
+    return np.nan_to_num(ordered[np.arange(len(ordered)), places])
+
+
+def in_bins(values: Array) -> Array:
+    """The number of each value's quantile bin; gaps have a bin of their own."""
+    bins = (values == values).astype(np.uint8)
+    for edge in quantiles(values, np.arange(1, _BINS) / _BINS):
+        bins += values > edge
+    return bins
+
+
+def _effects(bins: Array, target: Array) -> tuple[Array, Array]:
+    counts = np.bincount(bins)
+    return np.bincount(bins, target) / np.maximum(counts, 1), counts
+
+
+def most_telling(bins: Array, targets: Array, count: int) -> Array:
+    """The `count` columns whose bins explain most variance, beyond what chance would."""
+    explained = np.zeros(bins.shape[1])
+    columns = np.ascontiguousarray(bins.T)
+    for target in targets.T:
+        variance = target.var()
+        for j, column in enumerate(columns):
+            means, counts = _effects(column, target)
+            explained[j] += counts @ means**2 - variance * (np.count_nonzero(counts) - 1)
+    return np.argsort(-explained, kind="stable")[:count]
+
+
+def unexplained(bins: Array, targets: Array) -> Array:
+    """What is left of the targets after an additive model on the bins, by backfitting."""
+    rest = targets.T.copy()
+    for target in rest:
+        for column in 3 * list(bins.T):
+            target -= _effects(column, target)[0][column]
+    return rest.T

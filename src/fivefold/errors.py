@@ -1,0 +1,58 @@
+"""How fivefold says that something is wrong."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause and what to do about it."""
+
+
+class MissingExtra(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning about a table or a search, as listed under `warnings` in a summary."""
+
+    code: str
+    message: str
+    columns: tuple[str, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"code": self.code, "columns": list(self.columns), "message": self.message}
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module of an optional extra, or say in one line how to get it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise MissingExtra(
+            f'This needs {module}: in the fivefold checkout, run pip install ".[{extra}]"'
+        ) from None
+
+
+def unknown(what: str, name: object, choices: list[str]) -> InputError:
+    """The error for a name that is not among `choices`, with the nearest one suggested."""
+    nearest = get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    return InputError(f"There is no {what} {name!r}.{hint} Choose from: {listed}")
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+
+
+def check_share(name: str, value: Any, ends: bool = False) -> None:
+    if not isinstance(value, Real) or not (
+        0 <= float(value) <= 1 if ends else 0 < float(value) < 1
+    ):
+        raise InputError(f"{name} must be a number between 0 and 1, not {value!r}.")

@@ -1,0 +1,144 @@
+"""Spreading work over threads, and the deadline that stops it.
+
+Work is spread at the outermost level that asks. Inside a task, BLAS has one thread and
+`parallel_map` is a plain loop, so pools never nest.
+"""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Expired(Exception):
+    """The deadline passed before the work was done."""
+
+
+@dataclass
+class Deadline:
+    """A moment on `time.perf_counter`'s clock. Moving it earlier stops work under way."""
+
+    at: float = math.inf
+
+    def left(self) -> float:
+        return self.at - time.perf_counter()
+
+
+_limit: ContextVar[int | None] = ContextVar("limit", default=None)
+_deadline: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count  # knows of affinity masks and container quotas
+
+    return int(cpu_count())
+
+
+def allowed() -> int:
+    """How many threads the caller may use."""
+    return _limit.get() or _cores()
+
+
+@contextmanager
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def limit(threads: int | None) -> Any:
+    """A context in which at most `threads` are used; None leaves the limit as it is."""
+    return _setting(_limit, min(threads or allowed(), allowed()))
+
+
+def until(deadline: Deadline) -> Any:
+    """A context in which `check_deadline` raises once the deadline has passed."""
+    return _setting(_deadline, deadline)
+
+
+def check_deadline() -> None:
+    """Raise `Expired` if time is up. Long loops call this between steps."""
+    deadline = _deadline.get()
+    if deadline is not None and deadline.left() <= 0:
+        raise Expired
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be seen)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any thread is inside. Its setting is process-wide."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._limiter = _blas().limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._limiter.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+
+_own = threading.local()
+
+
+def _pool(size: int) -> ThreadPoolExecutor:
+    """The calling thread's pool. A forked child has none of its parent's threads, so starts anew."""
+    if getattr(_own, "key", None) != (size, os.getpid()):
+        _own.key, _own.pool = (size, os.getpid()), ThreadPoolExecutor(size, "fivefold")
+    return _own.pool
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[function(item) for item in items]` on the allowed threads, minding the deadline."""
+    items, threads = list(items), allowed()
+
+    def checked(item: Item) -> Result:
+        check_deadline()
+        return function(item)
+
+    def alone(item: Item) -> Result:
+        with limit(1):
+            return checked(item)
+
+    if threads == 1 or len(items) <= 1:
+        return [checked(item) for item in items]
+    with serial_blas:
+        pool = _pool(threads)
+        futures = [pool.submit(copy_context().run, alone, item) for item in items]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            wait([future for future in futures if not future.cancel()])
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Slices of at most `size` that cover `range(count)`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

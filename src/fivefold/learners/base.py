@@ -1,0 +1,77 @@
+"""What every supervised learner shares: features first, then a fit on what they give."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
+
+from fivefold.arrays import Array, Matrix, Output
+
+
+def as_steps(features: Any) -> list[Any]:
+    """A learner's `features` (nothing, one transformer or several) as a list."""
+    if features is None:
+        return []
+    return list(features) if isinstance(features, list | tuple) else [features]
+
+
+def fit_features(
+    features: Any, X: Any, y: Array, sample_weight: Array | None, inner: Any = None
+) -> tuple[list[Any], Matrix]:
+    """Fit copies of the transformers in order; return them and what they make of X.
+
+    Weights and the inner split go to the transformers whose `fit` asks for them.
+    """
+    fitted = [clone(step) for step in as_steps(features)]
+    offered = {"sample_weight": sample_weight, "inner": inner}
+    for step in fitted:
+        asked = {k: v for k, v in offered.items() if v is not None and has_fit_parameter(step, k)}
+        if hasattr(step, "fit_transform"):
+            X = step.fit_transform(X, y, **asked)
+        else:
+            X = step.fit(X, y, **asked).transform(X)
+    return fitted, X
+
+
+def apply_features(fitted: Sequence[Any], X: Any) -> Matrix:
+    for step in fitted:
+        X = step.transform(X)
+    return X
+
+
+def among_all_classes(values: Array, known: Array, count: int, output: Output) -> Array:
+    """The output of a classifier that met only the classes `known`, laid out for all `count`."""
+    if len(known) == count:
+        return values
+    if output == "predictions":
+        return known[values]
+    if len(known) == 2:
+        values = np.stack(
+            [-values / 2, values / 2] if output == "scores" else [1 - values, values], -1
+        )
+    absent = values.min(axis=-1, keepdims=True) - 10 if output == "scores" else 0
+    spread = np.zeros((*values.shape[:-1], count), values.dtype) + absent
+    spread[..., known] = values
+    return spread[..., 1] if count == 2 else spread
+
+
+class Supervised(BaseEstimator):
+    """A learner in two halves, so that a search can encode a fold once for many of them.
+
+    `fit` is: check the input, set `features_` by `fit_features`, then `fit_encoded`.
+    The `_encoded` methods trust their input and check nothing.
+    """
+
+    features: Any
+    features_: list[Any]
+    classes_: Array  # classifiers only
+
+    def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
+        """Learn from the features' output. A classifier sets `classes_` to the values in y."""
+        raise NotImplementedError
+
+    def predict_encoded(self, Z: Matrix, output: Output) -> Array:
+        """Answer for the features' output. Class indices are positions in `classes_`."""
+        raise NotImplementedError

@@ -1,0 +1,189 @@
+"""Metrics for classes. y is [rows] of class indices; predictions and weights may have leading axes.
+
+With two classes the second is the positive one. With more, a two-class metric is the macro
+average of each class against the rest.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array, Output
+from fivefold.metrics.metric import builtin, mean
+
+
+def decide(probabilities: Array, classes: int, threshold: float = 0.5) -> Array:
+    """Class indices from probabilities. A tie goes to the earlier class."""
+    if classes == 2:
+        return (probabilities > threshold).astype(np.intp)
+    return probabilities.argmax(axis=-1)
+
+
+def as_needed(predictions: Array, needs: Output, classes: int, threshold: float = 0.5) -> Array:
+    """A model's probabilities (or numbers) in the form that a metric needs."""
+    if classes and needs == "predictions":
+        return decide(predictions, classes, threshold)
+    return predictions
+
+
+def _tally(index: Array, weights: Array, classes: int) -> Array:
+    """The weight that each class has in `index`: [..., rows] to [..., classes]."""
+    if classes == 2:
+        second = np.einsum("...i,...i->...", index.astype(float), weights)
+        first = np.einsum("...i,...i->...", 1.0 - index, weights)
+        return np.stack([first, second], axis=-1)
+    index, weights = np.broadcast_arrays(index, weights)
+    lines = np.arange(index.size // index.shape[-1]).reshape(*index.shape[:-1], 1)
+    counts = np.bincount((index + classes * lines).ravel(), weights.ravel(), classes * lines.size)
+    return counts.reshape(*index.shape[:-1], classes)
+
+
+def _counts(y: Array, predictions: Array, weights: Array | None, classes: int) -> list[Array]:
+    """For each class, the weight of its rows that were found, of its rows, and of calls for it."""
+    weights = np.ones(len(y)) if weights is None else weights
+    found = _tally(y, weights * (predictions == y), classes)
+    actual, called = _tally(y, weights, classes), _tally(predictions, weights, classes)
+    return list(np.broadcast_arrays(found, actual, called))
+
+
+def _by_class(top: Array, bottom: Array, present: Array) -> Array:
+    """top / bottom (0 if undefined) for the positive class, or averaged over the classes present."""
+    ratios = np.where(bottom > 0, top / bottom, 0)
+    return ratios[..., 1] if ratios.shape[-1] == 2 else mean(ratios, 1.0 * (present > 0))
+
+
+@builtin("classification", higher_is_better=True)
+def accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+    """The share of rows given their own class."""
+    return mean(predictions == y, weights)
+
+
+@builtin("classification", higher_is_better=True)
+def balanced_accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+    """The mean recall of the classes in y."""
+    found, actual, _ = _counts(y, predictions, weights, classes)
+    return mean(np.where(actual > 0, found / actual, 0), 1.0 * (actual > 0))
+
+
+@builtin("classification", higher_is_better=True)
+def precision(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+    """TP / (TP + FP)."""
+    found, actual, called = _counts(y, predictions, weights, classes)
+    return _by_class(found, called, actual + called)
+
+
+@builtin("classification", higher_is_better=True)
+def recall(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+    """TP / (TP + FN)."""
+    found, actual, called = _counts(y, predictions, weights, classes)
+    return _by_class(found, actual, actual + called)
+
+
+@builtin("classification", higher_is_better=True)
+def f1(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+    """2 TP / (2 TP + FP + FN)."""
+    found, actual, called = _counts(y, predictions, weights, classes)
+    return _by_class(2 * found, actual + called, actual + called)
+
+
+@builtin("classification", higher_is_better=True)
+def mcc(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+    """Matthews' correlation, which has a form of its own for many classes (Gorodkin's)."""
+    found, actual, called = _counts(y, predictions, weights, classes)
+    total = actual.sum(axis=-1, keepdims=True)
+    found, actual, called = found / total, actual / total, called / total
+    covariance = (found - actual * called).sum(axis=-1)
+    variances = (1 - (actual**2).sum(axis=-1)) * (1 - (called**2).sum(axis=-1))
+    return np.where(variances > 1e-14, covariance / np.sqrt(variances), 0)
+
+
+def given_to_truth(y: Array, probabilities: Array, classes: int) -> Array:
+    """The probability that each row's own class was given."""
+    if classes == 2:
+        return np.where(y == 1, probabilities, 1 - probabilities)
+    return probabilities[..., np.arange(len(y)), y]
+
+
+@builtin("classification", higher_is_better=False, needs="probabilities")
+def log_loss(y: Array, probabilities: Array, weights: Array | None, classes: int) -> Array:
+    """Mean of −log p(y), with p floored at float64's epsilon."""
+    given = np.maximum(given_to_truth(y, probabilities, classes), np.finfo(float).eps)
+    return -mean(np.log(given), weights)
+
+
+def _above(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """For each distinct score, highest first: the positive and negative weight at or above it."""
+    order = np.argsort(-scores)
+    ranked, weights = scores[order], np.take(weights, order, axis=-1)
+    last = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
+    true = np.take(np.cumsum(weights * positive[order], axis=-1), last, axis=-1)
+    false = np.take(np.cumsum(weights * ~positive[order], axis=-1), last, axis=-1)
+    return true, false, ranked[last]
+
+
+def _area(
+    height: Callable[[Array, Array], Array],
+    y: Array,
+    scores: Array,
+    weights: Array | None,
+    classes: int,
+) -> Array:
+    """The area under a curve whose x axis is recall."""
+    if scores.ndim > 1 + (classes > 2):
+        each = weights if weights is not None and weights.ndim > 1 else [weights] * len(scores)
+        return np.array(
+            [_area(height, y, s, w, classes) for s, w in zip(scores, each, strict=True)]
+        )
+    weights = np.ones(len(y)) if weights is None else weights
+    areas = []
+    for k in [1] if classes == 2 else np.unique(y):
+        true, false, _ = _above(y == k, scores if classes == 2 else scores[:, k], weights)
+        steps = np.diff(true, axis=-1, prepend=0)
+        areas.append((steps * height(true, false)).sum(axis=-1) / true[..., -1])
+    defined = ~np.isnan(areas)
+    return np.where(defined, areas, 0).sum(axis=0) / defined.sum(axis=0)
+
+
+@builtin("classification", higher_is_better=True, needs="scores")
+def auc(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
+    """The chance that a positive row outscores a negative one; a tie counts half."""
+
+    def outscored(true: Array, false: Array) -> Array:
+        return 1 - (false - np.diff(false, axis=-1, prepend=0) / 2) / false[..., -1:]
+
+    return _area(outscored, y, scores, weights, classes)
+
+
+@builtin("classification", higher_is_better=True, needs="scores")
+def average_precision(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
+    """The mean, over positive rows, of the precision at their score."""
+    return _area(
+        lambda true, false: np.where(true > 0, true / (true + false), 0),
+        y,
+        scores,
+        weights,
+        classes,
+    )
+
+
+def confusion_matrix(
+    y: Any, predictions: Any, sample_weight: Any = None, labels: Any = None
+) -> Array:
+    """Counts by [actual, predicted] class, in the order of `labels` (sorted, by default)."""
+    labels = np.union1d(y, predictions) if labels is None else np.asarray(labels)
+    order, count = np.argsort(labels), len(labels)
+    actual, called = (order[np.searchsorted(labels, v, sorter=order)] for v in (y, predictions))
+    return np.bincount(actual * count + called, sample_weight, count**2).reshape(count, count)
+
+
+def roc_curve(y: Any, scores: Any, sample_weight: Any = None) -> tuple[Array, Array, Array]:
+    """False and true positive rates, and the thresholds. The greater label is the positive one."""
+    y = np.asarray(y)
+    weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
+    true, false, thresholds = _above(y == np.unique(y)[-1], np.asarray(scores, float), weights)
+    return (
+        np.append(0, false / false[-1]),
+        np.append(0, true / true[-1]),
+        np.append(np.inf, thresholds),
+    )

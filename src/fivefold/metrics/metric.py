@@ -1,0 +1,185 @@
+"""What a metric is, and the list of those known by name."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fivefold.arrays import Array, Output
+from fivefold.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A measure of predictions: `function(y_true, y_predicted)` gives one number.
+
+    `needs` says what a classifier hands to it: "predictions" (labels), "probabilities" or
+    "scores"; with two classes the last two are one column, for the positive class. If rows have
+    weights and the function takes `sample_weight`, it gets them.
+    """
+
+    function: Callable[..., Any]
+    _: KW_ONLY
+    higher_is_better: bool = True
+    needs: Output = "predictions"
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"A metric needs a function, not {self.function!r}.")
+        if self.needs not in ("predictions", "probabilities", "scores"):
+            raise unknown("output", self.needs, ["predictions", "probabilities", "scores"])
+        if not self.name:
+            name = getattr(self.function, "__name__", "<lambda>")
+            object.__setattr__(self, "name", "custom" if name == "<lambda>" else name)
+
+    @property
+    def sign(self) -> int:
+        """Multiply a score by this to get a loss: lower is then better."""
+        return -1 if self.higher_is_better else 1
+
+    def bounded(self, score: float) -> float:
+        """The nearest score that is possible."""
+        return score
+
+    def for_classes(self, classes: Array | None) -> "Metric":
+        """This metric for a y of indices into `classes`; the function still sees the labels."""
+        if classes is None:
+            return self
+        return replace(self, function=_Labelled(self.function, classes, self.needs))
+
+    def score(self, y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+        """Scores for any leading axes of `predictions` (candidates) or of `weights` (resamples).
+
+        `classes` is their count, and zero for regression.
+        """
+        own_axes = y.ndim + (classes > 2 and self.needs != "predictions")
+        shape = predictions.shape[predictions.ndim - own_axes :]
+        candidates = predictions.shape[: predictions.ndim - own_axes]
+        lead = np.broadcast_shapes(candidates, () if weights is None else weights.shape[:-1])
+        predictions = np.broadcast_to(predictions, lead + shape)
+        if weights is not None:
+            weights = np.broadcast_to(weights, (*lead, len(y)))
+        scores = np.empty(lead)
+        for at in np.ndindex(lead):
+            scores[at] = _call(
+                self.function, y, predictions[at], None if weights is None else weights[at]
+            )
+        return scores
+
+
+def _call(function: Callable[..., Any], y: Array, predictions: Array, weights: Array | None) -> Any:
+    if isinstance(function, _Labelled):
+        labels = function.classes
+        predictions = labels[predictions] if function.needs == "predictions" else predictions
+        function, y = function.function, labels[y]
+    if weights is None:
+        return function(y, predictions)
+    if "sample_weight" in inspect.signature(function).parameters:
+        return function(y, predictions, sample_weight=weights)
+    # Repeat each row in proportion to its weight, by systematic sampling.
+    total = np.cumsum(weights)
+    rows = np.searchsorted(total, (np.arange(len(y)) + 0.5) * total[-1] / len(y))
+    return function(y[rows], predictions[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class _Labelled:
+    function: Callable[..., Any]
+    classes: Array
+    needs: Output
+
+    def __call__(self, y: Array, predictions: Array) -> Any:
+        return _call(self, y, predictions, None)
+
+
+@dataclass(frozen=True)
+class Builtin(Metric):
+    """A metric whose `function(y, predictions, weights, classes)` scores many at once."""
+
+    kind: Literal["classification", "regression"] = "regression"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return resolve, (self.name,)
+
+    def bounded(self, score: float) -> float:
+        return min(score, 1.0) if self.higher_is_better else max(score, 0.0)
+
+    def for_classes(self, classes: Array | None) -> Metric:
+        if self.kind != ("regression" if classes is None else "classification"):
+            other = "classes" if self.kind == "regression" else "numbers"
+            raise InputError(f"{self.name} is a metric for {self.kind}, but this predicts {other}.")
+        return self
+
+    def score(self, y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):  # an undefined score is NaN
+            if y.ndim == 1:
+                return np.asarray(self.function(y, predictions, weights, classes), float)
+            outputs = range(y.shape[1])
+            return np.mean(
+                [self.score(y[:, j], predictions[..., j], weights, 0) for j in outputs], 0
+            )
+
+    def __call__(self, y: Any, predictions: Any, sample_weight: Any = None) -> Any:
+        """Score predictions of y. Stack several candidates' on a first axis to score them all."""
+        y, predictions = np.asarray(y), np.asarray(predictions)
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        if self.kind == "regression":
+            return self.score(y.astype(float), predictions, weights, 0)[()]
+        labels = np.union1d(y, predictions) if self.needs == "predictions" else np.unique(y)
+        if len(labels) == 1 and labels[0] in (0, 1):
+            labels = np.arange(2)
+        if self.needs == "predictions":
+            predictions = np.searchsorted(labels, predictions)
+        elif len(labels) == 2 and predictions.shape[-2:] == (len(y), 2) and len(y) != 2:
+            predictions = predictions[..., 1]
+        return self.score(np.searchsorted(labels, y), predictions, weights, max(2, len(labels)))[()]
+
+
+BUILTIN: dict[str, Builtin] = {}
+
+
+def builtin(
+    kind: Literal["classification", "regression"],
+    higher_is_better: bool,
+    needs: Output = "predictions",
+) -> Callable[[Callable[..., Array]], Builtin]:
+    """Make a function a metric, known by the function's name."""
+
+    def register(function: Callable[..., Array]) -> Builtin:
+        metric = Builtin(function, kind, higher_is_better=higher_is_better, needs=needs)
+        BUILTIN[metric.name] = metric
+        return metric
+
+    return register
+
+
+def resolve(metric: str | Metric) -> Metric:
+    """The metric itself, or the one of that name."""
+    if isinstance(metric, Metric):
+        return metric
+    if callable(metric):
+        raise InputError("Say which way is better: metrics.Metric(function, higher_is_better=...).")
+    if not isinstance(metric, str) or metric.lower() not in BUILTIN:
+        raise unknown("metric", metric, list(BUILTIN))
+    return BUILTIN[metric.lower()]
+
+
+def reported(classes: int, chosen: Metric | None) -> list[Metric]:
+    """The chosen metric first, then the others that suit the task."""
+    kind = "classification" if classes else "regression"
+    usual = {n: m for n, m in BUILTIN.items() if m.kind == kind and n != "poisson_deviance"}
+    first = [] if chosen is None else [chosen]
+    return [
+        *first,
+        *(metric for name, metric in usual.items() if not first or name != first[0].name),
+    ]
+
+
+def mean(values: Array, weights: Array | None) -> Array:
+    """The weighted mean over the last axis."""
+    if weights is None:
+        return values.mean(axis=-1, dtype=float)
+    return np.einsum("...i,...i->...", values, weights) / weights.sum(axis=-1)

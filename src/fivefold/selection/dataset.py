@@ -1,0 +1,113 @@
+"""The training rows of a search, and the cache through which its trials share work."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from fivefold.arrays import Array, Matrix
+from fivefold.learners.base import apply_features, as_steps, fit_features
+from fivefold.selection.folds import Fold
+
+Value = TypeVar("Value")
+CACHE_BYTES = 2**30
+
+
+def _bytes(value: Any) -> int:
+    if sparse.issparse(value):
+        return int(value.data.nbytes * 2)
+    if isinstance(value, Encoded):
+        return _bytes(value.train) + _bytes(value.held)
+    return int(getattr(value, "nbytes", 0))
+
+
+class Cache:
+    """Makes each value once, even when threads ask together; forgets the stalest when full."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._making: dict[Hashable, threading.Lock] = {}
+        self._values: OrderedDict[Hashable, Any] = OrderedDict()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Cache, ()  # a copy in another process starts empty
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        with self._lock:
+            making = self._making.setdefault(key, threading.Lock())
+        with making:
+            with self._lock:
+                if key in self._values:
+                    self._values.move_to_end(key)
+                    return self._values[key]
+            value = make()
+            with self._lock:
+                self._values[key] = value
+                while sum(map(_bytes, self._values.values())) > CACHE_BYTES:
+                    self._values.popitem(last=False)
+            return value
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Features fitted on a fold's training rows, and what they make of both sides."""
+
+    features: list[Any]
+    train: Matrix
+    held: Matrix
+
+
+def features_key(features: Any) -> Hashable:
+    """Equal for transformers of the same type and settings."""
+    steps = as_steps(features)
+    try:
+        return joblib.hash([(type(step), step.get_params(deep=False)) for step in steps])
+    except Exception:  # a lambda, say: then only the very same objects share work
+        return tuple(map(id, steps))
+
+
+def take(X: Any, rows: Array) -> Any:
+    """Rows of an array, a sparse matrix, a frame or a list, by position."""
+    return _safe_indexing(X, rows) if isinstance(X, list) or hasattr(X, "iloc") else X[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """With `classes` above zero, y holds class indices. `folds` are the folds being scored."""
+
+    X: Any
+    y: Array
+    weights: Array | None
+    classes: int
+    folds: tuple[Fold, ...]
+    cache: Cache = field(default_factory=Cache)
+    target_key: Hashable = None  # set where y was replaced; part of any cache key that rests on y
+    original_y: Array | None = None
+
+    def with_target(self, key: Hashable, y: Array, classes: int) -> "Dataset":
+        """The same rows and encodings, with another form of the target for the learners."""
+        return replace(self, y=y, classes=classes, target_key=key, original_y=self.y)
+
+    def weights_of(self, rows: Array) -> Array | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def encoded(self, features: Any, fold: Fold) -> Encoded:
+        """Fit the features on the fold's training rows, once for all who ask."""
+
+        def encode() -> Encoded:
+            y = (self.y if self.original_y is None else self.original_y)[fold.train]
+            X, weights = take(self.X, fold.train), self.weights_of(fold.train)
+            fitted, train = fit_features(features, X, y, weights, fold.inner)
+            if len(fold.held) == 0:
+                return Encoded(fitted, train, train[np.arange(0)])
+            return Encoded(fitted, train, apply_features(fitted, take(self.X, fold.held)))
+
+        if not as_steps(features):
+            return encode()  # plain slices are cheaper to make again than to keep
+        return self.cache.get(("encoded", features_key(features), fold), encode)

@@ -1,0 +1,120 @@
+"""Which rows train and which are held out.
+
+Groups, time order and duplicate rows are settled here, once; nothing below hears of them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fivefold.arrays import Array
+
+INNER_PARTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Row positions. `inner` splits the training rows again, by position within `train`."""
+
+    train: Array
+    held: Array
+    inner: tuple["Fold", ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How rows depend on each other. Each array has an entry for each row."""
+
+    strata: Array  # what every side should have its share of: the class, or zeros
+    units: Array  # rows of one unit (a group, or copies of a row) stay on one side
+    time: Array | None = None  # if given, held rows come after training rows
+
+    def __getitem__(self, rows: Array) -> "Design":
+        time = None if self.time is None else self.time[rows]
+        return Design(self.strata[rows], self.units[rows], time)
+
+    def places(self, rng: np.random.Generator, parts: int = 1) -> Array:
+        """A place from 0 to 1 for each row, the same within a unit: cut it to split the rows.
+
+        Places follow time if there is one. Otherwise each stratum is spread evenly in random
+        order, and over `parts` equal cuts the strata take turns, so that none is left empty.
+        """
+        _, first, unit, size = np.unique(
+            self.units, return_index=True, return_inverse=True, return_counts=True
+        )
+        if self.time is not None:
+            start = np.full(len(size), np.inf)
+            np.minimum.at(start, unit, self.time)
+            _, moment, rows = np.unique(start[unit], return_inverse=True, return_counts=True)
+            return ((np.cumsum(rows) - rows / 2) / len(unit))[moment]
+        counts = np.bincount(self.strata)
+        rarest = np.full(len(size), np.iinfo(np.intp).max)  # a unit goes by its rarest class
+        np.minimum.at(rarest, unit, counts[self.strata] * len(counts) + self.strata)
+        luck = rng.random(len(unit))[first]
+        if parts > 1:
+            turn = np.empty(len(size), np.intp)
+            turn[np.lexsort((luck, -np.log2(size).astype(int), rarest))] = np.arange(len(size))
+            return ((turn % parts + 0.5) / parts)[unit]
+        order = np.lexsort((luck, rarest))
+        _, starts, stratum = np.unique(rarest[order], return_index=True, return_inverse=True)
+        before = np.cumsum(size[order]) - size[order]
+        within = before - before[starts][stratum] + size[order] / 2
+        places = np.empty(len(size))
+        places[order] = within / np.bincount(stratum, size[order])[stratum]
+        return places[unit]
+
+    def clusters(self) -> Array:
+        """Labels, from 0, of the sets of rows that are resampled together for an interval."""
+        if self.time is None:
+            return np.unique(self.units, return_inverse=True)[1]
+        stretches = max(2, round(2 * len(self.units) ** (1 / 3)))
+        places = self.places(np.random.default_rng(0))
+        return np.unique((places * stretches).astype(int), return_inverse=True)[1]
+
+
+def _cut(design: Design, held: Array, earlier: Array) -> Fold:
+    """Hold out the rows marked; train on all others, or under time order on those before them."""
+    if design.time is None or not held.any():
+        return Fold(np.flatnonzero(~held), np.flatnonzero(held))
+    return Fold(
+        np.flatnonzero(earlier & (design.time < design.time[held].min())), np.flatnonzero(held)
+    )
+
+
+def hold_out(design: Design, share: float, rng: np.random.Generator) -> Fold:
+    """One split with about `share` of the rows held out: the latest, if there is a time."""
+    places = design.places(rng)
+    held = places > 1 - share
+    if share > 0 and not held.any() and places.min() < places.max():
+        held = places == places.max()
+    return _cut(design, held, ~held)
+
+
+def _split(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
+    forward = design.time is not None  # then a first part is only ever trained on
+    parts = count + forward
+    part = (design.places(rng, parts) * parts).astype(int)
+    folds = [_cut(design, part == k, part < k) for k in range(forward, parts)]
+    return [fold for fold in folds if len(fold.train) and len(fold.held)]
+
+
+def with_inner(fold: Fold, design: Design, rng: np.random.Generator) -> Fold:
+    """The fold, with its training rows split again by the same rules."""
+    return replace(fold, inner=tuple(_split(design[fold.train], INNER_PARTS, rng)))
+
+
+def cross_validation(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
+    """Up to `count` folds: fewer if there are too few units or moments to fill them."""
+    return [with_inner(fold, design, rng) for fold in _split(design, count, rng)]
+
+
+def sampled(fold: Fold, design: Design, rows: int, rng: np.random.Generator) -> Fold:
+    """The fold with about `rows` training rows (the latest, under time order), held rows as is."""
+    if rows >= len(fold.train):
+        return fold
+    within = design[fold.train]
+    places = replace(within, units=np.arange(len(fold.train))).places(rng)
+    keep = np.zeros(len(places), bool)
+    keep[np.argsort(places, kind="stable")[-rows:]] = True
+    keep[np.unique(within.strata, return_index=True)[1]] = True  # lose no class
+    return with_inner(Fold(fold.train[keep], fold.held), design, rng)

@@ -1,0 +1,47 @@
+"""Learners that grow (by rounds or epochs) as a path: one fit for every stopping point.
+
+All folds advance together, so each stage is a finished, cross-validated candidate, and the
+caller can stop when the score stops improving or time runs out without wasting a fold.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fivefold.arrays import Array, Output
+from fivefold.kernels.threads import parallel_map
+from fivefold.learners.base import among_all_classes
+from fivefold.learners.trees import BoostedTrees
+from fivefold.selection.dataset import Dataset, features_key
+from fivefold.selection.folds import Fold
+
+
+def _grow(
+    candidate: Any, data: Dataset, fold: Fold, stops: Sequence[int], output: Output
+) -> Iterator[tuple[Any, Array | None]]:
+    encoded = data.encoded(candidate.features, fold)
+    Z, y, weights = encoded.train, data.y[fold.train], data.weights_of(fold.train)
+    if isinstance(candidate, BoostedTrees):
+        key = ("binned", features_key(candidate.features), fold, data.target_key, candidate.bins)
+        stages = candidate.grow(
+            data.cache.get(key, lambda: candidate.binned(Z, y, weights)), y, stops
+        )
+    else:
+        stages = candidate.stages(Z, y, weights, stops)
+    for learner in stages:
+        learner.features_ = encoded.features
+        if len(fold.held) == 0:
+            yield learner, None
+            continue
+        answers = learner.predict_encoded(encoded.held, output)
+        if data.classes:
+            answers = among_all_classes(answers, learner.classes_, data.classes, output)
+        yield learner, answers
+
+
+def stages(
+    candidate: Any, data: Dataset, folds: Sequence[Fold], stops: Sequence[int], output: Output
+) -> Iterator[list[tuple[Any, Any]]]:
+    """At each stop: for each fold, the learner so far and its answers for the held rows."""
+    growing = [_grow(candidate, data, fold, stops, output) for fold in folds]
+    for _ in stops:
+        yield parallel_map(next, growing)

@@ -1,0 +1,67 @@
+"""A table's rows as one matrix: what every floor above `tables` works on."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+
+Kind: TypeAlias = Literal["number", "category", "text", "date", "ignored"]
+UNSEEN = -1.0
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that the model uses. A category's levels are listed commonest first."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`values` is float64, [rows, columns], with NaN for a gap and nothing beyond float32's range.
+
+    A number is itself, a date is seconds since 1970, a category is the position of its level (or
+    `UNSEEN`), and a text is a position in `texts`. So rows can be shuffled and mixed as numbers.
+    """
+
+    columns: tuple[Column, ...]
+    values: Array
+    texts: Array = field(default_factory=lambda: np.empty(0, object))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Rows":
+        return replace(self, values=self.values[rows])
+
+    def positions(self, *kinds: Kind) -> list[int]:
+        """Where the columns of these kinds are."""
+        return [j for j, column in enumerate(self.columns) if column.kind in kinds]
+
+    def text(self, position: int) -> Array:
+        """The strings of a text column, with an empty one for a gap."""
+        index = self.values[:, position]
+        strings = np.full(len(self), "", object)
+        present = ~np.isnan(index)
+        strings[present] = self.texts[index[present].astype(np.intp)]
+        return strings
+
+    def joined(self, other: "Rows") -> "Rows":
+        """These rows, then the other's."""
+        values = other.values.copy()
+        values[:, self.positions("text")] += len(self.texts)
+        texts = np.concatenate([self.texts, other.texts])
+        return Rows(self.columns, np.vstack([self.values, values]), texts)
+
+    def compact(self) -> "Rows":
+        """The same rows, holding no text that they do not use."""
+        values, where = self.values.copy(), self.positions("text")
+        index = values[:, where]
+        present = ~np.isnan(index)
+        used, index[present] = np.unique(index[present], return_inverse=True)
+        values[:, where] = index
+        return Rows(self.columns, values, self.texts[used.astype(np.intp)])

@@ -1,0 +1,58 @@
+"""A trial before and after it runs. Plain data, for sending to a worker or keeping in a journal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.tuning.blend import Bag
+
+Settings: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A trial to run."""
+
+    number: int
+    family: str
+    settings: Settings
+    effort: float
+    rows: int  # the most that a fold trains on
+    cost: float  # core seconds, by the family's model
+    bar: float = np.inf  # a loss on the first folds above which it is hopeless
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The best candidate on a trial's path, and the path."""
+
+    settings: Settings
+    varied: str
+    values: list[Any]
+    scores: list[float]  # by the user's metric, along the path
+    best: int
+    loss: float
+    predictions: Array  # out of fold
+    rivals: Array  # the same for each candidate that might have been chosen instead
+    bag: Bag
+    answer_cost: float  # seconds for the bag to answer one row
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How a trial ended. Without a result it failed (`error`), was hopeless or ran out of time."""
+
+    plan: Plan
+    seconds: float  # core seconds
+    result: Result | None = None
+    error: str = ""
+    cut_short: bool = False
+    finished: float = 0.0  # seconds into the search
+
+
+def results_of(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Result]]:
+    """The trials that finished every fold, each with its result."""
+    return [(outcome, outcome.result) for outcome in outcomes if outcome.result is not None]

@@ -1,0 +1,46 @@
+"""Suggests a family's next settings from its past ones, with Optuna's TPE."""
+
+from typing import Any
+
+import numpy as np
+
+from fivefold.tuning.family import Between, Settings, Space
+
+_REMEMBERED = 40  # TPE's time grows with its history, so it sees only the best of it
+
+
+def _distribution(options: Between | tuple[Any, ...]) -> Any:
+    from optuna import distributions
+
+    if not isinstance(options, Between):
+        return distributions.CategoricalDistribution(options)
+    if isinstance(options.low, int):
+        return distributions.IntDistribution(options.low, int(options.high), log=True)
+    return distributions.FloatDistribution(options.low, options.high, log=True)
+
+
+def _within(value: Any, options: Between | tuple[Any, ...]) -> bool:
+    return (
+        options.low <= value <= options.high if isinstance(options, Between) else value in options
+    )
+
+
+def suggest(space: Space, past: list[tuple[Settings, float]], seed: int) -> Settings:
+    """A function of its arguments alone, so that a search can be repeated and resumed."""
+    import optuna
+
+    distributions = {name: _distribution(options) for name, options in space.items()}
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)  # it announces every study
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=4, seed=seed))
+    optuna.logging.set_verbosity(verbosity)
+    for settings, loss in sorted(past, key=lambda pair: pair[1])[:_REMEMBERED]:
+        settings = {"log_target": False} | settings
+        if np.isfinite(loss) and all(
+            n in settings and _within(settings[n], o) for n, o in space.items()
+        ):
+            chosen = {name: settings[name] for name in space}
+            study.add_trial(
+                optuna.trial.create_trial(params=chosen, distributions=distributions, value=loss)
+            )
+    return dict(study.ask(distributions).params)

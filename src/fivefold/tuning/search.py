@@ -1,0 +1,146 @@
+"""The loop of a search: propose, run, record, until the time or the count is used up."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from fivefold.kernels.threads import Deadline
+from fivefold.tuning.journal import Journal
+from fivefold.tuning.outcome import Outcome, Plan
+from fivefold.tuning.runners import Runner
+from fivefold.tuning.schedule import Purse, Schedule
+
+ROUND = 8  # under a count, trials are proposed this many at a time, from earlier rounds alone
+_MOST_TRIALS = 250  # under a budget; a table small enough for more has nothing left to show
+_GRACE = 0.25  # seconds to wait, after the deadline, for trials to hand in what they have
+
+
+@dataclass
+class Clock:
+    """Seconds counted against the budget."""
+
+    budget: float
+    start: float
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.start
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        before = time.perf_counter()
+        yield
+        self.start += time.perf_counter() - before
+
+
+class Search:
+    """Its `outcomes` are what it found. The first Ctrl-C ends it early; a second is passed on."""
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        runner: Runner,
+        clock: Clock,
+        journal: Journal | None,
+        watch: Callable[[list[Outcome]], None],
+    ) -> None:
+        self.schedule, self.runner, self.clock = schedule, runner, clock
+        self.journal, self.watch = journal, watch
+        self.outcomes: list[Outcome] = []
+        self.resumed, self.interrupted = 0, False
+        self._running: dict[Future[Outcome], tuple[Plan, Deadline]] = {}
+
+    def for_count(self, trials: int) -> None:
+        """Run `trials` trials. Nothing depends on the clock, the workers or the count itself."""
+        self._resume(trials)
+        self._guarded(lambda: self._count(trials))
+
+    def for_time(self, reserve: Callable[[Schedule], float], markup: float) -> None:
+        """Run until only `reserve` seconds of the budget are left.
+
+        A trial that joins the blend costs `markup` times its own time, once its refit is counted.
+        """
+        self._resume(math.inf)
+        self.clock.start -= max((outcome.finished for outcome in self.outcomes), default=0)
+        self._guarded(lambda: self._time(reserve, markup))
+
+    def _resume(self, below: float) -> None:
+        recorded = self.journal.outcomes if self.journal else []
+        self.outcomes = [outcome for outcome in recorded if outcome.plan.number < below]
+        self.resumed = len(self.outcomes)
+
+    def _guarded(self, loop: Callable[[], None]) -> None:
+        try:
+            try:
+                loop()
+            except KeyboardInterrupt:
+                self.interrupted = True
+            self._end_at(0)
+            patience = Deadline(time.perf_counter() + _GRACE)
+            while self._running and patience.left() > 0:
+                self._collect(patience.left())
+        finally:
+            self._end_at(0)
+        self.outcomes.sort(key=lambda outcome: outcome.plan.number)
+
+    def _end_at(self, moment: float) -> None:
+        for _, deadline in self._running.values():
+            deadline.at = min(deadline.at, moment)
+
+    def _start(self, plan: Plan, deadline: Deadline) -> None:
+        self._running[self.runner.submit(plan, deadline)] = plan, deadline
+
+    def _collect(self, seconds: float) -> bool:
+        """Wait up to `seconds` for a trial to end; say whether any did."""
+        ended, _ = wait(self._running, max(0, min(seconds, 0.2)), FIRST_COMPLETED)
+        for future in ended:
+            del self._running[future]
+            outcome = replace(future.result(), finished=self.clock.elapsed())
+            if outcome.cut_short and outcome.result is None:
+                continue
+            if self.journal and not (outcome.cut_short and self.interrupted):
+                self.journal.record(outcome)
+            self.outcomes.append(outcome)
+        self.watch(self.outcomes)
+        return bool(ended)
+
+    def _count(self, trials: int) -> None:
+        for first in range(0, trials, ROUND):
+            known = {outcome.plan.number: outcome for outcome in self.outcomes}
+            earlier = [known[number] for number in sorted(known) if number < first]
+            plans = [outcome.plan for outcome in earlier]
+            self.schedule.learn(earlier)
+            for number in range(first, min(first + ROUND, trials)):
+                if number in known:
+                    plans.append(known[number].plan)
+                elif plan := self.schedule.propose(
+                    number, plans, Purse(30 + 2 * number, math.inf, False)
+                ):
+                    plans.append(plan)
+                    self._start(plan, Deadline())
+            while self._running:
+                self._collect(math.inf)
+
+    def _time(self, reserve: Callable[[Schedule], float], markup: float) -> None:
+        runner, clock, news = self.runner, self.clock, True
+        plans = [outcome.plan for outcome in self.outcomes]
+        while True:
+            if news:
+                self.schedule.learn(list(self.outcomes))
+            end = Deadline(clock.start + clock.budget - reserve(self.schedule))
+            self._end_at(end.at)
+            if end.left() <= 0:
+                return
+            while news and len(self._running) < runner.lanes and len(plans) < _MOST_TRIALS:
+                total = (end.at - clock.start) * runner.lanes * runner.width
+                purse = Purse(total, 0.9 * end.left() * runner.width / markup, timed=True)
+                number = max((plan.number for plan in plans), default=-1) + 1
+                if (plan := self.schedule.propose(number, plans, purse)) is None:
+                    break
+                plans.append(plan)
+                self._start(plan, replace(end))
+            if not self._running:
+                return
+            news = self._collect(end.left())
