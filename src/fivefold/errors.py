@@ -56,3 +56,10 @@ def check_share(name: str, value: Any, ends: bool = False) -> None:
         0 <= float(value) <= 1 if ends else 0 < float(value) < 1
     ):
         raise InputError(f"{name} must be a number between 0 and 1, not {value!r}.")
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, so that it cannot command a terminal."""
+    return "".join(
+        c if c.isprintable() or c in "\xa0\u200c\u200d" else ascii(c)[1:-1] for c in text
+    )

@@ -4,14 +4,15 @@ import os
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.auto import saving
 from fivefold.auto.roles import Roles
-from fivefold.diagnosis import Evidence
+from fivefold.diagnosis import Evidence, explain
 from fivefold.errors import InputError, Notice, check_share
 from fivefold.metrics.classification import decide
 from fivefold.metrics.intervals import Answers, intervals
@@ -21,9 +22,6 @@ from fivefold.tables import Layout, Schema, Table
 from fivefold.tables.rows import Rows
 from fivefold.tuning.blend import Blend
 from fivefold.tuning.conformal import Conformal
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def _warn(notices: list[Notice]) -> None:
@@ -78,8 +76,12 @@ class Model:
         """[rows, 2]: a low and a high value, between which the truth lies in `level` of cases."""
         return self._bounds(self._answers(self._rows(rows)), level)
 
-    def explain(self, rows: Any) -> "pl.DataFrame":
-        """What each column adds to each row's prediction."""
+    def explain(self, rows: Any) -> pl.DataFrame:
+        """What each column adds to each row's prediction, then a last column, the base value.
+
+        A row adds up to the predicted number, to the probability of the positive class, or with
+        many classes to that of the predicted class.
+        """
         return self._explained(self._rows(rows))
 
     def evaluate(self, rows: Any) -> dict[str, dict[str, float | None]]:
@@ -158,5 +160,31 @@ class Model:
         check_share("The interval's level", level)
         return self._conformal(answers, level)
 
-    def _explained(self, rows: Rows) -> "pl.DataFrame":
-        raise NotImplementedError
+    def _sheet(
+        self,
+        source: Any,
+        keep: list[str],
+        level: float | None,
+        threshold: float | None,
+        explained: bool,
+    ) -> pl.DataFrame:
+        """What the `predict` command writes."""
+        rows = self._rows(source)
+        answers = self._answers(rows)
+        columns: dict[str, Any] = {"prediction": self._decided(answers, threshold).tolist()}
+        if self.classes is not None:
+            columns |= zip(
+                (f"p_{label}" for label in self.classes), self._by_class(answers).T, strict=True
+            )
+        if level is not None:
+            columns |= zip(("low", "high"), self._bounds(answers, level).T, strict=True)
+        if explained:
+            shares = self._explained(rows)
+            names = [f"share_{name}" for name in shares.columns[:-1]]
+            columns |= zip([*names, "base"], shares.get_columns(), strict=True)
+        kept = self._layout.cells(source, keep).get_columns() if keep else []
+        first = {f"{c.name}_input" if c.name in columns else c.name: c for c in kept}
+        return pl.DataFrame(first | columns)
+
+    def _explained(self, rows: Rows) -> pl.DataFrame:
+        return explain(self._blend.predict, rows, self._evidence)

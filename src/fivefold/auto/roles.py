@@ -72,10 +72,7 @@ class Roles:
             raise InputError(f"No row has both a {self.target.name} and a weight above zero.")
         table, y = table.take(kept), y[kept]
         y = self.order[y.astype(np.intp)] if self.class_count else y
-        if self.group in present:
-            units = table.groups(self.group)
-        else:
-            units = np.arange(len(y))
+        units = table.groups(self.group) if self.group in present else np.arange(len(y))
         time = table.moments(self.time) if self.time in present else None
         if time is None:  # in time order, a repeat on a later day is a new event
             units, found = tables.join_copies(table, units, y, exclude=self.names)

@@ -1,0 +1,110 @@
+"""What the command shows after a fit or an evaluation."""
+
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fivefold.cli.terminal import say
+from fivefold.errors import printable
+
+_FAMILIES = {
+    "linear": "a linear model",
+    "basis": "a linear model on curved features",
+    "knn": "nearest neighbours",
+    "mlp": "a neural network",
+    "trees": "decision trees",
+}
+_VERDICTS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
+_RUNNERS_UP = 5
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return (
+        f"{value:,.0f}"
+        if 1000 <= abs(value) < 1e12
+        else f"{value:.3f}"
+        if 0.1 <= abs(value) < 10 or not value
+        else f"{value:.4g}"
+    )
+
+
+def _range(score: dict[str, Any]) -> str:
+    return "" if score["value"] is None else f"{_number(score['low'])} to {_number(score['high'])}"
+
+
+def _table(header: list[str], rows: list[list[str]], bold: int | None = None) -> None:
+    table = Table(*map(Text, header), box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for position, row in enumerate(rows):
+        table.add_row(
+            *(Text(printable(cell)) for cell in row), style="bold" if position == bold else None
+        )
+    console = Console(highlight=False)
+    with console.capture() as captured:
+        console.print(table)
+    print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
+
+
+def show_scores(scores: dict[str, Any], constant: dict[str, float] | None = None) -> None:
+    rows = [[name, _number(score["value"]), _range(score)] for name, score in scores.items()]
+    if constant:
+        rows = [[*row, _number(constant[row[0]])] for row in rows]
+    _table(["metric", "score", "95% interval", *["constant guess"] * bool(constant)], rows, bold=0)
+
+
+def _settings(settings: dict[str, Any]) -> str:
+    """The setting that the trial varied, after the first two of the others."""
+    shown = [(name, value) for name, value in settings.items() if value and name != "rows"]
+    shown = shown if len(shown) <= 3 else [*shown[:2], shown[-1]]
+    return ", ".join(f"{n}={v:.2g}" if isinstance(v, float) else f"{n}={v}" for n, v in shown)
+
+
+def _winner(summary: dict[str, Any]) -> str:
+    shares: dict[str, float] = {}
+    members = [row for row in summary["leaderboard"] if row["weight"]]
+    for row in members:
+        shares[row["family"]] = shares.get(row["family"], 0) + row["weight"]
+    if summary["winner"] is None:
+        return "a constant guess"
+    if len(members) == 1:
+        family = members[0]["family"]
+        return f"{_FAMILIES.get(family, family)} ({_settings(members[0]['settings'])})"
+    parts = (f"{name} {share:.0%}" for name, share in sorted(shares.items(), key=lambda p: -p[1]))
+    return f"a blend of {len(members)} models ({', '.join(parts)})"
+
+
+def show_fit(summary: dict[str, Any]) -> None:
+    metric, estimate, test = summary["metric"], summary["estimate"], summary["test"]
+    positive = f" Positive class: {summary['positive']}." if summary["task"] == "binary" else ""
+    resumed = f" ({summary['resumed_trials']} resumed)" if summary["resumed_trials"] else ""
+    say(
+        f"Predicting {summary['target']} from {summary['rows']:,} rows.",
+        f"Task: {summary['task']}, as {summary['task_reason']}.{positive}",
+        f"Best of {summary['trials']} trials{resumed} in {summary['seconds']:.1f} s: {_winner(summary)}.",
+        "",
+    )
+    if test:
+        say(f"Test on {test['rows']:,} rows that the search never saw:")
+        show_scores(test["scores"], test["constant"])
+        say("")
+    better = "higher" if summary["higher_is_better"] else "lower"
+    say(f"Cross-validated {metric} ({better} is better), best of each family:")
+    leaders = list({row["family"]: row for row in reversed(summary["leaderboard"])}.values())
+    leaders.sort(key=summary["leaderboard"].index)
+    rows = [[row["family"], _number(row["score"]), _settings(row["settings"])] for row in leaders]
+    _table(["family", metric, "settings"], rows[: _RUNNERS_UP + 1])
+    say(f"Corrected for the search, expect {_number(estimate['value'])} ({_range(estimate)}).", "")
+    if summary["threshold"] not in (None, 0.5):
+        say(
+            f"A row is called {summary['positive']} above a probability of {summary['threshold']:.3g}."
+        )
+    telling = [name for name, value in summary["importance"].items() if value and value > 0][:4]
+    say(
+        f"Verdict: {_VERDICTS[summary['diagnosis']]}."
+        + (f" Most telling: {', '.join(telling)}." if telling else "")
+    )
+    if summary["refit_all"] and test:
+        say("The saved model was then retrained on every row, test rows included.")

@@ -1,0 +1,52 @@
+"""Writing to the terminal and choosing files. Users' text is always shown as plain text."""
+
+import json
+import os
+import shlex
+import sys
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from fivefold.errors import InputError, printable
+
+
+def warn(message: str) -> None:
+    print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
+def warn_of(summary: dict[str, Any]) -> None:
+    for notice in summary["warnings"]:
+        warn(f"[{notice['code']}] {notice['message']}")
+
+
+def say(*lines: str, aside: bool = False) -> None:
+    """Results go to standard output; an aside goes to standard error."""
+    print(*map(printable, lines), sep="\n", file=sys.stderr if aside else sys.stdout)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def quoted(path: Path) -> str:
+    return shlex.quote(str(path))
+
+
+def destination(chosen: Path | None, source: Path, suffix: str, *also_read: Path | None) -> Path:
+    """Where to write: the user's choice, checked before any work, or a new name from the source's."""
+    if chosen is None:
+        stem = Path(source.name.removesuffix(".gz")).stem
+        names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
+        chosen = next(name for name in names if not os.path.lexists(name))
+    if chosen.is_dir():
+        raise InputError(f"Cannot write {chosen}: it is a folder.")
+    if not chosen.resolve().parent.is_dir():
+        raise InputError(f"Cannot write {chosen}: there is no such folder.")
+    if not os.access(chosen if chosen.exists() else chosen.resolve().parent, os.W_OK):
+        raise InputError(f"Cannot write {chosen}: permission denied.")
+    if any(
+        other is not None and other.resolve() == chosen.resolve() for other in (source, *also_read)
+    ):
+        raise InputError(f"Cannot write {chosen}: this command uses that file for something else.")
+    return chosen

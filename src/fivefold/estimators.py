@@ -1,0 +1,118 @@
+"""The search as scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from fivefold.arrays import Array
+from fivefold.auto.fitting import fit
+from fivefold.tables import as_polars
+
+_TARGET, _WEIGHT, _GROUP = "<target>", "<weight>", "<group>"
+
+
+class _Auto(BaseEstimator):
+    """The arguments are `fit`'s. No test rows are set aside: that is the caller's to do."""
+
+    def __init__(
+        self,
+        budget: float = 30,
+        *,
+        trials: int | None = None,
+        metric: Any = None,
+        families: Any = None,
+        blend: bool = True,
+        folds: int = 5,
+        threads: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.budget = budget
+        self.trials = trials
+        self.metric = metric
+        self.families = families
+        self.blend = blend
+        self.folds = folds
+        self.threads = threads
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.non_deterministic = self.trials is None
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            frame = as_polars(X)
+        else:
+            frame = as_polars(
+                validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+            )
+        if reset:
+            self._columns = frame.columns
+        return frame.rename(dict(zip(frame.columns, self._columns, strict=True)))
+
+    def _search(self, X: Any, y: Array, sample_weight: Any, groups: Any, **problem: Any) -> Self:
+        frame = self._frame(X, reset=True)
+        check_consistent_length(frame, y, groups)
+        if len(y) < 2:
+            raise ValueError(f"Cannot fit on {len(y)} sample.")
+        columns = {_TARGET: y}
+        if sample_weight is not None:
+            columns[_WEIGHT], problem["weight"] = _check_sample_weight(sample_weight, y), _WEIGHT
+        if groups is not None:
+            columns[_GROUP], problem["group"] = np.unique(groups, return_inverse=True)[1], _GROUP
+        options = self.get_params(deep=False)
+        options["seed"] = options.pop("random_state") or 0
+        frame = frame.with_columns(pl.Series(name, values) for name, values in columns.items())
+        self.model_ = fit(frame, _TARGET, test_size=0, **problem, **options)
+        return self
+
+    def _rows(self, X: Any) -> pl.DataFrame:
+        check_is_fitted(self, "model_")
+        return self._frame(X, reset=False)
+
+
+class AutoClassifier(ClassifierMixin, _Auto):
+    """`fit`'s search for classes, on an array or a frame. The fitted `Model` is `model_`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        y = check_array(column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y")
+        check_classification_targets(y)
+        self.classes_, index = np.unique(y, return_inverse=True)
+        problem = (
+            {"task": "multiclass"} if len(self.classes_) > 2 else {"task": "binary", "positive": 1}
+        )
+        return self._search(X, index, sample_weight, groups, **problem)
+
+    def predict(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.classes_[self.model_.predict(rows)]
+
+    def predict_proba(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.model_.predict_proba(rows)
+
+
+class AutoRegressor(RegressorMixin, _Auto):
+    """`fit`'s search for numbers, on an array or a frame. The fitted `Model` is `model_`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        y = check_array(column_or_1d(y, warn=True), dtype=float, ensure_2d=False, input_name="y")
+        return self._search(X, y, sample_weight, groups, task="regression")
+
+    def predict(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.model_.predict(rows)
