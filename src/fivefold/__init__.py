@@ -18,17 +18,15 @@ if TYPE_CHECKING:
     from fivefold.autodiff import softmax
     from fivefold.errors import InputError
     from fivefold.estimators import AutoClassifier, AutoRegressor
-    from fivefold.learners import (
-        PCA,
-        Autoencoder,
-        KMeans,
-        KNNClassifier,
-        KNNRegressor,
-        Learner,
-        learn_policy,
-    )
+    from fivefold.learners.autoencoder import Autoencoder
+    from fivefold.learners.kmeans import KMeans
+    from fivefold.learners.learner import Learner
+    from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
+    from fivefold.learners.pca import PCA
+    from fivefold.learners.reward import learn_policy
     from fivefold.report import plots
-    from fivefold.selection import learning_curve, select, validation_curve
+    from fivefold.selection.curves import learning_curve, validation_curve
+    from fivefold.selection.select import select
     from fivefold.tables import read_table
 
 __all__ = [
@@ -74,8 +72,14 @@ _HOMES = {
     "autodiff": "softmax",
     "errors": "InputError",
     "estimators": "AutoClassifier AutoRegressor",
-    "learners": "Autoencoder KMeans KNNClassifier KNNRegressor Learner PCA learn_policy",
-    "selection": "learning_curve select validation_curve",
+    "learners.autoencoder": "Autoencoder",
+    "learners.kmeans": "KMeans",
+    "learners.learner": "Learner",
+    "learners.neighbours": "KNNClassifier KNNRegressor",
+    "learners.pca": "PCA",
+    "learners.reward": "learn_policy",
+    "selection.curves": "learning_curve validation_curve",
+    "selection.select": "select",
     "tables": "read_table",
 }
 

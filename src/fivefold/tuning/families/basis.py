@@ -8,7 +8,7 @@ import numpy as np
 
 from fivefold.encoding import Encoder, Scaled
 from fivefold.features import RBF, Polynomial
-from fivefold.learners import Learner
+from fivefold.learners.learner import Learner
 from fivefold.penalties import L2
 from fivefold.tuning.family import Between, Family, Recipe, Settings, Shape, Space
 

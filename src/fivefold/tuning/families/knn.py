@@ -3,7 +3,7 @@
 import numpy as np
 
 from fivefold.encoding import Encoder, OneHot, Scaled
-from fivefold.learners import KNNClassifier, KNNRegressor
+from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.tuning.family import Family, Recipe, Settings, Shape, Space
 
 _COUNTS = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50, 75)

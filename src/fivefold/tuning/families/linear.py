@@ -3,7 +3,7 @@
 import numpy as np
 
 from fivefold.encoding import Encoder, Ngrams, Ramps, Scaled
-from fivefold.learners import Learner
+from fivefold.learners.learner import Learner
 from fivefold.penalties import L1, L2
 from fivefold.tuning.family import Family, Recipe, Settings, Shape, Space
 

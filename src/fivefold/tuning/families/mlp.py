@@ -7,7 +7,7 @@ import numpy as np
 from fivefold import losses
 from fivefold.encoding import Codes, Encoder, OneHot, Ramps, Scaled
 from fivefold.hypotheses import MLP
-from fivefold.learners import Learner
+from fivefold.learners.learner import Learner
 from fivefold.optimizers import Adam, CosineDecay
 from fivefold.tuning.family import MANY_LEVELS, Between, Family, Recipe, Settings, Shape, Space
 

@@ -1,0 +1,1 @@
+"""Scoring candidates on folds, with their work shared."""
