@@ -1,0 +1,38 @@
+"""The few training rows that explanations are measured against."""
+
+import numpy as np
+
+from fivefold.diagnosis.samples import Sample
+from fivefold.tables.rows import Rows
+
+_ROWS = 16
+_CELLS = 6000  # explaining a row costs two predictions for each cell of the background
+_POOL = 500
+
+
+def typical_rows(sample: Sample, columns: list[int]) -> Rows:
+    """Rows whose mean is close to the sample's, in the prediction and in these columns.
+
+    They are chosen one by one, each to cancel what the others are off by (Welling's herding).
+    """
+    sample = sample.first(_POOL)
+    predictions = sample.predictions.reshape(len(sample), -1)
+    traits = np.nan_to_num(np.hstack([sample.rows.values[:, columns], predictions]))
+    weights = sample.weights if sample.weights is not None and sample.weights.any() else None
+    traits -= np.average(traits, axis=0, weights=weights)
+    spreads = np.sqrt(np.average(traits**2, axis=0, weights=weights))
+    traits /= np.where(spreads > 0, spreads, 1)
+    # The prediction counts as much as all the columns, so that the base value is near its mean.
+    traits[:, len(columns) :] *= np.sqrt(len(columns) / predictions.shape[1])
+    count = min(int(np.clip(_CELLS // len(sample.rows.columns), 2, _ROWS)), len(sample))
+    # Half are taken as they come, or every one would lie near the middle.
+    shares = None if weights is None else (weights + 1e-9 * weights.max())
+    luck = np.random.default_rng(0).exponential(size=len(sample)) / (
+        1 if shares is None else shares
+    )
+    chosen = np.argsort(luck)[: count // 2].tolist()
+    while len(chosen) < count:
+        distances = np.square(traits + traits[chosen].sum(axis=0)).sum(axis=1)
+        distances[chosen] = np.inf
+        chosen.append(int(distances.argmin()))
+    return sample.rows[chosen].compact()

@@ -1,0 +1,108 @@
+"""How the prediction moves with one column (partial dependence), or with one word."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.samples import Sample
+from fivefold.diagnosis.study import Predict
+from fivefold.tables.rows import Rows
+
+GRID = 12
+_LEVELS = 8
+_CLASSES = 4
+_CANDIDATES = 60
+_WORDS = 16
+_TEXTS_A_WORD = 5  # a rarer word is poor evidence, and might identify a row
+_LETTERS = 2000  # of each text, to find candidates in
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """The mean prediction when a column is set to each of `values` in every row."""
+
+    column: str
+    kind: str
+    values: Array  # numbers, seconds since 1970, or the names of levels
+    means: Array  # [values, lines]
+    classes: tuple[int, ...]  # of many classes, those that move most: one a line
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """How far the prediction moves when a text is one word instead of empty."""
+
+    column: str
+    words: tuple[str, ...]
+    moves: Array
+    classes: tuple[int, ...]  # of many classes, the one that each word speaks for
+
+
+def _means(predict: Predict, sample: Sample, rows: Rows, column: int, grid: Array) -> Array:
+    """[grid, outputs]: the mean prediction for `rows` with the column set to each value."""
+    values = np.tile(rows.values, (len(grid), 1))
+    values[:, column] = np.repeat(grid, len(rows))
+    predictions = predict(replace(rows, values=values)).reshape(len(grid), len(rows), -1)
+    weights = sample.weights if sample.weights is not None and sample.weights.any() else None
+    return np.average(predictions, axis=1, weights=weights)
+
+
+def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
+    """Averaged over `count` of the sample's rows. None if the column has one value there."""
+    about, seen = sample.rows.columns[column], sample.rows.values[:, column]
+    seen = seen[~np.isnan(seen)]
+    if about.kind == "category":
+        grid = np.arange(min(len(about.levels), _LEVELS))
+    elif len(grid := np.unique(seen)) > GRID:
+        # Quantiles of the distinct values too, or a column that is mostly 0 has no other point.
+        shares = np.linspace(0.02, 0.98, GRID)
+        usual = np.unique(np.quantile(seen, shares, method="nearest"))
+        grid = usual if len(usual) > GRID / 2 else np.quantile(grid, shares, method="nearest")
+    if len(grid) < 2:
+        return None
+    few = sample.first(count)
+    means = _means(predict, few, few.rows, column, grid)
+    moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_CLASSES])
+    values = np.array(about.levels[: len(grid)], object) if about.kind == "category" else grid
+    classes = tuple(moving.tolist()) if means.shape[1] > 1 else ()
+    return Effect(about.name, about.kind, values, means[:, moving], classes)
+
+
+def _candidates(sample: Sample, column: int) -> Array:
+    """The words whose presence goes most with a high or a low prediction."""
+    counter = CountVectorizer(binary=True, min_df=_TEXTS_A_WORD)
+    try:
+        present = counter.fit_transform(text[:_LETTERS] for text in sample.rows.text(column))
+    except ValueError:  # no word is in enough texts
+        return np.empty(0, object)
+    predictions = sample.predictions.reshape(len(sample), -1)
+    together = present.T @ (predictions - predictions.mean(axis=0))
+    strength = together / np.sqrt(present.sum(axis=0).A.T)
+    ranked = np.argsort(-strength.max(axis=1), kind="stable")
+    if predictions.shape[1] == 1:  # then the far end speaks for low predictions
+        ranked = np.column_stack([ranked, ranked[::-1]]).ravel()
+    return counter.get_feature_names_out()[np.unique(ranked[:_CANDIDATES])]
+
+
+def telling_words(predict: Predict, sample: Sample, column: int) -> Words | None:
+    """The words that move the prediction most; None if the texts share no words."""
+    words = _candidates(sample, column)
+    if not len(words):
+        return None
+    few = sample.first(8)
+    rows = few.rows.compact()
+    grid = len(rows.texts) + np.arange(len(words) + 1)
+    rows = replace(rows, texts=np.concatenate([rows.texts, words, np.array([""], object)]))
+    means = _means(predict, few, rows, column, grid)
+    moves, name = means[:-1] - means[-1], rows.columns[column].name
+    order = np.argsort(-moves.max(axis=1), kind="stable")
+    if moves.shape[1] > 1:
+        best, classes = order[:_WORDS], moves.argmax(axis=1)
+        return Words(
+            name, tuple(words[best]), moves[best].max(axis=1), tuple(classes[best].tolist())
+        )
+    up, down = order[moves[order, 0] > 0], order[moves[order, 0] < 0]
+    best = np.concatenate([up[: _WORDS // 2], down[-_WORDS // 2 :]])
+    return Words(name, tuple(words[best]), moves[best, 0], ()) if len(best) else None

@@ -1,0 +1,132 @@
+"""A model's answers for rows it never saw, boiled down to a size that does not grow with them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.study import Study
+from fivefold.metrics.classification import decide, given_to_truth
+
+_WORST = 10
+_POINTS = 1000
+_CELLS = 100_000  # of many classes' probabilities, to tally
+_CURVES = 6  # more classes than this are pooled into one curve
+_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Yes-or-no cases merged into narrow bands of probability, as weighted rows."""
+
+    truth: Array
+    probabilities: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, truth: Array, probabilities: Array, weights: Array) -> "Tally":
+        # Each side has its own edges, so that a rare class keeps the detail of its curve.
+        sides = [np.sort(probabilities[side]) for side in (truth, ~truth)]
+        edges = [side[:: len(side) // 150 + 1] for side in sides]
+        band = np.digitize(probabilities, np.unique(np.hstack([*edges, np.arange(100) / 100])))
+        centres = np.bincount(band, probabilities) / np.maximum(np.bincount(band), 1)
+        totals = np.bincount(2 * band + truth, weights)
+        cells = np.flatnonzero(totals)
+        return cls(cells % 2, centres[cells // 2], totals[cells])
+
+
+@dataclass(frozen=True, eq=False)
+class Mistakes:
+    """The rows that the model got most wrong, worst first."""
+
+    positions: Array  # in the user's table
+    actual: Array
+    predicted: Array
+    size: Array  # the error of a number, or the probability given to the actual class
+
+
+@dataclass(frozen=True, eq=False)
+class ClassPerformance:
+    """Classes are indices; of two, 1 is the positive one."""
+
+    actual: Array  # these three list the cells of the confusion matrix that are not empty
+    predicted: Array
+    counts: Array
+    rankings: tuple[Tally, ...]  # the positive class; each class against the rest; or all pooled
+    confidence: Tally  # the positive class; of many, whether the predicted one was right
+    mistakes: Mistakes
+
+
+@dataclass(frozen=True, eq=False)
+class NumberPerformance:
+    actual: Array  # of a sample of the rows
+    predicted: Array
+    levels: Array
+    coverage: Array  # the share of all rows inside their interval, at each level
+    mistakes: Mistakes
+
+
+def performance_of(study: Study) -> ClassPerformance | NumberPerformance:
+    answers = study.answers
+    weights = np.ones(len(answers.y)) if answers.weights is None else answers.weights
+    return _of_classes(study, weights) if answers.classes else _of_numbers(study, weights)
+
+
+def _some(count: int, most: int) -> Array:
+    return np.random.default_rng(0).choice(count, min(count, most), replace=False)
+
+
+def _largest(badness: Array) -> Array:
+    top = np.argpartition(-badness, min(_WORST, len(badness) - 1))[:_WORST]
+    top = top[np.lexsort((top, -badness[top]))]
+    return top[badness[top] > 0]
+
+
+def _of_numbers(study: Study, weights: Array) -> NumberPerformance:
+    y, predictions = study.answers.y, study.answers.predictions
+    assert study.bounds is not None
+    coverage, many = [], _some(len(y), 20 * _POINTS)
+    for level in _LEVELS:
+        low, high = study.bounds(predictions[many], level).T
+        coverage.append(weights[many] @ ((low <= y[many]) & (y[many] <= high)))
+    errors, few = predictions - y, many[:_POINTS]
+    worst = _largest(np.abs(errors))
+    return NumberPerformance(
+        y[few],
+        predictions[few],
+        np.array(_LEVELS),
+        np.array(coverage) / (weights[many].sum() or 1),
+        Mistakes(study.positions[worst], y[worst], predictions[worst], errors[worst]),
+    )
+
+
+def _of_classes(study: Study, weights: Array) -> ClassPerformance:
+    answers, classes = study.answers, study.answers.classes
+    y, probabilities = answers.y.astype(np.intp), answers.predictions
+    called = decide(probabilities, classes, answers.threshold)
+    cells, cell = np.unique(y * classes + called, return_inverse=True)
+    given = given_to_truth(y, probabilities, classes)
+    worst = _largest(np.where(called != y, 2 - given, 0))
+    if classes == 2:
+        confidence = Tally.of(y == 1, probabilities, weights)
+        rankings: tuple[Tally, ...] = (confidence,)
+    else:
+        confidence = Tally.of(called == y, probabilities[np.arange(len(y)), called], weights)
+        some = _some(len(y), max(_CELLS // classes, 200))
+        rankings = _against_the_rest(y[some], probabilities[some], weights[some])
+    return ClassPerformance(
+        cells // classes,
+        cells % classes,
+        np.bincount(cell, weights),
+        rankings,
+        confidence,
+        Mistakes(study.positions[worst], y[worst], called[worst], given[worst]),
+    )
+
+
+def _against_the_rest(y: Array, probabilities: Array, weights: Array) -> tuple[Tally, ...]:
+    classes = probabilities.shape[1]
+    truth = y[:, None] == np.arange(classes)
+    if classes > _CURVES:
+        return (Tally.of(truth.ravel(), probabilities.ravel(), np.repeat(weights, classes)),)
+    return tuple(Tally.of(truth[:, k], probabilities[:, k], weights) for k in range(classes))

@@ -1,0 +1,67 @@
+"""Each column's share of each prediction: Shapley values, sampled (Štrumbelj and Kononenko).
+
+A *walk* turns a background row into the row to explain, one column at a time in a random order,
+and credits each column with the change that it makes. A walk's changes add up to the whole
+difference, so their means do too. Every row is given the same walks, whatever batch it is in.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.evidence import Evidence
+from fivefold.diagnosis.samples import rows_at_once
+from fivefold.diagnosis.study import Predict
+from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.tables.rows import Rows
+
+_STEPS_AT_ONCE = 200_000
+
+
+def explain(predict: Predict, rows: Rows, evidence: Evidence) -> pl.DataFrame:
+    """A column of shares for each of the model's columns, then the base value.
+
+    A row adds up to the predicted number, or the probability of the positive or predicted class.
+    """
+    background, names = evidence.background, [column.name for column in rows.columns]
+    orders = np.random.default_rng(0).random((len(background), len(names))).argsort(axis=1)
+    # Each order is also walked backwards, which makes the shares exact for pairs that interact.
+    orders = np.vstack([orders, orders[:, ::-1]])
+    shares = np.empty((len(rows), len(names) + 1))
+    for some in blocks(len(rows), max(1, _STEPS_AT_ONCE // orders.size)):
+        shares[some] = _walk(predict, rows[some].compact(), background, orders)
+    base = "base"
+    while base in names:
+        base += "_"
+    return pl.DataFrame(dict(zip([*names, base], shares.T, strict=True)))
+
+
+def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array) -> Array:
+    """[rows, columns + 1]: the shares and the base. `orders` is [walks, columns]."""
+    both, (walks, columns) = background.joined(rows), orders.shape
+    known = predict(both).reshape(len(both), -1).astype(float)
+    origin = np.arange(walks) % len(background)
+    starts, ends = both.values[origin], both.values[len(background) :]
+    output = known[len(background) :].argmax(axis=1)
+    at_start = known[origin][:, output].T  # [rows, walks]
+    at_end = known[len(background) :].max(axis=1)
+
+    # A step that changes no cell changes no prediction, and is not taken.
+    same = (ends[:, None] == starts) | (np.isnan(ends)[:, None] & np.isnan(starts))
+    row, walk, step = np.nonzero(~np.take_along_axis(same, orders[None], axis=2))
+    first = np.diff(row * walks + walk, prepend=-1) != 0
+    turns, after = orders.argsort(axis=1), at_end[row]
+    inner = np.flatnonzero(~np.roll(first, -1))  # a walk's last step reaches the row itself
+
+    def take(some: slice) -> None:
+        at = inner[some]
+        values = np.where(turns[walk[at]] <= step[at, None], ends[row[at]], starts[walk[at]])
+        predictions = predict(replace(both, values=values)).reshape(len(at), -1)
+        after[at] = predictions[np.arange(len(at)), output[row[at]]]
+
+    parallel_map(take, blocks(len(inner), rows_at_once(columns)))
+    changes = after - np.where(first, at_start[row, walk], np.roll(after, 1))
+    totals = np.bincount(row * columns + orders[walk, step], changes, len(rows) * columns)
+    return np.column_stack([totals.reshape(len(rows), columns) / walks, at_start.mean(axis=1)])

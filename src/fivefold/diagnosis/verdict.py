@@ -1,0 +1,128 @@
+"""Underfit, good fit or overfit.
+
+The rule reads *skill*, not the chosen metric: a user's metric has no known scale, and may be NaN.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.samples import Sample
+
+Verdict: TypeAlias = Literal["underfit", "good_fit", "overfit"]
+Reason: TypeAlias = Literal["pattern_left", "little_learned", "gap", "holds"]
+
+_LITTLE = 0.15  # of skill
+_NEARLY_ALL = 0.98
+_PATTERN = 0.2  # of the held-out error
+_KEPT = 0.4  # of the training skill
+_GAP, _GAP_IF_CLIMBING = 0.4, 0.3
+_CLIMB = 0.03  # of held-out skill, over the last step of the learning curve
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fold's model on rows it was trained on and rows it was not."""
+
+    training_rows: int  # how many were scored
+    held_rows: int
+    training_score: float  # in the metric's units
+    held_score: float
+    training_skill: float
+    held_skill: float
+    pattern: float  # the share of the held-out error that `pattern_left` removes
+    climb: float | None  # the held-out skill gained over the learning curve's last step
+
+    @property
+    def climbing(self) -> bool:
+        return self.climb is not None and self.climb > _CLIMB
+
+    @property
+    def reason(self) -> Reason:
+        if self.pattern > _PATTERN and self.held_skill < _NEARLY_ALL:
+            return "pattern_left"
+        if self.training_skill < _LITTLE:
+            return "little_learned" if self.held_skill < _LITTLE else "holds"
+        gap = _GAP_IF_CLIMBING if self.climbing else _GAP
+        if self.held_skill < max(self.training_skill - gap, _KEPT * self.training_skill):
+            return "gap"
+        return "holds"
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.reason == "holds":
+            return "good_fit"
+        return "overfit" if self.reason == "gap" else "underfit"
+
+
+def _pairs(sample: Sample, classes: int) -> tuple[Array, Array, Array]:
+    """Truth and predictions as [rows, outputs], and weights under which no row or class dominates."""
+    y, predictions = sample.y, sample.predictions.reshape(len(sample), -1).astype(float)
+    weights = np.ones(len(y)) if sample.weights is None else sample.weights
+    if not classes:
+        low, high = np.quantile(y, [0.01, 0.99])
+        low, high = (low, high) if low < high else (y.min(), y.max())
+        truth, predictions = np.clip(y, low, high)[:, None], np.clip(predictions, low, high)
+        return (truth - low) / (high - low or 1), (predictions - low) / (high - low or 1), weights
+    y = y.astype(np.intp)
+    truth = y[:, None] == (np.arange(classes) if classes > 2 else 1)
+    return truth.astype(float), predictions, weights
+
+
+def skill(sample: Sample, classes: int) -> float:
+    """The squared correlation of predictions with the truth: 0 for a constant guess, 1 if perfect.
+
+    Unlike R², it sees that a heavily penalised model has learned its rows by heart, however
+    faintly it says so. Classes of ten rows or more count equally.
+    """
+    truth, predictions, weights = _pairs(sample, classes)
+    if classes:
+        y = sample.y.astype(np.intp)
+        counts, totals = np.bincount(y)[y], np.bincount(y, weights)[y]
+        weights = weights * np.minimum(counts, 10) / np.maximum(totals, 1e-300)
+    weights = weights / (weights.sum() or 1)
+    truth, predictions = truth - weights @ truth, predictions - weights @ predictions
+    covariance, *variances = (
+        (weights @ product).sum() for product in (truth * predictions, truth**2, predictions**2)
+    )
+    if covariance <= 0 or min(variances) < 1e-20:
+        return 0.0
+    return float(covariance**2 / np.prod(variances))
+
+
+def pattern_left(training: Sample, held: Sample, classes: int, columns: list[int]) -> float:
+    """The share of held-out squared error that goes when training residuals are looked up.
+
+    The look-up tables are over bands of the prediction, of each of `columns`, and of pairs of
+    the first few. Each is used only if it explains far more of the training residuals than chance.
+    """
+    count = len(training)
+    parts = [_pairs(sample, classes) for sample in (training, held)]
+    residuals = np.vstack([truth - predictions for truth, predictions, _ in parts])
+    weights = np.concatenate([part[2] / (part[2].mean() or 1) for part in parts])
+    values = [
+        np.concatenate([part[1].max(axis=1) for part in parts]),
+        *(np.append(training.rows.values[:, j], held.rows.values[:, j]) for j in columns),
+    ]
+
+    def error(rows: slice) -> float:
+        return float(weights[rows] @ np.square(residuals[rows]).sum(axis=1))
+
+    ranks = [np.searchsorted(np.sort(v[:count]), v) / (count + 1) for v in values]
+    tables = [(12 * rank).astype(np.intp) for rank in ranks]
+    tables += [4 * (a // 3) + b // 3 for a, b in combinations(tables[1:7], 2)]
+    before, left = error(slice(count, None)), error(slice(count))
+    for cell in tables:
+        members = sparse.csc_array(
+            (weights[:count], cell[:count], np.arange(count + 1)), (16, count)
+        )
+        sizes = members.sum(axis=1)[:, None]
+        means = members @ residuals[:count] / (sizes + 1)
+        if (sizes * means**2).sum() > 3 * np.count_nonzero(sizes) / count * left:
+            residuals -= means[cell]
+            left = error(slice(count))
+    return max(0.0, 1 - error(slice(count, None)) / before) if before > 0 else 0.0
