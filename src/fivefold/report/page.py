@@ -1,0 +1,108 @@
+"""What both pages are made of: escaped templates, and figures as inline SVG."""
+
+import re
+import threading
+import warnings
+from collections.abc import Callable
+from functools import cache
+from html import escape
+from io import StringIO
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib import cycler, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fivefold._version import __version__
+from fivefold.errors import printable
+from fivefold.report.style import COLOURS, FAINT, GREY, INK, MUTED, number, percent
+
+WIDTH = 4.0  # inches: at this size 9-point text is still legible on a phone
+
+_LOOK = {
+    "svg.fonttype": "none",  # real text, so the browser finds a font for any script
+    "text.parse_math": False,
+    "font.size": 9,
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "grid.color": FAINT,
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.7,
+    "lines.markersize": 4,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "xtick.minor.size": 0,
+    "ytick.minor.size": 0,
+}
+_drawing = threading.Lock()  # Matplotlib's settings belong to the whole process
+
+
+def svg(draw: Callable[[Axes], object], name: str, height: float, width: float = WIDTH) -> Markup:
+    """What `draw` puts on a new axis, as an element for a page. Sizes are in inches."""
+    file = StringIO()
+    look = _LOOK | {"svg.hashsalt": ascii(name)}
+    with _drawing, style.context(look, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        canvas = Figure((width, height), layout="constrained")
+        draw(canvas.add_subplot())
+        canvas.savefig(file, format="svg", transparent=True)
+    # Keep the drawing alone: no prologue, and none of the ids and styles that figures would share.
+    body = file.getvalue().partition("</metadata>")[2]
+    body = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", body)
+    body = re.sub(r"(<text [^>]*?)font-family: [^;\"]*;? ?", r"\1", body)
+    head = Markup('<svg viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">')
+    return head.format(72 * width, 72 * height, printable(name)) + Markup(body)
+
+
+def figure(
+    title: str,
+    caption: str,
+    draw: Callable[[Axes], object],
+    height: float = 2.8,
+    width: float = WIDTH,
+) -> Markup:
+    """A `<figure>` whose caption names it and says how to read it."""
+    element = Markup("<figure><figcaption><b>{}.</b> {}</figcaption>{}</figure>")
+    return element.format(_as_typed(title), _as_typed(caption), svg(draw, title, height, width))
+
+
+def _as_typed(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("fivefold.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_typed,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "percent": percent, "commas": "{:,}".format}
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    """A template of `templates/`, filled in. It may use the filters number, percent, commas."""
+    return _environment().get_template(template).render(version=__version__, **context)
+
+
+def notebook_html(page: str) -> str:
+    """A page in a frame, so that its styles and the notebook's leave each other alone."""
+    return (
+        f'<iframe srcdoc="{escape(page)}" sandbox title="fivefold report" '
+        'style="width:100%;height:720px;border:0"></iframe>'
+    )

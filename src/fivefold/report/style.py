@@ -1,0 +1,118 @@
+"""What all our plots share: colours, numbers, and names shown as they were typed."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+from unicodedata import east_asian_width
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from fivefold.errors import printable
+
+INK, MUTED, FAINT = "#1c2430", "#5d6877", "#e3e7ec"
+BLUE, ORANGE, GREEN, GREY = "#2563b0", "#d9711a", "#1a8f73", "#9aa4b1"
+COLOURS = (BLUE, ORANGE, GREEN, "#b04a94", "#6b5bd0", "#8c7a1c", "#c4423f", "#3fa3c9")
+
+
+def number(value: float | None) -> str:
+    """Three or four figures, as a person would write them."""
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    if 1000 <= abs(value) < 1e12:
+        text = f"{value:,.0f}"
+    elif 0.1 <= abs(value) < 10:
+        text = f"{value:.3f}"
+    else:
+        text = f"{value + 0.0:.{4 if 10 <= abs(value) < 1000 else 3}g}"
+    return text.replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """Whole percents, but never 0% or 100% for a share that is neither."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.05 else f"{share:.0%}"
+
+
+def short(name: object, width: int = 28) -> str:
+    """A name that fits in about `width` Latin letters, with control characters spelt out."""
+    text, used = printable(str(name)), 0
+    for position, letter in enumerate(text):
+        used += 2 if east_asian_width(letter) in "WF" else 1
+        if used > width:
+            return text[: position - 1] + "…"
+    return text
+
+
+def axis(ax: Axes | None) -> Axes:
+    """The axis given, or that of a new pyplot figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    return ax
+
+
+def label(ax: Axes, x: object = "", y: object = "") -> Axes:
+    """Name the two axes. Dollar signs are not read as mathematics."""
+    ax.set_xlabel(short(x, 48), parse_math=False)
+    ax.set_ylabel(short(y, 36), parse_math=False)
+    return ax
+
+
+def name_ticks(ticks: Any, names: Sequence[object], width: int = 28, **text: Any) -> None:
+    """Put names at 0, 1, 2, ... along `ax.xaxis` or `ax.yaxis`."""
+    ticks.set_ticks(range(len(names)), [short(n, width) for n in names], parse_math=False, **text)
+    ticks.grid(False)
+
+
+def compact(value: float, _: object = None) -> str:
+    """A tick's label: 1.5k for 1,500."""
+    for size, suffix in ((1e12, None), (1e9, "B"), (1e6, "M"), (1e4, "k")):
+        if abs(value) >= size:
+            scaled = value / (1e3 if suffix == "k" else size)
+            return (f"{scaled:.6g}{suffix}" if suffix else f"{value:.3g}").replace("-", "−")
+    return f"{value + 0.0:.6g}".replace("-", "−")
+
+
+def plain_ticks(*axes: Any) -> None:
+    """A few short numbers along each of these `ax.xaxis` or `ax.yaxis`, with no offset."""
+    for ticks in axes:
+        ticks.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        ticks.set_major_formatter(FuncFormatter(compact))
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
+    """A legend above the axis, where it hides nothing."""
+    texts = [short(name) for name in names]
+    columns = max(1, min(len(texts), 46 // (max(map(len, texts)) + 6)))
+    box = ax.legend(
+        handles,
+        texts,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        frameon=False,
+        borderaxespad=0.2,
+        borderpad=0,
+        handlelength=1.4,
+        handletextpad=0.5,
+        columnspacing=1.2,
+    )
+    for text in box.get_texts():
+        text.set_parse_math(False)
+
+
+def bars(ax: Axes, names: Sequence[object], values: Any, colours: Any = BLUE) -> Axes:
+    """A bar for each name, first on top. Names sit over their bars, so long ones take no room."""
+    ax.barh(range(len(names)), values, height=0.3, color=colours)
+    place = {"transform": ax.get_yaxis_transform(), "va": "bottom", "parse_math": False}
+    for row, (name, value) in enumerate(zip(names, values, strict=True)):
+        ax.text(0, row - 0.19, short(name, 40), **place)
+        ax.text(1, row - 0.19, number(value), ha="right", color=MUTED, **place)
+    ax.set(ylim=(len(names) - 0.55, -0.85), yticks=[])
+    ax.grid(False)
+    ax.spines["left"].set_visible(False)
+    plain_ticks(ax.xaxis)
+    return ax
