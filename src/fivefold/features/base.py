@@ -1,0 +1,95 @@
+"""What the estimators of numbers share: their checks of input, and their scikit-learn tags."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fivefold.arrays import Array, Matrix
+from fivefold.errors import InputError
+
+FLOATS = (np.float64, np.float32)  # any other type becomes the first
+
+
+class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """A transformer of numbers, dense or sparse, that keeps float32 as float32."""
+
+    n_features_in_: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """Pass on a complaint of scikit-learn's in one line, without the data that it quotes."""
+    try:
+        yield
+    except ValueError as error:
+        lines = str(error).strip().splitlines()
+        raise InputError(" ".join(line for line in lines if "[" not in line[:7])) from None
+
+
+def training_rows(estimator: Any, X: Any) -> Matrix:
+    """X as finite floats, dense or CSR. The estimator notes its columns."""
+    return _validated(estimator, X, reset=True)
+
+
+def new_rows(estimator: Any, X: Any) -> Matrix:
+    """X as finite floats, dense or CSR, with the columns that the estimator was fitted on."""
+    state = vars(estimator)
+    plain = type(X) is np.ndarray and X.dtype in FLOATS and "feature_names_in_" not in state
+    if plain and X.shape[1:] == (state.get("n_features_in_"),):
+        return _finite(X)  # scikit-learn's checks would take longer than the work on one row
+    check_is_fitted(estimator)
+    return _validated(estimator, X, reset=False, ensure_min_samples=0)
+
+
+def _validated(estimator: Any, X: Any, **options: Any) -> Matrix:
+    with as_input_error():
+        X = validate_data(
+            estimator, X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, **options
+        )
+    return _finite(X)
+
+
+def _finite(X: Matrix) -> Matrix:
+    if not np.isfinite(X.data if sparse.issparse(X) else X).all():
+        raise InputError("X contains NaN or infinity. Fill in those cells, or leave out the rows.")
+    return X
+
+
+def row_weights(sample_weight: Any, rows: int) -> Array | None:
+    """One finite weight of zero or more for each row, as float64; None stays None."""
+    if sample_weight is None:
+        return None
+    with as_input_error():
+        weights = check_array(
+            np.atleast_1d(sample_weight), ensure_2d=False, dtype=float, input_name="sample_weight"
+        )
+    if weights.shape != (rows,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}. Give one for each of {rows} rows."
+        )
+    if weights.min() < 0 or weights.max() == 0:
+        raise InputError("No sample_weight may be negative, and at least one must be above zero.")
+    return weights
+
+
+def check_positive(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sparse.issparse(X) else X

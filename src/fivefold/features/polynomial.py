@@ -1,0 +1,89 @@
+"""Powers and products of columns."""
+
+import math
+from functools import lru_cache
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+
+from fivefold.arrays import Array, Matrix
+from fivefold.errors import InputError, check_count
+from fivefold.features.base import Transformer, new_rows, training_rows
+from fivefold.kernels.threads import blocks, parallel_map
+
+_MOST_TERMS = 2_000_000
+_MOST_BYTES = 4 * 2**30
+_CELLS_AT_ONCE = 2**16
+
+
+class Polynomial(Transformer):
+    """Every product of up to `degree` columns: (a, b) becomes (a, b, a², ab, b²).
+
+    There is no constant column, since the hypothesis has a bias. `terms_` holds, for each output,
+    the tuple of input columns that it multiplies: [(0,), (1,), (0, 0), (0, 1), (1, 1)].
+    """
+
+    def __init__(self, degree: int = 2) -> None:
+        self.degree = degree
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_count("degree", self.degree, 1)
+        X = training_rows(self, X)
+        self._check_size(X)
+        self.terms_ = [
+            term
+            for degree in range(1, self.degree + 1)
+            for term in combinations_with_replacement(range(X.shape[1]), degree)
+        ]
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        X = new_rows(self, X)
+        self._check_size(X)
+        if sparse.issparse(X):
+            from sklearn.preprocessing import PolynomialFeatures
+
+            return PolynomialFeatures(self.degree, include_bias=False).fit_transform(X)
+        Z = np.empty((len(X), len(self.terms_)), X.dtype)
+        parts = blocks(len(X), max(1, _CELLS_AT_ONCE // Z.shape[1]))
+        parallel_map(lambda part: _expand(X[part], self.degree, Z[part]), parts)
+        return Z
+
+    def _check_size(self, X: Matrix) -> None:
+        rows, columns = X.shape
+        terms = math.comb(columns + self.degree, self.degree) - 1
+        cells = rows * terms
+        if sparse.issparse(X):  # only products of non-zeros are stored, each with its index
+            cells = 2 * special.comb(np.diff(X.indptr) + self.degree, self.degree).sum()
+        if terms > _MOST_TERMS or cells * X.dtype.itemsize > _MOST_BYTES:
+            raise InputError(
+                f"Degree {self.degree} on {columns:,} columns makes {terms:,} features for each of "
+                f"{rows:,} rows, too many for memory. Use a lower degree, fewer columns, or RBF."
+            )
+
+
+@lru_cache(maxsize=16)
+def _steps(columns: int, degree: int) -> list[tuple[Array, Array]]:
+    """For each degree from 2: every term as (a term of the degree below) × (a column)."""
+    steps, last = [], np.arange(columns)
+    for _ in range(degree - 1):
+        lower = np.repeat(np.arange(len(last)), columns - last)
+        last = np.concatenate([np.arange(column, columns) for column in last])
+        steps.append((lower, last))
+    return steps
+
+
+def _expand(X: Array, degree: int, out: Array) -> None:
+    terms, end = X, X.shape[1]
+    out[:, :end] = X
+    pure, powers = np.arange(end), X
+    for lower, column in _steps(X.shape[1], degree):
+        terms = terms.take(lower, axis=1) * X.take(column, axis=1)
+        if degree > 2:
+            # An ill-conditioned fit feels each rounding of x · x · x ..., so powers round only once.
+            pure, powers = np.searchsorted(lower, pure), powers * X.astype(np.longdouble)
+            terms[:, pure] = powers
+        out[:, end : end + len(lower)] = terms
+        end += len(lower)

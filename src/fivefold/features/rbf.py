@@ -1,0 +1,112 @@
+"""Radial basis functions."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from fivefold.arrays import Array, Matrix
+from fivefold.errors import check_count
+from fivefold.features.base import Transformer, check_positive, dense, new_rows, training_rows
+from fivefold.kernels import kmeans
+from fivefold.kernels.threads import blocks, parallel_map
+
+_CELLS_AT_ONCE = 2**17
+_CELLS_TO_CLUSTER = 2**24  # of a larger table, k-means sees a sample
+_LLOYD_STEPS = 20
+
+
+class RBF(Transformer):
+    """A bump round each centre c: exp(−|x − c|² / (2 width²)).
+
+    The centres are those of k-means, or with `refine=False` random training rows; there are no
+    more of them than distinct rows. Left out, the width is `scale` times half the median distance
+    between training rows.
+    """
+
+    def __init__(
+        self,
+        centres: int = 100,
+        width: float | None = None,
+        scale: float = 1.0,
+        refine: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.centres = centres
+        self.width = width
+        self.scale = scale
+        self.refine = refine
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_count("centres", self.centres, 1)
+        check_positive("scale", self.scale)
+        if self.width is not None:
+            check_positive("width", self.width)
+        X, rng = training_rows(self, X), np.random.default_rng(self.random_state)
+        order = rng.permutation(X.shape[0])
+        self.centres_ = _distinct_rows(X, order, self.centres)
+        if self.refine and len(self.centres_) == self.centres:
+            sample = dense(X[order[: max(2 * self.centres, _CELLS_TO_CLUSTER // X.shape[1])]])
+            self.centres_ = _cluster_centres(sample, self.centres, rng)
+        self.width_ = float(self.width or self.scale * _median_distance(X, order) / 2)
+        vars(self)["_expansion"] = self._expand()
+        return self
+
+    def _expand(self) -> tuple[Array, Array]:
+        """An origin, and the matrix that takes (u, |u|², 1) to −|u − v|² / 2 for each centre v.
+
+        u and v are measured in widths from the origin, which is central so that little cancels.
+        """
+        origin = self.centres_.mean(axis=0)
+        V = (self.centres_ - origin) / self.width_
+        halves = np.einsum("ij,ij->i", V, V) / 2
+        return origin, np.column_stack([V, np.full_like(halves, -0.5), -halves])
+
+    _expansion = cached_property(_expand)
+
+    def transform(self, X: Any) -> Array:
+        X = new_rows(self, X)
+        origin, expansion = self._expansion
+        Z = np.empty((X.shape[0], len(expansion)), X.dtype)
+        floor = np.log(np.finfo(X.dtype).tiny) / 2  # lower, products of bumps are slow subnormals
+
+        def fill(part: slice) -> None:
+            out = Z[part]
+            U = np.ones((len(out), expansion.shape[1]), X.dtype)
+            u = np.divide(dense(X[part]) - origin, self.width_, out=U[:, :-2])
+            U[:, -2] = np.einsum("ij,ij->i", u, u)
+            np.matmul(U, expansion.T, out=out)
+            np.exp(out.clip(floor, 0, out=out), out=out)
+
+        # With many columns the product outweighs the other passes, and it wants taller blocks.
+        parallel_map(fill, blocks(len(Z), max(_CELLS_AT_ONCE // Z.shape[1], min(X.shape[1], 512))))
+        return Z
+
+
+def _distinct_rows(X: Matrix, order: Array, count: int) -> Array:
+    """The first `count` different rows in `order`, or all that there are."""
+    found: dict[bytes, Array] = {}
+    for part in blocks(len(order), max(count, 256)):
+        for row in dense(X[order[part]]) + 0.0:  # adding zero makes −0.0 the same as 0.0
+            found[row.tobytes()] = row
+        if len(found) >= count:
+            break
+    return np.array(list(found.values())[:count])
+
+
+def _cluster_centres(X: Array, count: int, rng: np.random.Generator) -> Array:
+    mean, weights = X.mean(axis=0), np.ones(len(X))
+    X = np.subtract(X, mean, order="C")
+    start = kmeans.spread_out(X, weights, count, rng)
+    return kmeans.lloyd(X, weights, start, _LLOYD_STEPS, tolerance=0.0).centres + mean
+
+
+def _median_distance(X: Matrix, order: Array) -> float:
+    """Among the first few hundred rows in `order`. If most are copies, among those that differ."""
+    count = int(np.clip(np.sqrt(2e7 / X.shape[1]), 100, 600))
+    distances = pdist(dense(X[order[:count]]))
+    if not distances.any():
+        return 2.0
+    return float(np.median(distances) or np.median(distances[distances > 0]))

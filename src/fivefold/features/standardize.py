@@ -1,0 +1,57 @@
+"""Z-scores."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from fivefold.arrays import Array, Matrix
+from fivefold.features.base import Transformer, dense, new_rows, row_weights, training_rows
+from fivefold.kernels.threads import blocks, parallel_map
+
+_CELLS_AT_ONCE = 2**16
+_ROUNDING = 8 * np.finfo(float).eps  # a spread this small beside the mean is no spread
+
+
+class Standardize(OneToOneFeatureMixin, Transformer):
+    """z = (x − mean_) / scale_, with each column's weighted mean and standard deviation.
+
+    A constant column has scale 1. Fitted on a sparse matrix, `mean_` is zero, so zeros stay zeros.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X = training_rows(self, X)
+        weights = row_weights(sample_weight, X.shape[0])
+        if sparse.issparse(X):
+            mean, variance = mean_variance_axis(X.astype(float), axis=0, weights=weights)
+        else:
+            mean, variance = _moments(X, np.ones(len(X)) if weights is None else weights)
+        spread = np.sqrt(np.maximum(variance, 0))
+        self.mean_ = np.zeros_like(mean) if sparse.issparse(X) else mean
+        self.scale_ = np.where(spread > _ROUNDING * np.abs(mean), spread, 1.0)
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        X = new_rows(self, X)
+        if sparse.issparse(X) and not self.mean_.any():
+            Z = X.copy()
+            Z.data /= self.scale_[Z.indices]
+            return Z
+        Z = np.subtract(dense(X), self.mean_, out=np.empty(X.shape, X.dtype))
+        Z /= self.scale_
+        return Z
+
+
+def _moments(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Each column's mean and variance, in float64, in two passes and with no copy of X."""
+    parts = blocks(len(X), max(16, _CELLS_AT_ONCE // X.shape[1]))
+
+    def moment(about: Array, power: int) -> Array:
+        sums = parallel_map(lambda part: weights[part] @ (X[part] - about) ** power, parts)
+        return np.sum(sums, axis=0) / weights.sum()
+
+    origin = X[weights.argmax()].astype(float)  # measured from a row, a constant is exactly zero
+    mean = origin + moment(origin, 1)
+    return mean, moment(mean, 2)

@@ -1,0 +1,115 @@
+"""k-means: greedy k-means++ starts and Lloyd's algorithm.
+
+Distances come from matrix products, so X should be centred. It is C-ordered, [rows, columns].
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fivefold.kernels.jit import kernel
+from fivefold.kernels.threads import blocks, check_deadline, parallel_map
+
+_ROWS_A_TASK = 8192  # fixed, so that sums do not depend on the number of threads
+_CELLS_A_TILE = 2**16
+
+
+class Partition(NamedTuple):
+    centres: np.ndarray
+    labels: np.ndarray
+    inertia: float  # Σ weight · |x − its centre|²
+    steps: int
+
+
+def spread_out(
+    X: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Greedy k-means++: draw a few rows by weight · distance², and keep the one that helps most."""
+    # Rows are drawn in their order along a line, so neither their order in X matters, nor whether
+    # a row is repeated or weighted.
+    order = np.argsort(X @ rng.standard_normal(X.shape[1]).astype(X.dtype))
+    norms, shares = np.einsum("ij,ij->i", X, X), (weights / weights.max()).astype(X.dtype)
+    chosen: list[int] = []
+    nearest, odds = np.full(len(X), np.inf, X.dtype), weights
+    for _ in range(count):
+        check_deadline()
+        running = np.cumsum(odds[order])
+        draws = rng.random(2 + int(np.log(count)) if chosen else 1) * running[-1]
+        tried = order[np.searchsorted(running, draws)]
+        squared = (-2 * X[tried]) @ X.T
+        squared += norms
+        squared += norms[tried, None]
+        np.minimum(squared, nearest, out=squared)
+        best = np.argmin(squared @ shares)
+        chosen.append(tried[best])
+        nearest = np.maximum(squared[best], 0)
+        odds = weights * nearest
+    return X[chosen]
+
+
+def lloyd(
+    X: np.ndarray, weights: np.ndarray, centres: np.ndarray, most_steps: int, tolerance: float
+) -> Partition:
+    """Move each centre to the mean of its rows, until Σ |move|² is within `tolerance`."""
+    labels, sums, masses = assign(X, weights, centres)
+    steps, moved = 0, np.inf
+    while steps < most_steps and moved > tolerance:
+        means = (sums / np.where(masses > 0, masses, 1)[:, None]).astype(X.dtype)
+        empty = np.flatnonzero(masses == 0)
+        if len(empty):  # such a centre starts again at one of the rows that are served worst
+            errors = _squared_errors(X, centres, labels) * (weights > 0)
+            worst = np.argsort(-errors)[: len(empty)]
+            means[empty] = np.where(errors[worst, None] > 0, X[worst], centres[empty])
+        moved, centres, steps = np.square(means - centres).sum(), means, steps + 1
+        if moved > 0:
+            labels, sums, masses = assign(X, weights, centres)
+    return Partition(centres, labels, float(weights @ _squared_errors(X, centres, labels)), steps)
+
+
+def assign(
+    X: np.ndarray, weights: np.ndarray, centres: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's nearest centre; and for each centre, its rows' weighted sum and their weight."""
+    labels, halves = np.zeros(len(X), np.int32), np.einsum("ij,ij->i", centres, centres) / 2
+
+    def task(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        rows, shares, nearest = X[part], weights[part], labels[part]
+        sums, masses = np.zeros(centres.shape), np.zeros(len(centres))
+        for tile in blocks(len(rows), max(128, _CELLS_A_TILE // len(centres))):
+            products = centres @ rows[tile].T
+            _choose(products, halves, np.full(products.shape[1], np.inf, X.dtype), nearest[tile])
+            _add_up(rows[tile], shares[tile], nearest[tile], sums, masses)
+        return sums, masses
+
+    done = parallel_map(task, blocks(len(X), _ROWS_A_TASK))
+    return labels, np.sum([d[0] for d in done], axis=0), np.sum([d[1] for d in done], axis=0)
+
+
+def _squared_errors(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def task(part: slice) -> np.ndarray:
+        errors = X[part] - centres[labels[part]]
+        return np.einsum("ij,ij->i", errors, errors)
+
+    return np.concatenate(parallel_map(task, blocks(len(X), _ROWS_A_TASK)))
+
+
+@kernel
+def _choose(products: np.ndarray, halves: np.ndarray, best: np.ndarray, labels: np.ndarray) -> None:
+    """argmin over c of |c|² / 2 − c·x. Rows are the inner loop, so many are compared at once."""
+    for centre in range(len(halves)):
+        half, row = halves[centre], products[centre]
+        for i in range(len(labels)):
+            score, least, label = half - row[i], best[i], labels[i]
+            labels[i] = centre if score < least else label
+            best[i] = score if score < least else least
+
+
+@kernel
+def _add_up(
+    X: np.ndarray, weights: np.ndarray, labels: np.ndarray, sums: np.ndarray, masses: np.ndarray
+) -> None:
+    for i in range(len(X)):
+        label, weight = labels[i], weights[i]
+        masses[label] += weight
+        for j in range(X.shape[1]):
+            sums[label, j] += weight * X[i, j]

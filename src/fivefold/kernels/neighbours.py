@@ -1,0 +1,226 @@
+"""Exact nearest neighbours, and their votes.
+
+The search has two stages. Float32 matrix products give a lower bound on every squared distance, a
+tile at a time, and only the least bound in each small group of rows is kept: one elementwise
+minimum, with no branches. A query's k least groups hold at least k rows, which limits how far its
+k-th neighbour can be. Only the groups within that limit are then measured, in float64.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.kernels.jit import exact_kernel, kernel
+from fivefold.kernels.threads import blocks
+
+QUERIES_AT_ONCE = 256
+_CELLS_A_TILE = 96 * 1024  # a tile and its minima fit the second-level cache together
+_TIE = 1 + 1e-12  # closer than this, two sums differ only by rounding
+_UNDERFLOW = 1e-30  # more than float32 can lose near zero
+
+
+class Found(NamedTuple):
+    """For each of some queries, every row within some distance of it, nearest first.
+
+    Query `queries.start + i` has the entries from `starts[i]` to `starts[i + 1]`.
+    """
+
+    queries: slice
+    starts: np.ndarray
+    rows: np.ndarray
+    squared: np.ndarray
+
+
+def _limits(bounds: np.ndarray, count: int, norms: np.ndarray, error: float) -> np.ndarray:
+    """A squared distance that at least `count` rows are within, for each query v.
+
+    A row u has bound ≥ |u − v|² − 2 error (|u|² + |v|²), and |u|² ≤ 2 |v|² + 2 |u − v|².
+    """
+    if count > bounds.shape[1]:
+        return np.full(len(bounds), np.inf)
+    kth = np.partition(bounds, count - 1, axis=1)[:, count - 1].astype(float)
+    return (kth + 6 * error * norms + _UNDERFLOW) / (1 - 4 * error) + _UNDERFLOW
+
+
+class DenseIndex:
+    """Searches the rows of X, which it does not copy, through a centred float32 image of them."""
+
+    def __init__(self, X: np.ndarray) -> None:
+        self.X = np.ascontiguousarray(X)
+        rows, columns = X.shape
+        self.origin = np.median(X[:: 1 + rows // 64], axis=0).astype(float)
+        reach = max(float(X.max()) - self.origin.min(), self.origin.max() - float(X.min()))
+        self.scale = 2.0 ** -np.clip(math.frexp(reach)[1], -500, 500)
+        # Rounding moves |u|² + |v|² − 2 u·v by less than this share of |u|² + |v|².
+        self.error = 2 * (columns + 8) * 2.0**-24
+        self.image = np.ones((rows, columns + 2), np.float32)  # (u, its lessened norm, 1)
+        for part in blocks(rows, 1 + _CELLS_A_TILE // columns):
+            self.image[part, :-2], norms = self._centred(X[part])
+            self.image[part, -2] = norms * (1 - self.error)
+
+    def _centred(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        U = (X - self.origin) * self.scale
+        return U, np.einsum("ij,ij->i", U, U)
+
+    def search(self, queries: Any, count: int) -> Iterator[Found]:
+        """At least the `count` nearest rows to each query, and all that tie with them."""
+        Q = np.array(queries.toarray() if sparse.issparse(queries) else queries, float, order="C")
+        rows, columns = self.X.shape
+        # Larger groups leave fewer bounds to sift, and more rows to measure.
+        depth = max(1, int(math.sqrt(rows / (count * (5 + 0.3 * columns)))))
+        width = min(_CELLS_A_TILE // len(Q), -(-rows // depth))
+        with np.errstate(over="ignore", invalid="ignore"):  # then every row is measured
+            V, norms = self._centred(Q)
+            bounds = self._least_bounds(V, norms, width, depth)
+            limits = _limits(bounds, count, norms, self.error)
+        done, room = 0, rows + 2 * count * len(Q)
+        while done < len(Q):  # more than once only if ties fill the room
+            starts = np.zeros(len(Q) - done + 1, np.int64)
+            found, squared = np.empty(room, np.int64), np.empty(room)
+            left = Q[done:], bounds[done:], limits[done:]
+            more = _measure(self.X, *left, self.scale**2, width, depth, starts, found, squared)
+            end = starts[more]
+            yield Found(slice(done, done + more), starts[: more + 1], found[:end], squared[:end])
+            done += more
+
+    def _least_bounds(self, V: np.ndarray, norms: np.ndarray, width: int, depth: int) -> np.ndarray:
+        """[queries, groups]. A group is the rows at one place in `depth` consecutive tiles."""
+        left = np.ones((len(V), self.image.shape[1]), np.float32)
+        left[:, :-2], left[:, -1] = -2 * V, norms * (1 - self.error)
+        stacks = blocks(len(self.image), width * depth)
+        bounds = np.full((len(V), len(stacks) * width), np.inf, np.float32)
+        tile = np.empty((len(V), width), np.float32)
+        for number, stack in enumerate(stacks):
+            for start in range(stack.start, stack.stop, width):
+                right = self.image[start : start + width]
+                least = bounds[:, number * width : number * width + len(right)]
+                if start == stack.start:
+                    np.matmul(left, right.T, out=least)
+                else:
+                    np.minimum(
+                        least, np.matmul(left, right.T, out=tile[:, : len(right)]), out=least
+                    )
+        return bounds
+
+
+class SparseIndex:
+    """The same search for sparse rows: the bounds come from sparse float64 products."""
+
+    def __init__(self, X: Any) -> None:
+        self.X = sparse.csr_array(X, dtype=float)
+        self.transposed, self.norms = self.X.T.tocsr(), (self.X * self.X).sum(axis=1)
+        self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (_TIE - 1)
+
+    def search(self, queries: Any, count: int) -> Iterator[Found]:
+        queries = sparse.csr_array(queries, dtype=float)
+        for part in blocks(queries.shape[0], 1 + _CELLS_A_TILE // len(self.norms)):
+            Q = queries[part]
+            norms = (Q * Q).sum(axis=1)
+            bounds = (norms[:, None] + self.norms) * (1 - self.error)
+            bounds -= 2 * (Q @ self.transposed).toarray()
+            limits = _limits(bounds, count, norms, self.error)
+            query, rows = np.nonzero(~(bounds > limits[:, None]))
+            squared = (Q[query] - self.X[rows]).power(2).sum(axis=1)
+            order = np.lexsort((squared, query))
+            starts = np.searchsorted(query, np.arange(len(norms) + 1))
+            yield Found(part, starts, rows[order], squared[order])
+
+
+@kernel
+def _measure(
+    X: np.ndarray,
+    Q: np.ndarray,
+    bounds: np.ndarray,
+    limits: np.ndarray,
+    unit: float,
+    width: int,
+    depth: int,
+    starts: np.ndarray,
+    found: np.ndarray,
+    squared: np.ndarray,
+) -> int:
+    """List the rows within each query's limit while there is room; return the queries done.
+
+    Comparisons are negated so that a bound which overflowed to NaN rules nothing out.
+    """
+    size = 0
+    for q in range(len(Q)):
+        if size + len(X) > len(found):
+            return q
+        limit = limits[q]
+        for group in range(bounds.shape[1]):
+            if bounds[q, group] > limit:
+                continue
+            row = group // width * width * depth + group % width
+            end = row + width * depth
+            while row < end and row < len(X):
+                total = 0.0
+                for j in range(X.shape[1]):
+                    difference = X[row, j] - Q[q, j]
+                    total += difference * difference
+                found[size], squared[size] = row, total
+                size += not total * unit > limit
+                row += width
+        _sort(squared, found, starts[q], size)
+        starts[q + 1] = size
+    return len(Q)
+
+
+@kernel
+def _sort(keys: np.ndarray, rows: np.ndarray, start: int, end: int) -> None:
+    """Shell's sort, which is quick on short lists and on long ones full of ties."""
+    gap = end - start
+    while gap > 1:
+        gap = gap // 5 | 1
+        for i in range(start + gap, end):
+            key, row, place = keys[i], rows[i], i
+            while place - gap >= start and keys[place - gap] > key:
+                keys[place], rows[place] = keys[place - gap], rows[place - gap]
+                place -= gap
+            keys[place], rows[place] = key, row
+
+
+@exact_kernel
+def vote(
+    starts: np.ndarray,
+    squared: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    values: np.ndarray,
+    ks: np.ndarray,
+    by_distance: bool,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out[query, i] = the mean vote of the nearest ks[i] units of weight; `ks` ascends.
+
+    Entry e of a `Found` votes `values[e]` for the outputs from `offsets[e]` on. Rows at one
+    distance form a ring, which votes as one, and in part if only part of its weight is needed.
+    `sums` is scratch, [2, outputs]. Where the rows found weigh too little, `out` is left as it is.
+    """
+    inside, ring = sums[0], sums[1]
+    for q in range(len(out)):
+        for c in range(len(inside)):
+            inside[c] = ring[c] = 0
+        e, end, i, taken, mass, nearest = starts[q], starts[q + 1], 0, 0.0, 0.0, 0.0
+        while e < end and i < len(ks):
+            radius, weight = squared[e], 0.0
+            while e < end and squared[e] <= radius * _TIE:
+                for c in range(values.shape[1]):
+                    ring[offsets[e] + c] += weights[e] * values[e, c]
+                e, weight = e + 1, weight + weights[e]
+            if taken == 0:
+                nearest = radius
+            # 1 / distance, relative to the nearest: so rows at distance 0 take the whole vote.
+            say = np.sqrt(nearest / radius) if by_distance and radius > nearest else 1.0
+            while i < len(ks) and ks[i] <= (taken + weight) * _TIE:
+                share = say * (ks[i] - taken) / weight
+                for c in range(len(inside)):
+                    out[q, i, c] = (inside[c] + share * ring[c]) / (mass + share * weight)
+                i += 1
+            for c in range(len(inside)):
+                inside[c], ring[c] = inside[c] + say * ring[c], 0
+            taken, mass = taken + weight, mass + say * weight

@@ -1,0 +1,192 @@
+"""Texts to n-grams, and n-grams to TF-IDF.
+
+A *term* is an n-gram's hash, with one bit above it that is set for characters and clear for words.
+Up to `MOST_TEXTS` texts are handled at once, so that a term and its text's number share one int64
+and a single sort groups them.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fivefold.kernels.jit import kernel
+
+TERM_BITS, TEXT_BITS = 54, 9
+MOST_TEXTS = 1 << TEXT_BITS
+_HASH_BITS = TERM_BITS - 1
+_ODD = 0x5851F42D4C957F2D  # multiplying by a large odd number stirs low bits into high ones
+
+# Kinds of character. Those up to MARK make up words; UNSPACED ones are each a word by themselves.
+LETTER, CAPITAL, DIGIT, MARK, UNSPACED, SPACE, PUNCTUATION, EXCLAMATION, CURRENCY, SYMBOL = range(
+    1, 11
+)
+WORDS, LONGEST_NUMBER = 11, 12  # further columns of a tally; column 0 is the length
+_BY_CATEGORY = {"Lu": CAPITAL, "Sc": CURRENCY, "Pc": LETTER}
+_BY_CLASS = {"L": LETTER, "N": DIGIT, "M": MARK, "P": PUNCTUATION}
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+_kinds = np.zeros(0x110000, np.uint8)  # by code point, filled in as characters are met
+
+
+class Spelling(NamedTuple):
+    """Texts end to end: text i is from `starts[i]` to `starts[i + 1]`."""
+
+    codes: np.ndarray
+    kinds: np.ndarray
+    starts: np.ndarray
+
+
+def _kind(character: str) -> int:
+    category = unicodedata.category(character)
+    if character.isspace():
+        return SPACE
+    if character in "!！":
+        return EXCLAMATION
+    if category == "Lo" and unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS):
+        return UNSPACED
+    return _BY_CATEGORY.get(category) or _BY_CLASS.get(category[0], SYMBOL)
+
+
+def spell(texts: Sequence[str]) -> Spelling:
+    codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<i4")
+    kinds = _kinds.take(codes)
+    if not kinds.all():
+        for code in np.unique(codes[kinds == 0]):
+            _kinds[code] = _kind(chr(code))
+        kinds = _kinds.take(codes)
+    return Spelling(codes, kinds, np.array([0, *map(len, texts)]).cumsum())
+
+
+def tally(texts: Sequence[str]) -> np.ndarray:
+    """[texts, 13]: the length, the characters of each kind, the words and the longest number."""
+    _, kinds, starts = spell(texts)
+    counts = np.zeros((len(texts), LONGEST_NUMBER + 1))
+    _tally(kinds, starts, counts)
+    return counts
+
+
+def keys(texts: Sequence[str], words: range, characters: range) -> np.ndarray:
+    """text << TERM_BITS | term, for every n-gram of the given sizes in the case-folded texts."""
+    codes, kinds, starts = spell([unicodedata.normalize("NFKC", text).casefold() for text in texts])
+    found = np.empty(len(codes) * (len(words) + len(characters)), np.int64)
+    tokens, ends, count = np.empty(len(codes), np.int64), np.empty(len(texts), np.int64), 0
+    for part, sizes in enumerate((words, characters)):
+        if sizes:
+            _tokenise(codes, kinds, starts, part == 0, tokens, ends)
+            count += _hash_runs(tokens, ends, sizes[0], sizes[-1], part, found[count:])
+    return found[:count]
+
+
+def directory(vocabulary: np.ndarray) -> tuple[np.ndarray, int]:
+    """Where in the sorted terms each value of `term >> shift` starts, and that shift.
+
+    Hashes are evenly spread, so a term is then found in a step or two.
+    """
+    bits = len(vocabulary).bit_length() + 1
+    sizes = np.bincount(vocabulary >> (TERM_BITS - bits), minlength=1 << bits)
+    return np.append(0, sizes.cumsum()).astype(np.int32), TERM_BITS - bits
+
+
+@kernel
+def _tally(kinds: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
+    for text in range(len(counts)):
+        before, digits = SPACE, 0
+        for i in range(starts[text], starts[text + 1]):
+            kind = kinds[i]
+            counts[text, 0] += 1
+            counts[text, kind] += 1
+            if kind == UNSPACED or (before == SPACE and kind != SPACE):
+                counts[text, WORDS] += 1
+            before, digits = kind, digits + 1 if kind == DIGIT else 0
+            if digits > counts[text, LONGEST_NUMBER]:
+                counts[text, LONGEST_NUMBER] = digits
+
+
+@kernel
+def _tokenise(
+    codes: np.ndarray,
+    kinds: np.ndarray,
+    starts: np.ndarray,
+    by_word: bool,
+    tokens: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """A number for each word, or for each character with a run of white space as one space."""
+    count = 0
+    for text in range(len(ends)):
+        before = SYMBOL
+        for i in range(starts[text], starts[text + 1]):
+            kind = kinds[i]
+            if by_word and (
+                (kind <= MARK and before <= MARK) or (kind == MARK and before == UNSPACED)
+            ):
+                stirred = tokens[count - 1] * _ODD
+                tokens[count - 1] = (stirred ^ (stirred >> 29)) + codes[i]
+                continue
+            if kind == MARK and by_word:  # on no letter, as after an emoji
+                continue
+            if kind <= UNSPACED if by_word else kind != SPACE or before != SPACE:
+                tokens[count] = 32 if kind == SPACE else codes[i] + 0x110000
+                count += 1
+            before = kind
+        ends[text] = count
+
+
+@kernel
+def _hash_runs(
+    tokens: np.ndarray, ends: np.ndarray, least: int, most: int, part: int, found: np.ndarray
+) -> int:
+    """Write a key for each run of `least` to `most` tokens within a text; return how many."""
+    count = start = 0
+    for text in range(len(ends)):
+        label, end = (2 * text + part) << _HASH_BITS, ends[text]
+        for first in range(start, end):
+            state = 0
+            for i in range(first, first + most if first + most < end else end):
+                state = (state + tokens[i]) * _ODD
+                state = (state ^ (state >> 29)) * _ODD
+                if i - first + 1 >= least:
+                    found[count] = label | ((state >> 11) & ((1 << _HASH_BITS) - 1))
+                    count += 1
+        start = end
+    return count
+
+
+@kernel
+def weigh(
+    keys: np.ndarray,
+    vocabulary: np.ndarray,
+    idf: np.ndarray,
+    places: np.ndarray,
+    shift: int,
+    extra: np.ndarray,
+    values: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """Fill a CSR matrix from sorted keys: (1 + log count) · idf, each part of unit length.
+
+    `places` and `shift` are the vocabulary's `directory`. Each row ends with its row of `extra`.
+    """
+    i = size = 0
+    for text in range(len(extra)):
+        for part in range(2 * text, 2 * text + 2):
+            first, squares = size, 0.0
+            while i < len(keys) and keys[i] >> _HASH_BITS == part:
+                key, count = keys[i], 0
+                while i < len(keys) and keys[i] == key:
+                    i, count = i + 1, count + 1
+                term = key & ((1 << TERM_BITS) - 1)
+                for column in range(places[term >> shift], places[(term >> shift) + 1]):
+                    if vocabulary[column] == term:
+                        value = idf[column] * (1 + np.log(count) if count > 1 else 1.0)
+                        values[size], columns[size] = value, column
+                        size, squares = size + 1, squares + value * value
+                        break
+            for entry in range(first, size):
+                values[entry] /= np.sqrt(squares)
+        for j in range(extra.shape[1]):
+            values[size], columns[size] = extra[text, j], len(vocabulary) + j
+            size += 1
+        starts[text + 1] = size

@@ -1,0 +1,237 @@
+"""k nearest neighbours."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from fivefold.arrays import Array, Matrix, Output
+from fivefold.errors import InputError, check_count, unknown
+from fivefold.features.base import FLOATS, as_input_error, new_rows, row_weights, training_rows
+from fivefold.kernels.neighbours import QUERIES_AT_ONCE, DenseIndex, SparseIndex, vote
+from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.learners.base import Supervised, apply_features, as_steps, fit_features
+
+_WEIGHTS = ["uniform", "distance"]
+
+
+class _Neighbours(Supervised):
+    """Answers with the mean vote of the k training rows that are nearest in Euclidean distance.
+
+    A row of weight w counts as w rows. Rows tied at the k-th distance share what is left of k, so
+    the order of the rows never matters. With `weights="distance"` a vote counts 1 / distance.
+    """
+
+    def __init__(self, k: int = 5, weights: str = "uniform", features: Any = None) -> None:
+        self.k = k
+        self.weights = weights
+        self.features = features
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        check_count("k", self.k, 1)
+        if y is None:
+            raise InputError("k-NN requires y to be passed, but the target y is None.")
+        if not as_steps(self.features):
+            X = training_rows(self, X)
+        with as_input_error():
+            y = self._checked_targets(y)
+        rows = X.shape[0] if sparse.issparse(X) else len(X)
+        if rows != len(y):
+            raise InputError(f"X has {rows} rows and y has {len(y)}. Give one target for each row.")
+        weights = row_weights(sample_weight, rows)
+        self.features_, Z = fit_features(self.features, X, y, weights)
+        if self.features_ and hasattr(self.features_[0], "n_features_in_"):
+            self.n_features_in_ = self.features_[0].n_features_in_
+        return self.fit_encoded(_numbers(Z), y, weights)
+
+    def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
+        if self.weights not in _WEIGHTS:
+            raise unknown("choice of weights", self.weights, _WEIGHTS)
+        self.X_ = Z if Z.dtype in FLOATS else Z.astype(float)
+        self.y_ = self._learn_targets(y)
+        self.weights_ = None if weights is None else np.asarray(weights, float)
+        vars(self)["_index"] = self._build_index()
+        return self
+
+    def _build_index(self) -> DenseIndex | SparseIndex:
+        return SparseIndex(self.X_) if sparse.issparse(self.X_) else DenseIndex(self.X_)
+
+    _index = cached_property(_build_index)  # not saved, so built again after loading
+
+    def kneighbors(self, X: Any, k: int | None = None) -> tuple[Array, Array]:
+        """Distances to the k nearest training rows, and their positions: each [rows, k].
+
+        This counts rows, whatever their weights. Of tied rows, the earlier comes first.
+        """
+        Z, count = self._encoded(X), self.k if k is None else k
+        _check_enough(count, len(self.y_))
+        distances, indices = np.empty((Z.shape[0], count)), np.empty((Z.shape[0], count), np.intp)
+
+        def fill(part: slice) -> None:
+            for queries, starts, rows, squared in self._index.search(Z[part], count):
+                new = np.append(True, squared[1:] != squared[:-1])
+                new[starts[:-1]] = True
+                order = np.argsort(new.cumsum() * len(self.y_) + rows, kind="stable")
+                nearest = order[starts[:-1, None] + np.arange(count)]
+                distances[part][queries] = np.sqrt(squared[nearest])
+                indices[part][queries] = rows[nearest]
+
+        parallel_map(fill, blocks(Z.shape[0], QUERIES_AT_ONCE))
+        return distances, indices
+
+    def predict_encoded(self, Z: Matrix, output: Output = "predictions") -> Array:
+        return self.predict_for(Z, [self.k], output)[0]
+
+    def predict_for(self, Z: Matrix, ks: Sequence[int], output: Output = "predictions") -> Array:
+        """What `predict_encoded` would give for each of `ks`, from one search: [ks, rows, ...]."""
+        return self._votes(Z, ks, output)
+
+    def _votes(self, Z: Matrix, ks: Sequence[int], output: Output | None) -> Array:
+        total = len(self.y_) if self.weights_ is None else self.weights_.sum()
+        for k in ks:
+            _check_enough(k, total)
+        ascending = np.array(sorted(ks), float)
+        back = np.searchsorted(ascending, ks)
+        count = math.ceil(
+            ascending[-1] * len(self.y_) / total * (1 if self.weights_ is None else 2)
+        )
+
+        def answer(part: slice) -> Array:
+            means = self._mean_votes(Z[part], ascending, count)
+            return self._answers(means, output).swapaxes(0, 1)[back]
+
+        parts = blocks(Z.shape[0], QUERIES_AT_ONCE) or [slice(0)]
+        return np.concatenate(parallel_map(answer, parts), axis=1)
+
+    def _mean_votes(self, Z: Matrix, ks: Array, count: int) -> Array:
+        """[rows, ks, outputs], from the `count` nearest rows, or more where they weigh too little."""
+        means = np.full((Z.shape[0], len(ks), self._outputs()), np.nan)
+        if len(means) == 0:
+            return means
+        scratch, by_distance = np.empty((2, self._outputs())), self.weights == "distance"
+        for queries, starts, rows, squared in self._index.search(Z, min(count, len(self.y_))):
+            weights = np.ones(len(rows)) if self.weights_ is None else self.weights_[rows]
+            ballots = self._ballots(self.y_[rows])
+            vote(starts, squared, weights, *ballots, ks, by_distance, scratch, means[queries])
+        short = np.flatnonzero(np.isnan(means[:, -1, 0]))
+        if len(short) and count < len(self.y_):
+            means[short] = self._mean_votes(Z[short], ks, 4 * count)
+        return means
+
+    def _encoded(self, X: Any) -> Matrix:
+        if not hasattr(self, "X_"):
+            check_is_fitted(self)
+        features = getattr(self, "features_", None)
+        return _numbers(apply_features(features, X)) if features else new_rows(self, X)
+
+    def _checked_targets(self, y: Any) -> Array:
+        raise NotImplementedError
+
+    def _learn_targets(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _outputs(self) -> int:
+        raise NotImplementedError
+
+    def _ballots(self, targets: Array) -> tuple[Array, Array]:
+        """For rows with these targets: the first output that each votes for, and its values."""
+        raise NotImplementedError
+
+    def _answers(self, means: Array, output: Output | None) -> Array:
+        """Mean votes, [..., outputs], in the form asked for; None keeps a column for each class."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class KNNClassifier(ClassifierMixin, _Neighbours):
+    """A class's probability is its share of the vote of the k nearest rows.
+
+    A row of weight w counts as w rows, and rows tied at the k-th distance share what is left of k.
+    With `weights="distance"` a vote counts 1 / distance. A tied vote goes to the first class.
+    """
+
+    def predict(self, X: Any) -> Array:
+        indices = self.predict_encoded(self._encoded(X), "predictions")
+        return self.classes_[indices]
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._votes(self._encoded(X), [self.k], None)[0]
+
+    def _checked_targets(self, y: Any) -> Array:
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        return y
+
+    def _learn_targets(self, y: Array) -> Array:
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        return indices
+
+    def _outputs(self) -> int:
+        return len(self.classes_)
+
+    def _ballots(self, targets: Array) -> tuple[Array, Array]:
+        return targets, np.ones((len(targets), 1))
+
+    def _answers(self, means: Array, output: Output | None) -> Array:
+        if output == "predictions":
+            return means.argmax(axis=-1)
+        return means[..., 1] if output and len(self.classes_) == 2 else means
+
+
+class KNNRegressor(RegressorMixin, _Neighbours):
+    """The mean target of the k nearest rows; y may have several columns.
+
+    A row of weight w counts as w rows, and rows tied at the k-th distance share what is left of k.
+    With `weights="distance"` a row counts 1 / distance.
+    """
+
+    def predict(self, X: Any) -> Array:
+        return self.predict_encoded(self._encoded(X))
+
+    def _checked_targets(self, y: Any) -> Array:
+        return check_array(y, ensure_2d=False, dtype=float, input_name="y")
+
+    def _learn_targets(self, y: Array) -> Array:
+        return np.asarray(y, float)
+
+    def _outputs(self) -> int:
+        return self.y_[0].size
+
+    def _ballots(self, targets: Array) -> tuple[Array, Array]:
+        return np.zeros(len(targets), np.intp), targets.reshape(len(targets), -1)
+
+    def _answers(self, means: Array, output: Output | None) -> Array:
+        return means[..., 0] if self.y_.ndim == 1 else means
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _numbers(Z: Any) -> Matrix:
+    """What the features made, as finite floats."""
+    if type(Z) is np.ndarray and Z.ndim == 2 and Z.dtype in FLOATS and np.isfinite(Z).all():
+        return Z
+    with as_input_error():
+        return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)
+
+
+def _check_enough(k: int, total: float) -> None:
+    check_count("k", k, 1)
+    if k > total * (1 + 1e-13):
+        raise InputError(
+            f"k is {k}, but the training rows count for only {total:g}. "
+            "Use a smaller k. (A row counts as often as its sample weight says.)"
+        )
