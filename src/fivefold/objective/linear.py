@@ -21,3 +21,11 @@ class LinearProblem:
     bias: bool
     l1: float
     l2: float
+
+    @property
+    def least_squares(self) -> bool:
+        """Whether the loss is (y − s)² itself, which the parts on the floor above cannot ask."""
+        return (type(self.loss).__module__, type(self.loss).__name__) == (
+            "fivefold.losses",
+            "Squared",
+        )

@@ -1,0 +1,32 @@
+"""The gradient of least squares in twice the working precision (Ogita, Rump and Oishi, 2005)."""
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import exact_kernel
+
+_SPLITTER = 2.0**27 + 1  # cuts a float64 into two halves whose products are exact
+
+
+@exact_kernel
+def _add_product(total: float, lost: float, a: float, b: float) -> tuple[float, float]:
+    """total + a b, and `lost` plus all that rounding took from it."""
+    a_high = _SPLITTER * a - (_SPLITTER * a - a)
+    b_high = _SPLITTER * b - (_SPLITTER * b - b)
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    lost += a_low * b_low - (((product - a_high * b_high) - a_low * b_high) - a_high * b_low)
+    new = total + product
+    added = new - total
+    return new, lost + ((total - (new - added)) + (product - added))
+
+
+@exact_kernel
+def add_residual_products(
+    X: Array, y: Array, weights: Array, theta: Array, total: Array, lost: Array
+) -> None:
+    """Add Xᵀ (weights × (y − X θ)) to the unevaluated sums `total` + `lost`."""
+    for i in range(len(y)):
+        residual, error = y[i], 0.0
+        for j in range(len(theta)):
+            residual, error = _add_product(residual, error, -X[i, j], theta[j])
+        residual = weights[i] * (residual + error)
+        for j in range(len(theta)):
+            total[j], lost[j] = _add_product(total[j], lost[j], X[i, j], residual)

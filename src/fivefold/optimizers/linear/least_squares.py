@@ -1,0 +1,28 @@
+"""Ridge regression in closed form, by the fastest route that is accurate."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear.fit import Fit
+from fivefold.optimizers.linear.moments import Moments, moments_of
+from fivefold.optimizers.linear.normal import ridge_from
+from fivefold.optimizers.linear.orthogonal import ridge_by_rotation
+
+
+def problem_moments(problem: LinearProblem) -> Moments:
+    """The moments of all rows, centred if there is a bias."""
+    weights = problem.weights if np.ptp(problem.weights) > 0 else None
+    [moments] = moments_of(problem.X, problem.y, weights, [np.arange(len(problem.y))])
+    return moments if problem.bias else moments.about_zero()
+
+
+def ridge_path(problem: LinearProblem, l2: Array, limit: float) -> list[Fit]:
+    """A fit for each strength: from the moments while the condition number is within `limit`."""
+    X = problem.X
+    if X.shape[1] > X.shape[0]:
+        return ridge_by_rotation(problem, l2)
+    fits = ridge_from(problem_moments(problem), l2, X, limit)
+    doubtful = l2[[fit is None for fit in fits]]
+    sound = iter(ridge_by_rotation(problem, doubtful) if len(doubtful) else [])
+    return [fit or next(sound) for fit in fits]

@@ -1,0 +1,104 @@
+"""Penalised least squares from the moments alone: the normal equations.
+
+They square the problem's condition number, so each answer comes with a verdict: where accuracy
+may have been lost, the fit is None and the caller goes back to the rows.
+"""
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+
+from fivefold.arrays import Array
+from fivefold.kernels.threads import check_deadline
+from fivefold.optimizers.linear.fit import Fit
+from fivefold.optimizers.linear.moments import Moments, product_type
+from fivefold.optimizers.linear.quadratic import minimize_quadratic
+
+# The condition numbers up to which the normal equations are believed.
+FOR_COEFFICIENTS, FOR_SCORES, _FOR_FLOAT32 = 1e4, 1e9, 1e12
+CANCELLED = 1e-8  # a sum this much smaller than its terms has lost half its digits
+_CHOLESKYS_IN_AN_EIGH = 12
+
+
+def _by_eigenvectors(gram: Array, cross: Array, l2: Array) -> tuple[Array, Array]:
+    """W = V (Λ + l2)⁻¹ Vᵀ cross for every strength, and the condition numbers."""
+    values, vectors = np.linalg.eigh(gram)
+    shifted = np.maximum(values + l2[:, None], np.finfo(float).tiny)
+    with np.errstate(over="ignore", invalid="ignore"):  # singular: the condition number tells
+        W = vectors @ ((vectors.T @ cross) / shifted[:, :, None])
+        return W, np.where(values[0] + l2 > 0, shifted[:, -1] / shifted[:, 0], np.inf)
+
+
+def _factor(gram: Array, ridge: Array | float) -> tuple[Array | None, Array]:
+    """The matrix gram + ridge, and its Cholesky factor if it has one."""
+    check_deadline()
+    matrix = gram.copy()
+    diagonal = np.einsum("ii->i", matrix)
+    diagonal += ridge
+    diagonal[diagonal == 0] = 1  # a constant column, whose weight is zero
+    try:
+        return np.linalg.cholesky(matrix.T).T, matrix
+    except np.linalg.LinAlgError:
+        return None, matrix
+
+
+def _by_cholesky(gram: Array, cross: Array, l2: float) -> tuple[Array, float]:
+    """W, and the condition number for columns of unit length, which is what bounds its error."""
+    upper, matrix = _factor(gram, l2)
+    if upper is None:
+        return np.zeros_like(cross), np.inf
+    scale = 1 / np.sqrt(np.diag(matrix))
+    reciprocal, _ = lapack.dpocon(upper * scale, np.max(np.abs(matrix) @ scale * scale))
+    return cho_solve((upper, False), cross, check_finite=False), 1 / max(reciprocal, 1e-300)
+
+
+def _above_rounding(gram: Array, cross: Array, l2: float) -> Array:
+    """W from a float32 product. No strength is taken below the size of its rounding errors."""
+    noise = np.finfo(np.float32).eps * np.sqrt(len(gram)) / 4 * np.diag(gram)
+    for margin in 4.0 ** np.arange(12):
+        upper, _ = _factor(gram, np.maximum(l2, margin * noise))
+        if upper is not None:
+            return cho_solve((upper, False), cross, check_finite=False)
+    return np.full_like(cross, np.nan)
+
+
+def _fits(moments: Moments, W: Array, l1: Array, l2: Array, X: Array) -> list[Fit | None]:
+    """Weights that are NaN, or that fit y so closely that rounding would show, give None."""
+    theta = moments.with_biases(W)
+    errors, terms = moments.squared_errors(theta)
+    sound = np.isfinite(errors) if X.dtype == np.float32 else errors >= CANCELLED * terms
+    penalties = l1 * np.abs(W).sum(axis=(1, 2)) + l2 * np.square(W).sum(axis=(1, 2))
+    values = (np.maximum(errors, 0).sum(axis=1) + penalties).tolist()
+    return [Fit(theta[i], [values[i]]) if ok else None for i, ok in enumerate(sound.all(axis=1))]
+
+
+def ridge_from(moments: Moments, l2: Array, X: Array, limit: float) -> list[Fit | None]:
+    """Solve (covariance + l2) W = cross for each strength. X tells the data's precision."""
+    p = moments.columns
+    gram, cross = moments.covariance[:p, :p], moments.covariance[:p, p:]
+    if product_type(X) == np.float32:
+        W = np.stack([_above_rounding(gram, cross, strength) for strength in l2])
+        return _fits(moments, W, 0 * l2, l2, X)
+    limit = _FOR_FLOAT32 if X.dtype == np.float32 else limit
+    W, condition = np.empty((len(l2), *cross.shape)), np.full(len(l2), np.inf)
+    if len(l2) > _CHOLESKYS_IN_AN_EIGH:
+        W, condition = _by_eigenvectors(gram, cross, l2)
+    for i in np.flatnonzero(condition > limit):  # unlike eigenvectors, it ignores columns' scales
+        W[i], condition[i] = _by_cholesky(gram, cross, l2[i])
+    W[condition > limit] = np.nan
+    return _fits(moments, W, 0 * l2, l2, X)
+
+
+def lasso_from(
+    moments: Moments, l1: Array, l2: Array, X: Array, tolerance: float
+) -> list[Fit | None]:
+    """Coordinate descent on the Gram matrix, each strength starting from the next stronger."""
+    p = moments.columns
+    hessian, cross = 2 * moments.covariance[:p, :p], moments.covariance[:p, p:]
+    W, ones = np.empty((len(l1), *cross.shape)), np.ones(p)
+    for output in range(cross.shape[1]):
+        w, slope = np.zeros(p), -2 * cross[:, output]
+        enough = tolerance * moments.covariance[p + output, p + output]
+        for i in np.lexsort((-l2, -l1)):
+            done = minimize_quadratic(hessian, slope, w, l1[i] * ones, 2 * l2[i], enough)
+            W[i, :, output] = w if done else np.nan
+    return _fits(moments, W, l1, l2, X)

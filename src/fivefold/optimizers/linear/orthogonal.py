@@ -1,0 +1,104 @@
+"""Ridge regression by orthogonal factors of the rows: slower than the moments, and sound."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.compensated import add_residual_products
+from fivefold.kernels.threads import blocks, check_deadline
+from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear.fit import Fit
+from fivefold.optimizers.linear.moments import chunks, typical_row
+
+_EPSILON = np.finfo(float).eps
+_REFINEMENTS = 2
+
+
+def _centre(values: Array, problem: LinearProblem) -> Array:
+    """The weighted mean row, exact for a constant column; zeros if there is no bias."""
+    if not problem.bias:
+        return np.zeros(values.shape[1])
+    weights = problem.weights
+    shift = typical_row(values, np.flatnonzero(weights)).astype(float)
+    return shift + sum(weights[cut] @ (values[cut] - shift) for cut in chunks(*values.shape))
+
+
+def _triangle(X: Array, Y: Array, weights: Array, mean: Array) -> Array:
+    """R of the QR factors of the centred, weighted [X Y], a block of rows at a time."""
+    R = np.zeros((len(mean), len(mean)))
+    for cut in blocks(len(X), max(2000, 8 * len(mean))):
+        check_deadline()
+        block = np.sqrt(weights[cut, None]) * (np.hstack([X[cut], Y[cut]]) - mean)
+        R = np.linalg.qr(np.vstack([block, R]), mode="r")
+    return R
+
+
+def _pseudo_inverse(A: Array, mean: Array, X: Array) -> tuple[Array, Array]:
+    """B and U such that B Uᵀ y is the shortest w that minimises ‖A w − y‖; B Bᵀ inverts AᵀA.
+
+    Rank is judged on columns of unit length, so that their units do not matter: a direction is
+    dropped only if rounding, of X's entries or in the factorisation, could have made it.
+    """
+    length = np.linalg.norm(A, axis=0)
+    length[length == 0] = 1
+    U, values, Vt = np.linalg.svd(A / length, full_matrices=False)
+    noise = np.finfo(X.dtype).eps * (np.abs(Vt) @ (1 + np.abs(mean) / length))
+    kept = values > noise + _EPSILON * values[0] * (len(mean) + np.sqrt(len(X)))
+    B = (Vt[kept] / length).T / values[kept]
+    null = (np.where(np.abs(Vt[~kept]) > 1e4 * _EPSILON, Vt[~kept], 0) / length).T
+    basis = np.linalg.qr(null).Q
+    return B - basis @ (basis.T @ B), U[:, kept]
+
+
+def _refine(problem: LinearProblem, y: Array, theta: Array, B: Array, mean: Array) -> None:
+    """Correct one output's θ in place, from a gradient of twice the working precision."""
+    total, lost = np.zeros((2, len(theta)))
+    for cut in chunks(*problem.X.shape):
+        rows = np.empty((cut.stop - cut.start, len(theta)))
+        rows[:, :-1], rows[:, -1] = problem.X[cut], problem.bias
+        weights = np.array(problem.weights[cut], float)
+        add_residual_products(rows, np.array(y[cut], float), weights, theta.copy(), total, lost)
+    total += lost
+    move = B @ (B.T @ (total[:-1] - mean * total[-1]))
+    theta += np.append(move, total[-1] - mean @ move)
+
+
+def _tall(problem: LinearProblem, Y: Array, l2: Array, mean: Array, level: Array) -> list[Array]:
+    X, p, thetas = problem.X, len(mean), []
+    R = _triangle(X, Y, problem.weights, np.append(mean, level))
+    for strength in l2:
+        check_deadline()
+        B, U = _pseudo_inverse(np.vstack([R[:p, :p], np.sqrt(strength) * np.eye(p)]), mean, X)
+        W = B @ (U[:p].T @ R[:p, p:])
+        thetas.append(np.vstack([W, level - mean @ W]))
+        if strength == 0:
+            for output in list(range(Y.shape[1])) * _REFINEMENTS:
+                _refine(problem, Y[:, output], thetas[-1][:, output], B, mean)
+    return thetas
+
+
+def _wide(problem: LinearProblem, Y: Array, l2: Array, mean: Array, level: Array) -> list[Array]:
+    """W = V S (S² + l2)⁻¹ Uᵀ y. The small matrix A Aᵀ gives U and S², if the penalty allows."""
+    root = np.sqrt(problem.weights)[:, None]
+    A, target = problem.X - mean, root * (Y - level)
+    A *= root
+    squares, U = np.linalg.eigh(A @ A.T)
+    if l2.min() > squares[-1] * (1e-12 if problem.X.dtype == np.float32 else 1e-8):
+        weights = [A.T @ (U @ (U.T @ target / (squares + s)[:, None])) for s in l2]
+    else:
+        U, values, Vt = np.linalg.svd(A, full_matrices=False)
+        rank = np.sum(values > _EPSILON * max(A.shape) * values[0])
+        values, along = values[:rank, None], U[:, :rank].T @ target
+        weights = [Vt[:rank].T @ (values / (values**2 + s) * along) for s in l2]
+    return [np.vstack([W, level - mean @ W]) for W in weights]
+
+
+def ridge_by_rotation(problem: LinearProblem, l2: Array) -> list[Fit]:
+    """The fit for each strength; of several that are equally good, the one of least norm."""
+    X, Y = problem.X, problem.y.reshape(len(problem.y), -1)
+    solve = _wide if X.shape[1] > X.shape[0] else _tall
+    thetas = np.stack(solve(problem, Y, l2, _centre(X, problem), _centre(Y, problem)))
+    values = l2 * np.square(thetas[:, :-1]).sum(axis=(1, 2))
+    for cut in chunks(*X.shape):
+        residuals = Y[cut] - X[cut] @ thetas[:, :-1] - thetas[:, -1:]
+        values += np.square(residuals).sum(axis=2) @ problem.weights[cut]
+    return [Fit(theta, [value]) for theta, value in zip(thetas, values.tolist(), strict=True)]

@@ -1,0 +1,165 @@
+"""Proximal Newton: minimise a quadratic model of the loss plus the penalty, and repeat."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.threads import check_deadline
+from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear.columns import Columns
+from fivefold.optimizers.linear.fit import Fit
+from fivefold.optimizers.linear.steps import (
+    WIDEST_GRAM,
+    Hessian,
+    coordinate_step,
+    proximal_step,
+    smooth_step,
+)
+
+_FLOAT32_TOLERANCE = 1e-6
+_NEWCOMERS = 100  # the fewest columns that a working set has room to take in
+
+
+def attainable(tolerance: float, X: Array) -> float:
+    """The tolerance, or for float32 data the coarser one that they deserve."""
+    return max(tolerance, _FLOAT32_TOLERANCE) if X.dtype == np.float32 else tolerance
+
+
+def _as_given(problem: LinearProblem, scores: Array) -> Array:
+    return scores[:, 0] if problem.outputs == 1 and problem.y.ndim == 1 else scores
+
+
+def _value(problem: LinearProblem, theta: Array, scores: Array) -> float:
+    with np.errstate(over="ignore", invalid="ignore"):  # a step too far, which will be shortened
+        loss = problem.weights @ problem.loss(_as_given(problem, scores), problem.y)
+    W = theta[:-1]
+    return float(loss + problem.l1 * np.abs(W).sum() + problem.l2 * np.vdot(W, W))
+
+
+def _derivatives(problem: LinearProblem, scores: Array) -> tuple[Array, Array]:
+    """The slope and curvature of each row's loss, each [rows, outputs]."""
+    given = _as_given(problem, scores)
+    slope, curvature = problem.loss.derivatives(given, problem.y)
+    curvature = np.broadcast_to(curvature, given.shape).reshape(scores.shape)
+    return slope.reshape(scores.shape), np.maximum(curvature, 0)
+
+
+def _weights_only(strength: float, theta: Array) -> Array:
+    """A strength for each row of θ: none for the biases."""
+    return np.append(np.full(len(theta) - 1, strength), 0)[:, None]
+
+
+def _model(
+    problem: LinearProblem, Z: Columns, theta: Array, scores: Array, damping: float
+) -> tuple[Array, Hessian]:
+    """The gradient and Hessian of all but the L1 penalty."""
+    weights, ridge = problem.weights[:, None], _weights_only(2 * problem.l2, theta)
+    slope, curvature = _derivatives(problem, scores)
+    gradient = Z.transposed_times(weights * slope) + ridge * theta
+    if problem.outputs > 1 and hasattr(problem.loss, "probabilities"):
+        p = problem.loss.probabilities(scores)
+        return gradient, Hessian(Z, weights * p, np.sqrt(weights) * p, ridge)
+    if not curvature.all():
+        # Where the loss is straight (Huber's tails) the model would have no minimum. Borrow
+        # some curvature from the parabola that has the row's loss and slope, and touches zero.
+        loss = np.abs(problem.loss(_as_given(problem, scores), problem.y))[:, None]
+        borrowed = np.divide(slope**2, 2 * loss, out=np.zeros_like(slope), where=loss > 0)
+        curvature = np.where(curvature > 0, curvature, damping * borrowed)
+    return gradient, Hessian(Z, weights * curvature, None, ridge)
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """Newton's method on the columns Z. Its θ are for those centred columns."""
+
+    problem: LinearProblem
+    Z: Columns
+    tolerance: float
+    floor: float  # an objective nearer to zero than this is measured against this
+
+    def newton(self, theta: Array, steps: int) -> tuple[Fit, Array]:
+        """At most `steps` updates from θ; the fit and its scores."""
+        problem, Z, l1 = self.problem, self.Z, _weights_only(self.problem.l1, theta)
+        scores, damping, history = Z.times(theta), 1.0, []
+        value, matrix, built_for = _value(problem, theta, scores), np.empty(0), np.empty(0)
+        for _ in range(steps):
+            check_deadline()
+            gradient, hessian = _model(problem, Z, theta, scores, damping)
+            size = max(abs(value), self.floor)
+            if problem.l1 == 0:
+                step = smooth_step(hessian, gradient, size)
+            elif problem.outputs > 1 or len(theta) > WIDEST_GRAM:
+                step = proximal_step(hessian, gradient, theta, l1)
+            else:
+                if not np.array_equal(hessian.curvature, built_for):  # constant for squared loss
+                    matrix, built_for = hessian.matrix(), hessian.curvature
+                step = coordinate_step(matrix, gradient, theta, l1, self.tolerance * size)
+            promise = -np.vdot(gradient, step) - np.sum(l1 * (np.abs(theta + step) - np.abs(theta)))
+            change = Z.times(step)
+            length, value = self._backtrack(theta, scores, step, change, value, promise)
+            if length:
+                theta, scores = theta + length * step, scores + length * change
+            history.append(value)
+            if promise <= self.tolerance * size or length == 0:
+                return Fit(theta, history, bool(promise <= 100 * self.tolerance * size)), scores
+            damping = max(damping / 4, 1e-8) if length == 1 else min(damping * 4, 1)
+        return Fit(theta, history, converged=False), scores
+
+    def _backtrack(
+        self, theta: Array, scores: Array, step: Array, change: Array, value: float, promise: float
+    ) -> tuple[float, float]:
+        """The first of 1, ½, ¼, ... that gains a share of the promise (Armijo), and its value."""
+        rounding = 1e-15 * max(abs(value), self.floor)
+        for length in 0.5 ** np.arange(60):
+            new = _value(self.problem, theta + length * step, scores + length * change)
+            if new <= value - 1e-4 * length * promise + rounding:
+                return length, new
+        return 0.0, value
+
+    def pulls(self, scores: Array) -> Array:
+        """The loss's steepest slope along each column. Below l1, zero weights stay zero."""
+        slope, _ = _derivatives(self.problem, scores)
+        gradient = self.Z.transposed_times(self.problem.weights[:, None] * slope)
+        return np.abs(gradient[:-1]).max(axis=1)
+
+    def working_sets(self, theta: Array, pulls: Array, steps: int) -> tuple[Fit, Array]:
+        """Solve on the columns in use and those pulled hardest, until no other would move."""
+        history: list[float] = []
+        for _ in range(steps):
+            used = theta[:-1].any(axis=1)
+            room = min(used.sum() + max(_NEWCOMERS, used.sum() // 2), len(used))
+            chosen = np.sort(np.argpartition(np.where(used, -np.inf, -pulls), room - 1)[:room])
+            part, at = replace(self, Z=self.Z.only(chosen)), np.append(chosen, -1)
+            fit, scores = part.newton(theta[at], steps)
+            theta, pulls = np.zeros_like(theta), self.pulls(scores)
+            theta[at], history = fit.theta, history + fit.history
+            excess = np.delete(pulls, chosen).max(initial=0) / self.problem.l1 - 1
+            if excess <= 100 * self.tolerance or not fit.converged:
+                return Fit(theta, history, fit.converged), pulls
+        return Fit(theta, history, converged=False), pulls
+
+
+def newton_path(
+    problem: LinearProblem,
+    l1: Array,
+    l2: Array,
+    tolerance: float,
+    steps: int,
+    starts: list[Array] | None = None,
+) -> list[Fit]:
+    """A fit for each pair of strengths. Each starts from `starts`, or else the next stronger."""
+    Z, fits, pulls = Columns.of(problem), {}, None
+    theta = np.zeros((problem.X.shape[1] + 1, problem.outputs))
+    at_zero = _value(problem, theta, np.zeros((len(problem.y), problem.outputs)))
+    floor, tolerance = 1e-6 * abs(at_zero) or 1.0, attainable(tolerance, problem.X)
+    for i in np.lexsort((-l2, -l1)):
+        search = _Search(replace(problem, l1=l1[i], l2=l2[i]), Z, tolerance, floor)
+        theta = theta if starts is None else Z.centred(starts[i])
+        if l1[i] > 0 and len(theta) > 2 * _NEWCOMERS:
+            pulls = search.pulls(Z.times(theta)) if pulls is None else pulls
+            fit, pulls = search.working_sets(theta, pulls, steps)
+        else:
+            fit, _ = search.newton(theta, steps)
+        theta, fits[i] = fit.theta, replace(fit, theta=Z.uncentred(fit.theta))
+    return [fits[i] for i in range(len(l1))]

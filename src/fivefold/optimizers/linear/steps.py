@@ -1,0 +1,124 @@
+"""The quadratic model of a linear objective, and the step to its minimum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_solve
+
+from fivefold.arrays import Array
+from fivefold.kernels.threads import check_deadline
+from fivefold.optimizers.linear.columns import Columns
+from fivefold.optimizers.linear.quadratic import minimize_quadratic
+
+WIDEST_GRAM = 1500  # columns; beyond this the Hessian is only ever multiplied by
+_MOST_PRODUCTS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Hessian:
+    """Zᵀ C Z + ridge, where row i's C is diag(curvatureᵢ) − couplingᵢ couplingᵢᵀ."""
+
+    Z: Columns
+    curvature: Array  # [rows, outputs], times the rows' weights
+    coupling: Array | None  # what a softmax adds
+    ridge: Array  # [columns + 1, 1]
+
+    def times(self, direction: Array) -> Array:
+        check_deadline()
+        change = self.Z.times(direction)
+        response = self.curvature * change
+        if self.coupling is not None:
+            response -= self.coupling * np.einsum("ij,ij->i", self.coupling, change)[:, None]
+        return self.Z.transposed_times(response) + self.ridge * direction
+
+    def row_curvature(self) -> Array:
+        """The mean of each row's own diagonal: one curvature to stand for all outputs."""
+        own = self.curvature if self.coupling is None else self.curvature - self.coupling**2
+        return np.maximum(own.mean(axis=1), 0)
+
+    def matrix(self) -> Array:
+        """The Hessian itself for one output; for more, their mean block."""
+        matrix = self.Z.gram(self.row_curvature())
+        np.einsum("ii->i", matrix)[:] += self.ridge[:, 0]
+        return matrix
+
+    def diagonal(self, share: float = 1.0) -> Array:
+        """The ridge plus a share of the loss's diagonal, with ones for zeros: [columns + 1, 1]."""
+        diagonal = self.ridge + share * self.Z.diagonal(self.row_curvature())[:, None]
+        return np.where(diagonal > 0, diagonal, 1)
+
+
+def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
+    """An approximate inverse: exact for one output and few columns, a diagonal for many."""
+    rows, columns = hessian.Z.X.shape
+    if columns > min(max(rows, 100), 100 if sparse.issparse(hessian.Z.X) else WIDEST_GRAM):
+        # The whole diagonal would scatter the many eigenvalues that equal the ridge
+        # (Hsia, Chiang and Lin, 2018).
+        diagonal = hessian.diagonal(share=0.01)
+        return lambda residual: residual / diagonal
+    matrix = hessian.matrix()
+    diagonal = np.einsum("ii->i", matrix)
+    diagonal[:] = np.where(diagonal > 0, diagonal * (1 + 1e-11), 1)  # columns may be dependent
+    upper = np.linalg.cholesky(matrix).T
+    return lambda residual: cho_solve((upper, False), residual, check_finite=False)
+
+
+def smooth_step(hessian: Hessian, gradient: Array, size: float) -> Array:
+    """Solve H step = −gradient by conjugate gradients: closely when little is left to gain.
+
+    `size` is that of the objective.
+    """
+    precondition = _preconditioner(hessian)
+    step, residual, gain = np.zeros_like(gradient), -gradient, 0.0
+    direction = precondition(residual)
+    first = norm = np.vdot(residual, direction)
+    for _ in range(_MOST_PRODUCTS):
+        response = hessian.times(direction)
+        curvature = np.vdot(direction, response)
+        if not curvature > 0:
+            return step if gain else direction
+        length = norm / curvature
+        step, residual = step + length * direction, residual - length * response
+        gain += length * norm
+        improved = precondition(residual)
+        norm, previous = np.vdot(residual, improved), norm
+        if norm <= first * np.clip(np.sqrt(gain / size), 1e-4, 0.01):
+            break
+        direction = improved + norm / previous * direction
+    return step
+
+
+def coordinate_step(
+    matrix: Array, gradient: Array, theta: Array, l1: Array, enough: float
+) -> Array:
+    """The step to the model's minimum under an L1 penalty, for one output and few columns."""
+    w = theta[:, 0].copy()
+    minimize_quadratic(matrix, gradient[:, 0].copy(), w, l1[:, 0].copy(), 0.0, enough)
+    return w[:, None] - theta
+
+
+def proximal_step(hessian: Hessian, gradient: Array, theta: Array, l1: Array) -> Array:
+    """The same without a matrix: accelerated proximal gradient (FISTA), with restarts."""
+    diagonal, bound, first, run = hessian.diagonal(), 1.0, 0.0, 0
+    point = ahead = theta
+    slope = slope_ahead = gradient
+    for _ in range(_MOST_PRODUCTS):
+        rate = 1 / (bound * diagonal)
+        target = ahead - rate * slope_ahead
+        new = target - np.clip(target, -rate * l1, rate * l1)
+        move = new - ahead
+        response, progress = hessian.times(move), np.vdot(move, move / rate)
+        if np.vdot(move, response) > progress:  # more curved than the bound allowed for
+            bound *= 2
+            continue
+        first, new_slope = first or progress * bound, slope_ahead + response
+        if progress * bound <= 1e-3 * first:
+            return new - theta
+        run = 0 if np.vdot(move * diagonal, new - point) < 0 else run + 1
+        momentum = run / (run + 3)
+        ahead = new + momentum * (new - point)
+        slope_ahead = new_slope + momentum * (new_slope - slope)
+        point, slope = new, new_slope
+    return point - theta

@@ -1,0 +1,67 @@
+"""The fast optimisers, for a linear hypothesis whose loss states its curvature."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.errors import InputError, check_count, check_share
+from fivefold.objective.linear import LinearProblem
+from fivefold.objective.protocols import Solution
+from fivefold.optimizers.linear.least_squares import ridge_path
+from fivefold.optimizers.linear.normal import FOR_COEFFICIENTS
+from fivefold.optimizers.linear.proximal import newton_path
+
+
+def _linear_problem(optimizer: str, objective: Any) -> LinearProblem:
+    if objective.linear is None:
+        other = "Genetic" if getattr(objective.loss, "flat", False) else "Adam"
+        raise InputError(
+            f"{optimizer} needs a Linear hypothesis, a loss with curvature and an L1, L2 or "
+            f"ElasticNet penalty, not {objective.hypothesis!r} with {objective.loss!r} and penalty "
+            f"{objective.penalty!r}. Use optimizer={other}()."
+        )
+    return objective.linear
+
+
+@dataclass(frozen=True)
+class Analytic:
+    """Least squares and ridge regression in closed form: W = (XᵀX / n + l2)⁻¹ Xᵀy / n.
+
+    Where that formula would lose digits, QR factors and a refinement take its place. If columns
+    are dependent, the answer is the one of least norm.
+    """
+
+    def minimize(self, objective: Any) -> Solution:
+        problem = _linear_problem("Analytic", objective)
+        if not problem.least_squares or problem.l1 > 0:
+            part = objective.penalty if problem.least_squares else objective.loss
+            raise InputError(f"Analytic has no closed form for {part!r}. Use optimizer=Newton().")
+        if sparse.issparse(problem.X):
+            raise InputError("Analytic would make a sparse X dense. Use optimizer=Newton().")
+        [fit] = ridge_path(problem, np.array([problem.l2], float), FOR_COEFFICIENTS)
+        return fit.solution(self, problem.bias)
+
+
+@dataclass(frozen=True)
+class Newton:
+    """Proximal Newton: step to the minimum of a quadratic model of the loss, plus the penalty.
+
+    The step comes from conjugate gradients, or with an L1 penalty from coordinate descent on a
+    working set of columns. It stops after a step that promised less than `tolerance` times the
+    objective (at least 1e-6 for float32 data).
+    """
+
+    tolerance: float = 1e-10
+    steps: int = 200
+
+    def __post_init__(self) -> None:
+        check_share("tolerance", self.tolerance)
+        check_count("steps", self.steps, 1)
+
+    def minimize(self, objective: Any) -> Solution:
+        problem = _linear_problem("Newton", objective)
+        l1, l2 = np.array([[problem.l1], [problem.l2]], float)
+        [fit] = newton_path(problem, l1, l2, self.tolerance, self.steps)
+        return fit.solution(self, problem.bias)
