@@ -10,7 +10,7 @@ demo: .venv/.base
 		--out penguins.ff --report penguins.html
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -56,8 +56,6 @@ class _Writer:
             return value
         if isinstance(value, float) and math.isfinite(value):
             return value
-        if isinstance(value, list):
-            return [self.write(item) for item in value]
         if type(value) is tuple:
             return {"tuple": [self.write(item) for item in value]}
         if isinstance(value, dict):
@@ -74,6 +72,8 @@ class _Writer:
         return document
 
     def shareable(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return {"list": [self.write(item) for item in value]}
         if isinstance(value, np.ndarray):
             return {"array": self.array(value)}
         if sparse.issparse(value):
@@ -128,13 +128,15 @@ class _Reader:
                 return np.dtype(body)
             case "same":
                 return self.seen[body]
-            case "array" | "sparse" | "object":
+            case "list" | "array" | "sparse" | "object":
                 value = self.shareable(tag, body)
                 self.seen.append(value)
                 return value
         return _AS_TEXT[tag][1](body)
 
     def shareable(self, tag: str, body: Any) -> Any:
+        if tag == "list":
+            return self.read(body)
         if tag == "array":
             return self.array(*body)
         if tag == "sparse":

@@ -2,8 +2,8 @@
 
 A plain bootstrap never draws a mistake worse than those in the sample, so it is too sure of
 small or lucky test sets. Here the pessimistic end also draws on a fraction of an imagined bad
-row, and the optimistic end on a fraction of a perfect one. For accuracy that lies between the
-Jeffreys and Clopper-Pearson intervals.
+row, and the optimistic end on a fraction of a perfect one. For accuracy that is close to the
+Jeffreys interval.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from fivefold.arrays import Array
 from fivefold.metrics.classification import as_needed, given_to_truth
 from fivefold.metrics.metric import Metric
 
-_IMAGINED = 0.75  # how many rows the imagined ones count as, together
+_IMAGINED = 0.55  # how many rows the imagined ones count as, together
 _WORK = 1_500_000  # cells to resample; large test sets get fewer draws, and need fewer
 _ENOUGH_FOR_TAILS = 400
 
@@ -62,8 +62,9 @@ def intervals(answers: Answers, metrics: list[Metric]) -> dict[str, dict[str, fl
     own = np.ones(rows) if answers.weights is None else answers.weights
     typical = np.bincount(answers.clusters, own)
     truth, bad, perfect = _imagined(answers)
-    # With two classes each imagined row matters to other metrics, so neither is thinned.
-    share = _IMAGINED / (1 if answers.classes == 2 else len(truth))
+    rarity = 1 / (np.bincount(answers.y, minlength=2)[truth] + 1) if answers.classes else np.ones(1)
+    # The rarest class, of which least is known, gets the most.
+    share = _IMAGINED * np.maximum(rarity / rarity.sum(), 1 / len(truth))
     weights = np.hstack(
         [
             np.take(rng.standard_exponential((draws, count)), answers.clusters, axis=1) * own,

@@ -1,0 +1,37 @@
+import pickle
+
+import numpy as np
+import pytest
+from frames import mixed
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fivefold import AutoClassifier, AutoRegressor
+
+QUICK = {"trials": 1, "families": "linear", "folds": 2}
+REPEATS_SPLIT_DIFFERENTLY = {"check_sample_weight_equivalence_on_dense_data": "folds differ"}
+
+
+@parametrize_with_checks(
+    [AutoClassifier(**QUICK), AutoRegressor(**QUICK)],
+    expected_failed_checks=lambda _: REPEATS_SPLIT_DIFFERENTLY,
+)
+def test_scikit_learn_s_checks(estimator, check):
+    check(estimator)
+
+
+def test_arrays_cross_validate():
+    assert cross_val_score(AutoClassifier(trials=2), *load_iris(return_X_y=True), cv=2).min() > 0.9
+    assert (
+        cross_val_score(AutoRegressor(trials=2), *load_diabetes(return_X_y=True), cv=2).min() > 0.35
+    )
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas"])
+def test_frames_keep_their_categories_and_labels(library):
+    frame = mixed().to_pandas() if library == "pandas" else mixed()
+    X, y = frame[["a", "b", "colour", "day"]], frame["y"]
+    model = pickle.loads(pickle.dumps(AutoClassifier(trials=2).fit(X, y)))
+    assert model.model_.summary["columns"]["colour"] == "category"
+    assert np.mean(model.predict(X) == y.to_numpy()) > 0.9

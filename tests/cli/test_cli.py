@@ -1,0 +1,116 @@
+import io
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from frames import PENGUINS, mixed
+
+import fivefold as ff
+from fivefold.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Runs the command in an empty folder; gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fivefold", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capfd.readouterr()
+
+    return run
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "fivefold", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--target" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_fit_then_every_other_command(run, tmp_path):
+    code, out, _ = run("fit", PENGUINS, "--target", "Species", "--trials", 2)
+    assert code == 0
+    assert "constant guess" in out
+    assert "fivefold predict penguins.ff" in out
+
+    _, out, _ = run("predict", "penguins.ff", PENGUINS, "--keep", "island", "--explain")
+    written = pl.read_csv(io.StringIO(out))
+    assert written.columns[:5] == ["island", "prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]
+    assert written["prediction"].to_list() == ff.load("penguins.ff").predict(PENGUINS).tolist()
+    assert {"share_island", "base"} <= set(written.columns)
+
+    assert (
+        json.loads(run("evaluate", "penguins.ff", PENGUINS, "--json")[1])["accuracy"]["value"]
+        > 0.95
+    )
+    for command in (
+        ["report", "penguins.ff"],
+        ["export", "penguins.ff"],
+        ["explore", PENGUINS],
+        ["cluster", PENGUINS, "--out", "groups.csv"],
+    ):
+        assert run(*command)[0] == 0
+    made = {"penguins.ff", "penguins.html", "penguins.onnx", "penguins-explore.html", "groups.csv"}
+    assert {file.name for file in tmp_path.iterdir()} == made
+
+
+def test_json_is_alone_on_standard_output_and_no_file_is_overwritten(run, tmp_path):
+    (tmp_path / "penguins.ff").write_text("mine")
+    _, out, errors = run(
+        "fit",
+        PENGUINS,
+        "--target",
+        "body_mass_g",
+        "--trials",
+        1,
+        "--json",
+        "--no-blend",
+        "--kind",
+        "year=category",
+    )
+    assert json.loads(out) == ff.load("penguins-2.ff").summary
+    assert json.loads(out)["columns"]["year"] == "category"
+    assert "[missing_target]" in errors
+    assert (tmp_path / "penguins.ff").read_text() == "mine"
+    written = pl.read_csv(
+        io.StringIO(run("predict", "penguins-2.ff", PENGUINS, "--interval", 0.9)[1])
+    )
+    assert (written["low"] < written["prediction"]).all()
+
+
+def test_users_text_stays_text(run):
+    name = "[bold]a\x1b[31m"
+    labels = pl.when(pl.col("y") == "yes").then(pl.lit("=1+1")).otherwise(pl.lit("-1"))
+    mixed().with_columns(y=labels).rename({"a": name}).write_csv("table.csv")
+    _, out, errors = run("fit", "table.csv", "--target", "y", "--trials", 1)
+    assert "[bold]a" in out
+    assert "\x1b" not in out + errors
+    written = pl.read_csv(
+        io.StringIO(run("predict", "table.ff", "table.csv")[1]), infer_schema=False
+    )
+    assert set(written["prediction"]) == {"'=1+1", "-1"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "absent.csv", "--target", "y"], "absent.csv"),
+        (["fit", "empty.csv", "--target", "y"], "empty.csv"),
+        (["fit", PENGUINS, "--target", "specis"], "species"),
+        (["fit", PENGUINS, "--target", "sex", "--out", "no/model.ff"], "no such folder"),
+        (["fit", "empty.csv", "--target", "y", "--out", "empty.csv"], "uses that file"),
+        (["fit", PENGUINS, "--target", "sex", "--kind", "year"], "COLUMN=KIND"),
+        (["predict", PENGUINS, PENGUINS], "not a file that fivefold saved"),
+        (["report", "absent.ff"], "absent.ff"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_code_2(run, tmp_path, arguments, message):
+    (tmp_path / "empty.csv").touch()
+    code, out, errors = run(*arguments)
+    assert (code, out, errors.count("\n")) == (2, "", 1)
+    assert message in errors

@@ -1,0 +1,95 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from fivefold.encoding import Codes, Encoder, Gist, Ngrams, OneHot, Ramps, Rates, Raw, Scaled
+from fivefold.encoding.quantities import OPERATIONS, Quantities, calendar
+from fivefold.selection.folds import Design, cross_validation
+from fivefold.tables.rows import UNSEEN, Column, Rows
+
+BLOCKS = [Raw(3), Ramps(4), OneHot(), Codes(), Rates(crosses=1), Ngrams(), Gist()]
+BLOCKS += [Scaled(scaling, pairs=2) for scaling in ("standard", "robust", "log", "range")]
+
+
+def table(rows=200):
+    rng = np.random.default_rng(0)
+    columns = (
+        *(Column(name, "number") for name in "abc"),
+        Column("day", "date"),
+        Column("few", "category", tuple("xyz")),
+        Column("many", "category", tuple(map(str, range(40)))),
+        Column("note", "text"),
+    )
+    values = np.column_stack(
+        [
+            rng.uniform(1, 9, (rows, 3)),
+            rng.uniform(-1e9, 2e9, rows),
+            rng.integers([3, 40, 3], size=(rows, 3)),
+        ]
+    )
+    y = values[:, 0] / values[:, 2]
+    values[rng.random(values.shape) < 0.03] = np.nan
+    inner = cross_validation(Design(np.zeros(rows, int), np.arange(rows)), 5, rng)
+    return Rows(columns, values, np.array(["good food", "bad food", "so so"], object)), y, inner
+
+
+def dense(matrix):
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+@pytest.mark.parametrize("block", BLOCKS, ids=repr)
+def test_a_row_is_encoded_alone_as_in_a_batch_and_extremes_stay_finite(block):
+    rows, y, inner = table()
+    encoder = Encoder([block]).fit(rows, y, inner=inner)
+    rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN, np.nan]
+    together = dense(encoder.transform(rows))
+    assert together.dtype == np.float32
+    assert not np.isinf(together).any()
+    assert isinstance(block, Raw) or not np.isnan(together).any()
+    for row in range(3):
+        assert_array_equal(dense(encoder.transform(rows[[row]]))[0], together[row])
+
+
+@given(st.integers(-(10**10), 10**10))
+def test_calendar_parts_match_the_standard_library(seconds):
+    moment = datetime.fromtimestamp(seconds, UTC)
+    hour = moment.hour + moment.minute / 60 + moment.second / 3600
+    assert_allclose(
+        calendar(np.array([[seconds * 1.0]]))[0],
+        [moment.month - 1, moment.day - 1, moment.weekday(), hour],
+    )
+
+
+def test_the_pair_that_makes_the_target_is_found():
+    rows, y, _ = table(2000)
+    [(operation, *columns)] = Quantities.learn(rows, y, cyclic=False, pairs=1).pairs
+    assert (OPERATIONS[operation], sorted(columns)) == (np.divide, [0, 2])
+
+
+@pytest.mark.parametrize("block", [Rates(), Gist()], ids=repr)
+def test_no_row_s_target_reaches_its_own_encoding(block):
+    rows, y, inner = table()
+    held = inner[0].held
+    swapped = y.copy()
+    swapped[held] = y[held[::-1]]
+    before, after = (Encoder([block]).fit_transform(rows, v, inner=inner) for v in (y, swapped))
+    assert_allclose(after[held], before[held], atol=1e-6)
+    assert np.abs(after - before).max() > 1e-3
+
+
+def test_rates_are_shrunk_means():
+    rows, y, inner = table()
+    rates = Encoder([Rates(smoothing=10)]).fit(rows, y, inner=inner).transform(rows)[:, 0]
+    level, z = rows.values[:, 4] == 1, (y - y.mean()) / y.std()
+    assert_allclose(rates[level], 2 * z[level].sum() / (level.sum() + 10), rtol=1e-5)
+
+
+@pytest.mark.parametrize("block", [Raw(), Scaled()], ids=repr)
+def test_float32_keeps_small_differences_between_large_numbers(block):
+    rows = Rows((Column("x", "number"),), 1e12 + np.arange(50.0)[:, None])
+    assert len(np.unique(Encoder([block]).fit_transform(rows, np.arange(50.0)))) == 50

@@ -1,0 +1,60 @@
+import lightgbm
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fivefold.learners.trees import BoostedTrees, parse_forest
+
+FOREST = {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
+
+
+def table(rows=900):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal((rows, 3)), rng.integers([4, 70], size=(rows, 2))])
+    signal = X[:, 0] * X[:, 1] + np.sin(X[:, 4]) + (X[:, 3] == 2)
+    X[rng.random(rows) < 0.1, 0] = np.nan
+    return X.astype(np.float32), signal
+
+
+def with_hard_rows(X, forest):
+    """More rows: at every split point, and with gaps where training had none."""
+    hard = X[np.arange(len(forest.column)) % len(X)]
+    numeric = np.flatnonzero(~np.isnan(forest.threshold))
+    hard[numeric, forest.column[numeric]] = forest.threshold[numeric]
+    above, gaps = hard.copy(), X.copy()
+    above[:, :3], gaps[:, 1] = np.nextafter(hard[:, :3].clip(max=1e30), np.float32(np.inf)), np.nan
+    rows = np.vstack([X, hard, above, gaps])
+    return np.where(np.abs(rows) < 1e-30, 0, rows)  # LightGBM reads these as zero
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_kernel_gives_lightgbm_s_own_predictions(classes):
+    X, signal = table()
+    settings = {"verbosity": -1, "min_data_per_group": 5, "cat_smooth": 1, "num_threads": 1}
+    settings |= {"objective": "multiclass", "num_class": 3} if classes else {}
+    y = np.digitize(signal, [-0.3, 0.8]) if classes else signal
+    booster = lightgbm.train(settings, lightgbm.Dataset(X, y, categorical_feature=[3, 4]), 15)
+    forest = parse_forest(booster.model_to_string())
+    assert forest.levels[:, 1:].any()
+    rows = with_hard_rows(X, forest)
+    expected = booster.predict(rows, raw_score=True).reshape(len(rows), -1)
+    assert_allclose(forest(rows, classes or 1), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{}, FOREST], ids=["boosted", "forest"])
+@pytest.mark.parametrize("loss", ["squared", "poisson", "cross_entropy"])
+def test_each_stage_is_the_fit_of_that_many_rounds(loss, settings):
+    X, signal = table()
+    y = (signal > 0) * 1 if loss == "cross_entropy" else np.abs(signal)
+    trees = BoostedTrees(loss=loss, categories=2, settings=settings)
+    objective = {"squared": "l2", "poisson": "poisson", "cross_entropy": "binary"}[loss]
+    for stage in list(trees.grow(trees.binned(X, y, None), y, [3, 8])):
+        own = {"objective": objective, "seed": 0, "verbosity": -1, "num_threads": 1} | settings
+        booster = lightgbm.train(own, trees.binned(X, y, None), stage.rounds)
+        assert_allclose(stage.predict_encoded(X, "probabilities"), booster.predict(X), atol=1e-5)
+
+
+def test_columns_that_cannot_be_split_give_the_mean():
+    y = np.arange(10.0)
+    trees = BoostedTrees(rounds=3).fit_encoded(np.zeros((10, 1), np.float32), y, None)
+    assert_allclose(trees.predict_encoded(np.ones((2, 1)), "predictions"), y.mean())

@@ -1,0 +1,119 @@
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn import metrics as oracle
+
+from fivefold import InputError, metrics
+from fivefold.metrics.metric import BUILTIN, resolve
+
+
+def one_against_rest(function):
+    def macro(y, scores, sample_weight):
+        if scores.ndim == 1:
+            return function(y, scores, sample_weight=sample_weight)
+        each = [function(y == k, s, sample_weight=sample_weight) for k, s in enumerate(scores.T)]
+        return np.mean(each)
+
+    return macro
+
+
+def averaged(function):
+    def score(y, predictions, sample_weight):
+        average = "binary" if y.max() == 1 else "macro"
+        return function(
+            y, predictions, average=average, sample_weight=sample_weight, zero_division=0
+        )
+
+    return score
+
+
+ORACLES = {
+    "accuracy": oracle.accuracy_score,
+    "balanced_accuracy": oracle.balanced_accuracy_score,
+    "precision": averaged(oracle.precision_score),
+    "recall": averaged(oracle.recall_score),
+    "f1": averaged(oracle.f1_score),
+    "mcc": oracle.matthews_corrcoef,
+    "log_loss": oracle.log_loss,
+    "auc": one_against_rest(oracle.roc_auc_score),
+    "average_precision": one_against_rest(oracle.average_precision_score),
+    "mse": oracle.mean_squared_error,
+    "rmse": oracle.root_mean_squared_error,
+    "mae": oracle.mean_absolute_error,
+    "r2": oracle.r2_score,
+    "poisson_deviance": oracle.mean_poisson_deviance,
+}
+
+
+def example(metric, classes, rng, rows=30, candidates=3):
+    if metric.kind == "regression":
+        return rng.poisson(3, rows) * 1.0, rng.uniform(0.5, 6, (candidates, rows)), 0
+    y = rng.permutation(rows) % classes
+    if metric.needs == "predictions":
+        return y, rng.integers(classes, size=(candidates, rows)), classes
+    votes = rng.integers(1, 4, (candidates, rows, classes))  # few values, so many ties
+    probabilities = votes / votes.sum(axis=-1, keepdims=True)
+    return y, probabilities[..., 1] if classes == 2 else probabilities, classes
+
+
+@pytest.mark.parametrize("name", BUILTIN)
+@settings(max_examples=8)
+@given(seed=st.integers(0, 999), classes=st.integers(2, 4), weighted=st.booleans())
+def test_many_candidates_match_scikit_learn(name, seed, classes, weighted):
+    rng = np.random.default_rng(seed)
+    y, predictions, _ = example(BUILTIN[name], classes, rng)
+    weights = rng.uniform(0.1, 3, len(y)) if weighted else None
+    expected = [ORACLES[name](y, p, sample_weight=weights) for p in predictions]
+    assert_allclose(getattr(metrics, name)(y, predictions, weights), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", BUILTIN)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_weightings_match_scikit_learn(name, classes):
+    rng = np.random.default_rng(0)
+    y, predictions, classes = example(BUILTIN[name], classes, rng)
+    weights = rng.exponential(size=(4, len(y)))
+    expected = [ORACLES[name](y, predictions[0], sample_weight=w) for w in weights]
+    assert_allclose(BUILTIN[name].score(y, predictions[0], weights, classes), expected, atol=1e-10)
+
+
+def test_confusion_matrix_and_roc_curve_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    y, called = rng.choice(["b", "a", "c"], (2, 50))
+    assert_allclose(metrics.confusion_matrix(y, called), oracle.confusion_matrix(y, called))
+    scores = rng.integers(9, size=50)
+    expected = oracle.roc_curve(y == "a", scores, drop_intermediate=False)
+    assert_allclose(metrics.roc_curve(y == "a", scores), expected)
+
+
+def test_auc_of_one_class_is_undefined():
+    assert np.isnan(metrics.auc([1, 1, 1], [0.2, 0.4, 0.9]))
+
+
+def test_own_metric_sees_the_labels_and_the_weights():
+    metric = metrics.Metric(partial(oracle.f1_score, pos_label="spam"))
+    y, called, weights = np.array([0, 1, 1]), np.array([1, 1, 0]), np.array([1.0, 2, 1])
+    assert metric.for_classes(np.array(["ham", "spam"])).score(y, called, weights, 2) == 2 / 3
+
+
+def test_own_metric_without_weights_gets_repeated_rows():
+    metric = metrics.Metric(lambda y, p: np.mean(np.abs(y - p)), higher_is_better=False)
+    assert metric.score(np.zeros(4), np.arange(4.0), np.array([2.0, 0, 0, 2]), 0) == 1.5
+
+
+def test_refusals_name_the_cause():
+    with pytest.raises(InputError, match="Did you mean 'accuracy'"):
+        resolve("acuracy")
+    with pytest.raises(InputError, match="higher_is_better"):
+        resolve(oracle.f1_score)
+    with pytest.raises(InputError, match="for classification"):
+        metrics.auc.for_classes(None)
+
+
+def test_builtin_metrics_pickle_as_themselves():
+    assert pickle.loads(pickle.dumps(metrics.auc)) is metrics.auc

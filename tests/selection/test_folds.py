@@ -1,0 +1,57 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fivefold.selection.folds import Design, cross_validation, hold_out, sampled
+
+
+def random_design(seed, rows, groups, timed):
+    rng = np.random.default_rng(seed)
+    time = rng.integers(rows, size=rows) * 1.0 if timed else None
+    return Design(rng.integers(3, size=rows), rng.integers(groups, size=rows), time), rng
+
+
+def splits_of(design, rng):
+    """Each split with the design of the rows it indexes: the test, the folds, the inner splits."""
+    yield hold_out(design, 0.2, rng), design
+    for fold in cross_validation(design, 5, rng):
+        yield fold, design
+        for inner in fold.inner:
+            yield inner, design[fold.train]
+
+
+@given(st.integers(0, 999), st.integers(2, 80), st.integers(1, 200), st.booleans())
+def test_no_split_parts_a_unit_or_looks_back(seed, rows, groups, timed):
+    for split, design in splits_of(*random_design(seed, rows, groups, timed)):
+        assert not set(design.units[split.train]) & set(design.units[split.held])
+        if timed and len(split.held) and len(split.train):
+            assert design.time[split.train].max() < design.time[split.held].min()
+
+
+@given(st.integers(0, 999), st.integers(10, 80))
+def test_folds_hold_each_row_once_and_share_out_each_class(seed, rows):
+    rng = np.random.default_rng(seed)
+    design = Design(rng.integers(3, size=rows), np.arange(rows))
+    folds = cross_validation(design, 5, rng)
+    assert sorted(np.concatenate([fold.held for fold in folds])) == list(range(rows))
+    counts = [np.bincount(design.strata[fold.held], minlength=3) for fold in folds]
+    assert np.ptp(counts, axis=0).max() <= 1
+
+
+def test_the_test_is_stratified_and_leaves_the_rarest_classes_to_train_on():
+    strata = np.repeat([0, 1, 2, 3], [50, 45, 2, 1])
+    split = hold_out(Design(strata, np.arange(98)), 0.2, np.random.default_rng(0))
+    assert np.bincount(strata[split.held], minlength=4).tolist() == [10, 9, 0, 0]
+
+
+def test_a_sample_keeps_every_class_and_the_held_rows():
+    design, rng = (
+        Design((np.arange(1000) % 400 == 0) * 1, np.arange(1000)),
+        np.random.default_rng(0),
+    )
+    fold = cross_validation(design, 5, rng)[0]
+    sample = sampled(fold, design, 50, rng)
+    assert 50 <= len(sample.train) <= 52
+    assert set(sample.train) <= set(fold.train)
+    assert set(design.strata[sample.train]) == {0, 1}
+    assert sample.held is fold.held

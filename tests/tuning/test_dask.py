@@ -1,0 +1,78 @@
+import os
+import signal
+import socket
+import threading
+import time
+
+import pytest
+from distributed import Client, LocalCluster
+from frames import mixed
+from numpy.testing import assert_array_equal
+
+import fivefold as ff
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def local():
+    return ff.fit(mixed(), "y", trials=16).predict_proba(mixed())
+
+
+def tasks_done(client):
+    return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+def test_both_workers_give_the_local_result_and_keep_no_rows(client, local):
+    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+    remote = ff.fit(mixed(), "y", trials=16, scheduler=client.scheduler.address)
+    assert_array_equal(remote.predict_proba(mixed()), local)
+    assert [count > 0 for count in tasks_done(client).values()] == [True, True]
+    assert client.run(lambda dask_worker: list(dask_worker.plugins)) == plugins
+
+
+def test_a_budget_runs_on_workers_too(client):
+    assert ff.fit(mixed(), "y", budget=3, scheduler=client).summary["estimate"]["value"] > 0.9
+
+
+def test_killing_a_worker_loses_nothing(client, local):
+    (address, process), _ = client.run(os.getpid).items()
+    before = tasks_done(client)[address]
+
+    def kill_once_it_works():
+        for _ in range(3000):
+            if tasks_done(client)[address] > before:
+                return os.kill(process, signal.SIGKILL)
+            time.sleep(0.01)
+
+    killer = threading.Thread(target=kill_once_it_works)
+    killer.start()
+    remote = ff.fit(mixed(), "y", trials=16, scheduler=client)
+    killer.join()
+    client.wait_for_workers(2)
+    assert process not in client.run(os.getpid).values()
+    assert_array_equal(remote.predict_proba(mixed()), local)
+
+
+def test_a_worker_with_another_version_is_refused(client):
+    def pretend(version):
+        __import__("fivefold").__version__ = version
+
+    client.run(pretend, "0.0.0")
+    with pytest.raises(ff.InputError, match=r"version 0\.0\.0"):
+        ff.fit(mixed(), "y", trials=1, scheduler=client)
+    client.run(pretend, ff.__version__)
+
+
+def test_an_unreachable_scheduler_is_told(monkeypatch):
+    monkeypatch.setattr("fivefold.tuning.runners._CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed, pytest.raises(ff.InputError, match="Cannot reach"):
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        ff.fit(mixed(), "y", trials=1, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")

@@ -1,0 +1,91 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from filelock import FileLock
+from frames import PENGUINS, mixed
+from numpy.testing import assert_array_equal
+
+import fivefold as ff
+
+OPTIONS = {"target": "y", "families": "linear,knn"}
+
+
+@pytest.fixture
+def journal(tmp_path):
+    ff.fit(mixed(), trials=3, journal=tmp_path / "search.journal", **OPTIONS)
+    return tmp_path / "search.journal"
+
+
+def test_a_killed_search_goes_on_to_the_unbroken_result(tmp_path):
+    journal = tmp_path / "search.journal"
+    flags = ["--target", "sex", "--trials", "200", "--journal", journal]
+    with subprocess.Popen(
+        [sys.executable, "-m", "fivefold", "fit", PENGUINS, *flags], cwd=tmp_path
+    ) as run:
+        while run.poll() is None and not (journal.exists() and journal.stat().st_size > 300_000):
+            time.sleep(0.01)
+        run.send_signal(signal.SIGKILL)
+    resumed = ff.fit(PENGUINS, "sex", trials=12, journal=journal)
+    assert resumed.summary["resumed_trials"] > 0
+    assert_array_equal(
+        resumed.predict_proba(PENGUINS), ff.fit(PENGUINS, "sex", trials=12).predict_proba(PENGUINS)
+    )
+
+
+def test_a_larger_count_extends_a_search_and_a_torn_record_is_dropped(journal):
+    journal.write_bytes(journal.read_bytes()[:-10])
+    extended = ff.fit(mixed(), trials=11, journal=journal, **OPTIONS)
+    assert (extended.summary["resumed_trials"], extended.summary["trials"]) == (2, 11)
+    assert_array_equal(
+        extended.predict_proba(mixed()),
+        ff.fit(mixed(), trials=11, **OPTIONS).predict_proba(mixed()),
+    )
+    assert ff.fit(mixed(), trials=11, journal=journal, **OPTIONS).summary["resumed_trials"] == 11
+
+
+def test_a_budget_keeps_the_trials_of_a_journal(journal):
+    summary = ff.fit(mixed(), budget=1e-6, journal=journal, **OPTIONS).summary
+    assert summary["resumed_trials"] == summary["trials"] == 3
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (mixed(seed=1), {}, "training rows differ"),
+        (mixed(), {"metric": "f1"}, "metric was 'auc' and is now 'f1'"),
+    ],
+)
+def test_a_journal_of_another_search_is_refused_and_left_alone(journal, frame, options, message):
+    before = journal.read_bytes()
+    with pytest.raises(ff.InputError, match=message):
+        ff.fit(frame, trials=3, journal=journal, **OPTIONS, **options)
+    assert journal.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"my notes\n", lambda b: b[:2000] + b"!!!!" + b[2004:]]
+)
+def test_other_files_and_damage_in_the_middle_are_refused_and_left_alone(journal, damage):
+    journal.write_bytes(content := damage(journal.read_bytes()))
+    with pytest.raises(ff.InputError, match=r"not a file that fivefold saved|damaged"):
+        ff.fit(mixed(), trials=3, journal=journal, **OPTIONS)
+    assert journal.read_bytes() == content
+
+
+def test_two_runs_cannot_share_a_journal(journal):
+    with FileLock(f"{journal}.lock"), pytest.raises(ff.InputError, match="Another run"):
+        ff.fit(mixed(), trials=3, journal=journal, **OPTIONS)
+
+
+def test_a_full_disk_is_told_and_loses_nothing(journal, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(ff.InputError, match="No space left"):
+        patch.setattr(os, "fsync", full)
+        ff.fit(mixed(), trials=5, journal=journal, **OPTIONS)
+    assert ff.fit(mixed(), trials=5, journal=journal, **OPTIONS).summary["resumed_trials"] >= 3

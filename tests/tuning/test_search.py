@@ -1,0 +1,121 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from frames import codes, mixed
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+import fivefold as ff
+from fivefold.auto.options import Problem, Search
+from fivefold.auto.sealing import read_for, seal
+from fivefold.auto.searching import workbench
+from fivefold.kernels.threads import Deadline
+from fivefold.tables import Reading
+from fivefold.tuning import search
+from fivefold.tuning.choice import _greedy
+from fivefold.tuning.families import all_families
+from fivefold.tuning.judge import Judge
+from fivefold.tuning.links import ClassLink, NumberLink
+from fivefold.tuning.outcome import Plan
+from fivefold.tuning.schedule import Purse, Schedule
+
+
+def bench_of(frame):
+    problem = Problem("y")
+    return workbench(seal(read_for(frame, Reading(), problem), problem, None), problem, Search())
+
+
+def first_plan(bench, family):
+    return Plan(
+        0, family, all_families()[family].portfolio(bench.shape)[0], 1.0, bench.shape.rows, 1.0
+    )
+
+
+class AfterChecks(Deadline):
+    """Passes once it has been looked at so many times."""
+
+    def __init__(self, checks):
+        self.looks, self.checks = itertools.count(), checks
+
+    def left(self):
+        return self.checks - next(self.looks)
+
+
+def test_a_trial_cut_short_is_scored_on_every_fold_or_not_at_all():
+    bench = bench_of(mixed("regression"))
+    whole = bench.run(first_plan(bench, "trees"), Deadline()).result
+    cut = bench.run(first_plan(bench, "trees"), AfterChecks(400)).result
+    assert 0 < len(cut.scores) < len(whole.scores)
+    assert cut.scores == whole.scores[: len(cut.scores)]
+    assert bench.run(first_plan(bench, "knn"), AfterChecks(3)).result is None
+
+
+def test_a_hopeless_trial_is_dropped():
+    bench = bench_of(mixed("regression"))
+    plan = first_plan(bench, "knn")
+    with ff.kernels.threads.limit(1):
+        assert bench.run(replace(plan, bar=100), Deadline()).result is not None
+        assert bench.run(replace(plan, bar=0.01), Deadline()).result is None
+
+
+def test_a_poor_purse_buys_a_sample_which_grows_when_it_can():
+    bench = bench_of(mixed("regression", 8000))
+    schedule = Schedule(bench, [all_families()["trees"]])
+    probe = schedule.propose(0, [], Purse(0.5, 0.5, timed=False))
+    assert probe.rows < bench.shape.rows
+    schedule.learn([bench.run(probe, Deadline())])
+    grown = schedule.propose(1, [probe], Purse(100, 100, timed=False))
+    assert (grown.settings, grown.rows) == (probe.settings, bench.shape.rows)
+
+
+def test_a_failing_trial_is_reported_and_skipped(monkeypatch):
+    ff.fit(mixed(), "y", trials=1)
+    monkeypatch.setattr(all_families()["knn"], "recipe", lambda *_: 1 / 0)
+    model = ff.fit(mixed(), "y", trials=2, families="linear,knn")
+    assert codes(model) == {"trial_failed"}
+    assert [row["family"] for row in model.summary["leaderboard"]] == ["linear"]
+
+
+def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
+    collect = search.Search._collect
+
+    def pressing(times):
+        presses = [KeyboardInterrupt] * times
+
+        def interrupted(self, seconds):
+            if presses and self.outcomes and self._running:
+                raise presses.pop()
+            return collect(self, seconds)
+
+        monkeypatch.setattr(search.Search, "_collect", interrupted)
+
+    pressing(1)
+    model = ff.fit(mixed(), "y", budget=1000)
+    assert codes(model) == {"interrupted"}
+    assert model.summary["estimate"]["value"] > 0.9
+    pressing(2)
+    with pytest.raises(KeyboardInterrupt):
+        ff.fit(mixed(), "y", budget=1000)
+
+
+def test_greedy_selection_finds_a_known_mixture():
+    parts = np.random.default_rng(0).standard_normal((4, 500))
+    judge = Judge(ff.metrics.rmse, 0.75 * parts[0] + 0.25 * parts[2], None, 0)
+    assert_allclose(_greedy(judge, parts, None), [0.75, 0, 0.25, 0])
+
+
+def test_calibration_recovers_the_true_slope_and_lean():
+    rng = np.random.default_rng(0)
+    scores = 3 * rng.standard_normal(40_000)
+    y = (rng.random(40_000) < expit(0.5 * scores + 0.7 * np.log(0.2 / 0.8))) * 1
+    link = ClassLink("logits", np.array([0.8, 0.2])).tuned(scores, y, None)
+    assert_allclose([link.slope, link.lean], [0.5, 0.7], atol=0.03)
+
+
+@pytest.mark.parametrize("form", ["plain", "counts", "log"])
+def test_a_link_undoes_its_target(form):
+    y = np.array([0.0, 1, 5, 300])
+    link = NumberLink.of(form, y)
+    assert_allclose(link(link.target(y)[0]), y, atol=1e-9)
