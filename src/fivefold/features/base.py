@@ -75,7 +75,10 @@ def row_weights(sample_weight: Any, rows: int) -> Array | None:
         return None
     with as_input_error():
         weights = check_array(
-            np.atleast_1d(sample_weight), ensure_2d=False, dtype=float, input_name="sample_weight"
+            np.atleast_1d(np.asarray(sample_weight)),
+            ensure_2d=False,
+            dtype=float,
+            input_name="sample_weight",
         )
     if weights.shape != (rows,):
         raise InputError(

@@ -82,7 +82,7 @@ def _expand(X: Array, degree: int, out: Array) -> None:
     for lower, column in _steps(X.shape[1], degree):
         terms = terms.take(lower, axis=1) * X.take(column, axis=1)
         if degree > 2:
-            # An ill-conditioned fit feels each rounding of x · x · x ..., so powers round only once.
+            # An ill-conditioned fit feels each rounding in x · x · x, so powers round only once.
             pure, powers = np.searchsorted(lower, pure), powers * X.astype(np.longdouble)
             terms[:, pure] = powers
         out[:, end : end + len(lower)] = terms

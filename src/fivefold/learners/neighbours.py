@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
@@ -42,10 +42,8 @@ class _Neighbours(Supervised):
             X = training_rows(self, X)
         with as_input_error():
             y = self._checked_targets(y)
-        rows = X.shape[0] if sparse.issparse(X) else len(X)
-        if rows != len(y):
-            raise InputError(f"X has {rows} rows and y has {len(y)}. Give one target for each row.")
-        weights = row_weights(sample_weight, rows)
+            check_consistent_length(X, y)
+        weights = row_weights(sample_weight, len(y))
         self.features_, Z = fit_features(self.features, X, y, weights)
         if self.features_ and hasattr(self.features_[0], "n_features_in_"):
             self.n_features_in_ = self.features_[0].n_features_in_
@@ -111,7 +109,7 @@ class _Neighbours(Supervised):
         return np.concatenate(parallel_map(answer, parts), axis=1)
 
     def _mean_votes(self, Z: Matrix, ks: Array, count: int) -> Array:
-        """[rows, ks, outputs], from the `count` nearest rows, or more where they weigh too little."""
+        """[rows, ks, outputs], from the `count` nearest rows, or more if those are too light."""
         means = np.full((Z.shape[0], len(ks), self._outputs()), np.nan)
         if len(means) == 0:
             return means

@@ -1,0 +1,106 @@
+"""`cluster`: read a table, group its rows, and say what sets each group apart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from fivefold import tables
+from fivefold.arrays import Array
+from fivefold.auto.options import gather
+from fivefold.diagnosis.grouping import choose_count, points, silhouette, simplified
+from fivefold.diagnosis.traits import describe
+from fivefold.errors import InputError, Notice, check_count, printable
+from fivefold.learners.kmeans import KMeans
+from fivefold.tables import Reading, Schema
+from fivefold.tables.rows import Rows
+
+_MOST_TRIED = 12
+_SAMPLE = 1500  # a silhouette needs every distance between the rows that it is judged on
+_NO_CLUSTERS = Notice(
+    "no_clusters",
+    "There are no real groups: rows of the same spread with no groups in them divide as well. "
+    "Read these as slices of one cloud.",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clustering:
+    """`labels` holds each row's group, from 0 for the largest. `summary` is plain data."""
+
+    labels: Array
+    summary: dict[str, Any]
+
+    def __repr__(self) -> str:
+        summary, rows = self.summary, len(self.labels)
+        count = f"{summary['clusters']} group" + "s" * (summary["clusters"] > 1)
+        lines = [f"{rows:,} rows in {count}, with a silhouette of {summary['silhouette']:.2f}."]
+        if _NO_CLUSTERS.as_dict() in summary["warnings"]:
+            lines.append("There are no real groups: these are slices of one cloud.")
+        lines += [
+            f"Group {group['cluster']}, {group['size']:,} of the rows: {group['description']}"
+            for group in summary["groups"]
+        ]
+        return "\n".join(map(printable, lines))
+
+
+def cluster(
+    table: Any, clusters: int | None = None, *, seed: int = 0, **options: Any
+) -> Clustering:
+    """Group the rows of a file, or of a pandas or Polars frame, by k-means.
+
+    Left out, `clusters` is the count from 2 to 12 with the best silhouette. The warning
+    `no_clusters` says that the groups are no better than a table without any would give. The other
+    options are those of `fit` for reading a table.
+    """
+    check_count("seed", seed, 0)
+    if clusters is not None:
+        check_count("clusters", clusters, 1)
+    rows, notices = _read(table, *gather(options, Reading))
+    simple = simplified(rows)
+    X = points(simple)
+    _check_enough(X, clusters)
+
+    sample = np.random.default_rng(seed).permutation(len(X))[:_SAMPLE]
+    counts = range(2, max(2, min(_MOST_TRIED, len(X) // 3)) + 1)
+    best, real = choose_count(simple[sample], counts, seed)
+    labels = _largest_first(KMeans(clusters or best, random_state=seed).fit(X).labels_)
+    groups = [
+        {"cluster": group, "size": int(size), "description": describe(rows, labels == group)}
+        for group, size in enumerate(np.bincount(labels))
+    ]
+    summary = {
+        "rows": len(rows),
+        "columns": {column.name: column.kind for column in rows.columns},
+        "clusters": len(groups),
+        "silhouette": silhouette(squareform(pdist(X[sample])), labels[sample]),
+        "groups": groups,
+        "warnings": [notice.as_dict() for notice in notices + [_NO_CLUSTERS] * (not real)],
+    }
+    return Clustering(labels, summary)
+
+
+def _read(source: Any, reading: Reading) -> tuple[Rows, list[Notice]]:
+    table = tables.read(source, reading)
+    if len(table.frame) < 3:
+        raise InputError(f"Finding groups takes at least 3 rows, and there are {len(table.frame)}.")
+    schema, found = Schema.learn(table, exclude=[])
+    rows, odd = schema.rows(table)
+    return rows, [*table.notices, *found, *odd]
+
+
+def _check_enough(X: Array, clusters: int | None) -> None:
+    different = set()
+    for row in X:
+        different.add(row.tobytes())
+        if len(different) >= (clusters or 2):
+            return
+    raise InputError(
+        f"Only {len(different)} of the rows differ in the columns that can be used, too few for "
+        f"{clusters or 2} groups. Ask for fewer clusters, or give more rows."
+    )
+
+
+def _largest_first(labels: Array) -> Array:
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

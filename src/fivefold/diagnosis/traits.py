@@ -1,0 +1,88 @@
+"""What sets a group of rows apart from the rest, in a few words."""
+
+import re
+from collections import Counter
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.encoding.relevance import spaced
+from fivefold.tables.rows import Column, Rows
+
+_MOST_TRAITS = 3
+_LEAST_STRENGTH = 0.3
+_TEXTS_READ = 2000
+
+# A trait is its strength and its wording. The strength is the gap between the group's mean and the
+# other rows', in standard deviations; for a level or a word, the mean is the share that has it.
+Trait = tuple[float, str]
+
+
+def describe(rows: Rows, inside: Array) -> str:
+    """The strongest few ways in which the rows marked `inside` differ from the others."""
+    if inside.all():
+        return "every row"
+    traits = []
+    for j, column in enumerate(rows.columns):
+        values = rows.values[:, j]
+        gaps = np.isnan(values)
+        traits.append(_share(f"{column.name} missing", gaps[inside].mean(), gaps[~inside].mean()))
+        if column.kind == "text":
+            traits.append(_word(column, rows.text(j), inside))
+        elif column.kind == "category":
+            traits.append(_level(column, values, inside))
+        elif (inside & ~gaps).any() and (~inside & ~gaps).any():
+            traits.append(_number(column, values[~gaps], inside[~gaps]))
+    strongest = sorted(traits, reverse=True)[:_MOST_TRAITS]
+    wordings = [wording for strength, wording in strongest if strength >= _LEAST_STRENGTH]
+    return ", ".join(wordings) or "close to the other rows in every column"
+
+
+def _number(column: Column, values: Array, inside: Array) -> Trait:
+    here, elsewhere = values[inside].mean(), values[~inside].mean()
+    if column.kind == "date":
+        side, shown = "late" if here > elsewhere else "early", _as_date
+    else:
+        side, shown = "high" if here > elsewhere else "low", _as_number
+    wording = f"{side} {column.name} ({shown(here)} against {shown(elsewhere)})"
+    return abs(here - elsewhere) / (values.std() or np.inf), wording
+
+
+def _as_date(value: float) -> str:
+    return (datetime(1970, 1, 1) + timedelta(seconds=value)).date().isoformat()
+
+
+def _as_number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _share(what: str, here: float, elsewhere: float) -> Trait:
+    middle = (here + elsewhere) / 2
+    # The floor keeps what few of the group's rows have from being called its mark.
+    spread = max(np.sqrt(middle * (1 - middle)), 0.4)
+    return (here - elsewhere) / spread, f"{what} ({here:.0%} against {elsewhere:.0%})"
+
+
+def _level(column: Column, values: Array, inside: Array) -> Trait:
+    here, elsewhere = (
+        np.bincount(side[side >= 0].astype(np.intp), minlength=len(column.levels)) / len(side)
+        for side in (values[inside], values[~inside])
+    )
+    best = np.argmax(here - elsewhere)
+    return _share(f"{column.name} is {column.levels[best]}", here[best], elsewhere[best])
+
+
+def _word(column: Column, texts: Array, inside: Array) -> Trait:
+    here, elsewhere = _word_shares(texts[inside]), _word_shares(texts[~inside])
+    traits = (
+        _share(f'{column.name} has "{word}"', share, elsewhere.get(word, 0))
+        for word, share in here.items()
+    )
+    return max(traits, default=(0.0, ""))
+
+
+def _word_shares(texts: Array) -> dict[str, float]:
+    read = texts[spaced(len(texts), _TEXTS_READ)]
+    holders = Counter(word for text in read for word in set(re.findall(r"\w+", text.casefold())))
+    return {word: count / len(read) for word, count in holders.items()}

@@ -1,0 +1,129 @@
+"""k-means clustering."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import ClusterMixin
+from sklearn.utils import Tags, check_array
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, check_count, unknown
+from fivefold.features.base import (
+    Transformer,
+    as_input_error,
+    check_positive,
+    new_rows,
+    row_weights,
+    training_rows,
+)
+from fivefold.kernels.kmeans import Partition, assign, lloyd, spread_out
+from fivefold.kernels.threads import parallel_map
+
+
+class KMeans(ClusterMixin, Transformer):
+    """Finds centres that make the inertia, Σ weight · |x − nearest centre|², small.
+
+    Lloyd's algorithm runs from `n_init` greedy k-means++ starts, or once from the centres given as
+    `init`, and the best result is kept. It stops when the centres' squared moves sum to `tol` times
+    the columns' mean variance. As features, it gives the distance to each centre.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        init: Any = "k-means++",
+        n_init: int = 10,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X = training_rows(self, _not_sparse(X))
+        self._check_settings(len(X))
+        given = row_weights(sample_weight, len(X))
+        weights = np.ones(len(X)) if given is None else np.array(given)
+        shares = (weights / weights.sum()).astype(X.dtype)
+        mean = shares @ X
+        X = np.subtract(X, mean, order="C")
+        tolerance = self.tol * float(shares @ np.einsum("ij,ij->i", X, X)) / X.shape[1]
+
+        def run(start: Array) -> Partition:
+            return lloyd(X, weights, start, self.max_iter, tolerance)
+
+        if isinstance(self.init, str):
+            seeds = np.random.default_rng(self.random_state).integers(2**63, size=self.n_init)
+            runs = parallel_map(
+                lambda rng: run(spread_out(X, weights, self.n_clusters, rng)),
+                map(np.random.default_rng, seeds),
+            )
+            best = _in_order(min(runs, key=lambda found: found.inertia))
+        else:
+            best = run((self._given_centres() - mean).astype(X.dtype, order="C"))
+        self.cluster_centers_, self.labels_ = best.centres + mean, best.labels
+        self.inertia_, self.n_iter_ = best.inertia, best.steps
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The nearest centre to each row."""
+        X = new_rows(self, _not_sparse(X))
+        origin = self.cluster_centers_.mean(axis=0)
+        X = np.subtract(X, origin, order="C")
+        return assign(X, np.ones(len(X)), (self.cluster_centers_ - origin).astype(X.dtype))[0]
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre: [rows, clusters]."""
+        X = new_rows(self, _not_sparse(X))
+        return cdist(X, self.cluster_centers_).astype(X.dtype, copy=False)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X, so that higher is better."""
+        squared = self.transform(X).min(axis=1).astype(float) ** 2
+        weights = row_weights(sample_weight, len(squared))
+        return -float(squared.sum() if weights is None else weights @ squared)
+
+    def _check_settings(self, rows: int) -> None:
+        for name in ("n_clusters", "n_init", "max_iter"):
+            check_count(name, getattr(self, name), 1)
+        if self.tol != 0:
+            check_positive("tol", self.tol)
+        if isinstance(self.init, str) and self.init != "k-means++":
+            raise unknown("init", self.init, ["k-means++", "an array of centres"])
+        if rows < self.n_clusters:
+            raise InputError(
+                f"Too few rows (n_samples={rows}) for {self.n_clusters} clusters. Ask for fewer."
+            )
+
+    def _given_centres(self) -> Array:
+        with as_input_error():
+            centres = check_array(self.init, input_name="init")
+        wanted = self.n_clusters, self.n_features_in_
+        if centres.shape != wanted:
+            raise InputError(f"init has shape {centres.shape}. Give a row a cluster: {wanted}.")
+        return centres
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+
+def _in_order(found: Partition) -> Partition:
+    """Clusters numbered by their centres, so that it does not matter which start found them."""
+    order = np.lexsort(found.centres.T[::-1])
+    labels = np.argsort(order).astype(found.labels.dtype)[found.labels]
+    return found._replace(centres=found.centres[order], labels=labels)
+
+
+def _not_sparse(X: Any) -> Any:
+    if sparse.issparse(X):
+        raise InputError("KMeans does not take a sparse matrix. Put it through PCA first.")
+    return X

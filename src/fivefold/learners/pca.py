@@ -1,0 +1,136 @@
+"""Principal component analysis."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.utils import check_array
+from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.validation import check_is_fitted
+
+from fivefold.arrays import Array, Matrix
+from fivefold.errors import InputError, check_count, check_share
+from fivefold.features.base import (
+    FLOATS,
+    Transformer,
+    as_input_error,
+    dense,
+    new_rows,
+    training_rows,
+)
+from fivefold.kernels.threads import blocks, check_deadline
+
+_EXACT_WORK = 2e10  # rows · columns · the smaller of the two
+_SPARE_DIRECTIONS = 20
+_POWER_STEPS = 7
+_CELLS_AT_ONCE = 2**20
+_MOST_CELLS = 2**28
+
+
+class PCA(Transformer):
+    """Coordinates along the directions of greatest variance: (x − mean_) @ components_.T.
+
+    `n_components` is a count, a share of the variance to keep, or None for all. The answer is exact
+    unless few components are asked of a large table; then it is randomised (Halko, Martinsson and
+    Tropp, 2011). Each component's largest entry is positive.
+    """
+
+    def __init__(self, n_components: float | None = None, random_state: Any = 0) -> None:
+        self.n_components = n_components
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = training_rows(self, X)
+        count, freedom = self._most_components(*X.shape), max(X.shape[0] - 1, 1)
+        mean, total = _mean_and_squares(X)
+        work = np.prod(X.shape, dtype=float) * min(X.shape)
+        if work > _EXACT_WORK and count + _SPARE_DIRECTIONS < min(X.shape) / 5:
+            rng = np.random.default_rng(self.random_state)
+            values, directions = _randomised(X, mean.astype(X.dtype), count, rng)
+        else:
+            values, directions = _exact(X, mean)
+        shares = values**2 / (total or 1)
+        if not isinstance(self.n_components, Integral | None):
+            count = min(
+                count, int(np.searchsorted(shares.cumsum(), self.n_components, "right")) + 1
+            )
+
+        directions = directions[:count]
+        signs = np.sign(directions[np.arange(count), np.abs(directions).argmax(axis=1)])
+        self.n_components_, self.mean_ = count, mean.astype(X.dtype)
+        self.components_ = (directions * signs[:, None]).astype(X.dtype, order="C")
+        self.singular_values_, self.explained_variance_ratio_ = values[:count], shares[:count]
+        self.explained_variance_ = values[:count] ** 2 / freedom
+        return self
+
+    def transform(self, X: Any) -> Array:
+        X = new_rows(self, X)
+        if sparse.issparse(X):
+            Z = X @ self.components_.T - self.components_ @ self.mean_
+        else:
+            Z = (X - self.mean_) @ self.components_.T
+        return Z.astype(X.dtype, copy=False)
+
+    def inverse_transform(self, Z: Any) -> Array:
+        """The rows that these coordinates stand for."""
+        check_is_fitted(self)
+        with as_input_error():
+            Z = check_array(Z, dtype=FLOATS, ensure_min_samples=0)
+        if Z.shape[1] != self.n_components_:
+            raise InputError(f"Give {self.n_components_} coordinates a row, not {Z.shape[1]}.")
+        return Z @ self.components_ + self.mean_
+
+    def _most_components(self, rows: int, columns: int) -> int:
+        if not isinstance(self.n_components, Integral):
+            if self.n_components is not None:
+                check_share("n_components, unless it is a count,", self.n_components)
+            return min(rows, columns)
+        check_count("n_components", self.n_components, 1)
+        if int(self.n_components) > min(rows, columns):
+            raise InputError(
+                f"A table with n_samples={rows} and n_features={columns} has no more than "
+                f"{min(rows, columns)} components. Ask for fewer than {self.n_components}."
+            )
+        return int(self.n_components)
+
+
+def _parts(X: Matrix) -> list[slice]:
+    return blocks(X.shape[0], max(256, _CELLS_AT_ONCE // X.shape[1]))
+
+
+def _mean_and_squares(X: Matrix) -> tuple[Array, float]:
+    """The mean row, and Σ |x − mean|²."""
+    if sparse.issparse(X):
+        mean, variance = mean_variance_axis(X.astype(float), axis=0)
+        return mean, X.shape[0] * variance.sum()
+    mean = X.mean(axis=0, dtype=float)
+    return mean, sum(np.square(X[part] - mean).sum() for part in _parts(X))
+
+
+def _exact(X: Matrix, mean: Array) -> tuple[Array, Array]:
+    """Singular values of X − mean, largest first, and its right singular vectors as rows."""
+    rows, columns = X.shape
+    if sparse.issparse(X) and min(rows, 10 * columns) * columns > _MOST_CELLS:
+        raise InputError("This sparse matrix is too large for so many components. Ask for fewer.")
+    if rows < 10 * columns:
+        return linalg.svd(dense(X) - mean, full_matrices=False, overwrite_a=True)[1:]
+    # Of a tall table, the scatter matrix is far quicker and needs no copy.
+    centred = (dense(X[part]) - mean for part in _parts(X))
+    squares, vectors = np.linalg.eigh(sum(part.T @ part for part in centred))
+    return np.sqrt(squares.clip(0))[::-1], vectors.T[::-1]
+
+
+def _randomised(
+    X: Matrix, mean: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The same for the leading `count`, by power iteration on a few more directions than that."""
+    if not sparse.issparse(X):  # a sparse matrix is centred only within each product
+        X, mean = X - mean, np.zeros_like(mean)
+    V = rng.standard_normal((X.shape[1], count + _SPARE_DIRECTIONS), X.dtype)
+    for _ in range(_POWER_STEPS):
+        check_deadline()
+        U = linalg.qr(X @ V - mean @ V, mode="economic")[0]
+        V = X.T @ U - np.outer(mean, U.sum(axis=0))
+        V /= np.abs(V).max() or 1
+    return linalg.svd(U.T @ X - np.outer(U.sum(axis=0), mean), full_matrices=False)[1:]
