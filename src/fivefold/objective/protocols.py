@@ -1,17 +1,38 @@
 """What each of the parts must offer, and what an optimiser gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from fivefold.arrays import Array
+import numpy as np
+
+from fivefold.arrays import Array, Matrix
+
+
+class Hypothesis(Protocol):
+    """Scores, [rows, outputs], from X and a list of parameters. Those with one axis are biases.
+
+    Parameters with a further leading axis are a population, and give scores for each member.
+    `rng` is given in training only. Optional: `affine = True` for X W + b, with `bias`;
+    `precision(X)`, the type to compute in; `patience`, for early stopping; `representation`.
+    """
+
+    def shapes(self, inputs: int, outputs: int) -> list[tuple[int, ...]]: ...
+
+    def initialize(self, inputs: int, outputs: int, rng: np.random.Generator) -> list[Array]: ...
+
+    def __call__(
+        self, parameters: Sequence[Any], X: Matrix, rng: np.random.Generator | None = None
+    ) -> Any: ...
 
 
 class Loss(Protocol):
     """The loss of each row. Scores are [rows] for one output, else [rows, outputs].
 
     Optional: `classifies = True` (y then holds class indices), `predict(scores)`,
-    `probabilities(scores)`, and `derivatives(scores, y)`, which gives the slope and the
-    curvature, each shaped like the scores.
+    `probabilities(scores)`, `check_targets(y)`, and `derivatives(scores, y)`, which gives the
+    slope and the curvature, each shaped like the scores. `kinked = True` says that the loss is
+    made of straight pieces, so has no curvature to use; `flat = True` that it has no slope either.
     """
 
     def __call__(self, scores: Array, y: Array) -> Array: ...
@@ -38,8 +59,20 @@ class Solution:
     steps: int  # a count of updates
     converged: bool
     optimizer: "Optimizer"
-    history: Array  # the objective by step
+    history: Array  # the objective by step; with mini-batches, as that step's batch estimates it
+    validation_history: Array | None = None  # the validation rows' mean loss, by epoch or step
 
 
 class Optimizer(Protocol):
+    """Optional: `fixed_length = True` if it runs for a set time, not until it converges."""
+
     def minimize(self, objective: Any) -> Solution: ...
+
+
+def has_curvature(loss: Any) -> bool:
+    return hasattr(loss, "derivatives") and not getattr(loss, "kinked", False)
+
+
+def is_elastic(penalty: Any) -> bool:
+    """Whether the penalty is l1 Σ|w| + l2 Σw², as ours are and as having none is."""
+    return penalty is None or (hasattr(penalty, "l1") and hasattr(penalty, "l2"))

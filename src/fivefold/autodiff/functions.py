@@ -1,0 +1,276 @@
+"""Products, reductions, indexing, reshaping and joining, each with its pullback."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.arrays import Array
+from fivefold.autodiff.elementwise import chain
+from fivefold.autodiff.tracer import (
+    RULES,
+    Pullback,
+    Traced,
+    primitive,
+    record,
+    unsupported,
+    value_of,
+)
+
+
+def _replaces(*functions: Any) -> Callable[[Any], Any]:
+    """Enter a rule for NumPy's `functions`. An option that the rule lacks is refused by name."""
+
+    def enter(rule: Any) -> Any:
+        known = signature(rule).parameters
+
+        def checked(*args: Any, **options: Any) -> Any:
+            for option in options:
+                if option not in known:
+                    raise unsupported(f"np.{functions[0].__name__} with {option}=")
+            return rule(*args, **options)
+
+        RULES.update(dict.fromkeys(functions, checked))
+        return rule
+
+    return enter
+
+
+@_replaces(np.matmul)
+def _matmul(left: Any, right: Any) -> Any:
+    a, b = (x if sparse.issparse(x) else np.asarray(value_of(x)) for x in (left, right))
+
+    def along_a(upstream: Array) -> Array:
+        if b.ndim == 1:
+            return chain(upstream[..., None], b)
+        if b.ndim == 2:
+            return upstream @ b.T
+        return (upstream[..., None, :] if a.ndim == 1 else upstream) @ b.mT
+
+    def along_b(upstream: Array) -> Array:
+        if a.ndim == 1:
+            return chain(upstream, a) if b.ndim == 1 else a[:, None] * upstream[..., None, :]
+        if a.ndim == 2:
+            return a.T @ upstream
+        return (a.mT @ upstream[..., None])[..., 0] if b.ndim == 1 else a.mT @ upstream
+
+    def pullback(upstream: Array) -> tuple[Any, Any]:
+        return (
+            along_a(upstream) if type(left) is Traced else None,
+            along_b(upstream) if type(right) is Traced else None,
+        )
+
+    return record(a @ b, (left, right), pullback)
+
+
+@_replaces(np.dot)
+def _dot(a: Any, b: Any) -> Any:
+    if np.ndim(b) > 2:
+        raise unsupported("np.dot of stacks of matrices (the @ operator can)")
+    return a * b if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
+
+
+@_replaces(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+def _spread(reduced: Any, x: Array, axis: Any, keepdims: bool) -> Array:
+    """A reduction's result, repeated along the axes that it removed from x."""
+    kept = reduced if keepdims or axis is None else np.expand_dims(reduced, axis)
+    return np.full(x.shape, kept)
+
+
+@_replaces(np.sum)
+@primitive
+def _sum(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, Pullback]:
+    return x.sum(axis, keepdims=keepdims), lambda upstream: _spread(upstream, x, axis, keepdims)
+
+
+@_replaces(np.mean)
+def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = _sum(x, axis, keepdims=keepdims)
+    return total / (x.size // total.size)
+
+
+@_replaces(np.average)
+def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return _mean(x, axis)
+    if np.shape(weights) != np.shape(x):
+        return np.moveaxis(x, axis, -1) @ weights / np.sum(weights)
+    return np.sum(x * weights, axis) / np.sum(weights, axis)
+
+
+@_replaces(np.var)
+def _var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    total = _sum(np.square(x - _mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+    return total / (x.size // total.size - ddof)
+
+
+@_replaces(np.std)
+def _std(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(_var(x, axis, ddof=ddof, keepdims=keepdims))
+
+
+@_replaces(np.prod)
+@primitive
+def _prod(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, Pullback]:
+    def pullback(upstream: Array) -> Array:
+        zero = x == 0
+        factors = np.where(zero, 1, x)
+        others = factors.prod(axis, keepdims=True) / factors
+        no_other_zero = zero.sum(axis, keepdims=True) == zero
+        return _spread(upstream, x, axis, keepdims) * others * no_other_zero
+
+    return x.prod(axis, keepdims=keepdims), pullback
+
+
+@_replaces(np.max, np.amax)
+@primitive
+def _max(x: Array, axis: Any = None, *, keepdims: bool = False) -> tuple[Array, Pullback]:
+    top = x.max(axis, keepdims=keepdims)
+
+    def pullback(upstream: Array) -> Array:
+        tied = (x == _spread(top, x, axis, keepdims)).astype(x.dtype)
+        return chain(_spread(upstream, x, axis, keepdims), tied / tied.sum(axis, keepdims=True))
+
+    return top, pullback
+
+
+@_replaces(np.min, np.amin)
+def _min(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return -_max(-x, axis, keepdims=keepdims)
+
+
+@_replaces(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord in (None, "fro"):
+        return np.sqrt(_sum(np.square(x), axis, keepdims=keepdims))
+    if (x.ndim if axis is None else np.size(axis)) > 1 or ord <= 0:
+        raise unsupported(f"np.linalg.norm with ord={ord!r} here")
+    if ord == np.inf:
+        return _max(abs(x), axis, keepdims=keepdims)
+    return _sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+
+
+@_replaces(np.cumsum)
+@primitive
+def _cumsum(x: Array, axis: int | None = None) -> tuple[Array, Pullback]:
+    def pullback(upstream: Array) -> Array:
+        return np.flip(np.flip(upstream, axis).cumsum(axis), axis).reshape(x.shape)
+
+    return x.cumsum(axis), pullback
+
+
+@_replaces(np.diff)
+def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
+    x = np.moveaxis(x, axis, 0)
+    for _ in range(n):
+        x = x[1:] - x[:-1]
+    return np.moveaxis(x, 0, axis)
+
+
+@_replaces(np.trace)
+def _trace(x: Any) -> Any:
+    return _sum(np.diagonal(x), -1)
+
+
+@_replaces(np.where)
+def _where(condition: Any, a: Any, b: Any) -> Any:
+    chosen = value_of(condition)
+    return record(
+        np.where(chosen, value_of(a), value_of(b)),
+        (a, b),
+        lambda upstream: (np.where(chosen, upstream, 0), np.where(chosen, 0, upstream)),
+    )
+
+
+@_replaces(np.clip)
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for bound, limit in (
+        (a_min, np.maximum),
+        (min, np.maximum),
+        (a_max, np.minimum),
+        (max, np.minimum),
+    ):
+        x = x if bound is None else limit(x, bound)
+    return x
+
+
+@_replaces(np.reshape)
+@primitive
+def _reshape(x: Array, shape: Any) -> tuple[Array, Pullback]:
+    return x.reshape(shape), lambda upstream: upstream.reshape(x.shape)
+
+
+@_replaces(np.astype)
+@primitive
+def _astype(x: Array, dtype: Any) -> tuple[Array, Pullback]:
+    if np.dtype(dtype).kind != "f":
+        raise unsupported(f"astype({np.dtype(dtype)})")
+    return x.astype(dtype), lambda upstream: upstream.astype(x.dtype)
+
+
+def _rearranging(function: Any) -> Callable[..., Any]:
+    """The rule for any function that only moves, repeats or drops the entries of one array.
+
+    The same function, applied to the entries' positions, tells where each result came from.
+    """
+
+    def rearrange(x: Array, *args: Any, **options: Any) -> tuple[Array, Pullback]:
+        def pullback(upstream: Array) -> Array:
+            # Positions count from 1, because np.diag and np.triu fill their gaps with 0.
+            sources = function(np.arange(1, x.size + 1).reshape(x.shape), *args, **options)
+            totals = np.bincount(np.ravel(sources), np.ravel(upstream), x.size + 1)
+            return totals[1:].astype(x.dtype, copy=False).reshape(x.shape)
+
+        return function(x, *args, **options), pullback
+
+    return primitive(rearrange)
+
+
+_REARRANGING = """transpose swapaxes moveaxis ravel squeeze expand_dims broadcast_to atleast_1d
+atleast_2d copy flip roll tile repeat take take_along_axis diag diagonal triu tril"""
+RULES.update({getattr(np, name): _rearranging(getattr(np, name)) for name in _REARRANGING.split()})
+RULES["index"] = _rearranging(lambda x, index: x[index])
+
+
+@_replaces(np.sort)
+def _sort(x: Any, axis: int | None = -1) -> Any:
+    return np.take_along_axis(x, np.argsort(x, axis), axis)
+
+
+@_replaces(np.concatenate)
+def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
+    if axis is None:
+        return _concatenate([np.ravel(x) for x in arrays])
+    values = [np.asarray(value_of(x)) for x in arrays]
+    ends = np.cumsum([x.shape[axis] for x in values[:-1]], dtype=int)
+    return record(
+        np.concatenate(values, axis),
+        tuple(arrays),
+        lambda upstream: tuple(np.split(upstream, ends, axis)),
+    )
+
+
+@_replaces(np.stack)
+def _stack(arrays: Any, axis: int = 0) -> Any:
+    return _concatenate([np.expand_dims(x, axis) for x in arrays], axis)
+
+
+@_replaces(np.vstack)
+def _vstack(arrays: Any) -> Any:
+    return _concatenate([np.atleast_2d(x) for x in arrays])
+
+
+@_replaces(np.hstack)
+def _hstack(arrays: Any) -> Any:
+    return _concatenate([np.atleast_1d(x) for x in arrays], int(np.ndim(arrays[0]) > 1))
+
+
+@_replaces(np.column_stack)
+def _column_stack(arrays: Any) -> Any:
+    return _concatenate([np.reshape(x, (len(x), -1)) for x in arrays], 1)

@@ -1,0 +1,220 @@
+"""The tape: each operation on a traced array is written down, then undone last to first.
+
+An operation records its result, its arguments and its pullback, which turns the gradient with
+respect to the result (the upstream gradient) into those with respect to the arguments. The order
+of recording is already an order of dependence, so the backward pass is one loop. Each array
+carries its tape: there is no global state, and threads do not meet.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+
+Pullback: TypeAlias = Callable[[Any], Any]
+Tape: TypeAlias = list[tuple["Traced", Sequence[Any], Pullback]]
+
+RULES: dict[Any, Callable[..., Any]] = {}  # a NumPy function -> its stand-in for traced arrays
+
+
+def unsupported(name: str) -> InputError:
+    return InputError(
+        f"Cannot differentiate {name}. Write it with other NumPy functions, "
+        "or give its derivative with autodiff.primitive."
+    )
+
+
+def _refuse_conversion(*_: Any) -> NoReturn:
+    raise InputError(
+        "Cannot differentiate through np.asarray, np.array, float() or the math module: they drop "
+        "the gradient. Use NumPy's functions on the array as it is, and np.stack to join numbers."
+    )
+
+
+class _Lost:
+    """What `np.asarray` makes of a traced array. Any use of it is an error."""
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_conversion
+    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __neg__ = __abs__ = _refuse_conversion
+    __lt__ = __le__ = __gt__ = __ge__ = __float__ = __bool__ = _refuse_conversion
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    return lambda self, *args, **options: function(self, *args, **options)
+
+
+def _operator(ufunc: Any) -> Callable[..., Any]:
+    return lambda self, other: RULES[ufunc](self, other)
+
+
+def _operators(ufunc: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _operator(ufunc), lambda self, other: RULES[ufunc](other, self)
+
+
+class Traced:
+    """An array whose uses are recorded. `room` is memory that its gradient may be written to."""
+
+    __slots__ = ("gradient", "room", "tape", "value")
+
+    def __init__(self, value: Any, tape: Tape, room: Array | None = None) -> None:
+        self.value, self.tape, self.room = value, tape, room
+        self.gradient: Any = None
+
+    def claim_room(self) -> Array:
+        """Memory for one term of the gradient. Only the first to ask gets `room`."""
+        room, self.room = self.room, None
+        return np.empty_like(self.value) if room is None else room
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        if method != "__call__":
+            raise unsupported(f"np.{ufunc.__name__}.{method}")
+        if options:
+            raise unsupported(f"np.{ufunc.__name__} in place or with {', '.join(options)}=")
+        if ufunc not in RULES:
+            raise unsupported(ufunc.__name__)
+        return RULES[ufunc](*args)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function not in RULES:
+            raise unsupported(f"{function.__module__}.{function.__name__}")
+        return RULES[function](*args, **options)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        # SciPy hands `sparse @ traced` over to us only if this gives a lone object.
+        return np.array(_Lost()) if dtype is None else _refuse_conversion()
+
+    def __getitem__(self, index: Any) -> Any:
+        return RULES["index"](self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise unsupported("assignment into an array (np.where does the same)")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"A traced array has no attribute {name!r}")
+        raise unsupported(f"the array method {name}")
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __repr__(self) -> str:
+        return f"Traced({self.value!r})"
+
+    def reshape(self, *shape: Any) -> Any:
+        return RULES[np.reshape](self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Any:
+        return RULES[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+
+    shape = property(lambda self: self.value.shape)
+    ndim = property(lambda self: self.value.ndim)
+    size = property(lambda self: self.value.size)
+    dtype = property(lambda self: self.value.dtype)
+    T = property(transpose)
+
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__ = _operators(np.remainder)
+    __pow__, __rpow__ = _operators(np.power)
+    __matmul__, __rmatmul__ = _operators(np.matmul)
+    __lt__, __gt__ = _operators(np.less)
+    __le__, __ge__ = _operators(np.less_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __neg__, __pos__, __abs__ = map(_method, (np.negative, np.positive, np.absolute))
+    __float__ = __int__ = _refuse_conversion
+
+    sum, mean, prod, var, std = map(_method, (np.sum, np.mean, np.prod, np.var, np.std))
+    max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
+    dot, clip, cumsum, trace = map(_method, (np.dot, np.clip, np.cumsum, np.trace))
+    ravel, flatten, squeeze, swapaxes = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes))
+    copy, astype, take, repeat = map(_method, (np.copy, np.astype, np.take, np.repeat))
+
+
+def value_of(x: Any) -> Any:
+    return x.value if type(x) is Traced else x
+
+
+def record(value: Any, args: Sequence[Any], pullback: Pullback) -> Any:
+    """`value`, traced if any of the arguments that it came from is."""
+    tape = None
+    for arg in args:
+        if type(arg) is Traced:
+            if tape is not None and arg.tape is not tape:
+                raise nested_gradients()
+            tape = arg.tape
+    if tape is None:
+        return value
+    result = Traced(value, tape)
+    tape.append((result, args, pullback))
+    return result
+
+
+def nested_gradients() -> InputError:
+    return InputError(
+        "Cannot take a gradient inside another: autodiff gives first derivatives only."
+    )
+
+
+def primitive(function: Callable[..., tuple[Any, Pullback]]) -> Callable[..., Any]:
+    """Make one differentiable step of a function that returns `(value, pullback)`.
+
+    The function sees plain arrays. `pullback(upstream)` gives the gradient with respect to the
+    first argument, or a tuple of those for the leading arguments, and leaves `upstream` as it is.
+    """
+
+    @wraps(function)
+    def step(*args: Any, **options: Any) -> Any:
+        value, pullback = function(*map(value_of, args), **options)
+        if type(value) is Traced:
+            raise InputError(f"Pass traced arrays to {function.__name__} as positional arguments.")
+        return record(np.float64(value) if type(value) is float else value, args, pullback)
+
+    return step
+
+
+def _unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
+    """An entry that broadcasting used many times gets the sum of its copies' gradients."""
+    extra = gradient.ndim - len(shape)
+    if extra < 0 or any(
+        n not in (1, m) for n, m in zip(shape, gradient.shape[extra:], strict=True)
+    ):
+        raise InputError(f"A pullback gave shape {gradient.shape} for an argument of {shape}.")
+    stretched = (extra + axis for axis, length in enumerate(shape) if length == 1)
+    return gradient.sum(axis=(*range(extra), *stretched)).reshape(shape)
+
+
+def backward(result: Traced, upstream: Any) -> None:
+    """Use up the tape, leaving on each input the gradient of Σ upstream · result.
+
+    Branches that are not taken may hold NaN, so call this with NumPy's warnings silenced.
+    """
+    result.gradient, tape = upstream, result.tape
+    while tape:
+        node, args, pullback = tape.pop()
+        if node.gradient is None:
+            continue
+        terms = pullback(node.gradient)
+        if type(terms) is not tuple:
+            terms = (terms,)
+        for position, arg in enumerate(args):
+            if type(arg) is not Traced:
+                continue
+            term = terms[position] if position < len(terms) else None
+            if term is None:
+                raise unsupported(f"argument {position + 1} of {pullback.__qualname__}")
+            if term.shape != arg.value.shape:
+                term = _unbroadcast(term, arg.value.shape)
+            arg.gradient = term if arg.gradient is None else arg.gradient + term

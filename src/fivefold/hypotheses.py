@@ -1,0 +1,183 @@
+"""Hypotheses: how parameters turn a row into scores.
+
+A hypothesis holds settings only. It is called with its parameters, [W1, b1, W2, b2, ...], and X,
+[rows, inputs], and gives [rows, outputs]. Parameters with a further leading axis are a population:
+the scores are then [members, rows, outputs], and X may have that axis too.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.arrays import Array, Matrix
+from fivefold.autodiff.layers import dense_layer
+from fivefold.autodiff.stable import sigmoid, softplus
+from fivefold.autodiff.tracer import Traced
+from fivefold.errors import InputError, check_count, check_share, unknown
+from fivefold.objective.settings import check_below_one
+
+__all__ = ["MLP", "Linear"]
+
+_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "relu": lambda z: np.maximum(z, 0),
+    "tanh": np.tanh,
+    "sigmoid": sigmoid,
+    "softplus": softplus,
+    "linear": lambda z: z,
+    "identity": lambda z: z,
+}
+
+
+@dataclass(frozen=True)
+class _SideBySide:
+    """Sparse columns and dense ones as one matrix, without making either like the other."""
+
+    left: Matrix
+    right: Any
+
+    def times(self, W: Any) -> Any:
+        split = self.left.shape[1]
+        return _product(self.left, W[..., :split, :]) + self.right @ W[..., split:, :]
+
+
+def _product(X: Any, W: Any) -> Any:
+    if isinstance(X, _SideBySide):
+        return X.times(W)
+    if W.ndim == 2 or X.ndim != 2:
+        return X @ W
+    members, inputs, outputs = W.shape  # a population is one wide product, which sparse X allows
+    wide = X @ W.swapaxes(0, 1).reshape(inputs, members * outputs)
+    return wide.reshape(-1, members, outputs).swapaxes(0, 1)
+
+
+def _affine(X: Any, W: Any, b: Any) -> Any:
+    return _product(X, W) + (b if b.ndim == 1 else b[:, None])
+
+
+@dataclass(frozen=True)
+class Linear:
+    """X W + b. The bias is one more weight, on a column that is always 1."""
+
+    bias: bool = True
+    affine: ClassVar[bool] = True
+
+    def shapes(self, inputs: int, outputs: int) -> list[tuple[int, ...]]:
+        return [(inputs, outputs), (outputs,)] if self.bias else [(inputs, outputs)]
+
+    def initialize(self, inputs: int, outputs: int, rng: Any = None) -> list[Array]:
+        return [np.zeros(shape) for shape in self.shapes(inputs, outputs)]
+
+    def __call__(self, parameters: Sequence[Any], X: Matrix, rng: Any = None) -> Any:
+        return _affine(X, *parameters) if self.bias else _product(X, parameters[0])
+
+
+@dataclass(frozen=True)
+class MLP:
+    """A multilayer perceptron: h ← activation(h W + b) for each hidden layer, then h W + b.
+
+    hidden: the units in each hidden layer.
+    activation: relu, tanh, sigmoid, softplus or linear.
+    dropout: the share of hidden units silenced at random in each step of `SGD` or `Adam`.
+    dtype: "float32" or "float64"; by default that of X.
+    embedded: the last columns of X hold codes from 0 to below these sizes. Each code stands for
+        `embedding_size` learned numbers, which come after the other columns. Their tables come
+        after the layers' parameters.
+    patience: stop after this many epochs without a new lowest loss on validation rows, and go
+        back to the best weights. If `fit` is given no such rows, `validation_share` are held out.
+    """
+
+    hidden: tuple[int, ...] = (256, 256)
+    activation: str = "relu"
+    dropout: float = 0.0
+    dtype: Any = None
+    embedded: tuple[int, ...] = ()
+    embedding_size: int = 8
+    patience: int | None = None
+    validation_share: float = 0.1
+
+    def __post_init__(self) -> None:
+        for name in ("hidden", "embedded"):
+            given = getattr(self, name)
+            sizes = tuple(given) if np.iterable(given) else (given,)
+            for size in sizes:
+                check_count(f"Each size in {name}", size, 1)
+            object.__setattr__(self, name, tuple(map(int, sizes)))
+        if self.activation not in _ACTIVATIONS:
+            raise unknown("activation", self.activation, list(_ACTIVATIONS))
+        if self.dtype not in (None, "float32", "float64", np.float32, np.float64):
+            raise InputError(f'dtype must be "float32", "float64" or None, not {self.dtype!r}.')
+        check_below_one("dropout", self.dropout)
+        check_count("embedding_size", self.embedding_size, 1)
+        check_share("validation_share", self.validation_share)
+        if self.patience is not None:
+            check_count("patience", self.patience, 1)
+
+    def precision(self, X: Matrix) -> Any:
+        return X.dtype if self.dtype is None else np.dtype(self.dtype)
+
+    def shapes(self, inputs: int, outputs: int) -> list[tuple[int, ...]]:
+        if inputs < len(self.embedded):
+            raise InputError(f"embedded lists {len(self.embedded)} columns, but X has {inputs}.")
+        first = inputs + len(self.embedded) * (self.embedding_size - 1)
+        layers = pairwise([first, *self.hidden, outputs])
+        shapes = [shape for a, b in layers for shape in ((a, b), (b,))]
+        return shapes + [(size, self.embedding_size) for size in self.embedded]
+
+    def initialize(self, inputs: int, outputs: int, rng: np.random.Generator) -> list[Array]:
+        """Weights are uniform within ±1/√inputs, so that no unit starts out saturated.
+
+        Biases start at zero. Embeddings start small, so that a code never met says little.
+        """
+        shapes, layers = self.shapes(inputs, outputs), 2 * (len(self.hidden) + 1)
+        reaches = [1 / math.sqrt(shape[0]) if len(shape) == 2 else 0 for shape in shapes[:layers]]
+        reaches += [0.1] * len(self.embedded)
+        return [rng.uniform(-r, r, shape) for r, shape in zip(reaches, shapes, strict=True)]
+
+    def __call__(
+        self, parameters: Sequence[Any], X: Matrix, rng: np.random.Generator | None = None
+    ) -> Any:
+        return self.representation(parameters, X, len(self.hidden) + 1, rng)
+
+    def representation(
+        self, parameters: Sequence[Any], X: Matrix, depth: int, rng: Any = None
+    ) -> Any:
+        """What the first `depth` layers make of X. Units are dropped only if there is an `rng`."""
+        units = self._embed(X, parameters[-len(self.embedded) :]) if self.embedded else X
+        for layer in range(depth):
+            W, b = parameters[2 * layer : 2 * layer + 2]
+            hidden = layer < len(self.hidden)
+            dropout = float(self.dropout) if hidden and rng is not None else 0.0
+            units = _layer(units, W, b, self.activation if hidden else "linear", dropout, rng)
+        return units
+
+    def _embed(self, X: Matrix, tables: Sequence[Any]) -> Any:
+        numbers, codes = X[..., : -len(tables)], X[..., -len(tables) :]
+        codes = (codes.toarray() if sparse.issparse(X) else codes).astype(np.intp)
+        if ((codes < 0) | (codes >= self.embedded)).any():
+            raise InputError(
+                f"The last columns of X must hold codes from 0 to below {self.embedded}, "
+                "the sizes in embedded."
+            )
+        vectors = [table[..., codes[..., j], :] for j, table in enumerate(tables)]
+        if sparse.issparse(X):
+            return _SideBySide(numbers, np.concatenate(vectors, axis=-1))
+        numbers = np.broadcast_to(numbers, vectors[0].shape[:-1] + numbers.shape[-1:])
+        return np.concatenate([numbers, *vectors], axis=-1)
+
+
+def _layer(inputs: Any, W: Any, b: Any, activation: str, dropout: float, rng: Any) -> Any:
+    """One layer. In training it is a single fused step where it can be."""
+    fused = type(W) is Traced and getattr(inputs, "ndim", 0) == W.value.ndim == 2
+    if fused and activation == "relu":
+        return dense_layer(inputs, W, b, True, dropout, int(rng.random() * 2**32) if dropout else 0)
+    units = _ACTIVATIONS[activation](
+        dense_layer(inputs, W, b, False) if fused else _affine(inputs, W, b)
+    )
+    if dropout:
+        return units * ((rng.random(units.shape) >= dropout) / (1 - dropout)).astype(units.dtype)
+    return units

@@ -1,0 +1,109 @@
+"""The steps of training a network that lie between its matrix products, one pass each.
+
+Constants are cast to the arrays' own type: one float64 would halve the width of every vector
+instruction. Vanishing numbers are set to zero, since arithmetic on denormals is very slow.
+"""
+
+import math
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import kernel
+
+
+@kernel
+def activate(units: Array, bias: Array, rectify: bool, dropout: float, seed: int) -> None:
+    """In place: add the bias; with `rectify`, apply ReLU, drop units and scale up the rest.
+
+    A unit's fate is a hash of its position and the seed, which unlike a generator vectorises.
+    """
+    real, word = units.dtype.type, np.uint32
+    zero, scale, cut = real(0), real(1 / (1 - dropout)), word(dropout * 4294967295.0)
+    floor = zero if rectify else real(-math.inf)
+    rows, width = units.shape
+    for i in range(rows):
+        for j in range(width):
+            unit = units[i, j] + bias[j]
+            units[i, j] = floor if unit < floor else unit
+        if cut > 0:
+            first = seed + i * width
+            for j in range(width):
+                bits = word(word(first + j) * word(0x9E3779B1))
+                bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B))
+                bits = word(word(bits ^ (bits >> word(13))) * word(0xC2B2AE35))
+                units[i, j] *= zero if bits < cut else scale
+
+
+@kernel
+def activate_backward(
+    units: Array, upstream: Array, rectify: bool, dropout: float, delta: Array, along_bias: Array
+) -> None:
+    """Fill in the gradients with respect to what `activate` was given, from what it made."""
+    real = units.dtype.type
+    zero, scale = real(0), real(1 / (1 - dropout))
+    floor = zero if rectify else real(-math.inf)
+    rows, width = units.shape
+    for j in range(width):
+        along_bias[j] = zero
+    for i in range(rows):
+        for j in range(width):
+            passed = upstream[i, j] * scale
+            passed = passed if units[i, j] > floor else zero
+            delta[i, j] = passed
+            along_bias[j] += passed
+
+
+@kernel
+def cross_entropy(scores: Array, y: Array, losses: Array, slope: Array) -> bool:
+    """Fill in −log softmax(s)[y] and softmax(s) − one_hot(y). False if y does not fit."""
+    real = scores.dtype.type
+    rows, classes = scores.shape
+    if len(y) != rows:
+        return False
+    for i in range(rows):
+        if not 0 <= y[i] < classes:
+            return False
+        top, total = scores[i, 0], real(0)
+        for j in range(1, classes):
+            top = scores[i, j] if scores[i, j] > top else top
+        for j in range(classes):
+            gap = scores[i, j] - top
+            slope[i, j] = real(0) if gap < real(-40) else math.exp(gap)
+            total += slope[i, j]
+        for j in range(classes):
+            slope[i, j] /= total
+        slope[i, y[i]] -= real(1)
+        losses[i] = math.log(total) + (top - scores[i, y[i]])
+    return True
+
+
+@kernel
+def adam(
+    parameters: Array,
+    gradient: Array,
+    mean: Array,
+    square: Array,
+    step: int,
+    rate: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    decay: float,
+    decayed: int,
+) -> None:
+    """Adam's update number `step`, from 1, in place. The first `decayed` parameters also shrink."""
+    real = parameters.dtype.type
+    zero, one, tiny, eps = real(0), real(1), real(1e-16), real(epsilon)
+    keep1, take1, keep2, take2 = real(beta1), real(1 - beta1), real(beta2), real(1 - beta2)
+    stride, unbias = real(rate / (1 - beta1 ** float(step))), real(1 / (1 - beta2 ** float(step)))
+    shrink, least = real(1 - rate * decay), real(1e-32)
+    for i in range(len(parameters)):
+        g = zero if abs(gradient[i]) < tiny else gradient[i]
+        m = keep1 * mean[i] + take1 * g
+        v = keep2 * square[i] + take2 * (g * g)
+        mean[i] = zero if abs(m) < tiny else m
+        square[i] = zero if v < least else v
+        kept = parameters[i] * (shrink if i < decayed else one)
+        moved = kept - stride * m / (math.sqrt(v * unbias) + eps)
+        parameters[i] = zero if abs(moved) < tiny else moved

@@ -1,0 +1,344 @@
+"""Any learner from five parts: features, hypothesis, loss, penalty and optimiser."""
+
+import copy
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags, TransformerTags, check_array
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fivefold.arrays import Array, Matrix, Output
+from fivefold.errors import InputError, check_count, unknown
+from fivefold.features.base import FLOATS, as_input_error, new_rows, row_weights, training_rows
+from fivefold.hypotheses import Linear
+from fivefold.kernels.threads import blocks
+from fivefold.learners import parts, targets
+from fivefold.learners.base import Supervised, apply_features, as_steps, fit_features
+from fivefold.losses import Squared
+from fivefold.objective import Layout, Objective, Solution
+from fivefold.objective.gradients import WAYS
+from fivefold.objective.settings import name_of
+
+_ROWS_AT_ONCE = 8192  # bounds the memory that a network's hidden layers take in predicting
+
+
+class Learner(Supervised):
+    """Minimises the weighted mean of `loss` over the rows, plus `penalty`.
+
+    Left out, there are no features, `Linear()`, `Squared()`, no penalty, and the fastest optimiser
+    that suits. `gradient` is "automatic", "manual", "symbolic" or "numerical". `class_weight` is
+    "balanced" or a mapping from class to weight.
+
+    Once fitted it has `solution_` and `parameters_`, [W1, b1, W2, b2, ...] with each W
+    [inputs, outputs]; a linear one also has `coef_` and `intercept_`.
+    """
+
+    def __init__(
+        self,
+        features: Any = None,
+        hypothesis: Any = None,
+        loss: Any = None,
+        penalty: Any = None,
+        optimizer: Any = None,
+        gradient: str = "automatic",
+        class_weight: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.features = features
+        self.hypothesis = hypothesis
+        self.loss = loss
+        self.penalty = penalty
+        self.optimizer = optimizer
+        self.gradient = gradient
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    @property
+    def _hypothesis(self) -> Any:
+        return Linear() if self.hypothesis is None else self.hypothesis
+
+    @property
+    def _loss(self) -> Any:
+        return Squared() if self.loss is None else self.loss
+
+    @property
+    def _classifies(self) -> bool:
+        return getattr(self.loss, "classifies", False)
+
+    def _optimizer(self, Z: Matrix = None) -> Any:
+        if self.optimizer is not None:
+            return self.optimizer
+        return parts.default_optimizer(
+            self._hypothesis, self._loss, self.penalty, sparse.issparse(Z)
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
+        """Learn from X and y. `validation` is held-out rows, `(X, y)` or `(X, y, weights)`.
+
+        Given those, an optimiser that takes small steps answers with the parameters that did best
+        on them, and stops when the hypothesis's `patience` runs out.
+        """
+        if as_steps(self.features):
+            self.note_input(X)
+        else:
+            X = training_rows(self, X)
+        rows = (
+            X.shape[0]
+            if hasattr(X, "shape")
+            else len(X if hasattr(X, "__len__") else np.asarray(X))
+        )
+        y, weights = targets.checked(y, rows, self._loss), row_weights(sample_weight, rows)
+        self._check_settings(y)
+        self.features_, Z = fit_features(self.features, X, y, weights)
+        self._train(
+            self.objective_for(_numbers(Z) if self.features_ else Z, y, weights, validation)
+        )
+        self.target_shape_ = y.shape[1:]
+        optimizer = self.solution_.optimizer
+        if not (self.solution_.converged or getattr(optimizer, "fixed_length", False)):
+            warnings.warn(
+                f"{name_of(optimizer)} did not converge in {self.solution_.steps} steps. Scale the "
+                "columns with Standardize(), add a penalty, or allow more steps.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def _check_settings(self, y: Array) -> None:
+        parts.check_parts(self._hypothesis, self._loss, self.penalty, self._optimizer())
+        if self.gradient not in WAYS:
+            raise unknown("gradient", self.gradient, WAYS)
+        if self.class_weight is not None and not self._classifies:
+            raise InputError("class_weight needs a loss that classifies, such as CrossEntropy().")
+        if self._classifies and (y == y[0]).all():
+            raise InputError(f"y holds only one class, {y[0]}. A classifier needs two or more.")
+        if isinstance(self.class_weight, dict):
+            targets.positions(np.array(list(self.class_weight)), np.unique(y))
+
+    def note_input(self, X: Any) -> None:
+        """Note the count and the names of X's columns, if it has any."""
+        vars(self).pop("n_features_in_", None)
+        validate_data(self, X, skip_check_array=True)
+
+    def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
+        return self._train(self.objective_for(Z, y, weights))
+
+    def objective_for(
+        self, Z: Matrix, y: Array, weights: Array | None, validation: Any = None
+    ) -> Objective:
+        """What is to be minimised on the features' output Z. A classifier notes its `classes_`."""
+        if self._classifies:
+            self.classes_ = np.unique(y)
+            outputs = len(self.classes_) if len(self.classes_) > 2 else 1
+        else:
+            outputs = y[0].size
+        Z = Z if Z.dtype in FLOATS else Z.astype(float)
+        objective = Objective(
+            self._hypothesis,
+            self._loss,
+            self.penalty,
+            Z.tocsr() if sparse.issparse(Z) else Z,
+            *self._weighted(y, weights),
+            outputs,
+            self.gradient,
+            parts.seed_from(self.random_state),
+        )
+        if validation is not None:
+            return targets.validated_on(objective, *self._validation_rows(validation, outputs))
+        if getattr(self.hypothesis, "patience", None):
+            return targets.holding_out(objective, self.hypothesis.validation_share)
+        return objective
+
+    def _weighted(self, y: Array, weights: Array | None) -> tuple[Array, Array]:
+        """y as the loss takes it, and row weights that sum to 1."""
+        y = targets.positions(y, self.classes_) if self._classifies else targets.as_numbers(y)
+        weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+        if self.class_weight is not None:
+            weights = (
+                weights * targets.class_weights(self.class_weight, self.classes_, y, weights)[y]
+            )
+        return y, weights / weights.sum()
+
+    def _validation_rows(self, validation: Any, outputs: int) -> tuple[Matrix, Array, Array]:
+        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+            raise InputError("validation must be held-out rows: (X, y) or (X, y, weights).")
+        X, y, weights = [*validation, None][:3]
+        Z = self._encoded(X)
+        y = targets.checked(y, Z.shape[0], self._loss)
+        if not self._classifies and y[0].size != outputs:
+            raise InputError(
+                f"The validation y must have {outputs} columns, as the training y has."
+            )
+        return Z, *self._weighted(y, row_weights(weights, len(y)))
+
+    def _train(self, objective: Objective) -> Self:
+        solution = self._optimizer(objective.X).minimize(objective)
+        classes = self.classes_ if self._classifies else None
+        return self.adopt(solution, objective.X.shape[1], objective.outputs, classes)
+
+    def stages(
+        self, Z: Matrix, y: Array, weights: Array | None, stops: Sequence[int]
+    ) -> Iterator[Self]:
+        """Train once, and give a fitted copy after each count of epochs in `stops`."""
+        optimizer, learner = self._optimizer(Z), copy.copy(self)
+        if not hasattr(optimizer, "stages"):
+            raise InputError(f"{name_of(optimizer)} has no epochs to stop at. Use SGD() or Adam().")
+        objective = learner.objective_for(Z, y, weights)
+        classes = learner.classes_ if self._classifies else None
+        for solution in optimizer.stages(objective, stops):
+            yield copy.copy(learner).adopt(solution, Z.shape[1], objective.outputs, classes)
+
+    def adopt(self, solution: Solution, inputs: int, outputs: int, classes: Array | None) -> Self:
+        """Become fitted with a solution for `inputs` encoded columns, wherever it was found."""
+        self.solution_ = solution
+        self.shapes_ = self._hypothesis.shapes(inputs, outputs)
+        self.target_shape_ = () if outputs == 1 or self._classifies else (outputs,)
+        vars(self).pop("parameters_", None)
+        vars(self).setdefault("features_", [])
+        if self._classifies and classes is not None:
+            self.classes_ = np.asarray(classes)
+        return self
+
+    @cached_property
+    def parameters_(self) -> list[Array]:
+        """Views of the solution's flat vector, so that a saved learner holds the numbers once."""
+        check_is_fitted(self)
+        return Layout(self.shapes_).split(self.solution_.parameters)
+
+    @property
+    def coef_(self) -> Array:
+        """[inputs] for a regressor of one target, else [outputs, inputs]."""
+        W = self._linear_parameters()[0]
+        return W.T if self._classifies or self.target_shape_ else W[:, 0]
+
+    @property
+    def intercept_(self) -> Any:
+        W, *bias = self._linear_parameters()
+        b = bias[0] if bias else np.zeros(W.shape[1])
+        return b if self._classifies or self.target_shape_ else b[0]
+
+    def _linear_parameters(self) -> list[Array]:
+        if not getattr(self._hypothesis, "affine", False):
+            raise AttributeError("Only a linear learner has coef_ and intercept_. See parameters_.")
+        return self.parameters_
+
+    def _encoded(self, X: Any) -> Matrix:
+        if not getattr(self, "features_", None):
+            return new_rows(self, X)
+        return _numbers(apply_features(self.features_, X))
+
+    def _scores(self, Z: Matrix) -> Array:
+        """[rows, outputs], in float32 if either Z or the parameters are."""
+        parameters, hypothesis = self.parameters_, self._hypothesis
+        if parameters[0].dtype == np.float32:
+            Z = Z.astype(np.float32, copy=False)
+        elif Z.dtype == np.float32:
+            parameters = [array.astype(np.float32) for array in parameters]
+        if Z.shape[0] <= _ROWS_AT_ONCE or getattr(hypothesis, "affine", False):
+            return hypothesis(parameters, Z)
+        return np.vstack(
+            [hypothesis(parameters, Z[rows]) for rows in blocks(Z.shape[0], _ROWS_AT_ONCE)]
+        )
+
+    def predict_encoded(self, Z: Matrix, output: Output = "predictions") -> Array:
+        scores, loss = self._scores(Z), self._loss
+        if self._classifies and len(self.classes_) == 1:  # a fold may hold just one
+            return np.zeros(len(scores), int) if output == "predictions" else np.ones_like(scores)
+        scores = scores[:, 0] if scores.shape[1] == 1 else scores
+        if self._classifies and output == "scores":
+            return scores
+        if self._classifies and output == "probabilities":
+            if not hasattr(loss, "probabilities"):
+                raise InputError(f"{name_of(loss)} gives no probabilities. Use CrossEntropy().")
+            return loss.probabilities(scores)
+        if hasattr(loss, "predict"):
+            return np.asarray(loss.predict(scores), np.intp if self._classifies else None)
+        if self._classifies:
+            return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        return scores
+
+    def predict(self, X: Any) -> Array:
+        answers = self.predict_encoded(self._encoded(X))
+        if self._classifies:
+            return self.classes_[answers]
+        return answers[:, None] if self.target_shape_ == (1,) else answers
+
+    @available_if(lambda self: self._classifies)
+    def decision_function(self, X: Any) -> Array:
+        """The scores: [rows, classes], or with two classes, [rows] for the second."""
+        return self.predict_encoded(self._encoded(X), "scores")
+
+    @available_if(lambda self: self._classifies and hasattr(self.loss, "probabilities"))
+    def predict_proba(self, X: Any) -> Array:
+        p = self.predict_encoded(self._encoded(X), "probabilities")
+        return np.column_stack([1 - p, p]) if p.ndim == 1 else p
+
+    @available_if(lambda self: getattr(self.hypothesis, "hidden", ()))
+    def transform(self, X: Any, layer: int = -1) -> Array:
+        """What a hidden layer makes of X. Layers count from 0, or from the last as −1."""
+        Z, count = self._encoded(X), len(self.hypothesis.hidden)
+        check_count("layer", layer, -count)
+        if layer >= count:
+            raise InputError(f"There is no layer {layer}: the hidden layers are 0 to {count - 1}.")
+        Z = Z.astype(self.parameters_[0].dtype, copy=False)
+        return self.hypothesis.representation(self.parameters_, Z, layer % count + 1)
+
+    @available_if(lambda self: getattr(self.hypothesis, "hidden", ()))
+    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, and R² for a regressor."""
+        metric = accuracy_score if self._classifies else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def _part(self, name: str) -> Any:
+        """The part of this name, or the one that stands in if it was left out."""
+        if name == "optimizer":
+            return self._optimizer()
+        return getattr(self, f"_{name}" if name in ("hypothesis", "loss") else name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep=False)
+        for name in list(params) if deep else []:
+            params |= parts.settings_of(self._part(name), name)
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        own, nested = parts.split_names(params)
+        super().set_params(**own)
+        for name in sorted(nested, key=lambda name: name == "optimizer"):  # it depends on the rest
+            if name not in self.get_params(deep=False) or self._part(name) is None:
+                raise InputError(f"This learner has no {name} whose settings could be changed.")
+            setattr(self, name, parts.with_settings(self._part(name), nested[name]))
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "solution_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        if self._classifies:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+            tags.target_tags.multi_output = True
+        if hasattr(self, "transform"):
+            tags.transformer_tags = TransformerTags()
+        return tags
+
+
+def _numbers(Z: Any) -> Matrix:
+    """What the features made, as finite floats, dense or CSR."""
+    if type(Z) is np.ndarray and Z.ndim == 2 and Z.dtype in FLOATS and np.isfinite(Z).all():
+        return Z
+    with as_input_error():
+        return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)

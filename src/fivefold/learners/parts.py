@@ -1,0 +1,93 @@
+"""Choosing the parts that were left out, and reaching the settings inside frozen ones."""
+
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.errors import InputError, check_count, unknown
+from fivefold.losses import Squared
+from fivefold.objective.protocols import has_curvature, is_elastic
+from fivefold.objective.settings import name_of
+from fivefold.optimizers import LBFGS, Adam, Analytic, Genetic, Newton
+
+
+def default_optimizer(hypothesis: Any, loss: Any, penalty: Any, sparse: bool = False) -> Any:
+    """The fastest optimiser that suits."""
+    if getattr(loss, "flat", False):
+        return Genetic()
+    if not getattr(hypothesis, "affine", False):
+        return Adam()
+    if not (has_curvature(loss) and is_elastic(penalty)):
+        return LBFGS()
+    closed_form = type(loss) is Squared and not sparse and not getattr(penalty, "l1", 0)
+    return Analytic() if closed_form else Newton()
+
+
+def _check_part(name: str, part: Any, needs: str, example: str) -> None:
+    if isinstance(part, type):
+        raise InputError(f"{name} must be an instance: write {part.__name__}(), with brackets.")
+    if not hasattr(part, needs):
+        raise InputError(f"{name} must be a part such as {example}, not {part!r}.")
+
+
+def _own_settings(part: Any) -> dict[str, Any]:
+    if isinstance(part, type):
+        return {}
+    if is_dataclass(part):
+        return {field.name: getattr(part, field.name) for field in fields(part) if field.init}
+    if isinstance(part, list):
+        return {str(position): step for position, step in enumerate(part)}
+    return part.get_params(deep=False) if hasattr(part, "get_params") else {}
+
+
+def settings_of(part: Any, prefix: str) -> dict[str, Any]:
+    """Every setting inside a part, at any depth, under names such as `penalty__strength`."""
+    settings = {}
+    for name, value in _own_settings(part).items():
+        settings |= {f"{prefix}__{name}": value} | settings_of(value, f"{prefix}__{name}")
+    return settings
+
+
+def with_settings(part: Any, changes: dict[str, Any]) -> Any:
+    """The part with settings changed, at any depth. A frozen part or a list is made anew."""
+    if hasattr(part, "set_params"):
+        return part.set_params(**changes)
+    settings = _own_settings(part)
+    own, nested = split_names(changes)
+    for name in [*own, *nested]:
+        if name not in settings:
+            raise unknown(f"setting of {name_of(part)} named", name, list(settings))
+    settings |= own
+    settings |= {name: with_settings(settings[name], inner) for name, inner in nested.items()}
+    return list(settings.values()) if isinstance(part, list) else replace(part, **settings)
+
+
+def split_names(changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """{"a": 1, "b__c": 2} as {"a": 1} and {"b": {"c": 2}}."""
+    own: dict[str, Any] = {}
+    nested: dict[str, dict[str, Any]] = {}
+    for path, value in changes.items():
+        name, _, rest = path.partition("__")
+        if rest:
+            nested.setdefault(name, {})[rest] = value
+        else:
+            own[name] = value
+    return own, nested
+
+
+def check_parts(hypothesis: Any, loss: Any, penalty: Any, optimizer: Any) -> None:
+    _check_part("hypothesis", hypothesis, "shapes", "hypotheses.Linear()")
+    _check_part("loss", loss, "__call__", "losses.Squared()")
+    _check_part("optimizer", optimizer, "minimize", "optimizers.Adam()")
+    if penalty is not None:
+        _check_part("penalty", penalty, "__call__", "penalties.L2(0.01)")
+
+
+def seed_from(random_state: Any) -> int | None:
+    """A number as it is; from a generator, its next draw; None for a fresh seed each time."""
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int(random_state.random() * 2**53)
+    if random_state is not None:
+        check_count("random_state", random_state, 0)
+    return random_state

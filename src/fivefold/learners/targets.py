@@ -1,0 +1,82 @@
+"""Targets and row weights, as an objective takes them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, unknown
+from fivefold.features.base import as_input_error
+from fivefold.objective import Objective
+from fivefold.objective.settings import check_size, name_of
+
+
+def checked(y: Any, rows: int, loss: Any) -> Array:
+    """One label for each row if the loss classifies, else a number or a row of numbers."""
+    if y is None:
+        raise InputError("A Learner requires y to be passed, but the target y is None.")
+    with as_input_error():
+        y = check_array(np.atleast_1d(np.asarray(y)), ensure_2d=False, dtype=None, input_name="y")
+        if getattr(loss, "classifies", False):
+            y = column_or_1d(y, warn=True)
+            check_classification_targets(y)
+        elif any(isinstance(label, str) for label in y.flat[:1]):
+            raise InputError(
+                f"y holds labels, but the loss {name_of(loss)} is for numbers. "
+                "To classify, use loss=CrossEntropy() or Hinge()."
+            )
+        else:
+            y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+    if len(y) != rows:
+        raise InputError(f"X has {rows} rows and y has {len(y)}. Give one target for each row.")
+    if hasattr(loss, "check_targets"):
+        loss.check_targets(y)
+    return y
+
+
+def as_numbers(y: Array) -> Array:
+    """float64, [rows] for one output and [rows, outputs] for more."""
+    return np.asarray(y[:, 0] if y.shape[1:] == (1,) else y, float)
+
+
+def positions(labels: Array, classes: Array) -> Array:
+    known = np.isin(labels, classes)
+    if not known.all():
+        raise unknown("class", labels[~known].tolist()[0], list(map(str, classes)))
+    return np.searchsorted(classes, labels)
+
+
+def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -> Array:
+    """A factor for each class, where y holds their positions. "balanced" evens out their totals."""
+    if isinstance(class_weight, Mapping):
+        for factor in class_weight.values():
+            check_size("Each class_weight", factor, zero=True)
+        factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
+        if not factors[y] @ weights > 0:
+            raise InputError("class_weight gives every row a weight of zero.")
+        return factors
+    if not isinstance(class_weight, str) or class_weight != "balanced":
+        raise InputError(f'class_weight must be "balanced" or a dict, not {class_weight!r}.')
+    totals = np.bincount(y, weights, len(classes))
+    return 1 / np.where(totals > 0, totals, np.inf)
+
+
+def validated_on(objective: Objective, X: Any, y: Array, weights: Array) -> Objective:
+    """The objective, with the loss on these rows to stop early by."""
+    held = replace(objective, penalty=None, X=X, y=y, weights=weights / weights.sum())
+    return replace(objective, validation=held)
+
+
+def holding_out(objective: Objective, share: float) -> Objective:
+    """The objective with a random share of its rows moved to validation."""
+    X, y, weights = objective.X, objective.y, objective.weights
+    order = np.random.default_rng(objective.seed).permutation(np.flatnonzero(weights))
+    held, kept = np.split(order, [max(1, round(share * len(order)))])
+    if len(kept) == 0:
+        raise InputError(f"{len(order)} rows are too few to hold some out. Use patience=None.")
+    training = replace(objective, X=X[kept], y=y[kept], weights=weights[kept] / weights[kept].sum())
+    return validated_on(training, X[held], y[held], weights[held])

@@ -1,0 +1,17 @@
+"""What is minimised: the weighted mean of the loss over rows, plus the penalty."""
+
+from fivefold.objective.layout import Layout
+from fivefold.objective.linear import LinearProblem
+from fivefold.objective.objective import Objective
+from fivefold.objective.protocols import Hypothesis, Loss, Optimizer, Penalty, Solution
+
+__all__ = [
+    "Hypothesis",
+    "Layout",
+    "LinearProblem",
+    "Loss",
+    "Objective",
+    "Optimizer",
+    "Penalty",
+    "Solution",
+]

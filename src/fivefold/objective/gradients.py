@@ -1,0 +1,119 @@
+"""Four ways to the objective's gradient.
+
+Automatic, manual and symbolic differ in how they find the slope of the loss at the scores, which
+then flows back through the hypothesis. Numerical only ever evaluates the objective.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fivefold.arrays import Array, Matrix
+from fivefold.autodiff.gradients import central_differences, value_and_grad
+from fivefold.autodiff.tracer import Tape, Traced, backward
+from fivefold.errors import InputError
+from fivefold.kernels.threads import check_deadline
+from fivefold.objective.protocols import is_elastic
+from fivefold.objective.settings import name_of
+
+if TYPE_CHECKING:
+    from fivefold.objective.objective import Objective
+
+WAYS = ["automatic", "manual", "symbolic", "numerical"]
+_MOST_NUMERICAL_WORK = 2e9  # multiplications for one gradient: about a second
+
+
+def _no_gradient(loss: Any) -> InputError:
+    return InputError(
+        f"The loss {name_of(loss)} is flat, so has no gradient to follow. Use "
+        "optimizer=Genetic() or RandomSearch(), or a loss with a slope, such as Hinge()."
+    )
+
+
+def _check_way(objective: "Objective") -> None:
+    """Refuse, with the reason, if the chosen way cannot serve."""
+    way, loss, size = objective.gradient, objective.loss, objective.layout.size
+    if getattr(loss, "flat", False):
+        raise _no_gradient(loss)
+    if way == "manual" and not hasattr(loss, "derivatives"):
+        raise InputError(
+            f'gradient="manual" needs a hand-written derivatives(scores, y), which the loss '
+            f'{name_of(loss)} lacks. Use gradient="automatic".'
+        )
+    if way == "numerical" and 2 * size * size * len(objective.y) > _MOST_NUMERICAL_WORK:
+        raise InputError(
+            f'gradient="numerical" would pass over the rows {2 * size:,} times for each step, '
+            'twice for each parameter, and could take hours. Use gradient="automatic".'
+        )
+    if way == "numerical" and objective.dtype != np.float64:
+        raise InputError(
+            'gradient="numerical" would be lost in the rounding of float32. '
+            'Use dtype="float64", or gradient="automatic".'
+        )
+
+
+class Differentiator:
+    """Gives the objective without l1 Σ|w| on some rows, and leaves its gradient in `gradient`.
+
+    It holds views of `parameters`, which may be updated in place between calls.
+    """
+
+    def __init__(self, objective: "Objective", parameters: Array) -> None:
+        _check_way(objective)
+        self.objective, self.parameters = objective, parameters
+        self.gradient = np.empty_like(parameters)
+        self._arrays = objective.layout.split(parameters)
+        self._rooms = objective.layout.split(self.gradient)
+
+    def __call__(
+        self, X: Matrix, y: Array, weights: Array, rng: np.random.Generator | None = None
+    ) -> float:
+        if self.objective.gradient == "numerical":
+            value = self._measure(X, y, weights)
+        else:
+            value = self._backpropagate(X, y, weights, rng)
+        return value if self.objective.penalty is None else value + self._penalize()
+
+    def _backpropagate(self, X: Matrix, y: Array, weights: Array, rng: Any) -> float:
+        objective = self.objective
+        tape: Tape = []
+        inputs = [Traced(a, tape, room) for a, room in zip(self._arrays, self._rooms, strict=True)]
+        scores = objective.hypothesis(inputs, X, rng)
+        if objective.gradient == "automatic":
+            traced = objective.losses(scores, y)
+            if type(traced) is not Traced:
+                raise _no_gradient(objective.loss)
+            losses = traced.value
+            backward(traced, weights)
+        else:
+            losses = objective.losses(scores.value, y)
+            backward(scores, weights[:, None] * self._slope(scores.value, y).reshape(scores.shape))
+        for leaf, room in zip(inputs, self._rooms, strict=True):
+            if leaf.gradient is not room:
+                room[...] = 0 if leaf.gradient is None else leaf.gradient
+        return float(losses @ weights)
+
+    def _slope(self, scores: Array, y: Array) -> Array:
+        loss: Any = self.objective.loss
+        scores = scores[:, 0] if self.objective.outputs == 1 else scores
+        if self.objective.gradient == "manual":
+            return loss.derivatives(scores, y)[0]
+        return self.objective.symbolic_slope(scores, y)
+
+    def _measure(self, X: Matrix, y: Array, weights: Array) -> float:
+        mean_loss = replace(self.objective, penalty=None, X=X, y=y, weights=weights).value
+        check_deadline()
+        self.gradient[:] = central_differences(mean_loss, self.parameters)
+        return mean_loss(self.parameters)
+
+    def _penalize(self) -> float:
+        """Add the penalty's gradient, and give its value."""
+        objective = self.objective
+        weights = self.parameters[: objective.layout.weights]
+        if is_elastic(objective.penalty):
+            value, gradient = objective.l2 * (weights @ weights), 2 * objective.l2 * weights
+        else:
+            value, gradient = value_and_grad(objective.penalty)(weights)
+        self.gradient[: len(weights)] += gradient
+        return float(value)

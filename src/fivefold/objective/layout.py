@@ -1,0 +1,36 @@
+"""A hypothesis has a list of arrays, and an optimiser one flat vector."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fivefold.arrays import Array
+
+
+class Layout:
+    """Where arrays of these shapes lie in the flat vector: first the weights, then the biases.
+
+    So what is penalised is one slice, `flat[:layout.weights]`.
+    """
+
+    def __init__(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        self.shapes = list(shapes)
+        self.weights = sum(math.prod(shape) for shape in shapes if len(shape) > 1)
+        self.size = sum(map(math.prod, shapes))
+        self.slices = []
+        ends = {"weights": 0, "biases": self.weights}
+        for shape in shapes:
+            kind = "weights" if len(shape) > 1 else "biases"
+            self.slices.append(slice(ends[kind], ends[kind] + math.prod(shape)))
+            ends[kind] += math.prod(shape)
+
+    def split(self, flat: Array) -> list[Array]:
+        """Views of `flat`, [size], or of a population of such vectors, [members, size]."""
+        return [
+            flat[..., where].reshape(flat.shape[:-1] + shape)
+            for where, shape in zip(self.slices, self.shapes, strict=True)
+        ]
+
+    def join(self, arrays: Sequence[Array]) -> Array:
+        return np.concatenate(sorted(arrays, key=lambda array: array.ndim == 1), axis=None)

@@ -1,0 +1,24 @@
+"""Checks on the settings of parts, made when a part is built."""
+
+import math
+from numbers import Real
+from typing import Any
+
+from fivefold.errors import InputError
+
+
+def check_size(name: str, value: Any, zero: bool = False) -> None:
+    """Require a finite number above zero, or with `zero`, at least zero."""
+    if not isinstance(value, Real) or not (0 < float(value) < math.inf or (zero and value == 0)):
+        least = "at least 0" if zero else "above 0"
+        raise InputError(f"{name} must be a finite number, {least}, not {value!r}.")
+
+
+def check_below_one(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
+        raise InputError(f"{name} must be at least 0 and below 1, not {value!r}.")
+
+
+def name_of(part: Any) -> str:
+    """How a message refers to a part, which may be a plain function."""
+    return getattr(part, "__name__", type(part).__name__)

@@ -1,0 +1,169 @@
+"""Optimisers that need no gradient. They score many guesses at once, as one array axis."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, check_count, check_share
+from fivefold.kernels.threads import check_deadline
+from fivefold.objective import Objective, Solution
+from fivefold.objective.settings import check_size
+from fivefold.optimizers.progress import Progress
+
+Score: TypeAlias = Callable[[Array], Array]  # [members, size] -> [members]; lower is better
+
+
+def _scored(score: Score, members: Array) -> Array:
+    """A guess that cannot be scored is the worst there is."""
+    check_deadline()
+    with np.errstate(all="ignore"):
+        values = np.asarray(score(members), float)
+    if values.shape != (len(members),):
+        raise InputError(f"The function must give one number for each guess, not {values.shape}.")
+    return np.where(np.isnan(values), np.inf, values)
+
+
+def _levelled_off(history: Any) -> bool:
+    """Whether the last fifth of the run made less than a thousandth of its gain."""
+    return bool(
+        history[len(history) * 4 // 5 - 1] - history[-1] <= (history[0] - history[-1]) / 1e3
+    )
+
+
+class _Population:
+    population: int
+    generations: int
+    scale: float
+    fixed_length: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_count("population", self.population, 2)
+        check_count("generations", self.generations, 1)
+        check_size("scale", self.scale)
+
+    def search(
+        self, score: Score, start: Array, rng: np.random.Generator, noisy: bool = False
+    ) -> Iterator[tuple[Array, float]]:
+        """The best guess and its score in each generation. `score` is called once for each.
+
+        If it is `noisy`, the size of the changes does not shrink in pursuit of lucky scores.
+        """
+        raise NotImplementedError
+
+    def minimize(
+        self,
+        objective: Objective | Callable[[Array], Any],
+        start: Any = None,
+        *,
+        batched: bool = False,
+        noisy: bool = False,
+        random_state: Any = 0,
+    ) -> Solution:
+        """Minimise a learner's objective, or a plain function of a vector from `start`.
+
+        A `batched` function scores a whole population, [members, size], in one call.
+        """
+        if isinstance(objective, Objective):
+            return self._train(objective)
+        if np.ndim(start) != 1:
+            raise InputError("To minimise a function, give a vector to start from: minimize(f, x).")
+        score: Any = objective if batched else lambda members: [objective(x) for x in members]
+        rng, history = np.random.default_rng(random_state), []
+        for leader in self.search(score, np.array(start, float), rng, noisy):
+            history.append(leader[1])
+        if history[-1] == np.inf:
+            raise InputError("The function was NaN or infinite for every guess. Try another start.")
+        return Solution(*leader, self.generations, _levelled_off(history), self, np.array(history))
+
+    def _train(self, objective: Objective) -> Solution:
+        rng, progress = np.random.default_rng(objective.seed), Progress(self, objective)
+        for best, value in self.search(objective.values, objective.start(rng), rng):
+            progress.note(value)
+            if progress.validate(best, value):
+                break
+        history = progress.history
+        return progress.solution(best, value, len(history), _levelled_off(history))
+
+
+@dataclass(frozen=True)
+class RandomSearch(_Population):
+    """Try random points round the best so far, and move to the best of them.
+
+    Their distances vary widely about a radius, which starts at `scale` and follows the winners.
+    """
+
+    population: int = 50
+    generations: int = 300
+    scale: float = 1.0
+
+    def search(
+        self, score: Score, start: Array, rng: np.random.Generator, noisy: bool = False
+    ) -> Iterator[tuple[Array, float]]:
+        best, radius = start, self.scale
+        for _ in range(self.generations):
+            distances = radius * 10 ** rng.uniform(-1.5, 0.5, self.population)
+            distances[0] = 0  # the best so far defends its place, and wins ties
+            members = best + distances[:, None] * rng.standard_normal((self.population, len(best)))
+            values = _scored(score, members)
+            winner = values.argmin()
+            best = members[winner]
+            if not noisy:
+                radius = np.sqrt(3 * radius * distances[winner]) if winner else radius / 2
+                radius = radius if radius > 1e-9 * self.scale else self.scale  # look afar again
+            yield best, float(values[winner])
+
+
+@dataclass(frozen=True)
+class Genetic(_Population):
+    """A genetic algorithm. The first generation is scattered by `scale`; then each is bred by:
+
+    selection: each parent is the best of `tournament` members drawn at random;
+    crossover: with this chance, a child lies on the line through its two parents;
+    mutation: with this chance, each gene gets Gaussian noise, of a size that is itself inherited;
+    elitism: the `elite` best members pass on unchanged.
+    """
+
+    population: int = 100
+    generations: int = 200
+    scale: float = 1.0
+    tournament: int = 3
+    crossover: float = 0.9
+    mutation: float = 0.3
+    elite: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("tournament", self.tournament, 1)
+        check_share("crossover", self.crossover, ends=True)
+        check_share("mutation", self.mutation, ends=True)
+        check_count("elite", self.elite, 0)
+        check_count("population", self.population, self.elite + 1)
+
+    def search(
+        self, score: Score, start: Array, rng: np.random.Generator, noisy: bool = False
+    ) -> Iterator[tuple[Array, float]]:
+        members = start + self.scale * rng.standard_normal((self.population, len(start)))
+        members[0] = start
+        sizes = np.full(self.population, self.scale / 2)
+        for _ in range(self.generations):
+            values = _scored(score, members)
+            order = np.argsort(values, kind="stable")
+            members, sizes = members[order], sizes[order]
+            yield members[0].copy(), float(values[order[0]])
+            members[self.elite :], sizes[self.elite :] = self._children(members, sizes, rng)
+            if noisy:
+                sizes = np.clip(sizes, self.scale / 20, self.scale)
+
+    def _children(self, ranked: Array, sizes: Array, rng: Any) -> tuple[Array, Array]:
+        """New members and their sizes of mutation, from a generation sorted best first."""
+        count = self.population - self.elite
+        mothers, fathers = rng.integers(len(ranked), size=(self.tournament, 2, count)).min(axis=0)
+        # Children may lie beyond either parent, or the population could only draw together.
+        shares = rng.uniform(-0.5, 1.5, count) * (rng.random(count) < self.crossover)
+        children = ranked[mothers] + shares[:, None] * (ranked[fathers] - ranked[mothers])
+        sizes = np.sqrt(sizes[mothers] * sizes[fathers]) * rng.lognormal(0, 0.5, count)
+        mutated = rng.random(children.shape) < self.mutation
+        return children + mutated * sizes[:, None] * rng.standard_normal(children.shape), sizes

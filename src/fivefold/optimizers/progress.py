@@ -1,0 +1,71 @@
+"""The record that an iterative optimiser keeps: history, divergence and early stopping."""
+
+import math
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.kernels.threads import check_deadline
+from fivefold.objective import Objective, Optimizer, Solution
+
+
+class Progress:
+    """With validation rows, the answer is the parameters that did best on them."""
+
+    def __init__(self, optimizer: Optimizer, objective: Objective) -> None:
+        self.optimizer, self.objective = optimizer, objective
+        self.history: list[float] = []
+        self.validation_history: list[float] = []
+        self.stopped_early = False
+        self._best: tuple[Array, float] | None = None
+        self._ceiling = math.inf
+
+    def note(self, value: float, rate: float | None = None) -> None:
+        """Add a step's objective. If a learning `rate` led to it, check that it has not run away."""
+        check_deadline()
+        if not self.history:
+            self.check_start(value)
+            # A batch of large targets may rightly have a far larger loss than the first batch.
+            self._ceiling = 1e8 * (1 + abs(value) + float(np.abs(self.objective.y).max()) ** 2)
+        if rate is not None and not abs(value) < self._ceiling:
+            raise self.diverged(rate)
+        self.history.append(value)
+
+    @staticmethod
+    def check_start(value: float) -> None:
+        if not math.isfinite(value):
+            raise InputError(
+                f"The objective is {value} before the first step. The loss must be finite for "
+                "scores near zero; if it is, scale X and y down."
+            )
+
+    def diverged(self, rate: float) -> InputError:
+        return InputError(
+            f"{type(self.optimizer).__name__} diverged at step {len(self.history)} with learning "
+            f"rate {rate:g}. Lower learning_rate, or scale the columns with Standardize()."
+        )
+
+    def validate(self, parameters: Array, value: float) -> bool:
+        """Score the validation rows, if there are any, and say whether patience has run out."""
+        if self.objective.validation is None:
+            return False
+        losses = self.validation_history
+        losses.append(self.objective.validation.value(parameters))
+        waited = len(losses) - 1 - losses.index(min(losses))
+        if waited == 0:
+            self._best = parameters.copy(), value
+        self.stopped_early = waited == getattr(self.objective.hypothesis, "patience", None)
+        return self.stopped_early
+
+    def solution(self, parameters: Array, value: float, steps: int, converged: bool) -> Solution:
+        parameters, value = self._best or (parameters, value)
+        return Solution(
+            parameters.astype(self.objective.dtype),
+            float(value),
+            steps,
+            bool(converged or self.stopped_early),
+            self.optimizer,
+            np.array(self.history),
+            np.array(self.validation_history) if self._best else None,
+        )

@@ -1,0 +1,94 @@
+"""Learning rates that change with the step, which counts updates from 0."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from fivefold.errors import check_count, check_share
+from fivefold.objective.settings import check_below_one, check_size
+
+
+@dataclass(frozen=True)
+class StepDecay:
+    """rate · factor^⌊step / every⌋."""
+
+    rate: float = 0.1
+    factor: float = 0.5
+    every: int = 100
+
+    def __post_init__(self) -> None:
+        check_size("rate", self.rate)
+        check_share("factor", self.factor, ends=True)
+        check_count("every", self.every, 1)
+
+    def __call__(self, step: int) -> float:
+        return self.rate * self.factor ** (step // self.every)
+
+
+@dataclass(frozen=True)
+class ExponentialDecay:
+    """rate · exp(−decay · step)."""
+
+    rate: float = 0.1
+    decay: float = 0.001
+
+    def __post_init__(self) -> None:
+        check_size("rate", self.rate)
+        check_size("decay", self.decay, zero=True)
+
+    def __call__(self, step: int) -> float:
+        return self.rate * math.exp(-self.decay * step)
+
+
+@dataclass(frozen=True)
+class InverseTimeDecay:
+    """rate / (1 + decay · step)."""
+
+    rate: float = 0.1
+    decay: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_size("rate", self.rate)
+        check_size("decay", self.decay, zero=True)
+
+    def __call__(self, step: int) -> float:
+        return self.rate / (1 + self.decay * step)
+
+
+@dataclass(frozen=True)
+class CosineDecay:
+    """A straight rise to `rate` over the share `warmup` of the run, then half a cosine to zero."""
+
+    rate: float = 0.1
+    warmup: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_size("rate", self.rate)
+        check_below_one("warmup", self.warmup)
+
+    def over(self, steps: int) -> Callable[[int], float]:
+        """The schedule for a run of this length."""
+        rise = int(self.warmup * steps)
+
+        def rate(step: int) -> float:
+            if step < rise:
+                return self.rate * (step + 1) / rise
+            return self.rate * (1 + math.cos(math.pi * min(1, (step - rise) / (steps - rise)))) / 2
+
+        return rate
+
+
+LearningRate: TypeAlias = float | Callable[[int], float] | CosineDecay
+
+
+def check_rate(learning_rate: Any) -> None:
+    if not (learning_rate is None or callable(learning_rate) or hasattr(learning_rate, "over")):
+        check_size("learning_rate", learning_rate)
+
+
+def schedule(learning_rate: Any, steps: int) -> Callable[[int], float]:
+    """Any kind of learning rate as a function of the step, for a run of `steps`."""
+    if hasattr(learning_rate, "over"):
+        return learning_rate.over(steps)
+    return learning_rate if callable(learning_rate) else lambda step: learning_rate
