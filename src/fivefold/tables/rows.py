@@ -9,6 +9,7 @@ from fivefold.arrays import Array
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "ignored"]
 UNSEEN = -1.0
+LARGEST = 1e38  # a number beyond this is a gap, since learners may work in float32
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,26 @@
+"""From a file or frame to rows of numbers, with the warnings that a careful reader would give."""
+
+from fivefold.tables.checks import check_training
+from fivefold.tables.copies import join_copies, shared_rows
+from fivefold.tables.frames import as_polars
+from fivefold.tables.options import Reading
+from fivefold.tables.reader import read, read_table
+from fivefold.tables.schema import Schema
+from fivefold.tables.table import Layout, Table
+from fivefold.tables.target import Target
+from fivefold.tables.writing import to_csv
+
+__all__ = [
+    "Layout",
+    "Reading",
+    "Schema",
+    "Table",
+    "Target",
+    "as_polars",
+    "check_training",
+    "join_copies",
+    "read",
+    "read_table",
+    "shared_rows",
+    "to_csv",
+]

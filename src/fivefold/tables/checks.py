@@ -1,0 +1,102 @@
+"""What a careful colleague would say about the training rows: leaks and rare classes."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.tables.names import about, listed
+from fivefold.tables.rows import Rows
+from fivefold.tables.target import Target
+
+_RARE = 5  # with fewer rows, some of five folds has none
+_GLANCE, _LOOK = 96, 4000  # rows for screening every column, and for judging the suspects
+_FEWEST = 20
+
+
+def check_training(rows: Rows, y: Array, target: Target) -> list[Notice]:
+    """`y` holds numbers, or positions in `target.classes`."""
+    message = (
+        "The target can be read almost exactly from {}. If that is not known when you predict, "
+        "the scores are too good: drop it and fit again."
+    )
+    notices = about("leak", _leaks(rows, y, target.classes is not None), message)
+    if target.classes is not None:
+        counts = np.bincount(y.astype(np.intp), minlength=len(target.classes))
+        if rare := target.classes[counts < _RARE].tolist():
+            message = (
+                f"Classes with fewer than {_RARE} training rows can hardly be learned or scored: "
+                f"{listed(rare)}. Get more rows of them, or merge them with others."
+            )
+            notices.append(Notice("rare_class", message, (target.name,)))
+    return notices
+
+
+def _leaks(rows: Rows, y: Array, classify: bool) -> list[str]:
+    """Sort the rows by a column: if it gives the target away, neighbours have the same target."""
+    suspects = np.array(rows.positions("number", "date", "category"), np.intp)
+    if len(y) < _FEWEST:
+        return []
+    shuffled = np.random.default_rng(0).permutation(len(y))[:200_000]
+    for size in (_GLANCE, _LOOK):
+        sample = _sample(shuffled, y, size, classify)
+        values = np.ascontiguousarray(rows.values[np.ix_(sample, suspects)].T)
+        labels = y[sample] if classify else np.searchsorted(np.sort(y[sample]), y[sample])
+        excess, chance = _roughness(values, labels, classify)
+        if size == _GLANCE:
+            found = excess <= 0.3 * chance
+        elif classify:  # a few slips are allowed only where there are rows enough to be sure
+            found = (excess + 3 <= 0.05 * chance) | ((excess <= 0) & (chance >= 12))
+        else:
+            found = excess <= 0.002 * chance
+        found &= chance > 0
+        suspects = suspects[found | (classify and _gaps_mark_a_class(values, labels))]
+    return [rows.columns[j].name for j in suspects]
+
+
+def _sample(shuffled: Array, y: Array, size: int, classify: bool) -> Array:
+    """Rows in random order, with as many of each class as there is room for."""
+    if not classify or len(shuffled) <= size:
+        return shuffled[:size]
+    order = np.argsort(y[shuffled], kind="stable")
+    ranked = y[shuffled][order]
+    place = np.arange(len(order)) - np.searchsorted(ranked, ranked)  # within its class
+    each = max(size // (np.count_nonzero(place == 0)), 8)
+    return shuffled[np.sort(order[place < each])]
+
+
+def _roughness(values: Array, y: Array, classify: bool) -> tuple[Array, Array]:
+    """For each of `values` [columns, rows]: how much neighbours' targets differ, and would by chance.
+
+    The difference is 0 or 1 for classes, and the squared one of ranks for numbers. What is left
+    even when the rows are sorted by the target is not counted. Where most neighbours have equal
+    values only those are compared, since the order of levels means nothing.
+    """
+
+    def differences(ordered: Array) -> Array:
+        steps = np.diff(ordered)
+        return steps != 0 if classify else np.square(steps, dtype=float)
+
+    if classify:
+        shares = np.unique(y, return_counts=True)[1] / len(y)
+        typical = 1 - shares @ shares
+    else:
+        typical = 2 * y.var()
+    values = np.nan_to_num(values, nan=np.finfo(float).max)
+    order = np.argsort(values, axis=1)
+    steps = differences(y[order])
+    excess = steps.sum(axis=1) - differences(np.sort(y)).sum()
+    ordered = np.take_along_axis(values, order, axis=1)
+    tied = ordered[:, 1:] == ordered[:, :-1]
+    ties, within = tied.sum(axis=1), (steps * tied).sum(axis=1)
+    levelled = (2 * ties > len(y)) & (within * len(y) < excess * ties)
+    return np.where(levelled, within, excess), typical * np.where(levelled, ties, len(y) - 1)
+
+
+def _gaps_mark_a_class(values: Array, y: Array) -> Array:
+    """Whether a column is empty in all the rows of one class and no others, or the reverse."""
+    gaps = np.isnan(values)
+    found = np.zeros(len(values), bool)
+    for j in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
+        for side in (gaps[j], ~gaps[j]):
+            found[j] |= side.sum() >= 8 and np.array_equal(side, y == y[side.argmax()])
+    return found

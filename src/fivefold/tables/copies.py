@@ -1,0 +1,129 @@
+"""Rows that are copies of each other. On two sides of a split, they would flatter a model."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.tables.kinds import is_identifier, is_text
+from fivefold.tables.table import Table, floats
+
+_WORTH_A_WARNING = 0.1  # of the rows
+_BEYOND_CHANCE = 10
+_SAMPLE = 5000
+
+
+def _features(table: Table, exclude: Collection[str]) -> list[pl.Series]:
+    kinds = table.layout.kinds
+    return [
+        column
+        for column in table.frame
+        if column.name not in exclude
+        and kinds.get(column.name) != "ignored"
+        and (column.name in kinds or not is_identifier(column, table.rows_read))
+    ]
+
+
+def _fingerprints(columns: list[pl.Series]) -> Array:
+    return pl.DataFrame(columns).hash_rows().to_numpy()
+
+
+def _chance(columns: list[pl.Series]) -> float:
+    """The probability that two rows are equal, if the columns are independent: Π_column Σ_value p²."""
+    chance = 1.0
+    for column in columns:
+        cells = column.alias("").gather_every(len(column) // _SAMPLE + 1)
+        if _never_by_chance(cells):
+            return 0.0
+        shares = cells.unique_counts().to_numpy() / len(cells)
+        chance *= float(shares @ shares)
+        if chance < 1e-18:
+            break
+    return chance
+
+
+def _never_by_chance(cells: pl.Series) -> bool:
+    """Free text, and measurements with many digits."""
+    if cells.dtype == pl.String:
+        return 2 * cells.count() > len(cells) and is_text(cells)
+    if cells.dtype != pl.Float64 or cells.n_unique() < 50:
+        return False
+    values = floats(cells)
+    return bool(np.mean(np.abs(np.modf(values)[0] - np.modf(values)[0].round(4)) > 1e-9) > 0.5)
+
+
+def _most_copies(rows: int) -> float:
+    """More equal rows than this are a common case, which every side of a split needs."""
+    return max(5, 0.05 * rows)
+
+
+def join_copies(
+    table: Table, units: Array, y: Array, exclude: Collection[str]
+) -> tuple[Array, list[Notice]]:
+    """`units`, merged wherever rows have equal features more often than chance explains."""
+    columns, rows = _features(table, exclude), len(units)
+    if not columns:
+        return units, []
+    _, original, sizes = np.unique(_fingerprints(columns), return_inverse=True, return_counts=True)
+    pairs = float(sizes @ (sizes - 1.0))
+    if pairs == 0 or pairs < _BEYOND_CHANCE * _chance(columns) * rows * (rows - 1):
+        return units, []
+    common = sizes[original] > _most_copies(rows)
+    if 2 * common.sum() > rows:  # a few discrete columns that go together
+        return units, []
+    copied = np.flatnonzero((sizes[original] > 1) & ~common)
+    if len(copied) == 0:
+        return units, []
+    repeats = len(copied) - pl.DataFrame({"row": original[copied], "y": y[copied]}).n_unique()
+    message = (
+        f"{repeats:,} of {rows:,} rows repeat another row. Copies were kept on one side of every "
+        "split. If they are there by mistake, remove them."
+    )
+    notices = [Notice("duplicates", message)] if repeats >= max(_WORTH_A_WARNING * rows, 5) else []
+    return _merged(units, copied, original[copied]), notices
+
+
+def _merged(units: Array, rows: Array, originals: Array) -> Array:
+    """The connected parts of the graph that links each row's unit to its original."""
+    from scipy.sparse.csgraph import connected_components
+
+    _, units = np.unique(units, return_inverse=True)
+    first = units.max() + 1
+    size = first + originals.max() + 1
+    links = sparse.coo_array((np.ones(len(rows)), (units[rows], first + originals)), (size, size))
+    return connected_components(links, directed=False)[1][units].astype(np.intp)
+
+
+def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> list[Notice]:
+    """A warning if more test rows are copies of training rows than chance explains."""
+    present = set(test.frame.columns)
+    columns = [column for column in _features(train, exclude) if column.name in present]
+    if not columns or len(test.frame) == 0:
+        return []
+    ours, theirs = (
+        _fingerprints([_comparable(side.frame[column.name]) for column in columns])
+        for side in (train, test)
+    )
+    shared = int(np.isin(theirs, ours).sum())
+    by_chance = len(theirs) * min(1.0, _chance(columns) * len(ours))
+    # As many as repeat within the training rows are no sign that the tables overlap.
+    usual = len(theirs) * (1 - len(np.unique(ours)) / len(ours))
+    if shared <= max(
+        _BEYOND_CHANCE * by_chance, min(3 * usual, 0.5 * len(theirs)), 0.01 * len(theirs)
+    ):
+        return []
+    message = (
+        f"{shared:,} of the {len(theirs):,} test rows are also training rows, which flatters the "
+        "test. Remove them from one of the tables."
+    )
+    return [Notice("test_overlap", message)]
+
+
+def _comparable(column: pl.Series) -> pl.Series:
+    """In a type that does not depend on which rows the table happens to have."""
+    if column.dtype == pl.String:
+        return column
+    return pl.Series(column.name, floats(column), nan_to_null=True)

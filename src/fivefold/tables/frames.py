@@ -1,0 +1,148 @@
+"""Frames and arrays, with every column type they offer, as Polars columns of a few types."""
+
+import sys
+from datetime import date, time, timedelta
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.errors import InputError
+from fivefold.tables import limits
+from fivefold.tables.names import distinct, numbered
+
+
+def is_pandas(source: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
+def as_polars(source: Any) -> pl.DataFrame:
+    """A pandas or Polars frame, or a 2-D array, as a Polars frame. An index is passed over."""
+    return source if isinstance(source, pl.DataFrame) else pl.DataFrame(columns_of(source))
+
+
+def columns_of(source: Any) -> list[pl.Series]:
+    if isinstance(source, pl.DataFrame):
+        limits.check_shape(*source.shape, "The table")
+        return source.get_columns()
+    if is_pandas(source):
+        limits.check_shape(*source.shape, "The table")
+        pairs = zip(pandas_names(source), source.items(), strict=True)
+        return [from_pandas(column).alias(name) for name, (_, column) in pairs]
+    if isinstance(source, np.ndarray) and source.ndim == 2:
+        limits.check_shape(len(source), source.shape[1], "The table")
+        pairs = zip(numbered(source.shape[1]), np.asarray(source).T, strict=True)
+        return [_from_array(values).alias(name) for name, values in pairs]
+    raise InputError(
+        "A table is a path, a pandas or Polars DataFrame, or a 2-D array, "
+        f"not this {type(source).__name__}."
+    )
+
+
+def pandas_names(frame: Any) -> list[str]:
+    return distinct([str(name) for name in frame.columns.tolist()])
+
+
+def from_pandas(column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return _from_array(column.to_numpy())
+    if column.dtype.name == "category":
+        return spelt(simplified(uncategorised(column))).cast(pl.Categorical)
+    if column.dtype.name.startswith("period"):
+        return _from_array(column.dt.to_timestamp().to_numpy())
+    if column.dtype.kind == "M" and getattr(column.dtype, "tz", None):
+        return _from_array(column.dt.tz_convert(None).to_numpy())
+    cells = column.array
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.Series(cells.__arrow_array__())
+    return _from_objects(np.asarray(cells.astype(object)))
+
+
+def uncategorised(column: Any) -> pl.Series:
+    """The values of a pandas Categorical, in their own type."""
+    levels = from_pandas(column.cat.categories.to_series())
+    codes = pl.Series(column.cat.codes.to_numpy(), dtype=pl.Int64)
+    return levels.gather(codes.replace(-1, None))
+
+
+def _from_array(values: np.ndarray) -> pl.Series:
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    match values.dtype.kind:
+        case "f":
+            values = values if values.itemsize in (4, 8) else values.astype(float)
+            return pl.Series(values, nan_to_null=True)
+        case "b" | "i" | "u":
+            return pl.Series(values)
+        case "M" | "m":
+            return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+    return _from_objects(values.astype(object))
+
+
+def _from_objects(values: Any) -> pl.Series:
+    """Python objects of one sort keep it. A mixture becomes strings, to be read as a file's are."""
+    pandas = sys.modules.get("pandas")
+    gaps = {type(None), *((type(pandas.NA), type(pandas.NaT)) if pandas else ())}
+    nan_able = (float, np.floating, Decimal, np.datetime64)
+    cells = [None if type(v) in gaps or (isinstance(v, nan_able) and v != v) else v for v in values]
+    types = set(map(type, cells)) - gaps
+    sorts: list[tuple[Any, Any, Any]] = [
+        (bool | np.bool_, bool, pl.Boolean),
+        (Integral, int, pl.Int64),
+        (Real | Decimal, float, pl.Float64),
+        (timedelta, timedelta.total_seconds, pl.Float64),
+    ]
+    for sort, convert, dtype in sorts:
+        if types and all(issubclass(kind, sort) for kind in types):
+            try:
+                return pl.Series([None if v is None else convert(v) for v in cells], dtype=dtype)
+            except (OverflowError, TypeError):  # too large for the type: strings keep the digits
+                break
+    if types in ({date}, {time}):
+        return pl.Series(cells)
+    return pl.Series([None if v is None else _written(v) for v in cells], dtype=pl.String)
+
+
+def _written(value: Any) -> str:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
+
+
+def simplified(column: pl.Series) -> pl.Series:
+    """The column as integers, floats, booleans, strings, dates, or moments in UTC."""
+    dtype = column.dtype
+    if isinstance(dtype, pl.Float64 | pl.String | pl.Boolean | pl.Date | pl.Float32):
+        return column
+    if dtype.is_numeric():
+        return column if dtype.is_integer() and dtype not in _WIDE else _narrowed(column)
+    if isinstance(dtype, pl.Datetime):
+        return column.to_physical().cast(pl.Datetime(dtype.time_unit)).cast(pl.Datetime("us"))
+    if isinstance(dtype, pl.Duration | pl.Time):
+        ticks = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(dtype, "time_unit", "ns")]
+        return column.to_physical() / ticks
+    if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
+        return column.cast(pl.String)
+    return simplified(_from_objects(column.to_list()).alias(column.name))
+
+
+_WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
+
+
+def _narrowed(column: pl.Series) -> pl.Series:
+    """Floats; but strings for huge whole numbers, which may be ids that must not be rounded."""
+    whole = column.dtype.is_integer() or getattr(column.dtype, "scale", None) == 0
+    if not whole:
+        return column.cast(pl.Float64)
+    small = column.cast(pl.Int64, strict=False)
+    return small if small.null_count() == column.null_count() else column.cast(pl.String)
+
+
+def spelt(column: pl.Series) -> pl.Series:
+    """A simplified column as strings. 1.0 is "1", as a gap turns a frame's integers to floats."""
+    if column.dtype.is_float():
+        return column.alias("").fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if isinstance(column.dtype, pl.Datetime):
+        return column.alias("").dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    return column.cast(pl.String)

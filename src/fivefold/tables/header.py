@@ -1,0 +1,85 @@
+"""Which row of a sheet or a text file is the header, and which rows and columns are empty."""
+
+import re
+from collections.abc import Collection, Sequence
+from statistics import median_low
+
+import polars as pl
+
+from fivefold.errors import InputError
+from fivefold.tables.names import distinct, numbered, plain
+
+HEAD_ROWS = 100  # the header is looked for among this many rows that are not empty
+_FIGURE = re.compile(r"[-+$€£]?[\d.,/: -]*\d%?")
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _figures(row: Sequence[str]) -> int:
+    return sum(bool(_FIGURE.fullmatch(cell)) for cell in row)
+
+
+def header_row(rows: list[list[str]], known: Collection[str]) -> int:
+    """The header's position among the first rows, none of them empty. Above it is a title.
+
+    It is the first row that is as full as the rows of data are. A row that might be data is never
+    taken for the header because the one above it is short: that one must be reported.
+    """
+    usual = median_low(map(_filled, rows[len(rows) // 2 :]))
+    enough = min(max(usual, 2), max(map(_filled, rows)))
+    full = [i for i, row in enumerate(rows) if _filled(row) + (not row[0]) >= enough]
+    wanted = set(map(plain, known))
+    for i in full:
+        if wanted and 2 * len(wanted.intersection(map(plain, rows[i]))) > len(wanted):
+            return i
+        if _figures(rows[i]) > 2:
+            break
+    if wanted.intersection(map(plain, rows[0])) and _filled(rows[0]) > 1:
+        return 0
+    for i in full:
+        lone = all(_filled(row) == 1 for row in rows[:i])
+        if _figures(rows[i]) == 0 or (lone and enough > 2):
+            return i if all(_is_title(row, rows[i]) for row in rows[:i]) else 0
+    return 0
+
+
+def _is_title(row: list[str], header: list[str]) -> bool:
+    return _filled(row) == 1 or _filled(row) < _filled(header) - 1 or _figures(row) > 0
+
+
+def tidied(body: pl.DataFrame) -> pl.DataFrame:
+    """Without spaces round cells, and without rows that are empty. An empty cell is null."""
+    body = body.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    if all(column.has_nulls() for column in body):
+        body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
+    return body
+
+
+def named(
+    body: pl.DataFrame, header: list[str] | None, owner: str
+) -> tuple[list[pl.Series], list[str]]:
+    """The columns under their names, less those with no name and no cell; and which had no name."""
+    if header is None:
+        return [c.alias(name) for c, name in zip(body, numbered(body.width), strict=True)], []
+    header = (header + [""] * body.width)[: body.width]
+    _refuse_second_header(body, header, owner)
+    columns, unnamed = [], []
+    for column, given, name in zip(body, header, distinct(header), strict=True):
+        if given or column.count():
+            columns.append(column.alias(name))
+            unnamed += [] if given else [name]
+    return columns, unnamed
+
+
+def _refuse_second_header(body: pl.DataFrame, header: list[str], owner: str) -> None:
+    """Files that were pasted together would get their names as levels and as a class."""
+    if _filled(header) < 2 or _figures(header) or set(body.dtypes) != {pl.String}:
+        return
+    same = pl.repeat(True, len(body), eager=True)
+    for column, name in zip(body, header, strict=True):
+        if name and not (same := same & (column == name)).any():
+            return
+    if (row := same.arg_true()[0]) > 0:
+        raise InputError(f"Data row {row + 1:,} of {owner} repeats the header. Remove it.")

@@ -1,0 +1,83 @@
+"""Telling apart constants, identifiers, free text and categories."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from fivefold.tables.rows import LARGEST
+from fivefold.tables.table import floats
+
+_SAMPLE = 1000
+_FEWEST = 20  # with fewer rows, values are all different by chance
+_NEARLY_ALL = 0.95
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|key)$|^id[\W_]|^(?:index|idx|no\.?|nr|#|row[\W_]?(?:num\w*|names?|id)?"
+    r"|unnamed: \d+)$)|[a-z]I[dD]$"
+)
+# A run of letters between spaces; or two characters of a script that is written without spaces.
+_WORD = r"(?:^|\s)\W*[\p{L}\p{M}]+\b|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}"
+
+
+def _sample(cells: pl.Series) -> pl.Series:
+    cells = cells.alias("").drop_nulls()
+    return cells.sample(_SAMPLE, seed=0) if len(cells) > _SAMPLE else cells
+
+
+def is_constant(column: pl.Series) -> bool:
+    """For numbers, dates and booleans. One value and gaps are two things, as in a tick box."""
+    numbers = column.to_physical()
+    low, high = numbers.min(), numbers.max()
+    if low is not None and -LARGEST <= low < high <= LARGEST:  # type: ignore[operator]
+        return False
+    values = floats(column)
+    values = values[np.abs(values) <= LARGEST]
+    return len(values) == 0 or (len(values) == len(column) and values.min() == values.max())
+
+
+def is_text(cells: pl.Series) -> bool:
+    """Free text has several words to a cell and many different cells."""
+    sample = _sample(cells)
+    different = sample.n_unique()
+    if different <= 10:
+        return False
+    words = sample.str.count_matches(_WORD).sum() / len(sample)
+    if 2 * different > len(sample):
+        return words >= 1.8
+    return (words >= 5 and different > 30) or (words >= 3 and different > 100)
+
+
+def is_identifier(column: pl.Series, rows_read: int) -> bool:
+    """Strings that hardly repeat and are not text; whole numbers that count or name the rows."""
+    if column.dtype == pl.String:
+        sample = _sample(column)
+        return (
+            len(sample) >= _FEWEST
+            and sample.n_unique() >= _NEARLY_ALL * len(sample)
+            and column.drop_nulls().n_unique() >= _NEARLY_ALL * column.count()
+            and not is_text(column)
+        )
+    if len(column) < _FEWEST or column.has_nulls() or not column.dtype.is_numeric():
+        return False
+    if (
+        column[0] % 1 != 0
+        or column[1] % 1 != 0
+        or column[:_SAMPLE].n_unique() < min(len(column), _SAMPLE)
+    ):
+        return False
+    if column.n_unique() < len(column):
+        return False
+    values = floats(column)
+    if not (np.isfinite(values) & (values == np.floor(values))).all():
+        return False
+    if named_as_identifier(column.name):
+        return True
+    if values.min() >= 1700 and values.max() <= 2100:  # years
+        return False
+    steps = np.diff(values)
+    in_order = (steps > 0).all() or (steps < 0).all()
+    return bool(np.ptp(values) < (1.25 if in_order else 1) * rows_read)
+
+
+def named_as_identifier(name: str) -> bool:
+    return bool(_ID_NAME.search(name))

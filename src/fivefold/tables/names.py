@@ -1,0 +1,82 @@
+"""Column names: making them distinct, finding the one that was meant, and listing them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fivefold.errors import Notice, unknown
+
+_SHOWN = 5
+
+
+def numbered(count: int) -> list[str]:
+    return [f"column_{j + 1}" for j in range(count)]
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """An empty name becomes column_<position>; a second `a` becomes `a_2`."""
+    taken, last, result = set(names), dict[str, int](), []
+    for given, spare in zip(names, numbered(len(names)), strict=True):
+        name = stem = given or spare
+        if stem in last or (not given and stem in taken):
+            while name in taken:
+                last[stem] = last.get(stem, 1) + 1
+                name = f"{stem}_{last[stem]}"
+        last.setdefault(stem, 1)
+        taken.add(name)
+        result.append(name)
+    return result
+
+
+def plain(name: str) -> str:
+    """A name without what people vary when they type it: case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def match(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
+    """For each wanted name that has one: the name that equals it, or the only one like it."""
+    wanted, present = list(wanted), set(names)
+    found = {name: name for name in wanted if name in present}
+    if len(found) < len(wanted):
+        alike: dict[str, list[str]] = {}
+        for name in present - found.keys():
+            alike.setdefault(plain(name), []).append(name)
+        for name in wanted:
+            if name not in found and len(alike.get(plain(name), ())) == 1:
+                found[name] = alike.pop(plain(name))[0]
+    return found
+
+
+def find(wanted: Any, names: Sequence[str]) -> str:
+    """The column that the user means. A number also finds column_<number>."""
+    for spelling in (str(wanted), f"column_{wanted}"):
+        if found := match([spelling], names):
+            return found[spelling]
+    error = unknown("column", wanted, list(names))
+    if re.fullmatch(r"column_\d+|\d+", str(wanted)) and "column_1" not in names:
+        error.args = (f"{error}. If the first row is data, pass header=False (--no-header).",)
+    raise error
+
+
+def listed(items: Iterable[Any]) -> str:
+    """The first few, quoted, and how many more there are."""
+    items = list(items)
+    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
+    return (
+        ", ".join(repr(item[:60] if isinstance(item, str) else item) for item in items[:_SHOWN])
+        + more
+    )
+
+
+def about(code: str, columns: Iterable[str], message: str) -> list[Notice]:
+    """One notice for all the columns, if there are any. They are listed where `message` has {}."""
+    columns = tuple(columns)
+    return [Notice(code, message.replace("{}", listed(columns), 1), columns)] if columns else []
+
+
+def about_cells(code: str, counts: dict[str, int], message: str) -> list[Notice]:
+    """One notice that counts the cells, if there are any."""
+    total = sum(counts.values())
+    cells = "1 cell" if total == 1 else f"{total:,} cells"
+    return about(code, (name for name in counts if counts[name]), f"{cells} of {{}} {message}")

@@ -1,0 +1,58 @@
+"""The options that say how to read a table."""
+
+import codecs
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from fivefold.errors import InputError, unknown
+from fivefold.tables.rows import Kind
+
+_SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What is left out is guessed from the table."""
+
+    header: bool = True
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    missing: Any = ()  # more ways in which a gap is written
+    date_format: str | None = None
+    kinds: Mapping[Any, Kind] | None = None
+    drop: Any = ()
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            separator=_SEPARATORS.get(str(self.separator), self.separator),
+            missing=tuple(str(marker).strip() for marker in _listed(self.missing)),
+            drop=_listed(self.drop),
+        )
+        if not isinstance(self.header, bool):
+            raise InputError(f"header must be True or False, not {self.header!r}.")
+        if (mark := self.separator) is not None and not (
+            isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'
+        ):
+            raise InputError(f"separator must be one character, such as ';', not {mark!r}.")
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except (LookupError, TypeError, ValueError):
+                raise unknown("encoding", self.encoding, ["utf-8", "utf-16", "cp1252"]) from None
+        if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | int | None):
+            raise InputError(f"sheet must be a name, or a position from 0, not {self.sheet!r}.")
+        if (form := self.date_format) is not None and not (isinstance(form, str) and "%" in form):
+            raise InputError(f"date_format must be a pattern such as '%d/%m/%Y', not {form!r}.")
+        if not isinstance(self.kinds, Mapping | None):
+            raise InputError(f"kinds must be like {{'zip': 'category'}}, not {self.kinds!r}.")
+        for kind in (self.kinds or {}).values():
+            if kind not in get_args(Kind):
+                raise unknown("kind", kind, list(get_args(Kind)))

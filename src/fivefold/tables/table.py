@@ -1,0 +1,146 @@
+"""A table whose cells have been read, and the layout that reads new rows in the same way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.tables import dates
+from fivefold.tables.frames import simplified
+from fivefold.tables.names import find, listed, match, numbered
+from fivefold.tables.options import Reading
+from fivefold.tables.rows import Kind
+from fivefold.tables.sources import Origin, Source, load
+from fivefold.tables.styles import Parser, Style
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What was learned about reading each column of the fitted table."""
+
+    styles: dict[str, Style]  # of every column, in order
+    kinds: dict[str, Kind]  # those that the user or the column's type settled
+    reading: Reading  # the options that hold for new rows too
+    origin: Origin
+    target: str | None
+
+    def read(self, source: Any, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
+        """The `needed` columns of new rows, and those of the `wanted` that they have."""
+        loaded = self._load(source, needed)
+        names = list(dict.fromkeys([*needed, *wanted]))
+        others = self.styles.keys() - set(names)
+        found = match(names, (name for name in loaded.columns if name not in others))
+        if absent := [name for name in needed if name not in found]:
+            raise _lacking(absent, loaded, [n for n in loaded.columns if n not in self.styles])
+        columns = {name: loaded.columns[found[name]] for name in names if name in found}
+        parser = Parser(self.reading, loaded.origin.separator, fitting=False)
+        parser.survey(columns, self.styles)
+        parsed = {name: parser.apply(name, c, self.styles[name])[0] for name, c in columns.items()}
+        frame = pl.DataFrame(parsed)
+        return Table(frame, loaded.name, parser.notices(), self, len(frame))
+
+    def cells(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
+        """Columns of new rows as they were typed, row for row with `read`."""
+        features = [n for n in self.styles if n != self.target and self.kinds.get(n) != "ignored"]
+        columns = self._load(source, features).columns
+        found = (find(name, list(columns)) for name in names)
+        return pl.DataFrame({name: columns[name] for name in found})
+
+    def _load(self, source: Any, known: Sequence[str]) -> Source:
+        loaded = load(source, self.reading, known, self.origin)
+        return loaded if self.reading.header or loaded.typed else self._by_position(loaded)
+
+    def _by_position(self, loaded: Source) -> Source:
+        """A file with no header has the fitted file's columns, with or without the target."""
+        columns, names = list(loaded.columns.values()), list(self.styles)
+        first = [column[0] for column in columns if len(column)]
+        if set(first) & set(numbered(len(names))) and len(set(first) - {None}) == len(columns):
+            cells = {str(name): column[1:] for name, column in zip(first, columns, strict=True)}
+            return replace(loaded, columns=cells)  # it was given the header that fit made up
+        while len(columns) > len(names) and columns[-1].count() == 0:
+            columns.pop()
+        if len(columns) == len(names) - 1 and self.target in names:
+            names.remove(self.target)
+        if len(columns) != len(names):
+            raise InputError(
+                f"{loaded.name} has {len(columns)} columns and no header. Give the "
+                f"{len(names)} columns of the fitted file, with or without the target."
+            )
+        return replace(loaded, columns=dict(zip(names, columns, strict=True)))
+
+
+def _lacking(absent: list[str], loaded: Source, spare: list[str]) -> InputError:
+    nearest = get_close_matches(absent[0], spare, n=1)
+    hint = f" Is {nearest[0]!r} meant to be {absent[0]!r}?" if nearest else ""
+    return InputError(
+        f"{loaded.name or 'The table'} has no column {listed(absent)}, which the model needs."
+        f"{hint} Its columns are: {listed(loaded.columns)}."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Each column of `frame` holds numbers, dates, booleans or strings."""
+
+    frame: pl.DataFrame
+    name: str | None  # the path as given; None for a frame
+    notices: list[Notice]
+    layout: Layout
+    rows_read: int  # before any were taken
+
+    def column(self, wanted: Any) -> str:
+        """The name of the column that the user means."""
+        return find(wanted, self.frame.columns)
+
+    def take(self, positions: Array) -> "Table":
+        if np.array_equal(positions, np.arange(len(self.frame))):
+            return self
+        return replace(self, frame=self.frame[np.asarray(positions, np.int64)])
+
+    def weights(self, name: str) -> Array:
+        column = self.frame[name]
+        if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+            raise InputError(f"The weight {name!r} must hold numbers.")
+        weights = floats(column)
+        if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= 1e38)))):
+            cell = "empty" if np.isnan(weights[bad[0]]) else weights[bad[0]]
+            raise InputError(
+                f"The weight {name!r} is {cell} in row {bad[0] + 1}. "
+                "Give every row a finite weight of zero or more."
+            )
+        return weights
+
+    def groups(self, name: str) -> Array:
+        """A number for each row's group, in order of appearance. A row with none is its own."""
+        ranks = floats(self.frame[name].alias("").rank("dense"))
+        gaps = np.isnan(ranks)
+        ranks[gaps] = -np.arange(gaps.sum())
+        _, first, group = np.unique(ranks, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[group]
+
+    def moments(self, name: str) -> Array:
+        """Numbers that put the rows in order of time."""
+        column = self.frame[name]
+        if column.dtype == pl.String:  # left as written, as a group or as padded digits are
+            parser = Parser(self.layout.reading, None, fitting=True)
+            column = parser.guess(name, column)[0]
+            if column.dtype == pl.String:
+                column = parser.apply(name, column, Style("number"))[0]
+        moments = floats(column)
+        if len(bad := np.flatnonzero(~np.isfinite(moments))):
+            raise InputError(
+                f"The time {name!r} is not a date or a number in {len(bad):,} rows, the first being "
+                f"{self.frame[name][int(bad[0])]!r}. Fill them in, remove them, or pass date_format."
+            )
+        return moments
+
+
+def floats(column: pl.Series) -> Array:
+    """A new array of a column's numbers, or of its dates' seconds, with NaN for a gap."""
+    column = dates.seconds(simplified(column)) if column.dtype.is_temporal() else column
+    return column.cast(pl.Float64).to_numpy(writable=True)

@@ -1,0 +1,178 @@
+"""The column to predict: its task, its classes, and which of two is positive."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array, Task
+from fivefold.errors import InputError
+from fivefold.tables import limits
+from fivefold.tables.frames import spelt
+from fivefold.tables.levels import Lookup, folded
+from fivefold.tables.names import listed
+from fivefold.tables.rows import LARGEST, UNSEEN
+from fivefold.tables.styles import Parser, Style
+from fivefold.tables.table import Table, floats
+
+_YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
+_NO = {"0", "0.0", "-1", "-", "false", "f", "no", "n", "negative", "neg"}
+_FEW, _MANY = 5, 30  # whole numbers: up to _FEW may be any codes; over _MANY are amounts
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """`reason` completes the sentence "Task: binary, as ..."."""
+
+    name: str
+    task: Task
+    classes: Array | None  # sorted, in the labels' own type
+    positive: int | None  # a position in `classes`
+    reason: str
+
+    @classmethod
+    def learn(
+        cls, table: Table, name: str, task: str | None, positive: Any, metric_kind: str | None
+    ) -> "Target":
+        labels, counts = _counted(table, name)
+        if task is not None:
+            classify, reason = task != "regression", "you asked"
+        elif len(labels) > 2 and not labels.dtype.is_numeric() and metric_kind != "regression":
+            classify, reason = True, f"{name} holds {len(labels):,} different labels"
+        elif metric_kind is not None:
+            classify, reason = metric_kind != "regression", f"the metric is for {metric_kind}"
+        elif len(labels) == 2:
+            classify, reason = True, f"{name} has two values"
+        elif table.layout.kinds.get(name) in ("category", "number"):
+            kind = table.layout.kinds[name]
+            classify, reason = kind == "category", f"{name} is declared a {kind}"
+        else:
+            classify, holding = _are_classes(floats(labels), counts)
+            reason = f"{name} holds {holding}"
+
+        if positive is not None and not (classify and len(labels) == 2):
+            raise InputError(f"positive is for two classes, which {name!r} is not. Leave it out.")
+        if not classify:
+            _amounts(table, name)
+            return cls(name, "regression", None, None, reason)
+        _check_classes(name, counts, task)
+        classes = labels.to_numpy().copy() if labels.dtype.is_numeric() else _objects(labels)
+        if len(labels) > 2:
+            return cls(name, "multiclass", classes, None, reason)
+        return cls(name, "binary", classes, _positive(labels, counts, positive), reason)
+
+    def values(self, table: Table) -> Array:
+        """Each row's number, or the position of its class; NaN if it is missing or infinite."""
+        if self.classes is None:
+            return _amounts(table, self.name)
+        cells = spelt(_usable(table.frame[self.name]))
+        labels = spelt(
+            pl.Series(self.classes.tolist() if self.classes.dtype == object else self.classes)
+        ).to_list()
+        codes = Lookup(labels, keep_case=self.name in table.layout.kinds)(cells)
+        if len(strange := np.flatnonzero(codes == UNSEEN)):
+            raise InputError(
+                f"{self.name!r} holds {listed(cells.gather(strange).unique(maintain_order=True))}, "
+                f"but the model's classes are {listed(labels)}. Mend or remove those rows."
+            )
+        return codes
+
+
+def _objects(labels: pl.Series) -> Array:
+    return np.array(labels.to_list(), bool if labels.dtype == pl.Boolean else object)
+
+
+def _usable(column: pl.Series) -> pl.Series:
+    """With null for a label that is blank or not finite."""
+    column = column.alias("label")
+    if column.dtype.is_float():
+        values = column.to_numpy()
+        return pl.Series("label", np.where(np.isinf(values), np.nan, values + 0), nan_to_null=True)
+    if column.dtype == pl.String:
+        return column.set(column.str.strip_chars() == "", None)
+    return column
+
+
+def _counted(table: Table, name: str) -> tuple[pl.Series, Array]:
+    """The labels in order, and how many rows have each. There must be two at least."""
+    if (rows := len(table.frame)) < 2:
+        have = "only one row" if rows else "no rows"
+        raise InputError(f"{table.name or 'The table'} has {have} of data. Fitting needs more.")
+    labels, counts = _usable(table.frame[name]).drop_nulls().value_counts().sort("label")
+    if len(labels) == 0:
+        raise InputError(f"The target {name!r} is empty in every row.")
+    if len(labels) == 1:
+        raise InputError(
+            f"The target {name!r} has only one class or value, {labels[0]!r}, so there is nothing "
+            "to learn. Give rows with others too; an empty cell counts as unknown."
+        )
+    return labels, counts.to_numpy().astype(np.int64)
+
+
+def _are_classes(values: Array, counts: Array) -> tuple[bool, str]:
+    """Whether sorted numbers name classes, and a phrase that says why."""
+    span = f"from {values[0]:g} to {values[-1]:g}"
+    if (values != np.round(values)).any():
+        return False, f"numbers with fractions, {span}"
+    whole = f"{len(values):,} different whole numbers, {span}"
+    if len(values) > _MANY or 2 * len(values) > counts.sum():
+        return False, whole
+    steps = values[-1] - values[0]
+    numbered = values[0] in (-1, 0, 1) and steps < 1.25 * len(values)
+    if len(values) <= _FEW and (numbered or len(values) == 3 or steps >= len(values)):
+        return True, f"only {whole}"
+    if not numbered:
+        return False, f"{whole}, like a score or an amount"
+    if 20 * counts[-1] < counts.max() and 5 * counts[-2] < counts.max():
+        return False, f"{whole}, ever rarer like counts"
+    return True, f"{whole}, like numbered classes"
+
+
+def _check_classes(name: str, counts: Array, task: str | None) -> None:
+    if task == "binary" and len(counts) > 2:
+        raise InputError(f"task is binary, but {name!r} has {len(counts):,} different values.")
+    if len(counts) > limits.LIMITS["classes"]:
+        raise InputError(
+            f"{name!r} has {len(counts):,} different values, over the limit of "
+            f"{limits.LIMITS['classes']:,} classes. Group them, or predict a number."
+        )
+    if len(counts) > _MANY and counts.max() == 1:
+        raise InputError(f"Every row has its own {name!r}, so there are no classes to learn.")
+
+
+def _amounts(table: Table, name: str) -> Array:
+    column = table.frame[name]
+    if column.dtype.is_temporal():
+        raise InputError(f"The target {name!r} holds dates. Predict a number of days instead.")
+    if column.dtype == pl.String:
+        parser = Parser(table.layout.reading, table.layout.origin.separator, fitting=True)
+        cells, column = column, parser.apply(name, column, Style("number"))[0]
+        if parser.unreadable.get(name):
+            odd = cells.filter(column.is_null()).drop_nulls().unique(maintain_order=True)
+            raise InputError(
+                f"Regression needs numbers, but {name!r} holds {listed(odd)}. "
+                "List gaps in missing, or choose a task and metric for classes."
+            )
+    values = floats(column)
+    values[np.abs(values) > LARGEST] = np.nan
+    return values
+
+
+def _positive(labels: pl.Series, counts: Array, given: Any) -> int:
+    """The one given; else the one that says yes; else the rarer; else the second."""
+    spellings = spelt(labels).to_list()
+    if given is not None:
+        position = Lookup(spellings, keep_case=False)(pl.Series([str(given)]))[0]
+        if not position >= 0:
+            raise InputError(f"positive is {given!r}, but the classes are {listed(labels)}.")
+        return int(position)
+    first, second = map(folded, spellings)
+    if first in _YES and second in _NO:
+        return 0
+    if second in _YES and first in _NO:
+        return 1
+    for position, word in enumerate((first, second)):
+        if word in ("true", "yes", "positive"):
+            return position
+    return int(counts[1] <= counts[0])
