@@ -11,12 +11,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from fivefold.arrays import Array, Matrix
-from fivefold.learners.base import apply_features, as_steps, fit_features
+from fivefold.arrays import Array, Matrix, Output
+from fivefold.learners.base import among_all_classes, apply_features, as_steps, fit_features
 from fivefold.selection.folds import Fold
 
 Value = TypeVar("Value")
 CACHE_BYTES = 2**30
+_PLAIN = (type(None), bool, int, float, str)
 
 
 def _bytes(value: Any) -> int:
@@ -67,7 +68,10 @@ def features_key(features: Any) -> Hashable:
     """Equal for transformers of the same type and settings."""
     steps = as_steps(features)
     try:
-        return joblib.hash([(type(step), step.get_params(deep=False)) for step in steps])
+        settings = [(type(step), step.get_params(deep=False)) for step in steps]
+        if all(type(value) in _PLAIN for _, each in settings for value in each.values()):
+            return tuple((kind, repr(each)) for kind, each in settings)  # far quicker than a hash
+        return joblib.hash(settings)
     except Exception:  # a lambda, say: then only the very same objects share work
         return tuple(map(id, steps))
 
@@ -89,10 +93,20 @@ class Dataset:
     cache: Cache = field(default_factory=Cache)
     target_key: Hashable = None  # set where y was replaced; part of any cache key that rests on y
     original_y: Array | None = None
+    labels: Array | None = None  # what the class indices stand for, if the learners should know
 
     def with_target(self, key: Hashable, y: Array, classes: int) -> "Dataset":
         """The same rows and encodings, with another form of the target for the learners."""
         return replace(self, y=y, classes=classes, target_key=key, original_y=self.y)
+
+    def targets_of(self, rows: Array) -> Array:
+        """y as the learners are to see it."""
+        return self.y[rows] if self.labels is None else self.labels[self.y[rows]]
+
+    def among_all(self, answers: Array, known: Array, output: Output) -> Array:
+        """A classifier's answers, laid out for all classes; `known` is its `classes_`."""
+        indices = known if self.labels is None else np.searchsorted(self.labels, known)
+        return among_all_classes(answers, indices, self.classes, output)
 
     def weights_of(self, rows: Array) -> Array | None:
         return None if self.weights is None else self.weights[rows]

@@ -1,0 +1,326 @@
+"""Our searches against the peers': the same answers first, then the time and the memory.
+
+python benchmarks/speed.py [WORKLOAD ...] [--scale 10] [--data DATA]
+
+`product` is our time over that of the dominant matrix product alone: 1 is the machine's limit.
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from sklearn import cluster, linear_model, neighbors
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold
+from timing import best_of, peak_megabytes, record
+
+import fivefold as ff
+from fivefold.features import Standardize
+from fivefold.losses import CrossEntropy
+from fivefold.penalties import L1, L2
+
+FOLDS = KFold(5, shuffle=True, random_state=0)
+
+
+@dataclass
+class Race:
+    """`difference(our result, the peer's)` must be within `tolerance` before anything is timed."""
+
+    X: np.ndarray
+    ours: Callable
+    peer: Callable
+    difference: Callable
+    tolerance: float
+    product: Callable | None = None  # gives seconds
+    peer_share: float = 1.0  # of the job; below 1, the peer's time is extrapolated
+    peer_did: str = ""
+
+
+def tall(scale):
+    rng, rows = np.random.default_rng(0), int(100_000 * scale)
+    X = rng.standard_normal((rows, 100))
+    X[:, 1:] += 0.7 * X[:, :-1]
+    w = rng.standard_normal(100) * (rng.random(100) < 0.3)
+    return X, X @ w + 3 * rng.standard_normal(rows)
+
+
+def signs(scale):
+    X, y = tall(scale)
+    return X, y > 0
+
+
+def wide(scale):
+    rng, rows, columns = np.random.default_rng(0), int(500 * scale), int(20_000 * min(scale, 1))
+    X = rng.standard_normal((max(rows, 50), columns))
+    X[:, 1:] += 0.7 * X[:, :-1]
+    return X, X[:, :: columns // 20][:, :20] @ rng.standard_normal(20) + rng.standard_normal(len(X))
+
+
+def cloud(scale, rows=20_000):
+    X = np.random.default_rng(0).standard_normal((int(rows * scale), 32)).astype(np.float32)
+    return X, X[:, 0] + X[:, 1] > 0
+
+
+def real(data, name):
+    """A table as z-scored numbers and one-hot categories."""
+    import pandas as pd
+    from shared_tables import tables
+
+    [table] = tables(data, [name])
+    frame = pd.concat([table.train, table.test])
+    X = pd.get_dummies(frame.drop(columns=table.target), dtype=float)
+    X = ((X - X.mean()) / X.std()).fillna(0)
+    y = frame[table.target].to_numpy()
+    y = y if table.task == "regression" else np.unique(y, return_inverse=True)[1]
+    return np.ascontiguousarray(X, float), y
+
+
+def relative(ours, theirs):
+    return float(np.max(np.abs(ours / theirs - 1)))
+
+
+def gram_seconds(X):
+    return best_of(lambda: X.T @ X)[0]
+
+
+def distance_seconds(X, pairs):
+    """The time to multiply out so many pairs of rows, from that of blocks that fit the cache."""
+    A, B = X[:1024].astype(np.float32), X[-2048:].astype(np.float32)
+    out = np.empty((len(A), len(B)), np.float32)
+    return best_of(lambda: np.matmul(A, B.T, out=out), 30)[0] * pairs / out.size
+
+
+def ridge(X, y, features=None):
+    """RidgeCV scores by leaving one out, so answers are checked against Ridge on our folds."""
+    strengths = np.logspace(-8, 0, 50)
+    candidates = [ff.Learner(features and features(), penalty=L2(s)) for s in strengths]
+
+    def difference(chosen, _):
+        train, held = next(FOLDS.split(X))
+        Z = (X - X[train].mean(axis=0)) / X[train].std(axis=0) if features else X
+        Y = np.tile(y[train, None], 8)
+        fitted = linear_model.Ridge(strengths[::7] * len(train)).fit(Z[train], Y)
+        errors = np.mean((fitted.predict(Z[held]) - y[held, None]) ** 2, axis=0)
+        return relative(chosen.scores[::7, 0], errors)
+
+    return Race(
+        X,
+        lambda: ff.select(candidates, X, y, FOLDS, "mse"),
+        lambda: linear_model.RidgeCV(strengths * len(y)).fit(X, y),
+        difference,
+        1e-6,
+        lambda: gram_seconds(X),
+    )
+
+
+def lasso_alphas(X, y, count, span):
+    """scikit-learn's grid: down from the weakest strength that zeroes every weight."""
+    return np.abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1, span, count)
+
+
+def lasso(X, y):
+    alphas = lasso_alphas(X, y, 100, 1e-3)
+    candidates = [ff.Learner(penalty=L1(2 * alpha)) for alpha in alphas]
+    return Race(
+        X,
+        lambda: ff.select(candidates, X, y, FOLDS, "mse"),
+        lambda: linear_model.LassoCV(alphas=alphas, cv=FOLDS).fit(X, y),
+        lambda chosen, peer: relative(chosen.scores, peer.mse_path_),
+        5e-3,
+        lambda: gram_seconds(X),
+    )
+
+
+def duality_gap(X, y, w, alpha):
+    """Of the lasso with an intercept, as a share of the objective at zero."""
+    X, y = X - X.mean(axis=0), y - y.mean()
+    residual = y - X @ w
+    dual = residual * min(1, alpha * len(y) / np.abs(X.T @ residual).max())
+    gap = residual @ residual + 2 * alpha * len(y) * np.abs(w).sum() - 2 * dual @ y + dual @ dual
+    return gap / (y @ y)
+
+
+def wide_lasso(X, y, gap=1e-6):
+    """skglm gets the loosest tolerance at which it reaches `gap`; ours must reach it too."""
+    from skglm import Lasso
+
+    alphas = lasso_alphas(X, y, 50, 1e-2)
+    candidates = [ff.Learner(penalty=L1(2 * alpha)) for alpha in alphas]
+    splits = list(FOLDS.split(X))
+
+    def path(rows, tolerance):
+        Z = np.asfortranarray(X[rows])
+        return Lasso(tol=tolerance).path(Z, y[rows], alphas, return_n_iter=False)[1]
+
+    def worst_gap(W):
+        Z, target = X[splits[0][0]], y[splits[0][0]]
+        return max(duality_gap(Z, target, W[:, i], alphas[i]) for i in range(0, 50, 7))
+
+    tolerances = 10.0 ** -np.arange(4, 12)
+    tolerance = next(t for t in tolerances if worst_gap(path(splits[0][0], t)[:-1]) <= gap)
+
+    def peer():
+        errors = []
+        for train, held in splits:
+            W = path(train, tolerance)
+            errors.append(np.mean((X[held] @ W[:-1] + W[-1] - y[held, None]) ** 2, axis=0))
+        Lasso(alphas[np.mean(errors, axis=0).argmin()], tol=tolerance).fit(X, y)
+        return np.transpose(errors)
+
+    def difference(chosen, errors):
+        reached = duality_gap(X, y, chosen.best.coef_, alphas[chosen.best_index]) <= gap
+        return relative(chosen.scores, errors) if reached else np.inf
+
+    return Race(X, lambda: ff.select(candidates, X, y, FOLDS, "mse"), peer, difference, 5e-3)
+
+
+def logistic(X, y):
+    splits, Cs = list(FOLDS.split(X)), np.logspace(-4, 2, 20)
+    strengths = 1 / (2 * len(splits[0][0]) * Cs)
+    candidates = [ff.Learner(loss=CrossEntropy(), penalty=L2(s)) for s in strengths]
+    settings = {"solver": "newton-cholesky", "tol": 1e-6}
+    whole = X.size <= 2e7 and len(np.unique(y)) == 2
+
+    def all_folds():
+        peer = linear_model.LogisticRegressionCV(
+            Cs=Cs, cv=splits, scoring="neg_log_loss", use_legacy_attributes=False, **settings
+        )
+        return -peer.set_params(l1_ratios=(0,)).fit(X, y).scores_[:, 0].T
+
+    def one_fold():
+        (train, held), losses = splits[0], []
+        Z, peer = X[train], linear_model.LogisticRegression(warm_start=True, **settings)
+        for C in Cs:
+            peer.set_params(C=C).fit(Z, y[train])
+            losses.append([log_loss(y[held], peer.predict_proba(X[held]))])
+        return np.array(losses)
+
+    return Race(
+        X,
+        lambda: ff.select(candidates, X, y, FOLDS, "log_loss"),
+        all_folds if whole else one_fold,
+        lambda chosen, losses: relative(chosen.scores[:, : losses.shape[1]], losses),
+        1e-3,
+        peer_share=1 if whole else 1 / 5,
+        peer_did="one fold's warm-started path",
+    )
+
+
+def knn(X, y):
+    ks, splits = list(range(1, 50, 2)), list(FOLDS.split(X))
+    candidates, whole = [ff.KNNClassifier(k) for k in ks], len(X) <= 20_000 and X.shape[1] <= 32
+    tried, cv = (slice(None), splits) if whole else (slice(12, 13), splits[:1])
+
+    def peer():
+        grid = {"n_neighbors": ks[tried]}
+        search = GridSearchCV(neighbors.KNeighborsClassifier(), grid, cv=cv, refit=whole)
+        return search.fit(X, y).cv_results_["mean_test_score"]
+
+    # Where distances tie we share the vote and scikit-learn goes by row order.
+    ties = len(np.unique(X[:, 0])) < len(X) / 2
+    return Race(
+        X,
+        lambda: ff.select(candidates, X, y, FOLDS, "accuracy"),
+        peer,
+        lambda chosen, scores: np.abs(chosen.scores[tried, : len(cv)].mean(axis=1) - scores).max(),
+        1e-2 if ties else 1e-3,
+        lambda: distance_seconds(X, 0.8 * len(X) ** 2),
+        peer_share=1 if whole else 1 / 125,
+        peer_did="k = 25 on one fold",
+    )
+
+
+def exact_neighbours(X, y):
+    import faiss
+
+    X = X.astype(np.float32)
+
+    def peer():
+        index = faiss.IndexFlatL2(X.shape[1])
+        index.add(X)
+        return index.search(X, 10)[0]
+
+    return Race(
+        X,
+        lambda: ff.KNNRegressor(10).fit(X, y).kneighbors(X)[0],
+        peer,
+        lambda distances, squared: np.abs(distances**2 - squared).max() / squared.max(),
+        1e-3,
+        lambda: distance_seconds(X, len(X) ** 2),
+    )
+
+
+def kmeans(X, y, steps=30):
+    settings = {"init": X[:64].copy(), "n_init": 1, "max_iter": steps, "tol": 0}
+    return Race(
+        X,
+        lambda: ff.KMeans(64, **settings).fit(X),
+        lambda: cluster.KMeans(64, **settings).fit(X),
+        lambda ours, peer: relative(ours.inertia_, peer.inertia_),
+        1e-3,
+        lambda: distance_seconds(X, steps * 64 * len(X)),
+    )
+
+
+def ridge_standardized(X, y):
+    return ridge(X, y, Standardize)
+
+
+SYNTHETIC = {
+    ridge: tall,
+    ridge_standardized: tall,
+    lasso: tall,
+    wide_lasso: wide,
+    logistic: signs,
+    knn: cloud,
+    exact_neighbours: cloud,
+    kmeans: lambda scale: cloud(scale, 200_000),
+}
+REAL = {
+    "california_housing": (ridge, lasso, exact_neighbours),
+    "adult": (ridge, lasso, logistic, knn),
+    "letter": (logistic, knn, exact_neighbours),
+}
+
+
+def run(name, race):
+    ours, peer = race.ours(), best_of(race.peer, repeats=1)
+    difference = float(race.difference(ours, peer[1]))
+    if not difference <= race.tolerance:
+        raise SystemExit(f"{name}: our answers differ from the peer's by {difference:.2g}")
+    seconds = best_of(race.ours)[0]
+    theirs = (peer[0] if peer[0] > 6 else min(peer[0], best_of(race.peer)[0])) / race.peer_share
+    figures = {"ours": seconds, "peer": theirs, "ratio": theirs / seconds, "difference": difference}
+    figures |= {"input_mb": race.X.nbytes / 1e6, "peak_mb": peak_megabytes(race.ours)}
+    figures |= {"product": seconds / race.product()} if race.product else {}
+    figures |= {"peer_extrapolated_from": race.peer_did} if race.peer_share < 1 else {}
+    record("speed", name, figures)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=", ".join(w.__name__ for w in SYNTHETIC))
+    parser.add_argument("--scale", type=float, default=1, help="times the rows")
+    parser.add_argument("--data", help="run on the real tables in DATA/tables instead")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - {workload.__name__ for workload in SYNTHETIC}:
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    warnings.filterwarnings("ignore", module="sklearn")
+    table = cache(lambda name: real(options.data, name))
+    pairs = [(w, name) for name in REAL for w in REAL[name]] if options.data else SYNTHETIC.items()
+    for workload, source in pairs:
+        name = workload.__name__
+        if options.workloads and name not in options.workloads:
+            continue
+        if options.data:
+            run(f"{name} on {source}", workload(*table(source)))
+        else:
+            name += "" if options.scale == 1 else f" x{options.scale:g}"
+            run(name, workload(*source(options.scale)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Training and held-out scores, by the number of rows or by one setting."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, unknown
+from fivefold.kernels.threads import serial_blas
+from fivefold.metrics.metric import Metric
+from fivefold.selection.dataset import Dataset
+from fivefold.selection.folds import Fold
+from fivefold.selection.intake import prepare
+from fivefold.selection.sharing.fits import Fits
+from fivefold.selection.trials import group, on_folds
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Scores on the rows that were trained on and on those held out: each [value, fold]."""
+
+    setting: str
+    values: list[Any]
+    train: Array
+    held: Array
+    metric: str
+
+
+def _asked_of_both(train: Array, held: Array) -> Fold:
+    """A fold that is asked about its own training rows too, so that one fit gives both scores."""
+    return Fold(train, np.concatenate([train, held]))
+
+
+def _both_scores(
+    jobs: Sequence[tuple[Sequence[Any], Fold]], data: Dataset, metric: Metric
+) -> list[Array]:
+    """For each job, [train and held, candidates]."""
+
+    def score(fits: Fits, fold: Fold) -> Array:
+        cut, answers = [len(fold.train)], fits.predict(metric.needs)
+        sides = zip(np.split(fold.held, cut), np.split(answers, cut, axis=1), strict=True)
+        return np.stack(
+            [metric.score(data.y[r], side, data.weights_of(r), data.classes) for r, side in sides]
+        )
+
+    with serial_blas:
+        return on_folds(jobs, data, score)
+
+
+def validation_curve(
+    learner: Any,
+    X: Any,
+    y: Any,
+    setting: str,
+    values: Iterable[Any],
+    folds: Any = 5,
+    metric: str | Metric | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> Curve:
+    """Scores for each value of one setting, such as "penalty__strength" or "k".
+
+    The other arguments are those of `select`, and work is shared in the same way.
+    """
+    data, metric = prepare([learner], X, y, folds, metric, groups, sample_weight)
+    if setting not in learner.get_params():
+        raise unknown("setting", setting, list(learner.get_params()))
+    values = list(values)
+    candidates = [clone(learner).set_params(**{setting: value}) for value in values]
+    asked = [_asked_of_both(fold.train, fold.held) for fold in data.folds]
+    places = [(trial, k) for trial in group(candidates) for k in range(len(asked))]
+    jobs = [([candidates[i] for i in trial], asked[k]) for trial, k in places]
+    scores = np.empty((2, len(values), len(asked)))
+    for (trial, k), both in zip(places, _both_scores(jobs, data, metric), strict=True):
+        scores[:, trial, k] = both
+    return Curve(setting, values, scores[0], scores[1], metric.name)
+
+
+def _rows(size: Any, most: int) -> int:
+    if isinstance(size, Integral) and 1 <= int(size) <= most:
+        return int(size)
+    if isinstance(size, Real) and 0 < float(size) <= 1:
+        return max(1, round(float(size) * most))
+    raise InputError(f"A size must be a share up to 1.0 or a count up to {most}, not {size!r}.")
+
+
+def _shuffled(train: Array, data: Dataset) -> Array:
+    """The rows in an order whose every beginning has all classes, in their usual shares."""
+    train = np.random.default_rng(0).permutation(train)
+    places = np.zeros(len(train))
+    for label in range(data.classes):
+        members = data.y[train] == label
+        places[members] = np.linspace(0, 1, members.sum(), endpoint=False)
+    return train[np.argsort(places, kind="stable")]
+
+
+def learning_curve(
+    learner: Any,
+    X: Any,
+    y: Any,
+    sizes: Iterable[float] = (0.1, 0.25, 0.5, 0.75, 1.0),
+    folds: Any = 5,
+    metric: str | Metric | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> Curve:
+    """Scores after training on growing random samples of each fold's training rows.
+
+    A size is a count of rows, or a share of those that the smallest fold trains on. The other
+    arguments are those of `select`.
+    """
+    data, metric = prepare([learner], X, y, folds, metric, groups, sample_weight)
+    counts = [_rows(size, min(len(fold.train) for fold in data.folds)) for size in sizes]
+    orders = [(_shuffled(fold.train, data), fold.held) for fold in data.folds]
+    jobs = [
+        ([learner], _asked_of_both(np.sort(train[:count]), held))
+        for count in counts
+        for train, held in orders
+    ]
+    scores = np.reshape(_both_scores(jobs, data, metric), (len(counts), len(orders), 2))
+    return Curve("rows", counts, scores[..., 0], scores[..., 1], metric.name)

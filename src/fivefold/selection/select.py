@@ -1,0 +1,100 @@
+"""Choosing among learners by cross-validation."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.kernels.threads import serial_blas
+from fivefold.metrics.metric import Metric
+from fivefold.selection.dataset import Dataset
+from fivefold.selection.folds import Fold
+from fivefold.selection.intake import prepare
+from fivefold.selection.sharing.fits import Fits
+from fivefold.selection.sharing.gram import SharedGram
+from fivefold.selection.sharing.linear import LinearFits
+from fivefold.selection.sharing.plain import fit_alone
+from fivefold.selection.trials import group, on_folds
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """What `select` found."""
+
+    scores: Array  # [candidate, fold], in the metric's own units
+    best: Any  # the candidate with the best mean score, refitted on all rows
+    best_index: int
+    metric: str
+
+
+def _scores(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
+    """[candidate, fold]: from shared Gram matrices where they serve, the rest fold by fold."""
+    scores = np.full((len(candidates), len(data.folds)), np.nan)
+    places, jobs, unconverged = [], [], []
+    for trial in group(candidates):
+        left = np.ones((len(trial), len(data.folds)), bool)
+        if gram := SharedGram.of([candidates[i] for i in trial], data):
+            scores[trial], left = gram.scores(metric)
+        for k in np.flatnonzero(left.any(axis=0)):
+            some = np.compress(left[:, k], trial)
+            places.append((some, k))
+            jobs.append(([candidates[i] for i in some], data.folds[k]))
+
+    def score(fits: Fits, fold: Fold) -> Array:
+        if isinstance(fits, LinearFits):
+            unconverged.extend(fit for fit in fits.fits if not fit.converged)
+        y, weights = data.y[fold.held], data.weights_of(fold.held)
+        return metric.score(y, fits.predict(metric.needs), weights, data.classes)
+
+    for place, values in zip(places, on_folds(jobs, data, score), strict=True):
+        scores[place] = values
+    if unconverged:
+        message = f"{len(unconverged)} fits did not converge. Try a stronger penalty."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return scores
+
+
+def _winner(scores: Array, metric: Metric) -> int:
+    """The first of the best. A fold on which the metric is undefined for all does not count."""
+    counted = scores[:, ~np.isnan(scores).all(axis=0)]
+    if np.isnan(counted).any(axis=1).all() or counted.size == 0:
+        raise InputError(
+            f"{metric.name} is undefined on these folds. Use fewer, or another metric."
+        )
+    return int(np.nanargmin(metric.sign * counted.mean(axis=1)))
+
+
+def select(
+    candidates: Iterable[Any],
+    X: Any,
+    y: Any,
+    folds: Any = 5,
+    metric: str | Metric | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> Selection:
+    """Score every candidate on the same folds, and refit the best on all rows.
+
+    Candidates are our learners or any scikit-learn estimators; those that can share work do.
+    `folds` is a splitter, a list of (train, held) positions, or a count: such folds are shuffled,
+    stratified for classifiers, and keep each of `groups` together. `metric` is by default
+    accuracy for classifiers and mse otherwise. Weights count in both fitting and scoring.
+    """
+    if hasattr(candidates, "fit") or not isinstance(candidates, Iterable):
+        raise InputError("select takes a list of candidates. Put a single one in brackets.")
+    candidates = list(candidates)
+    data, metric = prepare(candidates, X, y, folds, metric, groups, sample_weight)
+    with serial_blas:  # so that no score depends on the number of threads
+        scores = _scores(candidates, data, metric)
+        index = _winner(scores, metric)
+        gram = SharedGram.of([candidates[index]], data)
+        best = gram.refit(candidates[index]) if gram else None
+    if best is None:
+        every = np.arange(len(data.y))
+        best = fit_alone(candidates[index], data.X, data.targets_of(every), data.weights)
+    return Selection(scores, best, index, metric.name)

@@ -1,0 +1,33 @@
+"""What every way of fitting a trial's candidates on a fold gives back."""
+
+import copy
+from typing import Any, Protocol
+
+from sklearn.utils import check_array
+
+from fivefold.arrays import Array, Matrix, Output
+from fivefold.features.base import FLOATS, as_input_error
+
+
+class Fits(Protocol):
+    """A trial's candidates, fitted on one fold."""
+
+    def predict(self, output: Output) -> Array:
+        """Answers for the held rows: [candidates, rows], then classes or outputs if several."""
+
+    def learner(self, index: int) -> Any:
+        """One candidate, fitted."""
+
+
+def numbers(Z: Any) -> Matrix:
+    """What the features made, as finite floats in an array or a CSR matrix."""
+    with as_input_error():
+        return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)
+
+
+def unfitted(candidate: Any) -> Any:
+    """A copy with the same settings. Unlike `clone`, it shares its parts, which is far quicker."""
+    fresh = copy.copy(candidate)
+    for name in [name for name in vars(fresh) if name.endswith("_")]:
+        delattr(fresh, name)
+    return fresh

@@ -1,0 +1,167 @@
+"""Least squares on every fold from one pass over the rows.
+
+When the held rows of the folds cover the table once, a fold's training moments are those of
+the other blocks, pooled. Adding blocks, rather than taking one from the total, cancels nothing.
+Z-scores only rescale the moments (Engstrøm and Jensen, arXiv 2401.13185), and a block's own
+moments give its squared error, with no predictions.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from fivefold.arrays import Array
+from fivefold.features import Standardize
+from fivefold.kernels.threads import parallel_map
+from fivefold.learners.base import as_steps
+from fivefold.losses import Squared
+from fivefold.metrics import mse, r2, rmse
+from fivefold.metrics.metric import Metric
+from fivefold.optimizers.linear.fit import Fit
+from fivefold.optimizers.linear.moments import Moments, moments_of, pooled
+from fivefold.optimizers.linear.normal import (
+    CANCELLED,
+    FOR_COEFFICIENTS,
+    FOR_SCORES,
+    lasso_from,
+    ridge_from,
+)
+from fivefold.optimizers.linear.proximal import attainable
+from fivefold.selection.dataset import Dataset, take
+from fivefold.selection.sharing.linear import (
+    NEWTON,
+    LinearFits,
+    adopted,
+    has_bias,
+    scores_of,
+    strengths,
+)
+
+_MOST_FOLDS, _MOST_CELLS = 50, 10**7  # of all the blocks' moments together
+
+
+def _partitioned(data: Dataset) -> bool:
+    """Whether each row is held once, and trains in every other fold."""
+    rows, owner = len(data.y), np.full(len(data.y), -1, np.int8)
+    for k, fold in enumerate(data.folds):
+        owner[fold.held] = k
+    if sum(len(fold.held) for fold in data.folds) != rows or owner.min() < 0:
+        return False
+    for k, fold in enumerate(data.folds):
+        covered = owner == k
+        covered[fold.train] = True
+        if len(fold.train) + len(fold.held) != rows or not covered.all():
+            return False
+    return True
+
+
+def _blocks(data: Dataset) -> tuple[Array, list[Moments]] | None:
+    """X as an array, and the moments of each fold's held rows, if this shortcut applies."""
+    if sparse.issparse(data.X) or len(getattr(data.X, "shape", ())) != 2:
+        return None
+    columns, folds = data.X.shape[1], data.folds
+    narrow = 0 < columns <= min(len(fold.train) for fold in folds)
+    if not narrow or len(folds) > min(_MOST_FOLDS, _MOST_CELLS / columns**2):
+        return None
+    X = np.asarray(data.X)
+    if X.dtype.kind not in "biuf" or not _partitioned(data):
+        return None
+    X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
+    with np.errstate(all="ignore"):  # on gaps, the other route raises the error
+        blocks = moments_of(X, data.y, data.weights, [fold.held for fold in folds])
+    usable = all(block.weight > 0 and np.isfinite(block.covariance).all() for block in blocks)
+    return (X, blocks) if usable else None
+
+
+def _z_scores(moments: Moments) -> tuple[Array, Array]:
+    """The `mean_` and `scale_` that `Standardize` would learn from these rows."""
+    mean = moments.mean[: moments.columns]
+    spread = np.sqrt(np.maximum(np.diag(moments.covariance)[: moments.columns], 0))
+    return mean, np.where(spread > 8 * np.finfo(float).eps * np.abs(mean), spread, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class SharedGram:
+    """A trial of least-squares candidates, with no features or with z-scores."""
+
+    candidates: Sequence[Any]
+    data: Dataset
+    X: Array
+    blocks: list[Moments]
+
+    @classmethod
+    def of(cls, candidates: Sequence[Any], data: Dataset) -> "SharedGram | None":
+        """None if the shortcut does not suit these candidates, rows or folds."""
+        first = candidates[0]
+        if LinearFits.key(first) is None or type(first.loss or Squared()) is not Squared:
+            return None
+        if [type(step) for step in as_steps(first.features)] not in ([], [Standardize]):
+            return None
+        found = data.cache.get(("blocks", data.folds, data.target_key), lambda: _blocks(data))
+        return None if found is None else cls(candidates, data, *found)
+
+    def _fit(self, moments: Moments, l1: Array, l2: Array, limit: float) -> list[Fit | None]:
+        """θ for the features' output; None where the moments cannot be trusted to give it."""
+        first, fits = self.candidates[0], {}
+        moments = moments.standardized(*_z_scores(moments)) if first.features else moments
+        moments = moments if has_bias(first) else moments.about_zero()
+        ridges, lassos = np.flatnonzero(l1 == 0), np.flatnonzero(l1)
+        if len(ridges):
+            fits.update(zip(ridges, ridge_from(moments, l2[ridges], self.X, limit), strict=True))
+        if len(lassos):
+            tolerance = attainable(NEWTON.tolerance, self.X)
+            path = lasso_from(moments, l1[lassos], l2[lassos], self.X, tolerance)
+            fits.update(zip(lassos, path, strict=True))
+        return [fits[i] for i in range(len(l1))]
+
+    def _score(self, theta: Array, k: int, metric: Metric) -> Array:
+        """The metric on fold k's held rows, for θ [candidates, columns + 1, outputs]."""
+        block, data, held = self.blocks[k], self.data, self.data.folds[k].held
+        if metric in (mse, rmse, r2):
+            errors, terms = block.squared_errors(theta)
+            variance = np.diag(block.covariance)[block.columns :]
+            if np.all(errors > CANCELLED * terms) and variance.all():
+                errors = np.sqrt(errors) if metric == rmse else errors
+                return np.mean(1 - errors / variance if metric == r2 else errors, axis=1)
+        predictions = scores_of(self.X[held], theta, data.y.ndim == 1)
+        return metric.score(data.y[held], predictions, data.weights_of(held), 0)
+
+    def scores(self, metric: Metric) -> tuple[Array, Array]:
+        """Scores [candidates, folds], and a mask of those left for a sounder route to give."""
+        l1, l2 = strengths(self.candidates)
+        scores = np.full((len(l1), len(self.blocks)), np.nan)
+        doubtful = np.ones(scores.shape, bool)
+
+        def score(k: int) -> None:
+            moments = pooled(self.blocks[:k] + self.blocks[k + 1 :])
+            fits = self._fit(moments, l1, l2, FOR_SCORES)
+            doubtful[:, k] = [fit is None for fit in fits]
+            if doubtful[:, k].all():
+                return
+            theta = np.stack([fit.theta for fit in fits if fit])
+            if self.candidates[0].features:  # the same fits, in terms of the raw columns
+                mean, scale = _z_scores(moments)
+                theta[:, :-1] /= scale[:, None]
+                theta[:, -1] -= mean @ theta[:, :-1]
+            scores[~doubtful[:, k], k] = self._score(theta, k, metric)
+
+        parallel_map(score, range(len(self.blocks)))
+        return scores, doubtful
+
+    def refit(self, candidate: Any) -> Any:
+        """The candidate fitted on all rows, or None if the moments would not give every digit."""
+        moments, (l1, l2) = pooled(self.blocks), strengths([candidate])
+        [fit] = self._fit(moments, l1, l2, FOR_COEFFICIENTS)
+        if fit is None:
+            return None
+        learner = adopted(clone(candidate), fit, l1[0] == 0, None)
+        learner.features_ = [clone(step) for step in as_steps(candidate.features)]
+        for step in learner.features_:
+            step.fit(take(self.data.X, np.arange(2)))  # for the columns' count and names
+            step.mean_, step.scale_ = _z_scores(moments)
+        learner.note_input(self.data.X)
+        return learner

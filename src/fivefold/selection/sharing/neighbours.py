@@ -1,0 +1,49 @@
+"""One search for the largest k answers for every smaller one."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fivefold.arrays import Array, Matrix, Output
+from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
+from fivefold.selection.dataset import Dataset
+from fivefold.selection.folds import Fold
+from fivefold.selection.sharing.fits import numbers, unfitted
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourFits:
+    """k-NN learners that differ only in k."""
+
+    fitted: Any
+    ks: list[int]
+    held: Matrix
+    data: Dataset
+
+    @staticmethod
+    def key(candidate: Any) -> Hashable:
+        """Equal for candidates that can share, given equal features; None if this one cannot."""
+        if type(candidate) in (KNNClassifier, KNNRegressor):
+            return type(candidate), str(candidate.weights)
+        return None
+
+    @classmethod
+    def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "NeighbourFits":
+        fitted = unfitted(candidates[0])
+        encoded = data.encoded(fitted.features, fold)
+        fitted.features_ = encoded.features
+        y, weights = data.targets_of(fold.train), data.weights_of(fold.train)
+        fitted.fit_encoded(numbers(encoded.train), y, weights)
+        return cls(fitted, [candidate.k for candidate in candidates], numbers(encoded.held), data)
+
+    def predict(self, output: Output) -> Array:
+        answers = self.fitted.predict_for(self.held, self.ks, output)
+        if self.data.classes:
+            return self.data.among_all(answers, self.fitted.classes_, output)
+        return answers
+
+    def learner(self, index: int) -> Any:
+        learner = copy.copy(self.fitted)
+        learner.k = self.ks[index]
+        return learner

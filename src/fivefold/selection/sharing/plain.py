@@ -1,0 +1,101 @@
+"""The plain loop: each candidate by itself. Every shortcut is tested against it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from fivefold.arrays import Array, Output
+from fivefold.errors import InputError
+from fivefold.kernels.threads import check_deadline
+from fivefold.learners.base import Supervised, as_steps
+from fivefold.selection.dataset import Dataset, take
+from fivefold.selection.folds import Fold
+from fivefold.selection.sharing.fits import numbers
+
+
+def _weight_arguments(estimator: Any, weights: Array) -> dict[str, Array]:
+    """A pipeline's last step must take the weights; the others get them if they ask."""
+    if isinstance(estimator, Pipeline):
+        *before, (last, final) = estimator.steps
+        asking = [
+            name
+            for name, step in before
+            if hasattr(step, "fit") and has_fit_parameter(step, "sample_weight")
+        ]
+        inner = {f"{last}__{key}": weights for key in _weight_arguments(final, weights)}
+        return inner | {f"{name}__sample_weight": weights for name in asking}
+    if not has_fit_parameter(estimator, "sample_weight"):
+        name = type(estimator).__name__
+        raise InputError(f"{name} takes no sample_weight. Leave out the weights or that candidate.")
+    return {"sample_weight": weights}
+
+
+def fit_alone(candidate: Any, X: Any, y: Array, weights: Array | None) -> Any:
+    """A fitted copy of any estimator."""
+    learner = clone(candidate)
+    learner.fit(X, y, **({} if weights is None else _weight_arguments(learner, weights)))
+    return learner
+
+
+def _answers(learner: Any, X: Any, classifies: bool, output: Output) -> Array:
+    """What `predict_encoded` gives, from scikit-learn's methods."""
+    if not classifies:
+        return np.asarray(learner.predict(X))
+    if output == "predictions":
+        order = np.argsort(learner.classes_)
+        return order[np.searchsorted(learner.classes_, learner.predict(X), sorter=order)]
+    if output == "scores" and hasattr(learner, "decision_function"):
+        return np.asarray(learner.decision_function(X))
+    if not hasattr(learner, "predict_proba"):
+        raise InputError(f"{learner!r} gives no {output}. Use a metric such as accuracy.")
+    probabilities = np.asarray(learner.predict_proba(X))
+    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+
+
+@dataclass(frozen=True, eq=False)
+class PlainFits:
+    """Our learners with features still share the fold's encoding; nothing else is shared."""
+
+    learners: list[Any]
+    data: Dataset
+    fold: Fold
+
+    @classmethod
+    def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "PlainFits":
+        y, weights, learners = data.targets_of(fold.train), data.weights_of(fold.train), []
+        for candidate in candidates:
+            check_deadline()
+            if _encodes(candidate):
+                encoded = data.encoded(candidate.features, fold)
+                learner = clone(candidate)
+                learner.features_ = encoded.features
+                learners.append(learner.fit_encoded(numbers(encoded.train), y, weights))
+            else:
+                learners.append(fit_alone(candidate, take(data.X, fold.train), y, weights))
+        return cls(learners, data, fold)
+
+    def predict(self, output: Output) -> Array:
+        return np.stack([self._predict(learner, output) for learner in self.learners])
+
+    def _predict(self, learner: Any, output: Output) -> Array:
+        data, fold = self.data, self.fold
+        if _encodes(learner):
+            held = numbers(data.encoded(learner.features, fold).held)
+            answers = learner.predict_encoded(held, output)
+        else:
+            answers = _answers(learner, take(data.X, fold.held), data.classes > 0, output)
+        if data.classes:
+            return data.among_all(answers, learner.classes_, output)
+        return answers.reshape(len(answers), *data.y.shape[1:])
+
+    def learner(self, index: int) -> Any:
+        return self.learners[index]
+
+
+def _encodes(candidate: Any) -> bool:
+    return isinstance(candidate, Supervised) and bool(as_steps(candidate.features))

@@ -1,0 +1,59 @@
+"""Trials: groups of candidates that share work, fitted a fold at a time."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+from fivefold.kernels.threads import allowed, parallel_map
+from fivefold.selection.dataset import Dataset, features_key
+from fivefold.selection.folds import Fold
+from fivefold.selection.sharing.fits import Fits
+from fivefold.selection.sharing.linear import LinearFits
+from fivefold.selection.sharing.neighbours import NeighbourFits
+from fivefold.selection.sharing.plain import PlainFits
+
+Result = TypeVar("Result")
+_SHORTCUTS = LinearFits, NeighbourFits
+_ROWS_TO_SPLIT = 10_000  # from here on, a shortcut can keep several threads busy with one fold
+
+
+def _shortcut(candidate: Any) -> Any:
+    return next((way for way in _SHORTCUTS if way.key(candidate) is not None), None)
+
+
+def group(candidates: Sequence[Any]) -> list[list[int]]:
+    """The candidates' positions, gathered into trials."""
+    trials: dict[Hashable, list[int]] = {}
+    features: dict[int, Hashable] = {}  # by identity, since hashing the settings can be slow
+    for position, candidate in enumerate(candidates):
+        key: Hashable = position
+        if way := _shortcut(candidate):
+            if id(candidate.features) not in features:
+                features[id(candidate.features)] = features_key(candidate.features)
+            key = way.key(candidate), features[id(candidate.features)]
+        trials.setdefault(key, []).append(position)
+    return list(trials.values())
+
+
+def fit_fold(candidates: Sequence[Any], data: Dataset, fold: Fold) -> Fits:
+    """Fit the candidates of one trial on the fold's training rows."""
+    return (_shortcut(candidates[0]) or PlainFits).of(candidates, data, fold)
+
+
+def on_folds(
+    jobs: Sequence[tuple[Sequence[Any], Fold]], data: Dataset, use: Callable[[Fits, Fold], Result]
+) -> list[Result]:
+    """`use(fits, fold)` for each trial and fold, on all threads.
+
+    Five folds on two threads would leave one idle at the end. So jobs that would not fill half
+    of a last round run one after another, and spread their own work.
+    """
+
+    def run(job: tuple[Sequence[Any], Fold]) -> Result:
+        return use(fit_fold(job[0], data, job[1]), job[1])
+
+    together = len(jobs) - len(jobs) % allowed()
+    last = jobs[together:]
+    splittable = all(_shortcut(trial[0]) and len(f.train) >= _ROWS_TO_SPLIT for trial, f in last)
+    if not splittable or 2 * len(last) > allowed():
+        together = len(jobs)
+    return parallel_map(run, jobs[:together]) + [run(job) for job in jobs[together:]]

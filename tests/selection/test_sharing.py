@@ -1,0 +1,178 @@
+"""Each shortcut against the plain loop, written out here."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import KFold, ShuffleSplit
+
+from fivefold import KNNClassifier, KNNRegressor, Learner, metrics, select
+from fivefold.features import Polynomial, Standardize
+from fivefold.hypotheses import Linear
+from fivefold.kernels.threads import limit
+from fivefold.losses import CrossEntropy, Huber, Poisson
+from fivefold.penalties import L1, L2, ElasticNet
+from fivefold.selection.dataset import Dataset
+from fivefold.selection.folds import Fold
+from fivefold.selection.sharing import linear, lockstep
+from fivefold.selection.trials import fit_fold, group
+
+pytestmark = pytest.mark.filterwarnings("error")
+FOLDS = KFold(3, shuffle=True, random_state=0)
+
+
+def table(rows=150, columns=6, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, columns))
+    X[:, 1:] += 0.7 * X[:, :-1]
+    y = X[:, :3] @ [1, -2, 0.5] + rng.standard_normal(rows)
+    return X * rng.uniform(0.5, 3, columns) + 2, y, rng.integers(0, 4, rows) * 1.0
+
+
+def plain_loop(candidates, X, y, metric, weights=None, folds=FOLDS):
+    def score(candidate, train, held):
+        on_train, on_held = (None, None) if weights is None else (weights[train], weights[held])
+        fitted = clone(candidate).fit(X[train], y[train], on_train)
+        answer = fitted.predict_proba if metric in ("log_loss", "auc") else fitted.predict
+        return getattr(metrics, metric)(y[held], answer(X[held]), on_held)
+
+    return np.array([[score(c, *split) for split in folds.split(X)] for c in candidates])
+
+
+def check(candidates, X, y, metric, weights=None, folds=FOLDS, rtol=1e-6):
+    assert len(group(candidates)) == 1
+    chosen = select(candidates, X, y, folds, metric, sample_weight=weights)
+    assert_allclose(chosen.scores, plain_loop(candidates, X, y, metric, weights, folds), rtol)
+    direct = clone(candidates[chosen.best_index]).fit(X, y, weights)
+    assert_allclose(chosen.best.predict(X) * 1.0, direct.predict(X) * 1.0, rtol, atol=rtol)
+    return chosen
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(
+    st.sampled_from([None, Standardize(), [Standardize(), Polynomial(2)]]),
+    st.sampled_from(["mse", "rmse", "r2", "mae"]),
+    st.sampled_from([FOLDS, ShuffleSplit(2, test_size=0.3, random_state=0)]),
+    st.tuples(st.booleans(), st.booleans(), st.booleans()),
+)
+def test_least_squares(features, metric, folds, choices):
+    bias, weighted, two_outputs = choices
+    X, y, weights = table()
+    X[:, 4], y = 14.62, np.column_stack([y, np.abs(y)]) if two_outputs else y
+    penalties = [L2(1), L1(0.3), L2(1e-3), ElasticNet(0.05, 0.1), L1(0.02)]
+    candidates = [Learner(features, Linear(bias), penalty=penalty) for penalty in penalties]
+    check(candidates, X, y, metric, weights if weighted else None, folds, rtol=1e-5)
+
+
+@pytest.mark.parametrize("scales", [1, [1e6, 1, 1e-4, 1, 1, 1]])
+@pytest.mark.parametrize("features", [None, Standardize()])
+def test_many_strengths_on_columns_of_any_scale(scales, features):
+    X, y, weights = table()
+    ridges = [Learner(features, penalty=L2(s)) for s in [0, *np.logspace(-8, 0, 15)]]
+    check(ridges, X * scales + 1e4, y + 1e6, "mse", weights)
+
+
+@pytest.mark.parametrize("features", [None, Standardize()])
+def test_the_gram_route_fits_no_fold_from_rows(monkeypatch, features):
+    X, y, _ = table()
+    monkeypatch.delattr(Dataset, "encoded")
+    monkeypatch.delattr(Learner, "fit")
+    best = select([Learner(features, penalty=p) for p in (L2(0.01), L1(0.01))], X, y).best
+    assert best.score(X, y) > 0.7
+    assert best.n_features_in_ == 6
+
+
+def test_lost_accuracy_is_noticed():
+    x = np.linspace(-9, -3, 90)
+    X, y = x[:, None] ** np.arange(1, 11), np.sin(x) + np.cos(37 * x) / 100
+    check([Learner(penalty=L2(s)) for s in (0, 1e-12, 1e-3)], X, y, "mse", rtol=1e-5)
+
+
+def test_a_nearly_exact_fit_keeps_its_tiny_error():
+    X, y, _ = table()
+    check([Learner(), Learner(penalty=L2(1e-9))], X, X[:, 0] + 1e-8 * y, "mse", rtol=1e-5)
+
+
+@pytest.mark.parametrize("penalty", [L1, L2])
+@pytest.mark.parametrize("loss", [None, CrossEntropy()])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_wide_and_sparse_paths(penalty, loss, form):
+    X, y, weights = table(90, 400)
+    X = form(np.where(X > 3, X, 0))
+    candidates = [Learner(loss=loss, penalty=penalty(s)) for s in (0.03, 0.3, 0.1)]
+    y, metric = (y > 0, "log_loss") if loss else (y, "mse")
+    check(candidates, X, y, metric, weights, rtol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["two classes", "four classes", "poisson", "huber"])
+@pytest.mark.parametrize(("features", "bias"), [(None, True), (Standardize(), False)])
+def test_lockstep_needs_no_help_on_ordinary_data(monkeypatch, task, features, bias):
+    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", 0)
+    monkeypatch.delattr(linear, "newton_path")
+    monkeypatch.delattr(lockstep, "newton_path")
+    X, y, weights = table(600)
+    loss, y, metric = {
+        "two classes": (CrossEntropy(), y > 0, "log_loss"),
+        "four classes": (CrossEntropy(), np.digitize(y, [-1, 0, 1]), "log_loss"),
+        "poisson": (Poisson(), np.round(np.exp(y / 2)), "mse"),
+        "huber": (Huber(), y, "mae"),
+    }[task]
+    candidates = [Learner(features, Linear(bias), loss, L2(s)) for s in (1, 1e-2, 1e-5)]
+    check(candidates, X, y, metric, weights, rtol=1e-4)
+
+
+def test_lockstep_on_separable_classes_and_nearly_equal_columns(monkeypatch):
+    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", 0)
+    X, y, _ = table(600)
+    candidates = [Learner(loss=CrossEntropy(), penalty=L2(s)) for s in (1e-2, 1e-7, 1e-12)]
+    check(candidates[:2], X, X[:, 0] > 2, "log_loss", rtol=1e-3)
+    X[:, 1] = X[:, 0] + 1e-5 * y
+    check(candidates, X, y + X[:, 5] > 2, "log_loss", rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss", [None, CrossEntropy()])
+def test_scores_do_not_depend_on_the_threads(loss):
+    X, y, _ = table(18_000, 10)
+    candidates = [Learner(loss=loss, penalty=L2(s)) for s in (1e-2, 1e-5)]
+    metric = "log_loss" if loss else "mse"
+    chosen = check(candidates, X, 1 * (y > 0), metric, rtol=1e-4)
+    with limit(1):
+        assert_array_equal(select(candidates, X, 1 * (y > 0), FOLDS, metric).scores, chosen.scores)
+
+
+@pytest.mark.parametrize("votes", ["uniform", "distance"])
+@pytest.mark.parametrize("metric", ["accuracy", "auc", "mse"])
+def test_neighbours(votes, metric):
+    X, y, weights = table()
+    kind, y = (KNNRegressor, y) if metric == "mse" else (KNNClassifier, np.digitize(y, [-1, 1]))
+    check([kind(k, votes, Standardize()) for k in (7, 1, 20)], X, y, metric, weights)
+
+
+def test_many_float32_columns_that_are_nearly_dependent():
+    X, y, _ = table(1000, 3)
+    Z = np.exp(-np.square(X[:, None] - X[:600]).sum(axis=2) / 50).astype(np.float32)
+    ridges, fold = [Learner(penalty=L2(s)) for s in (1e-4, 1e-12)], Fold(*next(FOLDS.split(Z)))
+    single, double = (
+        fit_fold(ridges, Dataset(rows, y, None, 0, ()), fold).predict("predictions")
+        for rows in (Z, Z.astype(float))
+    )
+    assert_allclose(single[0], double[0], atol=0.01)
+    assert np.mean((single[1] - y[fold.held]) ** 2) < 1.3
+
+
+@pytest.mark.parametrize(
+    "candidate",
+    [Learner(Standardize(), loss=CrossEntropy()), KNNClassifier(features=Standardize())],
+)
+def test_a_fold_that_lacks_a_class_answers_for_all(candidate):
+    X, y, _ = table()
+    y = np.digitize(y, [-1, 1])
+    data, fold = Dataset(X, y, None, 3, ()), Fold(np.flatnonzero(y != 1), np.arange(20))
+    fits = fit_fold([candidate], data, fold)
+    learner, [probabilities] = fits.learner(0), fits.predict("probabilities")
+    assert_allclose(probabilities[:, [0, 2]], learner.predict_proba(X[:20]), atol=1e-12)
+    assert_array_equal(fits.predict("predictions")[0], learner.predict(X[:20]))
+    assert learner.features_ is data.encoded(candidate.features, fold).features
