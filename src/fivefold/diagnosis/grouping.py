@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.spatial.distance import pdist, squareform
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
 from fivefold.arrays import Array
@@ -23,8 +23,9 @@ from fivefold.tables.rows import Column, Rows
 
 _TOPICS = 3  # how many numbers stand for a text
 _FEW_VALUES = 12  # the gaps between so few values, such as ratings, are not gaps between groups
-_REFERENCES = 6
-_MARGIN = 0.02
+_FARTHEST = 4  # standard deviations; further out, a lone row would claim a group to itself
+_REFERENCES = 8
+_MARGIN = 0.03
 
 
 def simplified(rows: Rows) -> Rows:
@@ -48,7 +49,8 @@ def _topics(texts: Array) -> Array:
 
 def points(rows: Rows) -> Array:
     """Simplified rows as points: numbers in standard deviations, categories one-hot."""
-    return Encoder([Scaled("standard"), OneHot()]).fit_transform(rows, np.zeros(len(rows)))
+    X = Encoder([Scaled("standard"), OneHot()]).fit_transform(rows, np.zeros(len(rows)))
+    return X.clip(-_FARTHEST, _FARTHEST)
 
 
 def silhouette(distances: Array, labels: Array) -> float:
@@ -79,11 +81,16 @@ def choose_count(rows: Rows, counts: Sequence[int], seed: int) -> tuple[int, boo
     """The count with the best silhouette of those that beat the references', and whether any do."""
     scores = _silhouettes(rows, counts, 5, seed)
     drawn = _references(rows, np.random.default_rng(seed))
-    chance = np.array([_silhouettes(reference, counts, 3, seed) for reference in drawn])
+    chance = _stretched(np.array([_silhouettes(table, counts, 3, seed) for table in drawn]))
     spread = chance.std(axis=0, ddof=1)
     spread = np.maximum(spread, np.median(spread))  # from so few, one count's can be low by luck
-    real = scores > chance.mean(axis=0) + 3 * spread + _MARGIN
+    real = _stretched(scores) > chance.mean(axis=0) + 3 * spread + _MARGIN
     return counts[int(np.argmax(scores + 2 * real))], bool(real.any())
+
+
+def _stretched(silhouettes: Array) -> Array:
+    """A gain near 1 is harder to come by than the same gain near 0."""
+    return -np.log(1.05 - silhouettes)
 
 
 def _references(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
@@ -97,14 +104,16 @@ def _references(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
         filled[gaps[:, i], i] = rng.choice(present, gaps[:, i].sum()) if len(present) else 0
     normal = ndtri((rankdata(filled, axis=0) - 0.5) / size)
     normal -= normal.mean(axis=0)
+    normal /= np.maximum(np.linalg.norm(normal, axis=0), 1e-9)
     shapes = np.sort(filled, axis=0)
     for column in shapes.T:
         column[:] = _single_peaked(column)
     for _ in range(_REFERENCES):
         # A Gaussian mix of the rows has their covariance, however many columns there are.
-        ranks = (rng.standard_normal((size, size)) @ normal).argsort(axis=0).argsort(axis=0)
-        values = rng.permuted(rows.values, axis=0)
-        drawn = np.take_along_axis(shapes, ranks, axis=0)
+        places = ndtr(rng.standard_normal((size, size)) @ normal) * (size - 1)
+        below = np.minimum(places.astype(np.intp), size - 2)
+        low, high = (np.take_along_axis(shapes, at, axis=0) for at in (below, below + 1))
+        drawn, values = low + (places - below) * (high - low), rng.permuted(rows.values, axis=0)
         values[:, numbers] = np.where(rng.permutation(gaps), np.nan, drawn)
         yield replace(rows, values=values)
 

@@ -18,7 +18,7 @@ from fivefold.errors import InputError
 FLOATS = (np.float64, np.float32)  # any other type becomes the first
 
 
-class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Transformer(TransformerMixin, BaseEstimator):
     """A transformer of numbers, dense or sparse, that keeps float32 as float32."""
 
     n_features_in_: int

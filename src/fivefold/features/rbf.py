@@ -51,7 +51,7 @@ class RBF(Transformer):
             sample = dense(X[order[: max(2 * self.centres, _CELLS_TO_CLUSTER // X.shape[1])]])
             self.centres_ = _cluster_centres(sample, self.centres, rng)
         self.width_ = float(self.width or self.scale * _median_distance(X, order) / 2)
-        vars(self)["_expansion"] = self._expand()
+        self._expansion = self._expand()
         return self
 
     def _expand(self) -> tuple[Array, Array]:

@@ -24,17 +24,18 @@ _COUNTED = np.array(
         *(ngrams.EXCLAMATION, ngrams.CURRENCY, ngrams.SYMBOL, ngrams.LONGEST_NUMBER),
     ]
 )
+_BESIDE_NGRAMS = 0.25  # every row has the counts, so at full length they would outweigh any word
 _SHARES = slice(2, 4)  # digits and capitals are also given as shares of the length
 
 
-class Text(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Text(TransformerMixin, BaseEstimator):
     """Strings as a sparse float32 matrix: word n-grams, character n-grams, then counts.
 
     An n-gram's value is (1 + log count) · idf, with idf = 1 + log((1 + texts) / (1 + texts that
     hold it)); the words of a row, and its characters, are then scaled to length 1. `words` and
     `characters` are the least and greatest n. An n-gram is kept if `min_count` training texts hold
     it, up to the `max_features` commonest. The counts (length, words, digits, capitals and so on)
-    are standardised, and scaled so that together they too have a length of about 1.
+    are standardised, and scaled to a length of about ¼ together, or 1 if there are no n-grams.
     """
 
     def __init__(
@@ -62,13 +63,14 @@ class Text(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             kept = np.sort(kept[np.argsort(-holders[kept], kind="stable")[: self.max_features]])
         self.vocabulary_ = terms[kept]
         self.idf_ = (1 + np.log((1 + len(texts)) / (1 + holders[kept]))).astype(np.float32)
-        vars(self).pop("_directory", None)
+        self._directory = ngrams.directory(self.vocabulary_)
 
         counted = np.vstack(_by_chunk(self._counted, texts))
         spread = np.where(np.ptp(counted, axis=0) > 0, counted.std(axis=0), 1)
         self.count_mean_ = counted.mean(axis=0)
+        length = _BESIDE_NGRAMS if self.words or self.characters else 1
         # The floor keeps a count that training hardly saw from swamping the rest when it comes.
-        self.count_scale_ = np.maximum(spread, 0.1) * np.sqrt(counted.shape[1])
+        self.count_scale_ = np.maximum(spread, 0.1) * np.sqrt(counted.shape[1]) / length
         return self
 
     def transform(self, X: Any) -> Matrix:

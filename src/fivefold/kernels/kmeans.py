@@ -27,7 +27,7 @@ def spread_out(
     """Greedy k-means++: draw a few rows by weight · distance², and keep the one that helps most."""
     # Rows are drawn in their order along a line, so neither their order in X matters, nor whether
     # a row is repeated or weighted.
-    order = np.argsort(X @ rng.standard_normal(X.shape[1]).astype(X.dtype))
+    order = np.argsort(X @ np.asarray(rng.standard_normal(X.shape[1]), X.dtype))
     norms, shares = np.einsum("ij,ij->i", X, X), (weights / weights.max()).astype(X.dtype)
     chosen: list[int] = []
     nearest, odds = np.full(len(X), np.inf, X.dtype), weights

@@ -55,7 +55,7 @@ class _Neighbours(Supervised):
         self.X_ = Z if Z.dtype in FLOATS else Z.astype(float)
         self.y_ = self._learn_targets(y)
         self.weights_ = None if weights is None else np.asarray(weights, float)
-        vars(self)["_index"] = self._build_index()
+        self._index = self._build_index()
         return self
 
     def _build_index(self) -> DenseIndex | SparseIndex:
