@@ -61,4 +61,4 @@ if __name__ == "__main__":
     cases = [(binary, 50), (binary, 300), (rare, 300), (four_classes, 50), (four_classes, 200)]
     cases += [(numbers, 50), (numbers, 300), (numbers, 5000), (heavy_tails, 50), (heavy_tails, 300)]
     for problem, rows in cases:
-        record("coverage", f"{problem.__name__}, {rows} rows", coverage(problem, rows, runs=500))
+        record("intervals", f"{problem.__name__}, {rows} rows", coverage(problem, rows, runs=500))
