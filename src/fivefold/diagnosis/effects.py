@@ -54,7 +54,7 @@ def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effe
     about, seen = sample.rows.columns[column], sample.rows.values[:, column]
     seen = seen[~np.isnan(seen)]
     if about.kind == "category":
-        grid = np.arange(min(len(about.levels), _LEVELS))
+        grid: Array = np.arange(min(len(about.levels), _LEVELS))
     elif len(grid := np.unique(seen)) > GRID:
         # Quantiles of the distinct values too, or a column that is mostly 0 has no other point.
         shares = np.linspace(0.02, 0.98, GRID)

@@ -66,7 +66,7 @@ def _screened(study: Study, held: Sample, work: int) -> Array:
 def _shuffled(
     study: Study, held: Sample, jobs: list[tuple[Array, int]], measure: Callable[[Array], float]
 ) -> list[float | None]:
-    """`measure` of the predictions for each job (columns to shuffle, seed); None if time ran out."""
+    """`measure` of the predictions for each job (columns to shuffle, seed), if time allows."""
     values, count = held.rows.values, len(held)
     orders = [np.random.default_rng(seed).permutation(count) for seed in range(_REPEATS)]
     results: list[float | None] = [None] * len(jobs)

@@ -60,7 +60,7 @@ class Fit:
 
 
 def _pairs(sample: Sample, classes: int) -> tuple[Array, Array, Array]:
-    """Truth and predictions as [rows, outputs], and weights under which no row or class dominates."""
+    """Truth and predictions as [rows, outputs], and weights. Numbers lose their outliers."""
     y, predictions = sample.y, sample.predictions.reshape(len(sample), -1).astype(float)
     weights = np.ones(len(y)) if sample.weights is None else sample.weights
     if not classes:

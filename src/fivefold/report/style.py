@@ -1,7 +1,7 @@
 """What all our plots share: colours, numbers, and names shown as they were typed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -13,6 +13,11 @@ from fivefold.errors import printable
 INK, MUTED, FAINT = "#1c2430", "#5d6877", "#e3e7ec"
 BLUE, ORANGE, GREEN, GREY = "#2563b0", "#d9711a", "#1a8f73", "#9aa4b1"
 COLOURS = (BLUE, ORANGE, GREEN, "#b04a94", "#6b5bd0", "#8c7a1c", "#c4423f", "#3fa3c9")
+CHANCE: dict[str, Any] = {
+    "color": GREY,
+    "linestyle": "--",
+    "linewidth": 1,
+}  # a line to compare with
 
 
 def number(value: float | None) -> str:
@@ -61,7 +66,7 @@ def label(ax: Axes, x: object = "", y: object = "") -> Axes:
     return ax
 
 
-def name_ticks(ticks: Any, names: Sequence[object], width: int = 28, **text: Any) -> None:
+def name_ticks(ticks: Any, names: Collection[object], width: int = 28, **text: Any) -> None:
     """Put names at 0, 1, 2, ... along `ax.xaxis` or `ax.yaxis`."""
     ticks.set_ticks(range(len(names)), [short(n, width) for n in names], parse_math=False, **text)
     ticks.grid(False)
@@ -107,7 +112,7 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
 def bars(ax: Axes, names: Sequence[object], values: Any, colours: Any = BLUE) -> Axes:
     """A bar for each name, first on top. Names sit over their bars, so long ones take no room."""
     ax.barh(range(len(names)), values, height=0.3, color=colours)
-    place = {"transform": ax.get_yaxis_transform(), "va": "bottom", "parse_math": False}
+    place: Any = {"transform": ax.get_yaxis_transform(), "va": "bottom", "parse_math": False}
     for row, (name, value) in enumerate(zip(names, values, strict=True)):
         ax.text(0, row - 0.19, short(name, 40), **place)
         ax.text(1, row - 0.19, number(value), ha="right", color=MUTED, **place)
@@ -115,4 +120,11 @@ def bars(ax: Axes, names: Sequence[object], values: Any, colours: Any = BLUE) ->
     ax.grid(False)
     ax.spines["left"].set_visible(False)
     plain_ticks(ax.xaxis)
+    return ax
+
+
+def unit_square(ax: Axes) -> Axes:
+    """Both axes from 0 to 1, with room for a line along an edge."""
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    plain_ticks(ax.xaxis, ax.yaxis)
     return ax

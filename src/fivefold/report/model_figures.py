@@ -1,0 +1,193 @@
+"""The figures of what a model relies on, and of how it was found."""
+
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from fivefold.diagnosis import Evidence
+from fivefold.diagnosis.effects import Effect, Words
+from fivefold.report import plots
+from fivefold.report.page import figure
+from fivefold.report.plots.curves import positions_along, training_and_held
+from fivefold.report.style import (
+    BLUE,
+    CHANCE,
+    COLOURS,
+    INK,
+    ORANGE,
+    bars,
+    label,
+    legend,
+    name_ticks,
+    plain_ticks,
+    short,
+)
+from fivefold.report.wording import FAMILIES, answer_name, better, metric_name
+
+_BARS = 10
+_SETTINGS = {
+    "strength": "A stronger penalty gives a simpler model.",
+    "k": "More neighbours give a smoother model.",
+    "rounds": "More trees follow the training rows more closely.",
+    "epochs": "More epochs follow the training rows more closely.",
+}
+
+
+def _bar_height(count: int) -> float:
+    return max(1.3, 0.6 + 0.3 * count)
+
+
+def curve_figures(summary: dict[str, Any], evidence: Evidence) -> list[Markup]:
+    points = [(p.rows, p.training_score, p.held_score) for p in evidence.curve]
+    if not points:
+        return []
+
+    def draw(ax: Axes) -> None:
+        training_and_held(ax, *zip(*points, strict=True))
+        label(ax, "rows trained on", metric_name(summary["metric"])).set_xlim(left=0)
+
+    who = "The model" if summary["winner"]["weight"] == 1 else "The blend's main model"
+    caption = (
+        f"{who}, refitted on fewer rows; {better(summary)} is better. "
+        "If the blue line still improves at its right end, more rows would help."
+    )
+    return [figure("Learning curve", caption, draw)]
+
+
+def column_figures(summary: dict[str, Any], evidence: Evidence, names: list[str]) -> list[Markup]:
+    """Importance, then the telling words, then the effect of each top column."""
+    measured = int(np.isfinite(list(evidence.importance.values())).sum())
+    if not measured or summary["winner"] is None:
+        return []
+    used, shown = len(evidence.background.columns), min(measured, _BARS)
+    caption = (
+        f"How much worse {metric_name(summary['metric'])} gets on held-out rows when a column is "
+        "shuffled. Columns that tell the same story share the credit."
+        + (f" The top {shown} of {used:,} columns." if shown < used else "")
+    )
+    importance = figure(
+        "Permutation importance",
+        caption,
+        lambda ax: plots.importance(evidence.importance, ax, _BARS),
+        _bar_height(shown),
+    )
+    return [importance, *(_words(summary, words, names) for words in evidence.words)]
+
+
+def _words(summary: dict[str, Any], words: Words, names: list[str]) -> Markup:
+    shown = list(words.words)
+    if words.classes:
+        shown = [f"{word} → {names[k]}" for word, k in zip(shown, words.classes, strict=True)]
+    moved = "a class's probability" if words.classes else f"the {answer_name(summary)}"
+
+    def draw(ax: Axes) -> None:
+        bars(ax, shown, words.moves, [BLUE if move > 0 else ORANGE for move in words.moves])
+        label(ax, "change in the prediction")
+
+    return figure(
+        f"The most telling words in {short(words.column, 60)}",
+        f"How far {moved} moves when the text is that one word instead of empty.",
+        draw,
+        _bar_height(len(shown)),
+    )
+
+
+def effect_figure(summary: dict[str, Any], effect: Effect, names: list[str], span: float) -> Markup:
+    """`span` is the least range of predictions to show, so that effects can be compared by eye."""
+    answer, middle = answer_name(summary), (effect.means.max() + effect.means.min()) / 2
+    if summary["task"] != "regression":
+        middle = np.clip(middle, span / 2, 1 - span / 2)
+    limits = middle - 0.56 * span, middle + 0.56 * span
+
+    def draw(ax: Axes) -> None:
+        if effect.kind == "category":
+            lines = ax.plot(effect.means, range(len(effect.values)), "o", markersize=6)
+            name_ticks(ax.yaxis, effect.values, 26)
+            label(ax, answer).set(xlim=limits, ylim=(len(effect.values) - 0.5, -0.5))
+            ax.yaxis.grid(True)
+            plain_ticks(ax.xaxis)
+        else:
+            lines = ax.plot(_along(ax, effect), effect.means, "o-", markersize=3)
+            label(ax, effect.column, answer).set(ylim=limits)
+        if effect.classes:
+            legend(ax, lines, [names[k] for k in effect.classes])
+
+    which = "commonest levels" if effect.kind == "category" else "values"
+    caption = (
+        f"The mean prediction as this column is set to each of its {which}, "
+        "and the others are left as they are."
+    )
+    return figure(f"How the prediction moves with {short(effect.column, 60)}", caption, draw, 2.4)
+
+
+def _along(ax: Axes, effect: Effect) -> Any:
+    plain_ticks(ax.yaxis)
+    if effect.kind != "date":
+        plain_ticks(ax.xaxis)
+        return effect.values
+    locator = AutoDateLocator(minticks=2, maxticks=6)
+    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    return effect.values.astype("int64").astype("datetime64[s]")
+
+
+def search_figures(summary: dict[str, Any]) -> list[Markup]:
+    trials = [
+        row
+        for row in summary["leaderboard"]
+        if row["family"] not in ("blend", "constant") and row["score"] is not None
+    ]
+    path = summary["winner"]["path"] if trials else {"scores": []}
+    figures = [_search(summary, trials)] if trials else []
+    if sum(score is not None for score in path["scores"]) > 1:
+        figures.append(_path(summary, path))
+    return figures
+
+
+def _search(summary: dict[str, Any], trials: list[dict[str, Any]]) -> Markup:
+    trials = sorted(trials, key=lambda row: row["finished"])
+    times, scores, families = (
+        np.array([row[key] for row in trials]) for key in ("finished", "score", "family")
+    )
+    best = (np.maximum if summary["higher_is_better"] else np.minimum).accumulate(scores)
+    # One dreadful trial would squash all the others into a line.
+    behind = np.abs(scores - best[-1])
+    near = behind <= (8 * np.quantile(behind, 0.75) or np.inf)
+    colours = dict(zip(FAMILIES, COLOURS, strict=False))
+
+    def draw(ax: Axes) -> None:
+        present = list(dict.fromkeys(families[near]))
+        dots = [
+            ax.scatter(times[own], scores[own], 20, colours.get(name, INK), linewidths=0, zorder=3)
+            for name in present
+            for own in [near & (families == name)]
+        ]
+        ax.set_ylim(ax.get_ylim())
+        ax.step(times, best, where="post", color=INK, linewidth=1)
+        label(ax, "seconds into the search", metric_name(summary["metric"])).set_xlim(left=0)
+        plain_ticks(ax.xaxis, ax.yaxis)
+        legend(ax, dots, present)
+
+    caption = (
+        f"Each dot is a trial, and the line is the best so far; {better(summary)} is better. "
+        "A line that is flat for long says that more time would gain little."
+        + ("" if near.all() else f" Too poor to show: {np.sum(~near)}.")
+    )
+    return figure("The search over time", caption, draw)
+
+
+def _path(summary: dict[str, Any], path: dict[str, Any]) -> Markup:
+    setting, scores, chosen = path["setting"], np.array(path["scores"], float), path["chosen"]
+
+    def draw(ax: Axes) -> None:
+        x = positions_along(label(ax, setting, metric_name(summary["metric"])), path["values"])
+        ax.axvline(x[chosen], **CHANCE)
+        ax.plot(x, scores, "o-", markevery=[chosen], markersize=6)
+
+    caption = (
+        f"The cross-validated score along the main setting of the leading "
+        f"{summary['winner']['family']} trial; the dot was chosen. {_SETTINGS.get(setting, '')}"
+    )
+    return figure(f"Score against {setting}", caption, draw)

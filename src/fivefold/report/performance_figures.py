@@ -1,0 +1,135 @@
+"""The figures of how a model does on rows that it never saw."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from fivefold.diagnosis.performance import ClassPerformance, NumberPerformance, Tally
+from fivefold.report import plots
+from fivefold.report.page import figure
+from fivefold.report.plots.classes import MOST_CLASSES
+from fivefold.report.style import CHANCE, legend, short
+
+
+def number_figures(seen: NumberPerformance, rows: int) -> list[Markup]:
+    sample = f" A sample of {len(seen.actual):,} rows." if len(seen.actual) < rows else ""
+    return [
+        figure(
+            "Predicted against actual",
+            f"Each dot is a row. The nearer the dashed line, the better the prediction.{sample}",
+            partial(plots.predicted_against_actual, seen.actual, seen.predicted),
+        ),
+        figure(
+            "Residuals",
+            "Above zero, the prediction was too low. A bend is a pattern that the model missed; "
+            "a fan means that errors grow with the prediction.",
+            partial(plots.residuals, seen.actual, seen.predicted),
+        ),
+        figure(
+            "Interval coverage",
+            "A 90% prediction interval should hold the actual value for 90% of rows. "
+            "Below the dashed line, the intervals are too narrow.",
+            partial(plots.interval_coverage, seen.levels, seen.coverage),
+        ),
+    ]
+
+
+def _tallies(plot: Callable[..., Axes], tallies: tuple[Tally, ...], names: list[str]) -> Any:
+    """A drawing of `plot` for each tally; several are named after their classes."""
+
+    def draw(ax: Axes) -> None:
+        lines = []
+        for tally in tallies:
+            plot(tally.truth, tally.probabilities, ax, sample_weight=tally.weights)
+            lines.append(ax.lines[-1])
+        if len(tallies) > 1:
+            legend(ax, lines, names)
+            for chance in set(ax.lines) - set(lines) if plot is plots.precision_recall else ():
+                chance.remove()  # each class has its own, and they would tangle
+
+    return draw
+
+
+def _cells(plot: Callable[..., Axes], seen: ClassPerformance, names: list[str]) -> Any:
+    return partial(plot, seen.actual, seen.predicted, sample_weight=seen.counts, names=names)
+
+
+def _confusion(seen: ClassPerformance, names: list[str], height: float) -> Markup:
+    caption = "Blue rows were given their own class; orange ones were mistaken for another."
+    if len(names) > 10:
+        caption += " The darkest orange is the commonest mistake, for the size of its class."
+    if len(names) > MOST_CLASSES:
+        caption += f" Of {len(names):,} classes, the {MOST_CLASSES} most confused."
+    return figure("Confusion matrix", caption, _cells(plots.confusion_matrix, seen, names), height)
+
+
+def binary_figures(seen: ClassPerformance, names: list[str], threshold: float) -> list[Markup]:
+    """`names` are of the negative class, then the positive."""
+    positive = f"“{short(names[1], 40)}”"
+
+    def by_threshold(ax: Axes) -> None:
+        _tallies(plots.scores_by_threshold, seen.rankings, names)(ax)
+        ax.axvline(threshold, **CHANCE)
+
+    return [
+        _confusion(seen, names, 2.8),
+        figure(
+            "Precision, recall and F1 by threshold",
+            f"A row is called {positive} above the dashed threshold. Lower it to find more of "
+            "them (recall); raise it for fewer false alarms (precision).",
+            by_threshold,
+        ),
+        figure(
+            "ROC curve",
+            f"The share of {positive} rows found, against the share of others wrongly flagged. "
+            "The top left corner is perfect; the dashed line is chance.",
+            _tallies(plots.roc, seen.rankings, names),
+        ),
+        figure(
+            "Precision-recall curve",
+            f"How often a call of {positive} is right, as more of those rows are found. "
+            "The top right corner is perfect; the dashed line is chance.",
+            _tallies(plots.precision_recall, seen.rankings, names),
+        ),
+        figure(
+            "Calibration",
+            f"On the dashed line, probabilities mean what they say: of rows given 0.7, 70% are "
+            f"{positive}. Small dots hold few rows, and stray by chance.",
+            _tallies(plots.calibration, (seen.confidence,), names),
+        ),
+    ]
+
+
+def multiclass_figures(seen: ClassPerformance, names: list[str]) -> list[Markup]:
+    height = 3.0 if len(names) <= 10 else 4.1
+    worst = f" Of {len(names):,} classes, the {MOST_CLASSES} worst." * (len(names) > MOST_CLASSES)
+    each = "Each class against the rest" + (", pooled." if len(seen.rankings) == 1 else ".")
+    return [
+        _confusion(seen, names, height),
+        figure(
+            "Precision, recall and F1 by class",
+            "Recall is the share of a class that was found; precision is how often a call of it "
+            f"was right. The hardest class is on top.{worst}",
+            _cells(plots.scores_by_class, seen, names),
+            height,
+        ),
+        figure(
+            "ROC curve",
+            f"{each} The top left corner is perfect; the dashed line is chance.",
+            _tallies(plots.roc, seen.rankings, names),
+        ),
+        figure(
+            "Precision-recall curve",
+            f"{each} The top right corner is perfect: every row found, with no false alarm.",
+            _tallies(plots.precision_recall, seen.rankings, names),
+        ),
+        figure(
+            "Calibration",
+            "On the dashed line, probabilities mean what they say: of predictions made with 0.7, "
+            "70% are right. Small dots hold few rows, and stray by chance.",
+            _tallies(plots.calibration, (seen.confidence,), names),
+        ),
+    ]

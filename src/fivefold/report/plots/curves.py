@@ -1,0 +1,72 @@
+"""Scores against the rows, a setting or a column."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullLocator
+
+from fivefold.arrays import Array
+from fivefold.report.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    axis,
+    bars,
+    compact,
+    label,
+    legend,
+    name_ticks,
+    plain_ticks,
+)
+
+
+def positions_along(ax: Axes, values: Sequence[Any]) -> Array:
+    """Set the x axis up for these values, and place them. A wide range gets a log scale."""
+    plain_ticks(ax.yaxis)
+    if not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
+        name_ticks(ax.xaxis, values, 14)
+        return np.arange(len(values))
+    positions = np.array(values, float)
+    if positions.min() > 0 and positions.max() > 100 * positions.min():
+        ax.set_xscale("log")
+        ax.xaxis.set(major_locator=LogLocator(numticks=6), minor_locator=NullLocator())
+        ax.xaxis.set_major_formatter(compact)
+    else:
+        plain_ticks(ax.xaxis)
+    return positions
+
+
+def training_and_held(ax: Axes, values: Sequence[Any], training: Any, held: Any) -> Axes:
+    """Two lines of scores, each [values] or [values, folds]; the band is the folds' spread."""
+    x, lines = positions_along(ax, values), []
+    for scores, colour in ((training, ORANGE), (held, BLUE)):
+        scores = np.asarray(scores, float).reshape(len(x), -1)
+        mean, spread = scores.mean(axis=1), scores.std(axis=1)
+        lines += ax.plot(x, mean, "o-" if len(x) <= 25 else "-", color=colour)
+        ax.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
+    legend(ax, lines, ["training rows", "held-out rows"])
+    return ax
+
+
+def learning_curve(curve: Any, ax: Axes | None = None) -> Axes:
+    """What `fivefold.learning_curve` returned: scores against the number of training rows."""
+    ax = label(axis(ax), "rows trained on", curve.metric)
+    return training_and_held(ax, curve.values, curve.train, curve.held)
+
+
+def validation_curve(curve: Any, ax: Axes | None = None) -> Axes:
+    """What `fivefold.validation_curve` returned: scores against one setting."""
+    ax = label(axis(ax), curve.setting, curve.metric)
+    return training_and_held(ax, curve.values, curve.train, curve.held)
+
+
+def importance(losses: Mapping[str, float | None], ax: Axes | None = None, most: int = 10) -> Axes:
+    """The largest entries of a summary's `importance`, as bars."""
+    known = [(name, loss) for name, loss in losses.items() if loss is not None and loss == loss]
+    top = dict(sorted(known, key=lambda item: -item[1])[:most])
+    colours = [BLUE if loss > 0 else GREY for loss in top.values()]
+    ax = label(axis(ax), "loss of score when shuffled")
+    return bars(ax, list(top), list(top.values()), colours)

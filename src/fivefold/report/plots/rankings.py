@@ -1,0 +1,85 @@
+"""Plots of scores or probabilities for two classes. The greater label is the positive one."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.report.plots.classes import precision_recall_f1
+from fivefold.report.plots.inputs import per_row
+from fivefold.report.style import BLUE, CHANCE, INK, ORANGE, axis, label, legend, unit_square
+
+
+def _cases(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+    y, scores, weights = per_row(y, scores, sample_weight)
+    labels = np.unique(y)
+    if len(labels) > 2:
+        raise InputError("This plot is for two classes. For one against the rest, pass y == label.")
+    positive = 1 if len(labels) == 1 and labels[0] in (0, 1) else labels[-1]
+    return y == positive, scores.astype(float), weights
+
+
+def _at_thresholds(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array]:
+    """Each distinct score, highest first, and the positive and negative weight at or above it."""
+    positive, scores, weights = _cases(y, scores, sample_weight)
+    thresholds, place = np.unique(-scores, return_inverse=True)
+    totals = [np.bincount(place, weights * side).cumsum() for side in (positive, ~positive)]
+    return -thresholds, np.array(totals)
+
+
+def _shares(totals: Array) -> Array:
+    return np.append(0, totals) / (totals[-1] or np.nan)
+
+
+def roc(y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = None) -> Axes:
+    """The true against the false positive rate. Call it again on the same axis to compare."""
+    _, (true, false) = _at_thresholds(y, scores, sample_weight)
+    ax = label(axis(ax), "false positive rate", "true positive rate")
+    ax.plot([0, 1], [0, 1], **CHANCE)
+    ax.plot(_shares(false), _shares(true))
+    return unit_square(ax)
+
+
+def precision_recall(
+    y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = None
+) -> Axes:
+    """Precision against recall. The dashed line is the share of rows that are positive."""
+    _, (true, false) = _at_thresholds(y, scores, sample_weight)
+    precision = true / np.maximum(true + false, 1e-300)
+    ax = label(axis(ax), "recall", "precision")
+    ax.plot([0, 1], [precision[-1]] * 2, **CHANCE)
+    ax.plot(_shares(true), np.append(precision[0], precision), drawstyle="steps-pre")
+    return unit_square(ax)
+
+
+def scores_by_threshold(
+    y: Any, probabilities: Any, ax: Axes | None = None, *, sample_weight: Any = None
+) -> Axes:
+    """Precision, recall and F1 when the rows at or above each threshold are called positive."""
+    thresholds, (true, false) = _at_thresholds(y, probabilities, sample_weight)
+    scores = precision_recall_f1(true, np.full_like(true, true[-1]), true + false)
+    ax = label(axis(ax), "threshold")
+    lines = [
+        ax.plot(np.append(thresholds, 0), np.append(v, v[-1]), color=c, drawstyle="steps-post")[0]
+        for v, c in zip(scores, (BLUE, ORANGE, INK), strict=True)
+    ]
+    legend(ax, lines, ["precision", "recall", "F1"])
+    return unit_square(ax)
+
+
+def calibration(
+    y: Any, probabilities: Any, ax: Axes | None = None, *, sample_weight: Any = None, bins: int = 10
+) -> Axes:
+    """In each bin of probability, the share of rows that are positive. Fuller bins are larger."""
+    positive, probabilities, weights = _cases(y, probabilities, sample_weight)
+    place = np.digitize(probabilities, np.arange(1, bins) / bins)
+    sums = np.array([np.bincount(place, weights * v) for v in (1, probabilities, positive)])
+    sizes, said, seen = sums[:, sums[0] > 0]
+    ax = label(axis(ax), "predicted probability", "observed share")
+    ax.plot([0, 1], [0, 1], **CHANCE)
+    [line] = ax.plot(said / sizes, seen / sizes, linewidth=1, alpha=0.5)
+    areas = 6 + 90 * sizes / sizes.max()
+    ax.scatter(said / sizes, seen / sizes, areas, color=line.get_color(), zorder=3, clip_on=False)
+    return unit_square(ax)

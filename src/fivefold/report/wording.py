@@ -1,0 +1,138 @@
+"""The model page's sentences that depend on what was found."""
+
+import shlex
+from pathlib import PurePath
+from typing import Any
+
+from fivefold.diagnosis import Evidence
+from fivefold.diagnosis.performance import ClassPerformance
+from fivefold.metrics.metric import BUILTIN
+from fivefold.report.style import number, percent, short
+
+FAMILIES = {
+    "trees": "decision trees",
+    "linear": "a linear model",
+    "mlp": "a neural network",
+    "basis": "a linear model on curved features",
+    "knn": "nearest neighbours",
+}
+METRICS = {
+    "accuracy": ("accuracy", "Share of rows given the right class"),
+    "balanced_accuracy": ("balanced accuracy", "Accuracy, with every class counting equally"),
+    "precision": ("precision", "How often a call of a class is right"),
+    "recall": ("recall", "Share of a class's rows that are found"),
+    "f1": ("F1", "Precision and recall in one number"),
+    "mcc": ("MCC", "Correlation of calls with the truth; 0 is chance"),
+    "log_loss": ("log loss", "Error of the probabilities; lower is better"),
+    "auc": ("AUC", "Chance that a row of a class outranks another row"),
+    "average_precision": ("average precision", "Area under the precision-recall curve"),
+    "mse": ("MSE", "Mean squared error"),
+    "rmse": ("RMSE", "Typical error, with large ones counting more"),
+    "mae": ("MAE", "Mean size of the error"),
+    "r2": ("R²", "Share of the variation explained; 1 is perfect"),
+    "poisson_deviance": ("Poisson deviance", "Error for counts; lower is better"),
+}
+VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}
+LEFT_OUT = {
+    "importance": "the importance of the columns",
+    "effects": "how the prediction moves with them",
+    "words": "the telling words",
+    "curve": "the learning curve",
+}
+
+
+def metric_name(metric: str) -> str:
+    return METRICS[metric][0] if metric in METRICS else metric
+
+
+def better(summary: dict[str, Any]) -> str:
+    return "higher" if summary["higher_is_better"] else "lower"
+
+
+def answer_name(summary: dict[str, Any]) -> str:
+    """What the model gives for a row."""
+    if summary["task"] == "regression":
+        return f"predicted {short(summary['target'], 22)}"
+    return "probability" + (
+        f" of {short(summary['positive'], 18)}" if summary["task"] == "binary" else ""
+    )
+
+
+def in_plain_words(summary: dict[str, Any], evidence: Evidence) -> str:
+    """How well the model does, in terms that need no glossary."""
+    test, seen = summary["test"], evidence.performance
+    if test is None:
+        return (
+            "No rows were set aside for a test, so its score is an estimate, by cross-validation."
+        )
+    scores, guess = test["scores"], test["constant"]
+    start = f"On {test['rows']:,} test rows that it never saw,"
+    if not isinstance(seen, ClassPerformance):
+        ours, theirs = number(scores["mae"]["value"]), number(guess["mae"])
+        return f"{start} it is off by {ours} on average; a constant guess is off by {theirs}."
+    ours, theirs = percent(scores["accuracy"]["value"]), percent(guess["accuracy"])
+    text = f"{start} it is right for {ours}; always guessing the commonest class, for {theirs}."
+    if summary["task"] == "binary" and (recall := scores["recall"]["value"]):
+        text += (
+            f" It finds {percent(recall)} of the “{summary['positive']}” rows, "
+            f"and {percent(scores['precision']['value'])} of the rows it flags are right."
+        )
+    return text
+
+
+def how_sure(summary: dict[str, Any]) -> str:
+    """Whether the test's interval clears the constant guess."""
+    test, metric = summary["test"], summary["metric"]
+    if test is None:
+        return "The estimate is corrected for the luck of picking the best of many candidates."
+    score, guess = test["scores"][metric], test["constant"][metric]
+    if score["value"] is None or guess is None:
+        return f"The test rows leave {metric_name(metric)} undefined: they may be too few."
+    text = (
+        f"On new rows like these, expect {metric_name(metric)} between "
+        f"{number(score['low'])} and {number(score['high'])}."
+    )
+    if score["low"] > guess if summary["higher_is_better"] else score["high"] < guess:
+        return f"{text} All of that range is better than a constant guess."
+    return f"{text} This test does not show that the model beats a constant guess."
+
+
+def what_won(summary: dict[str, Any]) -> str:
+    members = [row for row in summary["leaderboard"] if row["weight"]]
+    shares: dict[str, float] = {}
+    for row in members:
+        name = FAMILIES.get(row["family"], row["family"])
+        shares[name] = shares.get(name, 0) + row["weight"]
+    if summary["winner"] is None:
+        return "a constant guess"
+    if len(members) == 1:
+        return next(iter(shares))
+    parts = (f"{name} ({shares[name]:.0%})" for name in sorted(shares, key=lambda n: -shares[n]))
+    return f"a blend of {len(members)} models: {', '.join(parts)}"
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in settings.items()
+    )
+
+
+def how_to_repeat(summary: dict[str, Any]) -> str:
+    """The command; or the Python call, if the table or an option was a Python object."""
+    table, options = str(summary["table"]), summary["options"]
+    objects = any(str(options.get(name, "")).startswith("<") for name in ("test", "scheduler"))
+    if not PurePath(table).suffix or summary["metric"] not in BUILTIN or objects:
+        source = repr(table) if PurePath(table).suffix else "table"
+        return f"ff.fit({', '.join([source, *(f'{k}={v!r}' for k, v in options.items())])})"
+    words = ["fivefold", "fit", table]
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool) and name != "positive":
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+            continue
+        if isinstance(value, dict):
+            flag, value = "kind", [f"{column}={kind}" for column, kind in value.items()]
+        for one in value if isinstance(value, list) else [value]:
+            words += [f"--{flag}", str(one)]
+    return shlex.join(words)

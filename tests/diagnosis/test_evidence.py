@@ -1,0 +1,158 @@
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from diagnosis.studies import study_of
+from numpy.testing import assert_allclose
+from sklearn import metrics as oracle
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from fivefold import metrics, storage
+from fivefold.auto.saving import types
+from fivefold.diagnosis import gather_evidence
+from fivefold.diagnosis.effects import telling_words
+from fivefold.diagnosis.importance import permutation_importance
+from fivefold.diagnosis.learning import curve_sizes
+from fivefold.diagnosis.performance import Tally
+from fivefold.diagnosis.samples import Sample, draw
+from fivefold.kernels.threads import Deadline, limit
+from fivefold.tables.rows import Column, Rows
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(3000, 4))
+Y = 3 * X[:, 2] - X[:, 0] + 0.3 * RNG.normal(size=3000)
+
+
+@pytest.fixture(scope="module")
+def line():
+    return study_of(LinearRegression(), X, Y)
+
+
+def as_bytes(evidence):
+    return storage.encode(evidence, types())
+
+
+def test_importance_of_a_line_is_twice_the_squared_slope(line):
+    importance = gather_evidence(line, Deadline()).importance
+    assert list(importance)[:2] == ["x2", "x0"]
+    assert_allclose([importance[f"x{j}"] for j in range(4)], [2, 0, 18, 0], rtol=0.15, atol=0.02)
+
+
+def test_importance_is_positive_when_higher_is_better_too(line):
+    importance = gather_evidence(replace(line, metric=metrics.r2), Deadline()).importance
+    assert importance["x2"] == pytest.approx(1.8, rel=0.15)
+
+
+def test_screening_finds_three_columns_among_six_hundred():
+    wide = RNG.normal(size=(300, 600))
+    truth = wide[:, [17, 333, 599]] @ [3, 2, 1]
+    study = replace(
+        study_of(LinearRegression(), wide, truth),
+        fold_model=lambda rows: rows.values[:, [17, 333, 599]] @ [3, 2, 1],
+    )
+    held = draw(study, study.fold_held, 100, study.fold_model)
+    importance = permutation_importance(study, held, work=8000)
+    assert list(importance)[:3] == ["x17", "x333", "x599"]
+    assert len(importance) < 60
+
+
+def test_the_effect_of_a_column_has_its_slope(line):
+    effect = gather_evidence(line, Deadline()).effects[0]
+    assert effect.column == "x2"
+    assert_allclose(np.diff(effect.means[:, 0]) / np.diff(effect.values), 3, rtol=0.02)
+
+
+def test_test_rows_reach_only_the_performance(line):
+    spoiled = replace(line, answers=replace(line.answers, y=-line.answers.y))
+    ours, theirs = (gather_evidence(study, Deadline()) for study in (line, spoiled))
+    assert as_bytes(ours) != as_bytes(theirs)
+    assert as_bytes(ours) == as_bytes(replace(theirs, performance=ours.performance))
+
+
+def test_without_a_deadline_threads_change_nothing(line):
+    with limit(1):
+        alone = gather_evidence(line, Deadline())
+    assert as_bytes(alone) == as_bytes(gather_evidence(line, Deadline()))
+
+
+def test_past_the_deadline_there_is_a_verdict_and_the_rest_is_named(line):
+    asked = []
+
+    def counted(rows):
+        asked.append(len(rows))
+        return line.fold_model(rows)
+
+    evidence = gather_evidence(replace(line, fold_model=counted), Deadline(time.perf_counter()))
+    assert sum(asked) == 200
+    assert evidence.verdict == "good_fit"
+    assert (evidence.importance, evidence.curve, evidence.effects) == ({}, (), ())
+    assert set(evidence.left_out) == {"importance", "effects", "curve"}
+
+
+def test_a_slow_leader_gets_smaller_refits_or_none(line):
+    slow = replace(line, leader_seconds=10.0)
+    assert curve_sizes(slow, math.inf) == [1800, 900, 450, 225]
+    assert curve_sizes(slow, 3.0)[:2] == [1800, 112]
+    assert curve_sizes(slow, 0.1) == []
+
+
+def test_a_refit_that_fails_loses_only_its_point(line):
+    def fussy(size):
+        if size < 300:
+            raise ValueError("too few rows")
+        return line.leader_on(size)
+
+    curve = gather_evidence(replace(line, leader_on=fussy), Deadline()).curve
+    assert [point.rows for point in curve] == [450, 900, 1800]
+
+
+def test_a_metric_that_is_undefined_still_leaves_a_verdict(line):
+    undefined = metrics.Metric(lambda y, predictions: math.nan)
+    evidence = gather_evidence(replace(line, metric=undefined), Deadline())
+    assert evidence.verdict == "good_fit"
+    assert np.isnan(list(evidence.importance.values())).all()
+
+
+def test_a_sample_keeps_a_rare_class_and_weights_it_back():
+    study = study_of(LogisticRegression(), X, 1 * (Y > 7))
+    sample = draw(study, study.fold_train, 100, study.fold_model)
+    every = study.y[study.fold_train]
+    assert sample.y.sum() == every.sum() < 50
+    assert np.average(sample.y, weights=sample.weights) == pytest.approx(every.mean())
+
+
+def test_a_tally_is_small_and_keeps_the_curves_of_a_rare_class():
+    chance = RNG.beta(0.3, 40, size=200_000)
+    truth = RNG.random(200_000) < chance
+    tally = Tally.of(truth, chance, np.ones(200_000))
+    assert len(tally.truth) < 800
+    for score in (oracle.roc_auc_score, oracle.average_precision_score):
+        ours = score(tally.truth, tally.probabilities, sample_weight=tally.weights)
+        assert ours == pytest.approx(score(truth, chance), abs=0.002)
+
+
+def test_the_confusion_matrix_and_the_worst_rows_are_exact():
+    study = study_of(LogisticRegression(), X, np.digitize(Y, [-2, 2]))
+    seen, y = gather_evidence(study, Deadline()).performance, study.answers.y
+    called = study.answers.predictions.argmax(axis=1)
+    counts = np.zeros((3, 3))
+    counts[seen.actual, seen.predicted] = seen.counts
+    assert_allclose(counts, oracle.confusion_matrix(y, called))
+    given = study.answers.predictions[np.arange(len(y)), y]
+    assert seen.mistakes.positions.tolist() == study.positions[np.argsort(given)[:10]].tolist()
+
+
+def test_telling_words_are_those_the_model_reads_and_never_rare_ones():
+    vocabulary = ["great", "awful", *(f"filler{i}" for i in range(100))]
+    texts = np.array([" ".join(RNG.choice(vocabulary, 8)) for _ in range(400)], object)
+    texts[0] += " secret"
+
+    def predict(rows):
+        worth = {"great": 2.0, "awful": -1.0, "secret": 50.0}
+        return np.array([sum(worth.get(w, 0.0) for w in set(t.split())) for t in rows.text(0)])
+
+    rows = Rows((Column("review", "text"),), np.arange(400.0)[:, None], texts)
+    words = telling_words(predict, Sample(rows, np.zeros(400), None, predict(rows)), 0)
+    assert dict(zip(words.words, words.moves, strict=True)) == {"great": 2, "awful": -1}

@@ -1,0 +1,55 @@
+"""Both pages in a real browser, at a desktop's width and a phone's."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import fivefold as ff
+from report import awkward
+
+CHROMIUM = shutil.which("chromium")
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
+
+# The texts in figures that are cut off at an edge, or are too small to read.
+ILLEGIBLE = """() => [...document.querySelectorAll("svg text")].filter(text => {
+    const own = text.getBoundingClientRect(), frame = text.ownerSVGElement.getBoundingClientRect();
+    const size = parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getCTM().a;
+    return own.left < frame.left - 2 || own.right > frame.right + 2 || size < 7;
+}).map(text => text.textContent)"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        yield browser
+        browser.close()
+
+
+@pytest.mark.parametrize("kind", awkward.KINDS)
+@pytest.mark.parametrize("about", ["model", "table"])
+def test_a_page_is_quiet_fits_the_screen_and_shows_names_as_typed(browser, about, kind, tmp_path):
+    path = tmp_path / "page.html"
+    subject = (
+        awkward.model(kind) if about == "model" else ff.explore(awkward.table(kind), target="y")
+    )
+    subject.report(path)
+    assert path.stat().st_size < 2_000_000
+
+    page, events, requests = browser.new_page(), [], []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happened: events.append(happened))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(ILLEGIBLE) == []
+    shown = page.inner_text("body")
+    assert awkward.SCRIPT in shown and awkward.MATHS in shown
+    assert kind == "text" or awkward.JAPANESE in shown
+    assert page.locator("figure").count() == page.locator("figure > figcaption").count() > 0
+    assert (events, requests) == ([], [path.as_uri()])
+    page.close()
