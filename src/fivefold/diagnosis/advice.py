@@ -1,0 +1,191 @@
+"""What a survey suggests for the fit: sentences, each with the options that carry it out."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.association import STRONG, bins_of, strength
+from fivefold.diagnosis.survey import Goal, Survey
+from fivefold.errors import Notice
+from fivefold.tables.rows import Rows
+
+_RARE = 0.1  # a class with less than this share of a table of two
+_SUBJECTS = re.compile(
+    r"(\b|_)(id|patient|subject|customer|client|user|account|household|session|group)$|(?-i:[a-z]I[dD]$)",
+    re.IGNORECASE,
+)
+_BIRTHDAYS = re.compile(r"birth|born|\bdob\b", re.IGNORECASE)
+_ANSWERS = ("target", "label", "class", "outcome", "y")
+_RESEALS = "That changes which rows are sealed."
+
+
+@dataclass(frozen=True)
+class Advice:
+    sentence: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def _listed(names: list[str], most: int = 5) -> str:
+    names = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _likely_target(rows: Rows) -> Advice:
+    columns = [c for c in rows.columns if c.kind in ("number", "category")] or rows.columns
+    name = max(reversed(columns), key=lambda column: column.name.lower() in _ANSWERS).name
+    return Advice(
+        f"No target was named, so the command guesses {name}. Explore again with --target to see "
+        "what tells most about it, with the test rows sealed.",
+        {"target": name},
+    )
+
+
+def _class_metric(goal: Goal) -> Advice:
+    counts = goal.counts
+    if len(counts) == 2 and (share := counts[1] / counts.sum()) < _RARE:
+        return Advice(
+            f"Only {share:.1%} of the rows are {goal.labels[1]}, so accuracy would flatter any "
+            "model. Judge by how well it finds them: --metric average_precision.",
+            {"metric": "average_precision"},
+        )
+    if len(counts) == 2:
+        return Advice("The default metric, auc, suits these two classes.")
+    if (ratio := counts.max() / counts[counts > 0].min()) >= 10:
+        return Advice(
+            f"The commonest class has {ratio:,.0f} times the rows of the rarest. The default "
+            "metric, log_loss, weighs every row alike; to weigh every class alike, add "
+            "--metric balanced_accuracy."
+        )
+    return Advice("The default metric, log_loss, suits these classes.")
+
+
+def _skewness(y: Array) -> float:
+    return float((((y - y.mean()) / y.std()) ** 3).mean())
+
+
+def _number_metric(goal: Goal) -> Advice:
+    y = goal.y
+    if y.min() == 0 and (y == np.round(y)).all() and np.median(y) <= 5 and _skewness(y) > 0.5:
+        return Advice(
+            f"{goal.name} looks like a count, whose errors grow with its size: "
+            "--metric poisson_deviance allows for that.",
+            {"metric": "poisson_deviance"},
+        )
+    squares = np.sort((y - y.mean()) ** 2)
+    if len(y) >= 100 and (share := squares[-(len(y) // 100) :].sum() / squares.sum()) > 1 / 3:
+        return Advice(
+            f"The furthest 1% of the rows hold {share:.0%} of the variance of {goal.name}, and "
+            "would rule the default metric, rmse. For the typical error, use --metric mae.",
+            {"metric": "mae"},
+        )
+    return Advice(f"The default metric, rmse, suits {goal.name}.")
+
+
+def _log_target(goal: Goal) -> Iterator[Advice]:
+    y = goal.y
+    if y.min() >= 0 and _skewness(y) > 1 and y.mean() - np.median(y) > 0.1 * y.std():
+        yield Advice(
+            f"{goal.name} has a long right tail, so a log target may help. The search tries one "
+            "by itself, and still predicts in the original units."
+        )
+
+
+def _subject(rows: Rows, target: str) -> tuple[str, int] | None:
+    """A column that seems to say whose row it is, and how many values it has.
+
+    It has many values, most of which repeat; and it is named like an identifier, or is a category
+    within which half of the other columns hardly change.
+    """
+    for j, column in enumerate(rows.columns):
+        named = _SUBJECTS.search(column.name)
+        likely = len(column.levels) >= 20 or (named and column.kind in ("number", "category"))
+        if column.name == target or not likely:
+            continue
+        _, subject, sizes = np.unique(rows.values[:, j], return_inverse=True, return_counts=True)
+        if len(sizes) < 10 or len(rows) < 1.5 * len(sizes) or sizes.max() > len(rows) / 5:
+            continue
+        if not named:
+            others = np.delete(bins_of(rows[:2000]), j, axis=1).T[:30]
+            fixed = sum(strength(subject[:2000], other) >= STRONG for other in others)
+            if fixed < max(2, len(others) / 2):
+                continue
+        return column.name, len(sizes)
+    return None
+
+
+def _clock(rows: Rows) -> str | None:
+    """The date column that most likely says when a row happened: one in order, if there is one."""
+    dates = {rows.columns[j].name: rows.values[:, j] for j in rows.positions("date")}
+    usable = [n for n, t in dates.items() if not (_BIRTHDAYS.search(n) or np.isnan(t).any())]
+    return max(usable, key=lambda name: abs(np.sign(np.diff(dates[name])).sum()), default=None)
+
+
+def _splits(rows: Rows, given: Mapping[str, Any]) -> Iterator[Advice]:
+    """Groups and time order together can leave few rows to train on, so one at most is set."""
+    settled = "group" in given or "time" in given
+    if "group" not in given and (subject := _subject(rows, given["target"])):
+        name, count = subject
+        yield Advice(
+            f"Each of the {count:,} values of {name} has about {len(rows) / count:.0f} rows. If the "
+            f"model is for new ones, keep each on one side of every split: "
+            f"--group {shlex.quote(name)}. {_RESEALS}",
+            {} if settled else {"group": name},
+        )
+        settled = True
+    if "time" not in given and (clock := _clock(rows)):
+        yield Advice(
+            f"{clock} holds dates. If the model is for later rows, train on the earlier ones and "
+            f"test on the latest: --time {shlex.quote(clock)}. {_RESEALS}",
+            {} if settled else {"time": clock},
+        )
+
+
+def _drops(found: Survey, notices: list[Notice]) -> Iterator[Advice]:
+    def named(*codes: str) -> list[str]:
+        return list(dict.fromkeys(c for n in notices if n.code in codes for c in n.columns))
+
+    if leaks := named("leak"):
+        yield Advice(
+            f"The target can be read off {_listed(leaks)}. Unless that is known when you "
+            "predict, leave it out with --drop.",
+            {"drop": leaks},
+        )
+    twins = {p.second: p.first for p in found.pairs if p.numbers and abs(p.strength) > 0.99999}
+    for twin, first in [pair for pair in twins.items() if pair[0] not in leaks][:3]:
+        yield Advice(
+            f"{twin} puts the rows in the same order as {first}. If it is the same measure in "
+            f"other units, leave it out: --drop {shlex.quote(twin)}."
+        )
+    if unused := named("identifier", "constant"):
+        yield Advice(f"There is no need to drop {_listed(unused)}: the fit does so by itself.")
+
+
+def advise(
+    found: Survey, rows: Rows, notices: list[Notice], given: Mapping[str, Any]
+) -> list[Advice]:
+    """`given` holds the options that the user chose. Advice never overrules them."""
+    advice = []
+    if (goal := found.goal) is None:
+        advice.append(_likely_target(rows))
+    else:
+        if "metric" not in given:
+            advice.append(_class_metric(goal) if goal.labels else _number_metric(goal))
+        metric = given.get("metric") or advice[0].options.get("metric")
+        if not goal.labels and metric != "poisson_deviance":
+            advice += _log_target(goal)
+    taken = followed(advice, given)
+    return [*advice, *_splits(rows, taken), *_drops(found, notices)]
+
+
+def followed(advice: list[Advice], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options given, with those that the advice adds."""
+    options = dict(given)
+    for one in advice:
+        for name, value in one.options.items():
+            options[name] = options.get(name, []) + value if isinstance(value, list) else value
+    return options

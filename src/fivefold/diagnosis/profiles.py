@@ -1,0 +1,90 @@
+"""What one column holds, and how the target differs along it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.association import lengths
+from fivefold.tables.rows import Rows
+
+_BARS = 16
+_LEVELS = 6
+_FEWEST_FOR_A_MEAN = 5  # rows
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Bars of equal width from `low` to `high`, or one for each of a few whole values."""
+
+    low: float
+    high: float
+    clipped: tuple[bool, bool]  # whether the first, and the last, bar also holds a long tail
+    extremes: tuple[float, float]
+    median: float
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A column in bars: a histogram's (of a text's length), or its commonest levels and the rest."""
+
+    name: str
+    kind: str
+    gaps: float  # as a share of the rows
+    distinct: int
+    histogram: Histogram | None
+    levels: tuple[str, ...]
+    shares: Array  # of the rows, in each bar
+    # In each bar: the target's mean, or each class's share, [bars, classes]. NaN if rows are few.
+    target: Array | None = None
+    strength: float | None = None
+
+
+def _histogram(values: Array) -> tuple[Histogram, Array, int]:
+    """The histogram of values without gaps, each value's bar, and the number of bars."""
+    least, lower, median, upper, most = np.quantile(
+        values, [0, 0.01, 0.5, 0.99, 1], method="nearest"
+    )
+    # A few far values would squeeze all the others into one bar.
+    low = lower if 0 < upper - lower < lower - least else least
+    high = upper if 0 < upper - lower < most - upper else most
+    if (values == np.round(values)).all():  # each bar must span as many whole numbers as the next
+        width = np.ceil((high - low + 1) / _BARS)
+        bars = int((high - low) // width) + 1
+    else:
+        width, bars = (high - low) / _BARS or 1.0, _BARS
+    bar = ((values.clip(low, high) - low) / width).clip(0, bars - 1).astype(np.intp)
+    return Histogram(low, high, (low > least, high < most), (least, most), median), bar, bars
+
+
+def _by_bar(bar: Array, sizes: Array, y: Array, classes: int) -> Array:
+    if classes:
+        totals = np.bincount(bar * classes + y, minlength=len(sizes) * classes).reshape(-1, classes)
+    else:
+        totals = np.bincount(bar, y, len(sizes))
+    return (totals.T / np.where(sizes >= _FEWEST_FOR_A_MEAN, sizes, np.nan)).T
+
+
+def profile(
+    rows: Rows, j: int, y: Array | None = None, classes: int = 0, strength: float | None = None
+) -> Profile:
+    """The profile of column j. `y` holds numbers, or the indices of `classes` classes."""
+    column = rows.columns[j]
+    present = ~np.isnan(rows.values[:, j])
+    values = (lengths(rows, j) if column.kind == "text" else rows.values[:, j])[present]
+    histogram, levels = None, column.levels
+    if column.kind == "category":
+        levels = levels if len(levels) <= _LEVELS + 1 else levels[:_LEVELS]
+        bar = np.where(values < 0, len(levels), values).clip(max=len(levels)).astype(np.intp)
+        bars = len(levels)
+    elif len(values):
+        histogram, bar, bars = _histogram(values)
+    else:
+        bar, bars = values.astype(np.intp), 0
+    sizes = np.bincount(bar, minlength=bars)
+    distinct = len(set(rows.text(j)[present]) if column.kind == "text" else np.unique(values))
+    target = None if y is None else _by_bar(bar, sizes, y[present], classes)
+    gaps, shares = 1 - present.mean(), sizes / len(rows)
+    return Profile(
+        column.name, column.kind, gaps, distinct, histogram, levels, shares, target, strength
+    )

@@ -1,0 +1,114 @@
+"""Everything that exploring measures about a table, as plain data for a page to draw."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.association import Pair, bins_of, ranks, related, strength
+from fivefold.diagnosis.profiles import Profile, profile
+from fivefold.encoding import Encoder, Gist, OneHot, Scaled
+from fivefold.learners.pca import PCA
+from fivefold.tables.rows import Column, Rows
+
+_SHOWN = 48  # columns
+_MOST_ROWS, _MOST_CELLS = 100_000, 2_000_000  # that are measured
+_PAIRED_ROWS, _VIEWED_ROWS, _VIEWED_COLUMNS = 3000, 1200, 800
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """The target. `y` holds numbers, or positions in `labels`; of two, the second is positive."""
+
+    name: str
+    y: Array
+    labels: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.y, minlength=len(self.labels))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Some rows on their first two principal components."""
+
+    points: Array  # [rows, 2]
+    y: Array | None
+    kept: float  # the share of the variance that the two hold
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Columns come strongest first; without a target, in the table's order."""
+
+    rows: int
+    measured: int  # fewer than `rows` if the table was sampled
+    gaps: float  # as a share of the cells
+    goal: Goal | None
+    target: Profile | None  # of a target that is a number
+    profiles: list[Profile]  # of the most telling columns
+    others: list[Column]  # the columns beyond those
+    pairs: list[Pair]
+    view: View | None
+
+
+def _some(count: int, most: int) -> Array:
+    """Up to `most` positions. They are drawn at random, as every tenth row may follow a cycle."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def _entropy(bins: Array) -> float:
+    shares = np.unique(bins, return_counts=True)[1] / len(bins)
+    return float(-shares @ np.log(shares))
+
+
+def _view(rows: Rows, y: Array | None) -> View | None:
+    """The target has no say in where a row lands: the encoder is given zeros in its place."""
+    blocks = [Scaled("robust"), OneHot(most=12), *([Gist()] if rows.positions("text") else [])]
+    X = Encoder(blocks).fit_transform(rows, np.zeros(len(rows)))
+    X = X[:, np.ptp(X, axis=0) > 0].astype(float)
+    if min(X.shape) < 2:
+        return None
+    points = PCA(2).fit_transform(X)
+    return View(points, y, float(points.var(axis=0).sum() / X.var(axis=0).sum()))
+
+
+def _only(rows: Rows, positions: list[int]) -> Rows:
+    columns = tuple(rows.columns[j] for j in positions)
+    return replace(rows, columns=columns, values=rows.values[:, positions])
+
+
+def survey(rows: Rows, goal: Goal | None) -> Survey:
+    """Measure the rows, or a sample of them if they are very many. Each row counts once."""
+    count, width = rows.values.shape
+    sample = _some(count, int(np.clip(_MOST_CELLS // width, 1000, _MOST_ROWS)))
+    some = rows[sample]
+    bins = bins_of(some)
+    target, y, classes = None, None, 0
+    if goal is None:
+        order = np.argsort([-_entropy(column) for column in bins.T], kind="stable").tolist()
+        profiles = [profile(rows, j) for j in sorted(order[:_SHOWN])]
+    else:
+        y, classes = goal.y[sample], len(goal.labels)
+        told = y if classes else ranks(y[:, None])[:, 0]
+        strengths = np.array([strength(column, told) for column in bins.T])
+        order = np.argsort(-strengths, kind="stable").tolist()
+        profiles = [profile(rows, j, goal.y, classes, strengths[j]) for j in order[:_SHOWN]]
+        if not classes:
+            target = profile(Rows((Column(goal.name, "number"),), goal.y[:, None]), 0)
+
+    paired, viewed = _some(len(some), _PAIRED_ROWS), _some(len(some), _VIEWED_ROWS)
+    # Without a target in its choice of columns, the view cannot make noise look like structure.
+    spread = _some(width, _VIEWED_COLUMNS).tolist()
+    return Survey(
+        count,
+        len(some),
+        float(np.isnan(rows.values).mean()),
+        goal,
+        target,
+        profiles,
+        [rows.columns[j] for j in sorted(order[_SHOWN:])],
+        related(some[paired], bins[paired], order),
+        _view(_only(some[viewed], spread), None if y is None else y[viewed]),
+    )

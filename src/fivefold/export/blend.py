@@ -1,0 +1,71 @@
+"""The blend in ONNX: its bags, their links and the calibration, all in float64.
+
+Where the source has one number for each row, [rows], the graph has [rows, 1].
+"""
+
+from functools import reduce, singledispatch
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array, Output
+from fivefold.export.encoders import refusal
+from fivefold.export.graph import Tensor, hstack
+from fivefold.export.learners import predict, probabilities
+from fivefold.tuning.blend import Bag, Blend
+from fivefold.tuning.links import ClassLink, NumberLink
+
+
+def predict_blend(blend: Blend, values: Tensor) -> Tensor:
+    """Numbers, or probabilities: [rows, 1] for the positive class, else [rows, classes]."""
+    pairs = zip(blend.weights, blend.bags, strict=True)
+    mixed = reduce(np.add, (weight * _bag(bag, values) for weight, bag in pairs))
+    return mixed if blend.calibration is None else _link(blend.calibration, mixed)
+
+
+def _bag(bag: Bag, values: Tensor) -> Tensor:
+    link, answers = bag.link, []
+    for learner in bag.learners:
+        outputs = predict(learner, values, link.output)
+        if hasattr(learner, "classes_") and isinstance(link, ClassLink):
+            outputs = _among_all_classes(outputs, learner.classes_, len(link.shares), link.output)
+        answers.append(outputs)
+    return _link(link, reduce(np.add, answers) / len(answers))
+
+
+def _among_all_classes(values: Tensor, known: Array, count: int, output: Output) -> Tensor:
+    if len(known) == count:
+        return values
+    if len(known) == 2:
+        values = hstack([-values / 2, values / 2] if output == "scores" else [1 - values, values])
+    least = values.min()
+    place = np.full(count, len(known))
+    place[known] = np.arange(len(known))
+    spread = hstack([values, least - 10 if output == "scores" else 0 * least])
+    return spread.columns(place[1:] if count == 2 else place)
+
+
+@singledispatch
+def _link(link: Any, outputs: Tensor) -> Tensor:
+    raise refusal(link)
+
+
+@_link.register
+def _class_link(link: ClassLink, outputs: Tensor) -> Tensor:
+    logs, floors, binary = np.log(link.shares), link.floor * link.shares, len(link.shares) == 2
+    if link.output == "scores":
+        scores = outputs
+    elif binary:
+        scores = np.log(outputs + floors[1]) - np.log(np.maximum(1 - outputs, 0) + floors[0])
+    else:
+        scores = np.log(outputs + floors)
+    prior = logs[1] - logs[0] if binary else logs
+    return probabilities(link.slope * scores + link.lean * prior, len(link.shares))
+
+
+@_link.register
+def _number_link(link: NumberLink, outputs: Tensor) -> Tensor:
+    values = outputs * link.scale + link.centre
+    if not link.logged:
+        return values
+    return link.factor * np.exp(np.minimum(values, link.ceiling)) - link.offset

@@ -1,0 +1,202 @@
+"""A small ONNX builder. NumPy arithmetic on a `Tensor` adds nodes, so a converter reads like the
+code that it mirrors. A step that is asked for twice is added once.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
+
+from fivefold.arrays import Array
+from fivefold.errors import require
+
+onnx = require("onnx", "onnx")
+
+ML = "ai.onnx.ml"
+_OPSETS = {"": 21, ML: 5}
+_ARITHMETIC = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+    np.remainder: "Mod",  # whole numbers only
+    np.matmul: "MatMul",
+    np.negative: "Neg",
+    np.absolute: "Abs",
+    np.maximum: "Max",
+    np.minimum: "Min",
+    np.floor: "Floor",
+    np.sqrt: "Sqrt",
+    np.exp: "Exp",
+    np.log: "Log",
+    np.sin: "Sin",
+    np.cos: "Cos",
+}
+_TESTS = {
+    np.less: "Less",
+    np.less_equal: "LessOrEqual",
+    np.greater: "Greater",
+    np.greater_equal: "GreaterOrEqual",
+    np.equal: "Equal",
+    np.isnan: "IsNaN",
+}
+
+
+def _type(dtype: DTypeLike) -> int:
+    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def _proto(value: Any) -> Any:
+    return onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+
+
+@dataclass(eq=False)
+class Graph:
+    """`names` gives a fresh name to each value inside."""
+
+    names: Iterator[str]
+    inputs: list[Any] = field(default_factory=list)
+    nodes: list[Any] = field(default_factory=list)
+    constants: list[Any] = field(default_factory=list)
+    known: dict[bytes, str] = field(default_factory=dict)
+
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[Any]) -> "Tensor":
+        self.inputs.append(onnx.helper.make_tensor_value_info(name, _type(dtype), shape))
+        return Tensor(self, name, np.dtype(dtype))
+
+    def _named(self, proto: Any, store: list[Any]) -> str:
+        """The name of the value that `proto` makes; that of its twin, if it has one."""
+        key = sha256(proto.SerializeToString()).digest()
+        if key not in self.known:
+            self.known[key] = next(self.names)
+            store.append(proto)
+        return self.known[key]
+
+    def constant(self, value: Any, dtype: DTypeLike | None = None) -> "Tensor":
+        array = np.asarray(value, dtype)
+        proto = _proto(array)
+        proto.name = self._named(proto, self.constants)
+        return Tensor(self, proto.name, array.dtype)
+
+    def node(
+        self, operator: str, inputs: Sequence["Tensor"], dtype: DTypeLike, **attributes: Any
+    ) -> "Tensor":
+        attributes = {name: _proto(value) for name, value in attributes.items()}
+        proto = onnx.helper.make_node(operator, [x.name for x in inputs], [], **attributes)
+        proto.output.append(self._named(proto, self.nodes))
+        return Tensor(self, proto.output[0], np.dtype(dtype))
+
+    def proto(self, outputs: dict[str, tuple["Tensor", Sequence[Any]]]) -> Any:
+        """The finished graph. `outputs` gives each one's value and shape, by name."""
+        helper = onnx.helper
+        ends = [helper.make_node("Identity", [x.name], [name]) for name, (x, _) in outputs.items()]
+        described = [
+            helper.make_tensor_value_info(name, _type(x.dtype), shape)
+            for name, (x, shape) in outputs.items()
+        ]
+        return helper.make_graph(
+            self.nodes + ends, "fivefold", self.inputs, described, self.constants
+        )
+
+    def model(self, outputs: dict[str, tuple["Tensor", Sequence[Any]]], **about: Any) -> Any:
+        """The finished graph, in the oldest version of the format that has its operators."""
+        opsets = [onnx.helper.make_opsetid(*opset) for opset in _OPSETS.items()]
+        return onnx.helper.make_model_gen_version(
+            self.proto(outputs), opset_imports=opsets, **about
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor(NDArrayOperatorsMixin):
+    """A value in a graph, as a rule [rows, columns]. An array that meets one takes its type."""
+
+    graph: Graph
+    name: str
+    dtype: np.dtype[Any]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> "Tensor":
+        operator, dtype = (
+            (_TESTS[ufunc], bool) if ufunc in _TESTS else (_ARITHMETIC[ufunc], self.dtype)
+        )
+        return self.graph.node(operator, [self.like(x) for x in operands], dtype)
+
+    def like(self, other: Any) -> "Tensor":
+        """`other` in this tensor's type. Float32 weights are stored as they are, and cast."""
+        if isinstance(other, Tensor):
+            return other.astype(self.dtype)
+        narrow = getattr(other, "dtype", None) == np.float32
+        return self.graph.constant(other, None if narrow else self.dtype).astype(self.dtype)
+
+    def apply(
+        self, operator: str, *others: Any, dtype: DTypeLike | None = None, **attributes: Any
+    ) -> "Tensor":
+        """Any operator, on this tensor and `others`: tensors, or positions, axes and sizes."""
+        rest = [x if isinstance(x, Tensor) else self.graph.constant(x, np.int64) for x in others]
+        return self.graph.node(operator, [self, *rest], dtype or self.dtype, **attributes)
+
+    def astype(self, dtype: DTypeLike) -> "Tensor":
+        return self if dtype == self.dtype else self.apply("Cast", dtype=dtype, to=_type(dtype))
+
+    def columns(self, positions: Any) -> "Tensor":
+        return self.apply("Gather", positions, axis=1)
+
+    def flat(self) -> "Tensor":
+        """[rows, ...] as [rows, columns]."""
+        return self.apply("Flatten", axis=1)
+
+    def with_axis(self, axis: int) -> "Tensor":
+        return self.apply("Unsqueeze", [axis])
+
+    def sum(self, axis: int = 1, keepdims: bool = True) -> "Tensor":
+        return self.apply("ReduceSum", [axis], keepdims=int(keepdims))
+
+    def min(self) -> "Tensor":
+        """Of each row, [rows, 1]."""
+        return self.apply("ReduceMin", [1])
+
+    def clip(self, low: Any, high: Any) -> "Tensor":
+        """Unlike ONNX's own Clip, it takes bounds for each column and is sure to keep NaN."""
+        return where(self < low, low, where(self > high, high, self))
+
+    def smallest(self, count: "Tensor") -> tuple["Tensor", "Tensor"]:
+        """The `count` smallest of each row, in rising order, and their positions."""
+        graph = self.graph
+        names = [next(graph.names), next(graph.names)]
+        graph.nodes.append(onnx.helper.make_node("TopK", [self.name, count.name], names, largest=0))
+        return Tensor(graph, names[0], self.dtype), Tensor(graph, names[1], np.dtype(np.int64))
+
+
+def where(condition: Tensor, yes: Any, no: Any) -> Tensor:
+    typed = yes if isinstance(yes, Tensor) else no
+    return condition.apply("Where", typed.like(yes), typed.like(no), dtype=typed.dtype)
+
+
+def take(table: Array, index: Tensor) -> Tensor:
+    """table[index]."""
+    return index.graph.constant(table).apply("Gather", index)
+
+
+def hstack(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0].apply("Concat", *parts[1:], axis=1) if len(parts) > 1 else parts[0]
+
+
+def for_each_row(x: Tensor, row: Array) -> Tensor:
+    """The same `row`, as many times as x has rows."""
+    count = x.apply("Shape", dtype=np.int64, end=1)
+    shape = count.apply("Concat", [len(row)], axis=0)
+    return x.graph.constant(row).apply("Expand", shape)
+
+
+def in_blocks(function: Callable[[Tensor], Tensor], x: Tensor, width: int, rows: int) -> Tensor:
+    """`function` of x, [n, width], taken `rows` at a time, so that memory does not grow with n."""
+    body = Graph(x.graph.names)
+    answer = function(body.input(next(body.names), x.dtype, [None, width]))
+    step = body.proto({next(body.names): (answer, [None, None])})
+    padded = x.apply("Pad", [0, 0, 1, 0])  # one more row, as no blocks at all cannot be joined
+    answers = padded.apply("SplitToSequence", rows).apply("SequenceMap", body=step)
+    joined = answers.apply("ConcatFromSequence", dtype=answer.dtype, axis=0)
+    return joined.apply("Slice", [0], [-1], [0])

@@ -1,0 +1,41 @@
+"""The command that an exploration ends with."""
+
+import shlex
+from typing import Any
+
+from fivefold.metrics.metric import BUILTIN
+
+
+def _flags(name: str, value: Any) -> list[str]:
+    flag = name.replace("_", "-")
+    if isinstance(value, bool) and name != "positive":
+        return [f"--{flag}" if value else f"--no-{flag}"]
+    if isinstance(value, dict):
+        flag, value = "kind", [f"{column}={kind}" for column, kind in value.items()]
+    values = value if isinstance(value, list) else [value]
+    return [word for one in values for word in (f"--{flag}", str(one).replace("\t", "\\t"))]
+
+
+def _is_object(value: Any) -> bool:
+    """Options record a frame or a client as its type, in angle brackets."""
+    return str(value).startswith("<")
+
+
+def fit_command(table: str | None, options: dict[str, Any]) -> tuple[str, list[str]]:
+    """`fivefold fit` with these options, and a remark on each object that it could not name."""
+    remarks, options = [], {"target": options["target"]} | options
+    if table is None:
+        table = "table.csv"
+        remarks.append("To run the command, save the frame as table.csv; or use ff.fit likewise.")
+    if _is_object(options.get("test")):
+        options["test"] = "test.csv"
+        remarks.append("The command reads your test rows from test.csv: save them there.")
+    if _is_object(options.get("scheduler")):
+        del options["scheduler"]
+        remarks.append("To use your cluster, add --scheduler and its address.")
+    if "metric" in options and options["metric"].lower() not in BUILTIN:
+        del options["metric"]
+        remarks.append("Only ff.fit can take a metric of your own, so the command leaves it out.")
+    flags = [word for name, value in options.items() for word in _flags(name, value)]
+    path = f"./{table}" if table.startswith("-") else table
+    return shlex.join(["fivefold", "fit", path, *flags]), remarks

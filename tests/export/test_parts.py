@@ -1,0 +1,221 @@
+"""Each converter against the code that it mirrors, in ONNX Runtime."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+from fivefold.encoding import Codes, Encoder, OneHot, Ramps, Rates, Raw, Scaled
+from fivefold.errors import InputError
+from fivefold.export.blend import predict_blend
+from fivefold.export.encoders import encode
+from fivefold.export.forest import add_trees
+from fivefold.export.graph import Graph
+from fivefold.learners.base import fit_features
+from fivefold.learners.constant import Constant
+from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
+from fivefold.learners.trees import BoostedTrees
+from fivefold.tables.rows import UNSEEN, Column, Rows
+from fivefold.tuning.blend import Bag, Blend
+from fivefold.tuning.links import ClassLink, NumberLink
+
+COLUMNS = (
+    Column("a", "number"),
+    Column("few", "category", tuple("abcd")),
+    Column("offset", "number"),
+    Column("when", "date"),
+    Column("many", "category", tuple(map(str, range(70)))),
+    Column("noon", "date"),
+    Column("whole", "number"),
+)
+PLAIN = NumberLink("plain", 3.0, 2.0)
+
+
+def table(rows, seed=0, odd=False):
+    rng = np.random.default_rng(seed)
+    values = np.column_stack(
+        [
+            rng.standard_normal(rows),
+            rng.integers(0, 4, rows),
+            1e9 + rng.random(rows),
+            rng.integers(-(10**10), 10**10, rows),  # the years 1653 to 2286
+            rng.integers(0, 70, rows),
+            43_200 * rng.integers(-999, 999, rows),
+            rng.integers(-2, 3, rows),
+        ]
+    )
+    y = values[:, 0] * values[:, 6] + np.sin(values[:, 4]) + (values[:, 1] == 2)
+    values[:, :5][rng.random((rows, 5)) < 0.07] = np.nan
+    if odd:
+        values[::11, [1, 4]], values[::13, 5:] = UNSEEN, np.nan
+        values[::17, 0], values[::19, 6] = 3e38, -3e38
+    return Rows(COLUMNS, values), y
+
+
+ROWS, Y = table(600)
+NEW = ROWS[:100].joined(table(500, seed=1, odd=True)[0])
+
+
+def graph_of(convert, x):
+    graph = Graph(map(str, count()))
+    answer = convert(graph.input("x", x.dtype, [None, x.shape[1]]))
+    return graph.model({"y": (answer, [None, None])})
+
+
+def run(convert, x):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph_of(convert, x).SerializeToString(), options)
+    return session.run(None, {"x": x})[0]
+
+
+def fitted(learner, y, rows=ROWS, weights=None):
+    learner.features_, Z = fit_features(learner.features, rows, y, weights)
+    return learner.fit_encoded(Z, y, weights)
+
+
+def check(blend, rows=NEW, rtol=1e-9):
+    answers = run(lambda x: predict_blend(blend, x), rows.values)
+    assert_allclose(answers, blend.predict(rows).reshape(len(rows), -1), rtol=rtol)
+
+
+def alone(learner, link):
+    return Blend((Bag((learner,), link),), (1.0,))
+
+
+@pytest.mark.parametrize(
+    "block",
+    [Raw(), Raw(8), Ramps(), OneHot(), OneHot(3, 9), Codes(), Codes(8), Rates(), Rates(99, 1)],
+    ids=repr,
+)
+def test_blocks_agree_to_the_last_bit(block):
+    encoder = Encoder([block]).fit(ROWS, Y)
+    assert_array_equal(run(lambda x: encode(encoder, x), NEW.values), encoder.transform(NEW))
+
+
+@pytest.mark.parametrize("scaling", ["standard", "robust", "range", "log"])
+def test_scaled_numbers_agree(scaling):
+    encoder = Encoder([Scaled(scaling, pairs=4)]).fit(ROWS, Y)
+    answers = run(lambda x: encode(encoder, x), NEW.values)
+    assert_allclose(answers, encoder.transform(NEW), rtol=2e-7 if scaling == "log" else 0)
+
+
+def test_every_day_of_four_centuries_has_its_calendar():
+    days = np.arange(-73_100, 73_100.0)[:, None]
+    rows = Rows((Column("day", "date"),), 86_400 * days + 86_399.5)
+    encoder = Encoder([Raw()]).fit(rows, days[:, 0])
+    assert_array_equal(run(lambda x: encode(encoder, x), rows.values), encoder.transform(rows))
+
+
+def test_blocks_with_nothing_to_encode_give_one_zero():
+    rows = Rows(COLUMNS[:1], ROWS.values[:, :1])
+    encoder = Encoder([OneHot(), Codes(), Rates()]).fit(rows, Y)
+    assert_array_equal(run(lambda x: encode(encoder, x), rows.values), np.zeros((600, 1)))
+
+
+def trees(loss="squared", **settings):
+    settings = {"num_leaves": 12, "min_data_in_leaf": 3, "min_data_per_group": 5} | settings
+    return BoostedTrees(Encoder([Raw(4), Codes()]), loss, 12, categories=2, settings=settings)
+
+
+def test_rows_on_and_beside_each_split_go_the_same_way():
+    learner = fitted(trees(cat_smooth=1), Y)
+    forest, Z = learner.forest_, learner.features_[0].transform(ROWS)
+    numeric = np.flatnonzero(~np.isnan(forest.threshold) & (abs(forest.threshold) < 1e38))
+    assert 0 < len(numeric) < len(forest.threshold)
+    cases = []
+    for split in numeric:
+        cut = forest.threshold[split]
+        for value in (cut, np.nextafter(cut, np.inf), np.nextafter(cut, -np.inf), np.nan):
+            cases.append(Z[::10].copy())
+            cases[-1][:, forest.column[split]] = value
+    X = np.vstack(cases)
+    assert_allclose(run(lambda x: add_trees(forest, x, 1), X), forest(X, 1), atol=1e-12)
+
+
+def test_trees_that_never_split():
+    stump = fitted(trees(min_data_in_leaf=400), Y)
+    assert not stump.forest_.splits.any()
+    check(alone(stump, PLAIN))
+    grown = fitted(trees(), Y)
+    grown.forest_ = stump.forest_ + grown.forest_ + stump.forest_ + grown.forest_
+    check(alone(grown, PLAIN))
+
+
+@pytest.mark.parametrize("form", ["plain", "counts", "log", "log_median"])
+def test_number_links(form):
+    y = np.floor(np.exp(Y / 2))
+    link = NumberLink.of(form, y)
+    learner = fitted(trees("poisson" if form == "counts" else "squared"), link.target(y)[0])
+    check(alone(learner, link.tuned(np.zeros(len(y)), y, None)))
+
+
+def test_random_forest():
+    forest = trees(boosting="rf", bagging_fraction=0.7, bagging_freq=1, num_leaves=100)
+    check(alone(fitted(forest, Y), PLAIN))
+
+
+@pytest.mark.parametrize(
+    ("count", "known"), [(2, [0, 1]), (4, [0, 1, 2, 3]), (4, [0, 2, 3]), (4, [1, 3])]
+)
+def test_a_calibrated_blend_of_learners_that_may_have_missed_classes(count, known):
+    y = np.array(known)[np.digitize(Y, [-1, 0, 1][: len(known) - 1])]
+    shares = np.arange(1, count + 1) / (count * (count + 1) / 2)
+    boosted = fitted(trees("cross_entropy"), y)
+    voters = [fitted(KNNClassifier(k, features=Encoder([Scaled()])), y) for k in (3, 9)]
+    bags = (
+        Bag((boosted,), ClassLink("logits", shares, 9.0, 0.2)),
+        Bag(tuple(voters), ClassLink("votes", shares, 0.9, -0.1)),
+    )
+    check(Blend(bags, (0.7, 0.3), ClassLink("probabilities", shares, 1.1, 0.1)))
+
+
+@pytest.mark.parametrize("count", [0, 2, 3])
+def test_constant(count):
+    learner = Constant(count).fit_encoded(None, np.arange(10) % count if count else Y, None)
+    check(alone(learner, ClassLink("probabilities", np.ones(count) / count) if count else PLAIN))
+
+
+@pytest.mark.parametrize("say", ["uniform", "distance"])
+@pytest.mark.parametrize("k", [1, 7, 150])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_neighbours_share_ties_and_count_weight(say, k, weighted):
+    """On a small grid, hundreds of rows are tied, many of them at distance zero."""
+    train, new = (Rows(COLUMNS[1::5], rows.values[:, 1::5]) for rows in (ROWS, NEW))
+    weights = np.random.default_rng(0).lognormal(-1, 1.5, 600) if weighted else None
+    learner = KNNRegressor(k, say, Encoder([Scaled("range"), OneHot()]))
+    check(alone(fitted(learner, Y, train, weights), PLAIN), new)
+
+
+def test_neighbours_answer_any_number_of_rows(monkeypatch):
+    monkeypatch.setattr("fivefold.export.neighbours._CELLS_AT_ONCE", 600 * 7)
+    blend = alone(fitted(KNNRegressor(5, "distance", Encoder([Scaled("robust")])), Y), PLAIN)
+    for rows in (1, 6, 7, 8, 50):
+        check(blend, NEW[-rows:])
+    assert run(lambda x: predict_blend(blend, x), NEW.values[:0]).shape == (0, 1)
+
+
+def test_a_shared_encoder_is_emitted_once():
+    first, second = fitted(trees(), Y), fitted(trees(num_leaves=3), Y)
+    second.features_ = first.features_
+
+    def steps(*learners):
+        blend = Blend((Bag(learners, PLAIN),), (1.0,))
+        return [
+            n.op_type for n in graph_of(lambda x: predict_blend(blend, x), NEW.values).graph.node
+        ]
+
+    assert steps(first, second).count("TreeEnsemble") == 2
+    assert steps(first, second).count("Gather") == steps(first).count("Gather")
+
+
+def test_an_unknown_learner_is_refused_by_name():
+    class Oracle(Constant.__base__):
+        features_ = ()
+
+    with pytest.raises(InputError, match="Oracle has no ONNX form"):
+        check(alone(Oracle(), PLAIN))
