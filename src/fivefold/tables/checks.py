@@ -65,7 +65,7 @@ def _sample(shuffled: Array, y: Array, size: int, classify: bool) -> Array:
 
 
 def _roughness(values: Array, y: Array, classify: bool) -> tuple[Array, Array]:
-    """For each of `values` [columns, rows]: how much neighbours' targets differ, and would by chance.
+    """How much neighbours' targets differ, and would by chance, for each of [columns, rows].
 
     The difference is 0 or 1 for classes, and the squared one of ranks for numbers. What is left
     even when the rows are sorted by the target is not counted. Where most neighbours have equal

@@ -14,6 +14,7 @@ from fivefold.tables.table import Table, floats
 _WORTH_A_WARNING = 0.1  # of the rows
 _BEYOND_CHANCE = 10
 _SAMPLE = 5000
+_DISCRETE = 20  # values in a column, at most
 
 
 def _features(table: Table, exclude: Collection[str]) -> list[pl.Series]:
@@ -23,16 +24,16 @@ def _features(table: Table, exclude: Collection[str]) -> list[pl.Series]:
         for column in table.frame
         if column.name not in exclude
         and kinds.get(column.name) != "ignored"
-        and (column.name in kinds or not is_identifier(column, table.rows_read))
+        and (column.name in kinds or not is_identifier(column, table))
     ]
 
 
 def _fingerprints(columns: list[pl.Series]) -> Array:
-    return pl.DataFrame(columns).hash_rows().to_numpy()
+    return pl.DataFrame({str(j): column for j, column in enumerate(columns)}).hash_rows().to_numpy()
 
 
 def _chance(columns: list[pl.Series]) -> float:
-    """The probability that two rows are equal, if the columns are independent: Π_column Σ_value p²."""
+    """The probability that two rows are equal if columns are independent: Π_column Σ_value p²."""
     chance = 1.0
     for column in columns:
         cells = column.alias("").gather_every(len(column) // _SAMPLE + 1)
@@ -71,13 +72,15 @@ def join_copies(
     pairs = float(sizes @ (sizes - 1.0))
     if pairs == 0 or pairs < _BEYOND_CHANCE * _chance(columns) * rows * (rows - 1):
         return units, []
-    common = sizes[original] > _most_copies(rows)
-    if 2 * common.sum() > rows:  # a few discrete columns that go together
-        return units, []
-    copied = np.flatnonzero((sizes[original] > 1) & ~common)
+    copied = np.flatnonzero((sizes[original] > 1) & (sizes[original] <= _most_copies(rows)))
     if len(copied) == 0:
         return units, []
+    different = len(np.unique(original[copied]))
     repeats = len(copied) - pl.DataFrame({"row": original[copied], "y": y[copied]}).n_unique()
+    # Discrete columns that go together repeat beyond chance, but very often or with other targets.
+    natural = rows > 10 * len(sizes) or repeats < 0.9 * (len(copied) - different)
+    if natural and all(column.n_unique() <= _DISCRETE for column in columns):
+        return units, []
     message = (
         f"{repeats:,} of {rows:,} rows repeat another row. Copies were kept on one side of every "
         "split. If they are there by mistake, remove them."

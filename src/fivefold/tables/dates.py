@@ -24,9 +24,9 @@ _DATE = r"""(?xi)^
 _NOT_DATES = r"^(?:\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|\d+\.\d+)$"  # versions and decimals
 
 
-def order_of(date_format: str | None) -> str | None:
-    day, month = ((date_format or "").replace("%-", "%").find(code) for code in ("%d", "%m"))
-    if min(day, month) < 0 or (date_format or "").startswith("%Y"):
+def _order_of(date_format: str) -> str | None:
+    day, month = (date_format.replace("%-", "%").find(code) for code in ("%d", "%m"))
+    if min(day, month) < 0 or date_format.startswith("%Y"):
         return None
     return DAY_FIRST if day < month else MONTH_FIRST
 
@@ -92,23 +92,41 @@ def both_ways(cells: pl.Series) -> dict[str, pl.Series]:
     return fields.lazy().select(**orders).collect().to_dict()
 
 
-def parse(cells: pl.Series, order: str | None, name: str, fix: str) -> tuple[pl.Series, str | None]:
-    """The moments and their order. It is an error if the cells leave it open or contradict it."""
+def parse(
+    cells: pl.Series, date_format: str | None, order: str | None, name: str, fix: str
+) -> tuple[pl.Series, str | None]:
+    """The cells as moments or days, and the order of day and month if any cell depends on it."""
+    distinct = cells.unique(maintain_order=True).drop_nulls()
+    # 20240304 and 2024 are numbers, unless the column is known to hold dates.
+    rest = distinct.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+    rest = rest.str.replace(r"^(\d{4})$", "$1-01-01")
+    if date_format is None:
+        moments, order = _in_one_order(rest, order, name, fix)
+    else:
+        given = by_format(distinct, date_format)
+        rest = rest.set(given.is_not_null(), None)
+        moments, order = _in_one_order(rest, order or _order_of(date_format), name, fix)
+        moments = given.zip_with(given.is_not_null(), moments)
+    moments = as_days_if_whole(moments)
+    return cells.replace_strict(distinct, moments, default=None, return_dtype=moments.dtype), order
+
+
+def _in_one_order(
+    cells: pl.Series, order: str | None, name: str, fix: str
+) -> tuple[pl.Series, str | None]:
+    """It is an error if the cells leave the order open, or contradict it."""
     ways = both_ways(cells)
     day, month = ways[DAY_FIRST], ways[MONTH_FIRST]
     proofs = {
         DAY_FIRST: cells.filter(day.is_not_null() & month.is_null()),
         MONTH_FIRST: cells.filter(month.is_not_null() & day.is_null()),
     }
-    order = (
-        order or max(proofs, key=lambda way: len(proofs[way]))
-        if order or any(map(len, proofs.values()))
-        else None
-    )
+    if order is None and any(map(len, proofs.values())):
+        order = max(proofs, key=lambda way: len(proofs[way]))
     if order is None:
-        if len(open_cells := cells.filter(day != month)):
+        if len(two_way := cells.filter(day != month)):
             raise InputError(
-                f"In {name!r}, {open_cells[0]!r} could have the day or the month first. {fix}"
+                f"In {name!r}, {two_way[0]!r} could have the day or the month first. {fix}"
             )
         return day, None
     for way, against in proofs.items():
@@ -117,10 +135,8 @@ def parse(cells: pl.Series, order: str | None, name: str, fix: str) -> tuple[pl.
     return ways[order], order
 
 
-def in_full(cells: pl.Series) -> pl.Series:
-    """20240304 and 2024 with dashes. They are numbers unless the column is known to hold dates."""
-    compact = cells.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
-    return compact.str.replace(r"^(\d{4})$", "$1-01-01")
+def as_days_if_whole(moments: pl.Series) -> pl.Series:
+    return moments.cast(pl.Date) if (moments.dt.truncate("1d") == moments).all() else moments
 
 
 def seconds(column: pl.Series) -> pl.Series:

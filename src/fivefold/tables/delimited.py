@@ -62,14 +62,16 @@ def as_utf8(data: bytes, encoding: str, owner: str) -> bytes:
 
 def dialect_of(text: bytes, separator: str | None, owner: str) -> Dialect:
     sample = _sample(text)
+    if any(line.count(b"'") % 2 for line in sample.split(b"\n")):
+        sample = sample.replace(b"'", b"_")  # apostrophes taken for quotes would join rows
     if separator and b'"' not in sample and b"'" not in sample:
         return Dialect(separator)
     import duckdb
 
-    # Padding makes a short row a row, so that it can be reported, and not a reason to see one column.
+    # With padding a short row is one to report, and no reason to see a single column.
     query = (
         "SELECT Delimiter, Quote, Escape FROM sniff_csv(?, all_varchar = true, null_padding = true,"
-        f" comment = '', max_line_size = {2 * len(sample) + 64}{', delim = ?' if separator else ''})"
+        f" comment = '', max_line_size = {2 * len(sample) + 64}{', delim = ?' * bool(separator)})"
     )
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as sniffer:
         path = Path(folder, "sample.csv")
@@ -131,7 +133,7 @@ def split(
     head = list(islice(_records(text, dialect, owner), HEAD_ROWS))
     rows = [[cell.strip() for cell in cells] for *_, cells in head]
     if not rows:
-        raise InputError(f"{owner} is empty.")
+        return None, pl.DataFrame()
     top = header_row(rows, known) if header else 0
     names, skipped = (rows[top], head[top][1]) if header else (None, 0)
     width = Counter(map(len, rows[top + header :] or rows[top:])).most_common(1)[0][0]
@@ -145,11 +147,11 @@ def split(
 
     body = _cut(memoryview(text)[start:], dialect, width)
     if body is None or (names and any(map(_holds_text, body.get_columns()[len(names) :]))):
-        return names, _cut_slowly(text, dialect, skipped, len(names or ()) or width, owner)
-    if len(body) < text.count(b"\n", start, -1) + 1 and dialect.quote.encode() in text:
-        if any(column.str.contains("\n", literal=True).any() for column in body):
-            # A cell of several lines may be rows that a stray quote has swallowed.
-            deque(_records(text, dialect, owner, strict=True), maxlen=0)
+        body = _cut_slowly(text, dialect, skipped, len(names or ()) or width, owner)
+    fewer_rows_than_lines = len(body) <= text.count(b"\n", start, -1)
+    if fewer_rows_than_lines and any(column.str.contains("\n").any() for column in body):
+        # A cell of several lines may be rows that a stray quote has swallowed.
+        deque(_records(text, dialect, owner, strict=True), maxlen=0)
     return names, body
 
 
@@ -195,7 +197,7 @@ def _cut_slowly(
     """Row by row, to allow for spaces before quotes, and to name the line that is at fault."""
 
     def rows() -> Iterator[list[str]]:
-        for first, last, cells in _records(text, dialect, owner):
+        for first, _, cells in _records(text, dialect, owner):
             if first <= skipped:
                 continue
             if len(cells) != width:
@@ -203,14 +205,10 @@ def _cut_slowly(
                     f"{owner} has {len(cells)} cells in line {first}, where {width} are expected. "
                     f"Mend that line, or pass separator if it is not {dialect.separator!r}."
                 )
-            spans.append(last > first)
             yield cells
 
-    spans: list[bool] = []
     schema, remaining = dict.fromkeys(numbered(width), pl.String), rows()
     parts = [pl.DataFrame(schema=schema)]
     while part := list(islice(remaining, 10_000)):
         parts.append(pl.DataFrame(part, schema, orient="row"))
-    if any(spans):
-        deque(_records(text, dialect, owner, strict=True), maxlen=0)
     return pl.concat(parts)

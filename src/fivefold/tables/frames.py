@@ -13,6 +13,8 @@ from fivefold.errors import InputError
 from fivefold.tables import limits
 from fivefold.tables.names import distinct, numbered
 
+_WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
+
 
 def is_pandas(source: Any) -> bool:
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
@@ -121,13 +123,10 @@ def simplified(column: pl.Series) -> pl.Series:
         return column.to_physical().cast(pl.Datetime(dtype.time_unit)).cast(pl.Datetime("us"))
     if isinstance(dtype, pl.Duration | pl.Time):
         ticks = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(dtype, "time_unit", "ns")]
-        return column.to_physical() / ticks
+        return pl.Series(column.to_physical().to_numpy() / ticks, nan_to_null=True)
     if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         return column.cast(pl.String)
-    return simplified(_from_objects(column.to_list()).alias(column.name))
-
-
-_WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
+    return simplified(_from_objects(column.to_list()))
 
 
 def _narrowed(column: pl.Series) -> pl.Series:

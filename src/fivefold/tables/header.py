@@ -10,6 +10,7 @@ from fivefold.errors import InputError
 from fivefold.tables.names import distinct, numbered, plain
 
 HEAD_ROWS = 100  # the header is looked for among this many rows that are not empty
+_TITLE_ROWS = 20
 _FIGURE = re.compile(r"[-+$€£]?[\d.,/: -]*\d%?")
 
 
@@ -24,35 +25,35 @@ def _figures(row: Sequence[str]) -> int:
 def header_row(rows: list[list[str]], known: Collection[str]) -> int:
     """The header's position among the first rows, none of them empty. Above it is a title.
 
-    It is the first row that is as full as the rows of data are. A row that might be data is never
-    taken for the header because the one above it is short: that one must be reported.
+    It is the one row with the `known` names, or else the first that is as full as the data. A row
+    that might be data is never chosen because the one above it is short: that must be reported.
     """
     usual = median_low(map(_filled, rows[len(rows) // 2 :]))
-    enough = min(max(usual, 2), max(map(_filled, rows)))
-    full = [i for i, row in enumerate(rows) if _filled(row) + (not row[0]) >= enough]
+    usual = min(max(usual, 2), max(map(_filled, rows)))
+    # Some columns may have no name, above all the first, which pandas and R write an index in.
+    full = [i for i, row in enumerate(rows) if _filled(row) + (not row[0]) >= 0.75 * usual]
     wanted = set(map(plain, known))
+    hits = [len(wanted.intersection(map(plain, row))) for row in rows[:_TITLE_ROWS] if wanted]
+    if any(hits) and hits.count(max(hits)) == 1:
+        best = hits.index(max(hits))
+        if (best == 0 and _filled(rows[0]) > 1) or (best in full[:3] and not _figures(rows[best])):
+            return best
     for i in full:
-        if wanted and 2 * len(wanted.intersection(map(plain, rows[i]))) > len(wanted):
-            return i
-        if _figures(rows[i]) > 2:
-            break
-    if wanted.intersection(map(plain, rows[0])) and _filled(rows[0]) > 1:
-        return 0
-    for i in full:
-        lone = all(_filled(row) == 1 for row in rows[:i])
-        if _figures(rows[i]) == 0 or (lone and enough > 2):
+        if _figures(rows[i]) == 0 or (usual > 2 and all(_filled(row) == 1 for row in rows[:i])):
             return i if all(_is_title(row, rows[i]) for row in rows[:i]) else 0
     return 0
 
 
 def _is_title(row: list[str], header: list[str]) -> bool:
-    return _filled(row) == 1 or _filled(row) < _filled(header) - 1 or _figures(row) > 0
+    """A title is much shorter than the header, or is a word and a date."""
+    filled = _filled(row)
+    return 2 * filled <= _filled(header) or (filled == 2 < _filled(header) and _figures(row) > 0)
 
 
 def tidied(body: pl.DataFrame) -> pl.DataFrame:
     """Without spaces round cells, and without rows that are empty. An empty cell is null."""
     body = body.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    if all(column.has_nulls() for column in body):
+    if body.width and all(column.has_nulls() for column in body):
         body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
     return body
 

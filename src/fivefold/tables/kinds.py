@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fivefold.tables.rows import LARGEST
-from fivefold.tables.table import floats
+from fivefold.tables.table import Table, floats
 
 _SAMPLE = 1000
 _FEWEST = 20  # with fewer rows, values are all different by chance
@@ -15,8 +15,8 @@ _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key)$|^id[\W_]|^(?:index|idx|no\.?|nr|#|row[\W_]?(?:num\w*|names?|id)?"
     r"|unnamed: \d+)$)|[a-z]I[dD]$"
 )
-# A run of letters between spaces; or two characters of a script that is written without spaces.
-_WORD = r"(?:^|\s)\W*[\p{L}\p{M}]+\b|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}"
+# Two characters of a script that is written without spaces, or a run of letters after a space.
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*[\p{L}\p{M}]+\b"
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -47,36 +47,34 @@ def is_text(cells: pl.Series) -> bool:
     return (words >= 5 and different > 30) or (words >= 3 and different > 100)
 
 
-def is_identifier(column: pl.Series, rows_read: int) -> bool:
+def is_identifier(column: pl.Series, table: Table) -> bool:
     """Strings that hardly repeat and are not text; whole numbers that count or name the rows."""
     if column.dtype == pl.String:
         sample = _sample(column)
         return (
             len(sample) >= _FEWEST
             and sample.n_unique() >= _NEARLY_ALL * len(sample)
-            and column.drop_nulls().n_unique() >= _NEARLY_ALL * column.count()
+            and column.n_unique() - column.has_nulls() >= _NEARLY_ALL * column.count()
             and not is_text(column)
         )
-    if len(column) < _FEWEST or column.has_nulls() or not column.dtype.is_numeric():
+    if len(column) < _FEWEST or not column.dtype.is_numeric() or column.has_nulls():
         return False
-    if (
-        column[0] % 1 != 0
-        or column[1] % 1 != 0
-        or column[:_SAMPLE].n_unique() < min(len(column), _SAMPLE)
-    ):
+    first = column.head(_FEWEST).to_list()  # enough to clear nearly every column
+    if any(value % 1 for value in first) or len(set(first)) < _FEWEST:
         return False
     if column.n_unique() < len(column):
         return False
     values = floats(column)
     if not (np.isfinite(values) & (values == np.floor(values))).all():
         return False
-    if named_as_identifier(column.name):
+    unnamed = column.name == "column_1" and table.name and table.layout.reading.header
+    if unnamed or named_as_identifier(column.name):
         return True
     if values.min() >= 1700 and values.max() <= 2100:  # years
         return False
     steps = np.diff(values)
     in_order = (steps > 0).all() or (steps < 0).all()
-    return bool(np.ptp(values) < (1.25 if in_order else 1) * rows_read)
+    return bool(np.ptp(values) < (1.25 if in_order else 1) * table.rows_read)
 
 
 def named_as_identifier(name: str) -> bool:

@@ -64,6 +64,7 @@ class Lookup:
 
     def __call__(self, cells: pl.Series) -> Array:
         """The position of each cell's level; `UNSEEN` if it has none, NaN for a gap."""
+        cells = cells.alias("")
         found = cells.cast(self.dtype, strict=False)
         codes = found.to_physical().to_numpy().astype(float)
         if found.null_count() > cells.null_count():

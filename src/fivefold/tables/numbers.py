@@ -15,7 +15,9 @@ def _pattern(mark: str) -> str:
 
 def bare(cells: pl.Series) -> pl.Series:
     """Without currency and percent signs, and with any minus in front."""
-    cell = pl.first().str.replace("[−–]", "-").str.replace(r"^\((.*)\)$", "-$1")
+    cell = pl.first()
+    cell = pl.when(cell.str.contains("[０-９]")).then(cell.str.normalize("NFKC")).otherwise(cell)
+    cell = cell.str.replace("[−–]", "-").str.replace(r"^\((.*)\)$", "-$1")
     cell = cell.str.replace(rf"^([-+]?){_SIGNS}\s*", "$1").str.replace(rf"\s*{_SIGNS}$", "")
     return cells.to_frame().select(cell.str.replace(r"^([\d.,]+)-$", "-$1")).to_series()
 
@@ -51,15 +53,15 @@ def parse(cells: pl.Series, mark: str) -> pl.Series:
 
 def plain(cells: pl.Series) -> pl.Series:
     """Cells written as a program writes numbers, as integers if all are. Any other is null."""
-    floats, whole = cells.cast(pl.Float64, strict=False), cells.cast(pl.Int64, strict=False)
-    if whole.null_count() == floats.null_count():
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.null_count() == cells.null_count():
         return whole
-    return floats.fill_nan(None) if floats.is_nan().any() else floats
+    floats = pl.Series(cells.cast(pl.Float64, strict=False).to_numpy(), nan_to_null=True)
+    return whole if whole.null_count() == floats.null_count() else floats
 
 
 def are_codes(cells: pl.Series, values: pl.Series) -> bool:
     """Whether leading zeros matter, as in postcodes. They only pad counts, of which many are 0."""
-    if not cells.str.contains(r"^0\d+$").any():
+    if values.dtype.is_float() or not cells.str.contains(r"^0\d+$").any():
         return False
-    counts = values.n_unique() > 10 and 10 * (values == 0).sum() > values.count()
-    return not counts and bool((values == values.floor()).all())
+    return values.n_unique() <= 10 or 10 * (values == 0).sum() <= values.count()

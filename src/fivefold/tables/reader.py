@@ -1,5 +1,6 @@
 """Reads a table for the first time, and learns its layout."""
 
+import re
 from dataclasses import fields, replace
 from typing import Any
 
@@ -12,13 +13,14 @@ from fivefold.tables.names import about, find
 from fivefold.tables.options import Reading
 from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Source, load
-from fivefold.tables.styles import Parser, Style
+from fivefold.tables.styles import Parser, Style, table_mark
 from fivefold.tables.table import Layout, Table
 
 _STRING = Style("string")
 _GIVEN = {"number": Style("number"), "date": Style("date"), "category": _STRING, "text": _STRING}
 _SPILT = 0.05  # an unnamed column with no more than this share of cells is spill from its neighbour
 _FEW_LABELS = 30
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
 
 
 def read_table(source: Any, **options: Any) -> pl.DataFrame:
@@ -51,14 +53,13 @@ def read(source: Any, reading: Reading, target: Any = None, verbatim: Any = None
         for name, column in columns.items()
         if isinstance(column.dtype, pl.Categorical | pl.Enum)
     }
-    kinds |= {name: "ignored" for name in spilt} | given
+    kinds |= dict.fromkeys(spilt, "ignored") | given
     if target in kinds and is_pandas(source):
         labels = source.iloc[:, pandas_names(source).index(target)]
         if labels.dtype.name == "category":
             columns[target] = uncategorised(labels)
 
-    parser = Parser(reading, loaded.origin.separator, fitting=True)
-    parser.survey(columns, {})
+    parser = Parser(reading, loaded.origin.separator, table_mark(columns, {}))
     parsed, styles, notices = {}, {}, []
     for name, column in columns.items():
         if name == verbatim:
@@ -72,7 +73,7 @@ def read(source: Any, reading: Reading, target: Any = None, verbatim: Any = None
     if target and loaded.name and styles[target] == _STRING and target not in kinds:
         parsed[target], notices = _one_spelling(target, parsed[target])
     message = "{}: no name and hardly any cells, so left out. If it matters, name it in the header."
-    notices += parser.notices() + about("unnamed", spilt, message)
+    notices += parser.notices() + about("unnamed", spilt, message) + _total_row(loaded)
     lasting = replace(reading, separator=None, encoding=None, kinds=None, drop=())
     layout = Layout(styles, kinds, lasting, loaded.origin, target)
     frame = pl.DataFrame(parsed)
@@ -85,8 +86,19 @@ def _trimmed(loaded: Source, reading: Reading) -> dict[str, pl.Series]:
     while columns and not (reading.header or loaded.typed or [*columns.values()][-1].count()):
         columns.popitem()
     if not columns:
-        raise InputError(f"{loaded.name or 'The table'} has no columns.")
+        raise InputError(f"{loaded.name or 'The table'} is empty.")
     return columns
+
+
+def _total_row(loaded: Source) -> list[Notice]:
+    """A spreadsheet's last row is often a sum of the others. It stays, since it may be data."""
+    first = next(iter(loaded.columns.values())).alias("")
+    if loaded.typed or first.dtype != pl.String or not len(first):
+        return []
+    if not _TOTAL.fullmatch(first[-1] or "") or (first == first[-1]).sum() > 1:
+        return []
+    message = f"The last row starts with {first[-1]!r}. If it sums up the others, remove it."
+    return [Notice("total_row", message)]
 
 
 def _feature(
@@ -96,7 +108,7 @@ def _feature(
         return parser.guess(name, column)
     if kind != "ignored":
         return parser.insist(name, column, _GIVEN[kind])
-    quiet = Parser(parser.reading, parser.separator, fitting=True, mark=parser.mark)
+    quiet = replace(parser)  # one that keeps its own count
     try:  # it may yet be the weight or the time
         return quiet.guess(name, column)
     except InputError:
@@ -111,11 +123,23 @@ def _labels(
         return parser.insist(name, column, _GIVEN[kind])
     if not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
         return parser.guess(name, column)
-    if kind is None and not (typed and column.n_unique() <= _FEW_LABELS):
-        trial = Parser(parser.reading, parser.separator, fitting=True, mark=parser.mark)
-        if trial.holds(column, exact=True) in ("number", "boolean"):
-            return parser.guess(name, column, exact=True)
+    if kind is None and _plainly_no_words(replace(parser), name, column, typed):
+        return parser.guess(name, column)
     return parser.apply(name, column, _STRING)
+
+
+def _plainly_no_words(trial: Parser, name: str, column: pl.Series, typed: bool) -> bool:
+    """Whether labels that are strings stand for numbers or booleans."""
+    holds = trial.holds(column)
+    if holds not in ("number", "boolean"):
+        return False
+    values = trial.apply(name, column, Style(holds))[0].drop_nulls()
+    different = values.n_unique()
+    if different > _FEW_LABELS:
+        return True
+    if typed:
+        return different > 2 and values.dtype.is_float() and not trial.unreadable
+    return different > 1 and not trial.unreadable
 
 
 def _one_spelling(name: str, labels: pl.Series) -> tuple[pl.Series, list[Notice]]:

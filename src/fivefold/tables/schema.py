@@ -36,7 +36,7 @@ class Schema:
             name = cells.name
             if name in exclude or given.get(name) == "ignored":
                 continue
-            if name not in given and is_identifier(cells, table.rows_read):
+            if name not in given and is_identifier(cells, table):
                 left_out["identifier"].append(name)
                 continue
             column, found = _column(cells, given.get(name), merge=table.name is not None)
@@ -120,7 +120,7 @@ def _column(cells: pl.Series, kind: Kind | None, merge: bool) -> tuple[Column | 
 
 
 def _blank_huge(values: Array) -> list[int]:
-    """Turn what is beyond `LARGEST` into gaps, in place, and count them by column if there are any."""
+    """Turn what is beyond `LARGEST` into gaps, in place. If there is any, count it by column."""
     flat = values.ravel()
     if max(np.fmax.reduce(flat, initial=0), -np.fmin.reduce(flat, initial=0)) <= LARGEST:
         return []

@@ -66,6 +66,8 @@ def load(
         page = None if encoding.lower().startswith(("utf", "ascii")) else encoding
         origin = Origin(dialect.separator, page, body.width)
     del data
+    if header is None and reading.header:
+        raise InputError(f"{name} is empty.")
     _check_cells(body, name)
     columns, unnamed = named(tidied(body), header, name)
     return Source({column.name: column for column in columns}, name, False, unnamed, origin)

@@ -11,12 +11,11 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.tables import dates
-from fivefold.tables.frames import simplified
 from fivefold.tables.names import find, listed, match, numbered
 from fivefold.tables.options import Reading
 from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Origin, Source, load
-from fivefold.tables.styles import Parser, Style
+from fivefold.tables.styles import Parser, Style, table_mark
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,9 @@ class Layout:
         if absent := [name for name in needed if name not in found]:
             raise _lacking(absent, loaded, [n for n in loaded.columns if n not in self.styles])
         columns = {name: loaded.columns[found[name]] for name in names if name in found}
-        parser = Parser(self.reading, loaded.origin.separator, fitting=False)
-        parser.survey(columns, self.styles)
+        separator, mark = loaded.origin.separator, table_mark(columns, self.styles)
+        respelt = separator not in (None, self.origin.separator)
+        parser = Parser(self.reading, separator, mark, fitting=False, respelt=respelt)
         parsed = {name: parser.apply(name, c, self.styles[name])[0] for name, c in columns.items()}
         frame = pl.DataFrame(parsed)
         return Table(frame, loaded.name, parser.notices(), self, len(frame))
@@ -58,6 +58,8 @@ class Layout:
     def _by_position(self, loaded: Source) -> Source:
         """A file with no header has the fitted file's columns, with or without the target."""
         columns, names = list(loaded.columns.values()), list(self.styles)
+        if not columns:
+            return replace(loaded, columns=dict.fromkeys(names, pl.Series(dtype=pl.String)))
         first = [column[0] for column in columns if len(column)]
         if set(first) & set(numbered(len(names))) and len(set(first) - {None}) == len(columns):
             cells = {str(name): column[1:] for name, column in zip(first, columns, strict=True)}
@@ -127,20 +129,20 @@ class Table:
         """Numbers that put the rows in order of time."""
         column = self.frame[name]
         if column.dtype == pl.String:  # left as written, as a group or as padded digits are
-            parser = Parser(self.layout.reading, None, fitting=True)
+            parser = Parser(self.layout.reading)
             column = parser.guess(name, column)[0]
             if column.dtype == pl.String:
                 column = parser.apply(name, column, Style("number"))[0]
         moments = floats(column)
         if len(bad := np.flatnonzero(~np.isfinite(moments))):
             raise InputError(
-                f"The time {name!r} is not a date or a number in {len(bad):,} rows, the first being "
-                f"{self.frame[name][int(bad[0])]!r}. Fill them in, remove them, or pass date_format."
+                f"The time {name!r} is not a date or a number in {len(bad):,} rows, such as row "
+                f"{bad[0] + 1}. Fill them in, remove them, or pass date_format."
             )
         return moments
 
 
 def floats(column: pl.Series) -> Array:
     """A new array of a column's numbers, or of its dates' seconds, with NaN for a gap."""
-    column = dates.seconds(simplified(column)) if column.dtype.is_temporal() else column
+    column = dates.seconds(column) if column.dtype.is_temporal() else column
     return column.cast(pl.Float64).to_numpy(writable=True)

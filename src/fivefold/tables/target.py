@@ -66,10 +66,14 @@ class Target:
         """Each row's number, or the position of its class; NaN if it is missing or infinite."""
         if self.classes is None:
             return _amounts(table, self.name)
+        if any(n.code == "unreadable" and self.name in n.columns for n in table.notices):
+            raise InputError(
+                f"{self.name!r} holds labels of another type than the classes, which are "
+                f"{listed(self.classes.tolist())}. Mend or remove those rows."
+            )
         cells = spelt(_usable(table.frame[self.name]))
-        labels = spelt(
-            pl.Series(self.classes.tolist() if self.classes.dtype == object else self.classes)
-        ).to_list()
+        typed = self.classes.tolist() if self.classes.dtype == object else self.classes
+        labels = spelt(pl.Series(typed)).to_list()
         codes = Lookup(labels, keep_case=self.name in table.layout.kinds)(cells)
         if len(strange := np.flatnonzero(codes == UNSEEN)):
             raise InputError(
@@ -146,10 +150,10 @@ def _amounts(table: Table, name: str) -> Array:
     if column.dtype.is_temporal():
         raise InputError(f"The target {name!r} holds dates. Predict a number of days instead.")
     if column.dtype == pl.String:
-        parser = Parser(table.layout.reading, table.layout.origin.separator, fitting=True)
-        cells, column = column, parser.apply(name, column, Style("number"))[0]
-        if parser.unreadable.get(name):
-            odd = cells.filter(column.is_null()).drop_nulls().unique(maintain_order=True)
+        parser = Parser(table.layout.reading, table.layout.origin.separator)
+        column = parser.apply(name, column, Style("number"))[0]
+        if name in parser.unreadable:
+            odd = parser.unreadable[name].unique(maintain_order=True)
             raise InputError(
                 f"Regression needs numbers, but {name!r} holds {listed(odd)}. "
                 "List gaps in missing, or choose a task and metric for classes."

@@ -10,6 +10,7 @@ import polars as pl
 
 from fivefold.errors import InputError, unknown
 from fivefold.tables import limits
+from fivefold.tables.dates import as_days_if_whole
 from fivefold.tables.header import HEAD_ROWS, header_row
 
 _TITLE_ROWS = 1000  # of the sheet, empty ones included
@@ -47,7 +48,7 @@ def _check_sheet(xml: bytes, lengths: list[int], owner: str) -> None:
 def split(
     data: bytes, sheet: str | int | None, header: bool, known: Collection[str], owner: str
 ) -> tuple[list[str] | None, pl.DataFrame]:
-    """The header and the rows below it, of the sheet named, or else the first that holds a table."""
+    """The header and the rows below it, of the sheet named or the first that holds a table."""
     import fastexcel
 
     try:
@@ -69,9 +70,18 @@ def split(
         top, names = head[header_row([row for _, row in head], known)] if header else (-1, None)
         # Read again below the header, since numbers read as strings are rounded.
         body = book.load_sheet(name, header_row=None, skip_rows=top + 1, schema_sample_rows=None)
-        return names, body.to_polars()
+        return names, pl.DataFrame([_as_typed(column) for column in body.to_polars()])
     except fastexcel.FastExcelError as error:
         raise InputError(f"Cannot read {owner}: {str(error).splitlines()[0]}") from None
+
+
+def _as_typed(column: pl.Series) -> pl.Series:
+    """A workbook stores whole numbers as floats, and days and times of day as moments."""
+    if column.dtype.is_float() and ((column == column.floor()) & (column.abs() < 2**53)).all():
+        return column.cast(pl.Int64)
+    if isinstance(column.dtype, pl.Datetime):
+        return column.dt.time() if (column.dt.year() < 1900).all() else as_days_if_whole(column)
+    return column
 
 
 def _sheet_name(sheet: str | int, names: list[str]) -> str:

@@ -1,0 +1,73 @@
+"""Ten times the rows should cost about ten times the time and memory, to read and to encode.
+
+    python benchmarks/reading.py [the larger number of rows]
+
+Polars allocates outside Python, so memory is the growth of a fresh process's peak (Linux, macOS).
+"""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from timing import best_of, record
+
+from fivefold.tables import Reading, Schema, Target, check_training, join_copies, read
+
+
+def write_table(path, rows):
+    """Twenty numbers, five categories, prices, dates, an identifier and a label."""
+    rng = np.random.default_rng(0)
+    columns = {f"x{j}": rng.normal(size=rows).round(4) for j in range(20)}
+    columns |= {
+        f"c{j}": "k" + pl.Series(rng.integers(0, 4**j + 1, rows)).cast(str) for j in range(5)
+    }
+    columns["price"] = "$" + pl.Series(rng.integers(0, 10_000, rows)).cast(str)
+    columns["day"] = pl.Series(rng.integers(0, 20_000, rows)).cast(pl.Date).dt.to_string("%d/%m/%Y")
+    columns |= {"id": np.arange(rows), "label": rng.choice(["no", "yes"], rows)}
+    pl.DataFrame(columns).write_csv(path)
+
+
+def encode(table):
+    target = Target.learn(table, "label", None, None, None)
+    y = target.values(table)
+    join_copies(table, np.arange(len(y)), y, ["label"])
+    rows, _ = Schema.learn(table, ["label"])[0].rows(table)
+    check_training(rows, y, target)
+
+
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
+
+
+def measure(warm_up, path):
+    encode(read(warm_up, Reading(), "label"))
+    before = peak()
+    encode(read(path, Reading(), "label"))
+    megabytes = peak() - before
+    reading, table = best_of(lambda: read(path, Reading(), "label"), repeats=3)
+    encoding, _ = best_of(lambda: encode(table), repeats=3)
+    return {"read_seconds": reading, "encode_seconds": encoding, "megabytes": megabytes}
+
+
+def main(most=1_000_000):
+    sizes, results = (most // 10, most), []
+    fresh = multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1)
+    with tempfile.TemporaryDirectory() as folder, fresh:
+        paths = {rows: Path(folder, f"{rows}.csv") for rows in (100, *sizes)}
+        for rows, path in paths.items():
+            fresh.apply(write_table, (path, rows))
+        for rows in sizes:
+            results.append(fresh.apply(measure, (paths[100], paths[rows])))
+            record("reading", f"{rows} rows", results[-1])
+    small, large = results
+    record("reading", "ratio", {name: large[name] / max(small[name], 1e-9) for name in small})
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

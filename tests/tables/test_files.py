@@ -1,0 +1,250 @@
+"""The same table, saved in many ways; and files that must be refused."""
+
+import gzip
+import io
+import zipfile
+from datetime import date, datetime
+
+import polars as pl
+import pytest
+import xlsxwriter
+from polars.testing import assert_frame_equal
+
+from fivefold import InputError, read_table
+from fivefold.tables import Reading, limits, read
+
+CLEAN = "city,size,price\nZürich,3,1234.5\nMálaga,4,0.25\nSão Paulo,5,17.5\n"
+TABLE = pl.DataFrame(
+    {"city": ["Zürich", "Málaga", "São Paulo"], "size": [3, 4, 5], "price": [1234.5, 0.25, 17.5]}
+)
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SPELLINGS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": GERMAN,
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "points for thousands": GERMAN.replace("1234", "1.234"),
+    "spaces for thousands": GERMAN.replace("1234", "1\xa0234"),
+    "signs": CLEAN.replace(",3,", ",3%,").replace("17.5", "$17.5").replace("0.25", "0.25 €"),
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces before quotes": CLEAN.replace(",", ", ").replace("1234.5", '"1,234.5"'),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "title": "Prices\n\n" + CLEAN,
+    "padded title": "Prices,,\nExported:,2024-01-01,\n,,\n" + CLEAN,
+    "title with a comma": "Prices, 2024\n" + CLEAN,
+    "title with a comma above semicolons": "Prices, 2024\n\n" + GERMAN,
+    "excel's hint": "sep=;\n" + GERMAN,
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "separator after data only": CLEAN.replace("5\n", "5,\n"),
+    "separator after header only": CLEAN.replace("price", "price,"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_clean_table(write, spelling):
+    assert_frame_equal(read_table(write(SPELLINGS[spelling])), TABLE)
+
+
+def workbook(cells, sheets=("data",)):
+    """The cells, by their place, in the last sheet."""
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "dd/mm/yyyy"}) as book:
+        sheet = [book.add_worksheet(name) for name in sheets][-1]
+        for place, row in cells.items():
+            sheet.write_row(place, row)
+    return buffer.getvalue()
+
+
+def test_a_workbook_with_a_title_and_a_margin(write):
+    rows = {f"B{6 + i}": row for i, row in enumerate(TABLE.rows())}
+    path = write(workbook({"B3": ["Prices"], "B5": TABLE.columns} | rows, ("cover", "data")))
+    assert_frame_equal(read_table(path), TABLE)
+    assert_frame_equal(read_table(path, sheet="Data"), TABLE)
+    with pytest.raises(InputError, match="Did you mean 'data'"):
+        read_table(path, sheet="dta")
+
+
+def test_a_workbook_keeps_digits_dates_and_zeros(write):
+    rows = [["x", "day", "zip", "n"], [1e-12, date(2024, 3, 4), "01234", 1], [2.5, None, "9", "?"]]
+    table = read_table(write(workbook({f"A{i + 1}": row for i, row in enumerate(rows)})))
+    assert table.rows() == [(1e-12, date(2024, 3, 4), "01234", 1), (2.5, None, "9", None)]
+
+
+def test_parquet_is_known_by_its_content(write):
+    TABLE.write_parquet(path := write(""))
+    assert_frame_equal(read_table(path), TABLE)
+
+
+@pytest.mark.parametrize("bad", ["7,8", "7,8,9,10"])
+@pytest.mark.parametrize("place", [0, 3, 150, 200])
+def test_a_row_of_another_width_is_named(write, bad, place):
+    rows = ["1,2,3"] * 200
+    rows.insert(place, bad)
+    with pytest.raises(InputError, match=f"line {place + 4},"):
+        read_table(write("\n".join(["Title", "", "a,b,c", *rows])))
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n", "a,b,c\nx,y\nu,v,w\nu,v,w\n"])
+def test_leading_rows_are_not_taken_for_a_title(write, text):
+    with pytest.raises(InputError, match="cells in line"):
+        read_table(write(text))
+
+
+def test_stray_quotes_swallow_no_rows(write):
+    text = 'ham\t"Hello\nspam\tWin\nham\tsay "hi" now\nham\tbye\n'
+    assert len(read_table(write(text), header=False)) == 4
+
+
+def test_a_stray_quote_late_in_a_long_file_is_named(write):
+    text = "n,note\n" + '1,"a, b"\n' * 130_000 + '2,"open\n3,x\n4,y\n'
+    with pytest.raises(InputError, match="Line 130002"):
+        read_table(write(text))
+
+
+def test_apostrophes_are_not_quotes(write):
+    assert read_table(write("n,t\n1,'tis so\n2,the dogs'\n"))["t"].to_list() == [
+        "'tis so",
+        "the dogs'",
+    ]
+
+
+def test_quoted_cells_keep_separators_quotes_and_line_ends(write):
+    assert read_table(write('a,b\n1,"x, ""y""\r\nz"\n2,w\n'))["b"][0] == 'x, "y"\nz'
+
+
+def test_a_late_accent_decides_the_encoding(write):
+    text = "a,b\n" + "1,plain\n" * 40_000 + "2,Zürich café\n"
+    assert read_table(write(text))["b"][-1] == "Zürich café"
+
+
+def test_names_are_kept_as_typed_and_made_distinct(write):
+    names = ['"a,b"', "x[0]", "<b>", "Имя", "0", "^a.*$", "*", "\x1b[31m", "x[0]", ""]
+    table = read_table(write(",".join(names) + "\n" + ",".join("abcdefghij") + "\n"))
+    assert table.columns == ["a,b", *names[1:-2], "x[0]_2", "column_10"]
+    assert table.row(0) == tuple("abcdefghij")
+
+
+def test_a_file_without_a_header_keeps_its_first_row(write):
+    table = read_table(write("x,y\nu,v\n"), header=False)
+    assert table.to_dict(as_series=False) == {"column_1": ["x", "u"], "column_2": ["y", "v"]}
+
+
+def test_options(write):
+    path = write("a~b~c\n1~-200,0~Ж\n2~3,5~Я\n", "koi8-r")
+    options = {"separator": "~", "encoding": "koi8-r", "missing": "-200", "drop": "A"}
+    assert read_table(path, **options).rows() == [(None, "Ж"), (3.5, "Я")]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"header": "no"},
+        {"separator": "ab"},
+        {"encoding": "klingon"},
+        {"encoding": "ascii"},
+        {"encoding": "hex"},
+        {"date_format": "dd/mm"},
+        {"kinds": {"city": "colour"}},
+        {"kinds": {"city": "number"}},
+        {"kinds": ["city"]},
+        {"drop": ["town"]},
+        {"sep": ";"},
+    ],
+    ids=str,
+)
+def test_bad_options(write, option):
+    with pytest.raises(InputError):
+        read_table(write(CLEAN), **option)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"\n \n", "empty"),
+        (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n1 0 obj", "pdf"),
+        (gzip.compress(CLEAN.encode())[:-9], "gzip"),
+        (b"PAR1\0\0\0", "Parquet"),
+        (b"PK\x03\x04\0\0", "damaged"),
+        (CLEAN + CLEAN, "repeats the header"),
+    ],
+    ids=range(7),
+)
+def test_what_is_no_table_is_refused(write, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_table(write(content))
+
+
+def test_what_is_no_file_is_refused(tmp_path):
+    causes = {tmp_path: "folder", tmp_path / "absent": "No such", f"file://{tmp_path}": "local"}
+    for source, cause in (causes | {3: "not this int"}).items():
+        with pytest.raises(InputError, match=cause):
+            read_table(source)
+
+
+@pytest.mark.parametrize("kind", ["csv", "gzip", "parquet"])
+@pytest.mark.parametrize(
+    "limit", ["rows", "columns", "cells", "characters in a cell", "bytes when unpacked"]
+)
+def test_limits(write, monkeypatch, kind, limit):
+    path = write(SPELLINGS["gzip" if kind == "gzip" else "clean"])
+    if kind == "parquet":
+        TABLE.write_parquet(path)
+    monkeypatch.setitem(limits.LIMITS, limit, 2)
+    with pytest.raises(InputError, match=f"limit of 2 {limit}"):
+        read_table(path)
+
+
+def test_an_endless_line_is_refused(write):
+    with pytest.raises(InputError, match="bytes in a line"):
+        read_table(write(gzip.compress(b"0" * 2**20) * 5000))
+
+
+def test_a_sheet_with_one_far_cell_is_refused(write):
+    with pytest.raises(InputError, match="cells in a sheet"):
+        read_table(write(workbook({"A1": ["a", "b"], "XFD1048576": [1]})))
+
+
+def test_a_long_shared_string_counts_for_each_use(write, monkeypatch):
+    path = write(workbook({f"A{i}": ["x" * 30_000, i] for i in range(1, 100)}))
+    monkeypatch.setitem(limits.LIMITS, "bytes when unpacked", 1_000_000)
+    with pytest.raises(InputError, match="bytes when unpacked"):
+        read_table(path)
+
+
+def test_a_zip_of_something_else_is_refused(write):
+    with zipfile.ZipFile(path := write(""), "w") as archive:
+        archive.writestr("table.csv", CLEAN)
+    with pytest.raises(InputError, match="Unpack"):
+        read_table(path)
+
+
+def test_a_date_beside_a_time_is_one_column(write):
+    table = read_table(write("at,n\n2024-03-04,1\n2024-03-05 14:30,2\n"))
+    assert table["at"].to_list() == [datetime(2024, 3, 4), datetime(2024, 3, 5, 14, 30)]
+
+
+def test_a_row_of_totals_is_kept_and_reported(write):
+    table = read(write(CLEAN + "Total,12,1252.25\n"), Reading())
+    assert len(table.frame) == 4 and [notice.code for notice in table.notices] == ["total_row"]
+
+
+def test_spill_into_unnamed_columns_is_left_out(write):
+    table = read(write("label,text,,\n" + "ham,hi,,\n" * 40 + "spam,win,now,\n"), Reading())
+    assert table.frame.columns == ["label", "text", "column_3"]
+    assert table.layout.kinds == {"column_3": "ignored"}
+    assert [notice.code for notice in table.notices] == ["unnamed"]
+
+
+def test_the_target_finds_the_header_but_a_label_does_not(write):
+    assert len(read(write("Sales,Europe\n\nx,y\n1,a\n2,b\n"), Reading(), "y").frame) == 2
+    with pytest.raises(InputError, match="no column 'spam'"):
+        read(write("ham,hi\nspam,win\nham,bye\nspam,now\n"), Reading(), "spam")
