@@ -79,7 +79,7 @@ def test_many_strengths_on_columns_of_any_scale(scales, features):
 def test_the_gram_route_fits_no_fold_from_rows(monkeypatch, features):
     X, y, _ = table()
     monkeypatch.delattr(Dataset, "encoded")
-    monkeypatch.delattr(Learner, "fit")
+    monkeypatch.setattr(Learner, "fit", None)
     best = select([Learner(features, penalty=p) for p in (L2(0.01), L1(0.01))], X, y).best
     assert best.score(X, y) > 0.7
     assert best.n_features_in_ == 6

@@ -24,8 +24,6 @@ class LinearProblem:
 
     @property
     def least_squares(self) -> bool:
-        """Whether the loss is (y − s)² itself, which the parts on the floor above cannot ask."""
-        return (type(self.loss).__module__, type(self.loss).__name__) == (
-            "fivefold.losses",
-            "Squared",
-        )
+        """Whether the loss is `Squared`: told by name, since the losses are a floor above."""
+        kind = type(self.loss)
+        return f"{kind.__module__}.{kind.__name__}" == "fivefold.losses.Squared"

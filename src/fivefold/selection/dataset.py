@@ -31,13 +31,14 @@ def _bytes(value: Any) -> int:
 class Cache:
     """Makes each value once, even when threads ask together; forgets the stalest when full."""
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int = CACHE_BYTES) -> None:
+        self._capacity = capacity
         self._lock = threading.Lock()
         self._making: dict[Hashable, threading.Lock] = {}
         self._values: OrderedDict[Hashable, Any] = OrderedDict()
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Cache, ()  # a copy in another process starts empty
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Cache, (self._capacity,)  # a copy in another process starts empty
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
@@ -50,7 +51,7 @@ class Cache:
             value = make()
             with self._lock:
                 self._values[key] = value
-                while sum(map(_bytes, self._values.values())) > CACHE_BYTES:
+                while sum(map(_bytes, self._values.values())) > self._capacity:
                     self._values.popitem(last=False)
             return value
 

@@ -14,8 +14,10 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
 from fivefold.features.base import as_input_error, row_weights
 from fivefold.metrics.metric import Metric, resolve
-from fivefold.selection.dataset import Dataset
+from fivefold.selection.dataset import Cache, Dataset
 from fivefold.selection.folds import Design, Fold
+
+_CACHE_BYTES = 150 * 10**6  # of encoded folds, kept for other trials with the same features
 
 
 def _classifies(candidates: Sequence[Any]) -> bool:
@@ -31,7 +33,7 @@ def _classifies(candidates: Sequence[Any]) -> bool:
 
 
 def _table(X: Any) -> Any:
-    """X in a form whose rows can be taken by position. Frames and lists of text stay as they are."""
+    """X in a form whose rows can be taken by position. Frames and texts stay as they are."""
     if sparse.issparse(X):
         return X.tocsr()
     if isinstance(X, list | tuple) and X and isinstance(X[0], str | dict):
@@ -117,4 +119,4 @@ def prepare(
     if weights is not None and not all(weights[fold.train].any() for fold in drawn):
         raise InputError("All of a fold's training rows have weight zero. Leave such rows out.")
     classes = 0 if labels is None else len(labels)
-    return Dataset(X, y, weights, classes, drawn, labels=labels), metric
+    return Dataset(X, y, weights, classes, drawn, Cache(_CACHE_BYTES), labels=labels), metric

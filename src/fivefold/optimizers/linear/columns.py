@@ -43,7 +43,8 @@ class Columns:
 
     def only(self, columns: Array) -> "Columns":
         """Some of X's columns, and the ones."""
-        return replace(self, X=self.X[:, columns], mean=self.mean[columns])
+        X = self.X[:, columns] if sparse.issparse(self.X) else self.X.take(columns, axis=1)
+        return replace(self, X=X, mean=self.mean[columns])
 
     def uncentred(self, theta: Array) -> Array:
         """The θ that gives the same scores from the original X."""

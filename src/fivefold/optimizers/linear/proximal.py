@@ -62,9 +62,9 @@ def _model(
         return gradient, Hessian(Z, weights * p, np.sqrt(weights) * p, ridge)
     if not curvature.all():
         # Where the loss is straight (Huber's tails) the model would have no minimum. Borrow
-        # some curvature from the parabola that has the row's loss and slope, and touches zero.
+        # some curvature: slope² / loss is about what would lead a row alone to its target.
         loss = np.abs(problem.loss(_as_given(problem, scores), problem.y))[:, None]
-        borrowed = np.divide(slope**2, 2 * loss, out=np.zeros_like(slope), where=loss > 0)
+        borrowed = np.divide(slope**2, loss, out=np.zeros_like(slope), where=loss > 0)
         curvature = np.where(curvature > 0, curvature, damping * borrowed)
     return gradient, Hessian(Z, weights * curvature, None, ridge)
 
@@ -87,22 +87,23 @@ class _Search:
             check_deadline()
             gradient, hessian = _model(problem, Z, theta, scores, damping)
             size = max(abs(value), self.floor)
+            enough = self.tolerance * size
             if problem.l1 == 0:
-                step = smooth_step(hessian, gradient, size)
+                step = smooth_step(hessian, gradient, size, problem.least_squares * enough)
             elif problem.outputs > 1 or len(theta) > WIDEST_GRAM:
                 step = proximal_step(hessian, gradient, theta, l1)
             else:
                 if not np.array_equal(hessian.curvature, built_for):  # constant for squared loss
                     matrix, built_for = hessian.matrix(), hessian.curvature
-                step = coordinate_step(matrix, gradient, theta, l1, self.tolerance * size)
+                step = coordinate_step(matrix, gradient, theta, l1, enough)
             promise = -np.vdot(gradient, step) - np.sum(l1 * (np.abs(theta + step) - np.abs(theta)))
             change = Z.times(step)
             length, value = self._backtrack(theta, scores, step, change, value, promise)
             if length:
                 theta, scores = theta + length * step, scores + length * change
             history.append(value)
-            if promise <= self.tolerance * size or length == 0:
-                return Fit(theta, history, bool(promise <= 100 * self.tolerance * size)), scores
+            if promise <= enough or length == 0:
+                return Fit(theta, history, bool(promise <= 100 * enough)), scores
             damping = max(damping / 4, 1e-8) if length == 1 else min(damping * 4, 1)
         return Fit(theta, history, converged=False), scores
 
@@ -113,7 +114,7 @@ class _Search:
         rounding = 1e-15 * max(abs(value), self.floor)
         for length in 0.5 ** np.arange(60):
             new = _value(self.problem, theta + length * step, scores + length * change)
-            if new <= value - 1e-4 * length * promise + rounding:
+            if new <= value - 0.1 * length * promise + rounding:
                 return length, new
         return 0.0, value
 

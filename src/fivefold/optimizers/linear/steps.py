@@ -65,26 +65,28 @@ def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
     return lambda residual: cho_solve((upper, False), residual, check_finite=False)
 
 
-def smooth_step(hessian: Hessian, gradient: Array, size: float) -> Array:
+def smooth_step(hessian: Hessian, gradient: Array, size: float, enough: float) -> Array:
     """Solve H step = −gradient by conjugate gradients: closely when little is left to gain.
 
-    `size` is that of the objective.
+    `size` is that of the objective. Given a gain that is `enough` to ignore, they run until a few
+    steps together gain less: that suits a model that is exact, where a restart would be a loss.
     """
     precondition = _preconditioner(hessian)
-    step, residual, gain = np.zeros_like(gradient), -gradient, 0.0
+    step, residual, gains = np.zeros_like(gradient), -gradient, list[float]()
     direction = precondition(residual)
     first = norm = np.vdot(residual, direction)
     for _ in range(_MOST_PRODUCTS):
         response = hessian.times(direction)
         curvature = np.vdot(direction, response)
         if not curvature > 0:
-            return step if gain else direction
+            return step if gains else direction
         length = norm / curvature
         step, residual = step + length * direction, residual - length * response
-        gain += length * norm
+        gains.append(length * norm)
         improved = precondition(residual)
         norm, previous = np.vdot(residual, improved), norm
-        if norm <= first * np.clip(np.sqrt(gain / size), 1e-4, 0.01):
+        forcing = 1e-12 if enough else np.clip(np.sqrt(sum(gains) / size), 1e-4, 0.01)
+        if norm <= forcing * first or (len(gains) >= 10 and sum(gains[-10:]) < enough):
             break
         direction = improved + norm / previous * direction
     return step

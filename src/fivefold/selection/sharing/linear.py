@@ -1,6 +1,6 @@
 """Linear learners that differ only in their penalty: one path for all of them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from scipy import sparse
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.hypotheses import Linear
 from fivefold.learners.learner import Learner
+from fivefold.learners.parts import default_optimizer
 from fivefold.losses import CrossEntropy, Huber, Poisson, Squared
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.fit import Fit
@@ -39,11 +40,14 @@ def has_bias(candidate: Any) -> bool:
     return candidate.hypothesis is None or bool(candidate.hypothesis.bias)
 
 
-def adopted(candidate: Any, fit: Fit, closed_form: bool, classes: Array | None) -> Any:
-    """A copy of the candidate, fitted but for its features."""
-    optimizer = candidate.optimizer or (Analytic() if closed_form else NEWTON)
-    learner, (size, outputs) = unfitted(candidate), fit.theta.shape
-    learner.adopt(fit.solution(optimizer, has_bias(candidate)), size - 1, outputs, classes)
+def adopted(candidate: Any, fit: Fit, Z: Matrix, y: Array, classes: Array | None) -> Any:
+    """A copy of the candidate, fitted but for its features, on data shaped like Z and y."""
+    optimizer = candidate.optimizer or default_optimizer(
+        Linear(), candidate.loss or Squared(), candidate.penalty, sparse.issparse(Z)
+    )
+    learner, solution = unfitted(candidate), fit.solution(optimizer, has_bias(candidate))
+    learner.adopt(solution, Z.shape[1], fit.theta.shape[1], classes)
+    learner.target_shape_ = y.shape[1:]
     return learner
 
 
@@ -57,37 +61,27 @@ def scores_of(X: Matrix, thetas: Array | Sequence[Array], flat: bool) -> Array:
     return scores.reshape(len(thetas), len(scores) // len(thetas), X.shape[0]).swapaxes(1, 2)
 
 
-def _without_l1(problem: LinearProblem, l2: Array, narrow: bool) -> list[Fit | None]:
-    X = problem.X
-    if problem.least_squares and not sparse.issparse(X):
-        return [*ridge_path(problem, l2, FOR_SCORES)]
-    fits: list[Fit | None] = [None] * len(l2)
-    if narrow and problem.y.ndim == 1 and X.size * problem.outputs >= _LOCKSTEP_CELLS:
-        _fill(fits, l2 > 0, lambda some: lockstep(problem, l2[some]))
-    return fits
-
-
-def _fill(fits: list[Any], wanted: Array, solve: Any) -> None:
-    """Put `solve(positions)` in the wanted positions, if there are any."""
-    positions = np.flatnonzero(wanted)
-    for position, fit in zip(positions, solve(positions) if len(positions) else [], strict=True):
-        fits[position] = fit
-
-
 def _solve(problem: LinearProblem, l1: Array, l2: Array) -> list[Fit]:
     """The quickest route for each pair of strengths; Newton's path takes what is left."""
-    X, fits = problem.X, list[Any]([None] * len(l1))
-    narrow = not sparse.issparse(X) and X.shape[1] <= min(X.shape[0], WIDEST_GRAM)
-    _fill(fits, l1 == 0, lambda some: _without_l1(problem, l2[some], narrow))
-    if problem.least_squares and narrow and l1.any():
-        moments, tolerance = problem_moments(problem), attainable(NEWTON.tolerance, X)
-        _fill(fits, l1 > 0, lambda some: lasso_from(moments, l1[some], l2[some], X, tolerance))
-    _fill(
-        fits,
-        np.array([fit is None for fit in fits]),
-        lambda some: newton_path(problem, l1[some], l2[some], NEWTON.tolerance, NEWTON.steps),
-    )
-    return fits
+    X, dense, fits = problem.X, not sparse.issparse(problem.X), dict[int, Fit]()
+    narrow = dense and X.shape[1] <= min(X.shape[0], WIDEST_GRAM)
+
+    def route(wanted: Array, solve: Callable[[Array, Array], Sequence[Fit | None]]) -> None:
+        some = [i for i in np.flatnonzero(wanted).tolist() if i not in fits]
+        found = solve(l1[some], l2[some]) if some else []
+        fits.update((i, fit) for i, fit in zip(some, found, strict=True) if fit)
+
+    tolerance = attainable(NEWTON.tolerance, X)
+    if problem.least_squares:
+        route(dense & (l1 == 0), lambda _, l2: ridge_path(problem, l2, FOR_SCORES))
+        route(
+            narrow & (l1 > 0),
+            lambda l1, l2: lasso_from(problem_moments(problem), l1, l2, X, tolerance),
+        )
+    elif narrow and problem.y.ndim == 1 and X.size * problem.outputs >= _LOCKSTEP_CELLS:
+        route((l1 == 0) & (l2 > 0), lambda _, l2: lockstep(problem, l2))
+    route(l1 >= 0, lambda l1, l2: newton_path(problem, l1, l2, tolerance, NEWTON.steps))
+    return [fits[i] for i in range(len(l1))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +124,7 @@ class LinearFits:
             known = known if data.labels is None else data.labels[known]
             outputs = len(known) if len(known) > 2 else len(known) - 1
         if outputs == 0 or (sparse.issparse(X) and first.optimizer == Analytic()):
-            return PlainFits.of(candidates, data, fold)  # where the learner says what is wrong
+            return PlainFits.of(candidates, data, fold)  # the learner knows what to do
         if hasattr(loss, "check_targets"):
             loss.check_targets(y)
         weights = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
@@ -151,12 +145,7 @@ class LinearFits:
         return self.data.among_all(scores, self.known, output)
 
     def learner(self, index: int) -> Any:
-        candidate = self.candidates[index]
-        closed_form = (
-            type(candidate.loss or Squared()) is Squared
-            and strengths([candidate])[0, 0] == 0
-            and not sparse.issparse(self.held)
-        )
-        learner = adopted(candidate, self.fits[index], closed_form, self.known)
+        candidate, fit = self.candidates[index], self.fits[index]
+        learner = adopted(candidate, fit, self.held, self.data.y, self.known)
         learner.features_ = self.features
         return learner

@@ -5,24 +5,22 @@ take their L-BFGS steps together, so a pass is a matrix product, in float32. One
 eigenvectors precondition them all. Arrays of parameters are [candidates, outputs, columns + 1].
 """
 
-from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import blocks, check_deadline, parallel_map
+from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.losses import CrossEntropy
 from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear.batch import ROUNDING, descend_together
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.proximal import attainable, newton_path
 from fivefold.optimizers.newton import Newton
 
-_MEMORY = 12  # pairs of step and change of gradient that L-BFGS keeps
 _PASSES_ONE_OUTPUT, _PASSES_MANY = 40, 300  # then Newton, which is quick for one output, takes over
 _THINNING = 8  # a first fit sees one row in this many
-_ROUNDING = 1e-6  # relative, of float32 sums
 _FAR = 40  # exp(−40) is nothing beside 1, yet far from the denormal numbers that stall BLAS
 
 
@@ -54,15 +52,6 @@ def _loss_and_slope(problem: LinearProblem, scores: Array, y: Array) -> tuple[Ar
     slope, _ = problem.loss.derivatives(flat, repeated)
     loss = problem.loss(flat, repeated).reshape(len(scores), -1)
     return loss, slope.astype(scores.dtype).reshape(scores.shape)
-
-
-def _dot(a: Array, b: Array) -> Array:
-    """One product for each candidate, shaped to multiply its parameters."""
-    return np.einsum("ijk,ijk->i", a, b)[:, None, None]
-
-
-def _ratio(top: Array | float, bottom: Array, otherwise: Array | float = 0.0) -> Array:
-    return np.where(bottom > 0, top / bottom, otherwise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,94 +103,16 @@ class _Rows:
         return self.Z.gram(self.problem.weights * (curvature + (0.01 * curvature.mean() or 1)))
 
 
-def _direction(gradient: Array, pairs: list[tuple[Array, ...]], diagonal: Array) -> Array:
-    """−H⁻¹ gradient by L-BFGS's two loops, starting from a diagonal H."""
-    direction, shares = -gradient, []
-    for step, change, inverse in reversed(pairs):
-        shares.append(inverse * _dot(step, direction))
-        direction -= shares[-1] * change
-    direction /= diagonal
-    for step, change, inverse in pairs:
-        direction += (shares.pop() - inverse * _dot(change, direction)) * step
-    return direction
-
-
-def _descend(
-    rows: _Rows, hessian: Array, l2: Array, start: Array, tolerance: float, passes: int
-) -> list[Fit]:
-    """L-BFGS for each strength. A candidate leaves the batch once it has converged.
-
-    It works in the coordinates of the Hessian's eigenvectors, where the Hessian is nearly
-    diagonal and the penalty exactly so: only the weights are rotated, not the bias.
-    """
-    rotation, rounding = np.eye(len(hessian)), np.diag(_ROUNDING * np.diag(hessian)[:-1])
-    eigenvalues, rotation[:-1, :-1] = np.linalg.eigh(hessian[:-1, :-1] + rounding)
-    spectrum = np.append(eigenvalues, hessian[-1, -1])
-    spectrum = np.maximum(spectrum, 1e-15 * spectrum.max() or 1)
-    ridge = 2 * l2[:, None, None] * np.append(np.ones(len(eigenvalues)), 0)
-
-    def rotated(values: Array, matrix: Array) -> Array:
-        return (values.reshape(-1, len(matrix)) @ matrix).reshape(values.shape)
-
-    def evaluate(point: Array, ridge: Array) -> tuple[Array, Array]:
-        loss, slope = rows.evaluate(rotated(point, rotation.T))
-        penalty = _dot(point, ridge * point) / 2
-        return loss[:, None, None] + penalty, rotated(slope, rotation) + ridge * point
-
-    point, active = rotated(start, rotation), np.arange(len(l2))
-    value, gradient = evaluate(point, ridge)
-    length, scale = np.ones((2, len(l2), 1, 1))
-    pairs: deque[tuple[Array, ...]] = deque(maxlen=_MEMORY)
-    histories: list[list[float]] = [[] for _ in l2]
-    fits = {}
-    for turn in range(passes + 1):
-        check_deadline()
-        direction = _direction(gradient, list(pairs), scale * spectrum + ridge)
-        promise = -_dot(gradient, direction)
-        done = (promise <= tolerance * np.abs(value)).ravel() & (turn > 1)
-        leaving = done | (turn == passes)
-        for at, i in enumerate(active):
-            histories[i].append(float(value[at, 0, 0]))
-            if leaving[at]:
-                fits[i] = Fit(rotation @ point[at].T, histories[i], bool(done[at]))
-        if leaving.all():
-            break
-        if leaving.any():
-            state = active, point, value, gradient, direction, promise, length, scale, ridge
-            state = tuple(each[~leaving] for each in state)  # type: ignore[assignment]
-            active, point, value, gradient, direction, promise, length, scale, ridge = state
-            pairs = deque([tuple(each[~leaving] for each in pair) for pair in pairs], _MEMORY)
-        step = length * direction
-        new_value, new_gradient = evaluate(point + step, ridge)
-        # Near the minimum, float32 cannot see the value fall, but it can see the slope flatten.
-        level = new_value <= value + _ROUNDING * (1 + np.abs(value))
-        fell = new_value < value - 1e-4 * length * promise - _ROUNDING * np.abs(value)
-        taken = fell | (level & (_dot(new_gradient, direction) <= 0.9 * promise))
-        step, change = np.where(taken, step, 0), np.where(taken, new_gradient - gradient, 0)
-        point, gradient, value = point + step, gradient + change, np.where(taken, new_value, value)
-        length = np.where(taken, np.minimum(4 * length, 1), length / 4)
-        pairs.append((step, change, _ratio(1.0, _dot(step, change))))
-        bend = change - ridge * step  # the loss's part, which tells how to scale its Hessian
-        weighted = bend / (scale * spectrum + ridge)
-        seen = _ratio(_dot(weighted, bend), _dot(weighted, spectrum * step), scale)
-        scale = np.clip(seen, scale / 4, scale * 4)
-    return [fits[i] for i in range(len(l2))]
-
-
-def _stacked(fits: list[Fit]) -> Array:
-    return np.stack([fit.theta.T for fit in fits])
-
-
 def _rough(rows: _Rows, l2: Array) -> Array:
     """Starting points, cheaply: from a sample of the rows if there are plenty, else zeros."""
-    count, columns = rows.Z.X.shape
-    start = np.zeros((len(l2), rows.problem.outputs, columns + 1))
+    start = np.zeros((len(l2), rows.problem.outputs, rows.Z.X.shape[1] + 1))
     if np.count_nonzero(rows.problem.weights) < _THINNING * max(500, 20 * start[0].size):
         return start
     few = rows.thinned()
     # A sample overfits sooner, and a rare column may separate it: no penalty is left that weak.
     l2 = np.maximum(l2, 0.1 / len(few.Z.X) * np.median(np.var(few.Z.X[:500], axis=0)))
-    return _stacked(_descend(few, few.hessian(start[0]), l2, start, 1e-3, 15))
+    fits = descend_together(few.evaluate, few.hessian(start[0]), l2, start, 1e-3, 15)
+    return np.stack([fit.theta.T for fit in fits])
 
 
 def _seen_through_rounding(hessian: Array, l2: Array) -> Array:
@@ -212,7 +123,7 @@ def _seen_through_rounding(hessian: Array, l2: Array) -> Array:
     values = np.linalg.eigvalsh(hessian[np.ix_(live, live)] / np.outer(scale, scale))
     flattest = values.min(initial=1) + 2 * l2 / diagonal.max()
     resolved = diagonal[live].min(initial=np.inf) + 2 * l2 > 1e-13 * diagonal.max()
-    return (flattest > 10 * _ROUNDING) & resolved
+    return (flattest > 10 * ROUNDING) & resolved
 
 
 def lockstep(problem: LinearProblem, l2: Array) -> list[Fit]:
@@ -225,7 +136,7 @@ def lockstep(problem: LinearProblem, l2: Array) -> list[Fit]:
         if not np.isfinite(hessian).all():  # beyond float32's range
             return newton_path(problem, 0 * l2, l2, newton.tolerance, newton.steps)
         passes = _PASSES_ONE_OUTPUT if problem.outputs == 1 else _PASSES_MANY
-        fits = _descend(rows, hessian, l2, start, tolerance, passes)
+        fits = descend_together(rows.evaluate, hessian, l2, start, tolerance, passes)
     fits = [replace(fit, theta=rows.Z.uncentred(fit.theta)) for fit in fits]
     sure = np.array([fit.converged for fit in fits])
     if problem.X.dtype != np.float32:

@@ -13,7 +13,8 @@ from fivefold.arrays import Array, Output
 from fivefold.errors import InputError
 from fivefold.kernels.threads import check_deadline
 from fivefold.learners.base import Supervised, as_steps
-from fivefold.selection.dataset import Dataset, take
+from fivefold.learners.learner import Learner
+from fivefold.selection.dataset import Dataset, Encoded, take
 from fivefold.selection.folds import Fold
 from fivefold.selection.sharing.fits import numbers
 
@@ -57,41 +58,53 @@ def _answers(learner: Any, X: Any, classifies: bool, output: Output) -> Array:
     return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
 
 
+def _fit_encoded(candidate: Any, encoded: Encoded, y: Array, weights: Array | None) -> Any:
+    """A fitted copy of one of our learners, whose features are fitted already."""
+    learner = clone(candidate).set_params(features=None)
+    if isinstance(learner, Learner) and np.any(y != y[0]):
+        learner.fit(encoded.train, y, weights)  # unlike `fit_encoded`, it checks the settings
+        del learner.n_features_in_
+    else:
+        learner.fit_encoded(numbers(encoded.train), y, weights)
+    learner.features, learner.features_ = candidate.features, encoded.features
+    return learner
+
+
 @dataclass(frozen=True, eq=False)
 class PlainFits:
     """Our learners with features still share the fold's encoding; nothing else is shared."""
 
     learners: list[Any]
+    held: list[Any]  # as each learner takes them: encoded, or as they came
     data: Dataset
-    fold: Fold
 
     @classmethod
     def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "PlainFits":
-        y, weights, learners = data.targets_of(fold.train), data.weights_of(fold.train), []
+        y, weights = data.targets_of(fold.train), data.weights_of(fold.train)
+        learners, held = [], []
         for candidate in candidates:
             check_deadline()
             if _encodes(candidate):
                 encoded = data.encoded(candidate.features, fold)
-                learner = clone(candidate)
-                learner.features_ = encoded.features
-                learners.append(learner.fit_encoded(numbers(encoded.train), y, weights))
+                learners.append(_fit_encoded(candidate, encoded, y, weights))
+                held.append(numbers(encoded.held))
             else:
                 learners.append(fit_alone(candidate, take(data.X, fold.train), y, weights))
-        return cls(learners, data, fold)
+                held.append(take(data.X, fold.held))
+        return cls(learners, held, data)
 
     def predict(self, output: Output) -> Array:
-        return np.stack([self._predict(learner, output) for learner in self.learners])
+        pairs = zip(self.learners, self.held, strict=True)
+        return np.stack([self._predict(learner, held, output) for learner, held in pairs])
 
-    def _predict(self, learner: Any, output: Output) -> Array:
-        data, fold = self.data, self.fold
+    def _predict(self, learner: Any, held: Any, output: Output) -> Array:
         if _encodes(learner):
-            held = numbers(data.encoded(learner.features, fold).held)
             answers = learner.predict_encoded(held, output)
         else:
-            answers = _answers(learner, take(data.X, fold.held), data.classes > 0, output)
-        if data.classes:
-            return data.among_all(answers, learner.classes_, output)
-        return answers.reshape(len(answers), *data.y.shape[1:])
+            answers = _answers(learner, held, self.data.classes > 0, output)
+        if self.data.classes:
+            return self.data.among_all(answers, learner.classes_, output)
+        return answers.reshape(len(answers), *self.data.y.shape[1:])
 
     def learner(self, index: int) -> Any:
         return self.learners[index]
