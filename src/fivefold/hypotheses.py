@@ -129,12 +129,17 @@ class MLP:
         return shapes + [(size, self.embedding_size) for size in self.embedded]
 
     def initialize(self, inputs: int, outputs: int, rng: np.random.Generator) -> list[Array]:
-        """Weights are uniform within ±1/√inputs, so that no unit starts out saturated.
+        """Weights are uniform, with the variance that keeps the signal's size from layer to layer.
 
-        Biases start at zero. Embeddings start small, so that a code never met says little.
+        That is 1 / inputs, or twice that after a ReLU (He and others, 2015). Biases start at zero.
+        The last layer and the embeddings start small, so that the first scores say little.
         """
-        shapes, layers = self.shapes(inputs, outputs), 2 * (len(self.hidden) + 1)
-        reaches = [1 / math.sqrt(shape[0]) if len(shape) == 2 else 0 for shape in shapes[:layers]]
+        shapes, depth = self.shapes(inputs, outputs), len(self.hidden)
+        reaches = []
+        for layer in range(depth + 1):
+            after_relu = layer > 0 and self.activation == "relu"
+            gain = 1 / 3 if layer == depth else 2 if after_relu else 1
+            reaches += [math.sqrt(3 * gain / shapes[2 * layer][0]), 0]
         reaches += [0.1] * len(self.embedded)
         return [rng.uniform(-r, r, shape) for r, shape in zip(reaches, shapes, strict=True)]
 
@@ -163,7 +168,8 @@ class MLP:
                 f"The last columns of X must hold codes from 0 to below {self.embedded}, "
                 "the sizes in embedded."
             )
-        vectors = [table[..., codes[..., j], :] for j, table in enumerate(tables)]
+        members = [np.arange(len(tables[0]))[:, None]] if tables[0].ndim == 3 else []
+        vectors = [table[*members, codes[..., j]] for j, table in enumerate(tables)]
         if sparse.issparse(X):
             return _SideBySide(numbers, np.concatenate(vectors, axis=-1))
         numbers = np.broadcast_to(numbers, vectors[0].shape[:-1] + numbers.shape[-1:])

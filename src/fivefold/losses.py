@@ -31,6 +31,14 @@ def _over_outputs(losses: Array) -> Array:
     return losses if losses.ndim == 1 else np.sum(losses, axis=1)
 
 
+def _ramp(x: Array, rounding: float) -> Array:
+    """max(0, x), with a parabola in place of the corner for |x| below `rounding`."""
+    ramp = np.maximum(x, 0)
+    if rounding:
+        return ramp + np.square(np.maximum(rounding - np.abs(x), 0)) / (4 * rounding)
+    return ramp
+
+
 def _signs(scores: Array, y: Array) -> Array:
     """Two classes as −1 and +1."""
     return (2 * y - 1).astype(scores.dtype)
@@ -57,8 +65,11 @@ class Absolute:
 
     kinked: ClassVar[bool] = True
 
-    def __call__(self, scores: Array, y: Array) -> Array:
-        return _over_outputs(np.abs(scores - y))
+    def __call__(self, scores: Array, y: Array, rounding: float = 0.0) -> Array:
+        residual = scores - y
+        return _over_outputs(
+            2 * _ramp(residual, rounding) - residual if rounding else abs(residual)
+        )
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         return np.sign(scores - y), np.zeros_like(scores)
@@ -94,9 +105,9 @@ class Quantile:
     def __post_init__(self) -> None:
         check_share("level", self.level)
 
-    def __call__(self, scores: Array, y: Array) -> Array:
+    def __call__(self, scores: Array, y: Array, rounding: float = 0.0) -> Array:
         residual = scores - y
-        return _over_outputs(np.maximum(residual, 0) - float(self.level) * residual)
+        return _over_outputs(_ramp(residual, rounding) - float(self.level) * residual)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         return np.heaviside(scores - y, 0.5) - float(self.level), np.zeros_like(scores)
@@ -150,8 +161,8 @@ class Hinge:
     classifies: ClassVar[bool] = True
     kinked: ClassVar[bool] = True
 
-    def __call__(self, scores: Array, y: Array) -> Array:
-        return _over_outputs(np.maximum(self._shortfalls(scores, y), 0))
+    def __call__(self, scores: Array, y: Array, rounding: float = 0.0) -> Array:
+        return _over_outputs(_ramp(self._shortfalls(scores, y), rounding))
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         short = np.heaviside(self._shortfalls(scores, y), 0.5)

@@ -200,7 +200,7 @@ class Learner(Supervised):
         self.solution_ = solution
         self.shapes_ = self._hypothesis.shapes(inputs, outputs)
         self.target_shape_ = () if outputs == 1 or self._classifies else (outputs,)
-        vars(self).pop("parameters_", None)
+        vars(self)["parameters_"] = Layout(self.shapes_).split(solution.parameters)
         vars(self).setdefault("features_", [])
         if self._classifies and classes is not None:
             self.classes_ = np.asarray(classes)
@@ -208,7 +208,7 @@ class Learner(Supervised):
 
     @cached_property
     def parameters_(self) -> list[Array]:
-        """Views of the solution's flat vector, so that a saved learner holds the numbers once."""
+        """Views of the solution's flat vector. They are not saved, but made again after loading."""
         check_is_fitted(self)
         return Layout(self.shapes_).split(self.solution_.parameters)
 

@@ -32,7 +32,8 @@ class Loss(Protocol):
     Optional: `classifies = True` (y then holds class indices), `predict(scores)`,
     `probabilities(scores)`, `check_targets(y)`, and `derivatives(scores, y)`, which gives the
     slope and the curvature, each shaped like the scores. `kinked = True` says that the loss is
-    made of straight pieces, so has no curvature to use; `flat = True` that it has no slope either.
+    made of straight pieces, so has no curvature to use, and that its call takes `rounding`, a width
+    over which to smooth the corners. `flat = True` says that it has no slope either.
     """
 
     def __call__(self, scores: Array, y: Array) -> Array: ...

@@ -28,7 +28,7 @@ def _in_sympy(name: str) -> Callable[..., Any] | None:
         "log1p": lambda x: sympy.log(1 + x),
         "expm1": lambda x: sympy.exp(x) - 1,
         "logaddexp": lambda a, b: sympy.log(sympy.exp(a) + sympy.exp(b)),
-        "clip": lambda x, low, high: sympy.Min(sympy.Max(x, low), high),
+        "clip": lambda x, low, high: sympy.Piecewise((low, x < low), (high, x > high), (x, True)),
         "where": lambda chosen, a, b: sympy.Piecewise((a, chosen), (b, True)),
     }.get(name)
 

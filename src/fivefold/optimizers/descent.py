@@ -94,7 +94,7 @@ class GradientDescent:
         progress = Progress(self, objective)
         here = best = Point.at(objective, objective.start(np.random.default_rng(objective.seed)))
         progress.note(here.value)
-        level = self.tolerance * here.typical_slope()
+        slope, mark, travel = here.typical_slope(), here, 0.0
         if self.learning_rate is None:
             path = _searched(here, self.steps)
         else:
@@ -102,10 +102,15 @@ class GradientDescent:
         with np.errstate(all="ignore"):  # a step too far overflows, and is then caught
             for here, rate in path:
                 progress.note(here.value, rate)
-                converged = here.steepness() <= level
+                converged = here.steepness() <= self.tolerance * slope
                 best = here if converged or here.value <= best.value else best
                 if progress.validate(here.parameters, here.value) or converged:
                     break
+                late = len(progress.history) > 0.8 * self.steps
+                mark, travel = (mark, travel + rate) if late else (here, 0.0)
+        if not (converged or has_curvature(objective.loss)):
+            # Round a kink the gradient never shrinks, but its mean over many steps does.
+            converged = np.abs(here.parameters - mark.parameters).max() < 0.005 * slope * travel
         return progress.solution(best.parameters, best.value, len(progress.history) - 1, converged)
 
 

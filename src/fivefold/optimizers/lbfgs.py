@@ -1,6 +1,8 @@
 """Limited-memory BFGS: curvature learned from the last few gradients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,13 @@ from fivefold.arrays import Array
 from fivefold.errors import check_count
 from fivefold.kernels.threads import serial_blas
 from fivefold.objective import Objective, Solution
+from fivefold.objective.protocols import is_elastic
 from fivefold.objective.settings import check_size
+from fivefold.optimizers.bfgs import bfgs
+from fivefold.optimizers.descent import Point
 from fivefold.optimizers.progress import Progress
+
+_MOST_FOR_BFGS = 300  # parameters; each step takes their square, and steps grow with them
 
 
 class _Variables:
@@ -55,8 +62,8 @@ class _Variables:
             biases = biases - self.centre @ weights.reshape(len(self.centre), -1)
         return np.concatenate([weights, biases])
 
-    def value_and_gradient(self, variables: Array) -> tuple[float, Array]:
-        value, gradient = self.objective.smooth_part(self.parameters(variables))
+    def value_and_gradient(self, variables: Array, objective: Objective) -> tuple[float, Array]:
+        value, gradient = objective.smooth_part(self.parameters(variables))
         weights, biases = np.split(gradient.astype(float), [self.weights])
         if self.centre is not None:
             weights -= np.outer(self.centre, biases).ravel()
@@ -72,12 +79,14 @@ class _Variables:
 class LBFGS:
     """SciPy's L-BFGS-B, which remembers `memory` gradients, for at most `steps`.
 
-    It has converged when a fresh start lowers the objective by less than the share `tolerance`.
+    It has converged when a fresh run changes the objective by less than the share `tolerance`.
+    Kinks would stall it, so a loss that can round its corners does, ten times less in each run.
+    With any other kinked loss or penalty, a small linear problem is finished by full BFGS.
     """
 
-    steps: int = 5000
+    steps: int = 10_000
     memory: int = 30
-    tolerance: float = 1e-10
+    tolerance: float = 1e-6
 
     def __post_init__(self) -> None:
         check_count("steps", self.steps, 1)
@@ -86,35 +95,54 @@ class LBFGS:
 
     def minimize(self, objective: Objective) -> Solution:
         problem, progress = _Variables(objective), Progress(self, objective)
-        variables = problem.start(objective.start(np.random.default_rng(objective.seed)))
-        value = problem.value_and_gradient(variables)[0]
-        progress.note(value)
-        converged = False
-        while not (converged or progress.stopped_early or len(progress.history) > self.steps):
-            before = value
-            variables = self._run(problem, variables, progress)
+        start = Point.at(objective, objective.start(np.random.default_rng(objective.seed)))
+        progress.note(start.value)
+        variables, value, converged = problem.start(start.parameters), start.value, False
+        rounds = getattr(objective.loss, "kinked", False) and objective.gradient == "automatic"
+        rounding, before = np.inf if rounds else 0.0, np.inf
+        while not (converged or progress.stopped_early) and self._left(progress):
+            rounding = min(rounding, abs(value)) / 10
+            variables = self._run(problem, variables, rounding, progress)
             value = progress.history[-1]
-            converged = before - value <= self.tolerance * abs(value)
+            negligible = self.tolerance * max(abs(value), 1e-9 * abs(start.value))
+            converged, before = abs(before - value) <= negligible, value
         parameters = problem.parameters(variables)
-        return progress.solution(parameters, value, len(progress.history) - 1, converged)
+        small = objective.affine and len(parameters) <= _MOST_FOR_BFGS
+        if small and converged and not (rounds and is_elastic(objective.penalty)):
+            stalled = Point.at(objective, parameters).steepness() > 1e-5 * start.typical_slope()
+            parameters = self._finish(problem, variables, progress) if stalled else parameters
+        steps = len(progress.history) - 1
+        return progress.solution(parameters, objective.value(parameters), steps, converged)
 
-    def _run(self, problem: _Variables, variables: Array, progress: Progress) -> Array:
-        """Go on until the steps stall."""
-        unit = abs(progress.history[0]) or 1.0  # SciPy's tolerances suit an objective near 1
+    def _left(self, progress: Progress) -> int:
+        return self.steps + 1 - len(progress.history)
+
+    def _run(
+        self, problem: _Variables, variables: Array, rounding: float, progress: Progress
+    ) -> Array:
+        """One run of L-BFGS-B, until its steps stall."""
+        objective = followed = problem.objective
+        if rounding:
+            loss: Any = objective.loss
+            followed = replace(objective, loss=partial(loss, rounding=rounding))
+        # SciPy's tolerances suit an objective near 1.
+        unit = max(abs(progress.history[-1]), 1e-9 * abs(progress.history[0])) or 1.0
+        wall = problem.value_and_gradient(variables, followed)[0] + 1e3 * unit
 
         def scaled(variables: Array) -> tuple[float, Array]:
-            value, gradient = problem.value_and_gradient(variables)
-            if not np.isfinite(value):  # a wall that the line search can back away from
-                return progress.history[-1] / unit + 1, np.zeros_like(gradient)
+            value, gradient = problem.value_and_gradient(variables, followed)
+            if not np.isfinite(value):  # the line search can back away from a finite height
+                return wall / unit, np.zeros_like(gradient)
             return value / unit, gradient / unit
 
         def note(intermediate_result: Any) -> None:
-            value = intermediate_result.fun * unit
+            parameters = problem.parameters(intermediate_result.x)
+            value = objective.value(parameters) if rounding else intermediate_result.fun * unit
             progress.note(value)
-            if progress.validate(problem.parameters(intermediate_result.x), value):
+            if progress.validate(parameters, value):
                 raise StopIteration
 
-        left = self.steps + 1 - len(progress.history)
+        left = self._left(progress)
         options = {"maxcor": self.memory, "maxiter": left, "maxfun": 50 * left, "maxls": 50}
         with serial_blas:  # NumPy's and SciPy's BLAS take turns here, and their threads would clash
             return optimize.minimize(
@@ -126,3 +154,18 @@ class LBFGS:
                 callback=note,
                 options=options | {"ftol": 1e-15, "gtol": 0},
             ).x
+
+    def _finish(self, problem: _Variables, variables: Array, progress: Progress) -> Array:
+        """Full BFGS, from just beside the kink: on it, there may seem to be no way down."""
+        objective, stalled = problem.objective, problem.parameters(variables)
+        basis = np.array([problem.parameters(axis) for axis in np.eye(len(variables))])
+        nudge = np.random.default_rng(0).normal(0, 1e-7 * np.abs(variables).max(), len(variables))
+        parameters = problem.parameters(variables + nudge)
+        path = bfgs(objective.value_and_gradient, parameters, basis.T @ basis)
+        for parameters, value in islice(path, self._left(progress)):
+            progress.note(min(value, progress.history[-1]))
+            progress.validate(parameters, value)
+        if objective.l1:  # BFGS closes in on the corners of |w| without landing on them
+            sizes = np.abs(parameters[: problem.weights] * problem.scale)
+            parameters[: problem.weights][sizes < 1e-8 * sizes.max()] = 0
+        return min(parameters, stalled, key=objective.value)

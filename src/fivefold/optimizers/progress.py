@@ -22,10 +22,10 @@ class Progress:
         self._ceiling = math.inf
 
     def note(self, value: float, rate: float | None = None) -> None:
-        """Add a step's objective. If a learning `rate` led to it, check that it has not run away."""
+        """Add a step's objective. If a learning `rate` led to it, check for divergence."""
         check_deadline()
         if not self.history:
-            self.check_start(value)
+            self._check_start(value)
             # A batch of large targets may rightly have a far larger loss than the first batch.
             self._ceiling = 1e8 * (1 + abs(value) + float(np.abs(self.objective.y).max()) ** 2)
         if rate is not None and not abs(value) < self._ceiling:
@@ -33,7 +33,7 @@ class Progress:
         self.history.append(value)
 
     @staticmethod
-    def check_start(value: float) -> None:
+    def _check_start(value: float) -> None:
         if not math.isfinite(value):
             raise InputError(
                 f"The objective is {value} before the first step. The loss must be finite for "

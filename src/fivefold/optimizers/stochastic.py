@@ -138,7 +138,7 @@ def _measured(solution: Solution, objective: Objective) -> Solution:
         if objective.l1:
             end = end.descend(1.0)[0]
     start = Point.at(objective, objective.start(np.random.default_rng(objective.seed)))
-    converged = solution.converged or end.steepness() <= 0.01 * start.typical_slope()
+    converged = solution.converged or end.steepness() <= 0.03 * start.typical_slope()
     return replace(solution, parameters=end.parameters, objective=end.value, converged=converged)
 
 
@@ -164,7 +164,8 @@ class SGD(_MiniBatch):
             return 0.2 * (1 - self.momentum)
         mean, variance = objective.moments()  # the mean of |x|² bounds the curvature
         bound = 1 + float(np.sum(mean**2 + variance)) + objective.l2
-        return min(0.3, (1 - self.momentum) * self.batch_size / 8) / bound
+        gentle = 3 if getattr(objective.loss, "classifies", False) else 1  # such losses bend less
+        return gentle * min(0.3, (1 - self.momentum) * self.batch_size / 8) / bound
 
     def move(self, update: Update, gradient: Array) -> None:
         [velocity] = update.memory

@@ -1,0 +1,48 @@
+"""BFGS with its whole matrix, which goes on through kinks where L-BFGS stalls.
+
+Lewis and Overton, "Nonsmooth optimization via quasi-Newton methods", 2013.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+
+Function: TypeAlias = Callable[[Array], tuple[float, Array]]  # the value and the gradient
+
+
+def _weak_wolfe(
+    function: Function, x: Array, value: float, slope: float, direction: Array
+) -> tuple[Array, float, Array] | None:
+    """Bisect for a step that descends enough and flattens the slope. It may cross a kink."""
+    short, long, length = 0.0, np.inf, 1.0
+    for _ in range(60):
+        step = length * direction
+        reached, gradient = function(x + step)
+        if not reached < value + 1e-4 * length * slope:
+            long = length
+        elif gradient @ direction < 0.9 * slope:
+            short = length
+        else:
+            return step, reached, gradient
+        length = min((short + long) / 2, 2 * length)
+    return None
+
+
+def bfgs(function: Function, x: Array, inverse: Array) -> Iterator[tuple[Array, float]]:
+    """Each point and its value until no step descends. `inverse` guesses the inverse Hessian."""
+    value, gradient = function(x)
+    while True:
+        direction = -inverse @ gradient
+        slope = float(gradient @ direction)
+        found = _weak_wolfe(function, x, value, slope, direction) if slope < 0 else None
+        if found is None:
+            return
+        step, value, next_gradient = found
+        change = next_gradient - gradient
+        bend, guess = step @ change, inverse @ change
+        half = np.outer(step, (1 + change @ guess / bend) * step / 2 - guess) / bend
+        x, gradient, inverse = x + step, next_gradient, inverse + half + half.T
+        yield x, value
