@@ -12,9 +12,9 @@ from fivefold.kernels.threads import Deadline
 
 # name: rows, columns, the truth, its noise, the families allowed, the verdict
 PROBLEMS = {
-    "a line for a ring": (800, 2, lambda X: (X**2).sum(1) > 1.4, 0, "linear", "underfit"),
+    "a line for XOR": (800, 2, lambda X: X.prod(1) > 0, 0, "linear", "underfit"),
     "a line for a product": (800, 3, lambda X: X[:, 0] * X[:, 1], 0.1, "linear", "underfit"),
-    "a line for a bend": (800, 3, lambda X: (X[:, 0] + 2) ** 2, 0.3, "linear", "underfit"),
+    "a line for a twist": (800, 2, lambda X: (X + 2).prod(1), 0.3, "linear", "underfit"),
     "a line for a line": (800, 5, lambda X: X[:, 0] - X[:, 1], 0.3, "linear", "good_fit"),
     "a noisy line": (1500, 5, lambda X: X[:, 0] - X[:, 1], 2, "linear", "good_fit"),
     "trees for a ring": (800, 2, lambda X: (X**2).sum(1) > 1.4, 0, "trees", "good_fit"),

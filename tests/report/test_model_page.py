@@ -7,21 +7,21 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
+from diagnosis.studies import study_of
+from report import awkward
 from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
-from diagnosis.studies import study_of
 from fivefold.diagnosis.performance import performance_of
 from fivefold.metrics.intervals import Answers
 from fivefold.report import model_page, notebook_html
 from fivefold.report.wording import how_to_repeat
-from report import awkward
 
 BOTH = [
     "Learning curve",
     "Permutation importance",
     "The search over time",
-    "Score against strength",
+    "The score against strength",
 ]
 CLASSES = ["Confusion matrix", "ROC curve", "Precision-recall curve", "Calibration"]
 FIGURES = {

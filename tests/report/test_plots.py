@@ -37,7 +37,7 @@ def test_the_area_under_precision_recall_is_the_average_precision(ax):
 
 
 def test_calibration_is_scikit_learns(ax):
-    said, seen = plots.calibration(TRUTH, CHANCE, ax).lines[-1].get_data()
+    said, seen = plots.calibration(TRUTH, CHANCE, ax).collections[0].get_offsets().T
     assert_allclose((seen, said), calibration_curve(TRUTH, CHANCE, n_bins=10))
 
 
@@ -91,6 +91,7 @@ def test_bad_input_is_named(plot, arguments, cause, ax):
 def test_numbers_and_names_are_written_for_people():
     values = [1234567.8, 12.345, 0.5, -0.00123456, None, np.nan]
     assert [*map(number, values)] == ["1,234,568", "12.35", "0.500", "−0.00123", *["undefined"] * 2]
+    assert [number(0.9997), number(414_600_125)] == ["0.9997", "414.6M"]
     assert [*map(percent, [0, 0.0001, 0.5, 0.987, 1])] == ["0%", "<0.1%", "50%", "98.7%", "100%"]
     assert [short("abcdef", 4), short("日本語です", 6), short("a\nb")] == ["abc…", "日本…", "a\\nb"]
 

@@ -97,12 +97,9 @@ def telling_words(predict: Predict, sample: Sample, column: int) -> Words | None
     rows = replace(rows, texts=np.concatenate([rows.texts, words, np.array([""], object)]))
     means = _means(predict, few, rows, column, grid)
     moves, name = means[:-1] - means[-1], rows.columns[column].name
-    order = np.argsort(-moves.max(axis=1), kind="stable")
-    if moves.shape[1] > 1:
-        best, classes = order[:_WORDS], moves.argmax(axis=1)
-        return Words(
-            name, tuple(words[best]), moves[best].max(axis=1), tuple(classes[best].tolist())
-        )
-    up, down = order[moves[order, 0] > 0], order[moves[order, 0] < 0]
-    best = np.concatenate([up[: _WORDS // 2], down[-_WORDS // 2 :]])
-    return Words(name, tuple(words[best]), moves[best, 0], ()) if len(best) else None
+    many, tops = moves.shape[1] > 1, moves.max(axis=1)
+    best = np.argsort(-np.abs(tops), kind="stable")[:_WORDS]
+    best = best[np.abs(tops[best]) > 0.01 * np.abs(tops).max()]
+    best = best[np.argsort(-tops[best], kind="stable")]
+    classes = tuple(moves[best].argmax(axis=1).tolist()) if many else ()
+    return Words(name, tuple(words[best]), tops[best], classes) if len(best) else None

@@ -53,6 +53,7 @@ def gather_evidence(study: Study, deadline: Deadline) -> Evidence:
         leading = [position[name] for name in list(importance or names)[:_LEADING]]
         pattern = pattern_left(training, held, classes, leading)
         background = typical_rows(training, leading)
+        # A column whose importance is NaN may well matter.
         telling = [position[name] for name, loss in importance.items() if not loss <= 0]
         effects, words, late = _effects(study, training, telling, pace)
         curve, hurried = _curve(study, held, pace)

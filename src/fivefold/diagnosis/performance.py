@@ -42,7 +42,7 @@ class Mistakes:
     positions: Array  # in the user's table
     actual: Array
     predicted: Array
-    size: Array  # the error of a number, or the probability given to the actual class
+    size: Array  # how far off a number is, or the probability given to the actual class
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +89,8 @@ def _of_numbers(study: Study, weights: Array) -> NumberPerformance:
     for level in _LEVELS:
         low, high = study.bounds(predictions[many], level).T
         coverage.append(weights[many] @ ((low <= y[many]) & (y[many] <= high)))
-    errors, few = predictions - y, many[:_POINTS]
-    worst = _largest(np.abs(errors))
+    errors, few = np.abs(predictions - y), many[:_POINTS]
+    worst = _largest(errors)
     return NumberPerformance(
         y[few],
         predictions[few],

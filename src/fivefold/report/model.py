@@ -1,5 +1,6 @@
 """The page about a fitted model."""
 
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,14 @@ def model_page(summary: dict[str, Any], evidence: Evidence) -> str:
         summary=summary,
         evidence=evidence,
         wording=wording,
+        table=PurePath(summary["table"] or "").name,
         metric=wording.metric_name(summary["metric"]),
         score=test["scores"][summary["metric"]] if test else summary["estimate"],
         curve=model_figures.curve_figures(summary, evidence),
         performance=_performance(summary, evidence, names),
-        columns=model_figures.column_figures(summary, evidence, names),
+        importance=model_figures.importance_figure(summary, evidence),
+        telling=[name for name, loss in evidence.importance.items() if loss > 0][:3],
+        words=[model_figures.words_figure(summary, words, names) for words in evidence.words],
         effects=[model_figures.effect_figure(summary, e, names, span) for e in evidence.effects],
         search=model_figures.search_figures(summary),
         leaders=[(rank, row) for rank, row in ranked if rank <= _LEADERS or row["weight"]],

@@ -37,7 +37,7 @@ _SETTINGS = {
 
 
 def _bar_height(count: int) -> float:
-    return max(1.3, 0.6 + 0.3 * count)
+    return max(1.3, 0.6 + 0.26 * count)
 
 
 def curve_figures(summary: dict[str, Any], evidence: Evidence) -> list[Markup]:
@@ -57,27 +57,24 @@ def curve_figures(summary: dict[str, Any], evidence: Evidence) -> list[Markup]:
     return [figure("Learning curve", caption, draw)]
 
 
-def column_figures(summary: dict[str, Any], evidence: Evidence, names: list[str]) -> list[Markup]:
-    """Importance, then the telling words, then the effect of each top column."""
+def importance_figure(summary: dict[str, Any], evidence: Evidence) -> Markup | None:
     measured = int(np.isfinite(list(evidence.importance.values())).sum())
     if not measured or summary["winner"] is None:
-        return []
+        return None
     used, shown = len(evidence.background.columns), min(measured, _BARS)
     caption = (
         f"How much worse {metric_name(summary['metric'])} gets on held-out rows when a column is "
-        "shuffled. Columns that tell the same story share the credit."
-        + (f" The top {shown} of {used:,} columns." if shown < used else "")
+        "shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")
     )
-    importance = figure(
+    return figure(
         "Permutation importance",
         caption,
         lambda ax: plots.importance(evidence.importance, ax, _BARS),
         _bar_height(shown),
     )
-    return [importance, *(_words(summary, words, names) for words in evidence.words)]
 
 
-def _words(summary: dict[str, Any], words: Words, names: list[str]) -> Markup:
+def words_figure(summary: dict[str, Any], words: Words, names: list[str]) -> Markup:
     shown = list(words.words)
     if words.classes:
         shown = [f"{word} → {names[k]}" for word, k in zip(shown, words.classes, strict=True)]
@@ -104,8 +101,9 @@ def effect_figure(summary: dict[str, Any], effect: Effect, names: list[str], spa
 
     def draw(ax: Axes) -> None:
         if effect.kind == "category":
-            lines = ax.plot(effect.means, range(len(effect.values)), "o", markersize=6)
-            name_ticks(ax.yaxis, effect.values, 26)
+            order = np.argsort(-effect.means[:, 0])
+            lines = ax.plot(effect.means[order], range(len(order)), "o", markersize=6)
+            name_ticks(ax.yaxis, effect.values[order], 26)
             label(ax, answer).set(xlim=limits, ylim=(len(effect.values) - 0.5, -0.5))
             ax.yaxis.grid(True)
             plain_ticks(ax.xaxis)
@@ -115,12 +113,9 @@ def effect_figure(summary: dict[str, Any], effect: Effect, names: list[str], spa
         if effect.classes:
             legend(ax, lines, [names[k] for k in effect.classes])
 
-    which = "commonest levels" if effect.kind == "category" else "values"
-    caption = (
-        f"The mean prediction as this column is set to each of its {which}, "
-        "and the others are left as they are."
-    )
-    return figure(f"How the prediction moves with {short(effect.column, 60)}", caption, draw, 2.4)
+    which = "common level" if effect.kind == "category" else "value"
+    caption = f"The mean prediction at each {which}, with the other columns left as they are."
+    return figure(f"How the prediction moves with {short(effect.column, 60)}", caption, draw, 2.3)
 
 
 def _along(ax: Axes, effect: Effect) -> Any:
@@ -190,4 +185,4 @@ def _path(summary: dict[str, Any], path: dict[str, Any]) -> Markup:
         f"The cross-validated score along the main setting of the leading "
         f"{summary['winner']['family']} trial; the dot was chosen. {_SETTINGS.get(setting, '')}"
     )
-    return figure(f"Score against {setting}", caption, draw)
+    return figure(f"The score against {setting}", caption, draw)

@@ -24,8 +24,12 @@ def number(value: float | None) -> str:
     """Three or four figures, as a person would write them."""
     if value is None or not math.isfinite(value):
         return "undefined"
-    if 1000 <= abs(value) < 1e12:
+    if abs(value) >= 1e7:
+        text = compact(float(f"{value:.4g}"))
+    elif abs(value) >= 1000:
         text = f"{value:,.0f}"
+    elif 0.9995 <= value < 0.99995:  # nearly perfect is not perfect
+        text = f"{value:.4f}"
     elif 0.1 <= abs(value) < 10:
         text = f"{value:.3f}"
     else:
@@ -91,7 +95,7 @@ def plain_ticks(*axes: Any) -> None:
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
     """A legend above the axis, where it hides nothing."""
     texts = [short(name) for name in names]
-    columns = max(1, min(len(texts), 46 // (max(map(len, texts)) + 6)))
+    columns = max(1, min(len(texts), 50 // (max(map(len, texts)) + 4)))
     box = ax.legend(
         handles,
         texts,
@@ -101,21 +105,29 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
         frameon=False,
         borderaxespad=0.2,
         borderpad=0,
-        handlelength=1.4,
+        handlelength=1.2,
         handletextpad=0.5,
-        columnspacing=1.2,
+        columnspacing=1,
     )
     for text in box.get_texts():
         text.set_parse_math(False)
+
+
+def _alike(values: Any) -> list[str]:
+    """Numbers with the decimals that give the largest three figures, so that they line up."""
+    decimals = 2 - math.floor(math.log10(max(map(abs, values), default=0) or 1))
+    if not -9 < decimals < 7:
+        return [number(value) for value in values]
+    return [f"{value:z,.{max(decimals, 0)}f}".replace("-", "−") for value in values]
 
 
 def bars(ax: Axes, names: Sequence[object], values: Any, colours: Any = BLUE) -> Axes:
     """A bar for each name, first on top. Names sit over their bars, so long ones take no room."""
     ax.barh(range(len(names)), values, height=0.3, color=colours)
     place: Any = {"transform": ax.get_yaxis_transform(), "va": "bottom", "parse_math": False}
-    for row, (name, value) in enumerate(zip(names, values, strict=True)):
-        ax.text(0, row - 0.19, short(name, 40), **place)
-        ax.text(1, row - 0.19, number(value), ha="right", color=MUTED, **place)
+    for row, (name, text) in enumerate(zip(names, _alike(values), strict=True)):
+        ax.text(0, row - 0.19, short(name, 38), **place)
+        ax.text(1, row - 0.19, text, ha="right", color=MUTED, **place)
     ax.set(ylim=(len(names) - 0.55, -0.85), yticks=[])
     ax.grid(False)
     ax.spines["left"].set_visible(False)

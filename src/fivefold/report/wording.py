@@ -1,7 +1,6 @@
 """The model page's sentences that depend on what was found."""
 
 import shlex
-from pathlib import PurePath
 from typing import Any
 
 from fivefold.diagnosis import Evidence
@@ -71,7 +70,7 @@ def in_plain_words(summary: dict[str, Any], evidence: Evidence) -> str:
         ours, theirs = number(scores["mae"]["value"]), number(guess["mae"])
         return f"{start} it is off by {ours} on average; a constant guess is off by {theirs}."
     ours, theirs = percent(scores["accuracy"]["value"]), percent(guess["accuracy"])
-    text = f"{start} it is right for {ours}; always guessing the commonest class, for {theirs}."
+    text = f"{start} it gets {ours} right, where a constant guess gets {theirs}."
     if summary["task"] == "binary" and (recall := scores["recall"]["value"]):
         text += (
             f" It finds {percent(recall)} of the “{summary['positive']}” rows, "
@@ -107,6 +106,8 @@ def what_won(summary: dict[str, Any]) -> str:
         return "a constant guess"
     if len(members) == 1:
         return next(iter(shares))
+    if len(shares) == 1:
+        return f"a blend of {len(members)} models of one kind: {next(iter(shares))}"
     parts = (f"{name} ({shares[name]:.0%})" for name in sorted(shares, key=lambda n: -shares[n]))
     return f"a blend of {len(members)} models: {', '.join(parts)}"
 
@@ -115,15 +116,16 @@ def settings_text(settings: dict[str, Any]) -> str:
     return ", ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()
+        if value
     )
 
 
 def how_to_repeat(summary: dict[str, Any]) -> str:
     """The command; or the Python call, if the table or an option was a Python object."""
-    table, options = str(summary["table"]), summary["options"]
+    table, options = summary["table"], summary["options"]
     objects = any(str(options.get(name, "")).startswith("<") for name in ("test", "scheduler"))
-    if not PurePath(table).suffix or summary["metric"] not in BUILTIN or objects:
-        source = repr(table) if PurePath(table).suffix else "table"
+    if table is None or summary["metric"] not in BUILTIN or objects:
+        source = repr(table) if table else "table"
         return f"ff.fit({', '.join([source, *(f'{k}={v!r}' for k, v in options.items())])})"
     words = ["fivefold", "fit", table]
     for name, value in options.items():

@@ -65,7 +65,9 @@ def validation_curve(curve: Any, ax: Axes | None = None) -> Axes:
 
 def importance(losses: Mapping[str, float | None], ax: Axes | None = None, most: int = 10) -> Axes:
     """The largest entries of a summary's `importance`, as bars."""
-    known = [(name, loss) for name, loss in losses.items() if loss is not None and loss == loss]
+    known = [
+        (name, loss) for name, loss in losses.items() if loss is not None and np.isfinite(loss)
+    ]
     top = dict(sorted(known, key=lambda item: -item[1])[:most])
     colours = [BLUE if loss > 0 else GREY for loss in top.values()]
     ax = label(axis(ax), "loss of score when shuffled")

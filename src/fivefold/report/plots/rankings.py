@@ -79,7 +79,6 @@ def calibration(
     sizes, said, seen = sums[:, sums[0] > 0]
     ax = label(axis(ax), "predicted probability", "observed share")
     ax.plot([0, 1], [0, 1], **CHANCE)
-    [line] = ax.plot(said / sizes, seen / sizes, linewidth=1, alpha=0.5)
-    areas = 6 + 90 * sizes / sizes.max()
-    ax.scatter(said / sizes, seen / sizes, areas, color=line.get_color(), zorder=3, clip_on=False)
+    areas = 10 + 90 * sizes / sizes.max()
+    ax.scatter(said / sizes, seen / sizes, areas, linewidths=0, zorder=3, clip_on=False)
     return unit_square(ax)
