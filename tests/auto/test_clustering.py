@@ -46,6 +46,13 @@ def test_groups_are_found_and_described():
     assert "colour" not in str(found) and codes(found) == []
 
 
+def test_a_split_in_one_column_is_found_among_noise():
+    X, truth = np.random.default_rng(0).normal(size=(200, 4)), np.arange(200) // 100
+    X[:, 0] += 10 * truth
+    found = ff.cluster(frame(X))
+    assert adjusted_rand_score(truth, found.labels) == 1 and codes(found) == []
+
+
 STRUCTURELESS = {
     "uniform": lambda rng: frame(rng.random((ROWS, 2))),
     "skewed": lambda rng: frame(rng.lognormal(size=(ROWS, 3))),

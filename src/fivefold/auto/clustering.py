@@ -65,7 +65,8 @@ def cluster(
     sample = np.random.default_rng(seed).permutation(len(X))[:_SAMPLE]
     counts = range(2, max(2, min(_MOST_TRIED, len(X) // 3)) + 1)
     best, real = choose_count(simple[sample], counts, seed)
-    labels = _largest_first(KMeans(clusters or best, random_state=seed).fit(X).labels_)
+    kmeans = KMeans(clusters or best, n_init=50 if len(X) <= _SAMPLE else 10, random_state=seed)
+    labels = _largest_first(kmeans.fit(X).labels_)
     groups = [
         {"cluster": group, "size": int(size), "description": describe(rows, labels == group)}
         for group, size in enumerate(np.bincount(labels))

@@ -1,7 +1,7 @@
 """How many groups a table's rows fall into, and whether the groups are real.
 
 k-means cuts up any table, and a skewed, correlated or categorical one gets a fine silhouette with
-no groups in it. So each silhouette is set beside those of *reference* tables, which have the same
+no groups in it. So each grouping is set beside those of *reference* tables, which have the same
 shapes of column and the same correlations, but a single peak.
 """
 
@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
 from fivefold.arrays import Array
 from fivefold.encoding import Encoder, OneHot, Scaled
-from fivefold.features import Text
+from fivefold.features import Standardize, Text
 from fivefold.learners.kmeans import KMeans
 from fivefold.learners.pca import PCA
 from fivefold.tables.rows import Column, Rows
@@ -25,7 +25,7 @@ _TOPICS = 3  # how many numbers stand for a text
 _FEW_VALUES = 12  # the gaps between so few values, such as ratings, are not gaps between groups
 _FARTHEST = 4  # standard deviations; further out, a lone row would claim a group to itself
 _REFERENCES = 8
-_MARGIN = 0.03
+_MARGIN = 0.05
 
 
 def simplified(rows: Rows) -> Rows:
@@ -48,9 +48,17 @@ def _topics(texts: Array) -> Array:
 
 
 def points(rows: Rows) -> Array:
-    """Simplified rows as points: numbers in standard deviations, categories one-hot."""
-    X = Encoder([Scaled("standard"), OneHot()]).fit_transform(rows, np.zeros(len(rows)))
-    return X.clip(-_FARTHEST, _FARTHEST)
+    """Simplified rows as points: z-scores, and one-hot columns halved so as not to rule them.
+
+    A missing number is at the median, with no flag: a gap is not a reason for a group.
+    """
+    no_target = np.zeros(len(rows))
+    numbers, levels = (
+        Encoder([block]).fit_transform(rows, no_target) for block in (Scaled("standard"), OneHot())
+    )
+    # Scaled measures spread about the median, which would shrink a column with two peaks.
+    z_scores = Standardize().fit_transform(numbers)[:, : len(rows.positions("number"))]
+    return np.hstack([z_scores.clip(-_FARTHEST, _FARTHEST), levels / 2])
 
 
 def silhouette(distances: Array, labels: Array) -> float:
@@ -70,27 +78,43 @@ def silhouette(distances: Array, labels: Array) -> float:
     return float(np.where(sizes[own] > 1, scores, 0).mean())
 
 
-def _silhouettes(rows: Rows, counts: Sequence[int], restarts: int, seed: int) -> Array:
+def _borderland(X: Array, centres: Array) -> float:
+    """The share of rows in the middle third of the way between their two nearest centres.
+
+    Unlike the silhouette, this is not watered down by columns that play no part in the groups.
+    """
+    squared = cdist(X, centres, "sqeuclidean")
+    two = squared.argsort(axis=1)[:, :2]
+    first, second = np.take_along_axis(squared, two, axis=1).T
+    apart = cdist(centres, centres, "sqeuclidean")[two[:, 0], two[:, 1]]
+    return float(np.mean(second - first <= apart / 3))
+
+
+def _clarity(rows: Rows, counts: Sequence[int], restarts: int, seed: int) -> Array:
+    """[counts, 2]: the silhouette and the borderland, on scales where higher is clearer.
+
+    The scales stretch the good end, where a gain is harder to come by.
+    """
     X = points(rows)
-    distances = squareform(pdist(X))
-    groupings = (KMeans(count, n_init=restarts, random_state=seed).fit(X) for count in counts)
-    return np.array([silhouette(distances, grouping.labels_) for grouping in groupings])
+    distances, measures = squareform(pdist(X)), []
+    for count in counts:
+        # Among z-scores, few starts lead to a split that lies in one column alone.
+        found = KMeans(count, n_init=restarts * (3 if count == 2 else 1), random_state=seed).fit(X)
+        score, border = silhouette(distances, found.labels_), _borderland(X, found.cluster_centers_)
+        measures.append((-np.log(1.05 - score), -np.sqrt(border)))
+    return np.array(measures)
 
 
 def choose_count(rows: Rows, counts: Sequence[int], seed: int) -> tuple[int, bool]:
-    """The count with the best silhouette of those that beat the references', and whether any do."""
-    scores = _silhouettes(rows, counts, 5, seed)
+    """The count with the best silhouette of those that beat the references, and whether any do."""
+    clarity = _clarity(rows, counts, 5, seed)
     drawn = _references(rows, np.random.default_rng(seed))
-    chance = _stretched(np.array([_silhouettes(table, counts, 3, seed) for table in drawn]))
+    chance = np.array([_clarity(table, counts, 3, seed) for table in drawn])
     spread = chance.std(axis=0, ddof=1)
-    spread = np.maximum(spread, np.median(spread))  # from so few, one count's can be low by luck
-    real = _stretched(scores) > chance.mean(axis=0) + 3 * spread + _MARGIN
-    return counts[int(np.argmax(scores + 2 * real))], bool(real.any())
-
-
-def _stretched(silhouettes: Array) -> Array:
-    """A gain near 1 is harder to come by than the same gain near 0."""
-    return -np.log(1.05 - silhouettes)
+    spread = np.maximum(spread, np.median(spread, axis=0))  # from so few, one can be low by luck
+    real = (clarity > chance.mean(axis=0) + 3 * spread + _MARGIN).any(axis=1)
+    best = np.lexsort((clarity[:, 0], real))[-1]
+    return counts[best], bool(real.any())
 
 
 def _references(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:

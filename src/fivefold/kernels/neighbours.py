@@ -146,7 +146,7 @@ def _measure(
 
     Comparisons are negated so that a bound which overflowed to NaN rules nothing out.
     """
-    size = 0
+    size = starts[0]
     for q in range(len(Q)):
         if size + len(X) > len(found):
             return q
