@@ -3,11 +3,9 @@
 from itertools import count
 
 import numpy as np
+import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-
-pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
 
 from fivefold.encoding import Codes, Encoder, OneHot, Ramps, Rates, Raw, Scaled
 from fivefold.errors import InputError
@@ -15,7 +13,7 @@ from fivefold.export.blend import predict_blend
 from fivefold.export.encoders import encode
 from fivefold.export.forest import add_trees
 from fivefold.export.graph import Graph
-from fivefold.learners.base import fit_features
+from fivefold.learners.base import Supervised, fit_features
 from fivefold.learners.constant import Constant
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.learners.trees import BoostedTrees
@@ -214,7 +212,7 @@ def test_a_shared_encoder_is_emitted_once():
 
 
 def test_an_unknown_learner_is_refused_by_name():
-    class Oracle(Constant.__base__):
+    class Oracle(Supervised):
         features_ = ()
 
     with pytest.raises(InputError, match="Oracle has no ONNX form"):

@@ -25,7 +25,7 @@ from fivefold.tables.rows import Rows
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exploration:
-    """What a table holds. `summary` is plain data, with the advice and a command that follows it."""
+    """What a table holds. `summary` is plain data, with advice and a command that follows it."""
 
     summary: dict[str, Any]
     test_rows: Array  # positions of the sealed rows in the table

@@ -131,8 +131,8 @@ def _splits(rows: Rows, given: Mapping[str, Any]) -> Iterator[Advice]:
     if "group" not in given and (subject := _subject(rows, given["target"])):
         name, count = subject
         yield Advice(
-            f"Each of the {count:,} values of {name} has about {len(rows) / count:.0f} rows. If the "
-            f"model is for new ones, keep each on one side of every split: "
+            f"Each of the {count:,} values of {name} has about {len(rows) / count:.0f} rows. "
+            "If the model is for new ones, keep each on one side of every split: "
             f"--group {shlex.quote(name)}. {_RESEALS}",
             {} if settled else {"group": name},
         )
@@ -162,7 +162,7 @@ def _drops(found: Survey, notices: list[Notice]) -> Iterator[Advice]:
             f"other units, leave it out: --drop {shlex.quote(twin)}."
         )
     if unused := named("identifier", "constant"):
-        yield Advice(f"There is no need to drop {_listed(unused)}: the fit does so by itself.")
+        yield Advice(f"The fit will drop {_listed(unused)} by itself.")
 
 
 def advise(

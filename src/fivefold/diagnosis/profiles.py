@@ -1,15 +1,18 @@
 """What one column holds, and how the target differs along it."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.association import lengths
+from fivefold.diagnosis.association import lengths, ranks, strength
 from fivefold.tables.rows import Rows
 
 _BARS = 16
 _LEVELS = 6
+_WORDS_TRIED = 150  # the commonest
 _FEWEST_FOR_A_MEAN = 5  # rows
 
 
@@ -26,7 +29,7 @@ class Histogram:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A column in bars: a histogram's (of a text's length), or its commonest levels and the rest."""
+    """A column in bars: a histogram's (of a text's length), or its levels, or some words."""
 
     name: str
     kind: str
@@ -66,9 +69,9 @@ def _by_bar(bar: Array, sizes: Array, y: Array, classes: int) -> Array:
 
 
 def profile(
-    rows: Rows, j: int, y: Array | None = None, classes: int = 0, strength: float | None = None
+    rows: Rows, j: int, y: Array | None = None, classes: int = 0, power: float | None = None
 ) -> Profile:
-    """The profile of column j. `y` holds numbers, or the indices of `classes` classes."""
+    """Column j, whose strength is `power`. `y` holds numbers, or indices of `classes` classes."""
     column = rows.columns[j]
     present = ~np.isnan(rows.values[:, j])
     values = (lengths(rows, j) if column.kind == "text" else rows.values[:, j])[present]
@@ -86,5 +89,24 @@ def profile(
     target = None if y is None else _by_bar(bar, sizes, y[present], classes)
     gaps, shares = 1 - present.mean(), sizes / len(rows)
     return Profile(
-        column.name, column.kind, gaps, distinct, histogram, levels, shares, target, strength
+        column.name, column.kind, gaps, distinct, histogram, levels, shares, target, power
     )
+
+
+def words(rows: Rows, j: int, y: Array | None, classes: int) -> Profile | None:
+    """A bar for each of a text column's commonest words or, with y, its most telling ones."""
+    texts = [set(re.findall(r"\w+", text.lower())) for text in rows.text(j)]
+    usage = Counter(word for text in texts for word in sorted(text))
+    common = [word for word, n in usage.most_common(_WORDS_TRIED) if n >= _FEWEST_FOR_A_MEAN]
+    if not common:
+        return None
+    holds = {word: np.array([word in text for text in texts], np.intp) for word in common}
+    if y is not None:
+        told = y if classes else ranks(y[:, None])[:, 0]
+        common.sort(key=lambda word: -strength(holds[word], told))
+    shown = tuple(common[: _LEVELS + 1])
+    bar, row = np.nonzero([holds[word] for word in shown])
+    sizes = np.bincount(bar)
+    target = None if y is None else _by_bar(bar, sizes, y[row], classes)
+    name = rows.columns[j].name
+    return Profile(name, "words", 0.0, len(usage), None, shown, sizes / len(rows), target)

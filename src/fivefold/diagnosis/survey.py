@@ -6,12 +6,12 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.association import Pair, bins_of, ranks, related, strength
-from fivefold.diagnosis.profiles import Profile, profile
+from fivefold.diagnosis.profiles import Profile, profile, words
 from fivefold.encoding import Encoder, Gist, OneHot, Scaled
 from fivefold.learners.pca import PCA
 from fivefold.tables.rows import Column, Rows
 
-_SHOWN = 48  # columns
+_ALL_SHOWN, _FEW_SHOWN = 100, 36  # up to the first, every column is shown; beyond, the second
 _MOST_ROWS, _MOST_CELLS = 100_000, 2_000_000  # that are measured
 _PAIRED_ROWS, _VIEWED_ROWS, _VIEWED_COLUMNS = 3000, 1200, 800
 
@@ -48,6 +48,7 @@ class Survey:
     goal: Goal | None
     target: Profile | None  # of a target that is a number
     profiles: list[Profile]  # of the most telling columns
+    words: dict[str, Profile]  # of those of them that are text
     others: list[Column]  # the columns beyond those
     pairs: list[Pair]
     view: View | None
@@ -84,21 +85,23 @@ def survey(rows: Rows, goal: Goal | None) -> Survey:
     count, width = rows.values.shape
     sample = _some(count, int(np.clip(_MOST_CELLS // width, 1000, _MOST_ROWS)))
     some = rows[sample]
-    bins = bins_of(some)
+    bins, shown = bins_of(some), width if width <= _ALL_SHOWN else _FEW_SHOWN
     target, y, classes = None, None, 0
     if goal is None:
         order = np.argsort([-_entropy(column) for column in bins.T], kind="stable").tolist()
-        profiles = [profile(rows, j) for j in sorted(order[:_SHOWN])]
+        profiles = [profile(rows, j) for j in sorted(order[:shown])]
     else:
         y, classes = goal.y[sample], len(goal.labels)
         told = y if classes else ranks(y[:, None])[:, 0]
         strengths = np.array([strength(column, told) for column in bins.T])
         order = np.argsort(-strengths, kind="stable").tolist()
-        profiles = [profile(rows, j, goal.y, classes, strengths[j]) for j in order[:_SHOWN]]
+        profiles = [profile(rows, j, goal.y, classes, strengths[j]) for j in order[:shown]]
         if not classes:
             target = profile(Rows((Column(goal.name, "number"),), goal.y[:, None]), 0)
 
     paired, viewed = _some(len(some), _PAIRED_ROWS), _some(len(some), _VIEWED_ROWS)
+    texts = [j for j in order[:shown] if rows.columns[j].kind == "text"]
+    worded = [words(some[paired], j, None if y is None else y[paired], classes) for j in texts]
     # Without a target in its choice of columns, the view cannot make noise look like structure.
     spread = _some(width, _VIEWED_COLUMNS).tolist()
     return Survey(
@@ -108,7 +111,8 @@ def survey(rows: Rows, goal: Goal | None) -> Survey:
         goal,
         target,
         profiles,
-        [rows.columns[j] for j in sorted(order[_SHOWN:])],
+        {found.name: found for found in worded if found is not None},
+        [rows.columns[j] for j in sorted(order[shown:])],
         related(some[paired], bins[paired], order),
         _view(_only(some[viewed], spread), None if y is None else y[viewed]),
     )

@@ -4,6 +4,7 @@ Where the source has one number for each row, [rows], the graph has [rows, 1].
 """
 
 from functools import reduce, singledispatch
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from fivefold.tuning.links import ClassLink, NumberLink
 def predict_blend(blend: Blend, values: Tensor) -> Tensor:
     """Numbers, or probabilities: [rows, 1] for the positive class, else [rows, classes]."""
     pairs = zip(blend.weights, blend.bags, strict=True)
-    mixed = reduce(np.add, (weight * _bag(bag, values) for weight, bag in pairs))
+    mixed = reduce(add, (weight * _bag(bag, values) for weight, bag in pairs))
     return mixed if blend.calibration is None else _link(blend.calibration, mixed)
 
 
@@ -30,7 +31,7 @@ def _bag(bag: Bag, values: Tensor) -> Tensor:
         if hasattr(learner, "classes_") and isinstance(link, ClassLink):
             outputs = _among_all_classes(outputs, learner.classes_, len(link.shares), link.output)
         answers.append(outputs)
-    return _link(link, reduce(np.add, answers) / len(answers))
+    return _link(link, reduce(add, answers) / len(answers))
 
 
 def _among_all_classes(values: Tensor, known: Array, count: int, output: Output) -> Tensor:

@@ -4,7 +4,9 @@ Each follows its `transform` step by step and in the same precision, because a l
 decide on which side of a tree's split a row falls.
 """
 
+from collections.abc import Callable
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +33,7 @@ def _without_gaps(x: Tensor, filling: Array | float = 0.0) -> Tensor:
 
 
 def _calendar(seconds: Tensor) -> Tensor:
-    """Howard Hinnant's civil_from_days, in which a year starts in March and ends in its leap day."""
+    """Howard Hinnant's civil_from_days, whose years start in March and end in the leap day."""
     days = np.floor(seconds / DAY)
     day_of_era = (_without_gaps(days).astype(np.int64) + 719_468) % 146_097  # of 400 years
     # Nothing is negative from here on, so ONNX's division of whole numbers rounds down.
@@ -61,9 +63,10 @@ def _waves(parts: Tensor, dates: int) -> list[Tensor]:
 
 
 def _combine(values: Tensor, pairs: Array) -> Tensor:
+    operations: tuple[Callable[..., Any], ...] = OPERATIONS
     combined = hstack(
         [
-            OPERATIONS[operation](values.columns([left]), values.columns([right]))
+            operations[operation](values.columns([left]), values.columns([right]))
             for operation, left, right in pairs
         ]
     )

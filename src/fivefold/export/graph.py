@@ -5,7 +5,7 @@ code that it mirrors. A step that is asked for twice is added once.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -15,6 +15,8 @@ from fivefold.arrays import Array
 from fivefold.errors import require
 
 onnx = require("onnx", "onnx")
+
+Outputs: TypeAlias = dict[str, tuple["Tensor", Sequence[Any]]]  # by name: the value and its shape
 
 ML = "ai.onnx.ml"
 _OPSETS = {"": 21, ML: 5}
@@ -90,8 +92,8 @@ class Graph:
         proto.output.append(self._named(proto, self.nodes))
         return Tensor(self, proto.output[0], np.dtype(dtype))
 
-    def proto(self, outputs: dict[str, tuple["Tensor", Sequence[Any]]]) -> Any:
-        """The finished graph. `outputs` gives each one's value and shape, by name."""
+    def proto(self, outputs: Outputs) -> Any:
+        """The finished graph."""
         helper = onnx.helper
         ends = [helper.make_node("Identity", [x.name], [name]) for name, (x, _) in outputs.items()]
         described = [
@@ -102,8 +104,8 @@ class Graph:
             self.nodes + ends, "fivefold", self.inputs, described, self.constants
         )
 
-    def model(self, outputs: dict[str, tuple["Tensor", Sequence[Any]]], **about: Any) -> Any:
-        """The finished graph, in the oldest version of the format that has its operators."""
+    def model(self, outputs: Outputs, **about: Any) -> Any:
+        """The graph as a model, in the oldest version of the format that has its operators."""
         opsets = [onnx.helper.make_opsetid(*opset) for opset in _OPSETS.items()]
         return onnx.helper.make_model_gen_version(
             self.proto(outputs), opset_imports=opsets, **about

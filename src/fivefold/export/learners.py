@@ -2,6 +2,7 @@
 
 from functools import reduce, singledispatch
 from itertools import groupby
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def predict(learner: Any, values: Tensor, output: Output) -> Tensor:
 
 
 def probabilities(scores: Tensor, classes: int) -> Tensor:
-    """Softmax, or the sigmoid of two classes' one score. A runtime's own Sigmoid rounds its tails."""
+    """Softmax, or the sigmoid of two classes' one score. ONNX's Sigmoid may round its tails."""
     return 1 / (1 + np.exp(-scores)) if classes == 2 else scores.apply("Softmax", axis=1)
 
 
@@ -44,7 +45,7 @@ _transform.register(Encoder, encode)
 @_transform.register
 def _polynomial(step: Polynomial, X: Tensor) -> Tensor:
     degrees = [np.array(list(terms)) for _, terms in groupby(step.terms_, len)]
-    return hstack([reduce(np.multiply, map(X.columns, terms.T)) for terms in degrees])
+    return hstack([reduce(mul, map(X.columns, terms.T)) for terms in degrees])
 
 
 @_transform.register

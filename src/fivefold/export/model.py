@@ -12,7 +12,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.columns import read_columns
-from fivefold.export.graph import Graph, Tensor, hstack, onnx, take, where
+from fivefold.export.graph import Graph, Outputs, Tensor, hstack, onnx, take, where
 from fivefold.tables import Schema, Target
 from fivefold.tables.names import listed
 from fivefold.tuning.blend import Blend
@@ -24,6 +24,7 @@ def to_onnx(schema: Schema, target: Target, blend: Blend, threshold: float | Non
     graph = Graph(name for name in map("_{}".format, count()) if name not in schema.kinds)
     answers = predict_blend(blend, read_columns(graph, schema))
     about: dict[str, Any] = {"target": target.name}
+    outputs: Outputs
     if target.classes is None:
         outputs = {"prediction": (answers.apply("Reshape", [-1]), ["n"])}
     else:

@@ -1,17 +1,17 @@
 """The page of an exploration. The columns' many small charts are CSS boxes, which cost nothing."""
 
 from collections import Counter
+from collections.abc import Iterable
 from colorsys import hls_to_rgb
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.association import STRONG
@@ -25,8 +25,7 @@ _MOST_COLOURS = 30
 def _amount(value: float, kind: str = "number") -> str:
     """A value of a column, with no more digits than it needs."""
     if kind == "date":
-        moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
-        return moment.isoformat(" ", "minutes").removesuffix(" 00:00")
+        return str(np.datetime64(int(value // 60), "m")).removesuffix("T00:00").replace("T", " ")
     if 1e4 <= abs(value) < 1e12:
         return style.number(value)
     return f"{value + 0.0:.4g}".replace("-", "−")
@@ -40,7 +39,7 @@ def _palette(goal: Goal) -> dict[int, str]:
     shown = sorted(commonest[goal.counts[commonest] > 0].tolist())
     if len(shown) <= len(style.COLOURS):
         return dict(zip(shown, style.COLOURS, strict=False))
-    wheel = [hls_to_rgb(k / len(shown), 0.62 if k % 2 else 0.42, 0.55) for k in range(len(shown))]
+    wheel = [hls_to_rgb(k / len(shown), 0.66 if k % 2 else 0.45, 0.45) for k in range(len(shown))]
     return dict(zip(shown, map(to_hex, wheel), strict=True))
 
 
@@ -55,7 +54,7 @@ class _Gauge:
     @classmethod
     def of(cls, found: Survey, goal: Goal) -> "_Gauge":
         """One scale serves every column, so that they can be compared."""
-        means = [p.target for p in found.profiles if p.target is not None]
+        means = [p.target for p in (*found.profiles, *found.words.values()) if p.target is not None]
         if goal.labels:
             most = np.fmax.reduce(np.vstack(means)[:, 1], initial=goal.y.mean())
             return cls(_palette(goal), 0, min(1, np.ceil(10 * most) / 10))
@@ -84,14 +83,19 @@ class _Gauge:
 
 def _name_clouds(ax: Axes, view: View, goal: Goal, palette: dict[int, str]) -> None:
     """Too many colours to tell apart in a legend: each class is named at its middle."""
-    halo = [patheffects.withStroke(linewidth=2, foreground="white")]
+    plate = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "boxstyle": "round,pad=0.1"}
     taken: list[Array] = []
     for k in palette.keys() & set(np.asarray(view.y).tolist()):
         name, middle = style.short(goal.labels[k], 12), np.median(view.points[view.y == k], axis=0)
         room = np.ptp(view.points, axis=0) * [0.02 * (len(name) + 1), 0.05]
         if not any((abs(middle - other) < room).all() for other in taken):
-            ax.text(*middle, name, ha="center", va="center", weight="bold", path_effects=halo)
+            ax.annotate(name, tuple(middle), ha="center", va="center", weight="bold", bbox=plate)
             taken.append(middle)
+
+
+def _key(ax: Axes, colours: Iterable[str], names: list[str]) -> None:
+    spots = [Line2D([], [], linestyle="", marker="o", markersize=6, color=c) for c in colours]
+    style.legend(ax, spots, names)
 
 
 def _draw_view(view: View, goal: Goal | None, ax: Axes) -> None:
@@ -102,14 +106,16 @@ def _draw_view(view: View, goal: Goal | None, ax: Axes) -> None:
         low, high = np.quantile(view.y, [1 / 3, 2 / 3])
         third = (view.y > low).astype(int) + (view.y > high)
         colours = style.BLUE, style.GREY, style.ORANGE
-        drawn = [dots(*view.points[third == k].T, color=c)[0] for k, c in enumerate(colours)]
-        style.legend(ax, drawn, [f"≤ {_amount(low)}", "between", f"> {_amount(high)}"])
+        for k, colour in enumerate(colours):
+            dots(*view.points[third == k].T, color=colour)
+        _key(ax, colours, [f"≤ {_amount(low)}", "between", f"> {_amount(high)}"])
     else:
         palette = _palette(goal)
         dots(*view.points[~np.isin(view.y, list(palette))].T, color=style.GREY)
-        drawn = [dots(*view.points[view.y == k].T, color=c)[0] for k, c in palette.items()]
+        for k, colour in palette.items():
+            dots(*view.points[view.y == k].T, color=colour)
         if len(palette) <= len(style.COLOURS):
-            style.legend(ax, drawn, [goal.labels[k] for k in palette])
+            _key(ax, palette.values(), [goal.labels[k] for k in palette])
         else:
             _name_clouds(ax, view, goal, palette)
     style.label(ax, "first component", "second component").set(xticks=[], yticks=[])
@@ -137,6 +143,7 @@ def explore_page(summary: dict[str, Any], found: Survey) -> str:
         gauge=None if goal is None else _Gauge.of(found, goal),
         view=None if found.view is None else _view_figure(found.view, goal),
         amount=_amount,
+        short=partial(style.short, width=80),
         known=lambda target: not np.isnan(target).any(),
         strong=STRONG,
     )
