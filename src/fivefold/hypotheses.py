@@ -126,19 +126,20 @@ class MLP:
         first = inputs + len(self.embedded) * (self.embedding_size - 1)
         layers = pairwise([first, *self.hidden, outputs])
         shapes = [shape for a, b in layers for shape in ((a, b), (b,))]
-        return shapes + [(size, self.embedding_size) for size in self.embedded]
+        return [*shapes, *((size, self.embedding_size) for size in self.embedded)]
 
     def initialize(self, inputs: int, outputs: int, rng: np.random.Generator) -> list[Array]:
-        """Weights are uniform, with the variance that keeps the signal's size from layer to layer.
+        """Weights are uniform with variance gain / inputs, and biases are zero.
 
-        That is 1 / inputs, or twice that after a ReLU (He and others, 2015). Biases start at zero.
-        The last layer and the embeddings start small, so that the first scores say little.
+        A gain of 1, or of 2 after a ReLU (He and others, 2015), keeps the signal's size. Shallow
+        networks do better from the smaller gain of 1/3, so the layers between hidden ones share
+        one such shrinking among them: however deep the network, the signal does not vanish.
         """
         shapes, depth = self.shapes(inputs, outputs), len(self.hidden)
+        steady = 2 if self.activation == "relu" else 1
         reaches = []
         for layer in range(depth + 1):
-            after_relu = layer > 0 and self.activation == "relu"
-            gain = 1 / 3 if layer == depth else 2 if after_relu else 1
+            gain = steady / (3 * steady) ** (1 / (depth - 1)) if 0 < layer < depth else 1 / 3
             reaches += [math.sqrt(3 * gain / shapes[2 * layer][0]), 0]
         reaches += [0.1] * len(self.embedded)
         return [rng.uniform(-r, r, shape) for r, shape in zip(reaches, shapes, strict=True)]

@@ -21,7 +21,9 @@ from fivefold.penalties import L2
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "learner", [Learner(), Learner(loss=CrossEntropy(), penalty=L2(0.01))], ids=repr
+    "learner",
+    [Learner(), Learner(loss=CrossEntropy()), Learner(loss=CrossEntropy(), penalty=L2(0.01))],
+    ids=repr,
 )
 def test_scikit_learns_checks(learner):
     results = check_estimator(learner, on_fail=None)

@@ -66,10 +66,10 @@ def test_a_population_is_one_array_axis(hypothesis):
         assert_allclose(hypothesis(layout.split(population), rows), expected)
 
 
-def test_the_signal_keeps_its_size_through_many_layers():
+def test_the_signal_survives_many_layers():
     rng, network = np.random.default_rng(0), MLP((128,) * 10)
     units = network.representation(network.initialize(20, 1, rng), rng.normal(size=(99, 20)), 10)
-    assert 0.2 < np.sqrt(np.mean(units**2)) < 2
+    assert 0.05 < np.sqrt(np.mean(units**2)) < 1
 
 
 def test_a_network_learns_circles_in_float32_and_shows_its_layers():

@@ -82,7 +82,7 @@ def central_differences(function: Callable[[Array], Any], x: Array, step: float 
     gradient = np.empty_like(x)
     for i in np.ndindex(x.shape):
         centre = x[i]
-        h = step * max(1.0, abs(centre))
+        h = step * max(1.0, abs(float(centre)))
         x[i] = centre + h
         above = np.asarray(function(x)).item()
         x[i] = centre - h

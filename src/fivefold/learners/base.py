@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils import check_array
+from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.features.base import FLOATS, as_input_error
 
 
 def as_steps(features: Any) -> list[Any]:
@@ -41,6 +43,14 @@ def apply_features(fitted: Sequence[Any], X: Any) -> Matrix:
     return X
 
 
+def checked_numbers(Z: Any) -> Matrix:
+    """What the features made, as finite floats, dense or CSR."""
+    if type(Z) is np.ndarray and Z.ndim == 2 and Z.dtype in FLOATS and np.isfinite(Z).all():
+        return Z
+    with as_input_error():
+        return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)
+
+
 def among_all_classes(values: Array, known: Array, count: int, output: Output) -> Array:
     """The output of a classifier that met only the classes `known`, laid out for all `count`."""
     if len(known) == count:
@@ -67,6 +77,11 @@ class Supervised(BaseEstimator):
     features: Any
     features_: list[Any]
     classes_: Array  # classifiers only
+
+    def note_input(self, X: Any) -> None:
+        """Note the count and the names of X's columns, if it has any."""
+        vars(self).pop("n_features_in_", None)
+        validate_data(self, X, skip_check_array=True)
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
         """Learn from the features' output. A classifier sets `classes_` to the values in y."""

@@ -10,18 +10,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import ClassifierTags, RegressorTags, Tags, TransformerTags, check_array
+from sklearn.utils import ClassifierTags, RegressorTags, Tags, TransformerTags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.errors import InputError, check_count, unknown
-from fivefold.features.base import FLOATS, as_input_error, new_rows, row_weights, training_rows
-from fivefold.hypotheses import Linear
+from fivefold.features.base import FLOATS, new_rows, row_weights, training_rows
 from fivefold.kernels.threads import blocks
 from fivefold.learners import parts, targets
-from fivefold.learners.base import Supervised, apply_features, as_steps, fit_features
-from fivefold.losses import Squared
+from fivefold.learners.base import (
+    apply_features,
+    as_steps,
+    checked_numbers,
+    fit_features,
+)
 from fivefold.objective import Layout, Objective, Solution
 from fivefold.objective.gradients import WAYS
 from fivefold.objective.settings import name_of
@@ -29,7 +32,7 @@ from fivefold.objective.settings import name_of
 _ROWS_AT_ONCE = 8192  # bounds the memory that a network's hidden layers take in predicting
 
 
-class Learner(Supervised):
+class Learner(parts.FiveParts):
     """Minimises the weighted mean of `loss` over the rows, plus `penalty`.
 
     Left out, there are no features, `Linear()`, `Squared()`, no penalty, and the fastest optimiser
@@ -39,45 +42,6 @@ class Learner(Supervised):
     Once fitted it has `solution_` and `parameters_`, [W1, b1, W2, b2, ...] with each W
     [inputs, outputs]; a linear one also has `coef_` and `intercept_`.
     """
-
-    def __init__(
-        self,
-        features: Any = None,
-        hypothesis: Any = None,
-        loss: Any = None,
-        penalty: Any = None,
-        optimizer: Any = None,
-        gradient: str = "automatic",
-        class_weight: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.features = features
-        self.hypothesis = hypothesis
-        self.loss = loss
-        self.penalty = penalty
-        self.optimizer = optimizer
-        self.gradient = gradient
-        self.class_weight = class_weight
-        self.random_state = random_state
-
-    @property
-    def _hypothesis(self) -> Any:
-        return Linear() if self.hypothesis is None else self.hypothesis
-
-    @property
-    def _loss(self) -> Any:
-        return Squared() if self.loss is None else self.loss
-
-    @property
-    def _classifies(self) -> bool:
-        return getattr(self.loss, "classifies", False)
-
-    def _optimizer(self, Z: Matrix = None) -> Any:
-        if self.optimizer is not None:
-            return self.optimizer
-        return parts.default_optimizer(
-            self._hypothesis, self._loss, self.penalty, sparse.issparse(Z)
-        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         """Learn from X and y. `validation` is held-out rows, `(X, y)` or `(X, y, weights)`.
@@ -98,7 +62,7 @@ class Learner(Supervised):
         self._check_settings(y)
         self.features_, Z = fit_features(self.features, X, y, weights)
         self._train(
-            self.objective_for(_numbers(Z) if self.features_ else Z, y, weights, validation)
+            self.objective_for(checked_numbers(Z) if self.features_ else Z, y, weights, validation)
         )
         self.target_shape_ = y.shape[1:]
         optimizer = self.solution_.optimizer
@@ -119,13 +83,6 @@ class Learner(Supervised):
             raise InputError("class_weight needs a loss that classifies, such as CrossEntropy().")
         if self._classifies and (y == y[0]).all():
             raise InputError(f"y holds only one class, {y[0]}. A classifier needs two or more.")
-        if isinstance(self.class_weight, dict):
-            targets.positions(np.array(list(self.class_weight)), np.unique(y))
-
-    def note_input(self, X: Any) -> None:
-        """Note the count and the names of X's columns, if it has any."""
-        vars(self).pop("n_features_in_", None)
-        validate_data(self, X, skip_check_array=True)
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
         return self._train(self.objective_for(Z, y, weights))
@@ -232,7 +189,7 @@ class Learner(Supervised):
     def _encoded(self, X: Any) -> Matrix:
         if not getattr(self, "features_", None):
             return new_rows(self, X)
-        return _numbers(apply_features(self.features_, X))
+        return checked_numbers(apply_features(self.features_, X))
 
     def _scores(self, Z: Matrix) -> Array:
         """[rows, outputs], in float32 if either Z or the parameters are."""
@@ -299,27 +256,6 @@ class Learner(Supervised):
         metric = accuracy_score if self._classifies else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
-    def _part(self, name: str) -> Any:
-        """The part of this name, or the one that stands in if it was left out."""
-        if name == "optimizer":
-            return self._optimizer()
-        return getattr(self, f"_{name}" if name in ("hypothesis", "loss") else name)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        params = super().get_params(deep=False)
-        for name in list(params) if deep else []:
-            params |= parts.settings_of(self._part(name), name)
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        own, nested = parts.split_names(params)
-        super().set_params(**own)
-        for name in sorted(nested, key=lambda name: name == "optimizer"):  # it depends on the rest
-            if name not in self.get_params(deep=False) or self._part(name) is None:
-                raise InputError(f"This learner has no {name} whose settings could be changed.")
-            setattr(self, name, parts.with_settings(self._part(name), nested[name]))
-        return self
-
     def __sklearn_is_fitted__(self) -> bool:
         return "solution_" in vars(self)
 
@@ -334,11 +270,3 @@ class Learner(Supervised):
         if hasattr(self, "transform"):
             tags.transformer_tags = TransformerTags()
         return tags
-
-
-def _numbers(Z: Any) -> Matrix:
-    """What the features made, as finite floats, dense or CSR."""
-    if type(Z) is np.ndarray and Z.ndim == 2 and Z.dtype in FLOATS and np.isfinite(Z).all():
-        return Z
-    with as_input_error():
-        return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)

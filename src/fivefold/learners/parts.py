@@ -1,18 +1,22 @@
-"""Choosing the parts that were left out, and reaching the settings inside frozen ones."""
+"""A learner's parts: choosing those left out, and reaching the settings inside frozen ones."""
 
 from dataclasses import fields, is_dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
+from fivefold.arrays import Matrix
 from fivefold.errors import InputError, check_count, unknown
+from fivefold.hypotheses import Linear
+from fivefold.learners.base import Supervised
 from fivefold.losses import Squared
 from fivefold.objective.protocols import has_curvature, is_elastic
 from fivefold.objective.settings import name_of
 from fivefold.optimizers import LBFGS, Adam, Analytic, Genetic, Newton
 
 
-def default_optimizer(hypothesis: Any, loss: Any, penalty: Any, sparse: bool = False) -> Any:
+def _default_optimizer(hypothesis: Any, loss: Any, penalty: Any, is_sparse: bool) -> Any:
     """The fastest optimiser that suits."""
     if getattr(loss, "flat", False):
         return Genetic()
@@ -20,7 +24,7 @@ def default_optimizer(hypothesis: Any, loss: Any, penalty: Any, sparse: bool = F
         return Adam()
     if not (has_curvature(loss) and is_elastic(penalty)):
         return LBFGS()
-    closed_form = type(loss) is Squared and not sparse and not getattr(penalty, "l1", 0)
+    closed_form = type(loss) is Squared and not is_sparse and not getattr(penalty, "l1", 0)
     return Analytic() if closed_form else Newton()
 
 
@@ -41,29 +45,29 @@ def _own_settings(part: Any) -> dict[str, Any]:
     return part.get_params(deep=False) if hasattr(part, "get_params") else {}
 
 
-def settings_of(part: Any, prefix: str) -> dict[str, Any]:
+def _settings_of(part: Any, prefix: str) -> dict[str, Any]:
     """Every setting inside a part, at any depth, under names such as `penalty__strength`."""
     settings = {}
     for name, value in _own_settings(part).items():
-        settings |= {f"{prefix}__{name}": value} | settings_of(value, f"{prefix}__{name}")
+        settings |= {f"{prefix}__{name}": value} | _settings_of(value, f"{prefix}__{name}")
     return settings
 
 
-def with_settings(part: Any, changes: dict[str, Any]) -> Any:
+def _with_settings(part: Any, changes: dict[str, Any]) -> Any:
     """The part with settings changed, at any depth. A frozen part or a list is made anew."""
     if hasattr(part, "set_params"):
         return part.set_params(**changes)
     settings = _own_settings(part)
-    own, nested = split_names(changes)
+    own, nested = _split_names(changes)
     for name in [*own, *nested]:
         if name not in settings:
             raise unknown(f"setting of {name_of(part)} named", name, list(settings))
     settings |= own
-    settings |= {name: with_settings(settings[name], inner) for name, inner in nested.items()}
+    settings |= {name: _with_settings(settings[name], inner) for name, inner in nested.items()}
     return list(settings.values()) if isinstance(part, list) else replace(part, **settings)
 
 
-def split_names(changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+def _split_names(changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """{"a": 1, "b__c": 2} as {"a": 1} and {"b": {"c": 2}}."""
     own: dict[str, Any] = {}
     nested: dict[str, dict[str, Any]] = {}
@@ -91,3 +95,65 @@ def seed_from(random_state: Any) -> int | None:
     if random_state is not None:
         check_count("random_state", random_state, 0)
     return random_state
+
+
+class FiveParts(Supervised):
+    """The settings of a `Learner`. `get_params` and `set_params` reach inside every part."""
+
+    def __init__(
+        self,
+        features: Any = None,
+        hypothesis: Any = None,
+        loss: Any = None,
+        penalty: Any = None,
+        optimizer: Any = None,
+        gradient: str = "automatic",
+        class_weight: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.features = features
+        self.hypothesis = hypothesis
+        self.loss = loss
+        self.penalty = penalty
+        self.optimizer = optimizer
+        self.gradient = gradient
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    @property
+    def _hypothesis(self) -> Any:
+        return Linear() if self.hypothesis is None else self.hypothesis
+
+    @property
+    def _loss(self) -> Any:
+        return Squared() if self.loss is None else self.loss
+
+    @property
+    def _classifies(self) -> bool:
+        return getattr(self.loss, "classifies", False)
+
+    def _optimizer(self, Z: Matrix = None) -> Any:
+        if self.optimizer is not None:
+            return self.optimizer
+        return _default_optimizer(self._hypothesis, self._loss, self.penalty, sparse.issparse(Z))
+
+    def _part(self, name: str) -> Any:
+        """The part of this name, or the one that stands in if it was left out."""
+        if name == "optimizer":
+            return self._optimizer()
+        return getattr(self, f"_{name}" if name in ("hypothesis", "loss") else name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep=False)
+        for name in list(params) if deep else []:
+            params |= _settings_of(self._part(name), name)
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        own, nested = _split_names(params)
+        super().set_params(**own)
+        for name in sorted(nested, key=lambda name: name == "optimizer"):  # it depends on the rest
+            if name not in self.get_params(deep=False) or self._part(name) is None:
+                raise InputError(f"This learner has no {name} whose settings could be changed.")
+            setattr(self, name, _with_settings(self._part(name), nested[name]))
+        return self

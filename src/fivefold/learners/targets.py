@@ -55,6 +55,8 @@ def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -
     if isinstance(class_weight, Mapping):
         for factor in class_weight.values():
             check_size("Each class_weight", factor, zero=True)
+        if any(label not in class_weight for label in classes.tolist()):
+            positions(np.array(list(class_weight)), classes)  # a key may be a misspelt class
         factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
         if not factors[y] @ weights > 0:
             raise InputError("class_weight gives every row a weight of zero.")

@@ -124,8 +124,10 @@ def _batches(
     """
     order, batches = rng.permutation(len(y)), blocks(len(y), size)
     y, weights = y[order], weights[order] * len(batches)
+    contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous  # else `take` copies all of X
     for batch in batches:
-        yield X[order[batch]], y[batch], weights[batch]
+        rows = order[batch]
+        yield X.take(rows, axis=0) if contiguous else X[rows], y[batch], weights[batch]
 
 
 def _measured(solution: Solution, objective: Objective) -> Solution:
