@@ -80,7 +80,7 @@ class Supervised(BaseEstimator):
 
     def note_input(self, X: Any) -> None:
         """Note the count and the names of X's columns, if it has any."""
-        vars(self).pop("n_features_in_", None)
+        self.__dict__.pop("n_features_in_", None)
         validate_data(self, X, skip_check_array=True)
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:

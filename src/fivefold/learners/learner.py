@@ -157,8 +157,8 @@ class Learner(parts.FiveParts):
         self.solution_ = solution
         self.shapes_ = self._hypothesis.shapes(inputs, outputs)
         self.target_shape_ = () if outputs == 1 or self._classifies else (outputs,)
-        vars(self)["parameters_"] = Layout(self.shapes_).split(solution.parameters)
-        vars(self).setdefault("features_", [])
+        self.parameters_ = Layout(self.shapes_).split(solution.parameters)
+        self.features_ = getattr(self, "features_", [])
         if self._classifies and classes is not None:
             self.classes_ = np.asarray(classes)
         return self

@@ -16,7 +16,7 @@ from fivefold.objective.settings import name_of
 from fivefold.optimizers import LBFGS, Adam, Analytic, Genetic, Newton
 
 
-def _default_optimizer(hypothesis: Any, loss: Any, penalty: Any, is_sparse: bool) -> Any:
+def default_optimizer(hypothesis: Any, loss: Any, penalty: Any, is_sparse: bool = False) -> Any:
     """The fastest optimiser that suits."""
     if getattr(loss, "flat", False):
         return Genetic()
@@ -47,7 +47,7 @@ def _own_settings(part: Any) -> dict[str, Any]:
 
 def _settings_of(part: Any, prefix: str) -> dict[str, Any]:
     """Every setting inside a part, at any depth, under names such as `penalty__strength`."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, value in _own_settings(part).items():
         settings |= {f"{prefix}__{name}": value} | _settings_of(value, f"{prefix}__{name}")
     return settings
@@ -135,7 +135,7 @@ class FiveParts(Supervised):
     def _optimizer(self, Z: Matrix = None) -> Any:
         if self.optimizer is not None:
             return self.optimizer
-        return _default_optimizer(self._hypothesis, self._loss, self.penalty, sparse.issparse(Z))
+        return default_optimizer(self._hypothesis, self._loss, self.penalty, sparse.issparse(Z))
 
     def _part(self, name: str) -> Any:
         """The part of this name, or the one that stands in if it was left out."""
