@@ -47,6 +47,8 @@ def test_a_heavy_penalty_does_not_hide_rows_learned_by_heart():
     assert gather_evidence(study, Deadline()).verdict == "overfit"
 
 
-@pytest.mark.parametrize(("climb", "verdict"), [(0.1, "overfit"), (0.0, "good_fit")])
+@pytest.mark.parametrize(
+    ("climb", "verdict"), [(0.1, "overfit"), (None, "overfit"), (0, "good_fit")]
+)
 def test_the_learning_curve_settles_a_middling_gap(climb, verdict):
-    assert Fit(500, 100, 0, 0, 0.95, 0.6, pattern=0, climb=climb).verdict == verdict
+    assert Fit(500, 100, 0, 0, 1.0, 0.55, pattern=0, climb=climb).verdict == verdict

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 import fivefold as ff
+from fivefold.report import model_page
 
 SCRIPT, MATHS, JAPANESE = "<script>alert(1)</script>", "$x^$", "年齢と возраст"
 LONG = "a_very_long_name_" * 8
@@ -29,7 +30,7 @@ def table(kind, rows=600):
     y = np.where(signal > 3.5, SCRIPT, MATHS)
     if kind == "binary":
         return pl.DataFrame(columns | {"y": y})
-    filler = [f"word{i}" for i in range(200)]
+    filler = ["".join(letters) for letters in rng.choice(list("aeilnorst"), (200, 5))]
     texts = [" ".join([*rng.choice(filler, 8), "отлично" if s > 3 else "dull"]) for s in signal]
     return pl.DataFrame({SCRIPT: texts, MATHS: b, "y": y})
 
@@ -37,3 +38,8 @@ def table(kind, rows=600):
 @cache
 def model(kind):
     return ff.fit(table(kind), "y", families="linear", trials=2)
+
+
+@cache
+def page(kind):
+    return model_page(model(kind).summary, model(kind)._evidence)

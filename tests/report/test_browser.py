@@ -32,10 +32,10 @@ def browser():
 @pytest.mark.parametrize("about", ["model", "table"])
 def test_a_page_is_quiet_fits_the_screen_and_shows_names_as_typed(browser, about, kind, tmp_path):
     path = tmp_path / "page.html"
-    subject = (
-        awkward.model(kind) if about == "model" else ff.explore(awkward.table(kind), target="y")
-    )
-    subject.report(path)
+    if about == "model":
+        path.write_text(awkward.page(kind), "utf-8")
+    else:
+        ff.explore(awkward.table(kind), target="y").report(path)
     assert path.stat().st_size < 2_000_000
 
     page, events, requests = browser.new_page(), [], []

@@ -42,9 +42,9 @@ def titles(page):
 
 @pytest.mark.parametrize("kind", awkward.KINDS)
 def test_each_task_gets_its_figures_and_nothing_from_outside(kind):
-    page = page_of(awkward.model(kind))
+    page = awkward.page(kind)
     assert titles(page) >= {*BOTH, *FIGURES[kind]}
-    assert "<script" not in page and "http" not in page
+    assert "<script" not in page and "://" not in page
 
 
 def test_a_loaded_model_draws_the_same_page_whatever_the_users_style(tmp_path):
@@ -53,7 +53,7 @@ def test_a_loaded_model_draws_the_same_page_whatever_the_users_style(tmp_path):
     with matplotlib.rc_context({"font.size": 30, "text.usetex": True}):
         ff.load(tmp_path / "model.ff").report(tmp_path / "page.html")
         assert matplotlib.rcParams["font.size"] == 30
-    assert (tmp_path / "page.html").read_text("utf-8") == page_of(model)
+    assert (tmp_path / "page.html").read_text("utf-8") == awkward.page("text")
 
 
 def test_the_positive_class_keeps_its_name_when_it_sorts_first():

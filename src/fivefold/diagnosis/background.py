@@ -18,7 +18,7 @@ def typical_rows(sample: Sample, columns: list[int]) -> Rows:
     sample = sample.first(_POOL)
     predictions = sample.predictions.reshape(len(sample), -1)
     traits = np.nan_to_num(np.hstack([sample.rows.values[:, columns], predictions]))
-    weights = sample.weights if sample.weights is not None and sample.weights.any() else None
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     traits -= np.average(traits, axis=0, weights=weights)
     spreads = np.sqrt(np.average(traits**2, axis=0, weights=weights))
     traits /= np.where(spreads > 0, spreads, 1)
@@ -26,10 +26,7 @@ def typical_rows(sample: Sample, columns: list[int]) -> Rows:
     traits[:, len(columns) :] *= np.sqrt(len(columns) / predictions.shape[1])
     count = min(int(np.clip(_CELLS // len(sample.rows.columns), 2, _ROWS)), len(sample))
     # Half are taken as they come, or every one would lie near the middle.
-    shares = None if weights is None else (weights + 1e-9 * weights.max())
-    luck = np.random.default_rng(0).exponential(size=len(sample)) / (
-        1 if shares is None else shares
-    )
+    luck = np.random.default_rng(0).exponential(size=len(sample)) / weights
     chosen = np.argsort(luck)[: count // 2].tolist()
     while len(chosen) < count:
         distances = np.square(traits + traits[chosen].sum(axis=0)).sum(axis=1)

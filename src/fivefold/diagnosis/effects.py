@@ -8,7 +8,6 @@ from sklearn.feature_extraction.text import CountVectorizer
 from fivefold.arrays import Array
 from fivefold.diagnosis.samples import Sample
 from fivefold.diagnosis.study import Predict
-from fivefold.tables.rows import Rows
 
 GRID = 12
 _LEVELS = 8
@@ -40,13 +39,13 @@ class Words:
     classes: tuple[int, ...]  # of many classes, the one that each word speaks for
 
 
-def _means(predict: Predict, sample: Sample, rows: Rows, column: int, grid: Array) -> Array:
-    """[grid, outputs]: the mean prediction for `rows` with the column set to each value."""
+def _means(predict: Predict, sample: Sample, column: int, grid: Array) -> Array:
+    """[grid, outputs]: the mean prediction for the sample with the column set to each value."""
+    rows = sample.rows
     values = np.tile(rows.values, (len(grid), 1))
     values[:, column] = np.repeat(grid, len(rows))
     predictions = predict(replace(rows, values=values)).reshape(len(grid), len(rows), -1)
-    weights = sample.weights if sample.weights is not None and sample.weights.any() else None
-    return np.average(predictions, axis=1, weights=weights)
+    return np.average(predictions, axis=1, weights=sample.weights)
 
 
 def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
@@ -62,8 +61,7 @@ def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effe
         grid = usual if len(usual) > GRID / 2 else np.quantile(grid, shares, method="nearest")
     if len(grid) < 2:
         return None
-    few = sample.first(count)
-    means = _means(predict, few, few.rows, column, grid)
+    means = _means(predict, sample.first(count), column, grid)
     moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_CLASSES])
     values = np.array(about.levels[: len(grid)], object) if about.kind == "category" else grid
     classes = tuple(moving.tolist()) if means.shape[1] > 1 else ()
@@ -95,7 +93,7 @@ def telling_words(predict: Predict, sample: Sample, column: int) -> Words | None
     rows = few.rows.compact()
     grid = len(rows.texts) + np.arange(len(words) + 1)
     rows = replace(rows, texts=np.concatenate([rows.texts, words, np.array([""], object)]))
-    means = _means(predict, few, rows, column, grid)
+    means = _means(predict, replace(few, rows=rows), column, grid)
     moves, name = means[:-1] - means[-1], rows.columns[column].name
     many, tops = moves.shape[1] > 1, moves.max(axis=1)
     best = np.argsort(-np.abs(tops), kind="stable")[:_WORDS]

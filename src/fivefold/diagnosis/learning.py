@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fivefold.diagnosis.samples import Sample, draw
 from fivefold.diagnosis.study import Study
 from fivefold.diagnosis.verdict import skill
-from fivefold.kernels.threads import Expired
 
 _REFITS = 3
 _FEWEST_ROWS = 12
@@ -37,7 +36,7 @@ def curve_sizes(study: Study, seconds: float) -> list[int]:
 def curve_point(study: Study, size: int, held: Sample) -> CurvePoint | None:
     """None if time ran out, or if the member cannot be fitted on so few rows."""
     assert study.leader_on is not None
-    with suppress(Expired, ValueError, ArithmeticError):
+    with suppress(Exception):  # each family fails in its own way, and no point is worth the model
         predict, used = study.leader_on(size)
         training, held = draw(study, used, len(held), predict), held.answered_by(predict)
         return CurvePoint(

@@ -95,7 +95,7 @@ def _of_numbers(study: Study, weights: Array) -> NumberPerformance:
         y[few],
         predictions[few],
         np.array(_LEVELS),
-        np.array(coverage) / (weights[many].sum() or 1),
+        np.array(coverage) / weights[many].sum(),
         Mistakes(study.positions[worst], y[worst], predictions[worst], errors[worst]),
     )
 

@@ -21,6 +21,7 @@ _NEARLY_ALL = 0.98
 _PATTERN = 0.2  # of the held-out error
 _KEPT = 0.4  # of the training skill
 _GAP, _GAP_IF_CLIMBING = 0.4, 0.3
+_ROWS_TO_TRUST_A_CURVE = 100
 _CLIMB = 0.03  # of held-out skill, over the last step of the learning curve
 
 
@@ -47,10 +48,14 @@ class Fit:
             return "pattern_left"
         if self.training_skill < _LITTLE:
             return "little_learned" if self.held_skill < _LITTLE else "holds"
-        gap = _GAP_IF_CLIMBING if self.climbing else _GAP
-        if self.held_skill < max(self.training_skill - gap, _KEPT * self.training_skill):
-            return "gap"
-        return "holds"
+        least = max(self.training_skill - self._allowed_gap(), _KEPT * self.training_skill)
+        return "gap" if self.held_skill < least else "holds"
+
+    def _allowed_gap(self) -> float:
+        """Forests and neighbours know their rows by design. On a level curve it costs nothing."""
+        if self.climb is None or self.held_rows < _ROWS_TO_TRUST_A_CURVE:
+            return _GAP
+        return _GAP_IF_CLIMBING if self.climbing else 1.0
 
     @property
     def verdict(self) -> Verdict:
@@ -83,8 +88,8 @@ def skill(sample: Sample, classes: int) -> float:
     if classes:
         y = sample.y.astype(np.intp)
         counts, totals = np.bincount(y)[y], np.bincount(y, weights)[y]
-        weights = weights * np.minimum(counts, 10) / np.maximum(totals, 1e-300)
-    weights = weights / (weights.sum() or 1)
+        weights = weights * np.minimum(counts, 10) / totals
+    weights = weights / weights.sum()
     truth, predictions = truth - weights @ truth, predictions - weights @ predictions
     covariance, *variances = (
         (weights @ product).sum() for product in (truth * predictions, truth**2, predictions**2)
@@ -103,7 +108,7 @@ def pattern_left(training: Sample, held: Sample, classes: int, columns: list[int
     count = len(training)
     parts = [_pairs(sample, classes) for sample in (training, held)]
     residuals = np.vstack([truth - predictions for truth, predictions, _ in parts])
-    weights = np.concatenate([part[2] / (part[2].mean() or 1) for part in parts])
+    weights = np.concatenate([part[2] / part[2].mean() for part in parts])
     values = [
         np.concatenate([part[1].max(axis=1) for part in parts]),
         *(np.append(training.rows.values[:, j], held.rows.values[:, j]) for j in columns),
