@@ -1,0 +1,116 @@
+"""A network that learns a few codes for each row by rebuilding the row from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from fivefold.arrays import Array, Matrix
+from fivefold.errors import InputError, check_count
+from fivefold.features.base import (
+    FLOATS,
+    Transformer,
+    as_input_error,
+    dense,
+    new_rows,
+    training_rows,
+)
+from fivefold.hypotheses import MLP
+from fivefold.learners.learner import Learner
+from fivefold.optimizers import LBFGS, Adam
+
+
+@dataclass(frozen=True)
+class Hourglass:
+    """The hypothesis decoder(encoder(X)): two MLPs that meet at `codes` numbers.
+
+    In a single MLP the codes would pass through the activation, and a ReLU can silence one for good.
+    """
+
+    encoder: MLP
+    codes: int
+    decoder: MLP
+
+    def precision(self, X: Matrix) -> Any:
+        return X.dtype
+
+    def shapes(self, inputs: int, outputs: int) -> list[tuple[int, ...]]:
+        return self.encoder.shapes(inputs, self.codes) + self.decoder.shapes(self.codes, outputs)
+
+    def initialize(self, inputs: int, outputs: int, rng: np.random.Generator) -> list[Array]:
+        first = self.encoder.initialize(inputs, self.codes, rng)
+        return first + self.decoder.initialize(self.codes, outputs, rng)
+
+    def encode(self, parameters: Sequence[Any], X: Matrix) -> Any:
+        return self.encoder(parameters[: len(parameters) // 2], X)
+
+    def decode(self, parameters: Sequence[Any], Z: Any) -> Any:
+        return self.decoder(parameters[len(parameters) // 2 :], Z)
+
+    def __call__(self, parameters: Sequence[Any], X: Matrix, rng: Any = None) -> Any:
+        return self.decode(parameters, self.encode(parameters, X))
+
+
+class Autoencoder(Transformer):
+    """Minimises the mean of |x − decoder(encoder(x))|², through `n_components` codes.
+
+    The encoder has the `hidden` layers, and the decoder has them in reverse. With
+    `activation="linear"` they would add nothing and are left out, and the codes span PCA's
+    subspace. Left out, the optimiser is `Adam()`, or `LBFGS` for linear layers. The trained
+    `Learner` is `learner_`; it sees (x − mean_) / scale_.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        hidden: tuple[int, ...] = (64, 32),
+        activation: str = "relu",
+        optimizer: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.hidden = hidden
+        self.activation = activation
+        self.optimizer = optimizer
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X, network = dense(training_rows(self, X)), self._network()
+        optimizer = self.optimizer or (Adam() if network.encoder.hidden else LBFGS())
+        self.mean_ = X.mean(axis=0, dtype=float).astype(X.dtype)
+        # One scale for all columns, so that each counts in the error as it does in PCA's.
+        self.scale_ = float(np.sqrt(X.var(axis=0, dtype=float).mean())) or 1.0
+        Z = (X - self.mean_) / self.scale_
+        learner = Learner(hypothesis=network, optimizer=optimizer, random_state=self.random_state)
+        self.learner_ = learner.fit(Z, Z)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The codes: [rows, n_components]."""
+        X, learner = dense(new_rows(self, X)), self.learner_
+        codes = learner.hypothesis.encode(learner.parameters_, (X - self.mean_) / self.scale_)
+        return codes.astype(X.dtype, copy=False)
+
+    def inverse_transform(self, Z: Any) -> Array:
+        """The rows that these codes stand for."""
+        check_is_fitted(self)
+        with as_input_error():
+            Z = check_array(Z, dtype=FLOATS, ensure_min_samples=0)
+        network = self.learner_.hypothesis
+        if Z.shape[1] != network.codes:
+            raise InputError(f"Give {network.codes} codes a row, not {Z.shape[1]}.")
+        return network.decode(self.learner_.parameters_, Z) * self.scale_ + self.mean_
+
+    def _network(self) -> Hourglass:
+        check_count("n_components", self.n_components, 1)
+        given = MLP(self.hidden, self.activation)
+        hidden = () if self.activation in ("linear", "identity") else given.hidden
+        return Hourglass(
+            MLP(hidden, self.activation), self.n_components, MLP(hidden[::-1], self.activation)
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "learner_" in vars(self)

@@ -1,0 +1,80 @@
+"""Policy gradient with a baseline: make choices that turned out better than expected more likely.
+
+The gradient of the expected return is the mean of advantage · ∇ log p(choice). That is a learner's
+objective, with the policy's own choices as targets and their advantages as the rows' weights.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.features import RBF
+from fivefold.learners.episodes import Arena, Step
+from fivefold.learners.learner import Learner
+from fivefold.objective import Layout, Objective
+from fivefold.penalties import L2
+
+_EPISODES = 16  # for each update
+_TRACE = 0.95  # λ: the weight of the rewards that followed, against the baseline's guess at them
+
+
+def lambda_returns(steps: Step, next_values: Array, discount: float) -> Array:
+    """G = reward + discount · ((1 − λ) next value + λ next G). All arrays are [steps, episodes].
+
+    Nothing follows a termination. What would have followed a truncation is the next value.
+    """
+    returns = np.zeros(steps.rewards.shape)
+    for t in reversed(range(len(returns))):
+        future = next_values[t]
+        if t + 1 < len(returns):
+            future = future + _TRACE * steps.live[t + 1] * (returns[t + 1] - future)
+        returns[t] = steps.rewards[t] + discount * ~steps.terminated[t] * future
+    return returns
+
+
+class Baseline:
+    """The return to expect from an observation, by ridge regression on the last round's."""
+
+    def __init__(self, discount: float) -> None:
+        self.discount = discount
+        self.learner: Learner | None = None
+
+    def advantages(self, steps: Step) -> Array:
+        """By how much each live step beat the baseline, which then learns from them."""
+        rows, next_values = steps.rows[steps.live], np.zeros(steps.live.shape)
+        next_values[steps.live] = self._values(steps.next_rows[steps.live])
+        returns = lambda_returns(steps, next_values, self.discount)[steps.live]
+        advantages = returns - self._values(rows)
+        self.learner = Learner(RBF(64, refine=False), penalty=L2(1e-5)).fit(rows, returns)
+        return advantages
+
+    def _values(self, rows: Array) -> Array:
+        return np.zeros(len(rows)) if self.learner is None else self.learner.predict(rows)
+
+
+def ascend(
+    arena: Arena, hypothesis: Any, optimizer: Any, start: Array, discount: float
+) -> Iterator[Array]:
+    """The flat parameters after each update, for the optimiser's `epochs` or `steps`."""
+    actions, parameters, baseline = arena.actions, start.copy(), Baseline(discount)
+    views = Layout(hypothesis.shapes(arena.observations.size, actions.size)).split(parameters)
+    updates = optimizer.epochs if hasattr(optimizer, "epochs") else optimizer.steps
+    rate = 0.1 if getattr(hypothesis, "affine", False) else 0.02
+    update = optimizer.start(parameters, updates, rate)
+    for _ in range(updates):
+        played = arena.play(
+            lambda rows: actions.draw(hypothesis(views, rows), arena.rng), _EPISODES
+        )
+        steps = Step(*map(np.array, zip(*played, strict=True)))
+        rows, choices = steps.rows[steps.live], steps.choices[steps.live]
+        targets = choices.ravel() if actions.size == 1 else choices
+        advantages = baseline.advantages(steps)
+        # As z-scores, so that the learning rate does not depend on the units of the reward.
+        weights = (advantages - advantages.mean()) / (advantages.std() + 1e-12) / len(rows)
+        surprise = Objective(
+            hypothesis, actions.surprise, None, rows, targets, weights, actions.size
+        )
+        update(surprise.value_and_gradient(parameters)[1].astype(float))
+        yield parameters.copy()
