@@ -86,6 +86,12 @@ def gram_seconds(X):
     return best_of(lambda: X.T @ X)[0]
 
 
+def pass_seconds(X, outputs):
+    """The time of the two float32 products that give scores and gradients."""
+    X, W = X.astype(np.float32), np.ones((outputs, X.shape[1]), np.float32)
+    return best_of(lambda: W @ X.T @ X)[0]
+
+
 def distance_seconds(X, pairs):
     """The time to multiply out so many pairs of rows, from that of blocks that fit the cache."""
     A, B = X[:1024].astype(np.float32), X[-2048:].astype(np.float32)
@@ -174,7 +180,14 @@ def wide_lasso(X, y, gap=1e-6):
         reached = duality_gap(X, y, chosen.best.coef_, alphas[chosen.best_index]) <= gap
         return relative(chosen.scores, errors) if reached else np.inf
 
-    return Race(X, lambda: ff.select(candidates, X, y, FOLDS, "mse"), peer, difference, 5e-3)
+    return Race(
+        X,
+        lambda: ff.select(candidates, X, y, FOLDS, "mse"),
+        peer,
+        difference,
+        5e-3,
+        lambda: best_of(lambda: y @ X)[0] * 4 * len(alphas),  # one Xᵀr for each strength and fold
+    )
 
 
 def logistic(X, y):
@@ -182,7 +195,8 @@ def logistic(X, y):
     strengths = 1 / (2 * len(splits[0][0]) * Cs)
     candidates = [ff.Learner(loss=CrossEntropy(), penalty=L2(s)) for s in strengths]
     settings = {"solver": "newton-cholesky", "tol": 1e-6}
-    whole = X.size <= 2e7 and len(np.unique(y)) == 2
+    classes = len(np.unique(y))
+    whole = X.size <= 2e7 and classes == 2
 
     def all_folds():
         peer = linear_model.LogisticRegressionCV(
@@ -204,6 +218,7 @@ def logistic(X, y):
         all_folds if whole else one_fold,
         lambda chosen, losses: relative(chosen.scores[:, : losses.shape[1]], losses),
         1e-3,
+        lambda: pass_seconds(X, len(Cs) * (classes if classes > 2 else 1)) * 4,  # a pass a fold
         peer_share=1 if whole else 1 / 5,
         peer_did="one fold's warm-started path",
     )

@@ -10,7 +10,7 @@ from fivefold.errors import InputError, check_count, check_share
 from fivefold.objective.linear import LinearProblem
 from fivefold.objective.protocols import Solution
 from fivefold.optimizers.linear.least_squares import ridge_path
-from fivefold.optimizers.linear.normal import FOR_COEFFICIENTS
+from fivefold.optimizers.linear.normal import for_coefficients
 from fivefold.optimizers.linear.proximal import newton_path
 
 
@@ -40,7 +40,7 @@ class Analytic:
             raise InputError(f"Analytic has no closed form for {part!r}. Use optimizer=Newton().")
         if sparse.issparse(problem.X):
             raise InputError("Analytic would make a sparse X dense. Use optimizer=Newton().")
-        [fit] = ridge_path(problem, np.array([problem.l2], float), FOR_COEFFICIENTS)
+        [fit] = ridge_path(problem, np.array([problem.l2], float), for_coefficients(problem.l2))
         return fit.solution(self, problem.bias)
 
 

@@ -71,7 +71,7 @@ def features_key(features: Any) -> Hashable:
     try:
         settings = [(type(step), step.get_params(deep=False)) for step in steps]
         if all(type(value) in _PLAIN for _, each in settings for value in each.values()):
-            return tuple((kind, repr(each)) for kind, each in settings)  # far quicker than a hash
+            return tuple((id(kind), repr(each)) for kind, each in settings)  # quicker than a hash
         return joblib.hash(settings)
     except Exception:  # a lambda, say: then only the very same objects share work
         return tuple(map(id, steps))

@@ -35,7 +35,7 @@ class Selection:
 def _scores(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
     """[candidate, fold]: from shared Gram matrices where they serve, the rest fold by fold."""
     scores = np.full((len(candidates), len(data.folds)), np.nan)
-    places, jobs, unconverged = [], [], []
+    places, jobs, unconverged = [], [], list[Any]()
     for trial in group(candidates):
         left = np.ones((len(trial), len(data.folds)), bool)
         if gram := SharedGram.of([candidates[i] for i in trial], data):

@@ -14,9 +14,14 @@ from fivefold.optimizers.linear.moments import Moments, product_type
 from fivefold.optimizers.linear.quadratic import minimize_quadratic
 
 # The condition numbers up to which the normal equations are believed.
-FOR_COEFFICIENTS, FOR_SCORES, _FOR_FLOAT32 = 1e4, 1e9, 1e12
+FOR_SCORES, _FOR_FLOAT32 = 1e9, 1e12
 CANCELLED = 1e-8  # a sum this much smaller than its terms has lost half its digits
 _CHOLESKYS_IN_AN_EIGH = 12
+
+
+def for_coefficients(l2: float) -> float:
+    """The limit for a fit that is handed out. Unpenalised, even its least coefficient counts."""
+    return 1e7 if l2 else 1e4
 
 
 def _by_eigenvectors(gram: Array, cross: Array, l2: Array) -> tuple[Array, Array]:

@@ -25,8 +25,8 @@ from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.moments import Moments, moments_of, pooled
 from fivefold.optimizers.linear.normal import (
     CANCELLED,
-    FOR_COEFFICIENTS,
     FOR_SCORES,
+    for_coefficients,
     lasso_from,
     ridge_from,
 )
@@ -106,7 +106,7 @@ class SharedGram:
 
     def _fit(self, moments: Moments, l1: Array, l2: Array, limit: float) -> list[Fit | None]:
         """θ for the features' output; None where the moments cannot be trusted to give it."""
-        first, fits = self.candidates[0], {}
+        first, fits = self.candidates[0], dict[int, Fit | None]()
         moments = moments.standardized(*_z_scores(moments)) if first.features else moments
         moments = moments if has_bias(first) else moments.about_zero()
         ridges, lassos = np.flatnonzero(l1 == 0), np.flatnonzero(l1)
@@ -155,7 +155,7 @@ class SharedGram:
     def refit(self, candidate: Any) -> Any:
         """The candidate fitted on all rows, or None if the moments would not give every digit."""
         moments, (l1, l2) = pooled(self.blocks), strengths([candidate])
-        [fit] = self._fit(moments, l1, l2, FOR_COEFFICIENTS)
+        [fit] = self._fit(moments, l1, l2, for_coefficients(l2[0]))
         if fit is None:
             return None
         learner = adopted(clone(candidate), fit, self.X, self.data.y, None)

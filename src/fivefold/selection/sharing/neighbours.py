@@ -25,7 +25,7 @@ class NeighbourFits:
     def key(candidate: Any) -> Hashable:
         """Equal for candidates that can share, given equal features; None if this one cannot."""
         if type(candidate) in (KNNClassifier, KNNRegressor):
-            return type(candidate), str(candidate.weights)
+            return type(candidate).__name__, str(candidate.weights)
         return None
 
     @classmethod
