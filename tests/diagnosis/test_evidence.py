@@ -14,7 +14,7 @@ from fivefold.auto.saving import types
 from fivefold.diagnosis import gather_evidence
 from fivefold.diagnosis.effects import telling_words
 from fivefold.diagnosis.importance import permutation_importance
-from fivefold.diagnosis.learning import curve_sizes
+from fivefold.diagnosis.learning import CurvePoint, curve_sizes, last_climb
 from fivefold.diagnosis.performance import Tally
 from fivefold.diagnosis.samples import Sample, draw
 from fivefold.kernels.threads import Deadline, limit
@@ -96,6 +96,12 @@ def test_a_slow_leader_gets_smaller_refits_or_none(line):
     assert curve_sizes(slow, math.inf) == [1800, 900, 450, 225]
     assert curve_sizes(slow, 3.0)[:2] == [1800, 112]
     assert curve_sizes(slow, 0.1) == []
+
+
+def test_a_hurried_curve_does_not_claim_to_be_still_climbing():
+    tiny, half, whole = (CurvePoint(rows, 0, 0, rows / 1000) for rows in (10, 400, 800))
+    assert last_climb((tiny, half, whole)) == 0.4
+    assert last_climb((tiny, whole)) is None
 
 
 def test_a_refit_that_fails_loses_only_its_point(line):

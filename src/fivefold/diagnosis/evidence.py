@@ -9,7 +9,7 @@ import numpy as np
 from fivefold.diagnosis.background import typical_rows
 from fivefold.diagnosis.effects import GRID, Effect, Words, effect_of, telling_words
 from fivefold.diagnosis.importance import permutation_importance
-from fivefold.diagnosis.learning import CurvePoint, curve_point, curve_sizes
+from fivefold.diagnosis.learning import CurvePoint, curve_point, curve_sizes, last_climb
 from fivefold.diagnosis.performance import ClassPerformance, NumberPerformance, performance_of
 from fivefold.diagnosis.samples import Pace, Sample, draw, rows_at_once
 from fivefold.diagnosis.study import Study
@@ -65,7 +65,7 @@ def gather_evidence(study: Study, deadline: Deadline) -> Evidence:
         skill(training, classes),
         skill(held, classes),
         pattern,
-        curve[-1].held_skill - curve[-2].held_skill if curve else None,
+        last_climb(curve),
     )
     if not importance:
         late = ["importance", "effects", *["words"] * bool(study.rows.positions("text"))]

@@ -43,3 +43,10 @@ def curve_point(study: Study, size: int, held: Sample) -> CurvePoint | None:
             len(used), training.score(study), held.score(study), skill(held, study.answers.classes)
         )
     return None
+
+
+def last_climb(curve: tuple[CurvePoint, ...]) -> float | None:
+    """The held-out skill gained in the last step; None if that is too long to show the end."""
+    if not curve or curve[-1].rows > 5 * curve[-2].rows:
+        return None
+    return curve[-1].held_skill - curve[-2].held_skill

@@ -36,6 +36,9 @@ _LOOK = {
     "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "grid.color": FAINT,
     "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.borderpad": 0,
+    "legend.borderaxespad": 0.2,
     "lines.linewidth": 1.7,
     "lines.markersize": 4,
     "xtick.color": MUTED,
@@ -55,7 +58,9 @@ def svg(draw: Callable[[Axes], object], name: str, height: float, width: float =
     with _drawing, style.context(look, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         canvas = Figure((width, height), layout="constrained")
-        draw(canvas.add_subplot())
+        draw(ax := canvas.add_subplot())
+        if legend := ax.get_legend():  # a page's figures have no title, which leaves it room above
+            legend.set(loc="lower left", bbox_to_anchor=(0, 1))
         canvas.savefig(file, format="svg", transparent=True)
     # Keep the drawing alone: no prologue, and none of the ids and styles that figures would share.
     body = file.getvalue().partition("</metadata>")[2]

@@ -93,18 +93,13 @@ def plain_ticks(*axes: Any) -> None:
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
-    """A legend above the axis, where it hides nothing."""
+    """A legend in as few lines as fit."""
     texts = [short(name) for name in names]
     columns = max(1, min(len(texts), 50 // (max(map(len, texts)) + 4)))
     box = ax.legend(
         handles,
         texts,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
         ncols=columns,
-        frameon=False,
-        borderaxespad=0.2,
-        borderpad=0,
         handlelength=1.2,
         handletextpad=0.5,
         columnspacing=1,
