@@ -48,7 +48,7 @@ class _Auto(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.non_deterministic = self.trials is None
         return tags
 

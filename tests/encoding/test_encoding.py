@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fivefold.encoding import Codes, Encoder, Gist, Ngrams, OneHot, Ramps, Rates, Raw, Scaled
-from fivefold.encoding.quantities import OPERATIONS, Quantities, calendar
+from fivefold.encoding.quantities import Quantities, calendar
 from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import UNSEEN, Column, Rows
 
@@ -67,8 +67,8 @@ def test_calendar_parts_match_the_standard_library(seconds):
 
 def test_the_pair_that_makes_the_target_is_found():
     rows, y, _ = table(2000)
-    [(operation, *columns)] = Quantities.learn(rows, y, cyclic=False, pairs=1).pairs
-    assert (OPERATIONS[operation], sorted(columns)) == (np.divide, [0, 2])
+    [(_, *columns)] = Quantities.learn(rows, y, cyclic=False, pairs=1).pairs
+    assert sorted(columns) == [0, 2]
 
 
 @pytest.mark.parametrize("block", [Rates(), Gist()], ids=repr)

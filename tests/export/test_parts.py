@@ -153,7 +153,7 @@ def test_number_links(form):
 
 
 def test_random_forest():
-    forest = trees(boosting="rf", bagging_fraction=0.7, bagging_freq=1, num_leaves=100)
+    forest = trees(extra_trees=True, bagging_fraction=0.7, bagging_freq=1, num_leaves=100)
     check(alone(fitted(forest, Y), PLAIN))
 
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from fivefold.learners.trees import BoostedTrees, parse_forest
 
-FOREST = {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
+EXTRA = {"bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
 
 
 def table(rows=900):
@@ -41,7 +41,7 @@ def test_the_kernel_gives_lightgbm_s_own_predictions(classes):
     assert_allclose(forest(rows, classes or 1), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("settings", [{}, FOREST], ids=["boosted", "forest"])
+@pytest.mark.parametrize("settings", [{}, EXTRA], ids=["boosted", "extra"])
 @pytest.mark.parametrize("loss", ["squared", "poisson", "cross_entropy"])
 def test_each_stage_is_the_fit_of_that_many_rounds(loss, settings):
     X, signal = table()

@@ -49,7 +49,8 @@ def test_killing_a_worker_loses_nothing(client, local):
     def kill_once_it_works():
         for _ in range(3000):
             if tasks_done(client)[address] > before:
-                return os.kill(process, signal.SIGKILL)
+                os.kill(process, signal.SIGKILL)
+                break
             time.sleep(0.01)
 
     killer = threading.Thread(target=kill_once_it_works)

@@ -55,15 +55,14 @@ def test_a_trial_cut_short_is_scored_on_every_fold_or_not_at_all():
 def test_a_hopeless_trial_is_dropped():
     bench = bench_of(mixed("regression"))
     plan = first_plan(bench, "knn")
-    with ff.kernels.threads.limit(1):
-        assert bench.run(replace(plan, bar=100), Deadline()).result is not None
-        assert bench.run(replace(plan, bar=0.01), Deadline()).result is None
+    assert bench.run(replace(plan, bar=100), Deadline()).result is not None
+    assert bench.run(replace(plan, bar=0.01), Deadline()).result is None
 
 
 def test_a_poor_purse_buys_a_sample_which_grows_when_it_can():
     bench = bench_of(mixed("regression", 8000))
     schedule = Schedule(bench, [all_families()["trees"]])
-    probe = schedule.propose(0, [], Purse(0.5, 0.5, timed=False))
+    probe = schedule.propose(0, [], Purse(0.1, 0.1, timed=False))
     assert probe.rows < bench.shape.rows
     schedule.learn([bench.run(probe, Deadline())])
     grown = schedule.propose(1, [probe], Purse(100, 100, timed=False))

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.auto.fitting import _given
 from fivefold.auto.options import Problem, Search, gather
 from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.summary import plain
+from fivefold.auto.summary import given_options, plain
 from fivefold.diagnosis.advice import advise, followed
 from fivefold.diagnosis.survey import Goal, Survey, survey
 from fivefold.errors import InputError, Notice
@@ -60,7 +59,7 @@ def explore(table: Any, target: Any = None, **options: Any) -> Exploration:
     With a target, the rows that `fit` would seal under the same options are set aside unseen.
     """
     reading, problem, search = gather(options | {"target": target}, Reading, Problem, Search)
-    given = plain(_given(reading, problem, search))
+    given = plain(given_options(reading, problem, search))
     with limit(search.threads):
         read = read_for(table, reading, problem)
         seen = _every_row(read, problem) if target is None else _training(read, problem, search)

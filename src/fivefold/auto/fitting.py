@@ -112,7 +112,7 @@ def _fit(
         "importance": evidence.importance,
         "diagnosis": evidence.verdict,
         "warnings": [notice.as_dict() for notice in notices],
-        "options": _given(reading, problem, search),
+        "options": parts.given_options(reading, problem, search),
         "version": __version__,
         "seconds": round(clock.elapsed(), 3),
     }
@@ -128,20 +128,6 @@ def _fit(
     )
     model._metric = sealed.metric
     return model
-
-
-def _given(*groups: Any) -> dict[str, Any]:
-    """The options that differ from their defaults: what is needed to repeat the run."""
-    given = {}
-    for group in groups:
-        defaults = vars(type(group)())
-        for name, value in vars(group).items():
-            value = getattr(value, "name", value) if name == "metric" else value
-            if name in ("test", "scheduler") and not isinstance(value, str | None):
-                value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
-            if parts.plain(value) != parts.plain(defaults[name]):
-                given[name] = value
-    return given
 
 
 def _study(

@@ -120,6 +120,11 @@ class Model:
         source = "test" if test else "estimated"
         return f"<Model of {summary['target']!r}: {summary['task']}, {source} {summary['metric']} {shown}>"
 
+    def _repr_html_(self) -> str:
+        from fivefold.report import model_page, notebook_html
+
+        return notebook_html(model_page(self.summary, self._evidence))
+
     def _table(self, rows: Any, needed: tuple[str, ...] = (), wanted: Any = ()) -> Table:
         return self._layout.read(rows, [*needed, *(c.name for c in self._schema.columns)], wanted)
 

@@ -77,5 +77,7 @@ class Roles:
         if time is None:  # in time order, a repeat on a later day is a new event
             units, found = tables.join_copies(table, units, y, exclude=self.names)
             notices += found
+        if weights is not None:  # only their proportions matter, and k-NN counts them as rows
+            weights = weights[kept] / weights[kept].mean()
         design = Design(y if self.class_count else np.zeros(len(y), np.intp), units, time)
-        return Labelled(table, kept, y, None if weights is None else weights[kept], design), notices
+        return Labelled(table, kept, y, weights, design), notices

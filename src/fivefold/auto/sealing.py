@@ -103,7 +103,7 @@ def seal(table: Table, problem: Problem, metric: str | Metric | None) -> Sealed:
         )
     if len(train.y) < _FEWEST_ROWS or np.ptp(train.y) == 0:
         raise InputError(
-            f"The {len(train.y)} training rows do not hold two different values of {target.name}. "
+            f"The {len(train.y)} training rows hold only one class or value of {target.name}. "
             "Give more rows, or a smaller test_size."
         )
 

@@ -24,6 +24,7 @@ from fivefold.tuning.trial import Workbench
 
 EVIDENCE_SHARE = 0.06  # of the budget
 _MOST_FOLDED_ROWS = 200_000
+_MOST_FOLDED_TEXT = 3_000_000  # characters
 _CELLS_A_SECOND = 300_000  # of budget; past this a table is too large to fit five times
 _MOST_HELD_ROWS = 40_000
 
@@ -33,10 +34,12 @@ def workbench(sealed: Sealed, problem: Problem, options: Search) -> Workbench:
     train, rng = sealed.train, np.random.default_rng([problem.seed, 1])
     count = len(train.y)
     timed = options.trials is None and options.journal is None  # a journal outlives its budget
-    hurried = (
-        timed and count > 15_000 and sealed.rows.values.size > _CELLS_A_SECOND * options.budget
-    )
-    if hurried or count > _MOST_FOLDED_ROWS:
+    characters = sum(map(len, sealed.rows.texts))
+    cells = sealed.rows.values.size + characters
+    hurried = timed and cells > _CELLS_A_SECOND * options.budget
+    if count > _MOST_FOLDED_ROWS or (
+        count > 15_000 and (hurried or characters > _MOST_FOLDED_TEXT)
+    ):
         fold = hold_out(train.design, min(0.1, _MOST_HELD_ROWS / count), rng)
         folds = [with_inner(fold, train.design, rng)] if len(fold.held) and len(fold.train) else []
     else:

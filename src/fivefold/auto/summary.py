@@ -23,6 +23,20 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
+def given_options(*groups: Any) -> dict[str, Any]:
+    """The options that differ from their defaults: what is needed to repeat the run."""
+    given = {}
+    for group in groups:
+        defaults = vars(type(group)())
+        for name, value in vars(group).items():
+            value = getattr(value, "name", value) if name == "metric" else value
+            if name in ("test", "scheduler") and not isinstance(value, str | None):
+                value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
+            if plain(value) != plain(defaults[name]):
+                given[name] = value
+    return given
+
+
 def test_section(answers: Answers, constant: Answers, chosen: Metric) -> dict[str, Any]:
     metrics = reported(answers.classes, chosen)
     return {

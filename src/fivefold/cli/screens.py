@@ -3,7 +3,7 @@
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from fivefold.cli.terminal import say
@@ -37,7 +37,9 @@ def _range(score: dict[str, Any]) -> str:
 
 
 def _table(header: list[str], rows: list[list[str]], bold: int | None = None) -> None:
-    table = Table(*map(Text, header), box=None, header_style="dim", padding=(0, 0, 0, 2))
+    table = Table(
+        *(Column(Text(name)) for name in header), box=None, header_style="dim", padding=(0, 0, 0, 2)
+    )
     for position, row in enumerate(rows):
         table.add_row(
             *(Text(printable(cell)) for cell in row), style="bold" if position == bold else None

@@ -12,7 +12,7 @@ from fivefold.encoding.relevance import most_telling, spaced, targets_of, unexpl
 from fivefold.tables.rows import Rows
 
 _CROSSED = 10  # how many of the most telling categories are tried in pairs
-_CROSS_SLOTS = 32
+CROSS_SLOTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +104,9 @@ class Rates(Block):
         single = [j for j in categories if len(rows.columns[j].levels) >= self.least]
         pairs = self._best_pairs(rows, categories, targets)
         self.single_ = Slots.of(rows, single)
-        self.left_, self.right_ = (Slots.of(rows, side, _CROSS_SLOTS) for side in pairs.T)
+        self.left_, self.right_ = (Slots.of(rows, side, CROSS_SLOTS) for side in pairs.T)
         slots = self._slots(rows)
-        size = self.single_.sizes.sum() + len(pairs) * _CROSS_SLOTS**2
+        size = self.single_.sizes.sum() + len(pairs) * CROSS_SLOTS**2
         weights = np.ones(len(y)) if weights is None else weights / weights.mean()
 
         def table(part: Any) -> Array:
@@ -130,18 +130,18 @@ class Rates(Block):
         if self.crosses == 0 or len(categories) < 2:
             return np.empty((0, 2), np.intp)
         sample = spaced(len(rows), 10_000)
-        bins = Slots.of(rows, categories, _CROSS_SLOTS).within_runs(rows[sample])
+        bins = Slots.of(rows, categories, CROSS_SLOTS).within_runs(rows[sample])
         best = most_telling(bins, targets[sample], _CROSSED)
         tried = np.array(list(combinations(best, 2)))
-        crossed = bins[:, tried[:, 0]] * _CROSS_SLOTS + bins[:, tried[:, 1]]
+        crossed = bins[:, tried[:, 0]] * CROSS_SLOTS + bins[:, tried[:, 1]]
         rest = unexplained(bins[:, best], targets[sample])
         return np.array(categories)[tried[most_telling(crossed, rest, self.crosses)]]
 
     def _slots(self, rows: Rows) -> Array:
         if len(self.left_.positions) == 0:
             return self.single_(rows)
-        crossed = self.left_.within_runs(rows) * _CROSS_SLOTS + self.right_.within_runs(rows)
-        starts = self.single_.sizes.sum() + np.arange(crossed.shape[1]) * _CROSS_SLOTS**2
+        crossed = self.left_.within_runs(rows) * CROSS_SLOTS + self.right_.within_runs(rows)
+        starts = self.single_.sizes.sum() + np.arange(crossed.shape[1]) * CROSS_SLOTS**2
         return np.hstack([self.single_(rows), crossed + starts])
 
     def transform(self, rows: Rows) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding import Block, Codes, Encoder, OneHot, Ramps, Rates, Raw, Scaled
-from fivefold.encoding.categories import _CROSS_SLOTS, Slots
+from fivefold.encoding.categories import CROSS_SLOTS, Slots
 from fivefold.encoding.quantities import DAY, LARGEST, OPERATIONS, PERIODS, Quantities
 from fivefold.errors import InputError
 from fivefold.export.graph import Tensor, for_each_row, hstack, take, where
@@ -155,6 +155,6 @@ def _rates(block: Rates, values: Tensor) -> Tensor | None:
     slots = [_slots(block.single_, values)] if len(block.single_.positions) else []
     if crosses := len(block.left_.positions):
         left, right = _within_runs(block.left_, values), _within_runs(block.right_, values)
-        starts = block.single_.sizes.sum() + np.arange(crosses) * _CROSS_SLOTS**2
-        slots.append(left * _CROSS_SLOTS + right + starts)
+        starts = block.single_.sizes.sum() + np.arange(crosses) * CROSS_SLOTS**2
+        slots.append(left * CROSS_SLOTS + right + starts)
     return take(block.table_, hstack(slots)).flat() if slots else None

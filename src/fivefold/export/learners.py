@@ -67,7 +67,7 @@ def _constant(learner: Constant, Z: Tensor, output: Output) -> Tensor:
 
 @_predict_encoded.register
 def _trees(learner: BoostedTrees, Z: Tensor, output: Output) -> Tensor:
-    scores = add_trees(learner.forest_, Z, learner.outputs_) * learner.scale_
+    scores = add_trees(learner.forest_, Z, learner.outputs_)
     if output == "probabilities":
         return probabilities(scores, len(learner.classes_))
     return np.exp(scores) if learner.loss == "poisson" else scores

@@ -4,7 +4,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.export.graph import Tensor, in_blocks, take, where
-from fivefold.kernels.neighbours import _TIE
+from fivefold.kernels.neighbours import TIE
 
 _CELLS_AT_ONCE = 2**21
 _ROUNDING = 1e-11  # as a share of |q|² + |x|², more than a product can lose or a tie can span
@@ -12,7 +12,7 @@ _ROUNDING = 1e-11  # as a share of |q|² + |x|², more than a product can lose o
 
 def _kth(squared: Tensor, weights: Tensor, k: int) -> Tensor:
     """The squared distance at which the weight reaches k. Each row of `squared` rises."""
-    return where(weights.apply("CumSum", 1) * _TIE >= k, squared, np.inf).min()
+    return where(weights.apply("CumSum", 1) * TIE >= k, squared, np.inf).min()
 
 
 def _nearest(Q: Tensor, X: Array, weights: Array, k: int) -> tuple[Tensor, Tensor]:
@@ -42,8 +42,8 @@ def mean_votes(
         squared, rows = _nearest(Q.astype(float), X, weights, k)
         weight = take(weights, rows)
         radius, nearest = _kth(squared, weight, k), squared.min()
-        inside = where(squared * _TIE < radius, weight, 0)
-        ring = where(squared <= radius * _TIE, weight, 0) - inside
+        inside = where(squared * TIE < radius, weight, 0)
+        ring = where(squared <= radius * TIE, weight, 0) - inside
         say = inside + ring * (k - inside.sum()) / ring.sum()
         if by_distance:  # relative to the nearest, so that rows at distance 0 take the whole vote
             say = say * where(squared > nearest, np.sqrt(nearest / squared), 1)

@@ -1,9 +1,7 @@
 """What the estimators of numbers share: their checks of input, and their scikit-learn tags."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -87,11 +85,6 @@ def row_weights(sample_weight: Any, rows: int) -> Array | None:
     if weights.min() < 0 or weights.max() == 0:
         raise InputError("No sample_weight may be negative, and at least one must be above zero.")
     return weights
-
-
-def check_positive(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise InputError(f"{name} must be a number above 0, not {value!r}.")
 
 
 def dense(X: Matrix) -> Array:

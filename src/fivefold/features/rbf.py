@@ -8,13 +8,15 @@ from scipy.spatial.distance import pdist
 
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import check_count
-from fivefold.features.base import Transformer, check_positive, dense, new_rows, training_rows
+from fivefold.features.base import Transformer, dense, new_rows, training_rows
 from fivefold.kernels import kmeans
 from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.objective.settings import check_size
 
 _CELLS_AT_ONCE = 2**17
 _CELLS_TO_CLUSTER = 2**24  # of a larger table, k-means sees a sample
 _LLOYD_STEPS = 20
+_FEW_COLUMNS = 64
 
 
 class RBF(Transformer):
@@ -41,9 +43,9 @@ class RBF(Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_count("centres", self.centres, 1)
-        check_positive("scale", self.scale)
+        check_size("scale", self.scale)
         if self.width is not None:
-            check_positive("width", self.width)
+            check_size("width", self.width)
         X, rng = training_rows(self, X), np.random.default_rng(self.random_state)
         order = rng.permutation(X.shape[0])
         self.centres_ = _distinct_rows(X, order, self.centres)
@@ -59,7 +61,9 @@ class RBF(Transformer):
 
         u and v are measured in widths from the origin, which is central so that little cancels.
         """
-        origin = self.centres_.mean(axis=0)
+        # float32 loses digits of the exponent to cancellation. With few columns, keeping them is cheap.
+        narrow = self.centres_.shape[1] <= _FEW_COLUMNS
+        origin = self.centres_.mean(axis=0, dtype=float if narrow else None)
         V = (self.centres_ - origin) / self.width_
         halves = np.einsum("ij,ij->i", V, V) / 2
         return origin, np.column_stack([V, np.full_like(halves, -0.5), -halves])
@@ -74,7 +78,7 @@ class RBF(Transformer):
 
         def fill(part: slice) -> None:
             out = Z[part]
-            U = np.ones((len(out), expansion.shape[1]), X.dtype)
+            U = np.ones((len(out), expansion.shape[1]), expansion.dtype)
             u = np.divide(dense(X[part]) - origin, self.width_, out=U[:, :-2])
             U[:, -2] = np.einsum("ij,ij->i", u, u)
             np.matmul(U, expansion.T, out=out)

@@ -18,7 +18,7 @@ from fivefold.kernels.threads import blocks
 
 QUERIES_AT_ONCE = 256
 _CELLS_A_TILE = 96 * 1024  # a tile and its minima fit the second-level cache together
-_TIE = 1 + 1e-12  # closer than this, two sums differ only by rounding
+TIE = 1 + 1e-12  # closer than this, two sums differ only by rounding
 _UNDERFLOW = 1e-30  # more than float32 can lose near zero
 
 
@@ -112,7 +112,7 @@ class SparseIndex:
     def __init__(self, X: Any) -> None:
         self.X = sparse.csr_array(X, dtype=float)
         self.transposed, self.norms = self.X.T.tocsr(), (self.X * self.X).sum(axis=1)
-        self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (_TIE - 1)
+        self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (TIE - 1)
 
     def search(self, queries: Any, count: int) -> Iterator[Found]:
         queries = sparse.csr_array(queries, dtype=float)
@@ -208,7 +208,7 @@ def vote(
         e, end, i, taken, mass, nearest = starts[q], starts[q + 1], 0, 0.0, 0.0, 0.0
         while e < end and i < len(ks):
             radius, weight = squared[e], 0.0
-            while e < end and squared[e] <= radius * _TIE:
+            while e < end and squared[e] <= radius * TIE:
                 for c in range(values.shape[1]):
                     ring[offsets[e] + c] += weights[e] * values[e, c]
                 e, weight = e + 1, weight + weights[e]
@@ -216,7 +216,7 @@ def vote(
                 nearest = radius
             # 1 / distance, relative to the nearest: so rows at distance 0 take the whole vote.
             say = np.sqrt(nearest / radius) if by_distance and radius > nearest else 1.0
-            while i < len(ks) and ks[i] <= (taken + weight) * _TIE:
+            while i < len(ks) and ks[i] <= (taken + weight) * TIE:
                 share = say * (ks[i] - taken) / weight
                 for c in range(len(inside)):
                     out[q, i, c] = (inside[c] + share * ring[c]) / (mass + share * weight)

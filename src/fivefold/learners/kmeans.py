@@ -13,13 +13,13 @@ from fivefold.errors import InputError, check_count, unknown
 from fivefold.features.base import (
     Transformer,
     as_input_error,
-    check_positive,
     new_rows,
     row_weights,
     training_rows,
 )
 from fivefold.kernels.kmeans import Partition, assign, lloyd, spread_out
 from fivefold.kernels.threads import parallel_map
+from fivefold.objective.settings import check_size
 
 
 class KMeans(ClusterMixin, Transformer):
@@ -94,7 +94,7 @@ class KMeans(ClusterMixin, Transformer):
         for name in ("n_clusters", "n_init", "max_iter"):
             check_count(name, getattr(self, name), 1)
         if self.tol != 0:
-            check_positive("tol", self.tol)
+            check_size("tol", self.tol)
         if isinstance(self.init, str) and self.init != "k-means++":
             raise unknown("init", self.init, ["k-means++", "an array of centres"])
         if rows < self.n_clusters:

@@ -17,7 +17,13 @@ from fivefold.errors import InputError, check_count, unknown
 from fivefold.features.base import FLOATS, as_input_error, new_rows, row_weights, training_rows
 from fivefold.kernels.neighbours import QUERIES_AT_ONCE, DenseIndex, SparseIndex, vote
 from fivefold.kernels.threads import blocks, parallel_map
-from fivefold.learners.base import Supervised, apply_features, as_steps, fit_features
+from fivefold.learners.base import (
+    Supervised,
+    apply_features,
+    as_steps,
+    checked_numbers,
+    fit_features,
+)
 
 _WEIGHTS = ["uniform", "distance"]
 
@@ -47,7 +53,7 @@ class _Neighbours(Supervised):
         self.features_, Z = fit_features(self.features, X, y, weights)
         if self.features_ and hasattr(self.features_[0], "n_features_in_"):
             self.n_features_in_ = self.features_[0].n_features_in_
-        return self.fit_encoded(_numbers(Z), y, weights)
+        return self.fit_encoded(checked_numbers(Z), y, weights)
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
         if self.weights not in _WEIGHTS:
@@ -127,7 +133,7 @@ class _Neighbours(Supervised):
         if not hasattr(self, "X_"):
             check_is_fitted(self)
         features = getattr(self, "features_", None)
-        return _numbers(apply_features(features, X)) if features else new_rows(self, X)
+        return checked_numbers(apply_features(features, X)) if features else new_rows(self, X)
 
     def _checked_targets(self, y: Any) -> Array:
         raise NotImplementedError
@@ -216,14 +222,6 @@ class KNNRegressor(RegressorMixin, _Neighbours):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _numbers(Z: Any) -> Matrix:
-    """What the features made, as finite floats."""
-    if type(Z) is np.ndarray and Z.ndim == 2 and Z.dtype in FLOATS and np.isfinite(Z).all():
-        return Z
-    with as_input_error():
-        return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)
 
 
 def _check_enough(k: int, total: float) -> None:

@@ -1,4 +1,4 @@
-"""Boosted trees and forests. LightGBM grows them; they are kept and run as plain arrays."""
+"""Boosted trees. LightGBM grows them; they are kept and run as plain arrays."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ _REPEATABLE = {"deterministic": True, "force_col_wise": True, "verbosity": -1, "
 
 
 class BoostedTrees(Supervised):
-    """A sum of `rounds` trees (a mean, if `settings` asks LightGBM for a random forest).
+    """A sum of `rounds` trees.
 
     `loss` is cross_entropy, squared, absolute or poisson. The last `categories` columns hold
     level numbers below 256. `settings` are LightGBM's own parameters.
@@ -85,19 +85,17 @@ class BoostedTrees(Supervised):
                 done, forest = booster.current_iteration(), forest + grown if forest else grown
             model = copy(model)
             model.rounds, model.forest_ = rounds, forest
-            model.scale_ = 1 / done if (self.settings or {}).get("boosting") == "rf" else 1.0
             yield model
 
     outputs_: int
     forest_: Any
-    scale_: float
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
         vars(self).update(vars(next(self.grow(self.binned(Z, y, weights), y, [self.rounds]))))
         return self
 
     def predict_encoded(self, Z: Matrix, output: Output) -> Array:
-        scores = self.forest_(Z, self.outputs_) * self.scale_
+        scores = self.forest_(Z, self.outputs_)
         scores = scores[:, 0] if self.outputs_ == 1 else scores
         if self.loss != "cross_entropy":
             return np.exp(scores) if self.loss == "poisson" else scores

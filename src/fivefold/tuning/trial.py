@@ -148,7 +148,7 @@ class Workbench:
             fits = fit_fold(recipe.candidates, data, fold)
             return fits, fits.predict(link.output)
 
-        early = 2 if np.isfinite(bar) and allowed() <= 2 else len(folds)
+        early = 2 if np.isfinite(bar) else len(folds)
         done = parallel_map(fit, folds[:early])
         if early < len(folds):
             judge = self.judge[self.first_rows]

@@ -17,11 +17,8 @@ class Linear(Family):
     def portfolio(self, shape: Shape) -> list[Settings]:
         plain = {"knots": 0, "scaling": "standard", "crosses": 0, "penalty": "l2"}
         plain |= {"characters": 4} if shape.texts else {}
-        changes: list[Settings] = [
-            {},
-            {"knots": 8},
-            {"knots": 4, "scaling": "log", "penalty": "l1"},
-        ]
+        sparse_splines = {"knots": 4, "scaling": "log", "penalty": "l2" if shape.texts else "l1"}
+        changes: list[Settings] = [{}, sparse_splines, {"knots": 8}]
         if shape.skewed:
             changes[1:] = [change | {"log_target": True} for change in changes[1:]]
         return [plain | change for change in changes[: 3 if 0 < shape.numbers <= 200 else 1]]
@@ -41,7 +38,7 @@ class Linear(Family):
     def cost(self, settings: Settings, shape: Shape, effort: float) -> float:
         width, rows = self._width(settings, shape), shape.rows
         terms = shape.characters * (settings["characters"] + 0.4) * 0.7 if shape.texts else 0
-        if rows * (width + 2 * terms) > 8e7:
+        if rows * (width + 4 * terms) > 8e7:
             return np.inf
         if shape.texts or width > rows:  # matrix-free
             solve = 3e-7 * rows * (width + terms) * shape.outputs**0.8

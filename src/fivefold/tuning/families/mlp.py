@@ -26,18 +26,19 @@ class Network(Family):
             "units": 128,
             "layers": 2,
             "dropout": 0.15,
-            "learning_rate": 0.003,
-            "weight_decay": 0.1,
+            "learning_rate": 0.005,
+            "weight_decay": 2.0,
             "epochs": 30,
             "scaling": "robust",
             "knots": 8 if 0 < shape.numbers <= 100 else 0,
             "log_target": shape.skewed,
         }
-        long = first | {"epochs": 150, "dropout": 0.0, "learning_rate": 0.008, "knots": 0}
+        long = first | {"epochs": 150, "dropout": 0.0, "weight_decay": 0.1, "knots": 0}
         if shape.classes > 5:
-            long |= {"scaling": "range"}
+            long |= {"scaling": "range", "learning_rate": 0.008}
             return [long, long | {"units": 256, "dropout": 0.15}]
-        return [first, long | {"scaling": "log"}]
+        short = first | {"scaling": "log", "dropout": 0.3, "weight_decay": 1.0, "epochs": 15}
+        return [first, short, long]
 
     def space(self, shape: Shape) -> Space:
         return {
@@ -45,7 +46,7 @@ class Network(Family):
             "layers": (2, 3),
             "dropout": (0.0, 0.15, 0.3),
             "learning_rate": Between(0.001, 0.02),
-            "weight_decay": Between(0.01, 1.0),
+            "weight_decay": Between(0.01, 4.0),
             "epochs": Between(10, 200),
             "scaling": ("robust", "log", "range"),
             "knots": (0, 8, 16) if 0 < shape.numbers <= 100 else (0,),

@@ -1,4 +1,4 @@
-"""Boosted trees, and a forest of extremely randomised trees for diversity."""
+"""Boosted trees: plain ones, and extremely randomised ones, which do better on noisy tables."""
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from fivefold.tuning.family import MANY_LEVELS, Between, Family, Recipe, Setting
 
 _RATE = 0.03  # the learning rate at full effort
 _USUAL_PATH = 16  # rounds × learning rate at which most tables stop
-_FOREST_TREES = 100
 
 
 class Trees(Family):
@@ -33,26 +32,17 @@ class Trees(Family):
         }
         pairs = 12 if shape.numbers > 1 else 0
         crosses = 6 if len(shape.levels) > 1 else 0
+        extra = {"kind": "extra", "column_share": 0.8, "leaf_rows": 3, "categories": "one_hot"}
+        paired = {"pairs": pairs, "log_target": shape.skewed}
         changes: list[Settings] = [
+            extra | paired,
+            paired | {"categories": "rates"},
             {},
-            {"kind": "extra", "column_share": 0.8, "leaf_rows": 3, "log_target": shape.skewed},
-            {"pairs": pairs, "categories": "rates", "log_target": shape.skewed},
             {"leaves": max(3, leaves // 4), "categories": "one_hot", "row_share": 0.7},
-            {
-                "kind": "forest",
-                "leaves": 255,
-                "leaf_rows": 3,
-                "categories": "rates",
-                "row_share": 0.7,
-            },
-            {
-                "kind": "extra",
-                "leaves": 2 * leaves,
-                "pairs": pairs,
-                "crosses": crosses,
-                "categories": "rates",
-            },
+            extra | {"leaves": 2 * leaves, "crosses": crosses, "categories": "native"},
         ]
+        if shape.rows > 10_000:  # random splits need more rounds than such a table may afford
+            changes[:3] = changes[2::-1]
         return [first | change for change in changes]
 
     def space(self, shape: Shape) -> Space:
@@ -78,9 +68,7 @@ class Trees(Family):
         )
         tree = 4e-5 + shape.rows * (1.2e-8 + 5e-10 * used) * np.log2(leaves + 1) / 2
         tree += leaves * (2e-6 + used * 1e-6)
-        rounds = (
-            _FOREST_TREES * effort if settings["kind"] == "forest" else _USUAL_PATH * effort / _RATE
-        )
+        rounds = _USUAL_PATH * effort / _RATE
         binning = 1e-7 * min(shape.rows, 20_000) * columns + 1e-8 * shape.rows * columns
         return shape.encoding_cost(shape.columns) + binning + rounds * tree * shape.outputs**0.8
 
@@ -93,23 +81,19 @@ class Trees(Family):
         if settings["crosses"] or (not native and any(count >= least for count in shape.levels)):
             blocks.append(Rates(2**31 if native else least, settings["crosses"]))
         blocks.append(Codes() if native else OneHot(below=least))
+        rate = _RATE / effort
         own = {
+            "learning_rate": rate,
             "num_leaves": settings["leaves"],
             "min_data_in_leaf": min(settings["leaf_rows"], max(1, shape.rows // 10)),
             "feature_fraction": max(settings["column_share"], min(1.0, 2 / shape.columns)),
             "bagging_fraction": settings["row_share"],
             "bagging_freq": 1,
             "lambda_l2": settings["l2"],
-            "extra_trees": settings["kind"] != "boosted",
+            "extra_trees": settings["kind"] == "extra",
             "min_data_per_group": 20,
             "max_cat_to_onehot": 8,
         }
-        if settings["kind"] == "forest":
-            own |= {"boosting": "rf", "feature_fraction": 1.0, "feature_fraction_bynode": 0.5}
-            stops, shown = np.array([0.25, 0.5, 1]) * max(4, _FOREST_TREES * effort), {}
-        else:
-            own["learning_rate"] = rate = _RATE / effort
-            stops, shown = 1.2 ** np.arange(29) / rate, {"learning_rate": rate}
         trees = BoostedTrees(
             Encoder(blocks),
             shape.loss,
@@ -121,14 +105,14 @@ class Trees(Family):
         return Recipe(
             [trees],
             "rounds",
-            np.unique(np.ceil(stops)).astype(int).tolist(),
+            np.unique(np.ceil(1.2 ** np.arange(27) / rate)).astype(int).tolist(),
             shape.form(settings),
             answer_cost=lambda fitted: (
                 6e-11 * (len(fitted.forest_.value) + 10 * len(fitted.forest_.splits))
                 + 1e-8 * shape.columns
             ),
             patience=2 if shape.rows > 2000 else 3,
-            shown=shown,
+            shown={"learning_rate": rate},
         )
 
 
