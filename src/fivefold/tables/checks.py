@@ -60,7 +60,7 @@ def _sample(shuffled: Array, y: Array, size: int, classify: bool) -> Array:
     order = np.argsort(y[shuffled], kind="stable")
     ranked = y[shuffled][order]
     place = np.arange(len(order)) - np.searchsorted(ranked, ranked)  # within its class
-    each = max(size // (np.count_nonzero(place == 0)), 8)
+    each = max(size // int(np.count_nonzero(place == 0)), 8)
     return shuffled[np.sort(order[place < each])]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import tempfile
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
@@ -18,6 +19,7 @@ from fivefold.tables.header import HEAD_ROWS, header_row
 from fivefold.tables.names import numbered
 
 _SAMPLE_BYTES = 2**20
+_MANY_CELLS = re.compile(rb'(?:(?:"[^"]*+"|[^",;\t|]++)*+[,;\t|]){200}')
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
@@ -61,8 +63,9 @@ def as_utf8(data: bytes, encoding: str, owner: str) -> bytes:
 
 
 def dialect_of(text: bytes, separator: str | None, owner: str) -> Dialect:
-    sample = _sample(text)
-    if any(line.count(b"'") % 2 for line in sample.split(b"\n")):
+    lines = _sample(text).split(b"\n")
+    sample = b"\n".join(map(_narrowed, lines))
+    if any(line.count(b"'") % 2 for line in lines):
         sample = sample.replace(b"'", b"_")  # apostrophes taken for quotes would join rows
     if separator and b'"' not in sample and b"'" not in sample:
         return Dialect(separator)
@@ -97,6 +100,12 @@ def _sample(text: bytes) -> bytes:
             if text.count(b'"', start, end) % 2:
                 break
     return text[:end]
+
+
+def _narrowed(line: bytes) -> bytes:
+    """The first cells of a very wide row, since the sniffer's cost grows fast with the columns."""
+    start = len(line) > 400 and line.count(b'"') % 2 == 0 and _MANY_CELLS.match(line)
+    return start[0] if start else line
 
 
 def _records(
@@ -134,12 +143,12 @@ def split(
     rows = [[cell.strip() for cell in cells] for *_, cells in head]
     if not rows:
         return None, pl.DataFrame()
+    limits.check("columns", max(map(len, rows)), owner)
     top = header_row(rows, known) if header else 0
     names, skipped = (rows[top], head[top][1]) if header else (None, 0)
     width = Counter(map(len, rows[top + header :] or rows[top:])).most_common(1)[0][0]
     if names and (any(names[width:]) or any(any(row[len(names) :]) for row in rows[top:])):
         width = len(names)  # they differ by more than empty cells at the ends of lines
-    limits.check("columns", width, owner)
     limits.check("cells", width * text.count(b"\n"), owner)
     start = 0
     for _ in range(skipped):

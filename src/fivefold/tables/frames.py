@@ -30,7 +30,7 @@ def columns_of(source: Any) -> list[pl.Series]:
         limits.check_shape(*source.shape, "The table")
         return source.get_columns()
     if is_pandas(source):
-        limits.check_shape(*source.shape, "The table")
+        limits.check_shape(len(source), source.shape[1], "The table")
         pairs = zip(pandas_names(source), source.items(), strict=True)
         return [from_pandas(column).alias(name) for name, (_, column) in pairs]
     if isinstance(source, np.ndarray) and source.ndim == 2:

@@ -18,8 +18,8 @@ def _filled(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 
-def _figures(row: Sequence[str]) -> int:
-    return sum(bool(_FIGURE.fullmatch(cell)) for cell in row)
+def _has_figures(row: Sequence[str]) -> bool:
+    return any(map(_FIGURE.fullmatch, row))
 
 
 def header_row(rows: list[list[str]], known: Collection[str]) -> int:
@@ -36,10 +36,12 @@ def header_row(rows: list[list[str]], known: Collection[str]) -> int:
     hits = [len(wanted.intersection(map(plain, row))) for row in rows[:_TITLE_ROWS] if wanted]
     if any(hits) and hits.count(max(hits)) == 1:
         best = hits.index(max(hits))
-        if (best == 0 and _filled(rows[0]) > 1) or (best in full[:3] and not _figures(rows[best])):
+        if (best == 0 and _filled(rows[0]) > 1) or (
+            best in full[:3] and not _has_figures(rows[best])
+        ):
             return best
     for i in full:
-        if _figures(rows[i]) == 0 or (usual > 2 and all(_filled(row) == 1 for row in rows[:i])):
+        if not _has_figures(rows[i]) or (usual > 2 and all(_filled(row) == 1 for row in rows[:i])):
             return i if all(_is_title(row, rows[i]) for row in rows[:i]) else 0
     return 0
 
@@ -47,7 +49,7 @@ def header_row(rows: list[list[str]], known: Collection[str]) -> int:
 def _is_title(row: list[str], header: list[str]) -> bool:
     """A title is much shorter than the header, or is a word and a date."""
     filled = _filled(row)
-    return 2 * filled <= _filled(header) or (filled == 2 < _filled(header) and _figures(row) > 0)
+    return 2 * filled <= _filled(header) or (filled == 2 < _filled(header) and _has_figures(row))
 
 
 def tidied(body: pl.DataFrame) -> pl.DataFrame:
@@ -76,7 +78,7 @@ def named(
 
 def _refuse_second_header(body: pl.DataFrame, header: list[str], owner: str) -> None:
     """Files that were pasted together would get their names as levels and as a class."""
-    if _filled(header) < 2 or _figures(header) or set(body.dtypes) != {pl.String}:
+    if _filled(header) < 2 or _has_figures(header) or set(body.dtypes) != {pl.String}:
         return
     same = pl.repeat(True, len(body), eager=True)
     for column, name in zip(body, header, strict=True):

@@ -53,14 +53,15 @@ def read(source: Any, reading: Reading, target: Any = None, verbatim: Any = None
         for name, column in columns.items()
         if isinstance(column.dtype, pl.Categorical | pl.Enum)
     }
-    kinds |= dict.fromkeys(spilt, "ignored") | given
+    kinds |= dict.fromkeys(spilt, "ignored")
+    kinds |= given
     if target in kinds and is_pandas(source):
         labels = source.iloc[:, pandas_names(source).index(target)]
         if labels.dtype.name == "category":
             columns[target] = uncategorised(labels)
 
     parser = Parser(reading, loaded.origin.separator, table_mark(columns, {}))
-    parsed, styles, notices = {}, {}, []
+    parsed, styles, notices = {}, {}, list[Notice]()
     for name, column in columns.items():
         if name == verbatim:
             parsed[name], styles[name] = parser.apply(name, column, _STRING)
