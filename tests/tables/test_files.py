@@ -248,3 +248,14 @@ def test_the_target_finds_the_header_but_a_label_does_not(write):
     assert len(read(write("Sales,Europe\n\nx,y\n1,a\n2,b\n"), Reading(), "y").frame) == 2
     with pytest.raises(InputError, match="no column 'spam'"):
         read(write("ham,hi\nspam,win\nham,bye\nspam,now\n"), Reading(), "spam")
+
+
+def test_the_dialect_of_a_wide_file(write):
+    header = ";".join(f'"c, {j}"' for j in range(300))
+    table = read_table(write(header + ("\n" + ";".join(["1,5"] * 300)) * 3))
+    assert table.shape == (3, 300) and set(table.row(0)) == {1.5}
+
+
+def test_too_many_columns_are_refused(write):
+    with pytest.raises(InputError, match="50,000 columns"):
+        read_table(write("1," * 200_000 + "\n"))

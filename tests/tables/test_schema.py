@@ -39,7 +39,7 @@ COLUMNS = {
         "text",
         None,
     ),
-    "day": (np.arange(N).astype("datetime64[D]"), "date", None),
+    "^day$": (np.arange(N).astype("datetime64[D]"), "date", None),
 }
 
 

@@ -141,6 +141,6 @@ def as_days_if_whole(moments: pl.Series) -> pl.Series:
 
 def seconds(column: pl.Series) -> pl.Series:
     """A simplified column of dates as seconds since 1970, within the years 1 to 9999."""
-    ticks = column.to_physical().cast(pl.Float64).to_numpy()
+    ticks = column.cast(pl.Int64).cast(pl.Float64).to_numpy()
     elapsed = ticks * 86_400 if column.dtype == pl.Date else ticks / 1e6
     return pl.Series(elapsed.clip(-62_135_596_800, 253_402_300_799))

@@ -25,14 +25,13 @@ def _sample(cells: pl.Series) -> pl.Series:
 
 
 def is_constant(column: pl.Series) -> bool:
-    """For numbers, dates and booleans. One value and gaps are two things, as in a tick box."""
-    numbers = column.to_physical()
-    low, high = numbers.min(), numbers.max()
-    if low is not None and -LARGEST <= low < high <= LARGEST:  # type: ignore[operator]
-        return False
-    values = floats(column)
-    values = values[np.abs(values) <= LARGEST]
-    return len(values) == 0 or (len(values) == len(column) and values.min() == values.max())
+    """For numbers and dates. One value and gaps are two things, as in a tick box."""
+    for part in (column.head(_SAMPLE), column):  # the first rows settle nearly every column
+        values = floats(part)
+        values = values[np.abs(values) <= LARGEST]
+        if len(values) and (len(values) < len(part) or (values != values[0]).any()):
+            return False
+    return True
 
 
 def is_text(cells: pl.Series) -> bool:
