@@ -27,7 +27,7 @@ from fivefold.optimizers import LBFGS, Adam
 class Hourglass:
     """The hypothesis decoder(encoder(X)): two MLPs that meet at `codes` numbers.
 
-    In a single MLP the codes would pass through the activation, and a ReLU can silence one for good.
+    In a single MLP the codes would pass through the activation, and a ReLU can silence one.
     """
 
     encoder: MLP

@@ -43,8 +43,7 @@ class Arena:
         self.gym, self.rng, self.steps = require("gymnasium", "rl"), rng, 0
         self.id = env if isinstance(env, str) else None
         self.env = self._made(env) if isinstance(env, str) else self._checked(env)
-        # Not `env.spec`, for which each wrapper copies the spec, and may warn.
-        self.threshold = getattr(self.env.unwrapped.spec, "reward_threshold", None)
+        self.threshold = getattr(self.env.spec, "reward_threshold", None)
         self.horizon = horizon or self._time_limit() or _USUAL_HORIZON
         self._vectors: dict[int, Any] = {}
         self.actions = self._actions(self.env.action_space)
@@ -124,6 +123,7 @@ class Arena:
         return env
 
     def _time_limit(self) -> int | None:
+        """Asked of the `TimeLimit` wrapper, since an unregistered environment has no spec."""
         limited = self.env.has_wrapper_attr("_max_episode_steps")
         return self.env.get_wrapper_attr("_max_episode_steps") if limited else None
 

@@ -38,8 +38,8 @@ def learn_policy(
 ) -> Policy:
     """Learn to act in a Gymnasium environment, given as an instance or by its id.
 
-    Left out, the parts are `Linear()` and `Adam()`. `Genetic` and `RandomSearch` maximise the return
-    directly; `Adam`, `SGD` and `GradientDescent` follow the policy gradient, with `discount`.
+    Left out, the parts are `Linear()` and `Adam()`. `Genetic` and `RandomSearch` maximise the
+    return directly; `Adam`, `SGD` and `GradientDescent` follow the policy gradient.
 
     Rounds go on until the mean return is safely above `threshold` (by default the environment's),
     `steps` environment steps are spent, or the optimiser's generations or epochs run out. Episodes
