@@ -52,6 +52,8 @@ def _one_hot(scores: Array, y: Array) -> Array:
 class Squared:
     """(y − s)². The best constant is the mean."""
 
+    quadratic: ClassVar[bool] = True
+
     def __call__(self, scores: Array, y: Array) -> Array:
         return _over_outputs(np.square(scores - y))
 

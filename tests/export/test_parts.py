@@ -152,7 +152,7 @@ def test_number_links(form):
     check(alone(learner, link.tuned(np.zeros(len(y)), y, None)))
 
 
-def test_random_forest():
+def test_extra_trees():
     forest = trees(extra_trees=True, bagging_fraction=0.7, bagging_freq=1, num_leaves=100)
     check(alone(fitted(forest, Y), PLAIN))
 

@@ -14,8 +14,8 @@ from fivefold.diagnosis.advice import advise, followed
 from fivefold.diagnosis.survey import Goal, Survey, survey
 from fivefold.errors import InputError, Notice
 from fivefold.kernels.threads import limit
+from fivefold.report.command import fit_command
 from fivefold.report.explore import explore_page
-from fivefold.report.explore_command import fit_command
 from fivefold.report.page import notebook_html
 from fivefold.storage import write_atomically
 from fivefold.tables import Reading, Schema, Table

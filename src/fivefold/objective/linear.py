@@ -24,6 +24,5 @@ class LinearProblem:
 
     @property
     def least_squares(self) -> bool:
-        """Whether the loss is `Squared`: told by name, since the losses are a floor above."""
-        kind = type(self.loss)
-        return f"{kind.__module__}.{kind.__name__}" == "fivefold.losses.Squared"
+        """Whether the loss is (y − s)², whose minimum has a closed form."""
+        return bool(vars(type(self.loss)).get("quadratic"))  # a subclass may change the formula

@@ -1,11 +1,11 @@
 """The model page's sentences that depend on what was found."""
 
-import shlex
 from typing import Any
 
 from fivefold.diagnosis import Evidence
 from fivefold.diagnosis.performance import ClassPerformance
 from fivefold.metrics.metric import BUILTIN
+from fivefold.report.command import fit_command
 from fivefold.report.style import number, percent, short
 
 FAMILIES = {
@@ -127,14 +127,4 @@ def how_to_repeat(summary: dict[str, Any]) -> str:
     if table is None or summary["metric"] not in BUILTIN or objects:
         source = repr(table) if table else "table"
         return f"ff.fit({', '.join([source, *(f'{k}={v!r}' for k, v in options.items())])})"
-    words = ["fivefold", "fit", table]
-    for name, value in options.items():
-        flag = name.replace("_", "-")
-        if isinstance(value, bool) and name != "positive":
-            words.append(f"--{flag}" if value else f"--no-{flag}")
-            continue
-        if isinstance(value, dict):
-            flag, value = "kind", [f"{column}={kind}" for column, kind in value.items()]
-        for one in value if isinstance(value, list) else [value]:
-            words += [f"--{flag}", str(one)]
-    return shlex.join(words)
+    return fit_command(table, options)[0]

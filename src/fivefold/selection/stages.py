@@ -9,7 +9,6 @@ from typing import Any
 
 from fivefold.arrays import Array, Output
 from fivefold.kernels.threads import parallel_map
-from fivefold.learners.base import among_all_classes
 from fivefold.learners.trees import BoostedTrees
 from fivefold.selection.dataset import Dataset, features_key
 from fivefold.selection.folds import Fold
@@ -34,7 +33,7 @@ def _grow(
             continue
         answers = learner.predict_encoded(encoded.held, output)
         if data.classes:
-            answers = among_all_classes(answers, learner.classes_, data.classes, output)
+            answers = data.among_all(answers, learner.classes_, output)
         yield learner, answers
 
 

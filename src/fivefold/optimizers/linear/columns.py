@@ -33,7 +33,7 @@ class Columns:
         rows = np.flatnonzero(problem.weights)
         mean += typical_row(X, rows)
         some = rows[:: 1 + len(rows) // 2000]  # any point near the mean serves
-        mean += np.mean(X[some] - mean, axis=0)
+        mean += np.average(X[some] - mean, axis=0, weights=problem.weights[some])
         centred = np.empty(X.shape, dtype)
         parallel_map(
             lambda cut: np.subtract(X[cut], mean, out=centred[cut], casting="same_kind"),

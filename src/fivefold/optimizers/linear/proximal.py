@@ -102,6 +102,9 @@ class _Search:
             if length:
                 theta, scores = theta + length * step, scores + length * change
             history.append(value)
+            unbounded = hasattr(problem.loss, "probabilities") and not (problem.l1 or problem.l2)
+            if unbounded and value < self.floor:
+                return Fit(theta, history, converged=True), scores  # the classes are separated
             if promise <= enough or length == 0:
                 return Fit(theta, history, bool(promise <= 100 * enough)), scores
             damping = max(damping / 4, 1e-8) if length == 1 else min(damping * 4, 1)

@@ -62,7 +62,14 @@ def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
     diagonal = np.einsum("ii->i", matrix)
     diagonal[:] = np.where(diagonal > 0, diagonal * (1 + 1e-11), 1)  # columns may be dependent
     upper = np.linalg.cholesky(matrix).T
-    return lambda residual: cho_solve((upper, False), residual, check_finite=False)
+    if (np.diag(upper) ** 2 > 1e-9 * diagonal).all():
+        return lambda residual: cho_solve((upper, False), residual, check_finite=False)
+    # Along dependent columns the inverse would only magnify rounding: leave those directions out.
+    scale = 1 / np.sqrt(diagonal)[:, None]
+    values, vectors = np.linalg.eigh(scale * matrix * scale.T)
+    kept = values > 1e-11 + 1e-14 * values[-1]
+    root = scale * vectors[:, kept] / np.sqrt(values[kept])
+    return lambda residual: root @ (root.T @ residual)
 
 
 def smooth_step(hessian: Hessian, gradient: Array, size: float, enough: float) -> Array:

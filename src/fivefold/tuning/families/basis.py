@@ -25,15 +25,16 @@ class Basis(Family):
     def portfolio(self, shape: Shape) -> list[Settings]:
         radial = {"basis": "rbf", "scaling": "robust", "width": 1.0, "log_target": shape.skewed}
         if shape.classes > 5:
-            return [radial | {"scaling": "range", "width": width} for width in (0.5, 0.35)]
+            widths = (0.75, 0.6) if shape.width <= 100 else (1.1, 0.9)
+            return [radial | {"scaling": "range", "width": width} for width in widths]
         products = [radial | {"basis": "polynomial"}] if shape.width <= _MOST_FOR_PRODUCTS else []
-        return [radial | {"scaling": "log"}, radial | {"width": 0.5}, *products]
+        return [radial | {"scaling": "log"}, radial | {"width": 2.0}, *products]
 
     def space(self, shape: Shape) -> Space:
         return {
             "basis": ("rbf", "polynomial") if shape.width <= _MOST_FOR_PRODUCTS else ("rbf",),
             "scaling": ("standard", "robust", "log", "range"),
-            "width": Between(0.2, 2.0),
+            "width": Between(0.4, 3.0),
             "log_target": shape.log_options(),
         }
 

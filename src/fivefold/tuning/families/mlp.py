@@ -34,9 +34,10 @@ class Network(Family):
             "log_target": shape.skewed,
         }
         long = first | {"epochs": 150, "dropout": 0.0, "weight_decay": 0.1, "knots": 0}
+        long["learning_rate"] = 0.03 if shape.width <= 100 else 0.01
         if shape.classes > 5:
-            long |= {"scaling": "range", "learning_rate": 0.008}
-            return [long, long | {"units": 256, "dropout": 0.15}]
+            long |= {"scaling": "range", "units": 256, "epochs": 60}
+            return [long, long | {"layers": 3, "dropout": 0.15}, first]
         short = first | {"scaling": "log", "dropout": 0.3, "weight_decay": 1.0, "epochs": 15}
         return [first, short, long]
 
@@ -45,7 +46,7 @@ class Network(Family):
             "units": (64, 128, 256),
             "layers": (2, 3),
             "dropout": (0.0, 0.15, 0.3),
-            "learning_rate": Between(0.001, 0.02),
+            "learning_rate": Between(0.002, 0.05),
             "weight_decay": Between(0.01, 4.0),
             "epochs": Between(10, 200),
             "scaling": ("robust", "log", "range"),

@@ -1,4 +1,4 @@
-"""The command that an exploration ends with."""
+"""The `fivefold fit` command for a set of options, ready to paste."""
 
 import shlex
 from typing import Any
