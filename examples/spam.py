@@ -45,7 +45,8 @@ def generated(count=600):
 
 
 def read(path):
-    table = ff.read_table(path)
+    """Each message once: a copy on both sides of the split would flatter the scores."""
+    table = ff.read_table(path).unique("text", keep="first", maintain_order=True)
     return table["text"].fill_null("").to_list(), (table["label"] == "spam").to_numpy()
 
 

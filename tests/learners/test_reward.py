@@ -9,9 +9,10 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.hypotheses import MLP
+from fivefold.hypotheses import MLP, Linear
 from fivefold.learners.episodes import Arena, Step
 from fivefold.learners.policy_gradient import lambda_returns
+from fivefold.learners.reward import _Coach
 from fivefold.optimizers import LBFGS, SGD, Adam, Genetic, GradientDescent, RandomSearch
 
 
@@ -190,3 +191,9 @@ def test_a_refusal_is_one_clear_line(env, options, says):
 def test_act_refuses_what_is_no_observation(env, seen):
     with pytest.raises(ff.InputError, match="observation"):
         ff.learn_policy(env, steps=1).act(seen)
+
+
+def test_a_member_that_ties_for_the_best_return_does_not_lead_for_ever():
+    arena = Arena(gym.make("CartPole-v1", max_episode_steps=3), None, np.random.default_rng(0))
+    coach = _Coach(arena, Linear(), None)
+    assert len({coach.losses(np.zeros((5, 10))).argmin() for _ in range(10)}) > 1
