@@ -239,3 +239,9 @@ def test_a_budget_gives_a_model():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ff.InputError, match=message):
         ff.fit(PENGUINS, **{"target": "species"} | options)
+
+
+def test_words_with_digits_are_text_too():
+    words = np.random.default_rng(0).integers(200, size=(300, 8))
+    frame = mixed().with_columns(note=pl.Series([" ".join(f"w{n}" for n in row) for row in words]))
+    assert ff.fit(frame, "y", trials=1).summary["columns"]["note"] == "text"

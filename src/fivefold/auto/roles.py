@@ -1,6 +1,6 @@
 """The columns that say what a row's answer is, how much it counts, and which rows it goes with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,12 +21,6 @@ class Labelled:
     y: Array
     weights: Array | None
     design: Design
-
-    def __getitem__(self, rows: Array) -> "Labelled":
-        weights = None if self.weights is None else self.weights[rows]
-        return Labelled(
-            self.table.take(rows), self.positions[rows], self.y[rows], weights, self.design[rows]
-        )
 
 
 @dataclass(frozen=True)
@@ -81,3 +75,7 @@ class Roles:
             weights = weights[kept] / weights[kept].mean()
         design = Design(y if self.class_count else np.zeros(len(y), np.intp), units, time)
         return Labelled(table, kept, y, weights, design), notices
+
+    def part(self, every: Labelled, rows: Array) -> Labelled:
+        """Some of the rows, judged afresh: whether they hold copies must not rest on the others."""
+        return replace(self.labelled(every.table.take(rows))[0], positions=every.positions[rows])

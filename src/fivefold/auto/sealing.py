@@ -16,7 +16,6 @@ from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.rows import Rows
 
 _DEFAULT_METRICS = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
-_FEWEST_ROWS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +74,14 @@ def _overlap(train: Labelled, test: Labelled, roles: Roles) -> list[Notice]:
     return notices + tables.shared_rows(train.table, test.table, exclude=roles.names)
 
 
+def _check_variety(y: Array, target: Target) -> None:
+    if len(y) == 0 or np.ptp(y) == 0:
+        raise InputError(
+            f"The {len(y)} training rows hold only one class or value of {target.name}. "
+            "Give more rows, or a smaller test_size."
+        )
+
+
 def seal(table: Table, problem: Problem, metric: str | Metric | None) -> Sealed:
     """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
     named = [problem.target, problem.weight, problem.group, problem.time]
@@ -93,19 +100,14 @@ def seal(table: Table, problem: Problem, metric: str | Metric | None) -> Sealed:
         raise InputError(
             f"poisson_deviance is for counts, but {target.name} has values below zero."
         )
+    _check_variety(every.y, target)
     train, test, test_rows = every, None, every.positions[:0]
     if problem.test is None and problem.test_size:
         kept, held = _test_rows(every, problem, roles.group is not None)
-        train, test, test_rows = (
-            every[kept],
-            every[held] if len(held) else None,
-            every.positions[held],
-        )
-    if len(train.y) < _FEWEST_ROWS or np.ptp(train.y) == 0:
-        raise InputError(
-            f"The {len(train.y)} training rows hold only one class or value of {target.name}. "
-            "Give more rows, or a smaller test_size."
-        )
+        if len(held):
+            _check_variety(every.y[kept], target)
+            train, test = roles.part(every, kept), roles.part(every, held)
+            test_rows = test.positions
 
     # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
     dated = roles.time is not None and table.frame[roles.time].dtype.is_temporal()

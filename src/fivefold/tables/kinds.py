@@ -15,8 +15,8 @@ _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key)$|^id[\W_]|^(?:index|idx|no\.?|nr|#|row[\W_]?(?:num\w*|names?|id)?"
     r"|unnamed: \d+)$)|[a-z]I[dD]$"
 )
-# Two characters of a script that is written without spaces, or a run of letters after a space.
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*[\p{L}\p{M}]+\b"
+# Two characters of a script that is written without spaces, or a letter after a space.
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*\p{L}\w*"
 
 
 def _sample(cells: pl.Series) -> pl.Series:
