@@ -38,7 +38,7 @@ def models(bench, outcomes, budget):
     """The whole model first, then each variant that differs from it."""
 
     def made(kept, blending=True):
-        return conclude(bench, kept, blending, answer_seconds=(budget / 10 + 1) * 1.2e-5)
+        return conclude(bench, kept, blending, budget)
 
     def by_tpe(plan):
         return plan.settings not in all_families()[plan.family].portfolio(bench.shape)

@@ -60,8 +60,7 @@ def _fit(
 
     run = run_search(bench, sealed, problem, search, clock, progress.watcher(sealed.metric, clock))
     budget = Search.budget if search.trials else search.budget
-    # Aim to answer 100,000 rows, on two cores, within a tenth of the budget and a second.
-    found = conclude(bench, run.outcomes, search.blend, answer_seconds=(budget / 10 + 1) * 1.2e-5)
+    found = conclude(bench, run.outcomes, search.blend, budget)
     blend = found.blend
     if refits_on_training_rows(bench, search):
         with until(Deadline(clock.start + 1.05 * clock.budget + 0.3)):

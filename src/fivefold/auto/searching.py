@@ -22,7 +22,7 @@ from fivefold.tuning.runners import Cluster, Threads
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.trial import Workbench
 
-EVIDENCE_SHARE = 0.06  # of the budget
+EVIDENCE_SHARE = 0.05  # of the budget
 _MOST_FOLDED_ROWS = 200_000
 _MOST_FOLDED_TEXT = 3_000_000  # characters
 _CELLS_A_SECOND = 300_000  # of budget; past this a table is too large to fit five times
@@ -85,7 +85,7 @@ def _subject(sealed: Sealed, problem: Problem, options: Search) -> dict[str, Any
 
 def _reserve(bench: Workbench, options: Search, refits: int) -> Callable[[Schedule], float]:
     """How many seconds the steps after the search will need, if it ends as it stands."""
-    closing_seconds = 0.15 + min(0.5, 1e-5 * len(bench.held)) + 4e-9 * bench.data.X.values.size
+    closing_seconds = 0.15 + min(0.4, 6e-6 * len(bench.held)) + 4e-9 * bench.data.X.values.size
 
     def reserve(schedule: Schedule) -> float:
         used = [o for (o, _), w in zip(schedule.done, schedule.weights, strict=True) if w > 0]

@@ -1,6 +1,7 @@
 """A table's rows as a matrix that a learner can use: blocks of columns, side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -25,27 +26,30 @@ class Block(BaseEstimator):
         raise NotImplementedError
 
 
-def _encode(block: Block, rows: Rows) -> Matrix:
+def _pieces(block: Block, rows: Rows) -> Iterator[Matrix]:
     """A long table is encoded piece by piece."""
-    pieces = []
     for part in blocks(len(rows), max(256, _CELLS_AT_ONCE // max(1, len(rows.columns)))):
         check_deadline()
-        pieces.append(block.transform(rows[part]))
-    if len(pieces) == 1:
-        return pieces[0]
-    return sparse.vstack(pieces, "csr") if sparse.issparse(pieces[0]) else np.vstack(pieces)
+        yield block.transform(rows[part])
 
 
-def _side_by_side(parts: list[Matrix]) -> Matrix:
-    count = parts[0].shape[0]
-    parts = [part for part in parts if part.shape[1]] or [np.zeros((count, 1), np.float32)]
-    if len(parts) == 1:
-        return parts[0] if sparse.issparse(parts[0]) else np.ascontiguousarray(parts[0])
-    if any(map(sparse.issparse, parts)):
-        return sparse.hstack([sparse.csr_array(part) for part in parts], "csr", np.float32)
-    return np.concatenate(
-        parts, axis=1, out=np.empty((count, sum(p.shape[1] for p in parts)), np.float32)
-    )
+def _side_by_side(parts: list[Iterator[Matrix]], count: int) -> Matrix:
+    """Each block's pieces in one matrix. Dense ones are written straight into their place."""
+    heads = [next(pieces) for pieces in parts]
+    whole = [chain([head], rest) for head, rest in zip(heads, parts, strict=True)]
+    if any(map(sparse.issparse, heads)):
+        stacks = [sparse.vstack(list(map(sparse.csr_array, pieces)), "csr") for pieces in whole]
+        return sparse.hstack(stacks, "csr", np.float32)
+    edges = np.cumsum([0, *(head.shape[1] for head in heads)])
+    if edges[-1] == 0:
+        return np.zeros((count, 1), np.float32)
+    matrix = np.empty((count, edges[-1]), np.float32)
+    for pieces, (left, right) in zip(whole, pairwise(edges), strict=True):
+        top = 0
+        for piece in pieces:
+            matrix[top : top + len(piece), left:right] = piece
+            top += len(piece)
+    return matrix
 
 
 class Encoder(BaseEstimator):
@@ -67,8 +71,8 @@ class Encoder(BaseEstimator):
         for block in self.blocks_:
             check_deadline()
             part = block.learn(rows, y, sample_weight, inner or ())
-            parts.append(_encode(block, rows) if part is None else part)
-        return _side_by_side(parts)
+            parts.append(_pieces(block, rows) if part is None else iter([part]))
+        return _side_by_side(parts, len(rows))
 
     def transform(self, rows: Rows) -> Matrix:
-        return _side_by_side([_encode(block, rows) for block in self.blocks_])
+        return _side_by_side([_pieces(block, rows) for block in self.blocks_], len(rows))

@@ -132,8 +132,8 @@ class Family:
     """
 
     name: str
-    order: int  # of the family's first trial
     least_effort = 1.0
+    first_effort = 1.0  # less, if the cost is too hard to foresee without a first, quick trial
 
     def promise(self, shape: Shape) -> float:
         """Its claim on the time before any result is in, beside the other families' claims."""

@@ -93,10 +93,13 @@ def _sharing_encoders(choice: Choice) -> tuple[Bag, ...]:
     return tuple(result.bag for _, result, _ in choice.members)
 
 
-def conclude(
-    bench: Workbench, outcomes: list[Outcome], blending: bool, answer_seconds: float
-) -> Found:
-    """Choose the model. It aims to answer a row in `answer_seconds` on one core."""
+def conclude(bench: Workbench, outcomes: list[Outcome], blending: bool, budget: float) -> Found:
+    """Choose the model.
+
+    It aims to answer three times as many rows as it was given, or at most 100,000, within a tenth
+    of the budget and a second on two cores, with a margin.
+    """
+    answer_seconds = 1.5 * (budget / 10 + 1) / min(3 * len(bench.data.y), 100_000)
     judge, clusters = bench.judge, bench.design[bench.held].clusters()
     if results_of(outcomes):
         rng = np.random.default_rng(bench.seed)

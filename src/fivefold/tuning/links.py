@@ -9,7 +9,7 @@ from scipy.special import expit
 from fivefold.arrays import Array, Output
 
 VOTE_FLOOR = 0.02  # the share of a vote that is spread over the classes, so that none is ruled out
-_CELLS = 60_000  # enough outputs to fit two numbers
+_ROWS, _CELLS = 8000, 200_000  # enough outputs to fit two numbers
 
 
 def _softmax(scores: Array) -> Array:
@@ -69,7 +69,7 @@ class ClassLink:
 
         A pull towards (1, 0), worth a few rows, keeps a small table from bending them far.
         """
-        some = slice(None, None, -(-outputs.size // _CELLS))
+        some = slice(None, None, max(-(-len(y) // _ROWS), -(-outputs.size // _CELLS)))
         scores, y = _columns(self._terms(outputs[some])[0]), y[some]
         weights = np.ones(len(y)) if weights is None else weights[some] / weights.mean()
         terms = np.stack(np.broadcast_arrays(scores, np.log(self.shares)))  # [2, rows, classes]

@@ -22,6 +22,7 @@ class Plan:
     effort: float
     rows: int  # the most that a fold trains on
     cost: float  # core seconds, by the family's model
+    patience: float = np.inf  # core seconds after which, under a budget, it is cut short
     bar: float = np.inf  # a loss on the first folds above which it is hopeless
 
 

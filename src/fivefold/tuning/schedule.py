@@ -1,6 +1,5 @@
 """What to try next, and how much to spend on it."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -14,6 +13,7 @@ from fivefold.tuning.trial import Workbench
 
 _FEWEST_ROWS = 200
 _PROBE = 1 / 5  # of its allowance: what a first trial gets if it cannot afford all the rows
+_LEAST_PATIENCE = 0.5  # core seconds
 _HOPELESS = 1.15  # times the loss of the family's best
 
 
@@ -55,9 +55,12 @@ class Schedule:
         own = [
             w for (o, _), w in zip(self.done, self.weights, strict=True) if o.plan.family == name
         ]
-        if not any(outcome.plan.family == name for outcome in self.outcomes):
+        heard = {outcome.plan.family for outcome in self.outcomes}
+        if name not in heard:
             return self.promise[name]
-        return 0.7 * sum(own) * self.promise[name] ** 0.3 + 0.3 * self.promise[name]
+        # Weight won against only some of the families counts for their part of the whole.
+        won = sum(own) * sum(self.promise[other] for other in sorted(heard))
+        return 0.7 * won * self.promise[name] ** 0.3 + 0.3 * self.promise[name]
 
     def _slowness(self, name: str, purse: Purse) -> float:
         """Measured over modelled time."""
@@ -66,47 +69,54 @@ class Schedule:
 
     def propose(self, number: int, plans: list[Plan], purse: Purse) -> Plan | None:
         """The next trial after `plans`, or None if nothing worth running fits."""
-        spent: Counter[str] = Counter()
-        for plan in plans:
-            spent[plan.family] += plan.cost * self._slowness(plan.family, purse)  # type: ignore[assignment]
-        for family in sorted(self.families, key=lambda f: spent[f.name] / self._share(f.name)):
+
+        def claim(family: Family) -> tuple[float, float]:
+            if not plans:  # the very first trial is the quickest way to have some model
+                return family.name != "linear", -self._share(family.name)
+            spent = sum(plan.cost for plan in plans if plan.family == family.name)
+            share = self._share(family.name)
+            return spent * self._slowness(family.name, purse) / share, -share
+
+        for family in sorted(self.families, key=claim):
             own = [plan for plan in plans if plan.family == family.name]
-            share = self._share(family.name) * (
-                0.5 if own else 0.9 if self.bench.shape.classes > 5 else 0.5
-            )
-            allowance = min(purse.reach, share * purse.total) / self._slowness(family.name, purse)
-            if plan := self._next(family, number, own, allowance, first=not plans):
-                return plan
+            # Many classes need one long fit. Otherwise several different ones blend better.
+            bite = 0.9 if self.bench.shape.classes > 5 else 0.45
+            seconds = min(purse.reach, bite * self._share(family.name) * purse.total)
+            allowance = seconds / self._slowness(family.name, purse)
+            if own:
+                plan = self._next(family, number, own, allowance)
+            else:
+                plan = self._first(family, number, allowance, insist=not plans)
+            if plan:
+                return replace(plan, patience=2 * seconds + _LEAST_PATIENCE)
         return None
 
-    def _next(
-        self, family: Family, number: int, own: list[Plan], allowance: float, first: bool
-    ) -> Plan | None:
-        shape = self.bench.shape
-        done = [(o.plan, r) for o, r in self.done if o.plan.family == family.name]
-        tried = {_key(plan.settings) for plan in own}
-        fresh = [s for s in family.portfolio(shape) if _key(s) not in tried]
-        if not own:
-            plan = self._sized(family, number, fresh[0], allowance, insist=first)
-            if plan and plan.rows < shape.rows / 2:
-                return (
-                    self._sized(family, number, fresh[0], allowance * _PROBE, insist=first) or plan
-                )
-            return plan
+    def _first(self, family: Family, number: int, allowance: float, insist: bool) -> Plan | None:
+        settings, effort = family.portfolio(self.bench.shape)[0], family.first_effort
+        plan = self._sized(family, number, settings, allowance, effort, insist)
+        if plan and plan.rows < self.bench.shape.rows / 5:
+            return self._sized(family, number, settings, allowance * _PROBE, effort, insist) or plan
+        return plan
 
+    def _next(self, family: Family, number: int, own: list[Plan], allowance: float) -> Plan | None:
+        shape, tried = self.bench.shape, {_key(plan.settings) for plan in own}
+        fresh = [settings for settings in family.portfolio(shape) if _key(settings) not in tried]
+        done = [(o.plan, r) for o, r in self.done if o.plan.family == family.name]
         best, result = min(done, key=lambda pair: pair[1].loss, default=(None, None))
-        if best and (grown := self._sized(family, number, best.settings, allowance)):
-            same = [plan for plan in own if _key(plan.settings) == _key(best.settings)]
-            if grown.cost > (2 if best.rows < shape.rows else 3) * max(
-                plan.cost for plan in same
-            ) and (best.rows < shape.rows or not fresh):
+        if best and (best.rows < shape.rows or not fresh):
+            grown = self._sized(family, number, best.settings, allowance)
+            before = max(plan.cost for plan in own if _key(plan.settings) == _key(best.settings))
+            if grown and grown.cost > 2 * before:
                 return grown
         settings = fresh[0] if fresh else self._suggested(family, number, tried)
-        plan = None if settings is None else self._sized(family, number, settings, allowance)
+        effort = 1.0 if done else family.first_effort
+        plan = (
+            None if settings is None else self._sized(family, number, settings, allowance, effort)
+        )
         if plan is None or best is None or result is None:
             return plan
-        if plan.rows < best.rows / 2:
-            return None  # it could not beat what the family already has
+        if plan.rows < best.rows or plan.effort < best.effort / 4:
+            return None  # it could not add to what the family already has
         judge, rows = self.bench.judge[self.bench.first_rows], self.bench.first_rows
         loss = float(judge.loss(judge.essence(result.predictions[rows])))
         return replace(plan, bar=loss + (_HOPELESS - 1) * abs(loss))
@@ -130,11 +140,12 @@ class Schedule:
         number: int,
         settings: Settings,
         allowance: float,
+        effort: float = 1.0,
         insist: bool = False,
     ) -> Plan | None:
         """The most thorough trial of these settings that the allowance pays for."""
         shape, folds = self.bench.shape, len(self.bench.data.folds)
-        effort, rows = 1.0, shape.rows
+        rows = shape.rows
         while True:
             cost = folds * family.cost(settings, replace(shape, rows=rows), effort)
             smallest = effort <= family.least_effort * 1.01 and rows < 2 * _FEWEST_ROWS

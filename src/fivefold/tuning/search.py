@@ -135,12 +135,13 @@ class Search:
                 return
             while news and len(self._running) < runner.lanes and len(plans) < _MOST_TRIALS:
                 total = (end.at - clock.start) * runner.lanes * runner.width
-                purse = Purse(total, 0.9 * end.left() * runner.width / markup, timed=True)
+                purse = Purse(total, 0.95 * end.left() * runner.width / markup, timed=True)
                 number = max((plan.number for plan in plans), default=-1) + 1
                 if (plan := self.schedule.propose(number, plans, purse)) is None:
                     break
                 plans.append(plan)
-                self._start(plan, replace(end))
+                patience = time.perf_counter() + plan.patience / runner.width
+                self._start(plan, Deadline(min(end.at, patience)))
             if not self._running:
                 return
             news = self._collect(end.left())

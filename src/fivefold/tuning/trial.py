@@ -23,7 +23,7 @@ from fivefold.tuning.links import ClassLink, Link, NumberLink
 from fivefold.tuning.outcome import Outcome, Plan, Result
 
 _RIVAL_CELLS = 5000  # up to here, luck in choosing along a path matters, so all of it is kept
-_GAIN = 2e-4  # a smaller relative gain does not keep a learner growing
+_GAIN = 4e-4  # a smaller relative gain does not keep a learner growing
 
 
 class _Hopeless(Exception):

@@ -10,4 +10,4 @@ from fivefold.tuning.family import Family
 @cache
 def all_families() -> dict[str, Family]:
     found = [import_module(f"{__name__}.{file.name}").FAMILY for file in iter_modules(__path__)]
-    return {family.name: family for family in sorted(found, key=lambda family: family.order)}
+    return {family.name: family for family in found}

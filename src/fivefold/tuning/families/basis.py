@@ -17,10 +17,10 @@ _MOST_FOR_PRODUCTS = 40  # columns; their products number about 850
 
 
 class Basis(Family):
-    name, order, least_effort = "basis", 3, 1 / 64
+    name, least_effort = "basis", 1 / 64
 
     def promise(self, shape: Shape) -> float:
-        return 3.0 if shape.classes > 5 else 0.6
+        return 4.0 if shape.classes > 5 else 0.6
 
     def portfolio(self, shape: Shape) -> list[Settings]:
         radial = {"basis": "rbf", "scaling": "robust", "width": 1.0, "log_target": shape.skewed}
@@ -48,7 +48,7 @@ class Basis(Family):
         size, rows = self._size(settings, shape, effort), shape.rows
         if rows * size > 6e7:
             return np.inf
-        expand = (rows + shape.held) * size * (3e-9 + 3e-11 * shape.width)
+        expand = (rows + shape.held) * size * (4e-9 + 3e-11 * shape.width)
         return (
             shape.encoding_cost(shape.width) + expand + 2.2e-11 * rows * size**2 + 1e-10 * size**3
         )
@@ -56,11 +56,13 @@ class Basis(Family):
     def recipe(self, settings: Settings, shape: Shape, effort: float, seed: int) -> Recipe:
         blocks = [Scaled(settings["scaling"]), *shape.dense_categories(), *shape.dense_text()]
         size = self._size(settings, shape, effort)
+        shown: Settings
         if settings["basis"] == "polynomial":
             basis, strengths, shown = Polynomial(2), np.geomspace(1e4, 0.01, 7), {"width": None}
         else:
             basis = RBF(size, scale=settings["width"], refine=False, random_state=seed)
             strengths, shown = np.geomspace(30, 3e-4, 6), {"centres": size}
+            strengths = strengths[3:] if size > 1000 else strengths  # each costs a factorisation
         features, strengths = [Encoder(blocks), basis], (strengths / shape.rows).tolist()
         return Recipe(
             [Learner(features, penalty=L2(strength)) for strength in strengths],

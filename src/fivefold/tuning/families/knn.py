@@ -10,7 +10,7 @@ _COUNTS = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50, 75)
 
 
 class Neighbours(Family):
-    name, order = "knn", 4
+    name = "knn"
 
     def promise(self, shape: Shape) -> float:
         return 0.2

@@ -16,7 +16,7 @@ _CHECKS = 12
 
 
 class Network(Family):
-    name, order, least_effort = "mlp", 2, 1 / 16
+    name, least_effort = "mlp", 1 / 16
 
     def promise(self, shape: Shape) -> float:
         return 4.0 if shape.classes > 5 else 1.5
@@ -39,6 +39,8 @@ class Network(Family):
             long |= {"scaling": "range", "units": 256, "epochs": 60}
             return [long, long | {"layers": 3, "dropout": 0.15}, first]
         short = first | {"scaling": "log", "dropout": 0.3, "weight_decay": 1.0, "epochs": 15}
+        if shape.rows > 8000:  # there is then more to gain from fitting closely than gently
+            first |= {"dropout": 0.0, "learning_rate": 0.02, "weight_decay": 0.3}
         return [first, short, long]
 
     def space(self, shape: Shape) -> Space:

@@ -7,11 +7,11 @@ from fivefold.learners.trees import BoostedTrees
 from fivefold.tuning.family import MANY_LEVELS, Between, Family, Recipe, Settings, Shape, Space
 
 _RATE = 0.03  # the learning rate at full effort
-_USUAL_PATH = 16  # rounds × learning rate at which most tables stop
+_USUAL_PATH = 24  # rounds × learning rate at which most tables stop
 
 
 class Trees(Family):
-    name, order, least_effort = "trees", 1, 1 / 8
+    name, least_effort, first_effort = "trees", 1 / 10, 1 / 3
 
     def promise(self, shape: Shape) -> float:
         return 1.5 if shape.classes > 5 or shape.characters > 50 else 5.0
@@ -23,7 +23,7 @@ class Trees(Family):
             "leaves": leaves,
             "leaf_rows": 10,
             "column_share": 0.4,
-            "row_share": 0.9,
+            "row_share": 1.0,
             "l2": 1.0,
             "categories": "native",
             "pairs": 0,
@@ -36,10 +36,10 @@ class Trees(Family):
         paired = {"pairs": pairs, "log_target": shape.skewed}
         changes: list[Settings] = [
             extra | paired,
-            paired | {"categories": "rates"},
+            paired | {"categories": "rates", "leaves": leaves * (1 + (shape.rows > 5000))},
             {},
             {"leaves": max(3, leaves // 4), "categories": "one_hot", "row_share": 0.7},
-            extra | {"leaves": 2 * leaves, "crosses": crosses, "categories": "native"},
+            extra | {"leaves": 3 * leaves, "crosses": crosses, "categories": "native"},
         ]
         if shape.rows > 10_000:  # random splits need more rounds than such a table may afford
             changes[:3] = changes[2::-1]
@@ -51,7 +51,7 @@ class Trees(Family):
             "leaves": Between(2, int(np.clip(shape.rows // 20, 8, 200))),
             "leaf_rows": Between(1, 64),
             "column_share": Between(0.15, 1.0),
-            "row_share": (0.7, 0.9, 1.0),
+            "row_share": (0.7, 1.0),
             "l2": Between(0.01, 30.0),
             "categories": ("native", "one_hot", "rates") if shape.levels else ("native",),
             "pairs": (0, 12) if shape.numbers > 1 else (0,),
@@ -66,7 +66,7 @@ class Trees(Family):
             max(1.0, columns * settings["column_share"]),
             min(settings["leaves"], shape.rows / 4),
         )
-        tree = 4e-5 + shape.rows * (1.2e-8 + 5e-10 * used) * np.log2(leaves + 1) / 2
+        tree = 4e-5 + shape.rows * (1.6e-8 + 5e-10 * used) * np.log2(leaves + 1) / 2
         tree += leaves * (2e-6 + used * 1e-6)
         rounds = _USUAL_PATH * effort / _RATE
         binning = 1e-7 * min(shape.rows, 20_000) * columns + 1e-8 * shape.rows * columns
@@ -97,7 +97,7 @@ class Trees(Family):
         trees = BoostedTrees(
             Encoder(blocks),
             shape.loss,
-            bins=255 if shape.columns <= 100 else 63,
+            bins=255 if shape.numbers <= 50 else 63,
             categories=len(shape.levels) if native else 0,
             settings=own,
             random_state=seed,
@@ -105,10 +105,10 @@ class Trees(Family):
         return Recipe(
             [trees],
             "rounds",
-            np.unique(np.ceil(1.2 ** np.arange(27) / rate)).astype(int).tolist(),
+            np.unique(np.ceil(1.16 ** np.arange(33) / rate)).astype(int).tolist(),
             shape.form(settings),
             answer_cost=lambda fitted: (
-                6e-11 * (len(fitted.forest_.value) + 10 * len(fitted.forest_.splits))
+                7e-11 * (len(fitted.forest_.value) + 10 * len(fitted.forest_.splits))
                 + 1e-8 * shape.columns
             ),
             patience=2 if shape.rows > 2000 else 3,
