@@ -84,7 +84,7 @@ def _fit(
         n for n in odd if n.code not in {"unseen"} | {m.code for m in sealed.notices}
     ]
     notices += parts.search_notices(found, run.outcomes, run.interrupted, short)
-    target = sealed.roles.target
+    target, binary = sealed.roles.target, sealed.roles.target.task == "binary"
     summary = {
         "task": target.task,
         "task_reason": target.reason,
@@ -92,8 +92,10 @@ def _fit(
         "metric": sealed.metric.name,
         "higher_is_better": sealed.metric.higher_is_better,
         "classes": target.classes,
-        "positive": target.classes[target.positive] if target.task == "binary" else None,
-        "threshold": found.answers.threshold if target.task == "binary" else None,
+        "positive": None
+        if target.classes is None or not binary
+        else target.classes[target.positive],
+        "threshold": found.answers.threshold if binary else None,
         "table": sealed.table.name,
         "rows": sealed.rows_read,
         "training_rows": len(sealed.rows),

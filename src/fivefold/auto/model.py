@@ -63,7 +63,7 @@ class Model:
         return [(one, weight / len(bag.learners)) for bag, weight in pairs for one in bag.learners]
 
     def predict(self, rows: Any, threshold: float | None = None) -> Array:
-        """A label or number for each row. Of two classes, the positive is given above `threshold`."""
+        """A label or number for each row. Of two classes, the positive wins above `threshold`."""
         return self._decided(self._answers(self._rows(rows)), threshold)
 
     def predict_proba(self, rows: Any) -> Array:
@@ -118,7 +118,8 @@ class Model:
         score = (test["scores"][summary["metric"]] if test else summary["estimate"])["value"]
         shown = "undefined" if score is None else f"{score:.4g}"
         source = "test" if test else "estimated"
-        return f"<Model of {summary['target']!r}: {summary['task']}, {source} {summary['metric']} {shown}>"
+        problem = f"{summary['target']!r}: {summary['task']}"
+        return f"<Model of {problem}, {source} {summary['metric']} {shown}>"
 
     def _repr_html_(self) -> str:
         from fivefold.report import model_page, notebook_html

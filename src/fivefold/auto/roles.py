@@ -51,7 +51,7 @@ class Roles:
         return order[::-1] if self.target.positive == 0 else order
 
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
-        """The rows that have a target and some weight. Roles that the table lacks are passed over."""
+        """The rows that have a target and some weight. Roles that the table lacks are skipped."""
         present = set(table.frame.columns)
         y, notices = self.target.values(table), []
         weights = table.weights(self.weight) if self.weight in present else None

@@ -15,7 +15,8 @@ from fivefold.errors import InputError
 # Those names and the objects' attributes are the file format.
 _STORED = """
     errors kernels.forest objective tables features hypotheses losses penalties optimizers learners
-    encoding tuning.blend tuning.links tuning.conformal tuning.outcome diagnosis auto.roles auto.model
+    encoding tuning.blend tuning.links tuning.conformal tuning.outcome diagnosis
+    auto.roles auto.model
 """
 
 

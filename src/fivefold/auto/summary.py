@@ -53,7 +53,7 @@ def leaderboard(found: Found, outcomes: list[Outcome]) -> list[dict[str, Any]]:
     """
     metric = found.bench.metric
     weights = {outcome.plan.number: weight for outcome, _, weight in found.members}
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "family": outcome.plan.family,
             "settings": result.settings,

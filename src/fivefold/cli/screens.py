@@ -85,7 +85,8 @@ def show_fit(summary: dict[str, Any]) -> None:
     say(
         f"Predicting {summary['target']} from {summary['rows']:,} rows.",
         f"Task: {summary['task']}, as {summary['task_reason']}.{positive}",
-        f"Best of {summary['trials']} trials{resumed} in {summary['seconds']:.1f} s: {_winner(summary)}.",
+        f"Best of {summary['trials']} trials{resumed} in {summary['seconds']:.1f} s: "
+        f"{_winner(summary)}.",
         "",
     )
     if test:
@@ -99,10 +100,8 @@ def show_fit(summary: dict[str, Any]) -> None:
     rows = [[row["family"], _number(row["score"]), _settings(row["settings"])] for row in leaders]
     _table(["family", metric, "settings"], rows[: _RUNNERS_UP + 1])
     say(f"Corrected for the search, expect {_number(estimate['value'])} ({_range(estimate)}).", "")
-    if summary["threshold"] not in (None, 0.5):
-        say(
-            f"A row is called {summary['positive']} above a probability of {summary['threshold']:.3g}."
-        )
+    if (threshold := summary["threshold"]) not in (None, 0.5):
+        say(f"A row is called {summary['positive']} above a probability of {threshold:.3g}.")
     telling = [name for name, value in summary["importance"].items() if value and value > 0][:4]
     say(
         f"Verdict: {_VERDICTS[summary['diagnosis']]}."

@@ -34,7 +34,7 @@ def quoted(path: Path) -> str:
 
 
 def destination(chosen: Path | None, source: Path, suffix: str, *also_read: Path | None) -> Path:
-    """Where to write: the user's choice, checked before any work, or a new name from the source's."""
+    """Where to write: the user's choice, checked before any work, or a name from the source's."""
     if chosen is None:
         stem = Path(source.name.removesuffix(".gz")).stem
         names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))

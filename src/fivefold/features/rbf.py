@@ -61,7 +61,7 @@ class RBF(Transformer):
 
         u and v are measured in widths from the origin, which is central so that little cancels.
         """
-        # float32 loses digits of the exponent to cancellation. With few columns, keeping them is cheap.
+        # float32 loses digits of the exponent to cancellation. With few columns, float64 is cheap.
         narrow = self.centres_.shape[1] <= _FEW_COLUMNS
         origin = self.centres_.mean(axis=0, dtype=float if narrow else None)
         V = (self.centres_ - origin) / self.width_

@@ -56,8 +56,8 @@ def _add_trees(
     for start in range(0, len(X), _BLOCK):
         rows = min(_BLOCK, len(X) - start)
         for r in range(rows):
-            for j in range(X.shape[1]):
-                block[j, r] = X[start + r, j]
+            for k in range(X.shape[1]):
+                block[k, r] = X[start + r, k]
         s = category = 0
         for tree in range(len(splits)):
             first_leaf = s + tree

@@ -10,8 +10,8 @@ import numpy as np
 from fivefold.kernels.jit import kernel
 from fivefold.kernels.threads import blocks, check_deadline, parallel_map
 
-_ROWS_A_TASK = 8192  # fixed, so that sums do not depend on the number of threads
-_CELLS_A_TILE = 2**16
+_ROWS_A_TASK = 16_384  # fixed, so that sums do not depend on the number of threads
+_CELLS_A_TILE = 2**15
 
 
 class Partition(NamedTuple):
@@ -72,13 +72,11 @@ def assign(
     """Each row's nearest centre; and for each centre, its rows' weighted sum and their weight."""
     labels, halves = np.zeros(len(X), np.int32), np.einsum("ij,ij->i", centres, centres) / 2
 
+    tile, centres = max(128, _CELLS_A_TILE // len(centres)), np.ascontiguousarray(centres)
+
     def task(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        rows, shares, nearest = X[part], weights[part], labels[part]
         sums, masses = np.zeros(centres.shape), np.zeros(len(centres))
-        for tile in blocks(len(rows), max(128, _CELLS_A_TILE // len(centres))):
-            products = centres @ rows[tile].T
-            _choose(products, halves, np.full(products.shape[1], np.inf, X.dtype), nearest[tile])
-            _add_up(rows[tile], shares[tile], nearest[tile], sums, masses)
+        _assign(X[part], weights[part], centres, halves, tile, labels[part], sums, masses)
         return sums, masses
 
     done = parallel_map(task, blocks(len(X), _ROWS_A_TASK))
@@ -91,6 +89,24 @@ def _squared_errors(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> n
         return np.einsum("ij,ij->i", errors, errors)
 
     return np.concatenate(parallel_map(task, blocks(len(X), _ROWS_A_TASK)))
+
+
+@kernel
+def _assign(
+    X: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    halves: np.ndarray,
+    tile: int,
+    labels: np.ndarray,
+    sums: np.ndarray,
+    masses: np.ndarray,
+) -> None:
+    """The products are in here too: a tile is so brief that threads would queue for the GIL."""
+    for start in range(0, len(X), tile):
+        rows, nearest = X[start : start + tile], labels[start : start + tile]
+        _choose(np.dot(centres, rows.T), halves, np.full(len(rows), np.inf, X.dtype), nearest)
+        _add_up(rows, weights[start : start + tile], nearest, sums, masses)
 
 
 @kernel

@@ -110,7 +110,7 @@ _own = threading.local()
 
 
 def _pool(size: int) -> ThreadPoolExecutor:
-    """The calling thread's pool. A forked child has none of its parent's threads, so starts anew."""
+    """The calling thread's pool. A forked child lacks its parent's threads, so starts anew."""
     if getattr(_own, "key", None) != (size, os.getpid()):
         _own.key, _own.pool = (size, os.getpid()), ThreadPoolExecutor(size, "fivefold")
     return _own.pool

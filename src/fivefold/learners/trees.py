@@ -91,7 +91,8 @@ class BoostedTrees(Supervised):
     forest_: Any
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
-        vars(self).update(vars(next(self.grow(self.binned(Z, y, weights), y, [self.rounds]))))
+        grown = next(self.grow(self.binned(Z, y, weights), y, [self.rounds]))
+        self.__dict__.update(grown.__dict__)
         return self
 
     def predict_encoded(self, Z: Matrix, output: Output) -> Array:

@@ -48,7 +48,7 @@ def _counts(y: Array, predictions: Array, weights: Array | None, classes: int) -
 
 
 def _by_class(top: Array, bottom: Array, present: Array) -> Array:
-    """top / bottom (0 if undefined) for the positive class, or averaged over the classes present."""
+    """top / bottom (0 if undefined) for the positive class, or averaged over those present."""
     ratios = np.where(bottom > 0, top / bottom, 0)
     return ratios[..., 1] if ratios.shape[-1] == 2 else mean(ratios, 1.0 * (present > 0))
 

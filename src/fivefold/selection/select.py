@@ -19,7 +19,7 @@ from fivefold.selection.sharing.fits import Fits
 from fivefold.selection.sharing.gram import SharedGram
 from fivefold.selection.sharing.linear import LinearFits
 from fivefold.selection.sharing.plain import fit_alone
-from fivefold.selection.trials import group, on_folds
+from fivefold.selection.trials import fit_fold, group, on_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,19 @@ def _winner(scores: Array, metric: Metric) -> int:
     return int(np.nanargmin(metric.sign * counted.mean(axis=1)))
 
 
+def _refit(winner: Any, data: Dataset) -> Any:
+    """The winner on all rows: by its shortcut, unless that would cost a closed form its digits."""
+    every = np.arange(len(data.y))
+    with serial_blas:
+        if (gram := SharedGram.of([winner], data)) and (best := gram.refit(winner)):
+            return best
+        if LinearFits.key(winner) and data.classes:
+            best = fit_fold([winner], data, Fold(every, every[:0])).learner(0)
+            best.note_input(data.X)
+            return best
+    return fit_alone(winner, data.X, data.targets_of(every), data.weights)
+
+
 def select(
     candidates: Iterable[Any],
     X: Any,
@@ -92,9 +105,4 @@ def select(
     with serial_blas:  # so that no score depends on the number of threads
         scores = _scores(candidates, data, metric)
         index = _winner(scores, metric)
-        gram = SharedGram.of([candidates[index]], data)
-        best = gram.refit(candidates[index]) if gram else None
-    if best is None:
-        every = np.arange(len(data.y))
-        best = fit_alone(candidates[index], data.X, data.targets_of(every), data.weights)
-    return Selection(scores, best, index, metric.name)
+    return Selection(scores, _refit(candidates[index], data), index, metric.name)

@@ -7,6 +7,7 @@ averaged into the final one, which keeps a small table from being over-fitted.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,7 @@ class Chooser:
         )
 
         chosen = _mix(weights, self.predictions)
-        threshold, gaps = judge.threshold(chosen), []
+        threshold, gaps = judge.threshold(chosen), list[Any]()
         for counts, replay in replays:
             if (left_out := np.flatnonzero(counts == 0)).size:
                 rest, cut = judge[left_out], judge.threshold(replay, counts)
@@ -111,7 +112,7 @@ class Chooser:
         optimism = np.ma.masked_invalid(gaps or [[0.0, 0.0]]).mean(axis=0).filled(0.0)
         members = [
             (*self.done[i], float(weights[i]))
-            for i in np.argsort(-weights, kind="stable")
+            for i in map(int, np.argsort(-weights, kind="stable"))
             if weights[i]
         ]
         return Choice(members, *optimism.tolist())

@@ -91,7 +91,7 @@ class Shape:
         return "counts" if self.loss == "poisson" else "plain"
 
     def smooth_loss(self) -> Any:
-        """The loss for Newton's method. Absolute error has no curvature, so its corner is rounded."""
+        """The loss for Newton's method. Absolute error has no curvature, so Huber's stands in."""
         return {
             "cross_entropy": losses.CrossEntropy(),
             "squared": losses.Squared(),
@@ -148,7 +148,7 @@ class Family:
         raise NotImplementedError
 
     def cost(self, settings: Settings, shape: Shape, effort: float) -> float:
-        """Roughly the seconds for one fold on one core; infinite if it would take too much memory."""
+        """Roughly the seconds for one fold on one core; infinite if it needs too much memory."""
         raise NotImplementedError
 
     def recipe(self, settings: Settings, shape: Shape, effort: float, seed: int) -> Recipe:

@@ -74,7 +74,7 @@ class Found:
         return replace(self.blend, bags=tuple(bags))
 
     def leader_on(self, rows: int) -> tuple[Blend, Array]:
-        """The heaviest member, fitted on about `rows` of the last fold; and which rows those are."""
+        """The heaviest member, fitted on about `rows` of the last fold; and those rows."""
         outcome, result, _ = self.members[0]
         fold = self.bench.thinned(self.bench.data.folds[-1], min(rows, outcome.plan.rows))
         if rows >= min(outcome.plan.rows, len(self.bench.data.folds[-1].train)):

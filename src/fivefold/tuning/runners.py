@@ -57,8 +57,9 @@ def _run_on_worker(name: str, plan: Plan, seconds: float) -> Outcome:
     from distributed import get_worker
 
     deadline = Deadline(time.perf_counter() + seconds)
+    carrier: Any = get_worker().plugins[name]
     with limit(1):
-        return get_worker().plugins[name].bench.run(plan, deadline)
+        return carrier.bench.run(plan, deadline)
 
 
 class Cluster:

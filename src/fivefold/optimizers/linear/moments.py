@@ -91,7 +91,7 @@ def _piece(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
         return Moments(0.0, np.zeros(size), np.zeros((size, size)), p)
     # Sums about a typical row do not cancel. A last column of ones makes the product hold the
     # sums and the total weight too.
-    shift = np.concatenate([typical_row(X, rows), typical_row(Y, rows)]).astype(dtype)
+    shift: Array = np.concatenate([typical_row(X, rows), typical_row(Y, rows)]).astype(dtype)
     cuts = chunks(len(rows), p)
     buffer, sums = np.empty((cuts[0].stop, size + 1), dtype), np.zeros((size + 1, size + 1))
     unit = 1.0 if weights is None else weights[rows].mean()

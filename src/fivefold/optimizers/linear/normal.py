@@ -73,7 +73,7 @@ def _fits(moments: Moments, W: Array, l1: Array, l2: Array, X: Array) -> list[Fi
     sound = np.isfinite(errors) if X.dtype == np.float32 else errors >= CANCELLED * terms
     penalties = l1 * np.abs(W).sum(axis=(1, 2)) + l2 * np.square(W).sum(axis=(1, 2))
     values = (np.maximum(errors, 0).sum(axis=1) + penalties).tolist()
-    return [Fit(theta[i], [values[i]]) if ok else None for i, ok in enumerate(sound.all(axis=1))]
+    return [Fit(theta[i], [values[i]]) if ok.all() else None for i, ok in enumerate(sound)]
 
 
 def ridge_from(moments: Moments, l2: Array, X: Array, limit: float) -> list[Fit | None]:

@@ -28,7 +28,7 @@ def _triangle(X: Array, Y: Array, weights: Array, mean: Array) -> Array:
     for cut in blocks(len(X), max(2000, 8 * len(mean))):
         check_deadline()
         block = np.sqrt(weights[cut, None]) * (np.hstack([X[cut], Y[cut]]) - mean)
-        R = np.linalg.qr(np.vstack([block, R]), mode="r")
+        R = np.asarray(np.linalg.qr(np.vstack([block, R]), mode="r"))
     return R
 
 

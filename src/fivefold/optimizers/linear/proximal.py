@@ -96,7 +96,8 @@ class _Search:
                 if not np.array_equal(hessian.curvature, built_for):  # constant for squared loss
                     matrix, built_for = hessian.matrix(), hessian.curvature
                 step = coordinate_step(matrix, gradient, theta, l1, enough)
-            promise = -np.vdot(gradient, step) - np.sum(l1 * (np.abs(theta + step) - np.abs(theta)))
+            added_penalty = np.sum(l1 * (np.abs(theta + step) - np.abs(theta)))
+            promise = -float(np.vdot(gradient, step) + added_penalty)
             change = Z.times(step)
             length, value = self._backtrack(theta, scores, step, change, value, promise)
             if length:
@@ -132,7 +133,7 @@ class _Search:
         history: list[float] = []
         for _ in range(steps):
             used = theta[:-1].any(axis=1)
-            room = min(used.sum() + max(_NEWCOMERS, used.sum() // 2), len(used))
+            room = min(used.sum() + max(_NEWCOMERS, used.sum() // 2), len(pulls))
             chosen = np.sort(np.argpartition(np.where(used, -np.inf, -pulls), room - 1)[:room])
             part, at = replace(self, Z=self.Z.only(chosen)), np.append(chosen, -1)
             fit, scores = part.newton(theta[at], steps)
