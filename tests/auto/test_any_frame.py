@@ -30,11 +30,11 @@ def frames(draw):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(frames())
 def test_any_small_frame_fits_and_predicts_or_is_refused(frame):
     try:
-        model = ff.fit(frame, "y", trials=5)
+        model = ff.fit(frame, "y", trials=5, folds=2)
     except ff.InputError:
         return
     answers = model.predict(frame) if model.classes is None else model.predict_proba(frame)

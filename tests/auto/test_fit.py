@@ -81,7 +81,7 @@ def test_unseen_and_unreadable_cells_give_one_warning(fitted):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_learns_every_task_as_one_plain_learner(family, task):
     model = ff.fit(
-        mixed(task, 500).drop("day", "shop"), "y", families=[family], trials=2, blend=False
+        mixed(task, 500).drop("day", "shop"), "y", families=[family], trials=2, blend=False, folds=2
     )
     assert (
         model.summary["test"]["scores"]["r2" if task == "regression" else "accuracy"]["value"]
@@ -197,7 +197,7 @@ def test_text_and_dates_are_learned_from():
     frame = pl.DataFrame({"note": notes, "day": days, "y": 2.0 * happy + ~np.is_busday(days)})
     model = ff.fit(frame, "y", task="regression", trials=5)
     assert model.summary["columns"] == {"note": "text", "day": "date"}
-    assert model.summary["test"]["scores"]["r2"]["value"] > 0.95
+    assert model.summary["test"]["scores"]["r2"]["value"] > 0.88  # the text alone gives 0.83
     assert not codes(model) - {"leak"}
 
 

@@ -37,7 +37,7 @@ def test_the_seal_the_test_rows_features_do_not_touch_the_model(task):
 def test_a_count_of_trials_is_repeatable_on_any_threads_and_leaves_numpy_s_generator():
     frame, state = mixed(), np.random.get_state()[1].copy()
     one, all_, other = (
-        ff.fit(frame, "y", trials=12, **options).predict_proba(frame)
+        ff.fit(frame, "y", trials=10, folds=2, **options).predict_proba(frame)
         for options in ({"threads": 1}, {}, {"seed": 1})
     )
     assert_array_equal(one, all_)

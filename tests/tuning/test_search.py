@@ -6,6 +6,7 @@ import pytest
 from frames import codes, mixed
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
 from fivefold.auto.options import Problem, Search
@@ -105,12 +106,14 @@ def test_greedy_selection_finds_a_known_mixture():
     assert_allclose(_greedy(judge, parts, None), [0.75, 0, 0.25, 0])
 
 
-def test_calibration_recovers_the_true_slope_and_lean():
-    rng = np.random.default_rng(0)
-    scores = 3 * rng.standard_normal(40_000)
-    y = (rng.random(40_000) < expit(0.5 * scores + 0.7 * np.log(0.2 / 0.8))) * 1
+def test_calibration_is_a_logistic_regression_on_the_scores():
+    rng, prior = np.random.default_rng(0), np.log(0.2 / 0.8)
+    scores = 3 * rng.standard_normal(8000)
+    y = (rng.random(8000) < expit(0.5 * scores + 0.7 * prior)) * 1
     link = ClassLink("logits", np.array([0.8, 0.2])).tuned(scores, y, None)
-    assert_allclose([link.slope, link.lean], [0.5, 0.7], atol=0.03)
+    oracle = LogisticRegression(C=1e6).fit(scores[:, None], y)
+    expected = [oracle.coef_[0, 0], oracle.intercept_[0] / prior]
+    assert_allclose([link.slope, link.lean], expected, atol=0.01)
 
 
 @pytest.mark.parametrize("form", ["plain", "counts", "log"])

@@ -192,12 +192,9 @@ class Learner(parts.FiveParts):
         return checked_numbers(apply_features(self.features_, X))
 
     def _scores(self, Z: Matrix) -> Array:
-        """[rows, outputs], in float32 if either Z or the parameters are."""
-        parameters, hypothesis = self.parameters_, self._hypothesis
-        if parameters[0].dtype == np.float32:
-            Z = Z.astype(np.float32, copy=False)
-        elif Z.dtype == np.float32:
-            parameters = [array.astype(np.float32) for array in parameters]
+        """[rows, outputs], in the precision of Z."""
+        hypothesis = self._hypothesis
+        parameters = [array.astype(Z.dtype, copy=False) for array in self.parameters_]
         if Z.shape[0] <= _ROWS_AT_ONCE or getattr(hypothesis, "affine", False):
             return hypothesis(parameters, Z)
         return np.vstack(

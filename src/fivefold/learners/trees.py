@@ -16,6 +16,12 @@ from fivefold.metrics.classification import decide
 
 _OBJECTIVES = {"squared": "l2", "absolute": "l1", "poisson": "poisson"}
 _REPEATABLE = {"deterministic": True, "force_col_wise": True, "verbosity": -1, "metric": "None"}
+_CELLS_A_THREAD = 100_000
+
+
+def _threads(rows: int, columns: int) -> int:
+    """On a small table, threads spend longer waiting for each other than working."""
+    return max(1, min(allowed(), rows * columns // _CELLS_A_THREAD))
 
 
 class BoostedTrees(Supervised):
@@ -52,7 +58,7 @@ class BoostedTrees(Supervised):
             "max_bin": self.bins,
             "feature_pre_filter": False,
             "bin_construct_sample_cnt": max(2000, min(50_000, 2_000_000 // Z.shape[1])),
-            "num_threads": allowed(),
+            "num_threads": _threads(Z.shape[0], Z.shape[1]),
         }
         return lightgbm.Dataset(
             Z,
@@ -73,7 +79,7 @@ class BoostedTrees(Supervised):
             if len(model.classes_) > 2:
                 model.outputs_ = len(model.classes_)
                 objective = {"objective": "multiclass", "num_class": str(model.outputs_)}
-        own = {"seed": self.random_state, "num_threads": allowed()}
+        own = {"seed": self.random_state, "num_threads": _threads(len(y), binned.num_feature())}
         booster = lightgbm.Booster(_REPEATABLE | objective | own | (self.settings or {}), binned)
         done, forest = 0, None
         for rounds in stops:

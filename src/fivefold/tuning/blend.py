@@ -8,6 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.threads import blocks, parallel_map, serial_blas
 from fivefold.learners.base import among_all_classes, apply_features
+from fivefold.learners.learner import Learner
 from fivefold.tables.rows import Rows
 from fivefold.tuning.links import ClassLink, Link
 
@@ -28,7 +29,10 @@ class Bag:
         for learner in self.learners:
             if id(learner.features_) not in encoded:
                 encoded[id(learner.features_)] = apply_features(learner.features_, rows)
-            outputs = learner.predict_encoded(encoded[id(learner.features_)], self.link.output)
+            Z = encoded[id(learner.features_)]
+            if isinstance(learner, Learner):  # float32 products vary with a row's place in a batch
+                Z = Z.astype(float)
+            outputs = learner.predict_encoded(Z, self.link.output)
             if hasattr(learner, "classes_") and isinstance(self.link, ClassLink):
                 count = len(self.link.shares)
                 outputs = among_all_classes(outputs, learner.classes_, count, self.link.output)

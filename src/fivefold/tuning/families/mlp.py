@@ -107,7 +107,7 @@ class Network(Family):
             "epochs",
             np.unique(np.ceil(np.arange(1, _CHECKS + 1) * epochs / _CHECKS)).astype(int).tolist(),
             shape.form(settings),
-            answer_cost=lambda _: 3e-11 * self._weights(settings, shape) + 4e-9 * shape.width,
+            answer_cost=lambda _: 5e-11 * self._weights(settings, shape) + 4e-9 * shape.width,
             patience=_CHECKS // 2,
         )
 
