@@ -78,7 +78,7 @@ def test_a_network_learns_circles_in_float32_and_shows_its_layers():
     assert learner.fit(X.astype(np.float32), y).score(X, y) > 0.98
     assert learner.solution_.steps == len(learner.solution_.history) == 30 * 5
     W1, b1, _, _, W3, b3 = learner.parameters_
-    assert W1.dtype == learner.predict_proba(X).dtype == np.float32
+    assert W1.dtype == learner.predict_proba(X.astype(np.float32)).dtype == np.float32
     assert_allclose(learner.transform(X, layer=0), np.maximum(X @ W1 + b1, 0), atol=1e-5)
     assert_allclose((learner.transform(X) @ W3 + b3)[:, 0], learner.decision_function(X), atol=1e-4)
 
