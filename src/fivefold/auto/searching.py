@@ -21,6 +21,7 @@ from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.runners import Cluster, Threads
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.trial import Workbench
+from fivefold.tuning.warmup import machine_slowness
 
 EVIDENCE_SHARE = 0.05  # of the budget
 _MOST_FOLDED_ROWS = 200_000
@@ -91,8 +92,8 @@ def _reserve(bench: Workbench, options: Search, refits: int) -> Callable[[Schedu
         used = [o for (o, _), w in zip(schedule.done, schedule.weights, strict=True) if w > 0]
         once = [1.5 * outcome.seconds / len(bench.data.folds) for outcome in used] or [0.0]
         refit = max(*once, sum(once) / allowed() if options.blend else 0)
-        fixed = min(closing_seconds, 0.2 * options.budget) + EVIDENCE_SHARE * options.budget
-        return fixed + refits * refit
+        last_steps = min(closing_seconds * schedule.slowness, 0.2 * options.budget)
+        return last_steps + EVIDENCE_SHARE * options.budget + refits * refit
 
     return reserve
 
@@ -115,7 +116,8 @@ def run_search(
                 Threads(bench) if options.scheduler is None else Cluster(bench, options.scheduler)
             )
         stack.enter_context(closing(runner))
-        schedule = Schedule(bench, [all_families()[name] for name in options.family_names()])
+        families = [all_families()[name] for name in options.family_names()]
+        schedule = Schedule(bench, families, machine_slowness())
         run = search.Search(schedule, runner, clock, journal, watch)
         if options.trials is not None:
             run.for_count(options.trials)

@@ -37,8 +37,9 @@ class Schedule:
     with less effort, then on a sample; the family's best is run again once it can afford more.
     """
 
-    def __init__(self, bench: Workbench, families: list[Family]) -> None:
-        self.bench, self.families = bench, families
+    def __init__(self, bench: Workbench, families: list[Family], slowness: float = 1.0) -> None:
+        self.bench, self.families, self.slowness = bench, families, slowness
+        self.lost: list[Outcome] = []  # trials that ran out of time with nothing to show
         promise = np.array([family.promise(bench.shape) for family in families])
         self.promise = dict(zip((f.name for f in families), promise / promise.sum(), strict=True))
         self.learn([])
@@ -63,9 +64,12 @@ class Schedule:
         return 0.7 * won * self.promise[name] ** 0.3 + 0.3 * self.promise[name]
 
     def _slowness(self, name: str, purse: Purse) -> float:
-        """Measured over modelled time."""
-        own = [o for o, _ in self.done if o.plan.family == name]
-        return median(o.seconds / o.plan.cost for o in own[-3:]) if own and purse.timed else 1.0
+        """Measured over modelled time. A lost trial is taken to have been two thirds done."""
+        if not purse.timed:
+            return 1.0
+        done = [o.seconds / o.plan.cost for o, _ in self.done if o.plan.family == name]
+        lost = [1.5 * o.seconds / o.plan.cost for o in self.lost if o.plan.family == name]
+        return median(done[-3:]) if done else max([self.slowness, *lost])
 
     def propose(self, number: int, plans: list[Plan], purse: Purse) -> Plan | None:
         """The next trial after `plans`, or None if nothing worth running fits."""
@@ -82,13 +86,15 @@ class Schedule:
             # Many classes need one long fit. Otherwise several different ones blend better.
             bite = 0.9 if self.bench.shape.classes > 5 else 0.45
             seconds = min(purse.reach, bite * self._share(family.name) * purse.total)
-            allowance = seconds / self._slowness(family.name, purse)
+            slowness = self._slowness(family.name, purse)
+            allowance = seconds / slowness
             if own:
                 plan = self._next(family, number, own, allowance)
             else:
                 plan = self._first(family, number, allowance, insist=not plans)
             if plan:
-                return replace(plan, patience=2 * seconds + _LEAST_PATIENCE)
+                expected = max(seconds, plan.cost * slowness)
+                return replace(plan, patience=2 * expected + _LEAST_PATIENCE)
         return None
 
     def _first(self, family: Family, number: int, allowance: float, insist: bool) -> Plan | None:

@@ -99,6 +99,7 @@ class Search:
             del self._running[future]
             outcome = replace(future.result(), finished=self.clock.elapsed())
             if outcome.cut_short and outcome.result is None:
+                self.schedule.lost.append(outcome)
                 continue
             if self.journal and not (outcome.cut_short and self.interrupted):
                 self.journal.record(outcome)

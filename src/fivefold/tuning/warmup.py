@@ -1,10 +1,11 @@
-"""Loads the libraries and kernels of a search before its clock starts."""
+"""Before a search's clock starts: loads its libraries and kernels, and gauges the machine."""
 
 from functools import cache
+from timeit import repeat
 
 import numpy as np
 
-from fivefold.kernels.threads import Deadline, limit
+from fivefold.kernels.threads import Deadline, limit, serial_blas
 from fivefold.metrics import log_loss, rmse
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Design, cross_validation
@@ -16,6 +17,18 @@ from fivefold.tuning.sampler import suggest
 from fivefold.tuning.trial import Workbench
 
 _ROWS = 60
+# On the core that the families' cost models describe: a float32 operation, and a NumPy call.
+_FLOP_SECONDS, _CALL_SECONDS = 1e-11, 7.7e-7
+
+
+def machine_slowness() -> float:
+    """How many times longer than the cost models say a trial will take, before any has run."""
+    square, few = np.ones((384, 384), np.float32), np.ones(8)
+    with serial_blas:
+        product = np.median(repeat(lambda: square @ square, number=1, repeat=5))
+    calls = np.median(repeat(lambda: np.tanh(few * 1.01 + 0.001), number=200, repeat=5))
+    ratios = product / (2 * 384**3 * _FLOP_SECONDS), calls / (600 * _CALL_SECONDS)
+    return float(np.clip(np.sqrt(np.prod(ratios)), 1, 4))
 
 
 def warm_up(shape: Shape) -> None:
