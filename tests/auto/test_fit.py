@@ -63,7 +63,7 @@ def test_a_saved_model_answers_the_same(fitted, tmp_path):
 def test_a_row_is_answered_alone_as_in_a_batch_and_columns_go_by_name(fitted):
     model, frame = fitted
     shuffled = frame.drop("y").select(reversed(frame.columns[:-1])).with_columns(extra=pl.lit("x"))
-    assert_allclose(answers(model, shuffled[7]), answers(model, frame)[[7]], rtol=1e-4, atol=1e-7)
+    assert_allclose(answers(model, shuffled[7]), answers(model, frame)[[7]], rtol=1e-9)
     assert len(model.predict(frame[:0])) == 0
     with pytest.raises(ff.InputError, match="colour"):
         model.predict(frame.drop("colour"))

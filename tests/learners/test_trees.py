@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fivefold.learners.trees import BoostedTrees, parse_forest
+from fivefold.learners.trees import BoostedTrees, _threads, parse_forest
 
 EXTRA = {"bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
 
@@ -58,3 +58,8 @@ def test_columns_that_cannot_be_split_give_the_mean():
     y = np.arange(10.0)
     trees = BoostedTrees(rounds=3).fit_encoded(np.zeros((10, 1), np.float32), y, None)
     assert_allclose(trees.predict_encoded(np.ones((2, 1)), "predictions"), y.mean())
+
+
+def test_a_small_table_gets_one_thread_however_many_are_allowed(monkeypatch):
+    monkeypatch.setattr("fivefold.learners.trees.allowed", lambda: 16)
+    assert (_threads(500, 20), _threads(1_000_000, 50)) == (1, 16)

@@ -14,6 +14,7 @@ from fivefold import InputError, Learner
 from fivefold.hypotheses import Linear
 from fivefold.losses import CrossEntropy, Hinge, Huber, Poisson, Squared
 from fivefold.optimizers import Analytic, Newton
+from fivefold.optimizers.linear.steps import Hessian
 from fivefold.penalties import L1, L2, ElasticNet
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -157,3 +158,14 @@ def test_a_refusal_names_an_optimiser_that_suits(parts, form, advice):
     X, y, _ = regression()
     with pytest.raises(InputError, match=advice):
         Learner(**parts).fit(form(X), 1 * (y > 0))
+
+
+def test_dense_columns_beside_sparse_ones_do_not_slow_the_solver(monkeypatch):
+    rng, products, times = np.random.default_rng(0), [], Hessian.times
+    dense = rng.standard_normal((400, 40)) * np.geomspace(1, 0.01, 40) @ rng.random((40, 40))
+    X = sparse.hstack([dense, 0.1 * sparse.random(400, 600, 0.003, random_state=0)], "csr")
+    y = X @ rng.standard_normal(640)
+    monkeypatch.setattr(Hessian, "times", lambda *given: products.append(1) or times(*given))
+    model = Learner(penalty=L2(1e-4), optimizer=Newton()).fit(X, y)
+    assert_allclose(model.coef_, Ridge(400 * 1e-4).fit(X.toarray(), y).coef_, atol=1e-3)
+    assert len(products) < 120  # a diagonal preconditioner needs about 300

@@ -76,6 +76,15 @@ def test_what_time_left_out_is_said():
     assert "Learning curve" not in titles(page)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_learning_curve_on_a_log_scale_draws_without_a_warning():
+    model = awkward.model("binary")
+    curve = tuple(replace(model._evidence.curve[0], rows=rows) for rows in (20, 400, 8000))
+    assert "Learning curve" in titles(
+        model_page(model.summary, replace(model._evidence, curve=curve))
+    )
+
+
 def test_hundreds_of_classes_and_many_rows_make_a_small_page():
     rng, model = np.random.default_rng(0), awkward.model("multiclass")
     y, chances = rng.integers(300, size=20_000), rng.random((20_000, 300), np.float32) / 150

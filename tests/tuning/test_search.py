@@ -19,7 +19,7 @@ from fivefold.tuning.choice import _greedy
 from fivefold.tuning.families import all_families
 from fivefold.tuning.judge import Judge
 from fivefold.tuning.links import ClassLink, NumberLink
-from fivefold.tuning.outcome import Plan
+from fivefold.tuning.outcome import Outcome, Plan
 from fivefold.tuning.schedule import Purse, Schedule
 
 
@@ -68,6 +68,18 @@ def test_a_poor_purse_buys_a_sample_which_grows_when_it_can():
     schedule.learn([bench.run(probe, Deadline())])
     grown = schedule.propose(1, [probe], Purse(100, 100, timed=False))
     assert (grown.settings, grown.rows) == (probe.settings, bench.shape.rows)
+
+
+def test_a_slow_machine_and_a_lost_trial_each_shrink_the_next():
+    bench, trees = bench_of(mixed("regression", 8000)), [all_families()["trees"]]
+    purse = Purse(1, 1, timed=True)
+    usual = Schedule(bench, trees).propose(1, [], purse)
+    assert Schedule(bench, trees, slowness=3).propose(1, [], purse).cost < usual.cost / 2
+    schedule = Schedule(bench, trees)
+    schedule.lost.append(Outcome(usual, 2 * usual.cost, None, "", cut_short=True))
+    assert schedule.propose(1, [], purse).cost < usual.cost / 2
+    counted = replace(purse, timed=False)
+    assert Schedule(bench, trees, slowness=3).propose(1, [], counted) == usual
 
 
 def test_a_failing_trial_is_reported_and_skipped(monkeypatch):

@@ -64,11 +64,12 @@ class Progress(event.Listener):
             if trials:
                 line = f"Searching: {len(outcomes)} of {trials} trials, {clock.elapsed():.0f} s"
             else:
-                line = f"Searching: {clock.elapsed():.0f} of {budget:g} s, {len(outcomes)} trials"
+                line = f"Searching: {clock.elapsed():.0f} of {budget:g} s, trials: {len(outcomes)}"
             scored = [(r.scores[r.best], o.plan.family) for o, r in results_of(outcomes)]
             if scored := [pair for pair in scored if np.isfinite(pair[0])]:
                 score, family = min(scored, key=lambda pair: metric.sign * pair[0])
-                line += f", best {metric.name} so far {score:.4g} ({family})"
+                shown = f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.4g}"
+                line += f", best {metric.name} so far {shown} ({family})"
             self._say(line)
 
         return watch

@@ -82,11 +82,11 @@ def show_fit(summary: dict[str, Any]) -> None:
     metric, estimate, test = summary["metric"], summary["estimate"], summary["test"]
     positive = f" Positive class: {summary['positive']}." if summary["task"] == "binary" else ""
     resumed = f" ({summary['resumed_trials']} resumed)" if summary["resumed_trials"] else ""
+    searched = "One trial" if summary["trials"] == 1 else f"Best of {summary['trials']} trials"
     say(
         f"Predicting {summary['target']} from {summary['rows']:,} rows.",
         f"Task: {summary['task']}, as {summary['task_reason']}.{positive}",
-        f"Best of {summary['trials']} trials{resumed} in {summary['seconds']:.1f} s: "
-        f"{_winner(summary)}.",
+        f"{searched}{resumed} in {summary['seconds']:.1f} s: {_winner(summary)}.",
         "",
     )
     if test:

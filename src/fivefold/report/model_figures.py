@@ -47,7 +47,9 @@ def curve_figures(summary: dict[str, Any], evidence: Evidence) -> list[Markup]:
 
     def draw(ax: Axes) -> None:
         training_and_held(ax, *zip(*points, strict=True))
-        label(ax, "rows trained on", metric_name(summary["metric"])).set_xlim(left=0)
+        label(ax, "rows trained on", metric_name(summary["metric"]))
+        if ax.get_xscale() == "linear":
+            ax.set_xlim(left=0)
 
     who = "The model" if summary["winner"]["weight"] == 1 else "The blend's main model"
     caption = (

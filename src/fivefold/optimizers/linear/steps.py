@@ -1,7 +1,7 @@
 """The quadratic model of a linear objective, and the step to its minimum."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,10 @@ from fivefold.optimizers.linear.quadratic import minimize_quadratic
 
 WIDEST_GRAM = 1500  # columns; beyond this the Hessian is only ever multiplied by
 _MOST_PRODUCTS = 1000
+_HEAVY_COLUMNS, _HEAVY_CELLS = 200, 4_000_000
+# Of the loss's curvature, in a preconditioner. All of it would scatter the many eigenvalues that
+# equal the ridge (Hsia, Chiang and Lin, 2018).
+_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +42,9 @@ class Hessian:
         own = self.curvature if self.coupling is None else self.curvature - self.coupling**2
         return np.maximum(own.mean(axis=1), 0)
 
-    def matrix(self) -> Array:
+    def matrix(self, share: float = 1.0) -> Array:
         """The Hessian itself for one output; for more, their mean block."""
-        matrix = self.Z.gram(self.row_curvature())
+        matrix = self.Z.gram(share * self.row_curvature())
         np.einsum("ii->i", matrix)[:] += self.ridge[:, 0]
         return matrix
 
@@ -52,13 +56,30 @@ class Hessian:
 
 def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
     """An approximate inverse: exact for one output and few columns, a diagonal for many."""
-    rows, columns = hessian.Z.X.shape
-    if columns > min(max(rows, 100), 100 if sparse.issparse(hessian.Z.X) else WIDEST_GRAM):
-        # The whole diagonal would scatter the many eigenvalues that equal the ridge
-        # (Hsia, Chiang and Lin, 2018).
-        diagonal = hessian.diagonal(share=0.01)
+    Z, (rows, columns) = hessian.Z, hessian.Z.X.shape
+    if columns <= min(max(rows, 100), 100 if sparse.issparse(Z.X) else WIDEST_GRAM):
+        return _inverse(hessian.matrix())
+    diagonal = hessian.diagonal(_SHARE)
+    # A table's numbers beside its sparse text would hold the iteration back for thousands of
+    # steps. So the heaviest columns are inverted together: a few for each of about unit scale.
+    like_the_bias = np.count_nonzero(diagonal[:-1] > diagonal[-1] / 4)
+    count = min(8 * like_the_bias, _HEAVY_COLUMNS, _HEAVY_CELLS // rows)
+    if not (sparse.issparse(Z.X) and Z.one and count):
         return lambda residual: residual / diagonal
-    matrix = hessian.matrix()
+    heavy = np.argsort(-diagonal[:-1, 0])[:count]
+    block, at = Z.only(heavy), np.append(heavy, -1)
+    block = replace(block, X=block.X.astype(float).toarray())
+    exact = _inverse(replace(hessian, Z=block, ridge=hessian.ridge[at]).matrix(_SHARE))
+
+    def precondition(residual: Array) -> Array:
+        improved = residual / diagonal
+        improved[at] = exact(residual[at])
+        return improved
+
+    return precondition
+
+
+def _inverse(matrix: Array) -> Callable[[Array], Array]:
     diagonal = np.einsum("ii->i", matrix)
     diagonal[:] = np.where(diagonal > 0, diagonal * (1 + 1e-11), 1)  # columns may be dependent
     upper = np.linalg.cholesky(matrix).T

@@ -66,11 +66,12 @@ class Linear(Family):
             penalty, strengths = L1, np.geomspace(2, 0.01, 8) / np.sqrt(shape.rows)
         else:
             penalty = L2  # type: ignore[assignment]
-            high, low, count = (10.0, 0.01, 4) if shape.texts else (1000.0, 0.1, 7)
-            if (
-                isinstance(loss, Squared) and not shape.texts
-            ):  # each further strength is nearly free
+            if shape.texts:  # cross-entropy curves far less than the losses on numbers
+                high, low, count = (10.0, 0.01, 4) if shape.classes else (1000.0, 1.0, 4)
+            elif isinstance(loss, Squared):  # each further strength is nearly free
                 high, low, count = 1e4, 1e-4, 17
+            else:
+                high, low, count = 1000.0, 0.1, 7
             strengths = np.geomspace(high, low, count) / shape.rows
         return Recipe(
             [Learner(encoder, loss=loss, penalty=penalty(s)) for s in strengths.tolist()],
