@@ -28,9 +28,8 @@ class Standardize(OneToOneFeatureMixin, Transformer):
             mean, variance = mean_variance_axis(X.astype(float), axis=0, weights=weights)
         else:
             mean, variance = _moments(X, np.ones(len(X)) if weights is None else weights)
-        spread = np.sqrt(np.maximum(variance, 0))
         self.mean_ = np.zeros_like(mean) if sparse.issparse(X) else mean
-        self.scale_ = np.where(spread > _ROUNDING * np.abs(mean), spread, 1.0)
+        self.scale_ = scales(mean, variance)
         return self
 
     def transform(self, X: Any) -> Matrix:
@@ -42,6 +41,12 @@ class Standardize(OneToOneFeatureMixin, Transformer):
         Z = np.subtract(dense(X), self.mean_, out=np.empty(X.shape, X.dtype))
         Z /= self.scale_
         return Z
+
+
+def scales(mean: Array, variance: Array) -> Array:
+    """Standard deviations, with 1 for a column whose spread is only rounding."""
+    spread = np.sqrt(np.maximum(variance, 0))
+    return np.where(spread > _ROUNDING * np.abs(mean), spread, 1.0)
 
 
 def _moments(X: Array, weights: Array) -> tuple[Array, Array]:

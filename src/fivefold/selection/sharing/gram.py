@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fivefold.arrays import Array
-from fivefold.features import Standardize
+from fivefold.features.standardize import Standardize, scales
 from fivefold.kernels.threads import parallel_map
 from fivefold.learners.base import as_steps
 from fivefold.losses import Squared
@@ -80,8 +80,7 @@ def _blocks(data: Dataset) -> tuple[Array, list[Moments]] | None:
 def _z_scores(moments: Moments) -> tuple[Array, Array]:
     """The `mean_` and `scale_` that `Standardize` would learn from these rows."""
     mean = moments.mean[: moments.columns]
-    spread = np.sqrt(np.maximum(np.diag(moments.covariance)[: moments.columns], 0))
-    return mean, np.where(spread > 8 * np.finfo(float).eps * np.abs(mean), spread, 1.0)
+    return mean, scales(mean, np.diag(moments.covariance)[: moments.columns])
 
 
 @dataclass(frozen=True, eq=False)
