@@ -32,7 +32,7 @@ def interval_coverage(data, name):
     covered = {0.5: [], 0.8: [], 0.9: []}
     for seed in range(1, 5):
         [table] = tables(data, [name], seed)
-        model = ff.fit(table.train, table.target, budget=2, test_size=0)
+        model = ff.fit(table.train, table.target, budget=10, test_size=0)
         truth = table.test[table.target].to_numpy()
         for level, shares in covered.items():
             low, high = model.predict_interval(table.questions, level).T

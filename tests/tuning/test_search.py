@@ -82,6 +82,15 @@ def test_a_slow_machine_and_a_lost_trial_each_shrink_the_next():
     assert Schedule(bench, trees, slowness=3).propose(1, [], counted) == usual
 
 
+def test_a_second_core_is_used_while_there_is_no_model_however_small_the_shares():
+    bench = bench_of(mixed())
+    schedule, purse = Schedule(bench, list(all_families().values())), Purse(1e-3, 5, timed=True)
+    first = schedule.propose(0, [], purse)
+    assert schedule.propose(1, [first], purse).family != first.family
+    schedule.learn([bench.run(first, Deadline())])
+    assert schedule.propose(1, [first], purse) is None
+
+
 def test_a_failing_trial_is_reported_and_skipped(monkeypatch):
     ff.fit(mixed(), "y", trials=1)
     monkeypatch.setattr(all_families()["knn"], "recipe", lambda *_: 1 / 0)

@@ -95,6 +95,9 @@ class Schedule:
             if plan:
                 expected = max(seconds, plan.cost * slowness)
                 return replace(plan, patience=2 * expected + _LEAST_PATIENCE)
+        if purse.timed and not self.done and np.isfinite(purse.total):
+            # With no model yet, an idle core is worse than a family that exceeds its share.
+            return self.propose(number, plans, Purse(np.inf, purse.reach / 2, timed=True))
         return None
 
     def _first(self, family: Family, number: int, allowance: float, insist: bool) -> Plan | None:
