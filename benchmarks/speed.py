@@ -15,7 +15,7 @@ import numpy as np
 from sklearn import cluster, linear_model, neighbors
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold
-from timing import best_of, peak_megabytes, record
+from timing import best_of, record, with_peak
 
 import fivefold as ff
 from fivefold.features import Standardize
@@ -128,13 +128,15 @@ def lasso_alphas(X, y, count, span):
 
 
 def lasso(X, y):
+    """LassoCV stops early by default. It is timed so, but answers are held to a patient one."""
     alphas = lasso_alphas(X, y, 100, 1e-3)
+    patient = linear_model.LassoCV(alphas=alphas, cv=FOLDS, tol=1e-8, max_iter=100_000)
     candidates = [ff.Learner(penalty=L1(2 * alpha)) for alpha in alphas]
     return Race(
         X,
         lambda: ff.select(candidates, X, y, FOLDS, "mse"),
         lambda: linear_model.LassoCV(alphas=alphas, cv=FOLDS).fit(X, y),
-        lambda chosen, peer: relative(chosen.scores, peer.mse_path_),
+        lambda chosen, _: relative(chosen.scores, patient.fit(X, y).mse_path_),
         5e-3,
         lambda: gram_seconds(X),
     )
@@ -302,14 +304,16 @@ REAL = {
 
 
 def run(name, race):
-    ours, peer = race.ours(), best_of(race.peer, repeats=1)
+    seconds, (megabytes, ours) = best_of(lambda: with_peak(race.ours), repeats=1)
+    peer = best_of(race.peer, repeats=1)
     difference = float(race.difference(ours, peer[1]))
     if not difference <= race.tolerance:
         raise SystemExit(f"{name}: our answers differ from the peer's by {difference:.2g}")
-    seconds = best_of(race.ours)[0]
+    if seconds < 15:  # else the first run stands: starting cold cost it little
+        seconds, megabytes = best_of(race.ours)[0], with_peak(race.ours)[0]
     theirs = (peer[0] if peer[0] > 6 else min(peer[0], best_of(race.peer)[0])) / race.peer_share
     figures = {"ours": seconds, "peer": theirs, "ratio": theirs / seconds, "difference": difference}
-    figures |= {"input_mb": race.X.nbytes / 1e6, "peak_mb": peak_megabytes(race.ours)}
+    figures |= {"input_mb": race.X.nbytes / 1e6, "peak_mb": megabytes}
     figures |= {"product": seconds / race.product()} if race.product else {}
     figures |= {"peer_extrapolated_from": race.peer_did} if race.peer_share < 1 else {}
     record("speed", name, figures)

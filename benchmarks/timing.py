@@ -18,12 +18,12 @@ def best_of(run, repeats=5, patience=6.0):
     return min(times), result
 
 
-def peak_megabytes(run):
-    """The most memory that `run` holds at once, through Python and NumPy."""
+def with_peak(run):
+    """The most megabytes that `run` holds at once, through Python and NumPy, and its result."""
     tracemalloc.start()
     try:
-        run()
-        return tracemalloc.get_traced_memory()[1] / 1e6
+        result = run()
+        return tracemalloc.get_traced_memory()[1] / 1e6, result
     finally:
         tracemalloc.stop()
 
