@@ -75,6 +75,7 @@ def _fit(
         parts.test_section(study.answers, study.constant, sealed.metric) if study.tested else None
     )
     spare = math.inf if search.trials else EVIDENCE_SHARE * budget
+    spare = min(spare, 1.05 * clock.budget + 0.5 - clock.elapsed())  # the steps above may run late
     evidence = gather_evidence(study, Deadline(time.perf_counter() + spare))
     if search.refit_all and sealed.test is not None and test_rows is not None:
         blend = found.refitted(*_all_rows(sealed, sealed.test, test_rows))
