@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
+from fivefold.auto import fitting
 from fivefold.auto.options import Problem, Search
 from fivefold.auto.sealing import read_for, seal
 from fivefold.auto.searching import workbench
@@ -142,3 +143,16 @@ def test_a_link_undoes_its_target(form):
     y = np.array([0.0, 1, 5, 300])
     link = NumberLink.of(form, y)
     assert_allclose(link(link.target(y)[0]), y, atol=1e-9)
+
+
+def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
+    def late(self, *arguments):
+        self.clock.start -= 2000
+
+    monkeypatch.setattr(search.Search, "for_time", late)
+    deadlines, gather = [], fitting.gather_evidence
+    monkeypatch.setattr(
+        fitting, "gather_evidence", lambda study, end: deadlines.append(end) or gather(study, end)
+    )
+    ff.fit(mixed(), "y", budget=1000)
+    assert deadlines[0].left() < 0
