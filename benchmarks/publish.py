@@ -8,6 +8,7 @@ import re
 from statistics import median
 
 import matplotlib.pyplot as plt
+from quality import error_ratios
 from timing import RESULTS
 
 DOCS = RESULTS.parent.parent / "docs"
@@ -81,7 +82,7 @@ def real():
 
 def ratios(ours, peer):
     runs = results("quality")
-    return {table: run["error"] / runs[peer][table]["error"] for table, run in runs[ours].items()}
+    return error_ratios(runs[ours], runs[peer])
 
 
 def medians():

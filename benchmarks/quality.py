@@ -60,12 +60,15 @@ def autogluon(table, budget):
 SYSTEMS = {system.__name__: system for system in (fivefold, flaml, autogluon)}
 
 
+def error_ratios(ours, theirs):
+    """Our error over theirs, on each table that both runs have."""
+    return {t: run["error"] / theirs[t]["error"] for t, run in ours.items() if t in theirs}
+
+
 def compare(results, ours):
     """Print the median and the worst ratio of our error to each peer's."""
     for peer in (name for name in results if not name.startswith("fivefold")):
-        shared = results[ours].keys() & results[peer].keys()
-        ratios = {t: results[ours][t]["error"] / results[peer][t]["error"] for t in shared}
-        if ratios:
+        if ratios := error_ratios(results[ours], results[peer]):
             worst = max(ratios, key=ratios.get)
             middle = median(ratios.values())
             print(f"{ours} / {peer}: median {middle:.3f}, worst {ratios[worst]:.3f} ({worst})")

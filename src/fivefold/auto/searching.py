@@ -117,7 +117,7 @@ def run_search(
             )
         stack.enter_context(closing(runner))
         families = [all_families()[name] for name in options.family_names()]
-        schedule = Schedule(bench, families, machine_slowness())
+        schedule = Schedule(bench, families, 1.0 if options.trials else machine_slowness())
         run = search.Search(schedule, runner, clock, journal, watch)
         if options.trials is not None:
             run.for_count(options.trials)

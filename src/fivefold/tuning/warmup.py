@@ -1,4 +1,4 @@
-"""Before a search's clock starts: loads its libraries and kernels, and gauges the machine."""
+"""Readies a search: loads its libraries and kernels off the clock, and gauges the machine."""
 
 from functools import cache
 from timeit import repeat
