@@ -67,7 +67,12 @@ def _subject(sealed: Sealed, problem: Problem, options: Search) -> dict[str, Any
         train.design.time,
     ):
         digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-    digest.update(repr((sealed.rows.columns, sealed.rows.texts.tolist())).encode())
+    columns = [
+        f"Column(name={c.name!r}, kind={c.kind!r}, levels={c.levels!r})"
+        for c in sealed.rows.columns
+    ]
+    listed = ", ".join(columns) + "," * (len(columns) == 1)
+    digest.update(f"(({listed}), {sealed.rows.texts.tolist()!r})".encode())
     return {
         "target": roles.target.name,
         "task": roles.target.task,

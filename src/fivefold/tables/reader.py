@@ -37,8 +37,13 @@ def read_table(source: Any, **options: Any) -> pl.DataFrame:
     return pl.DataFrame([column for column in table.frame if column.name not in dropped])
 
 
-def read(source: Any, reading: Reading, target: Any = None, verbatim: Any = None) -> Table:
-    """Parse every cell. Those of `target` are labels; those of `verbatim` stay as they are."""
+def read(
+    source: Any, reading: Reading, target: Any = None, verbatim: Any = None, version: int = 2
+) -> Table:
+    """Parse every cell. Those of `target` are labels; those of `verbatim` stay as they are.
+
+    A journal resumes with the reading that it was made with: `version` is its file format.
+    """
     loaded = load(source, reading, () if target is None else (str(target),))
     columns = _trimmed(loaded, reading)
     target, verbatim = (None if n is None else find(n, list(columns)) for n in (target, verbatim))

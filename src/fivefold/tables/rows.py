@@ -14,11 +14,19 @@ LARGEST = 1e38  # a number beyond this is a gap, since learners may work in floa
 
 @dataclass(frozen=True)
 class Column:
-    """A column that the model uses. A category's levels are listed commonest first."""
+    """A column that the model uses. A category's levels are listed commonest first.
+
+    `source` is the user's column that it comes from. Of several with one source, the first holds
+    the main value.
+    """
 
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
+    source: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "source", self.source or self.name)
 
 
 @dataclass(frozen=True, eq=False)
