@@ -14,6 +14,7 @@ from fivefold.tables import limits
 from fivefold.tables.names import distinct, numbered
 
 _WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
+_LONGEST_PRINTED = 1000  # NumPy prints a longer array with its middle left out
 
 
 def is_pandas(source: Any) -> bool:
@@ -36,7 +37,11 @@ def columns_of(source: Any) -> list[pl.Series]:
     if isinstance(source, np.ndarray) and source.ndim == 2:
         limits.check_shape(len(source), source.shape[1], "The table")
         pairs = zip(numbered(source.shape[1]), np.asarray(source).T, strict=True)
-        return [_from_array(values).alias(name) for name, values in pairs]
+        columns = [_from_array(values).alias(name) for name, values in pairs]
+        if np.ma.is_masked(source):
+            masks = zip(columns, np.ma.getmaskarray(source).T, strict=True)
+            return [column.scatter(np.flatnonzero(mask), None) for column, mask in masks]
+        return columns
     raise InputError(
         "A table is a path, a pandas or Polars DataFrame, or a 2-D array, "
         f"not this {type(source).__name__}."
@@ -55,11 +60,21 @@ def from_pandas(column: Any) -> pl.Series:
     if column.dtype.name.startswith("period"):
         return _from_array(column.dt.to_timestamp().to_numpy())
     if column.dtype.kind == "M" and getattr(column.dtype, "tz", None):
-        return _from_array(column.dt.tz_convert(None).to_numpy())
+        moments = _from_array(column.dt.tz_convert(None).to_numpy())
+        return moments.dt.convert_time_zone(_zone_name(column.dtype.tz))
     cells = column.array
     if getattr(column.dtype, "storage", None) == "pyarrow":
         return pl.Series(cells.__arrow_array__())
     return _from_objects(np.asarray(cells.astype(object)))
+
+
+def _zone_name(zone: Any) -> str:
+    """Polars takes only IANA's names, which a fixed offset has if it is in whole hours."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if name is None and (offset := zone.utcoffset(None)):
+        hours = offset / timedelta(hours=1)
+        name = f"Etc/GMT{-hours:+g}" if hours in range(-12, 15) else None
+    return name or "UTC"
 
 
 def uncategorised(column: Any) -> pl.Series:
@@ -108,6 +123,8 @@ def _from_objects(values: Any) -> pl.Series:
 
 
 def _written(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size > _LONGEST_PRINTED:
+        value = value.tolist()
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
