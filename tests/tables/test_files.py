@@ -232,11 +232,6 @@ def test_a_date_beside_a_time_is_one_column(write):
     assert table["at"].to_list() == [datetime(2024, 3, 4), datetime(2024, 3, 5, 14, 30)]
 
 
-def test_a_row_of_totals_is_kept_and_reported(write):
-    table = read(write(CLEAN + "Total,12,1252.25\n"), Reading())
-    assert len(table.frame) == 4 and [notice.code for notice in table.notices] == ["total_row"]
-
-
 def test_spill_into_unnamed_columns_is_left_out(write):
     table = read(write("label,text,,\n" + "ham,hi,,\n" * 40 + "spam,win,now,\n"), Reading())
     assert table.frame.columns == ["label", "text", "column_3"]

@@ -86,7 +86,7 @@ def _read(source: Any, reading: Reading) -> tuple[Rows, list[Notice]]:
     table = tables.read(source, reading)
     if len(table.frame) < 3:
         raise InputError(f"Finding groups takes at least 3 rows, and there are {len(table.frame)}.")
-    schema, found = Schema.learn(table, exclude=[])
+    schema, found = Schema.learn(table.data(), exclude=[])
     rows, odd = schema.rows(table)
     return rows, [*table.notices, *found, *odd]
 

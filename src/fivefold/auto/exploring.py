@@ -62,7 +62,9 @@ def explore(table: Any, target: Any = None, **options: Any) -> Exploration:
     given = plain(given_options(reading, problem, search))
     with limit(search.threads):
         read = read_for(table, reading, problem)
-        seen = _every_row(read, problem) if target is None else _training(read, problem, search)
+        seen = (
+            _every_row(read.data(), problem) if target is None else _training(read, problem, search)
+        )
         found = survey(seen.rows, seen.goal)
         advice = advise(found, seen.rows, seen.notices, given)
     name = None if seen.goal is None else seen.goal.name

@@ -55,7 +55,7 @@ class Roles:
         present = set(table.frame.columns)
         y, notices = self.target.values(table), []
         weights = table.weights(self.weight) if self.weight in present else None
-        if missing := int(np.isnan(y).sum()):
+        if missing := int(np.isnan(y).sum()) - len(table.nondata):
             message = (
                 f"{missing:,} of {len(y):,} rows have no usable {self.target.name} and were left "
                 "out. Fill them in if you know the answers."

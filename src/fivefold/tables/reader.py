@@ -1,13 +1,12 @@
 """Reads a table for the first time, and learns its layout."""
 
-import re
 from dataclasses import fields, replace
 from typing import Any
 
 import polars as pl
 
 from fivefold.errors import InputError, Notice, unknown
-from fivefold.tables import levels
+from fivefold.tables import levels, nondata
 from fivefold.tables.frames import is_pandas, pandas_names, uncategorised
 from fivefold.tables.names import about, find
 from fivefold.tables.options import Reading
@@ -20,7 +19,6 @@ _STRING = Style("string")
 _GIVEN = {"number": Style("number"), "date": Style("date"), "category": _STRING, "text": _STRING}
 _SPILT = 0.05  # an unnamed column with no more than this share of cells is spill from its neighbour
 _FEW_LABELS = 30
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
 
 
 def read_table(source: Any, **options: Any) -> pl.DataFrame:
@@ -44,7 +42,8 @@ def read(
 
     A journal resumes with the reading that it was made with: `version` is its file format.
     """
-    loaded = load(source, reading, () if target is None else (str(target),))
+    loaded = load(source, reading, () if target is None else (str(target),), version=version)
+    loaded = nondata.set_aside(loaded, reading.missing)
     columns = _trimmed(loaded, reading)
     target, verbatim = (None if n is None else find(n, list(columns)) for n in (target, verbatim))
     given = {find(name, list(columns)): kind for name, kind in (reading.kinds or {}).items()}
@@ -63,7 +62,7 @@ def read(
     if target in kinds and is_pandas(source):
         labels = source.iloc[:, pandas_names(source).index(target)]
         if labels.dtype.name == "category":
-            columns[target] = uncategorised(labels)
+            columns[target] = nondata.empty(uncategorised(labels), loaded.nondata)
 
     parser = Parser(reading, loaded.origin.separator, table_mark(columns, {}))
     parsed, styles, notices = {}, {}, list[Notice]()
@@ -79,11 +78,11 @@ def read(
     if target and loaded.name and styles[target] == _STRING and target not in kinds:
         parsed[target], notices = _one_spelling(target, parsed[target])
     message = "{}: no name and hardly any cells, so left out. If it matters, name it in the header."
-    notices += parser.notices() + about("unnamed", spilt, message) + _total_row(loaded)
+    notices += parser.notices() + about("unnamed", spilt, message) + loaded.notices
     lasting = replace(reading, separator=None, encoding=None, kinds=None, drop=())
     layout = Layout(styles, kinds, lasting, loaded.origin, target)
     frame = pl.DataFrame(parsed)
-    return Table(frame, loaded.name, notices, layout, len(frame))
+    return Table(frame, loaded.name, notices, layout, len(frame), loaded.nondata)
 
 
 def _trimmed(loaded: Source, reading: Reading) -> dict[str, pl.Series]:
@@ -94,17 +93,6 @@ def _trimmed(loaded: Source, reading: Reading) -> dict[str, pl.Series]:
     if not columns:
         raise InputError(f"{loaded.name or 'The table'} is empty.")
     return columns
-
-
-def _total_row(loaded: Source) -> list[Notice]:
-    """A spreadsheet's last row is often a sum of the others. It stays, since it may be data."""
-    first = next(iter(loaded.columns.values())).alias("")
-    if loaded.typed or first.dtype != pl.String or not len(first):
-        return []
-    if not _TOTAL.fullmatch(first[-1] or "") or (first == first[-1]).sum() > 1:
-        return []
-    message = f"The last row starts with {first[-1]!r}. If it sums up the others, remove it."
-    return [Notice("total_row", message)]
 
 
 def _feature(

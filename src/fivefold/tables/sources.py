@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from fivefold.errors import InputError
+from fivefold.errors import InputError, Notice
 from fivefold.tables import delimited, limits, workbooks
 from fivefold.tables.frames import columns_of
 from fivefold.tables.header import named, tidied
@@ -27,6 +27,7 @@ class Origin:
     separator: str | None = None
     code_page: str | None = None  # the encoding, unless it is one of Unicode's
     width: int = 0
+    version: int = 1  # the file format whose rules it was read by; format 1 did not record it
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +37,28 @@ class Source:
     typed: bool = True  # whether a string is known to be meant as a string
     unnamed: list[str] = field(default_factory=list)
     origin: Origin = Origin()
+    notices: list[Notice] = field(default_factory=list)
+    nondata: tuple[int, ...] = ()  # rows that were emptied, such as a row of totals
 
 
 def load(
-    source: Any, reading: Reading, known: Collection[str] = (), earlier: Origin | None = None
+    source: Any,
+    reading: Reading,
+    known: Collection[str] = (),
+    earlier: Origin | None = None,
+    version: int = 2,
 ) -> Source:
     """`known` names help to find the header; `earlier` is how the fitted table was written."""
+    origin = Origin(version=earlier.version if earlier else version)
     if not isinstance(source, str | os.PathLike):
         columns = columns_of(source.collect() if isinstance(source, pl.LazyFrame) else source)
-        return Source({column.name: column for column in columns})
+        return Source({column.name: column for column in columns}, origin=origin)
     name = os.fsdecode(source)
     data = _content(name)
     if data.startswith(_PARQUET) and b"\0" in data:
         columns = _parquet(data, name).get_columns()
         names = distinct([column.name for column in columns])
-        return Source(dict(zip(names, columns, strict=True)), name)
-    origin = Origin()
+        return Source(dict(zip(names, columns, strict=True)), name, origin=origin)
     if data.startswith((_ZIP, _OLD_EXCEL)):
         if data.startswith(_ZIP):
             workbooks.check_size(data, name)
@@ -64,7 +71,7 @@ def load(
         dialect = delimited.dialect_of(data, separator, name)
         header, body = delimited.split(data, dialect, reading.header, known, name)
         page = None if encoding.lower().startswith(("utf", "ascii")) else encoding
-        origin = Origin(dialect.separator, page, body.width)
+        origin = Origin(dialect.separator, page, body.width, origin.version)
     del data
     if header is None and reading.header:
         raise InputError(f"{name} is empty.")

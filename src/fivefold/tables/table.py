@@ -10,7 +10,7 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.tables import dates
+from fivefold.tables import dates, nondata
 from fivefold.tables.names import find, listed, match, numbered
 from fivefold.tables.options import Reading
 from fivefold.tables.rows import Kind
@@ -31,6 +31,8 @@ class Layout:
     def read(self, source: Any, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
         """The `needed` columns of new rows, and those of the `wanted` that they have."""
         loaded = self._load(source, needed)
+        if self.target in needed:  # to be scored; each row that is only to be predicted stays
+            loaded = nondata.set_aside(loaded, self.reading.missing)
         names = list(dict.fromkeys([*needed, *wanted]))
         others = self.styles.keys() - set(names)
         found = match(names, (name for name in loaded.columns if name not in others))
@@ -42,7 +44,8 @@ class Layout:
         parser = Parser(self.reading, separator, mark, fitting=False, respelt=respelt)
         parsed = {name: parser.apply(name, c, self.styles[name])[0] for name, c in columns.items()}
         frame = pl.DataFrame(parsed)
-        return Table(frame, loaded.name, parser.notices(), self, len(frame))
+        notices = parser.notices() + loaded.notices
+        return Table(frame, loaded.name, notices, self, len(frame), loaded.nondata)
 
     def cells(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
         """Columns of new rows as they were typed, row for row with `read`."""
@@ -94,6 +97,7 @@ class Table:
     notices: list[Notice]
     layout: Layout
     rows_read: int  # before any were taken
+    nondata: tuple[int, ...] = ()  # rows that were emptied, such as a row of totals
 
     def column(self, wanted: Any) -> str:
         """The name of the column that the user means."""
@@ -102,13 +106,18 @@ class Table:
     def take(self, positions: Array) -> "Table":
         if np.array_equal(positions, np.arange(len(self.frame))):
             return self
-        return replace(self, frame=self.frame[np.asarray(positions, np.int64)])
+        return replace(self, frame=self.frame[np.asarray(positions, np.int64)], nondata=())
+
+    def data(self) -> "Table":
+        """Without the rows that are no data."""
+        return self.take(np.delete(np.arange(len(self.frame)), list(self.nondata)))
 
     def weights(self, name: str) -> Array:
         column = self.frame[name]
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             raise InputError(f"The weight {name!r} must hold numbers.")
         weights = floats(column)
+        weights[list(self.nondata)] = 0
         if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= 1e38)))):
             cell = "empty" if np.isnan(weights[bad[0]]) else weights[bad[0]]
             raise InputError(

@@ -1,0 +1,217 @@
+"""Rows that are no data: more header under the header, and totals at the foot.
+
+They are emptied, not removed, so that every row keeps its position.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.tables.names import listed
+from fivefold.tables.sources import Source
+
+_COLUMNS = 60  # so many, evenly spread, speak for a wider table
+_SAMPLE = 100  # rows that show what a column's data look like
+_HEADER_ROWS = 3  # survey tools write the question and its id below the name; loggers, two rows
+_FOOT_ROWS = 6  # a total, a mean, and a few notes
+_FEWEST = 3  # rows of data; among fewer, anything is a sum or an odd one out by chance
+_ROUNDING = 0.005  # a total may be of the unrounded values, or be shown with three digits
+
+_MISSING = re.compile(
+    r"(?i)[-–—.?*]*|n\.?/?[ad]\.?|na[nt]|null|none|missing|unknown|<na>|\\n|#.*[!?]|#n/a"
+)
+_STARTS_AS_FIGURE = re.compile(r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$)")
+_FIGURE = re.compile(r"(?:[A-Z]{0,3}\W{1,3})?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\D{0,5}")
+_TOTAL = re.compile(
+    r"(?i)\W*(?:(?:grand|sub|column|overall)\W?)?(?:tota+l\w{0,2}|sum|summe|somme|suma|som|gesamt\w*"
+    r"|insgesamt|razem|итого|всего|合計|合计|总计|總計|합계)\b.{0,30}"
+)
+_MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)s?\W*")
+
+
+def set_aside(source: Source, missing: Collection[str]) -> Source:
+    """The source with such rows emptied and reported. `missing` are the user's own markers."""
+    if source.origin.version == 1:
+        return source
+    columns = [column for column in source.columns.values() if _is_plain(column)]
+    columns = [column.alias("") for column in columns[:: len(columns) // _COLUMNS + 1]]
+    if not columns or len(columns[0]) <= _FEWEST:
+        return source
+    count, notices = len(columns[0]), []
+    if top := _header_rows(columns, missing):
+        which = "The row under the header is" if top == 1 else f"{top} rows under the header are"
+        message = (
+            f"{which} about the columns ({listed(_filled(columns, 0))}), so left out of fitting "
+            "and scoring. If that is data, write it as the other rows are written."
+        )
+        notices.append(Notice("second_header", message))
+    if foot := _foot_rows([column[top:] for column in columns]):
+        which = "The last row sums" if foot == 1 else f"The last {foot} rows sum"
+        message = (
+            f"{which} up the others ({listed(_filled(columns, count - foot))}), so left out of "
+            "fitting and scoring. If that is data, move it up."
+        )
+        notices.append(Notice("total_row", message))
+    rows = (*range(top), *range(count - foot, count))
+    emptied = {name: empty(column, rows) for name, column in source.columns.items()}
+    return replace(source, columns=emptied, notices=[*source.notices, *notices], nondata=rows)
+
+
+def empty(column: pl.Series, rows: Sequence[int]) -> pl.Series:
+    if not rows:
+        return column
+    return column.gather(pl.int_range(len(column), eager=True).scatter(list(rows), None))
+
+
+def _is_plain(column: pl.Series) -> bool:
+    others = pl.String | pl.Categorical | pl.Enum | pl.Boolean | pl.Date
+    return column.dtype.is_numeric() or isinstance(column.dtype, others)
+
+
+def _text(cell: Any) -> str:
+    """Empty for a missing value."""
+    text = "" if cell is None else str(cell).strip()
+    return "" if _MISSING.fullmatch(text) else text
+
+
+def _texts(cells: pl.Series) -> list[str]:
+    return [text for text in map(_text, cells.to_list()) if text]
+
+
+def _filled(columns: list[pl.Series], row: int) -> list[str]:
+    return [text for column in columns if (text := _text(column[row]))]
+
+
+def _is_unique(column: pl.Series, row: int) -> bool:
+    return (column == column[row]).sum() == 1
+
+
+def _header_rows(columns: list[pl.Series], missing: Collection[str]) -> int:
+    most = min(_HEADER_ROWS, len(columns[0]) - _FEWEST)
+    for count in range(most, 0, -1):
+        if all(_is_wording(columns, row, count, missing) for row in range(count)):
+            return count
+    return 0
+
+
+def _is_wording(columns: list[pl.Series], row: int, start: int, missing: Collection[str]) -> bool:
+    """Whether a row has words above figures, or above a few labels, and little that is like data.
+
+    The data begin at `start`. A unit such as 1/s, or a scale such as 1-5, shows nothing either way.
+    """
+    cells = [(c, text) for c in columns if (text := _text(c[row])) and text not in missing]
+    odd, alike = 0.0, 0
+    for column, text in cells:
+        if 3 * alike > len(cells):
+            break
+        below = column.slice(start, _SAMPLE)
+        if column.dtype.is_numeric() or _is_number(text) or text in below.cast(pl.String):
+            alike += 1
+        elif not _STARTS_AS_FIGURE.match(text):
+            oddness = _oddness(_texts(below))
+            odd += oddness if oddness and not (column[start:] == column[row]).any() else 0
+    return odd >= max(1, 2 * alike)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?", text))
+
+
+def _oddness(below: list[str]) -> float:
+    """How surely a new word is no data: above figures one is proof; above labels it takes two."""
+    figures = sum(bool(_STARTS_AS_FIGURE.match(text)) for text in below)
+    if figures >= max(_FEWEST, 0.9 * len(below)):
+        return 1.0 if figures == len(below) else 0.5
+    return 0.5 if len(below) >= 20 and min(Counter(below).values()) > 1 else 0.0
+
+
+def _foot_rows(columns: list[pl.Series]) -> int:
+    """How many of the last rows are a summary, or follow one as more summaries or as notes."""
+    count = end = len(columns[0])
+    floor = max(count - _FOOT_ROWS, _FEWEST)
+    while end > floor and (_label(columns, end - 1) or _is_note(columns, end - 1)):
+        end -= 1
+    for row in range(max(end - 1, _FEWEST), count):
+        if _is_summary(columns, row):
+            return count - row
+    return 0
+
+
+def _label(columns: list[pl.Series], row: int) -> tuple[pl.Series, str] | None:
+    """The column in which a row, and no other, is called a total or a mean; and that word."""
+    for column in columns:
+        text = _text(column[row])
+        if (_TOTAL.fullmatch(text) or _MEAN.fullmatch(text)) and _is_unique(column, row):
+            return column, text
+    return None
+
+
+def _is_note(columns: list[pl.Series], row: int) -> bool:
+    cells = _filled(columns, row)
+    return len(cells) <= 1 and not any(map(_FIGURE.fullmatch, cells))
+
+
+def _is_summary(columns: list[pl.Series], row: int) -> bool:
+    """Sums speak for themselves. A label needs some support: Total is also the name of a firm."""
+    label, found, names = _label(columns, row), Counter[str](), 0
+    for column in columns:
+        if not (text := _text(column[row])) or (label and column is label[0]):
+            continue
+        if column.dtype.is_numeric() or _FIGURE.fullmatch(text):
+            found.update(_relations(column[: row + 1], thorough=label is not None))
+        elif names or not _is_unique(column, row):
+            found["other"] += 1
+        else:
+            names += 1  # it may be a label in any language
+    if label is None:
+        # One match may be chance, unless the row holds nothing else.
+        others = found["other"] if found["sum"] > 1 else 2 * found["other"]
+        return found["large sum"] > 0 and found["sum"] >= others
+    if _MEAN.fullmatch(label[1]):
+        return found["mean"] > found["other"]
+    above = _texts(label[0][:row].tail(_SAMPLE))
+    out_of_place = not above or (_oddness(above) > 0 and len(label[1].split()) <= 2)
+    return out_of_place or found["large sum"] > 0 or found["sum"] + found["large"] > found["other"]
+
+
+def _relations(column: pl.Series, thorough: bool) -> set[str]:
+    """What the last cell is to those above: their sum or mean, larger than all, or other."""
+    if not thorough and len(column) > 10 * _SAMPLE:  # a sum of so many stands out from any sample
+        sample = _numbers(column.tail(_SAMPLE), ".")
+        if (np.abs(sample[:-1]) >= abs(sample[-1]) / 2).mean() > 0.5:
+            return {"other"}
+    for mark in ".," if column.dtype == pl.String else ".":
+        values = _numbers(column, mark)
+        last, above = values[-1], values[:-1][np.isfinite(values[:-1])]
+        if not len(above) or not np.isfinite(last):
+            continue
+        large = abs(last) > np.abs(above).max()
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = above.sum()
+        if abs(last - total) <= _ROUNDING * abs(last):
+            doubling = abs(last - 2 * above[-1]) <= _ROUNDING * abs(last)  # as 1, 2, 4, 8 do
+            if doubling or np.count_nonzero(above) < _FEWEST:
+                return set()
+            return {"sum", "large sum"} if large else {"sum"}
+        if abs(last - total / len(above)) <= _ROUNDING * max(abs(last), 1):
+            return {"mean"}
+        if mark == "." and column.dtype == pl.String and column.str.contains(",").any():
+            continue
+        return {"other", "large"} if large else {"other"}
+    return {"other"}
+
+
+def _numbers(column: pl.Series, mark: str) -> Array:
+    """With that decimal mark, and whatever signs or units stand round the digits."""
+    if not column.dtype.is_numeric():
+        digits = column.cast(pl.String).str.replace(r"^[(−]", "-")
+        digits = digits.str.replace_all(rf"\D+$|[^-\deE{mark}]", "").str.strip_chars_start("eE")
+        column = digits.str.replace(",", ".", literal=True)
+    return column.cast(pl.Float64, strict=False).to_numpy()
