@@ -19,6 +19,13 @@ TABLE, SHOPS = FIRST / "table.csv", FIRST / "shops.csv"
 ROWS = pl.read_csv(SHOPS, infer_schema=False)[:6]
 
 
+def assert_same(answers, expected):
+    if np.asarray(expected).dtype.kind == "f":
+        assert_allclose(answers, expected, rtol=1e-5)
+    else:
+        assert answers.tolist() == expected
+
+
 @pytest.mark.parametrize("name", EXPECTED["models"])
 def test_a_model_opens_whole(name, tmp_path):
     model, rows = ff.load(FIRST / name), pl.read_csv(TABLE)[:5]
@@ -56,7 +63,7 @@ def test_a_model_answers_explains_and_scores_as_it_did(name, tmp_path):
     for model in (ff.load(FIRST / name), ff.load(tmp_path / name)):
         answers = model.predict_proba(ROWS) if model.classes else model.predict(ROWS)
         assert_allclose(answers, was["answers"], rtol=1e-5)
-        assert model.predict(ROWS).tolist() == pytest.approx(was["predictions"], rel=1e-5)
+        assert_same(model.predict(ROWS), was["predictions"])
         assert_allclose(model.explain(ROWS[:2]).rows(), was["shares"], atol=1e-5)
         assert [type(learner).__name__ for learner, _ in model.learners] == was["learners"]
         if "interval" in was:
@@ -69,8 +76,7 @@ def test_a_model_answers_explains_and_scores_as_it_did(name, tmp_path):
 
 @pytest.mark.parametrize("name", MORE["learners"])
 def test_every_part_opens_whole(name):
-    answers = ff.load(FIRST / name).predict(MORE["X"]).ravel().tolist()
-    assert answers == pytest.approx(np.ravel(MORE["learners"][name]).tolist(), rel=1e-5)
+    assert_same(ff.load(FIRST / name).predict(MORE["X"]), MORE["learners"][name])
 
 
 def test_learners_of_frames_and_texts_and_unfitted_ones_open_whole():
@@ -103,5 +109,6 @@ def test_a_journal_keeps_its_reading_folds_and_families(name, tmp_path):
         model = ff.fit(SHOPS, trials=was["trials"] + 1, journal=journal, **was["options"])
         assert model.summary["resumed_trials"] == resumed
         assert model.test_rows.tolist() == was["test_rows"]
-        assert {row["score"] for row in model.summary["leaderboard"]} >= set(was["scores"])
+        scores = np.array([row["score"] for row in model.summary["leaderboard"]])
+        assert all(np.isclose(scores, score).any() for score in was["scores"])
         assert "trial_failed" not in {warning["code"] for warning in model.summary["warnings"]}
