@@ -53,6 +53,7 @@ class _Auto(BaseEstimator):
         return tags
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
+        X = X.collect() if isinstance(X, pl.LazyFrame) else X
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
             frame = as_polars(X)

@@ -83,19 +83,22 @@ def test_parquet_is_known_by_its_content(write):
     assert_frame_equal(read_table(path), TABLE)
 
 
-@pytest.mark.parametrize("bad", ["7,8", "7,8,9,10"])
 @pytest.mark.parametrize("place", [0, 3, 150, 200])
-def test_a_row_of_another_width_is_named(write, bad, place):
-    rows = ["1,2,3"] * 200
-    rows.insert(place, bad)
+def test_a_row_of_another_width_is_named(write, place):
+    rows = ["Title", "", "a,b,c", *["1,2,3"] * 200]
+    rows.insert(place + 3, "7,8")
+    table = read(write("\n".join(rows)), Reading())
+    [notice] = table.notices
+    assert notice.code == "short_rows" and f"line {place + 4}." in notice.message
+    assert len(table.frame) == 201 and table.frame.row(place) == (7, 8, None)
     with pytest.raises(InputError, match=f"line {place + 4},"):
-        read_table(write("\n".join(["Title", "", "a,b,c", *rows])))
+        read_table(write("\n".join(rows).replace("7,8", "7,8,9,10")))
 
 
-@pytest.mark.parametrize("text", ["a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n", "a,b,c\nx,y\nu,v,w\nu,v,w\n"])
-def test_leading_rows_are_not_taken_for_a_title(write, text):
+def test_leading_rows_are_not_taken_for_a_title(write):
     with pytest.raises(InputError, match="cells in line"):
-        read_table(write(text))
+        read_table(write("a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n"))
+    assert read_table(write("a,b,c\nx,y\nu,v,w\nu,v,w\n")).row(0) == ("x", "y", None)
 
 
 def test_stray_quotes_swallow_no_rows(write):
@@ -206,11 +209,6 @@ def test_limits(write, monkeypatch, kind, limit):
 def test_an_endless_line_is_refused(write):
     with pytest.raises(InputError, match="bytes in a line"):
         read_table(write(gzip.compress(b"0" * 2**20) * 5000))
-
-
-def test_a_sheet_with_one_far_cell_is_refused(write):
-    with pytest.raises(InputError, match="cells in a sheet"):
-        read_table(write(workbook({"A1": ["a", "b"], "XFD1048576": [1]})))
 
 
 def test_a_long_shared_string_counts_for_each_use(write, monkeypatch):

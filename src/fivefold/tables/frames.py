@@ -1,6 +1,8 @@
 """Frames and arrays, with every column type they offer, as Polars columns of a few types."""
 
+import re
 import sys
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
@@ -10,9 +12,10 @@ import numpy as np
 import polars as pl
 
 from fivefold.errors import InputError
-from fivefold.tables import limits
+from fivefold.tables import forks, limits
 from fivefold.tables.names import distinct, numbered
 
+_FOREIGN = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")  # inside a nested type
 _WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
 _LONGEST_PRINTED = 1000  # NumPy prints a longer array with its middle left out
 
@@ -27,6 +30,8 @@ def as_polars(source: Any) -> pl.DataFrame:
 
 
 def columns_of(source: Any) -> list[pl.Series]:
+    forks.check_threads()
+    source = source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, pl.DataFrame):
         limits.check_shape(*source.shape, "The table")
         return source.get_columns()
@@ -64,8 +69,33 @@ def from_pandas(column: Any) -> pl.Series:
         return moments.dt.convert_time_zone(_zone_name(column.dtype.tz))
     cells = column.array
     if getattr(column.dtype, "storage", None) == "pyarrow":
-        return pl.Series(cells.__arrow_array__())
+        return from_arrow(cells.__arrow_array__())
     return _from_objects(np.asarray(cells.astype(object)))
+
+
+def from_arrow(array: Any) -> pl.Series:
+    """A chunked array. Polars lacks 256-bit decimals, list views, and zones such as +05:30."""
+    import pyarrow as pa
+
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return from_arrow(pa.chunked_array([c.storage for c in array.chunks], kind.storage_type))
+    if pa.types.is_dictionary(kind) and "string" not in str(kind.value_type):
+        return from_arrow(array.cast(kind.value_type))
+    if pa.types.is_timestamp(kind) and kind.tz:
+        moments = pl.Series(array.cast(pa.timestamp(kind.unit, "UTC")))
+        with suppress(pl.exceptions.ComputeError):
+            return moments.dt.convert_time_zone(kind.tz)
+        return moments
+    if pa.types.is_decimal256(kind):
+        digits = pl.Series(array.cast(pa.string()))
+        whole = digits.cast(pl.Int64, strict=False)
+        if kind.scale:
+            return digits.cast(pl.Float64)
+        return whole if whole.null_count() == digits.null_count() else digits
+    if _FOREIGN.search(str(kind)):
+        return _from_objects(array.to_pylist())
+    return pl.Series(array)
 
 
 def _zone_name(zone: Any) -> str:

@@ -15,9 +15,13 @@ LIMITS = {
 }
 
 
+def exceeded(what: str, owner: str) -> InputError:
+    return InputError(f"{owner} is over the limit of {LIMITS[what]:,} {what}. Use a part of it.")
+
+
 def check(what: str, count: int, owner: str) -> None:
     if count > LIMITS[what]:
-        raise InputError(f"{owner} is over the limit of {LIMITS[what]:,} {what}. Use a part of it.")
+        raise exceeded(what, owner)
 
 
 def check_shape(rows: int, columns: int, owner: str) -> None:

@@ -4,20 +4,34 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from fivefold.errors import InputError, Notice
-from fivefold.tables import delimited, limits, workbooks
+from fivefold.tables import (
+    decoding,
+    delimited,
+    dialects,
+    forks,
+    format1,
+    limits,
+    parquet,
+    quotes,
+    workbooks,
+)
 from fivefold.tables.frames import columns_of
 from fivefold.tables.header import named, tidied
-from fivefold.tables.names import distinct, plain
+from fivefold.tables.names import plain
 from fivefold.tables.options import Reading
 
 _GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_PIECE = 2**20
+_HELD = 2**27  # a file that is larger is measured to its end before any more of it is held
 
 
 @dataclass(frozen=True)
@@ -49,27 +63,28 @@ def load(
     version: int = 2,
 ) -> Source:
     """`known` names help to find the header; `earlier` is how the fitted table was written."""
+    forks.check_threads()
     origin = Origin(version=earlier.version if earlier else version)
     if not isinstance(source, str | os.PathLike):
-        columns = columns_of(source.collect() if isinstance(source, pl.LazyFrame) else source)
-        return Source({column.name: column for column in columns}, origin=origin)
-    name = os.fsdecode(source)
-    data = _content(name)
+        return Source({column.name: column for column in columns_of(source)}, origin=origin)
+    name, notices = os.fsdecode(source), list[Notice]()
+    data = _content(name, reading.separator)
     if data.startswith(_PARQUET) and b"\0" in data:
-        columns = _parquet(data, name).get_columns()
-        names = distinct([column.name for column in columns])
-        return Source(dict(zip(names, columns, strict=True)), name, origin=origin)
+        _check_cells(body := parquet.read(data, name), name)
+        return Source(body.to_dict(), name, origin=origin)
     if data.startswith((_ZIP, _OLD_EXCEL)):
-        if data.startswith(_ZIP):
-            workbooks.check_size(data, name)
-        header, body = workbooks.split(data, reading.sheet, reading.header, known, name)
+        header, body = workbooks.split(data, reading, known, name, origin.version)
     else:
         page = earlier.code_page if earlier else None
-        encoding = reading.encoding or delimited.encoding_of(data, page, name)
-        data = delimited.as_utf8(data, encoding, name)
+        encoding = reading.encoding or decoding.encoding_of(data, page, name)
+        data = decoding.as_utf8(data, encoding, name)
         separator = reading.separator or _same_separator(data, reading.header, known, earlier)
-        dialect = delimited.dialect_of(data, separator, name)
-        header, body = delimited.split(data, dialect, reading.header, known, name)
+        if origin.version == 1:
+            dialect = format1.dialect_of(data, separator, name)
+            data = quotes.checked(data, dialect, name)
+        else:
+            data, dialect = quotes.standardised(data, dialects.sniff(data, separator), name)
+        header, body, notices = delimited.split(data, dialect, reading.header, known, name)
         page = None if encoding.lower().startswith(("utf", "ascii")) else encoding
         origin = Origin(dialect.separator, page, body.width, origin.version)
     del data
@@ -77,7 +92,7 @@ def load(
         raise InputError(f"{name} is empty.")
     _check_cells(body, name)
     columns, unnamed = named(tidied(body), header, name)
-    return Source({column.name: column for column in columns}, name, False, unnamed, origin)
+    return Source({c.name: c for c in columns}, name, False, unnamed, origin, notices)
 
 
 def _same_separator(
@@ -94,7 +109,7 @@ def _same_separator(
     return earlier.separator if same else None
 
 
-def _content(name: str) -> bytes:
+def _content(name: str, separator: str | None) -> bytes:
     """The file's bytes, unpacked. They are measured first, a piece at a time."""
     if "://" in name:
         raise InputError(f"Only local files are read. Download {name} first.")
@@ -106,7 +121,10 @@ def _content(name: str) -> bytes:
             packed = stream.read(2) == _GZIP
             stream.seek(0)
             stream = gzip.GzipFile(fileobj=stream) if packed else stream
-            _measure(stream, name)
+            held = list(islice(pieces := _measured(stream, separator, name), _HELD // _PIECE))
+            if not sum(map(len, pieces)):
+                return b"".join(held)
+            del held
             stream.seek(0)
             return bytes(stream.read())
     except (gzip.BadGzipFile, zlib.error, EOFError):
@@ -119,47 +137,31 @@ def _content(name: str) -> bytes:
 
 def _piped(file: IO[bytes], name: str) -> bytes:
     data = bytearray()
-    while piece := file.read(2**20):
+    while piece := file.read(_PIECE):
         data += piece
         limits.check("bytes when unpacked", len(data), name)
     return bytes(data)
 
 
-def _measure(stream: IO[bytes], name: str) -> None:
-    size = lines = unbroken = 0
-    text = True
-    while piece := stream.read(2**20):
-        text = text and not (size == 0 and piece.startswith((_PARQUET, _ZIP, _OLD_EXCEL)))
-        size += len(piece)
-        limits.check("bytes when unpacked", size, name)
+def _measured(stream: IO[bytes], separator: str | None, name: str) -> Iterator[bytes]:
+    """The pieces of a file, for as long as it is within the limits."""
+    piece = stream.read(_PIECE)
+    text = not piece.startswith((_PARQUET, _ZIP, _OLD_EXCEL))
+    marks = (separator or dialects.SEPARATORS).encode()
+    mark = max(marks, key=piece.count)  # as no row is cut yet, the commonest stands for it
+    size = lines = cuts = unbroken = 0
+    while piece:
+        limits.check("bytes when unpacked", size := size + len(piece), name)
         if text:
-            breaks = piece.count(b"\n") or piece.count(b"\r")
+            codes = np.frombuffer(piece, np.uint8)
+            breaks = int(np.count_nonzero(codes == ord("\n"))) or piece.count(b"\r")
             lines, unbroken = lines + breaks, 0 if breaks else unbroken + len(piece)
+            cuts += int(np.count_nonzero(codes == mark))
             limits.check("rows", lines - 1, name)
             limits.check("bytes in a line", unbroken, name)
-
-
-def _parquet(data: bytes, name: str) -> pl.DataFrame:
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    try:
-        about = parquet.read_metadata(pa.BufferReader(data))
-        limits.check_shape(about.num_rows, about.num_columns, name)
-        groups = map(about.row_group, range(about.num_row_groups))
-        chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
-        limits.check("cells", sum(chunk.num_values for chunk in chunks), name)
-        limits.check("bytes when unpacked", sum(map(_unpacked, chunks)), name)
-        frame = pl.read_parquet(data)
-    except (pa.ArrowException, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise InputError(f"{name} is a damaged or cut-off Parquet file. Copy it again.") from None
-    _check_cells(frame, name)
-    return frame.select(pl.exclude(r"^__index_level_\d+__$"))  # pandas' index
-
-
-def _unpacked(chunk: Any) -> int:
-    """A run of equal values takes a few bytes in the file, and eight for each once it is read."""
-    return max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+            limits.check("cells", cuts + lines - limits.LIMITS["columns"], name)  # less a header
+        yield piece
+        piece = stream.read(_PIECE)
 
 
 def _check_cells(frame: pl.DataFrame, name: str) -> None:

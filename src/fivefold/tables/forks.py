@@ -1,0 +1,32 @@
+"""Polars' threads do not survive a fork: in the child, work that is given to them never ends."""
+
+import multiprocessing
+import os
+import threading
+from functools import cache
+
+import polars as pl
+
+from fivefold.errors import InputError
+
+_IMPORTED_BY = os.getpid()
+_PATIENCE = 2.0  # seconds, for a query that takes a millisecond or for ever
+
+
+def check_threads() -> None:
+    """Raise an error in a process where Polars would hang."""
+    child = multiprocessing.parent_process() and multiprocessing.get_start_method() == "fork"
+    if (child or os.getpid() != _IMPORTED_BY) and not _polars_answers(os.getpid()):
+        raise InputError(
+            "This process was forked after Polars had run, and Polars would hang in it. "
+            'Start processes by spawn: multiprocessing.get_context("spawn").'
+        )
+
+
+@cache
+def _polars_answers(process: int) -> bool:
+    query = pl.LazyFrame({"a": [2, 1], "b": [1, 2]}).select(pl.all().sort())
+    probe = threading.Thread(target=query.collect, daemon=True)
+    probe.start()
+    probe.join(_PATIENCE)
+    return not probe.is_alive()

@@ -1,0 +1,115 @@
+"""Separators, quotes and short rows, where a sniffer or a parser left to itself goes wrong."""
+
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from fivefold import InputError
+from fivefold.tables import Reading, limits
+from fivefold.tables.sources import load
+
+
+def rows_of(path, version=2, **options):
+    columns = load(path, Reading(**options), version=version).columns.values()
+    return list(zip(*columns, strict=True))
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+@pytest.mark.parametrize("header", ["", "a;b;c\n", "a, m;b, m;c, m\n", "Prices, 2024\na;b;c\n"])
+def test_decimal_commas_on_every_line(write, separator, header):
+    text = (header + "0,1265;0,1895;20,6705\n" * 30).replace(";", separator)
+    assert rows_of(write(text), header=bool(header)) == [("0,1265", "0,1895", "20,6705")] * 30
+
+
+@pytest.mark.parametrize(
+    ("separator", "cell"), [(",", "a;b;c;d"), (",", "a|b|c"), (";", "Larch,M34,8"), ("\t", "1, 2")]
+)
+def test_other_separators_inside_every_cell(write, separator, cell):
+    assert rows_of(write(f"n{separator}s\n" + f"1{separator}{cell}\n" * 30)) == [("1", cell)] * 30
+
+
+@pytest.mark.parametrize("early", ["west", '5" disk'])
+@pytest.mark.parametrize(
+    ("late", "meant"),
+    [
+        ('"east, upper floor"', "east, upper floor"),
+        ('"two\nlines"', "two\nlines"),
+        ('"a ""b"""', 'a "b"'),
+        (r'"a \"b\", c"', 'a "b", c'),
+        ('  "a, b"', "a, b"),
+    ],
+)
+def test_a_late_first_quote(write, early, late, meant):
+    rows = rows_of(write("n,s\n" + f"1,{early}\n" * 21_500 + f"2,{late}\n3,x\n"))
+    assert rows[21_499:] == [("1", early), ("2", meant), ("3", "x")]
+
+
+PATHS = "\n".join(["path,note", r'D:\runs\new,"a 5\" disk"', r'\\host\a\,"C:\temp, b"'])
+
+
+def test_backslashes_are_kept(write):
+    assert rows_of(write(PATHS)) == [
+        (r"D:\runs\new", 'a 5" disk'),
+        ("\\\\host\\a\\", r"C:\temp, b"),
+    ]
+    assert rows_of(write('a,b\n"D:\\runs\\",1\n"x, y",2\n'))[0] == ("D:\\runs\\", "1")
+
+
+def test_format_1_drops_backslashes_and_cuts_at_decimal_commas(write):
+    path = write(PATHS.rsplit("\n", 1)[0])
+    assert rows_of(path, version=1) == [("D:runsnew", 'a 5" disk')]
+    assert rows_of(write("0,5;1,5\n" * 9), version=1, header=False)[0] == ("0", "5;1", "5")
+
+
+@pytest.mark.parametrize("count", [1, 30])
+def test_apostrophes_in_two_columns(write, count):
+    rows = [("'90s", "pop", "kids'")] * count + [("now", "rock", "all")] * 3
+    assert rows_of(write("a,b,c\n" + "\n".join(map(",".join, rows)))) == rows
+
+
+def test_apostrophes_that_are_quotes(write):
+    assert rows_of(write("a,b\n'it\\'s, ok',1\n'no',2\n")) == [("it's, ok", "1"), ("no", "2")]
+
+
+def test_quotes_that_are_the_writers(write):
+    text = "n\ts\n" + "1\tx\n" * 30_000 + '2\t"Hello\n3\t"Hi" she said\n'
+    assert rows_of(write(text))[-2:] == [("2", '"Hello'), ("3", '"Hi" she said')]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(st.lists(st.text("a1,;\"'\\\n ", max_size=4), max_size=2), min_size=1, max_size=8),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n", "\n\n"]),
+)
+def test_rows_of_any_length_are_read_back_in_order(write, tails, separator, end):
+    rows = [[str(i), "0", *(f"w{cell}z" for cell in tail)] for i, tail in enumerate(tails)]
+    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator=end).writerows(
+        [list("abcd"), *rows]
+    )
+    assert rows_of(write(text.getvalue())) == [(*row, None, None)[:4] for row in rows]
+
+
+def test_lines_of_prose_are_not_short_rows(write):
+    with pytest.raises(InputError, match="1 cells in line 2"):
+        rows_of(write("Dear Sir, or Madam, hello\nThis is a letter.\nIt holds no table.\n"))
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("before", [0, 200])
+def test_a_long_cell_is_refused_as_that(write, quote, before):
+    text = "a,b\n" + "1,x\n" * before + f"2,{quote}{'y' * 1_000_001}{quote}\n"
+    with pytest.raises(InputError, match="limit of 1,000,000 characters in a cell") as refusal:
+        rows_of(write(text))
+    assert "quote" not in str(refusal.value).replace(str(write("").parent), "")
+
+
+def test_too_many_cells_are_refused_before_the_end_is_unpacked(write, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "cells", 1_000_000)
+    packed = gzip.compress((b"0," * 99 + b"0\n") * 30_000)
+    with pytest.raises(InputError, match="1,000,000 cells"):
+        rows_of(write(packed[:-9]))  # its end would be refused as damaged

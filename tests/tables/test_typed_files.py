@@ -1,0 +1,147 @@
+"""Workbooks, Parquet files and lazy frames, whose cells have types of their own."""
+
+import io
+import re
+import zipfile
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from frames import mixed
+from pyarrow import parquet
+
+import fivefold as ff
+from fivefold.tables import Reading, limits
+from fivefold.tables.frames import simplified
+from fivefold.tables.sources import load
+
+FORMATS = {date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm"}
+
+
+def workbook(cells, stray=None, hidden=False):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        lookups = book.add_worksheet() if hidden else None
+        sheet = book.add_worksheet()
+        if hidden:
+            lookups.write_row("A1", ["code", "x"])
+            lookups.write_row("A2", [1, "lookup"])
+            sheet.activate()
+            lookups.hide()
+        for i, cell in enumerate(["x", *cells]):
+            sheet.write(i, 0, i or "n")
+            if str(cell).startswith("#"):
+                sheet.write_formula(i, 1, "=f()", None, cell)
+            else:
+                sheet.write(i, 1, cell, book.add_format({"num_format": FORMATS.get(type(cell), 0)}))
+        if stray:
+            sheet.write(stray, "oops")
+    return buffer.getvalue()
+
+
+def edited(data, pattern, replacement):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(pattern, replacement, old.read(name)))
+    return buffer.getvalue()
+
+
+def cells_of(source, version=2):
+    return simplified(load(source, Reading(), version=version).columns["x"]).to_list()
+
+
+@pytest.mark.parametrize("stray", [None, "XFD1048576"])  # each goes to another library
+def test_a_workbook_keeps_exact_values_beside_a_word(write, stray):
+    tiny = [1.234567890123e-12 * k for k in (1, 2, 4)]
+    assert ff.read_table(write(workbook([*tiny, "?"], stray)))["x"][:4].to_list() == [*tiny, None]
+    times = workbook([time(8, 30), "?", time(0, 0, 5)], stray)
+    assert ff.read_table(write(times))["x"][:3].to_list() == [30_600, None, 5]
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant"),
+    [
+        ([1.5, "#NAME?", 2], [1.5, None, 2]),
+        (["a", "#REF!", "#N/A"], ["a", None, None]),
+        ([date(2024, 3, 4), "#NUM!", "NA"], [date(2024, 3, 4), None, None]),
+        ([timedelta(hours=30), "#NULL!", None], [108_000, None, None]),
+    ],
+)
+def test_error_cells_are_missing_with_or_without_their_places(write, cells, meant):
+    assert cells_of(write(data := workbook(cells))) == meant
+    assert cells_of(write(edited(data, rb'<c r="\w+"', b"<c"))) == meant
+
+
+def test_a_hidden_sheet_is_read_only_by_name(write):
+    path = write(workbook(["shown"], hidden=True))
+    assert cells_of(path) == ["shown"]
+    assert ff.read_table(path, sheet=0)["x"].to_list() == ["lookup"]
+
+
+def test_format_1_reads_a_workbook_as_it_did(write):
+    assert cells_of(write(workbook(["shown"], hidden=True)), 1) == ["lookup"]
+    path = write(workbook([1.123456789012, "?", time(8, 30)]))
+    assert cells_of(path, 1) == ["1.123456789", "?", "1899-12-31 08:30:00"]
+
+
+def test_a_far_row_of_cells_without_places(write, capfd):
+    far = b'<row r="1048576">' + b"<c><v>1</v></c>" * 2000 + b"</row></sheetData>"
+    assert cells_of(write(edited(workbook([5, 6]), b"</sheetData>", far))) == [5, 6, 1]
+    assert capfd.readouterr() == ("", "")
+    endless = b"<row>" + b"<c></c>" * 60_000 + b"</row></sheetData>"
+    with pytest.raises(ff.InputError, match="50,000 columns"):
+        cells_of(write(edited(workbook([5, 6]), b"</sheetData>", endless)))
+
+
+def test_a_sheet_with_too_many_cells_is_refused(write, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "cells in a sheet", 10)
+    with pytest.raises(ff.InputError, match="cells in a sheet"):
+        cells_of(write(workbook(range(10))))
+
+
+NOON = datetime(2024, 1, 1, 12)
+ARROW = {
+    "offset": (pa.array([NOON, None], pa.timestamp("us", "+05:30")), NOON),
+    "unknown zone": (pa.array([NOON, None], pa.timestamp("ms", "tzlocal()")), NOON),
+    "wide decimal": (pa.array([Decimal("1.5"), None], pa.decimal256(50, 2)), 1.5),
+    "wide integer": (pa.array([Decimal(7), None], pa.decimal256(50, 0)), 7),
+    "narrow decimal": (pa.array([Decimal("1.5"), None], pa.decimal32(5, 2)), 1.5),
+    "half": (pa.array([0.5, None]).cast(pa.float16()), 0.5),
+    "time": (pa.array([5, None], pa.time32("s")), 5),
+    "duration": (pa.array([5, None], pa.duration("s")), 5),
+    "list view": (pa.array([[1, 2], None], pa.list_view(pa.int8())), "[1, 2]"),
+    "nested": (pa.array([{"a": None}, None], pa.struct({"a": pa.decimal256(50)})), "{'a': None}"),
+    "dictionary": (pa.array([NOON, None], pa.timestamp("s", "-03:30")).dictionary_encode(), NOON),
+    "extension": (pa.array(["{}", None], pa.json_()), "{}"),
+    "bytes": (pa.array([b"a", None]), "a"),
+    "nothing": (pa.array([None, None], pa.string()), None),
+}
+
+
+@pytest.mark.parametrize("kind", ARROW)
+def test_every_arrow_type_in_parquet_and_in_pandas(write, kind):
+    array, first = ARROW[kind]
+    parquet.write_table(pa.table({"x": array}), path := write(""))
+    for source in (path, pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(array)})):
+        assert cells_of(source) == [first, None]
+
+
+def test_a_long_string_that_rows_share_is_refused_before_it_is_copied(write):
+    shared = pa.DictionaryArray.from_arrays([0] * 20_000, ["x" * 500_000])
+    parquet.write_table(pa.table({"x": shared}), path := write(""), store_schema=False)
+    with pytest.raises(ff.InputError, match="bytes when unpacked"):
+        cells_of(path)
+
+
+def test_a_lazy_frame_is_taken():
+    frame, options = mixed("regression", 80), {"trials": 1, "families": ["linear"]}
+    eager, lazy = (ff.fit(source, "y", **options) for source in (frame, frame.lazy()))
+    assert lazy.predict(frame.lazy()).tolist() == eager.predict(frame).tolist()
+    X = frame.select(pl.col("a", "b"))
+    model = ff.AutoRegressor(**options).fit(X.lazy(), frame["y"])
+    assert model.predict(X.lazy()).tolist() == model.predict(X).tolist()
