@@ -1,22 +1,55 @@
 """The one way that kernels are compiled."""
 
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core import caching, serialize
 
 # Reordering sums lets loops use vector instructions. Unlike full fast-math, these flags leave
 # NaN and infinity their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
+class _Checksummed(caching.CompileResultCacheImpl):
+    """Damaged machine code would end the process, so it is checked before it is loaded."""
+
+    def reduce(self, cres: Any) -> tuple[int, bytes]:
+        data = serialize.dumps(super().reduce(cres))
+        return zlib.crc32(data), data
+
+    def rebuild(self, target_context: Any, payload: tuple[int, bytes]) -> Any:
+        checksum, data = payload
+        if zlib.crc32(data) != checksum:
+            raise ValueError("The cached kernel is damaged.")
+        return super().rebuild(target_context, pickle.loads(data))
+
+
+class _Cache(caching.FunctionCache):
+    """A cache only saves time. Whatever is wrong with it, the kernel is compiled in memory."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(Exception):
+            return super().load_overload(sig, target_context)
+        with suppress(OSError):
+            self.flush()  # so that the next process finds a sound one
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..., Any]:
     """Compile on first use, cache on disk, and release the GIL while running."""
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath=reorder and _REORDER)(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # no folder is writable, so each process compiles for itself
-        return compiled
+    with suppress(RuntimeError, OSError):  # no folder is writable
+        compiled._cache = _Cache(function)
     return compiled
 
 
