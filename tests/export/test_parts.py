@@ -135,6 +135,17 @@ def test_rows_on_and_beside_each_split_go_the_same_way():
     assert_allclose(run(lambda x: add_trees(forest, x, 1), X), forest(X, 1), atol=1e-12)
 
 
+def test_no_leaf_has_the_number_of_a_node():
+    """ONNX Runtime 1.21 to 1.23 would take a root for a leaf."""
+    graph = Graph(map(str, count()))
+    add_trees(fitted(trees(), Y).forest_, graph.input("x", np.float32, [None, None]), 1)
+    [node] = [node for node in graph.nodes if node.op_type == "TreeEnsemble"]
+    lists = {attribute.name: np.array(attribute.ints) for attribute in node.attribute}
+    for side in ("true", "false"):
+        leaves = lists[f"nodes_{side}nodeids"][lists[f"nodes_{side}leafs"] == 1]
+        assert leaves.min() >= len(lists["nodes_featureids"])
+
+
 def test_trees_that_never_split():
     stump = fitted(trees(min_data_in_leaf=400), Y)
     assert not stump.forest_.splits.any()

@@ -46,6 +46,9 @@ def add_trees(forest: Forest, X: Tensor, outputs: int) -> Tensor:
         return for_each_row(X, base)
     (left, right), on_category = _children(forest), np.isnan(forest.threshold)
     members = {"membership_values": _members(forest.levels)} if on_category.any() else {}
+    # ONNX Runtime 1.21 to 1.23 takes a root for a leaf if its children have one number, even if
+    # one is a node and the other a leaf. Spare leaves in front keep the two ranges apart.
+    spare = len(left)
     return base + X.astype(float).apply(
         "TreeEnsemble",
         domain=ML,
@@ -55,11 +58,11 @@ def add_trees(forest: Forest, X: Tensor, outputs: int) -> Tensor:
         nodes_modes=np.where(on_category, _MEMBER, _AT_MOST).astype(np.uint8),
         nodes_splits=np.nan_to_num(forest.threshold).astype(float),
         nodes_missing_value_tracks_true=(forest.gap_left & ~on_category).astype(int).tolist(),
-        nodes_truenodeids=np.maximum(left, ~left).tolist(),
+        nodes_truenodeids=np.where(left < 0, spare + ~left, left).tolist(),
         nodes_trueleafs=(left < 0).astype(int).tolist(),
-        nodes_falsenodeids=np.maximum(right, ~right).tolist(),
+        nodes_falsenodeids=np.where(right < 0, spare + ~right, right).tolist(),
         nodes_falseleafs=(right < 0).astype(int).tolist(),
-        leaf_targetids=output.tolist(),
-        leaf_weights=forest.value.astype(float),
+        leaf_targetids=np.pad(output, (spare, 0)).tolist(),
+        leaf_weights=np.pad(forest.value.astype(float), (spare, 0)),
         **members,
     )

@@ -36,7 +36,6 @@ _ARITHMETIC = {
     np.exp: "Exp",
     np.log: "Log",
     np.sin: "Sin",
-    np.cos: "Cos",
 }
 _TESTS = {
     np.less: "Less",
@@ -121,6 +120,8 @@ class Tensor(NDArrayOperatorsMixin):
     dtype: np.dtype[Any]
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> "Tensor":
+        if ufunc is np.cos:  # older versions of ONNX Runtime have no Cos in float64
+            return self.__array_ufunc__(np.sin, method, self + np.pi / 2)
         operator, dtype = (
             (_TESTS[ufunc], bool) if ufunc in _TESTS else (_ARITHMETIC[ufunc], self.dtype)
         )
