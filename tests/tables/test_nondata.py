@@ -47,6 +47,8 @@ def check(table, clean, rows, code):
         "-,[m],1,kg/m2",
         ",1/s,%,10^3 kg",
         "Where was it?,How deep?,Stems (1-4),Dry mass",
+        ",-,-,-",
+        ",1-5,0-10,0=no 1=yes",
         "string,float,int,float",
         HEADER,
         "Where?,How deep?,How many?,How heavy?\nQID1,QID2,QID3,QID4",
@@ -81,6 +83,12 @@ def test_a_row_of_totals(write, foot):
     check(table, PLANTS, tuple(range(60, 61 + foot.count("\n"))), "total_row")
 
 
+@pytest.mark.parametrize("note", ["Source: the survey,,,", "Notes,,,\nAll dry,,,"])
+def test_a_footnote(write, note):
+    table = read(write(f"{HEADER}\n{BODY}\n{note}\n"), Reading(), "site")
+    check(table, PLANTS, tuple(range(60, 61 + note.count("\n"))), "footnote")
+
+
 @pytest.mark.parametrize("rows", [5, 3000])
 def test_totals_however_the_numbers_are_written(write, rows):
     frame = plants(rows)
@@ -104,9 +112,10 @@ def test_totals_however_the_numbers_are_written(write, rows):
         f"{HEADER}\nnorth,NA,?,n/a\n{BODY}",
         f"{HEADER}\neast,<0.1,4+,12.5\n{BODY}",
         f"{HEADER}\n{BODY}north,0.5,2,{PLANTS['mass'].sum()}\n",
+        "n,kg,day\npending,7 kg,2024-01-09\n" + "3,5 kg,2024-01-02\n" * 9,
         "a,b\n0,0\n1,0\n0,2\n0,0\n1,2\n",
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_odd_rows_that_are_data(write, text):
     assert read(write(text), Reading()).nondata == ()

@@ -34,4 +34,6 @@ def as_utf8(data: bytes, encoding: str, owner: str) -> bytes:
         raise InputError(
             f"Line {line} of {owner} is not {encoding} text. Pass the file's encoding."
         ) from None
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rstrip(b"\x1a\0")
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.rstrip(b"\x1a\0")

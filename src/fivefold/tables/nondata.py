@@ -1,4 +1,4 @@
-"""Rows that are no data: more header under the header, and totals at the foot.
+"""Rows that are no data: more header under the header, and totals or notes at the foot.
 
 They are emptied, not removed, so that every row keeps its position.
 """
@@ -27,6 +27,7 @@ _ROUNDING = 0.005  # a total may be of the unrounded values, or be shown with th
 _MISSING = re.compile(
     r"(?i)[-–—.?*]*|n\.?/?[ad]\.?|na[nt]|null|none|missing|unknown|<na>|\\n|#.*[!?]|#n/a"
 )
+_DASHES = re.compile(r"\W*[-–—]\W*")
 _STARTS_AS_FIGURE = re.compile(r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$)")
 _FIGURE = re.compile(r"(?:[A-Z]{0,3}\W{1,3})?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\D{0,5}")
 _TOTAL = re.compile(
@@ -59,6 +60,12 @@ def set_aside(source: Source, missing: Collection[str]) -> Source:
             "fitting and scoring. If that is data, move it up."
         )
         notices.append(Notice("total_row", message))
+    elif foot := _note_rows(columns):
+        message = (
+            f"The table ends in a note ({listed(_filled(columns, count - foot))}), which was left "
+            "out of fitting and scoring. If that is data, fill in its other cells."
+        )
+        notices.append(Notice("footnote", message))
     rows = (*range(top), *range(count - foot, count))
     emptied = {name: empty(column, rows) for name, column in source.columns.items()}
     return replace(source, columns=emptied, notices=[*source.notices, *notices], nondata=rows)
@@ -104,19 +111,29 @@ def _header_rows(columns: list[pl.Series], missing: Collection[str]) -> int:
 def _is_wording(columns: list[pl.Series], row: int, start: int, missing: Collection[str]) -> bool:
     """Whether a row has words above figures, or above a few labels, and little that is like data.
 
-    The data begin at `start`. A unit such as 1/s, or a scale such as 1-5, shows nothing either way.
+    The data begin at `start`. A row of dashes says that no column has a unit.
     """
     cells = [(c, text) for c in columns if (text := _text(c[row])) and text not in missing]
+    if not cells:
+        marks = [str(column[row]) for column in columns if column[row] is not None]
+        return len(marks) > 1 and all(map(_DASHES.fullmatch, marks))
     odd, alike = 0.0, 0
     for column, text in cells:
         if 3 * alike > len(cells):
             break
-        below = column.slice(start, _SAMPLE)
-        if column.dtype.is_numeric() or _is_number(text) or text in below.cast(pl.String):
+        if (
+            column.dtype.is_numeric()
+            or _is_number(text)
+            or text in (below := _texts(column.slice(start, _SAMPLE)))
+        ):
             alike += 1
         elif not _STARTS_AS_FIGURE.match(text):
-            oddness = _oddness(_texts(below))
+            oddness = _oddness(below)
             odd += oddness if oddness and not (column[start:] == column[row]).any() else 0
+        elif not all(map(_is_number, below)):  # a date among dates, or 5 kg among weights
+            alike += 1
+        elif below and not _FIGURE.fullmatch(text):  # a scale, such as 1-5
+            odd += 0.5
     return odd >= max(1, 2 * alike)
 
 
@@ -144,6 +161,17 @@ def _foot_rows(columns: list[pl.Series]) -> int:
     return 0
 
 
+def _note_rows(columns: list[pl.Series]) -> int:
+    """How many of the last rows hold only words that are out of place in the first column."""
+    first, count = columns[0], len(columns[0])
+    end, floor = count, max(count - _FOOT_ROWS, _FEWEST + _HEADER_ROWS)
+    while end > floor and _text(first[end - 1]) and _is_note(columns, end - 1):
+        end -= 1
+    if end == count or len(columns) < 3 or not _is_unique(first, end):
+        return 0
+    return count - end if _oddness(_texts(first[:end].tail(_SAMPLE))) else 0
+
+
 def _label(columns: list[pl.Series], row: int) -> tuple[pl.Series, str] | None:
     """The column in which a row, and no other, is called a total or a mean; and that word."""
     for column in columns:
@@ -155,7 +183,7 @@ def _label(columns: list[pl.Series], row: int) -> tuple[pl.Series, str] | None:
 
 def _is_note(columns: list[pl.Series], row: int) -> bool:
     cells = _filled(columns, row)
-    return len(cells) <= 1 and not any(map(_FIGURE.fullmatch, cells))
+    return len(cells) <= 1 and not any(map(_STARTS_AS_FIGURE.match, cells))
 
 
 def _is_summary(columns: list[pl.Series], row: int) -> bool:

@@ -9,20 +9,22 @@ from dataclasses import replace
 from fivefold.errors import InputError
 from fivefold.tables.dialects import Dialect
 
-# In these patterns, " stands for the dialect's quote and SEP for its separator.
-_DOUBLED = r'"(?:[^"]++|"")*+"'
-_BACKSLASHED = r'"(?:[^"\\]++|\\.|"")*+"'
-_START = r"(?<![^SEP\n]) *+"
-_END = r"(?= *+(?:[SEP\n]|\Z))"
-_WITHIN = r"(?:(?<=[^SEP\n ])|(?<=[^SEP\n ] ))"  # a quote there is an ordinary character
+# In these patterns, " stands for the dialect's quote, SEP for its separator and PAD for spaces.
+_DOUBLED = r'"(?:[^"]|"")*+"'
+_BACKSLASHED = r'"(?:[^"\\]|\\.|"")*+"'
+_CLOSED_EARLY = r'"(?:[^"\n]|"")*+"[^"SEP\n][^SEP\n]*+'  # within its line, so it swallows no row
+_BARE = r'(?:[^"SEP\n ][^SEP\n]*+)?'
+_START, _END = r"(?<![^SEP\n])PAD", r"(?=PAD(?:[SEP\n]|\Z))"
 # A quoted cell in the first line, or one that holds the separator: proof that quotes are meant.
 _MEANT = rf'\A[^\n]*?{_START}"[^"\n]*+"{_END}|"(?<![^SEP\n ]")[^"\nSEP]*+SEP[^"\n]*+"{_END}'
 
 
 def standardised(text: bytes, sniffed: Dialect, owner: str) -> tuple[bytes, Dialect]:
     for dialect in dict.fromkeys([sniffed, replace(sniffed, quote='"')]):
+        if _is_sound(text, dialect, _DOUBLED):
+            return text, dialect
         for cell in (_DOUBLED, _BACKSLASHED):
-            if _first_fault(text, dialect, cell + _END) is None:
+            if _is_sound(text, dialect, f"PAD{cell}"):
                 return _rewritten(text, dialect, cell), dialect
     if _pattern(_MEANT, dialect).search(text):
         return checked(text, dialect, owner), dialect
@@ -30,39 +32,48 @@ def standardised(text: bytes, sniffed: Dialect, owner: str) -> tuple[bytes, Dial
 
 
 def checked(text: bytes, dialect: Dialect, owner: str) -> bytes:
-    """Refuses a quote that would swallow rows. One that closes too early, in its line, cannot."""
+    """Refuses a quote that would swallow rows."""
     cell = _BACKSLASHED if dialect.escape else _DOUBLED
-    fault = _first_fault(text, dialect, rf'{cell}{_END}|"(?:[^"\n]++|"")*+"')
-    if fault is not None:
-        line = text.count(b"\n", 0, fault) + 1
+    if _is_sound(text, dialect, cell):
+        return text
+    if not _is_sound(text, dialect, lenient := f"PAD(?:{_CLOSED_EARLY}|{cell})"):
+        sound = _pattern(rf"(?:{_field(lenient)}[SEP\n])*+", dialect).match(text)
+        line = text.count(b"\n", 0, sound.end() if sound else 0) + 1
         raise InputError(
             f"Line {line} of {owner} has a quote that is not closed where its cell ends. Mend it."
         )
     return _rewritten(text, dialect, cell)
 
 
+def _field(quoted: str) -> str:
+    return f"(?:{quoted}PAD|PAD{_BARE})"
+
+
+def _spelt(template: str, dialect: Dialect) -> str:
+    template = template.replace("PAD", "" if dialect.separator == " " else " *+")
+    separator = f"\\x{ord(dialect.separator):02x}"
+    return "(?s)" + template.replace('"', dialect.quote).replace("SEP", separator)
+
+
 def _pattern(template: str, dialect: Dialect) -> re.Pattern[bytes]:
-    template = template.replace('"', dialect.quote).replace("SEP", re.escape(dialect.separator))
-    return re.compile(template.encode(), re.DOTALL)
+    return re.compile(_spelt(template, dialect).encode())
 
 
-def _first_fault(text: bytes, dialect: Dialect, cell: str) -> int | None:
-    """Where the first cell is that opens with a quote and is not a `cell`."""
+def _is_sound(text: bytes, dialect: Dialect, quoted: str) -> bool:
+    """Whether each cell is bare or `quoted`. PyArrow's matcher tells in one quick pass."""
     if not dialect.quote or dialect.quote.encode() not in text:
-        return None
-    sound = _pattern(rf'(?:[^"]++|{_WITHIN}"|{cell}|(?<=  )")*+', dialect).match(text)
-    return sound.end() if sound and sound.end() < len(text) else None
+        return True
+    import pyarrow as pa
+    from pyarrow import compute
+
+    pattern = _spelt(rf"^(?:{_field(quoted)}[SEP\n])*{_field(quoted)}$", dialect).replace("*+", "*")
+    return compute.match_substring_regex(pa.scalar(text, pa.large_binary()), pattern).as_py()
 
 
 def _rewritten(text: bytes, dialect: Dialect, cell: str) -> bytes:
     """Without spaces before an opening quote, and with a doubled quote for an escaped one."""
     quote = dialect.quote.encode()
-    if not quote or quote not in text:
-        return text
     escaped = cell == _BACKSLASHED and not dialect.escape
-    spaced = dialect.separator != " " and _pattern(r' (?<![^SEP\n] ) *+"', dialect).search(text)
-    if not (escaped or spaced):
-        return text
     escapes, meant = _pattern(r'\\[\\"]', dialect), {b"\\\\": b"\\", b"\\" + quote: 2 * quote}
 
     def plain(found: re.Match[bytes]) -> bytes:

@@ -22,7 +22,11 @@ Reader: TypeAlias = Callable[[str], Iterator[Sequence[Any]]]  # the rows of the 
 
 _SMALL = 1_000_000  # cells in a rectangle that is cheap to hold, however empty it is
 _EMPTIEST = 10  # a larger one may have so many places for each cell that exists
-_CELL = re.compile(rb"""<(?:\w+:)?c(?:\s[^>]*?\br=["']([A-Z]+)(\d{1,10})|[\s>])""")
+_COLUMN, _ROW = re.compile(rb'<c r="([A-Z]+)'), re.compile(rb'<c r="[A-Z]+(\d{1,10})')
+_UNPLACED = (
+    re.compile(rb'<c(?:>|\s(?!r="[A-Z]+\d))'),
+    re.compile(rb":c[\s>]"),
+)  # or placed unusually
 _SHARED = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
 
 
@@ -80,21 +84,20 @@ def _measure(xml: bytes, lengths: list[int], owner: str) -> bool:
     """Whether a part is a sparse sheet. A shared string counts once for each use."""
     if b"sheetData" not in xml:
         return False
-    uses = (int(use[1]) for use in _SHARED.finditer(xml))
-    limits.check("bytes when unpacked", sum(lengths[i] for i in uses if i < len(lengths)), owner)
-    count, columns, rows = 0, {b"A"}, {b"1"}
-    for cell in _CELL.finditer(xml):
-        if not cell[1]:  # its place follows from those of the cells before it
-            ends = [0, *(end.end() for end in re.finditer(rb"row>", xml)), len(xml)]
-            limits.check("columns", max(xml.count(b"<c", *row) for row in pairwise(ends)), owner)
-            limits.check("cells in a sheet", xml.count(b"<c"), owner)
-            return True
-        count += 1
-        columns.add(cell[1])
-        rows.add(cell[2])
-    letters = max(columns, key=lambda name: (len(name), name))[:8]
+    if max(lengths, default=0) * xml.count(b"v>") > limits.LIMITS["bytes when unpacked"]:
+        uses = (int(use[1]) for use in _SHARED.finditer(xml))
+        copied = sum(lengths[use] for use in uses if use < len(lengths))
+        limits.check("bytes when unpacked", copied, owner)
+    if any(pattern.search(xml) for pattern in _UNPLACED):
+        ends = [0, *(end.end() for end in re.finditer(rb"row>", xml)), len(xml)]
+        cells = [xml.count(b"<c", *row) + xml.count(b":c ", *row) for row in pairwise(ends)]
+        limits.check("columns", max(cells), owner)
+        limits.check("cells in a sheet", sum(cells), owner)
+        return True
+    rows = _ROW.findall(xml)
+    letters = max({b"A", *_COLUMN.findall(xml)}, key=lambda name: (len(name), name))[:8]
     width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-    return width * max(map(int, rows)) > max(_SMALL, _EMPTIEST * count)
+    return width * max(map(int, {b"1", *rows})) > max(_SMALL, _EMPTIEST * len(rows))
 
 
 def _streamed(data: bytes, owner: str) -> Reader:
