@@ -47,7 +47,8 @@ class _Cache(caching.FunctionCache):
 
 def kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..., Any]:
     """Compile on first use, cache on disk, and release the GIL while running."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=reorder and _REORDER)(function)
+    jit = numba.njit(nogil=True, error_model="numpy", fastmath=reorder and _REORDER)
+    compiled: Any = jit(function)
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = _Cache(function)
     return compiled

@@ -121,11 +121,8 @@ def _is_wording(columns: list[pl.Series], row: int, start: int, missing: Collect
     for column, text in cells:
         if 3 * alike > len(cells):
             break
-        if (
-            column.dtype.is_numeric()
-            or _is_number(text)
-            or text in (below := _texts(column.slice(start, _SAMPLE)))
-        ):
+        below = _texts(column.slice(start, _SAMPLE))
+        if column.dtype.is_numeric() or _is_number(text) or text in below:
             alike += 1
         elif not _STARTS_AS_FIGURE.match(text):
             oddness = _oddness(below)
