@@ -13,18 +13,15 @@ import numpy as np
 from shared_tables import surveys, tables
 from timing import record
 
-from fivefold.auto.options import Problem, Search
 from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import run_search, workbench
-from fivefold.tables import Reading
-from fivefold.tuning.families import all_families
+from fivefold.auto.searching import evaluator_for, run_search
+from fivefold.options import Options
+from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.finish import conclude
 from fivefold.tuning.search import Clock
 from fivefold.tuning.warmup import warm_up
 
-USES = {
-    f"family {name}": lambda plan, name=name: plan.family == name for name in all_families()
-} | {
+USES = {f"family {name}": lambda plan, name=name: plan.family == name for name in FAMILIES} | {
     "extra trees": lambda plan: plan.settings.get("kind") == "extra",
     "target encoding": lambda plan: plan.settings.get("categories") == "rates",
     "crosses": lambda plan: plan.settings.get("crosses"),
@@ -34,14 +31,14 @@ USES = {
 }
 
 
-def models(bench, outcomes, budget):
+def models(evaluator, outcomes, budget):
     """The whole model first, then each variant that differs from it."""
 
     def made(kept, blending=True):
-        return conclude(bench, kept, blending, budget)
+        return conclude(evaluator, kept, blending, budget)
 
     def by_tpe(plan):
-        return plan.settings not in all_families()[plan.family].portfolio(bench.shape)
+        return plan.settings not in FAMILIES[plan.family].portfolio(evaluator.stats)
 
     whole = made(outcomes)
     yield "whole", whole.blend
@@ -56,18 +53,17 @@ def models(bench, outcomes, budget):
 
 
 def ratios(table, budget):
-    problem, options = Problem(table.target, table.task, test=table.test), Search(budget=budget)
-    sealed = seal(read_for(table.train, Reading(), problem), problem, None)
-    bench = workbench(sealed, problem, options)
-    warm_up(bench.shape)
-    run = run_search(
-        bench, sealed, problem, options, Clock(budget, time.perf_counter()), lambda _: None
-    )
-    rows, classes = sealed.schema.rows(sealed.test.table)[0], bench.data.classes
+    options = Options(table.train, table.target, task=table.task, test=table.test, budget=budget)
+    sealed = seal(read_for(options), options)
+    evaluator = evaluator_for(sealed, options, FAMILIES)
+    warm_up(evaluator.stats)
+    clock = Clock(budget, time.perf_counter())
+    search = run_search(evaluator, sealed, options, clock, lambda _: None)
+    rows, metric = sealed.schema.rows(sealed.test.table)[0], sealed.metric
     errors = {}
-    for name, blend in models(bench, run.outcomes, budget):
-        score = float(sealed.metric.score(sealed.test.y, blend.predict(rows), None, classes))
-        errors[name] = 1 - score if classes == 2 else score
+    for name, blend in models(evaluator, search.outcomes, budget):
+        score = float(sealed.roles.task.score(metric, sealed.test.targets, blend.predict(rows)))
+        errors[name] = 1 - score if metric.higher_is_better else score
     return {name: error / errors["whole"] for name, error in errors.items() if name != "whole"}
 
 

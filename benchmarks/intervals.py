@@ -4,8 +4,10 @@ import numpy as np
 from scipy.special import expit, softmax
 from timing import record
 
-from fivefold.metrics.intervals import Answers, intervals
-from fivefold.metrics.metric import reported
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.targets import Targets
+from fivefold.tasks import task_of
 
 
 def binary(rng, rows, bias=0.0):
@@ -37,10 +39,10 @@ def coverage(problem, rows, runs):
 
     def draw(count):
         y, predictions, classes = problem(rng, count)
-        return Answers(y, predictions, None, np.arange(count), classes)
+        return HeldOut(task_of(range(classes) or None), Targets(y), predictions, np.arange(count))
 
     world = draw(1_000_000)
-    metrics = reported(world.classes, None)
+    metrics = world.task.metrics(None)
     truth = {metric.name: world.score(metric) for metric in metrics}
     found = [intervals(draw(rows), metrics) for _ in range(runs)]
     return {

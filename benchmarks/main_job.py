@@ -18,7 +18,7 @@ from shared_tables import tables
 from timing import best_of, record
 
 import fivefold as ff
-from fivefold.tuning.trial import Workbench
+from fivefold.tuning.evaluator import TrialEvaluator
 
 PENGUINS = Path(ff.__file__).parent / "data" / "penguins.csv"
 COMMAND = [sys.executable, "-m", "fivefold"]
@@ -81,7 +81,7 @@ def predicting(data):
 
 def profile(data):
     """The share of all the cores' time that trials spend computing."""
-    run, busy = Workbench.run, []
+    run, busy = TrialEvaluator.run, []
 
     def metered(*arguments):
         start = time.thread_time()
@@ -89,7 +89,7 @@ def profile(data):
         busy.append(time.thread_time() - start)
         return outcome
 
-    Workbench.run = metered
+    TrialEvaluator.run = metered
     for table in tables(data, ["adult", "ames", "mnist_5k"]):
         ff.fit(table.train[:200], table.target, task=table.task, trials=1)
         busy.clear()
@@ -101,7 +101,7 @@ def profile(data):
             "busy": (time.process_time() - before) / available,
         }
         record("main_job", f"profile of {table.name}", figures)
-    Workbench.run = run
+    TrialEvaluator.run = run
 
 
 def starting(data):

@@ -36,7 +36,7 @@ def encode(table):
     y = target.values(table)
     join_copies(table, np.arange(len(y)), y, ["label"])
     rows, _ = Schema.learn(table, ["label"])[0].rows(table)
-    check_training(rows, y, target)
+    check_training(rows, y, target.name, target.classes)
 
 
 def peak():

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from fivefold.auto.exploring import explore
     from fivefold.auto.fitting import fit
     from fivefold.auto.model import Model
-    from fivefold.auto.saving import load, save
     from fivefold.autodiff import softmax
     from fivefold.errors import InputError
     from fivefold.estimators import AutoClassifier, AutoRegressor
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from fivefold.report import plots
     from fivefold.selection.curves import learning_curve, validation_curve
     from fivefold.selection.select import select
+    from fivefold.storage import load, save
     from fivefold.tables import read_table
 
 __all__ = [
@@ -68,7 +68,6 @@ _HOMES = {
     "auto.exploring": "explore",
     "auto.fitting": "fit",
     "auto.model": "Model",
-    "auto.saving": "load save",
     "autodiff": "softmax",
     "errors": "InputError",
     "estimators": "AutoClassifier AutoRegressor",
@@ -80,6 +79,7 @@ _HOMES = {
     "learners.reward": "learn_policy",
     "selection.curves": "learning_curve validation_curve",
     "selection.select": "select",
+    "storage": "load save",
     "tables": "read_table",
 }
 

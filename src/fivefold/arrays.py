@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # [rows, columns]: a NumPy array or a SciPy sparse matrix
-Task: TypeAlias = Literal["binary", "multiclass", "regression"]
 
 # What is asked of a learner. A regressor gives its predictions whatever is asked. A classifier's
 # "predictions" are class indices, [rows]. Its "scores" and "probabilities" are [rows, classes],

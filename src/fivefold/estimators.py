@@ -1,5 +1,6 @@
 """The search as scikit-learn estimators."""
 
+from dataclasses import field, make_dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,34 +18,26 @@ from sklearn.utils.validation import (
 
 from fivefold.arrays import Array
 from fivefold.auto.fitting import fit
+from fivefold.learners.parts import seed_from
+from fivefold.options import Options
 from fivefold.tables import as_polars
 
 _TARGET, _WEIGHT, _GROUP = "<target>", "<weight>", "<group>"
+_OPTIONS = "budget", "trials", "metric", "families", "blend", "folds", "threads", "seed"
 
 
-class _Auto(BaseEstimator):
-    """The arguments are `fit`'s. No test rows are set aside: that is the caller's to do."""
+def _argument(name: str) -> tuple[str, Any, Any]:
+    """One of `fit`'s options. As scikit-learn has it, the seed is `random_state`."""
+    own = Options.__dataclass_fields__[name]
+    spec = field(default=own.default, kw_only=name != "budget")
+    return "random_state" if name == "seed" else name, own.type, spec
 
-    def __init__(
-        self,
-        budget: float = 30,
-        *,
-        trials: int | None = None,
-        metric: Any = None,
-        families: Any = None,
-        blend: bool = True,
-        folds: int = 5,
-        threads: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.budget = budget
-        self.trials = trials
-        self.metric = metric
-        self.families = families
-        self.blend = blend
-        self.folds = folds
-        self.threads = threads
-        self.random_state = random_state
+
+_Arguments: Any = make_dataclass("_Arguments", list(map(_argument, _OPTIONS)), eq=False, repr=False)
+
+
+class _Auto(_Arguments, BaseEstimator):
+    """No test rows are set aside: that is the caller's to do."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -76,7 +69,7 @@ class _Auto(BaseEstimator):
         if groups is not None:
             columns[_GROUP], problem["group"] = np.unique(groups, return_inverse=True)[1], _GROUP
         options = self.get_params(deep=False)
-        options["seed"] = options.pop("random_state") or 0
+        options["seed"] = seed_from(options.pop("random_state")) or 0
         frame = frame.with_columns(pl.Series(name, values) for name, values in columns.items())
         self.model_ = fit(frame, _TARGET, test_size=0, **problem, **options)
         return self
@@ -93,9 +86,8 @@ class AutoClassifier(ClassifierMixin, _Auto):
         y = check_array(column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y")
         check_classification_targets(y)
         self.classes_, index = np.unique(y, return_inverse=True)
-        problem = (
-            {"task": "multiclass"} if len(self.classes_) > 2 else {"task": "binary", "positive": 1}
-        )
+        two = {"task": "binary", "positive": 1}
+        problem = two if len(self.classes_) <= 2 else {"task": "multiclass"}
         return self._search(X, index, sample_weight, groups, **problem)
 
     def predict(self, X: Any) -> Array:

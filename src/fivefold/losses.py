@@ -12,6 +12,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.autodiff.stable import cross_entropy, sigmoid, softmax, softplus
 from fivefold.errors import InputError, check_share
+from fivefold.objective.protocols import Invariance
 from fivefold.objective.settings import check_size
 
 __all__ = [
@@ -25,6 +26,8 @@ __all__ = [
     "ZeroOne",
     "softmax",
 ]
+
+_CORNER = 0.05  # standard deviations of y: wide enough for Newton, too narrow to move the answer
 
 
 def _over_outputs(losses: Array) -> Array:
@@ -53,6 +56,7 @@ class Squared:
     """(y − s)². The best constant is the mean."""
 
     quadratic: ClassVar[bool] = True
+    invariance: ClassVar[Invariance] = "affine"
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return _over_outputs(np.square(scores - y))
@@ -66,6 +70,7 @@ class Absolute:
     """|y − s|. The best constant is the median."""
 
     kinked: ClassVar[bool] = True
+    invariance: ClassVar[Invariance] = "monotone"
 
     def __call__(self, scores: Array, y: Array, rounding: float = 0.0) -> Array:
         residual = scores - y
@@ -75,6 +80,12 @@ class Absolute:
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         return np.sign(scores - y), np.zeros_like(scores)
+
+    def smoothed(self) -> "Huber":
+        return Huber(_CORNER)
+
+    def best_constant(self, y: Array, weights: Array | None) -> float:
+        return float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
 
 
 @dataclass(frozen=True)
@@ -118,6 +129,9 @@ class Quantile:
 @dataclass(frozen=True)
 class Poisson:
     """For counts: exp(s) − y s, where s is the log of the expected count."""
+
+    invariance: ClassVar[Invariance] = "scale"
+    log_link: ClassVar[bool] = True
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return _over_outputs(np.exp(scores) - y * scores)

@@ -1,3 +1,5 @@
+"""Whatever the cells hold, a frame that can be learned from is, and any other is refused."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,27 +18,51 @@ CELLS = [
     st.dates(),
     st.one_of(st.integers(0, 2), st.sampled_from(["x", "y"])),
 ]
+TARGETS = [[False, True], ["a", "b", "c"], [0.5, -2.25, 1e6, 3.0, 7.5]]
+NAMES = st.text(max_size=4).filter(lambda name: name.strip() not in ("x", "y"))
 
 
 @st.composite
-def frames(draw):
-    rows = draw(st.sampled_from([0, 1, 2, 3, 6, 12, 30]))
-    columns = {}
-    for name in ["y", *draw(st.lists(st.text(max_size=4), min_size=1, max_size=3, unique=True))]:
+def columns(draw, names, rows):
+    found = {}
+    for name in names:
         cells = draw(st.sampled_from(CELLS))
         cells = st.none() | cells if draw(st.booleans()) else cells
-        columns[name] = draw(st.lists(cells, min_size=rows, max_size=rows))
-    return pd.DataFrame(columns)
+        found[name] = draw(st.lists(cells, min_size=rows, max_size=rows))
+    return found
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@settings(max_examples=50)
-@given(frames())
-def test_any_small_frame_fits_and_predicts_or_is_refused(frame):
-    try:
-        model = ff.fit(frame, "y", trials=5, folds=2)
-    except ff.InputError:
-        return
+@st.composite
+def learnable_frames(draw):
+    """A sound target and one sound column, beside columns of anything."""
+    rows, labels = draw(st.sampled_from([12, 30])), draw(st.sampled_from(TARGETS))
+    odd = draw(columns(draw(st.lists(NAMES, min_size=1, max_size=3, unique=True)), rows))
+    sound = {"x": np.sin(np.arange(rows)), "y": [labels[i % len(labels)] for i in range(rows)]}
+    return pd.DataFrame(odd | sound)
+
+
+def check_answers(model, frame):
     answers = model.predict(frame) if model.classes is None else model.predict_proba(frame)
     assert len(answers) == len(frame)
     assert np.isfinite(answers).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=30)
+@given(learnable_frames())
+def test_any_columns_beside_a_sound_target_fit_and_predict(frame):
+    model = ff.fit(frame, "y", trials=5, folds=2)
+    assert "trial_failed" not in {warning["code"] for warning in model.summary["warnings"]}
+    check_answers(model, frame)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=40)
+@given(st.sampled_from([0, 1, 2, 3, 6]).flatmap(lambda rows: columns("xy", rows)))
+def test_a_tiny_frame_of_anything_raises_no_error_but_ours(cells):
+    frame = pd.DataFrame(cells)
+    try:
+        model = ff.fit(frame, "y", trials=2, folds=2)
+    except ff.InputError:
+        return
+    check_answers(model, frame)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from clocks import FakeClock
 from frames import PENGUINS, codes, mixed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics as oracle
@@ -215,8 +216,14 @@ def test_a_model_comes_back_from_no_time_at_all():
     assert set(model.predict(PENGUINS)) == {"Adelie"}
 
 
-def test_a_budget_gives_a_model():
-    model = ff.fit(PENGUINS, "species", budget=3)
+@pytest.mark.parametrize("budget", [2, 6])
+def test_a_search_uses_its_budget_and_keeps_it(budget, monkeypatch):
+    """Each look at the clock, which long loops take at every step, costs half a millisecond."""
+    ff.fit(PENGUINS, "species", trials=1)  # loading the kernels is off the clock
+    clock = FakeClock(monkeypatch, tick=5e-4)
+    model = ff.fit(PENGUINS, "species", budget=budget, threads=1)
+    assert 0.6 * budget < clock.now < 1.1 * budget + 1
+    assert model.summary["seconds"] == pytest.approx(clock.now, abs=0.05)
     assert model.summary["test"]["scores"]["accuracy"]["value"] > 0.9
 
 

@@ -10,7 +10,6 @@ from sklearn import metrics as oracle
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from fivefold import metrics, storage
-from fivefold.auto.saving import types
 from fivefold.diagnosis import gather_evidence
 from fivefold.diagnosis.effects import telling_words
 from fivefold.diagnosis.importance import permutation_importance
@@ -19,6 +18,7 @@ from fivefold.diagnosis.performance import Tally
 from fivefold.diagnosis.samples import Sample, draw
 from fivefold.kernels.threads import Deadline, limit
 from fivefold.tables.rows import Column, Rows
+from fivefold.targets import Targets
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 4))
@@ -31,7 +31,7 @@ def line():
 
 
 def as_bytes(evidence):
-    return storage.encode(evidence, types())
+    return storage.encode(evidence)
 
 
 def test_importance_of_a_line_is_twice_the_squared_slope(line):
@@ -124,9 +124,11 @@ def test_a_metric_that_is_undefined_still_leaves_a_verdict(line):
 def test_a_sample_keeps_a_rare_class_and_weights_it_back():
     study = study_of(LogisticRegression(), X, 1 * (Y > 7))
     sample = draw(study, study.fold_train, 100, study.fold_model)
-    every = study.y[study.fold_train]
-    assert sample.y.sum() == every.sum() < 50
-    assert np.average(sample.y, weights=sample.weights) == pytest.approx(every.mean())
+    every = study.targets.y[study.fold_train]
+    assert sample.targets.y.sum() == every.sum() < 50
+    assert np.average(sample.targets.y, weights=sample.targets.weights) == pytest.approx(
+        every.mean()
+    )
 
 
 def test_a_tally_is_small_and_keeps_the_curves_of_a_rare_class():
@@ -141,12 +143,12 @@ def test_a_tally_is_small_and_keeps_the_curves_of_a_rare_class():
 
 def test_the_confusion_matrix_and_the_worst_rows_are_exact():
     study = study_of(LogisticRegression(), X, np.digitize(Y, [-2, 2]))
-    seen, y = gather_evidence(study, Deadline()).performance, study.answers.y
-    called = study.answers.predictions.argmax(axis=1)
+    seen, y = gather_evidence(study, Deadline()).performance, study.unseen.targets.y
+    called = study.unseen.predictions.argmax(axis=1)
     counts = np.zeros((3, 3))
     counts[seen.actual, seen.predicted] = seen.counts
     assert_allclose(counts, oracle.confusion_matrix(y, called))
-    given = study.answers.predictions[np.arange(len(y)), y]
+    given = study.unseen.predictions[np.arange(len(y)), y]
     assert seen.mistakes.positions.tolist() == study.positions[np.argsort(given)[:10]].tolist()
 
 
@@ -160,5 +162,5 @@ def test_telling_words_are_those_the_model_reads_and_never_rare_ones():
         return np.array([sum(worth.get(w, 0.0) for w in set(t.split())) for t in rows.text(0)])
 
     rows = Rows((Column("review", "text"),), np.arange(400.0)[:, None], texts)
-    words = telling_words(predict, Sample(rows, np.zeros(400), None, predict(rows)), 0)
+    words = telling_words(predict, Sample(rows, Targets(np.zeros(400)), predict(rows)), 0)
     assert dict(zip(words.words, words.moves, strict=True)) == {"great": 2, "awful": -1}

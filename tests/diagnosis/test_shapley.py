@@ -87,3 +87,16 @@ def test_a_wide_table_is_explained_in_pieces(evidence):
     shares = explain(total, rows_of(wide[:3]), replace(evidence, background=rows_of(wide[3:])))
     assert_allclose(shares.to_numpy()[:, :-1], wide[:3] - wide[3:].mean(axis=0), atol=1e-9)
     assert max(sizes) <= 1_000_000
+
+
+def test_features_of_one_column_are_explained_and_shuffled_together():
+    X = np.random.default_rng(0).standard_normal((300, 3))
+    study = study_of(LinearRegression(), X, X @ [1.0, 2, 3])
+    columns = Column("at[0]", "number", source="at"), Column("b", "number")
+    rows = replace(study.rows, columns=(*columns, Column("at[1]", "number", source="at")))
+    evidence = gather_evidence(replace(study, rows=rows), Deadline())
+    assert list(evidence.importance) == ["at", "b"]
+    shares = explain(study.fold_model, rows[:5], evidence)
+    moved = X[:5] - evidence.background.values.mean(axis=0)
+    assert shares.columns == ["at", "b", "base"]
+    assert_allclose(shares["at"], moved @ [1.0, 0, 3], atol=1e-9)

@@ -7,12 +7,31 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fivefold.encoding import Codes, Encoder, Gist, Ngrams, OneHot, Ramps, Rates, Raw, Scaled
-from fivefold.encoding.quantities import Quantities, calendar
+from fivefold.encoding import (
+    Codes,
+    DenseText,
+    Encoder,
+    LinearSpline,
+    Ngrams,
+    OneHot,
+    Raw,
+    Scaled,
+    TargetEncoder,
+)
+from fivefold.encoding.numbers import numeric_features
+from fivefold.runtime.numbers import calendar
 from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import UNSEEN, Column, Rows
 
-BLOCKS = [Raw(3), Ramps(4), OneHot(), Codes(), Rates(crosses=1), Ngrams(), Gist()]
+BLOCKS = [
+    Raw(3),
+    LinearSpline(4),
+    OneHot(),
+    Codes(),
+    TargetEncoder(crosses=1),
+    Ngrams(),
+    DenseText(),
+]
 BLOCKS += [Scaled(scaling, pairs=2) for scaling in ("standard", "robust", "log", "range")]
 
 
@@ -67,11 +86,11 @@ def test_calendar_parts_match_the_standard_library(seconds):
 
 def test_the_pair_that_makes_the_target_is_found():
     rows, y, _ = table(2000)
-    [(_, *columns)] = Quantities.learn(rows, y, cyclic=False, pairs=1).pairs
+    [(_, *columns)] = numeric_features(rows, y, cyclic=False, pairs=1).pairs
     assert sorted(columns) == [0, 2]
 
 
-@pytest.mark.parametrize("block", [Rates(), Gist()], ids=repr)
+@pytest.mark.parametrize("block", [TargetEncoder(), DenseText()], ids=repr)
 def test_no_row_s_target_reaches_its_own_encoding(block):
     rows, y, inner = table()
     held = inner[0].held
@@ -84,7 +103,7 @@ def test_no_row_s_target_reaches_its_own_encoding(block):
 
 def test_rates_are_shrunk_means():
     rows, y, inner = table()
-    rates = Encoder([Rates(smoothing=10)]).fit(rows, y, inner=inner).transform(rows)[:, 0]
+    rates = Encoder([TargetEncoder(smoothing=10)]).fit(rows, y, inner=inner).transform(rows)[:, 0]
     level, z = rows.values[:, 4] == 1, (y - y.mean()) / y.std()
     assert_allclose(rates[level], 2 * z[level].sum() / (level.sum() + 10), rtol=1e-5)
 
@@ -93,3 +112,19 @@ def test_rates_are_shrunk_means():
 def test_float32_keeps_small_differences_between_large_numbers(block):
     rows = Rows((Column("x", "number"),), 1e12 + np.arange(50.0)[:, None])
     assert len(np.unique(Encoder([block]).fit_transform(rows, np.arange(50.0)))) == 50
+
+
+@pytest.mark.parametrize("block", BLOCKS, ids=repr)
+def test_an_encoded_column_moves_only_with_its_origin_and_rises_if_it_says_so(block):
+    rows, y, inner = table()
+    encoding = Encoder([block]).fit(rows, y, inner=inner).encoding_
+    before, origins = dense(encoding(rows)), encoding.origins()
+    assert len(origins) == before.shape[1]
+    for j, column in enumerate(rows.columns):
+        moved = rows[np.arange(len(rows))]
+        grown = column.kind in ("number", "date")
+        moved.values[:, j] = moved.values[:, j] + 1e5 if grown else np.roll(moved.values[:, j], 1)
+        change = np.nan_to_num(dense(encoding(moved)) - before)
+        for origin, own in zip(origins, change.T, strict=True):
+            assert j in origin.columns or not own.any()
+            assert not origin.rises or own.min() >= 0

@@ -16,8 +16,9 @@ import fivefold as ff
 from fivefold.encoding import Encoder, Scaled
 from fivefold.features import Polynomial
 from fivefold.learners.base import fit_features
-from fivefold.tuning.blend import Bag, Blend
-from fivefold.tuning.links import NumberLink
+from fivefold.runtime.blend import Bag, Blend
+from fivefold.runtime.links import NumberLink
+from fivefold.tuning.members import member_of
 
 QUICK = {"trials": 1, "folds": 2, "test_size": 0, "threads": 1}
 FAMILIES = ["linear", "basis", "knn", "mlp", "trees"]
@@ -84,11 +85,15 @@ def test_every_family_on_every_task(family, task, tmp_path):
     check(model, awkward(), tmp_path)
 
 
+def with_blend(model, blend):
+    return replace(model, _pipeline=replace(model._pipeline, blend=blend))
+
+
 def test_a_loaded_blend(tmp_path):
     models = [fitted(family, "multiclass") for family in FAMILIES]
-    bags = tuple(model._blend.bags[0] for model in models)
+    bags = tuple(model._pipeline.blend.bags[0] for model in models)
     blend = Blend(bags, (0.1, 0.3, 0.15, 0.25, 0.2), replace(bags[0].link, form="probabilities"))
-    replace(models[0], _blend=blend).save(tmp_path / "model.ff")
+    with_blend(models[0], blend).save(tmp_path / "model.ff")
     check(ff.load(tmp_path / "model.ff"), awkward(), tmp_path)
 
 
@@ -96,7 +101,7 @@ def test_a_loaded_blend(tmp_path):
 def test_counts(family, tmp_path):
     counts = mixed("regression").with_columns(((pl.col("y") - 10) / 2).exp().floor())
     model = ff.fit(counts, "y", metric="poisson_deviance", families=family, **QUICK)
-    assert model._blend.bags[0].link.form == "counts"
+    assert model._pipeline.blend.bags[0].members[0].predictor.log_link
     check(model, awkward(), tmp_path)
 
 
@@ -106,8 +111,8 @@ def test_products_of_columns(tmp_path):
     learner, y = ff.Learner([Encoder([Scaled("robust")]), Polynomial(3)]), frame["y"].to_numpy()
     learner.penalty = ff.penalties.L2(0.01)
     learner.features_, Z = fit_features(learner.features, model._rows(frame), y, None)
-    bag = Bag((learner.fit_encoded(Z, y, None),), NumberLink("plain", 0.0, 1.0))
-    check(replace(model, _blend=Blend((bag,), (1.0,))), awkward(), tmp_path)
+    bag = Bag((member_of(learner.fit_encoded(Z, y, None)),), NumberLink())
+    check(with_blend(model, Blend((bag,), (1.0,))), awkward(), tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -7,19 +7,23 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fivefold.encoding import Codes, Encoder, OneHot, Ramps, Rates, Raw, Scaled
+from fivefold import losses
+from fivefold.encoding import Codes, Encoder, LinearSpline, OneHot, Raw, Scaled, TargetEncoder
 from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.encoders import encode
 from fivefold.export.forest import add_trees
 from fivefold.export.graph import Graph
-from fivefold.learners.base import Supervised, fit_features
-from fivefold.learners.constant import Constant
+from fivefold.learners.base import fit_features
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.learners.trees import BoostedTrees
+from fivefold.runtime.blend import Bag, Blend, Member
+from fivefold.runtime.encoding import Encoding
+from fivefold.runtime.links import ClassLink, NumberLink
 from fivefold.tables.rows import UNSEEN, Column, Rows
-from fivefold.tuning.blend import Bag, Blend
-from fivefold.tuning.links import ClassLink, NumberLink
+from fivefold.targets import Targets
+from fivefold.tasks import Regression, task_of
+from fivefold.tuning.members import constant_blend, member_of
 
 COLUMNS = (
     Column("a", "number"),
@@ -30,7 +34,8 @@ COLUMNS = (
     Column("noon", "date"),
     Column("whole", "number"),
 )
-PLAIN = NumberLink("plain", 3.0, 2.0)
+SQUARED = losses.Squared()
+PLAIN = NumberLink(3.0, 2.0)
 
 
 def table(rows, seed=0, odd=False):
@@ -81,24 +86,40 @@ def check(blend, rows=NEW, rtol=1e-9):
     assert_allclose(answers, blend.predict(rows).reshape(len(rows), -1), rtol=rtol)
 
 
+def bag(learners, link):
+    return Bag(tuple(map(member_of, learners)), link)
+
+
 def alone(learner, link):
-    return Blend((Bag((learner,), link),), (1.0,))
+    return Blend((bag([learner], link),), (1.0,))
 
 
 @pytest.mark.parametrize(
     "block",
-    [Raw(), Raw(8), Ramps(), OneHot(), OneHot(3, 9), Codes(), Codes(8), Rates(), Rates(99, 1)],
+    [
+        Raw(),
+        Raw(8),
+        LinearSpline(),
+        OneHot(),
+        OneHot(3, 9),
+        Codes(),
+        Codes(8),
+        TargetEncoder(),
+        TargetEncoder(99, 1),
+    ],
     ids=repr,
 )
 def test_blocks_agree_to_the_last_bit(block):
     encoder = Encoder([block]).fit(ROWS, Y)
-    assert_array_equal(run(lambda x: encode(encoder, x), NEW.values), encoder.transform(NEW))
+    assert_array_equal(
+        run(lambda x: encode(encoder.encoding_, x), NEW.values), encoder.transform(NEW)
+    )
 
 
 @pytest.mark.parametrize("scaling", ["standard", "robust", "range", "log"])
 def test_scaled_numbers_agree(scaling):
     encoder = Encoder([Scaled(scaling, pairs=4)]).fit(ROWS, Y)
-    answers = run(lambda x: encode(encoder, x), NEW.values)
+    answers = run(lambda x: encode(encoder.encoding_, x), NEW.values)
     assert_allclose(answers, encoder.transform(NEW), rtol=2e-7 if scaling == "log" else 0)
 
 
@@ -106,16 +127,18 @@ def test_every_day_of_four_centuries_has_its_calendar():
     days = np.arange(-73_100, 73_100.0)[:, None]
     rows = Rows((Column("day", "date"),), 86_400 * days + 86_399.5)
     encoder = Encoder([Raw()]).fit(rows, days[:, 0])
-    assert_array_equal(run(lambda x: encode(encoder, x), rows.values), encoder.transform(rows))
+    assert_array_equal(
+        run(lambda x: encode(encoder.encoding_, x), rows.values), encoder.transform(rows)
+    )
 
 
 def test_blocks_with_nothing_to_encode_give_one_zero():
     rows = Rows(COLUMNS[:1], ROWS.values[:, :1])
-    encoder = Encoder([OneHot(), Codes(), Rates()]).fit(rows, Y)
-    assert_array_equal(run(lambda x: encode(encoder, x), rows.values), np.zeros((600, 1)))
+    encoder = Encoder([OneHot(), Codes(), TargetEncoder()]).fit(rows, Y)
+    assert_array_equal(run(lambda x: encode(encoder.encoding_, x), rows.values), np.zeros((600, 1)))
 
 
-def trees(loss="squared", **settings):
+def trees(loss=SQUARED, **settings):
     settings = {"num_leaves": 12, "min_data_in_leaf": 3, "min_data_per_group": 5} | settings
     return BoostedTrees(Encoder([Raw(4), Codes()]), loss, 12, categories=2, settings=settings)
 
@@ -155,12 +178,15 @@ def test_trees_that_never_split():
     check(alone(grown, PLAIN))
 
 
-@pytest.mark.parametrize("form", ["plain", "counts", "log", "log_median"])
-def test_number_links(form):
-    y = np.floor(np.exp(Y / 2))
-    link = NumberLink.of(form, y)
-    learner = fitted(trees("poisson" if form == "counts" else "squared"), link.target(y)[0])
-    check(alone(learner, link.tuned(np.zeros(len(y)), y, None)))
+@pytest.mark.parametrize(
+    ("loss", "logged"),
+    [(SQUARED, False), (losses.Poisson(), False), (SQUARED, True), (losses.Absolute(), True)],
+)
+def test_number_links(loss, logged):
+    task, targets = Regression(), Targets(np.floor(np.exp(Y / 2)))
+    link = task.link(targets, loss, "logits", logged)
+    learner = fitted(trees(loss), link.inverse(targets.y))
+    check(alone(learner, task.calibrated(link, np.zeros(len(targets)), targets, loss)))
 
 
 def test_extra_trees():
@@ -174,19 +200,19 @@ def test_extra_trees():
 def test_a_calibrated_blend_of_learners_that_may_have_missed_classes(count, known):
     y = np.array(known)[np.digitize(Y, [-1, 0, 1][: len(known) - 1])]
     shares = np.arange(1, count + 1) / (count * (count + 1) / 2)
-    boosted = fitted(trees("cross_entropy"), y)
+    boosted = fitted(trees(losses.CrossEntropy()), y)
     voters = [fitted(KNNClassifier(k, features=Encoder([Scaled()])), y) for k in (3, 9)]
     bags = (
-        Bag((boosted,), ClassLink("logits", shares, 9.0, 0.2)),
-        Bag(tuple(voters), ClassLink("votes", shares, 0.9, -0.1)),
+        bag([boosted], ClassLink("logits", shares, 9.0, 0.2)),
+        bag(voters, ClassLink("votes", shares, 0.9, -0.1)),
     )
     check(Blend(bags, (0.7, 0.3), ClassLink("probabilities", shares, 1.1, 0.1)))
 
 
 @pytest.mark.parametrize("count", [0, 2, 3])
 def test_constant(count):
-    learner = Constant(count).fit_encoded(None, np.arange(10) % count if count else Y, None)
-    check(alone(learner, ClassLink("probabilities", np.ones(count) / count) if count else PLAIN))
+    targets = Targets(np.arange(10) % count if count else Y)
+    check(constant_blend(task_of(range(count) or None), targets, SQUARED))
 
 
 @pytest.mark.parametrize("say", ["uniform", "distance"])
@@ -213,7 +239,7 @@ def test_a_shared_encoder_is_emitted_once():
     second.features_ = first.features_
 
     def steps(*learners):
-        blend = Blend((Bag(learners, PLAIN),), (1.0,))
+        blend = Blend((bag(learners, PLAIN),), (1.0,))
         return [
             n.op_type for n in graph_of(lambda x: predict_blend(blend, x), NEW.values).graph.node
         ]
@@ -223,8 +249,8 @@ def test_a_shared_encoder_is_emitted_once():
 
 
 def test_an_unknown_learner_is_refused_by_name():
-    class Oracle(Supervised):
-        features_ = ()
+    class Oracle:
+        pass
 
     with pytest.raises(InputError, match="Oracle has no ONNX form"):
-        check(alone(Oracle(), PLAIN))
+        check(Blend((Bag((Member(Encoding(), (), Oracle()),), PLAIN),)))

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from fivefold import losses
 from fivefold.learners.trees import BoostedTrees, _threads, parse_forest
 
 EXTRA = {"bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
@@ -42,12 +43,12 @@ def test_the_kernel_gives_lightgbm_s_own_predictions(classes):
 
 
 @pytest.mark.parametrize("settings", [{}, EXTRA], ids=["boosted", "extra"])
-@pytest.mark.parametrize("loss", ["squared", "poisson", "cross_entropy"])
+@pytest.mark.parametrize("loss", ["Squared", "Poisson", "CrossEntropy"])
 def test_each_stage_is_the_fit_of_that_many_rounds(loss, settings):
     X, signal = table()
-    y = (signal > 0) * 1 if loss == "cross_entropy" else np.abs(signal)
-    trees = BoostedTrees(loss=loss, categories=2, settings=settings)
-    objective = {"squared": "l2", "poisson": "poisson", "cross_entropy": "binary"}[loss]
+    y = (signal > 0) * 1 if loss == "CrossEntropy" else np.abs(signal)
+    trees = BoostedTrees(loss=getattr(losses, loss)(), categories=2, settings=settings)
+    objective = {"Squared": "l2", "Poisson": "poisson", "CrossEntropy": "binary"}[loss]
     for stage in list(trees.grow(trees.binned(X, y, None), y, [3, 8])):
         own = {"objective": objective, "seed": 0, "verbosity": -1, "num_threads": 1} | settings
         booster = lightgbm.train(own, trees.binned(X, y, None), stage.rounds)

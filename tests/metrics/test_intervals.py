@@ -2,12 +2,15 @@ import numpy as np
 from scipy.stats import beta
 
 from fivefold import metrics
-from fivefold.metrics.intervals import Answers, intervals
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.targets import Targets
+from fivefold.tasks import Binary, Regression
 
 
 def accuracy_interval(right, clusters):
     y = np.arange(len(right)) % 2
-    answers = Answers(y, np.where(right == y, 0.9, 0.1), None, clusters, 2)
+    answers = HeldOut(Binary(), Targets(y), np.where(right == y, 0.9, 0.1), clusters)
     return intervals(answers, [metrics.accuracy])["accuracy"]
 
 
@@ -33,12 +36,14 @@ def test_rows_of_a_cluster_count_as_one():
 def test_intervals_cover_a_known_error():
     rng, covered = np.random.default_rng(0), []
     for _ in range(300):
-        answers = Answers(rng.standard_normal(50), np.zeros(50), None, np.arange(50), 0)
+        answers = HeldOut(
+            Regression(), Targets(rng.standard_normal(50)), np.zeros(50), np.arange(50)
+        )
         score = intervals(answers, [metrics.rmse])["rmse"]
         covered.append(score["low"] <= 1 <= score["high"])
     assert 0.92 <= np.mean(covered) <= 0.99
 
 
 def test_an_undefined_score_is_none():
-    answers = Answers(np.ones(5, int), np.full(5, 0.7), None, np.arange(5), 2)
+    answers = HeldOut(Binary(), Targets(np.ones(5, int)), np.full(5, 0.7), np.arange(5))
     assert intervals(answers, [metrics.auc])["auc"] == {"value": None, "low": None, "high": None}

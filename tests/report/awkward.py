@@ -42,4 +42,4 @@ def model(kind):
 
 @cache
 def page(kind):
-    return model_page(model(kind).summary, model(kind)._evidence)
+    return model_page(model(kind).summary, model(kind)._evidence.value)

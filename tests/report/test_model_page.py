@@ -13,9 +13,11 @@ from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
 from fivefold.diagnosis.performance import performance_of
-from fivefold.metrics.intervals import Answers
 from fivefold.report import model_page, notebook_html
 from fivefold.report.wording import how_to_repeat
+from fivefold.scoring.held_out import HeldOut
+from fivefold.targets import Targets
+from fivefold.tasks import task_of
 
 BOTH = [
     "Learning curve",
@@ -33,7 +35,7 @@ FIGURES = {
 
 
 def page_of(model):
-    return model_page(model.summary, model._evidence)
+    return model_page(model.summary, model._evidence.value)
 
 
 def titles(page):
@@ -71,7 +73,7 @@ def test_a_constant_guess_with_no_test_has_a_page():
 
 def test_what_time_left_out_is_said():
     model = awkward.model("binary")
-    page = model_page(model.summary, replace(model._evidence, curve=(), left_out=("curve",)))
+    page = model_page(model.summary, replace(model._evidence.value, curve=(), left_out=("curve",)))
     assert re.search(r"Left out for lack of time:\s+the learning curve\.", page)
     assert "Learning curve" not in titles(page)
 
@@ -79,9 +81,9 @@ def test_what_time_left_out_is_said():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_learning_curve_on_a_log_scale_draws_without_a_warning():
     model = awkward.model("binary")
-    curve = tuple(replace(model._evidence.curve[0], rows=rows) for rows in (20, 400, 8000))
+    curve = tuple(replace(model._evidence.value.curve[0], rows=rows) for rows in (20, 400, 8000))
     assert "Learning curve" in titles(
-        model_page(model.summary, replace(model._evidence, curve=curve))
+        model_page(model.summary, replace(model._evidence.value, curve=curve))
     )
 
 
@@ -90,11 +92,13 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
     y, chances = rng.integers(300, size=20_000), rng.random((20_000, 300), np.float32) / 150
     study = replace(
         study_of(LogisticRegression(), rng.random((50, 1)), np.arange(50) % 2),
-        answers=Answers(y, chances, None, np.arange(len(y)), 300),
+        unseen=HeldOut(task_of(range(300)), Targets(y), chances, np.arange(len(y))),
         positions=np.arange(len(y)),
     )
     summary = model.summary | {"classes": [f"class {k}" for k in range(300)]}
-    page = model_page(summary, replace(model._evidence, performance=performance_of(study)))
+    page = model_page(
+        summary, replace(model._evidence.value, performance=performance_of(study.task, study))
+    )
     assert "Of 300 classes" in page and len(page.encode()) < 1_000_000
 
 

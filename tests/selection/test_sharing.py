@@ -19,6 +19,8 @@ from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Fold
 from fivefold.selection.sharing import linear, lockstep
 from fivefold.selection.trials import fit_fold, group
+from fivefold.targets import Targets
+from fivefold.tasks import Multiclass, Regression
 
 pytestmark = pytest.mark.filterwarnings("error")
 FOLDS = KFold(3, shuffle=True, random_state=0)
@@ -156,7 +158,7 @@ def test_many_float32_columns_that_are_nearly_dependent():
     Z = np.exp(-np.square(X[:, None] - X[:600]).sum(axis=2) / 50).astype(np.float32)
     ridges, fold = [Learner(penalty=L2(s)) for s in (1e-4, 1e-12)], Fold(*next(FOLDS.split(Z)))
     single, double = (
-        fit_fold(ridges, Dataset(rows, y, None, 0, ()), fold).predict("predictions")
+        fit_fold(ridges, Dataset(rows, Targets(y), Regression(), ()), fold).predict("predictions")
         for rows in (Z, Z.astype(float))
     )
     assert_allclose(single[0], double[0], atol=0.01)
@@ -170,7 +172,10 @@ def test_many_float32_columns_that_are_nearly_dependent():
 def test_a_fold_that_lacks_a_class_answers_for_all(candidate):
     X, y, _ = table()
     y = np.digitize(y, [-1, 1])
-    data, fold = Dataset(X, y, None, 3, ()), Fold(np.flatnonzero(y != 1), np.arange(20))
+    data, fold = (
+        Dataset(X, Targets(y), Multiclass(3), ()),
+        Fold(np.flatnonzero(y != 1), np.arange(20)),
+    )
     fits = fit_fold([candidate], data, fold)
     learner, [probabilities] = fits.learner(0), fits.predict("probabilities")
     assert_allclose(probabilities[:, [0, 2]], learner.predict_proba(X[:20]), atol=1e-12)

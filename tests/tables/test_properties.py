@@ -59,7 +59,7 @@ def encode_or_refuse(source, target):
         schema, _ = Schema.learn(train, [name])
         rows, _ = schema.rows(train)
         join_copies(train, kept, y[kept], [name])
-        check_training(rows, y[kept], learned)
+        check_training(rows, y[kept], learned.name, learned.classes)
         again, _ = schema.rows(table.layout.read(source, [c.name for c in schema.columns]))
         np.testing.assert_array_equal(again.values[kept].shape, rows.values.shape)
         plain = rows.positions("number", "date", "category")

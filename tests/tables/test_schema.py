@@ -143,7 +143,8 @@ def checks(columns, y):
     table = read(pl.DataFrame(columns).with_columns(y=pl.Series(y)), Reading(), "y")
     target = Target.learn(table, "y", None, None, None)
     rows, _ = Schema.learn(table, ["y"])[0].rows(table)
-    return {n.code: n.columns for n in check_training(rows, target.values(table), target)}
+    notices = check_training(rows, target.values(table), target.name, target.classes)
+    return {n.code: n.columns for n in notices}
 
 
 @pytest.mark.parametrize("rows", [40, N])

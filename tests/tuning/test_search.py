@@ -9,29 +9,31 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
-from fivefold.auto import fitting
-from fivefold.auto.options import Problem, Search
+from fivefold.auto import finishing
 from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import workbench
+from fivefold.auto.searching import evaluator_for
 from fivefold.kernels.threads import Deadline
-from fivefold.tables import Reading
+from fivefold.options import Options
+from fivefold.runtime.links import ClassLink
+from fivefold.scoring.scorer import Scorer
+from fivefold.targets import Targets
+from fivefold.tasks import Regression
+from fivefold.tasks.calibration import calibrated
 from fivefold.tuning import search
-from fivefold.tuning.choice import _greedy
-from fivefold.tuning.families import all_families
-from fivefold.tuning.judge import Judge
-from fivefold.tuning.links import ClassLink, NumberLink
+from fivefold.tuning.ensemble import _greedy
+from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import Outcome, Plan
-from fivefold.tuning.schedule import Purse, Schedule
+from fivefold.tuning.schedule import Schedule, TimeBudget
 
 
-def bench_of(frame):
-    problem = Problem("y")
-    return workbench(seal(read_for(frame, Reading(), problem), problem, None), problem, Search())
+def evaluator_of(frame, *families):
+    options, chosen = Options(frame, "y"), {name: FAMILIES[name] for name in families}
+    return evaluator_for(seal(read_for(options), options), options, chosen or FAMILIES)
 
 
-def first_plan(bench, family):
+def first_plan(evaluator, family):
     return Plan(
-        0, family, all_families()[family].portfolio(bench.shape)[0], 1.0, bench.shape.rows, 1.0
+        0, family, FAMILIES[family].portfolio(evaluator.stats)[0], 1.0, evaluator.stats.rows, 1.0
     )
 
 
@@ -46,55 +48,55 @@ class AfterChecks(Deadline):
 
 
 def test_a_trial_cut_short_is_scored_on_every_fold_or_not_at_all():
-    bench = bench_of(mixed("regression"))
-    whole = bench.run(first_plan(bench, "trees"), Deadline()).result
-    cut = bench.run(first_plan(bench, "trees"), AfterChecks(400)).result
+    evaluator = evaluator_of(mixed("regression"))
+    whole = evaluator.run(first_plan(evaluator, "trees"), Deadline()).result
+    cut = evaluator.run(first_plan(evaluator, "trees"), AfterChecks(400)).result
     assert 0 < len(cut.scores) < len(whole.scores)
     assert cut.scores == whole.scores[: len(cut.scores)]
-    assert bench.run(first_plan(bench, "knn"), AfterChecks(3)).result is None
+    assert evaluator.run(first_plan(evaluator, "knn"), AfterChecks(3)).result is None
 
 
 def test_a_hopeless_trial_is_dropped():
-    bench = bench_of(mixed("regression"))
-    plan = first_plan(bench, "knn")
-    assert bench.run(replace(plan, bar=100), Deadline()).result is not None
-    assert bench.run(replace(plan, bar=0.01), Deadline()).result is None
+    evaluator = evaluator_of(mixed("regression"))
+    plan = first_plan(evaluator, "knn")
+    assert evaluator.run(replace(plan, bar=100), Deadline()).result is not None
+    assert evaluator.run(replace(plan, bar=0.01), Deadline()).result is None
 
 
-def test_a_poor_purse_buys_a_sample_which_grows_when_it_can():
-    bench = bench_of(mixed("regression", 8000))
-    schedule = Schedule(bench, [all_families()["trees"]])
-    probe = schedule.propose(0, [], Purse(0.1, 0.1, timed=False))
-    assert probe.rows < bench.shape.rows
-    schedule.learn([bench.run(probe, Deadline())])
-    grown = schedule.propose(1, [probe], Purse(100, 100, timed=False))
-    assert (grown.settings, grown.rows) == (probe.settings, bench.shape.rows)
+def test_a_poor_budget_buys_a_sample_which_grows_when_it_can():
+    evaluator = evaluator_of(mixed("regression", 8000), "trees")
+    schedule = Schedule(evaluator)
+    probe = schedule.propose(0, [], TimeBudget(0.1, 0.1, timed=False))
+    assert probe.rows < evaluator.stats.rows
+    schedule.learn([evaluator.run(probe, Deadline())])
+    grown = schedule.propose(1, [probe], TimeBudget(100, 100, timed=False))
+    assert (grown.settings, grown.rows) == (probe.settings, evaluator.stats.rows)
 
 
 def test_a_slow_machine_and_a_lost_trial_each_shrink_the_next():
-    bench, trees = bench_of(mixed("regression", 8000)), [all_families()["trees"]]
-    purse = Purse(1, 1, timed=True)
-    usual = Schedule(bench, trees).propose(1, [], purse)
-    assert Schedule(bench, trees, slowness=3).propose(1, [], purse).cost < usual.cost / 2
-    schedule = Schedule(bench, trees)
+    evaluator = evaluator_of(mixed("regression", 8000), "trees")
+    budget = TimeBudget(1, 1, timed=True)
+    usual = Schedule(evaluator).propose(1, [], budget)
+    assert Schedule(evaluator, slowness=3).propose(1, [], budget).cost < usual.cost / 2
+    schedule = Schedule(evaluator)
     schedule.lost.append(Outcome(usual, 2 * usual.cost, None, "", cut_short=True))
-    assert schedule.propose(1, [], purse).cost < usual.cost / 2
-    counted = replace(purse, timed=False)
-    assert Schedule(bench, trees, slowness=3).propose(1, [], counted) == usual
+    assert schedule.propose(1, [], budget).cost < usual.cost / 2
+    counted = replace(budget, timed=False)
+    assert Schedule(evaluator, slowness=3).propose(1, [], counted) == usual
 
 
 def test_a_second_core_is_used_while_there_is_no_model_however_small_the_shares():
-    bench = bench_of(mixed())
-    schedule, purse = Schedule(bench, list(all_families().values())), Purse(1e-3, 5, timed=True)
-    first = schedule.propose(0, [], purse)
-    assert schedule.propose(1, [first], purse).family != first.family
-    schedule.learn([bench.run(first, Deadline())])
-    assert schedule.propose(1, [first], purse) is None
+    evaluator = evaluator_of(mixed())
+    schedule, budget = Schedule(evaluator), TimeBudget(1e-3, 5, timed=True)
+    first = schedule.propose(0, [], budget)
+    assert schedule.propose(1, [first], budget).family != first.family
+    schedule.learn([evaluator.run(first, Deadline())])
+    assert schedule.propose(1, [first], budget) is None
 
 
 def test_a_failing_trial_is_reported_and_skipped(monkeypatch):
     ff.fit(mixed(), "y", trials=1)
-    monkeypatch.setattr(all_families()["knn"], "recipe", lambda *_: 1 / 0)
+    monkeypatch.setattr(FAMILIES["knn"], "recipe", lambda *_: 1 / 0)
     model = ff.fit(mixed(), "y", trials=2, families="linear,knn")
     assert codes(model) == {"trial_failed"}
     assert [row["family"] for row in model.summary["leaderboard"]] == ["linear"]
@@ -124,25 +126,26 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
 
 def test_greedy_selection_finds_a_known_mixture():
     parts = np.random.default_rng(0).standard_normal((4, 500))
-    judge = Judge(ff.metrics.rmse, 0.75 * parts[0] + 0.25 * parts[2], None, 0)
-    assert_allclose(_greedy(judge, parts, None), [0.75, 0, 0.25, 0])
+    scorer = Scorer(Regression(), ff.metrics.rmse, Targets(0.75 * parts[0] + 0.25 * parts[2]))
+    assert_allclose(_greedy(scorer, parts, None), [0.75, 0, 0.25, 0])
 
 
 def test_calibration_is_a_logistic_regression_on_the_scores():
     rng, prior = np.random.default_rng(0), np.log(0.2 / 0.8)
     scores = 3 * rng.standard_normal(8000)
     y = (rng.random(8000) < expit(0.5 * scores + 0.7 * prior)) * 1
-    link = ClassLink("logits", np.array([0.8, 0.2])).tuned(scores, y, None)
+    link = calibrated(ClassLink("logits", np.array([0.8, 0.2])), scores, Targets(y))
     oracle = LogisticRegression(C=1e6).fit(scores[:, None], y)
     expected = [oracle.coef_[0, 0], oracle.intercept_[0] / prior]
-    assert_allclose([link.slope, link.lean], expected, atol=0.01)
+    assert_allclose([link.slope, link.intercept], expected, atol=0.01)
 
 
-@pytest.mark.parametrize("form", ["plain", "counts", "log"])
-def test_a_link_undoes_its_target(form):
+@pytest.mark.parametrize("logged", [False, True])
+@pytest.mark.parametrize("loss", [ff.losses.Squared(), ff.losses.Poisson()])
+def test_a_link_undoes_its_target(loss, logged):
     y = np.array([0.0, 1, 5, 300])
-    link = NumberLink.of(form, y)
-    assert_allclose(link(link.target(y)[0]), y, atol=1e-9)
+    link = Regression().link(Targets(y), loss, "logits", logged)
+    assert_allclose(link(link.inverse(y)), y, atol=1e-9)
 
 
 def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
@@ -150,9 +153,9 @@ def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
         self.clock.start -= 2000
 
     monkeypatch.setattr(search.Search, "for_time", late)
-    deadlines, gather = [], fitting.gather_evidence
+    deadlines, gather = [], finishing.gather_evidence
     monkeypatch.setattr(
-        fitting, "gather_evidence", lambda study, end: deadlines.append(end) or gather(study, end)
+        finishing, "gather_evidence", lambda study, end: deadlines.append(end) or gather(study, end)
     )
     ff.fit(mixed(), "y", budget=1000)
     assert deadlines[0].left() < 0

@@ -8,11 +8,11 @@ from scipy.spatial.distance import pdist, squareform
 
 from fivefold import tables
 from fivefold.arrays import Array
-from fivefold.auto.options import gather
 from fivefold.diagnosis.grouping import choose_count, points, silhouette, simplified
 from fivefold.diagnosis.traits import describe
 from fivefold.errors import InputError, Notice, check_count, printable
 from fivefold.learners.kmeans import KMeans
+from fivefold.options import ClusterOptions, takes
 from fivefold.tables import Reading, Schema
 from fivefold.tables.rows import Rows
 
@@ -45,19 +45,21 @@ class Clustering:
         return "\n".join(map(printable, lines))
 
 
-def cluster(
-    table: Any, clusters: int | None = None, *, seed: int = 0, **options: Any
-) -> Clustering:
-    """Group the rows of a file, or of a pandas or Polars frame, by k-means.
+@takes(ClusterOptions)
+def cluster(options: ClusterOptions) -> Clustering:
+    """Group the rows of a table by k-means, and say what sets each group apart.
 
-    Left out, `clusters` is the count from 2 to 12 with the best silhouette. The warning
-    `no_clusters` says that the groups are no better than a table without any would give. The other
-    options are those of `fit` for reading a table.
+    The warning `no_clusters` says that the groups are no better than chance would give.
+
+    Args:
+        table: A file, or a pandas or Polars frame.
+        clusters: How many groups; otherwise the count from 2 to 12 with the best silhouette.
     """
+    clusters, seed = options.clusters, options.seed
     check_count("seed", seed, 0)
     if clusters is not None:
         check_count("clusters", clusters, 1)
-    rows, notices = _read(table, *gather(options, Reading))
+    rows, notices = _read(options.table, Reading.of(options))
     simple = simplified(rows)
     X = points(simple)
     _check_enough(X, clusters)

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.auto.options import Problem, Search, gather
 from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.summary import given_options, plain
+from fivefold.auto.summary import given_options
 from fivefold.diagnosis.advice import advise, followed
-from fivefold.diagnosis.survey import Goal, Survey, survey
+from fivefold.diagnosis.survey import Survey, SurveyTarget, survey
 from fivefold.errors import InputError, Notice
 from fivefold.kernels.threads import limit
+from fivefold.options import Options, takes
 from fivefold.report.command import fit_command
 from fivefold.report.explore import explore_page
 from fivefold.report.page import notebook_html
 from fivefold.storage import write_atomically
-from fivefold.tables import Reading, Schema, Table
+from fivefold.tables import Schema, Table
 from fivefold.tables.rows import Rows
 
 
@@ -48,23 +48,25 @@ class _Visible:
 
     schema: Schema
     rows: Rows
-    goal: Goal | None
+    goal: SurveyTarget | None
     notices: list[Notice]
     test_rows: Array
 
 
-def explore(table: Any, target: Any = None, **options: Any) -> Exploration:
-    """Look at a file, or a pandas or Polars frame, before fitting. The options are those of `fit`.
+@takes(Options)
+def explore(options: Options) -> Exploration:
+    """Look at a table before fitting: its columns, what tells most, and what to watch for.
 
     With a target, the rows that `fit` would seal under the same options are set aside unseen.
+
+    Args:
+        table: A file, or a pandas or Polars frame.
+        target: The name of the column to predict, if it is known.
     """
-    reading, problem, search = gather(options | {"target": target}, Reading, Problem, Search)
-    given = plain(given_options(reading, problem, search))
-    with limit(search.threads):
-        read = read_for(table, reading, problem)
-        seen = (
-            _every_row(read.data(), problem) if target is None else _training(read, problem, search)
-        )
+    given = given_options(options)
+    with limit(options.threads):
+        read = read_for(options)
+        seen = _every_row(read, options) if options.target is None else _training(read, options)
         found = survey(seen.rows, seen.goal)
         advice = advise(found, seen.rows, seen.notices, given)
     name = None if seen.goal is None else seen.goal.name
@@ -82,18 +84,18 @@ def explore(table: Any, target: Any = None, **options: Any) -> Exploration:
     return Exploration(summary, seen.test_rows, found)
 
 
-def _training(table: Table, problem: Problem, search: Search) -> _Visible:
-    sealed = seal(table, problem, search.metric)
-    target = sealed.roles.target
-    labels = () if target.classes is None else target.classes[sealed.roles.order]
-    goal = Goal(target.name, sealed.train.y, tuple(map(str, labels)))
+def _training(table: Table, options: Options) -> _Visible:
+    sealed = seal(table, options)
+    target, labels = sealed.roles.target, sealed.roles.task.labels(sealed.roles.target)
+    names = () if labels is None else tuple(map(str, labels))
+    goal = SurveyTarget(target.name, sealed.train.targets.y, names)
     return _Visible(sealed.schema, sealed.rows, goal, sealed.notices, sealed.test_rows)
 
 
-def _every_row(table: Table, problem: Problem) -> _Visible:
+def _every_row(table: Table, options: Options) -> _Visible:
     if len(table.frame) < 2:
         raise InputError(f"Exploring takes at least 2 rows, and there are {len(table.frame)}.")
-    roles = [problem.weight, problem.group]
+    roles = [options.weight, options.group]
     schema, found = Schema.learn(table, [table.column(name) for name in roles if name is not None])
     rows, odd = schema.rows(table)
     return _Visible(schema, rows, None, [*table.notices, *found, *odd], np.empty(0, np.intp))

@@ -1,46 +1,42 @@
-"""A fitted model: what `fit` returns and `load` reads."""
+"""A fitted model: what `fit` returns and `load` reads.
+
+Predicting needs only the runtime. What reports, explains or exports is imported when it is used.
+"""
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 
+from fivefold import storage
 from fivefold.arrays import Array
-from fivefold.auto import saving
 from fivefold.auto.roles import Roles
-from fivefold.diagnosis import Evidence, explain
-from fivefold.errors import InputError, Notice, check_share
-from fivefold.metrics.classification import decide
-from fivefold.metrics.intervals import Answers, intervals
-from fivefold.metrics.metric import BUILTIN, Metric, reported
-from fivefold.storage import write_atomically
-from fivefold.tables import Layout, Schema, Table
+from fivefold.metrics.metric import BUILTIN, Metric
+from fivefold.runtime.heads import EVEN
+from fivefold.runtime.pipeline import Pipeline
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.storage import Deferred, write_atomically
 from fivefold.tables.rows import Rows
-from fivefold.tuning.blend import Blend
-from fivefold.tuning.conformal import Conformal
-
-
-def _warn(notices: list[Notice]) -> None:
-    if notices:
-        warnings.warn(" ".join(notice.message for notice in notices), stacklevel=4)
 
 
 @dataclass(eq=False, repr=False)
 class Model:
-    """Rows are given as for `fit`: a path, or a pandas or Polars frame. Columns go by name."""
+    """What `fit` found. Each method takes rows as `fit` does, and finds their columns by name.
+
+    Attributes:
+        summary: The problem, the scores, the leaderboard and the warnings, as plain data.
+        test_rows: The positions of the sealed rows in the table.
+    """
 
     summary: dict[str, Any]
-    test_rows: Array  # positions of the sealed rows in the table
-    _layout: Layout
-    _schema: Schema
+    test_rows: Array
+    _pipeline: Pipeline
     _roles: Roles
-    _blend: Blend
-    _conformal: Conformal | None
-    _evidence: Evidence
+    _evidence: Deferred
 
     @cached_property
     def _metric(self) -> Metric | None:
@@ -53,28 +49,34 @@ class Model:
     @property
     def classes(self) -> list[Any] | None:
         """The labels, in the order of `predict_proba`'s columns; None for regression."""
-        classes = self._roles.target.classes
-        return None if classes is None else classes.tolist()
+        return self._pipeline.head.classes
 
     @property
     def learners(self) -> list[tuple[Any, float]]:
-        """Each fitted learner with its weight in the blend."""
-        pairs = zip(self._blend.bags, self._blend.weights, strict=True)
-        return [(one, weight / len(bag.learners)) for bag, weight in pairs for one in bag.learners]
+        """Each fitted learner, as an estimator, with its weight in the blend."""
+        blend = self._pipeline.blend
+        return [
+            (member.estimator.value, weight / len(bag.members))
+            for bag, weight in zip(blend.bags, blend.weights, strict=True)
+            for member in bag.members
+        ]
 
     def predict(self, rows: Any, threshold: float | None = None) -> Array:
-        """A label or number for each row. Of two classes, the positive wins above `threshold`."""
-        return self._decided(self._answers(self._rows(rows)), threshold)
+        """A number, or a label of the target's own type, for each row.
+
+        Args:
+            rows: A file, or a pandas or Polars frame.
+            threshold: Of two classes, the positive one wins above this probability.
+        """
+        return self._decided(self._pipeline.predict(self._rows(rows)), threshold)
 
     def predict_proba(self, rows: Any) -> Array:
         """[rows, classes]: the probability of each of `classes`."""
-        if self.classes is None:
-            raise InputError("This model predicts a number. For a range, use predict_interval.")
-        return self._by_class(self._answers(self._rows(rows)))
+        return self._pipeline.head.probabilities(self._pipeline.predict(self._rows(rows)))
 
     def predict_interval(self, rows: Any, level: float = 0.9) -> Array:
         """[rows, 2]: a low and a high value, between which the truth lies in `level` of cases."""
-        return self._bounds(self._answers(self._rows(rows)), level)
+        return self._pipeline.head.interval(self._pipeline.predict(self._rows(rows)), level)
 
     def explain(self, rows: Any) -> pl.DataFrame:
         """What each column adds to each row's prediction, then a last column, the base value.
@@ -85,32 +87,40 @@ class Model:
         return self._explained(self._rows(rows))
 
     def evaluate(self, rows: Any) -> dict[str, dict[str, float | None]]:
-        """Each metric's value, low and high end (95%) on rows that have the target."""
-        table = self._table(rows, needed=(self._roles.target.name,), wanted=self._roles.names)
-        labelled, notices = self._roles.labelled(table)
-        predictions = self._answers(self._encoded(labelled.table, [*table.notices, *notices]))
-        count, threshold = self._roles.class_count, self.summary["threshold"] or 0.5
-        answers = Answers(
-            labelled.y, predictions, labelled.weights, labelled.design.clusters(), count, threshold
-        )
-        return intervals(answers, reported(count, self._metric))
+        """Score the model on rows that have the target.
+
+        Returns:
+            For each metric, its `value` and the `low` and `high` end of a 95% interval.
+        """
+        pipeline, roles = self._pipeline, self._roles
+        labelled, notices = roles.labelled(pipeline.table(rows, [roles.target.name], roles.names))
+        predictions = pipeline.predict(pipeline.rows(labelled.table, notices))
+        clusters, threshold = labelled.design.clusters(), self.summary["threshold"] or EVEN
+        held = HeldOut(roles.task, labelled.targets, predictions, clusters, threshold)
+        return intervals(held, roles.task.metrics(self._metric))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page that explains the model. It needs no data."""
         from fivefold.report import model_page
 
-        write_atomically(path, model_page(self.summary, self._evidence).encode())
+        write_atomically(path, model_page(self.summary, self._evidence.value).encode())
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the whole way from raw columns to the answer as one ONNX graph."""
         from fivefold.export import to_onnx
 
-        graph = to_onnx(self._schema, self._roles.target, self._blend, self.summary["threshold"])
-        write_atomically(path, graph)
+        target, threshold = self._roles.target.name, self.summary["threshold"]
+        write_atomically(path, to_onnx(self._pipeline, target, threshold))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `load` reads."""
-        saving.save(self, path)
+    def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
+        """Write the model to a file that `load` reads.
+
+        Args:
+            path: Where to write. An old file there is replaced in one step.
+            rows: False leaves out the raw rows that explanations and the report draw on.
+                Predictions are the same, and explanations start from one made-up, typical row.
+        """
+        storage.save(self if rows else self._without_rows(), path)
 
     def __repr__(self) -> str:
         summary = self.summary
@@ -124,47 +134,28 @@ class Model:
     def _repr_html_(self) -> str:
         from fivefold.report import model_page, notebook_html
 
-        return notebook_html(model_page(self.summary, self._evidence))
-
-    def _table(self, rows: Any, needed: tuple[str, ...] = (), wanted: Any = ()) -> Table:
-        return self._layout.read(rows, [*needed, *(c.name for c in self._schema.columns)], wanted)
-
-    def _encoded(self, table: Table, notices: list[Notice]) -> Rows:
-        rows, odd = self._schema.rows(table)
-        _warn([*notices, *odd])
-        return rows
+        return notebook_html(model_page(self.summary, self._evidence.value))
 
     def _rows(self, rows: Any) -> Rows:
-        table = self._table(rows)
-        return self._encoded(table, list(table.notices))
+        return self._pipeline.rows(self._pipeline.table(rows))
 
-    def _answers(self, rows: Rows) -> Array:
-        count = self._roles.class_count
-        return self._blend.predict(rows) if len(rows) else np.empty((0, count) if count > 2 else 0)
-
-    def _by_class(self, answers: Array) -> Array:
-        if answers.ndim == 2:
-            return answers
-        return np.column_stack([1 - answers, answers])[:, self._roles.order]
-
-    def _decided(self, answers: Array, threshold: float | None) -> Array:
-        classes, count = self._roles.target.classes, self._roles.class_count
-        if threshold is not None:
-            if count != 2:
-                raise InputError("A threshold is only for a model of two classes.")
-            check_share("threshold", threshold, ends=True)
-        if classes is None:
-            return answers
+    def _decided(self, predictions: Array, threshold: float | None) -> Array:
         threshold = self.summary["threshold"] if threshold is None else threshold
-        if threshold == 0.5:  # then a tie goes to the first class, as with any argmax
-            return classes[self._by_class(answers).argmax(axis=1)]
-        return classes[self._roles.order[decide(answers, count, threshold)]]
+        return self._pipeline.head.decide(predictions, threshold)
 
-    def _bounds(self, answers: Array, level: float) -> Array:
-        if self._conformal is None:
-            raise InputError("This model predicts a class. For how sure it is, use predict_proba.")
-        check_share("The interval's level", level)
-        return self._conformal(answers, level)
+    def _explained(self, rows: Rows) -> pl.DataFrame:
+        from fivefold.diagnosis import explain
+
+        return explain(self._pipeline.blend.predict, rows, self._evidence.value)
+
+    def _without_rows(self) -> "Model":
+        if self._pipeline.blend.holds_rows:
+            warnings.warn(
+                "The file still holds encoded training rows, which nearest neighbours and radial "
+                "features predict from. For a file with none, fit without knn and basis.",
+                stacklevel=3,
+            )
+        return replace(self, _evidence=Deferred(self._evidence.value.without_rows()))
 
     def _sheet(
         self,
@@ -175,22 +166,17 @@ class Model:
         explained: bool,
     ) -> pl.DataFrame:
         """What the `predict` command writes."""
-        rows = self._rows(source)
-        answers = self._answers(rows)
-        columns: dict[str, Any] = {"prediction": self._decided(answers, threshold).tolist()}
-        if self.classes is not None:
-            columns |= zip(
-                (f"p_{label}" for label in self.classes), self._by_class(answers).T, strict=True
-            )
+        pipeline, rows = self._pipeline, self._rows(source)
+        predictions = pipeline.predict(rows)
+        columns: dict[str, Any] = {"prediction": self._decided(predictions, threshold).tolist()}
+        columns |= pipeline.head.columns(predictions)
         if level is not None:
-            columns |= zip(("low", "high"), self._bounds(answers, level).T, strict=True)
+            bounds = pipeline.head.interval(predictions, level)
+            columns |= zip(("low", "high"), bounds.T, strict=True)
         if explained:
             shares = self._explained(rows)
             names = [f"share_{name}" for name in shares.columns[:-1]]
             columns |= zip([*names, "base"], shares.get_columns(), strict=True)
-        kept = self._layout.cells(source, keep).get_columns() if keep else []
+        kept = pipeline.layout.cells(source, keep).get_columns() if keep else []
         first = {f"{c.name}_input" if c.name in columns else c.name: c for c in kept}
         return pl.DataFrame(first | columns)
-
-    def _explained(self, rows: Rows) -> pl.DataFrame:
-        return explain(self._blend.predict, rows, self._evidence)

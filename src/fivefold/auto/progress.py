@@ -9,20 +9,20 @@ from typing import Any, Self
 import numpy as np
 from numba.core import event
 
-from fivefold.auto.options import Search
 from fivefold.metrics.metric import Metric
+from fivefold.options import Options
 from fivefold.tuning.outcome import Outcome, results_of
 from fivefold.tuning.search import Clock
 
-_SECONDS_A_LINE = 2.0  # where lines cannot be overwritten
+_SECONDS_A_FRAME, _SECONDS_A_LINE = 0.1, 2.0  # on a terminal; where lines cannot be overwritten
 
 # The command sets this, to show progress in a log too. A program sees it only on a terminal.
 always_shown: ContextVar[bool] = ContextVar("always_shown", default=False)
 
 
 class Progress(event.Listener):
-    def __init__(self, search: Search) -> None:
-        self._search, self._live = search, sys.stderr is not None and sys.stderr.isatty()
+    def __init__(self, options: Options) -> None:
+        self._options, self._live = options, sys.stderr is not None and sys.stderr.isatty()
         self._shown, self._next, self._said_compiling = self._live or always_shown.get(), 0.0, False
 
     def __enter__(self) -> Self:
@@ -59,8 +59,8 @@ class Progress(event.Listener):
         def watch(outcomes: list[Outcome]) -> None:
             if not self._shown or clock.elapsed() < self._next:
                 return
-            self._next = clock.elapsed() + (0.1 if self._live else _SECONDS_A_LINE)
-            trials, budget = self._search.trials, self._search.budget
+            self._next = clock.elapsed() + (_SECONDS_A_FRAME if self._live else _SECONDS_A_LINE)
+            trials, budget = self._options.trials, self._options.budget
             if trials:
                 line = f"Searching: {len(outcomes)} of {trials} trials, {clock.elapsed():.0f} s"
             else:

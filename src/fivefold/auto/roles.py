@@ -10,16 +10,17 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.selection.folds import Design
 from fivefold.tables import Table, Target
+from fivefold.targets import Targets
+from fivefold.tasks import Task, task_of
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """Rows that have a target. With two classes, y is 1 for the positive one."""
+    """Rows that have a target."""
 
     table: Table
     positions: Array  # in the table as it was read
-    y: Array
-    weights: Array | None
+    targets: Targets
     design: Design
 
 
@@ -40,15 +41,9 @@ class Roles:
             if name is not None
         ]
 
-    @property
-    def class_count(self) -> int:
-        return 0 if self.target.classes is None else len(self.target.classes)
-
     @cached_property
-    def order(self) -> Array:
-        """For each value of y, its position in `target.classes`; and the other way round too."""
-        order = np.arange(self.class_count)
-        return order[::-1] if self.target.positive == 0 else order
+    def task(self) -> Task:
+        return task_of(self.target.classes)
 
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
         """The rows that have a target and some weight. Roles that the table lacks are skipped."""
@@ -65,7 +60,7 @@ class Roles:
         if len(kept) == 0:
             raise InputError(f"No row has both a {self.target.name} and a weight above zero.")
         table, y = table.take(kept), y[kept]
-        y = self.order[y.astype(np.intp)] if self.class_count else y
+        y = self.task.coded(y, self.target)
         units = table.groups(self.group) if self.group in present else np.arange(len(y))
         time = table.moments(self.time) if self.time in present else None
         if time is None:  # in time order, a repeat on a later day is a new event
@@ -73,8 +68,8 @@ class Roles:
             notices += found
         if weights is not None:  # only their proportions matter, and k-NN counts them as rows
             weights = weights[kept] / weights[kept].mean()
-        design = Design(y if self.class_count else np.zeros(len(y), np.intp), units, time)
-        return Labelled(table, kept, y, weights, design), notices
+        design = Design(self.task.strata(y), units, time)
+        return Labelled(table, kept, Targets(y, weights), design), notices
 
     def part(self, every: Labelled, rows: Array) -> Labelled:
         """Some of the rows, judged afresh: whether they hold copies must not rest on the others."""

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fivefold import tables
+from fivefold import storage, tables
 from fivefold.arrays import Array
-from fivefold.auto.options import Problem
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
 from fivefold.metrics.metric import Builtin, Metric, resolve
+from fivefold.options import Options
 from fivefold.selection.folds import hold_out
 from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.rows import Rows
-
-_DEFAULT_METRICS = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +24,7 @@ class Sealed:
     rows_read: int
     roles: Roles
     metric: Metric
+    loss: Any  # to train on
     schema: Schema
     train: Labelled
     rows: Rows  # the training rows, as the schema encodes them
@@ -34,16 +33,16 @@ class Sealed:
     notices: list[Notice]
 
 
-def _test_rows(every: Labelled, problem: Problem, grouped: bool) -> tuple[Array, Array]:
+def _test_rows(every: Labelled, options: Options, grouped: bool) -> tuple[Array, Array]:
     """Positions to train on and to test on."""
-    design, rng = every.design, np.random.default_rng(problem.seed)
+    design, rng = every.design, np.random.default_rng(options.seed)
     if grouped or design.time is not None:
-        split = hold_out(design, problem.test_size, rng)
+        split = hold_out(design, options.test_size, rng)
         return split.train, split.held
     # Draw row by row, then let copies follow the first of them. So the draw does not depend on
     # any feature, and changing the test rows' features cannot move another row.
-    held = np.zeros(len(every.y), bool)
-    held[hold_out(replace(design, units=np.arange(len(held))), problem.test_size, rng).held] = True
+    held = np.zeros(len(every.targets), bool)
+    held[hold_out(replace(design, units=np.arange(len(held))), options.test_size, rng).held] = True
     _, first, unit = np.unique(design.units, return_index=True, return_inverse=True)
     held = held[first][unit]
     held &= ~np.isin(
@@ -82,32 +81,38 @@ def _check_variety(y: Array, target: Target) -> None:
         )
 
 
-def seal(table: Table, problem: Problem, metric: str | Metric | None) -> Sealed:
-    """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
-    named = [problem.target, problem.weight, problem.group, problem.time]
-    target_name, *others = (None if name is None else table.column(name) for name in named)
-    if target_name is None or target_name in others:
+def _roles(table: Table, options: Options, metric: Metric | None) -> Roles:
+    named = [options.target, options.weight, options.group, options.time]
+    name, *others = (None if name is None else table.column(name) for name in named)
+    if name is None or name in others:
         raise InputError("The target must be a column of its own, not the weight, group or time.")
-    chosen = None if metric is None else resolve(metric)
-    kind = chosen.kind if isinstance(chosen, Builtin) else None
-    target = Target.learn(table, target_name, problem.task, problem.positive, kind)
-    roles = Roles(target, *others)
-    chosen = chosen or resolve(_DEFAULT_METRICS[target.task])
-    chosen = chosen.for_classes(None if target.classes is None else target.classes[roles.order])
+    kind = metric.kind if isinstance(metric, Builtin) else None
+    return Roles(Target.learn(table, name, options.task, options.positive, kind), *others)
+
+
+def _split(every: Labelled, roles: Roles, options: Options) -> tuple[Labelled, Labelled | None]:
+    _check_variety(every.targets.y, roles.target)
+    if options.test is not None or not options.test_size:
+        return every, None
+    kept, held = _test_rows(every, options, roles.group is not None)
+    if not len(held):
+        return every, None
+    _check_variety(every.targets.y[kept], roles.target)
+    return roles.part(every, kept), roles.part(every, held)
+
+
+def seal(table: Table, options: Options) -> Sealed:
+    """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
+    metric = None if options.metric is None else resolve(options.metric)
+    roles = _roles(table, options, metric)
+    task, target = roles.task, roles.target
+    metric = (metric or task.default_metric).for_classes(task.labels(target))
+    loss = task.default_loss(metric)
 
     every, notices = roles.labelled(table)
-    if chosen.name == "poisson_deviance" and every.y.min() < 0:
-        raise InputError(
-            f"poisson_deviance is for counts, but {target.name} has values below zero."
-        )
-    _check_variety(every.y, target)
-    train, test, test_rows = every, None, every.positions[:0]
-    if problem.test is None and problem.test_size:
-        kept, held = _test_rows(every, problem, roles.group is not None)
-        if len(held):
-            _check_variety(every.y[kept], target)
-            train, test = roles.part(every, kept), roles.part(every, held)
-            test_rows = test.positions
+    _check_suits(loss, metric, every, target)
+    train, test = _split(every, roles, options)
+    test_rows = every.positions[:0] if test is None else test.positions
 
     # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
     dated = roles.time is not None and table.frame[roles.time].dtype.is_temporal()
@@ -116,21 +121,28 @@ def seal(table: Table, problem: Problem, metric: str | Metric | None) -> Sealed:
     )
     rows, odd = schema.rows(train.table)
     notices = [*table.notices, *notices, *found, *odd]
-    notices += tables.check_training(
-        rows, roles.order[train.y] if roles.class_count else train.y, target
-    )
-    if problem.test is not None:
-        own = table.layout.read(
-            problem.test, [target.name, *(c.name for c in schema.columns)], roles.names
-        )
+    notices += tables.check_training(rows, train.targets.y, target.name, task.labels(target))
+    if options.test is not None:
+        needed = dict.fromkeys([target.name, *(column.source for column in schema.columns)])
+        own = table.layout.read(options.test, list(needed), roles.names)
         test, found = roles.labelled(own)
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
     empty = table.take(np.arange(0))
     return Sealed(
-        empty, len(table.frame), roles, chosen, schema, train, rows, test, test_rows, notices
+        empty, len(table.frame), roles, metric, loss, schema, train, rows, test, test_rows, notices
     )
 
 
-def read_for(source: Any, reading: Reading, problem: Problem) -> Table:
+def _check_suits(loss: Any, metric: Metric, every: Labelled, target: Target) -> None:
+    try:
+        getattr(loss, "check_targets", len)(every.targets.y)
+    except InputError:
+        raise InputError(
+            f"{metric.name} is for counts, but {target.name} has values below zero."
+        ) from None
+
+
+def read_for(options: Options, version: int = storage.VERSION) -> Table:
     """The table, with the target's cells read as labels may need."""
-    return tables.read(source, reading, target=problem.target, verbatim=problem.group)
+    reading = Reading.of(options)
+    return tables.read(options.table, reading, options.target, options.group, version=version)

@@ -7,131 +7,153 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.auto.options import Problem, Search
-from fivefold.auto.saving import types
 from fivefold.auto.sealing import Sealed
-from fivefold.errors import InputError
+from fivefold.errors import InputError, unknown
 from fivefold.kernels.threads import allowed
+from fivefold.options import Options
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import cross_validation, hold_out, with_inner
-from fivefold.tuning import search
-from fivefold.tuning.families import all_families
-from fivefold.tuning.journal import Journal
+from fivefold.selection.folds import Fold, cross_validation, hold_out, with_inner
+from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.family import BaseFamily
+from fivefold.tuning.journal import Journal, Precedent
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.runners import Cluster, Threads
 from fivefold.tuning.schedule import Schedule
-from fivefold.tuning.trial import Workbench
+from fivefold.tuning.search import Clock, Search
 from fivefold.tuning.warmup import machine_slowness
 
 EVIDENCE_SHARE = 0.05  # of the budget
-_MOST_FOLDED_ROWS = 200_000
+# One hold-out replaces the folds past so many rows. It does so on a smaller table, down to the
+# fewest rows whose tenth still ranks candidates, if there is much text or little time.
+_MOST_FOLDED_ROWS, _FEWEST_FOR_HOLD_OUT = 200_000, 15_000
 _MOST_FOLDED_TEXT = 3_000_000  # characters
 _CELLS_A_SECOND = 300_000  # of budget; past this a table is too large to fit five times
-_MOST_HELD_ROWS = 40_000
+_HELD_SHARE, _MOST_HELD_ROWS = 0.1, 40_000
+# Seconds for the closing steps: at all; for each held row, up to a limit; for each cell.
+_CLOSING, _A_HELD_ROW, _MOST_FOR_ROWS, _A_CELL = 0.15, 6e-6, 0.4, 4e-9
+_MOST_CLOSING_SHARE = 0.2  # of the budget
+_REFIT = 1.5  # what a fit on all rows costs beside one fold, with a margin
 
 
-def workbench(sealed: Sealed, problem: Problem, options: Search) -> Workbench:
-    """The training rows in their folds. A table too large for that gets one hold-out."""
-    train, rng = sealed.train, np.random.default_rng([problem.seed, 1])
-    count = len(train.y)
+def chosen_families(options: Options, precedent: Precedent) -> dict[str, BaseFamily]:
+    wanted = options.families
+    if wanted is None:
+        wanted = precedent.families or list(FAMILIES)
+    entries = [wanted] if isinstance(wanted, str) else wanted
+    names = [name.strip().lower() for entry in entries for name in str(entry).split(",")]
+    for name in names or [""]:
+        if name not in FAMILIES:
+            raise unknown("family", name, list(FAMILIES))
+    return {name: family for name, family in FAMILIES.items() if name in names}
+
+
+def _folds(sealed: Sealed, options: Options) -> list[Fold]:
+    design, rng = sealed.train.design, np.random.default_rng([options.seed, 1])
+    count, characters = len(sealed.rows), sum(map(len, sealed.rows.texts))
     timed = options.trials is None and options.journal is None  # a journal outlives its budget
-    characters = sum(map(len, sealed.rows.texts))
-    cells = sealed.rows.values.size + characters
-    hurried = timed and cells > _CELLS_A_SECOND * options.budget
-    if count > _MOST_FOLDED_ROWS or (
-        count > 15_000 and (hurried or characters > _MOST_FOLDED_TEXT)
-    ):
-        fold = hold_out(train.design, min(0.1, _MOST_HELD_ROWS / count), rng)
-        folds = [with_inner(fold, train.design, rng)] if len(fold.held) and len(fold.train) else []
-    else:
-        folds = cross_validation(train.design, problem.folds, rng)
+    hurried = timed and sealed.rows.values.size + characters > _CELLS_A_SECOND * options.budget
+    heavy = hurried or characters > _MOST_FOLDED_TEXT
+    if count <= (_FEWEST_FOR_HOLD_OUT if heavy else _MOST_FOLDED_ROWS):
+        return cross_validation(design, options.folds, rng)
+    fold = hold_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
+    return [with_inner(fold, design, rng)] if len(fold.held) and len(fold.train) else []
+
+
+def evaluator_for(
+    sealed: Sealed, options: Options, families: dict[str, BaseFamily]
+) -> TrialEvaluator:
+    """The training rows in their folds."""
+    train, folds = sealed.train, _folds(sealed, options)
     if not folds:
         raise InputError(
             "The training rows cannot be split into folds: they are all one group, one moment "
             "or copies of one row."
         )
     # A fold that trains on one class teaches nothing.
-    folds = [fold for fold in folds if np.ptp(train.y[fold.train]) > 0] or folds
-    data = Dataset(sealed.rows, train.y, train.weights, sealed.roles.class_count, tuple(folds))
-    return Workbench(data, train.design, sealed.metric, problem.seed)
+    folds = [fold for fold in folds if np.ptp(train.targets.y[fold.train]) > 0] or folds
+    data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(folds))
+    return TrialEvaluator(data, train.design, sealed.metric, sealed.loss, families, options.seed)
 
 
-def _subject(sealed: Sealed, problem: Problem, options: Search) -> dict[str, Any]:
-    """All that the trials depend on. The budget and the count are left out, so they can grow."""
-    digest, train, roles = hashlib.sha256(), sealed.train, sealed.roles
-    for array in (
-        sealed.rows.values,
-        train.y,
-        train.weights,
-        train.design.units,
-        train.design.time,
-    ):
+def _digest(sealed: Sealed) -> str:
+    """Of the training rows. What is hashed, and its spelling, are part of the journal's format."""
+    digest, rows, train = hashlib.sha256(), sealed.rows, sealed.train
+    targets, design = train.targets, train.design
+    for array in (rows.values, targets.y, targets.weight, design.units, design.time):
         digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     columns = [
-        f"Column(name={c.name!r}, kind={c.kind!r}, levels={c.levels!r})"
-        for c in sealed.rows.columns
+        f"Column(name={c.name!r}, kind={c.kind!r}, levels={c.levels!r})" for c in rows.columns
     ]
     listed = ", ".join(columns) + "," * (len(columns) == 1)
-    digest.update(f"(({listed}), {sealed.rows.texts.tolist()!r})".encode())
+    digest.update(f"(({listed}), {rows.texts.tolist()!r})".encode())
+    return digest.hexdigest()
+
+
+def _subject(sealed: Sealed, options: Options, families: list[str]) -> dict[str, Any]:
+    """All that the trials depend on. The budget and the count are left out, so they can grow."""
+    roles = sealed.roles
     return {
         "target": roles.target.name,
-        "task": roles.target.task,
+        "task": roles.task.name,
         "positive": roles.target.positive,
         "weight": roles.weight,
         "group": roles.group,
         "time": roles.time,
-        "test_size": float(problem.test_size) if problem.test is None else 0.0,
-        "folds": int(problem.folds),
-        "seed": int(problem.seed),
+        "test_size": float(options.test_size) if options.test is None else 0.0,
+        "folds": int(options.folds),
+        "seed": int(options.seed),
         "metric": sealed.metric.name,
-        "families": options.family_names(),
-        "data": digest.hexdigest(),
+        "families": families,
+        "data": _digest(sealed),
     }
 
 
-def _reserve(bench: Workbench, options: Search, refits: int) -> Callable[[Schedule], float]:
+def _reserve(
+    evaluator: TrialEvaluator, options: Options, refits: int
+) -> Callable[[Schedule], float]:
     """How many seconds the steps after the search will need, if it ends as it stands."""
-    closing_seconds = 0.15 + min(0.4, 6e-6 * len(bench.held)) + 4e-9 * bench.data.X.values.size
+    data = evaluator.data
+    for_rows = min(_MOST_FOR_ROWS, _A_HELD_ROW * len(evaluator.held))
+    closing_seconds = _CLOSING + for_rows + _A_CELL * data.X.values.size
 
     def reserve(schedule: Schedule) -> float:
         used = [o for (o, _), w in zip(schedule.done, schedule.weights, strict=True) if w > 0]
-        once = [1.5 * outcome.seconds / len(bench.data.folds) for outcome in used] or [0.0]
+        once = [_REFIT * outcome.seconds / len(data.folds) for outcome in used] or [0.0]
         refit = max(*once, sum(once) / allowed() if options.blend else 0)
-        last_steps = min(closing_seconds * schedule.slowness, 0.2 * options.budget)
+        last_steps = min(closing_seconds * schedule.slowness, _MOST_CLOSING_SHARE * options.budget)
         return last_steps + EVIDENCE_SHARE * options.budget + refits * refit
 
     return reserve
 
 
 def run_search(
-    bench: Workbench,
+    evaluator: TrialEvaluator,
     sealed: Sealed,
-    problem: Problem,
-    options: Search,
-    clock: search.Clock,
+    options: Options,
+    clock: Clock,
     watch: Callable[[list[Outcome]], None],
-) -> search.Search:
+) -> Search:
     with ExitStack() as stack:
         journal = None
         if options.journal is not None:
-            journal = Journal(options.journal, _subject(sealed, problem, options), types())
+            journal = Journal(options.journal, _subject(sealed, options, list(evaluator.families)))
             stack.enter_context(closing(journal))
         with clock.paused():  # a cluster's workers load their kernels, too
-            runner = (
-                Threads(bench) if options.scheduler is None else Cluster(bench, options.scheduler)
-            )
+            local = options.scheduler is None
+            runner = Threads(evaluator) if local else Cluster(evaluator, options.scheduler)
         stack.enter_context(closing(runner))
-        families = [all_families()[name] for name in options.family_names()]
-        schedule = Schedule(bench, families, 1.0 if options.trials else machine_slowness())
-        run = search.Search(schedule, runner, clock, journal, watch)
+        schedule = Schedule(evaluator, 1.0 if options.trials else machine_slowness())
+        search = Search(schedule, runner, clock, journal, watch)
         if options.trials is not None:
-            run.for_count(options.trials)
+            search.for_count(options.trials)
         else:
-            refits = refits_on_training_rows(bench, options) + options.refit_all
-            run.for_time(_reserve(bench, options, refits), 1 + 1.5 * refits / len(bench.data.folds))
-        return run
+            refits = refits_on_training_rows(evaluator, options) + options.refit_all
+            markup = 1 + _REFIT * refits / len(evaluator.data.folds)
+            search.for_time(_reserve(evaluator, options, refits), markup)
+        return search
 
 
-def refits_on_training_rows(bench: Workbench, options: Search) -> bool:
+def refits_on_training_rows(evaluator: TrialEvaluator, options: Options) -> bool:
     """A bag of fold models is kept, unless one learner is wanted or the early folds are stale."""
-    return not options.blend or bench.design.time is not None
+    return not options.blend or evaluator.design.time is not None

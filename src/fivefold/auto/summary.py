@@ -4,11 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from fivefold._version import __version__
+from fivefold.auto.sealing import Sealed
+from fivefold.diagnosis import Evidence
 from fivefold.errors import Notice
-from fivefold.metrics.intervals import Answers, intervals
-from fivefold.metrics.metric import Metric, reported
-from fivefold.tuning.finish import Found
+from fivefold.metrics.metric import Metric
+from fivefold.options import Options, declared
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.tables import Reading
+from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome, results_of
+from fivefold.tuning.search import Search
 
 
 def plain(value: Any) -> Any:
@@ -23,35 +30,76 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def given_options(*groups: Any) -> dict[str, Any]:
+def given_options(options: Options) -> dict[str, Any]:
     """The options that differ from their defaults: what is needed to repeat the run."""
-    given = {}
-    for group in groups:
-        defaults = vars(type(group)())
-        for name, value in vars(group).items():
-            value = getattr(value, "name", value) if name == "metric" else value
-            if name in ("test", "scheduler") and not isinstance(value, str | None):
-                value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
-            if plain(value) != plain(defaults[name]):
-                given[name] = value
-    return given
+    values = vars(options) | vars(Reading.of(options))
+    given = {} if options.target is None else {"target": options.target}
+    for name, (default, _) in declared(Options).items():
+        value = getattr(values[name], "name", values[name]) if name == "metric" else values[name]
+        if name in ("test", "scheduler") and not isinstance(value, str | None):
+            value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
+        if plain(value) != plain(default):
+            given[name] = value
+    return plain(given)
 
 
-def test_section(answers: Answers, constant: Answers, chosen: Metric) -> dict[str, Any]:
-    metrics = reported(answers.classes, chosen)
+def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options) -> dict[str, Any]:
+    """The problem, and what the search made of it."""
+    target, task = sealed.roles.target, sealed.roles.task
+    summary = {
+        "task": task.name,
+        "task_reason": target.reason,
+        "target": target.name,
+        "metric": sealed.metric.name,
+        "higher_is_better": sealed.metric.higher_is_better,
+        **task.described(target, found.out_of_fold.threshold),
+        "table": sealed.table.name,
+        "rows": sealed.rows_read,
+        "training_rows": len(sealed.rows),
+        "columns": {
+            name: kind for name, kind in sealed.schema.kinds.items() if name != target.name
+        },
+        "folds": len(found.evaluator.data.folds),
+        "estimate": found.estimate,
+        "trials": len(search.outcomes),
+        "resumed_trials": search.resumed,
+        "leaderboard": leaderboard(found, search.outcomes),
+        "winner": winner(found),
+        "refit_all": bool(options.refit_all),
+        "options": given_options(options),
+        "version": __version__,
+    }
+    return plain(summary)
+
+
+def of_findings(
+    test: dict[str, Any] | None, evidence: Evidence, notices: list[Notice], seconds: float
+) -> dict[str, Any]:
+    summary = {
+        "test": test,
+        "importance": evidence.importance,
+        "diagnosis": evidence.verdict,
+        "warnings": [notice.as_dict() for notice in notices],
+        "seconds": round(seconds, 3),
+    }
+    return plain(summary)
+
+
+def test_section(test: HeldOut, constant: HeldOut, chosen: Metric) -> dict[str, Any]:
+    metrics = test.task.metrics(chosen)
     return {
-        "rows": len(answers.y),
-        "scores": intervals(answers, metrics),
+        "rows": len(test.targets),
+        "scores": intervals(test, metrics),
         "constant": {metric.name: constant.score(metric) for metric in metrics},
     }
 
 
-def leaderboard(found: Found, outcomes: list[Outcome]) -> list[dict[str, Any]]:
+def leaderboard(found: SearchResult, outcomes: list[Outcome]) -> list[dict[str, Any]]:
     """Every finished trial's best candidate, and the blend if there is one, best first.
 
     Scores are raw out-of-fold ones. They rank the candidates; `estimate` is the honest figure.
     """
-    metric = found.bench.metric
+    metric = found.evaluator.metric
     weights = {outcome.plan.number: weight for outcome, _, weight in found.members}
     rows: list[dict[str, Any]] = [
         {
@@ -68,7 +116,7 @@ def leaderboard(found: Found, outcomes: list[Outcome]) -> list[dict[str, Any]]:
         whole = {
             "family": "blend" if found.members else "constant",
             "settings": {"members": len(found.members)} if found.members else {},
-            "score": found.answers.score(metric),
+            "score": found.out_of_fold.score(metric),
             "seconds": round(sum(outcome.seconds for outcome, *_ in found.members), 3),
             "weight": 0.0 if found.members else 1.0,
             "finished": max((row["finished"] for row in rows), default=0.0),
@@ -80,7 +128,7 @@ def leaderboard(found: Found, outcomes: list[Outcome]) -> list[dict[str, Any]]:
     )
 
 
-def winner(found: Found) -> dict[str, Any] | None:
+def winner(found: SearchResult) -> dict[str, Any] | None:
     """The heaviest member, with its score along the setting that its trial varied."""
     if not found.members:
         return None
@@ -99,16 +147,16 @@ def winner(found: Found) -> dict[str, Any] | None:
     }
 
 
-def search_notices(
-    found: Found, outcomes: list[Outcome], interrupted: bool, short: bool
-) -> list[Notice]:
+def search_notices(found: SearchResult, search: Search) -> list[Notice]:
+    outcomes, timed = search.outcomes, np.isfinite(search.clock.budget)
+    short = timed and len(results_of(outcomes)) < min(2, len(search.schedule.families))
     notices = [
         Notice("trial_failed", f"A trial was skipped: {error}")
         for error in dict.fromkeys(
             f"{o.plan.family} failed with {o.error}" for o in outcomes if o.error
         )
     ]
-    if interrupted:
+    if search.interrupted:
         notices.append(
             Notice("interrupted", "The search was stopped early; this is the best so far.")
         )

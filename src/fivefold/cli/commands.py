@@ -8,17 +8,10 @@ import typer
 from typer import Option
 
 import fivefold as ff
-from fivefold.cli.flags import (
-    PROBLEM,
-    READING,
-    SEARCH,
-    ModelFile,
-    TableFile,
-    as_options,
-    with_flags,
-)
+from fivefold.cli.flags import ModelFile, TableFile, as_options, with_flags
 from fivefold.cli.terminal import destination, print_json, quoted, say, warn_of
 from fivefold.errors import InputError
+from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -73,7 +66,7 @@ def _write_csv(frame: "pl.DataFrame", out: Path | None) -> None:
 
 
 @app.command()
-@with_flags(PROBLEM, SEARCH, READING)
+@with_flags(Options)
 def fit(
     table: TableFile,
     target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
@@ -137,7 +130,7 @@ def evaluate(model: ModelFile, table: TableFile, as_json: AsJson = False) -> Non
 
 
 @app.command()
-@with_flags(PROBLEM, {"metric": SEARCH["metric"]}, READING)
+@with_flags(ProblemOptions, ReadingOptions)
 def explore(
     table: TableFile,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
@@ -169,7 +162,7 @@ def export(model: ModelFile, out: Out = None) -> None:
 
 
 @app.command()
-@with_flags({"seed": PROBLEM["seed"]}, READING)
+@with_flags(ClusterOptions)
 def cluster(
     table: TableFile,
     clusters: Annotated[

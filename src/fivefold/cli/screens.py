@@ -80,7 +80,7 @@ def _winner(summary: dict[str, Any]) -> str:
 
 def show_fit(summary: dict[str, Any]) -> None:
     metric, estimate, test = summary["metric"], summary["estimate"], summary["test"]
-    positive = f" Positive class: {summary['positive']}." if summary["task"] == "binary" else ""
+    positive = f" Positive class: {summary['positive']}." if summary["positive"] is not None else ""
     resumed = f" ({summary['resumed_trials']} resumed)" if summary["resumed_trials"] else ""
     searched = "One trial" if summary["trials"] == 1 else f"Best of {summary['trials']} trials"
     say(

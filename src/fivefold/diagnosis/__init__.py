@@ -1,7 +1,7 @@
 """Why a model is as it is: the evidence that its report draws, and each row's explanation."""
 
 from fivefold.diagnosis.evidence import Evidence, gather_evidence
+from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.shapley import explain
-from fivefold.diagnosis.study import Study
 
-__all__ = ["Evidence", "Study", "explain", "gather_evidence"]
+__all__ = ["DiagnosisInputs", "Evidence", "explain", "gather_evidence"]

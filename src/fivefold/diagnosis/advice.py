@@ -10,7 +10,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.association import STRONG, bins_of, strength
-from fivefold.diagnosis.survey import Goal, Survey
+from fivefold.diagnosis.survey import Survey, SurveyTarget
 from fivefold.errors import Notice
 from fivefold.tables.rows import Rows
 
@@ -45,7 +45,7 @@ def _likely_target(rows: Rows) -> Advice:
     )
 
 
-def _class_metric(goal: Goal) -> Advice:
+def _class_metric(goal: SurveyTarget) -> Advice:
     counts = goal.counts
     if len(counts) == 2 and (share := counts[1] / counts.sum()) < _RARE:
         return Advice(
@@ -68,7 +68,7 @@ def _skewness(y: Array) -> float:
     return float((((y - y.mean()) / y.std()) ** 3).mean())
 
 
-def _number_metric(goal: Goal) -> Advice:
+def _number_metric(goal: SurveyTarget) -> Advice:
     y = goal.y
     if y.min() == 0 and (y == np.round(y)).all() and np.median(y) <= 5 and _skewness(y) > 0.5:
         return Advice(
@@ -86,7 +86,7 @@ def _number_metric(goal: Goal) -> Advice:
     return Advice(f"The default metric, rmse, suits {goal.name}.")
 
 
-def _log_target(goal: Goal) -> Iterator[Advice]:
+def _log_target(goal: SurveyTarget) -> Iterator[Advice]:
     y = goal.y
     if y.min() >= 0 and _skewness(y) > 1 and y.mean() - np.median(y) > 0.1 * y.std():
         yield Advice(

@@ -25,22 +25,22 @@ class Pair:
 
 
 def ranks(values: Array) -> Array:
-    """Each column's ranks as z-scores, with gaps at zero."""
-    gaps = np.isnan(values)
-    centred = rankdata(np.where(gaps, np.inf, values), axis=0) - ((~gaps).sum(axis=0) + 1) / 2
-    centred[gaps] = 0
+    """Each column's ranks as z-scores, with missing values at zero."""
+    missing = np.isnan(values)
+    centred = rankdata(np.where(missing, np.inf, values), axis=0) - ((~missing).sum(axis=0) + 1) / 2
+    centred[missing] = 0
     spread = centred.std(axis=0)
     return centred / np.where(spread > 0, spread, 1)
 
 
 def lengths(rows: Rows, position: int) -> Array:
-    """The characters in each of a column's texts; NaN for a gap."""
+    """The characters in each of a column's texts; NaN for a missing value."""
     counts = np.array([len(text) for text in rows.text(position)], float)
     return np.where(np.isnan(rows.values[:, position]), np.nan, counts)
 
 
 def bins_of(rows: Rows) -> Array:
-    """[rows, columns]: tenths of a number or of a text's length, or a level. A gap is bin 0."""
+    """[rows, columns]: tenths of a number or of a text's length, or a level; 0 if missing."""
     values, categories = rows.values.copy(), rows.positions("category")
     for j in rows.positions("text"):
         values[:, j] = lengths(rows, j)

@@ -18,7 +18,7 @@ def typical_rows(sample: Sample, columns: list[int]) -> Rows:
     sample = sample.first(_POOL)
     predictions = sample.predictions.reshape(len(sample), -1)
     traits = np.nan_to_num(np.hstack([sample.rows.values[:, columns], predictions]))
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    weights = sample.targets.weights
     traits -= np.average(traits, axis=0, weights=weights)
     spreads = np.sqrt(np.average(traits**2, axis=0, weights=weights))
     traits /= np.where(spreads > 0, spreads, 1)
@@ -33,3 +33,11 @@ def typical_rows(sample: Sample, columns: list[int]) -> Rows:
         distances[chosen] = np.inf
         chosen.append(int(distances.argmin()))
     return sample.rows[chosen].compact()
+
+
+def made_up(background: Rows) -> Rows:
+    """In place of real rows: each number's mean, each category's commonest level, and no text."""
+    typical = np.ma.masked_invalid(background.values).mean(axis=0).filled(np.nan)
+    typical[background.positions("category")] = 0
+    typical[background.positions("text")] = np.nan
+    return Rows(background.columns, np.tile(typical, (len(background), 1)))

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from fivefold.arrays import Array
+from fivefold.diagnosis.inputs import Predict
 from fivefold.diagnosis.samples import Sample
-from fivefold.diagnosis.study import Predict
 
 GRID = 12
 _LEVELS = 8
@@ -45,7 +45,7 @@ def _means(predict: Predict, sample: Sample, column: int, grid: Array) -> Array:
     values = np.tile(rows.values, (len(grid), 1))
     values[:, column] = np.repeat(grid, len(rows))
     predictions = predict(replace(rows, values=values)).reshape(len(grid), len(rows), -1)
-    return np.average(predictions, axis=1, weights=sample.weights)
+    return np.average(predictions, axis=1, weights=sample.targets.weight)
 
 
 def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
@@ -65,7 +65,7 @@ def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effe
     moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_CLASSES])
     values = np.array(about.levels[: len(grid)], object) if about.kind == "category" else grid
     classes = tuple(moving.tolist()) if means.shape[1] > 1 else ()
-    return Effect(about.name, about.kind, values, means[:, moving], classes)
+    return Effect(about.source, about.kind, values, means[:, moving], classes)
 
 
 def _candidates(sample: Sample, column: int) -> Array:
@@ -94,7 +94,7 @@ def telling_words(predict: Predict, sample: Sample, column: int) -> Words | None
     grid = len(rows.texts) + np.arange(len(words) + 1)
     rows = replace(rows, texts=np.concatenate([rows.texts, words, np.array([""], object)]))
     means = _means(predict, replace(few, rows=rows), column, grid)
-    moves, name = means[:-1] - means[-1], rows.columns[column].name
+    moves, name = means[:-1] - means[-1], rows.columns[column].source
     many, tops = moves.shape[1] > 1, moves.max(axis=1)
     best = np.argsort(-np.abs(tops), kind="stable")[:_WORDS]
     best = best[np.abs(tops[best]) > 0.01 * np.abs(tops).max()]

@@ -50,7 +50,7 @@ def _topics(texts: Array) -> Array:
 def points(rows: Rows) -> Array:
     """Simplified rows as points: z-scores, and one-hot columns halved so as not to rule them.
 
-    A missing number is at the median, with no flag: a gap is not a reason for a group.
+    A missing number is at the median, with no flag: that is not a reason for a group.
     """
     no_target = np.zeros(len(rows))
     numbers, levels = (
@@ -120,12 +120,12 @@ def choose_count(rows: Rows, counts: Sequence[int], seed: int) -> tuple[int, boo
 def _references(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
     """Tables with no groups: categories shuffled, and numbers joined by a Gaussian copula."""
     numbers, size = rows.positions("number"), len(rows)
-    gaps = np.isnan(rows.values[:, numbers])
-    filled = np.empty(gaps.shape)
+    missing = np.isnan(rows.values[:, numbers])
+    filled = np.empty(missing.shape)
     for i, j in enumerate(numbers):
-        present = rows.values[~gaps[:, i], j]
+        present = rows.values[~missing[:, i], j]
         filled[:, i] = rows.values[:, j]
-        filled[gaps[:, i], i] = rng.choice(present, gaps[:, i].sum()) if len(present) else 0
+        filled[missing[:, i], i] = rng.choice(present, missing[:, i].sum()) if len(present) else 0
     normal = ndtri((rankdata(filled, axis=0) - 0.5) / size)
     normal -= normal.mean(axis=0)
     normal /= np.maximum(np.linalg.norm(normal, axis=0), 1e-9)
@@ -138,7 +138,7 @@ def _references(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
         below = np.minimum(places.astype(np.intp), size - 2)
         low, high = (np.take_along_axis(shapes, at, axis=0) for at in (below, below + 1))
         drawn, values = low + (places - below) * (high - low), rng.permuted(rows.values, axis=0)
-        values[:, numbers] = np.where(rng.permutation(gaps), np.nan, drawn)
+        values[:, numbers] = np.where(rng.permutation(missing), np.nan, drawn)
         yield replace(rows, values=values)
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.samples import Sample, rows_at_once
-from fivefold.diagnosis.study import Study
 from fivefold.kernels.threads import Expired, blocks, parallel_map
 
 _REPEATS = 5
@@ -17,41 +17,42 @@ _FEWEST_ROWS = 40
 _ROWS_WHEN_WIDE = 200
 
 
-def permutation_importance(study: Study, held: Sample, work: int) -> dict[str, float]:
+def permutation_importance(inputs: DiagnosisInputs, held: Sample, work: int) -> dict[str, float]:
     """The loss of score for each column, largest first, from about `work` rows of predictions.
 
     A column that screening set aside, or that the deadline did not reach, is absent.
     """
-    columns = np.arange(len(held.rows.columns))
+    names = list(held.rows.sources())
+    columns = np.arange(len(names))
     if len(columns) > _MANY_COLUMNS and work // len(columns) < min(len(held), _ROWS_WHEN_WIDE):
-        columns = _screened(study, held.first(_FEWEST_ROWS), work // 2)
+        columns = _screened(inputs, held.first(_FEWEST_ROWS), work // 2)
         work //= 2
     held = held.first(max(work // len(columns), _FEWEST_ROWS))
     repeats = int(np.clip(work // (len(columns) * len(held)), 1, _REPEATS))
     scores = _shuffled(
-        study,
+        inputs,
         held,
         [(columns[[j]], repeat) for repeat in range(repeats) for j in range(len(columns))],
-        lambda predictions: replace(held, predictions=predictions).score(study),
+        lambda predictions: replace(held, predictions=predictions).score(inputs),
     )
-    whole, losses = held.score(study), {}
+    whole, losses = held.score(inputs), {}
     for j, column in enumerate(columns):
         if done := [score for score in scores[j :: len(columns)] if score is not None]:
-            loss = study.metric.sign * np.mean(np.subtract(done, whole))
-            losses[held.rows.columns[column].name] = float(loss) + 0.0  # never −0.0
+            loss = inputs.metric.sign * np.mean(np.subtract(done, whole))
+            losses[names[column]] = float(loss) + 0.0  # never −0.0
     return dict(sorted(losses.items(), key=lambda item: np.nan_to_num(-item[1], nan=np.inf)))
 
 
-def _screened(study: Study, held: Sample, work: int) -> Array:
+def _screened(inputs: DiagnosisInputs, held: Sample, work: int) -> Array:
     """The columns worth measuring singly: shuffle groups, keep the half that move answers most."""
-    columns = np.arange(len(held.rows.columns))
+    columns = np.arange(len(held.rows.sources()))
     copies = work // len(held)
     rounds = np.log2(max(2.0, 4 * len(columns) / max(copies, 1)))
     groups = int(np.clip(copies / rounds, 8, _MANY_COLUMNS))
     while len(columns) > groups:
         parts = np.array_split(columns, groups)
         moves = _shuffled(
-            study,
+            inputs,
             held,
             [(part, 0) for part in parts],
             lambda predictions: float(np.square(predictions - held.predictions).mean()),
@@ -64,18 +65,22 @@ def _screened(study: Study, held: Sample, work: int) -> Array:
 
 
 def _shuffled(
-    study: Study, held: Sample, jobs: list[tuple[Array, int]], measure: Callable[[Array], float]
+    inputs: DiagnosisInputs,
+    held: Sample,
+    jobs: list[tuple[Array, int]],
+    measure: Callable[[Array], float],
 ) -> list[float | None]:
     """`measure` of the predictions for each job (columns to shuffle, seed), if time allows."""
-    values, count = held.rows.values, len(held)
+    values, count, sources = held.rows.values, len(held), list(held.rows.sources().values())
     orders = [np.random.default_rng(seed).permutation(count) for seed in range(_REPEATS)]
     results: list[float | None] = [None] * len(jobs)
 
     def run(some: slice) -> None:
         copies = np.tile(values, (len(jobs[some]), 1, 1))
-        for copy, (columns, seed) in zip(copies, jobs[some], strict=True):
+        for copy, (shuffled, seed) in zip(copies, jobs[some], strict=True):
+            columns = np.concatenate([sources[j] for j in shuffled])
             copy[:, columns] = values[np.ix_(orders[seed], columns)]
-        predictions = study.fold_model(replace(held.rows, values=np.concatenate(copies)))
+        predictions = inputs.fold_model(replace(held.rows, values=np.concatenate(copies)))
         results[some] = [measure(one) for one in np.split(predictions, len(copies))]
 
     with suppress(Expired):

@@ -1,15 +1,18 @@
 """A model's answers for rows it never saw, boiled down to a size that does not grow with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import singledispatch
+from typing import Self
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.study import Study
-from fivefold.metrics.classification import decide, given_to_truth
+from fivefold.diagnosis.inputs import DiagnosisInputs
+from fivefold.metrics.classification import given_to_truth
+from fivefold.tasks import Classification, Task
 
 _WORST = 10
-_POINTS = 1000
+_POINTS, _COVERED_ROWS = 1000, 20_000  # rows that are drawn, and that coverage is counted on
 _CELLS = 100_000  # of many classes' probabilities, to tally
 _CURVES = 6  # more classes than this are pooled into one curve
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -54,7 +57,10 @@ class ClassPerformance:
     counts: Array
     rankings: tuple[Tally, ...]  # the positive class; each class against the rest; or all pooled
     confidence: Tally  # the positive class; of many, whether the predicted one was right
-    mistakes: Mistakes
+    mistakes: Mistakes | None
+
+    def without_rows(self) -> Self:
+        return replace(self, mistakes=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +69,10 @@ class NumberPerformance:
     predicted: Array
     levels: Array
     coverage: Array  # the share of all rows inside their interval, at each level
-    mistakes: Mistakes
+    mistakes: Mistakes | None
 
-
-def performance_of(study: Study) -> ClassPerformance | NumberPerformance:
-    answers = study.answers
-    weights = np.ones(len(answers.y)) if answers.weights is None else answers.weights
-    return _of_classes(study, weights) if answers.classes else _of_numbers(study, weights)
+    def without_rows(self) -> Self:
+        return replace(self, actual=np.empty(0), predicted=np.empty(0), mistakes=None)
 
 
 def _some(count: int, most: int) -> Array:
@@ -82,12 +85,12 @@ def _largest(badness: Array) -> Array:
     return top[badness[top] > 0]
 
 
-def _of_numbers(study: Study, weights: Array) -> NumberPerformance:
-    y, predictions = study.answers.y, study.answers.predictions
-    assert study.bounds is not None
-    coverage, many = [], _some(len(y), 20 * _POINTS)
+@singledispatch
+def performance_of(task: Task, inputs: DiagnosisInputs) -> ClassPerformance | NumberPerformance:
+    y, weights = inputs.unseen.targets.y, inputs.unseen.targets.weights
+    predictions, coverage, many = inputs.unseen.predictions, [], _some(len(y), _COVERED_ROWS)
     for level in _LEVELS:
-        low, high = study.bounds(predictions[many], level).T
+        low, high = inputs.head.interval(predictions[many], level).T
         coverage.append(weights[many] @ ((low <= y[many]) & (y[many] <= high)))
     errors, few = np.abs(predictions - y), many[:_POINTS]
     worst = _largest(errors)
@@ -96,18 +99,19 @@ def _of_numbers(study: Study, weights: Array) -> NumberPerformance:
         predictions[few],
         np.array(_LEVELS),
         np.array(coverage) / weights[many].sum(),
-        Mistakes(study.positions[worst], y[worst], predictions[worst], errors[worst]),
+        Mistakes(inputs.positions[worst], y[worst], predictions[worst], errors[worst]),
     )
 
 
-def _of_classes(study: Study, weights: Array) -> ClassPerformance:
-    answers, classes = study.answers, study.answers.classes
-    y, probabilities = answers.y.astype(np.intp), answers.predictions
-    called = decide(probabilities, classes, answers.threshold)
+@performance_of.register
+def _of_classes(task: Classification, inputs: DiagnosisInputs) -> ClassPerformance:
+    held, classes = inputs.unseen, task.classes
+    y, weights, probabilities = held.targets.y, held.targets.weights, held.predictions
+    called = task.decide(probabilities, held.threshold)
     cells, cell = np.unique(y * classes + called, return_inverse=True)
     given = given_to_truth(y, probabilities, classes)
     worst = _largest(np.where(called != y, 2 - given, 0))
-    if classes == 2:
+    if probabilities.ndim == 1:
         confidence = Tally.of(y == 1, probabilities, weights)
         rankings: tuple[Tally, ...] = (confidence,)
     else:
@@ -120,7 +124,7 @@ def _of_classes(study: Study, weights: Array) -> ClassPerformance:
         np.bincount(cell, weights),
         rankings,
         confidence,
-        Mistakes(study.positions[worst], y[worst], called[worst], given[worst]),
+        Mistakes(inputs.positions[worst], y[worst], called[worst], given[worst]),
     )
 
 

@@ -33,7 +33,7 @@ class Profile:
 
     name: str
     kind: str
-    gaps: float  # as a share of the rows
+    missing: float  # as a share of the rows
     distinct: int
     histogram: Histogram | None
     levels: tuple[str, ...]
@@ -44,7 +44,7 @@ class Profile:
 
 
 def _histogram(values: Array) -> tuple[Histogram, Array, int]:
-    """The histogram of values without gaps, each value's bar, and the number of bars."""
+    """The histogram of values that are present, each value's bar, and the number of bars."""
     least, lower, median, upper, most = np.quantile(
         values, [0, 0.01, 0.5, 0.99, 1], method="nearest"
     )
@@ -87,9 +87,9 @@ def profile(
     sizes = np.bincount(bar, minlength=bars)
     distinct = len(set(rows.text(j)[present]) if column.kind == "text" else np.unique(values))
     target = None if y is None else _by_bar(bar, sizes, y[present], classes)
-    gaps, shares = 1 - present.mean(), sizes / len(rows)
+    missing, shares = 1 - present.mean(), sizes / len(rows)
     return Profile(
-        column.name, column.kind, gaps, distinct, histogram, levels, shares, target, power
+        column.name, column.kind, missing, distinct, histogram, levels, shares, target, power
     )
 
 

@@ -1,4 +1,4 @@
-"""Samples of a study's rows with a model's answers, sized to the time that is left."""
+"""Samples of training rows with a model's answers, sized to the time that is left."""
 
 import math
 import time
@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.study import Predict, Study
+from fivefold.diagnosis.inputs import DiagnosisInputs, Predict
 from fivefold.kernels.threads import Deadline, allowed
-from fivefold.metrics.classification import as_needed
 from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
 
 CELLS_AT_ONCE = 1_000_000  # of made-up rows, in one call of a model
+_ROWS_AT_ONCE = 2048
+_FASTEST = 1e-7  # seconds a row: a quicker reading is the clock's rounding
 
 
 def rows_at_once(columns: int) -> int:
-    return int(np.clip(CELLS_AT_ONCE // columns, 1, 2048))
+    return int(np.clip(CELLS_AT_ONCE // columns, 1, _ROWS_AT_ONCE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,50 +26,43 @@ class Sample:
     """Rows in random order, weighted to stand for all those they were drawn from."""
 
     rows: Rows
-    y: Array
-    weights: Array | None
+    targets: Targets
     predictions: Array
 
     def __len__(self) -> int:
-        return len(self.y)
+        return len(self.targets)
 
     def first(self, count: int) -> "Sample":
-        weights = None if self.weights is None else self.weights[:count]
-        return Sample(self.rows[:count], self.y[:count], weights, self.predictions[:count])
+        return Sample(self.rows[:count], self.targets[:count], self.predictions[:count])
 
     def answered_by(self, predict: Predict) -> "Sample":
         return replace(self, predictions=predict(self.rows))
 
-    def score(self, study: Study) -> float:
-        """The study's metric; NaN where a user's own is undefined on so few rows."""
-        classes, metric = study.answers.classes, study.metric
-        given = as_needed(self.predictions, metric.needs, classes, study.answers.threshold)
+    def score(self, inputs: DiagnosisInputs) -> float:
+        """The metric; NaN where a user's own is undefined on so few rows."""
+        held = replace(inputs.unseen, targets=self.targets, predictions=self.predictions)
         try:
-            return float(metric.score(self.y, given, self.weights, classes))
+            return held.score(inputs.metric)
         except (ValueError, ArithmeticError):
             return math.nan
 
 
-def draw(study: Study, positions: Array, count: int, predict: Predict) -> Sample:
-    """At most `count` of these training rows. Classes take turns, so a rare one is not missed."""
-    rng = np.random.default_rng(0)
+def draw(inputs: DiagnosisInputs, positions: Array, count: int, predict: Predict) -> Sample:
+    """At most `count` of these training rows. Strata take turns, so a rare class is not missed."""
+    rng, strata = np.random.default_rng(0), inputs.task.strata(inputs.targets.y)
     chosen, thinning = rng.permutation(positions), None
-    if study.answers.classes and count < len(chosen):
-        chosen = chosen[np.argsort(study.y[chosen], kind="stable")]
-        y = study.y[chosen].astype(np.intp)
+    if count < len(chosen) and strata.any():
+        chosen = chosen[np.argsort(strata[chosen], kind="stable")]
+        y = strata[chosen]
         turn = np.arange(len(y)) - np.searchsorted(y, y)
         kept = rng.permutation(np.argsort(turn, kind="stable")[:count])
         chosen, thinning = chosen[kept], np.bincount(y)[y[kept]] / np.bincount(y[kept])[y[kept]]
-    chosen = chosen[:count]
-    weights = thinning
-    if study.weights is not None:
-        weights = study.weights[chosen] * (1 if thinning is None else thinning)
-    rows = study.rows[chosen]
-    return Sample(rows, study.y[chosen], weights, predict(rows))
+    rows = inputs.rows[chosen[:count]]
+    return Sample(rows, inputs.targets[chosen[:count]].resampled(thinning), predict(rows))
 
 
 @dataclass
-class Pace:
+class TimedModel:
     """A model that notes how fast it answers, to tell how many more rows there is time for."""
 
     model: Predict
@@ -87,5 +82,5 @@ class Pace:
         With no deadline it is `most`, whatever the clock says, so the evidence is repeatable.
         """
         threads = math.sqrt(allowed()) if spread else 1  # threads share memory and the interpreter
-        affordable = share * threads * self.deadline.left() / max(self.seconds_a_row, 1e-7)
+        affordable = share * threads * self.deadline.left() / max(self.seconds_a_row, _FASTEST)
         return int(np.clip(affordable, 0, most))

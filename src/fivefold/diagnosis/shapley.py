@@ -12,8 +12,8 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.evidence import Evidence
+from fivefold.diagnosis.inputs import Predict
 from fivefold.diagnosis.samples import rows_at_once
-from fivefold.diagnosis.study import Predict
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.tables.rows import Rows
 
@@ -25,7 +25,7 @@ def explain(predict: Predict, rows: Rows, evidence: Evidence) -> pl.DataFrame:
 
     A row adds up to the predicted number, or the probability of the positive or predicted class.
     """
-    background, names = evidence.background, [column.name for column in rows.columns]
+    background, names = evidence.background, list(rows.sources())
     orders = np.random.default_rng(0).random((len(background), len(names))).argsort(axis=1)
     # Each order is also walked backwards, which makes the shares exact for pairs that interact.
     orders = np.vstack([orders, orders[:, ::-1]])
@@ -41,6 +41,8 @@ def explain(predict: Predict, rows: Rows, evidence: Evidence) -> pl.DataFrame:
 def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array) -> Array:
     """[rows, columns + 1]: the shares and the base. `orders` is [walks, columns]."""
     both, (walks, columns) = background.joined(rows), orders.shape
+    place = {name: j for j, name in enumerate(rows.sources())}
+    source = np.array([place[column.source] for column in rows.columns])
     known = predict(both).reshape(len(both), -1).astype(float)
     origin = np.arange(walks) % len(background)
     starts, ends = both.values[origin], both.values[len(background) :]
@@ -50,9 +52,11 @@ def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array) -> Arra
 
     # A step that changes no cell changes no prediction, and is not taken.
     same = (ends[:, None] == starts) | (np.isnan(ends)[:, None] & np.isnan(starts))
+    if columns < len(source):  # a user's column changes all its features at once
+        same = np.stack([same[..., own].all(axis=-1) for own in rows.sources().values()], axis=-1)
     row, walk, step = np.nonzero(~np.take_along_axis(same, orders[None], axis=2))
     first = np.diff(row * walks + walk, prepend=-1) != 0
-    turns, after = orders.argsort(axis=1), at_end[row]
+    turns, after = orders.argsort(axis=1)[:, source], at_end[row]
     inner = np.flatnonzero(~np.roll(first, -1))  # a walk's last step reaches the row itself
 
     def take(some: slice) -> None:
@@ -61,7 +65,7 @@ def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array) -> Arra
         predictions = predict(replace(both, values=values)).reshape(len(at), -1)
         after[at] = predictions[np.arange(len(at)), output[row[at]]]
 
-    parallel_map(take, blocks(len(inner), rows_at_once(columns)))
+    parallel_map(take, blocks(len(inner), rows_at_once(len(source))))
     changes = after - np.where(first, at_start[row, walk], np.roll(after, 1))
     totals = np.bincount(row * columns + orders[walk, step], changes, len(rows) * columns)
     return np.column_stack([totals.reshape(len(rows), columns) / walks, at_start.mean(axis=1)])

@@ -1,13 +1,14 @@
 """Everything that exploring measures about a table, as plain data for a page to draw."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.association import Pair, bins_of, ranks, related, strength
 from fivefold.diagnosis.profiles import Profile, profile, words
-from fivefold.encoding import Encoder, Gist, OneHot, Scaled
+from fivefold.encoding import DenseText, Encoder, OneHot, Scaled
 from fivefold.learners.pca import PCA
 from fivefold.tables.rows import Column, Rows
 
@@ -17,7 +18,7 @@ _PAIRED_ROWS, _VIEWED_ROWS, _VIEWED_COLUMNS = 3000, 1200, 800
 
 
 @dataclass(frozen=True, eq=False)
-class Goal:
+class SurveyTarget:
     """The target. `y` holds numbers, or positions in `labels`; of two, the second is positive."""
 
     name: str
@@ -44,8 +45,8 @@ class Survey:
 
     rows: int
     measured: int  # fewer than `rows` if the table was sampled
-    gaps: float  # as a share of the cells
-    goal: Goal | None
+    missing: float  # as a share of the cells
+    goal: SurveyTarget | None
     target: Profile | None  # of a target that is a number
     profiles: list[Profile]  # of the most telling columns
     words: dict[str, Profile]  # of those of them that are text
@@ -66,8 +67,12 @@ def _entropy(bins: Array) -> float:
 
 def _view(rows: Rows, y: Array | None) -> View | None:
     """The target has no say in where a row lands: the encoder is given zeros in its place."""
-    blocks = [Scaled("robust"), OneHot(most=12), *([Gist()] if rows.positions("text") else [])]
-    X = Encoder(blocks).fit_transform(rows, np.zeros(len(rows)))
+    steps: list[Any] = [
+        Scaled("robust"),
+        OneHot(most=12),
+        *([DenseText()] if rows.positions("text") else []),
+    ]
+    X = Encoder(steps).fit_transform(rows, np.zeros(len(rows)))
     X = X[:, np.ptp(X, axis=0) > 0].astype(float)
     if min(X.shape) < 2:
         return None
@@ -80,7 +85,7 @@ def _only(rows: Rows, positions: list[int]) -> Rows:
     return replace(rows, columns=columns, values=rows.values[:, positions])
 
 
-def survey(rows: Rows, goal: Goal | None) -> Survey:
+def survey(rows: Rows, goal: SurveyTarget | None) -> Survey:
     """Measure the rows, or a sample of them if they are very many. Each row counts once."""
     count, width = rows.values.shape
     sample = _some(count, int(np.clip(_MOST_CELLS // width, 1000, _MOST_ROWS)))

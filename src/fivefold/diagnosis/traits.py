@@ -26,14 +26,16 @@ def describe(rows: Rows, inside: Array) -> str:
     traits = []
     for j, column in enumerate(rows.columns):
         values = rows.values[:, j]
-        gaps = np.isnan(values)
-        traits.append(_share(f"{column.name} missing", gaps[inside].mean(), gaps[~inside].mean()))
+        missing = np.isnan(values)
+        traits.append(
+            _share(f"{column.name} missing", missing[inside].mean(), missing[~inside].mean())
+        )
         if column.kind == "text":
             traits.append(_word(column, rows.text(j), inside))
         elif column.kind == "category":
             traits.append(_level(column, values, inside))
-        elif (inside & ~gaps).any() and (~inside & ~gaps).any():
-            traits.append(_number(column, values[~gaps], inside[~gaps]))
+        elif (inside & ~missing).any() and (~inside & ~missing).any():
+            traits.append(_number(column, values[~missing], inside[~missing]))
     strongest = sorted(traits, reverse=True)[:_MOST_TRAITS]
     wordings = [wording for strength, wording in strongest if strength >= _LEAST_STRENGTH]
     return ", ".join(wordings) or "close to the other rows in every column"

@@ -4,6 +4,7 @@ The rule reads *skill*, not the chosen metric: a user's metric has no known scal
 """
 
 from dataclasses import dataclass
+from functools import singledispatch
 from itertools import combinations
 from typing import Literal, TypeAlias
 
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.samples import Sample
+from fivefold.tasks import Classification, Task
 
 Verdict: TypeAlias = Literal["underfit", "good_fit", "overfit"]
 Reason: TypeAlias = Literal["pattern_left", "little_learned", "gap", "holds"]
@@ -23,6 +25,11 @@ _KEPT = 0.4  # of the training skill
 _GAP, _GAP_IF_CLIMBING = 0.4, 0.3
 _ROWS_TO_TRUST_A_CURVE = 100
 _CLIMB = 0.03  # of held-out skill, over the last step of the learning curve
+_TRIMMED = 0.01, 0.99  # quantiles of a number, beyond which one row would decide the skill
+_ROWS_TO_COUNT = 10  # a class with fewer counts for less than the others
+_BANDS, _COARSE = 12, 4  # of a look-up table on one column; on each side of one on a pair
+_PAIRED = 6  # columns
+_BEYOND_CHANCE = 3  # times what a table would explain of pure noise
 
 
 @dataclass(frozen=True)
@@ -64,31 +71,34 @@ class Fit:
         return "overfit" if self.reason == "gap" else "underfit"
 
 
-def _pairs(sample: Sample, classes: int) -> tuple[Array, Array, Array]:
-    """Truth and predictions as [rows, outputs], and weights. Numbers lose their outliers."""
-    y, predictions = sample.y, sample.predictions.reshape(len(sample), -1).astype(float)
-    weights = np.ones(len(y)) if sample.weights is None else sample.weights
-    if not classes:
-        low, high = np.quantile(y, [0.01, 0.99])
-        low, high = (low, high) if low < high else (y.min(), y.max())
-        truth, predictions = np.clip(y, low, high)[:, None], np.clip(predictions, low, high)
-        return (truth - low) / (high - low or 1), (predictions - low) / (high - low or 1), weights
-    y = y.astype(np.intp)
-    truth = y[:, None] == (np.arange(classes) if classes > 2 else 1)
-    return truth.astype(float), predictions, weights
+@singledispatch
+def _compared(task: Task, sample: Sample) -> tuple[Array, Array, Array]:
+    """Truth and predictions as [rows, outputs], and weights for skill. Numbers lose outliers."""
+    y = sample.targets.y
+    low, high = np.quantile(y, _TRIMMED)
+    low, high = (low, high) if low < high else (y.min(), y.max())
+    truth, predictions = (
+        (np.clip(values, low, high)[:, None] - low) / (high - low or 1)
+        for values in (y, sample.predictions.astype(float))
+    )
+    return truth, predictions, sample.targets.weights
 
 
-def skill(sample: Sample, classes: int) -> float:
+@_compared.register
+def _of_classes(task: Classification, sample: Sample) -> tuple[Array, Array, Array]:
+    y, weights = sample.targets.y, sample.targets.weights
+    truth = task.compact(np.eye(task.classes)[y]).reshape(len(y), -1)
+    even = weights * np.minimum(np.bincount(y)[y], _ROWS_TO_COUNT) / np.bincount(y, weights)[y]
+    return truth, sample.predictions.reshape(len(y), -1).astype(float), even
+
+
+def skill(sample: Sample, task: Task) -> float:
     """The squared correlation of predictions with the truth: 0 for a constant guess, 1 if perfect.
 
     Unlike R², it sees that a heavily penalised model has learned its rows by heart, however
     faintly it says so. Classes of ten rows or more count equally.
     """
-    truth, predictions, weights = _pairs(sample, classes)
-    if classes:
-        y = sample.y.astype(np.intp)
-        counts, totals = np.bincount(y)[y], np.bincount(y, weights)[y]
-        weights = weights * np.minimum(counts, 10) / totals
+    truth, predictions, weights = _compared(task, sample)
     weights = weights / weights.sum()
     truth, predictions = truth - weights @ truth, predictions - weights @ predictions
     covariance, *variances = (
@@ -99,16 +109,18 @@ def skill(sample: Sample, classes: int) -> float:
     return float(covariance**2 / np.prod(variances))
 
 
-def pattern_left(training: Sample, held: Sample, classes: int, columns: list[int]) -> float:
+def pattern_left(training: Sample, held: Sample, task: Task, columns: list[int]) -> float:
     """The share of held-out squared error that goes when training residuals are looked up.
 
     The look-up tables are over bands of the prediction, of each of `columns`, and of pairs of
     the first few. Each is used only if it explains far more of the training residuals than chance.
     """
     count = len(training)
-    parts = [_pairs(sample, classes) for sample in (training, held)]
+    parts = [_compared(task, sample) for sample in (training, held)]
     residuals = np.vstack([truth - predictions for truth, predictions, _ in parts])
-    weights = np.concatenate([part[2] / part[2].mean() for part in parts])
+    weights = np.concatenate(
+        [w / w.mean() for w in (training.targets.weights, held.targets.weights)]
+    )
     values = [
         np.concatenate([part[1].max(axis=1) for part in parts]),
         *(np.append(training.rows.values[:, j], held.rows.values[:, j]) for j in columns),
@@ -118,16 +130,17 @@ def pattern_left(training: Sample, held: Sample, classes: int, columns: list[int
         return float(weights[rows] @ np.square(residuals[rows]).sum(axis=1))
 
     ranks = [np.searchsorted(np.sort(v[:count]), v) / (count + 1) for v in values]
-    tables = [(12 * rank).astype(np.intp) for rank in ranks]
-    tables += [4 * (a // 3) + b // 3 for a, b in combinations(tables[1:7], 2)]
+    tables = [(_BANDS * rank).astype(np.intp) for rank in ranks]
+    coarse = [table * _COARSE // _BANDS for table in tables[1 : 1 + _PAIRED]]
+    tables += [_COARSE * a + b for a, b in combinations(coarse, 2)]
     before, left = error(slice(count, None)), error(slice(count))
     for cell in tables:
         members = sparse.csc_array(
-            (weights[:count], cell[:count], np.arange(count + 1)), (16, count)
+            (weights[:count], cell[:count], np.arange(count + 1)), (_COARSE**2, count)
         )
         sizes = members.sum(axis=1)[:, None]
         means = members @ residuals[:count] / (sizes + 1)
-        if (sizes * means**2).sum() > 3 * np.count_nonzero(sizes) / count * left:
+        if (sizes * means**2).sum() > _BEYOND_CHANCE * np.count_nonzero(sizes) / count * left:
             residuals -= means[cell]
             left = error(slice(count))
     return max(0.0, 1 - error(slice(count, None)) / before) if before > 0 else 0.0

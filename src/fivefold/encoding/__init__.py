@@ -1,19 +1,19 @@
-"""Table columns to arrays. An encoder is fitted inside a fold, like any other feature."""
+"""How table columns become arrays. Fitted in a fold, each step gives runtime blocks."""
 
-from fivefold.encoding.categories import Codes, OneHot, Rates
-from fivefold.encoding.encoder import Block, Encoder
-from fivefold.encoding.numbers import Ramps, Raw, Scaled
-from fivefold.encoding.texts import Gist, Ngrams
+from fivefold.encoding.categories import Codes, OneHot, TargetEncoder
+from fivefold.encoding.encoder import Encoder, Step
+from fivefold.encoding.numbers import LinearSpline, Raw, Scaled
+from fivefold.encoding.texts import DenseText, Ngrams
 
 __all__ = [
-    "Block",
     "Codes",
+    "DenseText",
     "Encoder",
-    "Gist",
+    "LinearSpline",
     "Ngrams",
     "OneHot",
-    "Ramps",
-    "Rates",
     "Raw",
     "Scaled",
+    "Step",
+    "TargetEncoder",
 ]

@@ -1,62 +1,32 @@
-"""A table's rows as a matrix that a learner can use: blocks of columns, side by side."""
+"""The features of every candidate in a search."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeAlias
 
-import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from fivefold.arrays import Array, Matrix
-from fivefold.kernels.threads import blocks, check_deadline
+from fivefold.kernels.threads import check_deadline
+from fivefold.runtime.encoding import Block, Encoding, pieces, side_by_side
 from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
 
-_CELLS_AT_ONCE = 100_000  # intermediate arrays then stay in the processor's cache
-
-
-class Block(BaseEstimator):
-    """Turns some kinds of column into float32 columns."""
-
-    def learn(self, rows: Rows, y: Array, weights: Array | None, inner: Any) -> Matrix | None:
-        """Fit. A block whose training rows must not see their own target returns their columns."""
-        raise NotImplementedError
-
-    def transform(self, rows: Rows) -> Matrix:
-        raise NotImplementedError
+# Blocks, each with the training rows' columns if those must not see their own target.
+Fitted: TypeAlias = Iterator[tuple[Block, Matrix | None]]
 
 
-def _pieces(block: Block, rows: Rows) -> Iterator[Matrix]:
-    """A long table is encoded piece by piece."""
-    for part in blocks(len(rows), max(256, _CELLS_AT_ONCE // max(1, len(rows.columns)))):
-        check_deadline()
-        yield block.transform(rows[part])
+class Step(Protocol):
+    """The settings for encoding some kinds of column."""
 
-
-def _side_by_side(parts: list[Iterator[Matrix]], count: int) -> Matrix:
-    """Each block's pieces in one matrix. Dense ones are written straight into their place."""
-    heads = [next(pieces) for pieces in parts]
-    whole = [chain([head], rest) for head, rest in zip(heads, parts, strict=True)]
-    if any(map(sparse.issparse, heads)):
-        stacks = [sparse.vstack(list(map(sparse.csr_array, pieces)), "csr") for pieces in whole]
-        return sparse.hstack(stacks, "csr", np.float32)
-    edges = np.cumsum([0, *(head.shape[1] for head in heads)])
-    if edges[-1] == 0:
-        return np.zeros((count, 1), np.float32)
-    matrix = np.empty((count, edges[-1]), np.float32)
-    for pieces, (left, right) in zip(whole, pairwise(edges), strict=True):
-        top = 0
-        for piece in pieces:
-            matrix[top : top + len(piece), left:right] = piece
-            top += len(piece)
-    return matrix
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        """`inner` splits the rows into folds."""
 
 
 class Encoder(BaseEstimator):
-    """The features of every candidate in a search. With nothing to encode it gives one zero."""
+    """Fits its steps, as a scikit-learn transformer. What they learn is `encoding_`."""
 
-    def __init__(self, blocks: Sequence[Block] = ()) -> None:
-        self.blocks = blocks
+    def __init__(self, steps: Sequence[Step] = ()) -> None:
+        self.steps = steps
 
     def fit(
         self, rows: Rows, y: Array, sample_weight: Array | None = None, inner: Any = None
@@ -67,12 +37,14 @@ class Encoder(BaseEstimator):
     def fit_transform(
         self, rows: Rows, y: Array, sample_weight: Array | None = None, inner: Any = None
     ) -> Matrix:
-        self.blocks_, parts = [clone(block) for block in self.blocks], []
-        for block in self.blocks_:
+        blocks, parts = [], []
+        for step in self.steps:
             check_deadline()
-            part = block.learn(rows, y, sample_weight, inner or ())
-            parts.append(_pieces(block, rows) if part is None else iter([part]))
-        return _side_by_side(parts, len(rows))
+            for block, part in step.fit(rows, Targets(y, sample_weight), inner or ()):
+                blocks.append(block)
+                parts.append(pieces(block, rows) if part is None else iter([part]))
+        self.encoding_ = Encoding(tuple(blocks))
+        return side_by_side(parts, len(rows))
 
     def transform(self, rows: Rows) -> Matrix:
-        return _side_by_side([_pieces(block, rows) for block in self.blocks_], len(rows))
+        return self.encoding_(rows)

@@ -1,112 +1,133 @@
-"""Blocks for numbers and dates."""
+"""Steps for numbers and dates."""
 
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding.encoder import Block
-from fivefold.encoding.quantities import LARGEST, Quantities
-from fivefold.encoding.relevance import quantiles, spaced
+from fivefold.encoding.encoder import Fitted
+from fivefold.encoding.relevance import (
+    in_bins,
+    most_telling,
+    quantiles,
+    spaced,
+    targets_of,
+    unexplained,
+)
+from fivefold.runtime.numbers import (
+    OPERATIONS,
+    CentredNumbers,
+    NumericFeatures,
+    ScaledNumbers,
+    Scaling,
+    SplineBasis,
+    combine,
+)
 from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
 
-Scaling = Literal["standard", "robust", "log", "range"]
+_QUANTILE_CELLS, _QUANTILE_ROWS = 1_000_000, (500, 8000)  # a sample that is enough for quantiles
+_PAIRED = 12  # how many of the most telling numbers are tried in pairs
+_PAIRING_ROWS = 4000  # enough to rank the pairs
+_BEYOND = 10  # ranges of the training values: a new value is held this near to them
+_UNITS_A_RANGE = 3  # under range scaling, which then spreads about as z-scores do
+_FINEST_UNIT = 1e-12  # of the range, so that no scaled value overflows float32
+_NO_WIDTH = 1e-300  # too small to divide by
 
 
 def _sample(rows: Rows) -> Rows:
-    """Enough rows to find quantiles."""
-    return rows[spaced(len(rows), int(np.clip(1_000_000 // len(rows.columns), 500, 8000)))]
+    size = np.clip(_QUANTILE_CELLS // len(rows.columns), *_QUANTILE_ROWS)
+    return rows[spaced(len(rows), int(size))]
 
 
-class Raw(Block):
-    """For trees: gaps stay gaps. Taking off the median keeps the detail that float32 would lose."""
-
-    def __init__(self, pairs: int = 0) -> None:
-        self.pairs = pairs
-
-    def learn(self, rows: Rows, y: Array, weights: Array | None, inner: Any) -> None:
-        self.source_ = Quantities.learn(rows, y, cyclic=False, pairs=self.pairs)
-        self.median_ = quantiles(self.source_(_sample(rows)), np.array([0.5]))[0]
-
-    def transform(self, rows: Rows) -> Array:
-        return np.clip(self.source_(rows) - self.median_, -LARGEST, LARGEST).astype(np.float32)
+def _median(values: Array) -> Array:
+    return quantiles(values, np.array([0.5]))[0]
 
 
-class Scaled(Block):
-    """Numbers on a common scale, gaps at the median, then a flag for each column that has gaps.
+def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
+    """With the `pairs` that best explain what the numbers, taken one at a time, do not."""
+    numbers, dates = (
+        np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date",))
+    )
+    plain = NumericFeatures(numbers, dates, cyclic, np.empty((0, 3), np.intp))
+    if pairs == 0 or len(numbers) < 2:
+        return plain
+    sample = spaced(len(rows), _PAIRING_ROWS)
+    values, targets = rows.values[sample], targets_of(y)[sample]
+    bins = in_bins(values[:, numbers])
+    best = most_telling(bins, targets, _PAIRED)
+    tried = np.array(
+        [
+            (operation, left, right)
+            for left, right in combinations(numbers[best], 2)
+            for operation in range(len(OPERATIONS))
+        ]
+    )
+    rest = unexplained(bins[:, best], targets)
+    return replace(plain, pairs=tried[most_telling(in_bins(combine(values, tried)), rest, pairs)])
 
-    With u = (x − median) / unit, held to a little beyond the range seen in training:
-    standard is u in standard deviations; range is u in units of the range, which keeps the
-    proportions between pixels or ratings; robust is u in interquartile ranges, smoothly clipped
-    as u / √(1 + (u / 3)²); log is asinh(u) for a small unit, which tames long tails.
+
+@dataclass(frozen=True)
+class Raw:
+    """For trees: the numbers less their medians, with missing values left missing."""
+
+    pairs: int = 0
+
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        source = numeric_features(rows, targets.y, cyclic=False, pairs=self.pairs)
+        yield CentredNumbers(source, _median(source(_sample(rows)))), None
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """(x − median) / unit, with missing values at the median and flagged.
+
+    The unit is the standard deviation; for range, part of the range, which keeps the proportions
+    between pixels or ratings; for robust, the interquartile range; for log, a small one.
     """
 
-    def __init__(self, scaling: Scaling = "standard", pairs: int = 0) -> None:
-        self.scaling = scaling
-        self.pairs = pairs
+    scaling: Scaling = "standard"
+    pairs: int = 0
 
-    def learn(self, rows: Rows, y: Array, weights: Array | None, inner: Any) -> None:
-        self.source_ = Quantities.learn(rows, y, cyclic=True, pairs=self.pairs)
-        values, sample = self.source_(rows), self.source_(_sample(rows))
-        lower, self.median_, upper = quantiles(sample, np.array([0.25, 0.5, 0.75]))
-        low = np.fmin.reduce(values, initial=np.inf).clip(max=self.median_)
-        high = np.fmax.reduce(values, initial=-np.inf).clip(min=self.median_)
-        span, distance = high - low, np.abs(np.nan_to_num(sample - self.median_))
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        source = numeric_features(rows, targets.y, cyclic=True, pairs=self.pairs)
+        values, sample = source(rows), source(_sample(rows))
+        lower, median, upper = quantiles(sample, np.array([0.25, 0.5, 0.75]))
+        low = np.fmin.reduce(values, initial=np.inf).clip(max=median)
+        high = np.fmax.reduce(values, initial=-np.inf).clip(min=median)
+        span, distance = high - low, np.abs(np.nan_to_num(sample - median))
         if self.scaling == "standard":
             unit = np.maximum(np.sqrt((distance**2).mean(axis=0)), span / np.sqrt(2 * len(rows)))
         elif self.scaling == "range":
-            unit = span / 3
+            unit = span / _UNITS_A_RANGE
         else:
-            typical = quantiles(np.where(distance > 0, distance, np.nan), np.array([0.5]))[0]
-            unit = (
-                typical
-                if self.scaling == "log"
-                else np.where(upper > lower, upper - lower, typical)
-            )
-            unit = np.where(unit > 0, np.maximum(unit, span * 1e-12), span)
-        self.factor_ = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 1e-300)
-        self.low_, self.high_ = low - 10 * span, high + 10 * span
-        self.gaps_ = np.flatnonzero(np.isnan(values).any(axis=0))
-
-    def transform(self, rows: Rows) -> Array:
-        values = self.source_(rows)
-        gaps = np.isnan(values)
-        np.clip(values, self.low_, self.high_, out=values)
-        values -= self.median_
-        values *= self.factor_
-        u = values.astype(np.float32)
-        u[gaps] = 0
-        if self.scaling == "robust":
-            u /= np.sqrt(1 + u * u / 9)
-        elif self.scaling == "log":
-            u = np.arcsinh(u)
-        return np.hstack([u, gaps[:, self.gaps_]]) if len(self.gaps_) else u
+            unit = _median(np.where(distance > 0, distance, np.nan))
+            unit = unit if self.scaling == "log" else np.where(upper > lower, upper - lower, unit)
+            unit = np.where(unit > 0, np.maximum(unit, span * _FINEST_UNIT), span)
+        factor = np.divide(1, unit, out=np.zeros_like(unit), where=unit > _NO_WIDTH)
+        limits = low - _BEYOND * span, high + _BEYOND * span
+        flagged = np.flatnonzero(np.isnan(values).any(axis=0))
+        yield ScaledNumbers(source, self.scaling, median, factor, *limits, flagged), None
 
 
-class Ramps(Block):
-    """A linear spline: for each stretch between quantiles, a column that climbs from −½ to ½."""
+@dataclass(frozen=True)
+class LinearSpline:
+    """A piecewise linear basis for each number, with its knots at quantiles."""
 
-    def __init__(self, knots: int = 8) -> None:
-        self.knots = knots
+    knots: int = 8
 
-    def learn(self, rows: Rows, y: Array, weights: Array | None, inner: Any) -> None:
-        self.source_ = Quantities.learn(rows, y, cyclic=False, pairs=0)
-        sample = self.source_(_sample(rows))
-        levels = np.linspace(0, 1, self.knots + 1)
-        # A value that many rows share would take most of the knots, so it counts only once.
-        self.median_ = quantiles(sample, np.array([0.5]))[0]
-        crowded = (sample == self.median_).mean(axis=0) > 0.5
-        others = np.where(crowded & (sample == self.median_), np.nan, sample)
-        knots = np.sort(np.vstack([quantiles(others, levels), self.median_]), axis=0).T
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        source = numeric_features(rows, targets.y, cyclic=False, pairs=0)
+        sample, levels = source(_sample(rows)), np.linspace(0, 1, self.knots + 1)
+        # A value that most rows share would take most of the knots, so it counts only once.
+        median = _median(sample)
+        crowded = (sample == median).mean(axis=0) > 0.5
+        others = np.where(crowded & (sample == median), np.nan, sample)
+        knots = np.sort(np.vstack([quantiles(others, levels), median]), axis=0).T
         widths = np.diff(knots, axis=1)
-        useful = widths > 1e-300
+        useful = widths > _NO_WIDTH
         useful &= useful.sum(axis=1, keepdims=True) > 1  # one stretch is the column itself
-        self.column_ = np.nonzero(useful)[0]
-        self.middle_, self.slope_ = (knots[:, :-1] + widths / 2)[useful], 1 / widths[useful]
-
-    def transform(self, rows: Rows) -> Array:
-        values = self.source_(rows)
-        ramps = np.take(np.where(np.isnan(values), self.median_, values), self.column_, axis=1)
-        ramps -= self.middle_
-        ramps *= self.slope_
-        return np.clip(ramps, -0.5, 0.5, out=ramps).astype(np.float32)
+        middle = (knots[:, :-1] + widths / 2)[useful]
+        yield SplineBasis(source, median, np.nonzero(useful)[0], middle, 1 / widths[useful]), None

@@ -26,7 +26,7 @@ def targets_of(y: Array) -> Array:
 
 
 def quantiles(values: Array, levels: Array) -> Array:
-    """[levels, columns], ignoring gaps; 0 for a column that has only gaps."""
+    """[levels, columns], ignoring missing values; 0 for a column that has only missing values."""
     ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
     last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
     places = np.rint(np.outer(levels, last)).astype(np.intp)
@@ -34,7 +34,7 @@ def quantiles(values: Array, levels: Array) -> Array:
 
 
 def in_bins(values: Array) -> Array:
-    """The number of each value's quantile bin; gaps have a bin of their own."""
+    """The number of each value's quantile bin; missing values have a bin of their own."""
     bins = (values == values).astype(np.uint8)
     for edge in quantiles(values, np.arange(1, _BINS) / _BINS):
         bins += values > edge

@@ -12,9 +12,9 @@ import numpy as np
 from fivefold.arrays import Array, Output
 from fivefold.export.encoders import refusal
 from fivefold.export.graph import Tensor, hstack
-from fivefold.export.learners import predict, probabilities
-from fivefold.tuning.blend import Bag, Blend
-from fivefold.tuning.links import ClassLink, NumberLink
+from fivefold.export.learners import outputs_of
+from fivefold.runtime.blend import ABSENT_CLASS, Bag, Blend
+from fivefold.runtime.links import ClassLink, NumberLink
 
 
 def predict_blend(blend: Blend, values: Tensor) -> Tensor:
@@ -26,10 +26,10 @@ def predict_blend(blend: Blend, values: Tensor) -> Tensor:
 
 def _bag(bag: Bag, values: Tensor) -> Tensor:
     link, answers = bag.link, []
-    for learner in bag.learners:
-        outputs = predict(learner, values, link.output)
-        if hasattr(learner, "classes_") and isinstance(link, ClassLink):
-            outputs = _among_all_classes(outputs, learner.classes_, len(link.shares), link.output)
+    for member in bag.members:
+        outputs = outputs_of(member, values)
+        if member.known is not None and isinstance(link, ClassLink):
+            outputs = _among_all_classes(outputs, member.known, len(link.shares), link.output)
         answers.append(outputs)
     return _link(link, reduce(add, answers) / len(answers))
 
@@ -42,7 +42,7 @@ def _among_all_classes(values: Tensor, known: Array, count: int, output: Output)
     least = values.min()
     place = np.full(count, len(known))
     place[known] = np.arange(len(known))
-    spread = hstack([values, least - 10 if output == "scores" else 0 * least])
+    spread = hstack([values, least - ABSENT_CLASS if output == "scores" else 0 * least])
     return spread.columns(place[1:] if count == 2 else place)
 
 
@@ -53,15 +53,16 @@ def _link(link: Any, outputs: Tensor) -> Tensor:
 
 @_link.register
 def _class_link(link: ClassLink, outputs: Tensor) -> Tensor:
-    logs, floors, binary = np.log(link.shares), link.floor * link.shares, len(link.shares) == 2
+    floors, binary = link.floor * link.shares, len(link.shares) == 2
     if link.output == "scores":
         scores = outputs
     elif binary:
         scores = np.log(outputs + floors[1]) - np.log(np.maximum(1 - outputs, 0) + floors[0])
     else:
         scores = np.log(outputs + floors)
-    prior = logs[1] - logs[0] if binary else logs
-    return probabilities(link.slope * scores + link.lean * prior, len(link.shares))
+    logits = link.slope * scores + link.intercept * link.prior
+    # ONNX's own Sigmoid may round its tails.
+    return 1 / (1 + np.exp(-logits)) if binary else logits.apply("Softmax", axis=1)
 
 
 @_link.register
@@ -69,4 +70,4 @@ def _number_link(link: NumberLink, outputs: Tensor) -> Tensor:
     values = outputs * link.scale + link.centre
     if not link.logged:
         return values
-    return link.factor * np.exp(np.minimum(values, link.ceiling)) - link.offset
+    return link.factor * np.exp(np.minimum(values, link.ceiling)) - link.shift

@@ -1,6 +1,6 @@
 """The encoder's blocks in ONNX.
 
-Each follows its `transform` step by step and in the same precision, because a last digit can
+Each follows its runtime block step by step and in the same precision, because a last digit can
 decide on which side of a tree's split a row falls.
 """
 
@@ -11,31 +11,48 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.encoding import Block, Codes, Encoder, OneHot, Ramps, Rates, Raw, Scaled
-from fivefold.encoding.categories import CROSS_SLOTS, Slots
-from fivefold.encoding.quantities import DAY, LARGEST, OPERATIONS, PERIODS, Quantities
 from fivefold.errors import InputError
 from fivefold.export.graph import Tensor, for_each_row, hstack, take, where
+from fivefold.runtime.categories import (
+    CROSS_SLOTS,
+    SPECIAL_SLOTS,
+    LevelCodes,
+    OneHotColumns,
+    Slots,
+    TargetMeans,
+)
+from fivefold.runtime.encoding import Block, Encoding
+from fivefold.runtime.numbers import (
+    DAY,
+    OPERATIONS,
+    PERIODS,
+    SMOOTH_CLIP,
+    CentredNumbers,
+    NumericFeatures,
+    ScaledNumbers,
+    SplineBasis,
+)
+from fivefold.tables.rows import LARGEST
 
 
 def refusal(part: object) -> InputError:
     return InputError(f"{type(part).__name__} has no ONNX form. Serve this model with fivefold.")
 
 
-def encode(encoder: Encoder, values: Tensor) -> Tensor:
+def encode(encoding: Encoding, values: Tensor) -> Tensor:
     """From the float64 matrix of `Rows` to the encoder's float32 matrix."""
-    parts = [part for block in encoder.blocks_ if (part := _block(block, values)) is not None]
+    parts = [part for block in encoding.blocks if (part := _block(block, values)) is not None]
     return hstack(parts) if parts else for_each_row(values, np.zeros(1, np.float32))
 
 
-def _without_gaps(x: Tensor, filling: Array | float = 0.0) -> Tensor:
+def _filled(x: Tensor, filling: Array | float = 0.0) -> Tensor:
     return where(np.isnan(x), filling, x)
 
 
 def _calendar(seconds: Tensor) -> Tensor:
     """Howard Hinnant's civil_from_days, whose years start in March and end in the leap day."""
     days = np.floor(seconds / DAY)
-    day_of_era = (_without_gaps(days).astype(np.int64) + 719_468) % 146_097  # of 400 years
+    day_of_era = (_filled(days).astype(np.int64) + 719_468) % 146_097  # of 400 years
     # Nothing is negative from here on, so ONNX's division of whole numbers rounds down.
     year = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365
     day_of_year = day_of_era - (365 * year + year / 4 - year / 100)
@@ -55,7 +72,7 @@ def _waves(parts: Tensor, dates: int) -> list[Tensor]:
     """
     steps, longest = np.tile(2 * np.pi / np.array(PERIODS), dates), max(PERIODS)
     whole, angles = np.floor(parts), np.outer(steps, np.arange(longest)).ravel()
-    place = _without_gaps(whole).astype(np.int64) + longest * np.arange(len(steps))
+    place = _filled(whole).astype(np.int64) + longest * np.arange(len(steps))
     return [
         where(parts == whole, take(wave(angles), place), wave(parts * steps))
         for wave in (np.sin, np.cos)
@@ -73,7 +90,7 @@ def _combine(values: Tensor, pairs: Array) -> Tensor:
     return where(abs(combined) <= LARGEST, combined, np.nan)
 
 
-def _quantities(source: Quantities, values: Tensor) -> Tensor:
+def _quantities(source: NumericFeatures, values: Tensor) -> Tensor:
     parts = [values.columns(source.numbers)]
     if len(source.dates):
         parts.append(_calendar(values.columns(source.dates)))
@@ -92,7 +109,7 @@ def _arcsinh(u: Tensor) -> Tensor:
 
 
 def _within_runs(slots: Slots, values: Tensor) -> Tensor:
-    places = _without_gaps(values.columns(slots.positions) + 2).astype(np.int64)
+    places = _filled(values.columns(slots.positions) + SPECIAL_SLOTS).astype(np.int64)
     return where(places < slots.sizes, places, 1)
 
 
@@ -107,54 +124,54 @@ def _block(block: Block, values: Tensor) -> Tensor | None:
 
 
 @_block.register
-def _raw(block: Raw, values: Tensor) -> Tensor | None:
-    if len(block.median_) == 0:
+def _raw(block: CentredNumbers, values: Tensor) -> Tensor | None:
+    if len(block.median) == 0:
         return None
-    centred = _quantities(block.source_, values) - block.median_
+    centred = _quantities(block.source, values) - block.median
     return centred.clip(-LARGEST, LARGEST).astype(np.float32)
 
 
 @_block.register
-def _scaled(block: Scaled, values: Tensor) -> Tensor | None:
-    if len(block.median_) == 0:
+def _scaled(block: ScaledNumbers, values: Tensor) -> Tensor | None:
+    if len(block.median) == 0:
         return None
-    x = _quantities(block.source_, values)
-    u = _without_gaps((x.clip(block.low_, block.high_) - block.median_) * block.factor_)
+    x = _quantities(block.source, values)
+    u = _filled((x.clip(block.low, block.high) - block.median) * block.factor)
     u = u.astype(np.float32)
     if block.scaling == "robust":
-        u = u / np.sqrt(1 + u * u / 9)
+        u = u / np.sqrt(1 + u * u / SMOOTH_CLIP**2)
     elif block.scaling == "log":
         u = _arcsinh(u.astype(float)).astype(np.float32)
-    return hstack([u, u.like(np.isnan(x.columns(block.gaps_)))]) if len(block.gaps_) else u
+    return hstack([u, u.like(np.isnan(x.columns(block.flagged)))]) if len(block.flagged) else u
 
 
 @_block.register
-def _ramps(block: Ramps, values: Tensor) -> Tensor | None:
-    if len(block.column_) == 0:
+def _spline(block: SplineBasis, values: Tensor) -> Tensor | None:
+    if len(block.column) == 0:
         return None
-    x = _without_gaps(_quantities(block.source_, values), block.median_).columns(block.column_)
-    return ((x - block.middle_) * block.slope_).clip(-0.5, 0.5).astype(np.float32)
+    x = _filled(_quantities(block.source, values), block.median).columns(block.column)
+    return ((x - block.middle) * block.slope).clip(-0.5, 0.5).astype(np.float32)
 
 
 @_block.register
-def _one_hot(block: OneHot, values: Tensor) -> Tensor | None:
-    if block.width_ == 0:
+def _one_hot(block: OneHotColumns, values: Tensor) -> Tensor | None:
+    if block.width == 0:
         return None
-    kept = np.flatnonzero(block.column_ < block.width_)
-    category = np.searchsorted(block.slots_.starts, kept, side="right") - 1
-    return (_slots(block.slots_, values).columns(category) == kept).astype(np.float32)
+    kept = np.flatnonzero(block.column < block.width)
+    category = np.searchsorted(block.slots.starts, kept, side="right") - 1
+    return (_slots(block.slots, values).columns(category) == kept).astype(np.float32)
 
 
 @_block.register
-def _codes(block: Codes, values: Tensor) -> Tensor | None:
-    return take(block.code_, _slots(block.slots_, values)) if len(block.code_) else None
+def _codes(block: LevelCodes, values: Tensor) -> Tensor | None:
+    return take(block.code, _slots(block.slots, values)) if len(block.code) else None
 
 
 @_block.register
-def _rates(block: Rates, values: Tensor) -> Tensor | None:
-    slots = [_slots(block.single_, values)] if len(block.single_.positions) else []
-    if crosses := len(block.left_.positions):
-        left, right = _within_runs(block.left_, values), _within_runs(block.right_, values)
-        starts = block.single_.sizes.sum() + np.arange(crosses) * CROSS_SLOTS**2
+def _target_means(block: TargetMeans, values: Tensor) -> Tensor | None:
+    slots = [_slots(block.single, values)] if len(block.single.positions) else []
+    if crosses := len(block.left.positions):
+        left, right = _within_runs(block.left, values), _within_runs(block.right, values)
+        starts = block.single.sizes.sum() + np.arange(crosses) * CROSS_SLOTS**2
         slots.append(left * CROSS_SLOTS + right + starts)
-    return take(block.table_, hstack(slots)).flat() if slots else None
+    return take(block.table, hstack(slots)).flat() if slots else None

@@ -57,7 +57,7 @@ def add_trees(forest: Forest, X: Tensor, outputs: int) -> Tensor:
         nodes_featureids=forest.column.tolist(),
         nodes_modes=np.where(on_category, _MEMBER, _AT_MOST).astype(np.uint8),
         nodes_splits=np.nan_to_num(forest.threshold).astype(float),
-        nodes_missing_value_tracks_true=(forest.gap_left & ~on_category).astype(int).tolist(),
+        nodes_missing_value_tracks_true=(forest.missing_left & ~on_category).astype(int).tolist(),
         nodes_truenodeids=np.where(left < 0, spare + ~left, left).tolist(),
         nodes_trueleafs=(left < 0).astype(int).tolist(),
         nodes_falsenodeids=np.where(right < 0, spare + ~right, right).tolist(),

@@ -2,41 +2,31 @@
 
 import json
 from collections.abc import Collection
+from functools import singledispatch
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from fivefold._version import __version__
-from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.columns import read_columns
 from fivefold.export.graph import Graph, Outputs, Tensor, hstack, onnx, take, where
-from fivefold.tables import Schema, Target
+from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, Head
+from fivefold.runtime.pipeline import Pipeline
+from fivefold.tables import Schema
 from fivefold.tables.names import listed
-from fivefold.tuning.blend import Blend
 
 
-def to_onnx(schema: Schema, target: Target, blend: Blend, threshold: float | None) -> bytes:
+def to_onnx(pipeline: Pipeline, target: str, threshold: float) -> bytes:
     """A graph with the outputs `prediction`, [n], and for classes `probabilities`, [n, classes]."""
-    _check_columns(schema, ["prediction"] + ["probabilities"] * (target.classes is not None))
+    schema, head = pipeline.schema, pipeline.head
+    _check_columns(schema, ["prediction"] + ["probabilities"] * bool(head.classes))
     graph = Graph(name for name in map("_{}".format, count()) if name not in schema.kinds)
-    answers = predict_blend(blend, read_columns(graph, schema))
-    about: dict[str, Any] = {"target": target.name}
-    outputs: Outputs
-    if target.classes is None:
-        outputs = {"prediction": (answers.apply("Reshape", [-1]), ["n"])}
-    else:
-        labels = _labels(target.classes)
-        probabilities, chosen = _decide(answers, target.positive, threshold)
-        outputs = {
-            "prediction": (take(labels, chosen), ["n"]),
-            "probabilities": (probabilities, ["n", len(labels)]),
-        }
-        about["classes"] = json.dumps(labels.tolist())
+    predictions = predict_blend(pipeline.blend, read_columns(graph, schema))
+    outputs, about = _answers(head, predictions, threshold)
     model = graph.model(outputs, producer_name="fivefold", producer_version=__version__)
-    onnx.helper.set_model_props(model, about)
+    onnx.helper.set_model_props(model, {"target": target} | about)
     return model.SerializeToString()
 
 
@@ -53,19 +43,32 @@ def _check_columns(schema: Schema, outputs: Collection[str]) -> None:
         )
 
 
-def _labels(classes: Array) -> Array:
-    """Numbers and booleans keep their type; ONNX has only strings for the rest."""
-    return classes if classes.dtype.kind in "biuf" else np.array(list(map(str, classes)), object)
+@singledispatch
+def _answers(head: Head, predictions: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
+    """The graph's outputs, and what its properties say of them."""
+    return {"prediction": (predictions.apply("Reshape", [-1]), ["n"])}, {}
 
 
-def _decide(
-    answers: Tensor, positive: int | None, threshold: float | None
-) -> tuple[Tensor, Tensor]:
-    """Each class's probability, and the position of the class that `Model.predict` gives."""
-    by_class = answers
-    if positive is not None:
-        by_class = hstack([1 - answers, answers] if positive else [answers, 1 - answers])
-    if positive is None or threshold == 0.5:
-        return by_class, by_class.apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
-    called = answers.apply("Reshape", [-1]) > threshold
-    return by_class, where(called, answers.graph.constant(positive, np.int64), 1 - positive)
+@_answers.register
+def _classes(
+    head: ClassHead, probabilities: Tensor, threshold: float, chosen: Tensor | None = None
+) -> tuple[Outputs, dict[str, str]]:
+    """Numbers and booleans keep their type as labels; ONNX has only strings for the rest."""
+    labels = head.labels
+    labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), object)
+    if chosen is None:
+        chosen = probabilities.apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
+    outputs: Outputs = {
+        "prediction": (take(labels, chosen), ["n"]),
+        "probabilities": (probabilities, ["n", len(labels)]),
+    }
+    return outputs, {"classes": json.dumps(labels.tolist())}
+
+
+@_answers.register
+def _two_classes(head: BinaryHead, p: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
+    both, chosen = hstack([1 - p, p] if head.positive else [p, 1 - p]), None
+    if threshold != EVEN:
+        positive = p.graph.constant(head.positive, np.int64)
+        chosen = where(p.apply("Reshape", [-1]) > threshold, positive, 1 - head.positive)
+    return _classes(head, both, threshold, chosen)

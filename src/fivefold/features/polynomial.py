@@ -1,21 +1,19 @@
 """Powers and products of columns."""
 
 import math
-from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse, special
 
-from fivefold.arrays import Array, Matrix
+from fivefold.arrays import Matrix
 from fivefold.errors import InputError, check_count
 from fivefold.features.base import Transformer, new_rows, training_rows
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.runtime.basis import PolynomialBasis
 
 _MOST_TERMS = 2_000_000
 _MOST_BYTES = 4 * 2**30
-_CELLS_AT_ONCE = 2**16
 
 
 class Polynomial(Transformer):
@@ -46,10 +44,11 @@ class Polynomial(Transformer):
             from sklearn.preprocessing import PolynomialFeatures
 
             return PolynomialFeatures(self.degree, include_bias=False).fit_transform(X)
-        Z = np.empty((len(X), len(self.terms_)), X.dtype)
-        parts = blocks(len(X), max(1, _CELLS_AT_ONCE // Z.shape[1]))
-        parallel_map(lambda part: _expand(X[part], self.degree, Z[part]), parts)
-        return Z
+        return self.runtime(X)
+
+    @property
+    def runtime(self) -> PolynomialBasis:
+        return PolynomialBasis(self.degree)
 
     def _check_size(self, X: Matrix) -> None:
         rows, columns = X.shape
@@ -62,28 +61,3 @@ class Polynomial(Transformer):
                 f"Degree {self.degree} on {columns:,} columns makes {terms:,} features for each of "
                 f"{rows:,} rows, too many for memory. Use a lower degree, fewer columns, or RBF."
             )
-
-
-@lru_cache(maxsize=16)
-def _steps(columns: int, degree: int) -> list[tuple[Array, Array]]:
-    """For each degree from 2: every term as (a term of the degree below) × (a column)."""
-    steps, last = [], np.arange(columns)
-    for _ in range(degree - 1):
-        lower = np.repeat(np.arange(len(last)), columns - last)
-        last = np.concatenate([np.arange(column, columns) for column in last])
-        steps.append((lower, last))
-    return steps
-
-
-def _expand(X: Array, degree: int, out: Array) -> None:
-    terms, end = X, X.shape[1]
-    out[:, :end] = X
-    pure, powers = np.arange(end), X
-    for lower, column in _steps(X.shape[1], degree):
-        terms = terms.take(lower, axis=1) * X.take(column, axis=1)
-        if degree > 2:
-            # An ill-conditioned fit feels each rounding in x · x · x, so powers round only once.
-            pure, powers = np.searchsorted(lower, pure), powers * X.astype(np.longdouble)
-            terms[:, pure] = powers
-        out[:, end : end + len(lower)] = terms
-        end += len(lower)

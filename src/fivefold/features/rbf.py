@@ -10,13 +10,12 @@ from fivefold.arrays import Array, Matrix
 from fivefold.errors import check_count
 from fivefold.features.base import Transformer, dense, new_rows, training_rows
 from fivefold.kernels import kmeans
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.kernels.threads import blocks
 from fivefold.objective.settings import check_size
+from fivefold.runtime.basis import RadialBasis
 
-_CELLS_AT_ONCE = 2**17
 _CELLS_TO_CLUSTER = 2**24  # of a larger table, k-means sees a sample
 _LLOYD_STEPS = 20
-_FEW_COLUMNS = 64
 
 
 class RBF(Transformer):
@@ -53,40 +52,16 @@ class RBF(Transformer):
             sample = dense(X[order[: max(2 * self.centres, _CELLS_TO_CLUSTER // X.shape[1])]])
             self.centres_ = _cluster_centres(sample, self.centres, rng)
         self.width_ = float(self.width or self.scale * _median_distance(X, order) / 2)
-        self._expansion = self._expand()
+        self.__dict__.pop("runtime", None)
         return self
 
-    def _expand(self) -> tuple[Array, Array]:
-        """An origin, and the matrix that takes (u, |u|², 1) to −|u − v|² / 2 for each centre v.
-
-        u and v are measured in widths from the origin, which is central so that little cancels.
-        """
-        # float32 loses digits of the exponent to cancellation. With few columns, float64 is cheap.
-        narrow = self.centres_.shape[1] <= _FEW_COLUMNS
-        origin = self.centres_.mean(axis=0, dtype=float if narrow else None)
-        V = (self.centres_ - origin) / self.width_
-        halves = np.einsum("ij,ij->i", V, V) / 2
-        return origin, np.column_stack([V, np.full_like(halves, -0.5), -halves])
-
-    _expansion = cached_property(_expand)
+    @cached_property
+    def runtime(self) -> RadialBasis:
+        return RadialBasis(self.centres_, self.width_)
 
     def transform(self, X: Any) -> Array:
         X = new_rows(self, X)
-        origin, expansion = self._expansion
-        Z = np.empty((X.shape[0], len(expansion)), X.dtype)
-        floor = np.log(np.finfo(X.dtype).tiny) / 2  # lower, products of bumps are slow subnormals
-
-        def fill(part: slice) -> None:
-            out = Z[part]
-            U = np.ones((len(out), expansion.shape[1]), expansion.dtype)
-            u = np.divide(dense(X[part]) - origin, self.width_, out=U[:, :-2])
-            U[:, -2] = np.einsum("ij,ij->i", u, u)
-            np.matmul(U, expansion.T, out=out)
-            np.exp(out.clip(floor, 0, out=out), out=out)
-
-        # With many columns the product outweighs the other passes, and it wants taller blocks.
-        parallel_map(fill, blocks(len(Z), max(_CELLS_AT_ONCE // Z.shape[1], min(X.shape[1], 512))))
-        return Z
+        return self.runtime(X)
 
 
 def _distinct_rows(X: Matrix, order: Array, count: int) -> Array:

@@ -1,12 +1,10 @@
 """Free text as TF-IDF of n-grams, and a few counts."""
 
-from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -15,17 +13,10 @@ from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
 from fivefold.kernels import ngrams
 from fivefold.kernels.ngrams import MOST_TEXTS, TERM_BITS, TEXT_BITS
-from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.runtime.text import TfIdf, by_chunk, counted, ngram_keys
 
-_CHARACTERS_AT_ONCE = 2**16
-_COUNTED = np.array(
-    [
-        *(0, ngrams.WORDS, ngrams.DIGIT, ngrams.CAPITAL, ngrams.PUNCTUATION),
-        *(ngrams.EXCLAMATION, ngrams.CURRENCY, ngrams.SYMBOL, ngrams.LONGEST_NUMBER),
-    ]
-)
 _BESIDE_NGRAMS = 0.25  # every row has the counts, so at full length they would outweigh any word
-_SHARES = slice(2, 4)  # digits and capitals are also given as shares of the length
+_LEAST_SPREAD = 0.1  # keeps a count that training hardly saw from swamping the rest when it comes
 
 
 class Text(TransformerMixin, BaseEstimator):
@@ -57,27 +48,29 @@ class Text(TransformerMixin, BaseEstimator):
         texts = _strings(X)
         if not texts:
             raise InputError("There are no texts to learn from.")
-        terms, holders = _merged(_by_chunk(self._holders, texts))
+        terms, holders = _merged(by_chunk(self._holders, texts))
         kept = np.flatnonzero(holders >= self.min_count)
         if self.max_features is not None and len(kept) > self.max_features:
             kept = np.sort(kept[np.argsort(-holders[kept], kind="stable")[: self.max_features]])
         self.vocabulary_ = terms[kept]
         self.idf_ = (1 + np.log((1 + len(texts)) / (1 + holders[kept]))).astype(np.float32)
-        self._directory = ngrams.directory(self.vocabulary_)
 
-        counted = np.vstack(_by_chunk(self._counted, texts))
-        spread = np.where(np.ptp(counted, axis=0) > 0, counted.std(axis=0), 1)
-        self.count_mean_ = counted.mean(axis=0)
+        counts = np.vstack(by_chunk(lambda some: counted(some, self.counts), texts))
+        spread = np.where(np.ptp(counts, axis=0) > 0, counts.std(axis=0), 1)
+        self.count_mean_ = counts.mean(axis=0)
         length = _BESIDE_NGRAMS if self.words or self.characters else 1
-        # The floor keeps a count that training hardly saw from swamping the rest when it comes.
-        self.count_scale_ = np.maximum(spread, 0.1) * np.sqrt(counted.shape[1]) / length
+        self.count_scale_ = np.maximum(spread, _LEAST_SPREAD) * np.sqrt(counts.shape[1]) / length
+        self.__dict__.pop("runtime", None)
         return self
 
+    @cached_property
+    def runtime(self) -> TfIdf:
+        check_is_fitted(self)
+        learned = self.vocabulary_, self.idf_, self.count_mean_, self.count_scale_
+        return TfIdf(self.words, self.characters, *learned)
+
     def transform(self, X: Any) -> Matrix:
-        if not hasattr(self, "vocabulary_"):
-            check_is_fitted(self)
-        chunks = _by_chunk(self._weighed, _strings(X))
-        return chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, "csr")
+        return self.runtime(_strings(X))
 
     def column(self, words: str) -> int | None:
         """The output column of a word, or of a run of words; None if it was not kept."""
@@ -102,43 +95,14 @@ class Text(TransformerMixin, BaseEstimator):
         if self.max_features is not None:
             check_count("max_features", self.max_features, 1)
 
-    @cached_property
-    def _directory(self) -> tuple[Array, int]:
-        return ngrams.directory(self.vocabulary_)
-
-    def _keys(self, texts: list[str]) -> Array:
-        sizes = [range(n[0], n[1] + 1) if n else range(0) for n in (self.words, self.characters)]
-        return ngrams.keys(texts, *sizes) if any(sizes) else np.empty(0, np.int64)
-
     def _holders(self, texts: list[str]) -> Array:
         """term << TEXT_BITS | (how many of the texts hold it − 1), for each term."""
-        keys = self._keys(texts)
+        keys = ngram_keys(texts, self.words, self.characters)
         pairs = (keys & ((1 << TERM_BITS) - 1)) << TEXT_BITS | keys >> TERM_BITS
         pairs.sort()
         terms = pairs[_run_starts(pairs)] >> TEXT_BITS
         starts = _run_starts(terms)
         return terms[starts] << TEXT_BITS | np.diff(starts, append=len(terms)) - 1
-
-    def _counted(self, texts: list[str]) -> Array:
-        if not self.counts:
-            return np.empty((len(texts), 0))
-        counts = ngrams.tally(texts).take(_COUNTED, axis=1)
-        shares = counts[:, _SHARES] / np.maximum(counts[:, :1], 1)
-        return np.concatenate([np.log1p(counts), shares], axis=1)
-
-    def _weighed(self, texts: list[str]) -> Matrix:
-        keys, counted = self._keys(texts), self._counted(texts)
-        keys.sort()
-        extra, most = (counted - self.count_mean_) / self.count_scale_, len(keys) + counted.size
-        values, columns = np.empty(most, np.float32), np.empty(most, np.int32)
-        starts = np.zeros(len(texts) + 1, np.int32)
-        ngrams.weigh(
-            keys, self.vocabulary_, self.idf_, *self._directory, extra, values, columns, starts
-        )
-        return sparse.csr_array(
-            (values[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts),
-            (len(texts), len(self.vocabulary_) + extra.shape[1]),
-        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -156,13 +120,6 @@ def _strings(X: Any) -> list[str]:
 def _as_text(cell: Any) -> str:
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
     return "" if text in ("None", "nan", "<NA>", "NaT") else text
-
-
-def _by_chunk(function: Callable[[list[str]], Any], texts: list[str]) -> list[Any]:
-    """The function's result for each of a few texts at a time; there is at least one result."""
-    size = _CHARACTERS_AT_ONCE * len(texts) // (1 + sum(map(len, texts)))
-    parts = blocks(len(texts) or 1, min(max(size, 1), MOST_TEXTS))
-    return parallel_map(lambda part: function(texts[part]), parts)
 
 
 def _run_starts(ordered: Array) -> Array:

@@ -24,7 +24,7 @@ class Forest:
     column: Array  # int32 [splits]
     leaf: Array  # int32 [splits]: the leaf that is split, which keeps the rows that go left
     threshold: Array  # float32 [splits]: left if at most this; NaN for a split on a category
-    gap_left: Array  # bool [splits]
+    missing_left: Array  # bool [splits]
     levels: Array  # uint32 [category splits, LEVEL_WORDS]: the bits of the levels that go left
     value: Array  # float32 [leaves]
 
@@ -47,7 +47,7 @@ def _add_trees(
     column: Array,
     leaf: Array,
     threshold: Array,
-    gap_left: Array,
+    missing_left: Array,
     levels: Array,
     value: Array,
 ) -> None:
@@ -78,7 +78,7 @@ def _add_trees(
                     for r in range(rows):
                         at[r] = new if at[r] == old else (old if at[r] < 0 else at[r])
                     category += 1
-                elif gap_left[s]:
+                elif missing_left[s]:
                     for r in range(rows):
                         at[r] = new if (at[r] == old) & (block[j, r] > cut) else at[r]
                 else:

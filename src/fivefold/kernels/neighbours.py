@@ -22,7 +22,7 @@ TIE = 1 + 1e-12  # closer than this, two sums differ only by rounding
 _UNDERFLOW = 1e-30  # more than float32 can lose near zero
 
 
-class Found(NamedTuple):
+class Matches(NamedTuple):
     """For each of some queries, every row within some distance of it, nearest first.
 
     Query `queries.start + i` has the entries from `starts[i]` to `starts[i + 1]`.
@@ -65,7 +65,7 @@ class DenseIndex:
         U = (X - self.origin) * self.scale
         return U, np.einsum("ij,ij->i", U, U)
 
-    def search(self, queries: Any, count: int) -> Iterator[Found]:
+    def search(self, queries: Any, count: int) -> Iterator[Matches]:
         """At least the `count` nearest rows to each query, and all that tie with them."""
         Q = np.array(queries.toarray() if sparse.issparse(queries) else queries, float, order="C")
         rows, columns = self.X.shape
@@ -83,7 +83,7 @@ class DenseIndex:
             left = Q[done:], bounds[done:], limits[done:]
             more = _measure(self.X, *left, self.scale**2, width, depth, starts, found, squared)
             end = starts[more]
-            yield Found(slice(done, done + more), starts[: more + 1], found[:end], squared[:end])
+            yield Matches(slice(done, done + more), starts[: more + 1], found[:end], squared[:end])
             done += more
 
     def _least_bounds(self, V: np.ndarray, norms: np.ndarray, width: int, depth: int) -> np.ndarray:
@@ -114,7 +114,7 @@ class SparseIndex:
         self.transposed, self.norms = self.X.T.tocsr(), (self.X * self.X).sum(axis=1)
         self.error = 2 * (X.shape[1] + 8) * 2.0**-53 + (TIE - 1)
 
-    def search(self, queries: Any, count: int) -> Iterator[Found]:
+    def search(self, queries: Any, count: int) -> Iterator[Matches]:
         queries = sparse.csr_array(queries, dtype=float)
         for part in blocks(queries.shape[0], 1 + _CELLS_A_TILE // len(self.norms)):
             Q = queries[part]
@@ -126,7 +126,7 @@ class SparseIndex:
             squared = (Q[query] - self.X[rows]).power(2).sum(axis=1)
             order = np.lexsort((squared, query))
             starts = np.searchsorted(query, np.arange(len(norms) + 1))
-            yield Found(part, starts, rows[order], squared[order])
+            yield Matches(part, starts, rows[order], squared[order])
 
 
 @kernel
@@ -197,7 +197,7 @@ def vote(
 ) -> None:
     """out[query, i] = the mean vote of the nearest ks[i] units of weight; `ks` ascends.
 
-    Entry e of a `Found` votes `values[e]` for the outputs from `offsets[e]` on. Rows at one
+    Entry e of a `Matches` votes `values[e]` for the outputs from `offsets[e]` on. Rows at one
     distance form a ring, which votes as one, and in part if only part of its weight is needed.
     `sums` is scratch, [2, outputs]. Where the rows found weigh too little, `out` is left as it is.
     """

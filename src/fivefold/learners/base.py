@@ -1,6 +1,6 @@
 """What every supervised learner shares: features first, then a fit on what they give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -51,20 +51,9 @@ def checked_numbers(Z: Any) -> Matrix:
         return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)
 
 
-def among_all_classes(values: Array, known: Array, count: int, output: Output) -> Array:
-    """The output of a classifier that met only the classes `known`, laid out for all `count`."""
-    if len(known) == count:
-        return values
-    if output == "predictions":
-        return known[values]
-    if len(known) == 2:
-        values = np.stack(
-            [-values / 2, values / 2] if output == "scores" else [1 - values, values], -1
-        )
-    absent = values.min(axis=-1, keepdims=True) - 10 if output == "scores" else 0
-    spread = np.zeros((*values.shape[:-1], count), values.dtype) + absent
-    spread[..., known] = values
-    return spread[..., 1] if count == 2 else spread
+def known_to(learner: Any) -> Array | None:
+    """The classes that a fitted classifier met; None for a regressor."""
+    return getattr(learner, "classes_", None)
 
 
 class Supervised(BaseEstimator):
@@ -89,4 +78,8 @@ class Supervised(BaseEstimator):
 
     def predict_encoded(self, Z: Matrix, output: Output) -> Array:
         """Answer for the features' output. Class indices are positions in `classes_`."""
+        raise NotImplementedError
+
+    def predictor(self) -> Callable[[Matrix], Array]:
+        """What it learned, as the runtime holds it: a classifier's scores or votes, or numbers."""
         raise NotImplementedError

@@ -28,6 +28,7 @@ from fivefold.learners.base import (
 from fivefold.objective import Layout, Objective, Solution
 from fivefold.objective.gradients import WAYS
 from fivefold.objective.settings import name_of
+from fivefold.runtime.predictors import Constant, Network
 
 _ROWS_AT_ONCE = 8192  # bounds the memory that a network's hidden layers take in predicting
 
@@ -217,6 +218,13 @@ class Learner(parts.FiveParts):
         if self._classifies:
             return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
         return scores
+
+    def predictor(self) -> Constant | Network:
+        if self._classifies and len(self.classes_) == 1:
+            return Constant(np.ones(1))
+        embedded = len(getattr(self.hypothesis, "embedded", ()))
+        log_link = getattr(self.loss, "log_link", False)
+        return Network(self.solution_.parameters, self.shapes_, embedded, log_link)
 
     def predict(self, X: Any) -> Array:
         answers = self.predict_encoded(self._encoded(X))

@@ -1,12 +1,10 @@
 """k nearest neighbours."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.errors import InputError, check_count, unknown
 from fivefold.features.base import FLOATS, as_input_error, new_rows, row_weights, training_rows
-from fivefold.kernels.neighbours import QUERIES_AT_ONCE, DenseIndex, SparseIndex, vote
+from fivefold.kernels.neighbours import QUERIES_AT_ONCE
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.learners.base import (
     Supervised,
@@ -24,6 +22,7 @@ from fivefold.learners.base import (
     checked_numbers,
     fit_features,
 )
+from fivefold.runtime.neighbours import Neighbours, Voters
 
 _WEIGHTS = ["uniform", "distance"]
 
@@ -61,13 +60,17 @@ class _Neighbours(Supervised):
         self.X_ = Z if Z.dtype in FLOATS else Z.astype(float)
         self.y_ = self._learn_targets(y)
         self.weights_ = None if weights is None else np.asarray(weights, float)
-        self._index = self._build_index()
+        self._voters = self._gather_voters()
         return self
 
-    def _build_index(self) -> DenseIndex | SparseIndex:
-        return SparseIndex(self.X_) if sparse.issparse(self.X_) else DenseIndex(self.X_)
+    def _gather_voters(self) -> Voters:
+        labels = len(getattr(self, "classes_", ()))
+        return Voters(self.X_, self.y_, self.weights_, labels, self.weights == "distance")
 
-    _index = cached_property(_build_index)  # not saved, so built again after loading
+    _voters = cached_property(_gather_voters)  # not saved, so gathered again after loading
+
+    def predictor(self) -> Neighbours:
+        return Neighbours(self._voters, self.k)
 
     def kneighbors(self, X: Any, k: int | None = None) -> tuple[Array, Array]:
         """Distances to the k nearest training rows, and their positions: each [rows, k].
@@ -79,7 +82,7 @@ class _Neighbours(Supervised):
         distances, indices = np.empty((Z.shape[0], count)), np.empty((Z.shape[0], count), np.intp)
 
         def fill(part: slice) -> None:
-            for queries, starts, rows, squared in self._index.search(Z[part], count):
+            for queries, starts, rows, squared in self._voters.index.search(Z[part], count):
                 new = np.append(True, squared[1:] != squared[:-1])
                 new[starts[:-1]] = True
                 order = np.argsort(new.cumsum() * len(self.y_) + rows, kind="stable")
@@ -98,36 +101,12 @@ class _Neighbours(Supervised):
         return self._votes(Z, ks, output)
 
     def _votes(self, Z: Matrix, ks: Sequence[int], output: Output | None) -> Array:
-        total = len(self.y_) if self.weights_ is None else self.weights_.sum()
+        voters = self._voters
+        if voters.by_distance != (self.weights == "distance"):  # the setting changed after the fit
+            voters = self._voters = self._gather_voters()
         for k in ks:
-            _check_enough(k, total)
-        ascending = np.array(sorted(ks), float)
-        back = np.searchsorted(ascending, ks)
-        count = math.ceil(
-            ascending[-1] * len(self.y_) / total * (1 if self.weights_ is None else 2)
-        )
-
-        def answer(part: slice) -> Array:
-            means = self._mean_votes(Z[part], ascending, count)
-            return self._answers(means, output).swapaxes(0, 1)[back]
-
-        parts = blocks(Z.shape[0], QUERIES_AT_ONCE) or [slice(0)]
-        return np.concatenate(parallel_map(answer, parts), axis=1)
-
-    def _mean_votes(self, Z: Matrix, ks: Array, count: int) -> Array:
-        """[rows, ks, outputs], from the `count` nearest rows, or more if those are too light."""
-        means = np.full((Z.shape[0], len(ks), self._outputs()), np.nan)
-        if len(means) == 0:
-            return means
-        scratch, by_distance = np.empty((2, self._outputs())), self.weights == "distance"
-        for queries, starts, rows, squared in self._index.search(Z, min(count, len(self.y_))):
-            weights = np.ones(len(rows)) if self.weights_ is None else self.weights_[rows]
-            ballots = self._ballots(self.y_[rows])
-            vote(starts, squared, weights, *ballots, ks, by_distance, scratch, means[queries])
-        short = np.flatnonzero(np.isnan(means[:, -1, 0]))
-        if len(short) and count < len(self.y_):
-            means[short] = self._mean_votes(Z[short], ks, 4 * count)
-        return means
+            _check_enough(k, voters.total)
+        return voters.votes(Z, ks, lambda means: self._answers(means, output))
 
     def _encoded(self, X: Any) -> Matrix:
         if not hasattr(self, "X_"):
@@ -139,13 +118,6 @@ class _Neighbours(Supervised):
         raise NotImplementedError
 
     def _learn_targets(self, y: Array) -> Array:
-        raise NotImplementedError
-
-    def _outputs(self) -> int:
-        raise NotImplementedError
-
-    def _ballots(self, targets: Array) -> tuple[Array, Array]:
-        """For rows with these targets: the first output that each votes for, and its values."""
         raise NotImplementedError
 
     def _answers(self, means: Array, output: Output | None) -> Array:
@@ -181,16 +153,10 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
         self.classes_, indices = np.unique(y, return_inverse=True)
         return indices
 
-    def _outputs(self) -> int:
-        return len(self.classes_)
-
-    def _ballots(self, targets: Array) -> tuple[Array, Array]:
-        return targets, np.ones((len(targets), 1))
-
     def _answers(self, means: Array, output: Output | None) -> Array:
         if output == "predictions":
             return means.argmax(axis=-1)
-        return means[..., 1] if output and len(self.classes_) == 2 else means
+        return self._voters.compact(means) if output else means
 
 
 class KNNRegressor(RegressorMixin, _Neighbours):
@@ -209,14 +175,8 @@ class KNNRegressor(RegressorMixin, _Neighbours):
     def _learn_targets(self, y: Array) -> Array:
         return np.asarray(y, float)
 
-    def _outputs(self) -> int:
-        return self.y_[0].size
-
-    def _ballots(self, targets: Array) -> tuple[Array, Array]:
-        return np.zeros(len(targets), np.intp), targets.reshape(len(targets), -1)
-
     def _answers(self, means: Array, output: Output | None) -> Array:
-        return means[..., 0] if self.y_.ndim == 1 else means
+        return self._voters.compact(means)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,7 +12,6 @@ import numpy as np
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.hypotheses import MLP, Linear
 from fivefold.losses import CrossEntropy, Squared
 
 
@@ -136,10 +135,7 @@ class Policy:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file that `fivefold.load` reads."""
-        own = Policy, type(self.observations), type(self.actions)
-        types: dict[str, type] = {f"learners.{kind.__name__}": kind for kind in own}
-        types |= {f"hypotheses.{kind.__name__}": kind for kind in (Linear, MLP)}
-        storage.write_atomically(path, storage.encode(self, types))
+        storage.save(self, path)
 
     def __repr__(self) -> str:
         return (

@@ -6,15 +6,22 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
 
+from fivefold import losses
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.kernels.forest import LEVEL_WORDS, Forest
 from fivefold.kernels.threads import allowed, check_deadline
 from fivefold.learners.base import Supervised
-from fivefold.metrics.classification import decide
+from fivefold.runtime.predictors import TreeEnsemble
 
-_OBJECTIVES = {"squared": "l2", "absolute": "l1", "poisson": "poisson"}
+_OBJECTIVES = {
+    losses.Squared: "l2",
+    losses.Absolute: "l1",
+    losses.Poisson: "poisson",
+    losses.CrossEntropy: "binary",
+}
+_SQUARED = losses.Squared()
+_BINNING_CELLS, _BINNING_ROWS = 2_000_000, (2000, 50_000)  # a sample that is enough for bin edges
 _REPEATABLE = {"deterministic": True, "force_col_wise": True, "verbosity": -1, "metric": "None"}
 _CELLS_A_THREAD = 100_000
 
@@ -27,14 +34,13 @@ def _threads(rows: int, columns: int) -> int:
 class BoostedTrees(Supervised):
     """A sum of `rounds` trees.
 
-    `loss` is cross_entropy, squared, absolute or poisson. The last `categories` columns hold
-    level numbers below 256. `settings` are LightGBM's own parameters.
+    The last `categories` columns hold level numbers below 256. `settings` are LightGBM's own.
     """
 
     def __init__(
         self,
         features: Any = None,
-        loss: str = "squared",
+        loss: Any = _SQUARED,
         rounds: int = 100,
         bins: int = 255,
         categories: int = 0,
@@ -49,15 +55,19 @@ class BoostedTrees(Supervised):
         self.settings = settings
         self.random_state = random_state
 
+    @property
+    def _classifies(self) -> bool:
+        return getattr(self.loss, "classifies", False)
+
     def binned(self, Z: Matrix, y: Array, weights: Array | None) -> Any:
         """The rows as LightGBM holds them, which trees of any `settings` can share."""
         import lightgbm
 
-        label = np.unique(y, return_inverse=True)[1] if self.loss == "cross_entropy" else y
+        label = np.unique(y, return_inverse=True)[1] if self._classifies else y
         settings = {
             "max_bin": self.bins,
             "feature_pre_filter": False,
-            "bin_construct_sample_cnt": max(2000, min(50_000, 2_000_000 // Z.shape[1])),
+            "bin_construct_sample_cnt": int(np.clip(_BINNING_CELLS // Z.shape[1], *_BINNING_ROWS)),
             "num_threads": _threads(Z.shape[0], Z.shape[1]),
         }
         return lightgbm.Dataset(
@@ -72,9 +82,9 @@ class BoostedTrees(Supervised):
         """A fitted copy after each number of rounds in `stops`."""
         import lightgbm
 
-        model, objective = copy(self), {"objective": _OBJECTIVES.get(self.loss, "binary")}
+        model, objective = copy(self), {"objective": _OBJECTIVES[type(self.loss)]}
         model.outputs_ = 1
-        if self.loss == "cross_entropy":
+        if self._classifies:
             model.classes_ = np.unique(y)
             if len(model.classes_) > 2:
                 model.outputs_ = len(model.classes_)
@@ -101,19 +111,16 @@ class BoostedTrees(Supervised):
         self.__dict__.update(grown.__dict__)
         return self
 
+    def predictor(self) -> TreeEnsemble:
+        return TreeEnsemble(self.forest_, self.outputs_, getattr(self.loss, "log_link", False))
+
     def predict_encoded(self, Z: Matrix, output: Output) -> Array:
-        scores = self.forest_(Z, self.outputs_)
-        scores = scores[:, 0] if self.outputs_ == 1 else scores
-        if self.loss != "cross_entropy":
-            return np.exp(scores) if self.loss == "poisson" else scores
-        if output == "scores":
+        scores = self.predictor()(Z)
+        if not self._classifies or output == "scores":
             return scores
-        probabilities = expit(scores) if self.outputs_ == 1 else softmax(scores, axis=1)
-        return (
-            probabilities
-            if output == "probabilities"
-            else decide(probabilities, len(self.classes_))
-        )
+        if output == "probabilities":
+            return self.loss.probabilities(scores)
+        return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def parse_forest(text: str) -> Forest:
@@ -135,10 +142,10 @@ def parse_forest(text: str) -> Forest:
     above = threshold > exact
     threshold[above] = np.nextafter(threshold[above], np.float32(-np.inf))
 
-    # Bit 0: on a category. Bit 1: gaps go left. Bit 3: gaps were seen; if not, they count as 0.
+    # Bit 0: on a category. Bit 1: NaN goes left. Bit 3: NaN was seen; if not, it counts as 0.
     decision = numbers("decision_type", np.int32)
     threshold[decision & 1 > 0] = np.nan
-    gap_left = np.where(decision & 8, decision & 2 > 0, exact >= 0)
+    missing_left = np.where(decision & 8, decision & 2 > 0, exact >= 0)
 
     words = np.diff(numbers("cat_boundaries", np.int32))
     words = words[words > 0]  # the count starts again in each tree
@@ -146,4 +153,4 @@ def parse_forest(text: str) -> Forest:
     levels[np.arange(LEVEL_WORDS) < words[:, None]] = numbers("cat_threshold", np.uint32)
 
     column, value = numbers("split_feature", np.int32), numbers("leaf_value", np.float32)
-    return Forest(splits, column, ~leaf, threshold, gap_left, levels, value)
+    return Forest(splits, column, ~leaf, threshold, missing_left, levels, value)

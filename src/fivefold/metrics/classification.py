@@ -9,22 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.arrays import Array, Output
+from fivefold.arrays import Array
 from fivefold.metrics.metric import builtin, mean
-
-
-def decide(probabilities: Array, classes: int, threshold: float = 0.5) -> Array:
-    """Class indices from probabilities. A tie goes to the earlier class."""
-    if classes == 2:
-        return (probabilities > threshold).astype(np.intp)
-    return probabilities.argmax(axis=-1)
-
-
-def as_needed(predictions: Array, needs: Output, classes: int, threshold: float = 0.5) -> Array:
-    """A model's probabilities (or numbers) in the form that a metric needs."""
-    if classes and needs == "predictions":
-        return decide(predictions, classes, threshold)
-    return predictions
 
 
 def _tally(index: Array, weights: Array, classes: int) -> Array:

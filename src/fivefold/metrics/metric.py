@@ -100,6 +100,7 @@ class Builtin(Metric):
     """A metric whose `function(y, predictions, weights, classes)` scores many at once."""
 
     kind: Literal["classification", "regression"] = "regression"
+    reported: bool = True  # whether it is shown beside the chosen metric
 
     def __reduce__(self) -> tuple[Any, ...]:
         return resolve, (self.name,)
@@ -145,11 +146,12 @@ def builtin(
     kind: Literal["classification", "regression"],
     higher_is_better: bool,
     needs: Output = "predictions",
+    reported: bool = True,
 ) -> Callable[[Callable[..., Array]], Builtin]:
     """Make a function a metric, known by the function's name."""
 
     def register(function: Callable[..., Array]) -> Builtin:
-        metric = Builtin(function, kind, higher_is_better=higher_is_better, needs=needs)
+        metric = Builtin(function, kind, reported, higher_is_better=higher_is_better, needs=needs)
         BUILTIN[metric.name] = metric
         return metric
 
@@ -165,17 +167,6 @@ def resolve(metric: str | Metric) -> Metric:
     if not isinstance(metric, str) or metric.lower() not in BUILTIN:
         raise unknown("metric", metric, list(BUILTIN))
     return BUILTIN[metric.lower()]
-
-
-def reported(classes: int, chosen: Metric | None) -> list[Metric]:
-    """The chosen metric first, then the others that suit the task."""
-    kind = "classification" if classes else "regression"
-    usual = {n: m for n, m in BUILTIN.items() if m.kind == kind and n != "poisson_deviance"}
-    first = [] if chosen is None else [chosen]
-    return [
-        *first,
-        *(metric for name, metric in usual.items() if not first or name != first[0].name),
-    ]
 
 
 def mean(values: Array, weights: Array | None) -> Array:

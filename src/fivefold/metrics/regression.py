@@ -34,7 +34,7 @@ def r2(y: Array, predictions: Array, weights: Array | None, classes: int) -> Arr
     return np.where(np.ptp(y) > 0, 1 - error / variance, error == 0)
 
 
-@builtin("regression", higher_is_better=False)
+@builtin("regression", higher_is_better=False, reported=False)
 def poisson_deviance(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """Mean of 2 (y log(y / ŷ) − y + ŷ), for counts. ŷ is floored just above zero."""
     expected = np.maximum(predictions, 1e-12)

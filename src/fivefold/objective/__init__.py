@@ -1,9 +1,9 @@
 """What is minimised: the weighted mean of the loss over rows, plus the penalty."""
 
-from fivefold.objective.layout import Layout
 from fivefold.objective.linear import LinearProblem
 from fivefold.objective.objective import Objective
 from fivefold.objective.protocols import Hypothesis, Loss, Optimizer, Penalty, Solution
+from fivefold.runtime.layout import Layout
 
 __all__ = [
     "Hypothesis",

@@ -5,7 +5,7 @@ then flows back through the hypothesis. Numerical only ever evaluates the object
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from fivefold.autodiff.tracer import Tape, Traced, backward
 from fivefold.errors import InputError
 from fivefold.kernels.threads import check_deadline
 from fivefold.objective.protocols import is_elastic
+from fivefold.objective.risk import PenalisedRisk
 from fivefold.objective.settings import name_of
-
-if TYPE_CHECKING:
-    from fivefold.objective.objective import Objective
 
 WAYS = ["automatic", "manual", "symbolic", "numerical"]
 _MOST_NUMERICAL_WORK = 2e9  # multiplications for one gradient: about a second
@@ -31,7 +29,7 @@ def _no_gradient(loss: Any) -> InputError:
     )
 
 
-def _check_way(objective: "Objective") -> None:
+def _check_way(objective: PenalisedRisk) -> None:
     """Refuse, with the reason, if the chosen way cannot serve."""
     way, loss, size = objective.gradient, objective.loss, objective.layout.size
     if getattr(loss, "flat", False):
@@ -59,7 +57,7 @@ class Differentiator:
     It holds views of `parameters`, which may be updated in place between calls.
     """
 
-    def __init__(self, objective: "Objective", parameters: Array) -> None:
+    def __init__(self, objective: PenalisedRisk, parameters: Array) -> None:
         _check_way(objective)
         self.objective, self.parameters = objective, parameters
         self.gradient = np.empty_like(parameters)

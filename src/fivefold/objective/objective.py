@@ -1,139 +1,25 @@
 """The one objective that every optimiser minimises."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fivefold.arrays import Array, Matrix
-from fivefold.errors import InputError
-from fivefold.kernels.threads import blocks
+from fivefold.arrays import Array
 from fivefold.objective.gradients import Differentiator
-from fivefold.objective.layout import Layout
-from fivefold.objective.linear import LinearProblem
-from fivefold.objective.protocols import Hypothesis, Loss, has_curvature, is_elastic
-from fivefold.objective.settings import name_of
-from fivefold.objective.symbolic import SymbolicSlope
-
-_NUMBERS_AT_ONCE = 2**21
-
-
-def precision(hypothesis: Any, X: Matrix) -> Any:
-    """The type that a hypothesis is trained in."""
-    return hypothesis.precision(X) if hasattr(hypothesis, "precision") else np.dtype(float)
+from fivefold.objective.risk import PenalisedRisk
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
-    """Σᵢ weightsᵢ loss(hypothesis(xᵢ), yᵢ) + penalty, as a function of one flat vector."""
+class Objective(PenalisedRisk):
+    """The penalised risk with its gradient, and the rows to stop early by."""
 
-    hypothesis: Hypothesis
-    loss: Loss
-    penalty: Any  # a `Penalty`, any function of the weights, or None
-    X: Matrix  # dense or CSR; float32 or float64
-    y: Array  # class indices or numbers, [rows]; or [rows, outputs]
-    weights: Array  # they sum to 1
-    outputs: int
-    gradient: str = "automatic"
-    seed: int | None = None
     validation: "Objective | None" = None  # the loss on held-out rows
-
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.hypothesis.shapes(self.X.shape[1], self.outputs))
-
-    @cached_property
-    def dtype(self) -> Any:
-        return precision(self.hypothesis, self.X)
-
-    @cached_property
-    def l1(self) -> float:
-        return float(getattr(self.penalty, "l1", 0)) if is_elastic(self.penalty) else 0.0
-
-    @cached_property
-    def l2(self) -> float:
-        return float(getattr(self.penalty, "l2", 0)) if is_elastic(self.penalty) else 0.0
-
-    @property
-    def affine(self) -> bool:
-        return getattr(self.hypothesis, "affine", False)
-
-    @cached_property
-    def linear(self) -> LinearProblem | None:
-        """The same problem as the fast solvers take it, if they can."""
-        if not (self.affine and has_curvature(self.loss) and is_elastic(self.penalty)):
-            return None
-        bias = self.layout.size > self.layout.weights
-        return LinearProblem(
-            self.X, self.y, self.weights, self.loss, self.outputs, bias, self.l1, self.l2
-        )
-
-    @cached_property
-    def rows(self) -> tuple[Matrix, Array, Array]:
-        """X, y and the weights, in the type that the hypothesis is trained in."""
-        X = self.X.astype(self.dtype, copy=False)
-        y = self.y.astype(self.dtype, copy=False) if self.y.dtype.kind == "f" else self.y
-        return X, y, self.weights.astype(self.dtype, copy=False)
-
-    @cached_property
-    def symbolic_slope(self) -> SymbolicSlope:
-        return SymbolicSlope(self.loss, self.outputs)
-
-    def moments(self) -> tuple[Array, Array]:
-        """The weighted mean and variance of each column."""
-        X = self.rows[0]
-        mean = X.T @ self.weights
-        if sparse.issparse(X):
-            return mean, np.maximum(X.power(2).T @ self.weights - mean**2, 0)
-        return mean, self.weights @ np.square(X - mean)
-
-    def start(self, rng: np.random.Generator) -> Array:
-        """The parameters that a search begins from."""
-        arrays = self.hypothesis.initialize(self.X.shape[1], self.outputs, rng)
-        return self.layout.join(arrays).astype(self.dtype, copy=False)
-
-    def value(self, parameters: Array) -> float:
-        return float(self.values(parameters[None])[0])
-
-    def values(self, population: Array) -> Array:
-        """The objective of each row of `population`, [members, size], in bounded memory."""
-        X, y, weights = self.rows
-        population = population.astype(self.dtype, copy=False)
-        widest = max(shape[-1] for shape in self.layout.shapes)
-        totals = np.zeros(len(population))
-        for rows in blocks(len(y), max(1, _NUMBERS_AT_ONCE // (widest * len(population)))):
-            scores = self.hypothesis(self.layout.split(population), X[rows])
-            losses = self.losses(
-                scores.reshape(-1, self.outputs), np.concatenate([y[rows]] * len(population))
-            )
-            totals += losses.reshape(len(population), -1) @ weights[rows]
-        if self.penalty is not None:
-            totals += [self.penalty(member[: self.layout.weights]) for member in population]
-        return totals
-
-    def losses(self, scores: Any, y: Array) -> Any:
-        """Each row's loss, from scores that are [rows, outputs] and may be traced."""
-        losses = self.loss(scores.reshape(len(y)) if self.outputs == 1 else scores, y)
-        shape = getattr(losses, "shape", ())
-        if shape == (len(y),):
-            return losses
-        if shape == scores.shape:
-            return np.sum(losses, axis=1)
-        raise InputError(
-            f"The loss {name_of(self.loss)} must give one number for each row, shape "
-            f"({len(y)},), but gave shape {shape}. Leave the mean over rows to the learner."
-        )
 
     def smooth_part(self, parameters: Array) -> tuple[float, Array]:
         """The value and gradient of all but l1 Σ|w|, which optimisers treat apart."""
         differentiator = Differentiator(self, parameters.astype(self.dtype, copy=False))
         with np.errstate(all="ignore"):
             return differentiator(*self.rows), differentiator.gradient
-
-    def l1_part(self, parameters: Array) -> float:
-        return self.l1 and self.l1 * float(np.abs(parameters[: self.layout.weights]).sum())
 
     def value_and_gradient(self, parameters: Array) -> tuple[float, Array]:
         """The whole objective. The slope of |w| at zero is taken as zero."""

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from fivefold.arrays import Array, Matrix
+
+# The changes of y that change a loss's best prediction in the same way: a y; a y + b; or any
+# rising function of y, such as its log.
+Invariance: TypeAlias = Literal["scale", "affine", "monotone"]
 
 
 class Hypothesis(Protocol):
@@ -34,6 +38,9 @@ class Loss(Protocol):
     slope and the curvature, each shaped like the scores. `kinked = True` says that the loss is
     made of straight pieces, so has no curvature to use, and that its call takes `rounding`, a width
     over which to smooth the corners. `flat = True` says that it has no slope either.
+
+    The search also reads `invariance`, `log_link = True` (`predict` is exp), `smoothed()` (a
+    stand-in with curvature, for a z-scored y) and `best_constant(y, weights)`, by default the mean.
     """
 
     def __call__(self, scores: Array, y: Array) -> Array: ...

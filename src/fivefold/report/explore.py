@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.association import STRONG
-from fivefold.diagnosis.survey import Goal, Survey, View
+from fivefold.diagnosis.survey import Survey, SurveyTarget, View
 from fivefold.report import style
 from fivefold.report.page import figure, render
 
@@ -31,7 +31,7 @@ def _amount(value: float, kind: str = "number") -> str:
     return f"{value + 0.0:.4g}".replace("-", "−")
 
 
-def _palette(goal: Goal) -> dict[int, str]:
+def _palette(goal: SurveyTarget) -> dict[int, str]:
     """A colour for each class that has rows, or of very many for the commonest."""
     if len(goal.labels) == 2:
         return {0: style.BLUE, 1: style.ORANGE}
@@ -52,7 +52,7 @@ class _Gauge:
     high: float
 
     @classmethod
-    def of(cls, found: Survey, goal: Goal) -> "_Gauge":
+    def of(cls, found: Survey, goal: SurveyTarget) -> "_Gauge":
         """One scale serves every column, so that they can be compared."""
         means = [p.target for p in (*found.profiles, *found.words.values()) if p.target is not None]
         if goal.labels:
@@ -81,7 +81,7 @@ class _Gauge:
         return style.percent(target[1]) if self.palette else _amount(float(target))
 
 
-def _name_clouds(ax: Axes, view: View, goal: Goal, palette: dict[int, str]) -> None:
+def _name_clouds(ax: Axes, view: View, goal: SurveyTarget, palette: dict[int, str]) -> None:
     """Too many colours to tell apart in a legend: each class is named at its middle."""
     plate = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "boxstyle": "round,pad=0.1"}
     taken: list[Array] = []
@@ -98,7 +98,7 @@ def _key(ax: Axes, colours: Iterable[str], names: list[str]) -> None:
     style.legend(ax, spots, names)
 
 
-def _draw_view(view: View, goal: Goal | None, ax: Axes) -> None:
+def _draw_view(view: View, goal: SurveyTarget | None, ax: Axes) -> None:
     dots = partial(ax.plot, linestyle="", marker="o", markersize=2.6, markeredgewidth=0, alpha=0.65)
     if goal is None or view.y is None:
         dots(*view.points.T)
@@ -121,7 +121,7 @@ def _draw_view(view: View, goal: Goal | None, ax: Axes) -> None:
     style.label(ax, "first component", "second component").set(xticks=[], yticks=[])
 
 
-def _view_figure(view: View, goal: Goal | None) -> str:
+def _view_figure(view: View, goal: SurveyTarget | None) -> str:
     coloured = "" if goal is None else f", coloured by {goal.name}, which had no say in the layout"
     caption = (
         f"Each dot is one of {len(view.points):,} rows{coloured}. Similar rows lie close together. "

@@ -12,6 +12,7 @@ from fivefold.diagnosis.effects import Effect, Words
 from fivefold.report import plots
 from fivefold.report.page import figure
 from fivefold.report.plots.curves import positions_along, training_and_held
+from fivefold.report.sections import Sections
 from fivefold.report.style import (
     BLUE,
     CHANCE,
@@ -25,7 +26,7 @@ from fivefold.report.style import (
     plain_ticks,
     short,
 )
-from fivefold.report.wording import FAMILIES, answer_name, better, metric_name
+from fivefold.report.wording import FAMILIES, better, metric_name
 
 _BARS = 10
 _SETTINGS = {
@@ -63,7 +64,7 @@ def importance_figure(summary: dict[str, Any], evidence: Evidence) -> Markup | N
     measured = int(np.isfinite(list(evidence.importance.values())).sum())
     if not measured or summary["winner"] is None:
         return None
-    used, shown = len(evidence.background.columns), min(measured, _BARS)
+    used, shown = len(evidence.background.sources()), min(measured, _BARS)
     caption = (
         f"How much worse {metric_name(summary['metric'])} gets on held-out rows when a column is "
         "shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")
@@ -76,11 +77,11 @@ def importance_figure(summary: dict[str, Any], evidence: Evidence) -> Markup | N
     )
 
 
-def words_figure(summary: dict[str, Any], words: Words, names: list[str]) -> Markup:
-    shown = list(words.words)
+def words_figure(sections: Sections, words: Words) -> Markup:
+    shown, names = list(words.words), sections.names
     if words.classes:
         shown = [f"{word} → {names[k]}" for word, k in zip(shown, words.classes, strict=True)]
-    moved = "a class's probability" if words.classes else f"the {answer_name(summary)}"
+    moved = "a class's probability" if words.classes else f"the {sections.answer_name()}"
 
     def draw(ax: Axes) -> None:
         bars(ax, shown, words.moves, [BLUE if move > 0 else ORANGE for move in words.moves])
@@ -94,10 +95,10 @@ def words_figure(summary: dict[str, Any], words: Words, names: list[str]) -> Mar
     )
 
 
-def effect_figure(summary: dict[str, Any], effect: Effect, names: list[str], span: float) -> Markup:
+def effect_figure(sections: Sections, effect: Effect, span: float) -> Markup:
     """`span` is the least range of predictions to show, so that effects can be compared by eye."""
-    answer, middle = answer_name(summary), (effect.means.max() + effect.means.min()) / 2
-    if summary["task"] != "regression":
+    answer, middle = sections.answer_name(), (effect.means.max() + effect.means.min()) / 2
+    if sections.probabilities:
         middle = np.clip(middle, span / 2, 1 - span / 2)
     limits = middle - 0.56 * span, middle + 0.56 * span
 
@@ -113,7 +114,7 @@ def effect_figure(summary: dict[str, Any], effect: Effect, names: list[str], spa
             lines = ax.plot(_along(ax, effect), effect.means, "o-", markersize=3)
             label(ax, effect.column, answer).set(ylim=limits)
         if effect.classes:
-            legend(ax, lines, [names[k] for k in effect.classes])
+            legend(ax, lines, [sections.names[k] for k in effect.classes])
 
     which = "common level" if effect.kind == "category" else "value"
     caption = f"The mean prediction at each {which}, with the other columns left as they are."

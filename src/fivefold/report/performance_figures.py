@@ -16,18 +16,21 @@ from fivefold.report.style import CHANCE, legend, short
 
 def number_figures(seen: NumberPerformance, rows: int) -> list[Markup]:
     sample = f" A sample of {len(seen.actual):,} rows." if len(seen.actual) < rows else ""
-    return [
-        figure(
+    of_rows = [
+        (
             "Predicted against actual",
             f"Each dot is a row. The nearer the dashed line, the better the prediction.{sample}",
             partial(plots.predicted_against_actual, seen.actual, seen.predicted),
         ),
-        figure(
+        (
             "Residuals",
             "Above zero, the prediction was too low. A bend is a pattern that the model missed; "
             "a fan means that errors grow with the prediction.",
             partial(plots.residuals, seen.actual, seen.predicted),
         ),
+    ]
+    return [
+        *(figure(*parts) for parts in of_rows if len(seen.actual)),
         figure(
             "Interval coverage",
             "A 90% prediction interval should hold the actual value for 90% of rows. "

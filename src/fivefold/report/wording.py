@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from fivefold.diagnosis import Evidence
-from fivefold.diagnosis.performance import ClassPerformance
 from fivefold.metrics.metric import BUILTIN
 from fivefold.report.command import fit_command
-from fivefold.report.style import number, percent, short
+from fivefold.report.sections import Sections
+from fivefold.report.style import number
 
 FAMILIES = {
     "trees": "decision trees",
@@ -48,35 +47,14 @@ def better(summary: dict[str, Any]) -> str:
     return "higher" if summary["higher_is_better"] else "lower"
 
 
-def answer_name(summary: dict[str, Any]) -> str:
-    """What the model gives for a row."""
-    if summary["task"] == "regression":
-        return f"predicted {short(summary['target'], 22)}"
-    return "probability" + (
-        f" of {short(summary['positive'], 18)}" if summary["task"] == "binary" else ""
-    )
-
-
-def in_plain_words(summary: dict[str, Any], evidence: Evidence) -> str:
+def in_plain_words(summary: dict[str, Any], sections: Sections) -> str:
     """How well the model does, in terms that need no glossary."""
-    test, seen = summary["test"], evidence.performance
-    if test is None:
+    if (test := summary["test"]) is None:
         return (
             "No rows were set aside for a test, so its score is an estimate, by cross-validation."
         )
-    scores, guess = test["scores"], test["constant"]
-    start = f"On {test['rows']:,} test rows that it never saw,"
-    if not isinstance(seen, ClassPerformance):
-        ours, theirs = number(scores["mae"]["value"]), number(guess["mae"])
-        return f"{start} it is off by {ours} on average; a constant guess is off by {theirs}."
-    ours, theirs = percent(scores["accuracy"]["value"]), percent(guess["accuracy"])
-    text = f"{start} it gets {ours} right, where a constant guess gets {theirs}."
-    if summary["task"] == "binary" and (recall := scores["recall"]["value"]):
-        text += (
-            f" It finds {percent(recall)} of the “{summary['positive']}” rows, "
-            f"and {percent(scores['precision']['value'])} of the rows it flags are right."
-        )
-    return text
+    comparison = sections.against_a_guess(test["scores"], test["constant"])
+    return f"On {test['rows']:,} test rows that it never saw, {comparison}"
 
 
 def how_sure(summary: dict[str, Any]) -> str:

@@ -43,9 +43,7 @@ def _both_scores(
     def score(fits: Fits, fold: Fold) -> Array:
         cut, answers = [len(fold.train)], fits.predict(metric.needs)
         sides = zip(np.split(fold.held, cut), np.split(answers, cut, axis=1), strict=True)
-        return np.stack(
-            [metric.score(data.y[r], side, data.weights_of(r), data.classes) for r, side in sides]
-        )
+        return np.stack([data.score(metric, rows, side) for rows, side in sides])
 
     with serial_blas:
         return on_folds(jobs, data, score)
@@ -92,7 +90,7 @@ def _shuffled(train: Array, data: Dataset) -> Array:
     """The rows in an order whose every beginning has all classes, in their usual shares."""
     train = np.random.default_rng(0).permutation(train)
     places = np.zeros(len(train))
-    for label in range(data.classes):
+    for label in range(data.task.classes):
         members = data.y[train] == label
         places[members] = np.linspace(0, 1, members.sum(), endpoint=False)
     return train[np.argsort(places, kind="stable")]

@@ -12,8 +12,12 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from fivefold.arrays import Array, Matrix, Output
-from fivefold.learners.base import among_all_classes, apply_features, as_steps, fit_features
+from fivefold.learners.base import apply_features, as_steps, fit_features
+from fivefold.metrics.metric import Metric
+from fivefold.runtime.blend import among_all_classes
 from fivefold.selection.folds import Fold
+from fivefold.targets import Targets
+from fivefold.tasks import Task
 
 Value = TypeVar("Value")
 CACHE_BYTES = 2**30
@@ -84,41 +88,48 @@ def take(X: Any, rows: Array) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """With `classes` above zero, y holds class indices. `folds` are the folds being scored."""
+    """`folds` are the folds being scored."""
 
     X: Any
-    y: Array
-    weights: Array | None
-    classes: int
+    targets: Targets
+    task: Task
     folds: tuple[Fold, ...]
     cache: Cache = field(default_factory=Cache)
     target_key: Hashable = None  # set where y was replaced; part of any cache key that rests on y
-    original_y: Array | None = None
+    original: Targets | None = None  # what features learn from, where y was replaced
     labels: Array | None = None  # what the class indices stand for, if the learners should know
 
-    def with_target(self, key: Hashable, y: Array, classes: int) -> "Dataset":
+    @property
+    def y(self) -> Array:
+        return self.targets.y
+
+    def with_targets(self, key: Hashable, task: Task, targets: Targets) -> "Dataset":
         """The same rows and encodings, with another form of the target for the learners."""
-        return replace(self, y=y, classes=classes, target_key=key, original_y=self.y)
+        return replace(self, targets=targets, task=task, target_key=key, original=self.targets)
 
-    def targets_of(self, rows: Array) -> Array:
-        """y as the learners are to see it."""
-        return self.y[rows] if self.labels is None else self.labels[self.y[rows]]
+    def labelled(self, rows: Array) -> Targets:
+        """The targets as the learners are to see them."""
+        targets = self.targets[rows]
+        return targets if self.labels is None else replace(targets, y=self.labels[targets.y])
 
-    def among_all(self, answers: Array, known: Array, output: Output) -> Array:
-        """A classifier's answers, laid out for all classes; `known` is its `classes_`."""
+    def among_all(self, answers: Array, known: Array | None, output: Output) -> Array:
+        """A learner's answers, laid out for all classes; `known` is its `classes_`, if any."""
+        if known is None:
+            return answers
         indices = known if self.labels is None else np.searchsorted(self.labels, known)
-        return among_all_classes(answers, indices, self.classes, output)
+        return among_all_classes(answers, indices, self.task.classes, output)
 
-    def weights_of(self, rows: Array) -> Array | None:
-        return None if self.weights is None else self.weights[rows]
+    def score(self, metric: Metric, rows: Array, answers: Array) -> Array:
+        """`answers` for these rows are what the metric needs, and may have leading axes."""
+        targets = self.targets[rows]
+        return metric.score(targets.y, answers, targets.weight, self.task.classes)
 
     def encoded(self, features: Any, fold: Fold) -> Encoded:
         """Fit the features on the fold's training rows, once for all who ask."""
 
         def encode() -> Encoded:
-            y = (self.y if self.original_y is None else self.original_y)[fold.train]
-            X, weights = take(self.X, fold.train), self.weights_of(fold.train)
-            fitted, train = fit_features(features, X, y, weights, fold.inner)
+            X, targets = take(self.X, fold.train), (self.original or self.targets)[fold.train]
+            fitted, train = fit_features(features, X, targets.y, targets.weight, fold.inner)
             if len(fold.held) == 0:
                 return Encoded(fitted, train, train[np.arange(0)])
             return Encoded(fitted, train, apply_features(fitted, take(self.X, fold.held)))

@@ -33,6 +33,13 @@ class Design:
         time = None if self.time is None else self.time[rows]
         return Design(self.strata[rows], self.units[rows], time)
 
+    def joined(self, other: "Design") -> "Design":
+        """These rows, then the other's. If those have no time, they are the latest."""
+        units = np.append(self.units, other.units + self.units.max() + 1)
+        later = np.full(len(other.units), np.inf) if other.time is None else other.time
+        time = None if self.time is None else np.append(self.time, later)
+        return Design(np.append(self.strata, other.strata), units, time)
+
     def places(self, rng: np.random.Generator, parts: int = 1) -> Array:
         """A place from 0 to 1 for each row, the same within a unit: cut it to split the rows.
 

@@ -16,7 +16,10 @@ from fivefold.features.base import as_input_error, row_weights
 from fivefold.metrics.metric import Metric, resolve
 from fivefold.selection.dataset import Cache, Dataset
 from fivefold.selection.folds import Design, Fold
+from fivefold.targets import Targets
+from fivefold.tasks import task_of
 
+_DEFAULT_METRICS = {"regression": "mse", "classification": "accuracy"}
 _CACHE_BYTES = 150 * 10**6  # of encoded folds, kept for other trials with the same features
 
 
@@ -90,14 +93,14 @@ def _positions(side: Any, rows: int) -> Array:
     return side
 
 
-def _folds(folds: Any, X: Any, y: Array, labels: Array | None, groups: Any) -> tuple[Fold, ...]:
+def _folds(folds: Any, X: Any, strata: Array, y: Any, groups: Any) -> tuple[Fold, ...]:
     if groups is not None and np.shape(groups) != (len(y),):
         raise InputError(f"groups must have one entry for each of the {len(y)} rows.")
     if isinstance(folds, Integral):
-        splits = _dealt(int(folds), np.zeros(len(y), np.intp) if labels is None else y, groups)
+        splits = _dealt(int(folds), strata, groups)
     elif hasattr(folds, "get_n_splits"):
         with as_input_error():
-            splits = list(folds.split(X, y if labels is None else labels[y], groups))
+            splits = list(folds.split(X, y, groups))
     else:
         splits = list(folds) if isinstance(folds, Iterable) else []
     if not splits or any(not hasattr(split, "__len__") or len(split) != 2 for split in splits):
@@ -113,10 +116,10 @@ def prepare(
     rows = len(X) if isinstance(X, list) else X.shape[0]
     if rows != len(y):
         raise InputError(f"X has {rows} rows and y has {len(y)}. Give one target for each row.")
-    default = "mse" if labels is None else "accuracy"
+    task, given = task_of(labels), y if labels is None else labels[y]
+    default = _DEFAULT_METRICS[task.kind]
     metric = resolve(default if metric is None else metric).for_classes(labels)
-    weights, drawn = row_weights(weights, rows), _folds(folds, X, y, labels, groups)
+    weights, drawn = row_weights(weights, rows), _folds(folds, X, task.strata(y), given, groups)
     if weights is not None and not all(weights[fold.train].any() for fold in drawn):
         raise InputError("All of a fold's training rows have weight zero. Leave such rows out.")
-    classes = 0 if labels is None else len(labels)
-    return Dataset(X, y, weights, classes, drawn, Cache(_CACHE_BYTES), labels=labels), metric
+    return Dataset(X, Targets(y, weights), task, drawn, Cache(_CACHE_BYTES), labels=labels), metric

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 from fivefold.arrays import Array
@@ -48,8 +49,7 @@ def _scores(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
     def score(fits: Fits, fold: Fold) -> Array:
         if isinstance(fits, LinearFits):
             unconverged.extend(fit for fit in fits.fits if not fit.converged)
-        y, weights = data.y[fold.held], data.weights_of(fold.held)
-        return metric.score(y, fits.predict(metric.needs), weights, data.classes)
+        return data.score(metric, fold.held, fits.predict(metric.needs))
 
     for place, values in zip(places, on_folds(jobs, data, score), strict=True):
         scores[place] = values
@@ -75,11 +75,11 @@ def _refit(winner: Any, data: Dataset) -> Any:
     with serial_blas:
         if (gram := SharedGram.of([winner], data)) and (best := gram.refit(winner)):
             return best
-        if LinearFits.key(winner) and data.classes:
+        if LinearFits.key(winner) and is_classifier(winner):
             best = fit_fold([winner], data, Fold(every, every[:0])).learner(0)
             best.note_input(data.X)
             return best
-    return fit_alone(winner, data.X, data.targets_of(every), data.weights)
+    return fit_alone(winner, data.X, data.labelled(every))
 
 
 def select(

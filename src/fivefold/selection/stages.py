@@ -9,6 +9,7 @@ from typing import Any
 
 from fivefold.arrays import Array, Output
 from fivefold.kernels.threads import parallel_map
+from fivefold.learners.base import known_to
 from fivefold.learners.trees import BoostedTrees
 from fivefold.selection.dataset import Dataset, features_key
 from fivefold.selection.folds import Fold
@@ -18,7 +19,8 @@ def _grow(
     candidate: Any, data: Dataset, fold: Fold, stops: Sequence[int], output: Output
 ) -> Iterator[tuple[Any, Array | None]]:
     encoded = data.encoded(candidate.features, fold)
-    Z, y, weights = encoded.train, data.y[fold.train], data.weights_of(fold.train)
+    targets = data.targets[fold.train]
+    Z, y, weights = encoded.train, targets.y, targets.weight
     if isinstance(candidate, BoostedTrees):
         key = ("binned", features_key(candidate.features), fold, data.target_key, candidate.bins)
         stages = candidate.grow(
@@ -32,9 +34,7 @@ def _grow(
             yield learner, None
             continue
         answers = learner.predict_encoded(encoded.held, output)
-        if data.classes:
-            answers = data.among_all(answers, learner.classes_, output)
-        yield learner, answers
+        yield learner, data.among_all(answers, known_to(learner), output)
 
 
 def stages(

@@ -6,28 +6,27 @@ from fivefold.arrays import Array
 from fivefold.errors import Notice
 from fivefold.tables.names import about, listed
 from fivefold.tables.rows import Rows
-from fivefold.tables.target import Target
 
 _RARE = 5  # with fewer rows, some of five folds has none
 _GLANCE, _LOOK = 96, 4000  # rows for screening every column, and for judging the suspects
 _FEWEST = 20
 
 
-def check_training(rows: Rows, y: Array, target: Target) -> list[Notice]:
-    """`y` holds numbers, or positions in `target.classes`."""
+def check_training(rows: Rows, y: Array, target: str, labels: Array | None) -> list[Notice]:
+    """`y` holds numbers, or positions in `labels`."""
     message = (
         "The target can be read almost exactly from {}. If that is not known when you predict, "
         "the scores are too good: drop it and fit again."
     )
-    notices = about("leak", _leaks(rows, y, target.classes is not None), message)
-    if target.classes is not None:
-        counts = np.bincount(y.astype(np.intp), minlength=len(target.classes))
-        if rare := target.classes[counts < _RARE].tolist():
+    notices = about("leak", _leaks(rows, y, labels is not None), message)
+    if labels is not None:
+        counts = np.bincount(y.astype(np.intp), minlength=len(labels))
+        if rare := labels[counts < _RARE].tolist():
             message = (
                 f"Classes with fewer than {_RARE} training rows can hardly be learned or scored: "
                 f"{listed(rare)}. Get more rows of them, or merge them with others."
             )
-            notices.append(Notice("rare_class", message, (target.name,)))
+            notices.append(Notice("rare_class", message, (target,)))
     return notices
 
 
@@ -49,8 +48,8 @@ def _leaks(rows: Rows, y: Array, classify: bool) -> list[str]:
         else:
             found = excess <= 0.002 * chance
         found &= chance > 0
-        suspects = suspects[found | (classify and _gaps_mark_a_class(values, labels))]
-    return [rows.columns[j].name for j in suspects]
+        suspects = suspects[found | (classify and _missing_marks_a_class(values, labels))]
+    return list(dict.fromkeys(rows.columns[j].source for j in suspects))
 
 
 def _sample(shuffled: Array, y: Array, size: int, classify: bool) -> Array:
@@ -92,11 +91,11 @@ def _roughness(values: Array, y: Array, classify: bool) -> tuple[Array, Array]:
     return np.where(levelled, within, excess), typical * np.where(levelled, ties, len(y) - 1)
 
 
-def _gaps_mark_a_class(values: Array, y: Array) -> Array:
+def _missing_marks_a_class(values: Array, y: Array) -> Array:
     """Whether a column is empty in all the rows of one class and no others, or the reverse."""
-    gaps = np.isnan(values)
+    missing = np.isnan(values)
     found = np.zeros(len(values), bool)
-    for j in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
-        for side in (gaps[j], ~gaps[j]):
+    for j in np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1)):
+        for side in (missing[j], ~missing[j]):
             found[j] |= side.sum() >= 8 and np.array_equal(side, y == y[side.argmax()])
     return found

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from fivefold.errors import InputError, unknown
+from fivefold.options import ReadingOptions, declared
 from fivefold.tables.rows import Kind
 
 _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -18,17 +19,12 @@ def _listed(value: Any) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What is left out is guessed from the table."""
+class Reading(ReadingOptions):
+    """The options, checked and in one spelling."""
 
-    header: bool = True
-    separator: str | None = None
-    encoding: str | None = None
-    sheet: str | int | None = None
-    missing: Any = ()  # more ways in which a gap is written
-    date_format: str | None = None
-    kinds: Mapping[Any, Kind] | None = None
-    drop: Any = ()
+    @classmethod
+    def of(cls, options: ReadingOptions) -> "Reading":
+        return cls(**{name: getattr(options, name) for name in declared(ReadingOptions)})
 
     def __post_init__(self) -> None:
         vars(self).update(

@@ -1,11 +1,12 @@
 """Reads a table for the first time, and learns its layout."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from fivefold.errors import InputError, Notice, unknown
+from fivefold.errors import InputError, Notice
+from fivefold.options import TableOptions, takes
 from fivefold.tables import levels, nondata
 from fivefold.tables.frames import is_pandas, pandas_names, uncategorised
 from fivefold.tables.names import about, find
@@ -21,16 +22,15 @@ _SPILT = 0.05  # an unnamed column with no more than this share of cells is spil
 _FEW_LABELS = 30
 
 
-def read_table(source: Any, **options: Any) -> pl.DataFrame:
-    """The table as `fit` sees it, from a path or a frame. The options are `fit`'s for reading:
+@takes(TableOptions)
+def read_table(options: TableOptions) -> pl.DataFrame:
+    """Read a table as `fit` does: with its numbers, dates and booleans parsed.
 
-    `header`, `separator`, `encoding`, `sheet`, `missing`, `date_format`, `kinds` and `drop`.
+    Args:
+        source: A file, or a pandas or Polars frame.
     """
-    names = [option.name for option in fields(Reading)]
-    for name in options.keys() - set(names):
-        raise unknown("option", name, names)
-    reading = Reading(**options)
-    table = read(source, reading)
+    reading = Reading.of(options)
+    table = read(options.source, reading)
     dropped = set(map(table.column, reading.drop))
     return pl.DataFrame([column for column in table.frame if column.name not in dropped])
 

@@ -9,7 +9,7 @@ from fivefold.arrays import Array
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "ignored"]
 UNSEEN = -1.0
-LARGEST = 1e38  # a number beyond this is a gap, since learners may work in float32
+LARGEST = 1e38  # a number beyond this is missing, since learners may work in float32
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`values` is float64, [rows, columns], with NaN for a gap and nothing beyond float32's range.
+    """`values` is float64, [rows, columns], with NaN if missing and nothing beyond `LARGEST`.
 
     A number is itself, a date is seconds since 1970, a category is the position of its level (or
     `UNSEEN`), and a text is a position in `texts`. So rows can be shuffled and mixed as numbers.
@@ -51,8 +51,15 @@ class Rows:
         """Where the columns of these kinds are."""
         return [j for j, column in enumerate(self.columns) if column.kind in kinds]
 
+    def sources(self) -> dict[str, list[int]]:
+        """Where the columns that come from each of the user's are."""
+        found: dict[str, list[int]] = {}
+        for j, column in enumerate(self.columns):
+            found.setdefault(column.source, []).append(j)
+        return found
+
     def text(self, position: int) -> Array:
-        """The strings of a text column, with an empty one for a gap."""
+        """The strings of a text column, with an empty one for a missing one."""
         index = self.values[:, position]
         strings = np.full(len(self), "", object)
         present = ~np.isnan(index)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fivefold.arrays import Array, Task
+from fivefold.arrays import Array
 from fivefold.errors import InputError
+from fivefold.options import TaskName
 from fivefold.tables import limits
 from fivefold.tables.frames import spelt
 from fivefold.tables.levels import Lookup, folded
@@ -26,7 +27,7 @@ class Target:
     """`reason` completes the sentence "Task: binary, as ..."."""
 
     name: str
-    task: Task
+    task: TaskName
     classes: Array | None  # sorted, in the labels' own type
     positive: int | None  # a position in `classes`
     reason: str

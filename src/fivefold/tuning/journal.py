@@ -4,6 +4,8 @@ It is a run of `storage` records: first what the search is of, then one for each
 """
 
 import os
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +16,31 @@ from fivefold.errors import InputError
 from fivefold.tuning.outcome import Outcome
 
 
+@dataclass(frozen=True)
+class Precedent:
+    """What a journal's search was made with. It resumes with the same, whatever has changed since.
+
+    `version` is its file format, which also stands for that release's rules of reading and folds.
+    """
+
+    version: int = storage.VERSION
+    families: list[str] | None = None
+
+    @classmethod
+    def of(cls, path: str | os.PathLike[str] | None) -> "Precedent":
+        if path is None or not Path(path).is_file():
+            return cls()
+        with suppress(OSError, InputError), open(path, "rb") as file:  # `Journal` reports these
+            if isinstance(head := storage.decode(file), dict) and "journal" in head:
+                return cls(head.get("version", 1), head["journal"]["families"])
+        return cls()
+
+
 class Journal:
     """Holds the file, alone, until closed. `subject` names the data and options of the search."""
 
-    def __init__(
-        self, path: str | os.PathLike[str], subject: dict[str, Any], types: storage.Types
-    ) -> None:
-        self.path, self.types = Path(path), types
+    def __init__(self, path: str | os.PathLike[str], subject: dict[str, Any]) -> None:
+        self.path = Path(path)
         self.outcomes: list[Outcome] = []
         if not self.path.resolve().parent.is_dir():
             raise InputError(f"Cannot keep the journal {path}: there is no such folder.")
@@ -38,15 +58,16 @@ class Journal:
 
     def _open(self, subject: dict[str, Any]) -> None:
         if not self.path.exists() or (self.path.is_file() and self.path.stat().st_size == 0):
-            storage.write_atomically(self.path, storage.encode({"journal": subject}, self.types))
+            first = storage.encode({"journal": subject, "version": storage.VERSION})
+            storage.write_atomically(self.path, first)
         with open(self.path, "r+b") as file:
-            head = storage.decode(file, self.types)
+            head = storage.decode(file)
             if not isinstance(head, dict) or "journal" not in head:
                 raise InputError(f"{self.path} is not a journal.")
             self._check(head["journal"], subject)
             while (end := file.tell()) < self.path.stat().st_size:
                 try:
-                    self.outcomes.append(storage.decode(file, self.types))
+                    self.outcomes.append(storage.decode(file))
                 except InputError:
                     file.seek(end + 1)
                     if storage.holds_a_record(file.read()):
@@ -55,12 +76,13 @@ class Journal:
                     break
 
     def _check(self, recorded: dict[str, Any], subject: dict[str, Any]) -> None:
+        """An option that one side lacks was not given there."""
         differences = [
             "the training rows differ"
             if name == "data"
-            else f"{name} was {was!r} and is now {subject.get(name)!r}"
-            for name, was in recorded.items()
-            if was != subject.get(name)
+            else f"{name} was {recorded.get(name)!r} and is now {subject.get(name)!r}"
+            for name in recorded | subject
+            if recorded.get(name) != subject.get(name)
         ]
         if differences:
             raise InputError(
@@ -72,7 +94,7 @@ class Journal:
         """Return only once the trial is on the disk."""
         try:
             with open(self.path, "ab") as file:
-                file.write(storage.encode(outcome, self.types))
+                file.write(storage.encode(outcome))
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.tuning.blend import Bag
+from fivefold.runtime.blend import Bag
 
 Settings: TypeAlias = dict[str, Any]
 
@@ -37,7 +37,7 @@ class Result:
     best: int
     loss: float
     predictions: Array  # out of fold
-    rivals: Array  # the same for each candidate that might have been chosen instead
+    candidates: Array  # the same for each candidate that might have been chosen instead
     bag: Bag
     answer_cost: float  # seconds for the bag to answer one row
 

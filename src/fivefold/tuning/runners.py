@@ -10,11 +10,13 @@ from typing import Any, Protocol
 from fivefold._version import __version__
 from fivefold.errors import InputError, require
 from fivefold.kernels.threads import Deadline, allowed, limit
+from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, Plan
-from fivefold.tuning.trial import Workbench
 from fivefold.tuning.warmup import warm_up
 
 _CONNECT_SECONDS = 5
+_LARGE = 100_000  # cells of a fold, from which a trial spends its time outside the interpreter
+_MOST_LANES, _MOST_SMALL_LANES = 8, 4  # small trials queue for the GIL
 
 
 class Runner(Protocol):
@@ -32,20 +34,20 @@ class Threads:
     On a large table with cores to spare, a trial's folds share several, so it can be thorough.
     """
 
-    def __init__(self, bench: Workbench) -> None:
-        threads, shape = allowed(), bench.shape
-        large = shape.rows * shape.width > 100_000
-        self.width = min(len(bench.data.folds), threads // 2) if large and threads >= 4 else 1
-        self.lanes = min(threads // self.width, 8 if large else 4)  # small trials queue for the GIL
-        if len(bench.data.folds) == 1:  # each lane holds its own copy of a very large table
+    def __init__(self, evaluator: TrialEvaluator) -> None:
+        threads, stats = allowed(), evaluator.stats
+        large = stats.rows * stats.width > _LARGE
+        self.width = min(len(evaluator.data.folds), threads // 2) if large and threads >= 4 else 1
+        self.lanes = min(threads // self.width, _MOST_LANES if large else _MOST_SMALL_LANES)
+        if len(evaluator.data.folds) == 1:  # each lane holds its own copy of a very large table
             self.lanes = min(threads, 2)
             self.width = threads // self.lanes
-        self._bench, self._pool = bench, ThreadPoolExecutor(self.lanes, "fivefold-trial")
+        self._evaluator, self._pool = evaluator, ThreadPoolExecutor(self.lanes, "fivefold-trial")
 
     def submit(self, plan: Plan, deadline: Deadline) -> Future[Outcome]:
         def run() -> Outcome:
             with limit(self.width):
-                return self._bench.run(plan, deadline)
+                return self._evaluator.run(plan, deadline)
 
         return self._pool.submit(copy_context().run, run)
 
@@ -59,15 +61,15 @@ def _run_on_worker(name: str, plan: Plan, seconds: float) -> Outcome:
     deadline = Deadline(time.perf_counter() + seconds)
     carrier: Any = get_worker().plugins[name]
     with limit(1):
-        return carrier.bench.run(plan, deadline)
+        return carrier.evaluator.run(plan, deadline)
 
 
 class Cluster:
-    """The workbench travels as a worker plugin: once to each worker, late or restarted ones too."""
+    """The evaluator travels as a worker plugin: once to each worker, late or restarted ones too."""
 
     width = 1
 
-    def __init__(self, bench: Workbench, scheduler: Any) -> None:
+    def __init__(self, evaluator: TrialEvaluator, scheduler: Any) -> None:
         distributed = require("distributed", "dask")
         self._own = isinstance(scheduler, str)
         if not self._own and not isinstance(scheduler, distributed.Client):
@@ -83,15 +85,15 @@ class Cluster:
         self._name, self._futures = f"fivefold-{uuid.uuid4().hex}", list[Any]()
 
         class Carrier(distributed.WorkerPlugin):  # type: ignore[name-defined]
-            def __init__(self, bench: Workbench) -> None:
-                self.bench = bench
+            def __init__(self, evaluator: TrialEvaluator) -> None:
+                self.evaluator = evaluator
 
             def setup(self, worker: Any) -> None:
-                warm_up(self.bench.shape)
+                warm_up(self.evaluator.stats)
 
         try:
             self._check_workers()
-            self._client.register_plugin(Carrier(bench), name=self._name)
+            self._client.register_plugin(Carrier(evaluator), name=self._name)
         except BaseException:
             self.close()
             raise

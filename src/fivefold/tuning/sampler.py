@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.tuning.family import Between, Settings, Space
+from fivefold.tuning.family import Between, Space
+from fivefold.tuning.outcome import Settings
 
 _REMEMBERED = 40  # TPE's time grows with its history, so it sees only the best of it
+_RANDOM_FIRST = 4  # trials of a family that TPE needs before it models them
 
 
 def _distribution(options: Between | tuple[Any, ...]) -> Any:
@@ -32,7 +34,9 @@ def suggest(space: Space, past: list[tuple[Settings, float]], seed: int) -> Sett
     distributions = {name: _distribution(options) for name, options in space.items()}
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)  # it announces every study
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=4, seed=seed))
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_FIRST, seed=seed)
+    )
     optuna.logging.set_verbosity(verbosity)
     for settings, loss in sorted(past, key=lambda pair: pair[1])[:_REMEMBERED]:
         settings = {"log_target": False} | settings

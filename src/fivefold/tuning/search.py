@@ -11,10 +11,13 @@ from fivefold.kernels.threads import Deadline
 from fivefold.tuning.journal import Journal
 from fivefold.tuning.outcome import Outcome, Plan
 from fivefold.tuning.runners import Runner
-from fivefold.tuning.schedule import Purse, Schedule
+from fivefold.tuning.schedule import Schedule, TimeBudget
 
 ROUND = 8  # under a count, trials are proposed this many at a time, from earlier rounds alone
 _MOST_TRIALS = 250  # under a budget; a table small enough for more has nothing left to show
+_POLL = 0.2  # seconds between looks at running trials, so that progress shows and Ctrl-C is heard
+_REACH = 0.95  # of the time left: the most that a trial is planned to take
+_FIRST_SECONDS, _SECONDS_A_TRIAL = 30, 2  # under a count, the budget that trials are sized for
 _GRACE = 0.25  # seconds to wait, after the deadline, for trials to hand in what they have
 
 
@@ -94,7 +97,7 @@ class Search:
 
     def _collect(self, seconds: float) -> bool:
         """Wait up to `seconds` for a trial to end; say whether any did."""
-        ended, _ = wait(self._running, max(0, min(seconds, 0.2)), FIRST_COMPLETED)
+        ended, _ = wait(self._running, max(0, min(seconds, _POLL)), FIRST_COMPLETED)
         for future in ended:
             del self._running[future]
             outcome = replace(future.result(), finished=self.clock.elapsed())
@@ -117,7 +120,9 @@ class Search:
                 if number in known:
                     plans.append(known[number].plan)
                 elif plan := self.schedule.propose(
-                    number, plans, Purse(30 + 2 * number, math.inf, False)
+                    number,
+                    plans,
+                    TimeBudget(_FIRST_SECONDS + _SECONDS_A_TRIAL * number, math.inf, False),
                 ):
                     plans.append(plan)
                     self._start(plan, Deadline())
@@ -136,9 +141,9 @@ class Search:
                 return
             while news and len(self._running) < runner.lanes and len(plans) < _MOST_TRIALS:
                 total = (end.at - clock.start) * runner.lanes * runner.width
-                purse = Purse(total, 0.95 * end.left() * runner.width / markup, timed=True)
+                budget = TimeBudget(total, _REACH * end.left() * runner.width / markup, timed=True)
                 number = max((plan.number for plan in plans), default=-1) + 1
-                if (plan := self.schedule.propose(number, plans, purse)) is None:
+                if (plan := self.schedule.propose(number, plans, budget)) is None:
                     break
                 plans.append(plan)
                 patience = time.perf_counter() + plan.patience / runner.width

@@ -6,56 +6,58 @@ from timeit import repeat
 import numpy as np
 
 from fivefold.kernels.threads import Deadline, limit, serial_blas
-from fivefold.metrics import log_loss, rmse
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import Column, Rows
-from fivefold.tuning.families import all_families
-from fivefold.tuning.family import Shape
+from fivefold.targets import Targets
+from fivefold.tasks import Task, task_of
+from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import Plan
 from fivefold.tuning.sampler import suggest
-from fivefold.tuning.trial import Workbench
+from fivefold.tuning.stats import DatasetStats
 
-_ROWS = 60
+_ROWS, _LEVELS = 60, 30  # of the toy table; so many levels call on every kind of block
 # On the core that the families' cost models describe: a float32 operation, and a NumPy call.
 _FLOP_SECONDS, _CALL_SECONDS = 1e-11, 7.7e-7
+_SIDE, _ROUNDS, _CALLS_A_ROUND, _REPEATS = 384, 200, 3, 5  # each gauge takes about a millisecond
+_SLOWEST = 4  # a reading beyond this is a passing load
 
 
 def machine_slowness() -> float:
     """How many times longer than the cost models say a trial will take, before any has run."""
-    square, few = np.ones((384, 384), np.float32), np.ones(8)
+    square, few = np.ones((_SIDE, _SIDE), np.float32), np.ones(8)
     with serial_blas:
-        product = np.median(repeat(lambda: square @ square, number=1, repeat=5))
-    calls = np.median(repeat(lambda: np.tanh(few * 1.01 + 0.001), number=200, repeat=5))
-    ratios = product / (2 * 384**3 * _FLOP_SECONDS), calls / (600 * _CALL_SECONDS)
-    return float(np.clip(np.sqrt(np.prod(ratios)), 1, 4))
+        product = np.median(repeat(lambda: square @ square, number=1, repeat=_REPEATS))
+    calls = np.median(repeat(lambda: np.tanh(few * 2 + 1), number=_ROUNDS, repeat=_REPEATS))
+    expected = 2 * _SIDE**3 * _FLOP_SECONDS * _ROUNDS * _CALLS_A_ROUND * _CALL_SECONDS
+    return float(np.clip(np.sqrt(product * calls / expected), 1, _SLOWEST))
 
 
-def warm_up(shape: Shape) -> None:
+def warm_up(stats: DatasetStats) -> None:
     """Run each family briefly on a toy table of the same kind, once in a process."""
-    _rehearse(min(shape.classes, 3), shape.texts > 0)
+    _rehearse(task_of(range(min(stats.task.classes, 3)) or None), stats.texts > 0)
 
 
 @cache
-def _rehearse(classes: int, text: bool) -> None:
+def _rehearse(task: Task, text: bool) -> None:
     rng = np.random.default_rng(0)
     columns = (
         Column("x", "number"),
-        Column("c", "category", tuple(map(str, range(30)))),
+        Column("c", "category", tuple(map(str, range(_LEVELS)))),
         Column("t", "text"),
     )
-    labels = np.arange(_ROWS) % (classes or 5)
+    labels = np.arange(_ROWS) % max(2, task.outputs)
     values = np.column_stack([labels + rng.random(_ROWS), np.arange(_ROWS) % 4, labels % 2])
     rows = Rows(columns[: 2 + text], values[:, : 2 + text], np.array(["one two", "two 3"], object))
     design = Design(labels, np.arange(_ROWS))
-    folds = tuple(cross_validation(design, 2, rng)[:1])
-    data = Dataset(rows, labels if classes else labels * 1.0, None, classes, folds)
-    bench = Workbench(data, design, log_loss if classes else rmse, seed=0)
-    for family in all_families().values():
-        portfolio = family.portfolio(bench.shape)
+    data = Dataset(rows, Targets(labels), task, tuple(cross_validation(design, 2, rng)[:1]))
+    metric = task.default_metric
+    evaluator = TrialEvaluator(data, design, metric, task.default_loss(metric), FAMILIES, seed=0)
+    for family in FAMILIES.values():
+        portfolio = family.portfolio(evaluator.stats)
         for settings in (portfolio[0], portfolio[-1]):
             with limit(1):
-                bench.run(
-                    Plan(0, family.name, settings, family.least_effort, _ROWS, 1.0), Deadline()
-                )
+                plan = Plan(0, family.name, settings, family.least_effort, _ROWS, 1.0)
+                evaluator.run(plan, Deadline())
     suggest({"x": (0, 1)}, [], seed=0)

@@ -72,7 +72,7 @@ def _blocks(data: Dataset) -> tuple[Array, list[Moments]] | None:
         return None
     X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
     with np.errstate(all="ignore"):  # on gaps, the other route raises the error
-        blocks = moments_of(X, data.y, data.weights, [fold.held for fold in folds])
+        blocks = moments_of(X, data.y, data.targets.weight, [fold.held for fold in folds])
     usable = all(block.weight > 0 and np.isfinite(block.covariance).all() for block in blocks)
     return (X, blocks) if usable else None
 
@@ -127,7 +127,7 @@ class SharedGram:
                 errors = np.sqrt(errors) if metric == rmse else errors
                 return np.mean(1 - errors / variance if metric == r2 else errors, axis=1)
         predictions = scores_of(self.X[held], theta, data.y.ndim == 1)
-        return metric.score(data.y[held], predictions, data.weights_of(held), 0)
+        return data.score(metric, held, predictions)
 
     def scores(self, metric: Metric) -> tuple[Array, Array]:
         """Scores [candidates, folds], and a mask of those left for a sounder route to give."""

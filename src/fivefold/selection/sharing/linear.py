@@ -117,8 +117,8 @@ class LinearFits:
     def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> Fits:
         first, y, known = candidates[0], data.y[fold.train], None
         encoded, loss = data.encoded(first.features, fold), first.loss or Squared()
-        X, outputs, weights = numbers(encoded.train), y[0].size, data.weights_of(fold.train)
-        if data.classes:
+        X, outputs, weights = numbers(encoded.train), y[0].size, data.targets[fold.train].weight
+        if getattr(loss, "classifies", False):
             present = np.bincount(y) > 0
             known, y = np.flatnonzero(present), (np.cumsum(present) - 1)[y]
             known = known if data.labels is None else data.labels[known]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.learners.base import known_to
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Fold
@@ -33,15 +34,13 @@ class NeighbourFits:
         fitted = unfitted(candidates[0])
         encoded = data.encoded(fitted.features, fold)
         fitted.features_ = encoded.features
-        y, weights = data.targets_of(fold.train), data.weights_of(fold.train)
-        fitted.fit_encoded(numbers(encoded.train), y, weights)
+        targets = data.labelled(fold.train)
+        fitted.fit_encoded(numbers(encoded.train), targets.y, targets.weight)
         return cls(fitted, [candidate.k for candidate in candidates], numbers(encoded.held), data)
 
     def predict(self, output: Output) -> Array:
         answers = self.fitted.predict_for(self.held, self.ks, output)
-        if self.data.classes:
-            return self.data.among_all(answers, self.fitted.classes_, output)
-        return answers
+        return self.data.among_all(answers, known_to(self.fitted), output)
 
     def learner(self, index: int) -> Any:
         learner = copy.copy(self.fitted)

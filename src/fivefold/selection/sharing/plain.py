@@ -12,11 +12,12 @@ from sklearn.utils.validation import has_fit_parameter
 from fivefold.arrays import Array, Output
 from fivefold.errors import InputError
 from fivefold.kernels.threads import check_deadline
-from fivefold.learners.base import Supervised, as_steps
+from fivefold.learners.base import Supervised, as_steps, known_to
 from fivefold.learners.learner import Learner
 from fivefold.selection.dataset import Dataset, Encoded, take
 from fivefold.selection.folds import Fold
 from fivefold.selection.sharing.fits import numbers
+from fivefold.targets import Targets
 
 
 def _weight_arguments(estimator: Any, weights: Array) -> dict[str, Array]:
@@ -36,16 +37,16 @@ def _weight_arguments(estimator: Any, weights: Array) -> dict[str, Array]:
     return {"sample_weight": weights}
 
 
-def fit_alone(candidate: Any, X: Any, y: Array, weights: Array | None) -> Any:
+def fit_alone(candidate: Any, X: Any, targets: Targets) -> Any:
     """A fitted copy of any estimator."""
-    learner = clone(candidate)
+    learner, y, weights = clone(candidate), targets.y, targets.weight
     learner.fit(X, y, **({} if weights is None else _weight_arguments(learner, weights)))
     return learner
 
 
-def _answers(learner: Any, X: Any, classifies: bool, output: Output) -> Array:
+def _answers(learner: Any, X: Any, output: Output) -> Array:
     """What `predict_encoded` gives, from scikit-learn's methods."""
-    if not classifies:
+    if known_to(learner) is None:
         return np.asarray(learner.predict(X))
     if output == "predictions":
         order = np.argsort(learner.classes_)
@@ -58,9 +59,9 @@ def _answers(learner: Any, X: Any, classifies: bool, output: Output) -> Array:
     return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
 
 
-def _fit_encoded(candidate: Any, encoded: Encoded, y: Array, weights: Array | None) -> Any:
+def _fit_encoded(candidate: Any, encoded: Encoded, targets: Targets) -> Any:
     """A fitted copy of one of our learners, whose features are fitted already."""
-    learner = clone(candidate).set_params(features=None)
+    learner, y, weights = clone(candidate).set_params(features=None), targets.y, targets.weight
     if isinstance(learner, Learner) and np.any(y != y[0]):
         learner.fit(encoded.train, y, weights)  # unlike `fit_encoded`, it checks the settings
         del learner.n_features_in_
@@ -80,16 +81,15 @@ class PlainFits:
 
     @classmethod
     def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> "PlainFits":
-        y, weights = data.targets_of(fold.train), data.weights_of(fold.train)
-        learners, held = [], []
+        targets, learners, held = data.labelled(fold.train), [], []
         for candidate in candidates:
             check_deadline()
             if _encodes(candidate):
                 encoded = data.encoded(candidate.features, fold)
-                learners.append(_fit_encoded(candidate, encoded, y, weights))
+                learners.append(_fit_encoded(candidate, encoded, targets))
                 held.append(numbers(encoded.held))
             else:
-                learners.append(fit_alone(candidate, take(data.X, fold.train), y, weights))
+                learners.append(fit_alone(candidate, take(data.X, fold.train), targets))
                 held.append(take(data.X, fold.held))
         return cls(learners, held, data)
 
@@ -101,9 +101,9 @@ class PlainFits:
         if _encodes(learner):
             answers = learner.predict_encoded(held, output)
         else:
-            answers = _answers(learner, held, self.data.classes > 0, output)
-        if self.data.classes:
-            return self.data.among_all(answers, learner.classes_, output)
+            answers = _answers(learner, held, output)
+        if (known := known_to(learner)) is not None:
+            return self.data.among_all(answers, known, output)
         return answers.reshape(len(answers), *self.data.y.shape[1:])
 
     def learner(self, index: int) -> Any:

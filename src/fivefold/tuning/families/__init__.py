@@ -1,13 +1,16 @@
-"""The families of the search, one to a file."""
+"""The built-in families, one to a file.
 
-from functools import cache
-from importlib import import_module
-from pkgutil import iter_modules
+The constants of their cost models are seconds on the core that `warmup` describes, fitted to timed
+trials. Their portfolios were ordered by cross-validation on public tables.
+"""
 
-from fivefold.tuning.family import Family
+from fivefold.tuning.families.basis import Basis
+from fivefold.tuning.families.knn import Neighbours
+from fivefold.tuning.families.linear import Linear
+from fivefold.tuning.families.mlp import Network
+from fivefold.tuning.families.trees import Trees
+from fivefold.tuning.family import BaseFamily
 
-
-@cache
-def all_families() -> dict[str, Family]:
-    found = [import_module(f"{__name__}.{file.name}").FAMILY for file in iter_modules(__path__)]
-    return {family.name: family for family in found}
+FAMILIES: dict[str, BaseFamily] = {
+    family.name: family for family in (Basis(), Neighbours(), Linear(), Network(), Trees())
+}

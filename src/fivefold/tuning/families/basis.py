@@ -10,68 +10,79 @@ from fivefold.encoding import Encoder, Scaled
 from fivefold.features import RBF, Polynomial
 from fivefold.learners.learner import Learner
 from fivefold.penalties import L2
-from fivefold.tuning.family import Between, Family, Recipe, Settings, Shape, Space
+from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
+from fivefold.tuning.outcome import Settings
+from fivefold.tuning.stats import DatasetStats
 
-_MOST_CENTRES = 3000
+_CENTRES, _CENTRES_FOR_MANY = 800, 3000  # many classes need more, and share them at no further cost
+_CENTRE_SHARE = 0.8  # of the rows, at most
+_MANY_CENTRES = 1000  # past this, each strength costs a factorisation, so only the weak are tried
+_WIDE = 100  # columns; past this, distances crowd together and bumps must be wider
+_MOST_CELLS = 6e7  # of one fold's features
+_POLYNOMIAL_PATH, _RADIAL_PATH = (1e4, 0.01, 7), (30, 3e-4, 6)  # strengths times rows; their count
+# Seconds: to make a feature and to answer from one; for each multiplication in a distance, in the
+# Gram matrix, and in solving it.
+_EXPAND, _ANSWER, _A_PRODUCT, _GRAM, _SOLVE = 4e-9, 2e-9, 3e-11, 2.2e-11, 1e-10
 _MOST_FOR_PRODUCTS = 40  # columns; their products number about 850
 
 
-class Basis(Family):
+class Basis(BaseFamily):
     name, least_effort = "basis", 1 / 64
 
-    def promise(self, shape: Shape) -> float:
-        return 4.0 if shape.classes > 5 else 0.6
+    def priority(self, stats: DatasetStats) -> float:
+        return 4.0 if stats.many_classes else 0.6
 
-    def portfolio(self, shape: Shape) -> list[Settings]:
-        radial = {"basis": "rbf", "scaling": "robust", "width": 1.0, "log_target": shape.skewed}
-        if shape.classes > 5:
-            widths = (0.75, 0.6) if shape.width <= 100 else (1.1, 0.9)
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
+        radial = {"basis": "rbf", "scaling": "robust", "width": 1.0, "log_target": stats.skewed}
+        if stats.many_classes:
+            widths = (0.75, 0.6) if stats.width <= _WIDE else (1.1, 0.9)
             return [radial | {"scaling": "range", "width": width} for width in widths]
-        products = [radial | {"basis": "polynomial"}] if shape.width <= _MOST_FOR_PRODUCTS else []
+        products = [radial | {"basis": "polynomial"}] if stats.width <= _MOST_FOR_PRODUCTS else []
         return [radial | {"scaling": "log"}, radial | {"width": 2.0}, *products]
 
-    def space(self, shape: Shape) -> Space:
+    def space(self, stats: DatasetStats) -> Space:
         return {
-            "basis": ("rbf", "polynomial") if shape.width <= _MOST_FOR_PRODUCTS else ("rbf",),
+            "basis": ("rbf", "polynomial") if stats.width <= _MOST_FOR_PRODUCTS else ("rbf",),
             "scaling": ("standard", "robust", "log", "range"),
             "width": Between(0.4, 3.0),
-            "log_target": shape.log_options(),
+            "log_target": stats.log_options(),
         }
 
-    def _size(self, settings: Settings, shape: Shape, effort: float) -> int:
+    def _size(self, settings: Settings, stats: DatasetStats, effort: float) -> int:
         if settings["basis"] == "polynomial":
-            return shape.width * (shape.width + 3) // 2
-        most = min(_MOST_CENTRES if shape.classes > 5 else 800, shape.rows * 0.8)
+            return stats.width * (stats.width + 3) // 2
+        most = min(
+            _CENTRES_FOR_MANY if stats.many_classes else _CENTRES, stats.rows * _CENTRE_SHARE
+        )
         return max(1, int(most * np.sqrt(effort)))
 
-    def cost(self, settings: Settings, shape: Shape, effort: float) -> float:
-        size, rows = self._size(settings, shape, effort), shape.rows
-        if rows * size > 6e7:
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        size, rows = self._size(settings, stats, effort), stats.rows
+        if rows * size > _MOST_CELLS:
             return np.inf
-        expand = (rows + shape.held) * size * (4e-9 + 3e-11 * shape.width)
-        return (
-            shape.encoding_cost(shape.width) + expand + 2.2e-11 * rows * size**2 + 1e-10 * size**3
-        )
+        expand = (rows + stats.held) * size * (_EXPAND + _A_PRODUCT * stats.width)
+        return stats.encoding_cost(stats.width) + expand + _GRAM * rows * size**2 + _SOLVE * size**3
 
-    def recipe(self, settings: Settings, shape: Shape, effort: float, seed: int) -> Recipe:
-        blocks = [Scaled(settings["scaling"]), *shape.dense_categories(), *shape.dense_text()]
-        size = self._size(settings, shape, effort)
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
+        steps = [Scaled(settings["scaling"]), *stats.dense_categories(), *stats.dense_text()]
+        size = self._size(settings, stats, effort)
         shown: Settings
         if settings["basis"] == "polynomial":
-            basis, strengths, shown = Polynomial(2), np.geomspace(1e4, 0.01, 7), {"width": None}
+            basis, strengths, shown = (
+                Polynomial(2),
+                np.geomspace(*_POLYNOMIAL_PATH),
+                {"width": None},
+            )
         else:
             basis = RBF(size, scale=settings["width"], refine=False, random_state=seed)
-            strengths, shown = np.geomspace(30, 3e-4, 6), {"centres": size}
-            strengths = strengths[3:] if size > 1000 else strengths  # each costs a factorisation
-        features, strengths = [Encoder(blocks), basis], (strengths / shape.rows).tolist()
+            strengths, shown = np.geomspace(*_RADIAL_PATH), {"centres": size}
+            strengths = strengths[3:] if size > _MANY_CENTRES else strengths
+        features, strengths = [Encoder(steps), basis], (strengths / stats.rows).tolist()
         return Recipe(
             [Learner(features, penalty=L2(strength)) for strength in strengths],
             "strength",
             strengths,
-            "indicators" if shape.classes else shape.form(settings),
-            answer_cost=lambda _: size * (2e-9 + 3e-11 * shape.width),
+            answer_cost=lambda _: size * (_ANSWER + _A_PRODUCT * stats.width),
+            class_form="indicators",
             shown=shown,
         )
-
-
-FAMILY = Basis()

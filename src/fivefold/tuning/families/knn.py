@@ -4,47 +4,49 @@ import numpy as np
 
 from fivefold.encoding import Encoder, OneHot, Scaled
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
-from fivefold.tuning.family import Family, Recipe, Settings, Shape, Space
+from fivefold.tuning.family import BaseFamily, Recipe, Space
+from fivefold.tuning.outcome import Settings
+from fivefold.tuning.stats import DatasetStats
 
 _COUNTS = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50, 75)
+_LEARNERS = {"classification": KNNClassifier, "regression": KNNRegressor}
+_MOST_CELLS = 2e7  # the model would have to hold them all
+_A_QUERY, _A_ROW, _A_CELL = 8e-6, 5e-10, 2.5e-11  # seconds to answer: at all, and for each of those
 
 
-class Neighbours(Family):
+class Neighbours(BaseFamily):
     name = "knn"
 
-    def promise(self, shape: Shape) -> float:
+    def priority(self, stats: DatasetStats) -> float:
         return 0.2
 
-    def portfolio(self, shape: Shape) -> list[Settings]:
-        scalings = ("range", "robust") if shape.classes > 2 else ("robust", "range")
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
+        scalings = ("range", "robust") if stats.task.outputs > 1 else ("robust", "range")
         return [{"scaling": scaling, "weights": "distance"} for scaling in scalings]
 
-    def space(self, shape: Shape) -> Space:
+    def space(self, stats: DatasetStats) -> Space:
         return {
             "scaling": ("standard", "robust", "log", "range"),
             "weights": ("distance", "uniform"),
-            "log_target": shape.log_options(),
+            "log_target": stats.log_options(),
         }
 
-    def _answer_cost(self, shape: Shape) -> float:
-        return 8e-6 + shape.rows * (5e-10 + 2.5e-11 * shape.width)
+    def _answer_cost(self, stats: DatasetStats) -> float:
+        return _A_QUERY + stats.rows * (_A_ROW + _A_CELL * stats.width)
 
-    def cost(self, settings: Settings, shape: Shape, effort: float) -> float:
-        if shape.rows * shape.width > 2e7:  # the model would have to hold them all
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        if stats.rows * stats.width > _MOST_CELLS:
             return np.inf
-        return shape.encoding_cost(shape.width) + shape.held * self._answer_cost(shape)
+        return stats.encoding_cost(stats.width) + stats.held * self._answer_cost(stats)
 
-    def recipe(self, settings: Settings, shape: Shape, effort: float, seed: int) -> Recipe:
-        encoder = Encoder([Scaled(settings["scaling"]), OneHot(), *shape.dense_text()])
-        learner = KNNClassifier if shape.classes else KNNRegressor
-        counts = [k for k in _COUNTS if k <= max(1, shape.rows // 3)]
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
+        encoder = Encoder([Scaled(settings["scaling"]), OneHot(), *stats.dense_text()])
+        learner = _LEARNERS[stats.task.kind]
+        counts = [k for k in _COUNTS if k <= max(1, stats.rows // 3)]
         return Recipe(
             [learner(k, weights=settings["weights"], features=encoder) for k in counts],
             "k",
             counts,
-            "votes" if shape.classes else shape.form(settings),
-            answer_cost=lambda _: self._answer_cost(shape),
+            answer_cost=lambda _: self._answer_cost(stats),
+            class_form="votes",
         )
-
-
-FAMILY = Neighbours()

@@ -2,84 +2,103 @@
 
 import numpy as np
 
-from fivefold.encoding import Encoder, Ngrams, Ramps, Scaled
+from fivefold.encoding import Encoder, LinearSpline, Ngrams, Scaled
 from fivefold.learners.learner import Learner
 from fivefold.losses import Squared
 from fivefold.penalties import L1, L2
-from fivefold.tuning.family import Family, Recipe, Settings, Shape, Space
+from fivefold.tuning.family import BaseFamily, Recipe, Space
+from fivefold.tuning.outcome import Settings
+from fivefold.tuning.stats import DatasetStats
+
+_MOST_SPLINED = 200  # numbers
+_MOST_CELLS = 8e7  # of one fold's features; a stored n-gram takes as much as four
+_DISTINCT = 0.7  # the share of a text's n-grams that differ
+_WORDS = 0.4  # word n-grams for each character
+# Paths: the strongest and weakest strength, times the rows (for L1, their root), and their count.
+_L1_PATH, _L2_PATH = (2, 0.01, 8), (1000.0, 0.1, 7)
+_RIDGE_PATH = 1e4, 1e-4, 17  # each further strength is nearly free
+# Cross-entropy curves far less than the losses on numbers.
+_TEXT_PATHS = {"classification": (10.0, 0.01, 4), "regression": (1000.0, 1.0, 4)}
+# Seconds for a path: at all; for a stored cell, without a matrix; for a multiplication in the Gram
+# matrix and in solving it; and in Newton's method for a row, a cell and a multiplication.
+_A_PATH, _MATRIX_FREE, _GRAM, _SOLVE = 0.005, 3e-7, 4e-11, 5e-10
+_NEWTON_ROW, _NEWTON_CELL, _HESSIAN = 1e-6, 2e-8, 5e-11
+_L1_SLOWNESS = 3
+_ANSWER_CELL, _ANSWER_CHARACTER = 4e-9, 2e-7
 
 
-class Linear(Family):
+class Linear(BaseFamily):
     name = "linear"
 
-    def promise(self, shape: Shape) -> float:
-        return 4.0 if shape.texts else 0.9 if shape.classes <= 5 else 0.15
+    def priority(self, stats: DatasetStats) -> float:
+        return 4.0 if stats.texts else 0.9 if not stats.many_classes else 0.15
 
-    def portfolio(self, shape: Shape) -> list[Settings]:
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
         plain = {"knots": 0, "scaling": "standard", "crosses": 0, "penalty": "l2"}
-        plain |= {"characters": 4} if shape.texts else {}
-        if shape.classes > 5 and not shape.texts:  # least squares fits every class at once
+        plain |= {"characters": 4} if stats.texts else {}
+        if stats.many_classes and not stats.texts:  # least squares fits every class at once
             return [plain | {"indicators": True}, plain]
-        sparse_splines = {"knots": 4, "scaling": "log", "penalty": "l2" if shape.texts else "l1"}
+        sparse_splines = {"knots": 4, "scaling": "log", "penalty": "l2" if stats.texts else "l1"}
         changes: list[Settings] = [{}, sparse_splines, {"knots": 8}]
-        if shape.skewed:
+        if stats.skewed:
             changes[1:] = [change | {"log_target": True} for change in changes[1:]]
-        return [plain | change for change in changes[: 3 if 0 < shape.numbers <= 200 else 1]]
+        return [
+            plain | change for change in changes[: 3 if 0 < stats.numbers <= _MOST_SPLINED else 1]
+        ]
 
-    def space(self, shape: Shape) -> Space:
+    def space(self, stats: DatasetStats) -> Space:
         space: Space = {
-            "knots": (0, 4, 8, 16) if 0 < shape.numbers <= 200 else (0,),
-            "scaling": ("standard", "log") if shape.numbers else ("standard",),
-            "crosses": (0, 8) if len(shape.levels) > 1 else (0,),
+            "knots": (0, 4, 8, 16) if 0 < stats.numbers <= _MOST_SPLINED else (0,),
+            "scaling": ("standard", "log") if stats.numbers else ("standard",),
+            "crosses": (0, 8) if len(stats.levels) > 1 else (0,),
             "penalty": ("l2", "l1"),
-            "log_target": shape.log_options(),
+            "log_target": stats.log_options(),
         }
-        if shape.texts:
+        if stats.texts:
             space["characters"] = (0, 3, 4, 5)
         return space
 
-    def _width(self, settings: Settings, shape: Shape) -> int:
-        return shape.width + settings["knots"] * shape.numbers + 2 * settings["crosses"]
+    def _width(self, settings: Settings, stats: DatasetStats) -> int:
+        return stats.width + settings["knots"] * stats.numbers + 2 * settings["crosses"]
 
-    def cost(self, settings: Settings, shape: Shape, effort: float) -> float:
-        width, rows = self._width(settings, shape), shape.rows
-        terms = shape.characters * (settings["characters"] + 0.4) * 0.7 if shape.texts else 0
-        if rows * (width + 4 * terms) > 8e7:
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        width, rows = self._width(settings, stats), stats.rows
+        terms = (
+            stats.characters * (settings["characters"] + _WORDS) * _DISTINCT if stats.texts else 0
+        )
+        if rows * (width + 4 * terms) > _MOST_CELLS:
             return np.inf
-        if shape.texts or (width > rows and not settings.get("indicators")):  # matrix-free
-            solve = 3e-7 * rows * (width + terms) * shape.outputs**0.8
-        elif shape.loss == "squared" or settings.get("indicators"):
-            solve = 4e-11 * rows * width**2 + 5e-10 * width**3
+        if stats.texts or (width > rows and not settings.get("indicators")):  # matrix-free
+            solve = _MATRIX_FREE * rows * (width + terms) * stats.task.outputs**0.8
+        elif getattr(stats.loss, "quadratic", False) or settings.get("indicators"):
+            solve = _GRAM * rows * width**2 + _SOLVE * width**3
         else:
-            solve = rows * shape.outputs * (1e-6 + 2e-8 * width) + 5e-11 * rows * width**2
-        return shape.encoding_cost(width) + (0.005 + solve) * (
-            3 if settings["penalty"] == "l1" else 1
+            solve = (
+                rows * stats.task.outputs * (_NEWTON_ROW + _NEWTON_CELL * width)
+                + _HESSIAN * rows * width**2
+            )
+        return stats.encoding_cost(width) + (_A_PATH + solve) * (
+            _L1_SLOWNESS if settings["penalty"] == "l1" else 1
         )
 
-    def recipe(self, settings: Settings, shape: Shape, effort: float, seed: int) -> Recipe:
-        blocks = [Scaled(settings["scaling"]), *shape.dense_categories(settings["crosses"])]
-        blocks += [Ramps(settings["knots"])] if settings["knots"] else []
-        blocks += [Ngrams(settings["characters"])] if shape.texts else []
-        encoder, indicators = Encoder(blocks), settings.get("indicators")
-        loss = Squared() if indicators else shape.smooth_loss()
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
+        steps = [Scaled(settings["scaling"]), *stats.dense_categories(settings["crosses"])]
+        steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
+        steps += [Ngrams(settings["characters"])] if stats.texts else []
+        encoder, indicators = Encoder(steps), settings.get("indicators")
+        loss = Squared() if indicators else stats.smooth_loss
+        penalty: type[L1 | L2]
         if settings["penalty"] == "l1":
-            penalty, strengths = L1, np.geomspace(2, 0.01, 8) / np.sqrt(shape.rows)
+            penalty, strengths = L1, np.geomspace(*_L1_PATH) / np.sqrt(stats.rows)
         else:
-            penalty = L2  # type: ignore[assignment]
-            if shape.texts:  # cross-entropy curves far less than the losses on numbers
-                high, low, count = (10.0, 0.01, 4) if shape.classes else (1000.0, 1.0, 4)
-            elif isinstance(loss, Squared):  # each further strength is nearly free
-                high, low, count = 1e4, 1e-4, 17
-            else:
-                high, low, count = 1000.0, 0.1, 7
-            strengths = np.geomspace(high, low, count) / shape.rows
+            path = _RIDGE_PATH if getattr(loss, "quadratic", False) else _L2_PATH
+            path = _TEXT_PATHS[stats.task.kind] if stats.texts else path
+            penalty, strengths = L2, np.geomspace(*path) / stats.rows
+        width = self._width(settings, stats)
         return Recipe(
             [Learner(encoder, loss=loss, penalty=penalty(s)) for s in strengths.tolist()],
             "strength",
             strengths.tolist(),
-            "indicators" if indicators else shape.form(settings),
-            answer_cost=lambda _: 4e-9 * self._width(settings, shape) + 2e-7 * shape.characters,
+            answer_cost=lambda _: _ANSWER_CELL * width + _ANSWER_CHARACTER * stats.characters,
+            class_form="indicators" if indicators else "logits",
         )
-
-
-FAMILY = Linear()

@@ -4,24 +4,33 @@ from itertools import pairwise
 
 import numpy as np
 
-from fivefold import losses
-from fivefold.encoding import Codes, Encoder, OneHot, Ramps, Scaled
+from fivefold.encoding import Codes, Encoder, LinearSpline, OneHot, Scaled, Step
 from fivefold.hypotheses import MLP
 from fivefold.learners.learner import Learner
 from fivefold.optimizers import Adam, CosineDecay
-from fivefold.tuning.family import MANY_LEVELS, Between, Family, Recipe, Settings, Shape, Space
+from fivefold.runtime.categories import SPECIAL_SLOTS
+from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
+from fivefold.tuning.outcome import Settings
+from fivefold.tuning.stats import MANY_LEVELS, DatasetStats
 
-_MOST_CODES = 1024
-_CHECKS = 12
+_MOST_CODES = 1024  # levels of a category that get an embedding of their own
+_CHECKS = 12  # stopping points in a run
+_MOST_SPLINED = _WIDE = 100  # numbers; and columns, past which a high learning rate diverges
+_FEW_ROWS, _MANY_ROWS = 1500, 8000  # batches grow at each, so that an epoch has enough steps
+_MOST_CELLS = 8e7  # of one fold's features
+# Seconds: for a step, and each weight that it updates; for a weight and a row, in training, in
+# checking and in answering; and to encode a cell when answering.
+_A_STEP, _UPDATE = 1e-4, 1e-9
+_TRAIN, _CHECK, _ANSWER, _ANSWER_CELL = 7e-11, 3e-11, 5e-11, 4e-9
 
 
-class Network(Family):
+class Network(BaseFamily):
     name, least_effort = "mlp", 1 / 16
 
-    def promise(self, shape: Shape) -> float:
-        return 4.0 if shape.classes > 5 else 1.5
+    def priority(self, stats: DatasetStats) -> float:
+        return 4.0 if stats.many_classes else 1.5
 
-    def portfolio(self, shape: Shape) -> list[Settings]:
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
         first = {
             "units": 128,
             "layers": 2,
@@ -30,20 +39,20 @@ class Network(Family):
             "weight_decay": 2.0,
             "epochs": 30,
             "scaling": "robust",
-            "knots": 8 if 0 < shape.numbers <= 100 else 0,
-            "log_target": shape.skewed,
+            "knots": 8 if 0 < stats.numbers <= _MOST_SPLINED else 0,
+            "log_target": stats.skewed,
         }
         long = first | {"epochs": 150, "dropout": 0.0, "weight_decay": 0.1, "knots": 0}
-        long["learning_rate"] = 0.03 if shape.width <= 100 else 0.01
-        if shape.classes > 5:
+        long["learning_rate"] = 0.03 if stats.width <= _WIDE else 0.01
+        if stats.many_classes:
             long |= {"scaling": "range", "units": 256, "epochs": 60}
             return [long, long | {"layers": 3, "dropout": 0.15}, first]
         short = first | {"scaling": "log", "dropout": 0.3, "weight_decay": 1.0, "epochs": 15}
-        if shape.rows > 8000:  # there is then more to gain from fitting closely than gently
+        if stats.rows > _MANY_ROWS:  # there is then more to gain from fitting closely than gently
             first |= {"dropout": 0.0, "learning_rate": 0.02, "weight_decay": 0.3}
         return [first, short, long]
 
-    def space(self, shape: Shape) -> Space:
+    def space(self, stats: DatasetStats) -> Space:
         return {
             "units": (64, 128, 256),
             "layers": (2, 3),
@@ -52,50 +61,56 @@ class Network(Family):
             "weight_decay": Between(0.01, 4.0),
             "epochs": Between(10, 200),
             "scaling": ("robust", "log", "range"),
-            "knots": (0, 8, 16) if 0 < shape.numbers <= 100 else (0,),
-            "log_target": shape.log_options(),
+            "knots": (0, 8, 16) if 0 < stats.numbers <= _MOST_SPLINED else (0,),
+            "log_target": stats.log_options(),
         }
 
-    def _weights(self, settings: Settings, shape: Shape) -> int:
-        inputs = shape.width + settings["knots"] * shape.numbers
-        sizes = [inputs, *[settings["units"]] * settings["layers"], shape.outputs]
+    def _weights(self, settings: Settings, stats: DatasetStats) -> int:
+        inputs = stats.width + settings["knots"] * stats.numbers
+        sizes = [inputs, *[settings["units"]] * settings["layers"], stats.task.outputs]
         return sum(a * b for a, b in pairwise(sizes))
 
     def _epochs(self, settings: Settings, effort: float) -> int:
         return max(2, round(settings["epochs"] * effort))
 
-    def _batch(self, shape: Shape) -> int:
-        return 64 if shape.rows < 1500 else 128 if shape.rows < 8000 else 256
+    def _batch(self, stats: DatasetStats) -> int:
+        return 64 if stats.rows < _FEW_ROWS else 128 if stats.rows < _MANY_ROWS else 256
 
-    def cost(self, settings: Settings, shape: Shape, effort: float) -> float:
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         width, weights = (
-            shape.width + settings["knots"] * shape.numbers,
-            self._weights(settings, shape),
+            stats.width + settings["knots"] * stats.numbers,
+            self._weights(settings, stats),
         )
-        if shape.rows * width > 8e7:
+        if stats.rows * width > _MOST_CELLS:
             return np.inf
-        steps = -(-shape.rows // self._batch(shape))
-        epoch = steps * (1e-4 + 1e-9 * weights) + shape.rows * 7e-11 * weights
-        checks = _CHECKS * shape.held * 3e-11 * weights
-        return shape.encoding_cost(width) + self._epochs(settings, effort) * epoch + checks
+        steps = -(-stats.rows // self._batch(stats))
+        epoch = steps * (_A_STEP + _UPDATE * weights) + stats.rows * _TRAIN * weights
+        checks = _CHECKS * stats.held * _CHECK * weights
+        return stats.encoding_cost(width) + self._epochs(settings, effort) * epoch + checks
 
-    def recipe(self, settings: Settings, shape: Shape, effort: float, seed: int) -> Recipe:
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         epochs = self._epochs(settings, effort)
-        blocks = [Scaled(settings["scaling"]), OneHot(below=MANY_LEVELS), *shape.dense_text()]
-        blocks += [Ramps(settings["knots"])] if settings["knots"] else []
-        embedded = tuple(min(n + 2, _MOST_CODES) for n in shape.levels if n >= MANY_LEVELS)
+        steps: list[Step] = [
+            Scaled(settings["scaling"]),
+            OneHot(below=MANY_LEVELS),
+            *stats.dense_text(),
+        ]
+        steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
+        embedded = tuple(
+            min(n + SPECIAL_SLOTS, _MOST_CODES) for n in stats.levels if n >= MANY_LEVELS
+        )
         network = Learner(
-            Encoder([*blocks, Codes(_MOST_CODES, least=MANY_LEVELS)]),
+            Encoder([*steps, Codes(_MOST_CODES, least=MANY_LEVELS)]),
             MLP(
                 (settings["units"],) * settings["layers"],
                 dropout=settings["dropout"],
                 embedded=embedded,
                 dtype="float32",
             ),
-            losses.Absolute() if shape.loss == "absolute" else shape.smooth_loss(),
+            stats.loss,
             optimizer=Adam(
                 CosineDecay(settings["learning_rate"], warmup=0.1),
-                batch_size=self._batch(shape),
+                batch_size=self._batch(stats),
                 epochs=epochs,
                 beta2=0.95,
                 weight_decay=settings["weight_decay"],
@@ -106,10 +121,8 @@ class Network(Family):
             [network],
             "epochs",
             np.unique(np.ceil(np.arange(1, _CHECKS + 1) * epochs / _CHECKS)).astype(int).tolist(),
-            shape.form(settings),
-            answer_cost=lambda _: 5e-11 * self._weights(settings, shape) + 4e-9 * shape.width,
+            answer_cost=lambda _: (
+                _ANSWER * self._weights(settings, stats) + _ANSWER_CELL * stats.width
+            ),
             patience=_CHECKS // 2,
         )
-
-
-FAMILY = Network()

@@ -2,22 +2,36 @@
 
 import numpy as np
 
-from fivefold.encoding import Codes, Encoder, OneHot, Rates, Raw
+from fivefold.encoding import Codes, Encoder, OneHot, Raw, TargetEncoder
+from fivefold.encoding.categories import ANY_COUNT
 from fivefold.learners.trees import BoostedTrees
-from fivefold.tuning.family import MANY_LEVELS, Between, Family, Recipe, Settings, Shape, Space
+from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
+from fivefold.tuning.outcome import Settings
+from fivefold.tuning.stats import MANY_LEVELS, DatasetStats
 
 _RATE = 0.03  # the learning rate at full effort
 _USUAL_PATH = 24  # rounds × learning rate at which most tables stop
+_STOPS, _GROWTH = 33, 1.16  # stopping points, each this much later than the last
+_PAIRS, _CROSSES = 12, 6  # derived columns, where they are used
+_LONG_TEXT = 50  # characters a row; past this, the n-grams of linear models usually win
+_SMALL, _MEDIUM, _LARGE = 2000, 5000, 10_000  # rows
+_WIDE = 50  # numbers; past this, coarser bins save more than they lose
+_LEAST_FILLED = 0.3  # a sparse column is no quicker than one this full
+# Seconds: for a tree; for a row and a cell at each depth; for a leaf, and each column that it
+# searches; to find bins from a cell of a sample, and to bin a cell.
+_A_TREE, _A_ROW, _A_CELL, _A_LEAF, _A_SEARCH = 4e-5, 1.6e-8, 5e-10, 2e-6, 1e-6
+_FIND_BINS, _BINNING_ROWS, _BIN = 1e-7, 20_000, 1e-8
+_ANSWER_LEAF, _LEAVES_A_TREE, _ANSWER_CELL = 7e-11, 10, 1e-8  # starting a tree costs ten leaves
 
 
-class Trees(Family):
+class Trees(BaseFamily):
     name, least_effort, first_effort = "trees", 1 / 10, 1 / 3
 
-    def promise(self, shape: Shape) -> float:
-        return 1.5 if shape.classes > 5 or shape.characters > 50 else 5.0
+    def priority(self, stats: DatasetStats) -> float:
+        return 1.5 if stats.many_classes or stats.characters > _LONG_TEXT else 5.0
 
-    def portfolio(self, shape: Shape) -> list[Settings]:
-        leaves = int(np.clip(np.sqrt(shape.rows) / 5, 6, 63))
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
+        leaves = int(np.clip(np.sqrt(stats.rows) / 5, 6, 63))
         first = {
             "kind": "boosted",
             "leaves": leaves,
@@ -30,63 +44,67 @@ class Trees(Family):
             "crosses": 0,
             "log_target": False,
         }
-        pairs = 12 if shape.numbers > 1 else 0
-        crosses = 6 if len(shape.levels) > 1 else 0
+        pairs = _PAIRS if stats.numbers > 1 else 0
+        crosses = _CROSSES if len(stats.levels) > 1 else 0
         extra = {"kind": "extra", "column_share": 0.8, "leaf_rows": 3, "categories": "one_hot"}
-        paired = {"pairs": pairs, "log_target": shape.skewed}
+        paired = {"pairs": pairs, "log_target": stats.skewed}
         changes: list[Settings] = [
             extra | paired,
-            paired | {"categories": "rates", "leaves": leaves * (1 + (shape.rows > 5000))},
+            paired | {"categories": "rates", "leaves": leaves * (1 + (stats.rows > _MEDIUM))},
             {},
             {"leaves": max(3, leaves // 4), "categories": "one_hot", "row_share": 0.7},
             extra | {"leaves": 3 * leaves, "crosses": crosses, "categories": "native"},
         ]
-        if shape.rows > 10_000:  # random splits need more rounds than such a table may afford
+        if stats.rows > _LARGE:  # random splits need more rounds than such a table may afford
             changes[:3] = changes[2::-1]
         return [first | change for change in changes]
 
-    def space(self, shape: Shape) -> Space:
+    def space(self, stats: DatasetStats) -> Space:
         return {
             "kind": ("boosted", "extra"),
-            "leaves": Between(2, int(np.clip(shape.rows // 20, 8, 200))),
+            "leaves": Between(2, int(np.clip(stats.rows // 20, 8, 200))),
             "leaf_rows": Between(1, 64),
             "column_share": Between(0.15, 1.0),
             "row_share": (0.7, 1.0),
             "l2": Between(0.01, 30.0),
-            "categories": ("native", "one_hot", "rates") if shape.levels else ("native",),
-            "pairs": (0, 12) if shape.numbers > 1 else (0,),
-            "crosses": (0, 6) if len(shape.levels) > 1 else (0,),
-            "log_target": shape.log_options(),
+            "categories": ("native", "one_hot", "rates") if stats.levels else ("native",),
+            "pairs": (0, _PAIRS) if stats.numbers > 1 else (0,),
+            "crosses": (0, _CROSSES) if len(stats.levels) > 1 else (0,),
+            "log_target": stats.log_options(),
         }
 
-    def cost(self, settings: Settings, shape: Shape, effort: float) -> float:
-        columns = shape.columns - shape.numbers * (1 - max(shape.filled, 0.3))
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        columns = stats.columns - stats.numbers * (1 - max(stats.filled, _LEAST_FILLED))
         columns += settings["pairs"] + 2 * settings["crosses"]
         used, leaves = (
             max(1.0, columns * settings["column_share"]),
-            min(settings["leaves"], shape.rows / 4),
+            min(settings["leaves"], stats.rows / 4),
         )
-        tree = 4e-5 + shape.rows * (1.6e-8 + 5e-10 * used) * np.log2(leaves + 1) / 2
-        tree += leaves * (2e-6 + used * 1e-6)
+        tree = _A_TREE + stats.rows * (_A_ROW + _A_CELL * used) * np.log2(leaves + 1) / 2
+        tree += leaves * (_A_LEAF + used * _A_SEARCH)
         rounds = _USUAL_PATH * effort / _RATE
-        binning = 1e-7 * min(shape.rows, 20_000) * columns + 1e-8 * shape.rows * columns
-        return shape.encoding_cost(shape.columns) + binning + rounds * tree * shape.outputs**0.8
+        binning = (
+            _FIND_BINS * min(stats.rows, _BINNING_ROWS) * columns + _BIN * stats.rows * columns
+        )
+        return (
+            stats.encoding_cost(stats.columns) + binning + rounds * tree * stats.task.outputs**0.8
+        )
 
-    def recipe(self, settings: Settings, shape: Shape, effort: float, seed: int) -> Recipe:
-        blocks = [Raw(settings["pairs"]), *shape.dense_text()]
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
+        steps = [Raw(settings["pairs"]), *stats.dense_text()]
         native, least = (
             settings["categories"] == "native",
             3 if settings["categories"] == "rates" else MANY_LEVELS,
         )
-        if settings["crosses"] or (not native and any(count >= least for count in shape.levels)):
-            blocks.append(Rates(2**31 if native else least, settings["crosses"]))
-        blocks.append(Codes() if native else OneHot(below=least))
+        if settings["crosses"] or (not native and any(count >= least for count in stats.levels)):
+            steps.append(TargetEncoder(ANY_COUNT if native else least, settings["crosses"]))
+        steps.append(Codes() if native else OneHot(below=least))
         rate = _RATE / effort
         own = {
             "learning_rate": rate,
             "num_leaves": settings["leaves"],
-            "min_data_in_leaf": min(settings["leaf_rows"], max(1, shape.rows // 10)),
-            "feature_fraction": max(settings["column_share"], min(1.0, 2 / shape.columns)),
+            "min_data_in_leaf": min(settings["leaf_rows"], max(1, stats.rows // 10)),
+            "feature_fraction": max(settings["column_share"], min(1.0, 2 / stats.columns)),
             "bagging_fraction": settings["row_share"],
             "bagging_freq": 1,
             "lambda_l2": settings["l2"],
@@ -95,25 +113,22 @@ class Trees(Family):
             "max_cat_to_onehot": 8,
         }
         trees = BoostedTrees(
-            Encoder(blocks),
-            shape.loss,
-            bins=255 if shape.numbers <= 50 else 63,
-            categories=len(shape.levels) if native else 0,
+            Encoder(steps),
+            stats.loss,
+            bins=255 if stats.numbers <= _WIDE else 63,
+            categories=len(stats.levels) if native else 0,
             settings=own,
             random_state=seed,
         )
         return Recipe(
             [trees],
             "rounds",
-            np.unique(np.ceil(1.16 ** np.arange(33) / rate)).astype(int).tolist(),
-            shape.form(settings),
+            np.unique(np.ceil(_GROWTH ** np.arange(_STOPS) / rate)).astype(int).tolist(),
             answer_cost=lambda fitted: (
-                7e-11 * (len(fitted.forest_.value) + 10 * len(fitted.forest_.splits))
-                + 1e-8 * shape.columns
+                _ANSWER_LEAF
+                * (len(fitted.forest_.value) + _LEAVES_A_TREE * len(fitted.forest_.splits))
+                + _ANSWER_CELL * stats.columns
             ),
-            patience=2 if shape.rows > 2000 else 3,
+            patience=2 if stats.rows > _SMALL else 3,
             shown={"learning_rate": rate},
         )
-
-
-FAMILY = Trees()

@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.tuning.judge import Judge
+from fivefold.scoring.scorer import Scorer
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
-_STEPS = 20
+_STEPS = 20  # of greedy selection, so the finest weight is a twentieth
 _SHORTLIST = 12  # the best results, to which each family's best two are added
-_MOST_BAGS = 8
-_LEAST_WEIGHT = 0.03
+_MOST_BAGS, _LEAST_WEIGHT = 8, 0.03  # further members cost time in predicting, and add nothing
 _SLOWNESS = 0.05  # the share of the loss that answering at half the wanted speed must save
-_MOST_ROWS = 40_000
+_MOST_ROWS = 40_000  # to choose on; more would hardly change the weights
+# Resamples are as many as this work pays for: each costs its rows, and a fixed overhead counted in
+# rows, for each result up to about the shortlist's size.
+_WORK, _OVERHEAD, _MOST_COUNTED, _RESAMPLES = 2_000_000, 600, 24, (3, 30)
 
 
 def _shortlist(losses: Array, families: Array) -> Array:
@@ -29,16 +31,16 @@ def _shortlist(losses: Array, families: Array) -> Array:
     return np.unique(np.concatenate([order[:_SHORTLIST], *leaders]))
 
 
-def _greedy(judge: Judge, essences: Array, counts: Array | None) -> Array:
+def _greedy(scorer: Scorer, statistics: Array, counts: Array | None) -> Array:
     """Add, with replacement, whichever helps most; keep the best mixture on the way."""
-    total, picks, losses = np.zeros_like(essences[0]), [], []
+    total, picks, losses = np.zeros_like(statistics[0]), [], []
     for size in range(1, _STEPS + 1):
-        tried = judge.loss((essences + total) / essences.dtype.type(size), counts)
+        tried = scorer.loss((statistics + total) / statistics.dtype.type(size), counts)
         picks.append(int(tried.argmin()))
         losses.append(tried.min())
-        total += essences[picks[-1]]
+        total += statistics[picks[-1]]
     size = int(np.argmin(losses)) + 1
-    return np.bincount(picks[:size], minlength=len(essences)) / size
+    return np.bincount(picks[:size], minlength=len(statistics)) / size
 
 
 def _mix(weights: Array, predictions: list[Array]) -> Array:
@@ -46,49 +48,52 @@ def _mix(weights: Array, predictions: list[Array]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Ensemble:
     members: list[tuple[Outcome, Result, float]]  # heaviest first
     optimism: float  # how much the choosing flatters the out-of-fold score, in its own units
     loss_optimism: float  # and how much it lowers the steering loss
 
 
-class Chooser:
+class EnsembleSelector:
     """Chooses among the outcomes so far. With `blend` off it picks the one best by the metric."""
 
-    def __init__(self, outcomes: list[Outcome], judge: Judge, blend: bool) -> None:
+    def __init__(self, outcomes: list[Outcome], scorer: Scorer, blend: bool) -> None:
         self.done, self.blend = results_of(outcomes), blend
-        self.some = slice(None, None, -(-len(judge.y) // _MOST_ROWS))
-        self.judge = judge[self.some]
+        self.some = slice(None, None, -(-len(scorer.targets) // _MOST_ROWS))
+        self.scorer = scorer[self.some]
         self.families = np.array([outcome.plan.family for outcome, _ in self.done])
         self.predictions = [result.predictions[self.some] for _, result in self.done]
 
     def weights(self, counts: Array | None = None, predictions: list[Array] | None = None) -> Array:
         """Each result's weight, judged on rows drawn `counts` times."""
-        judge, predictions = self.judge, predictions or self.predictions
+        scorer, predictions = self.scorer, predictions or self.predictions
         weights = np.zeros(len(predictions))
         if not self.blend:
-            scores = [judge.score(p, counts, judge.threshold(p, counts)) for p in predictions]
-            losses = [judge.loss(judge.essence(p), counts) for p in predictions]
-            weights[np.lexsort((losses, judge.metric.sign * np.array(scores)))[0]] = 1
+            scores = [scorer.score(p, counts, scorer.threshold(p, counts)) for p in predictions]
+            losses = [scorer.loss(scorer.statistic(p), counts) for p in predictions]
+            weights[np.lexsort((losses, scorer.metric.sign * np.array(scores)))[0]] = 1
             return weights
-        essences = np.stack([judge.essence(p) for p in predictions])
-        short = _shortlist(judge.loss(essences, counts), self.families)
-        weights[short] = _greedy(judge, essences[short], counts)
+        statistics = np.stack([scorer.statistic(p) for p in predictions])
+        short = _shortlist(scorer.loss(statistics, counts), self.families)
+        weights[short] = _greedy(scorer, statistics[short], counts)
         return weights
 
-    def choose(self, clusters: Array, answer_seconds: float, rng: np.random.Generator) -> Choice:
+    def choose(self, clusters: Array, answer_seconds: float, rng: np.random.Generator) -> Ensemble:
         """The final choice. It aims to answer a row in `answer_seconds` on one core."""
-        judge, clusters = self.judge, np.unique(clusters[self.some], return_inverse=True)[1]
+        scorer, clusters = self.scorer, np.unique(clusters[self.some], return_inverse=True)[1]
         count, rows = clusters.max() + 1, len(clusters)
-        resamples = int(np.clip(2_000_000 / (rows + 600) / min(len(self.done), 24), 3, 30))
-        essences = [judge.essence(r.rivals) if len(r.rivals) > 1 else None for _, r in self.done]
+        affordable = _WORK / (rows + _OVERHEAD) / min(len(self.done), _MOST_COUNTED)
+        resamples = int(np.clip(affordable, *_RESAMPLES))
+        statistics = [
+            scorer.statistic(r.candidates) if len(r.candidates) > 1 else None for _, r in self.done
+        ]
         all_weights, replays = [self.weights()], []
         for _ in range(resamples):
             counts = np.bincount(rng.integers(count, size=count), minlength=count)[clusters] * 1.0
             again = [
-                own if path is None else result.rivals[judge.loss(path, counts).argmin()]
+                own if path is None else result.candidates[scorer.loss(path, counts).argmin()]
                 for own, path, (_, result) in zip(
-                    self.predictions, essences, self.done, strict=True
+                    self.predictions, statistics, self.done, strict=True
                 )
             ]
             all_weights.append(self.weights(counts, again))
@@ -100,33 +105,31 @@ class Chooser:
         )
 
         chosen = _mix(weights, self.predictions)
-        threshold, gaps = judge.threshold(chosen), list[Any]()
+        threshold, leads = scorer.threshold(chosen), list[Any]()
         for counts, replay in replays:
             if (left_out := np.flatnonzero(counts == 0)).size:
-                rest, cut = judge[left_out], judge.threshold(replay, counts)
+                rest, cut = scorer[left_out], scorer.threshold(replay, counts)
                 ours, its = chosen[left_out], replay[left_out]
-                score_gap = rest.score(ours, None, threshold) - rest.score(its, None, cut)
-                gaps.append(
-                    [score_gap, rest.loss(rest.essence(its)) - rest.loss(rest.essence(ours))]
-                )
-        optimism = np.ma.masked_invalid(gaps or [[0.0, 0.0]]).mean(axis=0).filled(0.0)
+                lead = rest.score(ours, None, threshold) - rest.score(its, None, cut)
+                leads.append([lead, rest.loss_of(its) - rest.loss_of(ours)])
+        optimism = np.ma.masked_invalid(leads or [[0.0, 0.0]]).mean(axis=0).filled(0.0)
         members = [
             (*self.done[i], float(weights[i]))
             for i in map(int, np.argsort(-weights, kind="stable"))
             if weights[i]
         ]
-        return Choice(members, *optimism.tolist())
+        return Ensemble(members, *optimism.tolist())
 
     def _pruned(self, weights: Array, answer_seconds: float) -> Array:
         """Drop the light members, then any that slow the answers by more than they help."""
         kept = np.argsort(-weights, kind="stable")[:_MOST_BAGS]
         kept = kept[weights[kept] >= min(_LEAST_WEIGHT, weights.max())]
         costs = np.array([result.answer_cost for _, result in self.done])
-        essences = {i: self.judge.essence(self.predictions[i]) for i in kept}
+        statistics = {i: self.scorer.statistic(self.predictions[i]) for i in kept}
 
         def burden(members: Array) -> float:
             shares = weights[members] / weights[members].sum()
-            loss = float(self.judge.loss(_mix(shares, [essences[i] for i in members])))
+            loss = float(self.scorer.loss(_mix(shares, [statistics[i] for i in members])))
             return loss + abs(loss) * _SLOWNESS * np.log2(
                 max(1, costs[members].sum() / answer_seconds)
             )

@@ -1,50 +1,61 @@
 """Runs one planned trial on the folds. Threads here and Dask workers call the same code."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.threads import Deadline, Expired, allowed, parallel_map, serial_blas, until
 from fivefold.metrics.metric import Metric
+from fivefold.runtime.blend import Bag
+from fivefold.runtime.links import Link
+from fivefold.scoring.scorer import Scorer
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Design, Fold, sampled
 from fivefold.selection.stages import stages
 from fivefold.selection.trials import fit_fold
-from fivefold.tuning.blend import Bag
-from fivefold.tuning.families import all_families
-from fivefold.tuning.family import Recipe, Shape
-from fivefold.tuning.judge import Judge
-from fivefold.tuning.links import ClassLink, Link, NumberLink
+from fivefold.tuning.family import BaseFamily, Recipe
+from fivefold.tuning.members import member_of
 from fivefold.tuning.outcome import Outcome, Plan, Result
+from fivefold.tuning.stats import DatasetStats
 
-_RIVAL_CELLS = 5000  # up to here, luck in choosing along a path matters, so all of it is kept
+_PATH_CELLS = 5000  # up to here, luck in choosing along a path matters, so all of it is kept
 _GAIN = 4e-4  # a smaller relative gain does not keep a learner growing
+_FIRST_FOLDS = 2  # after which a hopeless trial is dropped
 
 
 class _Hopeless(Exception):
     """The first folds were far worse than the leader's."""
 
 
+class _Candidate(NamedTuple):
+    loss: float
+    position: int  # on the path
+    predictions: Array
+    learners: Callable[[], Sequence[Any]]
+    link: Link
+
+
 @dataclass(frozen=True, eq=False)
-class Workbench:
+class TrialEvaluator:
     """All that a trial needs. It holds training rows only."""
 
     data: Dataset
     design: Design
     metric: Metric
+    loss: Any  # to train on
+    families: Mapping[str, BaseFamily]
     seed: int
-    shape: Shape = field(init=False)
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def stats(self) -> DatasetStats:
         data = self.data
         sizes = max(len(fold.train) for fold in data.folds), len(data.folds[-1].held)
-        shape = Shape.of(data.X, data.y, sizes, data.classes, self.metric.name)
-        object.__setattr__(self, "shape", shape)
+        return DatasetStats.of(data.X, data.y, data.task, self.loss, sizes)
 
     @cached_property
     def held(self) -> Array:
@@ -52,28 +63,20 @@ class Workbench:
         return np.concatenate([fold.held for fold in self.data.folds])
 
     @cached_property
-    def judge(self) -> Judge:
-        data = self.data
-        return Judge(self.metric, data.y[self.held], data.weights_of(self.held), data.classes)
+    def scorer(self) -> Scorer:
+        return Scorer(self.data.task, self.metric, self.data.targets[self.held])
 
     @cached_property
     def first_rows(self) -> slice:
         """Of `held`, the rows of the folds after which a hopeless trial is dropped."""
-        return slice(sum(len(fold.held) for fold in self.data.folds[:2]))
-
-    def link(self, form: Any) -> Link:
-        data = self.data
-        if not data.classes:
-            return NumberLink.of(form, data.y)
-        shares = np.bincount(data.y, data.weights, data.classes) + 1e-9
-        return ClassLink(form, shares / shares.sum())
+        return slice(sum(len(fold.held) for fold in self.data.folds[:_FIRST_FOLDS]))
 
     def recipe(self, plan: Plan) -> Recipe:
-        shape = replace(self.shape, rows=min(plan.rows, self.shape.rows))
+        stats = replace(self.stats, rows=min(plan.rows, self.stats.rows))
         seed = int(np.random.default_rng([self.seed, plan.number]).integers(2**30))
-        return all_families()[plan.family].recipe(plan.settings, shape, plan.effort, seed)
+        return self.families[plan.family].recipe(plan.settings, stats, plan.effort, seed)
 
-    def thinned(self, fold: Fold, rows: int, design: Design | None = None) -> Fold:
+    def subsampled(self, fold: Fold, rows: int, design: Design | None = None) -> Fold:
         """The fold with at most about `rows` to train on: the same ones for all who ask."""
         rng = np.random.default_rng([self.seed, *fold.held[:1]])
         return self.data.cache.get(
@@ -93,51 +96,48 @@ class Workbench:
         return Outcome(plan, seconds, result, error, cut_short=deadline.left() <= 0)
 
     def _follow_path(self, plan: Plan) -> Result:
-        recipe, judge = self.recipe(plan), self.judge
-        link = self.link(recipe.form)
-        folds = [self.thinned(fold, plan.rows) for fold in self.data.folds]
-        scores, rivals, best, stale = [], [], None, 0
+        recipe, scorer, task = self.recipe(plan), self.scorer, self.data.task
+        logged = bool(plan.settings.get("log_target"))
+        link = task.link(self.data.targets, self.loss, recipe.class_form, logged)
+        scores, kept, best, stale = [], [], None, 0
         try:
-            for learners, outputs in self._path(recipe, link, folds, plan.bar):
+            for learners, outputs in self._path(recipe, link, plan):
                 if not np.isfinite(outputs).all():
                     raise ArithmeticError("its predictions are not finite")
-                link = link.tuned(outputs, judge.y, judge.weights)
+                link = task.calibrated(link, outputs, scorer.targets, self.loss)
                 predictions = link(outputs)
-                loss = float(judge.loss(judge.essence(predictions)))
-                predictions = predictions.astype(np.float32 if judge.classes else float)
-                scores.append(float(judge.score(predictions)))
-                rivals += [predictions] if predictions.size <= _RIVAL_CELLS else []
-                stale = stale + 1 if best and loss > best[0] - _GAIN * abs(best[0]) else 0
-                if best is None or loss < best[0]:
-                    best = loss, len(scores) - 1, predictions, learners, link
+                loss, predictions = scorer.loss_of(predictions), predictions.astype(task.precision)
+                scores.append(float(scorer.score(predictions)))
+                kept += [predictions] if predictions.size <= _PATH_CELLS else []
+                stale = stale + 1 if best and loss > best.loss - _GAIN * abs(best.loss) else 0
+                if best is None or loss < best.loss:
+                    best = _Candidate(loss, len(scores) - 1, predictions, learners, link)
                 if 0 < recipe.patience <= stale:
                     break
         except Expired:
             if best is None:
                 raise
         assert best is not None
-        loss, index, predictions, learners, link = best
-        bag, values = Bag(learners(), link), list(recipe.values[: len(scores)])
-        shown = plan.settings | recipe.shown | {recipe.varied: values[index]}
-        shown |= {"rows": plan.rows} if plan.rows < self.shape.rows else {}
+        fitted, values = best.learners(), list(recipe.values[: len(scores)])
+        shown = plan.settings | recipe.shown | {recipe.varied: values[best.position]}
+        shown |= {"rows": plan.rows} if plan.rows < self.stats.rows else {}
         return Result(
             {name: value for name, value in shown.items() if value is not None},
             recipe.varied,
             values,
             scores,
-            index,
-            loss,
-            predictions,
-            np.stack(rivals or [predictions]),
-            bag,
-            sum(map(recipe.answer_cost, bag.learners)),
+            best.position,
+            best.loss,
+            best.predictions,
+            np.stack(kept or [best.predictions]),
+            Bag(tuple(map(member_of, fitted)), best.link),
+            sum(map(recipe.answer_cost, fitted)),
         )
 
-    def _path(
-        self, recipe: Recipe, link: Link, folds: list[Fold], bar: float
-    ) -> Iterator[tuple[Any, Array]]:
+    def _path(self, recipe: Recipe, link: Link, plan: Plan) -> Iterator[tuple[Any, Array]]:
         """For each candidate: a function that gives its learners, and its out-of-fold outputs."""
         data = _linked(self.data, link)
+        folds = [self.subsampled(fold, plan.rows) for fold in data.folds]
         if recipe.patience:
             for stage in stages(recipe.candidates[0], data, folds, recipe.values, link.output):
                 learners, outputs = zip(*stage, strict=True)
@@ -148,20 +148,24 @@ class Workbench:
             fits = fit_fold(recipe.candidates, data, fold)
             return fits, fits.predict(link.output)
 
-        early = 2 if np.isfinite(bar) else len(folds)
+        early = _FIRST_FOLDS if np.isfinite(plan.bar) else len(folds)
         done = parallel_map(fit, folds[:early])
         if early < len(folds):
-            judge = self.judge[self.first_rows]
-            first = np.concatenate([outputs for _, outputs in done], axis=1)
-            tuned = (link.tuned(outputs, judge.y, judge.weights)(outputs) for outputs in first)
-            if all(judge.loss(judge.essence(predictions)) > bar for predictions in tuned):
-                raise _Hopeless
+            self._check_hope(link, np.concatenate([outputs for _, outputs in done], axis=1), plan)
             done += parallel_map(fit, folds[early:])
         for i in range(len(recipe.candidates)):
             yield (
                 lambda i=i: tuple(fits.learner(i) for fits, _ in done),
                 np.concatenate([outputs[i] for _, outputs in done]),
             )
+
+    def _check_hope(self, link: Link, path: Array, plan: Plan) -> None:
+        scorer = self.scorer[self.first_rows]
+        for outputs in path:
+            tuned = scorer.task.calibrated(link, outputs, scorer.targets, self.loss)
+            if not scorer.loss_of(tuned(outputs)) > plan.bar:
+                return
+        raise _Hopeless
 
     def refit(self, plan: Plan, result: Result, fold: Fold, data: Dataset | None = None) -> Bag:
         """The result's candidate, trained on another fold of these rows, or of `data`."""
@@ -175,8 +179,8 @@ class Workbench:
                 )
             else:
                 learner = fit_fold([recipe.candidates[result.best]], data, fold).learner(0)
-        return Bag((learner,), link)
+        return Bag((member_of(learner),), link)
 
 
 def _linked(data: Dataset, link: Link) -> Dataset:
-    return data.with_target(link.form, *link.target(data.y))
+    return data.with_targets(link.form, *data.task.linked(link, data.targets))

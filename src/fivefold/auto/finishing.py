@@ -1,0 +1,119 @@
+"""From a finished search to a model: choose it, open the test once, and gather the evidence."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.auto import summary
+from fivefold.auto.model import Model
+from fivefold.auto.sealing import Sealed
+from fivefold.auto.searching import EVIDENCE_SHARE, refits_on_training_rows
+from fivefold.diagnosis import DiagnosisInputs, Evidence, gather_evidence
+from fivefold.errors import Notice
+from fivefold.kernels.threads import Deadline, until
+from fivefold.options import Options
+from fivefold.runtime.blend import Blend
+from fivefold.runtime.heads import EVEN, Head
+from fivefold.runtime.pipeline import Pipeline
+from fivefold.scoring.held_out import HeldOut
+from fivefold.selection.dataset import Dataset
+from fivefold.storage import Deferred
+from fivefold.tables.rows import Rows
+from fivefold.tuning.finish import conclude
+from fivefold.tuning.search import Clock, Search
+
+# The budget is promised as 1.1 × budget + 1 s. Refits end, and then the evidence ends, so many
+# seconds after 1.05 × budget, which leaves the rest for what cannot be cut short.
+_OVERRUN, _REFITS_END, _EVIDENCE_ENDS = 1.05, 0.3, 0.5
+
+
+class Finish:
+    def __init__(self, sealed: Sealed, search: Search, options: Options, clock: Clock) -> None:
+        self.sealed, self.search, self.options, self.clock = sealed, search, options, clock
+        self.evaluator = search.schedule.evaluator
+        budget = Options.budget if options.trials else options.budget
+        self.result = conclude(self.evaluator, search.outcomes, options.blend, budget)
+
+    def model(self) -> Model:
+        sealed, held = self.sealed, self.result.out_of_fold
+        blend = self._final_blend()
+        head = held.task.head(sealed.roles.target, held.targets, held.predictions)
+        test_rows, notices = self._test_rows()
+        unseen = self._unseen(blend, test_rows)
+        test = None if test_rows is None else self._test_section(unseen)
+        evidence = self._evidence(unseen, head)
+        if self.options.refit_all and test_rows is not None:
+            blend = self._refitted_with(test_rows)
+        notices = sealed.notices + notices + summary.search_notices(self.result, self.search)
+        found = summary.of_fit(sealed, self.search, self.result, self.options)
+        found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
+        pipeline = Pipeline(sealed.table.layout, sealed.schema, blend, head)
+        model = Model(found, sealed.test_rows, pipeline, sealed.roles, Deferred(evidence))
+        model._metric = sealed.metric
+        return model
+
+    def _end(self, grace: float) -> float:
+        return self.clock.start + _OVERRUN * self.clock.budget + grace
+
+    def _final_blend(self) -> Blend:
+        if not refits_on_training_rows(self.evaluator, self.options):
+            return self.result.blend
+        with until(Deadline(self._end(_REFITS_END))):
+            return self.result.refitted()
+
+    def _test_rows(self) -> tuple[Rows | None, list[Notice]]:
+        """With anything odd in them that the training rows did not show."""
+        if self.sealed.test is None:
+            return None, []
+        rows, odd = self.sealed.schema.rows(self.sealed.test.table)
+        said = {"unseen", *(notice.code for notice in self.sealed.notices)}
+        return rows, [notice for notice in odd if notice.code not in said]
+
+    def _unseen(self, blend: Blend, test_rows: Rows | None) -> HeldOut:
+        """Predictions for the test rows; or without a test, out of fold."""
+        held, test = self.result.out_of_fold, self.sealed.test
+        if test is None or test_rows is None:
+            return held
+        predictions, clusters = blend.predict(test_rows), test.design.clusters()
+        return replace(held, targets=test.targets, predictions=predictions, clusters=clusters)
+
+    def _test_section(self, test: HeldOut) -> dict[str, Any]:
+        guess = self.result.constant().predict(self.sealed.rows[:1])
+        guesses = np.repeat(guess, len(test.targets), axis=0)
+        constant = replace(test, predictions=guesses, threshold=EVEN)
+        return summary.test_section(test, constant, self.sealed.metric)
+
+    def _evidence(self, unseen: HeldOut, head: Head) -> Evidence:
+        sealed, result, folds = self.sealed, self.result, self.evaluator.data.folds
+
+        def leader_on(rows: int) -> tuple[Any, Any]:
+            leader, used = result.leader_on(rows)
+            return leader.predict, used
+
+        inputs = DiagnosisInputs(
+            sealed.metric,
+            sealed.rows,
+            sealed.train.targets,
+            folds[-1].train,
+            folds[-1].held,
+            result.blend.of_last_fold().predict,
+            leader_on if result.members else None,
+            result.members[0][0].seconds / len(folds) if result.members else 0.0,
+            unseen,
+            sealed.test.positions if sealed.test else sealed.train.positions[self.evaluator.held],
+            head,
+        )
+        seconds = math.inf if self.options.trials else EVIDENCE_SHARE * self.options.budget
+        deadline = Deadline(min(time.perf_counter() + seconds, self._end(_EVIDENCE_ENDS)))
+        return gather_evidence(inputs, deadline)
+
+    def _refitted_with(self, test_rows: Rows) -> Blend:
+        """The members, trained on the training and the test rows together."""
+        sealed, train, test = self.sealed, self.sealed.train, self.sealed.test
+        assert test is not None
+        rows, targets = sealed.rows.joined(test_rows), train.targets.joined(test.targets)
+        data = Dataset(rows, targets, sealed.roles.task, ())
+        return self.result.refitted(data, train.design.joined(test.design))

@@ -1,0 +1,180 @@
+"""Every option, declared once: for `fit` and its kin, the estimators, `help` and the command.
+
+This imports no numerical library, so that `fivefold --help` is instant.
+"""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import wraps
+from numbers import Real
+from pathlib import Path
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, get_args
+
+from fivefold.errors import InputError, check_count, check_share, unknown
+
+if TYPE_CHECKING:
+    from fivefold.metrics import Metric
+
+TaskName = Literal["binary", "multiclass", "regression"]
+Arguments = ParamSpec("Arguments")
+Gathered = TypeVar("Gathered")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class About:
+    """An option's manual, and how it is typed on the command line."""
+
+    text: str
+    typed: Any  # a `dict` is typed as KEY=VALUE, and it or a `list` may be repeated
+    metavar: str | None
+    flags: tuple[str, ...]  # if they are not the option's own name
+
+
+def option(
+    default: Any, text: str, typed: Any = str, metavar: str | None = None, *flags: str
+) -> Any:
+    return field(default=default, metadata={"about": About(text, typed, metavar, flags)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions:
+    """How to read a table. What is left out is guessed."""
+
+    header: bool = option(
+        True, "Whether the first row names the columns, or they are column_1, ...", bool
+    )
+    separator: str | None = option(None, "Between cells, if the guess is wrong.", str, "CHAR")
+    encoding: str | None = option(None, "Of the text, if the guess is wrong.", str, "NAME")
+    sheet: str | int | None = option(None, "The sheet of a workbook.", str, "NAME")
+    missing: Any = option((), "More ways that a missing value is written.", list, "CELL")
+    date_format: str | None = option(
+        None, "Such as %d/%m/%Y, for dates that could be read two ways."
+    )
+    kinds: Mapping[Any, Any] | None = option(
+        None,
+        "Says that a column is a number, category, text, date or ignored.",
+        dict,
+        "COLUMN=KIND",
+        "--kind",
+        "--kinds",
+    )
+    drop: Any = option((), "Columns to leave out.", list, "COLUMN")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProblemOptions:
+    """What to predict, and how to split the rows."""
+
+    task: TaskName | None = option(None, "binary, multiclass or regression; otherwise guessed.")
+    positive: Any = option(None, "Which of two classes counts as positive.", str, "LABEL")
+    weight: str | None = option(None, "The column of how much each row counts.", str, "COLUMN")
+    group: str | None = option(
+        None, "Rows that share this column's value stay on one side of every split.", str, "COLUMN"
+    )
+    time: str | None = option(
+        None, "Train on this column's earlier rows, and test on the later.", str, "COLUMN"
+    )
+    test_size: float = option(0.2, "The share of rows to test on; 0 for none.", float)
+    test: Any = option(None, "Your own test table.", Path)
+    folds: int = option(5, "Of the cross-validation.", int)
+    seed: int = option(0, "Of every random choice.", int)
+    metric: "str | Metric | None" = option(
+        None, "What to be best at; otherwise auc, log_loss or rmse, by task."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """How to look for the model."""
+
+    budget: float = option(30, "Seconds to spend.", float)
+    trials: int | None = option(
+        None, "Run this many trials instead: the result is then repeatable.", int
+    )
+    families: str | Sequence[str] | None = option(
+        None, "Only these of linear, basis, knn, mlp and trees.", list
+    )
+    blend: bool = option(True, "Whether to blend the best models, or keep one.", bool)
+    refit_all: bool = option(False, "After the test, retrain on every row.", bool)
+    threads: int | None = option(None, "The most to use; otherwise every core.", int)
+    journal: str | os.PathLike[str] | None = option(
+        None, "Record trials in this file; the same call then resumes.", Path
+    )
+    scheduler: Any = option(None, "Run trials on the Dask cluster at this address.")
+
+
+@dataclass(frozen=True)
+class TableOptions(ReadingOptions):
+    """The arguments of `read_table`."""
+
+    source: Any
+
+
+@dataclass(frozen=True)
+class ClusterOptions(ReadingOptions):
+    """The arguments of `cluster`."""
+
+    table: Any
+    clusters: int | None = None
+    _: KW_ONLY
+    seed: int = option(ProblemOptions.seed, "Of every random choice.", int)
+
+
+@dataclass(frozen=True)
+class Options(ReadingOptions, SearchOptions, ProblemOptions):
+    """The arguments of `fit` and `explore`."""
+
+    table: Any
+    target: Any = None
+
+    def __post_init__(self) -> None:
+        if self.task is not None and self.task not in get_args(TaskName):
+            raise unknown("task", self.task, list(get_args(TaskName)))
+        if self.test_size != 0:
+            check_share("test_size", self.test_size)
+        check_count("folds", self.folds, 2)
+        check_count("seed", self.seed, 0)
+        if not isinstance(self.budget, Real) or not 0 < self.budget < math.inf:
+            raise InputError(f"budget must be a number of seconds above 0, not {self.budget!r}.")
+        for name in ("trials", "threads"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), 1)
+
+
+def declared(*groups: Any) -> dict[str, tuple[Any, About]]:
+    """The default and the manual of each option in these classes."""
+    every = (one for group in groups for one in fields(group) if one.metadata)
+    return {one.name: (one.default, one.metadata["about"]) for one in every}
+
+
+def takes(
+    group: Callable[Arguments, Gathered],
+) -> Callable[[Callable[[Gathered], Result]], Callable[Arguments, Result]]:
+    """Makes a function of one `group` object take that class's arguments, and show them as its own.
+
+    Its docstring ends with its "Args:" section, to which the options are added.
+    """
+    signature = inspect.signature(group)
+    manual = [
+        fill(f"{name}: {about.text}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        for name, (_, about) in declared(group).items()
+    ]
+
+    def extend(function: Callable[[Gathered], Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def gathering(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
+            for name in named.keys() - signature.parameters.keys():
+                raise unknown("option", name, list(signature.parameters))
+            return function(group(*given, **named))
+
+        shown = signature.replace(return_annotation=function.__annotations__["return"])
+        vars(gathering)["__signature__"] = shown
+        gathering.__doc__ = "\n".join([inspect.getdoc(function) or "", *manual])
+        return gathering
+
+    return extend

@@ -1,0 +1,92 @@
+"""What a model's page says and draws for each task."""
+
+from typing import Any
+
+from markupsafe import Markup
+
+from fivefold.errors import printable
+from fivefold.report import performance_figures
+from fivefold.report.style import number, percent, short
+
+
+class Sections:
+    """For a number. The other tasks replace each part."""
+
+    probabilities = False  # whether predictions lie from 0 to 1
+    error_heading = "Off by"
+
+    def __init__(self, summary: dict[str, Any]) -> None:
+        self.summary, self.names = summary, list[str]()
+
+    def aim(self) -> Markup:
+        """Completes "this model predicts"."""
+        return Markup("the value of <b>{}</b>").format(printable(self.summary["target"]))
+
+    def answer_name(self) -> str:
+        """What the model gives for a row."""
+        return f"predicted {short(self.summary['target'], 22)}"
+
+    def against_a_guess(self, scores: dict[str, Any], guess: dict[str, float]) -> str:
+        ours, theirs = number(scores["mae"]["value"]), number(guess["mae"])
+        return f"it is off by {ours} on average; a constant guess is off by {theirs}."
+
+    def figures(self, seen: Any) -> list[Markup]:
+        test = self.summary["test"]
+        rows = test["rows"] if test else self.summary["training_rows"]
+        return performance_figures.number_figures(seen, rows)
+
+    def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
+        return number(actual), number(predicted), number(size)
+
+
+class ClassSections(Sections):
+    probabilities = True
+    error_heading = "Chance given to actual"
+
+    def __init__(self, summary: dict[str, Any]) -> None:
+        """`names` go by the index that the evidence uses: a positive class comes last."""
+        labels = sorted(summary["classes"], key=lambda label: label == summary["positive"])
+        self.summary, self.names = summary, [str(label) for label in labels]
+
+    def aim(self) -> Markup:
+        target = printable(self.summary["target"])
+        return Markup("<b>{}</b>, one of {:,} classes").format(target, len(self.names))
+
+    def answer_name(self) -> str:
+        return "probability"
+
+    def against_a_guess(self, scores: dict[str, Any], guess: dict[str, float]) -> str:
+        ours, theirs = percent(scores["accuracy"]["value"]), percent(guess["accuracy"])
+        return f"it gets {ours} right, where a constant guess gets {theirs}."
+
+    def figures(self, seen: Any) -> list[Markup]:
+        return performance_figures.multiclass_figures(seen, self.names)
+
+    def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
+        return self.names[actual], self.names[predicted], percent(size)
+
+
+class BinarySections(ClassSections):
+    def aim(self) -> Markup:
+        target, positive = printable(self.summary["target"]), printable(self.names[1])
+        return Markup("whether <b>{}</b> is “{}”").format(target, positive)
+
+    def answer_name(self) -> str:
+        return f"probability of {short(self.names[1], 18)}"
+
+    def against_a_guess(self, scores: dict[str, Any], guess: dict[str, float]) -> str:
+        text = super().against_a_guess(scores, guess)
+        if recall := scores["recall"]["value"]:
+            text += (
+                f" It finds {percent(recall)} of the “{self.names[1]}” rows, "
+                f"and {percent(scores['precision']['value'])} of the rows it flags are right."
+            )
+        return text
+
+    def figures(self, seen: Any) -> list[Markup]:
+        return performance_figures.binary_figures(seen, self.names, self.summary["threshold"])
+
+
+def sections_for(summary: dict[str, Any]) -> Sections:
+    kinds = {"regression": Sections, "multiclass": ClassSections, "binary": BinarySections}
+    return kinds[summary["task"]](summary)

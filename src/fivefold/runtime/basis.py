@@ -1,0 +1,92 @@
+"""Fitted basis expansions: products of columns, and radial bumps."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.arrays import Array, Matrix
+from fivefold.kernels.threads import blocks, parallel_map
+
+_PRODUCTS_AT_ONCE, _BUMPS_AT_ONCE = 2**16, 2**17  # cells that stay in the processor's cache
+_TALLEST_BLOCK = 512  # with many columns the product outweighs the other passes, and wants rows
+_FEW_COLUMNS = 64  # float32 loses digits of the exponent; with this few, float64 is cheap
+
+
+@dataclass(frozen=True)
+class PolynomialBasis:
+    """Every product of up to `degree` dense columns."""
+
+    degree: int
+
+    def __call__(self, X: Array) -> Array:
+        Z = np.empty((len(X), math.comb(X.shape[1] + self.degree, self.degree) - 1), X.dtype)
+        parts = blocks(len(X), max(1, _PRODUCTS_AT_ONCE // Z.shape[1]))
+        parallel_map(lambda part: _expand(X[part], self.degree, Z[part]), parts)
+        return Z
+
+
+@lru_cache(maxsize=16)
+def _steps(columns: int, degree: int) -> list[tuple[Array, Array]]:
+    """For each degree from 2: every term as (a term of the degree below) × (a column)."""
+    steps, last = [], np.arange(columns)
+    for _ in range(degree - 1):
+        lower = np.repeat(np.arange(len(last)), columns - last)
+        last = np.concatenate([np.arange(column, columns) for column in last])
+        steps.append((lower, last))
+    return steps
+
+
+def _expand(X: Array, degree: int, out: Array) -> None:
+    terms, end = X, X.shape[1]
+    out[:, :end] = X
+    pure, powers = np.arange(end), X
+    for lower, column in _steps(X.shape[1], degree):
+        terms = terms.take(lower, axis=1) * X.take(column, axis=1)
+        if degree > 2:
+            # An ill-conditioned fit feels each rounding in x · x · x, so powers round only once.
+            pure, powers = np.searchsorted(lower, pure), powers * X.astype(np.longdouble)
+            terms[:, pure] = powers
+        out[:, end : end + len(lower)] = terms
+        end += len(lower)
+
+
+@dataclass(frozen=True, eq=False)
+class RadialBasis:
+    """exp(−|x − c|² / (2 width²)) for each centre c."""
+
+    centres: Array
+    width: float
+    holds_rows: ClassVar[bool] = True
+
+    @cached_property
+    def _expansion(self) -> tuple[Array, Array]:
+        """An origin, and the matrix that takes (u, |u|², 1) to −|u − v|² / 2 for each centre v.
+
+        u and v are measured in widths from the origin, which is central so that little cancels.
+        """
+        narrow = self.centres.shape[1] <= _FEW_COLUMNS
+        origin = self.centres.mean(axis=0, dtype=float if narrow else None)
+        V = (self.centres - origin) / self.width
+        halves = np.einsum("ij,ij->i", V, V) / 2
+        return origin, np.column_stack([V, np.full_like(halves, -0.5), -halves])
+
+    def __call__(self, X: Matrix) -> Array:
+        origin, expansion = self._expansion
+        Z = np.empty((X.shape[0], len(expansion)), X.dtype)
+        floor = np.log(np.finfo(X.dtype).tiny) / 2  # lower, products of bumps are slow subnormals
+
+        def fill(part: slice) -> None:
+            out, rows = Z[part], X[part].toarray() if sparse.issparse(X) else X[part]
+            U = np.ones((len(out), expansion.shape[1]), expansion.dtype)
+            u = np.divide(rows - origin, self.width, out=U[:, :-2])
+            U[:, -2] = np.einsum("ij,ij->i", u, u)
+            np.matmul(U, expansion.T, out=out)
+            np.exp(out.clip(floor, 0, out=out), out=out)
+
+        size = max(_BUMPS_AT_ONCE // Z.shape[1], min(X.shape[1], _TALLEST_BLOCK))
+        parallel_map(fill, blocks(len(Z), size))
+        return Z

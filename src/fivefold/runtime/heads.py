@@ -1,0 +1,89 @@
+"""From a blend's predictions to the answers that a user asks for: a head for each task."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, check_share
+from fivefold.runtime.conformal import Conformal
+
+EVEN = 0.5  # the threshold at which the likelier of two classes wins
+
+
+class Head:
+    """What it cannot answer, it refuses."""
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return None
+
+    def nothing(self) -> Array:
+        """The blend's predictions for no rows."""
+        return np.empty(0)
+
+    def decide(self, predictions: Array, threshold: float | None) -> Array:
+        """A label or a number for each row."""
+        if threshold is not None:
+            raise InputError("A threshold is only for a model of two classes.")
+        return predictions
+
+    def probabilities(self, predictions: Array) -> Array:
+        raise InputError("This model predicts a number. For a range, use predict_interval.")
+
+    def interval(self, predictions: Array, level: float) -> Array:
+        raise InputError("This model predicts a class. For how sure it is, use predict_proba.")
+
+    def columns(self, predictions: Array) -> dict[str, Array]:
+        """What is written beside each prediction."""
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class NumberHead(Head):
+    conformal: Conformal
+
+    def interval(self, predictions: Array, level: float) -> Array:
+        check_share("The interval's level", level)
+        return self.conformal(predictions, level)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassHead(Head):
+    labels: Array
+
+    @property
+    def classes(self) -> list[Any]:
+        return self.labels.tolist()
+
+    def nothing(self) -> Array:
+        return np.empty((0, len(self.labels)))
+
+    def decide(self, predictions: Array, threshold: float | None) -> Array:
+        return self.labels[super().decide(predictions, threshold).argmax(axis=1)]
+
+    def probabilities(self, predictions: Array) -> Array:
+        return predictions
+
+    def columns(self, predictions: Array) -> dict[str, Array]:
+        names = (f"p_{label}" for label in self.classes)
+        return dict(zip(names, self.probabilities(predictions).T, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class BinaryHead(ClassHead):
+    positive: int  # a position in `labels`
+
+    def nothing(self) -> Array:
+        return np.empty(0)
+
+    def decide(self, predictions: Array, threshold: float | None) -> Array:
+        check_share("threshold", threshold, ends=True)
+        if threshold == EVEN:  # then a tie goes to the first class, as with any argmax
+            return self.labels[self.probabilities(predictions).argmax(axis=1)]
+        return self.labels[np.where(predictions > threshold, self.positive, 1 - self.positive)]
+
+    def probabilities(self, predictions: Array) -> Array:
+        both = [1 - predictions, predictions]
+        return np.column_stack(both if self.positive else both[::-1])

@@ -1,0 +1,95 @@
+"""The form of the target that a candidate learns, and the way back to a prediction."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy.special import expit
+
+from fivefold.arrays import Array, Output
+
+ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators"]
+
+VOTE_FLOOR = 0.02  # the share of a vote that is spread over the classes, so that none is ruled out
+_FLOOR = 1e-9  # the same for probabilities: only enough to keep their logs finite
+
+
+def _softmax(scores: Array) -> Array:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassLink:
+    """Probabilities are softmax(slope × scores + intercept × log shares): a calibration.
+
+    The scores are a learner's logits, the log of its votes or probabilities, or its least-squares
+    fit to centred class indicators. Two classes have one score: the second's less the first's.
+    """
+
+    form: ClassForm
+    shares: Array
+    slope: float = 1.0
+    intercept: float = 0.0
+
+    @property
+    def output(self) -> Output:
+        return "scores" if self.form in ("logits", "indicators") else "probabilities"
+
+    @property
+    def floor(self) -> float:
+        return VOTE_FLOOR if self.form == "votes" else _FLOOR
+
+    @property
+    def prior(self) -> Array:
+        """The log of the classes' shares, shaped like a row of scores."""
+        logs = np.log(self.shares)
+        return logs[1] - logs[0] if len(logs) == 2 else logs
+
+    def scores(self, outputs: Array) -> Array:
+        if self.output == "scores":
+            return outputs
+        p, floors = outputs.astype(float), self.floor * self.shares
+        if p.ndim == 2:
+            return np.log(p + floors)
+        return np.log(p + floors[1]) - np.log(np.maximum(1 - p, 0) + floors[0])
+
+    def __call__(self, outputs: Array) -> Array:
+        logits = self.slope * self.scores(outputs) + self.intercept * self.prior
+        return expit(logits) if logits.ndim == 1 else _softmax(logits)
+
+
+@dataclass(frozen=True, eq=False)
+class NumberLink:
+    """The learner sees (y − centre) / scale or, if `logged`, the same of log(y + shift).
+
+    Back from logs, exp gives a typical value; `factor` lifts it to the mean, if that is wanted.
+    """
+
+    centre: float = 0.0
+    scale: float = 1.0
+    logged: bool = False
+    shift: float = 0.0
+    ceiling: float = np.inf  # on the log, so that exp stays finite
+    factor: float = 1.0
+
+    @property
+    def output(self) -> Output:
+        return "predictions"
+
+    @property
+    def form(self) -> tuple[float, float, bool]:
+        """Equal for links behind which learners see the same target."""
+        return self.centre, self.scale, self.logged
+
+    def inverse(self, y: Array) -> Array:
+        return ((np.log(y + self.shift) if self.logged else y) - self.centre) / self.scale
+
+    def __call__(self, outputs: Array) -> Array:
+        values = outputs.astype(float) * self.scale + self.centre
+        if not self.logged:
+            return values
+        return self.factor * np.exp(np.minimum(values, self.ceiling)) - self.shift
+
+
+Link: TypeAlias = ClassLink | NumberLink

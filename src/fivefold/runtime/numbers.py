@@ -1,0 +1,141 @@
+"""Fitted blocks for numbers and dates."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.runtime.encoding import Origin
+from fivefold.tables.rows import LARGEST, Rows
+
+Scaling: TypeAlias = Literal["standard", "robust", "log", "range"]
+
+DAY = 86_400
+PERIODS = (12, 31, 7, 24)  # of the month, day of the month, weekday and hour
+OPERATIONS = (np.divide, np.subtract, np.add, np.multiply)
+SMOOTH_CLIP = 3  # interquartile ranges: what robust scaling tends to, as in RealMLP
+_THURSDAY = 3  # the weekday of 1 January 1970
+
+
+def calendar(seconds: Array) -> Array:
+    """Month, day of the month and weekday (each from 0), and hour: [rows, dates * 4]."""
+    days = np.floor(seconds / DAY)
+    day = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
+    month = day.astype("datetime64[M]")
+    parts = [month.astype(np.int64) % 12, (day - month).astype(np.int64), (days + _THURSDAY) % 7]
+    stacked = np.stack([*parts, (seconds - days * DAY) / 3600], axis=-1)
+    stacked[np.isnan(seconds)] = np.nan
+    return stacked.reshape(len(seconds), -1)
+
+
+def combine(values: Array, pairs: Array) -> Array:
+    """One column for each (operation, left, right) of `pairs`."""
+    combined = np.empty((len(values), len(pairs)))
+    with np.errstate(all="ignore"):
+        for number, operation in enumerate(OPERATIONS):
+            chosen = pairs[:, 0] == number
+            combined[:, chosen] = operation(
+                values[:, pairs[chosen, 1]], values[:, pairs[chosen, 2]]
+            )
+    combined[~(np.abs(combined) <= LARGEST)] = np.nan
+    return combined
+
+
+@dataclass(frozen=True, eq=False)
+class NumericFeatures:
+    """In order: numbers and elapsed times; calendar parts; their sines, their cosines; pairs."""
+
+    numbers: Array  # positions in the rows
+    dates: Array
+    cyclic: bool
+    pairs: Array  # [pairs, 3]: a position in OPERATIONS, and two positions in the rows
+
+    def __call__(self, rows: Rows) -> Array:
+        parts = [np.take(rows.values, self.numbers, axis=1)]
+        if len(self.dates):
+            parts.append(calendar(rows.values[:, self.dates]))
+            if self.cyclic:
+                angles = parts[-1] * np.tile(2 * np.pi / np.array(PERIODS), len(self.dates))
+                parts += [np.sin(angles), np.cos(angles)]
+        if len(self.pairs):
+            parts.append(combine(rows.values, self.pairs))
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def origins(self) -> list[Origin]:
+        parts = [Origin((j,)) for j in self.dates.tolist() for _ in PERIODS]
+        return [
+            *(Origin((j,), rises=True) for j in self.numbers.tolist()),
+            *parts * (3 if self.cyclic else 1),
+            *(Origin((left, right)) for _, left, right in self.pairs.tolist()),
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class CentredNumbers:
+    """x − median, which keeps the detail that float32 would lose. Missing values stay missing."""
+
+    source: NumericFeatures
+    median: Array
+
+    def __call__(self, rows: Rows) -> Array:
+        return np.clip(self.source(rows) - self.median, -LARGEST, LARGEST).astype(np.float32)
+
+    def origins(self) -> list[Origin]:
+        return self.source.origins()
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledNumbers:
+    """u = (x − median) × factor, with x held from `low` to `high`; then flags for missing values.
+
+    Robust scaling clips u smoothly, as u / √(1 + (u / 3)²). Log scaling gives asinh(u).
+    """
+
+    source: NumericFeatures
+    scaling: Scaling
+    median: Array
+    factor: Array
+    low: Array
+    high: Array
+    flagged: Array  # the columns that had missing values in training
+
+    def __call__(self, rows: Rows) -> Array:
+        values = self.source(rows)
+        missing = np.isnan(values)
+        np.clip(values, self.low, self.high, out=values)
+        values -= self.median
+        values *= self.factor
+        u = values.astype(np.float32)
+        u[missing] = 0
+        if self.scaling == "robust":
+            u /= np.sqrt(1 + u * u / SMOOTH_CLIP**2)
+        elif self.scaling == "log":
+            u = np.arcsinh(u)
+        return np.hstack([u, missing[:, self.flagged]]) if len(self.flagged) else u
+
+    def origins(self) -> list[Origin]:
+        origins = self.source.origins()
+        return origins + [Origin(origins[j].columns) for j in self.flagged]
+
+
+@dataclass(frozen=True, eq=False)
+class SplineBasis:
+    """For each stretch between two knots, a column that climbs from −½ to ½."""
+
+    source: NumericFeatures
+    median: Array  # stands in for a missing value
+    column: Array  # of the source, for each stretch
+    middle: Array
+    slope: Array
+
+    def __call__(self, rows: Rows) -> Array:
+        values = self.source(rows)
+        ramps = np.take(np.where(np.isnan(values), self.median, values), self.column, axis=1)
+        ramps -= self.middle
+        ramps *= self.slope
+        return np.clip(ramps, -0.5, 0.5, out=ramps).astype(np.float32)
+
+    def origins(self) -> list[Origin]:
+        origins = self.source.origins()
+        return [origins[j] for j in self.column]

@@ -1,0 +1,37 @@
+"""The whole way from a user's rows to predictions."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.runtime.blend import Blend
+from fivefold.runtime.heads import Head
+from fivefold.tables import Layout, Schema, Table
+from fivefold.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    layout: Layout  # how cells are read
+    schema: Schema  # which columns are used, and as what
+    blend: Blend
+    head: Head
+
+    def table(self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()) -> Table:
+        """The model's columns, the others that are `needed`, and any that are `wanted`."""
+        used = (column.source for column in self.schema.columns)
+        return self.layout.read(source, list(dict.fromkeys([*needed, *used])), wanted)
+
+    def rows(self, table: Table, notices: Sequence[Notice] = ()) -> Rows:
+        """The table as numbers. All that is odd about it makes one warning."""
+        rows, odd = self.schema.rows(table)
+        if found := [*table.notices, *notices, *odd]:
+            warnings.warn(" ".join(notice.message for notice in found), stacklevel=4)
+        return rows
+
+    def predict(self, rows: Rows) -> Array:
+        """Numbers or probabilities, from which the head gives each kind of answer."""
+        return self.blend.predict(rows) if len(rows) else self.head.nothing()

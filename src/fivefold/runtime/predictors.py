@@ -1,0 +1,61 @@
+"""Fitted hypotheses: from encoded rows to outputs, [rows] if there is one, else [rows, outputs]."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fivefold.arrays import Array, Matrix
+from fivefold.kernels.forest import Forest
+from fivefold.runtime.layout import Layout
+
+
+def _outputs(scores: Array, log_link: bool) -> Array:
+    scores = scores[:, 0] if scores.shape[1] == 1 else scores
+    return np.exp(scores) if log_link else scores
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    value: Array
+
+    def __call__(self, Z: Matrix) -> Array:
+        return np.full((Z.shape[0], *np.shape(self.value)), self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """h ← max(0, h W + b) for each layer but the last, then h W + b. One layer is a linear model.
+
+    The last `embedded` columns hold codes, each of which stands for a row of its own table.
+    """
+
+    parameters: Array  # flat, as `Layout` has them
+    shapes: list[tuple[int, ...]]  # W, b, W, b, ..., then the tables
+    embedded: int
+    log_link: bool
+
+    @cached_property
+    def arrays(self) -> list[Array]:
+        """In float64, as a float32 product varies with a row's place in its batch."""
+        return Layout(self.shapes).split(self.parameters.astype(float, copy=False))
+
+    def __call__(self, Z: Matrix) -> Array:
+        h, layers = Z.astype(float), len(self.shapes) - self.embedded
+        if self.embedded:
+            codes, tables = h[:, -self.embedded :].astype(np.intp).T, self.arrays[layers:]
+            vectors = [table[code] for table, code in zip(tables, codes, strict=True)]
+            h = np.hstack([h[:, : -self.embedded], *vectors])
+        for layer in range(0, layers, 2):
+            h = (np.maximum(h, 0) if layer else h) @ self.arrays[layer] + self.arrays[layer + 1]
+        return _outputs(h, self.log_link)
+
+
+@dataclass(frozen=True, eq=False)
+class TreeEnsemble:
+    forest: Forest
+    outputs: int
+    log_link: bool
+
+    def __call__(self, Z: Array) -> Array:
+        return _outputs(self.forest(Z, self.outputs), self.log_link)

@@ -1,0 +1,132 @@
+"""Free text as TF-IDF of n-grams and a few counts, and the fitted blocks that are made of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.arrays import Array, Matrix
+from fivefold.kernels import ngrams
+from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.runtime.encoding import Origin
+from fivefold.tables.rows import Rows
+
+Sizes: TypeAlias = tuple[int, int] | None  # the least and the greatest n of n-grams
+
+_CHARACTERS_AT_ONCE = 2**16
+_COUNTED = np.array(
+    [
+        *(0, ngrams.WORDS, ngrams.DIGIT, ngrams.CAPITAL, ngrams.PUNCTUATION),
+        *(ngrams.EXCLAMATION, ngrams.CURRENCY, ngrams.SYMBOL, ngrams.LONGEST_NUMBER),
+    ]
+)
+_SHARES = slice(2, 4)  # digits and capitals are also given as shares of the length
+
+
+def ngram_keys(texts: Sequence[str], words: Sizes, characters: Sizes) -> Array:
+    sizes = [range(n[0], n[1] + 1) if n else range(0) for n in (words, characters)]
+    return ngrams.keys(texts, *sizes) if any(sizes) else np.empty(0, np.int64)
+
+
+def counted(texts: Sequence[str], counts: bool) -> Array:
+    """[texts, counts]: length, words, digits, capitals and so on; or no columns at all."""
+    if not counts:
+        return np.empty((len(texts), 0))
+    tally = ngrams.tally(texts).take(_COUNTED, axis=1)
+    shares = tally[:, _SHARES] / np.maximum(tally[:, :1], 1)
+    return np.concatenate([np.log1p(tally), shares], axis=1)
+
+
+def by_chunk(function: Callable[[list[str]], Any], texts: list[str]) -> list[Any]:
+    """The function's result for each of a few texts at a time; there is at least one result."""
+    size = _CHARACTERS_AT_ONCE * len(texts) // (1 + sum(map(len, texts)))
+    parts = blocks(len(texts) or 1, min(max(size, 1), ngrams.MOST_TEXTS))
+    return parallel_map(lambda part: function(texts[part]), parts)
+
+
+@dataclass(frozen=True, eq=False)
+class TfIdf:
+    """What `features.Text` learned."""
+
+    words: Sizes
+    characters: Sizes
+    vocabulary: Array
+    idf: Array
+    count_mean: Array  # empty if there are no counts
+    count_scale: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.vocabulary) + len(self.count_mean)
+
+    @cached_property
+    def _directory(self) -> tuple[Array, int]:
+        return ngrams.directory(self.vocabulary)
+
+    def __call__(self, texts: list[str]) -> Matrix:
+        chunks = by_chunk(self._weighed, texts)
+        return chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, "csr")
+
+    def of_column(self, rows: Rows, position: int) -> Matrix:
+        """Each distinct text is read once: explanations ask about the same few many times."""
+        _, first, back = np.unique(rows.values[:, position], return_index=True, return_inverse=True)
+        if 2 * len(first) > len(rows):
+            return self(rows.text(position).tolist())
+        return self(rows[first].text(position).tolist())[back]
+
+    def _weighed(self, texts: list[str]) -> Matrix:
+        keys = ngram_keys(texts, self.words, self.characters)
+        keys.sort()
+        extra = (counted(texts, len(self.count_mean) > 0) - self.count_mean) / self.count_scale
+        most = len(keys) + extra.size
+        values, columns = np.empty(most, np.float32), np.empty(most, np.int32)
+        starts = np.zeros(len(texts) + 1, np.int32)
+        ngrams.weigh(
+            keys, self.vocabulary, self.idf, *self._directory, extra, values, columns, starts
+        )
+        return sparse.csr_array(
+            (values[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts),
+            (len(texts), self.width),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class NgramColumns:
+    """The sparse TF-IDF of each text column, times `weight`."""
+
+    texts: dict[int, TfIdf]  # by position in the rows
+    weight: float
+
+    def __call__(self, rows: Rows) -> Matrix:
+        parts = [tfidf.of_column(rows, j) for j, tfidf in self.texts.items()]
+        joined = parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")
+        joined.data *= np.float32(self.weight)
+        return joined
+
+    def origins(self) -> list[Origin]:
+        return [
+            origin for j, tfidf in self.texts.items() for origin in [Origin((j,))] * tfidf.width
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class TextSummary:
+    """Dense columns for one text column: its counts, its `common` words, and its words' `means`."""
+
+    position: int
+    counts: TfIdf
+    words: TfIdf
+    common: Array
+    means: Array  # [words, targets]: a target encoding
+
+    def __call__(self, rows: Rows) -> Array:
+        terms, counts = (part.of_column(rows, self.position) for part in (self.words, self.counts))
+        parts = [counts.toarray(), terms[:, self.common].toarray(), terms @ self.means]
+        return np.hstack(parts, dtype=np.float32)
+
+    def origins(self) -> list[Origin]:
+        width = self.counts.width + len(self.common) + self.means.shape[1]
+        return [Origin((self.position,))] * width

@@ -1,0 +1,50 @@
+"""Fitted objects to files and back, without pickle."""
+
+import os
+from typing import Any
+
+from fivefold.errors import InputError
+from fivefold.storage.files import write_atomically
+from fivefold.storage.objects import Deferred
+from fivefold.storage.records import VERSION, decode, encode, holds_a_record, read
+
+__all__ = [
+    "VERSION",
+    "Deferred",
+    "decode",
+    "encode",
+    "holds_a_record",
+    "load",
+    "save",
+    "write_atomically",
+]
+
+
+def save(fitted: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model, learner or policy to a checksummed file that holds no pickle.
+
+    Args:
+        fitted: A `Model`, a policy, or a learner made of fivefold's own parts.
+        path: Where to write. An old file there is replaced in one step.
+
+    Raises:
+        InputError: If a part cannot be stored, or the file cannot be written.
+    """
+    if not type(fitted).__module__.startswith("fivefold."):
+        raise InputError(f"Cannot save {type(fitted).__name__}: it is not one of fivefold's own.")
+    write_atomically(path, encode(fitted))
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` wrote, in this release or any before it. No code in the file is run.
+
+    Args:
+        path: The file of a model, learner or policy.
+
+    Raises:
+        InputError: If the file is cut short, altered, or of a newer format.
+    """
+    value = read(path)
+    if isinstance(value, dict):
+        raise InputError(f"{path} is a journal, not a saved model.")
+    return value

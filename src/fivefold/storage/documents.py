@@ -1,0 +1,121 @@
+"""Values to a JSON document and the raw bytes of its arrays, and back."""
+
+import math
+from collections.abc import Callable
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fivefold.storage.objects import Stored, fields_of
+
+_ALIGN = 16
+_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "float": (float, float),  # only NaN and the infinities, which JSON lacks
+    "decimal": (Decimal, Decimal),
+    "datetime": (datetime, datetime.fromisoformat),
+    "date": (date, date.fromisoformat),
+    "time": (time, time.fromisoformat),
+}
+
+
+class Writer:
+    """Turns a value into JSON and a list of buffers. What is shared stays shared."""
+
+    def __init__(self) -> None:
+        self.buffers: list[bytes] = []
+        self.size = 0
+        self.seen: dict[int, tuple[int, Any]] = {}
+
+    def write(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return {"scalar": self.array(np.asarray(value))}
+        if value is None or isinstance(value, bool | int | str):
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if type(value) is tuple:
+            return {"tuple": [self.write(item) for item in value]}
+        if isinstance(value, dict):
+            return {"dict": [[self.write(key), self.write(item)] for key, item in value.items()]}
+        if isinstance(value, np.dtype) or value is np.float32 or value is np.float64:
+            return {"dtype": np.dtype(value).str}
+        for tag, (kind, _) in _AS_TEXT.items():
+            if isinstance(value, kind):
+                return {tag: str(value)}
+        if id(value) in self.seen:
+            return {"same": self.seen[id(value)][0]}
+        document = self.shareable(value)
+        self.seen[id(value)] = len(self.seen), value
+        return document
+
+    def shareable(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return {"list": [self.write(item) for item in value]}
+        if isinstance(value, np.ndarray):
+            return {"array": self.array(value)}
+        if sparse.issparse(value):
+            rows = sparse.csr_array(value)
+            return {
+                "sparse": [*map(self.array, (rows.data, rows.indices, rows.indptr)), rows.shape]
+            }
+        name, fields = fields_of(value)
+        return {"object": [name, {key: self.write(item) for key, item in fields.items()}]}
+
+    def array(self, array: np.ndarray) -> Any:
+        if array.dtype.kind == "O":
+            return ["O", array.shape, [self.write(item) for item in array.flat]]
+        start, data = self.size, array.tobytes()
+        self.buffers += [data, bytes(-len(data) % _ALIGN)]
+        self.size += len(data) + len(self.buffers[-1])
+        return [array.dtype.str, array.shape, start]
+
+
+class Reader:
+    """The inverse of `Writer`. `stored` makes something of each object's name and fields."""
+
+    def __init__(self, buffer: bytearray, stored: Callable[[str, dict[str, Any]], Stored]) -> None:
+        self.buffer, self.stored = buffer, stored
+        self.seen: list[Any] = []
+
+    def read(self, document: Any) -> Any:
+        if isinstance(document, list):
+            return [self.read(item) for item in document]
+        if not isinstance(document, dict):
+            return document
+        [(tag, body)] = document.items()
+        match tag:
+            case "scalar":
+                return self.array(*body)[()]
+            case "tuple":
+                return tuple(self.read(body))
+            case "dict":
+                return dict(self.read(body))
+            case "dtype":
+                return np.dtype(body)
+            case "same":
+                return self.seen[body]
+            case "list" | "array" | "sparse" | "object":
+                value = self.shareable(tag, body)
+                self.seen.append(value)
+                return value
+        return _AS_TEXT[tag][1](body)
+
+    def shareable(self, tag: str, body: Any) -> Any:
+        if tag == "list":
+            return self.read(body)
+        if tag == "array":
+            return self.array(*body)
+        if tag == "sparse":
+            matrix = sparse.csr_array(tuple(self.array(*part) for part in body[:3]), tuple(body[3]))
+            matrix.check_format()
+            return matrix
+        name, state = body
+        return self.stored(name, {key: self.read(item) for key, item in state.items()})
+
+    def array(self, dtype: str, shape: list[int], content: Any) -> np.ndarray:
+        if dtype == "O":
+            return np.fromiter(self.read(content), object).reshape(shape)
+        return np.frombuffer(self.buffer, dtype, math.prod(shape), content).reshape(shape)

@@ -1,0 +1,93 @@
+"""Objects to their stored names and fields, and back, by the table in `types.py`."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+from fivefold.errors import InputError
+from fivefold.storage.types import NAMES, NOTES, TYPES
+
+_DEFERRED = "Deferred"
+
+
+@dataclass(eq=False)
+class Stored:
+    """An object as a file has it. Its name and fields are checked, but its class is not loaded."""
+
+    name: str
+    fields: dict[str, Any]
+    made: Any = field(default=None, init=False)  # kept, so that what was shared stays shared
+
+    def __post_init__(self) -> None:
+        if self.name not in TYPES:
+            raise LookupError(f"the type {self.name!r}")
+        kind, given = TYPES[self.name], self.fields.keys()
+        needed = {*kind.fields, *(kind.fitted if given & kind.fitted else ())}
+        if odd := given - {*needed, *kind.optional}:
+            raise LookupError(f"the field {min(odd)!r} of {self.name}")
+        if absent := needed - given:
+            raise LookupError(f"a {self.name} without its field {min(absent)!r}")
+
+
+class Deferred:
+    """Holds a value that predicting does not need. After a load, it is built when asked for."""
+
+    def __init__(self, value: Any = None) -> None:
+        self._value = value
+
+    @property
+    def value(self) -> Any:
+        self._value = built(self._value)
+        return self._value
+
+
+def built(value: Any) -> Any:
+    """The value with an object in place of each `Stored`."""
+    done: dict[int, Any] = {}
+
+    def build(item: Any) -> Any:
+        if isinstance(item, Stored):
+            item.made = item.made if item.made is not None else _instance(item, build)
+            return item.made
+        if type(item) in (list, tuple, dict) and id(item) not in done:
+            parts = item.items() if isinstance(item, dict) else item
+            done[id(item)] = item, type(item)(map(build, parts))
+        return done[id(item)][1] if id(item) in done else item
+
+    return build(value)
+
+
+def _instance(stored: Stored, build: Any) -> Any:
+    if stored.name == _DEFERRED:
+        return Deferred(stored.fields["value"])
+    kind = TYPES[stored.name]
+    module, _, name = kind.home.rpartition(".")
+    instance = object.__new__(getattr(import_module(f"fivefold.{module}"), name))
+    fields = build(stored.fields)
+    vars(instance).update(fields.pop(NOTES, {}))
+    vars(instance).update({kind.attributes[key]: item for key, item in fields.items()})
+    return instance
+
+
+def fields_of(value: Any) -> tuple[str, dict[str, Any]]:
+    """An object's stored name and fields."""
+    if isinstance(value, Deferred):
+        return _DEFERRED, {"value": value.value}
+    cls = type(value)
+    name = NAMES.get(f"{cls.__module__}.{cls.__qualname__}")
+    if name is None:
+        shown = getattr(value, "__qualname__", f"{cls.__module__}.{cls.__qualname__}")
+        raise InputError(
+            f"Cannot save {shown}: a fivefold file holds only fivefold's own parts. "
+            "Use pickle for a learner with your own function or another library's object."
+        )
+    kind = TYPES[name]
+    state = {
+        attribute: item
+        for attribute, item in vars(value).items()
+        if attribute not in kind.unsaved
+        and not isinstance(getattr(cls, attribute, None), cached_property)
+    }
+    fields = {key: state.pop(own) for key, own in kind.attributes.items() if own in state}
+    return name, Stored(name, fields | ({NOTES: state} if state else {})).fields

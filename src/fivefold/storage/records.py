@@ -1,0 +1,92 @@
+"""A record: one value as checksummed bytes.
+
+It is the magic bytes, the format version, the lengths of its two parts, a JSON document, the raw
+bytes of the arrays that the document refers to, and a SHA-256 of all that came before. Reading
+runs no code from the file: it only fills the fields of the classes in `types.py`.
+"""
+
+import hashlib
+import json
+import os
+import struct
+from typing import Any, BinaryIO
+
+from fivefold.errors import InputError
+from fivefold.storage import version_1
+from fivefold.storage.documents import Reader, Writer
+from fivefold.storage.objects import Stored, built
+
+VERSION = 2
+MAX_BYTES = 4 * 2**30
+_MAGIC = b"fivefold"
+_HEAD = struct.Struct("<8sIQQI")  # magic, version, document bytes, array bytes, head's checksum
+_DIGEST = hashlib.sha256().digest_size
+_READERS = {1: version_1.upgraded, 2: Stored}
+_MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
+
+
+def _head(version: int, document_bytes: int, array_bytes: int) -> bytes:
+    """The head has its own checksum, so a damaged length is not taken for a cut-off file."""
+    fields = (_MAGIC, version, document_bytes, array_bytes)
+    check = hashlib.sha256(_HEAD.pack(*fields, 0)).digest()[:4]
+    return _HEAD.pack(*fields, int.from_bytes(check, "little"))
+
+
+def encode(value: Any) -> bytes:
+    """One record that holds `value`."""
+    writer = Writer()
+    document = json.dumps(writer.write(value), separators=(",", ":")).encode()
+    if len(document) + writer.size > MAX_BYTES:
+        raise InputError(f"This would take more than the limit of {MAX_BYTES >> 30} GiB to save.")
+    body = b"".join([_head(VERSION, len(document), writer.size), document, *writer.buffers])
+    return body + hashlib.sha256(body).digest()
+
+
+def decode(file: BinaryIO) -> Any:
+    """The value in the record that starts at the file's position."""
+    name = os.fspath(file.name)
+    head = file.read(_HEAD.size)
+    if not _MAGIC.startswith(head[: len(_MAGIC)]):
+        raise InputError(f"{name} is not a file that fivefold saved.")
+    cut = InputError(f"{name} is cut short. Copy it again, or fit and save again.")
+    damaged = InputError(f"{name} is damaged or was altered. Copy it again, or fit and save again.")
+    if len(head) < _HEAD.size:
+        raise cut
+    _, version, document_bytes, array_bytes, _ = _HEAD.unpack(head)
+    if head != _head(version, document_bytes, array_bytes):
+        raise damaged
+    if version > VERSION:
+        raise InputError(
+            f"{name} has format version {version}, and this fivefold reads up to {VERSION}. "
+            "Upgrade fivefold to open it."
+        )
+    if document_bytes + array_bytes > MAX_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_BYTES >> 30} GiB.")
+    if document_bytes + array_bytes + _DIGEST > os.fstat(file.fileno()).st_size - file.tell():
+        raise cut
+    document, buffer = file.read(document_bytes), bytearray(file.read(array_bytes))
+    digest = hashlib.sha256(head + document)
+    digest.update(buffer)
+    if digest.digest() != file.read(_DIGEST):
+        raise damaged
+    try:
+        return built(Reader(buffer, _READERS[version]).read(json.loads(document)))
+    except _MALFORMED as error:
+        raise InputError(f"{name} holds something this fivefold does not know: {error}") from None
+
+
+def holds_a_record(content: bytes) -> bool:
+    """Whether a record starts anywhere in `content`."""
+    return any(_MAGIC + version.to_bytes(4, "little") in content for version in _READERS)
+
+
+def read(path: str | os.PathLike[str]) -> Any:
+    """The value in a file of one record."""
+    try:
+        with open(path, "rb") as file:
+            value = decode(file)
+            if file.read(1):
+                raise InputError(f"{path} is not a saved model: more follows its first record.")
+            return value
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None

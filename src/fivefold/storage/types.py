@@ -1,0 +1,223 @@
+"""Format 2: every type that a file may hold, under its stored name, with its stored fields.
+
+The names on the left and the fields are the format, and never change once released. The classes
+and attributes are free to: `stored=attribute` says that a field's attribute has another name.
+"""
+
+from dataclasses import dataclass
+
+NOTES = "notes"  # attributes that a user added to an estimator or a model
+
+
+@dataclass(frozen=True)
+class StoredType:
+    home: str  # the class, within fivefold; it is imported only when a file holds one
+    fields: tuple[str, ...]
+    fitted: tuple[str, ...]  # all there, or none
+    optional: tuple[str, ...]
+    unsaved: tuple[str, ...]  # attributes that are left out
+    attributes: dict[str, str]  # of each field
+
+
+def _type(
+    home: str, fields: str = "", fitted: str = "", optional: str = "", unsaved: str = ""
+) -> StoredType:
+    groups = [[entry.split("=") for entry in text.split()] for text in (fields, fitted, optional)]
+    always, learned, maybe = (tuple(entry[0] for entry in group) for group in groups)
+    attributes = {entry[0]: entry[-1] for group in groups for entry in group}
+    return StoredType(home, always, learned, maybe, tuple(unsaved.split()), attributes)
+
+
+def _estimator(home: str, settings: str = "", fitted: str = "", optional: str = "") -> StoredType:
+    return _type(home, settings, fitted, f"{optional} n_features_in_ feature_names_in_ {NOTES}")
+
+
+_KNN = "k weights features", "X_ y_ weights_", "features_ classes_"
+TYPES = {
+    # A model
+    "Model": _type(
+        "auto.model.Model",
+        "summary test_rows pipeline=_pipeline roles=_roles evidence=_evidence",
+        optional=NOTES,
+    ),
+    "Deferred": _type("storage.objects.Deferred", "value"),
+    "Roles": _type("auto.roles.Roles", "target weight group time"),
+    # How its table is read
+    "Reading": _type(
+        "tables.options.Reading", "header separator encoding sheet missing date_format kinds drop"
+    ),
+    "Origin": _type("tables.sources.Origin", "separator code_page width"),
+    "Style": _type("tables.styles.Style", "holds mark grouped percent order"),
+    "Layout": _type("tables.table.Layout", "styles kinds reading origin target"),
+    "Schema": _type("tables.schema.Schema", "kinds columns keep_case"),
+    "Target": _type("tables.target.Target", "name task classes positive reason"),
+    "Column": _type("tables.rows.Column", "name kind levels source"),
+    "Rows": _type("tables.rows.Rows", "columns values texts"),
+    # The runtime
+    "Pipeline": _type("runtime.pipeline.Pipeline", "layout schema blend head"),
+    "NumberHead": _type("runtime.heads.NumberHead", "conformal"),
+    "ClassHead": _type("runtime.heads.ClassHead", "labels"),
+    "BinaryHead": _type("runtime.heads.BinaryHead", "labels positive"),
+    "Conformal": _type("runtime.conformal.Conformal", "centres spreads ratios"),
+    "Blend": _type("runtime.blend.Blend", "bags weights calibration"),
+    "Bag": _type("runtime.blend.Bag", "members link"),
+    "Member": _type("runtime.blend.Member", "encoding basis predictor known estimator"),
+    "ClassLink": _type("runtime.links.ClassLink", "form shares slope intercept"),
+    "NumberLink": _type("runtime.links.NumberLink", "centre scale logged shift ceiling factor"),
+    "Constant": _type("runtime.predictors.Constant", "value"),
+    "Network": _type("runtime.predictors.Network", "parameters shapes embedded log_link"),
+    "TreeEnsemble": _type("runtime.predictors.TreeEnsemble", "forest outputs log_link"),
+    "Forest": _type(
+        "kernels.forest.Forest", "splits column leaf threshold missing_left levels value"
+    ),
+    "Neighbours": _type("runtime.neighbours.Neighbours", "voters k"),
+    "Voters": _type("runtime.neighbours.Voters", "X y weights labels by_distance"),
+    "PolynomialBasis": _type("runtime.basis.PolynomialBasis", "degree"),
+    "RadialBasis": _type("runtime.basis.RadialBasis", "centres width"),
+    "Encoding": _type("runtime.encoding.Encoding", "blocks"),
+    "NumericFeatures": _type("runtime.numbers.NumericFeatures", "numbers dates cyclic pairs"),
+    "CentredNumbers": _type("runtime.numbers.CentredNumbers", "source median"),
+    "ScaledNumbers": _type(
+        "runtime.numbers.ScaledNumbers", "source scaling median factor low high flagged"
+    ),
+    "SplineBasis": _type("runtime.numbers.SplineBasis", "source median column middle slope"),
+    "Slots": _type("runtime.categories.Slots", "positions sizes starts"),
+    "OneHotColumns": _type("runtime.categories.OneHotColumns", "slots width column"),
+    "LevelCodes": _type("runtime.categories.LevelCodes", "slots code"),
+    "TargetMeans": _type("runtime.categories.TargetMeans", "single left right table"),
+    "TfIdf": _type("runtime.text.TfIdf", "words characters vocabulary idf count_mean count_scale"),
+    "NgramColumns": _type("runtime.text.NgramColumns", "texts weight"),
+    "TextSummary": _type("runtime.text.TextSummary", "position counts words common means"),
+    # The evidence that its report draws
+    "Evidence": _type(
+        "diagnosis.evidence.Evidence",
+        "verdict fit importance curve effects words performance background left_out",
+    ),
+    "Fit": _type(
+        "diagnosis.verdict.Fit",
+        "training_rows held_rows training_score held_score training_skill held_skill pattern climb",
+    ),
+    "CurvePoint": _type(
+        "diagnosis.learning.CurvePoint", "rows training_score held_score held_skill"
+    ),
+    "Effect": _type("diagnosis.effects.Effect", "column kind values means classes"),
+    "Words": _type("diagnosis.effects.Words", "column words moves classes"),
+    "Tally": _type("diagnosis.performance.Tally", "truth probabilities weights"),
+    "Mistakes": _type("diagnosis.performance.Mistakes", "positions actual predicted size"),
+    "ClassPerformance": _type(
+        "diagnosis.performance.ClassPerformance",
+        "actual predicted counts rankings confidence mistakes",
+    ),
+    "NumberPerformance": _type(
+        "diagnosis.performance.NumberPerformance", "actual predicted levels coverage mistakes"
+    ),
+    # A journal's trials
+    "Plan": _type("tuning.outcome.Plan", "number family settings effort rows cost patience bar"),
+    "Result": _type(
+        "tuning.outcome.Result",
+        "settings varied values scores best loss predictions candidates bag answer_cost",
+    ),
+    "Outcome": _type("tuning.outcome.Outcome", "plan seconds result error cut_short finished"),
+    # Learners
+    "Learner": _estimator(
+        "learners.learner.Learner",
+        "features hypothesis loss penalty optimizer gradient class_weight random_state",
+        "solution_ shapes_ target_shape_ features_",
+        "classes_",
+    ),
+    "Solution": _type(
+        "objective.protocols.Solution",
+        "parameters objective steps converged optimizer history validation_history",
+    ),
+    "KNNClassifier": _estimator("learners.neighbours.KNNClassifier", *_KNN),
+    "KNNRegressor": _estimator("learners.neighbours.KNNRegressor", *_KNN),
+    "BoostedTrees": _estimator(
+        "learners.trees.BoostedTrees",
+        "features loss rounds bins categories settings random_state",
+        "forest_ outputs_",
+        "features_ classes_",
+    ),
+    "ConstantLearner": _estimator("learners.constant.Constant", "guess"),
+    "KMeans": _estimator(
+        "learners.kmeans.KMeans",
+        "n_clusters init n_init max_iter tol random_state",
+        "cluster_centers_ labels_ inertia_ n_iter_",
+    ),
+    "PCA": _estimator(
+        "learners.pca.PCA",
+        "n_components random_state",
+        "n_components_ mean_ components_ singular_values_ explained_variance_ "
+        "explained_variance_ratio_",
+    ),
+    "Autoencoder": _estimator(
+        "learners.autoencoder.Autoencoder",
+        "n_components hidden activation optimizer random_state",
+        "mean_ scale_ learner_",
+    ),
+    "Policy": _type(
+        "learners.policy.Policy", "hypothesis parameters observations actions history steps solved"
+    ),
+    "DiscreteObservations": _type("learners.policy.DiscreteObservations", "size start"),
+    "BoxObservations": _type("learners.policy.BoxObservations", "shape mean scale"),
+    "DiscreteActions": _type("learners.policy.DiscreteActions", "size start"),
+    "BoxActions": _type("learners.policy.BoxActions", "low high"),
+    # Features
+    "Function": _estimator("features.function.Function", "function"),
+    "Polynomial": _estimator("features.polynomial.Polynomial", "degree", "terms_"),
+    "RBF": _estimator(
+        "features.rbf.RBF", "centres width scale refine random_state", "centres_ width_"
+    ),
+    "Standardize": _estimator("features.standardize.Standardize", "", "mean_ scale_"),
+    "Text": _estimator(
+        "features.text.Text",
+        "words characters counts min_count max_features",
+        "vocabulary_ idf_ count_mean_ count_scale_",
+    ),
+    "Encoder": _estimator("encoding.encoder.Encoder", "steps", "encoding_"),
+    "Raw": _type("encoding.numbers.Raw", "pairs"),
+    "Scaled": _type("encoding.numbers.Scaled", "scaling pairs"),
+    "LinearSpline": _type("encoding.numbers.LinearSpline", "knots"),
+    "OneHot": _type("encoding.categories.OneHot", "most below"),
+    "Codes": _type("encoding.categories.Codes", "most least"),
+    "TargetEncoder": _type("encoding.categories.TargetEncoder", "least crosses smoothing"),
+    "Ngrams": _type("encoding.texts.Ngrams", "characters weight"),
+    "DenseText": _type("encoding.texts.DenseText"),
+    # Hypotheses, losses and penalties
+    "Linear": _type("hypotheses.Linear", "bias"),
+    "MLP": _type(
+        "hypotheses.MLP",
+        "hidden activation dropout dtype embedded embedding_size patience validation_share",
+    ),
+    "Hourglass": _type("learners.autoencoder.Hourglass", "encoder codes decoder"),
+    "Squared": _type("losses.Squared"),
+    "Absolute": _type("losses.Absolute"),
+    "Huber": _type("losses.Huber", "delta"),
+    "Quantile": _type("losses.Quantile", "level"),
+    "Poisson": _type("losses.Poisson"),
+    "CrossEntropy": _type("losses.CrossEntropy"),
+    "Hinge": _type("losses.Hinge"),
+    "ZeroOne": _type("losses.ZeroOne"),
+    "L1": _type("penalties.L1", "strength"),
+    "L2": _type("penalties.L2", "strength"),
+    "ElasticNet": _type("penalties.ElasticNet", "l1 l2"),
+    # Optimisers
+    "GradientDescent": _type("optimizers.descent.GradientDescent", "learning_rate steps tolerance"),
+    "LBFGS": _type("optimizers.lbfgs.LBFGS", "steps memory tolerance"),
+    "Analytic": _type("optimizers.newton.Analytic"),
+    "Newton": _type("optimizers.newton.Newton", "tolerance steps"),
+    "RandomSearch": _type("optimizers.population.RandomSearch", "population generations scale"),
+    "Genetic": _type(
+        "optimizers.population.Genetic",
+        "population generations scale tournament crossover mutation elite",
+    ),
+    "SGD": _type("optimizers.stochastic.SGD", "learning_rate batch_size epochs momentum"),
+    "Adam": _type(
+        "optimizers.stochastic.Adam",
+        "learning_rate batch_size epochs beta1 beta2 epsilon weight_decay",
+    ),
+    "StepDecay": _type("optimizers.schedules.StepDecay", "rate factor every"),
+    "ExponentialDecay": _type("optimizers.schedules.ExponentialDecay", "rate decay"),
+    "InverseTimeDecay": _type("optimizers.schedules.InverseTimeDecay", "rate decay"),
+    "CosineDecay": _type("optimizers.schedules.CosineDecay", "rate warmup"),
+}
+NAMES = {f"fivefold.{kind.home}": name for name, kind in TYPES.items()}

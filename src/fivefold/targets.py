@@ -1,0 +1,44 @@
+"""What rows are to be predicted as."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Each row's answer (a number, or a class's index), how much it counts, and its offset.
+
+    A prediction is proportional to exp(offset): the offset is the log of an exposure.
+    """
+
+    y: Array
+    weight: Array | None = None
+    offset: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> "Targets":
+        weight, offset = (None if v is None else v[rows] for v in (self.weight, self.offset))
+        return Targets(self.y[rows], weight, offset)
+
+    @property
+    def weights(self) -> Array:
+        """The weights, as ones if there are none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def resampled(self, counts: Array | None) -> "Targets":
+        """Each row counted `counts` times over. Leading axes of `counts` are further resamples."""
+        if counts is None:
+            return self
+        return Targets(self.y, counts if self.weight is None else counts * self.weight, self.offset)
+
+    def joined(self, other: "Targets") -> "Targets":
+        """These rows, then the other's."""
+        weight = None if self.weight is None else np.append(self.weight, other.weights)
+        offset = None if self.offset is None else np.append(self.offset, np.asarray(other.offset))
+        return Targets(np.append(self.y, other.y), weight, offset)

@@ -1,0 +1,150 @@
+"""Predicting one of two classes, or of many. y holds class indices."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fivefold import metrics
+from fivefold.arrays import Array
+from fivefold.losses import CrossEntropy
+from fivefold.metrics.metric import Builtin, Metric
+from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead
+from fivefold.runtime.links import ClassForm, ClassLink
+from fivefold.tables import Target
+from fivefold.targets import Targets
+from fivefold.tasks.calibration import calibrated
+from fivefold.tasks.regression import Regression
+from fivefold.tasks.task import Task
+
+_LEAST_WEIGHT = 1e-9  # of a class, so that the log of its share is finite
+_TUNES_THRESHOLD = (metrics.balanced_accuracy, metrics.f1, metrics.mcc)
+_THRESHOLDS = 60  # tried, evenly spaced in log odds
+_GRID_QUANTILES, _GRID_LIMITS = (0.01, 0.999), (1e-4, 1 - 1e-4)  # positives may be very rare
+_SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a lucky spike loses
+
+
+class Classification(Task):
+    kind = "classification"
+    precision = np.float32
+
+    def coded(self, values: Array, target: Target) -> Array:
+        return self.order(target)[values.astype(np.intp)]
+
+    def labels(self, target: Target) -> Array:
+        return np.asarray(target.classes)[self.order(target)]
+
+    def order(self, target: Target) -> Array:
+        """For each value of y, its position in `target.classes`; and the other way round too."""
+        return np.arange(self.classes)
+
+    def strata(self, y: Array) -> Array:
+        return y
+
+    def default_loss(self, metric: Metric) -> Any:
+        return CrossEntropy()
+
+    def steering(self, metric: Metric) -> Metric:
+        """Counting metrics jump about, and choosing by them fits noise."""
+        return metrics.log_loss
+
+    def skewed(self, y: Array, loss: Any) -> bool:
+        return False
+
+    def constant(self, targets: Targets, loss: Any) -> Array:
+        totals = np.bincount(targets.y, targets.weight, self.classes)
+        return self.compact(totals / totals.sum())
+
+    def link(self, targets: Targets, loss: Any, form: ClassForm, logged: bool) -> ClassLink:
+        totals = np.bincount(targets.y, targets.weight, self.classes) + _LEAST_WEIGHT
+        return ClassLink(form, totals / totals.sum())
+
+    def identity(self) -> ClassLink:
+        return ClassLink("probabilities", np.full(self.classes, 1 / self.classes))
+
+    def linked(self, link: ClassLink, targets: Targets) -> tuple[Task, Targets]:
+        if link.form != "indicators":
+            return self, targets
+        return Regression(), replace(targets, y=self.indicators(targets.y))
+
+    def calibrated(self, link: ClassLink, outputs: Array, targets: Targets, loss: Any) -> ClassLink:
+        return calibrated(link, outputs, targets)
+
+    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> ClassLink:
+        """A mean of calibrated probabilities is too timid."""
+        return calibrated(self.link(training, None, "probabilities", False), predictions, targets)
+
+    @abstractmethod
+    def compact(self, by_class: Array) -> Array:
+        """Values for each class, [..., classes], in the shape of predictions."""
+
+    @abstractmethod
+    def indicators(self, y: Array) -> Array:
+        """The classes as numbers for least squares."""
+
+
+@dataclass(frozen=True)
+class Binary(Classification):
+    """y is 1 for the positive class, and a prediction is the probability of that."""
+
+    name = "binary"
+    default_metric = metrics.auc
+    classes = 2
+
+    def order(self, target: Target) -> Array:
+        return np.array([0, 1] if target.positive else [1, 0])
+
+    def compact(self, by_class: Array) -> Array:
+        return by_class[..., 1]
+
+    def indicators(self, y: Array) -> Array:
+        return y - 0.5
+
+    def decide(self, predictions: Array, threshold: float) -> Array:
+        return (predictions > threshold).astype(np.intp)
+
+    def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
+        """Calibrated probabilities make ½ best for accuracy, and precision or recall alone would
+        run to an extreme. For other metrics of labels it is the best on a grid."""
+        own = not isinstance(metric, Builtin) and metric.needs == "predictions"
+        if not (own or metric in _TUNES_THRESHOLD):
+            return EVEN
+        low, high = np.clip(np.quantile(predictions, _GRID_QUANTILES), *_GRID_LIMITS)
+        logits = np.linspace(np.log(low / (1 - low)), np.log(high / (1 - high)), _THRESHOLDS)
+        grid = 1 / (1 + np.exp(-logits))
+        calls = (predictions > grid[:, None]).astype(np.intp)
+        losses = np.nan_to_num(metric.sign * metric.score(targets.y, calls, targets.weight, 2))
+        smooth = np.convolve(np.pad(losses, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
+        best = np.flatnonzero(smooth <= smooth.min() + 1e-12)
+        return float(grid[best[len(best) // 2]])
+
+    def described(self, target: Target, threshold: float) -> dict[str, Any]:
+        positive = self.labels(target)[1]
+        return {"classes": target.classes, "positive": positive, "threshold": threshold}
+
+    def head(self, target: Target, targets: Targets, predictions: Array) -> BinaryHead:
+        return BinaryHead(np.asarray(target.classes), int(self.order(target)[1]))
+
+
+@dataclass(frozen=True)
+class Multiclass(Classification):
+    name = "multiclass"
+    default_metric = metrics.log_loss
+    classes: int
+
+    @property
+    def outputs(self) -> int:
+        return self.classes
+
+    def compact(self, by_class: Array) -> Array:
+        return by_class
+
+    def indicators(self, y: Array) -> Array:
+        return np.eye(self.classes)[y]
+
+    def decide(self, predictions: Array, threshold: float) -> Array:
+        return predictions.argmax(axis=-1)
+
+    def head(self, target: Target, targets: Targets, predictions: Array) -> ClassHead:
+        return ClassHead(self.labels(target))

@@ -1,0 +1,104 @@
+"""What every task says about itself."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from fivefold.arrays import Array
+from fivefold.metrics.metric import BUILTIN, Metric
+from fivefold.runtime.heads import EVEN, Head
+from fivefold.runtime.links import ClassForm, Link
+from fivefold.tables import Target
+from fivefold.targets import Targets
+
+
+class Task(ABC):
+    """Predictions are numbers, or probabilities: [rows] for one output, else [rows, outputs]."""
+
+    name: ClassVar[str]
+    kind: ClassVar[str]  # of the metrics that suit it
+    default_metric: ClassVar[Metric]
+    precision: ClassVar[type] = float  # that out-of-fold predictions are kept in
+    classes: int  # their count; zero for numbers
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def metrics(self, chosen: Metric | None) -> list[Metric]:
+        """Those to report: the chosen one first."""
+        usual = {n: m for n, m in BUILTIN.items() if m.kind == self.kind and m.reported}
+        first = {} if chosen is None else {chosen.name: chosen}
+        return list((first | usual | first).values())
+
+    def score(
+        self, metric: Metric, targets: Targets, predictions: Array, threshold: float = EVEN
+    ) -> Array:
+        """Predictions may have leading axes (candidates), and so may the weights (resamples)."""
+        given = (
+            self.decide(predictions, threshold) if metric.needs == "predictions" else predictions
+        )
+        return metric.score(targets.y, given, targets.weight, self.classes)
+
+    def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
+        """The probability above which a row is best called positive, where that means anything."""
+        return EVEN
+
+    def described(self, target: Target, threshold: float) -> dict[str, Any]:
+        """Its part of a model's summary."""
+        return {"classes": target.classes, "positive": None, "threshold": None}
+
+    @abstractmethod
+    def coded(self, values: Array, target: Target) -> Array:
+        """y, from the target's numbers or the positions of its labels."""
+
+    @abstractmethod
+    def labels(self, target: Target) -> Array | None:
+        """The label that each value of y stands for."""
+
+    @abstractmethod
+    def strata(self, y: Array) -> Array:
+        """What each side of a split should have its share of."""
+
+    @abstractmethod
+    def default_loss(self, metric: Metric) -> Any:
+        """The loss to train on, to be best at the metric."""
+
+    @abstractmethod
+    def steering(self, metric: Metric) -> Metric:
+        """The least noisy measure whose best is also the built-in metric's."""
+
+    @abstractmethod
+    def skewed(self, y: Array, loss: Any) -> bool:
+        """Whether the log of the target is worth trying."""
+
+    @abstractmethod
+    def constant(self, targets: Targets, loss: Any) -> Array:
+        """The best prediction that ignores the columns."""
+
+    @abstractmethod
+    def link(self, targets: Targets, loss: Any, form: ClassForm, logged: bool) -> Link:
+        """For a learner that gives classes in this `form`, or numbers that may be `logged`."""
+
+    @abstractmethod
+    def identity(self) -> Link:
+        """The link for outputs that are predictions already."""
+
+    @abstractmethod
+    def linked(self, link: Any, targets: Targets) -> tuple["Task", Targets]:
+        """What a learner behind the link is to learn."""
+
+    @abstractmethod
+    def calibrated(self, link: Any, outputs: Array, targets: Targets, loss: Any) -> Link:
+        """The link, tuned on a learner's out-of-fold outputs."""
+
+    @abstractmethod
+    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Link | None:
+        """What a mean of several members' predictions needs, if anything."""
+
+    @abstractmethod
+    def decide(self, predictions: Array, threshold: float) -> Array:
+        """What stands beside y: a number, or a class's index."""
+
+    @abstractmethod
+    def head(self, target: Target, targets: Targets, predictions: Array) -> Head:
+        """What answers users, given out-of-fold predictions of the `targets`."""
