@@ -126,7 +126,7 @@ class ClusterOptions(ReadingOptions):
 
 
 @dataclass(frozen=True)
-class Options(ReadingOptions, SearchOptions, ProblemOptions):
+class Options(SearchOptions, ProblemOptions, ReadingOptions):
     """The arguments of `fit` and `explore`."""
 
     table: Any

@@ -65,7 +65,7 @@ def test_the_effect_of_a_column_has_its_slope(line):
 
 
 def test_test_rows_reach_only_the_performance(line):
-    spoiled = replace(line, answers=replace(line.answers, y=-line.answers.y))
+    spoiled = replace(line, unseen=replace(line.unseen, targets=Targets(-line.unseen.targets.y)))
     ours, theirs = (gather_evidence(study, Deadline()) for study in (line, spoiled))
     assert as_bytes(ours) != as_bytes(theirs)
     assert as_bytes(ours) == as_bytes(replace(theirs, performance=ours.performance))

@@ -45,7 +45,7 @@ def test_strength_is_the_root_of_adjusted_r_squared():
 def test_a_profile_counts_rows_and_averages_the_target():
     x = np.r_[np.repeat([1.0, 2, 4], [10, 20, 3]), [np.nan] * 7]
     found = profile(Rows((Column("x", "number"),), x[:, None]), 0, np.nan_to_num(x) * 10)
-    assert (found.gaps, found.distinct) == (pytest.approx(7 / 40), 3)
+    assert (found.missing, found.distinct) == (pytest.approx(7 / 40), 3)
     np.testing.assert_allclose(found.shares * 40, [10, 20, 0, 3])
     np.testing.assert_allclose(found.target, [10, 20, np.nan, np.nan])
 

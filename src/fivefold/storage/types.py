@@ -46,7 +46,7 @@ TYPES = {
     "Reading": _type(
         "tables.options.Reading", "header separator encoding sheet missing date_format kinds drop"
     ),
-    "Origin": _type("tables.sources.Origin", "separator code_page width"),
+    "Origin": _type("tables.sources.Origin", "separator code_page width version"),
     "Style": _type("tables.styles.Style", "holds mark grouped percent order"),
     "Layout": _type("tables.table.Layout", "styles kinds reading origin target"),
     "Schema": _type("tables.schema.Schema", "kinds columns keep_case"),

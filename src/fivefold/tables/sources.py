@@ -41,7 +41,7 @@ class Origin:
     separator: str | None = None
     code_page: str | None = None  # the encoding, unless it is one of Unicode's
     width: int = 0
-    version: int = 1  # the file format whose rules it was read by; format 1 did not record it
+    version: int = 1  # the file format whose rules it was read by
 
 
 @dataclass(frozen=True, eq=False)
