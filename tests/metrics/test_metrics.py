@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as oracle
 
 from fivefold import InputError, metrics
-from fivefold.metrics.metric import BUILTIN, resolve
+from fivefold.metrics.metric import BUILTIN
+from fivefold.metrics.names import resolve
 
 
 def one_against_rest(function):
@@ -47,12 +48,26 @@ ORACLES = {
     "mae": oracle.mean_absolute_error,
     "r2": oracle.r2_score,
     "poisson_deviance": oracle.mean_poisson_deviance,
+    "gamma_deviance": oracle.mean_gamma_deviance,
+    "tweedie_deviance": partial(oracle.mean_tweedie_deviance, power=1.5),
+    "mape": oracle.mean_absolute_percentage_error,
+    "rmsle": oracle.root_mean_squared_log_error,
+    "pinball": oracle.mean_pinball_loss,
+    "brier": oracle.brier_score_loss,
+    "jaccard": averaged(oracle.jaccard_score),
+    "jaccard_micro": partial(oracle.jaccard_score, average="micro"),
+} | {
+    f"{name}_{how}": partial(getattr(oracle, f"{name}_score"), average=how, zero_division=0)
+    for name in ("precision", "f1", "jaccard")
+    for how in ("macro", "weighted")
 }
 
 
 def example(metric, classes, rng, rows=30, candidates=3):
     if metric.kind == "regression":
-        return rng.poisson(3, rows) * 1.0, rng.uniform(0.5, 6, (candidates, rows)), 0
+        y = rng.poisson(3, rows) * 1.0
+        y = np.where(metric.domain.holds(y), y, 0.5) if metric.domain else y
+        return y, rng.uniform(0.5, 6, (candidates, rows)), 0
     y = rng.permutation(rows) % classes
     if metric.needs == "predictions":
         return y, rng.integers(classes, size=(candidates, rows)), classes
@@ -69,7 +84,7 @@ def test_many_candidates_match_scikit_learn(name, seed, classes, weighted):
     y, predictions, _ = example(BUILTIN[name], classes, rng)
     weights = rng.uniform(0.1, 3, len(y)) if weighted else None
     expected = [ORACLES[name](y, p, sample_weight=weights) for p in predictions]
-    assert_allclose(getattr(metrics, name)(y, predictions, weights), expected, atol=1e-10)
+    assert_allclose(BUILTIN[name](y, predictions, weights), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", BUILTIN)

@@ -10,7 +10,7 @@ from fivefold.auto.sealing import read_for, seal
 from fivefold.auto.searching import chosen_families, evaluator_for, run_search
 from fivefold.errors import InputError
 from fivefold.kernels.threads import limit, serial_blas
-from fivefold.metrics.metric import resolve
+from fivefold.metrics.names import resolve
 from fivefold.options import Options, takes
 from fivefold.tuning.journal import Precedent
 from fivefold.tuning.search import Clock

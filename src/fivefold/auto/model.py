@@ -14,7 +14,8 @@ import polars as pl
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.auto.roles import Roles
-from fivefold.metrics.metric import BUILTIN, Metric
+from fivefold.metrics.metric import Metric
+from fivefold.metrics.names import named
 from fivefold.runtime.heads import EVEN
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.scoring.held_out import HeldOut
@@ -41,7 +42,7 @@ class Model:
     @cached_property
     def _metric(self) -> Metric | None:
         """Not saved, so a user's own metric is known only to the model that `fit` returned."""
-        return BUILTIN.get(self.summary["metric"])
+        return named(self.summary["metric"])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_metric"}

@@ -9,7 +9,8 @@ from fivefold import storage, tables
 from fivefold.arrays import Array
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
-from fivefold.metrics.metric import Builtin, Metric, resolve
+from fivefold.metrics.metric import Builtin, Metric
+from fivefold.metrics.names import resolve
 from fivefold.options import Options
 from fivefold.selection.folds import hold_out
 from fivefold.tables import Reading, Schema, Table, Target
@@ -107,10 +108,10 @@ def seal(table: Table, options: Options) -> Sealed:
     roles = _roles(table, options, metric)
     task, target = roles.task, roles.target
     metric = (metric or task.default_metric).for_classes(task.labels(target))
-    loss = task.default_loss(metric)
+    loss = task.default_loss(metric.proxy)
 
     every, notices = roles.labelled(table)
-    _check_suits(loss, metric, every, target)
+    metric.check_targets(every.targets.y, target.name)
     train, test = _split(every, roles, options)
     test_rows = every.positions[:0] if test is None else test.positions
 
@@ -126,20 +127,12 @@ def seal(table: Table, options: Options) -> Sealed:
         needed = dict.fromkeys([target.name, *(column.source for column in schema.columns)])
         own = table.layout.read(options.test, list(needed), roles.names)
         test, found = roles.labelled(own)
+        metric.check_targets(test.targets.y, f"the test table's {target.name}")
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
     empty = table.take(np.arange(0))
     return Sealed(
         empty, len(table.frame), roles, metric, loss, schema, train, rows, test, test_rows, notices
     )
-
-
-def _check_suits(loss: Any, metric: Metric, every: Labelled, target: Target) -> None:
-    try:
-        getattr(loss, "check_targets", len)(every.targets.y)
-    except InputError:
-        raise InputError(
-            f"{metric.name} is for counts, but {target.name} has values below zero."
-        ) from None
 
 
 def read_for(options: Options, version: int = storage.VERSION) -> Table:

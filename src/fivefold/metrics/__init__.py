@@ -1,10 +1,12 @@
 """Measures of predictions. Each built-in one scores many candidates at once."""
 
+from fivefold.metrics import averages  # noqa: F401  (it registers its metrics)
 from fivefold.metrics.classification import (
     accuracy,
     auc,
     average_precision,
     balanced_accuracy,
+    brier,
     confusion_matrix,
     f1,
     log_loss,
@@ -14,7 +16,18 @@ from fivefold.metrics.classification import (
     roc_curve,
 )
 from fivefold.metrics.metric import Metric
-from fivefold.metrics.regression import mae, mse, poisson_deviance, r2, rmse
+from fivefold.metrics.regression import (
+    gamma_deviance,
+    mae,
+    mape,
+    mse,
+    pinball,
+    poisson_deviance,
+    r2,
+    rmse,
+    rmsle,
+    tweedie_deviance,
+)
 
 __all__ = [
     "Metric",
@@ -22,16 +35,22 @@ __all__ = [
     "auc",
     "average_precision",
     "balanced_accuracy",
+    "brier",
     "confusion_matrix",
     "f1",
+    "gamma_deviance",
     "log_loss",
     "mae",
+    "mape",
     "mcc",
     "mse",
+    "pinball",
     "poisson_deviance",
     "precision",
     "r2",
     "recall",
     "rmse",
+    "rmsle",
     "roc_curve",
+    "tweedie_deviance",
 ]

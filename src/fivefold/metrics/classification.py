@@ -25,7 +25,7 @@ def _tally(index: Array, weights: Array, classes: int) -> Array:
     return counts.reshape(*index.shape[:-1], classes)
 
 
-def _counts(y: Array, predictions: Array, weights: Array | None, classes: int) -> list[Array]:
+def class_counts(y: Array, predictions: Array, weights: Array | None, classes: int) -> list[Array]:
     """For each class, the weight of its rows that were found, of its rows, and of calls for it."""
     weights = np.ones(len(y)) if weights is None else weights
     found = _tally(y, weights * (predictions == y), classes)
@@ -33,7 +33,7 @@ def _counts(y: Array, predictions: Array, weights: Array | None, classes: int) -
     return list(np.broadcast_arrays(found, actual, called))
 
 
-def _by_class(top: Array, bottom: Array, present: Array) -> Array:
+def by_class(top: Array, bottom: Array, present: Array) -> Array:
     """top / bottom (0 if undefined) for the positive class, or averaged over those present."""
     ratios = np.where(bottom > 0, top / bottom, 0)
     return ratios[..., 1] if ratios.shape[-1] == 2 else mean(ratios, 1.0 * (present > 0))
@@ -48,35 +48,35 @@ def accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) 
 @builtin("classification", higher_is_better=True)
 def balanced_accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """The mean recall of the classes in y."""
-    found, actual, _ = _counts(y, predictions, weights, classes)
+    found, actual, _ = class_counts(y, predictions, weights, classes)
     return mean(np.where(actual > 0, found / actual, 0), 1.0 * (actual > 0))
 
 
 @builtin("classification", higher_is_better=True)
 def precision(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """TP / (TP + FP)."""
-    found, actual, called = _counts(y, predictions, weights, classes)
-    return _by_class(found, called, actual + called)
+    found, actual, called = class_counts(y, predictions, weights, classes)
+    return by_class(found, called, actual + called)
 
 
 @builtin("classification", higher_is_better=True)
 def recall(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """TP / (TP + FN)."""
-    found, actual, called = _counts(y, predictions, weights, classes)
-    return _by_class(found, actual, actual + called)
+    found, actual, called = class_counts(y, predictions, weights, classes)
+    return by_class(found, actual, actual + called)
 
 
 @builtin("classification", higher_is_better=True)
 def f1(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """2 TP / (2 TP + FP + FN)."""
-    found, actual, called = _counts(y, predictions, weights, classes)
-    return _by_class(2 * found, actual + called, actual + called)
+    found, actual, called = class_counts(y, predictions, weights, classes)
+    return by_class(2 * found, actual + called, actual + called)
 
 
 @builtin("classification", higher_is_better=True)
 def mcc(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
     """Matthews' correlation, which has a form of its own for many classes (Gorodkin's)."""
-    found, actual, called = _counts(y, predictions, weights, classes)
+    found, actual, called = class_counts(y, predictions, weights, classes)
     total = actual.sum(axis=-1, keepdims=True)
     found, actual, called = found / total, actual / total, called / total
     covariance = (found - actual * called).sum(axis=-1)
@@ -96,6 +96,15 @@ def log_loss(y: Array, probabilities: Array, weights: Array | None, classes: int
     """Mean of −log p(y), with p floored at float64's epsilon."""
     given = np.maximum(given_to_truth(y, probabilities, classes), np.finfo(float).eps)
     return -mean(np.log(given), weights)
+
+
+@builtin("classification", higher_is_better=False, needs="probabilities", reported=False)
+def brier(y: Array, probabilities: Array, weights: Array | None, classes: int) -> Array:
+    """Mean squared error of the positive class's probability; with more classes, of all, summed."""
+    if classes == 2:
+        return mean((probabilities - y) ** 2, weights)
+    squares = np.square(probabilities, dtype=float).sum(axis=-1)
+    return mean(squares - 2 * given_to_truth(y, probabilities, classes) + 1, weights)
 
 
 def _above(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:

@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,14 @@ class Metric:
     def sign(self) -> int:
         """Multiply a score by this to get a loss: lower is then better."""
         return -1 if self.higher_is_better else 1
+
+    @property
+    def proxy(self) -> "Metric":
+        """The metric that the search trains for and steers by, to be best at this one."""
+        return self
+
+    def check_targets(self, y: Array, name: str) -> None:
+        """Refuse values of the target `name` on which the metric is undefined."""
 
     def bounded(self, score: float) -> float:
         """The nearest score that is possible."""
@@ -95,15 +103,30 @@ class _Labelled:
         return _call(self, y, predictions, None)
 
 
+class Domain(NamedTuple):
+    """The targets on which a metric is defined."""
+
+    holds: Callable[[Array], Array]
+    outside: str  # what the others are
+
+
 @dataclass(frozen=True)
 class Builtin(Metric):
     """A metric whose `function(y, predictions, weights, classes)` scores many at once."""
 
     kind: Literal["classification", "regression"] = "regression"
     reported: bool = True  # whether it is shown beside the chosen metric
+    domain: Domain | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return resolve, (self.name,)
+        return _registered, (self.name,)
+
+    def check_targets(self, y: Array, name: str) -> None:
+        if self.domain is not None and (count := np.count_nonzero(~self.domain.holds(y))):
+            raise InputError(
+                f"{self.name} is undefined for values {self.domain.outside}, which {name} has in "
+                f"{count:,} of {y.size:,} rows. Choose another metric, such as mae."
+            )
 
     def bounded(self, score: float) -> float:
         return min(score, 1.0) if self.higher_is_better else max(score, 0.0)
@@ -139,7 +162,26 @@ class Builtin(Metric):
         return self.score(np.searchsorted(labels, y), predictions, weights, max(2, len(labels)))[()]
 
 
+@dataclass(frozen=True)
+class Adjustable(Builtin):
+    """One of a series of metrics that differ by a number: a quantile's level, or a power."""
+
+    parameter: float = 0.0
+    series: Callable[[float], "Adjustable"] = field(kw_only=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.series, (self.parameter,)
+
+    def at(self, parameter: float) -> "Adjustable":
+        """The same metric at another level or power, which its name then ends with."""
+        return self.series(float(parameter))
+
+
 BUILTIN: dict[str, Builtin] = {}
+
+
+def _registered(name: str) -> Builtin:
+    return BUILTIN[name]
 
 
 def builtin(
@@ -147,26 +189,18 @@ def builtin(
     higher_is_better: bool,
     needs: Output = "predictions",
     reported: bool = True,
+    domain: Domain | None = None,
 ) -> Callable[[Callable[..., Array]], Builtin]:
     """Make a function a metric, known by the function's name."""
 
     def register(function: Callable[..., Array]) -> Builtin:
-        metric = Builtin(function, kind, reported, higher_is_better=higher_is_better, needs=needs)
+        metric = Builtin(
+            function, kind, reported, domain, higher_is_better=higher_is_better, needs=needs
+        )
         BUILTIN[metric.name] = metric
         return metric
 
     return register
-
-
-def resolve(metric: str | Metric) -> Metric:
-    """The metric itself, or the one of that name."""
-    if isinstance(metric, Metric):
-        return metric
-    if callable(metric):
-        raise InputError("Say which way is better: metrics.Metric(function, higher_is_better=...).")
-    if not isinstance(metric, str) or metric.lower() not in BUILTIN:
-        raise unknown("metric", metric, list(BUILTIN))
-    return BUILTIN[metric.lower()]
 
 
 def mean(values: Array, weights: Array | None) -> Array:

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from fivefold.metrics.metric import BUILTIN
+from fivefold.metrics.names import named
 
 
 def _flags(name: str, value: Any) -> list[str]:
@@ -33,7 +33,7 @@ def fit_command(table: str | None, options: dict[str, Any]) -> tuple[str, list[s
     if _is_object(options.get("scheduler")):
         del options["scheduler"]
         remarks.append("To use your cluster, add --scheduler and its address.")
-    if "metric" in options and options["metric"].lower() not in BUILTIN:
+    if "metric" in options and named(options["metric"]) is None:
         del options["metric"]
         remarks.append("Only ff.fit can take a metric of your own, so the command leaves it out.")
     flags = [word for name, value in options.items() for word in _flags(name, value)]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fivefold.metrics.metric import BUILTIN
+from fivefold.metrics.names import named
 from fivefold.report.command import fit_command
 from fivefold.report.sections import Sections
 from fivefold.report.style import number
@@ -29,6 +29,13 @@ METRICS = {
     "mae": ("MAE", "Mean size of the error"),
     "r2": ("R²", "Share of the variation explained; 1 is perfect"),
     "poisson_deviance": ("Poisson deviance", "Error for counts; lower is better"),
+    "gamma_deviance": ("gamma deviance", "Relative error for amounts; lower is better"),
+    "tweedie_deviance": ("Tweedie deviance", "Error for amounts with zeros; lower is better"),
+    "mape": ("MAPE", "Mean error as a share of the true value"),
+    "rmsle": ("RMSLE", "Typical error on a log scale"),
+    "pinball": ("pinball loss", "Error of a quantile; lower is better"),
+    "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
+    "cost": ("cost", "Mean cost of the mistakes, for a row"),
 }
 VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}
 LEFT_OUT = {
@@ -102,7 +109,7 @@ def how_to_repeat(summary: dict[str, Any]) -> str:
     """The command; or the Python call, if the table or an option was a Python object."""
     table, options = summary["table"], summary["options"]
     objects = any(str(options.get(name, "")).startswith("<") for name in ("test", "scheduler"))
-    if table is None or summary["metric"] not in BUILTIN or objects:
+    if table is None or named(summary["metric"]) is None or objects:
         source = repr(table) if table else "table"
         return f"ff.fit({', '.join([source, *(f'{k}={v!r}' for k, v in options.items())])})"
     return fit_command(table, options)[0]

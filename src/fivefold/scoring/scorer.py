@@ -29,7 +29,8 @@ class Scorer:
     @cached_property
     def steering(self) -> Metric:
         """A user's own metric steers by itself."""
-        return self.task.steering(self.metric) if isinstance(self.metric, Builtin) else self.metric
+        metric = self.metric.proxy
+        return self.task.steering(metric) if isinstance(metric, Builtin) else metric
 
     def __getitem__(self, rows: Array | slice) -> "Scorer":
         return replace(self, targets=self.targets[rows])

@@ -13,7 +13,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
 from fivefold.features.base import as_input_error, row_weights
-from fivefold.metrics.metric import Metric, resolve
+from fivefold.metrics.metric import Metric
+from fivefold.metrics.names import resolve
 from fivefold.selection.dataset import Cache, Dataset
 from fivefold.selection.folds import Design, Fold
 from fivefold.targets import Targets
@@ -119,6 +120,7 @@ def prepare(
     task, given = task_of(labels), y if labels is None else labels[y]
     default = _DEFAULT_METRICS[task.kind]
     metric = resolve(default if metric is None else metric).for_classes(labels)
+    metric.check_targets(y, "y")
     weights, drawn = row_weights(weights, rows), _folds(folds, X, task.strata(y), given, groups)
     if weights is not None and not all(weights[fold.train].any() for fold in drawn):
         raise InputError("All of a fold's training rows have weight zero. Leave such rows out.")

@@ -19,7 +19,7 @@ from fivefold.tasks.regression import Regression
 from fivefold.tasks.task import Task
 
 _LEAST_WEIGHT = 1e-9  # of a class, so that the log of its share is finite
-_TUNES_THRESHOLD = (metrics.balanced_accuracy, metrics.f1, metrics.mcc)
+_UNTUNED = ("accuracy", "jaccard_micro", "precision", "recall")
 _THRESHOLDS = 60  # tried, evenly spaced in log odds
 _GRID_QUANTILES, _GRID_LIMITS = (0.01, 0.999), (1e-4, 1 - 1e-4)  # positives may be very rare
 _SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a lucky spike loses
@@ -107,8 +107,8 @@ class Binary(Classification):
     def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
         """Calibrated probabilities make ½ best for accuracy, and precision or recall alone would
         run to an extreme. For other metrics of labels it is the best on a grid."""
-        own = not isinstance(metric, Builtin) and metric.needs == "predictions"
-        if not (own or metric in _TUNES_THRESHOLD):
+        untuned = isinstance(metric, Builtin) and metric.name in _UNTUNED
+        if untuned or metric.needs != "predictions":
             return EVEN
         low, high = np.clip(np.quantile(predictions, _GRID_QUANTILES), *_GRID_LIMITS)
         logits = np.linspace(np.log(low / (1 - low)), np.log(high / (1 - high)), _THRESHOLDS)

@@ -1,0 +1,50 @@
+"""Finds a metric by its name, or by scikit-learn's."""
+
+import re
+
+from fivefold.errors import InputError, unknown
+from fivefold.metrics.borrowed import BORROWED, borrowed
+from fivefold.metrics.metric import BUILTIN, Adjustable, Metric
+
+# scikit-learn negates errors so that higher is always better. Ours stay errors: "neg_" is dropped.
+_SYNONYMS = {
+    "brier_score": "brier",
+    "f1_micro": "accuracy",
+    "matthews_corrcoef": "mcc",
+    "mean_absolute_error": "mae",
+    "mean_absolute_percentage_error": "mape",
+    "mean_gamma_deviance": "gamma_deviance",
+    "mean_poisson_deviance": "poisson_deviance",
+    "mean_squared_error": "mse",
+    "precision_micro": "accuracy",
+    "recall_macro": "balanced_accuracy",
+    "recall_micro": "accuracy",
+    "recall_weighted": "accuracy",
+    "roc_auc": "auc",
+    "roc_auc_ovr": "auc",
+    "root_mean_squared_error": "rmse",
+    "root_mean_squared_log_error": "rmsle",
+}
+
+
+def named(name: str) -> Metric | None:
+    """The metric of that name, if any. `pinball_0.9` is `pinball.at(0.9)`."""
+    name = name.strip().lower().removeprefix("neg_")
+    name = _SYNONYMS.get(name, name)
+    if name in BORROWED:
+        return borrowed(name)
+    stem, _, number = name.rpartition("_")
+    if isinstance(series := BUILTIN.get(stem), Adjustable) and re.fullmatch(r"\d*\.?\d+", number):
+        return series.at(float(number))
+    return BUILTIN.get(name)
+
+
+def resolve(metric: str | Metric) -> Metric:
+    """The metric itself, or the one of that name."""
+    if isinstance(metric, Metric):
+        return metric
+    if callable(metric):
+        raise InputError("Say which way is better: metrics.Metric(function, higher_is_better=...).")
+    if not isinstance(metric, str) or (found := named(metric)) is None:
+        raise unknown("metric", metric, [*BUILTIN, *_SYNONYMS, *BORROWED])
+    return found

@@ -1,0 +1,78 @@
+import pickle
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics as oracle
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+
+import fivefold as ff
+from fivefold import InputError, metrics
+from fivefold.metrics.names import resolve
+from fivefold.targets import Targets
+from fivefold.tasks import task_of
+
+# Those for clusters, and for several labels a row.
+UNSUITED = (
+    "mutual_info|rand_|completeness|homogeneity|v_measure|fowlkes|_samples"
+)
+NAMES = [n for n in oracle.get_scorer_names() if not re.search(UNSUITED, n)]
+ONLY_TWO = {"f1", "jaccard", "precision", "recall", "roc_auc", "average_precision"}
+QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((90, 2))
+AMOUNTS = np.exp(X[:, 0] / 2 + RNG.standard_normal(90) / 2)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_scorers_name_gives_its_score(name):
+    metric, scorer = resolve(name), oracle.get_scorer(name)
+    counts = [2] if name in ONLY_TWO or "ratio" in name else [3] if "top_k" in name else [2, 3]
+    for count in counts if metric.kind == "classification" else [0]:
+        y = AMOUNTS.argsort().argsort() ** 2 * count // 90**2 if count else AMOUNTS
+        fitted = (LogisticRegression() if count else PoissonRegressor()).fit(X, y)
+        given = fitted.predict_proba(X) if count else fitted.predict(X)
+        labels = np.arange(count) if count else None
+        ours = pickle.loads(pickle.dumps(metric.for_classes(labels)))
+        score = task_of(labels).score(ours, Targets(y), given[:, 1] if count == 2 else given)
+        assert -ours.sign * score == pytest.approx(scorer(fitted, X, y))
+
+
+def test_names_that_mean_one_of_ours_become_ours():
+    assert resolve("neg_mean_squared_error") is metrics.mse
+    assert resolve("ROC_AUC") is metrics.auc
+    assert resolve("f1_macro").for_classes(np.arange(3)) is metrics.f1
+    assert resolve("f1_macro").for_classes(np.arange(2)) is not metrics.f1
+
+
+def test_another_level_or_power_is_named_and_pickles():
+    given = AMOUNTS[::-1]
+    for metric, expected in [
+        (metrics.pinball.at(0.8), oracle.mean_pinball_loss(AMOUNTS, given, alpha=0.8)),
+        (metrics.tweedie_deviance.at(1.2), oracle.mean_tweedie_deviance(AMOUNTS, given, power=1.2)),
+    ]:
+        assert metric(AMOUNTS, given) == pytest.approx(expected)
+        assert pickle.loads(pickle.dumps(metric)) is resolve(metric.name) is metric
+    assert metrics.pinball.at(0.5) is metrics.pinball
+    with pytest.raises(InputError, match="between 0 and 1"):
+        resolve("pinball_80")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("mape", 0), ("rmsle", -2), ("gamma_deviance", 0), ("tweedie_deviance", -1)],
+)
+def test_a_target_outside_the_domain_is_refused(name, value):
+    table = pl.DataFrame({"x": X[:, 0], "y": np.append(AMOUNTS[1:], value)})
+    with pytest.raises(InputError, match=f"{name} is undefined .* y has in 1 of 90 rows"):
+        ff.fit(table, "y", metric=name)
+
+
+@pytest.mark.parametrize("name", ["pinball_0.8", "neg_max_error"])
+def test_a_loaded_model_still_knows_its_metric(name, tmp_path):
+    table = pl.DataFrame({"x": X[:, 0], "y": AMOUNTS})
+    ff.fit(table, "y", metric=name, **QUICK).save(tmp_path / "model.ff")
+    model, metric = ff.load(tmp_path / "model.ff"), resolve(name)
+    score = model.evaluate(table)[metric.name]["value"]
+    assert score == pytest.approx(metric(AMOUNTS, model.predict(table)))
