@@ -14,9 +14,7 @@ from fivefold.targets import Targets
 from fivefold.tasks import task_of
 
 # Those for clusters, and for several labels a row.
-UNSUITED = (
-    "mutual_info|rand_|completeness|homogeneity|v_measure|fowlkes|_samples"
-)
+UNSUITED = "mutual_info|rand_|completeness|homogeneity|v_measure|fowlkes|_samples"
 NAMES = [n for n in oracle.get_scorer_names() if not re.search(UNSUITED, n)]
 ONLY_TWO = {"f1", "jaccard", "precision", "recall", "roc_auc", "average_precision"}
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
