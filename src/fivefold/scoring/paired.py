@@ -1,0 +1,34 @@
+"""How far one model's score lies from another's, on the same rows.
+
+Both are scored on each resample, so a row that is hard for both adds nothing to the doubt. For a
+metric that is a mean over rows, this is the paired t interval.
+"""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fivefold.metrics.metric import Metric
+from fivefold.scoring.held_out import HeldOut
+
+_WORK = 500_000  # cells to resample; large test sets get fewer draws
+_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
+
+
+def paired(a: HeldOut, b: HeldOut, metric: Metric, level: float = 0.95) -> dict[str, float | None]:
+    """The `value`, `low` and `high` end of a's score less b's; None where it is undefined.
+
+    The two hold the same rows in the same order. Each keeps its own threshold.
+    """
+    count = int(a.clusters.max()) + 1
+    draws = int(np.clip(_WORK // a.predictions.size, *_DRAWS))
+    counts = np.random.default_rng(0).standard_exponential((draws, count))[:, a.clusters]
+    resamples = a.targets.resampled(counts)
+    ours, theirs = (a.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b))
+    value = a.score(metric) - b.score(metric)
+    # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
+    freedom = count - 1
+    error = np.std(ours - theirs, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))
+    reach = float(stdtrit(freedom, (1 + level) / 2) * error)
+    if not np.isfinite([value, reach]).all():
+        return dict.fromkeys(("value", "low", "high"))
+    return {"value": value, "low": value - reach, "high": value + reach}
