@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fivefold.auto import summary
+from fivefold.auto.baseline import Baseline
 from fivefold.auto.model import Model
+from fivefold.auto.notices import model_notices, search_notices
 from fivefold.auto.sealing import Sealed
 from fivefold.auto.searching import EVIDENCE_SHARE, refits_on_training_rows
 from fivefold.diagnosis import DiagnosisInputs, Evidence, gather_evidence
@@ -16,7 +16,7 @@ from fivefold.errors import Notice
 from fivefold.kernels.threads import Deadline, until
 from fivefold.options import Options
 from fivefold.runtime.blend import Blend
-from fivefold.runtime.heads import EVEN, Head
+from fivefold.runtime.heads import Head
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.scoring.held_out import HeldOut
 from fivefold.selection.dataset import Dataset
@@ -36,6 +36,8 @@ class Finish:
         self.evaluator = search.schedule.evaluator
         budget = Options.budget if options.trials else options.budget
         self.result = conclude(self.evaluator, search.outcomes, options.blend, budget)
+        self.baseline = Baseline(sealed.roles.task, sealed.metric, sealed.train.targets)
+        self.beats_constant = self.baseline.beaten_by(self.result)
 
     def model(self) -> Model:
         sealed, held = self.sealed, self.result.out_of_fold
@@ -43,11 +45,12 @@ class Finish:
         head = held.task.head(sealed.roles.target, held.targets, held.predictions)
         test_rows, notices = self._test_rows()
         unseen = self._unseen(blend, test_rows)
-        test = None if test_rows is None else self._test_section(unseen)
+        test = None if test_rows is None else summary.test_section(unseen, self.baseline)
         evidence = self._evidence(unseen, head)
         if self.options.refit_all and test_rows is not None:
             blend = self._refitted_with(test_rows)
-        notices = sealed.notices + notices + summary.search_notices(self.result, self.search)
+        notices = sealed.notices + notices + search_notices(self.result, self.search)
+        notices += model_notices(self.result, self.baseline, self.beats_constant, sealed.roles)
         found = summary.of_fit(sealed, self.search, self.result, self.options)
         found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
         pipeline = Pipeline(sealed.table.layout, sealed.schema, blend, head)
@@ -80,12 +83,6 @@ class Finish:
         predictions, clusters = blend.predict(test_rows), test.design.clusters()
         return replace(held, targets=test.targets, predictions=predictions, clusters=clusters)
 
-    def _test_section(self, test: HeldOut) -> dict[str, Any]:
-        guess = self.result.constant().predict(self.sealed.rows[:1])
-        guesses = np.repeat(guess, len(test.targets), axis=0)
-        constant = replace(test, predictions=guesses, threshold=EVEN)
-        return summary.test_section(test, constant, self.sealed.metric)
-
     def _evidence(self, unseen: HeldOut, head: Head) -> Evidence:
         sealed, result, folds = self.sealed, self.result, self.evaluator.data.folds
 
@@ -105,6 +102,7 @@ class Finish:
             unseen,
             sealed.test.positions if sealed.test else sealed.train.positions[self.evaluator.held],
             head,
+            self.beats_constant,
         )
         seconds = math.inf if self.options.trials else EVIDENCE_SHARE * self.options.budget
         deadline = Deadline(min(time.perf_counter() + seconds, self._end(_EVIDENCE_ENDS)))

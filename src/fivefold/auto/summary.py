@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from fivefold._version import __version__
+from fivefold.auto.baseline import Baseline
 from fivefold.auto.sealing import Sealed
 from fivefold.diagnosis import Evidence
 from fivefold.errors import Notice
-from fivefold.metrics.metric import Metric
 from fivefold.options import Options, declared
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
+from fivefold.scoring.paired import paired
 from fivefold.tables import Reading
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome, results_of
@@ -85,12 +86,15 @@ def of_findings(
     return plain(summary)
 
 
-def test_section(test: HeldOut, constant: HeldOut, chosen: Metric) -> dict[str, Any]:
-    metrics = test.task.metrics(chosen)
+def test_section(test: HeldOut, baseline: Baseline) -> dict[str, Any]:
+    """`difference` is the chosen metric's score less the constant's, compared row by row."""
+    chosen, metrics = baseline.metric, baseline.reported()
+    constants = {metric.name: baseline.on(test, metric) for metric in metrics}
     return {
         "rows": len(test.targets),
         "scores": intervals(test, metrics),
-        "constant": {metric.name: constant.score(metric) for metric in metrics},
+        "constant": {metric.name: constants[metric.name].score(metric) for metric in metrics},
+        "difference": paired(test, constants[chosen.name], chosen),
     }
 
 
@@ -145,28 +149,3 @@ def winner(found: SearchResult) -> dict[str, Any] | None:
         "weight": weight,
         "path": path,
     }
-
-
-def search_notices(found: SearchResult, search: Search) -> list[Notice]:
-    outcomes, timed = search.outcomes, np.isfinite(search.clock.budget)
-    short = timed and len(results_of(outcomes)) < min(2, len(search.schedule.families))
-    notices = [
-        Notice("trial_failed", f"A trial was skipped: {error}")
-        for error in dict.fromkeys(
-            f"{o.plan.family} failed with {o.error}" for o in outcomes if o.error
-        )
-    ]
-    if search.interrupted:
-        notices.append(
-            Notice("interrupted", "The search was stopped early; this is the best so far.")
-        )
-    elif short:
-        what = "few trials could run" if found.members else "the model is a constant guess"
-        notices.append(Notice("short_budget", f"The budget was so short that {what}. Raise it."))
-    if found.members and not found.beats_a_constant():
-        message = (
-            "The model does no better than a constant guess, within the noise. "
-            "The columns may not tell the target: add others, or more rows."
-        )
-        notices.append(Notice("no_signal", message))
-    return notices

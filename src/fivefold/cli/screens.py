@@ -7,15 +7,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fivefold.cli.terminal import say
+from fivefold.diagnosis.phrases import what_won
 from fivefold.errors import printable
 
-_FAMILIES = {
-    "linear": "a linear model",
-    "basis": "a linear model on curved features",
-    "knn": "nearest neighbours",
-    "mlp": "a neural network",
-    "trees": "decision trees",
-}
 _VERDICTS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
 _RUNNERS_UP = 5
 
@@ -65,17 +59,9 @@ def _settings(settings: dict[str, Any]) -> str:
 
 
 def _winner(summary: dict[str, Any]) -> str:
-    shares: dict[str, float] = {}
     members = [row for row in summary["leaderboard"] if row["weight"]]
-    for row in members:
-        shares[row["family"]] = shares.get(row["family"], 0) + row["weight"]
-    if summary["winner"] is None:
-        return "a constant guess"
-    if len(members) == 1:
-        family = members[0]["family"]
-        return f"{_FAMILIES.get(family, family)} ({_settings(members[0]['settings'])})"
-    parts = (f"{name} {share:.0%}" for name, share in sorted(shares.items(), key=lambda p: -p[1]))
-    return f"a blend of {len(members)} models ({', '.join(parts)})"
+    alone = summary["winner"] is not None and len(members) == 1
+    return what_won(summary) + (f" ({_settings(members[0]['settings'])})" if alone else "")
 
 
 def show_fit(summary: dict[str, Any]) -> None:
@@ -103,8 +89,12 @@ def show_fit(summary: dict[str, Any]) -> None:
     if (threshold := summary["threshold"]) not in (None, 0.5):
         say(f"A row is called {summary['positive']} above a probability of {threshold:.3g}.")
     telling = [name for name, value in summary["importance"].items() if value and value > 0][:4]
+    silent = any(warning["code"] == "few_flagged" for warning in summary["warnings"])
+    but = ", but it seldom predicts the rare class" * (
+        silent and summary["diagnosis"] == "good_fit"
+    )
     say(
-        f"Verdict: {_VERDICTS[summary['diagnosis']]}."
+        f"Verdict: {_VERDICTS[summary['diagnosis']]}{but}."
         + (f" Most telling: {', '.join(telling)}." if telling else "")
     )
     if summary["refit_all"] and test:

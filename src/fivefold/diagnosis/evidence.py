@@ -76,6 +76,7 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
         skill(held, task),
         pattern,
         last_climb(curve),
+        inputs.beats_constant,
     )
     if not importance:
         late = ["importance", "effects", *["words"] * bool(inputs.rows.positions("text"))]

@@ -1,6 +1,7 @@
 """Underfit, good fit or overfit.
 
-The rule reads *skill*, not the chosen metric: a user's metric has no known scale, and may be NaN.
+Whether anything was learned is settled by the paired comparison with the best constant. The rest
+of the rule reads *skill*, not the chosen metric: a user's metric has no known scale.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from fivefold.diagnosis.samples import Sample
 from fivefold.tasks import Classification, Task
 
 Verdict: TypeAlias = Literal["underfit", "good_fit", "overfit"]
-Reason: TypeAlias = Literal["pattern_left", "little_learned", "gap", "holds"]
+Reason: TypeAlias = Literal["pattern_left", "little_learned", "no_gain", "gap", "faint", "holds"]
 
 _LITTLE = 0.15  # of skill
 _NEARLY_ALL = 0.98
@@ -44,6 +45,7 @@ class Fit:
     held_skill: float
     pattern: float  # the share of the held-out error that `pattern_left` removes
     climb: float | None  # the held-out skill gained over the learning curve's last step
+    beats_constant: bool | None = None  # over all folds; None if that is not known
 
     @property
     def climbing(self) -> bool:
@@ -53,10 +55,12 @@ class Fit:
     def reason(self) -> Reason:
         if self.pattern > _PATTERN and self.held_skill < _NEARLY_ALL:
             return "pattern_left"
-        if self.training_skill < _LITTLE:
-            return "little_learned" if self.held_skill < _LITTLE else "holds"
+        if max(self.training_skill, self.held_skill) < _LITTLE:
+            return "faint" if self.beats_constant else "little_learned"
         least = max(self.training_skill - self._allowed_gap(), _KEPT * self.training_skill)
-        return "gap" if self.held_skill < least else "holds"
+        if self.held_skill < least:
+            return "gap"
+        return "no_gain" if self.beats_constant is False else "holds"
 
     def _allowed_gap(self) -> float:
         """Forests and neighbours know their rows by design. On a level curve it costs nothing."""
@@ -66,7 +70,7 @@ class Fit:
 
     @property
     def verdict(self) -> Verdict:
-        if self.reason == "holds":
+        if self.reason in ("holds", "faint"):
             return "good_fit"
         return "overfit" if self.reason == "gap" else "underfit"
 

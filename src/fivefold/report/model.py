@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.diagnosis import Evidence
+from fivefold.diagnosis import Evidence, phrases
 from fivefold.report import model_figures, wording
 from fivefold.report.page import render
 from fivefold.report.sections import Sections, sections_for
@@ -23,6 +23,7 @@ def model_page(summary: dict[str, Any], evidence: Evidence) -> str:
         summary=summary,
         evidence=evidence,
         wording=wording,
+        phrases=phrases,
         sections=sections,
         table=PurePath(summary["table"] or "").name,
         metric=wording.metric_name(summary["metric"]),

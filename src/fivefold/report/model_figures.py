@@ -9,6 +9,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from fivefold.diagnosis import Evidence
 from fivefold.diagnosis.effects import Effect, Words
+from fivefold.diagnosis.phrases import FAMILIES
 from fivefold.report import plots
 from fivefold.report.page import figure
 from fivefold.report.plots.curves import positions_along, training_and_held
@@ -26,7 +27,7 @@ from fivefold.report.style import (
     plain_ticks,
     short,
 )
-from fivefold.report.wording import FAMILIES, better, metric_name
+from fivefold.report.wording import better, metric_name
 
 _BARS = 10
 _SETTINGS = {

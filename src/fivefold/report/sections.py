@@ -4,6 +4,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from fivefold.diagnosis.phrases import LOPSIDED
 from fivefold.errors import printable
 from fivefold.report import performance_figures
 from fivefold.report.style import number, percent, short
@@ -56,8 +57,18 @@ class ClassSections(Sections):
         return "probability"
 
     def against_a_guess(self, scores: dict[str, Any], guess: dict[str, float]) -> str:
+        if guess["accuracy"] >= LOPSIDED:
+            return self.on_rare_classes(scores, guess)
         ours, theirs = percent(scores["accuracy"]["value"]), percent(guess["accuracy"])
         return f"it gets {ours} right, where a constant guess gets {theirs}."
+
+    def on_rare_classes(self, scores: dict[str, Any], guess: dict[str, float]) -> str:
+        """In place of accuracy, which flatters any model when one class has nearly every row."""
+        ours, theirs = scores["balanced_accuracy"]["value"], guess["balanced_accuracy"]
+        return (
+            f"it finds {percent(ours)} of a class's rows, on average over the classes; "
+            f"a constant guess finds {percent(theirs)}."
+        )
 
     def figures(self, seen: Any) -> list[Markup]:
         return performance_figures.multiclass_figures(seen, self.names)
@@ -76,12 +87,22 @@ class BinarySections(ClassSections):
 
     def against_a_guess(self, scores: dict[str, Any], guess: dict[str, float]) -> str:
         text = super().against_a_guess(scores, guess)
+        if scores["auc"]["value"] is None:
+            return text
         if recall := scores["recall"]["value"]:
-            text += (
-                f" It finds {percent(recall)} of the “{self.names[1]}” rows, "
+            return (
+                f"{text} It finds {percent(recall)} of the “{self.names[1]}” rows, "
                 f"and {percent(scores['precision']['value'])} of the rows it flags are right."
             )
-        return text
+        return f"{text} It finds none of the “{self.names[1]}” rows."
+
+    def on_rare_classes(self, scores: dict[str, Any], guess: dict[str, float]) -> str:
+        if (auc := scores["auc"]["value"]) is None:
+            return "only one class occurs, so the test says little."
+        return (
+            f"it ranks a “{self.names[1]}” row above a “{self.names[0]}” row {percent(auc)} of "
+            "the time, where chance does so half the time."
+        )
 
     def figures(self, seen: Any) -> list[Markup]:
         return performance_figures.binary_figures(seen, self.names, self.summary["threshold"])

@@ -7,13 +7,6 @@ from fivefold.report.command import fit_command
 from fivefold.report.sections import Sections
 from fivefold.report.style import number
 
-FAMILIES = {
-    "trees": "decision trees",
-    "linear": "a linear model",
-    "mlp": "a neural network",
-    "basis": "a linear model on curved features",
-    "knn": "nearest neighbours",
-}
 METRICS = {
     "accuracy": ("accuracy", "Share of rows given the right class"),
     "balanced_accuracy": ("balanced accuracy", "Accuracy, with every class counting equally"),
@@ -38,6 +31,14 @@ METRICS = {
     "cost": ("cost", "Mean cost of the mistakes, for a row"),
 }
 VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}
+REASONS = {
+    "holds": "holds up on new rows",
+    "faint": "a faint but real pattern",
+    "gap": "far better on rows it knows",
+    "pattern_left": "misses a pattern",
+    "little_learned": "has learned little",
+    "no_gain": "no better than a constant",
+}
 LEFT_OUT = {
     "importance": "the importance of the columns",
     "effects": "how the prediction moves with them",
@@ -65,36 +66,29 @@ def in_plain_words(summary: dict[str, Any], sections: Sections) -> str:
 
 
 def how_sure(summary: dict[str, Any]) -> str:
-    """Whether the test's interval clears the constant guess."""
+    """The test's interval, and whether the test shows a lead over the constant guess."""
     test, metric = summary["test"], summary["metric"]
     if test is None:
         return "The estimate is corrected for the luck of picking the best of many candidates."
     score, guess = test["scores"][metric], test["constant"][metric]
-    if score["value"] is None or guess is None:
+    if score["value"] is None:
         return f"The test rows leave {metric_name(metric)} undefined: they may be too few."
     text = (
         f"On new rows like these, expect {metric_name(metric)} between "
         f"{number(score['low'])} and {number(score['high'])}."
     )
-    if score["low"] > guess if summary["higher_is_better"] else score["high"] < guess:
-        return f"{text} All of that range is better than a constant guess."
+    if guess is None:
+        return text
+    if "difference" not in test:  # a model of format 1, which compared no pairs
+        if score["low"] > guess if summary["higher_is_better"] else score["high"] < guess:
+            return f"{text} All of that range is better than a constant guess."
+    elif (difference := test["difference"])["value"] is not None:
+        sign = 1 if summary["higher_is_better"] else -1
+        least, most = sorted(sign * difference[end] for end in ("low", "high"))
+        if least > 0:
+            lead = f"{number(least)} to {number(most)}"
+            return f"{text} Row by row, it is better than a constant guess, by {lead}."
     return f"{text} This test does not show that the model beats a constant guess."
-
-
-def what_won(summary: dict[str, Any]) -> str:
-    members = [row for row in summary["leaderboard"] if row["weight"]]
-    shares: dict[str, float] = {}
-    for row in members:
-        name = FAMILIES.get(row["family"], row["family"])
-        shares[name] = shares.get(name, 0) + row["weight"]
-    if summary["winner"] is None:
-        return "a constant guess"
-    if len(members) == 1:
-        return next(iter(shares))
-    if len(shares) == 1:
-        return f"a blend of {len(members)} models of one kind: {next(iter(shares))}"
-    parts = (f"{name} ({shares[name]:.0%})" for name in sorted(shares, key=lambda n: -shares[n]))
-    return f"a blend of {len(members)} models: {', '.join(parts)}"
 
 
 def settings_text(settings: dict[str, Any]) -> str:

@@ -7,11 +7,12 @@ metric that is a mean over rows, this is the paired t interval.
 import numpy as np
 from scipy.special import stdtrit
 
-from fivefold.metrics.metric import Metric
+from fivefold.metrics.metric import Builtin, Metric
 from fivefold.scoring.held_out import HeldOut
 
 _WORK = 500_000  # cells to resample; large test sets get fewer draws
-_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
+_FEWEST_DRAWS, _MOST_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
+_MOST_CALLS = 100  # draws for a user's metric, which is called once for each
 
 
 def paired(a: HeldOut, b: HeldOut, metric: Metric, level: float = 0.95) -> dict[str, float | None]:
@@ -20,7 +21,8 @@ def paired(a: HeldOut, b: HeldOut, metric: Metric, level: float = 0.95) -> dict[
     The two hold the same rows in the same order. Each keeps its own threshold.
     """
     count = int(a.clusters.max()) + 1
-    draws = int(np.clip(_WORK // a.predictions.size, *_DRAWS))
+    most = _MOST_DRAWS if isinstance(metric, Builtin) else _MOST_CALLS
+    draws = int(np.clip(_WORK // a.predictions.size, _FEWEST_DRAWS, most))
     counts = np.random.default_rng(0).standard_exponential((draws, count))[:, a.clusters]
     resamples = a.targets.resampled(counts)
     ours, theirs = (a.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b))

@@ -95,7 +95,8 @@ TYPES = {
     ),
     "Fit": _type(
         "diagnosis.verdict.Fit",
-        "training_rows held_rows training_score held_score training_skill held_skill pattern climb",
+        "training_rows held_rows training_score held_score training_skill held_skill pattern climb "
+        "beats_constant",
     ),
     "CurvePoint": _type(
         "diagnosis.learning.CurvePoint", "rows training_score held_score held_skill"

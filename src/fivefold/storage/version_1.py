@@ -156,6 +156,7 @@ def _model(old: Fields) -> Stored:
 _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Model": _model,
     "Origin": lambda old: _new("Origin", **old, version=1),
+    "Fit": lambda old: _new("Fit", **old, beats_constant=None),
     "Column": lambda old: _new("Column", **old, source=old["name"]),
     "Bag": lambda old: _new("Bag", members=tuple(map(_member, old["learners"])), link=old["link"]),
     "NumberLink": _number_link,

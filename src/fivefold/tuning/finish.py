@@ -19,8 +19,6 @@ from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.members import constant_blend
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
-_COMPARED_ROWS, _DRAWS = 5000, 40  # enough to know the spread of the gain over a constant
-_ONE_SIDED = 1.3  # standard errors, which luck passes one time in ten
 _ROWS_A_NEIGHBOUR = 3  # k-NN's candidates stop at a third of the rows
 # The blend aims to answer three times the rows that it was given, up to 100,000, within a tenth of
 # the budget and a second, on two cores with a margin.
@@ -41,17 +39,6 @@ class SearchResult:
     def constant(self, data: Dataset | None = None) -> Blend:
         data = data or self.evaluator.data
         return constant_blend(data.task, data.targets, self.evaluator.loss)
-
-    def beats_a_constant(self) -> bool:
-        """Whether its gain over a constant guess is larger than luck and choosing would give."""
-        evaluator, held = self.evaluator, self.out_of_fold
-        guess = self.constant().predict(evaluator.data.X[evaluator.held[:1]])
-        some = slice(None, None, -(-len(held.targets) // _COMPARED_ROWS))
-        scorer, clusters = evaluator.scorer[some], held.clusters[some]
-        pair = scorer.statistic(np.stack(np.broadcast_arrays(guess, held.predictions[some])))
-        draws = np.random.default_rng(0).standard_exponential((_DRAWS, clusters.max() + 1))
-        gains = [np.subtract(*scorer.loss(pair, counts[clusters])) for counts in draws]
-        return bool(np.subtract(*scorer.loss(pair)) - self.optimism > _ONE_SIDED * np.std(gains))
 
     def refitted(self, data: Dataset | None = None, design: Design | None = None) -> Blend:
         """Each member trained once, on all the training rows or on all of `data`.

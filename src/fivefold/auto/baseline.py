@@ -1,0 +1,79 @@
+"""The constant guess that a model must beat, and whether it does."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fivefold import metrics
+from fivefold.arrays import Array
+from fivefold.diagnosis.phrases import LOPSIDED
+from fivefold.metrics.metric import Builtin, Metric
+from fivefold.scoring.baselines import best_constant, guessing, prefers_errors
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.paired import paired
+from fivefold.targets import Targets
+from fivefold.tasks import Task
+from fivefold.tuning.finish import SearchResult
+
+_LEVEL = 0.8  # of the interval of a lead: luck passes its lower end one time in ten
+_GLANCE, _PLAIN = 3000, 0.999  # a lead this sure on so few rows spares a look at all of them
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    task: Task
+    metric: Metric  # the chosen one
+    training: Targets
+
+    @cached_property
+    def _constant(self) -> Array:
+        return best_constant(self.task, self.metric, self.training)
+
+    def on(self, held: HeldOut, metric: Metric) -> HeldOut:
+        """The rows as the best constant for this metric answers them."""
+        if metric is self.metric:
+            return guessing(held, self._constant)
+        return guessing(held, best_constant(self.task, metric, self.training))
+
+    def reported(self) -> list[Metric]:
+        """The chosen metric first. Accuracy is last if a constant gets nearly every row right."""
+        chosen, *others = self.task.metrics(self.metric)
+        if metrics.accuracy in others:
+            totals = np.bincount(self.training.y, self.training.weight)
+            if totals.max() >= LOPSIDED * totals.sum():
+                others.sort(key=lambda metric: metric is metrics.accuracy)
+        return [chosen, *others]
+
+    def wrong_direction(self) -> bool:
+        own = not isinstance(self.metric, Builtin)
+        return own and prefers_errors(self.task, self.metric, self.training, self._constant)
+
+    def beaten_by(self, found: SearchResult) -> bool:
+        """Whether the model's lead out of fold is more than luck and choosing would give.
+
+        It is measured as the search was steered: by a user's own metric, or else by the built-in
+        one's least noisy stand-in. That also serves if a constant leaves the user's undefined.
+        """
+        if not found.members:
+            return False
+        held, steering, luck = found.out_of_fold, found.evaluator.scorer.steering, found.optimism
+        if steering is self.metric and (estimate := found.estimate["value"]) is not None:
+            luck = max(luck, steering.sign * (estimate - held.score(steering)))  # the threshold's
+        step = len(held.targets) // _GLANCE
+        if step > 1 and self._least_lead(_every(step, held), steering, _PLAIN) > luck:
+            return True
+        if np.isnan(lead := self._least_lead(held, steering, _LEVEL)):
+            return self._least_lead(held, self.task.steering(self.task.default_metric), _LEVEL) > 0
+        return bool(lead > luck)
+
+    def _least_lead(self, held: HeldOut, metric: Metric, level: float) -> float:
+        difference = paired(held, self.on(held, metric), metric, level)
+        end = difference["low" if metric.higher_is_better else "high"]
+        return np.nan if end is None else -metric.sign * end
+
+
+def _every(step: int, held: HeldOut) -> HeldOut:
+    clusters = np.unique(held.clusters[::step], return_inverse=True)[1]
+    targets, predictions = held.targets[::step], held.predictions[::step]
+    return replace(held, targets=targets, predictions=predictions, clusters=clusters)

@@ -1,0 +1,81 @@
+"""Warnings about the search, and about the model that it found."""
+
+import numpy as np
+
+from fivefold.auto.baseline import Baseline
+from fivefold.auto.roles import Roles
+from fivefold.errors import Notice
+from fivefold.metrics.metric import Builtin
+from fivefold.runtime.heads import EVEN
+from fivefold.scoring.held_out import HeldOut
+from fivefold.tasks import Binary
+from fivefold.tuning.finish import SearchResult
+from fivefold.tuning.outcome import results_of
+from fivefold.tuning.search import Search
+
+# A class with at most the first share of the rows is missed if under the second is found: most of a
+# rare class, or nearly all of one that is merely the smaller.
+_MISSED = (0.05, 0.5), (0.25, 0.05)
+
+
+def search_notices(found: SearchResult, search: Search) -> list[Notice]:
+    outcomes, timed = search.outcomes, np.isfinite(search.clock.budget)
+    short = timed and len(results_of(outcomes)) < min(2, len(search.schedule.families))
+    notices = [
+        Notice("trial_failed", f"A trial was skipped: {error}")
+        for error in dict.fromkeys(
+            f"{o.plan.family} failed with {o.error}" for o in outcomes if o.error
+        )
+    ]
+    if search.interrupted:
+        notices.append(
+            Notice("interrupted", "The search was stopped early; this is the best so far.")
+        )
+    elif short:
+        what = "few trials could run" if found.members else "the model is a constant guess"
+        notices.append(Notice("short_budget", f"The budget was so short that {what}. Raise it."))
+    return notices
+
+
+def model_notices(
+    found: SearchResult, baseline: Baseline, beats_constant: bool, roles: Roles
+) -> list[Notice]:
+    metric = baseline.metric
+    if baseline.wrong_direction():  # then nothing else about the model means much
+        sought = "maximised" if metric.higher_is_better else "minimised"
+        message = (
+            f"Perfect answers score worse by {metric.name} than a guess does, yet it was "
+            f"{sought}. Fit again with Metric(..., higher_is_better={not metric.higher_is_better})."
+        )
+        return [Notice("metric_direction", message)]
+    if not found.members:
+        return []
+    notices = _few_flagged(found.out_of_fold, roles)
+    if not beats_constant:
+        by = "" if isinstance(metric, Builtin) else f" by {metric.name}"
+        message = (
+            f"The model does no better{by} than a constant guess, within the noise. "
+            "The columns may not tell the target: add others, or more rows."
+        )
+        notices.insert(0, Notice("no_signal", message))
+    return notices
+
+
+def _few_flagged(held: HeldOut, roles: Roles) -> list[Notice]:
+    """That `predict` seldom gives the smaller of two classes, at a threshold that nobody chose."""
+    task, y, weights = held.task, held.targets.y, held.targets.weights
+    if not isinstance(task, Binary) or held.threshold != EVEN:
+        return []
+    totals = np.bincount(y, weights, 2)
+    if not totals[rare := int(totals.argmin())]:
+        return []
+    share = totals[rare] / totals.sum()
+    recall = weights @ ((y == rare) & (task.decide(held.predictions, EVEN) == rare)) / totals[rare]
+    if not any(share <= most and recall < least for most, least in _MISSED):
+        return []
+    message = (
+        f"Only {100 * share:.2g}% of the rows are {task.labels(roles.target)[rare]}, and predict "
+        f"finds {recall:.0%} of them, as few have a probability above 0.5. To flag more, give a "
+        f"{'lower' if rare else 'higher'} threshold, or the costs of each kind of mistake."
+    )
+    return [Notice("few_flagged", message, (roles.target.name,))]

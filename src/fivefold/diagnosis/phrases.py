@@ -1,0 +1,33 @@
+"""What the terminal and the page both say of a model, from its summary."""
+
+from collections import Counter
+from typing import Any
+
+LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
+FAMILIES = {  # one model, and several
+    "trees": ("decision trees", "sets of decision trees"),
+    "linear": ("a linear model", "linear models"),
+    "mlp": ("a neural network", "neural networks"),
+    "basis": ("a linear model on curved features", "linear models on curved features"),
+    "knn": ("nearest neighbours", "nearest-neighbour models"),
+}
+
+
+def _named(family: str, count: int) -> str:
+    one, several = FAMILIES.get(family, (family, f"{family} models"))
+    return one if count == 1 else f"{count} {several}"
+
+
+def what_won(summary: dict[str, Any]) -> str:
+    if summary["winner"] is None:
+        return "a constant guess"
+    members = [row for row in summary["leaderboard"] if row["weight"]]
+    counts = Counter(row["family"] for row in members)
+    if len(counts) == 1:
+        return "a blend of " * (len(members) > 1) + _named(*counts.popitem())
+    shares = {f: sum(row["weight"] for row in members if row["family"] == f) for f in counts}
+    *first, last = (
+        f"{_named(family, counts[family])} ({shares[family]:.0%})"
+        for family in sorted(shares, key=lambda family: -shares[family])
+    )
+    return f"a blend of {', '.join(first)} and {last}"
