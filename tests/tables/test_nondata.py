@@ -134,8 +134,9 @@ def test_they_are_not_fitted_or_scored_but_are_counted_and_answered(write):
     model, plain = (ff.fit(source, "mass", **options) for source in (path, clean))
     assert codes(model) - codes(plain) == {"second_header", "total_row"}
     assert model.test_rows.tolist() == (plain.test_rows + 1).tolist()
+    model.save(saved := write(""))  # the file must record which rules the table was read by
     with pytest.warns(UserWarning, match="sums up"):
-        assert model.evaluate(path) == plain.evaluate(clean)
+        assert ff.load(saved).evaluate(path) == plain.evaluate(clean)
     with pytest.warns(UserWarning, match="'m'"):
         assert model.predict(path)[1:-1].tolist() == pytest.approx(plain.predict(clean).tolist())
     tested, plainly = (ff.fit(clean, "mass", test=test, **options) for test in (path, clean))
