@@ -21,6 +21,8 @@ from fivefold.auto.fitting import fit
 from fivefold.learners.parts import seed_from
 from fivefold.options import Options
 from fivefold.tables import as_polars
+from fivefold.tables.kinds import is_whole_and_distinct
+from fivefold.tables.names import named_as_identifier
 
 _TARGET, _WEIGHT, _GROUP = "<target>", "<weight>", "<group>"
 _OPTIONS = "budget", "trials", "metric", "families", "blend", "folds", "threads", "seed"
@@ -34,6 +36,19 @@ def _argument(name: str) -> tuple[str, Any, Any]:
 
 
 _Arguments: Any = make_dataclass("_Arguments", list(map(_argument, _OPTIONS)), eq=False, repr=False)
+
+
+def _targets(y: Any, dtype: Any) -> tuple[Array, Array]:
+    """The targets that are not masked, and which rows have them."""
+    values = column_or_1d(y, warn=True)
+    known = ~y.mask.ravel() if np.ma.is_masked(y) else np.ones(len(values), bool)
+    return check_array(values[known], dtype=dtype, ensure_2d=False, input_name="y"), known
+
+
+def _counter(column: pl.Series) -> str | None:
+    """The name of a column that `fit` might take for row numbers. Here the caller chose it."""
+    counts = column.dtype.is_numeric() and is_whole_and_distinct(column)
+    return column.name if counts and not named_as_identifier(column.name) else None
 
 
 class _Auto(_Arguments, BaseEstimator):
@@ -51,26 +66,34 @@ class _Auto(_Arguments, BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
             frame = as_polars(X)
         else:
-            frame = as_polars(
-                validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
-            )
+            cells = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+            frame = as_polars(np.ma.array(cells, mask=X.mask) if np.ma.is_masked(X) else cells)
         if reset:
             self._columns = frame.columns
         return frame.rename(dict(zip(frame.columns, self._columns, strict=True)))
 
-    def _search(self, X: Any, y: Array, sample_weight: Any, groups: Any, **problem: Any) -> Self:
+    def _search(
+        self, X: Any, y: Array, known: Array, sample_weight: Any, groups: Any, **problem: Any
+    ) -> Self:
+        """`y` holds the targets of the rows that are `known`."""
         frame = self._frame(X, reset=True)
-        check_consistent_length(frame, y, groups)
+        check_consistent_length(frame, known, groups)
         if len(y) < 2:
             raise ValueError(f"Cannot fit on {len(y)} sample.")
-        columns = {_TARGET: y}
+        problem["kinds"] = dict.fromkeys(filter(None, map(_counter, frame)), "number") or None
+        columns = {}
         if sample_weight is not None:
-            columns[_WEIGHT], problem["weight"] = _check_sample_weight(sample_weight, y), _WEIGHT
+            columns[_WEIGHT], problem["weight"] = (
+                _check_sample_weight(sample_weight, known),
+                _WEIGHT,
+            )
         if groups is not None:
             columns[_GROUP], problem["group"] = np.unique(groups, return_inverse=True)[1], _GROUP
         options = self.get_params(deep=False)
         options["seed"] = seed_from(options.pop("random_state")) or 0
         frame = frame.with_columns(pl.Series(name, values) for name, values in columns.items())
+        frame = frame if known.all() else frame.filter(known)
+        frame = frame.with_columns(pl.Series(_TARGET, y))
         self.model_ = fit(frame, _TARGET, test_size=0, **problem, **options)
         return self
 
@@ -83,12 +106,12 @@ class AutoClassifier(ClassifierMixin, _Auto):
     """`fit`'s search for classes, on an array or a frame. The fitted `Model` is `model_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        y = check_array(column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y")
+        y, known = _targets(y, None)
         check_classification_targets(y)
         self.classes_, index = np.unique(y, return_inverse=True)
         two = {"task": "binary", "positive": 1}
         problem = two if len(self.classes_) <= 2 else {"task": "multiclass"}
-        return self._search(X, index, sample_weight, groups, **problem)
+        return self._search(X, index, known, sample_weight, groups, **problem)
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)
@@ -103,8 +126,8 @@ class AutoRegressor(RegressorMixin, _Auto):
     """`fit`'s search for numbers, on an array or a frame. The fitted `Model` is `model_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        y = check_array(column_or_1d(y, warn=True), dtype=float, ensure_2d=False, input_name="y")
-        return self._search(X, y, sample_weight, groups, task="regression")
+        y, known = _targets(y, float)
+        return self._search(X, y, known, sample_weight, groups, task="regression")
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)

@@ -53,7 +53,8 @@ class ReadingOptions:
     sheet: str | int | None = option(None, "The sheet of a workbook.", str, "NAME")
     missing: Any = option((), "More ways that a missing value is written.", list, "CELL")
     date_format: str | None = option(
-        None, "Such as %d/%m/%Y, for dates that could be read two ways."
+        None,
+        "Such as %d/%m/%Y, for dates that could be read two ways; or excel.",
     )
     kinds: Mapping[Any, Any] | None = option(
         None,

@@ -108,7 +108,7 @@ def encoder(source, target=None, **options):
     layout, schema = pickle.loads(pickle.dumps((table.layout, schema)))
 
     def encode(rows):
-        new = layout.read(rows, [c.name for c in schema.columns])
+        new = layout.read(rows, schema.sources)
         encoded, notices = schema.rows(new)
         return encoded.values, [notice.code for notice in new.notices + notices]
 

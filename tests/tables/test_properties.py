@@ -60,7 +60,7 @@ def encode_or_refuse(source, target):
         rows, _ = schema.rows(train)
         join_copies(train, kept, y[kept], [name])
         check_training(rows, y[kept], learned.name, learned.classes)
-        again, _ = schema.rows(table.layout.read(source, [c.name for c in schema.columns]))
+        again, _ = schema.rows(table.layout.read(source, schema.sources))
         np.testing.assert_array_equal(again.values[kept].shape, rows.values.shape)
         plain = rows.positions("number", "date", "category")
         np.testing.assert_array_equal(again.values[kept][:, plain], rows.values[:, plain])

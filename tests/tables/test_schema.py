@@ -176,3 +176,16 @@ def test_strong_columns_are_no_leak(load):
 def test_rare_classes():
     y = ["a"] * 50 + ["b"] * 47 + ["c"] * 2 + ["d"]
     assert checks({"x": NOISE[:100, 0]}, y) == {"rare_class": ("y",)}
+
+
+@pytest.mark.parametrize(
+    "y", [np.arange(N) // 100, np.repeat(["b", "a"], N // 2), np.arange(N) / 7]
+)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_record_number_in_a_file_sorted_by_its_target(y, direction):
+    record = np.cumsum(np.random.default_rng(0).integers(1, 9, N))[::direction]
+    for labels, expected in ((y, [("sorted", ("record",))]), (rng.permutation(y), [])):
+        table = read(
+            pl.DataFrame({"record": record, "x": NOISE[:, 0], "y": labels}), Reading(), "y"
+        )
+        assert [(n.code, n.columns) for n in Schema.learn(table, ["y"])[1]] == expected

@@ -131,3 +131,43 @@ def test_new_labels(write):
     target, table = learn([0, 1])
     with pytest.raises(InputError, match="another type"):
         target.values(table.layout.read(write("y\n1\nyes\n"), ["y"]))
+
+
+@pytest.mark.parametrize("form", ["{} min", "{} kg", "€{}K"])
+def test_a_target_with_a_unit(form):
+    target, table = learn([form.format(i % 12 + 1) for i in range(120)])
+    assert target.task == "regression" and f"in {form.strip('{} K')}" in target.reason
+    assert target.values(table)[2] == (3000 if "K" in form else 3)
+
+
+def test_a_few_amounts_are_classes_unless_a_number_is_asked_for():
+    terms = pd.DataFrame({"y": ["36 months", "60 months", "12 months"] * 9})
+    assert read(terms, Reading(), "y").frame["y"][0] == "36 months"
+    assert read(terms, Reading(), "y", task="regression").frame["y"][0] == 36
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+@pytest.mark.parametrize(
+    ("odd", "classes", "codes"),
+    [
+        ("#N/A", 2, []),
+        ("#DIV/0!", 2, []),
+        ("Yes", 2, ["merged_levels"]),
+        ("n/a", 3, ["marker_class"]),
+        ("-", 3, ["marker_class"]),
+        ("maybe", 3, []),
+    ],
+)
+def test_an_odd_label_among_yes_and_no(write, in_file, odd, classes, codes):
+    labels = ["yes", "yes", "no", odd]
+    source = write("x,y\n" + "".join(f"1,{label}\n" for label in labels)) if in_file else labels
+    target, table = learn(source)
+    assert len(target.classes) == classes and [n.code for n in table.notices] == codes
+    assert all(repr(odd) in notice.message for notice in table.notices)
+    new = table.layout.read(pd.DataFrame({"y": [odd]}), ["y"])
+    assert np.isnan(target.values(new)[0]) == odd.startswith("#")
+
+
+def test_a_frames_labels_that_look_alike_are_reported():
+    target, table = learn(["cat", "Cat", "dog", "eel"])
+    assert len(target.classes) == 4 and [n.code for n in table.notices] == ["similar_labels"]

@@ -59,7 +59,7 @@ def cluster(options: ClusterOptions) -> Clustering:
     check_count("seed", seed, 0)
     if clusters is not None:
         check_count("clusters", clusters, 1)
-    rows, notices = _read(options.table, Reading.of(options))
+    schema, rows, notices = _read(options.table, Reading.of(options))
     simple = simplified(rows)
     X = points(simple)
     _check_enough(X, clusters)
@@ -75,7 +75,7 @@ def cluster(options: ClusterOptions) -> Clustering:
     ]
     summary = {
         "rows": len(rows),
-        "columns": {column.name: column.kind for column in rows.columns},
+        "columns": {name: schema.kinds[name] for name in schema.sources},
         "clusters": len(groups),
         "silhouette": silhouette(squareform(pdist(X[sample])), labels[sample]),
         "groups": groups,
@@ -84,13 +84,13 @@ def cluster(options: ClusterOptions) -> Clustering:
     return Clustering(labels, summary)
 
 
-def _read(source: Any, reading: Reading) -> tuple[Rows, list[Notice]]:
+def _read(source: Any, reading: Reading) -> tuple[Schema, Rows, list[Notice]]:
     table = tables.read(source, reading)
     if len(table.frame) < 3:
         raise InputError(f"Finding groups takes at least 3 rows, and there are {len(table.frame)}.")
     schema, found = Schema.learn(table.data(), exclude=[])
     rows, odd = schema.rows(table)
-    return rows, [*table.notices, *found, *odd]
+    return schema, rows, [*table.notices, *found, *odd]
 
 
 def _check_enough(X: Array, clusters: int | None) -> None:

@@ -77,6 +77,7 @@ def explore(options: Options) -> Exploration:
         "rows": len(read.frame),
         "sealed_rows": len(seen.test_rows),
         "columns": {column: kind for column, kind in seen.schema.kinds.items() if column != name},
+        "readings": seen.schema.readings(read.layout),
         "warnings": [notice.as_dict() for notice in seen.notices],
         "advice": [one.sentence for one in advice] + remarks,
         "command": command,

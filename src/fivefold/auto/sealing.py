@@ -124,8 +124,7 @@ def seal(table: Table, options: Options) -> Sealed:
     notices = [*table.notices, *notices, *found, *odd]
     notices += tables.check_training(rows, train.targets.y, target.name, task.labels(target))
     if options.test is not None:
-        needed = dict.fromkeys([target.name, *(column.source for column in schema.columns)])
-        own = table.layout.read(options.test, list(needed), roles.names)
+        own = table.layout.read(options.test, [target.name, *schema.sources], roles.names)
         test, found = roles.labelled(own)
         metric.check_targets(test.targets.y, f"the test table's {target.name}")
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
@@ -138,4 +137,4 @@ def seal(table: Table, options: Options) -> Sealed:
 def read_for(options: Options, version: int = storage.VERSION) -> Table:
     """The table, with the target's cells read as labels may need."""
     reading = Reading.of(options)
-    return tables.read(options.table, reading, options.target, options.group, version=version)
+    return tables.read(options.table, reading, options.target, options.group, version, options.task)

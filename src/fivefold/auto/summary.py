@@ -60,6 +60,7 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         "columns": {
             name: kind for name, kind in sealed.schema.kinds.items() if name != target.name
         },
+        "readings": sealed.schema.readings(sealed.table.layout),
         "folds": len(found.evaluator.data.folds),
         "estimate": found.estimate,
         "trials": len(search.outcomes),

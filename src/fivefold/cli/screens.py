@@ -69,8 +69,10 @@ def show_fit(summary: dict[str, Any]) -> None:
     positive = f" Positive class: {summary['positive']}." if summary["positive"] is not None else ""
     resumed = f" ({summary['resumed_trials']} resumed)" if summary["resumed_trials"] else ""
     searched = "One trial" if summary["trials"] == 1 else f"Best of {summary['trials']} trials"
+    reading = summary["readings"][summary["target"]]
+    unit = f" ({reading})" if ", in " in reading else ""
     say(
-        f"Predicting {summary['target']} from {summary['rows']:,} rows.",
+        f"Predicting {summary['target']}{unit} from {summary['rows']:,} rows.",
         f"Task: {summary['task']}, as {summary['task_reason']}.{positive}",
         f"{searched}{resumed} in {summary['seconds']:.1f} s: {_winner(summary)}.",
         "",

@@ -37,7 +37,7 @@ def _listed(names: list[str], most: int = 5) -> str:
 
 def _likely_target(rows: Rows) -> Advice:
     columns = [c for c in rows.columns if c.kind in ("number", "category")] or rows.columns
-    name = max(reversed(columns), key=lambda column: column.name.lower() in _ANSWERS).name
+    name = max(reversed(columns), key=lambda column: column.source.lower() in _ANSWERS).source
     return Advice(
         f"No target was named, so the command guesses {name}. Explore again with --target to see "
         "what tells most about it, with the test rows sealed.",
@@ -104,7 +104,7 @@ def _subject(rows: Rows, target: str) -> tuple[str, int] | None:
     for j, column in enumerate(rows.columns):
         named = _SUBJECTS.search(column.name)
         likely = len(column.levels) >= 20 or (named and column.kind in ("number", "category"))
-        if column.name == target or not likely:
+        if column.name == target or column.name != column.source or not likely:
             continue
         _, subject, sizes = np.unique(rows.values[:, j], return_inverse=True, return_counts=True)
         if len(sizes) < 10 or len(rows) < 1.5 * len(sizes) or sizes.max() > len(rows) / 5:

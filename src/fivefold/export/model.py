@@ -23,7 +23,7 @@ def to_onnx(pipeline: Pipeline, target: str, threshold: float) -> bytes:
     schema, head = pipeline.schema, pipeline.head
     _check_columns(schema, ["prediction"] + ["probabilities"] * bool(head.classes))
     graph = Graph(name for name in map("_{}".format, count()) if name not in schema.kinds)
-    predictions = predict_blend(pipeline.blend, read_columns(graph, schema))
+    predictions = predict_blend(pipeline.blend, read_columns(graph, schema, pipeline.layout))
     outputs, about = _answers(head, predictions, threshold)
     model = graph.model(outputs, producer_name="fivefold", producer_version=__version__)
     onnx.helper.set_model_props(model, {"target": target} | about)
@@ -31,7 +31,7 @@ def to_onnx(pipeline: Pipeline, target: str, threshold: float) -> bytes:
 
 
 def _check_columns(schema: Schema, outputs: Collection[str]) -> None:
-    if texts := [column.name for column in schema.columns if column.kind == "text"]:
+    if texts := [column.source for column in schema.columns if column.kind == "text"]:
         raise InputError(
             f"Free text cannot be exported to ONNX exactly, and the model uses {listed(texts)}. "
             "Fit again with that dropped, or serve the model with fivefold."

@@ -22,8 +22,7 @@ class Pipeline:
 
     def table(self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()) -> Table:
         """The model's columns, the others that are `needed`, and any that are `wanted`."""
-        used = (column.source for column in self.schema.columns)
-        return self.layout.read(source, list(dict.fromkeys([*needed, *used])), wanted)
+        return self.layout.read(source, [*needed, *self.schema.sources], wanted)
 
     def rows(self, table: Table, notices: Sequence[Notice] = ()) -> Rows:
         """The table as numbers. All that is odd about it makes one warning."""

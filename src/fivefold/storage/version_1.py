@@ -153,10 +153,28 @@ def _model(old: Fields) -> Stored:
     return _noted("Model", old | new)
 
 
+def _cell_reader(style: Fields) -> Stored:
+    """Its layout's `Origin` has version 1, which turns off the spellings that came later."""
+    number = {name: style[name] for name in ("mark", "grouped", "percent")}
+    return {
+        "string": _new("StringCells", errors_are_missing=False),
+        "boolean": _new("BooleanCells"),
+        "number": _new("NumberCells", **number, currency=None),
+        "date": _new("DateCells", order=style["order"], local=False, zone=None),
+    }[style["holds"]]
+
+
+def _schema(old: Fields) -> Stored:
+    return _new("Schema", **old, keys={}, absence=_new("Absence", shares={}, lost={}), version=1)
+
+
 _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Model": _model,
+    "Style": _cell_reader,
     "Origin": lambda old: _new("Origin", **old, version=1),
     "Fit": lambda old: _new("Fit", **old, beats_constant=None),
+    "Layout": lambda old: _new("Layout", readers=old.pop("styles"), **old),
+    "Schema": _schema,
     "Column": lambda old: _new("Column", **old, source=old["name"]),
     "Bag": lambda old: _new("Bag", members=tuple(map(_member, old["learners"])), link=old["link"]),
     "NumberLink": _number_link,

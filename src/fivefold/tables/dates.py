@@ -1,10 +1,13 @@
-"""Dates as people write them. Only the order of day and month in 03/04/2024 must be learned."""
+"""Dates as people write them, read with the day first and with the month first."""
+
+from functools import cache
 
 import polars as pl
 
 from fivefold.errors import InputError
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
+EXCEL = "excel"  # as a date_format
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     name[:length]: number
@@ -18,13 +21,15 @@ _DATE = r"""(?xi)^
     (?: (?:[-/月]|[.,]?\s+|\.) (?<c>\d{4}|\d\d?) 日?
         (?: (?:T|,?\s+(?:at\s)?) (?<hour>\d\d?) [:.] (?<minute>[0-5]\d)
             (?: [:.] (?<second>[0-5]\d(?:[.,]\d+)?) )? \s* (?<half>[ap]\.?m\.?)?
-            \s* (?:Z|UTC|GMT)? (?: (?<sign>[-+]) (?<hours>\d\d) :? (?<minutes>\d\d)? )?
+            \s* (?<utc>Z|UTC|GMT)? (?: (?<sign>[-+]) (?<hours>\d\d) :? (?<minutes>\d\d)? )?
         )?
     )?$"""
 _NOT_DATES = r"^(?:\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|\d+\.\d+)$"  # versions and decimals
 
 
-def _order_of(date_format: str) -> str | None:
+def order_of(date_format: str | None) -> str | None:
+    """The order of day and month in a strptime pattern, if it could be mistaken."""
+    date_format = date_format or ""
     day, month = (date_format.replace("%-", "%").find(code) for code in ("%d", "%m"))
     if min(day, month) < 0 or date_format.startswith("%Y"):
         return None
@@ -71,68 +76,35 @@ def _day(order: str) -> pl.Expr:
     )
 
 
+def _figure(field: str) -> pl.Expr:
+    return pl.col(field).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+
+
+def _minutes_ahead() -> pl.Expr:
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    return sign * (60 * _figure("hours") + _figure("minutes"))
+
+
 def _clock() -> pl.Expr:
     """The time since midnight in UTC; null for an hour that does not exist."""
-    hour, minute, second, hours, minutes = (
-        pl.col(field).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-        for field in ("hour", "minute", "second", "hours", "minutes")
-    )
+    hour, minute, second = map(_figure, ("hour", "minute", "second"))
     afternoon = pl.col("half").str.contains("^[pP]")
     hour = pl.when(hour <= 24).then(pl.coalesce(hour % 12 + 12 * afternoon, hour))
-    ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (60 * hours + minutes)
-    seconds = 60 * (60 * hour + minute - ahead) + second
+    seconds = 60 * (60 * hour + minute - _minutes_ahead()) + second
     return (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))
 
 
-def both_ways(cells: pl.Series) -> dict[str, pl.Series]:
-    """The cells as moments in UTC, read in each order. What is no date is null."""
+def both_ways(cells: pl.Series) -> pl.DataFrame:
+    """The cells as moments in UTC in each order, and any `offset` in seconds. The rest is null."""
     cell = pl.when(~pl.first().str.contains(_NOT_DATES)).then(pl.first())
     fields = cells.to_frame().select(cell.str.extract_groups(_DATE)).to_series().struct.unnest()
-    orders = {order: _day(order) + _clock() for order in (DAY_FIRST, MONTH_FIRST)}
-    return fields.lazy().select(**orders).collect().to_dict()
+    return fields.lazy().select(**_from_fields()).collect()
 
 
-def parse(
-    cells: pl.Series, date_format: str | None, order: str | None, name: str, fix: str
-) -> tuple[pl.Series, str | None]:
-    """The cells as moments or days, and the order of day and month if any cell depends on it."""
-    distinct = cells.unique(maintain_order=True).drop_nulls()
-    # 20240304 and 2024 are numbers, unless the column is known to hold dates.
-    rest = distinct.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
-    rest = rest.str.replace(r"^(\d{4})$", "$1-01-01")
-    if date_format is None:
-        moments, order = _in_one_order(rest, order, name, fix)
-    else:
-        given = by_format(distinct, date_format)
-        rest = rest.set(given.is_not_null(), None)
-        moments, order = _in_one_order(rest, order or _order_of(date_format), name, fix)
-        moments = given.zip_with(given.is_not_null(), moments)
-    moments = as_days_if_whole(moments)
-    return cells.replace_strict(distinct, moments, default=None, return_dtype=moments.dtype), order
-
-
-def _in_one_order(
-    cells: pl.Series, order: str | None, name: str, fix: str
-) -> tuple[pl.Series, str | None]:
-    """It is an error if the cells leave the order open, or contradict it."""
-    ways = both_ways(cells)
-    day, month = ways[DAY_FIRST], ways[MONTH_FIRST]
-    proofs = {
-        DAY_FIRST: cells.filter(day.is_not_null() & month.is_null()),
-        MONTH_FIRST: cells.filter(month.is_not_null() & day.is_null()),
-    }
-    if order is None and any(map(len, proofs.values())):
-        order = max(proofs, key=lambda way: len(proofs[way]))
-    if order is None:
-        if len(two_way := cells.filter(day != month)):
-            raise InputError(
-                f"In {name!r}, {two_way[0]!r} could have the day or the month first. {fix}"
-            )
-        return day, None
-    for way, against in proofs.items():
-        if way != order and len(against):
-            raise InputError(f"{name!r} is read {order}, but {against[0]!r} is {way}. {fix}")
-    return ways[order], order
+@cache
+def _from_fields() -> dict[str, pl.Expr]:
+    offset = pl.when(pl.coalesce("sign", "utc").is_not_null()).then(60 * _minutes_ahead())
+    return {way: _day(way) + _clock() for way in (DAY_FIRST, MONTH_FIRST)} | {"offset": offset}
 
 
 def as_days_if_whole(moments: pl.Series) -> pl.Series:

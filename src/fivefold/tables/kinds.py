@@ -1,20 +1,18 @@
 """Telling apart constants, identifiers, free text and categories."""
 
-import re
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
+from fivefold.tables.cells.number import Number
+from fivefold.tables.names import named_as_identifier
 from fivefold.tables.rows import LARGEST
 from fivefold.tables.table import Table, floats
 
 _SAMPLE = 1000
 _FEWEST = 20  # with fewer rows, values are all different by chance
 _NEARLY_ALL = 0.95
-_ID_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|key)$|^id[\W_]|^(?:index|idx|no\.?|nr|#|row[\W_]?(?:num\w*|names?|id)?"
-    r"|unnamed: \d+)$)|[a-z]I[dD]$"
-)
 # Two characters of a script that is written without spaces, or a letter after a space.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*\p{L}\w*"
 
@@ -48,6 +46,8 @@ def is_text(cells: pl.Series) -> bool:
 
 def is_identifier(column: pl.Series, table: Table) -> bool:
     """Strings that hardly repeat and are not text; whole numbers that count or name the rows."""
+    if column.name in table.parts:
+        return False
     if column.dtype == pl.String:
         sample = _sample(column)
         return (
@@ -56,16 +56,11 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
             and column.n_unique() - column.has_nulls() >= _NEARLY_ALL * column.count()
             and not is_text(column)
         )
-    if len(column) < _FEWEST or not column.dtype.is_numeric() or column.has_nulls():
+    if not column.dtype.is_numeric() or not is_whole_and_distinct(column):
         return False
-    first = column.head(_FEWEST).to_list()  # enough to clear nearly every column
-    if any(value % 1 for value in first) or len(set(first)) < _FEWEST:
-        return False
-    if column.n_unique() < len(column):
-        return False
+    if not isinstance(table.layout.readers.get(column.name, Number()), Number):
+        return False  # they have a unit
     values = floats(column)
-    if not (np.isfinite(values) & (values == np.floor(values))).all():
-        return False
     unnamed = column.name == "column_1" and table.name and table.layout.reading.header
     if unnamed or named_as_identifier(column.name):
         return True
@@ -76,5 +71,35 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
     return bool(np.ptp(values) < (1.25 if in_order else 1) * table.rows_read)
 
 
-def named_as_identifier(name: str) -> bool:
-    return bool(_ID_NAME.search(name))
+def is_whole_and_distinct(numbers: pl.Series) -> bool:
+    if len(numbers) < _FEWEST or numbers.has_nulls():
+        return False
+    first = numbers.head(_FEWEST).to_list()  # enough to clear nearly every column
+    if any(value % 1 for value in first) or len(set(first)) < _FEWEST:
+        return False
+    values = floats(numbers)
+    whole = (np.isfinite(values) & (values == np.floor(values))).all()
+    return bool(whole and numbers.n_unique() == len(numbers))
+
+
+def rising_with_sorted_target(table: Table, names: Iterable[str]) -> list[str]:
+    """The columns of whole numbers that rise or fall down a table that is sorted by its target."""
+    target = table.layout.target
+    if target not in table.frame.columns or len(table.frame) < _FEWEST:
+        return []
+    labels = table.frame[target].alias("")
+    if labels.dtype.is_numeric() and labels.n_unique() > _FEWEST:
+        in_order = labels.is_sorted() or labels.is_sorted(descending=True)
+    else:  # each class is in one run, or in two, as where two sorted files were joined
+        in_order = labels.rle_id()[-1] < min(2 * labels.n_unique(), len(labels) / 2)
+    return [name for name in names if _counts_on(table.frame[name])] if in_order else []
+
+
+def _counts_on(column: pl.Series) -> bool:
+    if not column.dtype.is_numeric():
+        return False
+    values = floats(column)
+    values = values[np.isfinite(values)]
+    steps = np.diff(values)
+    steady = max((steps > 0).sum(), (steps < 0).sum()) >= max(_NEARLY_ALL * len(steps), _FEWEST - 1)
+    return bool(steady and (values == np.floor(values)).all())

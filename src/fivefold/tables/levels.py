@@ -9,10 +9,12 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
+from fivefold.tables.cells.boolean import YES_NO
 from fivefold.tables.names import listed
 from fivefold.tables.rows import UNSEEN
 
 _NUMBER = re.compile(r"([-+]?)0*(\d+?)(?:[.,](\d*?)0*)?")
+_FEW = 5  # among more levels, N and Y are mere letters
 
 
 def folded(level: str) -> str:
@@ -26,6 +28,11 @@ def _as_value(level: str) -> str:
     if number := _NUMBER.fullmatch(level):
         return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}"
     return {"true": "1.", "false": "0."}.get(level.lower(), level)
+
+
+def _as_truth(level: str) -> str:
+    """One spelling for yes, Y, true and 1; and one for their opposites."""
+    return _as_value(str(YES_NO.get(folded(level), level)))
 
 
 def counted(cells: pl.Series, merge: bool) -> dict[str, list[str]]:
@@ -54,12 +61,14 @@ def merged_notice(name: str, levels: dict[str, list[str]]) -> list[Notice]:
 class Lookup:
     """Finds a cell's level: the one spelt alike, or else the only one that means the same."""
 
-    def __init__(self, levels: Sequence[str], keep_case: bool) -> None:
+    def __init__(self, levels: Sequence[str], keep_case: bool, truths: bool = True) -> None:
         self.levels = levels
         self.dtype = pl.Enum(levels)
         self.keys: list[Callable[[str], str]] = [str.strip, _as_value]
         if not keep_case:
             self.keys.insert(1, folded)
+        if truths and len(levels) <= _FEW and {"0.", "1."} <= set(map(_as_truth, levels)):
+            self.keys.append(_as_truth)
         self.tables: list[dict[str, float]] = []  # one for each key, filled when first needed
 
     def __call__(self, cells: pl.Series) -> Array:

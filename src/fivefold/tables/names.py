@@ -8,6 +8,13 @@ from typing import Any
 from fivefold.errors import Notice, unknown
 
 _SHOWN = 5
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|key)$|^id[\W_]|^(?:index|idx|no\.?|nr|#|row[\W_]?(?:num\w*|names?|id)?"
+    r"|unnamed: \d+)$)|[a-z]I[dD]$"
+)
+_CODE_NAME = re.compile(
+    r"(?i)version|release|phone|mobile|zip|post.?code|address|(?:^|[\W_])(?:id|code|fax|tel|ver)(?:$|[\W_])"
+)
 
 
 def numbered(count: int) -> list[str]:
@@ -32,6 +39,15 @@ def distinct(names: Sequence[str]) -> list[str]:
 def plain(name: str) -> str:
     """A name without what people vary when they type it: case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def named_as_identifier(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def named_as_code(name: str) -> bool:
+    """Whether the name says that figures in the column are no amounts."""
+    return bool(_CODE_NAME.search(name))
 
 
 def match(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:

@@ -1,9 +1,15 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $5 and 12%, (30) and 14:30."""
 
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
-_SIGNS = r"(?:[A-Z]{0,2}\p{Sc}|%|USD|EUR|GBP|CHF)"
+SIGNS = r"(?:[A-Z]{0,2}\p{Sc}|%|USD|EUR|GBP|CHF)"
 _CLOCK = r"^(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
+# What may be a number, whichever the decimal mark.
+FIGURES = r"(?:[0-9]+(?:[\s'’][0-9]{3}\b|[.,][0-9]+)*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+EXACT_DIGITS = 14  # a product of floats is right to this many
 OTHER = {".": ",", ",": "."}
 
 
@@ -18,13 +24,13 @@ def bare(cells: pl.Series) -> pl.Series:
     cell = pl.first()
     cell = pl.when(cell.str.contains("[０-９]")).then(cell.str.normalize("NFKC")).otherwise(cell)
     cell = cell.str.replace("[−–]", "-").str.replace(r"^\((.*)\)$", "-$1")
-    cell = cell.str.replace(rf"^([-+]?){_SIGNS}\s*", "$1").str.replace(rf"\s*{_SIGNS}$", "")
+    cell = cell.str.replace(rf"^([-+]?){SIGNS}\s*", "$1").str.replace(rf"\s*{SIGNS}$", "")
     return cells.to_frame().select(cell.str.replace(r"^([\d.,]+)-$", "-$1")).to_series()
 
 
-def proven_mark(cells: pl.Series) -> str | None:
+def proven_mark(cells: pl.Series, count: Callable[[pl.Series], Any] = pl.Series.sum) -> str | None:
     """The decimal mark with which more of these bare cells are numbers. 1,234 proves neither."""
-    point, comma = (cells.str.contains(_pattern(mark)).sum() for mark in ".,")
+    point, comma = (count(cells.str.contains(_pattern(mark))) for mark in ".,")
     return None if point == comma else "." if point > comma else ","
 
 

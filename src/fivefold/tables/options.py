@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from fivefold.errors import InputError, unknown
 from fivefold.options import ReadingOptions, declared
+from fivefold.tables.dates import EXCEL
 from fivefold.tables.rows import Kind
 
 _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -45,10 +46,17 @@ class Reading(ReadingOptions):
                 raise unknown("encoding", self.encoding, ["utf-8", "utf-16", "cp1252"]) from None
         if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | int | None):
             raise InputError(f"sheet must be a name, or a position from 0, not {self.sheet!r}.")
-        if (form := self.date_format) is not None and not (isinstance(form, str) and "%" in form):
-            raise InputError(f"date_format must be a pattern such as '%d/%m/%Y', not {form!r}.")
+        if (form := self.date_pattern) is not None and not (isinstance(form, str) and "%" in form):
+            raise InputError(
+                f"date_format must be a pattern such as '%d/%m/%Y', or {EXCEL!r}, not {form!r}."
+            )
         if not isinstance(self.kinds, Mapping | None):
             raise InputError(f"kinds must be like {{'zip': 'category'}}, not {self.kinds!r}.")
         for kind in (self.kinds or {}).values():
             if kind not in get_args(Kind):
                 raise unknown("kind", kind, list(get_args(Kind)))
+
+    @property
+    def date_pattern(self) -> str | None:
+        """`date_format`, if it is a pattern for strptime."""
+        return None if self.date_format == EXCEL else self.date_format

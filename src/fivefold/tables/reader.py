@@ -7,19 +7,18 @@ import polars as pl
 
 from fivefold.errors import InputError, Notice
 from fivefold.options import TableOptions, takes
-from fivefold.tables import levels, nondata
+from fivefold.tables import labels, nondata
+from fivefold.tables.cells import Cells, Context, Reader, detect, guess, sorts
+from fivefold.tables.cells.number import table_marks
+from fivefold.tables.cells.strings import Strings
 from fivefold.tables.frames import is_pandas, pandas_names, uncategorised
 from fivefold.tables.names import about, find
 from fivefold.tables.options import Reading
 from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Source, load
-from fivefold.tables.styles import Parser, Style, table_mark
-from fivefold.tables.table import Layout, Table
+from fivefold.tables.table import Layout, Parsed, Table, assembled
 
-_STRING = Style("string")
-_GIVEN = {"number": Style("number"), "date": Style("date"), "category": _STRING, "text": _STRING}
 _SPILT = 0.05  # an unnamed column with no more than this share of cells is spill from its neighbour
-_FEW_LABELS = 30
 
 
 @takes(TableOptions)
@@ -36,7 +35,12 @@ def read_table(options: TableOptions) -> pl.DataFrame:
 
 
 def read(
-    source: Any, reading: Reading, target: Any = None, verbatim: Any = None, version: int = 2
+    source: Any,
+    reading: Reading,
+    target: Any = None,
+    verbatim: Any = None,
+    version: int = 2,
+    task: str | None = None,
 ) -> Table:
     """Parse every cell. Those of `target` are labels; those of `verbatim` stay as they are.
 
@@ -60,29 +64,36 @@ def read(
     kinds |= dict.fromkeys(spilt, "ignored")
     kinds |= given
     if target in kinds and is_pandas(source):
-        labels = source.iloc[:, pandas_names(source).index(target)]
-        if labels.dtype.name == "category":
-            columns[target] = nondata.empty(uncategorised(labels), loaded.nondata)
+        classes = source.iloc[:, pandas_names(source).index(target)]
+        if classes.dtype.name == "category":
+            columns[target] = nondata.empty(uncategorised(classes), loaded.nondata)
 
-    parser = Parser(reading, loaded.origin.separator, table_mark(columns, {}))
-    parsed, styles, notices = {}, {}, list[Notice]()
+    context = Context(reading, version, loaded.origin.separator, *table_marks(columns, {}))
+    readers, parsed, notices = dict[str, Reader](), dict[str, Parsed](), list[Notice]()
     for name, column in columns.items():
+        cells, kind = Cells(name, column, context), kinds.get(name)
         if name == verbatim:
-            parsed[name], styles[name] = parser.apply(name, column, _STRING)
-        elif name == target:
-            parsed[name], styles[name] = _labels(
-                parser, name, column, kinds.get(name), loaded.typed
-            )
+            reader: Reader = Strings()
+        elif name == target and kind not in ("number", "date"):
+            words = kind is not None and cells.column.dtype == pl.String
+            reader = labels.reader(cells, loaded.typed, task, words)
+        elif kind == "ignored":
+            readers[name], parsed[name] = _quietly(cells.trial())
+            continue
         else:
-            parsed[name], styles[name] = _feature(parser, name, column, kinds.get(name))
-    if target and loaded.name and styles[target] == _STRING and target not in kinds:
-        parsed[target], notices = _one_spelling(target, parsed[target])
+            reader = _reader(cells, kind)
+        readers[name], parsed[name] = reader, Parsed.of(reader, cells)
+        if kind in ("number", "date"):
+            _check_some(parsed[name], cells, kind)
+    if target and isinstance(readers[target], Strings) and target not in given:
+        spelt, notices = labels.tidied(target, parsed[target].main, loaded)
+        parsed[target] = Parsed(spelt)
     message = "{}: no name and hardly any cells, so left out. If it matters, name it in the header."
-    notices += parser.notices() + about("unnamed", spilt, message) + loaded.notices
+    notices += context.notices() + about("unnamed", spilt, message) + loaded.notices
     lasting = replace(reading, separator=None, encoding=None, kinds=None, drop=())
-    layout = Layout(styles, kinds, lasting, loaded.origin, target)
-    frame = pl.DataFrame(parsed)
-    return Table(frame, loaded.name, notices, layout, len(frame), loaded.nondata)
+    layout = Layout(readers, kinds, lasting, loaded.origin, target)
+    frame, parts = assembled(parsed)
+    return Table(frame, parts, loaded.name, notices, layout, len(frame), loaded.nondata)
 
 
 def _trimmed(loaded: Source, reading: Reading) -> dict[str, pl.Series]:
@@ -95,48 +106,27 @@ def _trimmed(loaded: Source, reading: Reading) -> dict[str, pl.Series]:
     return columns
 
 
-def _feature(
-    parser: Parser, name: str, column: pl.Series, kind: Kind | None
-) -> tuple[pl.Series, Style]:
+def _reader(cells: Cells, kind: Kind | None) -> Reader:
+    """The reader that the cells call for, or the one that the user's kind asks for."""
     if kind is None:
-        return parser.guess(name, column)
-    if kind != "ignored":
-        return parser.insist(name, column, _GIVEN[kind])
-    quiet = replace(parser)  # one that keeps its own count
-    try:  # it may yet be the weight or the time
-        return quiet.guess(name, column)
+        return guess(cells)
+    cells.asked = True
+    return (detect(cells, sorts(kind)) if kind in ("number", "date") else None) or Strings()
+
+
+def _quietly(cells: Cells) -> tuple[Reader, Parsed]:
+    """A column that is left out must cause no error, but may yet be the weight or the time."""
+    try:
+        reader = guess(cells)
+        return reader, Parsed.of(reader, cells)
     except InputError:
-        return quiet.apply(name, column, _STRING)
+        return Strings(), Parsed.of(Strings(), cells)
 
 
-def _labels(
-    parser: Parser, name: str, column: pl.Series, kind: Kind | None, typed: bool
-) -> tuple[pl.Series, Style]:
-    """Labels keep their type: a frame's "0" and "1" stay strings, and its 0 and 1 stay numbers."""
-    if kind in ("number", "date"):
-        return parser.insist(name, column, _GIVEN[kind])
-    if not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
-        return parser.guess(name, column)
-    if kind is None and _plainly_no_words(replace(parser), name, column, typed):
-        return parser.guess(name, column)
-    return parser.apply(name, column, _STRING)
-
-
-def _plainly_no_words(trial: Parser, name: str, column: pl.Series, typed: bool) -> bool:
-    """Whether labels that are strings stand for numbers or booleans."""
-    holds = trial.holds(column)
-    if holds not in ("number", "boolean"):
-        return False
-    values = trial.apply(name, column, Style(holds))[0].drop_nulls()
-    different = values.n_unique()
-    if different > _FEW_LABELS:
-        return True
-    if typed:
-        return different > 2 and values.dtype.is_float() and not trial.unreadable
-    return different > 1 and not trial.unreadable
-
-
-def _one_spelling(name: str, labels: pl.Series) -> tuple[pl.Series, list[Notice]]:
-    found = levels.counted(labels, merge=True)
-    usual = {other: level for level, (_, *others) in found.items() for other in others}
-    return labels.replace(usual) if usual else labels, levels.merged_notice(name, found)
+def _check_some(parsed: Parsed, cells: Cells, kind: Kind) -> None:
+    unreadable = cells.context.unreadable.get(cells.name)
+    if unreadable is not None and parsed.main.count() == 0:
+        raise InputError(
+            f"No cell of {cells.name!r} is a {kind}: the first is {unreadable[0][:60]!r}. "
+            "Give it another kind" + (", or pass date_format." if kind == "date" else ".")
+        )

@@ -1,7 +1,8 @@
 """Which columns a model uses and as what. It is learned from training rows alone."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,28 +11,44 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.tables import dates, levels
-from fivefold.tables.kinds import is_constant, is_identifier, is_text, named_as_identifier
-from fivefold.tables.names import about, about_cells, listed
+from fivefold.tables.absence import Absence
+from fivefold.tables.cells import MAIN
+from fivefold.tables.cells.strings import Strings
+from fivefold.tables.kinds import (
+    is_constant,
+    is_identifier,
+    is_text,
+    rising_with_sorted_target,
+)
+from fivefold.tables.names import about, about_cells, listed, named_as_identifier
 from fivefold.tables.rows import LARGEST, UNSEEN, Column, Kind, Rows
-from fivefold.tables.table import Table
+from fivefold.tables.table import Layout, Table
 
 _LEFT_OUT = {
     "identifier": "Left out as naming or counting the rows: {}. To use one, give it a kind.",
     "constant": "Left out as the same in every training row: {}. Drop them to silence this.",
 }
+_SORTED = (
+    "The file is sorted by the target, and {} runs up or down it as a record number does. If it "
+    "is one, it gives the answer away and the scores are too good: drop it and fit again."
+)
 
 
 @dataclass(frozen=True)
 class Schema:
     kinds: dict[str, Kind]  # of every column of the table
-    columns: tuple[Column, ...]  # those that are used
-    keep_case: tuple[str, ...] = ()  # categories in which AA and aa differ
+    columns: tuple[Column, ...]  # the features: one or more from each column that is used
+    keep_case: tuple[str, ...]  # categories in which AA and aa differ
+    keys: dict[str, tuple[str, ...]]  # of the features of each column whose cells have parts
+    absence: Absence
+    version: int  # of the storage format whose rules apply
 
     @classmethod
     def learn(cls, table: Table, exclude: Collection[str]) -> tuple["Schema", list[Notice]]:
         given, notices = table.layout.kinds, []
-        used: dict[str, Column] = {}
+        used: dict[str, dict[str, Column]] = {}  # by source and key
         left_out: dict[str, list[str]] = {code: [] for code in _LEFT_OUT}
+        taken = set(table.frame.columns)
         for cells in table.frame:
             name = cells.name
             if name in exclude or given.get(name) == "ignored":
@@ -39,49 +56,64 @@ class Schema:
             if name not in given and is_identifier(cells, table):
                 left_out["identifier"].append(name)
                 continue
-            column, found = _column(cells, given.get(name), merge=table.name is not None)
-            notices += found
-            if column is None:
+            for key, feature in _candidates(table, cells, taken):
+                column, found = _column(feature, given.get(name), merge=table.name is not None)
+                notices += [replace(notice, columns=(name,)) for notice in found]
+                if column is not None:
+                    used.setdefault(name, {})[key] = replace(column, source=name)
+            if name not in used:
                 left_out["constant"].append(name)
-            else:
-                used[name] = column
-        if not used:  # with nothing else to go by, x = 1, 2, 3, ... is meant as a number
-            for name in left_out["identifier"][:1]:
-                if table.frame[name].dtype.is_numeric() and not named_as_identifier(name):
-                    used[name] = Column(left_out["identifier"].pop(0), "number")
-        if not used:
-            causes = [f"{listed(names)} ({code})" for code, names in left_out.items() if names]
-            raise InputError(
-                f"There is no usable column to learn from. Left out: {'; '.join(causes)}. "
-                "Add columns, or give one a kind."
-                if causes
-                else "There is no usable column to learn from: all are the target or left out."
-            )
+        used = used or _last_resort(table, left_out)
         for code, names in left_out.items():
             notices += about(code, names, _LEFT_OUT[code])
-        kinds = {n: used[n].kind if n in used else "ignored" for n in table.frame.columns}
+        guessed = [name for name in used if name not in given]
+        notices += about("sorted", rising_with_sorted_target(table, guessed), _SORTED)
+
+        kinds: dict[str, Kind] = dict.fromkeys(table.frame.columns, "ignored")
+        for name, features in used.items():
+            several = table.layout.readers[name].kind if name in table.parts else None
+            kinds[name] = several or next(iter(features.values())).kind
+        columns = tuple(column for features in used.values() for column in features.values())
         keep_case = tuple(name for name in used if given.get(name) == "category")
-        return cls(kinds, tuple(used.values()), keep_case), notices
+        keys = {name: tuple(used[name]) for name in used if name in table.parts}
+        absence = Absence.learn(table, columns)
+        return cls(kinds, columns, keep_case, keys, absence, table.layout.origin.version), notices
 
     @cached_property
-    def _lookups(self) -> dict[str, levels.Lookup]:
+    def sources(self) -> list[str]:
+        """The user's columns that the features come from."""
+        return list(dict.fromkeys(column.source for column in self.columns))
+
+    @cached_property
+    def lookups(self) -> dict[str, levels.Lookup]:
         return {
-            column.name: levels.Lookup(column.levels, column.name in self.keep_case)
-            for column in self.columns
-            if column.kind == "category"
+            c.name: levels.Lookup(c.levels, c.name in self.keep_case, truths=self.version > 1)
+            for c in self.columns
+            if c.kind == "category"
         }
 
+    def readings(self, layout: Layout) -> dict[str, str]:
+        """How each column was read, in words. The target is among them."""
+        readings: dict[str, str] = {}
+        for name, kind in self.kinds.items():
+            reader, is_target = layout.readers[name], name == layout.target
+            if isinstance(reader, Strings):
+                readings[name] = "category" if is_target else kind
+            else:
+                readings[name] = kind if kind == "ignored" and not is_target else str(reader)
+        return readings
+
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_lookups"}
+        return {name: value for name, value in vars(self).items() if name != "lookups"}
 
     def rows(self, table: Table) -> tuple[Rows, list[Notice]]:
         """The table as one matrix, and notices that count the cells that could not be used."""
-        parts, texts, unseen = {}, [np.empty(0, object)], {}
-        for column in self.columns:
-            cells = table.frame.get_column(column.name)
+        table, notices = self.absence.check(table)
+        parts, texts, unseen = {}, [np.empty(0, object)], Counter[str]()
+        for column, cells in zip(self.columns, self._features(table), strict=True):
             if column.kind == "category":
-                codes = self._lookups[column.name](cells.cast(pl.String))
-                unseen[column.name] = int(np.count_nonzero(codes == UNSEEN))
+                codes = self.lookups[column.name](cells.cast(pl.String))
+                unseen[column.source] += int(np.count_nonzero(codes == UNSEEN))
                 cells = pl.Series(codes)
             elif column.kind == "text":
                 strings = np.array([(cell or "").strip() for cell in cells.to_list()], object)
@@ -91,14 +123,56 @@ class Schema:
             elif column.kind == "date":
                 cells = dates.seconds(cells)
             parts[column.name] = cells.cast(pl.Float64)
-        values = pl.DataFrame(parts).to_numpy(order="c", writable=True)
-        huge = dict(zip(parts, _blank_huge(values), strict=False))
-        notices = about_cells(
+        for name, keys in self.keys.items():
+            unseen[name] += table.layout.readers[name].unseen(table.parts[name], keys)
+        values, huge = pl.DataFrame(parts).to_numpy(order="c", writable=True), Counter[str]()
+        for column, count in zip(self.columns, _blank_huge(values), strict=False):
+            huge[column.source] += count
+        notices += about_cells(
             "unseen", unseen, "held a level unseen in training, which tells the model nothing."
         ) + about_cells(
-            "non_finite", huge, "held infinity or a number beyond 1e38, taken as a gap. Check them."
+            "non_finite",
+            huge,
+            "held infinity or a number beyond 1e38, taken as a gap. Check them.",
         )
         return Rows(self.columns, values, np.concatenate(texts)), notices
+
+    def _features(self, table: Table) -> Iterator[pl.Series]:
+        for name in self.sources:
+            if name in self.keys:
+                yield from table.layout.readers[name].features(table.parts[name], self.keys[name])
+            else:
+                yield table.frame.get_column(name)
+
+
+def _candidates(table: Table, cells: pl.Series, taken: set[str]) -> Iterator[tuple[str, pl.Series]]:
+    """The key and values of each feature that a column offers, under a name that is not `taken`."""
+    if cells.name not in table.parts:
+        yield MAIN, cells
+        return
+    reader, values = table.layout.readers[cells.name], table.parts[cells.name]
+    keys = reader.choose(values)
+    for key, feature in zip(keys, reader.features(values, keys), strict=True):
+        name = cells.name if key == MAIN else f"{cells.name}[{key}]"
+        while key != MAIN and name in taken:
+            name += "'"
+        taken.add(name)
+        if not (reader.kind == "category" and is_identifier(feature.alias(name), table)):
+            yield key, feature.alias(name)
+
+
+def _last_resort(table: Table, left_out: dict[str, list[str]]) -> dict[str, dict[str, Column]]:
+    """With nothing else to go by, x = 1, 2, 3, ... is meant as a number."""
+    for name in left_out["identifier"][:1]:
+        if table.frame[name].dtype.is_numeric() and not named_as_identifier(name):
+            return {name: {MAIN: Column(left_out["identifier"].pop(0), "number")}}
+    causes = [f"{listed(names)} ({code})" for code, names in left_out.items() if names]
+    raise InputError(
+        f"There is no usable column to learn from. Left out: {'; '.join(causes)}. "
+        "Add columns, or give one a kind."
+        if causes
+        else "There is no usable column to learn from: all are the target or left out."
+    )
 
 
 def _column(cells: pl.Series, kind: Kind | None, merge: bool) -> tuple[Column | None, list[Notice]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,18 +11,20 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.tables import dates, nondata
+from fivefold.tables.cells import MAIN, Cells, Context, Reader, guess
+from fivefold.tables.cells.number import Number, table_marks
+from fivefold.tables.frames import spelt
 from fivefold.tables.names import find, listed, match, numbered
 from fivefold.tables.options import Reading
 from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Origin, Source, load
-from fivefold.tables.styles import Parser, Style, table_mark
 
 
 @dataclass(frozen=True)
 class Layout:
     """What was learned about reading each column of the fitted table."""
 
-    styles: dict[str, Style]  # of every column, in order
+    readers: dict[str, Reader]  # of every column, in order
     kinds: dict[str, Kind]  # those that the user or the column's type settled
     reading: Reading  # the options that hold for new rows too
     origin: Origin
@@ -34,22 +36,23 @@ class Layout:
         if self.target in needed:  # to be scored; each row that is only to be predicted stays
             loaded = nondata.set_aside(loaded, self.reading.missing)
         names = list(dict.fromkeys([*needed, *wanted]))
-        others = self.styles.keys() - set(names)
+        others = self.readers.keys() - set(names)
         found = match(names, (name for name in loaded.columns if name not in others))
         if absent := [name for name in needed if name not in found]:
-            raise _lacking(absent, loaded, [n for n in loaded.columns if n not in self.styles])
+            raise _lacking(absent, loaded, [n for n in loaded.columns if n not in self.readers])
         columns = {name: loaded.columns[found[name]] for name in names if name in found}
-        separator, mark = loaded.origin.separator, table_mark(columns, self.styles)
+        separator, marks = loaded.origin.separator, table_marks(columns, self.readers)
         respelt = separator not in (None, self.origin.separator)
-        parser = Parser(self.reading, separator, mark, fitting=False, respelt=respelt)
-        parsed = {name: parser.apply(name, c, self.styles[name])[0] for name, c in columns.items()}
-        frame = pl.DataFrame(parsed)
-        notices = parser.notices() + loaded.notices
-        return Table(frame, loaded.name, notices, self, len(frame), loaded.nondata)
+        context = Context(self.reading, self.origin.version, separator, *marks, False, respelt)
+        frame, parts = assembled(
+            {n: Parsed.of(self.readers[n], Cells(n, c, context)) for n, c in columns.items()}
+        )
+        notices = context.notices() + loaded.notices
+        return Table(frame, parts, loaded.name, notices, self, len(frame), loaded.nondata)
 
     def cells(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
         """Columns of new rows as they were typed, row for row with `read`."""
-        features = [n for n in self.styles if n != self.target and self.kinds.get(n) != "ignored"]
+        features = [n for n in self.readers if n != self.target and self.kinds.get(n) != "ignored"]
         columns = self._load(source, features).columns
         found = (find(name, list(columns)) for name in names)
         return pl.DataFrame({name: columns[name] for name in found})
@@ -60,7 +63,7 @@ class Layout:
 
     def _by_position(self, loaded: Source) -> Source:
         """A file with no header has the fitted file's columns, with or without the target."""
-        columns, names = list(loaded.columns.values()), list(self.styles)
+        columns, names = list(loaded.columns.values()), list(self.readers)
         if not columns:
             return replace(loaded, columns=dict.fromkeys(names, pl.Series(dtype=pl.String)))
         first = [column[0] for column in columns if len(column)]
@@ -88,11 +91,31 @@ def _lacking(absent: list[str], loaded: Source, spare: list[str]) -> InputError:
     )
 
 
+class Parsed(NamedTuple):
+    """One value for each cell; and all of its values by key, if a cell gives several."""
+
+    main: pl.Series
+    parts: pl.DataFrame | None = None
+
+    @classmethod
+    def of(cls, reader: Reader, cells: Cells) -> "Parsed":
+        values = reader.read(cells)
+        main = values[MAIN] if MAIN in values else spelt(cells.column)
+        return cls(main, None if list(values) == [MAIN] else pl.DataFrame(values))
+
+
+def assembled(parsed: dict[str, Parsed]) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """A table's `frame` and `parts`."""
+    frame = pl.DataFrame({name: one.main for name, one in parsed.items()})
+    return frame, {name: one.parts for name, one in parsed.items() if one.parts is not None}
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Each column of `frame` holds numbers, dates, booleans or strings."""
 
     frame: pl.DataFrame
+    parts: dict[str, pl.DataFrame]  # of each column whose cells give several values
     name: str | None  # the path as given; None for a frame
     notices: list[Notice]
     layout: Layout
@@ -106,11 +129,18 @@ class Table:
     def take(self, positions: Array) -> "Table":
         if np.array_equal(positions, np.arange(len(self.frame))):
             return self
-        return replace(self, frame=self.frame[np.asarray(positions, np.int64)], nondata=())
+        rows = np.asarray(positions, np.int64)
+        parts = {name: values[rows] for name, values in self.parts.items()}
+        return replace(self, frame=self.frame[rows], parts=parts, nondata=())
 
     def data(self) -> "Table":
         """Without the rows that are no data."""
         return self.take(np.delete(np.arange(len(self.frame)), list(self.nondata)))
+
+    def reread(self, name: str) -> Cells:
+        """A column that was left as written, to be read as something else."""
+        layout = self.layout
+        return Cells(name, self.frame[name], Context(layout.reading, layout.origin.version))
 
     def weights(self, name: str) -> Array:
         column = self.frame[name]
@@ -138,10 +168,10 @@ class Table:
         """Numbers that put the rows in order of time."""
         column = self.frame[name]
         if column.dtype == pl.String:  # left as written, as a group or as padded digits are
-            parser = Parser(self.layout.reading)
-            column = parser.guess(name, column)[0]
+            cells = self.reread(name)
+            column = Parsed.of(guess(cells), cells).main
             if column.dtype == pl.String:
-                column = parser.apply(name, column, Style("number"))[0]
+                column = Number().read(cells)[MAIN]
         moments = floats(column)
         if len(bad := np.flatnonzero(~np.isfinite(moments))):
             raise InputError(

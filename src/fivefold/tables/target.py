@@ -10,11 +10,12 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.options import TaskName
 from fivefold.tables import limits
+from fivefold.tables.cells import MAIN
+from fivefold.tables.cells.number import Number
 from fivefold.tables.frames import spelt
 from fivefold.tables.levels import Lookup, folded
 from fivefold.tables.names import listed
 from fivefold.tables.rows import LARGEST, UNSEEN
-from fivefold.tables.styles import Parser, Style
 from fivefold.tables.table import Table, floats
 
 _YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
@@ -48,6 +49,8 @@ class Target:
         elif table.layout.kinds.get(name) in ("category", "number"):
             kind = table.layout.kinds[name]
             classify, reason = kind == "category", f"{name} is declared a {kind}"
+        elif _has_a_unit(table, name):
+            classify, reason = False, f"each {name} is a {table.layout.readers[name]}"
         else:
             classify, holding = _are_classes(floats(labels), counts)
             reason = f"{name} holds {holding}"
@@ -82,6 +85,12 @@ class Target:
                 f"but the model's classes are {listed(labels)}. Mend or remove those rows."
             )
         return codes
+
+
+def _has_a_unit(table: Table, name: str) -> bool:
+    """Whether the cells were written as amounts: `Number` also reads numbered classes."""
+    reader = table.layout.readers[name]
+    return reader.kind == "number" and not isinstance(reader, Number)
 
 
 def _objects(labels: pl.Series) -> Array:
@@ -151,10 +160,11 @@ def _amounts(table: Table, name: str) -> Array:
     if column.dtype.is_temporal():
         raise InputError(f"The target {name!r} holds dates. Predict a number of days instead.")
     if column.dtype == pl.String:
-        parser = Parser(table.layout.reading, table.layout.origin.separator)
-        column = parser.apply(name, column, Style("number"))[0]
-        if name in parser.unreadable:
-            odd = parser.unreadable[name].unique(maintain_order=True)
+        cells = table.reread(name)
+        cells.context.separator = table.layout.origin.separator
+        column = Number().read(cells)[MAIN]
+        if name in cells.context.unreadable:
+            odd = cells.context.unreadable[name].unique(maintain_order=True)
             raise InputError(
                 f"Regression needs numbers, but {name!r} holds {listed(odd)}. "
                 "List gaps in missing, or choose a task and metric for classes."

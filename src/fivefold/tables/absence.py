@@ -1,0 +1,75 @@
+"""Missing values in new rows that the training rows give no reason to expect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from fivefold.errors import Notice
+from fivefold.tables.names import about
+from fivefold.tables.rows import Column
+from fivefold.tables.table import Table
+
+# The words that pandas' `read_csv` and `read_excel` turn into missing values.
+_LOST_BY_PANDAS = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "#NA"}
+_UNLIKELY = 1e-6  # the chance below which a column is not empty by accident
+
+
+@dataclass(frozen=True)
+class Absence:
+    shares: dict[str, float]  # of the training rows in which each column is missing
+    lost: dict[str, tuple[str, ...]]  # levels of a fitted file that pandas would read as missing
+
+    @classmethod
+    def learn(cls, table: Table, columns: Sequence[Column]) -> "Absence":
+        sources, rows = dict.fromkeys(column.source for column in columns), len(table.frame)
+        lost = {
+            column.name: words
+            for column in columns
+            if table.name is not None and column.source not in table.parts
+            if (words := tuple(level for level in column.levels if level in _LOST_BY_PANDAS))
+        }
+        return cls({name: _missing(table.frame[name]) / rows for name in sources}, lost)
+
+    def check(self, table: Table) -> tuple[Table, list[Notice]]:
+        """The table with the levels that pandas lost put back, and warnings about the rest."""
+        frame, unsure = table.frame, []
+        for name, words in self.lost.items() if table.name is None else ():
+            if frame[name].has_nulls() and not frame[name].alias("").is_in(words).any():
+                if len(words) == 1 and self.shares[name] == 0:
+                    restored = frame[name].alias("").fill_null(words[0])
+                    frame = frame.with_columns(restored.alias(name))
+                else:
+                    unsure.append(name)
+        rows = len(frame)
+        explained = {name for notice in table.notices for name in notice.columns}
+        empty = [
+            name
+            for name, share in self.shares.items()
+            if rows > 1 and share**rows < _UNLIKELY and name not in explained
+            if _is_empty(frame[name])
+        ]
+        notices = about(
+            "lost_level",
+            unsure,
+            "The fitted file has a level such as None or NA in {}, which pandas reads as missing. "
+            "Pass the file's path, or read it with keep_default_na=False.",
+        ) + about(
+            "empty_column",
+            empty,
+            "Every cell of {} is empty, unlike in the training rows. Check where they come from.",
+        )
+        return table if frame is table.frame else replace(table, frame=frame), notices
+
+
+def _missing(column: pl.Series) -> int:
+    column = column.alias("")
+    if column.dtype == pl.String:
+        return column.null_count() + int((column.str.strip_chars() == "").sum())
+    return column.null_count() + (int(column.is_nan().sum()) if column.dtype.is_float() else 0)
+
+
+def _is_empty(column: pl.Series) -> bool:
+    first = column[0]  # which settles nearly every column
+    filled = first is not None and first == first and str(first).strip()
+    return not filled and _missing(column) == len(column)

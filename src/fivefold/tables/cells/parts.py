@@ -1,0 +1,94 @@
+"""Strings of parts, which nearly all differ though their parts repeat: Larch,M34,256GB."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from fivefold.tables.cells.column import Cells
+from fivefold.tables.cells.number import Number
+from fivefold.tables.cells.quantity import Quantity
+from fivefold.tables.cells.reader import MAIN, Reader, detect
+from fivefold.tables.cells.strings import Strings
+from fivefold.tables.frames import spelt
+from fivefold.tables.names import named_as_code, named_as_identifier
+
+_SEPARATORS = (";", "|", ",", "\t", " - ", "/", ">", ":", "_", "-", ".", " ")
+_INDIVISIBLE = r"(?i)^v?\d+\.\d+[.-]|^[\da-f]{8}(?:-[\da-f]{4}){3}-|://|@"  # versions, UUIDs, links
+_FEWEST = 20  # cells; with fewer, they all differ by chance
+_MOST_PARTS = 12
+_MOST_WORDS = 3  # in a part, on average; longer ones are clauses of free text
+_ALIKE = 0.9  # of the cells have the usual number of parts
+_VARIED = 0.25  # of the sample differ, at least; otherwise the whole serves as a category
+
+
+@dataclass(frozen=True)
+class Parts(Reader):
+    """A feature for each part, read as a column of its own. The whole is one too if it repeats."""
+
+    separator: str
+    readers: tuple[Reader, ...]
+
+    rank, kind = 110, "category"
+
+    @classmethod
+    def detect(cls, cells: Cells) -> Self | None:
+        sample = cells.sample
+        if len(sample) < _FEWEST or sample.n_unique() < max(_FEWEST, _VARIED * len(sample)):
+            return None
+        if cells.share(_INDIVISIBLE) > 0.5:
+            return None
+        first = sample.head(_FEWEST).to_list()
+        fewest = 2 if named_as_code(cells.name) or named_as_identifier(cells.name) else 1
+        for separator in _SEPARATORS:
+            usual = 2 * sum(separator in cell for cell in first) > len(first)
+            if usual and (count := _shared_parts(sample, separator, fewest)):
+                parts = map(cells.trial().within, _split(cells, separator, count))
+                return cls(separator, tuple(map(_reader, parts)))
+        return None
+
+    def parse(self, cells: Cells) -> dict[str, pl.Series]:
+        values = {MAIN: spelt(cells.column)}
+        parts = _split(cells, self.separator, len(self.readers))
+        for j, (reader, part) in enumerate(zip(self.readers, parts, strict=True)):
+            for key, column in reader.read(cells.within(part)).items():
+                values[f"{j} {key}".strip()] = column
+        return values
+
+    def choose(self, values: pl.DataFrame) -> Sequence[str]:
+        repeats = 4 * values[MAIN].n_unique() <= len(values)
+        return values.columns if repeats else values.columns[1:]
+
+    def __str__(self) -> str:
+        return f"{len(self.readers)} parts, split at {self.separator!r}"
+
+
+def _split(cells: Cells, separator: str, count: int) -> list[pl.Series]:
+    parts = cells.distinct.str.splitn(separator, count).struct.unnest()
+    return [cells.spread(part.str.strip_chars()) for part in parts]
+
+
+def _reader(part: Cells) -> Reader:
+    """Padded figures are codes, and long ones that nearly all differ are serial numbers."""
+    reader, figures = detect(part, [Quantity, Number]), part.distinct.drop_nulls()
+    serial = figures.str.contains(r"^\d{4,}$").all() and 2 * len(figures) > len(part.column)
+    return Strings() if reader is None or serial or figures.str.contains(r"^0\d").any() else reader
+
+
+def _shared_parts(sample: pl.Series, separator: str, fewest: int) -> int:
+    """How many parts the cells have, if `fewest` of those repeat and one is a word; or 0."""
+    marks = sample.str.count_matches(separator, literal=True)
+    count = int(marks.mode().to_numpy().max()) + 1
+    if not 2 <= count <= _MOST_PARTS or (marks == count - 1).sum() < _ALIKE * len(sample):
+        return 0
+    parts = sample.filter(marks == count - 1).str.splitn(separator, count).struct.unnest()
+    if any(part.str.count_matches(r"\S+").sum() > _MOST_WORDS * len(part) for part in parts):
+        return 0
+    shared = [part for part in parts if 2 <= part.n_unique() <= len(part) / 2]
+    words = [part for part in shared if 2 * part.str.contains(r"\p{L}").sum() > len(part)]
+    if separator in " .":  # sentences, names, postcodes and addresses on the web have them too
+        coded = [part for part in parts if part.str.contains(r"\d").all()]
+        return count if len(shared) == count >= 3 and words and coded else 0
+    spaced = any(part.str.strip_chars().str.contains(" ").any() for part in parts)  # as names are
+    return count if len(shared) >= max(fewest, 2 * (spaced or separator == ",")) and words else 0

@@ -1,0 +1,108 @@
+"""A set of labels in a cell: bus;tram;walk, or ['bus', 'tram']."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from fivefold.tables.cells.column import Cells
+from fivefold.tables.cells.reader import Reader
+
+_SEPARATORS = (";", "|", ",", "\n", "+", "/", "&")
+_BRACKETED = r"^(?:\[.*\]|\{.*\}|\(.*\)|set\(\))$"
+_HAS = "has "
+_MOST_LABELS = 200  # that become features, the commonest first
+_MOST_WORDS = 4  # in a label, on average; longer ones are clauses of free text
+_SEVERAL = 0.02  # of the cells, at least, have more than one label
+_MOST_PLACES = 5
+_ALIKE = 0.9  # of the cells have one size, where each part has its place
+_MANY = 30  # different cells; fewer serve as levels
+
+
+@dataclass(frozen=True)
+class Labels(Reader):
+    """A feature of 0 or 1 for each label of the training rows, and how many a cell has."""
+
+    separator: str
+    places: int = 0  # if every cell has this many, as JFK/LAX has, their order may matter too
+
+    rank, kind = 100, "category"
+
+    @classmethod
+    def detect(cls, cells: Cells) -> Self | None:
+        if cells.share(r"[;|,\n+/&]|^\[") < _SEVERAL:
+            return None
+        sample = cells.sample.unique(maintain_order=True)
+        for separator in _SEPARATORS:
+            if sample.str.contains(separator, literal=True).any() or (
+                separator == "," and cells.share(_BRACKETED) == 1
+            ):
+                lists = _split(sample, separator)
+                if _combine(lists):
+                    sizes = _split(cells.distinct, separator).list.len().drop_nulls().unique()
+                    fixed = len(sizes) == 1 and sizes[0] <= _MOST_PLACES
+                    return cls(separator, sizes[0] if fixed else 0)
+        return None
+
+    def parse(self, cells: Cells) -> dict[str, pl.Series]:
+        lists = _split(cells.distinct, self.separator)
+        places = {str(j): lists.list.get(j, null_on_oob=True) for j in range(self.places)}
+        values = {"labels": lists.list.unique().fill_null([])} | places
+        return {key: cells.spread(column) for key, column in values.items()}
+
+    def choose(self, values: pl.DataFrame) -> Sequence[str]:
+        counts = values["labels"].explode().drop_nulls().value_counts()
+        labels = counts.sort("count", "labels", descending=[True, False])["labels"]
+        return [*(_HAS + label for label in labels[:_MOST_LABELS]), "count", *values.columns[1:]]
+
+    def features(self, values: pl.DataFrame, keys: Sequence[str]) -> list[pl.Series]:
+        def feature(key: str) -> pl.Expr:
+            if key.startswith(_HAS):
+                return pl.col("labels").list.contains(pl.lit(key[len(_HAS) :])).cast(pl.UInt8)
+            return pl.col("labels").list.len() if key == "count" else pl.col(key)
+
+        return values.select(feature(key).alias(str(j)) for j, key in enumerate(keys)).get_columns()
+
+    def unseen(self, values: pl.DataFrame, keys: Sequence[str]) -> int:
+        known = [key[len(_HAS) :] for key in keys if key.startswith(_HAS)]
+        if self.places or len(known) == _MOST_LABELS:  # they are counted by place, or rare anyway
+            return 0
+        return int(values["labels"].list.eval(~pl.element().is_in(known)).list.any().sum())
+
+    def __str__(self) -> str:
+        return f"set of labels, split at {self.separator!r}"
+
+
+def _split(strings: pl.Series, separator: str) -> pl.Series:
+    """Lists of labels in lower case. In brackets they are as Python, NumPy or JSON write them."""
+    cell = pl.first().str.normalize("NFKC").str.to_lowercase()
+    listed = cell.str.replace_all(r"np\.\w+\(([^)]*)\)", "$1")
+    listed = listed.str.replace_all(r"^(?:set\(|.)|.$", "")
+    figures = listed.str.replace_all(r"\s+", separator)
+    words = listed.str.replace_all(r"""['"]\s+['"]|,""", separator)
+    listed = pl.when(listed.str.contains(r"^[\d\s]+$")).then(figures).otherwise(words)
+    cell = pl.when(cell.str.contains(f"(?s){_BRACKETED}")).then(listed).otherwise(cell)
+    label = pl.element().str.strip_chars(" \t\r\n'\"").str.strip_chars_end(".")
+    lists = cell.str.split(separator).list.eval(label.filter(label != ""))
+    return strings.to_frame().select(lists).to_series()
+
+
+def _combine(lists: pl.Series) -> bool:
+    """Whether different cells are a few short labels in many combinations, in no fixed places."""
+    labels = lists.explode().drop_nulls()
+    different = labels.n_unique()
+    if (lists.list.len() > 1).sum() < max(3, _SEVERAL * len(lists)) or 2 * different > len(labels):
+        return False
+    words = int(labels.str.count_matches(r"\S+").sum()) / len(labels)
+    if words > _MOST_WORDS:
+        return False
+    sizes = lists.list.len()
+    usual = (sizes == sizes.mode().max()).sum() >= _ALIKE * len(lists)
+    if not usual and len(lists) >= _MANY and 2 * (sizes > 1).sum() > len(lists) and words < 1.5:
+        return True  # parts, of which some may be left out, so that places mean little
+    first, later = lists.list.first(), lists.list.slice(1).explode().drop_nulls()
+    ends = lists.list.last().drop_nulls().unique().implode()
+    inner = lists.list.reverse().list.slice(1).explode().drop_nulls()
+    moves = later.is_in(first.drop_nulls().unique().implode()).sum(), inner.is_in(ends).sum()
+    return 4 * max(moves) >= len(later)
