@@ -11,6 +11,7 @@ from fivefold._version import __version__
 if TYPE_CHECKING:
     from fivefold import autodiff, features, hypotheses, losses, metrics, optimizers, penalties
     from fivefold.auto.clustering import cluster
+    from fivefold.auto.comparing import compare
     from fivefold.auto.exploring import explore
     from fivefold.auto.fitting import fit
     from fivefold.auto.model import Model
@@ -43,6 +44,7 @@ __all__ = [
     "__version__",
     "autodiff",
     "cluster",
+    "compare",
     "explore",
     "features",
     "fit",
@@ -65,6 +67,7 @@ __all__ = [
 _MODULES = "autodiff features hypotheses losses metrics optimizers penalties report.plots"
 _HOMES = {
     "auto.clustering": "cluster",
+    "auto.comparing": "compare",
     "auto.exploring": "explore",
     "auto.fitting": "fit",
     "auto.model": "Model",

@@ -1,6 +1,7 @@
 """The search as scikit-learn estimators."""
 
-from dataclasses import field, make_dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, make_dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from sklearn.utils.validation import (
 
 from fivefold.arrays import Array
 from fivefold.auto.fitting import fit
+from fivefold.errors import unknown
 from fivefold.learners.parts import seed_from
 from fivefold.options import Options
 from fivefold.tables import as_polars
@@ -94,7 +96,7 @@ class _Auto(_Arguments, BaseEstimator):
         frame = frame.with_columns(pl.Series(name, values) for name, values in columns.items())
         frame = frame if known.all() else frame.filter(known)
         frame = frame.with_columns(pl.Series(_TARGET, y))
-        self.model_ = fit(frame, _TARGET, test_size=0, **problem, **options)
+        self.model_ = fit(frame, _TARGET, test_size=0, **options | problem)
         return self
 
     def _rows(self, X: Any) -> pl.DataFrame:
@@ -102,15 +104,27 @@ class _Auto(_Arguments, BaseEstimator):
         return self._frame(X, reset=False)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoClassifier(ClassifierMixin, _Auto):
-    """`fit`'s search for classes, on an array or a frame. The fitted `Model` is `model_`."""
+    """`fit`'s search for classes, on an array or a frame. The fitted `Model` is `model_`.
+
+    `threshold` is on the probability of the second of two `classes_`.
+    """
+
+    costs: Mapping[Any, float] | None = None
+    threshold: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         y, known = _targets(y, None)
         check_classification_targets(y)
         self.classes_, index = np.unique(y, return_inverse=True)
         two = {"task": "binary", "positive": 1}
-        problem = two if len(self.classes_) <= 2 else {"task": "multiclass"}
+        problem: dict[str, Any] = two if len(self.classes_) <= 2 else {"task": "multiclass"}
+        if isinstance(self.costs, Mapping):  # the search knows classes by their positions
+            places = {label: place for place, label in enumerate(self.classes_.tolist())}
+            for label in self.costs.keys() - places.keys():
+                raise unknown("class", label, list(map(str, places)))
+            problem["costs"] = {places[label]: cost for label, cost in self.costs.items()}
         return self._search(X, index, known, sample_weight, groups, **problem)
 
     def predict(self, X: Any) -> Array:

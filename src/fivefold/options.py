@@ -87,6 +87,17 @@ class ProblemOptions:
     metric: "str | Metric | None" = option(
         None, "What to be best at; otherwise auc, log_loss or rmse, by task."
     )
+    costs: Mapping[Any, Any] | None = option(
+        None,
+        "What it costs to get a row of a class wrong; 1 if not named. Predictions then cost least.",
+        dict,
+        "LABEL=COST",
+        "--costs",
+        "--cost",
+    )
+    threshold: float | None = option(
+        None, "Call a row positive above this probability; otherwise it suits the metric.", float
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +156,23 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
         for name in ("trials", "threads"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1)
+        if self.costs is not None:
+            object.__setattr__(self, "costs", _prices(self.costs))
+        if self.threshold is not None:
+            check_share("threshold", self.threshold, ends=True)
+            if self.costs is not None:
+                raise InputError("costs sets the threshold, so give costs or threshold, not both.")
+
+
+def _prices(costs: Any) -> dict[str, float]:
+    """The same, whether they were typed as text or not."""
+    try:
+        prices = {str(label): float(cost) for label, cost in costs.items()}
+    except (AttributeError, TypeError, ValueError):
+        prices = {}
+    if not prices or not all(0 <= price < math.inf for price in prices.values()):
+        raise InputError(f"costs must map classes to numbers, each 0 or more, not be {costs!r}.")
+    return prices
 
 
 def declared(*groups: Any) -> dict[str, tuple[Any, About]]:

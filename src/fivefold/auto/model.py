@@ -14,8 +14,9 @@ import polars as pl
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.auto.roles import Roles
+from fivefold.errors import InputError, check_share
 from fivefold.metrics.metric import Metric
-from fivefold.metrics.names import named
+from fivefold.metrics.names import of_summary
 from fivefold.runtime.heads import EVEN
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.scoring.held_out import HeldOut
@@ -42,7 +43,7 @@ class Model:
     @cached_property
     def _metric(self) -> Metric | None:
         """Not saved, so a user's own metric is known only to the model that `fit` returned."""
-        return named(self.summary["metric"])
+        return of_summary(self.summary)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_metric"}
@@ -51,6 +52,17 @@ class Model:
     def classes(self) -> list[Any] | None:
         """The labels, in the order of `predict_proba`'s columns; None for regression."""
         return self._pipeline.head.classes
+
+    @property
+    def threshold(self) -> float | None:
+        """Of two classes, the positive one wins above this probability. It can be set."""
+        return self.summary["threshold"]
+
+    @threshold.setter
+    def threshold(self, value: float) -> None:
+        self._check_threshold(value)
+        scored = {"scored_threshold": self.threshold}  # that which the summary's scores were got at
+        self.summary = scored | self.summary | {"threshold": float(value)}
 
     @property
     def learners(self) -> list[tuple[Any, float]]:
@@ -87,18 +99,16 @@ class Model:
         """
         return self._explained(self._rows(rows))
 
-    def evaluate(self, rows: Any) -> dict[str, dict[str, float | None]]:
-        """Score the model on rows that have the target.
+    def evaluate(
+        self, rows: Any, threshold: float | None = None
+    ) -> dict[str, dict[str, float | None]]:
+        """Score the model on rows that have the target, at its own `threshold` or another.
 
         Returns:
             For each metric, its `value` and the `low` and `high` end of a 95% interval.
         """
-        pipeline, roles = self._pipeline, self._roles
-        labelled, notices = roles.labelled(pipeline.table(rows, [roles.target.name], roles.names))
-        predictions = pipeline.predict(pipeline.rows(labelled.table, notices))
-        clusters, threshold = labelled.design.clusters(), self.summary["threshold"] or EVEN
-        held = HeldOut(roles.task, labelled.targets, predictions, clusters, threshold)
-        return intervals(held, roles.task.metrics(self._metric))
+        held, _ = self._held_out(rows, threshold)
+        return intervals(held, held.task.metrics(self._metric))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page that explains the model. It needs no data."""
@@ -140,6 +150,23 @@ class Model:
     def _rows(self, rows: Any) -> Rows:
         return self._pipeline.rows(self._pipeline.table(rows))
 
+    def _held_out(self, rows: Any, threshold: float | None = None) -> tuple[HeldOut, Array]:
+        """The rows that have the target, with its predictions; and their positions."""
+        if threshold is not None:
+            self._check_threshold(threshold)
+        pipeline, roles = self._pipeline, self._roles
+        labelled, notices = roles.labelled(pipeline.table(rows, [roles.target.name], roles.names))
+        predictions = pipeline.predict(pipeline.rows(labelled.table, notices))
+        clusters = labelled.design.clusters()
+        threshold = next(t for t in (threshold, self.threshold, EVEN) if t is not None)
+        held = HeldOut(roles.task, labelled.targets, predictions, clusters, threshold)
+        return held, labelled.positions
+
+    def _check_threshold(self, value: float) -> None:
+        if self.threshold is None:
+            raise InputError("A threshold is only for a model of two classes.")
+        check_share("threshold", value, ends=True)
+
     def _decided(self, predictions: Array, threshold: float | None) -> Array:
         threshold = self.summary["threshold"] if threshold is None else threshold
         return self._pipeline.head.decide(predictions, threshold)
@@ -147,7 +174,8 @@ class Model:
     def _explained(self, rows: Rows) -> pl.DataFrame:
         from fivefold.diagnosis import explain
 
-        return explain(self._pipeline.blend.predict, rows, self._evidence.value)
+        pipeline = self._pipeline
+        return explain(pipeline.blend.predict, rows, self._evidence.value, pipeline.head)
 
     def _without_rows(self) -> "Model":
         if self._pipeline.blend.holds_rows:

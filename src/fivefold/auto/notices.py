@@ -64,7 +64,7 @@ def model_notices(
 def _few_flagged(held: HeldOut, roles: Roles) -> list[Notice]:
     """That `predict` seldom gives the smaller of two classes, at a threshold that nobody chose."""
     task, y, weights = held.task, held.targets.y, held.targets.weights
-    if not isinstance(task, Binary) or held.threshold != EVEN:
+    if not isinstance(task, Binary) or task.fixed is not None or held.threshold != EVEN:
         return []
     totals = np.bincount(y, weights, 2)
     if not totals[rare := int(totals.argmin())]:

@@ -1,6 +1,6 @@
 """The columns that say what a row's answer is, how much it counts, and which rows it goes with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,9 @@ class Roles:
     weight: str | None
     group: str | None
     time: str | None
+    _: KW_ONLY
+    costs: tuple[float, ...] | None = None  # of getting a row wrong, for each of the classes
+    threshold: float | None = None  # one that the search must use; a model's is in its summary
 
     @property
     def names(self) -> list[str]:
@@ -43,7 +46,7 @@ class Roles:
 
     @cached_property
     def task(self) -> Task:
-        return task_of(self.target.classes)
+        return task_of(self.target.classes).deciding(self.target, self.costs, self.threshold)
 
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
         """The rows that have a target and some weight. Roles that the table lacks are skipped."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from fivefold import storage, tables
 from fivefold.arrays import Array
+from fivefold.auto.decisions import with_decisions
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
 from fivefold.metrics.metric import Builtin, Metric
@@ -105,9 +106,9 @@ def _split(every: Labelled, roles: Roles, options: Options) -> tuple[Labelled, L
 def seal(table: Table, options: Options) -> Sealed:
     """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
     metric = None if options.metric is None else resolve(options.metric)
-    roles = _roles(table, options, metric)
+    roles = with_decisions(_roles(table, options, metric), options)
     task, target = roles.task, roles.target
-    metric = (metric or task.default_metric).for_classes(task.labels(target))
+    metric = task.metrics(metric or task.default_metric)[0].for_classes(task.labels(target))
     loss = task.default_loss(metric.proxy)
 
     every, notices = roles.labelled(table)

@@ -104,6 +104,8 @@ def _subject(sealed: Sealed, options: Options, families: list[str]) -> dict[str,
         "folds": int(options.folds),
         "seed": int(options.seed),
         "metric": sealed.metric.name,
+        "costs": None if roles.costs is None else list(roles.costs),
+        "threshold": roles.threshold,
         "families": families,
         "data": _digest(sealed),
     }

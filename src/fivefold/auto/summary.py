@@ -9,6 +9,7 @@ from fivefold.auto.baseline import Baseline
 from fivefold.auto.sealing import Sealed
 from fivefold.diagnosis import Evidence
 from fivefold.errors import Notice
+from fivefold.metrics.metric import Builtin
 from fivefold.options import Options, declared
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
@@ -53,6 +54,7 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         "target": target.name,
         "metric": sealed.metric.name,
         "higher_is_better": sealed.metric.higher_is_better,
+        **({} if isinstance(sealed.metric, Builtin) else {"own_metric": True}),
         **task.described(target, found.out_of_fold.threshold),
         "table": sealed.table.name,
         "rows": sealed.rows_read,

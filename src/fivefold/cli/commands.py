@@ -26,6 +26,7 @@ app = typer.Typer(
 )
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Out = Annotated[Path | None, Option(help="Where to write. [default: a new file in this folder]")]
+Threshold = Annotated[float | None, Option(help="Call a row positive above this probability.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy a column into the output. Repeatable.")
 ]
@@ -107,9 +108,7 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="LEVEL", help="Add a low and a high value, such as at 0.9.")
     ] = None,
-    threshold: Annotated[
-        float | None, Option(help="Call a row positive above this probability.")
-    ] = None,
+    threshold: Threshold = None,
     explain: Annotated[
         bool, Option("--explain", help="Add each column's share of each prediction.")
     ] = False,
@@ -121,12 +120,28 @@ def predict(
 
 
 @app.command()
-def evaluate(model: ModelFile, table: TableFile, as_json: AsJson = False) -> None:
+def evaluate(
+    model: ModelFile, table: TableFile, threshold: Threshold = None, as_json: AsJson = False
+) -> None:
     """Score a model on rows whose answers are known."""
     from fivefold.cli.screens import show_scores
 
-    scores = _load(model).evaluate(table)
+    scores = _load(model).evaluate(table, threshold)
     print_json(scores) if as_json else show_scores(scores)
+
+
+@app.command()
+def compare(a: ModelFile, b: ModelFile, table: TableFile, as_json: AsJson = False) -> None:
+    """Say how far one model's scores lie from another's, on the same rows."""
+    from fivefold.cli.screens import show_scores
+
+    differences = ff.compare(_load(a), _load(b), table)
+    if as_json:
+        print_json(differences)
+    else:
+        say(f"The score of {a} less that of {b}:")
+        show_scores(differences, heading="difference")
+        say("Where an interval holds 0, these rows do not tell the models apart.")
 
 
 @app.command()

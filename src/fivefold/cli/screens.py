@@ -44,11 +44,13 @@ def _table(header: list[str], rows: list[list[str]], bold: int | None = None) ->
     print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
 
 
-def show_scores(scores: dict[str, Any], constant: dict[str, float] | None = None) -> None:
+def show_scores(
+    scores: dict[str, Any], constant: dict[str, float] | None = None, heading: str = "score"
+) -> None:
     rows = [[name, _number(score["value"]), _range(score)] for name, score in scores.items()]
     if constant:
         rows = [[*row, _number(constant[row[0]])] for row in rows]
-    _table(["metric", "score", "95% interval", *["constant guess"] * bool(constant)], rows, bold=0)
+    _table(["metric", heading, "95% interval", *["constant guess"] * bool(constant)], rows, bold=0)
 
 
 def _settings(settings: dict[str, Any]) -> str:

@@ -15,12 +15,15 @@ from fivefold.diagnosis.evidence import Evidence
 from fivefold.diagnosis.inputs import Predict
 from fivefold.diagnosis.samples import rows_at_once
 from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.runtime.heads import Head
 from fivefold.tables.rows import Rows
 
 _STEPS_AT_ONCE = 200_000
 
 
-def explain(predict: Predict, rows: Rows, evidence: Evidence) -> pl.DataFrame:
+def explain(
+    predict: Predict, rows: Rows, evidence: Evidence, head: Head | None = None
+) -> pl.DataFrame:
     """A column of shares for each of the model's columns, then the base value.
 
     A row adds up to the predicted number, or the probability of the positive or predicted class.
@@ -31,14 +34,14 @@ def explain(predict: Predict, rows: Rows, evidence: Evidence) -> pl.DataFrame:
     orders = np.vstack([orders, orders[:, ::-1]])
     shares = np.empty((len(rows), len(names) + 1))
     for some in blocks(len(rows), max(1, _STEPS_AT_ONCE // orders.size)):
-        shares[some] = _walk(predict, rows[some].compact(), background, orders)
+        shares[some] = _walk(predict, rows[some].compact(), background, orders, head or Head())
     base = "base"
     while base in names:
         base += "_"
     return pl.DataFrame(dict(zip([*names, base], shares.T, strict=True)))
 
 
-def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array) -> Array:
+def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array, head: Head) -> Array:
     """[rows, columns + 1]: the shares and the base. `orders` is [walks, columns]."""
     both, (walks, columns) = background.joined(rows), orders.shape
     place = {name: j for j, name in enumerate(rows.sources())}
@@ -46,9 +49,9 @@ def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array) -> Arra
     known = predict(both).reshape(len(both), -1).astype(float)
     origin = np.arange(walks) % len(background)
     starts, ends = both.values[origin], both.values[len(background) :]
-    output = known[len(background) :].argmax(axis=1)
+    output = head.stakes(known[len(background) :]).argmax(axis=1)
     at_start = known[origin][:, output].T  # [rows, walks]
-    at_end = known[len(background) :].max(axis=1)
+    at_end = known[len(background) + np.arange(len(rows)), output]
 
     # A step that changes no cell changes no prediction, and is not taken.
     same = (ends[:, None] == starts) | (np.isnan(ends)[:, None] & np.isnan(starts))

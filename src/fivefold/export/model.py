@@ -12,7 +12,7 @@ from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.columns import read_columns
 from fivefold.export.graph import Graph, Outputs, Tensor, hstack, onnx, take, where
-from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, Head
+from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead, Head
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables import Schema
 from fivefold.tables.names import listed
@@ -63,6 +63,12 @@ def _classes(
         "probabilities": (probabilities, ["n", len(labels)]),
     }
     return outputs, {"classes": json.dumps(labels.tolist())}
+
+
+@_answers.register
+def _least_cost(head: CostHead, p: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
+    chosen = (p * head.costs).apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
+    return _classes(head, p, threshold, chosen)
 
 
 @_answers.register

@@ -1,9 +1,11 @@
 """Finds a metric by its name, or by scikit-learn's."""
 
 import re
+from typing import Any
 
 from fivefold.errors import InputError, unknown
 from fivefold.metrics.borrowed import BORROWED, borrowed
+from fivefold.metrics.costs import cost_of
 from fivefold.metrics.metric import BUILTIN, Adjustable, Metric
 
 # scikit-learn negates errors so that higher is always better. Ours stay errors: "neg_" is dropped.
@@ -31,12 +33,19 @@ def named(name: str) -> Metric | None:
     """The metric of that name, if any. `pinball_0.9` is `pinball.at(0.9)`."""
     name = name.strip().lower().removeprefix("neg_")
     name = _SYNONYMS.get(name, name)
+    if name == "cost":
+        return cost_of(())
     if name in BORROWED:
         return borrowed(name)
     stem, _, number = name.rpartition("_")
     if isinstance(series := BUILTIN.get(stem), Adjustable) and re.fullmatch(r"\d*\.?\d+", number):
         return series.at(float(number))
     return BUILTIN.get(name)
+
+
+def of_summary(summary: dict[str, Any]) -> Metric | None:
+    """A model's metric, unless it was the user's own."""
+    return None if summary.get("own_metric") else named(summary["metric"])
 
 
 def resolve(metric: str | Metric) -> Metric:
@@ -46,5 +55,5 @@ def resolve(metric: str | Metric) -> Metric:
     if callable(metric):
         raise InputError("Say which way is better: metrics.Metric(function, higher_is_better=...).")
     if not isinstance(metric, str) or (found := named(metric)) is None:
-        raise unknown("metric", metric, [*BUILTIN, *_SYNONYMS, *BORROWED])
+        raise unknown("metric", metric, [*BUILTIN, "cost", *_SYNONYMS, *BORROWED])
     return found

@@ -11,7 +11,8 @@ def _flags(name: str, value: Any) -> list[str]:
     if isinstance(value, bool) and name != "positive":
         return [f"--{flag}" if value else f"--no-{flag}"]
     if isinstance(value, dict):
-        flag, value = "kind", [f"{column}={kind}" for column, kind in value.items()]
+        flag = "kind" if name == "kinds" else flag
+        value = [f"{key}={item}" for key, item in value.items()]
     values = value if isinstance(value, list) else [value]
     return [word for one in values for word in (f"--{flag}", str(one).replace("\t", "\\t"))]
 

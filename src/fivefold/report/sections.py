@@ -7,6 +7,7 @@ from markupsafe import Markup
 from fivefold.diagnosis.phrases import LOPSIDED
 from fivefold.errors import printable
 from fivefold.report import performance_figures
+from fivefold.report.decision_figures import cost_figure, ranking_figures
 from fivefold.report.style import number, percent, short
 
 
@@ -105,7 +106,13 @@ class BinarySections(ClassSections):
         )
 
     def figures(self, seen: Any) -> list[Markup]:
-        return performance_figures.binary_figures(seen, self.names, self.summary["threshold"])
+        summary, names, [tally] = self.summary, self.names, seen.rankings
+        threshold = summary.get("scored_threshold", summary["threshold"])
+        *usual, last = performance_figures.binary_figures(seen, names, threshold)
+        usual += ranking_figures(tally, names[1])
+        if costs := summary.get("costs"):
+            usual.append(cost_figure(tally, names[1], costs[names[0]], costs[names[1]]))
+        return [*usual, last]
 
 
 def sections_for(summary: dict[str, Any]) -> Sections:

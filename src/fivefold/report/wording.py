@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fivefold.metrics.names import named
+from fivefold.metrics.names import of_summary
 from fivefold.report.command import fit_command
 from fivefold.report.sections import Sections
 from fivefold.report.style import number
@@ -103,7 +103,7 @@ def how_to_repeat(summary: dict[str, Any]) -> str:
     """The command; or the Python call, if the table or an option was a Python object."""
     table, options = summary["table"], summary["options"]
     objects = any(str(options.get(name, "")).startswith("<") for name in ("test", "scheduler"))
-    if table is None or named(summary["metric"]) is None or objects:
+    if table is None or of_summary(summary) is None or objects:
         source = repr(table) if table else "table"
         return f"ff.fit({', '.join([source, *(f'{k}={v!r}' for k, v in options.items())])})"
     return fit_command(table, options)[0]

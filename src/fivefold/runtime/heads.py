@@ -19,6 +19,10 @@ class Head:
     def classes(self) -> list[Any] | None:
         return None
 
+    def stakes(self, predictions: Array) -> Array:
+        """What each class is ranked by, to choose one of many."""
+        return predictions
+
     def nothing(self) -> Array:
         """The blend's predictions for no rows."""
         return np.empty(0)
@@ -61,7 +65,7 @@ class ClassHead(Head):
         return np.empty((0, len(self.labels)))
 
     def decide(self, predictions: Array, threshold: float | None) -> Array:
-        return self.labels[super().decide(predictions, threshold).argmax(axis=1)]
+        return self.labels[self.stakes(super().decide(predictions, threshold)).argmax(axis=1)]
 
     def probabilities(self, predictions: Array) -> Array:
         return predictions
@@ -69,6 +73,16 @@ class ClassHead(Head):
     def columns(self, predictions: Array) -> dict[str, Array]:
         names = (f"p_{label}" for label in self.classes)
         return dict(zip(names, self.probabilities(predictions).T, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class CostHead(ClassHead):
+    """Calling class k is expected to cost Σ p c − pₖ cₖ, so the greatest pₖ cₖ costs least."""
+
+    costs: Array
+
+    def stakes(self, predictions: Array) -> Array:
+        return predictions * self.costs
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ def best_constant(task: Task, metric: Metric, training: Targets) -> Array:
     """The one prediction that scores best on the training rows."""
     calls_classes = task.classes and metric.needs == "predictions"
     usual = task.constant(training, task.default_loss(metric))
-    if isinstance(metric, Builtin) and not calls_classes:
+    if isinstance(metric, Builtin) and metric.reported and not calls_classes:
         return usual
     return _searched(task, metric, _thinned(training), usual)
 

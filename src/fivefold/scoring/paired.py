@@ -18,14 +18,14 @@ _MOST_CALLS = 100  # draws for a user's metric, which is called once for each
 def paired(a: HeldOut, b: HeldOut, metric: Metric, level: float = 0.95) -> dict[str, float | None]:
     """The `value`, `low` and `high` end of a's score less b's; None where it is undefined.
 
-    The two hold the same rows in the same order. Each keeps its own threshold.
+    The two hold the same rows in the same order. Each keeps its own threshold or costs.
     """
     count = int(a.clusters.max()) + 1
     most = _MOST_DRAWS if isinstance(metric, Builtin) else _MOST_CALLS
     draws = int(np.clip(_WORK // a.predictions.size, _FEWEST_DRAWS, most))
     counts = np.random.default_rng(0).standard_exponential((draws, count))[:, a.clusters]
     resamples = a.targets.resampled(counts)
-    ours, theirs = (a.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b))
+    ours, theirs = (m.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b))
     value = a.score(metric) - b.score(metric)
     # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
     freedom = count - 1

@@ -8,7 +8,6 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.metrics.classification import given_to_truth, log_loss
 from fivefold.metrics.metric import Builtin, Metric
-from fivefold.runtime.heads import EVEN
 from fivefold.targets import Targets
 from fivefold.tasks import Task
 
@@ -36,8 +35,9 @@ class Scorer:
         return replace(self, targets=self.targets[rows])
 
     def score(
-        self, predictions: Array, counts: Array | None = None, threshold: float = EVEN
+        self, predictions: Array, counts: Array | None = None, threshold: float | None = None
     ) -> Array:
+        threshold = self.task.usual_threshold if threshold is None else threshold
         return self.task.score(self.metric, self.targets.resampled(counts), predictions, threshold)
 
     def threshold(self, predictions: Array, counts: Array | None = None) -> float:

@@ -41,7 +41,7 @@ TYPES = {
         optional=NOTES,
     ),
     "Deferred": _type("storage.objects.Deferred", "value"),
-    "Roles": _type("auto.roles.Roles", "target weight group time"),
+    "Roles": _type("auto.roles.Roles", "target weight group time costs", unsaved="threshold"),
     # How its table is read
     "Reading": _type(
         "tables.options.Reading", "header separator encoding sheet missing date_format kinds drop"
@@ -70,6 +70,7 @@ TYPES = {
     "Pipeline": _type("runtime.pipeline.Pipeline", "layout schema blend head"),
     "NumberHead": _type("runtime.heads.NumberHead", "conformal"),
     "ClassHead": _type("runtime.heads.ClassHead", "labels"),
+    "CostHead": _type("runtime.heads.CostHead", "labels costs"),
     "BinaryHead": _type("runtime.heads.BinaryHead", "labels positive"),
     "Conformal": _type("runtime.conformal.Conformal", "centres spreads ratios"),
     "Blend": _type("runtime.blend.Blend", "bags weights calibration"),

@@ -21,6 +21,9 @@ _TREE_LOSSES = {
     "absolute": "Absolute",
     "poisson": "Poisson",
 }
+# The built-in metrics of its day. Any other was the user's, even if one of ours now has its name.
+_METRICS = {"accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc", "log_loss", "auc"}
+_METRICS |= {"average_precision", "mse", "rmse", "mae", "r2", "poisson_deviance"}
 # A block held its settings and what it learned. Each is now an object of its own.
 _BLOCKS = {
     "Raw": ("Raw", "CentredNumbers"),
@@ -150,6 +153,8 @@ def _model(old: Fields) -> Stored:
         "roles": old.pop("_roles"),
         "evidence": _new("Deferred", value=old.pop("_evidence")),
     }
+    if old["summary"]["metric"] not in _METRICS:
+        old["summary"]["own_metric"] = True
     return _noted("Model", old | new)
 
 
@@ -171,6 +176,7 @@ def _schema(old: Fields) -> Stored:
 _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Model": _model,
     "Style": _cell_reader,
+    "Roles": lambda old: _new("Roles", **old, costs=None),
     "Origin": lambda old: _new("Origin", **old, version=1),
     "Fit": lambda old: _new("Fit", **old, beats_constant=None),
     "Layout": lambda old: _new("Layout", readers=old.pop("styles"), **old),

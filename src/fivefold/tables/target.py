@@ -66,6 +66,12 @@ class Target:
             return cls(name, "multiclass", classes, None, reason)
         return cls(name, "binary", classes, _positive(labels, counts, positive), reason)
 
+    def position(self, label: Any, what: str) -> int:
+        """Of the class that a user names, however it is spelt. `what` names it in a refusal."""
+        assert self.classes is not None
+        typed = self.classes.tolist() if self.classes.dtype == object else self.classes
+        return _position(pl.Series(typed), label, what)
+
     def values(self, table: Table) -> Array:
         """Each row's number, or the position of its class; NaN if it is missing or infinite."""
         if self.classes is None:
@@ -174,15 +180,18 @@ def _amounts(table: Table, name: str) -> Array:
     return values
 
 
+def _position(labels: pl.Series, given: Any, what: str) -> int:
+    position = Lookup(spelt(labels).to_list(), keep_case=False)(pl.Series([str(given)]))[0]
+    if not position >= 0:
+        raise InputError(f"{what} is {given!r}, but the classes are {listed(labels)}.")
+    return int(position)
+
+
 def _positive(labels: pl.Series, counts: Array, given: Any) -> int:
     """The one given; else the one that says yes; else the rarer; else the second."""
-    spellings = spelt(labels).to_list()
     if given is not None:
-        position = Lookup(spellings, keep_case=False)(pl.Series([str(given)]))[0]
-        if not position >= 0:
-            raise InputError(f"positive is {given!r}, but the classes are {listed(labels)}.")
-        return int(position)
-    first, second = map(folded, spellings)
+        return _position(labels, given, "positive")
+    first, second = map(folded, spelt(labels).to_list())
     if first in _YES and second in _NO:
         return 0
     if second in _YES and first in _NO:

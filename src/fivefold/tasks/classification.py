@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fivefold import metrics
 from fivefold.arrays import Array
 from fivefold.losses import CrossEntropy
+from fivefold.metrics.costs import Cost, cost_of
 from fivefold.metrics.metric import Builtin, Metric
-from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead
+from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead
 from fivefold.runtime.links import ClassForm, ClassLink
 from fivefold.tables import Target
 from fivefold.targets import Targets
@@ -25,9 +26,37 @@ _GRID_QUANTILES, _GRID_LIMITS = (0.01, 0.999), (1e-4, 1 - 1e-4)  # positives may
 _SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a lucky spike loses
 
 
+def implied_threshold(false_alarm: float, miss: float) -> float:
+    """Above this probability p, a call's risk, (1 − p) × false alarm, is less than p × miss."""
+    return false_alarm / (false_alarm + miss)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Classification(Task):
     kind = "classification"
     precision = np.float32
+    costs: tuple[float, ...] | None = None  # of getting a row wrong, by its y
+
+    def deciding(
+        self, target: Target, costs: tuple[float, ...] | None, threshold: float | None
+    ) -> Self:
+        return replace(self, costs=costs and tuple(costs[k] for k in self.order(target)))
+
+    def metrics(self, chosen: Metric | None) -> list[Metric]:
+        """With costs, `cost` comes second, unless it is the chosen one."""
+        usual = super().metrics(chosen)
+        if self.costs is None:
+            return usual
+        cost = cost_of(self.costs)
+        first = cost if isinstance(usual[0], Cost) else usual[0]
+        return [first, *[cost] * (first.name != cost.name), *usual[1:]]
+
+    def described(self, target: Target, threshold: float) -> dict[str, Any]:
+        described = super().described(target, threshold)
+        if self.costs is None:
+            return described
+        names = map(str, self.labels(target))
+        return described | {"costs": dict(zip(names, self.costs, strict=True))}
 
     def coded(self, values: Array, target: Target) -> Array:
         return self.order(target)[values.astype(np.intp)]
@@ -91,6 +120,17 @@ class Binary(Classification):
     name = "binary"
     default_metric = metrics.auc
     classes = 2
+    fixed: float | None = None  # the user's threshold, or that which their costs imply
+
+    @property
+    def usual_threshold(self) -> float:
+        return EVEN if self.fixed is None else self.fixed
+
+    def deciding(
+        self, target: Target, costs: tuple[float, ...] | None, threshold: float | None
+    ) -> Self:
+        task = super().deciding(target, costs, threshold)
+        return replace(task, fixed=implied_threshold(*task.costs) if task.costs else threshold)
 
     def order(self, target: Target) -> Array:
         return np.array([0, 1] if target.positive else [1, 0])
@@ -108,8 +148,8 @@ class Binary(Classification):
         """Calibrated probabilities make ½ best for accuracy, and precision or recall alone would
         run to an extreme. For other metrics of labels it is the best on a grid."""
         untuned = isinstance(metric, Builtin) and metric.name in _UNTUNED
-        if untuned or metric.needs != "predictions":
-            return EVEN
+        if self.fixed is not None or untuned or metric.needs != "predictions":
+            return self.usual_threshold
         low, high = np.clip(np.quantile(predictions, _GRID_QUANTILES), *_GRID_LIMITS)
         logits = np.linspace(np.log(low / (1 - low)), np.log(high / (1 - high)), _THRESHOLDS)
         grid = 1 / (1 + np.exp(-logits))
@@ -120,8 +160,8 @@ class Binary(Classification):
         return float(grid[best[len(best) // 2]])
 
     def described(self, target: Target, threshold: float) -> dict[str, Any]:
-        positive = self.labels(target)[1]
-        return {"classes": target.classes, "positive": positive, "threshold": threshold}
+        own = {"positive": self.labels(target)[1], "threshold": threshold}
+        return super().described(target, threshold) | own
 
     def head(self, target: Target, targets: Targets, predictions: Array) -> BinaryHead:
         return BinaryHead(np.asarray(target.classes), int(self.order(target)[1]))
@@ -144,7 +184,8 @@ class Multiclass(Classification):
         return np.eye(self.classes)[y]
 
     def decide(self, predictions: Array, threshold: float) -> Array:
-        return predictions.argmax(axis=-1)
+        return (predictions if self.costs is None else predictions * self.costs).argmax(axis=-1)
 
     def head(self, target: Target, targets: Targets, predictions: Array) -> ClassHead:
-        return ClassHead(self.labels(target))
+        labels = self.labels(target)
+        return CostHead(labels, np.array(self.costs)) if self.costs else ClassHead(labels)

@@ -24,6 +24,17 @@ class Task(ABC):
     def outputs(self) -> int:
         return 1
 
+    @property
+    def usual_threshold(self) -> float:
+        """The one that holds until a better is found."""
+        return EVEN
+
+    def deciding(
+        self, target: Target, costs: tuple[float, ...] | None, threshold: float | None
+    ) -> "Task":
+        """The task under the user's rule for calling a class. `costs` go by `target.classes`."""
+        return self
+
     def metrics(self, chosen: Metric | None) -> list[Metric]:
         """Those to report: the chosen one first."""
         usual = {n: m for n, m in BUILTIN.items() if m.kind == self.kind and m.reported}

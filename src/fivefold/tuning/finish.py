@@ -9,7 +9,6 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.threads import Expired, parallel_map
 from fivefold.runtime.blend import Bag, Blend, Member
-from fivefold.runtime.heads import EVEN
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.selection.dataset import Dataset, features_key
@@ -111,7 +110,7 @@ def conclude(
         predictions = blend.mix(parts)
         threshold = scorer.threshold(predictions)
     else:
-        ensemble, threshold = Ensemble([], 0.0, 0.0), EVEN
+        ensemble, threshold = Ensemble([], 0.0, 0.0), data.task.usual_threshold
         blend = constant_blend(data.task, data.targets, evaluator.loss)
         predictions = blend.predict(data.X[evaluator.held])
     held = HeldOut(data.task, scorer.targets, predictions, clusters, threshold)

@@ -21,7 +21,7 @@ def _cases(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array, Array
     return y == positive, scores.astype(float), weights
 
 
-def _at_thresholds(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array]:
+def at_thresholds(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array]:
     """Each distinct score, highest first, and the positive and negative weight at or above it."""
     positive, scores, weights = _cases(y, scores, sample_weight)
     thresholds, place = np.unique(-scores, return_inverse=True)
@@ -35,7 +35,7 @@ def _shares(totals: Array) -> Array:
 
 def roc(y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = None) -> Axes:
     """The true against the false positive rate. Call it again on the same axis to compare."""
-    _, (true, false) = _at_thresholds(y, scores, sample_weight)
+    _, (true, false) = at_thresholds(y, scores, sample_weight)
     ax = label(axis(ax), "false positive rate", "true positive rate")
     ax.plot([0, 1], [0, 1], **CHANCE)
     ax.plot(_shares(false), _shares(true))
@@ -46,7 +46,7 @@ def precision_recall(
     y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = None
 ) -> Axes:
     """Precision against recall. The dashed line is the share of rows that are positive."""
-    _, (true, false) = _at_thresholds(y, scores, sample_weight)
+    _, (true, false) = at_thresholds(y, scores, sample_weight)
     precision = true / np.maximum(true + false, 1e-300)
     ax = label(axis(ax), "recall", "precision")
     ax.plot([0, 1], [precision[-1]] * 2, **CHANCE)
@@ -58,7 +58,7 @@ def scores_by_threshold(
     y: Any, probabilities: Any, ax: Axes | None = None, *, sample_weight: Any = None
 ) -> Axes:
     """Precision, recall and F1 when the rows at or above each threshold are called positive."""
-    thresholds, (true, false) = _at_thresholds(y, probabilities, sample_weight)
+    thresholds, (true, false) = at_thresholds(y, probabilities, sample_weight)
     scores = precision_recall_f1(true, np.full_like(true, true[-1]), true + false)
     ax = label(axis(ax), "threshold")
     lines = [

@@ -1,0 +1,32 @@
+"""The mean cost of a row, when getting a row wrong has a price that depends on its class."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.metrics.metric import Builtin, Metric, mean
+
+
+@dataclass(frozen=True)
+class Cost(Builtin):
+    costs: tuple[float, ...] = ()  # by class index; none, while the metric is only a name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return cost_of, (self.costs,)
+
+    def for_classes(self, classes: Array | None) -> Metric:
+        if not self.costs:
+            raise InputError("The metric cost needs fit's costs: the price of each class's errors.")
+        return self
+
+
+@cache
+def cost_of(costs: tuple[float, ...]) -> Cost:
+    def cost(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
+        return mean((predictions != y) * np.take(costs, y), weights)
+
+    return Cost(cost, "classification", costs=costs, higher_is_better=False)
