@@ -44,7 +44,7 @@ def _topics(texts: Array) -> Array:
         texts
     )
     count = min(_TOPICS, *terms.shape)
-    return PCA(count).fit_transform(terms) if count else np.zeros((len(texts), 1))
+    return np.asarray(PCA(count).fit_transform(terms)) if count else np.zeros((len(texts), 1))
 
 
 def points(rows: Rows) -> Array:
@@ -57,7 +57,7 @@ def points(rows: Rows) -> Array:
         Encoder([block]).fit_transform(rows, no_target) for block in (Scaled("standard"), OneHot())
     )
     # Scaled measures spread about the median, which would shrink a column with two peaks.
-    z_scores = Standardize().fit_transform(numbers)[:, : len(rows.positions("number"))]
+    z_scores = np.asarray(Standardize().fit_transform(numbers))[:, : len(rows.positions("number"))]
     return np.hstack([z_scores.clip(-_FARTHEST, _FARTHEST), levels / 2])
 
 

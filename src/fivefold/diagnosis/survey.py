@@ -76,7 +76,7 @@ def _view(rows: Rows, y: Array | None) -> View | None:
     X = X[:, np.ptp(X, axis=0) > 0].astype(float)
     if min(X.shape) < 2:
         return None
-    points = PCA(2).fit_transform(X)
+    points = np.asarray(PCA(2).fit_transform(X))
     return View(points, y, float(points.var(axis=0).sum() / X.var(axis=0).sum()))
 
 

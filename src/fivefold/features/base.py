@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn import config_context
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    OneToOneFeatureMixin,
+    TransformerMixin,
+)
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -16,8 +22,11 @@ from fivefold.errors import InputError
 FLOATS = (np.float64, np.float32)  # any other type becomes the first
 
 
-class Transformer(TransformerMixin, BaseEstimator):
-    """A transformer of numbers, dense or sparse, that keeps float32 as float32."""
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer of numbers, dense or sparse, that keeps float32 as float32.
+
+    Its output columns are named after its class, and it counts them as `_n_features_out`.
+    """
 
     n_features_in_: int
 
@@ -26,6 +35,16 @@ class Transformer(TransformerMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def as_arrays() -> Any:
+    """A context in which transformers give arrays, though `sklearn.set_config` asks for frames."""
+    return config_context(transform_output="default")
+
+
+def input_names(estimator: Any, given: Any) -> Array:
+    """The names of the columns that it was fitted on: those `given`, its own, or x0, x1, ..."""
+    return OneToOneFeatureMixin.get_feature_names_out(estimator, given)
 
 
 @contextmanager

@@ -7,9 +7,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from fivefold.arrays import Matrix
+from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError
-from fivefold.features.base import FLOATS, Transformer, new_rows, training_rows
+from fivefold.features.base import (
+    FLOATS,
+    Transformer,
+    as_arrays,
+    input_names,
+    new_rows,
+    training_rows,
+)
 
 
 class Function(Transformer):
@@ -23,16 +30,30 @@ class Function(Transformer):
         self.function = function
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        if self.function is None:
-            training_rows(self, X)
-        elif not callable(self.function):
-            raise InputError(f"function must be something to call, not {self.function!r}.")
+        with as_arrays():
+            self.fit_transform(X)
         return self
 
-    def transform(self, X: Any) -> Matrix:
+    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
         if self.function is None:
-            return new_rows(self, X)
-        Z, rows = _as_matrix(self.function(X)), X.shape[0] if sparse.issparse(X) else len(X)
+            return training_rows(self, X)
+        if not callable(self.function):
+            raise InputError(f"function must be something to call, not {self.function!r}.")
+        Z = self._called(self.function, X)
+        self._n_features_out = Z.shape[1]
+        return Z
+
+    def transform(self, X: Any) -> Matrix:
+        return new_rows(self, X) if self.function is None else self._called(self.function, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        if self.function is None:
+            return input_names(self, input_features)
+        return super().get_feature_names_out(input_features)
+
+    @staticmethod
+    def _called(function: Callable[[Any], Any], X: Any) -> Matrix:
+        Z, rows = _as_matrix(function(X)), X.shape[0] if sparse.issparse(X) else len(X)
         if Z.ndim != 2 or Z.shape[0] != rows:
             raise InputError(
                 f"The feature function made shape {Z.shape} of {rows} rows. "

@@ -1,15 +1,16 @@
 """Powers and products of columns."""
 
 import math
+from collections import Counter
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse, special
 
-from fivefold.arrays import Matrix
+from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError, check_count
-from fivefold.features.base import Transformer, new_rows, training_rows
+from fivefold.features.base import Transformer, as_arrays, input_names, new_rows, training_rows
 from fivefold.runtime.basis import PolynomialBasis
 
 _MOST_TERMS = 2_000_000
@@ -43,8 +44,18 @@ class Polynomial(Transformer):
         if sparse.issparse(X):
             from sklearn.preprocessing import PolynomialFeatures
 
-            return PolynomialFeatures(self.degree, include_bias=False).fit_transform(X)
+            with as_arrays():
+                return PolynomialFeatures(self.degree, include_bias=False).fit_transform(X)
         return self.runtime(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """As scikit-learn spells them: a, b, a^2, a b, b^2."""
+        names = input_names(self, input_features)
+        products = (
+            " ".join(names[j] + f"^{power}" * (power > 1) for j, power in Counter(term).items())
+            for term in self.terms_
+        )
+        return np.fromiter(products, object)
 
     @property
     def runtime(self) -> PolynomialBasis:

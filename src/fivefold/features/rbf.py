@@ -60,6 +60,10 @@ class RBF(Transformer):
         """Not saved, so made again after loading."""
         return RadialBasis(self.centres_, self.width_)
 
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.centres_)
+
     def transform(self, X: Any) -> Array:
         X = new_rows(self, X)
         return self.runtime(X)

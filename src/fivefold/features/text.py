@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,7 +19,12 @@ _BESIDE_NGRAMS = 0.25  # every row has the counts, so at full length they would 
 _LEAST_SPREAD = 0.1  # keeps a count that training hardly saw from swamping the rest when it comes
 
 
-class Text(TransformerMixin, BaseEstimator):
+class Text(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]  # no frame holds a sparse matrix
+):
     """Strings as a sparse float32 matrix: word n-grams, character n-grams, then counts.
 
     An n-gram's value is (1 + log count) · idf, with idf = 1 + log((1 + texts) / (1 + texts that
@@ -71,6 +76,10 @@ class Text(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Matrix:
         return self.runtime(_strings(X))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.vocabulary_) + len(self.count_mean_)
 
     def column(self, words: str) -> int | None:
         """The output column of a word, or of a run of words; None if it was not kept."""

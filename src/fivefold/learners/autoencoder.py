@@ -94,6 +94,10 @@ class Autoencoder(Transformer):
         codes = learner.hypothesis.encode(learner.parameters_, (X - self.mean_) / self.scale_)
         return codes.astype(X.dtype, copy=False)
 
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.learner_.hypothesis.codes)
+
     def inverse_transform(self, Z: Any) -> Array:
         """The rows that these codes stand for."""
         check_is_fitted(self)

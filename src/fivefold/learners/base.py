@@ -1,6 +1,7 @@
 """What every supervised learner shares: features first, then a fit on what they give."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fivefold.arrays import Array, Matrix, Output
-from fivefold.features.base import FLOATS, as_input_error
+from fivefold.features.base import FLOATS, Transformer, as_arrays, as_input_error
 
 
 def as_steps(features: Any) -> list[Any]:
@@ -30,17 +31,24 @@ def fit_features(
     offered = {"sample_weight": sample_weight, "inner": inner}
     for step in fitted:
         asked = {k: v for k, v in offered.items() if v is not None and has_fit_parameter(step, k)}
-        if hasattr(step, "fit_transform"):
-            X = step.fit_transform(X, y, **asked)
-        else:
-            X = step.fit(X, y, **asked).transform(X)
+        with _output_of(step):
+            if hasattr(step, "fit_transform"):
+                X = step.fit_transform(X, y, **asked)
+            else:
+                X = step.fit(X, y, **asked).transform(X)
     return fitted, X
 
 
 def apply_features(fitted: Sequence[Any], X: Any) -> Matrix:
     for step in fitted:
-        X = step.transform(X)
+        with _output_of(step):
+            X = step.transform(X)
     return X
+
+
+def _output_of(step: Any) -> Any:
+    """Our own steps hand on arrays, which may be sparse. Others do as the user has configured."""
+    return as_arrays() if isinstance(step, Transformer) else nullcontext()
 
 
 def checked_numbers(Z: Any) -> Matrix:

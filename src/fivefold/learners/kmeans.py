@@ -84,9 +84,13 @@ class KMeans(ClusterMixin, Transformer):
         X = new_rows(self, _not_sparse(X))
         return cdist(X, self.cluster_centers_).astype(X.dtype, copy=False)
 
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X, so that higher is better."""
-        squared = self.transform(X).min(axis=1).astype(float) ** 2
+        squared = np.asarray(self.transform(X)).min(axis=1).astype(float) ** 2
         weights = row_weights(sample_weight, len(squared))
         return -float(squared.sum() if weights is None else weights @ squared)
 

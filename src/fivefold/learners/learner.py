@@ -256,6 +256,11 @@ class Learner(parts.FiveParts):
     def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).transform(X)
 
+    @available_if(lambda self: getattr(self.hypothesis, "hidden", ()))
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
+        return np.array([f"learner{j}" for j in range(self.hypothesis.hidden[-1])], object)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, and R² for a regressor."""
         metric = accuracy_score if self._classifies else r2_score

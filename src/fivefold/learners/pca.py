@@ -72,6 +72,10 @@ class PCA(Transformer):
             Z = (X - self.mean_) @ self.components_.T
         return Z.astype(X.dtype, copy=False)
 
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
     def inverse_transform(self, Z: Any) -> Array:
         """The rows that these coordinates stand for."""
         check_is_fitted(self)

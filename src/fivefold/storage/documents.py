@@ -12,6 +12,7 @@ from scipy import sparse
 from fivefold.storage.objects import Stored, fields_of
 
 _ALIGN = 16
+_LONGEST = 2**32  # of an axis: no file has room for more
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "float": (float, float),  # only NaN and the infinities, which JSON lacks
     "decimal": (Decimal, Decimal),
@@ -61,6 +62,8 @@ class Writer:
             return {
                 "sparse": [*map(self.array, (rows.data, rows.indices, rows.indptr)), rows.shape]
             }
+        if isinstance(value, np.random.RandomState):
+            return {"random_state": self.write(value.get_state(legacy=False))}
         name, fields = fields_of(value)
         return {"object": [name, {key: self.write(item) for key, item in fields.items()}]}
 
@@ -97,7 +100,7 @@ class Reader:
                 return np.dtype(body)
             case "same":
                 return self.seen[body]
-            case "list" | "array" | "sparse" | "object":
+            case "list" | "array" | "sparse" | "random_state" | "object":
                 value = self.shareable(tag, body)
                 self.seen.append(value)
                 return value
@@ -112,10 +115,16 @@ class Reader:
             matrix = sparse.csr_array(tuple(self.array(*part) for part in body[:3]), tuple(body[3]))
             matrix.check_format()
             return matrix
+        if tag == "random_state":
+            generator = np.random.RandomState()
+            generator.set_state(self.read(body))
+            return generator
         name, state = body
         return self.stored(name, {key: self.read(item) for key, item in state.items()})
 
     def array(self, dtype: str, shape: list[int], content: Any) -> np.ndarray:
+        if not all(type(size) is int and 0 <= size <= _LONGEST for size in shape):
+            raise ValueError("an array of an impossible shape")
         if dtype == "O":
             return np.fromiter(self.read(content), object).reshape(shape)
         return np.frombuffer(self.buffer, dtype, math.prod(shape), content).reshape(shape)
