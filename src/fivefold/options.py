@@ -6,7 +6,7 @@ This imports no numerical library, so that `fivefold --help` is instant.
 import inspect
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import wraps
 from numbers import Real
@@ -23,6 +23,7 @@ TaskName = Literal["binary", "multiclass", "regression"]
 Arguments = ParamSpec("Arguments")
 Gathered = TypeVar("Gathered")
 Result = TypeVar("Result")
+_FOR_ARRAYS = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,8 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
     target: Any = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.target, Iterable) and not isinstance(self.target, str | tuple):
+            raise InputError(f"target must be the name of one column of the table. {_FOR_ARRAYS}")
         if self.task is not None and self.task not in get_args(TaskName):
             raise unknown("task", self.task, list(get_args(TaskName)))
         if self.test_size != 0:
@@ -197,6 +200,8 @@ def takes(
     def extend(function: Callable[[Gathered], Result]) -> Callable[Arguments, Result]:
         @wraps(function)
         def gathering(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
+            if "y" in named and "target" in signature.parameters:
+                raise InputError(f"Give a table and the name of its target column. {_FOR_ARRAYS}")
             for name in named.keys() - signature.parameters.keys():
                 raise unknown("option", name, list(signature.parameters))
             return function(group(*given, **named))

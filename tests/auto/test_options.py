@@ -1,5 +1,8 @@
 import inspect
 
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from typer.main import get_command
 
@@ -29,3 +32,14 @@ def test_the_table_and_the_target_come_first_and_may_be_named():
 def test_the_estimators_take_the_options_with_their_defaults():
     settings = ff.AutoRegressor(5, trials=2).get_params()
     assert (settings["budget"], settings["folds"], settings["random_state"]) == (5, 5, 0)
+
+
+@pytest.mark.parametrize(
+    "y", [[0, 1], np.arange(2), pl.Series([0, 1]), pd.DataFrame({"y": [0, 1]})]
+)
+def test_x_and_y_are_sent_to_the_estimators(y):
+    for function in (ff.fit, ff.explore):
+        with pytest.raises(ff.InputError, match="AutoClassifier"):
+            function(np.eye(2), y)
+        with pytest.raises(ff.InputError, match="AutoClassifier"):
+            function(X=np.eye(2), y=y)

@@ -6,10 +6,11 @@ import time
 
 import pytest
 from distributed import Client, LocalCluster
-from frames import mixed
+from frames import codes, mixed
 from numpy.testing import assert_array_equal
 
 import fivefold as ff
+from fivefold.tuning.cluster import Cluster
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,43 @@ def test_a_worker_with_another_version_is_refused(client):
 
 
 def test_an_unreachable_scheduler_is_told(monkeypatch):
-    monkeypatch.setattr("fivefold.tuning.runners._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("fivefold.tuning.cluster._CONNECT_SECONDS", 0.3)
     with socket.socket() as closed, pytest.raises(ff.InputError, match="Cannot reach"):
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         ff.fit(mixed(), "y", trials=1, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def in_process(workers):
+    where = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    return LocalCluster(n_workers=workers, threads_per_worker=1, processes=False, **where)
+
+
+def test_a_scheduler_without_workers_is_awaited_no_longer_than_the_budget(monkeypatch):
+    waits, wait = [], Client.wait_for_workers
+    monkeypatch.setattr(
+        Client, "wait_for_workers", lambda c, n, timeout: waits.append(timeout) or wait(c, n, 0.01)
+    )
+    with (
+        in_process(0) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.warns(match="no workers yet"),
+        pytest.raises(ff.InputError, match="no workers"),
+    ):
+        ff.fit(mixed(), "y", budget=1, scheduler=client)
+    assert 0 < waits[0] < 1
+
+
+def test_when_every_worker_leaves_the_trials_run_here(monkeypatch, local):
+    submit = Cluster.submit
+
+    def deserted(runner, plan, deadline):
+        if plan.number == 0:
+            client.retire_workers(list(client.nthreads()), close_workers=True)
+            runner._remote_lanes = 1  # as when they leave between two counts
+        return submit(runner, plan, deadline)
+
+    monkeypatch.setattr(Cluster, "submit", deserted)
+    with in_process(1) as cluster, Client(cluster, set_as_default=False) as client:
+        model = ff.fit(mixed(), "y", trials=16, scheduler=client)
+    assert "no_workers" in codes(model)
+    assert_array_equal(model.predict_proba(mixed()), local)

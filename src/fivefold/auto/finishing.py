@@ -58,13 +58,13 @@ class Finish:
         model._metric = sealed.metric
         return model
 
-    def _end(self, grace: float) -> float:
-        return self.clock.start + _OVERRUN * self.clock.budget + grace
+    def _end(self, grace: float) -> Deadline:
+        return Deadline(self.clock.start + _OVERRUN * self.clock.budget + grace, self.clock.stop)
 
     def _final_blend(self) -> Blend:
         if not refits_on_training_rows(self.evaluator, self.options):
             return self.result.blend
-        with until(Deadline(self._end(_REFITS_END))):
+        with until(self._end(_REFITS_END)):
             return self.result.refitted()
 
     def _test_rows(self) -> tuple[Rows | None, list[Notice]]:
@@ -105,7 +105,8 @@ class Finish:
             self.beats_constant,
         )
         seconds = math.inf if self.options.trials else EVIDENCE_SHARE * self.options.budget
-        deadline = Deadline(min(time.perf_counter() + seconds, self._end(_EVIDENCE_ENDS)))
+        deadline = self._end(_EVIDENCE_ENDS)
+        deadline.at = min(deadline.at, time.perf_counter() + seconds)
         return gather_evidence(inputs, deadline)
 
     def _refitted_with(self, test_rows: Rows) -> Blend:

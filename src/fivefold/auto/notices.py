@@ -34,7 +34,7 @@ def search_notices(found: SearchResult, search: Search) -> list[Notice]:
     elif short:
         what = "few trials could run" if found.members else "the model is a constant guess"
         notices.append(Notice("short_budget", f"The budget was so short that {what}. Raise it."))
-    return notices
+    return [*notices, *search.runner.notices]
 
 
 def model_notices(

@@ -13,12 +13,13 @@ from fivefold.kernels.threads import allowed
 from fivefold.options import Options
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Fold, cross_validation, hold_out, with_inner
+from fivefold.tuning.cluster import Cluster
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.journal import Journal, Precedent
 from fivefold.tuning.outcome import Outcome
-from fivefold.tuning.runners import Cluster, Threads
+from fivefold.tuning.runners import Runner, Threads
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.search import Clock, Search
 from fivefold.tuning.warmup import machine_slowness
@@ -141,9 +142,10 @@ def run_search(
         if options.journal is not None:
             journal = Journal(options.journal, _subject(sealed, options, list(evaluator.families)))
             stack.enter_context(closing(journal))
-        with clock.paused():  # a cluster's workers load their kernels, too
-            local = options.scheduler is None
-            runner = Threads(evaluator) if local else Cluster(evaluator, options.scheduler)
+        local = options.scheduler is None
+        runner: Runner = (
+            Threads(evaluator) if local else Cluster(evaluator, options.scheduler, clock)
+        )
         stack.enter_context(closing(runner))
         schedule = Schedule(evaluator, 1.0 if options.trials else machine_slowness())
         search = Search(schedule, runner, clock, journal, watch)

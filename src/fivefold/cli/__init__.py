@@ -1,25 +1,36 @@
 """The `fivefold` command. Heavy libraries are imported inside each command, so help is instant."""
 
 import os
+import signal
 import sys
 import warnings
 
 from fivefold.cli.commands import app
-from fivefold.cli.terminal import warn
-from fivefold.errors import InputError, printable
+from fivefold.cli.streams import guarded_errors, guarded_output
+from fivefold.cli.terminal import say, warn
+from fivefold.errors import InputError
+
+_BAD_INPUT = 2
+_STOPPED = 128 + signal.SIGINT, 128 + signal.SIGTERM  # the codes that a shell gives
 
 
 def main() -> None:
     warnings.showwarning = lambda message, *place, **more: warn(str(message))
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    with guarded_errors():
+        try:
+            with guarded_output():
+                code = _run()
+        except InputError as error:
+            say(f"Error: {error}", aside=True)
+            code = _BAD_INPUT
+    if code in _STOPPED:  # do not wait for threads that are still fitting
+        os._exit(code)
+    sys.exit(code)
+
+
+def _run() -> int:
     try:
         app(prog_name="fivefold")
-    except InputError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
     except SystemExit as end:
-        if end.code == 130:  # Ctrl-C: do not wait for threads that are still fitting
-            sys.stderr.flush()
-            os._exit(130)
-        raise
+        return int(end.code or 0)
+    return 0

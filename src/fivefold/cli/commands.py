@@ -9,8 +9,17 @@ from typer import Option
 
 import fivefold as ff
 from fivefold.cli.flags import ModelFile, TableFile, as_options, with_flags
-from fivefold.cli.terminal import destination, print_json, quoted, say, warn_of
-from fivefold.errors import InputError
+from fivefold.cli.signals import stopping_gracefully
+from fivefold.cli.terminal import (
+    destination,
+    free_name,
+    print_json,
+    quoted,
+    say,
+    warn_of,
+    write_each,
+)
+from fivefold.errors import InputError, printable
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions
 
 if TYPE_CHECKING:
@@ -58,11 +67,13 @@ def _write_csv(frame: "pl.DataFrame", out: Path | None) -> None:
     from fivefold.storage import write_atomically
     from fivefold.tables import to_csv
 
+    content = to_csv(frame)
+    if out.is_char_device() if out else sys.stdout.isatty():  # a file or pipe gets the exact cells
+        content = "\n".join(map(printable, content.decode().split("\n"))).encode()
     if out is None:
-        sys.stdout.buffer.write(to_csv(frame))
-        sys.stdout.flush()
+        sys.stdout.buffer.write(content)
     else:
-        write_atomically(out, to_csv(frame))
+        write_atomically(out, content)
         say(f"Wrote {len(frame):,} rows to {out}.", aside=True)
 
 
@@ -78,21 +89,20 @@ def fit(
 ) -> None:
     """Find, test and save a model that predicts one column."""
     others = flags["test"], flags["journal"]
-    path = destination(out, table, ".ff", report, *others)
+    destination(out, table, ".ff", report, *others)
     if report:
         destination(report, table, ".html", *others)
 
-    from fivefold.auto.progress import always_shown
-    from fivefold.cli.screens import show_fit
+    with stopping_gracefully():
+        from fivefold.auto.progress import always_shown
+        from fivefold.cli.screens import show_fit
 
-    always_shown.set(True)
-    model = ff.fit(table, target, **as_options(flags))
-    path = out or destination(None, table, ".ff")  # the name may have been taken meanwhile
-    model.save(path)
-    warn_of(model.summary)
-    print_json(model.summary) if as_json else show_fit(model.summary)
-    if report:
-        model.report(report)
+        always_shown.set(True)
+        model = ff.fit(table, target, **as_options(flags))
+        path = out or free_name(table, ".ff")  # the name may have been taken meanwhile
+        with write_each({path: model.save} | ({report: model.report} if report else {})):
+            warn_of(model.summary)
+            print_json(model.summary) if as_json else show_fit(model.summary)
     saved = f"Saved the model to {path}" + (f" and the report to {report}." if report else ".")
     say(
         saved, f"Next: fivefold predict {quoted(path)} new.csv --out predictions.csv", aside=as_json
@@ -155,9 +165,10 @@ def explore(
     """Write an HTML page that shows what a table holds."""
     path = destination(out, table, ".html" if out else "-explore.html", flags["test"])
     exploration = ff.explore(table, target, **as_options(flags))
-    exploration.report(path)
-    warn_of(exploration.summary)
-    say(*exploration.summary["advice"], f"Wrote {path}.", f"Next: {exploration.summary['command']}")
+    with write_each({path: exploration.report}):
+        warn_of(exploration.summary)
+        say(*exploration.summary["advice"])
+    say(f"Wrote {path}.", f"Next: {exploration.summary['command']}")
 
 
 @app.command()

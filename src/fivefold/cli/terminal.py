@@ -4,6 +4,8 @@ import json
 import os
 import shlex
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,8 @@ def warn_of(summary: dict[str, Any]) -> None:
 
 def say(*lines: str, aside: bool = False) -> None:
     """Results go to standard output; an aside goes to standard error."""
-    print(*map(printable, lines), sep="\n", file=sys.stderr if aside else sys.stdout)
+    for line in lines:
+        print(printable(line), file=sys.stderr if aside else sys.stdout)
 
 
 def print_json(value: Any) -> None:
@@ -33,12 +36,31 @@ def quoted(path: Path) -> str:
     return shlex.quote(str(path))
 
 
+@contextmanager
+def write_each(writers: dict[Path, Callable[[Path], None]]) -> Iterator[None]:
+    """Write every file that can be written, then run the body, and only then raise for the rest."""
+    written, failures = [], []
+    for path, write in writers.items():
+        try:
+            write(path)
+            written.append(f"Wrote {path}.")
+        except InputError as error:
+            failures.append(str(error))
+    yield
+    if failures:
+        raise InputError(" ".join(failures + written))
+
+
+def free_name(source: Path, suffix: str) -> Path:
+    """A name like the source's that no file in the working folder has."""
+    stem = Path(source.name.removesuffix(".gz")).stem
+    names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
 def destination(chosen: Path | None, source: Path, suffix: str, *also_read: Path | None) -> Path:
     """Where to write: the user's choice, checked before any work, or a name from the source's."""
-    if chosen is None:
-        stem = Path(source.name.removesuffix(".gz")).stem
-        names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
-        chosen = next(name for name in names if not os.path.lexists(name))
+    chosen = chosen or free_name(source, suffix)
     if chosen.is_dir():
         raise InputError(f"Cannot write {chosen}: it is a folder.")
     if not chosen.resolve().parent.is_dir():

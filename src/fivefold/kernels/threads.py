@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+from fivefold.stopping import Stop
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -29,9 +31,10 @@ class Deadline:
     """A moment on `time.perf_counter`'s clock. Moving it earlier stops work under way."""
 
     at: float = math.inf
+    stop: Stop | None = None  # which, once it is asked for, may come sooner
 
     def left(self) -> float:
-        return self.at - time.perf_counter()
+        return min(self.at, self.stop.at if self.stop else math.inf) - time.perf_counter()
 
 
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)

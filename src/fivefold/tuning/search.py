@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fivefold.kernels.threads import Deadline
+from fivefold.stopping import Stop, current_stop
 from fivefold.tuning.journal import Journal
-from fivefold.tuning.outcome import Outcome, Plan
+from fivefold.tuning.outcome import Outcome, Plan, results_of
 from fivefold.tuning.runners import Runner
 from fivefold.tuning.schedule import Schedule, TimeBudget
 
@@ -27,6 +28,7 @@ class Clock:
 
     budget: float
     start: float
+    stop: Stop = field(default_factory=current_stop)
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.start
@@ -39,7 +41,7 @@ class Clock:
 
 
 class Search:
-    """Its `outcomes` are what it found. The first Ctrl-C ends it early; a second is passed on."""
+    """Its `outcomes` are what it found. A stop or Ctrl-C ends it early; a second is passed on."""
 
     def __init__(
         self,
@@ -73,6 +75,7 @@ class Search:
         recorded = self.journal.outcomes if self.journal else []
         self.outcomes = [outcome for outcome in recorded if outcome.plan.number < below]
         self.resumed = len(self.outcomes)
+        self.clock.stop.has_model = bool(results_of(self.outcomes))
 
     def _guarded(self, loop: Callable[[], None]) -> None:
         try:
@@ -80,6 +83,7 @@ class Search:
                 loop()
             except KeyboardInterrupt:
                 self.interrupted = True
+                self.clock.stop.ask()
             self._end_at(0)
             patience = Deadline(time.perf_counter() + _GRACE)
             while self._running and patience.left() > 0:
@@ -87,6 +91,7 @@ class Search:
         finally:
             self._end_at(0)
         self.outcomes.sort(key=lambda outcome: outcome.plan.number)
+        self.clock.stop.has_model = True  # if only a constant guess
 
     def _end_at(self, moment: float) -> None:
         for _, deadline in self._running.values():
@@ -97,6 +102,8 @@ class Search:
 
     def _collect(self, seconds: float) -> bool:
         """Wait up to `seconds` for a trial to end; say whether any did."""
+        if self.clock.stop.asked and not self.interrupted:
+            raise KeyboardInterrupt
         ended, _ = wait(self._running, max(0, min(seconds, _POLL)), FIRST_COMPLETED)
         for future in ended:
             del self._running[future]
@@ -107,6 +114,7 @@ class Search:
             if self.journal and not (outcome.cut_short and self.interrupted):
                 self.journal.record(outcome)
             self.outcomes.append(outcome)
+            self.clock.stop.has_model |= outcome.result is not None
         self.watch(self.outcomes)
         return bool(ended)
 
