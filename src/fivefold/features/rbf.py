@@ -52,11 +52,15 @@ class RBF(Transformer):
             sample = dense(X[order[: max(2 * self.centres, _CELLS_TO_CLUSTER // X.shape[1])]])
             self.centres_ = _cluster_centres(sample, self.centres, rng)
         self.width_ = float(self.width or self.scale * _median_distance(X, order) / 2)
-        self.runtime = RadialBasis(self.centres_, self.width_)
+        self._runtime = RadialBasis(self.centres_, self.width_)
         return self
 
-    @cached_property
+    @property
     def runtime(self) -> RadialBasis:
+        return self._runtime
+
+    @cached_property
+    def _runtime(self) -> RadialBasis:
         """Not saved, so made again after loading."""
         return RadialBasis(self.centres_, self.width_)
 
