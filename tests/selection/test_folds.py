@@ -55,3 +55,15 @@ def test_a_sample_keeps_every_class_and_the_held_rows():
     assert set(sample.train) <= set(fold.train)
     assert set(design.strata[sample.train]) == {0, 1}
     assert sample.held is fold.held
+
+
+@given(st.integers(0, 999), st.integers(30, 80), st.integers(6, 24), st.integers(0, 3))
+def test_groups_over_time_fill_every_fold_and_hold_no_row_twice(seed, groups, moments, stagger):
+    units, rng = np.repeat(np.arange(groups), moments), np.random.default_rng(seed)
+    design = Design(0 * units, units, np.tile(np.arange(moments), groups) + stagger * units * 1.0)
+    folds = cross_validation(design, 5, rng)
+    held = np.concatenate([fold.held for fold in folds])
+    assert len(folds) == 5 and len(set(held)) == len(held) > len(units) / 3
+    test = hold_out(design, 0.2, rng)
+    assert 0.15 < len(test.held) / (len(test.held) + len(test.train)) < 0.25
+    assert design[test.held].clusters().max() >= 3

@@ -18,6 +18,7 @@ from fivefold.options import Options
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.heads import Head
 from fivefold.runtime.pipeline import Pipeline
+from fivefold.runtime.ranges import Ranges
 from fivefold.scoring.held_out import HeldOut
 from fivefold.selection.dataset import Dataset
 from fivefold.storage import Deferred
@@ -53,7 +54,9 @@ class Finish:
         notices += model_notices(self.result, self.baseline, self.beats_constant, sealed.roles)
         found = summary.of_fit(sealed, self.search, self.result, self.options)
         found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
-        pipeline = Pipeline(sealed.table.layout, sealed.schema, blend, head)
+        pipeline = Pipeline(
+            sealed.table.layout, sealed.schema, blend, head, ranges=Ranges.of(sealed.rows)
+        )
         model = Model(found, sealed.test_rows, pipeline, sealed.roles, Deferred(evidence))
         model._metric = sealed.metric
         return model
@@ -113,6 +116,9 @@ class Finish:
         """The members, trained on the training and the test rows together."""
         sealed, train, test = self.sealed, self.sealed.train, self.sealed.test
         assert test is not None
-        rows, targets = sealed.rows.joined(test_rows), train.targets.joined(test.targets)
-        data = Dataset(rows, targets, sealed.roles.task, ())
-        return self.result.refitted(data, train.design.joined(test.design))
+        if (whole := sealed.whole) is None:
+            rows, targets = sealed.rows.joined(test_rows), train.targets.joined(test.targets)
+            design = train.design.joined(test.design)
+        else:
+            rows, targets, design = sealed.schema.rows(whole.table)[0], whole.targets, whole.design
+        return self.result.refitted(Dataset(rows, targets, sealed.roles.task, ()), design)

@@ -42,7 +42,7 @@ def _fit(options: Options, progress: Progress) -> Model:
     table = read_for(options, precedent.version)
 
     clock = Clock(math.inf if options.trials else options.budget, time.perf_counter())
-    sealed = seal(table, options)
+    sealed = seal(table, options, precedent.version)
     del table
 
     evaluator = evaluator_for(sealed, options, families)

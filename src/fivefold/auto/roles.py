@@ -76,4 +76,6 @@ class Roles:
 
     def part(self, every: Labelled, rows: Array) -> Labelled:
         """Some of the rows, judged afresh: whether they hold copies must not rest on the others."""
-        return replace(self.labelled(every.table.take(rows))[0], positions=every.positions[rows])
+        part = self.labelled(every.table.take(rows))[0]
+        design = replace(every.design[rows], units=part.design.units)
+        return replace(part, positions=every.positions[rows], design=design)

@@ -33,6 +33,7 @@ class Sealed:
     test: Labelled | None
     test_rows: Array  # positions in the table; empty if the test is the user's own
     notices: list[Notice]
+    whole: Labelled | None  # every row, if `refit_all` will need some that are on neither side
 
 
 def _test_rows(every: Labelled, options: Options, grouped: bool) -> tuple[Array, Array]:
@@ -99,11 +100,17 @@ def _split(every: Labelled, roles: Roles, options: Options) -> tuple[Labelled, L
     kept, held = _test_rows(every, options, roles.group is not None)
     if not len(held):
         return every, None
+    if not len(kept) and roles.group and roles.time:
+        raise InputError(
+            f"No test can be both later and of another {roles.group} than the training rows: "
+            f"there are too few values of {roles.group} or of {roles.time}. Give only one of "
+            "group and time."
+        )
     _check_variety(every.targets.y[kept], roles.target)
     return roles.part(every, kept), roles.part(every, held)
 
 
-def seal(table: Table, options: Options) -> Sealed:
+def seal(table: Table, options: Options, version: int = storage.VERSION) -> Sealed:
     """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
     metric = None if options.metric is None else resolve(options.metric)
     roles = with_decisions(_roles(table, options, metric), options)
@@ -113,6 +120,7 @@ def seal(table: Table, options: Options) -> Sealed:
 
     every, notices = roles.labelled(table)
     metric.check_targets(every.targets.y, target.name)
+    every = replace(every, design=replace(every.design, by_first_moment=version == 1))
     train, test = _split(every, roles, options)
     test_rows = every.positions[:0] if test is None else test.positions
 
@@ -124,14 +132,30 @@ def seal(table: Table, options: Options) -> Sealed:
     rows, odd = schema.rows(train.table)
     notices = [*table.notices, *notices, *found, *odd]
     notices += tables.check_training(rows, train.targets.y, target.name, task.labels(target))
+    notices += tables.repeated_key(rows, train.targets.y, train.design.units, bool(task.classes))
+    if task.classes and test is not None and roles.time is None:
+        notices += tables.untested_classes(every.targets, test.targets.y, target.name)
     if options.test is not None:
         own = table.layout.read(options.test, [target.name, *schema.sources], roles.names)
         test, found = roles.labelled(own)
         metric.check_targets(test.targets.y, f"the test table's {target.name}")
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
+    unused = len(every.targets) - len(train.targets) - len(test_rows)
+    whole = every if unused and options.refit_all else None
     empty = table.take(np.arange(0))
     return Sealed(
-        empty, len(table.frame), roles, metric, loss, schema, train, rows, test, test_rows, notices
+        empty,
+        len(table.frame),
+        roles,
+        metric,
+        loss,
+        schema,
+        train,
+        rows,
+        test,
+        test_rows,
+        notices,
+        whole,
     )
 
 

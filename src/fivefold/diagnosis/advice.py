@@ -12,13 +12,10 @@ from fivefold.arrays import Array
 from fivefold.diagnosis.association import STRONG, bins_of, strength
 from fivefold.diagnosis.survey import Survey, SurveyTarget
 from fivefold.errors import Notice
+from fivefold.tables.keys import named_as_subject
 from fivefold.tables.rows import Rows
 
 _RARE = 0.1  # a class with less than this share of a table of two
-_SUBJECTS = re.compile(
-    r"(\b|_)(id|patient|subject|customer|client|user|account|household|session|group)$|(?-i:[a-z]I[dD]$)",
-    re.IGNORECASE,
-)
 _BIRTHDAYS = re.compile(r"birth|born|\bdob\b", re.IGNORECASE)
 _ANSWERS = ("target", "label", "class", "outcome", "y")
 _RESEALS = "That changes which rows are sealed."
@@ -95,14 +92,18 @@ def _log_target(goal: SurveyTarget) -> Iterator[Advice]:
         )
 
 
-def _subject(rows: Rows, target: str) -> tuple[str, int] | None:
+def _subject(rows: Rows, target: str, notices: list[Notice]) -> tuple[str, int] | None:
     """A column that seems to say whose row it is, and how many values it has.
 
-    It has many values, most of which repeat; and it is named like an identifier, or is a category
-    within which half of the other columns hardly change.
+    It was warned of as a key. Or it has many values, most of which repeat; and it is named like an
+    identifier, or is a category within which half of the other columns hardly change.
     """
+    for name in (notice.columns[0] for notice in notices if notice.code == "repeated_key"):
+        j = rows.sources()[name][0]
+        cells = rows.text(j) if rows.columns[j].kind == "text" else rows.values[:, j]
+        return name, len(np.unique(cells))
     for j, column in enumerate(rows.columns):
-        named = _SUBJECTS.search(column.name)
+        named = named_as_subject(column.name)
         likely = len(column.levels) >= 20 or (named and column.kind in ("number", "category"))
         if column.name == target or column.name != column.source or not likely:
             continue
@@ -125,10 +126,10 @@ def _clock(rows: Rows) -> str | None:
     return max(usable, key=lambda name: abs(np.sign(np.diff(dates[name])).sum()), default=None)
 
 
-def _splits(rows: Rows, given: Mapping[str, Any]) -> Iterator[Advice]:
+def _splits(rows: Rows, notices: list[Notice], given: Mapping[str, Any]) -> Iterator[Advice]:
     """Groups and time order together can leave few rows to train on, so one at most is set."""
     settled = "group" in given or "time" in given
-    if "group" not in given and (subject := _subject(rows, given["target"])):
+    if "group" not in given and (subject := _subject(rows, given["target"], notices)):
         name, count = subject
         yield Advice(
             f"Each of the {count:,} values of {name} has about {len(rows) / count:.0f} rows. "
@@ -179,7 +180,7 @@ def advise(
         if not goal.labels and metric != "poisson_deviance":
             advice += _log_target(goal)
     taken = followed(advice, given)
-    return [*advice, *_splits(rows, taken), *_drops(found, notices)]
+    return [*advice, *_splits(rows, notices, taken), *_drops(found, notices)]
 
 
 def followed(advice: list[Advice], given: Mapping[str, Any]) -> dict[str, Any]:

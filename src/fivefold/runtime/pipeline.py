@@ -9,6 +9,7 @@ from fivefold.arrays import Array
 from fivefold.errors import Notice
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.heads import Head
+from fivefold.runtime.ranges import Ranges
 from fivefold.tables import Layout, Schema, Table
 from fivefold.tables.rows import Rows
 
@@ -19,6 +20,7 @@ class Pipeline:
     schema: Schema  # which columns are used, and as what
     blend: Blend
     head: Head
+    ranges: Ranges | None = None  # format 1 kept none
 
     def table(self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()) -> Table:
         """The model's columns, the others that are `needed`, and any that are `wanted`."""
@@ -27,6 +29,7 @@ class Pipeline:
     def rows(self, table: Table, notices: Sequence[Notice] = ()) -> Rows:
         """The table as numbers. All that is odd about it makes one warning."""
         rows, odd = self.schema.rows(table)
+        odd += self.ranges.notices(rows) if self.ranges else []
         if found := [*table.notices, *notices, *odd]:
             warnings.warn(" ".join(notice.message for notice in found), stacklevel=4)
         return rows

@@ -4,12 +4,14 @@ Groups, time order and duplicate rows are settled here, once; nothing below hear
 """
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 
 from fivefold.arrays import Array
 
 INNER_PARTS = 5
+_SHARES_TRIED = 24  # of the groups, to find the one that holds out the wanted share of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,23 +30,31 @@ class Design:
     strata: Array  # what every side should have its share of: the class, or zeros
     units: Array  # rows of one unit (a group, or copies of a row) stay on one side
     time: Array | None = None  # if given, held rows come after training rows
+    by_first_moment: bool = False  # the rule of format 1, which held a group out from its start
 
     def __getitem__(self, rows: Array) -> "Design":
         time = None if self.time is None else self.time[rows]
-        return Design(self.strata[rows], self.units[rows], time)
+        return replace(self, strata=self.strata[rows], units=self.units[rows], time=time)
 
     def joined(self, other: "Design") -> "Design":
         """These rows, then the other's. If those have no time, they are the latest."""
         units = np.append(self.units, other.units + self.units.max() + 1)
         later = np.full(len(other.units), np.inf) if other.time is None else other.time
         time = None if self.time is None else np.append(self.time, later)
-        return Design(np.append(self.strata, other.strata), units, time)
+        return replace(self, strata=np.append(self.strata, other.strata), units=units, time=time)
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether groups are followed over time, so that a split must part them by both."""
+        timed = self.time is not None and not self.by_first_moment
+        return timed and len(np.unique(self.units)) < len(self.units)
 
     def places(self, rng: np.random.Generator, parts: int = 1) -> Array:
         """A place from 0 to 1 for each row, the same within a unit: cut it to split the rows.
 
-        Places follow time if there is one. Otherwise each stratum is spread evenly in random
-        order, and over `parts` equal cuts the strata take turns, so that none is left empty.
+        Places follow time if there is one; groups that start together come in random order.
+        Otherwise each stratum is spread evenly in random order, and over `parts` equal cuts the
+        strata take turns, so that none is left empty.
         """
         _, first, unit, size = np.unique(
             self.units, return_index=True, return_inverse=True, return_counts=True
@@ -52,6 +62,8 @@ class Design:
         if self.time is not None:
             start = np.full(len(size), np.inf)
             np.minimum.at(start, unit, self.time)
+            if self.is_panel:
+                start = np.argsort(np.lexsort((rng.random(len(unit))[first], start)))
             _, moment, rows = np.unique(start[unit], return_inverse=True, return_counts=True)
             return ((np.cumsum(rows) - rows / 2) / len(unit))[moment]
         counts = np.bincount(self.strata)
@@ -88,9 +100,40 @@ def _cut(design: Design, held: Array, earlier: Array) -> Fold:
     )
 
 
+def _cut_panel(design: Design, chosen: Array, level: float) -> Fold:
+    """Hold out the chosen groups' later rows, and train on the other groups' earlier ones.
+
+    The cut has `level` of all rows before it; or of the chosen rows, if that is sooner.
+    """
+    time = design.time
+    assert time is not None
+    if not chosen.any():
+        return Fold(np.arange(len(time)), np.flatnonzero(chosen))
+    cut = min(np.quantile(t, level, method="higher") for t in (time, time[chosen]))
+    later = (time >= cut) & (time > time.min())
+    return Fold(np.flatnonzero(~chosen & ~later), np.flatnonzero(chosen & later))
+
+
+def _hold_out_panel(design: Design, places: Array, share: float) -> Fold:
+    """The cut at which the held rows are nearest to `share` of the rows that are used.
+
+    If all groups span the same time, a fifth takes a third of the groups and a third of the time.
+    """
+
+    def miss(fold: Fold) -> float:
+        held, train = len(fold.held), len(fold.train)
+        return abs(held / (held + train) - share) if held and train else np.inf
+
+    levels = 1 - np.linspace(share / 2, (1 + share) / 2, _SHARES_TRIED)
+    chosen = ((places > level) | (places == places.max()) for level in levels)
+    return min(map(_cut_panel, repeat(design), chosen, levels), key=miss)
+
+
 def hold_out(design: Design, share: float, rng: np.random.Generator) -> Fold:
     """One split with about `share` of the rows held out: the latest, if there is a time."""
     places = design.places(rng)
+    if share > 0 and design.is_panel:
+        return _hold_out_panel(design, places, share)
     held = places > 1 - share
     if share > 0 and not held.any() and places.min() < places.max():
         held = places == places.max()
@@ -101,7 +144,10 @@ def _split(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
     forward = design.time is not None  # then a first part is only ever trained on
     parts = count + forward
     part = (design.places(rng, parts) * parts).astype(int)
-    folds = [_cut(design, part == k, part < k) for k in range(forward, parts)]
+    if design.is_panel:
+        folds = [_cut_panel(design, part == k, k / parts) for k in range(1, parts)]
+    else:
+        folds = [_cut(design, part == k, part < k) for k in range(forward, parts)]
     return [fold for fold in folds if len(fold.train) and len(fold.held)]
 
 

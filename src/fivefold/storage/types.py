@@ -67,7 +67,8 @@ TYPES = {
     "SetCells": _type("tables.cells.sets.Labels", "separator places"),
     "PartsCells": _type("tables.cells.parts.Parts", "separator readers"),
     # The runtime
-    "Pipeline": _type("runtime.pipeline.Pipeline", "layout schema blend head"),
+    "Pipeline": _type("runtime.pipeline.Pipeline", "layout schema blend head ranges"),
+    "Ranges": _type("runtime.ranges.Ranges", "positions low high"),
     "NumberHead": _type("runtime.heads.NumberHead", "conformal"),
     "ClassHead": _type("runtime.heads.ClassHead", "labels"),
     "CostHead": _type("runtime.heads.CostHead", "labels costs"),

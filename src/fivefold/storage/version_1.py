@@ -149,7 +149,7 @@ def _model(old: Fields) -> Stored:
     }
     parts = {name: old.pop(f"_{name}") for name in ("layout", "schema", "blend")}
     new = {
-        "pipeline": _new("Pipeline", **parts, head=Stored(*heads[target["task"]])),
+        "pipeline": _new("Pipeline", **parts, ranges=None, head=Stored(*heads[target["task"]])),
         "roles": old.pop("_roles"),
         "evidence": _new("Deferred", value=old.pop("_evidence")),
     }

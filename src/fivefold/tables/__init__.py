@@ -1,8 +1,9 @@
 """From a file or frame to rows of numbers, with the warnings that a careful reader would give."""
 
-from fivefold.tables.checks import check_training
+from fivefold.tables.checks import check_training, untested_classes
 from fivefold.tables.copies import join_copies, shared_rows
 from fivefold.tables.frames import as_polars
+from fivefold.tables.keys import repeated_key
 from fivefold.tables.options import Reading
 from fivefold.tables.reader import read, read_table
 from fivefold.tables.schema import Schema
@@ -21,6 +22,8 @@ __all__ = [
     "join_copies",
     "read",
     "read_table",
+    "repeated_key",
     "shared_rows",
     "to_csv",
+    "untested_classes",
 ]

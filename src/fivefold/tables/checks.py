@@ -6,10 +6,12 @@ from fivefold.arrays import Array
 from fivefold.errors import Notice
 from fivefold.tables.names import about, listed
 from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
 
 _RARE = 5  # with fewer rows, some of five folds has none
 _GLANCE, _LOOK = 96, 4000  # rows for screening every column, and for judging the suspects
 _FEWEST = 20
+_UNTESTED = 0.02  # of the rows; leaving out fewer moves a score by less than its noise
 
 
 def check_training(rows: Rows, y: Array, target: str, labels: Array | None) -> list[Notice]:
@@ -28,6 +30,19 @@ def check_training(rows: Rows, y: Array, target: str, labels: Array | None) -> l
             )
             notices.append(Notice("rare_class", message, (target,)))
     return notices
+
+
+def untested_classes(every: Targets, tested: Array, target: str) -> list[Notice]:
+    """Every class is trained on, so one of a row or two, or of one group, is never in the test."""
+    share = np.average(~np.isin(every.y, tested), weights=every.weight)
+    if share < _UNTESTED:
+        return []
+    message = (
+        f"The test scores are too high: {share:.0%} of the rows are in classes too rare to reach "
+        f"the test. The model will get most such rows wrong, so its accuracy can be as low as "
+        f"{1 - share:.0%} of the test's. Merge the rare classes, or get more rows of them."
+    )
+    return [Notice("untested_classes", message, (target,))]
 
 
 def _leaks(rows: Rows, y: Array, classify: bool) -> list[str]:

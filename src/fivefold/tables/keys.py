@@ -1,0 +1,117 @@
+"""Noticing a key, such as a customer's number, by which a model could look the target up.
+
+Sort the rows by a column. If it is such a key, neighbours with one value have one target, while
+neighbours with different values are as far apart as any two rows. A measurement fails the second
+test, and a category with a few levels has too few values to be a key.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.stats import rankdata
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.tables.rows import Rows
+
+_SUBJECTS = re.compile(
+    r"(\b|_)(id|patient|subject|customer|client|user|account|household|session|group)$|(?-i:[a-z]I[dD]$)",
+    re.IGNORECASE,
+)
+# Agreement is 1 if the rows of a value share their target, and 0 if they differ as by chance.
+_STRONG, _NEARLY_EXACT = 0.5, 0.95
+_MANY, _SEVERAL, _FEW = 100, 30, 15  # repeated values: if strong, if nearly exact, if named as keys
+_REPEATS = 0.25  # of the rows, at least, repeat an earlier one's value; pairs give a half
+_CROWDED = 0.1  # a value with more of the rows stands for "none" or "other", not for one subject
+_SURE = 4  # standard errors between the agreement and chance
+_GLANCE = 15  # times √rows are screened, which holds about 100 repeats if keys come in pairs
+_PROMISING, _SUSPECTS = 0.3, 4  # the agreement at a glance, and how many then get a full look
+
+
+class _Agreement(NamedTuple):
+    """An entry for each column."""
+
+    within: Array  # of neighbours with equal values
+    between: Array  # of neighbours with different values
+    keys: Array  # how many values repeat
+    repeats: Array  # how many rows repeat a value
+    evidence: Array  # the repeats, less where one class is so common that agreeing says little
+
+
+def named_as_subject(name: str) -> bool:
+    """Whether it seems to say whose row this is."""
+    return bool(_SUBJECTS.search(name))
+
+
+def repeated_key(rows: Rows, y: Array, units: Array, classify: bool) -> list[Notice]:
+    """The rows of one of `units` are kept together already, so one of them stands for all."""
+    order = np.random.default_rng(0).permutation(len(y))
+    order = order[np.sort(np.unique(units[order], return_index=True)[1])]
+    if len(order) < 2 * _FEW:
+        return []
+    glance = order[: int(_GLANCE * np.sqrt(len(order)))]
+    seen = _agreement(_values(rows[glance]), y[glance], classify)
+    promising = (seen.within >= _PROMISING) & (2 * seen.between < seen.within) & (seen.keys > 0)
+
+    def likelihood(j: int) -> tuple[bool, bool, float]:
+        """A subject's traits are keys to it as well, but its name is the one to give."""
+        column = rows.columns[j]
+        weight = seen.within[j] * np.sqrt(seen.keys[j])
+        return seen.keys[j] >= _FEW, named_as_subject(column.source), weight
+
+    for j in sorted(np.flatnonzero(promising), key=likelihood, reverse=True)[:_SUSPECTS]:
+        column = rows.columns[j]
+        alone = Rows((column,), rows.values[order, j, None], rows.texts)
+        found = _agreement(_values(alone), y[order], classify)
+        if _is_key(_Agreement(*(part[0] for part in found)), column.source, len(order)):
+            message = (
+                f"Rows with the same {column.source} have much the same target, and its "
+                f"{found.keys[0]:,} repeated values fall on both sides of each split. If you will "
+                f"predict for new ones, the scores are too good: fit with group={column.source!r}."
+            )
+            return [Notice("repeated_key", message, (column.source,))]
+    return []
+
+
+def _is_key(found: _Agreement, name: str, rows: int) -> bool:
+    fewest = (
+        _FEW if named_as_subject(name) else _SEVERAL if found.within >= _NEARLY_EXACT else _MANY
+    )
+    return bool(
+        found.within >= max(_STRONG, 2 * found.between)
+        and found.within * np.sqrt(found.evidence) >= _SURE
+        and found.keys >= fewest
+        and found.repeats >= _REPEATS * rows
+    )
+
+
+def _values(rows: Rows) -> Array:
+    """[columns, rows], in which equal texts have equal numbers."""
+    values = np.array(rows.values.T, order="C")
+    for j in rows.positions("text"):
+        texts = pl.Series(rows.text(j), dtype=pl.String)
+        values[j] = np.where(np.isnan(values[j]), np.nan, texts.hash().rank("dense"))
+    return values
+
+
+def _agreement(values: Array, y: Array, classify: bool) -> _Agreement:
+    """Two targets differ by 0 or 1 if they are classes, and else by their squared gap in rank."""
+    count = len(y)
+    if classify:
+        chance = 1 - np.square(np.bincount(y) / count).sum()
+    else:
+        y = rankdata(y)
+        chance = 2 * y.var()
+    order = np.argsort(values, axis=1)
+    values, steps = np.take_along_axis(values, order, axis=1), np.diff(y[order])
+    steps = steps != 0 if classify else np.square(steps)
+    reach = max(int(_CROWDED * count), _FEW)
+    for line in np.flatnonzero((crowded := values[:, reach:] == values[:, :-reach]).any(axis=1)):
+        values[line, np.isin(values[line], np.unique(values[line, reach:][crowded[line]]))] = np.nan
+    same, next_ = values[:, 1:] == values[:, :-1], values[:, 1:] > values[:, :-1]
+    with np.errstate(divide="ignore", invalid="ignore"):  # NaN fails every test
+        within, between = (1 - (steps * p).sum(1) / p.sum(1) / chance for p in (same, next_))
+    keys, repeats = same[:, 0] + (same[:, 1:] & ~same[:, :-1]).sum(axis=1), same.sum(axis=1)
+    return _Agreement(within, between, keys, repeats, repeats * (chance if classify else 1))
