@@ -52,7 +52,7 @@ def test_a_key_of_any_type_that_gives_the_label_is_named(spelling):
 
 @pytest.mark.parametrize(
     "shape",
-    [{"count": 40}, {"count": 3000, "each": 2}, {"labels": 0}, {"labels": 5}, {"slips": 0.2}],
+    [{"count": 40}, {"count": 3000, "each": 2}, {"labels": 0}, {"labels": 5}, {"slips": 0.15}],
     ids=str,
 )
 def test_keys_of_other_shapes_are_named(shape):

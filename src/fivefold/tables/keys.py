@@ -21,9 +21,10 @@ _SUBJECTS = re.compile(
     re.IGNORECASE,
 )
 # Agreement is 1 if the rows of a value share their target, and 0 if they differ as by chance.
-_STRONG, _NEARLY_EXACT = 0.5, 0.95
-_MANY, _SEVERAL, _FEW = 100, 30, 15  # repeated values: if strong, if nearly exact, if named as keys
-_REPEATS = 0.25  # of the rows, at least, repeat an earlier one's value; pairs give a half
+# Each way to be a key: the least agreement, count of repeated values, and share of rows that repeat
+# an earlier one. Fewer signs will do if the agreement is nearly exact, or the name is a subject's.
+_STRONG, _NEARLY_EXACT, _NAMED = (0.6, 100, 0.35), (0.95, 30, 0.2), (0.5, 15, 0.2)
+_FEW = 15  # values, or rows of one value
 _CROWDED = 0.1  # a value with more of the rows stands for "none" or "other", not for one subject
 _SURE = 4  # standard errors between the agreement and chance
 _GLANCE = 15  # times √rows are screened, which holds about 100 repeats if keys come in pairs
@@ -76,14 +77,12 @@ def repeated_key(rows: Rows, y: Array, units: Array, classify: bool) -> list[Not
 
 
 def _is_key(found: _Agreement, name: str, rows: int) -> bool:
-    fewest = (
-        _FEW if named_as_subject(name) else _SEVERAL if found.within >= _NEARLY_EXACT else _MANY
-    )
+    ways = [_NAMED] if named_as_subject(name) else [_STRONG, _NEARLY_EXACT]
+    signs = np.array([found.within, found.keys, found.repeats / rows])
     return bool(
-        found.within >= max(_STRONG, 2 * found.between)
+        (signs >= ways).all(axis=1).any()
+        and found.within >= 2 * found.between
         and found.within * np.sqrt(found.evidence) >= _SURE
-        and found.keys >= fewest
-        and found.repeats >= _REPEATS * rows
     )
 
 
