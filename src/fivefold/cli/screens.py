@@ -82,6 +82,9 @@ def show_fit(summary: dict[str, Any]) -> None:
     if test:
         say(f"Test on {test['rows']:,} rows that the search never saw:")
         show_scores(test["scores"], test["constant"])
+        if {"group", "time"} <= summary["options"].keys() and "test" not in summary["options"]:
+            trained = summary["training_rows"]
+            say(f"Only the {trained:,} earlier rows of the other groups were trained on.")
         say("")
     better = "higher" if summary["higher_is_better"] else "lower"
     say(f"Cross-validated {metric} ({better} is better), best of each family:")

@@ -56,13 +56,14 @@ def repeated_key(rows: Rows, y: Array, units: Array, classify: bool) -> list[Not
     seen = _agreement(_values(rows[glance]), y[glance], classify)
     promising = (seen.within >= _PROMISING) & (2 * seen.between < seen.within) & (seen.keys > 0)
 
-    def likelihood(j: int) -> tuple[bool, bool, float]:
-        """A subject's traits are keys to it as well, but its name is the one to give."""
+    def likelihood(j: int) -> tuple[float, ...]:
+        """A subject's traits are keys to it as well, but its name or code is the one to give."""
         column = rows.columns[j]
+        coded = column.kind != "date" and not (rows.values[glance, j] % 1 > 0).any()
         weight = seen.within[j] * np.sqrt(seen.keys[j])
-        return seen.keys[j] >= _FEW, named_as_subject(column.source), weight
+        return seen.keys[j] >= _FEW, named_as_subject(column.source), coded, weight
 
-    for j in sorted(np.flatnonzero(promising), key=likelihood, reverse=True)[:_SUSPECTS]:
+    for j in sorted(np.flatnonzero(promising).tolist(), key=likelihood, reverse=True)[:_SUSPECTS]:
         column = rows.columns[j]
         alone = Rows((column,), rows.values[order, j, None], rows.texts)
         found = _agreement(_values(alone), y[order], classify)
