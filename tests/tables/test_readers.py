@@ -264,9 +264,11 @@ def test_codes_among_numbers_make_a_category(code):
 
 def test_a_spreadsheets_dates():
     days = [str(45321 + 3 * (i % 40)) for i in range(N)]
-    assert Fitted(days, "order date").codes == ["serial_dates"]
+    for name in ("order date", "birthdate", "paid_at", "Lieferdatum", "DOB"):
+        assert Fitted(days, name).codes == ["serial_dates"]
     assert not Fitted(days, "order date", kinds={"order date": "number"}).codes
-    assert not Fitted(days, "mileage").codes
+    for name in ("mileage", "steps per day", "sales_to_date", "candidate"):
+        assert not Fitted(days, name).codes
     table = pl.DataFrame({"OrderDate": ["45321"], "price": [45321], "paid": [45321.75]})
     found = read_table(table, date_format="excel", kinds={"paid": "date"})
     assert found.row(0) == (date(2024, 1, 30), 45321, datetime(2024, 1, 30, 18))

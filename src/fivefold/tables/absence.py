@@ -65,11 +65,13 @@ class Absence:
 def _missing(column: pl.Series) -> int:
     column = column.alias("")
     if column.dtype == pl.String:
-        return column.null_count() + int((column.str.strip_chars() == "").sum())
+        return column.null_count() + int((column == "").sum())
     return column.null_count() + (int(column.is_nan().sum()) if column.dtype.is_float() else 0)
 
 
 def _is_empty(column: pl.Series) -> bool:
     first = column[0]  # which settles nearly every column
-    filled = first is not None and first == first and str(first).strip()
-    return not filled and _missing(column) == len(column)
+    if first is not None and first == first and str(first).strip():
+        return False
+    column = column.alias("").str.strip_chars() if column.dtype == pl.String else column
+    return _missing(column) == len(column)

@@ -12,10 +12,10 @@ from fivefold.tables.cells.date import Date
 from fivefold.tables.cells.number import Number
 from fivefold.tables.cells.reader import MAIN, Reader
 
-_DATE_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:dates?|day|dob|dt|born|birthday|created|updated|timestamp|fecha|deadline)"
-    r"(?:$|[\W_\d])|(?<!up)(?<!candi)(?<!vali)date$|datetime|datum|[\W_](?:at|on)$)|[a-z]Date|^[dD]ate[A-Z]"
-)
+_DATE_WORDS = {
+    *("date", "dates", "datetime", "day", "dt", "timestamp", "when", "datum", "fecha", "deadline"),
+    *("dob", "born", "birthday", "created", "updated", "ordered", "shipped", "joined", "expiry"),
+}
 _USUAL = 7306, 73051  # the days of 1920 to 2099
 _MOSTLY = 0.9
 _DAYS_TO_1970 = 25_569
@@ -33,7 +33,7 @@ class SerialDate(Reader):
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
         excel = cells.context.reading.date_format == dates.EXCEL
-        if not (excel if cells.asked else _DATE_NAME.search(cells.name)):
+        if not (excel if cells.asked else _named_as_date(cells.name)):
             return None
         if cells.column.dtype.is_temporal() or (number := Number.detect(cells.trial())) is None:
             return None
@@ -65,3 +65,14 @@ class SerialDate(Reader):
 
     def __str__(self) -> str:
         return "date, from a spreadsheet's count of days"
+
+
+def _named_as_date(name: str) -> bool:
+    """Such as OrderDate, birthdate and paid_at; but not steps per day, or sales to date."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    if not words or {"per", "to", "a"} & set(words):
+        return False
+    ending = words[-1].endswith(("date", "datum")) and not words[-1].endswith(("update", "idate"))
+    return (
+        ending or bool(_DATE_WORDS & set(words)) or (len(words) > 1 and words[-1] in ("at", "on"))
+    )

@@ -14,7 +14,7 @@ _BRACKETED = r"^(?:\[.*\]|\{.*\}|\(.*\)|set\(\))$"
 _HAS = "has "
 _MOST_LABELS = 200  # that become features, the commonest first
 _MOST_WORDS = 4  # in a label, on average; longer ones are clauses of free text
-_SEVERAL = 0.02  # of the cells, at least, have more than one label
+_FEWEST, _SEVERAL = 3, 0.02  # of the different cells, so many have more than one label
 _MOST_PLACES = 5
 _ALIKE = 0.9  # of the cells have one size, where each part has its place
 _MANY = 30  # different cells; fewer serve as levels
@@ -31,18 +31,15 @@ class Labels(Reader):
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
-        if cells.share(r"[;|,\n+/&]|^\[") < _SEVERAL:
-            return None
         sample = cells.sample.unique(maintain_order=True)
+        strings = sample.to_list()
+        listed = all(cell[0] in "[{(" or cell == "set()" for cell in strings)
         for separator in _SEPARATORS:
-            if sample.str.contains(separator, literal=True).any() or (
-                separator == "," and cells.share(_BRACKETED) == 1
-            ):
-                lists = _split(sample, separator)
-                if _combine(lists):
-                    sizes = _split(cells.distinct, separator).list.len().drop_nulls().unique()
-                    fixed = len(sizes) == 1 and sizes[0] <= _MOST_PLACES
-                    return cls(separator, sizes[0] if fixed else 0)
+            likely = _short_pieces(strings, separator) or (strings and listed and separator == ",")
+            if likely and _combine(_split(sample, separator)):
+                sizes = _split(cells.distinct, separator).list.len().drop_nulls().unique()
+                fixed = len(sizes) == 1 and sizes[0] <= _MOST_PLACES
+                return cls(separator, sizes[0] if fixed else 0)
         return None
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
@@ -74,6 +71,13 @@ class Labels(Reader):
         return f"set of labels, split at {self.separator!r}"
 
 
+def _short_pieces(strings: list[str], separator: str) -> bool:
+    """A quick look, which rules out plain categories and free text."""
+    marks = sum(cell.count(separator) for cell in strings)
+    pieces = marks + len(strings)
+    return marks >= _FEWEST and sum(cell.count(" ") for cell in strings) <= _MOST_WORDS * pieces
+
+
 def _split(strings: pl.Series, separator: str) -> pl.Series:
     """Lists of labels in lower case. In brackets they are as Python, NumPy or JSON write them."""
     cell = pl.first().str.normalize("NFKC").str.to_lowercase()
@@ -92,7 +96,9 @@ def _combine(lists: pl.Series) -> bool:
     """Whether different cells are a few short labels in many combinations, in no fixed places."""
     labels = lists.explode().drop_nulls()
     different = labels.n_unique()
-    if (lists.list.len() > 1).sum() < max(3, _SEVERAL * len(lists)) or 2 * different > len(labels):
+    if (lists.list.len() > 1).sum() < max(_FEWEST, _SEVERAL * len(lists)) or 2 * different > len(
+        labels
+    ):
         return False
     words = int(labels.str.count_matches(r"\S+").sum()) / len(labels)
     if words > _MOST_WORDS:
