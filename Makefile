@@ -3,7 +3,7 @@ BIN := .venv/bin
 DATA ?= ../shared/data
 BUDGET ?= 10
 
-.PHONY: demo test lint bench bench-quality
+.PHONY: demo test lint bench bench-quality bench-honesty
 
 demo: .venv/.base
 	$(BIN)/fivefold fit src/fivefold/data/penguins.csv --target species --budget 5 \
@@ -23,6 +23,9 @@ bench: .venv/.bench
 
 bench-quality: .venv/.bench
 	$(BIN)/python benchmarks/quality.py $(DATA) --budget $(BUDGET)
+
+bench-honesty: .venv/.base
+	$(BIN)/python benchmarks/honesty.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,49 +1,167 @@
-"""Whether the estimate stays at chance on noise, and prediction intervals hold their level."""
+"""Whether intervals and warnings keep their word, on simulated tables whose truth is known.
+
+`methods` gives the best possible predictions to the interval methods, with no search, so it can
+afford many draws. `searches` runs the whole of `fit`, and keeps each draw's figures in a cache
+folder, if one is named, so that a run can be stopped, extended or summed up again.
+"""
 
 import argparse
+import json
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
-from shared_tables import tables
+from simulations import KINDS, NOISE_COLUMN, TRAPS
 from timing import record
 
 import fivefold as ff
+from fivefold.metrics.names import resolve
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.scoring.tails import heaviness, uncertain_score
+from fivefold.selection.folds import Design
+from fivefold.tables.rows import Column, Rows
+from fivefold.targets import Targets
+from fivefold.tasks import task_of
+from fivefold.tasks.conformal import conformal_of
 
-REGRESSIONS = ["california_housing", "ames", "diamonds", "concrete"]
+SIZES = 150, 1000, 10_000
+LEVEL = 0.9  # of prediction intervals
+WORLD, FRESH = 1_000_000, 20_000  # rows that give a true score; fewer where a model must answer
 
 
-def on_noise():
-    summaries = []
-    for seed in range(20):
-        rng = np.random.default_rng(seed)
-        frame = pd.DataFrame(rng.standard_normal((150, 10))).assign(y=rng.integers(2, size=150))
-        summaries.append(ff.fit(frame, "y", trials=20, test_size=0).summary)
-    figures = {
-        "estimate": np.mean([s["estimate"]["value"] for s in summaries]),
-        "raw winner": np.mean([s["leaderboard"][0]["score"] for s in summaries]),
-        "no_signal": np.mean(
-            [any(w["code"] == "no_signal" for w in s["warnings"]) for s in summaries]
-        ),
+def held_out(kind, frame, predictions):
+    def column(name, otherwise=None):
+        return frame[name].to_numpy() if name in frame.columns else otherwise
+
+    task = task_of(None if kind.metric == "rmse" else range(2))
+    design = Design(
+        np.zeros(len(frame), int), column("group", np.arange(len(frame))), column("time")
+    )
+    return HeldOut(task, Targets(column("y"), column("w")), predictions, design.clusters())
+
+
+def judged(name, score, truth):
+    if score["value"] is None:
+        return {}
+    return {
+        name: score["low"] <= truth <= score["high"],
+        f"{name} width": score["high"] - score["low"],
     }
-    record("honesty", "random labels", figures)
 
 
-def interval_coverage(data, name):
-    covered = {0.5: [], 0.8: [], 0.9: []}
-    for seed in range(1, 5):
-        [table] = tables(data, [name], seed)
-        model = ff.fit(table.train, table.target, budget=10, test_size=0)
-        truth = table.test[table.target].to_numpy()
-        for level, shares in covered.items():
-            low, high = model.predict_interval(table.questions, level).T
-            shares.append(np.mean((low <= truth) & (truth <= high)))
-    record("honesty", name, {str(level): np.mean(shares) for level, shares in covered.items()})
+def predicted(bounds, held, frame):
+    """Coverage by weight: of all rows, then in each fifth of the predictions and of a column."""
+    y, weights = held.targets.y, held.targets.weights
+    inside = (bounds[:, 0] <= y) & (y <= bounds[:, 1])
+    orders = np.argsort(held.predictions), np.argsort(frame[NOISE_COLUMN].to_numpy())
+    fifths = [rows for order in orders for rows in np.array_split(order, 5)]
+    return {
+        "prediction": np.average(inside, weights=weights),
+        "prediction width": np.average(np.diff(bounds)[:, 0], weights=weights),
+        "fifths": [np.average(inside[rows], weights=weights[rows]) for rows in fifths],
+    }
+
+
+def rows_of(frame):
+    names = [name for name in frame.columns if name.startswith("x")]
+    return Rows(tuple(Column(name, "number") for name in names), frame[names].to_numpy())
+
+
+def methods(kind, sizes, draws):
+    """For each size, each draw's figures."""
+    rng, metric = np.random.default_rng(0), resolve(kind.metric)
+    truth = held_out(kind, *kind.table(rng, WORLD)).score(metric)
+    fresh, expected = kind.table(rng, FRESH // 2)
+    new = held_out(kind, fresh, expected)
+
+    def one(rows):
+        frame, best = kind.table(rng, rows * 4 // 5)
+        train, test = held_out(kind, frame, best), held_out(kind, *kind.table(rng, rows // 5))
+        test = HeldOut(**vars(test) | {"heaviness": heaviness(train)})
+        found = {"warnings": [notice.code for notice in uncertain_score(train, test, metric)]}
+        for name, held in (("test", test), ("estimate", train)):
+            if np.ptp(held.targets.y):
+                found |= judged(name, intervals(held, [metric])[metric.name], truth)
+        if not train.task.classes:
+            conformal = conformal_of(rows_of(frame), train.targets, best)
+            found |= predicted(conformal(rows_of(fresh), expected, LEVEL), new, fresh)
+        return found
+
+    return {rows: [one(rows) for _ in range(draws)] for rows in sizes}
+
+
+def search(kind, rows, seed, trials):
+    rng, metric = np.random.default_rng([seed, rows]), resolve(kind.metric)
+    frame, fresh = kind.table(rng, rows)[0], kind.table(rng, FRESH * kind.fresh)[0]
+    model = ff.fit(frame, "y", metric=metric, trials=trials, threads=1, **kind.options)
+    answers = model.predict_proba(fresh)[:, 1] if model.classes else model.predict(fresh)
+    new, summary = held_out(kind, fresh, answers), model.summary
+    truth = new.score(metric)
+    found = {"loss": 1 - truth if metric.higher_is_better else truth}
+    found |= {"warnings": [warning["code"] for warning in summary["warnings"]]}
+    found |= judged("test", summary["test"]["scores"][metric.name], truth)
+    found |= judged("estimate", summary["estimate"], truth)
+    if not model.classes:
+        some = fresh[: FRESH // 4]
+        found |= predicted(model.predict_interval(some, LEVEL), new[: len(some)], some)
+    return found
+
+
+def searches(cache, name, rows, draws, trials):
+    for seed in range(draws):
+        path = cache / f"{name} {rows} {trials} {seed}.json"
+        if not path.exists():
+            path.write_text(json.dumps(search((KINDS | TRAPS)[name], rows, seed, trials)))
+        yield json.loads(path.read_text())
+
+
+def summed_up(draws):
+    """Means over the draws; widths are medians. A score that is called uncertain is excused."""
+    draws, figures = list(draws), {}
+    sure = [draw for draw in draws if "uncertain_score" not in draw["warnings"]]
+    for name in ("test", "estimate", "prediction", "fifths", "loss"):
+        counted = sure if name in ("test", "estimate") else draws
+        if values := [draw[name] for draw in counted if name in draw]:
+            figures[name] = np.mean(values, axis=0).round(4).tolist()
+        if widths := [draw[f"{name} width"] for draw in draws if f"{name} width" in draw]:
+            figures[f"{name} width"] = round(float(np.median(widths)), 5)
+    codes = [code for draw in draws for code in set(draw["warnings"])]
+    rates = {code: codes.count(code) / len(draws) for code in sorted(codes)}
+    return {"draws": len(draws), **figures, "warnings": rates}
+
+
+def main(arguments, cache):
+    for name in arguments.kinds:
+        if "methods" in arguments.parts and name in KINDS:
+            for rows, draws in methods(KINDS[name], arguments.sizes, arguments.draws).items():
+                record("honesty", f"methods, {name}, {rows}", summed_up(draws))
+        if "searches" not in arguments.parts:
+            continue
+        for rows, count in zip(SIZES, arguments.searches, strict=True):
+            if rows in arguments.sizes and (name in KINDS or rows == SIZES[1]):
+                found = summed_up(searches(cache, name, rows, count, arguments.trials))
+                if rows == SIZES[0] and arguments.longer:
+                    short, long = (
+                        summed_up(searches(cache, name, rows, arguments.longer, trials))["loss"]
+                        for trials in (arguments.trials, 4 * arguments.trials)
+                    )
+                    found |= {"longer": arguments.longer, "longer loss": long / short}
+                record("honesty", f"searches, {name}, {rows}", found | {"trials": arguments.trials})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the folder that holds tables/index.json")
-    data = parser.parse_args().data
-    on_noise()
-    for name in REGRESSIONS:
-        interval_coverage(data, name)
+    parser.add_argument("--parts", nargs="+", default=["methods", "searches"])
+    parser.add_argument("--kinds", nargs="+", default=[*KINDS, *TRAPS], choices=[*KINDS, *TRAPS])
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, choices=SIZES)
+    parser.add_argument("--draws", type=int, default=200, help="of each cell, with no search")
+    parser.add_argument("--searches", nargs=3, type=int, default=[10, 10, 3], help="for each size")
+    parser.add_argument("--trials", type=int, default=3)
+    parser.add_argument("--longer", type=int, default=4, help="draws with four times the trials")
+    parser.add_argument("--cache", type=Path, help="a folder; empty it when fivefold changes")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with TemporaryDirectory() as scratch:
+        main(arguments, arguments.cache or Path(scratch))

@@ -205,9 +205,8 @@ def test_text_and_dates_are_learned_from():
 def test_intervals_hold_their_share_of_new_rows():
     model, new = ff.fit(mixed("regression", 1500), "y", trials=2), mixed("regression", 3000, seed=1)
     low, high = model.predict_interval(new, level=0.8).T
-    assert np.mean((low <= new["y"].to_numpy()) & (new["y"].to_numpy() <= high)) == pytest.approx(
-        0.8, abs=0.04
-    )
+    held = np.mean((low <= new["y"].to_numpy()) & (new["y"].to_numpy() <= high))
+    assert 0.77 < held < 0.86  # the bag beats the fold models whose residuals set the width
 
 
 def test_a_model_comes_back_from_no_time_at_all():

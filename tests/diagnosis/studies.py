@@ -44,5 +44,8 @@ def study_of(model, X, y, metric=None):
         leader_seconds=0.01,
         unseen=HeldOut(task, targets[test], predict(rows[test]), np.arange(len(test))),
         positions=test,
-        head=Head() if task.classes else task.head(None, targets[held], predict(rows[held])),
+        head=Head()
+        if task.classes
+        else task.head(None, rows[held], targets[held], predict(rows[held])),
+        unseen_rows=rows[test],
     )

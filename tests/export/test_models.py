@@ -182,3 +182,10 @@ def test_the_graph_calls_the_cheapest_class(task, tmp_path):
     model = ff.fit(frame, "y", families="linear", costs={plain.classes[0]: 8}, **QUICK)
     called = serve(session_of(model, tmp_path), frame)[0]
     assert list(called) == list(model.predict(frame)) != list(plain.predict(frame))
+
+
+def test_a_target_that_is_never_negative_is_never_predicted_so(tmp_path):
+    frame = mixed("regression").with_columns(y=(pl.col("y") - 11).clip(0))
+    model = ff.fit(frame, "y", families="linear", **QUICK)
+    assert model.predict(frame).min() == model.predict_interval(frame).min() == 0
+    check(model, frame, tmp_path)

@@ -1,9 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import beta
 
 from fivefold import metrics
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
+from fivefold.scoring.tails import heaviness, uncertain_score
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Regression
 
@@ -47,3 +53,78 @@ def test_intervals_cover_a_known_error():
 def test_an_undefined_score_is_none():
     answers = HeldOut(Binary(), Targets(np.ones(5, int)), np.full(5, 0.7), np.arange(5))
     assert intervals(answers, [metrics.auc])["auc"] == {"value": None, "low": None, "high": None}
+
+
+def numbers(y, predictions, weights=None, size=1):
+    return HeldOut(Regression(), Targets(y, weights), predictions, np.arange(len(y)) // size)
+
+
+def width(held, metric):
+    score = intervals(held, [metric])[metric.name]
+    return score["high"] - score["low"]
+
+
+def test_intervals_cover_a_skewed_error_with_the_tail_that_other_rows_show():
+    rng, covered = np.random.default_rng(0), []
+    truth = np.sqrt((np.e - 1) * np.e)  # the deviation of a standard log-normal
+
+    def draw(rows):
+        return numbers(rng.lognormal(size=rows), np.full(rows, np.exp(0.5)))
+
+    for _ in range(200):
+        held = replace(draw(40), heaviness=heaviness(draw(160)))
+        score = intervals(held, [metrics.rmse])["rmse"]
+        covered.append(score["low"] <= truth <= score["high"])
+    assert 0.88 <= np.mean(covered) <= 0.99
+
+
+def test_a_tail_is_heavy_for_pareto_errors_and_not_for_normal_ones():
+    rng = np.random.default_rng(0)
+    assert heaviness(numbers(rng.pareto(2, 2000), np.zeros(2000))) == 1
+    assert heaviness(numbers(rng.standard_normal(2000), np.zeros(2000))) == 0
+
+
+def test_a_score_that_a_few_rows_decide_is_called_uncertain():
+    y = np.random.default_rng(0).standard_normal(200)
+    plain, wild = numbers(y, np.zeros(200)), numbers(np.append(y[1:], 40), np.zeros(200))
+    assert not uncertain_score(plain, plain, metrics.rmse)
+    assert not uncertain_score(plain, wild, metrics.mae)
+    [notice] = uncertain_score(plain, wild, metrics.r2)
+    assert notice.code == "uncertain_score"
+    assert "3 of 400" in notice.message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rate_from_a_tiny_exposure_does_not_blow_up_r2(seed):
+    rng = np.random.default_rng(seed)
+    exposure, rate = rng.uniform(0.003, 1, 8000), 0.15 * np.exp(0.3 * rng.standard_normal(8000))
+    held = numbers(rng.poisson(rate * exposure) / exposure, rate, exposure)
+    assert 0.004 < width(held, metrics.r2) < 0.02
+
+
+def test_one_bad_row_does_not_stand_for_a_whole_stretch_of_time():
+    rng = np.random.default_rng(0)
+    errors = rng.laplace(size=3000) * np.repeat(rng.uniform(0.5, 1.5, 30), 100)
+    blocks = (errors**2).reshape(30, 100).mean(axis=1)
+    bootstrap = np.sqrt(rng.choice(blocks, (4000, 30)).mean(axis=1))
+    expected = np.ptp(np.quantile(bootstrap, [0.025, 0.975]))
+    assert (
+        expected < width(numbers(errors, np.zeros(3000), size=100), metrics.rmse) < 1.7 * expected
+    )
+
+
+def test_independent_mistakes_in_large_clusters_cost_no_whole_cluster():
+    rng, y = np.random.default_rng(0), np.arange(3000) % 2
+    said = np.where((rng.random(3000) < 0.97) == y, 0.97, 0.03)
+    alone, blocks = (HeldOut(Binary(), Targets(y), said, np.arange(3000) // n) for n in (1, 100))
+    assert width(blocks, metrics.accuracy) < 1.5 * width(alone, metrics.accuracy)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(2, 60), st.integers(1, 5), st.floats(1e-6, 1e6), st.integers(0, 99))
+def test_an_interval_follows_the_target_s_unit_and_not_that_of_the_weights(rows, size, unit, seed):
+    y, said, weights = np.random.default_rng(seed).lognormal(size=(3, rows))
+    scaled = numbers(unit * y, unit * said, weights / unit, size)
+    assert width(scaled, metrics.rmse) == pytest.approx(
+        unit * width(numbers(y, said, weights, size), metrics.rmse)
+    )

@@ -27,7 +27,7 @@ from fivefold.tuning.schedule import Schedule, TimeBudget
 
 
 def evaluator_of(frame, *families):
-    options, chosen = Options(frame, "y"), {name: FAMILIES[name] for name in families}
+    options, chosen = Options(frame, "y", trials=1), {name: FAMILIES[name] for name in families}
     return evaluator_for(seal(read_for(options), options), options, chosen or FAMILIES)
 
 

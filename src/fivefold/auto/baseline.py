@@ -1,6 +1,6 @@
 """The constant guess that a model must beat, and whether it does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -61,7 +61,7 @@ class Baseline:
         if steering is self.metric and (estimate := found.estimate["value"]) is not None:
             luck = max(luck, steering.sign * (estimate - held.score(steering)))  # the threshold's
         step = len(held.targets) // _GLANCE
-        if step > 1 and self._least_lead(_every(step, held), steering, _PLAIN) > luck:
+        if step > 1 and self._least_lead(held[::step], steering, _PLAIN) > luck:
             return True
         if np.isnan(lead := self._least_lead(held, steering, _LEVEL)):
             return self._least_lead(held, self.task.steering(self.task.default_metric), _LEVEL) > 0
@@ -71,9 +71,3 @@ class Baseline:
         difference = paired(held, self.on(held, metric), metric, level)
         end = difference["low" if metric.higher_is_better else "high"]
         return np.nan if end is None else -metric.sign * end
-
-
-def _every(step: int, held: HeldOut) -> HeldOut:
-    clusters = np.unique(held.clusters[::step], return_inverse=True)[1]
-    targets, predictions = held.targets[::step], held.predictions[::step]
-    return replace(held, targets=targets, predictions=predictions, clusters=clusters)

@@ -20,6 +20,7 @@ from fivefold.runtime.heads import Head
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.runtime.ranges import Ranges
 from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.tails import uncertain_score
 from fivefold.selection.dataset import Dataset
 from fivefold.storage import Deferred
 from fivefold.tables.rows import Rows
@@ -29,6 +30,7 @@ from fivefold.tuning.search import Clock, Search
 # The budget is promised as 1.1 × budget + 1 s. Refits end, and then the evidence ends, so many
 # seconds after 1.05 × budget, which leaves the rest for what cannot be cut short.
 _OVERRUN, _REFITS_END, _EVIDENCE_ENDS = 1.05, 0.3, 0.5
+_HEAD_CELLS, _HEAD_WIDTH = 2_000_000, 50  # a head learns from 40,000 rows, or fewer wide ones
 
 
 class Finish:
@@ -41,25 +43,32 @@ class Finish:
         self.beats_constant = self.baseline.beaten_by(self.result)
 
     def model(self) -> Model:
-        sealed, held = self.sealed, self.result.out_of_fold
+        sealed, held = self.sealed, self.result.out_of_fold[self.evaluator.once]
         blend = self._final_blend()
-        head = held.task.head(sealed.roles.target, held.targets, held.predictions)
+        head = self._head(held)
         test_rows, notices = self._test_rows()
         unseen = self._unseen(blend, test_rows)
         test = None if test_rows is None else summary.test_section(unseen, self.baseline)
-        evidence = self._evidence(unseen, head)
+        evidence = self._evidence(unseen, head, test_rows)
+        notices += uncertain_score(held, None if test is None else unseen, sealed.metric)
         if self.options.refit_all and test_rows is not None:
             blend = self._refitted_with(test_rows)
         notices = sealed.notices + notices + search_notices(self.result, self.search)
         notices += model_notices(self.result, self.baseline, self.beats_constant, sealed.roles)
         found = summary.of_fit(sealed, self.search, self.result, self.options)
         found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
-        pipeline = Pipeline(
-            sealed.table.layout, sealed.schema, blend, head, ranges=Ranges.of(sealed.rows)
-        )
+        ranges = Ranges.of(sealed.rows)
+        pipeline = Pipeline(sealed.table.layout, sealed.schema, blend, head, ranges, held.heaviness)
         model = Model(found, sealed.test_rows, pipeline, sealed.roles, Deferred(evidence))
         model._metric = sealed.metric
         return model
+
+    def _head(self, held: HeldOut) -> Head:
+        rows, target = self.sealed.rows, self.sealed.roles.target
+        step = -(-len(held.targets) * max(len(rows.columns), _HEAD_WIDTH) // _HEAD_CELLS)
+        some = slice(None, len(held.targets), step)
+        rows = rows[self.evaluator.held[some]]
+        return held.task.head(target, rows, held.targets[some], held.predictions[some])
 
     def _end(self, grace: float) -> Deadline:
         return Deadline(self.clock.start + _OVERRUN * self.clock.budget + grace, self.clock.stop)
@@ -82,12 +91,13 @@ class Finish:
         """Predictions for the test rows; or without a test, out of fold."""
         held, test = self.result.out_of_fold, self.sealed.test
         if test is None or test_rows is None:
-            return held
+            return held[self.evaluator.once]
         predictions, clusters = blend.predict(test_rows), test.design.clusters()
         return replace(held, targets=test.targets, predictions=predictions, clusters=clusters)
 
-    def _evidence(self, unseen: HeldOut, head: Head) -> Evidence:
+    def _evidence(self, unseen: HeldOut, head: Head, test_rows: Rows | None) -> Evidence:
         sealed, result, folds = self.sealed, self.result, self.evaluator.data.folds
+        held = self.evaluator.held[self.evaluator.once]
 
         def leader_on(rows: int) -> tuple[Any, Any]:
             leader, used = result.leader_on(rows)
@@ -103,8 +113,9 @@ class Finish:
             leader_on if result.members else None,
             result.members[0][0].seconds / len(folds) if result.members else 0.0,
             unseen,
-            sealed.test.positions if sealed.test else sealed.train.positions[self.evaluator.held],
+            sealed.test.positions if sealed.test else sealed.train.positions[held],
             head,
+            sealed.rows[held] if test_rows is None else test_rows,
             self.beats_constant,
         )
         seconds = math.inf if self.options.trials else EVIDENCE_SHARE * self.options.budget

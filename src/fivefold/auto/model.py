@@ -89,7 +89,8 @@ class Model:
 
     def predict_interval(self, rows: Any, level: float = 0.9) -> Array:
         """[rows, 2]: a low and a high value, between which the truth lies in `level` of cases."""
-        return self._pipeline.head.interval(self._pipeline.predict(self._rows(rows)), level)
+        rows = self._rows(rows)
+        return self._pipeline.head.interval(rows, self._pipeline.predict(rows), level)
 
     def explain(self, rows: Any) -> pl.DataFrame:
         """What each column adds to each row's prediction, then a last column, the base value.
@@ -108,6 +109,7 @@ class Model:
             For each metric, its `value` and the `low` and `high` end of a 95% interval.
         """
         held, _ = self._held_out(rows, threshold)
+        held = replace(held, heaviness=self._pipeline.heaviness)
         return intervals(held, held.task.metrics(self._metric))
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -200,7 +202,7 @@ class Model:
         columns: dict[str, Any] = {"prediction": self._decided(predictions, threshold).tolist()}
         columns |= pipeline.head.columns(predictions)
         if level is not None:
-            bounds = pipeline.head.interval(predictions, level)
+            bounds = pipeline.head.interval(rows, predictions, level)
             columns |= zip(("low", "high"), bounds.T, strict=True)
         if explained:
             shares = self._explained(rows)

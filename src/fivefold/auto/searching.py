@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from fivefold.auto.repeats import further_folds
 from fivefold.auto.sealing import Sealed
 from fivefold.errors import InputError, unknown
 from fivefold.kernels.threads import allowed
@@ -73,8 +75,11 @@ def evaluator_for(
         )
     # A fold that trains on one class teaches nothing.
     folds = [fold for fold in folds if np.ptp(train.targets.y[fold.train]) > 0] or folds
-    data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(folds))
-    return TrialEvaluator(data, train.design, sealed.metric, sealed.loss, families, options.seed)
+    repeats = [folds, *further_folds(sealed, options, folds)]
+    data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(chain(*repeats)))
+    return TrialEvaluator(
+        data, train.design, sealed.metric, sealed.loss, families, options.seed, len(repeats)
+    )
 
 
 def _digest(sealed: Sealed) -> str:

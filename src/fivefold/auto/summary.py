@@ -63,7 +63,7 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
             name: kind for name, kind in sealed.schema.kinds.items() if name != target.name
         },
         "readings": sealed.schema.readings(sealed.table.layout),
-        "folds": len(found.evaluator.data.folds),
+        "folds": len(found.evaluator.data.folds) // found.evaluator.repeats,
         "estimate": found.estimate,
         "trials": len(search.outcomes),
         "resumed_trials": search.resumed,

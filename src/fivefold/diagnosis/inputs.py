@@ -32,6 +32,7 @@ class DiagnosisInputs:
     unseen: HeldOut  # the test rows; or without a test, the training rows out of fold
     positions: Array  # of those rows in the user's table
     head: Head
+    unseen_rows: Rows
     beats_constant: bool | None = None  # out of fold, row by row; None if that is not known
 
     @property

@@ -89,8 +89,9 @@ def _largest(badness: Array) -> Array:
 def performance_of(task: Task, inputs: DiagnosisInputs) -> ClassPerformance | NumberPerformance:
     y, weights = inputs.unseen.targets.y, inputs.unseen.targets.weights
     predictions, coverage, many = inputs.unseen.predictions, [], _some(len(y), _COVERED_ROWS)
+    rows = inputs.unseen_rows[many]
     for level in _LEVELS:
-        low, high = inputs.head.interval(predictions[many], level).T
+        low, high = inputs.head.interval(rows, predictions[many], level).T
         coverage.append(weights[many] @ ((low <= y[many]) & (y[many] <= high)))
     errors, few = np.abs(predictions - y), many[:_POINTS]
     worst = _largest(errors)

@@ -14,7 +14,7 @@ from fivefold.export.encoders import refusal
 from fivefold.export.graph import Tensor, hstack
 from fivefold.export.learners import outputs_of
 from fivefold.runtime.blend import ABSENT_CLASS, Bag, Blend
-from fivefold.runtime.links import ClassLink, NumberLink
+from fivefold.runtime.links import ClassLink, Clipped, NumberLink, Smoothed
 
 
 def predict_blend(blend: Blend, values: Tensor) -> Tensor:
@@ -71,3 +71,13 @@ def _number_link(link: NumberLink, outputs: Tensor) -> Tensor:
     if not link.logged:
         return values
     return link.factor * np.exp(np.minimum(values, link.ceiling)) - link.shift
+
+
+@_link.register
+def _clipped(link: Clipped, predictions: Tensor) -> Tensor:
+    return predictions.clip(link.low, link.high)
+
+
+@_link.register
+def _smoothed(link: Smoothed, predictions: Tensor) -> Tensor:
+    return (1 - link.doubt) * _link(link.link, predictions) + link.doubt / len(link.link.shares)

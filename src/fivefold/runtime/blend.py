@@ -9,7 +9,7 @@ import numpy as np
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.kernels.threads import blocks, parallel_map, serial_blas
 from fivefold.runtime.encoding import Encoding
-from fivefold.runtime.links import ClassLink, Link
+from fivefold.runtime.links import ClassLink, FinalLink, Link
 from fivefold.storage import Deferred
 from fivefold.tables.rows import Rows
 
@@ -75,7 +75,7 @@ class Blend:
 
     bags: tuple[Bag, ...]
     weights: tuple[float, ...] = (1.0,)
-    calibration: Link | None = None
+    calibration: FinalLink | None = None
 
     def predict(self, rows: Rows) -> Array:
         """`rows` must not be empty."""

@@ -5,18 +5,72 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.runtime.links import Clipped
+from fivefold.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """What one column, or with None the prediction, adds to the log of a row's spread."""
+
+    column: int | None
+    knots: Array
+    heights: Array  # at the knots; level beyond the last
+    missing: float
+
+    def __call__(self, rows: Rows, predictions: Array) -> Array:
+        values = predictions if self.column is None else rows.values[:, self.column]
+        return np.where(np.isnan(values), self.missing, np.interp(values, self.knots, self.heights))
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """How large a row's residual is expected to be, up to a constant factor."""
+
+    curves: tuple[Curve, ...]
+
+    def __call__(self, rows: Rows, predictions: Array) -> Array:
+        return np.exp(sum((c(rows, predictions) for c in self.curves), np.zeros(len(predictions))))
 
 
 @dataclass(frozen=True, eq=False)
 class Conformal:
-    """Cross-conformal intervals, wider where predictions of that size have been further off."""
+    """Normalised cross-conformal intervals: prediction + spread × quantiles of residual / spread.
+
+    Residuals keep their sign, and each band of predictions has quantiles of its own, so an
+    interval is as skewed as the noise is there.
+    """
+
+    spread: Spread
+    centres: Array  # of the bands
+    shares: Array  # from 0 to 1
+    quantiles: Array  # [bands, shares]
+    possible: Clipped
+
+    def __call__(self, rows: Rows, predictions: Array, level: float) -> Array:
+        """[rows, 2]: low and high."""
+        bands = np.array([self._ends(quantiles, level) for quantiles in self.quantiles])
+        ratios = np.column_stack([np.interp(predictions, self.centres, end) for end in bands.T])
+        ends = predictions[:, None] + self.spread(rows, predictions)[:, None] * ratios
+        low, high = self.possible(ends).T
+        return np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
+
+    def _ends(self, quantiles: Array, level: float) -> Array:
+        """With equal tails, or as nearly equal as leaves the prediction inside."""
+        below = np.interp(0, quantiles, self.shares)
+        start = np.clip((1 - level) / 2, below - level, below)
+        return np.interp([start, start + level], self.shares, quantiles)
+
+
+@dataclass(frozen=True, eq=False)
+class SymmetricConformal:
+    """The intervals of format 1, whose width follows the prediction alone."""
 
     centres: Array  # of bands of predictions
     spreads: Array  # the mean absolute residual in each
     ratios: Array  # |residual| / spread, sorted; for a large table, evenly spaced quantiles of it
 
-    def __call__(self, predictions: Array, level: float) -> Array:
-        """[rows, 2]. A level that the residuals are too few to reach gets the largest of them."""
+    def __call__(self, rows: Rows, predictions: Array, level: float) -> Array:
         rank = min(int(np.ceil(level * (len(self.ratios) + 1))), len(self.ratios))
         reach = self.ratios[rank - 1] * np.interp(predictions, self.centres, self.spreads)
         return np.column_stack([predictions - reach, predictions + reach])

@@ -7,7 +7,8 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_share
-from fivefold.runtime.conformal import Conformal
+from fivefold.runtime.conformal import Conformal, SymmetricConformal
+from fivefold.tables.rows import Rows
 
 EVEN = 0.5  # the threshold at which the likelier of two classes wins
 
@@ -36,7 +37,7 @@ class Head:
     def probabilities(self, predictions: Array) -> Array:
         raise InputError("This model predicts a number. For a range, use predict_interval.")
 
-    def interval(self, predictions: Array, level: float) -> Array:
+    def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
         raise InputError("This model predicts a class. For how sure it is, use predict_proba.")
 
     def columns(self, predictions: Array) -> dict[str, Array]:
@@ -46,11 +47,11 @@ class Head:
 
 @dataclass(frozen=True, eq=False)
 class NumberHead(Head):
-    conformal: Conformal
+    conformal: Conformal | SymmetricConformal
 
-    def interval(self, predictions: Array, level: float) -> Array:
+    def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
         check_share("The interval's level", level)
-        return self.conformal(predictions, level)
+        return self.conformal(rows, predictions, level)
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,4 +92,27 @@ class NumberLink:
         return self.factor * np.exp(np.minimum(values, self.ceiling)) - self.shift
 
 
+@dataclass(frozen=True)
+class Clipped:
+    """Keeps numbers inside the target's possible range."""
+
+    low: float
+    high: float
+
+    def __call__(self, predictions: Array) -> Array:
+        return np.clip(predictions, self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """Calibrated probabilities, of which the share `doubt` is spread evenly over the classes."""
+
+    link: ClassLink
+    doubt: float
+
+    def __call__(self, predictions: Array) -> Array:
+        return (1 - self.doubt) * self.link(predictions) + self.doubt / len(self.link.shares)
+
+
 Link: TypeAlias = ClassLink | NumberLink
+FinalLink: TypeAlias = Clipped | Smoothed | ClassLink

@@ -21,6 +21,7 @@ class Pipeline:
     blend: Blend
     head: Head
     ranges: Ranges | None = None  # format 1 kept none
+    heaviness: float = 0.0  # of the tail of its errors, for the intervals of its scores
 
     def table(self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()) -> Table:
         """The model's columns, the others that are `needed`, and any that are `wanted`."""

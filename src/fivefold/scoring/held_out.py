@@ -1,6 +1,8 @@
 """Rows' truth beside a model's predictions for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.metrics.metric import Metric
@@ -16,6 +18,12 @@ class HeldOut:
     predictions: Array  # numbers or probabilities
     clusters: Array  # labels from 0; the rows of a cluster are resampled together
     threshold: float = EVEN
+    heaviness: float = 0.0  # of the tail of this model's errors, as other rows have shown it
+
+    def __getitem__(self, rows: slice) -> "HeldOut":
+        clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
+        targets, predictions = self.targets[rows], self.predictions[rows]
+        return replace(self, targets=targets, predictions=predictions, clusters=clusters)
 
     def score(self, metric: Metric) -> float:
         return float(self.task.score(metric, self.targets, self.predictions, self.threshold))

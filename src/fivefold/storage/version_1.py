@@ -13,7 +13,7 @@ from fivefold.storage.types import NOTES, TYPES
 
 Fields: TypeAlias = dict[str, Any]
 
-_RENAMED = {"Quantities": "NumericFeatures"}
+_RENAMED = {"Conformal": "SymmetricConformal", "Quantities": "NumericFeatures"}
 _RENAMED_FIELDS = {"gap_left": "missing_left", "lean": "intercept", "rivals": "candidates"}
 _TREE_LOSSES = {
     "cross_entropy": "CrossEntropy",
@@ -149,7 +149,9 @@ def _model(old: Fields) -> Stored:
     }
     parts = {name: old.pop(f"_{name}") for name in ("layout", "schema", "blend")}
     new = {
-        "pipeline": _new("Pipeline", **parts, ranges=None, head=Stored(*heads[target["task"]])),
+        "pipeline": _new(
+            "Pipeline", **parts, ranges=None, heaviness=0.0, head=Stored(*heads[target["task"]])
+        ),
         "roles": old.pop("_roles"),
         "evidence": _new("Deferred", value=old.pop("_evidence")),
     }

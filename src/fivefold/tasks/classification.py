@@ -12,8 +12,9 @@ from fivefold.losses import CrossEntropy
 from fivefold.metrics.costs import Cost, cost_of
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead
-from fivefold.runtime.links import ClassForm, ClassLink
+from fivefold.runtime.links import ClassForm, ClassLink, Smoothed
 from fivefold.tables import Target
+from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tasks.calibration import calibrated
 from fivefold.tasks.regression import Regression
@@ -100,9 +101,11 @@ class Classification(Task):
     def calibrated(self, link: ClassLink, outputs: Array, targets: Targets, loss: Any) -> ClassLink:
         return calibrated(link, outputs, targets)
 
-    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> ClassLink:
-        """A mean of calibrated probabilities is too timid."""
-        return calibrated(self.link(training, None, "probabilities", False), predictions, targets)
+    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Smoothed:
+        """A mean of calibrated probabilities is too timid. But n rows cannot rule out that the next
+        is unlike them all: Jeffreys' prior gives that the chance ½ / (n + 1)."""
+        link = calibrated(self.link(training, None, "probabilities", False), predictions, targets)
+        return Smoothed(link, 0.5 / (len(training) + 1))
 
     @abstractmethod
     def compact(self, by_class: Array) -> Array:
@@ -163,7 +166,7 @@ class Binary(Classification):
         own = {"positive": self.labels(target)[1], "threshold": threshold}
         return super().described(target, threshold) | own
 
-    def head(self, target: Target, targets: Targets, predictions: Array) -> BinaryHead:
+    def head(self, target: Target, rows: Rows, targets: Targets, predictions: Array) -> BinaryHead:
         return BinaryHead(np.asarray(target.classes), int(self.order(target)[1]))
 
 
@@ -186,6 +189,6 @@ class Multiclass(Classification):
     def decide(self, predictions: Array, threshold: float) -> Array:
         return (predictions if self.costs is None else predictions * self.costs).argmax(axis=-1)
 
-    def head(self, target: Target, targets: Targets, predictions: Array) -> ClassHead:
+    def head(self, target: Target, rows: Rows, targets: Targets, predictions: Array) -> ClassHead:
         labels = self.labels(target)
         return CostHead(labels, np.array(self.costs)) if self.costs else ClassHead(labels)

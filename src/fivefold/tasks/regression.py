@@ -9,10 +9,11 @@ from fivefold import losses, metrics
 from fivefold.arrays import Array
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.heads import NumberHead
-from fivefold.runtime.links import ClassForm, NumberLink
+from fivefold.runtime.links import ClassForm, Clipped, NumberLink
 from fivefold.tables import Target
+from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.tasks.conformal import conformal_of
+from fivefold.tasks.conformal import conformal_of, possible_range
 from fivefold.tasks.task import Task
 
 _LOSSES: dict[Metric, Any] = {
@@ -83,11 +84,11 @@ class Regression(Task):
         )
         return replace(link, factor=float(link.factor * wanted / given))
 
-    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> None:
-        return None
+    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Clipped:
+        return possible_range(training, targets.y - predictions)
 
     def decide(self, predictions: Array, threshold: float) -> Array:
         return predictions
 
-    def head(self, target: Target, targets: Targets, predictions: Array) -> NumberHead:
-        return NumberHead(conformal_of(targets, predictions))
+    def head(self, target: Target, rows: Rows, targets: Targets, predictions: Array) -> NumberHead:
+        return NumberHead(conformal_of(rows, targets, predictions))

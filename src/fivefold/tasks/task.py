@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 from fivefold.arrays import Array
 from fivefold.metrics.metric import BUILTIN, Metric
 from fivefold.runtime.heads import EVEN, Head
-from fivefold.runtime.links import ClassForm, Link
+from fivefold.runtime.links import ClassForm, FinalLink, Link
 from fivefold.tables import Target
+from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
 
@@ -103,13 +104,13 @@ class Task(ABC):
         """The link, tuned on a learner's out-of-fold outputs."""
 
     @abstractmethod
-    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Link | None:
-        """What a mean of several members' predictions needs, if anything."""
+    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> FinalLink:
+        """The blend's last step: it keeps predictions to what the training rows can show."""
 
     @abstractmethod
     def decide(self, predictions: Array, threshold: float) -> Array:
         """What stands beside y: a number, or a class's index."""
 
     @abstractmethod
-    def head(self, target: Target, targets: Targets, predictions: Array) -> Head:
-        """What answers users, given out-of-fold predictions of the `targets`."""
+    def head(self, target: Target, rows: Rows, targets: Targets, predictions: Array) -> Head:
+        """What answers users, given out-of-fold predictions for these rows."""

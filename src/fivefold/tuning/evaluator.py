@@ -50,6 +50,7 @@ class TrialEvaluator:
     loss: Any  # to train on
     families: Mapping[str, BaseFamily]
     seed: int
+    repeats: int = 1  # of the cross-validation, whose folds follow one another in `data`
 
     @cached_property
     def stats(self) -> DatasetStats:
@@ -61,6 +62,11 @@ class TrialEvaluator:
     def held(self) -> Array:
         """The rows that have out-of-fold predictions, in their order."""
         return np.concatenate([fold.held for fold in self.data.folds])
+
+    @property
+    def once(self) -> slice:
+        """Of `held`, the first repeat: it has no row twice."""
+        return slice(len(self.held) // self.repeats)
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -8,9 +8,11 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.threads import Expired, parallel_map
+from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
+from fivefold.scoring.tails import heaviness
 from fivefold.selection.dataset import Dataset, features_key
 from fivefold.selection.folds import Design, Fold, with_inner
 from fivefold.tuning.ensemble import Ensemble, EnsembleSelector
@@ -90,6 +92,17 @@ def _sharing_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
     )
 
 
+def _estimate(held: HeldOut, metric: Metric, optimism: float) -> dict[str, float | None]:
+    """The out-of-fold score, less what choosing gained. Its interval's better end stays where it
+    was: the final model has learned from more rows than any fold's, which may win that back."""
+    correction = metric.sign * max(0.0, -metric.sign * optimism)
+    better = "high" if metric.higher_is_better else "low"
+    return {
+        end: score if score is None or end == better else metric.bounded(score + correction)
+        for end, score in intervals(held, [metric])[metric.name].items()
+    }
+
+
 def conclude(
     evaluator: TrialEvaluator, outcomes: list[Outcome], blending: bool, budget: float
 ) -> SearchResult:
@@ -104,9 +117,8 @@ def conclude(
             _sharing_encodings(ensemble), tuple(weight for *_, weight in ensemble.members)
         )
         parts = [result.predictions for _, result, _ in ensemble.members]
-        if len(parts) > 1:
-            calibration = data.task.calibration(blend.mix(parts), scorer.targets, data.targets)
-            blend = replace(blend, calibration=calibration)
+        calibration = data.task.calibration(blend.mix(parts), scorer.targets, data.targets)
+        blend = replace(blend, calibration=calibration)
         predictions = blend.mix(parts)
         threshold = scorer.threshold(predictions)
     else:
@@ -114,10 +126,7 @@ def conclude(
         blend = constant_blend(data.task, data.targets, evaluator.loss)
         predictions = blend.predict(data.X[evaluator.held])
     held = HeldOut(data.task, scorer.targets, predictions, clusters, threshold)
-    correction = metric.sign * max(0.0, -metric.sign * ensemble.optimism)
-    estimate = {
-        end: None if score is None else metric.bounded(score + correction)
-        for end, score in intervals(held, [metric])[metric.name].items()
-    }
+    held = replace(held, heaviness=heaviness(held))
+    estimate = _estimate(held, metric, ensemble.optimism)
     optimism = max(0.0, ensemble.loss_optimism)
     return SearchResult(evaluator, ensemble.members, blend, held, estimate, optimism)
