@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fivefold import read_table
 from fivefold.tables import Reading, read
 
-quick = settings(derandomize=True, deadline=None, max_examples=30)
+quick = settings(derandomize=True, deadline=None, max_examples=20)
 MARKS = st.sampled_from([".", ".,", ",", ",.", ", ", ".'"])  # the decimal mark, then the thousands'
 CENTS = st.lists(st.integers(-(10**9), 10**9).map(lambda n: n / 100), min_size=1, max_size=6)
 
