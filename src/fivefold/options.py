@@ -6,8 +6,10 @@ This imports no numerical library, so that `fivefold --help` is instant.
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
+from datetime import timedelta
 from functools import wraps
 from numbers import Real
 from pathlib import Path
@@ -81,9 +83,17 @@ class ProblemOptions:
     time: str | None = option(
         None, "Train on this column's earlier rows, and test on the later.", str, "COLUMN"
     )
+    gap: str | timedelta | float | None = option(
+        None, "With time, leave out such a span as 14d before each held-out part.", str, "SPAN"
+    )
     test_size: float = option(0.2, "The share of rows to test on; 0 for none.", float)
     test: Any = option(None, "Your own test table.", Path)
-    folds: int = option(5, "Of the cross-validation.", int)
+    folds: Any = option(
+        5,
+        "How many to cross-validate on; or a column of fold numbers, or in Python a splitter.",
+        str,
+        "COUNT|COLUMN",
+    )
     seed: int = option(0, "Of every random choice.", int)
     metric: "str | Metric | None" = option(
         None, "What to be best at; otherwise auc, log_loss or rmse, by task."
@@ -152,7 +162,9 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
             raise unknown("task", self.task, list(get_args(TaskName)))
         if self.test_size != 0:
             check_share("test_size", self.test_size)
-        check_count("folds", self.folds, 2)
+        object.__setattr__(self, "folds", _folds(self.folds))
+        if self.gap is not None and self.time is None:
+            raise InputError("gap is a span of time, so name the column that holds it, as time.")
         check_count("seed", self.seed, 0)
         if not isinstance(self.budget, Real) or not 0 < self.budget < math.inf:
             raise InputError(f"budget must be a number of seconds above 0, not {self.budget!r}.")
@@ -165,6 +177,20 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
             check_share("threshold", self.threshold, ends=True)
             if self.costs is not None:
                 raise InputError("costs sets the threshold, so give costs or threshold, not both.")
+
+
+def _folds(folds: Any) -> Any:
+    """A count, even if it was typed as text; or else a column's name or a splitter, as it is."""
+    if isinstance(folds, str) and re.fullmatch(r" *[-+]?\d{1,9} *", folds):
+        folds = int(folds)
+    if isinstance(folds, Real):
+        check_count("folds", folds, 2)
+        return int(float(folds))
+    if isinstance(folds, type) or not callable(getattr(folds, "split", None)):  # as text has, too
+        raise InputError(
+            f"folds must be a count, a column's name or a splitter like KFold(), not {folds!r:.60}."
+        )
+    return folds
 
 
 def _prices(costs: Any) -> dict[str, float]:

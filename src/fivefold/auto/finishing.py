@@ -127,9 +127,10 @@ class Finish:
         """The members, trained on the training and the test rows together."""
         sealed, train, test = self.sealed, self.sealed.train, self.sealed.test
         assert test is not None
-        if (whole := sealed.whole) is None:
-            rows, targets = sealed.rows.joined(test_rows), train.targets.joined(test.targets)
-            design = train.design.joined(test.design)
-        else:
+        rows, targets, design = sealed.rows, train.targets, train.design
+        if (whole := sealed.whole) is not None:
             rows, targets, design = sealed.schema.rows(whole.table)[0], whole.targets, whole.design
+        if whole is None or not len(sealed.test_rows):  # the user's own test is in no `whole`
+            rows, targets = rows.joined(test_rows), targets.joined(test.targets)
+            design = design.joined(test.design)
         return self.result.refitted(Dataset(rows, targets, sealed.roles.task, ()), design)

@@ -33,6 +33,7 @@ class Roles:
     group: str | None
     time: str | None
     _: KW_ONLY
+    fold: str | None = None  # that numbers the user's own folds
     costs: tuple[float, ...] | None = None  # of getting a row wrong, for each of the classes
     threshold: float | None = None  # one that the search must use; a model's is in its summary
 
@@ -40,7 +41,7 @@ class Roles:
     def names(self) -> list[str]:
         return [
             name
-            for name in (self.target.name, self.weight, self.group, self.time)
+            for name in (self.target.name, self.weight, self.group, self.time, self.fold)
             if name is not None
         ]
 

@@ -8,12 +8,14 @@ import numpy as np
 from fivefold import storage, tables
 from fivefold.arrays import Array
 from fivefold.auto.decisions import with_decisions
+from fivefold.auto.gaps import before_own_test, gap_in, too_long
+from fivefold.auto.own_folds import leaks, own_folds, with_fold_column
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.metrics.names import resolve
 from fivefold.options import Options
-from fivefold.selection.folds import hold_out
+from fivefold.selection.folds import Fold, hold_out
 from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.rows import Rows
 
@@ -34,6 +36,7 @@ class Sealed:
     test_rows: Array  # positions in the table; empty if the test is the user's own
     notices: list[Notice]
     whole: Labelled | None  # every row, if `refit_all` will need some that are on neither side
+    folds: list[Fold] | None  # of the training rows, if the user chose them
 
 
 def _test_rows(every: Labelled, options: Options, grouped: bool) -> tuple[Array, Array]:
@@ -95,11 +98,15 @@ def _roles(table: Table, options: Options, metric: Metric | None) -> Roles:
 
 def _split(every: Labelled, roles: Roles, options: Options) -> tuple[Labelled, Labelled | None]:
     _check_variety(every.targets.y, roles.target)
-    if options.test is not None or not options.test_size:
+    if options.test is not None:
+        return before_own_test(every, roles, options.test), None
+    if not options.test_size:
         return every, None
     kept, held = _test_rows(every, options, roles.group is not None)
     if not len(held):
         return every, None
+    if not len(kept) and every.design.gap:
+        raise too_long(roles.time, "the test")
     if not len(kept) and roles.group and roles.time:
         raise InputError(
             f"No test can be both later and of another {roles.group} than the training rows: "
@@ -114,13 +121,15 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
     """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
     metric = None if options.metric is None else resolve(options.metric)
     roles = with_decisions(_roles(table, options, metric), options)
+    roles = with_fold_column(roles, table, options.folds)
     task, target = roles.task, roles.target
     metric = task.metrics(metric or task.default_metric)[0].for_classes(task.labels(target))
     loss = task.default_loss(metric.proxy)
 
     every, notices = roles.labelled(table)
     metric.check_targets(every.targets.y, target.name)
-    every = replace(every, design=replace(every.design, by_first_moment=version == 1))
+    gap = gap_in(table, roles.time, options.gap)
+    every = replace(every, design=replace(every.design, by_first_moment=version == 1, gap=gap))
     train, test = _split(every, roles, options)
     test_rows = every.positions[:0] if test is None else test.positions
 
@@ -140,6 +149,8 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
         test, found = roles.labelled(own)
         metric.check_targets(test.targets.y, f"the test table's {target.name}")
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
+    if folds := own_folds(train, roles, options):
+        notices += leaks(folds, train.design, roles)
     unused = len(every.targets) - len(train.targets) - len(test_rows)
     whole = every if unused and options.refit_all else None
     empty = table.take(np.arange(0))
@@ -156,6 +167,7 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
         test_rows,
         notices,
         whole,
+        folds,
     )
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fivefold.auto.gaps import too_long
+from fivefold.auto.own_folds import fingerprint
 from fivefold.auto.repeats import further_folds
 from fivefold.auto.sealing import Sealed
 from fivefold.errors import InputError, unknown
@@ -52,6 +54,8 @@ def chosen_families(options: Options, precedent: Precedent) -> dict[str, BaseFam
 
 
 def _folds(sealed: Sealed, options: Options) -> list[Fold]:
+    if sealed.folds is not None:
+        return sealed.folds
     design, rng = sealed.train.design, np.random.default_rng([options.seed, 1])
     count, characters = len(sealed.rows), sum(map(len, sealed.rows.texts))
     timed = options.trials is None and options.journal is None  # a journal outlives its budget
@@ -68,6 +72,8 @@ def evaluator_for(
 ) -> TrialEvaluator:
     """The training rows in their folds."""
     train, folds = sealed.train, _folds(sealed, options)
+    if not folds and train.design.gap:
+        raise too_long(sealed.roles.time, "any fold")
     if not folds:
         raise InputError(
             "The training rows cannot be split into folds: they are all one group, one moment "
@@ -107,7 +113,8 @@ def _subject(sealed: Sealed, options: Options, families: list[str]) -> dict[str,
         "group": roles.group,
         "time": roles.time,
         "test_size": float(options.test_size) if options.test is None else 0.0,
-        "folds": int(options.folds),
+        "folds": options.folds if sealed.folds is None else fingerprint(sealed.folds),
+        "gap": sealed.train.design.gap or None,
         "seed": int(options.seed),
         "metric": sealed.metric.name,
         "costs": None if roles.costs is None else list(roles.costs),

@@ -6,6 +6,8 @@ import numpy as np
 
 from fivefold._version import __version__
 from fivefold.auto.baseline import Baseline
+from fivefold.auto.gaps import as_typed
+from fivefold.auto.own_folds import described
 from fivefold.auto.sealing import Sealed
 from fivefold.diagnosis import Evidence
 from fivefold.errors import Notice
@@ -40,6 +42,10 @@ def given_options(options: Options) -> dict[str, Any]:
         value = getattr(values[name], "name", values[name]) if name == "metric" else values[name]
         if name in ("test", "scheduler") and not isinstance(value, str | None):
             value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
+        if name == "folds" and not isinstance(value, int | str):
+            value = described(value)
+        if name == "gap" and value is not None:
+            value = as_typed(value)
         if plain(value) != plain(default):
             given[name] = value
     return plain(given)

@@ -34,6 +34,9 @@ def fit_command(table: str | None, options: dict[str, Any]) -> tuple[str, list[s
     if _is_object(options.get("scheduler")):
         del options["scheduler"]
         remarks.append("To use your cluster, add --scheduler and its address.")
+    if _is_object(options.get("folds")):
+        del options["folds"]
+        remarks.append("Only ff.fit can take a splitter, so the command leaves it out.")
     if "metric" in options and named(options["metric"]) is None:
         del options["metric"]
         remarks.append("Only ff.fit can take a metric of your own, so the command leaves it out.")

@@ -102,8 +102,11 @@ def settings_text(settings: dict[str, Any]) -> str:
 def how_to_repeat(summary: dict[str, Any]) -> str:
     """The command; or the Python call, if the table or an option was a Python object."""
     table, options = summary["table"], summary["options"]
-    objects = any(str(options.get(name, "")).startswith("<") for name in ("test", "scheduler"))
+    objects = [n for n in ("test", "scheduler", "folds") if str(options.get(n)).startswith("<")]
     if table is None or of_summary(summary) is None or objects:
         source = repr(table) if table else "table"
-        return f"ff.fit({', '.join([source, *(f'{k}={v!r}' for k, v in options.items())])})"
+        shown = {name: repr(value) for name, value in options.items()}
+        if "folds" in objects:  # a splitter is recorded as the call that makes it
+            shown["folds"] = options["folds"][1:-1]
+        return f"ff.fit({', '.join([source, *(f'{k}={v}' for k, v in shown.items())])})"
     return fit_command(table, options)[0]

@@ -41,7 +41,7 @@ TYPES = {
         optional=NOTES,
     ),
     "Deferred": _type("storage.objects.Deferred", "value"),
-    "Roles": _type("auto.roles.Roles", "target weight group time costs", unsaved="threshold"),
+    "Roles": _type("auto.roles.Roles", "target weight group time fold costs", unsaved="threshold"),
     # How its table is read
     "Reading": _type(
         "tables.options.Reading", "header separator encoding sheet missing date_format kinds drop"

@@ -178,7 +178,7 @@ def _schema(old: Fields) -> Stored:
 _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Model": _model,
     "Style": _cell_reader,
-    "Roles": lambda old: _new("Roles", **old, costs=None),
+    "Roles": lambda old: _new("Roles", **old, fold=None, costs=None),
     "Origin": lambda old: _new("Origin", **old, version=1),
     "Fit": lambda old: _new("Fit", **old, beats_constant=None),
     "Layout": lambda old: _new("Layout", readers=old.pop("styles"), **old),

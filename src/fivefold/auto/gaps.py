@@ -1,0 +1,79 @@
+"""The `gap` option: a span of time that is left out before each held-out part."""
+
+import math
+import re
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fivefold.auto.roles import Labelled, Roles
+from fivefold.errors import InputError
+from fivefold.tables import Table
+
+_DAY = 86_400
+# A month and a year are at their longest, so that no less than the span is left out. A bare "m"
+# is not here: it could be a minute or a month.
+_UNITS = {
+    "s sec second": 1,
+    "min minute": 60,
+    "h hr hour": 3600,
+    "d day": _DAY,
+    "w wk week": 7 * _DAY,
+    "mo month": 31 * _DAY,
+    "y yr year": 366 * _DAY,
+}
+_SECONDS = {name: size for names, size in _UNITS.items() for name in names.split()}
+_SECONDS |= {f"{name}s": size for name, size in _SECONDS.items() if len(name) > 1}
+_NUMBER = r"\d*\.?\d+"
+_PART = rf"({_NUMBER}) *({'|'.join(_SECONDS)})(?![a-z]) *"
+
+
+def as_typed(gap: Any) -> str:
+    """The gap as the command takes it."""
+    if isinstance(gap, timedelta | np.timedelta64):
+        seconds = float(np.timedelta64(gap).astype("m8[us]") / np.timedelta64(1, "s"))
+        count, unit = (seconds, "s") if seconds % _DAY else (seconds / _DAY, "d")
+        return np.format_float_positional(count, trim="-") + unit
+    if isinstance(gap, Real) and not isinstance(gap, bool):
+        return np.format_float_positional(float(gap), trim="-")
+    return str(gap)
+
+
+def gap_in(table: Table, time: str | None, gap: Any) -> float:
+    """The gap in the units of `table.moments`: seconds for dates. It is 0 if there is none."""
+    if gap is None or time is None:
+        return 0.0
+    text, dtype = as_typed(gap).strip().lower(), table.frame[time].dtype
+    if re.fullmatch(_NUMBER, text):
+        if dtype.is_temporal() and float(text):
+            raise InputError(f'{time} holds dates, so gap needs a unit, such as "{text}d".')
+        return float(text)
+    if not re.fullmatch(f"(?:{_PART})+", text):
+        raise InputError(
+            f'gap must be a span such as "14d" or "12h" (in s, min, h, d, w, mo or y), or a number '
+            f"of 0 or more for a numeric time; not {gap!r}."
+        )
+    if dtype.is_numeric():
+        raise InputError(f"{time} holds numbers, so give gap as a number in its units, not {text}.")
+    return math.fsum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, text))
+
+
+def before_own_test(every: Labelled, roles: Roles, test: Any) -> Labelled:
+    """The rows that lie more than the gap before the first of the user's test table."""
+    if not every.design.gap or roles.time is None:
+        return every
+    later, _ = roles.labelled(every.table.layout.read(test, [roles.target.name, roles.time]))
+    assert every.design.time is not None and later.design.time is not None
+    kept = np.flatnonzero(later.design.time.min() - every.design.time > every.design.gap)
+    if not len(kept):
+        raise too_long(roles.time, "the test")
+    return roles.part(every, kept)
+
+
+def too_long(time: str | None, side: str) -> InputError:
+    return InputError(
+        f"No row is left to train on before {side}: the gap takes up all the earlier {time}. "
+        "Give a shorter one."
+    )
