@@ -4,12 +4,15 @@ import re
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn import metrics as oracle
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import fivefold as ff
 from fivefold import InputError, metrics
 from fivefold.metrics.names import resolve
+from fivefold.metrics.variants import VARIANTS
 from fivefold.targets import Targets
 from fivefold.tasks import task_of
 
@@ -30,11 +33,36 @@ def test_a_scorers_name_gives_its_score(name):
     for count in counts if metric.kind == "classification" else [0]:
         y = AMOUNTS.argsort().argsort() ** 2 * count // 90**2 if count else AMOUNTS
         fitted = (LogisticRegression() if count else PoissonRegressor()).fit(X, y)
-        given = fitted.predict_proba(X) if count else fitted.predict(X)
+        guess = fitted.predict_proba(X) if count else fitted.predict(X)
         labels = np.arange(count) if count else None
         ours = pickle.loads(pickle.dumps(metric.for_classes(labels)))
-        score = task_of(labels).score(ours, Targets(y), given[:, 1] if count == 2 else given)
+        score = task_of(labels).score(ours, Targets(y), guess[:, 1] if count == 2 else guess)
         assert -ours.sign * score == pytest.approx(scorer(fitted, X, y))
+
+
+@pytest.mark.parametrize("metric", VARIANTS.values(), ids=VARIANTS)
+@settings(max_examples=5)
+@given(seed=st.integers(0, 999))
+def test_a_weight_counts_as_so_many_rows_for_each_candidate(metric, seed):
+    rng = np.random.default_rng(seed)
+    classes = 0 if metric.kind == "regression" else 2 if "ratio" in metric.name else 3
+    y, weights = np.arange(30) % (classes or 7), rng.integers(1, 4, (2, 30))
+    answers = rng.dirichlet([1, 1, 1], (2, 30)) if classes == 3 else rng.integers(2, size=(2, 30))
+
+    def repeated(one, counts):
+        return float(metric.score(y.repeat(counts), one.repeat(counts, axis=0), None, classes))
+
+    by_weights = metric.score(y, answers[0], weights * 1.0, classes)
+    assert by_weights == pytest.approx([repeated(answers[0], counts) for counts in weights])
+    by_candidates = metric.score(y, answers, weights[0] * 1.0, classes)
+    assert by_candidates == pytest.approx([repeated(one, weights[0]) for one in answers])
+
+
+def test_an_undefined_score_does_not_win_the_threshold():
+    y = (AMOUNTS > 1).astype(int)
+    metric, chance = resolve("neg_negative_likelihood_ratio"), np.clip(X[:, 0], 0, 0.9) + 0.05
+    threshold = task_of([0, 1]).threshold(metric, Targets(y), chance)
+    assert metric(y, chance > threshold) < 1
 
 
 def test_names_that_mean_one_of_ours_become_ours():
@@ -45,12 +73,12 @@ def test_names_that_mean_one_of_ours_become_ours():
 
 
 def test_another_level_or_power_is_named_and_pickles():
-    given = AMOUNTS[::-1]
+    guess = AMOUNTS[::-1]
     for metric, expected in [
-        (metrics.pinball.at(0.8), oracle.mean_pinball_loss(AMOUNTS, given, alpha=0.8)),
-        (metrics.tweedie_deviance.at(1.2), oracle.mean_tweedie_deviance(AMOUNTS, given, power=1.2)),
+        (metrics.pinball.at(0.8), oracle.mean_pinball_loss(AMOUNTS, guess, alpha=0.8)),
+        (metrics.tweedie_deviance.at(1.2), oracle.mean_tweedie_deviance(AMOUNTS, guess, power=1.2)),
     ]:
-        assert metric(AMOUNTS, given) == pytest.approx(expected)
+        assert metric(AMOUNTS, guess) == pytest.approx(expected)
         assert pickle.loads(pickle.dumps(metric)) is resolve(metric.name) is metric
     assert metrics.pinball.at(0.5) is metrics.pinball
     with pytest.raises(InputError, match="between 0 and 1"):

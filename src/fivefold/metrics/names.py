@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from fivefold.errors import InputError, unknown
-from fivefold.metrics.borrowed import BORROWED, borrowed
 from fivefold.metrics.costs import cost_of
 from fivefold.metrics.metric import BUILTIN, Adjustable, Metric
+from fivefold.metrics.variants import VARIANTS
 
 # scikit-learn negates errors so that higher is always better. Ours stay errors: "neg_" is dropped.
 _SYNONYMS = {
@@ -35,12 +35,10 @@ def named(name: str) -> Metric | None:
     name = _SYNONYMS.get(name, name)
     if name == "cost":
         return cost_of(())
-    if name in BORROWED:
-        return borrowed(name)
     stem, _, number = name.rpartition("_")
     if isinstance(series := BUILTIN.get(stem), Adjustable) and re.fullmatch(r"\d*\.?\d+", number):
         return series.at(float(number))
-    return BUILTIN.get(name)
+    return BUILTIN.get(name) or VARIANTS.get(name)
 
 
 def of_summary(summary: dict[str, Any]) -> Metric | None:
@@ -55,5 +53,5 @@ def resolve(metric: str | Metric) -> Metric:
     if callable(metric):
         raise InputError("Say which way is better: metrics.Metric(function, higher_is_better=...).")
     if not isinstance(metric, str) or (found := named(metric)) is None:
-        raise unknown("metric", metric, [*BUILTIN, "cost", *_SYNONYMS, *BORROWED])
+        raise unknown("metric", metric, [*BUILTIN, "cost", *_SYNONYMS, *VARIANTS])
     return found

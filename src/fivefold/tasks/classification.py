@@ -157,7 +157,9 @@ class Binary(Classification):
         logits = np.linspace(np.log(low / (1 - low)), np.log(high / (1 - high)), _THRESHOLDS)
         grid = 1 / (1 + np.exp(-logits))
         calls = (predictions > grid[:, None]).astype(np.intp)
-        losses = np.nan_to_num(metric.sign * metric.score(targets.y, calls, targets.weight, 2))
+        losses = np.nan_to_num(
+            metric.sign * metric.score(targets.y, calls, targets.weight, 2), nan=np.inf
+        )
         smooth = np.convolve(np.pad(losses, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
         best = np.flatnonzero(smooth <= smooth.min() + 1e-12)
         return float(grid[best[len(best) // 2]])
