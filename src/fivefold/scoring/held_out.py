@@ -20,7 +20,7 @@ class HeldOut:
     threshold: float = EVEN
     heaviness: float = 0.0  # of the tail of this model's errors, as other rows have shown it
 
-    def __getitem__(self, rows: slice) -> "HeldOut":
+    def __getitem__(self, rows: Array | slice) -> "HeldOut":
         clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
         targets, predictions = self.targets[rows], self.predictions[rows]
         return replace(self, targets=targets, predictions=predictions, clusters=clusters)

@@ -63,10 +63,10 @@ class TrialEvaluator:
         """The rows that have out-of-fold predictions, in their order."""
         return np.concatenate([fold.held for fold in self.data.folds])
 
-    @property
-    def once(self) -> slice:
-        """Of `held`, the first repeat: it has no row twice."""
-        return slice(len(self.held) // self.repeats)
+    @cached_property
+    def once(self) -> Array:
+        """Of `held`, the first time that each row is held out."""
+        return np.sort(np.unique(self.held, return_index=True)[1])
 
     @cached_property
     def scorer(self) -> Scorer:
