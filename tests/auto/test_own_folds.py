@@ -140,7 +140,7 @@ def test_the_gap_comes_before_your_own_test_too():
     sealed, _ = split(early, test=late, time="day", gap="14d")
     assert early["n"][sealed.train.positions].max() == 140
     options = {"time": "day", "gap": "14d", "refit_all": True, "families": "knn", "trials": 1}
-    [(learner, _)] = ff.fit(early, "y", test=late, **options).learners
+    [(learner, _)] = ff.fit(early, "y", test=late, folds=2, **options).learners
     assert len(learner.X_) == len(early) + len(late)
 
 
