@@ -101,8 +101,8 @@ class BinarySections(ClassSections):
         if (auc := scores["auc"]["value"]) is None:
             return "only one class occurs, so the test says little."
         return (
-            f"it ranks a “{self.names[1]}” row above a “{self.names[0]}” row {percent(auc)} of "
-            "the time, where chance does so half the time."
+            f"it ranks a row of “{self.names[1]}” above one of “{self.names[0]}” {percent(auc)} "
+            "of the time, where chance does so half the time."
         )
 
     def figures(self, seen: Any) -> list[Markup]:

@@ -4,6 +4,7 @@ Groups, time order and duplicate rows are settled here, once; nothing below hear
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
@@ -51,7 +52,7 @@ class Design:
         lead = self.time[fold.held].min() - self.time[fold.train]
         return Fold(fold.train[(lead > self.gap) | (lead < 0)], fold.held)
 
-    @property
+    @cached_property
     def is_panel(self) -> bool:
         """Whether groups are followed over time, so that a split must part them by both."""
         timed = self.time is not None and not self.by_first_moment

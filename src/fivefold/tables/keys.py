@@ -49,7 +49,7 @@ def named_as_subject(name: str) -> bool:
 def repeated_key(rows: Rows, y: Array, units: Array, classify: bool) -> list[Notice]:
     """The rows of one of `units` are kept together already, so one of them stands for all."""
     order = np.random.default_rng(0).permutation(len(y))
-    order = order[np.sort(np.unique(units[order], return_index=True)[1])]
+    order = order[pl.Series(units[order]).is_first_distinct().to_numpy()]
     if len(order) < 2 * _FEW:
         return []
     glance = order[: int(_GLANCE * np.sqrt(len(order)))]
