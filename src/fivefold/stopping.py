@@ -7,20 +7,19 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-_NOTICE = 2.0  # seconds for the closing steps; a container is killed ten seconds after SIGTERM
-
 
 @dataclass
 class Stop:
-    at: float = math.inf  # when the fit is to be over, on `time.perf_counter`'s clock
+    asked: bool = False  # the search is to end
+    at: float = math.inf  # when the whole fit is to be over, on `time.perf_counter`'s clock
     has_model: bool = False  # the search sets this, once it has something to lose
 
     @property
-    def asked(self) -> bool:
+    def urgent(self) -> bool:
         return self.at < math.inf
 
-    def ask(self) -> None:
-        self.at = min(self.at, time.perf_counter() + _NOTICE)
+    def ask(self, seconds: float = math.inf) -> None:
+        self.asked, self.at = True, min(self.at, time.perf_counter() + seconds)
 
 
 _stop: ContextVar[Stop] = ContextVar("stop")

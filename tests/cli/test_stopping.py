@@ -87,6 +87,13 @@ def test_sigterm_before_any_result_keeps_the_old_file(run, monkeypatch, stage):
     assert "Nothing was saved" in errors
 
 
+@pytest.mark.parametrize(("number", "refitted"), [(signal.SIGTERM, False), (signal.SIGINT, True)])
+def test_sigterm_does_not_wait_for_a_refit(run, monkeypatch, number, refitted):
+    signalled(monkeypatch, finishing, "conclude", number)
+    _, out, _ = run(*FIT, "--trials", 1, "--refit-all")
+    assert ("retrained" in out) == ff.load("penguins.ff").summary["refit_all"] == refitted
+
+
 def test_a_second_ctrl_c_stops_at_once(run, monkeypatch):
     signalled(monkeypatch, finishing, "conclude", signal.SIGINT, signal.SIGINT)
     assert run(*FIT, "--trials", 1)[0] == 130

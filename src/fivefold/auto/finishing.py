@@ -27,10 +27,14 @@ from fivefold.tables.rows import Rows
 from fivefold.tuning.finish import conclude
 from fivefold.tuning.search import Clock, Search
 
-# The budget is promised as 1.1 × budget + 1 s. Refits end, and then the evidence ends, so many
-# seconds after 1.05 × budget, which leaves the rest for what cannot be cut short.
+# The budget is promised as 1.1 × budget + 1 s. Refits and resamples end, and then the evidence, so
+# many seconds after 1.05 × budget. That leaves the rest for what cannot be cut short.
 _OVERRUN, _REFITS_END, _EVIDENCE_ENDS = 1.05, 0.3, 0.5
 _HEAD_CELLS, _HEAD_WIDTH = 2_000_000, 50  # a head learns from 40,000 rows, or fewer wide ones
+
+
+def closing_deadline(clock: Clock, grace: float = _REFITS_END) -> Deadline:
+    return Deadline(clock.start + _OVERRUN * clock.budget + grace, clock.stop)
 
 
 class Finish:
@@ -51,11 +55,13 @@ class Finish:
         test = None if test_rows is None else summary.test_section(unseen, self.baseline)
         evidence = self._evidence(unseen, head, test_rows)
         notices += uncertain_score(held, None if test is None else unseen, sealed.metric)
-        if self.options.refit_all and test_rows is not None:
+        refits_all = bool(self.options.refit_all) and not self.clock.stop.urgent
+        if refits_all and test_rows is not None:
             blend = self._refitted_with(test_rows)
         notices = sealed.notices + notices + search_notices(self.result, self.search)
         notices += model_notices(self.result, self.baseline, self.beats_constant, sealed.roles)
         found = summary.of_fit(sealed, self.search, self.result, self.options)
+        found["refit_all"] = refits_all
         found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
         ranges = Ranges.of(sealed.rows)
         pipeline = Pipeline(sealed.table.layout, sealed.schema, blend, head, ranges, held.heaviness)
@@ -70,13 +76,10 @@ class Finish:
         rows = rows[self.evaluator.held[some]]
         return held.task.head(target, rows, held.targets[some], held.predictions[some])
 
-    def _end(self, grace: float) -> Deadline:
-        return Deadline(self.clock.start + _OVERRUN * self.clock.budget + grace, self.clock.stop)
-
     def _final_blend(self) -> Blend:
         if not refits_on_training_rows(self.evaluator, self.options):
             return self.result.blend
-        with until(self._end(_REFITS_END)):
+        with until(closing_deadline(self.clock)):
             return self.result.refitted()
 
     def _test_rows(self) -> tuple[Rows | None, list[Notice]]:
@@ -119,7 +122,7 @@ class Finish:
             self.beats_constant,
         )
         seconds = math.inf if self.options.trials else EVIDENCE_SHARE * self.options.budget
-        deadline = self._end(_EVIDENCE_ENDS)
+        deadline = closing_deadline(self.clock, _EVIDENCE_ENDS)
         deadline.at = min(deadline.at, time.perf_counter() + seconds)
         return gather_evidence(inputs, deadline)
 

@@ -3,12 +3,14 @@
 import math
 import time
 
-from fivefold.auto.finishing import Finish
+from fivefold.auto.affording import with_affordable_texts, with_timed_metric
+from fivefold.auto.finishing import Finish, closing_deadline
 from fivefold.auto.model import Model
 from fivefold.auto.progress import Progress
 from fivefold.auto.sealing import read_for, seal
 from fivefold.auto.searching import chosen_families, evaluator_for, run_search
 from fivefold.errors import InputError
+from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import limit, serial_blas
 from fivefold.metrics.names import resolve
 from fivefold.options import Options, takes
@@ -44,10 +46,12 @@ def _fit(options: Options, progress: Progress) -> Model:
     clock = Clock(math.inf if options.trials else options.budget, time.perf_counter())
     sealed = seal(table, options, precedent.version)
     del table
+    sealed = with_affordable_texts(sealed, options)
 
-    evaluator = evaluator_for(sealed, options, families)
+    evaluator = with_timed_metric(evaluator_for(sealed, options, families), options)
     with clock.paused(), progress.compiling():
         warm_up(evaluator.stats)
     search = run_search(evaluator, sealed, options, clock, progress.watcher(sealed.metric, clock))
 
-    return Finish(sealed, search, options, clock).model()
+    with paced(closing_deadline(clock)):
+        return Finish(sealed, search, options, clock).model()

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from fivefold.auto.affording import slow_metric_notices
 from fivefold.auto.baseline import Baseline
 from fivefold.auto.roles import Roles
 from fivefold.errors import Notice
 from fivefold.metrics.metric import Builtin
 from fivefold.runtime.heads import EVEN
 from fivefold.scoring.held_out import HeldOut
+from fivefold.selection.dataset import Dataset
 from fivefold.tasks import Binary
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import results_of
@@ -33,8 +35,21 @@ def search_notices(found: SearchResult, search: Search) -> list[Notice]:
         )
     elif short:
         what = "few trials could run" if found.members else "the model is a constant guess"
-        notices.append(Notice("short_budget", f"The budget was so short that {what}. Raise it."))
-    return [*notices, *search.runner.notices]
+        size = _size(found.evaluator.data)
+        message = f"The budget was so short that {what} ({size}). Raise it."
+        notices.append(Notice("short_budget", message))
+    return [*notices, *slow_metric_notices(found.evaluator), *search.runner.notices]
+
+
+def _size(data: Dataset) -> str:
+    """What the search had to get through, in words."""
+    counts = {
+        "rows": len(data.y),
+        "columns": len(data.X.sources()),
+        "classes": data.task.outputs,
+        "characters of text": sum(map(len, data.X.texts)),
+    }
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count > 1)
 
 
 def model_notices(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fivefold.auto.affording import affords_every_fold, load, metric_reserve
 from fivefold.auto.gaps import too_long
 from fivefold.auto.own_folds import fingerprint
 from fivefold.auto.repeats import further_folds
@@ -33,11 +34,11 @@ EVIDENCE_SHARE = 0.05  # of the budget
 # fewest rows whose tenth still ranks candidates, if there is much text or little time.
 _MOST_FOLDED_ROWS, _FEWEST_FOR_HOLD_OUT = 200_000, 15_000
 _MOST_FOLDED_TEXT = 3_000_000  # characters
-_CELLS_A_SECOND = 300_000  # of budget; past this a table is too large to fit five times
 _HELD_SHARE, _MOST_HELD_ROWS = 0.1, 40_000
 # Seconds for the closing steps: at all; for each held row, up to a limit; for each cell.
 _CLOSING, _A_HELD_ROW, _MOST_FOR_ROWS, _A_CELL = 0.15, 6e-6, 0.4, 4e-9
-_MOST_CLOSING_SHARE = 0.2  # of the budget
+_A_PROBABILITY = 1.5e-7  # and for each row and class of many
+_MOST_CLOSING_SHARE, _MOST_CLASSES_SHARE = 0.2, 0.3  # of the budget
 _REFIT = 1.5  # what a fit on all rows costs beside one fold, with a margin
 
 
@@ -58,11 +59,10 @@ def _folds(sealed: Sealed, options: Options) -> list[Fold]:
         return sealed.folds
     design, rng = sealed.train.design, np.random.default_rng([options.seed, 1])
     count, characters = len(sealed.rows), sum(map(len, sealed.rows.texts))
-    timed = options.trials is None and options.journal is None  # a journal outlives its budget
-    hurried = timed and sealed.rows.values.size + characters > _CELLS_A_SECOND * options.budget
-    heavy = hurried or characters > _MOST_FOLDED_TEXT
+    heavy = load(sealed, options) > 1 or characters > _MOST_FOLDED_TEXT
     if count <= (_FEWEST_FOR_HOLD_OUT if heavy else _MOST_FOLDED_ROWS):
-        return cross_validation(design, options.folds, rng)
+        folds = cross_validation(design, options.folds, rng)
+        return folds if affords_every_fold(sealed, options) else folds[-1:]
     fold = hold_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
     return [with_inner(fold, design, rng)] if len(fold.held) and len(fold.train) else []
 
@@ -131,13 +131,16 @@ def _reserve(
     data = evaluator.data
     for_rows = min(_MOST_FOR_ROWS, _A_HELD_ROW * len(evaluator.held))
     closing_seconds = _CLOSING + for_rows + _A_CELL * data.X.values.size
+    for_classes = _A_PROBABILITY * len(data.y) * (data.task.outputs - 1)
+    for_metric = metric_reserve(evaluator, options.budget)
 
     def reserve(schedule: Schedule) -> float:
         used = [o for (o, _), w in zip(schedule.done, schedule.weights, strict=True) if w > 0]
         once = [_REFIT * outcome.seconds / len(data.folds) for outcome in used] or [0.0]
         refit = max(*once, sum(once) / allowed() if options.blend else 0)
         last_steps = min(closing_seconds * schedule.slowness, _MOST_CLOSING_SHARE * options.budget)
-        return last_steps + EVIDENCE_SHARE * options.budget + refits * refit
+        last_steps += min(for_classes * schedule.slowness, _MOST_CLASSES_SHARE * options.budget)
+        return last_steps + for_metric + EVIDENCE_SHARE * options.budget + refits * refit
 
     return reserve
 

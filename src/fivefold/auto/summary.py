@@ -75,7 +75,6 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         "resumed_trials": search.resumed,
         "leaderboard": leaderboard(found, search.outcomes),
         "winner": winner(found),
-        "refit_all": bool(options.refit_all),
         "options": given_options(options),
         "version": __version__,
     }

@@ -1,5 +1,6 @@
 """How the `fit` command hears SIGTERM and Ctrl-C. The library itself installs no handler."""
 
+import math
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,6 +8,8 @@ from typing import Any
 
 from fivefold.cli.terminal import say
 from fivefold.stopping import Stop, heeded
+
+_NOTICE = 2.0  # seconds for the closing steps; a container is killed ten seconds after SIGTERM
 
 
 @contextmanager
@@ -21,7 +24,7 @@ def stopping_gracefully() -> Iterator[None]:
         if number == signal.SIGINT and heard:
             raise KeyboardInterrupt
         heard.append(number)
-        stop.ask()
+        stop.ask(_NOTICE if number == signal.SIGTERM else math.inf)
         if not stop.has_model:
             raise SystemExit
 

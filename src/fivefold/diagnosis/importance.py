@@ -9,7 +9,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.samples import Sample, rows_at_once
-from fivefold.kernels.threads import Expired, blocks, parallel_map
+from fivefold.kernels.threads import Expired, blocks, check_deadline, parallel_map
 
 _REPEATS = 5
 _MANY_COLUMNS = 60
@@ -81,7 +81,10 @@ def _shuffled(
             columns = np.concatenate([sources[j] for j in shuffled])
             copy[:, columns] = values[np.ix_(orders[seed], columns)]
         predictions = inputs.fold_model(replace(held.rows, values=np.concatenate(copies)))
-        results[some] = [measure(one) for one in np.split(predictions, len(copies))]
+        for job, one in enumerate(np.split(predictions, len(copies)), some.start):
+            results[job] = measure(one)
+            if not inputs.metric.vectorised:
+                check_deadline()
 
     with suppress(Expired):
         parallel_map(run, blocks(len(jobs), max(1, rows_at_once(values.shape[1]) // count)))

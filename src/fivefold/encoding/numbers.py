@@ -18,11 +18,13 @@ from fivefold.encoding.relevance import (
 )
 from fivefold.runtime.numbers import (
     OPERATIONS,
+    PERIODS,
     CentredNumbers,
     NumericFeatures,
     ScaledNumbers,
     Scaling,
     SplineBasis,
+    calendar,
     combine,
 )
 from fivefold.tables.rows import Rows
@@ -31,6 +33,10 @@ from fivefold.targets import Targets
 _QUANTILE_CELLS, _QUANTILE_ROWS = 1_000_000, (500, 8000)  # a sample that is enough for quantiles
 _PAIRED = 12  # how many of the most telling numbers are tried in pairs
 _PAIRING_ROWS = 4000  # enough to rank the pairs
+MOST_CALENDARS = (
+    16  # dates that get calendar parts; those of hundreds would drown the other columns
+)
+_SEASONAL_CELLS = 200_000  # of dates, to choose them by
 _BEYOND = 10  # ranges of the training values: a new value is held this near to them
 _UNITS_A_RANGE = 3  # under range scaling, which then spreads about as z-scores do
 _FINEST_UNIT = 1e-12  # of the range, so that no scaled value overflows float32
@@ -46,11 +52,21 @@ def _median(values: Array) -> Array:
     return quantiles(values, np.array([0.5]))[0]
 
 
+def _most_seasonal(rows: Rows, y: Array, dates: Array) -> Array:
+    """The dates whose month, day, weekday or hour tells most about the target."""
+    sample = spaced(len(rows), _SEASONAL_CELLS // len(dates))
+    bins = in_bins(calendar(rows.values[sample, dates]))
+    owners = most_telling(bins, targets_of(y)[sample], bins.shape[1]) // len(PERIODS)
+    return dates[sorted(list(dict.fromkeys(owners))[:MOST_CALENDARS])]
+
+
 def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
     """With the `pairs` that best explain what the numbers, taken one at a time, do not."""
     numbers, dates = (
         np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date",))
     )
+    if len(dates) > MOST_CALENDARS:
+        dates = _most_seasonal(rows, y, dates)
     plain = NumericFeatures(numbers, dates, cyclic, np.empty((0, 3), np.intp))
     if pairs == 0 or len(numbers) < 2:
         return plain

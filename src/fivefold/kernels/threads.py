@@ -54,7 +54,7 @@ def allowed() -> int:
 
 
 @contextmanager
-def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -64,12 +64,12 @@ def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 def limit(threads: int | None) -> Any:
     """A context in which at most `threads` are used; None leaves the limit as it is."""
-    return _setting(_limit, min(threads or allowed(), allowed()))
+    return setting(_limit, min(threads or allowed(), allowed()))
 
 
 def until(deadline: Deadline) -> Any:
     """A context in which `check_deadline` raises once the deadline has passed."""
-    return _setting(_deadline, deadline)
+    return setting(_deadline, deadline)
 
 
 def check_deadline() -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fivefold.arrays import Array
 from fivefold.metrics.metric import builtin, mean
@@ -117,6 +118,20 @@ def _above(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array
     return true, false, ranked[last]
 
 
+def _above_positives(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
+    """The same, with one step for all the scores between two positives' scores: fewer, if it is
+    one class of many. The area under the curve does not change."""
+    levels = np.unique(-scores[positive])
+    step = np.searchsorted(levels, -scores) + np.searchsorted(levels, -scores, "right")
+    cells, shape = 2 * step + positive, (4 * len(levels) + 2, len(scores))
+    if weights.ndim == 1:
+        totals = np.bincount(cells, weights, shape[0])
+    else:
+        members = sparse.csc_array((np.ones(len(cells)), cells, np.arange(len(cells) + 1)), shape)
+        totals = (members @ weights.T).T
+    return totals[..., 1::2].cumsum(axis=-1), totals[..., ::2].cumsum(axis=-1)
+
+
 def _area(
     height: Callable[[Array, Array], Array],
     y: Array,
@@ -131,9 +146,13 @@ def _area(
             [_area(height, y, s, w, classes) for s, w in zip(scores, each, strict=True)]
         )
     weights = np.ones(len(y)) if weights is None else weights
+    if classes == 2:
+        curves = [_above(y == 1, scores, weights)[:2]]
+    else:
+        by_class, weights = np.ascontiguousarray(scores.T), np.asfortranarray(weights)
+        curves = [_above_positives(y == k, by_class[k], weights) for k in np.unique(y)]
     areas = []
-    for k in [1] if classes == 2 else np.unique(y):
-        true, false, _ = _above(y == k, scores if classes == 2 else scores[:, k], weights)
+    for true, false in curves:
         steps = np.diff(true, axis=-1, prepend=0)
         areas.append((steps * height(true, false)).sum(axis=-1) / true[..., -1])
     defined = ~np.isnan(areas)

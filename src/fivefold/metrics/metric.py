@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Metric:
     higher_is_better: bool = True
     needs: Output = "predictions"
     name: str = ""
+    vectorised: ClassVar[bool] = False  # whether one call scores many candidates or resamples
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -44,6 +45,11 @@ class Metric:
     def proxy(self) -> "Metric":
         """The metric that the search trains for and steers by, to be best at this one."""
         return self
+
+    @property
+    def fewest_draws(self) -> int:
+        """Of resamples, however short the time. Forty know a spread to 11%, and five to 35%."""
+        return 40 if self.vectorised else 5
 
     def check_targets(self, y: Array, name: str) -> None:
         """Refuse values of the target `name` on which the metric is undefined."""
@@ -117,6 +123,7 @@ class Builtin(Metric):
     kind: Literal["classification", "regression"] = "regression"
     reported: bool = True  # whether it is shown beside the chosen metric
     domain: Domain | None = None
+    vectorised: ClassVar[bool] = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _registered, (self.name,)

@@ -3,10 +3,12 @@
 import warnings
 from dataclasses import replace
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.kernels.pacing import sampled
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.runtime.heads import EVEN
 from fivefold.scoring.held_out import HeldOut
@@ -16,6 +18,7 @@ from fivefold.tasks import Classification, Task
 _ROWS = 10_000  # enough to choose one number, and few enough for a slow metric
 _CLASSES = 20  # of many classes, only the commonest are tried as the guess
 _GRID = 17  # numbers tried over the target's range, and then again round the best of them
+_TIME_SHARE, _FEWEST_TRIED = 0.15, 3  # of what is left of a budget; guesses, however late it is
 _DOUBT = 1e-6  # left in a sure probability, so that its log is finite
 
 
@@ -70,9 +73,14 @@ def _loss(task: Task, metric: Metric, targets: Targets, answers: Array) -> float
 
 def _best(task: Task, metric: Metric, targets: Targets, candidates: Array) -> int:
     """The position of the best, and of equals the first."""
-    each = (np.broadcast_to(one, (len(targets), *one.shape)) for one in candidates)
-    losses = np.array([_loss(task, metric, targets, guesses) for guesses in each])
-    return int(np.argmin(np.where(np.isnan(losses), np.inf, losses)))
+
+    def losses_at(some: Any) -> Array:
+        each = (np.broadcast_to(one, (len(targets), *one.shape)) for one in candidates[some])
+        return np.array([_loss(task, metric, targets, guesses) for guesses in each])
+
+    least = len(candidates) if metric.vectorised else _FEWEST_TRIED
+    tried, losses = sampled(losses_at, len(candidates), _TIME_SHARE, least)
+    return int(tried[np.argmin(np.where(np.isnan(losses), np.inf, losses))])
 
 
 def _on_grid(task: Task, metric: Metric, targets: Targets, usual: Array, grid: Array) -> Array:

@@ -6,9 +6,13 @@ row, and the optimistic end on a fraction of a perfect one. For accuracy that is
 Jeffreys interval.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from fivefold.arrays import Array
+from fivefold.kernels.pacing import sampled
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.imagined import Imagined, imagined
@@ -17,7 +21,18 @@ from fivefold.targets import Targets
 _IMAGINED = 0.55  # how many rows the imagined ones count as, together
 _WORK = 1_500_000  # cells to resample; large test sets get fewer draws, and need fewer
 _DRAWS = 40, 1000
+_TIME_SHARE = 0.15  # of what is left of a budget, for one end of one metric
 _ENOUGH_FOR_TAILS = 400  # draws; with fewer, the ends come from their mean and spread
+
+
+def _end(scores: Array, clusters: int, side: int) -> float:
+    """The upper (1) or lower (−1) end. It is further out for few clusters, or for few draws."""
+    freedom = max(clusters - 1, 1)
+    known = freedom if len(scores) >= _DRAWS[0] else min(freedom, len(scores) - 1)
+    reach = side * stdtrit(known, 0.975) * np.sqrt((clusters + 1) / freedom)
+    if len(scores) >= _ENOUGH_FOR_TAILS:
+        return float(np.quantile(scores, ndtr(reach)))
+    return float(scores.mean() + reach * scores.std(ddof=1))
 
 
 def intervals(held: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, float | None]]:
@@ -25,23 +40,23 @@ def intervals(held: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, float
     rng, count = np.random.default_rng(0), int(held.clusters.max()) + 1
     draws = int(np.clip(_WORK // held.predictions.size, *_DRAWS))
     counts = np.take(rng.standard_exponential((draws, count)), held.clusters, axis=1)
-    freedom = max(count - 1, 1)
-    reach = stdtrit(freedom, 0.975) * np.sqrt((count + 1) / freedom)  # few clusters: wider
 
     def ends_with(extra: Imagined, direction: int) -> list[float]:
         more = rng.gamma(_IMAGINED * extra.shares, 1, (draws, len(extra.shares)))[:, extra.parts]
         weights = np.hstack([counts, more])
         weights *= np.append(held.targets.weights, extra.targets.weights)
-        resamples = Targets(np.append(held.targets.y, extra.targets.y), weights)
-        predictions, ends = np.concatenate([held.predictions, extra.predictions]), []
-        for metric in metrics:
-            scores = held.task.score(metric, resamples, predictions, held.threshold)
-            side = direction * metric.sign * reach
-            if draws >= _ENOUGH_FOR_TAILS:
-                ends.append(float(np.quantile(scores, ndtr(side))))
-            else:
-                ends.append(float(scores.mean() + side * scores.std(ddof=1)))
-        return ends
+        y = np.append(held.targets.y, extra.targets.y)
+        predictions = np.concatenate([held.predictions, extra.predictions])
+
+        def end(metric: Metric) -> float:
+            def scores_at(some: Any) -> Array:
+                resamples = Targets(y, weights[some])
+                return held.task.score(metric, resamples, predictions, held.threshold)
+
+            _, scores = sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)
+            return _end(scores, count, direction * metric.sign)
+
+        return list(map(end, metrics))
 
     bad, perfect = imagined(held.task, held)
     results: dict[str, dict[str, float | None]] = {}

@@ -4,14 +4,19 @@ Both are scored on each resample, so a row that is hard for both adds nothing to
 metric that is a mean over rows, this is the paired t interval.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import stdtrit
 
+from fivefold.arrays import Array
+from fivefold.kernels.pacing import sampled
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.scoring.held_out import HeldOut
 
 _WORK = 500_000  # cells to resample; large test sets get fewer draws
 _FEWEST_DRAWS, _MOST_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
+_TIME_SHARE = 0.2  # of what is left of a budget
 _MOST_CALLS = 100  # draws for a user's metric, which is called once for each
 
 
@@ -24,12 +29,19 @@ def paired(a: HeldOut, b: HeldOut, metric: Metric, level: float = 0.95) -> dict[
     most = _MOST_DRAWS if isinstance(metric, Builtin) else _MOST_CALLS
     draws = int(np.clip(_WORK // a.predictions.size, _FEWEST_DRAWS, most))
     counts = np.random.default_rng(0).standard_exponential((draws, count))[:, a.clusters]
-    resamples = a.targets.resampled(counts)
-    ours, theirs = (m.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b))
+
+    def differences_at(some: Any) -> Array:
+        resamples = a.targets.resampled(counts[some])
+        ours, theirs = (m.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b))
+        return ours - theirs
+
+    _, differences = sampled(differences_at, draws, _TIME_SHARE, metric.fewest_draws)
     value = a.score(metric) - b.score(metric)
     # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
     freedom = count - 1
-    error = np.std(ours - theirs, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))
+    error = np.std(differences, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))
+    if len(differences) < _FEWEST_DRAWS:  # then the standard error is itself in doubt
+        freedom = min(freedom, len(differences) - 1)
     reach = float(stdtrit(freedom, (1 + level) / 2) * error)
     if not np.isfinite([value, reach]).all():
         return dict.fromkeys(("value", "low", "high"))

@@ -24,11 +24,14 @@ class Scorer:
     task: Task
     metric: Metric
     targets: Targets
+    slow_metric: bool = False  # too slow to call for every candidate
 
     @cached_property
     def steering(self) -> Metric:
-        """A user's own metric steers by itself."""
+        """A user's own metric steers by itself, unless it is slow."""
         metric = self.metric.proxy
+        if self.slow_metric and not isinstance(metric, Builtin):
+            metric = self.task.default_metric
         return self.task.steering(metric) if isinstance(metric, Builtin) else metric
 
     def __getitem__(self, rows: Array | slice) -> "Scorer":

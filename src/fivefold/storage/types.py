@@ -48,7 +48,9 @@ TYPES = {
     ),
     "Origin": _type("tables.sources.Origin", "separator code_page width version"),
     "Layout": _type("tables.table.Layout", "readers kinds reading origin target"),
-    "Schema": _type("tables.schema.Schema", "kinds columns keep_case keys absence version"),
+    "Schema": _type(
+        "tables.schema.Schema", "kinds columns keep_case keys absence version longest_text"
+    ),
     "Absence": _type("tables.absence.Absence", "shares lost"),
     "Target": _type("tables.target.Target", "name task classes positive reason"),
     "Column": _type("tables.rows.Column", "name kind levels source"),

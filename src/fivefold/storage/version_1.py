@@ -172,7 +172,14 @@ def _cell_reader(style: Fields) -> Stored:
 
 
 def _schema(old: Fields) -> Stored:
-    return _new("Schema", **old, keys={}, absence=_new("Absence", shares={}, lost={}), version=1)
+    return _new(
+        "Schema",
+        **old,
+        keys={},
+        absence=_new("Absence", shares={}, lost={}),
+        version=1,
+        longest_text=None,
+    )
 
 
 _UPGRADES: dict[str, Callable[[Fields], Stored]] = {

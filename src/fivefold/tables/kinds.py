@@ -13,6 +13,7 @@ from fivefold.tables.table import Table, floats
 _SAMPLE = 1000
 _FEWEST = 20  # with fewer rows, values are all different by chance
 _NEARLY_ALL = 0.95
+_OPENING = 1000  # characters of a cell, in which its words are counted
 # Two characters of a script that is written without spaces, or a letter after a space.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*\p{L}\w*"
 
@@ -38,7 +39,7 @@ def is_text(cells: pl.Series) -> bool:
     different = sample.n_unique()
     if different <= 10:
         return False
-    words = sample.str.count_matches(_WORD).sum() / len(sample)
+    words = sample.str.head(_OPENING).str.count_matches(_WORD).sum() / len(sample)
     if 2 * different > len(sample):
         return words >= 1.8
     return (words >= 5 and different > 30) or (words >= 3 and different > 100)

@@ -42,6 +42,7 @@ class Schema:
     keys: dict[str, tuple[str, ...]]  # of the features of each column whose cells have parts
     absence: Absence
     version: int  # of the storage format whose rules apply
+    longest_text: int | None = None  # characters of a text that are read, if not all
 
     @classmethod
     def learn(cls, table: Table, exclude: Collection[str]) -> tuple["Schema", list[Notice]]:
@@ -116,7 +117,9 @@ class Schema:
                 unseen[column.source] += int(np.count_nonzero(codes == UNSEEN))
                 cells = pl.Series(codes)
             elif column.kind == "text":
-                strings = np.array([(cell or "").strip() for cell in cells.to_list()], object)
+                strings = np.array(
+                    [(c or "").strip()[: self.longest_text] for c in cells.to_list()], object
+                )
                 present, start = strings != "", sum(map(len, texts))
                 texts.append(strings[present])
                 cells = pl.Series(np.where(present, start + np.cumsum(present) - 1, np.nan))

@@ -8,6 +8,7 @@ import numpy as np
 
 from fivefold import metrics
 from fivefold.arrays import Array
+from fivefold.kernels.pacing import sampled
 from fivefold.losses import CrossEntropy
 from fivefold.metrics.costs import Cost, cost_of
 from fivefold.metrics.metric import Builtin, Metric
@@ -23,6 +24,7 @@ from fivefold.tasks.task import Task
 _LEAST_WEIGHT = 1e-9  # of a class, so that the log of its share is finite
 _UNTUNED = ("accuracy", "jaccard_micro", "precision", "recall")
 _THRESHOLDS = 60  # tried, evenly spaced in log odds
+_TIME_SHARE, _FEWEST_THRESHOLDS = 0.3, 8  # of what is left of a budget; however late it is
 _GRID_QUANTILES, _GRID_LIMITS = (0.01, 0.999), (1e-4, 1 - 1e-4)  # positives may be very rare
 _SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a lucky spike loses
 
@@ -156,10 +158,15 @@ class Binary(Classification):
         low, high = np.clip(np.quantile(predictions, _GRID_QUANTILES), *_GRID_LIMITS)
         logits = np.linspace(np.log(low / (1 - low)), np.log(high / (1 - high)), _THRESHOLDS)
         grid = 1 / (1 + np.exp(-logits))
-        calls = (predictions > grid[:, None]).astype(np.intp)
-        losses = np.nan_to_num(
-            metric.sign * metric.score(targets.y, calls, targets.weight, 2), nan=np.inf
-        )
+
+        def losses_at(some: Any) -> Array:
+            calls = (predictions > grid[some, None]).astype(np.intp)
+            scores = metric.score(targets.y, calls, targets.weight, 2)
+            return np.nan_to_num(metric.sign * scores, nan=np.inf)
+
+        least = _THRESHOLDS if metric.vectorised else _FEWEST_THRESHOLDS
+        tried, losses = sampled(losses_at, _THRESHOLDS, _TIME_SHARE, least)
+        losses = np.interp(np.arange(_THRESHOLDS), tried, losses)
         smooth = np.convolve(np.pad(losses, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
         best = np.flatnonzero(smooth <= smooth.min() + 1e-12)
         return float(grid[best[len(best) // 2]])

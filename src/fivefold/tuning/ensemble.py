@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.kernels.pacing import in_time
 from fivefold.scoring.scorer import Scorer
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
@@ -23,6 +24,8 @@ _MOST_ROWS = 40_000  # to choose on; more would hardly change the weights
 # Resamples are as many as this work pays for: each costs its rows, and a fixed overhead counted in
 # rows, for each result up to about the shortlist's size.
 _WORK, _OVERHEAD, _MOST_COUNTED, _RESAMPLES = 2_000_000, 600, 24, (3, 30)
+# Of the time left under a budget: for one greedy selection, and for all the resamples.
+_GREEDY_SHARE, _RESAMPLES_SHARE = 0.4, 0.6
 
 
 def _shortlist(losses: Array, families: Array) -> Array:
@@ -34,7 +37,7 @@ def _shortlist(losses: Array, families: Array) -> Array:
 def _greedy(scorer: Scorer, statistics: Array, counts: Array | None) -> Array:
     """Add, with replacement, whichever helps most; keep the best mixture on the way."""
     total, picks, losses = np.zeros_like(statistics[0]), [], []
-    for size in range(1, _STEPS + 1):
+    for size in in_time(range(1, _STEPS + 1), _GREEDY_SHARE):
         tried = scorer.loss((statistics + total) / statistics.dtype.type(size), counts)
         picks.append(int(tried.argmin()))
         losses.append(tried.min())
@@ -69,8 +72,10 @@ class EnsembleSelector:
         scorer, predictions = self.scorer, predictions or self.predictions
         weights = np.zeros(len(predictions))
         if not self.blend:
-            scores = [scorer.score(p, counts, scorer.threshold(p, counts)) for p in predictions]
             losses = [scorer.loss(scorer.statistic(p), counts) for p in predictions]
+            if scorer.slow_metric:
+                return np.eye(len(losses))[np.argmin(losses)]
+            scores = [scorer.score(p, counts, scorer.threshold(p, counts)) for p in predictions]
             weights[np.lexsort((losses, scorer.metric.sign * np.array(scores)))[0]] = 1
             return weights
         statistics = np.stack([scorer.statistic(p) for p in predictions])
@@ -88,7 +93,7 @@ class EnsembleSelector:
             scorer.statistic(r.candidates) if len(r.candidates) > 1 else None for _, r in self.done
         ]
         all_weights, replays = [self.weights()], []
-        for _ in range(resamples):
+        for _ in in_time(range(resamples), _RESAMPLES_SHARE):
             counts = np.bincount(rng.integers(count, size=count), minlength=count)[clusters] * 1.0
             again = [
                 own if path is None else result.candidates[scorer.loss(path, counts).argmin()]
@@ -106,7 +111,7 @@ class EnsembleSelector:
 
         chosen = _mix(weights, self.predictions)
         threshold, leads = scorer.threshold(chosen), list[Any]()
-        for counts, replay in replays:
+        for counts, replay in in_time(replays, _RESAMPLES_SHARE):
             if (left_out := np.flatnonzero(counts == 0)).size:
                 rest, cut = scorer[left_out], scorer.threshold(replay, counts)
                 ours, its = chosen[left_out], replay[left_out]

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import Deadline, Expired, allowed, parallel_map, serial_blas, until
+from fivefold.kernels.threads import (
+    Deadline,
+    Expired,
+    allowed,
+    check_deadline,
+    parallel_map,
+    serial_blas,
+    until,
+)
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import Bag
 from fivefold.runtime.links import Link
@@ -25,6 +33,7 @@ from fivefold.tuning.stats import DatasetStats
 
 _PATH_CELLS = 5000  # up to here, luck in choosing along a path matters, so all of it is kept
 _GAIN = 4e-4  # a smaller relative gain does not keep a learner growing
+_OVERTIME = 0.1  # seconds for which candidates that are already fitted are scored, however late
 _FIRST_FOLDS = 2  # after which a hopeless trial is dropped
 
 
@@ -51,6 +60,8 @@ class TrialEvaluator:
     families: Mapping[str, BaseFamily]
     seed: int
     repeats: int = 1  # of the cross-validation, whose folds follow one another in `data`
+    metric_seconds: float = 0.0  # of one call, if it was timed
+    slow_metric: bool = False  # then only each trial's best candidate is scored by it
 
     @cached_property
     def stats(self) -> DatasetStats:
@@ -70,7 +81,7 @@ class TrialEvaluator:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.data.task, self.metric, self.data.targets[self.held])
+        return Scorer(self.data.task, self.metric, self.data.targets[self.held], self.slow_metric)
 
     @cached_property
     def first_rows(self) -> slice:
@@ -105,7 +116,7 @@ class TrialEvaluator:
         recipe, scorer, task = self.recipe(plan), self.scorer, self.data.task
         logged = bool(plan.settings.get("log_target"))
         link = task.link(self.data.targets, self.loss, recipe.class_form, logged)
-        scores, kept, best, stale = [], [], None, 0
+        scores, kept, best, stale, overtime = [], [], None, 0, None
         try:
             for learners, outputs in self._path(recipe, link, plan):
                 if not np.isfinite(outputs).all():
@@ -113,17 +124,22 @@ class TrialEvaluator:
                 link = task.calibrated(link, outputs, scorer.targets, self.loss)
                 predictions = link(outputs)
                 loss, predictions = scorer.loss_of(predictions), predictions.astype(task.precision)
-                scores.append(float(scorer.score(predictions)))
+                scores.append(np.nan if self.slow_metric else float(scorer.score(predictions)))
                 kept += [predictions] if predictions.size <= _PATH_CELLS else []
                 stale = stale + 1 if best and loss > best.loss - _GAIN * abs(best.loss) else 0
                 if best is None or loss < best.loss:
                     best = _Candidate(loss, len(scores) - 1, predictions, learners, link)
                 if 0 < recipe.patience <= stale:
                     break
+                overtime = overtime or Deadline(time.perf_counter() + _OVERTIME)
+                if overtime.left() <= 0:
+                    check_deadline()
         except Expired:
             if best is None:
                 raise
         assert best is not None
+        if self.slow_metric:
+            scores[best.position] = float(scorer.score(best.predictions))
         fitted, values = best.learners(), list(recipe.values[: len(scores)])
         shown = plan.settings | recipe.shown | {recipe.varied: values[best.position]}
         shown |= {"rows": plan.rows} if plan.rows < self.stats.rows else {}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.kernels.pacing import portion
 from fivefold.kernels.threads import Expired, parallel_map
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import Bag, Blend, Member
@@ -20,6 +21,7 @@ from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.members import constant_blend
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
+_CHOOSING_SHARE = 0.4  # of the time that a budget has left
 _ROWS_A_NEIGHBOUR = 3  # k-NN's candidates stop at a third of the rows
 # The blend aims to answer three times the rows that it was given, up to 100,000, within a tenth of
 # the budget and a second, on two cores with a margin.
@@ -112,7 +114,8 @@ def conclude(
     if results_of(outcomes):
         seconds = _CORES * (budget / 10 + 1) / min(_ANSWERED * len(data.y), _MOST_ANSWERED)
         rng = np.random.default_rng(evaluator.seed)
-        ensemble = EnsembleSelector(outcomes, scorer, blending).choose(clusters, seconds, rng)
+        with portion(_CHOOSING_SHARE):
+            ensemble = EnsembleSelector(outcomes, scorer, blending).choose(clusters, seconds, rng)
         blend = Blend(
             _sharing_encodings(ensemble), tuple(weight for *_, weight in ensemble.members)
         )

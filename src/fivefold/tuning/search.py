@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import Deadline
 from fivefold.stopping import Stop, current_stop
 from fivefold.tuning.journal import Journal
@@ -19,6 +20,8 @@ _MOST_TRIALS = 250  # under a budget; a table small enough for more has nothing 
 _POLL = 0.2  # seconds between looks at running trials, so that progress shows and Ctrl-C is heard
 _REACH = 0.95  # of the time left: the most that a trial is planned to take
 _FIRST_SECONDS, _SECONDS_A_TRIAL = 30, 2  # under a count, the budget that trials are sized for
+_LEARNING_SHARE = 0.05  # of the budget: the most for weighing the results after each trial
+_SPARE = 0.25  # of the budget; with more left, a family may pass its share before the search ends
 _GRACE = 0.25  # seconds to wait, after the deadline, for trials to hand in what they have
 
 
@@ -83,7 +86,6 @@ class Search:
                 loop()
             except KeyboardInterrupt:
                 self.interrupted = True
-                self.clock.stop.ask()
             self._end_at(0)
             patience = Deadline(time.perf_counter() + _GRACE)
             while self._running and patience.left() > 0:
@@ -142,7 +144,8 @@ class Search:
         plans = [outcome.plan for outcome in self.outcomes]
         while True:
             if news:
-                self.schedule.learn(list(self.outcomes))
+                with paced(Deadline(time.perf_counter() + _LEARNING_SHARE * clock.budget)):
+                    self.schedule.learn(list(self.outcomes))
             end = Deadline(clock.start + clock.budget - reserve(self.schedule))
             self._end_at(end.at)
             if end.left() <= 0:
@@ -151,7 +154,11 @@ class Search:
                 total = (end.at - clock.start) * runner.lanes * runner.width
                 budget = TimeBudget(total, _REACH * end.left() * runner.width / markup, timed=True)
                 number = max((plan.number for plan in plans), default=-1) + 1
-                if (plan := self.schedule.propose(number, plans, budget)) is None:
+                plan = self.schedule.propose(number, plans, budget)
+                if plan is None and not self._running and end.left() > _SPARE * clock.budget:
+                    beyond_shares = TimeBudget(math.inf, budget.reach / 2, timed=True)
+                    plan = self.schedule.propose(number, plans, beyond_shares)
+                if plan is None:
                     break
                 plans.append(plan)
                 patience = time.perf_counter() + plan.patience / runner.width

@@ -7,6 +7,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding import DenseText, OneHot, Step, TargetEncoder
+from fivefold.encoding.numbers import MOST_CALENDARS
 from fivefold.tables.rows import Rows
 from fivefold.tasks import Task
 
@@ -41,7 +42,8 @@ class DatasetStats:
             task,
             loss,
             *sizes,
-            numbers=numbers.shape[1] + _DATE_PARTS * len(rows.positions("date")),
+            numbers=numbers.shape[1]
+            + _DATE_PARTS * min(len(rows.positions("date")), MOST_CALENDARS),
             levels=tuple(len(rows.columns[j].levels) for j in rows.positions("category")),
             texts=len(texts),
             characters=sum(len(text) for j in texts for text in sample.text(j)) / len(sample),

@@ -1,0 +1,138 @@
+"""The budget, on a clock that only trials and the metric move. `benchmarks/budget.py` times it."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from clocks import FakeClock
+from frames import codes, mixed
+from numpy.testing import assert_array_equal
+from scipy.stats import sem, t
+
+import fivefold as ff
+from fivefold.auto import searching
+from fivefold.kernels.pacing import paced
+from fivefold.kernels.threads import Deadline
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.targets import Targets
+from fivefold.tasks import Regression
+from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.search import Search
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A trial takes its modelled time, and at least half a second."""
+    clock, run, start = FakeClock(monkeypatch), TrialEvaluator.run, Search._start
+
+    def timed(evaluator, plan, deadline):
+        outcome = run(evaluator, plan, deadline)
+        seconds = min(max(plan.cost, 0.5), max(deadline.left(), 0))
+        clock.now += seconds
+        return replace(outcome, seconds=outcome.seconds + seconds)
+
+    def start_and_finish(search, plan, deadline):
+        start(search, plan, deadline)
+        for future in search._running:
+            future.result()
+
+    monkeypatch.setattr(TrialEvaluator, "run", timed)
+    monkeypatch.setattr(Search, "_start", start_and_finish)
+    monkeypatch.setattr(searching, "machine_slowness", lambda: 1.0)
+    return clock
+
+
+def costing(clock, seconds, task):
+    def own(y, said):
+        clock.now += seconds
+        return np.abs(y - said).mean() if task == "regression" else np.mean(y != said)
+
+    return ff.metrics.Metric(own, higher_is_better=False)
+
+
+@pytest.mark.parametrize("seconds", [0.0019, 0.06])
+@pytest.mark.parametrize(
+    ("task", "blend"),
+    [("binary", True), ("binary", False), ("multiclass", True), ("regression", True)],
+)
+def test_the_budget_counts_a_users_metric(clock, task, seconds, blend):
+    metric, families = costing(clock, seconds, task), "linear,knn"
+    model = ff.fit(
+        mixed(task), "y", metric=metric, budget=5, threads=1, blend=blend, families=families
+    )
+    test = model.summary["test"]
+    assert model.summary["seconds"] <= 1.1 * 5 + 1
+    assert (
+        test["scores"]["own"]["low"] < test["scores"]["own"]["value"] < test["constant"]["own"] / 2
+    )
+    assert ("slow_metric" in codes(model)) == (seconds > 0.002)
+    assert all(row["score"] is not None for row in model.summary["leaderboard"])
+
+
+def test_a_model_chosen_without_its_slow_metric_is_reported(clock, tmp_path):
+    metric = costing(clock, 0.05, "regression")
+    ff.fit(mixed("regression"), "y", metric=metric, budget=5, threads=1, families="linear").report(
+        tmp_path / "r.html"
+    )
+    assert "chose the model" in (tmp_path / "r.html").read_text()
+
+
+def test_under_trials_a_slow_metric_changes_nothing(clock):
+    quick, slow = (
+        ff.fit(mixed(), "y", metric=costing(clock, seconds, "binary"), trials=1).summary
+        for seconds in (0, 100)
+    )
+    for key in ("test", "estimate", "threshold", "importance", "warnings"):
+        assert quick[key] == slow[key]
+
+
+def test_an_interval_from_few_draws_is_no_narrower_on_average(clock):
+    metric, ratios = costing(clock, 1, "regression"), []
+    for seed in range(40):
+        errors = np.random.default_rng(seed).standard_normal(200)
+        held = HeldOut(Regression(), Targets(errors), np.zeros(200), np.arange(200))
+        with paced(Deadline(clock.now)):
+            found = intervals(held, [metric])["own"]
+        ratios.append((found["high"] - found["low"]) / (2 * t.ppf(0.975, 199) * sem(abs(errors))))
+    assert 1 < np.mean(ratios) < 2
+
+
+def test_many_classes_keep_one_fold(clock):
+    rng, y = np.random.default_rng(0), np.arange(3000) % 300
+    table = pl.DataFrame(rng.normal(0, 3, (300, 6))[y] + rng.normal(0, 0.3, (3000, 6)))
+    table = table.with_columns(y=y)
+    summary = ff.fit(table, "y", task="multiclass", budget=1, threads=1, families="knn").summary
+    assert (summary["folds"], summary["seconds"] <= 2.1) == (1, True)
+    assert summary["test"]["scores"]["accuracy"]["value"] > 0.9
+
+
+def test_many_dates_keep_their_trends_and_the_calendar_that_matters(clock):
+    days = np.random.default_rng(0).integers(0, 3000, (100, 1000))
+    table = pl.DataFrame({f"d{j}": np.datetime64("2015-01-01") + d for j, d in enumerate(days)})
+    table = table.with_columns(y=pl.col("d77").dt.weekday() / 2 + days[3] / 1000)
+    model = ff.fit(table, "y", budget=2, threads=1, families="linear")
+    assert model.summary["test"]["scores"]["r2"]["value"] > 0.9
+
+
+def test_long_texts_are_read_in_part_at_fit_and_after(clock, tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(100) % 2
+    words = rng.choice([f"word{n}" for n in range(200)], (100, 2000))
+    words[:, ::10] = np.where(y, "good", "poor")[:, None]
+    table = pl.DataFrame({"review": [" ".join(row) for row in words], "y": y})
+    model = ff.fit(table, "y", budget=1, threads=1, families="linear")
+    [warning] = [w for w in model.summary["warnings"] if w["code"] == "long_text"]
+    assert (warning["columns"], "first 1,250 characters" in warning["message"]) == (
+        ["review"],
+        True,
+    )
+    assert model.summary["test"]["scores"]["auc"]["value"] > 0.95
+    model.save(tmp_path / "m.ff")
+    longer = table.with_columns(pl.col("review") + " good" * 5000)
+    assert_array_equal(ff.load(tmp_path / "m.ff").predict_proba(longer), model.predict_proba(table))
+
+
+def test_a_budget_too_short_names_what_it_had_to_get_through():
+    [warning] = ff.fit(mixed("multiclass"), "y", budget=1e-4).summary["warnings"]
+    assert "rows, 5 columns, 3 classes)" in warning["message"]
