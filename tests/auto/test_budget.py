@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from clocks import FakeClock
-from frames import codes, mixed
+from frames import codes, mixed, noise
 from numpy.testing import assert_array_equal
 from scipy.stats import sem, t
 
@@ -136,3 +136,9 @@ def test_long_texts_are_read_in_part_at_fit_and_after(clock, tmp_path):
 def test_a_budget_too_short_names_what_it_had_to_get_through():
     [warning] = ff.fit(mixed("multiclass"), "y", budget=1e-4).summary["warnings"]
     assert "rows, 5 columns, 3 classes)" in warning["message"]
+
+
+def test_a_small_sample_of_a_wide_table_is_warned_of(clock):
+    table = noise(1900, columns=1000)
+    model = ff.fit(table, "y", budget=0.9, threads=1, families="linear")
+    assert any("learned from only" in warning["message"] for warning in model.summary["warnings"])

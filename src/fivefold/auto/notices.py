@@ -18,6 +18,7 @@ from fivefold.tuning.search import Search
 # A class with at most the first share of the rows is missed if under the second is found: most of a
 # rare class, or nearly all of one that is merely the smaller.
 _MISSED = (0.05, 0.5), (0.25, 0.05)
+_ROWS_A_COLUMN = 5  # with fewer, even a linear model is mostly noise
 
 
 def search_notices(found: SearchResult, search: Search) -> list[Notice]:
@@ -33,12 +34,25 @@ def search_notices(found: SearchResult, search: Search) -> list[Notice]:
         notices.append(
             Notice("interrupted", "The search was stopped early; this is the best so far.")
         )
+    elif timed and (rows := _starved_sample(found)):
+        size = _size(found.evaluator.data)
+        message = (
+            f"The budget was so short that the best trial learned from only {rows:,} rows ({size})."
+        )
+        notices.append(Notice("short_budget", f"{message} Raise it, or drop columns."))
     elif short:
         what = "few trials could run" if found.members else "the model is a constant guess"
         size = _size(found.evaluator.data)
         message = f"The budget was so short that {what} ({size}). Raise it."
         notices.append(Notice("short_budget", message))
     return [*notices, *slow_metric_notices(found.evaluator), *search.runner.notices]
+
+
+def _starved_sample(found: SearchResult) -> int:
+    """The rows of the heaviest member's sample, if they are too few for the columns."""
+    stats = found.evaluator.stats
+    rows = found.members[0][0].plan.rows if found.members else 0
+    return rows if rows < min(stats.rows, _ROWS_A_COLUMN * stats.width) else 0
 
 
 def _size(data: Dataset) -> str:
