@@ -140,6 +140,7 @@ def main(arguments, cache):
         if "searches" not in arguments.parts:
             continue
         for rows, count in zip(SIZES, arguments.searches, strict=True):
+            count *= (KINDS | TRAPS)[name].more if rows == SIZES[0] else 1
             if rows in arguments.sizes and (name in KINDS or rows == SIZES[1]):
                 found = summed_up(searches(cache, name, rows, count, arguments.trials))
                 if rows == SIZES[0] and arguments.longer:
@@ -157,8 +158,8 @@ if __name__ == "__main__":
     parser.add_argument("--kinds", nargs="+", default=[*KINDS, *TRAPS], choices=[*KINDS, *TRAPS])
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, choices=SIZES)
     parser.add_argument("--draws", type=int, default=200, help="of each cell, with no search")
-    parser.add_argument("--searches", nargs=3, type=int, default=[10, 10, 3], help="for each size")
-    parser.add_argument("--trials", type=int, default=3)
+    parser.add_argument("--searches", nargs=3, type=int, default=[10, 10, 2], help="for each size")
+    parser.add_argument("--trials", type=int, default=2)
     parser.add_argument("--longer", type=int, default=4, help="draws with four times the trials")
     parser.add_argument("--cache", type=Path, help="a folder; empty it when fivefold changes")
     arguments = parser.parse_args()

@@ -8,6 +8,7 @@ import re
 from statistics import median
 
 import matplotlib.pyplot as plt
+from honesty_table import honesty_table
 from quality import error_ratios
 from timing import RESULTS
 
@@ -172,26 +173,8 @@ def reading():
         yield rows, *(short(cost, 2) for cost in costs.values())
 
 
-def intervals():
-    yield "Simulation", "Least", "Median", "Most"
-    for name, shares in results("intervals").items():
-        yield (
-            name.replace("_", " ").capitalize(),
-            *(f"{of(shares.values()):.1%}" for of in (min, median, max)),
-        )
-
-
-def noise():
-    found = results("honesty")["random labels"]
-    yield "`estimate`", "The winner's raw score", "Runs that warn `no_signal`"
-    yield f"{found['estimate']:.3f}", f"{found['raw winner']:.3f}", f"{found['no_signal']:.0%}"
-
-
-def conformal():
-    yield "Table", "50%", "80%", "90%"
-    for name, shares in results("honesty").items():
-        if "0.9" in shares:
-            yield f"`{name}`", *(f"{share:.1%}" for share in shares.values())
+def honesty():
+    yield from honesty_table(results("honesty"))
 
 
 def nist():

@@ -20,6 +20,7 @@ class Kind:
     options: dict = field(default_factory=dict)
     columns: int = 5
     fresh: int = 1  # times the usual count of new rows, to know a true score
+    more: int = 1  # times the usual count of searches, on the smallest tables
 
     def table(self, rng, rows):
         """A frame, and the best prediction that its columns allow."""
@@ -61,13 +62,13 @@ def timed(rng, x):
 
 
 KINDS = {
-    "easy": Kind(lambda rng, x: labels(rng, 25 * (x[0] + x[1])), "log_loss"),
+    "easy": Kind(lambda rng, x: labels(rng, 25 * (x[0] + x[1])), "log_loss", more=4),
     "noisy": Kind(lambda rng, x: labels(rng, x[0] + x[1]), "auc"),
     "rare class": Kind(lambda rng, x: labels(rng, x[0] + x[1] - 4), "auc"),
     "Gaussian": Kind(lambda rng, x: numbers(x, rng.standard_normal(x.shape[1])), "rmse"),
     "uneven": Kind(lambda rng, x: numbers(x, rng.normal(0, np.exp(x[4] / 2))), "rmse"),
-    "skewed": Kind(skewed, "rmse", columns=8, fresh=5),
-    "weighted": Kind(weighted, "rmse", {"weight": "w"}),
+    "skewed": Kind(skewed, "rmse", columns=8, fresh=5, more=4),
+    "weighted": Kind(weighted, "rmse", {"weight": "w"}, more=3),
     "grouped": Kind(grouped, "rmse", {"group": "group"}),
     "time-ordered": Kind(timed, "rmse", {"time": "time"}),
 }
