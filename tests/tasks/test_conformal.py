@@ -91,3 +91,8 @@ def test_intervals_are_nested_round_the_prediction_and_never_negative(pairs):
     inner, outer = (conformal(rows, predictions, level) for level in (0.2, 0.99))
     ends = [0 * y, outer[:, 0], inner[:, 0], predictions, inner[:, 1], outer[:, 1]]
     assert (np.diff(ends, axis=0) >= 0).all()
+
+
+def test_residuals_too_small_to_average_give_an_interval():
+    (rows, _), y = table(np.random.default_rng(0), 9), np.append(np.zeros(8), 5e-324)
+    assert_allclose(conformal_of(rows, Targets(y), 0 * y)(rows, 0 * y, 0.9), 0, atol=1e-300)

@@ -54,7 +54,7 @@ def spread_of(rows: Rows, predictions: Array, residuals: Array) -> Spread:
     """Weights are left out: a few heavy rows would make the curves follow their luck."""
     some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
     rows, sizes = rows[some], np.abs(residuals[some])
-    if not sizes.any():
+    if sizes.mean() == 0:
         return Spread(())
     columns = [_Binned.of(None, predictions[some], ordered=True)] + [
         _Binned.of(j, rows.values[:, j], rows.columns[j].kind != "category")
