@@ -56,7 +56,7 @@ def ratios(table, budget):
     options = Options(table.train, table.target, task=table.task, test=table.test, budget=budget)
     sealed = seal(read_for(options), options)
     evaluator = evaluator_for(sealed, options, FAMILIES)
-    warm_up(evaluator.stats)
+    warm_up(evaluator)
     clock = Clock(budget, time.perf_counter())
     search = run_search(evaluator, sealed, options, clock, lambda _: None)
     rows, metric = sealed.schema.rows(sealed.test.table)[0], sealed.metric

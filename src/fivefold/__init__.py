@@ -29,12 +29,16 @@ if TYPE_CHECKING:
     from fivefold.selection.select import select
     from fivefold.storage import load, save
     from fivefold.tables import read_table
+    from fivefold.tuning.family import Between
+    from fivefold.tuning.own_family import Family
 
 __all__ = [
     "PCA",
     "AutoClassifier",
     "AutoRegressor",
     "Autoencoder",
+    "Between",
+    "Family",
     "InputError",
     "KMeans",
     "KNNClassifier",
@@ -84,6 +88,8 @@ _HOMES = {
     "selection.select": "select",
     "storage": "load save",
     "tables": "read_table",
+    "tuning.family": "Between",
+    "tuning.own_family": "Family",
 }
 
 

@@ -18,11 +18,13 @@ from fivefold.objective.settings import check_size
 __all__ = [
     "Absolute",
     "CrossEntropy",
+    "Gamma",
     "Hinge",
     "Huber",
     "Poisson",
     "Quantile",
     "Squared",
+    "Tweedie",
     "ZeroOne",
     "softmax",
 ]
@@ -57,6 +59,7 @@ class Squared:
 
     quadratic: ClassVar[bool] = True
     invariance: ClassVar[Invariance] = "affine"
+    degree: ClassVar[float] = 2
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return _over_outputs(np.square(scores - y))
@@ -85,7 +88,7 @@ class Absolute:
         return Huber(_CORNER)
 
     def best_constant(self, y: Array, weights: Array | None) -> float:
-        return float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
+        return Quantile(0.5).best_constant(y, weights)
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,9 @@ class Huber:
         slope = np.clip(residual, -float(self.delta), float(self.delta))
         return slope, (slope == residual).astype(slope.dtype)
 
+    def rescaled(self, centre: float, scale: float, z: Array) -> "Huber":
+        return Huber(self.delta / scale)
+
 
 @dataclass(frozen=True)
 class Quantile:
@@ -114,6 +120,7 @@ class Quantile:
 
     level: float = 0.5
     kinked: ClassVar[bool] = True
+    invariance: ClassVar[Invariance] = "monotone"
 
     def __post_init__(self) -> None:
         check_share("level", self.level)
@@ -125,13 +132,30 @@ class Quantile:
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         return np.heaviside(scores - y, 0.5) - float(self.level), np.zeros_like(scores)
 
+    def best_constant(self, y: Array, weights: Array | None) -> float:
+        return float(np.quantile(y, self.level, weights=weights, method="inverted_cdf"))
 
-@dataclass(frozen=True)
-class Poisson:
-    """For counts: exp(s) − y s, where s is the log of the expected count."""
+
+class _LogLink:
+    """A loss for amounts that are never negative, where s is the log of the expected amount."""
 
     invariance: ClassVar[Invariance] = "scale"
     log_link: ClassVar[bool] = True
+
+    def predict(self, scores: Array) -> Array:
+        return np.exp(scores)
+
+    def check_targets(self, y: Array) -> None:
+        if y.min() < 0:
+            raise InputError(
+                f"{type(self).__name__} is for counts and amounts, but y holds {y.min():g}. "
+                "Use Squared()."
+            )
+
+
+@dataclass(frozen=True)
+class Poisson(_LogLink):
+    """For counts: exp(s) − y s, where s is the log of the expected count."""
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return _over_outputs(np.exp(scores) - y * scores)
@@ -140,12 +164,53 @@ class Poisson:
         expected = np.exp(scores)
         return expected - y, expected
 
-    def predict(self, scores: Array) -> Array:
-        return np.exp(scores)
+
+@dataclass(frozen=True)
+class Gamma(_LogLink):
+    """For amounts above zero, whose spread grows with their size: y exp(−s) + s."""
+
+    degree: ClassVar[float] = 0
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return _over_outputs(y * np.exp(-scores) + scores)
+
+    def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        ratio = y * np.exp(-scores)
+        return 1 - ratio, ratio
 
     def check_targets(self, y: Array) -> None:
-        if y.min() < 0:
-            raise InputError(f"Poisson is for counts, but y holds {y.min():g}. Use Squared().")
+        if y.min() <= 0:
+            raise InputError(
+                f"Gamma is for amounts above zero, but y holds {y.min():g}. Use Tweedie()."
+            )
+
+
+@dataclass(frozen=True)
+class Tweedie(_LogLink):
+    """For amounts that are often zero: μ^(2−p) / (2−p) − y μ^(1−p) / (1−p), with μ = exp(s).
+
+    The `power` p lies between Poisson's 1 and the gamma's 2.
+    """
+
+    power: float = 1.5
+
+    def __post_init__(self) -> None:
+        check_size("power", self.power)
+        if not 1 < self.power < 2:
+            raise InputError(f"power must lie between 1 and 2, not {self.power!r}.")
+
+    @property
+    def degree(self) -> float:
+        return 2 - float(self.power)
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        a, b = self.degree, self.degree - 1
+        return _over_outputs(np.exp(a * scores) / a - y * np.exp(b * scores) / b)
+
+    def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        a, b = self.degree, self.degree - 1
+        expected, seen = np.exp(a * scores), y * np.exp(b * scores)
+        return expected - seen, a * expected - b * seen
 
 
 @dataclass(frozen=True)

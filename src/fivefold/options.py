@@ -86,6 +86,9 @@ class ProblemOptions:
     gap: str | timedelta | float | None = option(
         None, "With time, leave out such a span as 14d before each held-out part.", str, "SPAN"
     )
+    exposure: str | None = option(
+        None, "The column that the prediction is proportional to, such as years.", str, "COLUMN"
+    )
     test_size: float = option(0.2, "The share of rows to test on; 0 for none.", float)
     test: Any = option(None, "Your own test table.", Path)
     folds: Any = option(
@@ -109,6 +112,14 @@ class ProblemOptions:
     threshold: float | None = option(
         None, "Call a row positive above this probability; otherwise it suits the metric.", float
     )
+    loss: str | Callable[..., Any] | None = option(
+        None,
+        "What to train on, and by default the metric: squared, absolute, huber, poisson, gamma or "
+        "tweedie. From Python, also a part or a NumPy function of the predictions and y.",
+    )
+    monotonic: Mapping[Any, int] | None = option(
+        None, "Columns that the prediction must rise (1) or fall (-1) with.", dict, "COLUMN=SIGN"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,14 +130,20 @@ class SearchOptions:
     trials: int | None = option(
         None, "Run this many trials instead: the result is then repeatable.", int
     )
-    families: str | Sequence[str] | None = option(
-        None, "Only these of linear, basis, knn, mlp and trees.", list
+    families: Any = option(
+        None,
+        "Only these of linear, basis, knn, mlp, trees and additive. From Python, also estimators "
+        "and Family objects.",
+        list,
     )
     blend: bool = option(True, "Whether to blend the best models, or keep one.", bool)
     refit_all: bool = option(False, "After the test, retrain on every row.", bool)
     threads: int | None = option(None, "The most to use; otherwise every core.", int)
     journal: str | os.PathLike[str] | None = option(
         None, "Record trials in this file; the same call then resumes.", Path
+    )
+    trusted: Sequence[str] | None = option(
+        None, "Other libraries' types that the journal may hold.", list, "TYPE"
     )
     scheduler: Any = option(None, "Run trials on the Dask cluster at this address.")
 
@@ -168,6 +185,11 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
         check_count("seed", self.seed, 0)
         if not isinstance(self.budget, Real) or not 0 < self.budget < math.inf:
             raise InputError(f"budget must be a number of seconds above 0, not {self.budget!r}.")
+        if not isinstance(self.monotonic, Mapping | None):
+            raise InputError(f"monotonic must be like {{'age': -1}}, not {self.monotonic!r}.")
+        for name, sign in (self.monotonic or {}).items():
+            if sign not in (1, -1, 0, "1", "+1", "-1", "0"):
+                raise InputError(f"monotonic takes 1 or -1 for {name!r}, not {sign!r}.")
         for name in ("trials", "threads"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1)

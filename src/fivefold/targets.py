@@ -31,6 +31,21 @@ class Targets:
         """The weights, as ones if there are none."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    @property
+    def exposure(self) -> Array | float:
+        return 1.0 if self.offset is None else np.exp(self.offset)
+
+    def exposed(self, rates: Array) -> Array:
+        """Predictions for these rows, from predictions for one unit of exposure."""
+        return rates if self.offset is None else rates * self.exposure
+
+    def rates(self, loss: Any) -> "Targets":
+        """y for one unit of exposure. With these weights, the loss is what it was."""
+        if self.offset is None:
+            return self
+        weight = self.weights * np.power(self.exposure, getattr(loss, "degree", 1))
+        return Targets(self.y / self.exposure, weight / weight.mean())
+
     def resampled(self, counts: Array | None) -> "Targets":
         """Each row counted `counts` times over. Leading axes of `counts` are further resamples."""
         if counts is None:

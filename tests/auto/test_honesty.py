@@ -107,3 +107,9 @@ def test_a_leak_is_named_and_kept():
     model = ff.fit(mixed("regression").with_columns(echo=2 * pl.col("y") + 1), "y", trials=1)
     assert [(w["code"], w["columns"]) for w in model.summary["warnings"]] == [("leak", ["echo"])]
     assert model.summary["columns"]["echo"] == "number"
+
+
+def test_the_split_does_not_follow_a_column_that_was_drawn_from_the_same_seed():
+    x = np.random.default_rng(0).uniform(size=400)
+    sealed = ff.explore(pl.DataFrame({"x": x, "y": np.sin(x)}), "y", seed=0).test_rows
+    assert x[sealed].mean() == pytest.approx(0.5, abs=0.1)

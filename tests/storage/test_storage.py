@@ -135,7 +135,7 @@ def test_an_attribute_that_a_user_added_is_kept(version, path):
     assert opened(storage.encode(loaded), path).note == "mine"
 
 
-@pytest.mark.parametrize("name", sorted(TYPES.keys() - {"Deferred"}))
+@pytest.mark.parametrize("name", sorted(TYPES.keys() - {"Deferred", "Foreign"}))
 def test_the_table_of_types_names_each_class_s_own_fields(name):
     kind = TYPES[name]
     module, _, own = kind.home.rpartition(".")

@@ -159,3 +159,8 @@ def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
     )
     ff.fit(mixed(), "y", budget=1000)
     assert deadlines[0].left() < 0
+
+
+def test_neighbours_fit_the_smallest_of_the_folds_that_look_forward():
+    model = ff.fit(mixed("regression", 180), "y", time="day", families="knn", trials=1)
+    assert "trial_failed" not in codes(model)

@@ -2,13 +2,17 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from fivefold.auto import summary
 from fivefold.auto.baseline import Baseline
+from fivefold.auto.families import family_notices
+from fivefold.auto.lineage import Lineage
 from fivefold.auto.model import Model
 from fivefold.auto.notices import model_notices, search_notices
+from fivefold.auto.out_of_fold import OutOfFold
 from fivefold.auto.sealing import Sealed
 from fivefold.auto.searching import EVIDENCE_SHARE, refits_on_training_rows
 from fivefold.diagnosis import DiagnosisInputs, Evidence, gather_evidence
@@ -17,7 +21,7 @@ from fivefold.kernels.threads import Deadline, until
 from fivefold.options import Options
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.heads import Head
-from fivefold.runtime.pipeline import Pipeline
+from fivefold.runtime.pipeline import Pipeline, rows_of
 from fivefold.runtime.ranges import Ranges
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.tails import uncertain_score
@@ -38,11 +42,19 @@ def closing_deadline(clock: Clock, grace: float = _REFITS_END) -> Deadline:
 
 
 class Finish:
-    def __init__(self, sealed: Sealed, search: Search, options: Options, clock: Clock) -> None:
+    def __init__(
+        self,
+        sealed: Sealed,
+        search: Search,
+        options: Options,
+        clock: Clock,
+        weights: Sequence[float] | None = None,
+    ) -> None:
+        """`weights`, if given, are those of the search's trials in the blend."""
         self.sealed, self.search, self.options, self.clock = sealed, search, options, clock
         self.evaluator = search.schedule.evaluator
         budget = Options.budget if options.trials else options.budget
-        self.result = conclude(self.evaluator, search.outcomes, options.blend, budget)
+        self.result = conclude(self.evaluator, search.outcomes, options.blend, budget, weights)
         self.baseline = Baseline(sealed.roles.task, sealed.metric, sealed.train.targets)
         self.beats_constant = self.baseline.beaten_by(self.result)
 
@@ -59,14 +71,24 @@ class Finish:
         if refits_all and test_rows is not None:
             blend = self._refitted_with(test_rows)
         notices = sealed.notices + notices + search_notices(self.result, self.search)
+        notices += family_notices(self.search)
         notices += model_notices(self.result, self.baseline, self.beats_constant, sealed.roles)
         found = summary.of_fit(sealed, self.search, self.result, self.options)
         found["refit_all"] = refits_all
         found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
-        ranges = Ranges.of(sealed.rows)
-        pipeline = Pipeline(sealed.table.layout, sealed.schema, blend, head, ranges, held.heaviness)
-        model = Model(found, sealed.test_rows, pipeline, sealed.roles, Deferred(evidence))
+        parts = sealed.table.layout, sealed.schema, blend, head, Ranges.of(sealed.rows)
+        pipeline = Pipeline(*parts, held.heaviness, sealed.roles.exposure)
+        return self._model(found, pipeline, evidence)
+
+    def _model(self, found: dict[str, Any], pipeline: Pipeline, evidence: Evidence) -> Model:
+        sealed, result = self.sealed, self.result
+        folds, predictions = self.evaluator.data.folds, result.out_of_fold.predictions
+        out_of_fold = OutOfFold.of(folds, sealed.train.positions, predictions)
+        later = Deferred(evidence), Deferred(Lineage.of(result))
+        model = Model(found, sealed.test_rows, pipeline, sealed.roles, *later, out_of_fold)
+        given = {name: getattr(self.options, name) for name in ("loss", "metric", "folds")}
         model._metric = sealed.metric
+        model._objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
         return model
 
     def _head(self, held: HeldOut) -> Head:
@@ -86,7 +108,7 @@ class Finish:
         """With anything odd in them that the training rows did not show."""
         if self.sealed.test is None:
             return None, []
-        rows, odd = self.sealed.schema.rows(self.sealed.test.table)
+        rows, odd = rows_of(self.sealed.test.table, self.sealed.schema, self.sealed.roles.exposure)
         said = {"unseen", *(notice.code for notice in self.sealed.notices)}
         return rows, [notice for notice in odd if notice.code not in said]
 
@@ -106,6 +128,7 @@ class Finish:
             leader, used = result.leader_on(rows)
             return leader.predict, used
 
+        seconds = math.inf if self.options.trials else EVIDENCE_SHARE * self.options.budget
         inputs = DiagnosisInputs(
             sealed.metric,
             sealed.rows,
@@ -114,14 +137,13 @@ class Finish:
             folds[-1].held,
             result.blend.of_last_fold().predict,
             leader_on if result.members else None,
-            result.members[0][0].seconds / len(folds) if result.members else 0.0,
+            result.leader_seconds(seconds),
             unseen,
             sealed.test.positions if sealed.test else sealed.train.positions[held],
             head,
             sealed.rows[held] if test_rows is None else test_rows,
             self.beats_constant,
         )
-        seconds = math.inf if self.options.trials else EVIDENCE_SHARE * self.options.budget
         deadline = closing_deadline(self.clock, _EVIDENCE_ENDS)
         deadline.at = min(deadline.at, time.perf_counter() + seconds)
         return gather_evidence(inputs, deadline)
@@ -132,7 +154,8 @@ class Finish:
         assert test is not None
         rows, targets, design = sealed.rows, train.targets, train.design
         if (whole := sealed.whole) is not None:
-            rows, targets, design = sealed.schema.rows(whole.table)[0], whole.targets, whole.design
+            rows = rows_of(whole.table, sealed.schema, sealed.roles.exposure)[0]
+            targets, design = whole.targets, whole.design
         if whole is None or not len(sealed.test_rows):  # the user's own test is in no `whole`
             rows, targets = rows.joined(test_rows), targets.joined(test.targets)
             design = design.joined(test.design)

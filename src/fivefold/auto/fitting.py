@@ -2,13 +2,16 @@
 
 import math
 import time
+from dataclasses import replace
 
 from fivefold.auto.affording import with_affordable_texts, with_timed_metric
+from fivefold.auto.aims import loss_kind
+from fivefold.auto.families import chosen_families
 from fivefold.auto.finishing import Finish, closing_deadline
 from fivefold.auto.model import Model
 from fivefold.auto.progress import Progress
 from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import chosen_families, evaluator_for, run_search
+from fivefold.auto.searching import evaluator_for, run_search
 from fivefold.errors import InputError
 from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import limit, serial_blas
@@ -34,13 +37,16 @@ def fit(options: Options) -> Model:
         raise InputError("Name the column to predict, as target.")
     if options.metric is not None:
         resolve(options.metric)  # a misspelt name is refused before a long read
+    loss_kind(options.loss)
     with Progress(options) as progress, limit(options.threads), serial_blas:
         return _fit(options, progress)
 
 
 def _fit(options: Options, progress: Progress) -> Model:
     precedent = Precedent.of(options.journal)
-    families = chosen_families(options, precedent)
+    families = chosen_families(options.families, precedent)
+    if not any(family.blends for family in families.values()):
+        options = replace(options, blend=False)
     table = read_for(options, precedent.version)
 
     clock = Clock(math.inf if options.trials else options.budget, time.perf_counter())
@@ -50,7 +56,7 @@ def _fit(options: Options, progress: Progress) -> Model:
 
     evaluator = with_timed_metric(evaluator_for(sealed, options, families), options)
     with clock.paused(), progress.compiling():
-        warm_up(evaluator.stats)
+        warm_up(evaluator)
     search = run_search(evaluator, sealed, options, clock, progress.watcher(sealed.metric, clock))
 
     with paced(closing_deadline(clock)):

@@ -13,16 +13,20 @@ import polars as pl
 
 from fivefold import storage
 from fivefold.arrays import Array
+from fivefold.auto.out_of_fold import OutOfFold
 from fivefold.auto.roles import Roles
 from fivefold.errors import InputError, check_share
 from fivefold.metrics.metric import Metric
 from fivefold.metrics.names import of_summary
 from fivefold.runtime.heads import EVEN
 from fivefold.runtime.pipeline import Pipeline
+from fivefold.runtime.terms import terms_of
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.storage import Deferred, write_atomically
 from fivefold.tables.rows import Rows
+
+_UNSAVED = "_metric", "_objects"
 
 
 @dataclass(eq=False, repr=False)
@@ -39,14 +43,21 @@ class Model:
     _pipeline: Pipeline
     _roles: Roles
     _evidence: Deferred
+    _lineage: Deferred  # holds None in format 1
+    _out_of_fold: OutOfFold | None
 
     @cached_property
     def _metric(self) -> Metric | None:
         """Not saved, so a user's own metric is known only to the model that `fit` returned."""
         return of_summary(self.summary)
 
+    @cached_property
+    def _objects(self) -> dict[str, Any]:
+        """Nor are the other options that are the user's own objects."""
+        return {}
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_metric"}
+        return {name: value for name, value in vars(self).items() if name not in _UNSAVED}
 
     @property
     def classes(self) -> list[Any] | None:
@@ -73,6 +84,43 @@ class Model:
             for bag, weight in zip(blend.bags, blend.weights, strict=True)
             for member in bag.members
         ]
+
+    @property
+    def out_of_fold(self) -> pl.DataFrame:
+        """Each training row that was held out: its `row` in the table, its `fold`, the `prediction`
+        of the learners that were not trained on it, and `p_<class>`."""
+        if (held := self._out_of_fold) is None:
+            raise InputError(
+                "This model holds no out-of-fold predictions: it was saved without its rows, or in "
+                "format 1. Fit again."
+            )
+        answers: dict[str, Any] = {"prediction": self._decided(held.predictions, None).tolist()}
+        answers |= self._pipeline.head.columns(held.predictions)
+        return pl.DataFrame({"row": held.rows, "fold": held.folds} | answers)
+
+    @property
+    def terms(self) -> pl.DataFrame:
+        """Every number of an additive model: a row for each cell of each column's or pair's table.
+
+        A prediction is the `link` of the sum of the values whose cells a row falls in.
+        """
+        if (terms := terms_of(self._pipeline)) is None:
+            raise InputError('Only an additive model has terms. Fit with families=["additive"].')
+        return terms
+
+    def refit(self, table: Any, **options: Any) -> "Model":
+        """A new model from the same members and settings, with no search, and its own sealed test.
+
+        Args:
+            table: The new rows, with the same columns.
+            options: Any of `fit`'s for reading or splitting that are to differ. After a load, your
+                own `loss`, `metric` or `folds` must be given again.
+        """
+        from fivefold.auto.refitting import refit
+
+        if (lineage := self._lineage.value) is None:
+            raise InputError("A file of format 1 lacks what a refit needs. Fit again.")
+        return refit(self, lineage, table, options)
 
     def predict(self, rows: Any, threshold: float | None = None) -> Array:
         """A number, or a label of the target's own type, for each row.
@@ -114,9 +162,7 @@ class Model:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page that explains the model. It needs no data."""
-        from fivefold.report import model_page
-
-        write_atomically(path, model_page(self.summary, self._evidence.value).encode())
+        write_atomically(path, self._page().encode())
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the whole way from raw columns to the answer as one ONNX graph."""
@@ -145,9 +191,14 @@ class Model:
         return f"<Model of {problem}, {source} {summary['metric']} {shown}>"
 
     def _repr_html_(self) -> str:
-        from fivefold.report import model_page, notebook_html
+        from fivefold.report import notebook_html
 
-        return notebook_html(model_page(self.summary, self._evidence.value))
+        return notebook_html(self._page())
+
+    def _page(self) -> str:
+        from fivefold.report import model_page
+
+        return model_page(self.summary, self._evidence.value, terms_of(self._pipeline))
 
     def _rows(self, rows: Any) -> Rows:
         return self._pipeline.rows(self._pipeline.table(rows))
@@ -186,7 +237,9 @@ class Model:
                 "features predict from. For a file with none, fit without knn and basis.",
                 stacklevel=3,
             )
-        return replace(self, _evidence=Deferred(self._evidence.value.without_rows()))
+        return replace(
+            self, _evidence=Deferred(self._evidence.value.without_rows()), _out_of_fold=None
+        )
 
     def _sheet(
         self,

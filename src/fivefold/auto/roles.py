@@ -32,6 +32,7 @@ class Roles:
     weight: str | None
     group: str | None
     time: str | None
+    exposure: str | None
     _: KW_ONLY
     fold: str | None = None  # that numbers the user's own folds
     costs: tuple[float, ...] | None = None  # of getting a row wrong, for each of the classes
@@ -39,11 +40,8 @@ class Roles:
 
     @property
     def names(self) -> list[str]:
-        return [
-            name
-            for name in (self.target.name, self.weight, self.group, self.time, self.fold)
-            if name is not None
-        ]
+        roles = self.target.name, self.weight, self.group, self.time, self.exposure, self.fold
+        return [name for name in roles if name is not None]
 
     @cached_property
     def task(self) -> Task:
@@ -60,20 +58,26 @@ class Roles:
                 "out. Fill them in if you know the answers."
             )
             notices.append(Notice("missing_target", message, (self.target.name,)))
-        kept = np.flatnonzero(~np.isnan(y) & (True if weights is None else weights > 0))
+        exposure = None if self.exposure is None else table.weights(self.exposure, "exposure")
+        counts = [amount > 0 for amount in (weights, exposure) if amount is not None]
+        kept = np.flatnonzero(np.all([~np.isnan(y), *counts], axis=0))
         if len(kept) == 0:
-            raise InputError(f"No row has both a {self.target.name} and a weight above zero.")
+            raise InputError(
+                f"No row has both a {self.target.name} and a weight or exposure above zero."
+            )
         table, y = table.take(kept), y[kept]
         y = self.task.coded(y, self.target)
         units = table.groups(self.group) if self.group in present else np.arange(len(y))
         time = table.moments(self.time) if self.time in present else None
         if time is None:  # in time order, a repeat on a later day is a new event
-            units, found = tables.join_copies(table, units, y, exclude=self.names)
+            aside = [name for name in self.names if name != self.exposure]
+            units, found = tables.join_copies(table, units, y, exclude=aside)
             notices += found
         if weights is not None:  # only their proportions matter, and k-NN counts them as rows
             weights = weights[kept] / weights[kept].mean()
         design = Design(self.task.strata(y), units, time)
-        return Labelled(table, kept, Targets(y, weights), design), notices
+        offset = None if exposure is None else np.log(exposure[kept])
+        return Labelled(table, kept, Targets(y, weights, offset), design), notices
 
     def part(self, every: Labelled, rows: Array) -> Labelled:
         """Some of the rows, judged afresh: whether they hold copies must not rest on the others."""

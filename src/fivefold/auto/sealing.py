@@ -7,14 +7,16 @@ import numpy as np
 
 from fivefold import storage, tables
 from fivefold.arrays import Array
+from fivefold.auto import aims
 from fivefold.auto.decisions import with_decisions
 from fivefold.auto.gaps import before_own_test, gap_in, too_long
 from fivefold.auto.own_folds import leaks, own_folds, with_fold_column
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
-from fivefold.metrics.metric import Builtin, Metric
+from fivefold.metrics.metric import Metric
 from fivefold.metrics.names import resolve
 from fivefold.options import Options
+from fivefold.runtime.pipeline import rows_of
 from fivefold.selection.folds import Fold, hold_out
 from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.rows import Rows
@@ -29,6 +31,7 @@ class Sealed:
     roles: Roles
     metric: Metric
     loss: Any  # to train on
+    monotonic: dict[int, int]  # directions, by position in the rows
     schema: Schema
     train: Labelled
     rows: Rows  # the training rows, as the schema encodes them
@@ -39,9 +42,13 @@ class Sealed:
     folds: list[Fold] | None  # of the training rows, if the user chose them
 
 
-def _test_rows(every: Labelled, options: Options, grouped: bool) -> tuple[Array, Array]:
+def _test_rows(
+    every: Labelled, options: Options, grouped: bool, version: int
+) -> tuple[Array, Array]:
     """Positions to train on and to test on."""
-    design, rng = every.design, np.random.default_rng(options.seed)
+    # A table that was simulated from the same seed would share the bare seed's stream, and its
+    # first column would then decide the split. Format 1 drew from that stream.
+    design, rng = every.design, np.random.default_rng([options.seed, *[2] * (version > 1)])
     if grouped or design.time is not None:
         split = hold_out(design, options.test_size, rng)
         return split.train, split.held
@@ -88,21 +95,24 @@ def _check_variety(y: Array, target: Target) -> None:
 
 
 def _roles(table: Table, options: Options, metric: Metric | None) -> Roles:
-    named = [options.target, options.weight, options.group, options.time]
+    named = [options.target, options.weight, options.group, options.time, options.exposure]
     name, *others = (None if name is None else table.column(name) for name in named)
     if name is None or name in others:
-        raise InputError("The target must be a column of its own, not the weight, group or time.")
-    kind = metric.kind if isinstance(metric, Builtin) else None
-    return Roles(Target.learn(table, name, options.task, options.positive, kind), *others)
+        raise InputError(
+            "The target must be a column of its own, not the weight, group, time or exposure."
+        )
+    return Roles(aims.target_of(table, name, options, metric), *others)
 
 
-def _split(every: Labelled, roles: Roles, options: Options) -> tuple[Labelled, Labelled | None]:
+def _split(
+    every: Labelled, roles: Roles, options: Options, version: int
+) -> tuple[Labelled, Labelled | None]:
     _check_variety(every.targets.y, roles.target)
     if options.test is not None:
         return before_own_test(every, roles, options.test), None
     if not options.test_size:
         return every, None
-    kept, held = _test_rows(every, options, roles.group is not None)
+    kept, held = _test_rows(every, options, roles.group is not None, version)
     if not len(held):
         return every, None
     if not len(kept) and every.design.gap:
@@ -123,14 +133,14 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
     roles = with_decisions(_roles(table, options, metric), options)
     roles = with_fold_column(roles, table, options.folds)
     task, target = roles.task, roles.target
-    metric = task.metrics(metric or task.default_metric)[0].for_classes(task.labels(target))
-    loss = task.default_loss(metric.proxy)
+    metric = metric and task.metrics(metric)[0].for_classes(task.labels(target))
 
     every, notices = roles.labelled(table)
-    metric.check_targets(every.targets.y, target.name)
     gap = gap_in(table, roles.time, options.gap)
     every = replace(every, design=replace(every.design, by_first_moment=version == 1, gap=gap))
-    train, test = _split(every, roles, options)
+    train, test = _split(every, roles, options, version)
+    loss, metric = aims.loss_and_metric(options.loss, metric, task, train.targets, target.name)
+    metric.check_targets(every.targets.y, target.name)
     test_rows = every.positions[:0] if test is None else test.positions
 
     # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
@@ -138,14 +148,15 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
     schema, found = Schema.learn(
         train.table, [n for n in roles.names if not (dated and n == roles.time)]
     )
-    rows, odd = schema.rows(train.table)
+    rows, odd = rows_of(train.table, schema, roles.exposure)
+    monotonic = aims.constraints(options.monotonic, table, rows, task)
     notices = [*table.notices, *notices, *found, *odd]
     notices += tables.check_training(rows, train.targets.y, target.name, task.labels(target))
     notices += tables.repeated_key(rows, train.targets.y, train.design.units, bool(task.classes))
     if task.classes and test is not None and roles.time is None:
         notices += tables.untested_classes(every.targets, test.targets.y, target.name)
     if options.test is not None:
-        own = table.layout.read(options.test, [target.name, *schema.sources], roles.names)
+        own = table.layout.read(options.test, [target.name, *rows.sources()], roles.names)
         test, found = roles.labelled(own)
         metric.check_targets(test.targets.y, f"the test table's {target.name}")
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
@@ -160,6 +171,7 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
         roles,
         metric,
         loss,
+        monotonic,
         schema,
         train,
         rows,

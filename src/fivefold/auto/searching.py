@@ -1,7 +1,7 @@
 """Sets a search up from the options, runs it, and leaves time for what must follow it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from itertools import chain
 from typing import Any
@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from fivefold.auto.affording import affords_every_fold, load, metric_reserve
+from fivefold.auto.aims import loss_fingerprint
+from fivefold.auto.families import check_families, own_families
 from fivefold.auto.gaps import too_long
 from fivefold.auto.own_folds import fingerprint
 from fivefold.auto.repeats import further_folds
 from fivefold.auto.sealing import Sealed
-from fivefold.errors import InputError, unknown
+from fivefold.errors import InputError
 from fivefold.kernels.threads import allowed
 from fivefold.options import Options
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Fold, cross_validation, hold_out, with_inner
 from fivefold.tuning.cluster import Cluster
 from fivefold.tuning.evaluator import TrialEvaluator
-from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
-from fivefold.tuning.journal import Journal, Precedent
+from fivefold.tuning.journal import Journal
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.runners import Runner, Threads
 from fivefold.tuning.schedule import Schedule
@@ -40,18 +41,6 @@ _CLOSING, _A_HELD_ROW, _MOST_FOR_ROWS, _A_CELL = 0.15, 6e-6, 0.4, 4e-9
 _A_PROBABILITY = 1.5e-7  # and for each row and class of many
 _MOST_CLOSING_SHARE, _MOST_CLASSES_SHARE = 0.2, 0.3  # of the budget
 _REFIT = 1.5  # what a fit on all rows costs beside one fold, with a margin
-
-
-def chosen_families(options: Options, precedent: Precedent) -> dict[str, BaseFamily]:
-    wanted = options.families
-    if wanted is None:
-        wanted = precedent.families or list(FAMILIES)
-    entries = [wanted] if isinstance(wanted, str) else wanted
-    names = [name.strip().lower() for entry in entries for name in str(entry).split(",")]
-    for name in names or [""]:
-        if name not in FAMILIES:
-            raise unknown("family", name, list(FAMILIES))
-    return {name: family for name, family in FAMILIES.items() if name in names}
 
 
 def _folds(sealed: Sealed, options: Options) -> list[Fold]:
@@ -83,16 +72,26 @@ def evaluator_for(
     folds = [fold for fold in folds if np.ptp(train.targets.y[fold.train]) > 0] or folds
     repeats = [folds, *further_folds(sealed, options, folds)]
     data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(chain(*repeats)))
-    return TrialEvaluator(
-        data, train.design, sealed.metric, sealed.loss, families, options.seed, len(repeats)
+    aims = sealed.metric, sealed.loss, families
+    evaluator = TrialEvaluator(
+        data, train.design, *aims, options.seed, len(repeats), sealed.monotonic
     )
+    check_families(families, evaluator.stats, named=options.families is not None)
+    return evaluator
 
 
 def _digest(sealed: Sealed) -> str:
     """Of the training rows. What is hashed, and its spelling, are part of the journal's format."""
     digest, rows, train = hashlib.sha256(), sealed.rows, sealed.train
     targets, design = train.targets, train.design
-    for array in (rows.values, targets.y, targets.weight, design.units, design.time):
+    for array in (
+        rows.values,
+        targets.y,
+        targets.weight,
+        design.units,
+        design.time,
+        targets.offset,
+    ):
         digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     columns = [
         f"Column(name={c.name!r}, kind={c.kind!r}, levels={c.levels!r})" for c in rows.columns
@@ -102,7 +101,9 @@ def _digest(sealed: Sealed) -> str:
     return digest.hexdigest()
 
 
-def _subject(sealed: Sealed, options: Options, families: list[str]) -> dict[str, Any]:
+def _subject(
+    sealed: Sealed, options: Options, families: Mapping[str, BaseFamily]
+) -> dict[str, Any]:
     """All that the trials depend on. The budget and the count are left out, so they can grow."""
     roles = sealed.roles
     return {
@@ -119,7 +120,12 @@ def _subject(sealed: Sealed, options: Options, families: list[str]) -> dict[str,
         "metric": sealed.metric.name,
         "costs": None if roles.costs is None else list(roles.costs),
         "threshold": roles.threshold,
-        "families": families,
+        "families": list(families),
+        "own families": own_families(families),
+        "exposure": roles.exposure,
+        "loss": None if options.loss is None else loss_fingerprint(sealed.loss, sealed.roles.task),
+        "monotonic": {sealed.rows.columns[j].name: way for j, way in sealed.monotonic.items()}
+        or None,
         "data": _digest(sealed),
     }
 
@@ -155,7 +161,9 @@ def run_search(
     with ExitStack() as stack:
         journal = None
         if options.journal is not None:
-            journal = Journal(options.journal, _subject(sealed, options, list(evaluator.families)))
+            journal = Journal(
+                options.journal, _subject(sealed, options, evaluator.families), options.trusted
+            )
             stack.enter_context(closing(journal))
         local = options.scheduler is None
         runner: Runner = (

@@ -1,5 +1,6 @@
 """What `fit` found, as plain data: the dict that `--json` prints."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fivefold.auto.sealing import Sealed
 from fivefold.diagnosis import Evidence
 from fivefold.errors import Notice
 from fivefold.metrics.metric import Builtin
+from fivefold.objective.settings import name_of
 from fivefold.options import Options, declared
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
@@ -34,12 +36,22 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
+def _described(value: Any) -> Any:
+    """A name as it is; a user's object as its own name, in angle brackets."""
+    if isinstance(value, str | None):
+        return value
+    if isinstance(value, Iterable) and not hasattr(value, "fit"):
+        return list(map(_described, value))
+    return f"<{getattr(value, 'name', name_of(value)).strip('<>')}>"
+
+
 def given_options(options: Options) -> dict[str, Any]:
     """The options that differ from their defaults: what is needed to repeat the run."""
     values = vars(options) | vars(Reading.of(options))
     given = {} if options.target is None else {"target": options.target}
     for name, (default, _) in declared(Options).items():
         value = getattr(values[name], "name", values[name]) if name == "metric" else values[name]
+        value = _described(value) if name in ("families", "loss") else value
         if name in ("test", "scheduler") and not isinstance(value, str | None):
             value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
         if name == "folds" and not isinstance(value, int | str):
@@ -66,7 +78,9 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         "rows": sealed.rows_read,
         "training_rows": len(sealed.rows),
         "columns": {
-            name: kind for name, kind in sealed.schema.kinds.items() if name != target.name
+            name: "number" if name == sealed.roles.exposure else kind
+            for name, kind in sealed.schema.kinds.items()
+            if name != target.name
         },
         "readings": sealed.schema.readings(sealed.table.layout),
         "folds": len(found.evaluator.data.folds) // found.evaluator.repeats,

@@ -41,6 +41,12 @@ Keep = Annotated[
 ]
 
 
+Trusted = Annotated[
+    list[str] | None,
+    Option(metavar="TYPE", help="Another library's type that the model may hold. Repeatable."),
+]
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         say(f"fivefold {ff.__version__}")
@@ -56,8 +62,8 @@ def _top(
     """Holds the options that come before a command."""
 
 
-def _load(path: Path) -> "ff.Model":
-    model = ff.load(path)
+def _load(path: Path, trusted: list[str] | None) -> "ff.Model":
+    model = ff.load(path, trusted=trusted)
     if not isinstance(model, ff.Model):
         raise InputError(f"{path} holds a {type(model).__name__}, not a model from `fivefold fit`.")
     return model
@@ -122,30 +128,37 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add each column's share of each prediction.")
     ] = False,
+    trusted: Trusted = None,
 ) -> None:
     """Write a prediction for each row, as CSV."""
     if out:
         destination(out, table, ".csv", model)
-    _write_csv(_load(model)._sheet(table, keep or [], interval, threshold, explain), out)
+    _write_csv(_load(model, trusted)._sheet(table, keep or [], interval, threshold, explain), out)
 
 
 @app.command()
 def evaluate(
-    model: ModelFile, table: TableFile, threshold: Threshold = None, as_json: AsJson = False
+    model: ModelFile,
+    table: TableFile,
+    threshold: Threshold = None,
+    as_json: AsJson = False,
+    trusted: Trusted = None,
 ) -> None:
     """Score a model on rows whose answers are known."""
     from fivefold.cli.screens import show_scores
 
-    scores = _load(model).evaluate(table, threshold)
+    scores = _load(model, trusted).evaluate(table, threshold)
     print_json(scores) if as_json else show_scores(scores)
 
 
 @app.command()
-def compare(a: ModelFile, b: ModelFile, table: TableFile, as_json: AsJson = False) -> None:
+def compare(
+    a: ModelFile, b: ModelFile, table: TableFile, as_json: AsJson = False, trusted: Trusted = None
+) -> None:
     """Say how far one model's scores lie from another's, on the same rows."""
     from fivefold.cli.screens import show_scores
 
-    differences = ff.compare(_load(a), _load(b), table)
+    differences = ff.compare(_load(a, trusted), _load(b, trusted), table)
     if as_json:
         print_json(differences)
     else:
@@ -172,18 +185,18 @@ def explore(
 
 
 @app.command()
-def report(model: ModelFile, out: Out = None) -> None:
+def report(model: ModelFile, out: Out = None, trusted: Trusted = None) -> None:
     """Write an HTML page that explains a model."""
     path = destination(out, model, ".html")
-    _load(model).report(path)
+    _load(model, trusted).report(path)
     say(f"Wrote {path}.")
 
 
 @app.command()
-def export(model: ModelFile, out: Out = None) -> None:
+def export(model: ModelFile, out: Out = None, trusted: Trusted = None) -> None:
     """Write a model as an ONNX graph, to serve without fivefold."""
     path = destination(out, model, ".onnx")
-    _load(model).export(path)
+    _load(model, trusted).export(path)
     say(f"Wrote {path}.")
 
 

@@ -3,6 +3,7 @@
 from fivefold.encoding.categories import Codes, OneHot, TargetEncoder
 from fivefold.encoding.encoder import Encoder, Step
 from fivefold.encoding.numbers import LinearSpline, Raw, Scaled
+from fivefold.encoding.terms import Terms
 from fivefold.encoding.texts import DenseText, Ngrams
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "Scaled",
     "Step",
     "TargetEncoder",
+    "Terms",
 ]

@@ -27,7 +27,7 @@ _ROWS_FOR_A_COLUMN, _ROWS_FOR_A_CODE = 2, 3  # a rarer level would only be learn
 _MEAN_SCALE = 2  # a level's mean varies less than a z-scored number, so it is stretched
 
 
-def _slots(rows: Rows, positions: Any, most: int = ANY_COUNT) -> Slots:
+def slots_of(rows: Rows, positions: Any, most: int = ANY_COUNT) -> Slots:
     counts = [len(rows.columns[j].levels) + SPECIAL_SLOTS for j in positions]
     sizes = np.minimum(counts, most).astype(np.intp)
     return Slots(np.array(positions, np.intp), sizes, np.cumsum(sizes) - sizes)
@@ -36,10 +36,10 @@ def _slots(rows: Rows, positions: Any, most: int = ANY_COUNT) -> Slots:
 def _categories(rows: Rows, least: int = 0, below: int = ANY_COUNT) -> Slots:
     """Those with at least `least` levels, and fewer than `below`."""
     every = rows.positions("category")
-    return _slots(rows, [j for j in every if least <= len(rows.columns[j].levels) < below])
+    return slots_of(rows, [j for j in every if least <= len(rows.columns[j].levels) < below])
 
 
-def _ranks(slots: Slots, rows: Rows, most: int, least_rows: int) -> Array:
+def ranks_of(slots: Slots, rows: Rows, most: int, least_rows: int) -> Array:
     """For each slot, its place from 1 among its column's `most` commonest; 0 if it is rare."""
     counts = np.bincount(slots(rows).ravel(), minlength=slots.sizes.sum())
     ranks = np.zeros(len(counts), np.intp)
@@ -59,7 +59,7 @@ class OneHot:
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         slots = _categories(rows, below=self.below)
-        kept = _ranks(slots, rows, self.most, _ROWS_FOR_A_COLUMN) > 0
+        kept = ranks_of(slots, rows, self.most, _ROWS_FOR_A_COLUMN) > 0
         width = int(kept.sum())
         yield OneHotColumns(slots, width, np.where(kept, np.cumsum(kept) - 1, width)), None
 
@@ -73,7 +73,7 @@ class Codes:
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         slots = _categories(rows, self.least)
-        codes = _ranks(slots, rows, self.most - 1, _ROWS_FOR_A_CODE)
+        codes = ranks_of(slots, rows, self.most - 1, _ROWS_FOR_A_CODE)
         yield LevelCodes(slots, codes.astype(np.float32)), None
 
 
@@ -92,7 +92,7 @@ class TargetEncoder:
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         y, weights = targets_of(targets.y), targets.weights / targets.weights.mean()
         pairs = self._best_pairs(rows, y)
-        left, right = (_slots(rows, side, CROSS_SLOTS) for side in pairs.T)
+        left, right = (slots_of(rows, side, CROSS_SLOTS) for side in pairs.T)
         block = TargetMeans(_categories(rows, self.least), left, right, np.empty(0))
         slots, size = block.slots(rows), block.single.sizes.sum() + len(pairs) * CROSS_SLOTS**2
 
@@ -118,7 +118,7 @@ class TargetEncoder:
         if self.crosses == 0 or len(categories) < 2:
             return np.empty((0, 2), np.intp)
         sample = spaced(len(rows), _CROSSING_ROWS)
-        bins = _slots(rows, categories, CROSS_SLOTS).within_runs(rows[sample])
+        bins = slots_of(rows, categories, CROSS_SLOTS).within_runs(rows[sample])
         best = most_telling(bins, y[sample], _CROSSED)
         tried = np.array(list(combinations(best, 2)))
         crossed = bins[:, tried[:, 0]] * CROSS_SLOTS + bins[:, tried[:, 1]]

@@ -68,9 +68,8 @@ def _class_link(link: ClassLink, outputs: Tensor) -> Tensor:
 @_link.register
 def _number_link(link: NumberLink, outputs: Tensor) -> Tensor:
     values = outputs * link.scale + link.centre
-    if not link.logged:
-        return values
-    return link.factor * np.exp(np.minimum(values, link.ceiling)) - link.shift
+    values = np.exp(np.minimum(values, link.ceiling)) if link.logged else values
+    return link.factor * values - link.shift
 
 
 @_link.register

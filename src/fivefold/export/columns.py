@@ -60,7 +60,7 @@ def _check_parts(schema: Schema, layout: Layout) -> None:
         )
 
 
-def read_columns(graph: Graph, schema: Schema, layout: Layout) -> Tensor:
+def read_columns(graph: Graph, schema: Schema, layout: Layout, exposure: str | None) -> Tensor:
     """Add an input of shape [n, 1] for each column, and return float64, [n, features]."""
     _check_parts(schema, layout)
     parts, inputs = [], dict[str, Tensor]()
@@ -74,5 +74,6 @@ def read_columns(graph: Graph, schema: Schema, layout: Layout) -> Tensor:
             parts.append(_local_hour(inputs[name], vars(layout.readers[name])["zone"]))
         else:
             parts.append(inputs[name])
+    parts += [] if exposure is None else [graph.input(exposure, float, ["n", 1])]
     values = hstack(parts)
     return where(abs(values) <= LARGEST, values, np.nan)

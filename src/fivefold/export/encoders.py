@@ -13,6 +13,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.export.graph import Tensor, for_each_row, hstack, take, where
+from fivefold.runtime.additive import LevelAxis, NumberAxis, Term
 from fivefold.runtime.categories import (
     CROSS_SLOTS,
     SPECIAL_SLOTS,
@@ -175,3 +176,20 @@ def _target_means(block: TargetMeans, values: Tensor) -> Tensor | None:
         starts = block.single.sizes.sum() + np.arange(crosses) * CROSS_SLOTS**2
         slots.append(left * CROSS_SLOTS + right + starts)
     return take(block.table, hstack(slots)).flat() if slots else None
+
+
+def _bins(axis: NumberAxis | LevelAxis, values: Tensor) -> Tensor:
+    if isinstance(axis, LevelAxis):
+        return take(axis.bins.astype(np.int64), _slots(axis.slots, values))
+    x = values.columns([axis.position])
+    x = x if axis.part is None else _calendar(x).columns([axis.part])
+    above = (x > np.append(-np.inf, axis.edges)[None]).astype(np.int64)  # NaN is above none
+    return above.sum()
+
+
+@_block.register
+def _term(block: Term, values: Tensor) -> Tensor:
+    cells = _bins(block.axes[0], values)
+    for axis in block.axes[1:]:
+        cells = cells * axis.size + _bins(axis, values)
+    return cells.astype(np.float32)

@@ -11,10 +11,11 @@ from fivefold.export.encoders import encode, refusal
 from fivefold.export.forest import add_trees
 from fivefold.export.graph import Tensor, for_each_row, hstack, take
 from fivefold.export.neighbours import mean_votes
+from fivefold.runtime.additive import AdditiveTables
 from fivefold.runtime.basis import PolynomialBasis, RadialBasis
 from fivefold.runtime.blend import Member
 from fivefold.runtime.neighbours import Neighbours
-from fivefold.runtime.predictors import Constant, Network, TreeEnsemble
+from fivefold.runtime.predictors import Constant, Estimator, Network, TreeEnsemble
 
 
 def outputs_of(member: Member, values: Tensor) -> Tensor:
@@ -50,6 +51,11 @@ def _predicted(predictor: Any, Z: Tensor) -> Tensor:
 
 
 @_predicted.register
+def _estimator(predictor: Estimator, Z: Tensor) -> Tensor:
+    raise refusal(predictor.fitted.value)
+
+
+@_predicted.register
 def _constant(predictor: Constant, Z: Tensor) -> Tensor:
     return for_each_row(Z, np.atleast_1d(predictor.value).astype(float))
 
@@ -57,6 +63,13 @@ def _constant(predictor: Constant, Z: Tensor) -> Tensor:
 @_predicted.register
 def _trees(predictor: TreeEnsemble, Z: Tensor) -> Tensor:
     scores = add_trees(predictor.forest, Z, predictor.outputs)
+    return np.exp(scores) if predictor.log_link else scores
+
+
+@_predicted.register
+def _additive(predictor: AdditiveTables, Z: Tensor) -> Tensor:
+    cells = take(predictor.values, Z.astype(np.int64) + predictor.starts)
+    scores = cells.sum(keepdims=False) + predictor.intercept
     return np.exp(scores) if predictor.log_link else scores
 
 

@@ -23,7 +23,10 @@ def to_onnx(pipeline: Pipeline, target: str, threshold: float) -> bytes:
     schema, head = pipeline.schema, pipeline.head
     _check_columns(schema, ["prediction"] + ["probabilities"] * bool(head.classes))
     graph = Graph(name for name in map("_{}".format, count()) if name not in schema.kinds)
-    predictions = predict_blend(pipeline.blend, read_columns(graph, schema, pipeline.layout))
+    values = read_columns(graph, schema, pipeline.layout, pipeline.exposure)
+    predictions = predict_blend(pipeline.blend, values)
+    if pipeline.exposure is not None:
+        predictions = predictions * values.columns([len(schema.columns)])
     outputs, about = _answers(head, predictions, threshold)
     model = graph.model(outputs, producer_name="fivefold", producer_version=__version__)
     onnx.helper.set_model_props(model, {"target": target} | about)

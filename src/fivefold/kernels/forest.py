@@ -28,6 +28,13 @@ class Forest:
     levels: Array  # uint32 [category splits, LEVEL_WORDS]: the bits of the levels that go left
     value: Array  # float32 [leaves]
 
+    @classmethod
+    def constant(cls, values: Array) -> "Forest":
+        """A lone leaf for each output."""
+        none, levels = np.empty(0, np.int32), np.empty((0, LEVEL_WORDS), np.uint32)
+        splits = none, none, none.astype(np.float32), none.astype(bool), levels
+        return cls(np.zeros(len(values), np.int32), *splits, values.astype(np.float32))
+
     def __add__(self, other: "Forest") -> "Forest":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Forest(*map(np.concatenate, pairs))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +13,21 @@ from fivefold.arrays import Array, Matrix, Output
 from fivefold.kernels.forest import LEVEL_WORDS, Forest
 from fivefold.kernels.threads import allowed, check_deadline
 from fivefold.learners.base import Supervised
+from fivefold.learners.own_loss import best_start, with_curvature
+from fivefold.runtime.encoding import directions
 from fivefold.runtime.predictors import TreeEnsemble
 
-_OBJECTIVES = {
-    losses.Squared: "l2",
-    losses.Absolute: "l1",
-    losses.Poisson: "poisson",
-    losses.CrossEntropy: "binary",
+# The losses that LightGBM knows, with the name of any setting that they have. It takes no
+# constraint with those that are kinked. Others reach it by their derivatives.
+_OBJECTIVES: dict[type, tuple[str, dict[str, str]]] = {
+    losses.Squared: ("l2", {}),
+    losses.Absolute: ("l1", {}),
+    losses.Poisson: ("poisson", {}),
+    losses.Gamma: ("gamma", {}),
+    losses.Tweedie: ("tweedie", {"tweedie_variance_power": "power"}),
+    losses.CrossEntropy: ("binary", {}),
 }
+_LEAST_CURVATURE = 0.05  # of the mean, so that a leaf on a flat stretch takes no wild step
 _SQUARED = losses.Squared()
 _BINNING_CELLS, _BINNING_ROWS = 2_000_000, (2000, 50_000)  # a sample that is enough for bin edges
 _REPEATABLE = {"deterministic": True, "force_col_wise": True, "verbosity": -1, "metric": "None"}
@@ -35,6 +43,7 @@ class BoostedTrees(Supervised):
     """A sum of `rounds` trees.
 
     The last `categories` columns hold level numbers below 256. `settings` are LightGBM's own.
+    `monotonic` maps a position in the `Rows` to its direction; see `directions`.
     """
 
     def __init__(
@@ -46,6 +55,7 @@ class BoostedTrees(Supervised):
         categories: int = 0,
         settings: dict[str, Any] | None = None,
         random_state: int = 0,
+        monotonic: dict[int, int] | None = None,
     ) -> None:
         self.features = features
         self.loss = loss
@@ -54,10 +64,14 @@ class BoostedTrees(Supervised):
         self.categories = categories
         self.settings = settings
         self.random_state = random_state
+        self.monotonic = monotonic
 
     @property
     def _classifies(self) -> bool:
         return getattr(self.loss, "classifies", False)
+
+    def _directions(self) -> Array:
+        return directions(self.features_[0].encoding_.origins(), self.monotonic or {})
 
     def binned(self, Z: Matrix, y: Array, weights: Array | None) -> Any:
         """The rows as LightGBM holds them, which trees of any `settings` can share."""
@@ -71,31 +85,46 @@ class BoostedTrees(Supervised):
             "num_threads": _threads(Z.shape[0], Z.shape[1]),
         }
         return lightgbm.Dataset(
-            Z,
+            np.where(np.isnan(self._directions()), 0, Z) if self.monotonic else Z,
             label,
             weight=None if weights is None else weights / weights.mean(),
             categorical_feature=list(range(Z.shape[1] - self.categories, Z.shape[1])),
             params=_REPEATABLE | settings,
         ).construct()
 
+    def _objective(self, outputs: int) -> dict[str, Any]:
+        name, named = _OBJECTIVES.get(type(self.loss), ("custom", {}))
+        if self.monotonic and getattr(self.loss, "kinked", False):
+            name = "custom"
+        name = "multiclass" if name == "binary" and outputs > 1 else name
+        objective = {"objective": name, "num_class": outputs}
+        if self.monotonic:
+            objective["monotone_constraints"] = (
+                np.nan_to_num(self._directions()).astype(int).tolist()
+            )
+        return objective | {key: getattr(self.loss, own) for key, own in named.items()}
+
     def grow(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
         """A fitted copy after each number of rounds in `stops`."""
         import lightgbm
 
-        model, objective = copy(self), {"objective": _OBJECTIVES[type(self.loss)]}
+        model = copy(self)
         model.outputs_ = 1
         if self._classifies:
-            model.classes_ = np.unique(y)
-            if len(model.classes_) > 2:
-                model.outputs_ = len(model.classes_)
-                objective = {"objective": "multiclass", "num_class": str(model.outputs_)}
+            model.classes_, y = np.unique(y, return_inverse=True)
+            model.outputs_ = len(model.classes_) if len(model.classes_) > 2 else 1
+        objective = self._objective(model.outputs_)
         own = {"seed": self.random_state, "num_threads": _threads(len(y), binned.num_feature())}
         booster = lightgbm.Booster(_REPEATABLE | objective | own | (self.settings or {}), binned)
-        done, forest = 0, None
-        for rounds in stops:
-            for _ in range(rounds - model.rounds if forest else rounds):
+        done, forest, derivatives = 0, None, None
+        if objective["objective"] == "custom":
+            weights = binned.get_weight()
+            start = best_start(self.loss, y, weights, model.outputs_)
+            forest, derivatives = Forest.constant(start), _derivatives(self.loss, y, weights, start)
+        for before, rounds in pairwise([0, *stops]):
+            for _ in range(before, rounds):
                 check_deadline()
-                booster.update()
+                booster.update(fobj=derivatives)
             if booster.current_iteration() > done:  # a round that finds no split adds no tree
                 grown = parse_forest(booster.model_to_string(start_iteration=done))
                 done, forest = booster.current_iteration(), forest + grown if forest else grown
@@ -121,6 +150,19 @@ class BoostedTrees(Supervised):
         if output == "probabilities":
             return self.loss.probabilities(scores)
         return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def _derivatives(loss: Any, y: Array, weights: Array | None, start: Array) -> Any:
+    """LightGBM's custom objective. The mean curvature is 1, as its penalties expect."""
+    loss, shares = with_curvature(loss), np.ones(len(y)) if weights is None else weights
+
+    def derivatives(added: Array, binned: Any) -> tuple[Array, Array]:
+        slope, curvature = loss.derivatives(added + start, y)
+        typical = curvature.mean() or 1.0
+        curvature = np.maximum(curvature, _LEAST_CURVATURE * typical)
+        return (slope.T * (shares / typical)).T, (curvature.T * (shares / typical)).T
+
+    return derivatives
 
 
 def parse_forest(text: str) -> Forest:

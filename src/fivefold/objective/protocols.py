@@ -39,8 +39,10 @@ class Loss(Protocol):
     made of straight pieces, so has no curvature to use, and that its call takes `rounding`, a width
     over which to smooth the corners. `flat = True` says that it has no slope either.
 
-    The search also reads `invariance`, `log_link = True` (`predict` is exp), `smoothed()` (a
-    stand-in with curvature, for a z-scored y) and `best_constant(y, weights)`, by default the mean.
+    The search also reads: `invariance`, or else `rescaled(centre, scale, z)`, the loss for
+    z = (y − centre) / scale; `log_link = True`, if `predict` is exp; `degree`, by default 1,
+    such that scaling y and the prediction by a scales the loss by a^degree; `smoothed()`, a
+    stand-in with curvature for a z-scored y; and `best_constant(y, weights)`, in closed form.
     """
 
     def __call__(self, scores: Array, y: Array) -> Array: ...

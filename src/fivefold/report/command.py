@@ -17,9 +17,9 @@ def _flags(name: str, value: Any) -> list[str]:
     return [word for one in values for word in (f"--{flag}", str(one).replace("\t", "\\t"))]
 
 
-def _is_object(value: Any) -> bool:
-    """Options record a frame or a client as its type, in angle brackets."""
-    return str(value).startswith("<")
+def is_object(value: Any) -> bool:
+    """Options record a frame, a function or an estimator by name, in angle brackets."""
+    return any(map(is_object, value)) if isinstance(value, list) else str(value).startswith("<")
 
 
 def fit_command(table: str | None, options: dict[str, Any]) -> tuple[str, list[str]]:
@@ -28,18 +28,21 @@ def fit_command(table: str | None, options: dict[str, Any]) -> tuple[str, list[s
     if table is None:
         table = "table.csv"
         remarks.append("To run the command, save the frame as table.csv; or use ff.fit likewise.")
-    if _is_object(options.get("test")):
+    if is_object(options.get("test")):
         options["test"] = "test.csv"
         remarks.append("The command reads your test rows from test.csv: save them there.")
-    if _is_object(options.get("scheduler")):
+    if is_object(options.get("scheduler")):
         del options["scheduler"]
         remarks.append("To use your cluster, add --scheduler and its address.")
-    if _is_object(options.get("folds")):
+    if is_object(options.get("folds")):
         del options["folds"]
         remarks.append("Only ff.fit can take a splitter, so the command leaves it out.")
     if "metric" in options and named(options["metric"]) is None:
         del options["metric"]
         remarks.append("Only ff.fit can take a metric of your own, so the command leaves it out.")
+    for name in [name for name in ("loss", "families") if is_object(options.get(name))]:
+        del options[name]
+        remarks.append(f"Only ff.fit can take your own {name}, so the command has the default.")
     flags = [word for name, value in options.items() for word in _flags(name, value)]
     path = f"./{table}" if table.startswith("-") else table
     return shlex.join(["fivefold", "fit", path, *flags]), remarks

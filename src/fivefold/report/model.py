@@ -9,14 +9,16 @@ from fivefold.diagnosis import Evidence, phrases
 from fivefold.report import model_figures, wording
 from fivefold.report.page import render
 from fivefold.report.sections import Sections, sections_for
+from fivefold.report.term_figures import term_figures
 
 _LEADERS = 10
 
 
-def model_page(summary: dict[str, Any], evidence: Evidence) -> str:
-    """One HTML document, drawn from the summary and the stored evidence alone."""
+def model_page(summary: dict[str, Any], evidence: Evidence, terms: Any = None) -> str:
+    """One HTML document, drawn from the summary, the stored evidence and any additive terms."""
     sections, test = sections_for(summary), summary["test"]
     span = max((float(np.ptp(effect.means)) for effect in evidence.effects), default=0.0) or 1.0
+    dates = [name for name, kind in summary["columns"].items() if kind == "date"]
     ranked = enumerate(summary["leaderboard"], start=1)
     return render(
         "model.html",
@@ -34,6 +36,7 @@ def model_page(summary: dict[str, Any], evidence: Evidence) -> str:
         telling=[name for name, loss in evidence.importance.items() if loss > 0][:3],
         words=[model_figures.words_figure(sections, words) for words in evidence.words],
         effects=[model_figures.effect_figure(sections, e, span) for e in evidence.effects],
+        terms=[] if terms is None else term_figures(terms, dates),
         search=model_figures.search_figures(summary),
         leaders=[(rank, row) for rank, row in ranked if rank <= _LEADERS or row["weight"]],
         mistakes=_mistakes(evidence, sections),

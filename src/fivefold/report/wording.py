@@ -3,7 +3,7 @@
 from typing import Any
 
 from fivefold.metrics.names import of_summary
-from fivefold.report.command import fit_command
+from fivefold.report.command import fit_command, is_object
 from fivefold.report.sections import Sections
 from fivefold.report.style import number
 
@@ -30,6 +30,7 @@ METRICS = {
     "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
     "cost": ("cost", "Mean cost of the mistakes, for a row"),
 }
+_OBJECTS = "test", "scheduler", "folds", "loss", "families"  # options that may be Python's
 VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}
 REASONS = {
     "holds": "holds up on new rows",
@@ -102,7 +103,7 @@ def settings_text(settings: dict[str, Any]) -> str:
 def how_to_repeat(summary: dict[str, Any]) -> str:
     """The command; or the Python call, if the table or an option was a Python object."""
     table, options = summary["table"], summary["options"]
-    objects = [n for n in ("test", "scheduler", "folds") if str(options.get(n)).startswith("<")]
+    objects = [name for name in _OBJECTS if is_object(options.get(name))]
     if table is None or of_summary(summary) is None or objects:
         source = repr(table) if table else "table"
         shown = {name: repr(value) for name, value in options.items()}

@@ -85,7 +85,9 @@ class Blend:
             return self.mix([bag.predict(rows[some], encoded) for bag in self.bags])
 
         with serial_blas:
-            return np.concatenate(parallel_map(part, blocks(len(rows), _ROWS_AT_ONCE)))
+            return rows.exposed(
+                np.concatenate(parallel_map(part, blocks(len(rows), _ROWS_AT_ONCE)))
+            )
 
     def mix(self, predictions: list[Array]) -> Array:
         """The blend's prediction from those of its bags."""

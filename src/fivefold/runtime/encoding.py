@@ -1,6 +1,6 @@
 """A table's rows as a matrix that a learner can use: blocks of columns, side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Protocol
@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from fivefold.arrays import Matrix
+from fivefold.arrays import Array, Matrix
 from fivefold.kernels.threads import blocks, check_deadline
 from fivefold.tables.rows import Rows
 
@@ -26,6 +26,20 @@ class Origin:
     columns: tuple[int, ...]
     rises: bool = False
     code: bool = False
+
+
+def directions(origins: Sequence[Origin], monotonic: Mapping[int, int]) -> Array:
+    """The way that a model must move with each encoded column: 1, −1, or 0 if it is free.
+
+    NaN says that the column must go unused. It comes from a constrained one without rising with it,
+    or from one whose direction is 0: a further feature of the user's constrained column.
+    """
+
+    def direction(origin: Origin) -> float:
+        bound = [monotonic[j] for j in origin.columns if j in monotonic]
+        return 0 if not bound else bound[0] if origin.rises and bound[0] else np.nan
+
+    return np.array(list(map(direction, origins)), float)
 
 
 class Block(Protocol):

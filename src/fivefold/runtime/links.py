@@ -63,7 +63,8 @@ class ClassLink:
 class NumberLink:
     """The learner sees (y − centre) / scale or, if `logged`, the same of log(y + shift).
 
-    Back from logs, exp gives a typical value; `factor` lifts it to the mean, if that is wanted.
+    On the way back, `factor` and `shift` move the prediction to where the loss is least: the exp of
+    a mean log, for one, falls short of the mean.
     """
 
     centre: float = 0.0
@@ -87,9 +88,8 @@ class NumberLink:
 
     def __call__(self, outputs: Array) -> Array:
         values = outputs.astype(float) * self.scale + self.centre
-        if not self.logged:
-            return values
-        return self.factor * np.exp(np.minimum(values, self.ceiling)) - self.shift
+        values = np.exp(np.minimum(values, self.ceiling)) if self.logged else values
+        return self.factor * values - self.shift
 
 
 @dataclass(frozen=True)

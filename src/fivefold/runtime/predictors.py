@@ -6,11 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from fivefold.arrays import Array, Matrix
+from fivefold.errors import InputError
 from fivefold.kernels.forest import Forest
 from fivefold.runtime.layout import Layout
+from fivefold.storage import Foreign
+
+_LEAST_PROBABILITY = 1e-4  # a forest's share of votes may be 0, which no calibration could soften
 
 
-def _outputs(scores: Array, log_link: bool) -> Array:
+def outputs_from(scores: Array, log_link: bool) -> Array:
     scores = scores[:, 0] if scores.shape[1] == 1 else scores
     return np.exp(scores) if log_link else scores
 
@@ -48,7 +52,7 @@ class Network:
             h = np.hstack([h[:, : -self.embedded], *vectors])
         for layer in range(0, layers, 2):
             h = (np.maximum(h, 0) if layer else h) @ self.arrays[layer] + self.arrays[layer + 1]
-        return _outputs(h, self.log_link)
+        return outputs_from(h, self.log_link)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,4 +62,27 @@ class TreeEnsemble:
     log_link: bool
 
     def __call__(self, Z: Array) -> Array:
-        return _outputs(self.forest(Z, self.outputs), self.log_link)
+        return outputs_from(self.forest(Z, self.outputs), self.log_link)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """A user's estimator, asked through one of scikit-learn's methods."""
+
+    fitted: Foreign
+    method: str
+
+    def __call__(self, Z: Array) -> Array:
+        estimator = self.fitted.value
+        outputs = np.asarray(getattr(estimator, self.method)(Z.astype(float)), float)
+        classes = len(getattr(estimator, "classes_", ()))
+        if self.method == "predict" and classes:
+            outputs = 1.0 * (outputs[:, None] == np.arange(classes))
+        outputs = outputs[:, -1] if outputs.ndim == 2 and classes <= 2 else outputs
+        if outputs.shape != ((len(Z), classes) if classes > 2 else (len(Z),)):
+            raise InputError(f"{self.method} gave shape {outputs.shape} for {len(Z)} rows")
+        if not classes or self.method == "decision_function":
+            return outputs
+        if not ((outputs >= 0) & (outputs <= 1 + _LEAST_PROBABILITY)).all():
+            raise InputError(f"{self.method} gave numbers that are not probabilities")
+        return outputs.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)

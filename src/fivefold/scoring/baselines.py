@@ -32,8 +32,8 @@ def best_constant(task: Task, metric: Metric, training: Targets) -> Array:
 
 
 def guessing(held: HeldOut, constant: Array) -> HeldOut:
-    """The same rows, each given the constant."""
-    guesses = np.broadcast_to(constant, held.predictions.shape)
+    """The same rows, each given the constant; with an exposure, the constant is a rate."""
+    guesses = held.targets.exposed(np.broadcast_to(constant, held.predictions.shape))
     return replace(held, predictions=guesses, threshold=EVEN)
 
 
@@ -76,7 +76,7 @@ def _best(task: Task, metric: Metric, targets: Targets, candidates: Array) -> in
 
     def losses_at(some: Any) -> Array:
         each = (np.broadcast_to(one, (len(targets), *one.shape)) for one in candidates[some])
-        return np.array([_loss(task, metric, targets, guesses) for guesses in each])
+        return np.array([_loss(task, metric, targets, targets.exposed(one)) for one in each])
 
     least = len(candidates) if metric.vectorised else _FEWEST_TRIED
     tried, losses = sampled(losses_at, len(candidates), _TIME_SHARE, least)
@@ -93,7 +93,9 @@ def _on_grid(task: Task, metric: Metric, targets: Targets, usual: Array, grid: A
 
 @singledispatch
 def _searched(task: Task, metric: Metric, targets: Targets, usual: Array) -> Array:
-    quantiles = np.quantile(targets.y, np.linspace(0, 1, _GRID), method="nearest")
+    quantiles = np.quantile(
+        targets.y / targets.exposure, np.linspace(0, 1, _GRID), method="nearest"
+    )
     return _on_grid(task, metric, targets, usual, np.unique(quantiles))
 
 

@@ -5,6 +5,7 @@ caller can stop when the score stops improving or time runs out without wasting 
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any
 
 from fivefold.arrays import Array, Output
@@ -21,6 +22,8 @@ def _grow(
     encoded = data.encoded(candidate.features, fold)
     targets = data.targets[fold.train]
     Z, y, weights = encoded.train, targets.y, targets.weight
+    candidate = copy(candidate)
+    candidate.features_ = encoded.features
     if isinstance(candidate, BoostedTrees):
         key = ("binned", features_key(candidate.features), fold, data.target_key, candidate.bins)
         stages = candidate.grow(
@@ -29,7 +32,6 @@ def _grow(
     else:
         stages = candidate.stages(Z, y, weights, stops)
     for learner in stages:
-        learner.features_ = encoded.features
         if len(fold.held) == 0:
             yield learner, None
             continue

@@ -1,16 +1,20 @@
 """Fitted objects to files and back, without pickle."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from fivefold.errors import InputError
 from fivefold.storage.files import write_atomically
-from fivefold.storage.objects import Deferred
-from fivefold.storage.records import VERSION, decode, encode, holds_a_record, read
+from fivefold.storage.foreign import names_of
+from fivefold.storage.objects import Deferred, Foreign
+from fivefold.storage.records import VERSION, Damaged, decode, encode, holds_a_record, read
 
 __all__ = [
     "VERSION",
+    "Damaged",
     "Deferred",
+    "Foreign",
     "decode",
     "encode",
     "holds_a_record",
@@ -35,16 +39,18 @@ def save(fitted: Any, path: str | os.PathLike[str]) -> None:
     write_atomically(path, encode(fitted))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) -> Any:
     """Read what `save` wrote, in this release or any before it. No code in the file is run.
 
     Args:
         path: The file of a model, learner or policy.
+        trusted: The dotted names of other libraries' types that the file may hold, beyond those
+            that skops trusts by default. Loading such a type runs its code.
 
     Raises:
-        InputError: If the file is cut short, altered, or of a newer format.
+        InputError: If the file is cut short, altered, of a newer format, or not trusted.
     """
-    value = read(path)
+    value = read(path, names_of(trusted))
     if isinstance(value, dict):
         raise InputError(f"{path} is a journal, not a saved model.")
     return value

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fivefold.storage.objects import Stored, fields_of
+from fivefold.errors import InputError
+from fivefold.storage.foreign import to_skops
+from fivefold.storage.objects import Foreign, Stored, fields_of
 
 _ALIGN = 16
 _LONGEST = 2**32  # of an axis: no file has room for more
@@ -65,6 +67,8 @@ class Writer:
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.write(value.get_state(legacy=False))}
         name, fields = fields_of(value)
+        if isinstance(value, Foreign) and not _is_ours(value.value):
+            fields = {"skops": to_skops(value.value)}
         return {"object": [name, {key: self.write(item) for key, item in fields.items()}]}
 
     def array(self, array: np.ndarray) -> Any:
@@ -74,6 +78,14 @@ class Writer:
         self.buffers += [data, bytes(-len(data) % _ALIGN)]
         self.size += len(data) + len(self.buffers[-1])
         return [array.dtype.str, array.shape, start]
+
+
+def _is_ours(value: Any) -> bool:
+    try:
+        Writer().write(value)
+    except InputError:
+        return False
+    return True
 
 
 class Reader:

@@ -1,11 +1,13 @@
 """Objects to their stored names and fields, and back, by the table in `types.py`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
 from fivefold.errors import InputError
+from fivefold.storage.foreign import from_skops
 from fivefold.storage.types import NAMES, NOTES, TYPES
 
 _DEFERRED = "Deferred"
@@ -33,22 +35,32 @@ class Stored:
 class Deferred:
     """Holds a value that predicting does not need. After a load, it is built when asked for."""
 
-    def __init__(self, value: Any = None) -> None:
-        self._value = value
+    def __init__(self, value: Any = None, trusted: Collection[str] = ()) -> None:
+        self._value, self._trusted = value, trusted
 
     @property
     def value(self) -> Any:
-        self._value = built(self._value)
+        self._value = built(self._value, self._trusted)
         return self._value
 
 
-def built(value: Any) -> Any:
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """Holds a user's estimator. If it is not made of our own parts, it is stored through skops."""
+
+    value: Any
+
+    def __deepcopy__(self, memo: Any) -> "Foreign":
+        return self  # scikit-learn's clone would copy it, though only copies of it are fitted
+
+
+def built(value: Any, trusted: Collection[str] = ()) -> Any:
     """The value with an object in place of each `Stored`."""
     done: dict[int, Any] = {}
 
     def build(item: Any) -> Any:
         if isinstance(item, Stored):
-            item.made = item.made if item.made is not None else _instance(item, build)
+            item.made = item.made if item.made is not None else _instance(item, build, trusted)
             return item.made
         if type(item) in (list, tuple, dict) and id(item) not in done:
             parts = item.items() if isinstance(item, dict) else item
@@ -58,9 +70,11 @@ def built(value: Any) -> Any:
     return build(value)
 
 
-def _instance(stored: Stored, build: Any) -> Any:
+def _instance(stored: Stored, build: Any, trusted: Collection[str]) -> Any:
     if stored.name == _DEFERRED:
-        return Deferred(stored.fields["value"])
+        return Deferred(stored.fields["value"], trusted)
+    if "skops" in stored.fields:
+        return Foreign(from_skops(stored.fields["skops"], trusted))
     kind = TYPES[stored.name]
     module, _, name = kind.home.rpartition(".")
     instance = object.__new__(getattr(import_module(f"fivefold.{module}"), name))

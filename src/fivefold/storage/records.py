@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import struct
+from collections.abc import Collection
 from typing import Any, BinaryIO
 
 from fivefold.errors import InputError
@@ -23,6 +24,10 @@ _HEAD = struct.Struct("<8sIQQI")  # magic, version, document bytes, array bytes,
 _DIGEST = hashlib.sha256().digest_size
 _READERS = {1: version_1.upgraded, 2: Stored}
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
+
+
+class Damaged(InputError):
+    """The bytes are not those of a whole record."""
 
 
 def _head(version: int, document_bytes: int, array_bytes: int) -> bytes:
@@ -42,14 +47,14 @@ def encode(value: Any) -> bytes:
     return body + hashlib.sha256(body).digest()
 
 
-def decode(file: BinaryIO) -> Any:
+def decode(file: BinaryIO, trusted: Collection[str] = ()) -> Any:
     """The value in the record that starts at the file's position."""
     name = os.fspath(file.name)
     head = file.read(_HEAD.size)
     if not _MAGIC.startswith(head[: len(_MAGIC)]):
-        raise InputError(f"{name} is not a file that fivefold saved.")
-    cut = InputError(f"{name} is cut short. Copy it again, or fit and save again.")
-    damaged = InputError(f"{name} is damaged or was altered. Copy it again, or fit and save again.")
+        raise Damaged(f"{name} is not a file that fivefold saved.")
+    cut = Damaged(f"{name} is cut short. Copy it again, or fit and save again.")
+    damaged = Damaged(f"{name} is damaged or was altered. Copy it again, or fit and save again.")
     if len(head) < _HEAD.size:
         raise cut
     _, version, document_bytes, array_bytes, _ = _HEAD.unpack(head)
@@ -70,7 +75,9 @@ def decode(file: BinaryIO) -> Any:
     if digest.digest() != file.read(_DIGEST):
         raise damaged
     try:
-        return built(Reader(buffer, _READERS[version]).read(json.loads(document)))
+        return built(Reader(buffer, _READERS[version]).read(json.loads(document)), trusted)
+    except InputError:
+        raise
     except _MALFORMED as error:
         raise InputError(f"{name} holds something this fivefold does not know: {error}") from None
 
@@ -80,11 +87,11 @@ def holds_a_record(content: bytes) -> bool:
     return any(_MAGIC + version.to_bytes(4, "little") in content for version in _READERS)
 
 
-def read(path: str | os.PathLike[str]) -> Any:
+def read(path: str | os.PathLike[str], trusted: Collection[str] = ()) -> Any:
     """The value in a file of one record."""
     try:
         with open(path, "rb") as file:
-            value = decode(file)
+            value = decode(file, trusted)
             if file.read(1):
                 raise InputError(f"{path} is not a saved model: more follows its first record.")
             return value

@@ -37,11 +37,17 @@ TYPES = {
     # A model
     "Model": _type(
         "auto.model.Model",
-        "summary test_rows pipeline=_pipeline roles=_roles evidence=_evidence",
+        "summary test_rows pipeline=_pipeline roles=_roles evidence=_evidence "
+        "lineage=_lineage out_of_fold=_out_of_fold",
         optional=NOTES,
     ),
+    "Foreign": _type("storage.objects.Foreign", optional="value skops"),
     "Deferred": _type("storage.objects.Deferred", "value"),
-    "Roles": _type("auto.roles.Roles", "target weight group time fold costs", unsaved="threshold"),
+    "Lineage": _type("auto.lineage.Lineage", "plans weights shares loss"),
+    "OutOfFold": _type("auto.out_of_fold.OutOfFold", "rows folds predictions"),
+    "Roles": _type(
+        "auto.roles.Roles", "target weight group time exposure fold costs", unsaved="threshold"
+    ),
     # How its table is read
     "Reading": _type(
         "tables.options.Reading", "header separator encoding sheet missing date_format kinds drop"
@@ -69,7 +75,9 @@ TYPES = {
     "SetCells": _type("tables.cells.sets.Labels", "separator places"),
     "PartsCells": _type("tables.cells.parts.Parts", "separator readers"),
     # The runtime
-    "Pipeline": _type("runtime.pipeline.Pipeline", "layout schema blend head ranges heaviness"),
+    "Pipeline": _type(
+        "runtime.pipeline.Pipeline", "layout schema blend head ranges heaviness exposure"
+    ),
     "Ranges": _type("runtime.ranges.Ranges", "positions low high"),
     "NumberHead": _type("runtime.heads.NumberHead", "conformal"),
     "ClassHead": _type("runtime.heads.ClassHead", "labels"),
@@ -86,6 +94,11 @@ TYPES = {
     "Member": _type("runtime.blend.Member", "encoding basis predictor known estimator"),
     "ClassLink": _type("runtime.links.ClassLink", "form shares slope intercept"),
     "NumberLink": _type("runtime.links.NumberLink", "centre scale logged shift ceiling factor"),
+    "Estimator": _type("runtime.predictors.Estimator", "fitted method"),
+    "AdditiveTables": _type("runtime.additive.AdditiveTables", "intercept starts values log_link"),
+    "Term": _type("runtime.additive.Term", "axes"),
+    "NumberAxis": _type("runtime.additive.NumberAxis", "position part edges"),
+    "LevelAxis": _type("runtime.additive.LevelAxis", "slots bins"),
     "Constant": _type("runtime.predictors.Constant", "value"),
     "Network": _type("runtime.predictors.Network", "parameters shapes embedded log_link"),
     "TreeEnsemble": _type("runtime.predictors.TreeEnsemble", "forest outputs log_link"),
@@ -135,7 +148,9 @@ TYPES = {
         "diagnosis.performance.NumberPerformance", "actual predicted levels coverage mistakes"
     ),
     # A journal's trials
-    "Plan": _type("tuning.outcome.Plan", "number family settings effort rows cost patience bar"),
+    "Plan": _type(
+        "tuning.outcome.Plan", "number family settings effort rows cost patience bar pinned"
+    ),
     "Result": _type(
         "tuning.outcome.Result",
         "settings varied values scores best loss predictions candidates bag answer_cost",
@@ -156,9 +171,18 @@ TYPES = {
     "KNNRegressor": _estimator("learners.neighbours.KNNRegressor", *_KNN),
     "BoostedTrees": _estimator(
         "learners.trees.BoostedTrees",
-        "features loss rounds bins categories settings random_state",
+        "features loss rounds bins categories settings random_state monotonic",
         "forest_ outputs_",
         "features_ classes_",
+    ),
+    "Adapter": _estimator(
+        "learners.adapter.Adapter", "features estimator", "fitted_ features_", "classes_"
+    ),
+    "AdditiveModel": _estimator(
+        "learners.additive.AdditiveModel",
+        "features loss rounds rate tries smoothing threshold monotonic random_state",
+        "tables_ features_",
+        "classes_",
     ),
     "ConstantLearner": _estimator("learners.constant.Constant", "guess"),
     "KMeans": _estimator(
@@ -203,6 +227,7 @@ TYPES = {
     "OneHot": _type("encoding.categories.OneHot", "most below"),
     "Codes": _type("encoding.categories.Codes", "most least"),
     "TargetEncoder": _type("encoding.categories.TargetEncoder", "least crosses smoothing"),
+    "Terms": _type("encoding.terms.Terms", "pairs constrained"),
     "Ngrams": _type("encoding.texts.Ngrams", "characters weight"),
     "DenseText": _type("encoding.texts.DenseText"),
     # Hypotheses, losses and penalties
@@ -217,6 +242,13 @@ TYPES = {
     "Huber": _type("losses.Huber", "delta"),
     "Quantile": _type("losses.Quantile", "level"),
     "Poisson": _type("losses.Poisson"),
+    "Gamma": _type("losses.Gamma"),
+    "Tweedie": _type("losses.Tweedie", "power"),
+    "OwnLoss": _type(
+        "learners.own_loss.OwnLoss",
+        "name classifies log_link centre scale unit",
+        unsaved="function",
+    ),
     "CrossEntropy": _type("losses.CrossEntropy"),
     "Hinge": _type("losses.Hinge"),
     "ZeroOne": _type("losses.ZeroOne"),

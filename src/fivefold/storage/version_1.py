@@ -150,9 +150,16 @@ def _model(old: Fields) -> Stored:
     parts = {name: old.pop(f"_{name}") for name in ("layout", "schema", "blend")}
     new = {
         "pipeline": _new(
-            "Pipeline", **parts, ranges=None, heaviness=0.0, head=Stored(*heads[target["task"]])
+            "Pipeline",
+            **parts,
+            ranges=None,
+            heaviness=0.0,
+            exposure=None,
+            head=Stored(*heads[target["task"]]),
         ),
         "roles": old.pop("_roles"),
+        "lineage": _new("Deferred", value=None),
+        "out_of_fold": None,
         "evidence": _new("Deferred", value=old.pop("_evidence")),
     }
     if old["summary"]["metric"] not in _METRICS:
@@ -185,17 +192,18 @@ def _schema(old: Fields) -> Stored:
 _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Model": _model,
     "Style": _cell_reader,
-    "Roles": lambda old: _new("Roles", **old, fold=None, costs=None),
+    "Roles": lambda old: _new("Roles", **old, exposure=None, fold=None, costs=None),
     "Origin": lambda old: _new("Origin", **old, version=1),
     "Fit": lambda old: _new("Fit", **old, beats_constant=None),
     "Layout": lambda old: _new("Layout", readers=old.pop("styles"), **old),
     "Schema": _schema,
+    "Plan": lambda old: _new("Plan", **old, pinned=None),
     "Column": lambda old: _new("Column", **old, source=old["name"]),
     "Bag": lambda old: _new("Bag", members=tuple(map(_member, old["learners"])), link=old["link"]),
     "NumberLink": _number_link,
     "Encoder": _encoder,
     "Constant": lambda old: _new("ConstantLearner", guess=np.asarray(old["guess_"])),
     "BoostedTrees": lambda old: _noted(
-        "BoostedTrees", old | {"loss": _new(_TREE_LOSSES[old["loss"]])}
+        "BoostedTrees", old | {"loss": _new(_TREE_LOSSES[old["loss"]]), "monotonic": None}
     ),
 }

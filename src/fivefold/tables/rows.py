@@ -8,6 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "ignored"]
+EXPOSURE: Any = "exposure"  # the kind of a last column that no learner sees
 UNSEEN = -1.0
 LARGEST = 1e38  # a number beyond this is missing, since learners may work in float32
 
@@ -50,6 +51,14 @@ class Rows:
     def positions(self, *kinds: Kind) -> list[int]:
         """Where the columns of these kinds are."""
         return [j for j, column in enumerate(self.columns) if column.kind in kinds]
+
+    def with_exposure(self, name: str, exposure: Array) -> "Rows":
+        columns = *self.columns, Column(name, EXPOSURE)
+        return replace(self, columns=columns, values=np.column_stack([self.values, exposure]))
+
+    def exposed(self, rates: Array) -> Array:
+        """Predictions for these rows, from predictions for one unit of exposure."""
+        return rates * self.values[:, -1] if self.columns[-1].kind == EXPOSURE else rates
 
     def sources(self) -> dict[str, list[int]]:
         """Where the columns that come from each of the user's are."""

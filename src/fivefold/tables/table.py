@@ -142,17 +142,17 @@ class Table:
         layout = self.layout
         return Cells(name, self.frame[name], Context(layout.reading, layout.origin.version))
 
-    def weights(self, name: str) -> Array:
+    def weights(self, name: str, role: str = "weight") -> Array:
         column = self.frame[name]
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-            raise InputError(f"The weight {name!r} must hold numbers.")
+            raise InputError(f"The {role} {name!r} must hold numbers.")
         weights = floats(column)
         weights[list(self.nondata)] = 0
         if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= 1e38)))):
             cell = "empty" if np.isnan(weights[bad[0]]) else weights[bad[0]]
             raise InputError(
-                f"The weight {name!r} is {cell} in row {bad[0] + 1}. "
-                "Give every row a finite weight of zero or more."
+                f"The {role} {name!r} is {cell} in row {bad[0] + 1}. "
+                f"Give every row a finite {role} of zero or more."
             )
         return weights
 

@@ -101,7 +101,9 @@ class Classification(Task):
         return Regression(), replace(targets, y=self.indicators(targets.y))
 
     def calibrated(self, link: ClassLink, outputs: Array, targets: Targets, loss: Any) -> ClassLink:
-        return calibrated(link, outputs, targets)
+        """What was trained on a user's loss is left as that loss made it."""
+        own = link.form == "logits" and type(loss) is not CrossEntropy
+        return link if own else calibrated(link, outputs, targets)
 
     def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Smoothed:
         """A mean of calibrated probabilities is too timid. But n rows cannot rule out that the next

@@ -1,28 +1,44 @@
 """Predicting a number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from fivefold import losses, metrics
 from fivefold.arrays import Array
-from fivefold.metrics.metric import Metric
+from fivefold.metrics.metric import Builtin, Metric
+from fivefold.objective.protocols import Invariance
 from fivefold.runtime.heads import NumberHead
-from fivefold.runtime.links import ClassForm, Clipped, NumberLink
+from fivefold.runtime.links import ClassForm, Clipped, Link, NumberLink
 from fivefold.tables import Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tasks.conformal import conformal_of, possible_range
 from fivefold.tasks.task import Task
 
-_LOSSES: dict[Metric, Any] = {
-    metrics.mae: losses.Absolute(),
-    metrics.poisson_deviance: losses.Poisson(),
+_LOSSES: dict[str, Callable[[Any], Any]] = {
+    "mae": lambda metric: losses.Absolute(),
+    "mape": lambda metric: losses.Absolute(),
+    "pinball": lambda metric: losses.Quantile(metric.parameter),
+    "poisson_deviance": lambda metric: losses.Poisson(),
+    "gamma_deviance": lambda metric: losses.Gamma(),
+    "tweedie_deviance": lambda metric: losses.Tweedie(metric.parameter),
 }
+_ROWS = 8000  # enough to find one number
+_RESIDUALS = 0.002, 0.998  # a shift lies between these quantiles
+_FARTHEST = 2  # and the log of a factor within this of zero
+_PRECISION = 1e-3  # of the range that it is sought in
 _SKEW = 0.08  # standard deviations between the mean and the median; a normal sample has fewer
 _SHIFT_QUANTILE = 0.1  # of the positive values: added before the log, so zeros lie just below them
 _HEADROOM = 0.5  # on the log scale: how far a prediction may pass the greatest training value
+
+
+def _invariance(loss: Any) -> Invariance | None:
+    """Of our losses, those that are invariant but not to every rising change aim at the mean."""
+    return getattr(loss, "invariance", None)
 
 
 @dataclass(frozen=True)
@@ -41,19 +57,23 @@ class Regression(Task):
         return np.zeros(len(y), np.intp)
 
     def default_loss(self, metric: Metric) -> Any:
-        return next((loss for its, loss in _LOSSES.items() if its is metric), losses.Squared())
+        stem = metric.name.rstrip("0123456789._") if isinstance(metric, Builtin) else ""
+        return _LOSSES[stem](metric) if stem in _LOSSES else losses.Squared()
 
     def steering(self, metric: Metric) -> Metric:
         return metrics.mse if metric in (metrics.rmse, metrics.r2) else metric
 
     def skewed(self, y: Array, loss: Any) -> bool:
         long_tail = y.min() >= 0 and y.mean() - np.median(y) > _SKEW * y.std()
-        return bool(long_tail and loss.invariance != "scale")
+        return bool(long_tail and _invariance(loss) in ("affine", "monotone"))
 
     def constant(self, targets: Targets, loss: Any) -> Array:
-        if hasattr(loss, "best_constant"):
-            return np.asarray(loss.best_constant(targets.y, targets.weight))
-        return np.asarray(np.average(targets.y, weights=targets.weight))
+        rates = targets.rates(loss)
+        mean = np.average(rates.y, weights=rates.weight)
+        if _invariance(loss) in ("affine", "scale"):
+            return np.asarray(mean)
+        link = self._tuned(NumberLink(), np.full(len(rates), mean), rates, loss)
+        return link(np.asarray(mean))
 
     def link(self, targets: Targets, loss: Any, form: ClassForm, logged: bool) -> NumberLink:
         y = targets.y
@@ -62,9 +82,18 @@ class Regression(Task):
             logs = np.log(y + shift)
             ceiling = float(logs.max() + _HEADROOM)
             return NumberLink(float(logs.mean()), float(logs.std()) or 1.0, True, shift, ceiling)
-        if loss.invariance == "scale":  # zero must stay zero
+        if getattr(loss, "log_link", False):  # zero must stay zero
             return NumberLink(0.0, float(y.mean()) or 1.0)
         return NumberLink(float(y.mean()), float(y.std()) or 1.0)
+
+    def standardised(self, loss: Any, targets: Targets) -> Any:
+        if not hasattr(loss, "rescaled"):
+            return loss
+        link = self.link(targets, loss, "logits", logged=False)
+        return loss.rescaled(link.centre, link.scale, link.inverse(targets.y))
+
+    def unscaled(self, link: Link) -> NumberLink:
+        return NumberLink()
 
     def identity(self) -> NumberLink:
         return NumberLink()
@@ -75,8 +104,10 @@ class Regression(Task):
     def calibrated(
         self, link: NumberLink, outputs: Array, targets: Targets, loss: Any
     ) -> NumberLink:
-        """The exp of a mean log falls short of the mean; that of a quantile is the quantile."""
-        if not link.logged or loss.invariance == "monotone":
+        """So a learner that cannot train on the loss still aims where the loss is least."""
+        if _invariance(loss) not in ("affine", "scale"):
+            return self._tuned(link, outputs, targets, loss)
+        if not link.logged:
             return link
         wanted, given = (
             np.average(values, weights=targets.weight) + link.shift
@@ -84,8 +115,35 @@ class Regression(Task):
         )
         return replace(link, factor=float(link.factor * wanted / given))
 
+    def _tuned(self, link: NumberLink, outputs: Array, targets: Targets, loss: Any) -> NumberLink:
+        """With the factor, or else the shift, at which the loss is least."""
+        some = slice(None, None, -(-len(targets) // _ROWS))
+        predictions, y, weights = link(outputs[some]), targets.y[some], targets[some].weight
+        if link.logged:
+            ratios = (y + link.shift) / (predictions + link.shift)
+            return replace(link, factor=link.factor * loss.best_constant(ratios, weights))
+        if hasattr(loss, "best_constant"):
+            return replace(link, shift=link.shift - loss.best_constant(y - predictions, weights))
+        of_predictions = getattr(loss, "of_predictions", loss)
+
+        def best(moved: Callable[[float], Array], low: float, high: float) -> float:
+            found = minimize_scalar(
+                lambda by: np.average(of_predictions(moved(by), y), weights=weights),
+                bounds=(low, high),
+                options={"xatol": _PRECISION * (high - low)},
+            )
+            return float(found.x) if np.isfinite(found.fun) else 0.0
+
+        if getattr(loss, "log_link", False):
+            factor = np.exp(best(lambda by: predictions * np.exp(by), -_FARTHEST, _FARTHEST))
+            return replace(link, factor=float(link.factor * factor))
+        low, high = np.quantile(y - predictions, _RESIDUALS)
+        return replace(link, shift=link.shift - best(lambda by: predictions + by, low, high))
+
     def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Clipped:
         return possible_range(training, targets.y - predictions)
+
+    limits = calibration
 
     def decide(self, predictions: Array, threshold: float) -> Array:
         return predictions

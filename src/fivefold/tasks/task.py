@@ -91,6 +91,14 @@ class Task(ABC):
     def link(self, targets: Targets, loss: Any, form: ClassForm, logged: bool) -> Link:
         """For a learner that gives classes in this `form`, or numbers that may be `logged`."""
 
+    def standardised(self, loss: Any, targets: Targets) -> Any:
+        """The loss, for the target as a learner sees it behind the link."""
+        return loss
+
+    def unscaled(self, link: Link) -> Link:
+        """The link, for a learner that is given the target in its own units."""
+        return link
+
     @abstractmethod
     def identity(self) -> Link:
         """The link for outputs that are predictions already."""
@@ -102,6 +110,10 @@ class Task(ABC):
     @abstractmethod
     def calibrated(self, link: Any, outputs: Array, targets: Targets, loss: Any) -> Link:
         """The link, tuned on a learner's out-of-fold outputs."""
+
+    def limits(self, predictions: Array, targets: Targets, training: Targets) -> FinalLink | None:
+        """Only that part of `calibration` which keeps predictions to what is possible."""
+        return None
 
     @abstractmethod
     def calibration(self, predictions: Array, targets: Targets, training: Targets) -> FinalLink:

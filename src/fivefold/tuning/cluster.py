@@ -64,7 +64,7 @@ class Cluster:
                 self.evaluator = evaluator
 
             def setup(self, worker: Any) -> None:
-                warm_up(self.evaluator.stats)
+                warm_up(self.evaluator)
 
         try:
             self._await_a_worker(min(_CONNECT_SECONDS, clock.budget - clock.elapsed()))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Design, Fold, sampled
 from fivefold.selection.stages import stages
 from fivefold.selection.trials import fit_fold
+from fivefold.targets import Targets
 from fivefold.tuning.family import BaseFamily, Recipe
 from fivefold.tuning.members import member_of
 from fivefold.tuning.outcome import Outcome, Plan, Result
@@ -60,14 +61,21 @@ class TrialEvaluator:
     families: Mapping[str, BaseFamily]
     seed: int
     repeats: int = 1  # of the cross-validation, whose folds follow one another in `data`
+    monotonic: dict[int, int] = field(default_factory=dict)
     metric_seconds: float = 0.0  # of one call, if it was timed
     slow_metric: bool = False  # then only each trial's best candidate is scored by it
 
     @cached_property
     def stats(self) -> DatasetStats:
         data = self.data
-        sizes = max(len(fold.train) for fold in data.folds), len(data.folds[-1].held)
-        return DatasetStats.of(data.X, data.y, data.task, self.loss, sizes)
+        trained = [len(fold.train) for fold in data.folds]
+        sizes = max(trained), min(trained), len(data.folds[-1].held)
+        return DatasetStats.of(data.X, self.rates, data.task, self.loss, sizes, self.monotonic)
+
+    @cached_property
+    def rates(self) -> Targets:
+        """What learners are to predict: the target, for one unit of any exposure."""
+        return self.data.targets.rates(self.loss)
 
     @cached_property
     def held(self) -> Array:
@@ -89,9 +97,11 @@ class TrialEvaluator:
         return slice(sum(len(fold.held) for fold in self.data.folds[:_FIRST_FOLDS]))
 
     def recipe(self, plan: Plan) -> Recipe:
-        stats = replace(self.stats, rows=min(plan.rows, self.stats.rows))
+        position, rows = plan.pinned or (None, min(plan.rows, self.stats.rows))
         seed = int(np.random.default_rng([self.seed, plan.number]).integers(2**30))
-        return self.families[plan.family].recipe(plan.settings, stats, plan.effort, seed)
+        stats = replace(self.stats, rows=rows)
+        recipe = self.families[plan.family].recipe(plan.settings, stats, plan.effort, seed)
+        return recipe if position is None else recipe.narrowed(position)
 
     def subsampled(self, fold: Fold, rows: int, design: Design | None = None) -> Fold:
         """The fold with at most about `rows` to train on: the same ones for all who ask."""
@@ -104,7 +114,7 @@ class TrialEvaluator:
         start, result, error = time.perf_counter(), None, ""
         try:
             with serial_blas, until(deadline), np.errstate(all="ignore"):
-                result = self._follow_path(plan)
+                result = self._follow_path(plan, deadline)
         except (Expired, _Hopeless):
             pass
         except Exception as failure:  # one bad trial must not end the search
@@ -112,17 +122,17 @@ class TrialEvaluator:
         seconds = (time.perf_counter() - start) * min(allowed(), len(self.data.folds))
         return Outcome(plan, seconds, result, error, cut_short=deadline.left() <= 0)
 
-    def _follow_path(self, plan: Plan) -> Result:
+    def _follow_path(self, plan: Plan, deadline: Deadline) -> Result:
         recipe, scorer, task = self.recipe(plan), self.scorer, self.data.task
         logged = bool(plan.settings.get("log_target"))
-        link = task.link(self.data.targets, self.loss, recipe.class_form, logged)
+        link = task.link(self.rates, self.loss, recipe.class_form, logged)
+        link = link if recipe.rescales else task.unscaled(link)
         scores, kept, best, stale, overtime = [], [], None, 0, None
         try:
-            for learners, outputs in self._path(recipe, link, plan):
+            for learners, outputs in self._path(recipe, link, plan, deadline):
                 if not np.isfinite(outputs).all():
                     raise ArithmeticError("its predictions are not finite")
-                link = task.calibrated(link, outputs, scorer.targets, self.loss)
-                predictions = link(outputs)
+                link, predictions = self._calibrated(link, outputs, scorer.targets)
                 loss, predictions = scorer.loss_of(predictions), predictions.astype(task.precision)
                 scores.append(np.nan if self.slow_metric else float(scorer.score(predictions)))
                 kept += [predictions] if predictions.size <= _PATH_CELLS else []
@@ -156,9 +166,11 @@ class TrialEvaluator:
             sum(map(recipe.answer_cost, fitted)),
         )
 
-    def _path(self, recipe: Recipe, link: Link, plan: Plan) -> Iterator[tuple[Any, Array]]:
+    def _path(
+        self, recipe: Recipe, link: Link, plan: Plan, deadline: Deadline
+    ) -> Iterator[tuple[Any, Array]]:
         """For each candidate: a function that gives its learners, and its out-of-fold outputs."""
-        data = _linked(self.data, link)
+        data = self._linked(self.data, link)
         folds = [self.subsampled(fold, plan.rows) for fold in data.folds]
         if recipe.patience:
             for stage in stages(recipe.candidates[0], data, folds, recipe.values, link.output):
@@ -170,8 +182,16 @@ class TrialEvaluator:
             fits = fit_fold(recipe.candidates, data, fold)
             return fits, fits.predict(link.output)
 
+        def timed(fold: Fold) -> tuple[Any, Array]:
+            """Give up after one fold, if the others could neither finish in time nor be stopped."""
+            start, fitted = time.perf_counter(), fit(fold)
+            if (time.perf_counter() - start) * -(-(len(folds) - 1) // allowed()) > deadline.left():
+                deadline.at = start
+            return fitted
+
         early = _FIRST_FOLDS if np.isfinite(plan.bar) else len(folds)
-        done = parallel_map(fit, folds[:early])
+        done = [] if self.families[plan.family].minds_deadline else [timed(folds[0])]
+        done += parallel_map(fit, folds[len(done) : early])
         if early < len(folds):
             self._check_hope(link, np.concatenate([outputs for _, outputs in done], axis=1), plan)
             done += parallel_map(fit, folds[early:])
@@ -181,18 +201,27 @@ class TrialEvaluator:
                 np.concatenate([outputs[i] for _, outputs in done]),
             )
 
+    def _linked(self, data: Dataset, link: Link) -> Dataset:
+        """The rows, with the target as a learner behind the link is to see it."""
+        data = replace(data, targets=data.targets.rates(self.loss))
+        return data.with_targets(link.form, *data.task.linked(link, data.targets))
+
+    def _calibrated(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
+        """The link, tuned on these rows' outputs; and its predictions for them."""
+        link = self.data.task.calibrated(link, outputs, targets.rates(self.loss), self.loss)
+        return link, targets.exposed(link(outputs))
+
     def _check_hope(self, link: Link, path: Array, plan: Plan) -> None:
         scorer = self.scorer[self.first_rows]
         for outputs in path:
-            tuned = scorer.task.calibrated(link, outputs, scorer.targets, self.loss)
-            if not scorer.loss_of(tuned(outputs)) > plan.bar:
+            if not scorer.loss_of(self._calibrated(link, outputs, scorer.targets)[1]) > plan.bar:
                 return
         raise _Hopeless
 
     def refit(self, plan: Plan, result: Result, fold: Fold, data: Dataset | None = None) -> Bag:
         """The result's candidate, trained on another fold of these rows, or of `data`."""
         recipe, link = self.recipe(plan), result.bag.link
-        data, stop = _linked(data or self.data, link), result.values[result.best]
+        data, stop = self._linked(data or self.data, link), result.values[result.best]
         fold = Fold(fold.train, fold.held[:0], fold.inner)
         with serial_blas, np.errstate(all="ignore"):
             if recipe.patience:
@@ -202,7 +231,3 @@ class TrialEvaluator:
             else:
                 learner = fit_fold([recipe.candidates[result.best]], data, fold).learner(0)
         return Bag((member_of(learner),), link)
-
-
-def _linked(data: Dataset, link: Link) -> Dataset:
-    return data.with_targets(link.form, *data.task.linked(link, data.targets))

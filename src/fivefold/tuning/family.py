@@ -1,10 +1,15 @@
 """What a family of candidates says about itself."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from fivefold.errors import InputError
 from fivefold.runtime.links import ClassForm
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
@@ -14,10 +19,27 @@ _A_CELL = 2e-6  # seconds to fit an unknown kind of model, as for a small forest
 
 @dataclass(frozen=True)
 class Between:
-    """A setting that is searched on a log scale. Whole bounds mean whole numbers."""
+    """The range that a setting is searched in, both ends included.
+
+    It is searched on a log scale if `low` is above zero. Whole bounds give whole numbers.
+    """
 
     low: float
     high: float
+
+    def __post_init__(self) -> None:
+        numbers = all(isinstance(end, Real) and math.isfinite(end) for end in (self.low, self.high))
+        if not (numbers and self.low <= self.high):
+            raise InputError(f"Between takes a low number, then a high one, not {self!r}.")
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, Integral) and isinstance(self.high, Integral)
+
+    def spread(self, count: int) -> list[Any]:
+        """Up to `count` evenly spaced values, highest first."""
+        values = (np.geomspace if self.low > 0 else np.linspace)(self.high, self.low, count)
+        return list(dict.fromkeys((np.rint(values).astype(int) if self.whole else values).tolist()))
 
 
 Space: TypeAlias = dict[str, Between | tuple[Any, ...]]
@@ -36,8 +58,15 @@ class Recipe:
     values: Sequence[Any]
     answer_cost: Callable[[Any], float]  # seconds for one fitted learner to answer one row
     class_form: ClassForm = "logits"  # what the candidates give for classes
+    rescales: bool = True  # whether they are given a number on a standard scale, or as it is
     patience: int = 0
     shown: Settings = field(default_factory=dict)  # settings that the effort changed or added
+
+    def narrowed(self, position: int) -> "Recipe":
+        """With only one of its values."""
+        position = min(position, len(self.values) - 1)
+        candidates = self.candidates if self.patience else [self.candidates[position]]
+        return replace(self, candidates=candidates, values=[self.values[position]])
 
 
 class BaseFamily(ABC):
@@ -50,9 +79,17 @@ class BaseFamily(ABC):
     name: str
     least_effort = 1.0
     first_effort = 1.0  # less, if the cost is too hard to foresee without a first, quick trial
+    by_default = True  # whether it is searched without being named
+    blends = True  # a family that is chosen to be read does not
+    minds_deadline = True  # whether a fit can be stopped part-way
+    monotonic = False  # whether it can keep a monotonic constraint
+
+    def objection(self, stats: DatasetStats) -> str | None:
+        """Why it cannot serve this problem, if it cannot."""
+        return "cannot be held monotonic" if stats.monotonic and not self.monotonic else None
 
     def supports(self, stats: DatasetStats) -> bool:
-        return True
+        return self.objection(stats) is None
 
     def priority(self, stats: DatasetStats) -> float:
         """Its claim on the time before any result is in, beside the other families' claims."""
@@ -62,7 +99,7 @@ class BaseFamily(ABC):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         """The settings to try first, in order."""
 
-    def space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> Space:
         """The settings to search after those."""
         return {}
 

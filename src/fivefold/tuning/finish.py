@@ -1,5 +1,6 @@
 """From a search's outcomes to the model: the blend, its threshold, and an honest estimate."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.pacing import portion
 from fivefold.kernels.threads import Expired, parallel_map
+from fivefold.learners.own_loss import OwnLoss
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.scoring.held_out import HeldOut
@@ -66,6 +68,16 @@ class SearchResult:
             parallel_map(refit, range(len(bags)))
         return replace(self.blend, bags=tuple(bags))
 
+    def leader_seconds(self, spare: float) -> float:
+        """What the heaviest member took on a fold; infinite if a refit might pass `spare` seconds
+        and could not be stopped."""
+        if not self.members:
+            return 0.0
+        outcome, evaluator = self.members[0][0], self.evaluator
+        seconds = outcome.seconds / len(evaluator.data.folds)
+        stops = evaluator.families[outcome.plan.family].minds_deadline
+        return seconds if stops or seconds < spare else np.inf
+
     def leader_on(self, rows: int) -> tuple[Blend, Array]:
         """The heaviest member, fitted on about `rows` of the last fold; and those rows."""
         (outcome, result, _), last = self.members[0], self.evaluator.data.folds[-1]
@@ -105,22 +117,38 @@ def _estimate(held: HeldOut, metric: Metric, optimism: float) -> dict[str, float
     }
 
 
+def _left_as_trained(evaluator: TrialEvaluator) -> bool:
+    """Calibrating again would undo a user's loss, or spoil a model that is meant to be read."""
+    blends = any(family.blends for family in evaluator.families.values())
+    return isinstance(evaluator.loss, OwnLoss) or not blends
+
+
 def conclude(
-    evaluator: TrialEvaluator, outcomes: list[Outcome], blending: bool, budget: float
+    evaluator: TrialEvaluator,
+    outcomes: list[Outcome],
+    blending: bool,
+    budget: float,
+    weights: Sequence[float] | None = None,
 ) -> SearchResult:
-    """Choose the model, and estimate its score."""
+    """Choose the model, unless the outcomes' `weights` are given, and estimate its score."""
     data, scorer, metric = evaluator.data, evaluator.scorer, evaluator.metric
     clusters = evaluator.design[evaluator.held].clusters()
     if results_of(outcomes):
         seconds = _CORES * (budget / 10 + 1) / min(_ANSWERED * len(data.y), _MOST_ANSWERED)
         rng = np.random.default_rng(evaluator.seed)
-        with portion(_CHOOSING_SHARE):
-            ensemble = EnsembleSelector(outcomes, scorer, blending).choose(clusters, seconds, rng)
+        if weights is None:
+            with portion(_CHOOSING_SHARE):
+                selector = EnsembleSelector(outcomes, scorer, blending)
+                ensemble = selector.choose(clusters, seconds, rng)
+        else:
+            pairs = zip(results_of(outcomes), weights, strict=True)
+            ensemble = Ensemble([(*done, weight) for done, weight in pairs], 0.0, 0.0)
         blend = Blend(
             _sharing_encodings(ensemble), tuple(weight for *_, weight in ensemble.members)
         )
         parts = [result.predictions for _, result, _ in ensemble.members]
-        calibration = data.task.calibration(blend.mix(parts), scorer.targets, data.targets)
+        last_step = data.task.limits if _left_as_trained(evaluator) else data.task.calibration
+        calibration = last_step(blend.mix(parts), scorer.targets, data.targets)
         blend = replace(blend, calibration=calibration)
         predictions = blend.mix(parts)
         threshold = scorer.threshold(predictions)

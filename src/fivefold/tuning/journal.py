@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from fivefold import storage
 from fivefold.errors import InputError
+from fivefold.storage.foreign import names_of
 from fivefold.tuning.outcome import Outcome
 
 
@@ -39,8 +40,10 @@ class Precedent:
 class Journal:
     """Holds the file, alone, until closed. `subject` names the data and options of the search."""
 
-    def __init__(self, path: str | os.PathLike[str], subject: dict[str, Any]) -> None:
-        self.path = Path(path)
+    def __init__(
+        self, path: str | os.PathLike[str], subject: dict[str, Any], trusted: Any = None
+    ) -> None:
+        self.path, self._trusted = Path(path), names_of(trusted)
         self.outcomes: list[Outcome] = []
         if not self.path.resolve().parent.is_dir():
             raise InputError(f"Cannot keep the journal {path}: there is no such folder.")
@@ -67,8 +70,8 @@ class Journal:
             self._check(head["journal"], subject)
             while (end := file.tell()) < self.path.stat().st_size:
                 try:
-                    self.outcomes.append(storage.decode(file))
-                except InputError:
+                    self.outcomes.append(storage.decode(file, self._trusted))
+                except storage.Damaged:
                     file.seek(end + 1)
                     if storage.holds_a_record(file.read()):
                         raise  # damage in the middle is no torn write

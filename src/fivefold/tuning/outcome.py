@@ -24,6 +24,8 @@ class Plan:
     cost: float  # core seconds, by the family's model
     patience: float = np.inf  # core seconds after which, under a budget, it is cut short
     bar: float = np.inf  # a loss on the first folds above which it is hopeless
+    # In a refit: the one candidate to fit, by its place on the path, and the rows it was sized for.
+    pinned: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ def _distribution(options: Between | tuple[Any, ...]) -> Any:
 
     if not isinstance(options, Between):
         return distributions.CategoricalDistribution(options)
-    if isinstance(options.low, int):
-        return distributions.IntDistribution(options.low, int(options.high), log=True)
-    return distributions.FloatDistribution(options.low, options.high, log=True)
+    if options.whole:
+        return distributions.IntDistribution(int(options.low), int(options.high), options.low > 0)
+    return distributions.FloatDistribution(options.low, options.high, options.low > 0)
 
 
 def _within(value: Any, options: Between | tuple[Any, ...]) -> bool:

@@ -17,7 +17,8 @@ _LEAST_PATIENCE = 0.5  # core seconds
 _HOPELESS = 1.15  # times the loss of the family's best
 _EARNED, _FIXED = 0.7, 0.3  # the parts of a family's share that follow the blend, and its priority
 _BITE = 0.45  # of a family's share, for one trial: several different trials blend better
-_BITE_FOR_MANY = 0.9  # but many classes need one long fit
+_ONE_BITE = 0.9  # but many classes need one long fit, and a bare estimator has only one
+_MOST_FAILURES = 3  # trials, after which a family that has never worked is dropped
 _LOST_PROGRESS = 2 / 3  # how far a trial that ran out of time is taken to have got
 _RECENT = 3  # trials, whose times correct a family's cost model
 _EFFORT_STEP, _ROUNDING = 2**0.25, 1.01
@@ -98,11 +99,17 @@ class Schedule:
             return spent * self._slowness(family.name, budget) / share, -share
 
         for family in sorted(self.families, key=claim):
-            own = [plan for plan in plans if plan.family == family.name]
-            bite = _BITE_FOR_MANY if self.evaluator.stats.many_classes else _BITE
+            own, stats = (
+                [plan for plan in plans if plan.family == family.name],
+                self.evaluator.stats,
+            )
+            if own and self._given_up(family, budget):
+                continue
+            bite = _BITE if family.search_space(stats) and not stats.many_classes else _ONE_BITE
             seconds = min(budget.reach, bite * self._share(family.name) * budget.total)
             slowness = self._slowness(family.name, budget)
-            allowance = seconds / slowness
+            # A guess at the cost of a user's estimator matters only against a clock.
+            allowance = seconds / slowness if budget.timed or family.minds_deadline else np.inf
             if own:
                 plan = self._next(family, number, own, allowance)
             else:
@@ -114,6 +121,15 @@ class Schedule:
             # With no model yet, an idle core is worse than a family that exceeds its share.
             return self.propose(number, plans, TimeBudget(np.inf, budget.reach / 2, timed=True))
         return None
+
+    def _given_up(self, family: BaseFamily, budget: TimeBudget) -> bool:
+        """One that cannot be stopped gets no more time until it has ended in time, nor if it once
+        has not."""
+        ended = [outcome for outcome in self.outcomes if outcome.plan.family == family.name]
+        if len(ended) >= _MOST_FAILURES and all(outcome.error for outcome in ended):
+            return True
+        late = not ended or any(outcome.plan.family == family.name for outcome in self.lost)
+        return late and budget.timed and not family.minds_deadline
 
     def _first(
         self, family: BaseFamily, number: int, allowance: float, insist: bool
@@ -134,7 +150,8 @@ class Schedule:
         if best and (best.rows < stats.rows or not fresh):
             grown = self._sized(family, number, best.settings, allowance)
             before = max(plan.cost for plan in own if _key(plan.settings) == _key(best.settings))
-            if grown and grown.cost > 2 * before:
+            worth = 2 if family.minds_deadline else _ROUNDING  # its first sample was a guess
+            if grown and grown.cost > worth * before:
                 return grown
         settings = fresh[0] if fresh else self._suggested(family, number, tried)
         effort = 1.0 if done else family.first_effort
@@ -154,7 +171,7 @@ class Schedule:
     ) -> Settings | None:
         """Settings not tried yet; None if TPE and then a random draw both repeat themselves."""
         past = [(o.plan.settings, r.loss) for o, r in self.done if o.plan.family == family.name]
-        space = family.space(self.evaluator.stats)
+        space = family.search_space(self.evaluator.stats)
         seeds = (
             np.random.default_rng([self.evaluator.seed, number])
             .integers(2**30, size=_DRAWS)

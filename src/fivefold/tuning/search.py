@@ -65,6 +65,17 @@ class Search:
         self._resume(trials)
         self._guarded(lambda: self._count(trials))
 
+    def for_plans(self, plans: list[Plan]) -> None:
+        """Run just these, the longest first."""
+
+        def run() -> None:
+            for plan in sorted(plans, key=lambda plan: -plan.cost):
+                self._start(plan, Deadline())
+            while self._running:
+                self._collect(math.inf)
+
+        self._guarded(run)
+
     def for_time(self, reserve: Callable[[Schedule], float], markup: float) -> None:
         """Run until only `reserve` seconds of the budget are left.
 
@@ -90,6 +101,7 @@ class Search:
             patience = Deadline(time.perf_counter() + _GRACE)
             while self._running and patience.left() > 0:
                 self._collect(patience.left())
+            self.schedule.lost += [Outcome(plan, 0.0) for plan, _ in self._running.values()]
         finally:
             self._end_at(0)
         self.outcomes.sort(key=lambda outcome: outcome.plan.number)

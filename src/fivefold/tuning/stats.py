@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.arrays import Array
 from fivefold.encoding import DenseText, OneHot, Step, TargetEncoder
 from fivefold.encoding.numbers import MOST_CALENDARS
+from fivefold.learners.own_loss import with_curvature
 from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
 from fivefold.tasks import Task
 
 MANY_LEVELS = 24  # from here on, a category is also target-encoded
@@ -22,8 +23,9 @@ _ENCODE, _A_CELL, _A_CHARACTER = 2e-3, 8e-9, 6e-8
 @dataclass(frozen=True)
 class DatasetStats:
     task: Task
-    loss: Any  # to train on
+    loss: Any  # to train on, behind the link
     rows: int  # that one fold trains on
+    fewest: int  # that any fold trains on, which under time order is far fewer
     held: int  # that one fold predicts
     numbers: int  # counting the parts of dates
     levels: tuple[int, ...]  # of each category
@@ -31,16 +33,24 @@ class DatasetStats:
     characters: float  # of text in a typical row
     filled: float  # the share of numbers that differ from their column's median
     skewed: bool  # a log target is worth trying
+    positive: bool  # every target is above zero
+    monotonic: dict[int, int]  # directions, by position in the rows
 
     @classmethod
     def of(
-        cls, rows: Rows, y: Array, task: Task, loss: Any, sizes: tuple[int, int]
+        cls,
+        rows: Rows,
+        targets: Targets,
+        task: Task,
+        loss: Any,
+        sizes: tuple[int, int, int],
+        monotonic: dict[int, int],
     ) -> "DatasetStats":
         sample, texts = rows[:: -(-len(rows) // _SAMPLE)], rows.positions("text")
         numbers = sample.values[:, rows.positions("number", "date")]
         return cls(
             task,
-            loss,
+            task.standardised(loss, targets),
             *sizes,
             numbers=numbers.shape[1]
             + _DATE_PARTS * min(len(rows.positions("date")), MOST_CALENDARS),
@@ -48,7 +58,9 @@ class DatasetStats:
             texts=len(texts),
             characters=sum(len(text) for j in texts for text in sample.text(j)) / len(sample),
             filled=float((numbers != np.median(numbers, axis=0)).mean()) if numbers.size else 1.0,
-            skewed=task.skewed(y, loss),
+            skewed=task.skewed(targets.y, loss),
+            positive=bool(targets.y.min() > 0),
+            monotonic=monotonic,
         )
 
     @property
@@ -69,7 +81,7 @@ class DatasetStats:
     @property
     def smooth_loss(self) -> Any:
         """The loss, or if it has no curvature for Newton's method, its stand-in."""
-        return self.loss.smoothed() if hasattr(self.loss, "smoothed") else self.loss
+        return self.loss.smoothed() if hasattr(self.loss, "smoothed") else with_curvature(self.loss)
 
     def encoding_cost(self, width: int) -> float:
         """Seconds to encode one fold into `width` dense columns."""

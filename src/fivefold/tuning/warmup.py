@@ -15,7 +15,6 @@ from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import Plan
 from fivefold.tuning.sampler import suggest
-from fivefold.tuning.stats import DatasetStats
 
 _ROWS, _LEVELS = 60, 30  # of the toy table; so many levels call on every kind of block
 # On the core that the families' cost models describe: a float32 operation, and a NumPy call.
@@ -34,13 +33,17 @@ def machine_slowness() -> float:
     return float(np.clip(np.sqrt(product * calls / expected), 1, _SLOWEST))
 
 
-def warm_up(stats: DatasetStats) -> None:
+def warm_up(evaluator: TrialEvaluator) -> None:
     """Run each family briefly on a toy table of the same kind, once in a process."""
-    _rehearse(task_of(range(min(stats.task.classes, 3)) or None), stats.texts > 0)
+    stats = evaluator.stats
+    for name in evaluator.families:
+        if name in FAMILIES:
+            _rehearse(name, task_of(range(min(stats.task.classes, 3)) or None), stats.texts > 0)
+    suggest({"x": (0, 1)}, [], seed=0)
 
 
 @cache
-def _rehearse(task: Task, text: bool) -> None:
+def _rehearse(name: str, task: Task, text: bool) -> None:
     rng = np.random.default_rng(0)
     columns = (
         Column("x", "number"),
@@ -54,10 +57,8 @@ def _rehearse(task: Task, text: bool) -> None:
     data = Dataset(rows, Targets(labels), task, tuple(cross_validation(design, 2, rng)[:1]))
     metric = task.default_metric
     evaluator = TrialEvaluator(data, design, metric, task.default_loss(metric), FAMILIES, seed=0)
-    for family in FAMILIES.values():
-        portfolio = family.portfolio(evaluator.stats)
-        for settings in (portfolio[0], portfolio[-1]):
-            with limit(1):
-                plan = Plan(0, family.name, settings, family.least_effort, _ROWS, 1.0)
-                evaluator.run(plan, Deadline())
-    suggest({"x": (0, 1)}, [], seed=0)
+    portfolio = FAMILIES[name].portfolio(evaluator.stats)
+    for settings in (portfolio[0], portfolio[-1]):
+        with limit(1):
+            plan = Plan(0, name, settings, FAMILIES[name].least_effort, _ROWS, 1.0)
+            evaluator.run(plan, Deadline())

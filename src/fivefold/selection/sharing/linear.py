@@ -10,8 +10,9 @@ from scipy import sparse
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.hypotheses import Linear
 from fivefold.learners.learner import Learner
+from fivefold.learners.own_loss import OwnLoss
 from fivefold.learners.parts import default_optimizer
-from fivefold.losses import CrossEntropy, Huber, Poisson, Squared
+from fivefold.losses import CrossEntropy, Gamma, Huber, Poisson, Squared, Tweedie
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.least_squares import problem_moments, ridge_path
@@ -61,7 +62,7 @@ def scores_of(X: Matrix, thetas: Array | Sequence[Array], flat: bool) -> Array:
     return scores.reshape(len(thetas), len(scores) // len(thetas), X.shape[0]).swapaxes(1, 2)
 
 
-def _solve(problem: LinearProblem, l1: Array, l2: Array) -> list[Fit]:
+def _solve(problem: LinearProblem, l1: Array, l2: Array, newton: Newton) -> list[Fit]:
     """The quickest route for each pair of strengths; Newton's path takes what is left."""
     X, dense, fits = problem.X, not sparse.issparse(problem.X), dict[int, Fit]()
     narrow = dense and X.shape[1] <= min(X.shape[0], WIDEST_GRAM)
@@ -71,16 +72,21 @@ def _solve(problem: LinearProblem, l1: Array, l2: Array) -> list[Fit]:
         found = solve(l1[some], l2[some]) if some else []
         fits.update((i, fit) for i, fit in zip(some, found, strict=True) if fit)
 
-    tolerance = attainable(NEWTON.tolerance, X)
+    tolerance = attainable(newton.tolerance, X)
     if problem.least_squares:
         route(dense & (l1 == 0), lambda _, l2: ridge_path(problem, l2, FOR_SCORES))
         route(
             narrow & (l1 > 0),
             lambda l1, l2: lasso_from(problem_moments(problem), l1, l2, X, tolerance),
         )
-    elif narrow and problem.y.ndim == 1 and X.size * problem.outputs >= _LOCKSTEP_CELLS:
+    elif (
+        narrow
+        and newton == NEWTON
+        and problem.y.ndim == 1
+        and X.size * problem.outputs >= _LOCKSTEP_CELLS
+    ):
         route((l1 == 0) & (l2 > 0), lambda _, l2: lockstep(problem, l2))
-    route(l1 >= 0, lambda l1, l2: newton_path(problem, l1, l2, tolerance, NEWTON.steps))
+    route(l1 >= 0, lambda l1, l2: newton_path(problem, l1, l2, tolerance, newton.steps))
     return [fits[i] for i in range(len(l1))]
 
 
@@ -103,13 +109,14 @@ class LinearFits:
         loss, penalty = candidate.loss or Squared(), candidate.penalty or L2(0)
         shares = (
             type(candidate.hypothesis or Linear()) is Linear
-            and type(loss) in (Squared, CrossEntropy, Huber, Poisson)
+            and type(loss) in (Squared, CrossEntropy, Huber, Poisson, Gamma, Tweedie, OwnLoss)
             and type(penalty) in (L1, L2, ElasticNet)
             and candidate.class_weight is None
             and candidate.gradient == "automatic"
         )
         closed_form = shares and type(loss) is Squared and penalty.l1 == 0
-        if shares and candidate.optimizer in (None, NEWTON, Analytic() if closed_form else None):
+        ways = (type(None), Newton, Analytic) if closed_form else (type(None), Newton)
+        if shares and type(candidate.optimizer) in ways:
             return loss, has_bias(candidate), candidate.optimizer
         return None
 
@@ -129,7 +136,9 @@ class LinearFits:
             loss.check_targets(y)
         weights = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
         problem = LinearProblem(X, y, weights, loss, outputs, has_bias(first), 0.0, 0.0)
-        fits = _solve(problem, *strengths(candidates))
+        newton = first.optimizer if type(first.optimizer) is Newton else NEWTON
+        l1, l2 = strengths(candidates)
+        fits = _solve(problem, l1, l2, newton)
         return cls(candidates, fits, encoded.features, numbers(encoded.held), known, data)
 
     def predict(self, output: Output) -> Array:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from fivefold.arrays import Array, Output
 from fivefold.errors import InputError
 from fivefold.kernels.threads import check_deadline
+from fivefold.learners.adapter import weight_arguments
 from fivefold.learners.base import Supervised, as_steps, known_to
 from fivefold.learners.learner import Learner
 from fivefold.selection.dataset import Dataset, Encoded, take
@@ -20,27 +20,14 @@ from fivefold.selection.sharing.fits import numbers
 from fivefold.targets import Targets
 
 
-def _weight_arguments(estimator: Any, weights: Array) -> dict[str, Array]:
-    """A pipeline's last step must take the weights; the others get them if they ask."""
-    if isinstance(estimator, Pipeline):
-        *before, (last, final) = estimator.steps
-        asking = [
-            name
-            for name, step in before
-            if hasattr(step, "fit") and has_fit_parameter(step, "sample_weight")
-        ]
-        inner = {f"{last}__{key}": weights for key in _weight_arguments(final, weights)}
-        return inner | {f"{name}__sample_weight": weights for name in asking}
-    if not has_fit_parameter(estimator, "sample_weight"):
-        name = type(estimator).__name__
-        raise InputError(f"{name} takes no sample_weight. Leave out the weights or that candidate.")
-    return {"sample_weight": weights}
-
-
 def fit_alone(candidate: Any, X: Any, targets: Targets) -> Any:
     """A fitted copy of any estimator."""
-    learner, y, weights = clone(candidate), targets.y, targets.weight
-    learner.fit(X, y, **({} if weights is None else _weight_arguments(learner, weights)))
+    learner, weights = clone(candidate), targets.weight
+    arguments = {} if weights is None else weight_arguments(learner, weights)
+    if weights is not None and not arguments:
+        name = type(learner[-1] if isinstance(learner, Pipeline) else learner).__name__
+        raise InputError(f"{name} takes no sample_weight. Leave out the weights or that candidate.")
+    learner.fit(X, targets.y, **arguments)
     return learner
 
 

@@ -4,6 +4,7 @@ The constants of their cost models are seconds on the core that `warmup` describ
 trials. Their portfolios were ordered by cross-validation on public tables.
 """
 
+from fivefold.tuning.families.additive import Additive
 from fivefold.tuning.families.basis import Basis
 from fivefold.tuning.families.knn import Neighbours
 from fivefold.tuning.families.linear import Linear
@@ -12,5 +13,6 @@ from fivefold.tuning.families.trees import Trees
 from fivefold.tuning.family import BaseFamily
 
 FAMILIES: dict[str, BaseFamily] = {
-    family.name: family for family in (Basis(), Neighbours(), Linear(), Network(), Trees())
+    family.name: family
+    for family in (Basis(), Neighbours(), Linear(), Network(), Trees(), Additive())
 }

@@ -40,7 +40,7 @@ class Basis(BaseFamily):
         products = [radial | {"basis": "polynomial"}] if stats.width <= _MOST_FOR_PRODUCTS else []
         return [radial | {"scaling": "log"}, radial | {"width": 2.0}, *products]
 
-    def space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> Space:
         return {
             "basis": ("rbf", "polynomial") if stats.width <= _MOST_FOR_PRODUCTS else ("rbf",),
             "scaling": ("standard", "robust", "log", "range"),

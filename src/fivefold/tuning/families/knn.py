@@ -24,7 +24,7 @@ class Neighbours(BaseFamily):
         scalings = ("range", "robust") if stats.task.outputs > 1 else ("robust", "range")
         return [{"scaling": scaling, "weights": "distance"} for scaling in scalings]
 
-    def space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> Space:
         return {
             "scaling": ("standard", "robust", "log", "range"),
             "weights": ("distance", "uniform"),
@@ -42,7 +42,7 @@ class Neighbours(BaseFamily):
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         encoder = Encoder([Scaled(settings["scaling"]), OneHot(), *stats.dense_text()])
         learner = _LEARNERS[stats.task.kind]
-        counts = [k for k in _COUNTS if k <= max(1, stats.rows // 3)]
+        counts = [k for k in _COUNTS if k <= max(1, min(stats.rows // 3, stats.fewest // 2))]
         return Recipe(
             [learner(k, weights=settings["weights"], features=encoder) for k in counts],
             "k",

@@ -4,7 +4,9 @@ import numpy as np
 
 from fivefold.encoding import Encoder, LinearSpline, Ngrams, Scaled
 from fivefold.learners.learner import Learner
+from fivefold.learners.own_loss import OwnLoss
 from fivefold.losses import Squared
+from fivefold.optimizers import Newton
 from fivefold.penalties import L1, L2
 from fivefold.tuning.family import BaseFamily, Recipe, Space
 from fivefold.tuning.outcome import Settings
@@ -23,6 +25,7 @@ _TEXT_PATHS = {"classification": (10.0, 0.01, 4), "regression": (1000.0, 1.0, 4)
 # matrix and in solving it; and in Newton's method for a row, a cell and a multiplication.
 _A_PATH, _MATRIX_FREE, _GRAM, _SOLVE = 0.005, 3e-7, 4e-11, 5e-10
 _NEWTON_ROW, _NEWTON_CELL, _HESSIAN = 1e-6, 2e-8, 5e-11
+_REWEIGHTING = Newton(tolerance=3e-4, steps=15)  # it converges linearly, so it stops sooner
 _L1_SLOWNESS = 3
 _ANSWER_CELL, _ANSWER_CHARACTER = 4e-9, 2e-7
 
@@ -46,7 +49,7 @@ class Linear(BaseFamily):
             plain | change for change in changes[: 3 if 0 < stats.numbers <= _MOST_SPLINED else 1]
         ]
 
-    def space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> Space:
         space: Space = {
             "knots": (0, 4, 8, 16) if 0 < stats.numbers <= _MOST_SPLINED else (0,),
             "scaling": ("standard", "log") if stats.numbers else ("standard",),
@@ -95,8 +98,9 @@ class Linear(BaseFamily):
             path = _TEXT_PATHS[stats.task.kind] if stats.texts else path
             penalty, strengths = L2, np.geomspace(*path) / stats.rows
         width = self._width(settings, stats)
+        optimizer = _REWEIGHTING if isinstance(loss, OwnLoss) else None
         return Recipe(
-            [Learner(encoder, loss=loss, penalty=penalty(s)) for s in strengths.tolist()],
+            [Learner(encoder, None, loss, penalty(s), optimizer) for s in strengths.tolist()],
             "strength",
             strengths.tolist(),
             answer_cost=lambda _: _ANSWER_CELL * width + _ANSWER_CHARACTER * stats.characters,

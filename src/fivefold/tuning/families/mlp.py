@@ -52,7 +52,7 @@ class Network(BaseFamily):
             first |= {"dropout": 0.0, "learning_rate": 0.02, "weight_decay": 0.3}
         return [first, short, long]
 
-    def space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> Space:
         return {
             "units": (64, 128, 256),
             "layers": (2, 3),

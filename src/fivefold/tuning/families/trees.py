@@ -26,6 +26,7 @@ _ANSWER_LEAF, _LEAVES_A_TREE, _ANSWER_CELL = 7e-11, 10, 1e-8  # starting a tree 
 
 class Trees(BaseFamily):
     name, least_effort, first_effort = "trees", 1 / 10, 1 / 3
+    monotonic = True
 
     def priority(self, stats: DatasetStats) -> float:
         return 1.5 if stats.many_classes or stats.characters > _LONG_TEXT else 5.0
@@ -59,7 +60,7 @@ class Trees(BaseFamily):
             changes[:3] = changes[2::-1]
         return [first | change for change in changes]
 
-    def space(self, stats: DatasetStats) -> Space:
+    def search_space(self, stats: DatasetStats) -> Space:
         return {
             "kind": ("boosted", "extra"),
             "leaves": Between(2, int(np.clip(stats.rows // 20, 8, 200))),
@@ -119,6 +120,7 @@ class Trees(BaseFamily):
             categories=len(stats.levels) if native else 0,
             settings=own,
             random_state=seed,
+            monotonic=stats.monotonic or None,
         )
         return Recipe(
             [trees],

@@ -1,0 +1,75 @@
+"""Which families a search is to try."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from fivefold.errors import InputError, Notice, unknown
+from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.family import BaseFamily
+from fivefold.tuning.journal import Precedent
+from fivefold.tuning.own_family import Family
+from fivefold.tuning.search import Search
+from fivefold.tuning.stats import DatasetStats
+
+_RESERVED = "blend", "constant"  # rows of the leaderboard
+
+
+def chosen_families(wanted: Any, precedent: Precedent) -> dict[str, BaseFamily]:
+    """The built-in ones in their own order, then the user's."""
+    if wanted is None:
+        usual = [name for name, family in FAMILIES.items() if family.by_default]
+        wanted = [name for name in precedent.families or usual if name in usual] or usual
+    single = isinstance(wanted, str) or hasattr(wanted, "fit") or not isinstance(wanted, Iterable)
+    entries = [wanted] if single else list(wanted) or [""]
+    texts = (entry for entry in entries if isinstance(entry, str))
+    names = [name.strip().lower() for text in texts for name in text.split(",")]
+    for name in names:
+        if name not in FAMILIES:
+            raise unknown("family", name, list(FAMILIES))
+    families = {name: family for name, family in FAMILIES.items() if name in names}
+    for entry in entries:
+        if not isinstance(entry, str):
+            family = _named(entry if isinstance(entry, Family) else Family(entry), families)
+            families[family.name] = family
+    return families
+
+
+def _named(family: Family, taken: dict[str, BaseFamily]) -> Family:
+    """Several estimators of one class are numbered. A name that the user chose must be new."""
+    name, family, count = family.name, copy(family), 1
+    while family.name in (*taken, *FAMILIES, *_RESERVED):
+        if name != type(family.estimator).__name__:
+            raise InputError(f"The name {name!r} is taken. Give that family another.")
+        count += 1
+        family.name = f"{name}_{count}"
+    return family
+
+
+def own_families(families: Mapping[str, BaseFamily]) -> list[str] | None:
+    """What a journal knows the user's families by."""
+    return [repr(family) for family in families.values() if isinstance(family, Family)] or None
+
+
+def family_notices(search: Search) -> list[Notice]:
+    """Of the user's families that ran out of time with nothing to show."""
+    heard, schedule = {outcome.plan.family for outcome in search.outcomes}, search.schedule
+    late = dict.fromkeys(outcome.plan.family for outcome in schedule.lost)
+    return [
+        Notice("slow_family", f"{name} was too slow for the budget, and was left out. Raise it.")
+        for name in late
+        if name not in heard and not schedule.evaluator.families[name].minds_deadline
+    ]
+
+
+def check_families(families: dict[str, BaseFamily], stats: DatasetStats, named: bool) -> None:
+    """A family that cannot keep a constraint stays out. One that was `named` must suit the task."""
+    objections = {name: family.objection(stats) for name, family in families.items()}
+    unconstrained = replace(stats, monotonic={})
+    for name, family in families.items():
+        if named and (objection := family.objection(unconstrained)):
+            raise InputError(f"The family {name} {objection}. Leave it out.")
+    if all(objections.values()):
+        name, objection = next(iter(objections.items()))
+        raise InputError(f"The family {name} {objection}. Give the families trees or additive.")

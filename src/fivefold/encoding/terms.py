@@ -1,0 +1,67 @@
+"""The step for an additive model: bins for each column, and for a few pairs of them."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from fivefold.encoding.categories import ranks_of, slots_of
+from fivefold.encoding.encoder import Fitted
+from fivefold.encoding.relevance import most_telling, spaced, targets_of, unexplained
+from fivefold.runtime.additive import LevelAxis, NumberAxis, Term
+from fivefold.runtime.numbers import PERIODS
+from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
+
+_BINS, _LEVELS = 255, 1000  # of a column's own term
+_PAIR_BINS, _PAIR_LEVELS = 12, 15  # on each side of a pair's table, which must be small to be read
+_ROWS_A_LEVEL = 2
+_SAMPLE = 20_000  # rows, to find the edges and to rank the pairs
+_PAIRED = 12  # how many of the most telling columns are tried in pairs
+
+
+def _number_axis(rows: Rows, position: int, part: int | None, most: int) -> NumberAxis:
+    """An edge is a value that was seen. If the values are few, each has a bin of its own."""
+    axis = NumberAxis(position, part, np.empty(0))
+    values = axis.values(rows)
+    values = values[~np.isnan(values)]
+    if len(edges := np.unique(values)) > most:
+        # Half of the edges follow the distinct values, or a crowded one would take them all.
+        shares = np.linspace(0, 1, most // 2 + 1)[1:]
+        edges = np.union1d(*(np.quantile(v, shares, method="lower") for v in (values, edges)))
+    return replace(axis, edges=edges[:-1])
+
+
+def _axes(rows: Rows, sample: Rows, bins: int, levels: int) -> list[NumberAxis | LevelAxis]:
+    parts: list[tuple[int, int | None]] = [(j, None) for j in rows.positions("number", "date")]
+    parts += [(j, part) for j in rows.positions("date") for part in range(len(PERIODS))]
+    axes: list[NumberAxis | LevelAxis] = [_number_axis(sample, *part, bins) for part in parts]
+    for j in rows.positions("category"):
+        slots = slots_of(rows, [j])
+        axes.append(LevelAxis(slots, ranks_of(slots, rows, levels, _ROWS_A_LEVEL)))
+    return axes
+
+
+@dataclass(frozen=True)
+class Terms:
+    """With the `pairs` that best explain what single columns do not, none of them `constrained`."""
+
+    pairs: int = 0
+    constrained: tuple[int, ...] = ()
+
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        some = spaced(len(rows), _SAMPLE)
+        for axis in _axes(rows, rows[some], _BINS, _LEVELS):
+            yield Term((axis,)), None
+        coarse = _axes(rows, rows[some], _PAIR_BINS, _PAIR_LEVELS) if self.pairs else []
+        coarse = [axis for axis in coarse if axis.position not in self.constrained]
+        if len(coarse) < 2:
+            return
+        sample, y = rows[some], targets_of(targets.y)[some]
+        bins = np.column_stack([axis(sample) for axis in coarse])
+        best = most_telling(bins, y, _PAIRED)
+        tried = list(combinations(best, 2))
+        crossed = np.column_stack([bins[:, a] * coarse[b].size + bins[:, b] for a, b in tried])
+        for pair in most_telling(crossed, unexplained(bins, y), self.pairs):
+            yield Term(tuple(coarse[side] for side in tried[pair])), None

@@ -1,0 +1,88 @@
+"""One round of boosting an additive model: a small Newton step on each term in turn."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import exact_kernel
+
+CUTS = 2  # in a curve's step, which so has three flat pieces
+
+
+@exact_kernel
+def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
+    """Give each of a curve's bins the sums of its piece, and count the pieces.
+
+    Each cut is the best of a few random ones. Bin 0, for missing values, is a piece of its own.
+    """
+    size = len(G)
+    sum_G, sum_H = np.cumsum(G), np.cumsum(H)
+    last = np.zeros(size, np.bool_)  # whether a bin ends its piece
+    last[0] = last[size - 1] = True
+    for cut in range(CUTS if size > 2 else 0):
+        best, best_gain = 0, 0.0
+        for draw in draws[cut]:
+            at = before = after = 1 + int(draw * (size - 2))
+            while not last[before]:
+                before -= 1
+            while not last[after]:
+                after += 1
+            left, right = sum_G[at] - sum_G[before], sum_G[after] - sum_G[at]
+            light, heavy = sum_H[at] - sum_H[before], sum_H[after] - sum_H[at]
+            gain = left**2 / (light + l2) + right**2 / (heavy + l2)
+            gain -= (left + right) ** 2 / (light + heavy + l2)
+            if gain > best_gain:
+                best, best_gain = at, gain
+        last[best] = True
+    before = 0
+    for end in range(1, size):
+        if last[end]:
+            G[before + 1 : end + 1] = sum_G[end] - sum_G[before]
+            H[before + 1 : end + 1] = sum_H[end] - sum_H[before]
+            before = end
+    return int(last.sum())
+
+
+@exact_kernel
+def sweep(
+    cells: Array,
+    starts: Array,
+    curves: Array,
+    rates: Array,
+    draws: Array,
+    l2: Array,
+    noise: float,
+    slope: Array,
+    curvature: Array,
+    values: Array,
+    scores: Array,
+) -> None:
+    """Update `values` and `scores`, and keep `slope` in step by the loss's quadratic model.
+
+    `cells` is [terms, rows], and `starts` has one more entry than there are terms. A step is shrunk
+    by the share of its gain that `noise` alone would give (James and Stein's factor). `draws` is
+    [terms, repeats, CUTS, tries]: one pass over the rows pays for several steps.
+    """
+    for term in range(len(cells)):
+        if rates[term] == 0:
+            continue
+        own, size = cells[term], starts[term + 1] - starts[term]
+        G, H = np.zeros(size), np.zeros(size)
+        for row in range(len(own)):
+            G[own[row]] += slope[row]
+            H[own[row]] += curvature[row]
+        step = np.zeros(size)
+        for repeat in range(draws.shape[1]):
+            sums, weights = G + H * step, H.copy()
+            unpooled, freedom = sums.copy(), np.sum(H / (H + l2[term])) - 1
+            if curves[term]:
+                freedom = _pool(sums, weights, draws[term, repeat], l2[term]) - 1 - (H[0] == 0)
+            newton = -sums / (weights + l2[term])
+            gain, chance = -np.sum(unpooled * newton), noise * max(freedom, 0)
+            if gain > chance:
+                step += rates[term] * (1 - chance / gain) * newton
+        if not step.any():
+            continue
+        values[starts[term] : starts[term + 1]] += step
+        for row in range(len(own)):
+            scores[row] += step[own[row]]
+            slope[row] += curvature[row] * step[own[row]]

@@ -1,0 +1,61 @@
+"""Any scikit-learn estimator as one of our learners."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from fivefold.arrays import Array, Matrix, Output
+from fivefold.learners.base import Supervised
+from fivefold.runtime import predictors
+from fivefold.storage import Foreign
+
+
+def method_of(estimator: Any) -> str:
+    """The most telling of the ways that it can be asked."""
+    offered = ("decision_function", "predict_proba") if is_classifier(estimator) else ()
+    return next((method for method in offered if hasattr(estimator, method)), "predict")
+
+
+def weight_arguments(estimator: Any, weights: Array) -> dict[str, Array]:
+    """How `fit` is given the weights; nothing if it, or a pipeline's last step, takes none."""
+    if not isinstance(estimator, Pipeline):
+        return {"sample_weight": weights} if has_fit_parameter(estimator, "sample_weight") else {}
+    given = [
+        {f"{name}__{key}": weights for key in weight_arguments(step, weights)}
+        for name, step in estimator.steps
+        if hasattr(step, "fit")
+    ]
+    return {key: weights for step in given for key in step} if given[-1] else {}
+
+
+class Adapter(Supervised):
+    """Fits a copy of `estimator` on what the features make. A classifier's labels run from 0.
+
+    If it takes no weights, rows are repeated in proportion to them.
+    """
+
+    def __init__(self, features: Any, estimator: Foreign) -> None:
+        self.features = features
+        self.estimator = estimator
+
+    def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
+        estimator = clone(self.estimator.value)
+        arguments = {} if weights is None else weight_arguments(estimator, weights)
+        if weights is not None and not arguments:
+            total = np.cumsum(weights)
+            rows = np.searchsorted(total, (np.arange(len(y)) + 0.5) * total[-1] / len(y))
+            Z, y = Z[rows], y[rows]
+        if is_classifier(estimator):
+            self.classes_, y = np.unique(y, return_inverse=True)
+        estimator.fit(Z.astype(float), y, **arguments)
+        self.fitted_ = Foreign(estimator)
+        return self
+
+    def predictor(self) -> predictors.Estimator:
+        return predictors.Estimator(self.fitted_, method_of(self.fitted_.value))
+
+    def predict_encoded(self, Z: Matrix, output: Output) -> Array:
+        return self.predictor()(Z)

@@ -1,0 +1,100 @@
+"""A user's loss as a part that every family can train on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from fivefold.arrays import Array
+from fivefold.autodiff import grad, sigmoid, softmax
+from fivefold.errors import InputError
+from fivefold.objective.settings import name_of
+
+_ZERO = 1e-6  # of the scale: a nearer y is a zero that float32 has blurred
+_FARTHEST_START = 8  # standard deviations, or logits
+_PAST = 1.1  # times the residual, so that a corner lies inside the span
+
+
+@dataclass(frozen=True, eq=False)
+class OwnLoss:
+    """`function(centre + scale × prediction, centre + scale × y) / unit`.
+
+    So learners work near zero and one, while the function sees the target's own units. A prediction
+    is the score, or with `log_link` its exp. For classes, the function is given the logits.
+    """
+
+    name: str
+    function: Callable[[Any, Array], Any] | None = field(default=None, repr=False)  # not saved
+    classifies: bool = False
+    log_link: bool = False
+    centre: float = 0.0
+    scale: float = 1.0
+    unit: float = 1.0
+
+    def of_predictions(self, predictions: Any, y: Array) -> Any:
+        """Each row's loss, with both in the target's units."""
+        if self.function is None:
+            raise InputError(f"The loss {self.name} was not saved. Give it again, as loss.")
+        return self.function(predictions, y)
+
+    def __call__(self, scores: Any, y: Array) -> Any:
+        if self.classifies:
+            return self.of_predictions(scores, y) / self.unit
+        y = self.centre + self.scale * y
+        y = np.where(np.abs(y) < _ZERO * self.scale, 0, y)
+        predictions = np.exp(scores) if self.log_link else scores
+        return self.of_predictions(self.centre + self.scale * predictions, y) / self.unit
+
+    def predict(self, scores: Array) -> Array:
+        if self.classifies:
+            return scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
+        return np.exp(scores) if self.log_link else scores
+
+    def probabilities(self, scores: Array) -> Array:
+        return sigmoid(scores) if scores.ndim == 1 else softmax(scores)
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        return grad(lambda traced: np.sum(self(traced, y)))(scores)
+
+    def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        """The slope, and in place of the curvature, how much the slope changes over a span.
+
+        A loss of straight pieces has no curvature at a point, but has on a span that holds its
+        corner. For numbers the span reaches just past the residual, or the mean residual if that is
+        larger, which makes Newton's method into iteratively reweighted least squares. For logs and
+        logits it reaches 1 each way. A parabola gives its own curvature on any span.
+        """
+        reach = np.ones_like(scores)
+        if not (self.classifies or self.log_link):
+            residuals = np.abs(scores - y)
+            reach = _PAST * np.maximum(residuals, max(residuals.mean(), _ZERO))
+        if scores.ndim == 2:  # moving every class's logit together would change nothing
+            reach[:, np.arange(scores.shape[1]) % 2 == 1] = -1
+        points = np.concatenate([scores, scores - reach, scores + reach])
+        slope, below, above = np.split(self.slope(points, np.concatenate([y] * 3)), 3)
+        return slope, np.abs((above - below) / (2 * reach))
+
+    def rescaled(self, centre: float, scale: float, z: Array) -> "OwnLoss":
+        """Its `unit` makes it as steep as squared error, so that the usual penalties suit it."""
+        scaled = replace(self, centre=centre, scale=scale, unit=1.0)
+        steepness = np.sqrt(np.mean(np.square(scaled.slope(np.zeros(len(z)), z))))
+        return replace(scaled, unit=float(steepness / 2) or 1.0)
+
+
+def with_curvature(loss: Any) -> Any:
+    """The loss, or if Newton's method cannot use it, a stand-in with the same best prediction."""
+    return OwnLoss(name_of(loss), loss) if getattr(loss, "kinked", False) else loss
+
+
+def best_start(loss: Any, y: Array, weights: Array | None, outputs: int) -> Array:
+    """[outputs]: the constant scores that boosting starts from, for a y of about unit scale."""
+    if outputs > 1:
+        return np.zeros(outputs)
+
+    def mean_loss(score: float) -> float:
+        return float(np.average(loss(np.full(len(y), score), y), weights=weights))
+
+    bounds = -_FARTHEST_START, _FARTHEST_START
+    return np.array([minimize_scalar(mean_loss, bounds=bounds, options={"xatol": 1e-3}).x])

@@ -1,0 +1,103 @@
+"""The figures of an additive model's terms."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from fivefold.report.page import figure
+from fivefold.report.style import (
+    BLUE,
+    CHANCE,
+    ORANGE,
+    bars,
+    label,
+    legend,
+    name_ticks,
+    number,
+    plain_ticks,
+    short,
+)
+from fivefold.runtime.terms import MISSING
+
+_TERMS, _PAIRS, _LEVELS, _CLASSES = 12, 4, 12, 6  # the most that are drawn
+_SCALES = {
+    "identity": "the prediction",
+    "exp": "the log of the prediction",
+    "logistic": "the log odds",
+    "softmax": "a class's score",
+}
+
+
+def term_figures(terms: pl.DataFrame, dates: list[str]) -> list[Markup]:
+    """The columns, and then the pairs, whose tables vary most."""
+    scale, cells = _SCALES[terms["link"][0]], terms.drop_nulls("column")
+    tables = sorted(cells.partition_by("term"), key=lambda table: -table["value"].to_numpy().std())
+    tables = [table for table in tables if table["value"].n_unique() > 1]
+    figures = []
+    for table in [table for table in tables if table["column_2"][0] is None][:_TERMS]:
+        curve, name = table["low"].count() > 0, table["term"][0]
+        draw = partial(_curve, dated=name in dates) if curve else _levels
+        caption = f"What each {'value' if curve else 'level'} adds to {scale}."
+        figures.append(
+            figure(f"The term for {short(name, 60)}", caption, partial(draw, table), 2.4)
+        )
+    for table in [table for table in tables if table["column_2"][0] is not None][:_PAIRS]:
+        most = number(float(np.abs(table["value"].to_numpy()).max()))
+        caption = f"What the pair adds to {scale}: blue up to {most}, and orange as far below zero."
+        title = f"The term for {short(table['term'][0], 60)}"
+        figures.append(figure(title, caption, partial(_pair, _liveliest(table)[0]), 3.2))
+    return figures
+
+
+def _liveliest(table: pl.DataFrame) -> list[pl.DataFrame]:
+    """The table for each class, those that vary most first."""
+    parts = table.partition_by("class")
+    return sorted(parts, key=lambda part: -part["value"].to_numpy().std())[:_CLASSES]
+
+
+def _curve(table: pl.DataFrame, ax: Axes, dated: bool) -> None:
+    lines, parts = [], _liveliest(table.drop_nulls("low"))
+    for part in parts:
+        edges = part["high"].to_numpy()[:-1]
+        last = edges[-1] + (np.ptp(edges) / len(edges) or 1) if len(edges) else 0
+        x: Any = np.append(edges, last)
+        x = x.astype("int64").astype("datetime64[s]") if dated else x
+        lines += ax.step(x, part["value"], where="pre")
+    ax.axhline(0, **CHANCE)
+    plain_ticks(ax.yaxis, *([] if dated else [ax.xaxis]))
+    ax.tick_params("x", labelrotation=30 * dated)
+    label(ax, table["term"][0], "added")
+    if len(parts) > 1:
+        legend(ax, lines, [part["class"][0] for part in parts])
+
+
+def _levels(table: pl.DataFrame, ax: Axes) -> None:
+    part = _liveliest(table)[0]
+    part = part.top_k(_LEVELS, by=pl.col("value").abs()).sort("value", descending=True)
+    values = part["value"].to_numpy()
+    bars(ax, part["level"].to_list(), values, [BLUE if value > 0 else ORANGE for value in values])
+    label(ax, "added" if table["class"].n_unique() == 1 else f"added for {part['class'][0]}")
+
+
+def _pair(table: pl.DataFrame, ax: Axes) -> None:
+    def names(suffix: str) -> list[str]:
+        sides = table.select(f"level{suffix}", f"high{suffix}").rows()
+        return [
+            level or ("more" if high == np.inf else f"≤ {number(high)}") for level, high in sides
+        ]
+
+    table = table.filter(*(pl.col(side).ne_missing(MISSING) for side in ("level", "level_2")))
+    count = table.select("level_2", "high_2").n_unique()
+    grid = table["value"].to_numpy().reshape(-1, count)
+    colours = LinearSegmentedColormap.from_list("terms", [ORANGE, "white", BLUE])
+    reach = np.abs(grid).max() or 1
+    ax.pcolormesh(range(count), range(len(grid)), grid, cmap=colours, vmin=-reach, vmax=reach)
+    name_ticks(ax.xaxis, names("_2")[:count], 12)
+    name_ticks(ax.yaxis, names("")[::count], 16)
+    ax.tick_params("x", labelrotation=90)
+    label(ax, table["column_2"][0], table["column"][0]).grid(False)

@@ -1,0 +1,103 @@
+"""An additive model as one table, from which its predictions can be worked out by hand."""
+
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.runtime.additive import AdditiveTables, LevelAxis, NumberAxis, Term
+from fivefold.runtime.blend import Member
+from fivefold.runtime.heads import BinaryHead
+from fivefold.runtime.links import ClassLink, Clipped, NumberLink
+from fivefold.runtime.pipeline import Pipeline
+from fivefold.tables.rows import Column
+
+MISSING, OTHER = "(missing)", "(other)"
+_PARTS = ("month", 1), ("day", 1), ("weekday", 1), ("hour", 0)  # and the number that each starts at
+_AXIS = {"column": pl.String, "level": pl.String, "low": pl.Float64, "high": pl.Float64}
+_SCHEMA = (
+    {"term": pl.String}
+    | _AXIS
+    | {f"{name}_2": dtype for name, dtype in _AXIS.items()}
+    | {"class": pl.String, "link": pl.String, "value": pl.Float64}
+)
+
+
+def terms_of(pipeline: Pipeline) -> pl.DataFrame | None:
+    """None unless the model is a single additive learner."""
+    [bag, *others], head = pipeline.blend.bags, pipeline.head
+    member, link = bag.members[0], bag.link
+    if others or len(bag.members) > 1 or not isinstance(tables := member.predictor, AdditiveTables):
+        return None
+    classes: list[Any] = [None] if head.classes is None else list(map(str, head.classes))
+    classes = [classes[head.positive]] if isinstance(head, BinaryHead) else classes
+    if isinstance(link, ClassLink):
+        name, intercept, values, limits = _for_classes(link, member, tables)
+    else:
+        name, intercept, values, limits = _for_numbers(link, tables)
+    if isinstance(clip := pipeline.blend.calibration, Clipped):
+        limits = max(limits[0], clip.low), min(limits[1], clip.high)
+
+    entries = [({"term": "(intercept)"}, intercept)]
+    for term, start in zip(member.encoding.blocks, tables.starts, strict=True):
+        assert isinstance(term, Term)
+        entries += [(where, values[start + cell]) for where, cell in _cells(term, pipeline)]
+    ends = zip(("(minimum)", "(maximum)"), limits, strict=True)
+    entries += [({"term": end}, np.array([limit])) for end, limit in ends if np.isfinite(limit)]
+    rows = [
+        where | {"class": label, "link": name, "value": value}
+        for where, each in entries
+        for label, value in zip(classes, each.tolist(), strict=True)
+    ]
+    return pl.DataFrame(rows, _SCHEMA)
+
+
+_Folded = tuple[str, Array, Array, tuple[float, float]]  # link, intercept, values, limits
+
+
+def _for_numbers(link: NumberLink, tables: AdditiveTables) -> _Folded:
+    """The link is folded into the terms, which leaves at most an exp."""
+    intercept, values, limits = tables.intercept, tables.values, (-np.inf, np.inf)
+    if tables.log_link:
+        return "exp", intercept + np.log(link.factor * link.scale), values, limits
+    intercept, values = intercept * link.scale + link.centre, values * link.scale
+    if link.logged:
+        limits = -np.inf, link.factor * np.exp(link.ceiling)
+        return "exp", intercept + np.log(link.factor), values, limits
+    return "identity", intercept - link.shift, values, limits
+
+
+def _for_classes(link: ClassLink, member: Member, tables: AdditiveTables) -> _Folded:
+    if member.known is None or len(member.known) < len(link.shares):
+        raise InputError("Some class was in none of the rows that the terms were fitted on.")
+    intercept = link.slope * tables.intercept + link.intercept * link.prior
+    name = "logistic" if len(intercept) == 1 else "softmax"
+    return name, intercept, link.slope * tables.values, (-np.inf, np.inf)
+
+
+def _cells(term: Term, pipeline: Pipeline) -> list[tuple[dict[str, Any], int]]:
+    """Which rows fall in each cell, and the cell's number."""
+    sides = [_bins(axis, pipeline.schema.columns[axis.position]) for axis in term.axes]
+    name, cells = " × ".join(side[0][0]["column"] for side in sides), []
+    for chosen in product(*sides):
+        where = {"term": name}
+        for suffix, (side, _) in zip(("", "_2"), chosen, strict=False):
+            where |= {key + suffix: value for key, value in side.items()}
+        cells.append((where, int(np.ravel_multi_index([at for _, at in chosen], term.shape))))
+    return cells
+
+
+def _bins(axis: NumberAxis | LevelAxis, column: Column) -> list[tuple[dict[str, Any], int]]:
+    if isinstance(axis, LevelAxis):
+        missing, _, *own = axis.bins.tolist()
+        levels = [(level, at) for level, at in zip(column.levels, own, strict=True) if at]
+        levels += [(OTHER, 0), (MISSING, missing)]
+        return [({"column": column.name, "level": level}, at) for level, at in levels]
+    part, first = ("", 0) if axis.part is None else _PARTS[axis.part]
+    name = f"{column.name}[{part}]" if part else column.name
+    edges = [-np.inf, *(axis.edges + first).tolist(), np.inf]
+    spans = [{"column": name, "low": low, "high": high} for low, high in pairwise(edges)]
+    return [*zip(spans, range(1, axis.size), strict=True), ({"column": name, "level": MISSING}, 0)]

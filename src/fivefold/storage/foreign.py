@@ -1,0 +1,41 @@
+"""Other libraries' estimators, stored by skops, which runs no code that it is not told to trust."""
+
+import shlex
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from fivefold.errors import InputError, require
+from fivefold.storage.types import NAMES
+
+
+def names_of(trusted: Any) -> tuple[str, ...]:
+    """The `trusted` option, checked."""
+    given = [trusted] if isinstance(trusted, str) else trusted or []
+    if not isinstance(given, Collection) or not all(isinstance(name, str) for name in given):
+        raise InputError(f"trusted must be a list of dotted names of types, not {trusted!r}.")
+    return tuple(given)
+
+
+def to_skops(estimator: Any) -> np.ndarray:
+    skops = require("skops.io", "skops")
+    try:
+        return np.frombuffer(skops.dumps(estimator), np.uint8)
+    except Exception as error:  # it fails in many ways, on types that it does not know
+        raise InputError(f"Cannot save {type(estimator).__name__} through skops: {error}") from None
+
+
+def from_skops(content: np.ndarray, trusted: Collection[str]) -> Any:
+    skops, data = require("skops.io", "skops"), content.tobytes()
+    doubted = skops.get_untrusted_types(data=data)
+    if others := [name for name in doubted if name not in trusted and name not in NAMES]:
+        flags = shlex.join(word for name in others for word in ("--trusted", name))
+        raise InputError(
+            f"The file holds {', '.join(others)}, which could run code as it loads. If you trust "
+            f"where it came from, give trusted={others!r}, or to a command, {flags}."
+        )
+    try:
+        return skops.loads(data, trusted=doubted)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"The file holds an estimator whose code is not here: {error}") from None
