@@ -27,7 +27,8 @@ from fivefold.tables.kinds import is_whole_and_distinct
 from fivefold.tables.names import named_as_identifier
 
 _TARGET, _WEIGHT, _GROUP = "<target>", "<weight>", "<group>"
-_OPTIONS = "budget", "trials", "metric", "families", "blend", "folds", "threads", "seed"
+_AIMS = "metric", "loss", "monotonic"
+_OPTIONS = "budget", "trials", *_AIMS, "families", "blend", "folds", "threads", "seed"
 
 
 def _argument(name: str) -> tuple[str, Any, Any]:

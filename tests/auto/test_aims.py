@@ -219,3 +219,10 @@ def test_a_journal_notices_another_loss_or_constraint(change, tmp_path):
     ff.fit(mixed("regression"), "y", **options)
     with pytest.raises(ff.InputError, match="another search"):
         ff.fit(mixed("regression"), "y", **options | change)
+
+
+def test_the_estimators_take_a_loss_and_constraints():
+    frame = two_groups(600)
+    aims = {"loss": shortage, "monotonic": {"x": -1}, "trials": 1, **QUICK}
+    ends = ff.AutoRegressor(**aims).fit(frame.drop("y"), frame["y"]).predict(ENDS)
+    assert_allclose(ends, frame["y"].quantile(0.8), rtol=0.04)

@@ -6,6 +6,7 @@ import sys
 import polars as pl
 import pytest
 from frames import PENGUINS, mixed
+from sklearn.tree import DecisionTreeClassifier
 
 import fivefold as ff
 
@@ -99,3 +100,23 @@ def test_bad_input_gets_one_line_and_exit_code_2(run, tmp_path, arguments, messa
     code, out, errors = run(*arguments)
     assert (code, out, errors.count("\n")) == (2, "", 1)
     assert message in errors
+
+
+def test_a_loss_an_exposure_and_a_constraint_can_be_typed(run):
+    frame = mixed("regression").with_columns(pl.col("y").abs(), years=1 + pl.col("b").abs())
+    frame.write_csv("policies.csv")
+    aims = "--loss", "tweedie", "--exposure", "years", "--monotonic", "a=-1"
+    assert run("fit", "policies.csv", "--target", "y", "--trials", 1, "--folds", 2, *aims)[0] == 0
+    model, row = ff.load("policies.ff"), frame[[0, 0, 0]]
+    low, twice, high = model.predict(
+        row.with_columns(a=pl.Series([-1, -1, 1]), years=pl.Series([1, 2, 1]))
+    )
+    assert (model.summary["metric"], twice) == ("tweedie_deviance", 2 * low)
+    assert high <= low
+
+
+def test_a_command_loads_another_library_s_type_only_when_it_is_trusted(run):
+    ff.fit(PENGUINS, "sex", families=[DecisionTreeClassifier()], trials=1).save("tree.ff")
+    code, _, error = run("predict", "tree.ff", PENGUINS)
+    assert (code, "--trusted sklearn.tree._tree.Tree" in error) == (2, True)
+    assert run("predict", "tree.ff", PENGUINS, "--trusted", "sklearn.tree._tree.Tree")[0] == 0

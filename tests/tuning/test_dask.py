@@ -8,6 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 from frames import codes, mixed
 from numpy.testing import assert_array_equal
+from sklearn.linear_model import Ridge
 
 import fivefold as ff
 from fivefold.tuning.cluster import Cluster
@@ -29,6 +30,15 @@ def local():
 
 def tasks_done(client):
     return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+def test_a_user_s_family_and_loss_go_to_the_workers(client):
+    families = ["linear", ff.Family(Ridge(), {"alpha": ff.Between(0.1, 10.0)})]
+    options = {"families": families, "loss": lambda s, y: abs(s - y), "trials": 3, "folds": 2}
+    frame = mixed("regression")
+    remote = ff.fit(frame, "y", scheduler=client, **options)
+    assert {"linear", "Ridge"} <= {row["family"] for row in remote.summary["leaderboard"]}
+    assert_array_equal(remote.predict(frame), ff.fit(frame, "y", **options).predict(frame))
 
 
 def test_both_workers_give_the_local_result_and_keep_no_rows(client, local):

@@ -6,6 +6,7 @@ from fivefold.arrays import Array
 from fivefold.kernels.jit import exact_kernel
 
 CUTS = 2  # in a curve's step, which so has three flat pieces
+_BACKFITS, _TINY = 4, 1e-300
 
 
 @exact_kernel
@@ -43,10 +44,22 @@ def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
 
 
 @exact_kernel
+def _purify(step: Array, weights: Array) -> None:
+    """Take from a pair's table what either column could do alone, which is for its own term."""
+    across, down = weights.sum(axis=1) + _TINY, weights.sum(axis=0) + _TINY
+    for _ in range(_BACKFITS):
+        for i in range(len(across)):
+            step[i, :] -= np.sum(step[i, :] * weights[i, :]) / across[i]
+        for j in range(len(down)):
+            step[:, j] -= np.sum(step[:, j] * weights[:, j]) / down[j]
+
+
+@exact_kernel
 def sweep(
     cells: Array,
     starts: Array,
     curves: Array,
+    widths: Array,
     rates: Array,
     draws: Array,
     l2: Array,
@@ -58,9 +71,10 @@ def sweep(
 ) -> None:
     """Update `values` and `scores`, and keep `slope` in step by the loss's quadratic model.
 
-    `cells` is [terms, rows], and `starts` has one more entry than there are terms. A step is shrunk
-    by the share of its gain that `noise` alone would give (James and Stein's factor). `draws` is
-    [terms, repeats, CUTS, tries]: one pass over the rows pays for several steps.
+    `cells` is [terms, rows], and `starts` has one more entry than there are terms. `widths` are
+    those of pairs' tables, and 0 for other terms. A step is shrunk by the share of its gain that
+    `noise` alone would give (James and Stein's factor). `draws` is [terms, repeats, CUTS, tries]:
+    one pass over the rows pays for several steps.
     """
     for term in range(len(cells)):
         if rates[term] == 0:
@@ -77,6 +91,9 @@ def sweep(
             if curves[term]:
                 freedom = _pool(sums, weights, draws[term, repeat], l2[term]) - 1 - (H[0] == 0)
             newton = -sums / (weights + l2[term])
+            if widths[term] > 0:
+                shape = size // widths[term], widths[term]
+                _purify(newton.reshape(shape), ((H + l2[term]) * (H > 0)).reshape(shape))
             gain, chance = -np.sum(unpooled * newton), noise * max(freedom, 0)
             if gain > chance:
                 step += rates[term] * (1 - chance / gain) * newton

@@ -21,8 +21,7 @@ from fivefold.runtime.additive import AdditiveTables
 from fivefold.runtime.encoding import directions
 
 _STEPS = 4  # for each term in a round: they share one pass over the rows
-# Pairs learn slowly until single columns hold 95% of their effect, at so many steps × rate.
-_EARLY_PAIRS, _HEAD_START = 0.15, 3
+_PAIR_RATE = 0.5  # of a single column's
 _CURVE_ROWS = 2  # a piece of a curve is shrunk as if it had so many more rows
 _LEAST_CURVATURE = 0.05  # of the mean, so that a flat stretch of the loss takes no wild step
 
@@ -69,9 +68,9 @@ class AdditiveModel(Supervised):
             outputs = len(model.classes_) if len(model.classes_) > 2 else 1
         booster = _Booster(self, Z, y, np.ones(len(y)) if weights is None else weights, outputs)
         for before, rounds in pairwise([0, *stops]):
-            for done in range(before, rounds):
+            for _ in range(before, rounds):
                 check_deadline()
-                booster.boost(1 if done * self.rate * _STEPS >= _HEAD_START else _EARLY_PAIRS)
+                booster.boost()
             model = copy(model)
             model.rounds, model.tables_ = rounds, booster.tables()
             yield model
@@ -96,7 +95,7 @@ class _Booster:
         self.cells = np.ascontiguousarray(Z.T, np.uint16)
         self.starts = np.cumsum([0, *(term.size for term in encoding.blocks)])
         self.curves = np.array([term.is_curve for term in encoding.blocks])
-        self.pairs = np.array([len(term.axes) > 1 for term in encoding.blocks])
+        self.widths = np.array([term.shape[-1] * (len(term.axes) > 1) for term in encoding.blocks])
         self.ways = directions(encoding.origins(), model.monotonic or {})
         sizes = zip(self.cells, np.diff(self.starts), strict=True)
         self.totals = [np.bincount(own, self.weights, size) for own, size in sizes]
@@ -104,9 +103,9 @@ class _Booster:
         self.values = np.zeros((outputs, self.starts[-1]))
         self.scores = np.repeat(self.start[:, None], len(y), axis=1)
 
-    def boost(self, pair_rate: float) -> None:
+    def boost(self) -> None:
         model, given = self.model, self.scores[0] if len(self.scores) == 1 else self.scores.T
-        rates = model.rate * ~np.isnan(self.ways) * np.where(self.pairs, pair_rate, 1)
+        rates = model.rate * ~np.isnan(self.ways) * np.where(self.widths, _PAIR_RATE, 1)
         rows = np.where(self.curves, _CURVE_ROWS, model.smoothing)
         slopes, curvatures = (np.atleast_2d(d.T) for d in self.loss.derivatives(given, self.y))
         for values, scores, slope, curvature in zip(
@@ -117,7 +116,7 @@ class _Booster:
             curvature = np.maximum(curvature, _LEAST_CURVATURE * typical) * self.weights
             noise = model.threshold * float(np.square(slope).sum() / curvature.sum())
             draws = self.rng.random((len(rates), _STEPS, CUTS, model.tries))
-            terms = self.cells, self.starts, self.curves, rates, draws, rows * typical
+            terms = self.cells, self.starts, self.curves, self.widths, rates, draws, rows * typical
             sweep(*terms, noise, slope, curvature, values, scores)
         for term in np.flatnonzero(np.nan_to_num(self.ways)).tolist():
             self._constrain(term)
