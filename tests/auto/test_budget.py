@@ -123,10 +123,8 @@ def test_long_texts_are_read_in_part_at_fit_and_after(clock, tmp_path):
     table = pl.DataFrame({"review": [" ".join(row) for row in words], "y": y})
     model = ff.fit(table, "y", budget=1, threads=1, families="linear")
     [warning] = [w for w in model.summary["warnings"] if w["code"] == "long_text"]
-    assert (warning["columns"], "first 1,250 characters" in warning["message"]) == (
-        ["review"],
-        True,
-    )
+    assert warning["columns"] == ["review"]
+    assert "first 1,250 characters" in warning["message"]
     assert model.summary["test"]["scores"]["auc"]["value"] > 0.95
     model.save(tmp_path / "m.ff")
     longer = table.with_columns(pl.col("review") + " good" * 5000)

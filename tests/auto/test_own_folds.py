@@ -19,6 +19,7 @@ from fivefold.cli.commands import app
 from fivefold.options import Options
 from fivefold.report.wording import how_to_repeat
 from fivefold.selection.folds import Design, cross_validation, hold_out
+from fivefold.tuning.families import FAMILIES
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
 RNG = np.random.default_rng(0)
@@ -39,7 +40,7 @@ def split(table=TABLE, **given):
     """The sealed problem, and its folds."""
     options = Options(table, "y", trials=1, **given)
     sealed = seal(read_for(options), options)
-    return sealed, evaluator_for(sealed, options, {}).data.folds
+    return sealed, evaluator_for(sealed, options, FAMILIES).data.folds
 
 
 def codes(sealed):

@@ -27,6 +27,14 @@ def exits_are_raised(monkeypatch):
     monkeypatch.setattr(os, "_exit", sys.exit)
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts a background job with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture
 def point(monkeypatch):
     """Points standard output or error at a file or descriptor."""

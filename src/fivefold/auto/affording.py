@@ -63,7 +63,7 @@ def with_affordable_texts(sealed: Sealed, options: Options) -> Sealed:
     rows = sealed.rows
     if (excess := _text_load(sealed, options)) <= 1:
         return sealed
-    longest = max(_SHORTEST_CUT, int(sum(map(len, rows.texts)) / len(rows.texts) / excess))
+    longest = max(_SHORTEST_CUT, round(sum(map(len, rows.texts)) / len(rows.texts) / excess))
     cut = [j for j in rows.positions("text") if max(map(len, rows.text(j))) > longest]
     message = (
         f"The budget is too short for all the text in {{}}, so the model reads only the first "
