@@ -16,11 +16,12 @@ from timing import record
 from fivefold.auto.sealing import read_for, seal
 from fivefold.auto.searching import evaluator_for, run_search
 from fivefold.options import Options
-from fivefold.tuning.families import FAMILIES
+from fivefold.tuning import families
 from fivefold.tuning.finish import conclude
 from fivefold.tuning.search import Clock
 from fivefold.tuning.warmup import warm_up
 
+FAMILIES = {name: family for name, family in families.FAMILIES.items() if family.by_default}
 USES = {f"family {name}": lambda plan, name=name: plan.family == name for name in FAMILIES} | {
     "extra trees": lambda plan: plan.settings.get("kind") == "extra",
     "target encoding": lambda plan: plan.settings.get("categories") == "rates",

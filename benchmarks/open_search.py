@@ -157,7 +157,7 @@ def ebm(data, budget):
 
     kinds = {"binary": ExplainableBoostingClassifier, "regression": ExplainableBoostingRegressor}
     for table in readable(data):
-        peer = kinds[table.task](outer_bags=2, n_jobs=2)
+        peer = kinds[table.task](n_jobs=2)
         found, seconds = timed(lambda t=table, p=peer: peer_error(t, p))
         yield table.name, {"error": found, "seconds": seconds}
 

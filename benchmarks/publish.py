@@ -28,6 +28,14 @@ WORKLOADS = {
 }
 SYSTEMS = {"fivefold": "fivefold", "flaml": "FLAML", "autogluon": "AutoGluon"}
 YARDSTICK = "autogluon 60"
+ASIDES = {
+    "quantile": "{below:.0%} of rows below; the peer's {peer_below:.0%}",
+    "monotonic": "{wrong_steps} wrong steps",
+    "exposure": "Predicts {total:.1%} of the claims",
+    "costs": "",
+    "additive": "{seconds:.0f} s. EBM: {ebm} in {ebm_seconds:.0f} s",
+    "refit": "{seconds:.1f} s against {peer_seconds:.1f}",
+}
 
 
 def results(file):
@@ -164,6 +172,31 @@ def waits():
         "Added to a trial by running it on a worker": job["dask"]["a trial"],
     }.items():
         yield what, short(seconds, 2)
+
+
+def budgets():
+    yield "Problem", "Took, s", "Trials", "Metric", "Score", "A constant's", "Warnings"
+    for name, run in results("budget").items():
+        scores = short(run["score"]), short(run["constant"])
+        warned = ", ".join(f"`{code}`" for code in run["warnings"].split())
+        yield name, f"{run['seconds']:.1f}", run["trials"], f"`{run['metric']}`", *scores, warned
+
+
+def open_search():
+    yield "Case", "Table", "Ours", "Peer", "Ours ÷ peer", "Also"
+    found = results("open_search")
+    for name, run in found.items():
+        case, table = name.split(": ")
+        if case not in ASIDES:
+            continue
+        ebm = {f"ebm_{key}": value for key, value in found.get(f"ebm: {table}", {}).items()}
+        yield (
+            case.capitalize(),
+            table if " " in table else f"`{table}`",
+            *(short(run[who], 4) for who in ("ours", "peer")),
+            f"{run['ours'] / run['peer']:.3f}",
+            ASIDES[case].format(**run | ebm | {"ebm": short(ebm.get("ebm_error", 0), 4)}),
+        )
 
 
 def reading():

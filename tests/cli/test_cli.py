@@ -103,7 +103,7 @@ def test_bad_input_gets_one_line_and_exit_code_2(run, tmp_path, arguments, messa
 
 
 def test_a_loss_an_exposure_and_a_constraint_can_be_typed(run):
-    frame = mixed("regression").with_columns(pl.col("y").abs(), years=1 + pl.col("b").abs())
+    frame = mixed("regression").with_columns(pl.col("y").abs(), years=1 + pl.col("a").abs())
     frame.write_csv("policies.csv")
     aims = "--loss", "tweedie", "--exposure", "years", "--monotonic", "a=-1"
     assert run("fit", "policies.csv", "--target", "y", "--trials", 1, "--folds", 2, *aims)[0] == 0
