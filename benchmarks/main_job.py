@@ -119,7 +119,7 @@ def starting(data):
         fit = [*COMMAND, "fit", PENGUINS, "--target", "sex", "--trials", "8", "--out", model]
         cold, warm = (seconds(*fit, repeats=1, NUMBA_CACHE_DIR=folder) for _ in range(2))
         seconds(*fit, repeats=1)
-        libraries = "import chardet, clevercsv, numba, polars, scipy.linalg, sklearn.base, typer"
+        libraries = "import chardet, duckdb, numba, polars, scipy.special, typer"
         figures = {
             "help": seconds(*COMMAND, "--help"),
             "predict ten rows": seconds(*COMMAND, "predict", model, rows),

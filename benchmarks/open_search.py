@@ -52,7 +52,11 @@ def for_peers(table):
     words = X.select_dtypes(exclude="number")
     X = X.drop(columns=[name for name in words if words[name].nunique() > MOST_LEVELS])
     X = X.astype({name: "category" for name in words if name in X})
-    return X, table.questions[X.columns].astype(X.select_dtypes("category").dtypes.to_dict())
+    questions = table.questions[X.columns]
+    for name, column in X.select_dtypes("category").items():
+        levels = column.cat.categories
+        questions[name] = questions[name].astype("category").cat.set_categories(levels)
+    return X, questions
 
 
 def peer_error(table, peer):

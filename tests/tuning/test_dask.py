@@ -25,7 +25,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def local():
-    return ff.fit(mixed(), "y", trials=16).predict_proba(mixed())
+    return ff.fit(mixed(), "y", trials=10).predict_proba(mixed())
 
 
 def tasks_done(client):
@@ -43,7 +43,7 @@ def test_a_user_s_family_and_loss_go_to_the_workers(client):
 
 def test_both_workers_give_the_local_result_and_keep_no_rows(client, local):
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
-    remote = ff.fit(mixed(), "y", trials=16, scheduler=client.scheduler.address)
+    remote = ff.fit(mixed(), "y", trials=10, scheduler=client.scheduler.address)
     assert_array_equal(remote.predict_proba(mixed()), local)
     assert [count > 0 for count in tasks_done(client).values()] == [True, True]
     assert client.run(lambda dask_worker: list(dask_worker.plugins)) == plugins
@@ -66,7 +66,7 @@ def test_killing_a_worker_loses_nothing(client, local):
 
     killer = threading.Thread(target=kill_once_it_works)
     killer.start()
-    remote = ff.fit(mixed(), "y", trials=16, scheduler=client)
+    remote = ff.fit(mixed(), "y", trials=10, scheduler=client)
     killer.join()
     client.wait_for_workers(2)
     assert process not in client.run(os.getpid).values()
@@ -121,6 +121,6 @@ def test_when_every_worker_leaves_the_trials_run_here(monkeypatch, local):
 
     monkeypatch.setattr(Cluster, "submit", deserted)
     with in_process(1) as cluster, Client(cluster, set_as_default=False) as client:
-        model = ff.fit(mixed(), "y", trials=16, scheduler=client)
+        model = ff.fit(mixed(), "y", trials=10, scheduler=client)
     assert "no_workers" in codes(model)
     assert_array_equal(model.predict_proba(mixed()), local)

@@ -8,6 +8,7 @@ import numpy as np
 from fivefold import storage, tables
 from fivefold.arrays import Array
 from fivefold.auto import aims
+from fivefold.auto.constraints import constraints
 from fivefold.auto.decisions import with_decisions
 from fivefold.auto.gaps import before_own_test, gap_in, too_long
 from fivefold.auto.own_folds import leaks, own_folds, with_fold_column
@@ -149,7 +150,7 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
         train.table, [n for n in roles.names if not (dated and n == roles.time)]
     )
     rows, odd = rows_of(train.table, schema, roles.exposure)
-    monotonic = aims.constraints(options.monotonic, table, rows, task)
+    monotonic = constraints(options.monotonic, table, rows, task)
     notices = [*table.notices, *notices, *found, *odd]
     notices += tables.check_training(rows, train.targets.y, target.name, task.labels(target))
     notices += tables.repeated_key(rows, train.targets.y, train.design.units, bool(task.classes))

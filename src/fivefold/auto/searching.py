@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fivefold.auto.affording import affords_every_fold, load, metric_reserve
-from fivefold.auto.aims import loss_fingerprint
 from fivefold.auto.families import check_families, own_families
 from fivefold.auto.gaps import too_long
 from fivefold.auto.own_folds import fingerprint
+from fivefold.auto.own_losses import loss_fingerprint
 from fivefold.auto.repeats import further_folds
 from fivefold.auto.sealing import Sealed
 from fivefold.errors import InputError
