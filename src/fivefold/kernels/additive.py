@@ -6,7 +6,7 @@ from fivefold.arrays import Array
 from fivefold.kernels.jit import exact_kernel
 
 CUTS = 2  # in a curve's step, which so has three flat pieces
-_BACKFITS, _TINY = 4, 1e-300
+_BACKFITS = 3  # passes over a pair's rows and columns
 
 
 @exact_kernel
@@ -44,14 +44,21 @@ def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
 
 
 @exact_kernel
-def _purify(step: Array, weights: Array) -> None:
+def _purify(step: Array, H: Array, l2: float, width: int) -> None:
     """Take from a pair's table what either column could do alone, which is for its own term."""
-    across, down = weights.sum(axis=1) + _TINY, weights.sum(axis=0) + _TINY
-    for _ in range(_BACKFITS):
-        for i in range(len(across)):
-            step[i, :] -= np.sum(step[i, :] * weights[i, :]) / across[i]
-        for j in range(len(down)):
-            step[:, j] -= np.sum(step[:, j] * weights[:, j]) / down[j]
+    for turn in range(2 * _BACKFITS):
+        sums, totals = np.zeros(len(step)), np.zeros(len(step))
+        for cell in range(len(step)):
+            line, weight = (
+                cell % width if turn % 2 else cell // width,
+                (H[cell] + l2) * (H[cell] > 0),
+            )
+            sums[line] += weight * step[cell]
+            totals[line] += weight
+        for cell in range(len(step)):
+            line = cell % width if turn % 2 else cell // width
+            if H[cell] > 0:
+                step[cell] -= sums[line] / totals[line]
 
 
 @exact_kernel
@@ -92,8 +99,7 @@ def sweep(
                 freedom = _pool(sums, weights, draws[term, repeat], l2[term]) - 1 - (H[0] == 0)
             newton = -sums / (weights + l2[term])
             if widths[term] > 0:
-                shape = size // widths[term], widths[term]
-                _purify(newton.reshape(shape), ((H + l2[term]) * (H > 0)).reshape(shape))
+                _purify(newton, H, l2[term], widths[term])
             gain, chance = -np.sum(unpooled * newton), noise * max(freedom, 0)
             if gain > chance:
                 step += rates[term] * (1 - chance / gain) * newton
