@@ -33,7 +33,7 @@ ASIDES = {
     "monotonic": "{wrong_steps} wrong steps",
     "exposure": "Predicts {total:.1%} of the claims",
     "costs": "",
-    "additive": "{seconds:.0f} s. EBM: {ebm} in {ebm_seconds:.0f} s",
+    "additive": "{seconds:.0f} s",
     "refit": "{seconds:.1f} s against {peer_seconds:.1f}",
 }
 
@@ -189,13 +189,15 @@ def open_search():
         case, table = name.split(": ")
         if case not in ASIDES:
             continue
-        ebm = {f"ebm_{key}": value for key, value in found.get(f"ebm: {table}", {}).items()}
+        aside = ASIDES[case].format(**run)
+        if case == "additive" and (ebm := found.get(f"ebm: {table}")):
+            aside += f". EBM: {short(ebm['error'], 4)} in {ebm['seconds']:.0f} s"
         yield (
             case.capitalize(),
             table if " " in table else f"`{table}`",
             *(short(run[who], 4) for who in ("ours", "peer")),
             f"{run['ours'] / run['peer']:.3f}",
-            ASIDES[case].format(**run | ebm | {"ebm": short(ebm.get("ebm_error", 0), 4)}),
+            aside,
         )
 
 

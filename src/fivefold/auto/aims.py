@@ -89,13 +89,10 @@ def _is_ours(loss: Any) -> bool:
 def _as_part(loss: Any, task: Task, targets: Targets, target: str) -> Any:
     """The `loss` option as a part, tried on the training rows."""
     if isinstance(loss, str):
-        part = _BY_NAME[loss.strip().lower()]
-        y = targets.rates(part).y
-        loss = (
-            part(_HUBER * float(np.abs(y - np.median(y)).mean()))
-            if part is losses.Huber
-            else part()
-        )
+        loss = _BY_NAME[loss.strip().lower()]()
+        if isinstance(loss, losses.Huber):
+            y = targets.rates(loss).y
+            loss = losses.Huber(_HUBER * float(np.abs(y - np.median(y)).mean()))
     if hasattr(loss, "check_targets"):
         try:
             loss.check_targets(targets.y)
