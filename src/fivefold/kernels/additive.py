@@ -49,10 +49,8 @@ def _purify(step: Array, H: Array, l2: float, width: int) -> None:
     for turn in range(2 * _BACKFITS):
         sums, totals = np.zeros(len(step)), np.zeros(len(step))
         for cell in range(len(step)):
-            line, weight = (
-                cell % width if turn % 2 else cell // width,
-                (H[cell] + l2) * (H[cell] > 0),
-            )
+            line = cell % width if turn % 2 else cell // width
+            weight = (H[cell] + l2) * (H[cell] > 0)
             sums[line] += weight * step[cell]
             totals[line] += weight
         for cell in range(len(step)):
