@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= ../shared/data
 BUDGET ?= 10
+RELEASED ?= 6547622f54d309c0759fa61d637844d8db9f87f7
 
-.PHONY: demo test lint bench bench-quality bench-honesty
+.PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-predict
 
 demo: .venv/.base
 	$(BIN)/fivefold fit src/fivefold/data/penguins.csv --target species --budget 5 \
@@ -12,20 +13,37 @@ demo: .venv/.base
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
+test-integration: .venv/.dev
+	$(BIN)/pytest -q tests/integration
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.docs
+	$(BIN)/mkdocs build
+
 bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py
 
 bench-quality: .venv/.bench
+	mkdir -p build/released && git archive $(RELEASED) src | tar -x -C build/released
 	$(BIN)/python benchmarks/quality.py $(DATA) --budget $(BUDGET)
+	PYTHONPATH=build/released/src $(BIN)/python benchmarks/quality.py $(DATA) --budget $(BUDGET) --name released
 
 bench-honesty: .venv/.base
 	$(BIN)/python benchmarks/honesty.py
+
+bench-predict: .venv/.bench
+	$(BIN)/python benchmarks/predict.py $(DATA)
+	$(BIN)/python benchmarks/server.py $(DATA)
+	$(BIN)/python benchmarks/batches.py $(DATA)
+	$(BIN)/python benchmarks/drift.py $(DATA)
+
+bench-forecast: .venv/.bench
+	$(BIN)/python benchmarks/forecast.py $(DATA)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -34,6 +52,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.docs .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@

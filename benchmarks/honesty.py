@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from simulations import KINDS, NOISE_COLUMN, TRAPS
+from simulations import KINDS, NOISE_COLUMN, SIZES, TRAPS
 from timing import record
 
 import fivefold as ff
@@ -26,7 +26,6 @@ from fivefold.targets import Targets
 from fivefold.tasks import task_of
 from fivefold.tasks.conformal import conformal_of
 
-SIZES = 150, 1000, 10_000
 LEVEL = 0.9  # of prediction intervals
 WORLD, FRESH = 1_000_000, 20_000  # rows that give a true score; fewer where a model must answer
 

@@ -1,6 +1,6 @@
 """The results of honesty.py as one table, in which a figure that misses its aim is bold."""
 
-from simulations import KINDS, TRAPS
+from simulations import KINDS, SIZES, TRAPS
 
 SCORES, PREDICTIONS, FIFTHS = (0.9, 0.99), (0.87, 0.93), (0.82, 0.97)
 MOST_EXCUSED, MOST_FALSE, LEAST_DUE, MOST_LOSS = 0.5, 0.05, 0.9, 1.03
@@ -13,21 +13,24 @@ def marked(text, met):
     return text if met else f"**{text}**"
 
 
-def coverage(cell, name, aim):
-    if name not in cell:
+def coverage(cells, name, aim):
+    """A figure for each size, then the width at 1,000 rows."""
+    if name not in cells[1000]:
         return ""
-    shown = marked(f"{100 * cell[name]:.1f}", aim[0] <= cell[name] <= aim[1])
-    return f"{shown} ({cell[f'{name} width']:.2g})"
+    held = (cell[name] for cell in cells.values())
+    shown = (marked(f"{100 * share:.3g}", aim[0] <= share <= aim[1]) for share in held)
+    return f"{'/'.join(shown)} ({cells[1000][f'{name} width']:.2g})"
 
 
-def fifths(cell):
-    if "fifths" not in cell:
+def fifths(cells):
+    shares = [share for cell in cells.values() for share in cell.get("fifths", ())]
+    if not shares:
         return ""
-    low, high = min(cell["fifths"]), max(cell["fifths"])
+    low, high = min(shares), max(shares)
     return marked(f"{100 * low:.0f} to {100 * high:.0f}", FIFTHS[0] <= low and high <= FIFTHS[1])
 
 
-def warned(kind, cell, searched):
+def warned(kind, cells, searched):
     def met(code, rate):
         if code == DUE.get(kind):
             return rate >= LEAST_DUE
@@ -35,30 +38,30 @@ def warned(kind, cell, searched):
             return code != "uncertain_score" or rate <= MOST_EXCUSED
         return rate < MOST_FALSE
 
-    rates = ({DUE[kind]: 0} if searched and kind in DUE else {}) | cell["warnings"]
-    return ", ".join(marked(f"`{code}` {100 * r:.0f}", met(code, r)) for code, r in rates.items())
+    def rates(code):
+        for cell in cells.values():
+            rate = cell["warnings"].get(code, 0)
+            yield marked(f"{100 * rate:.0f}", met(code, rate))
+
+    codes = {code for cell in cells.values() for code in cell["warnings"]}
+    codes |= {DUE[kind]} if searched and kind in DUE else set()
+    return ", ".join(f"`{code}` {'/'.join(rates(code))}" for code in sorted(codes))
 
 
 def honesty_table(results):
-    yield (
-        *("Table", "Rows", "Draws", "Test", "Estimate", "Prediction", "In fifths"),
-        *("Loss at 4× trials", "Warnings"),
-    )
+    yield "Table", "Test", "Estimate", "Prediction", "In fifths", "Loss at 4× trials", "Warnings"
     for part in ("methods", "searches"):
         searched = part == "searches"
-        yield ("*Whole searches*" if searched else "*No search*", *[""] * 8)
+        yield ("*Whole searches*" if searched else "*No search*", *[""] * 6)
         aim = (SCORES[0], 1) if searched else SCORES  # a few draws may well all hold
         for kind in KINDS | TRAPS:
-            prefix = f"{part}, {kind}, "
-            for rows in sorted(
-                int(n.removeprefix(prefix)) for n in results if n.startswith(prefix)
-            ):
-                cell = results[f"{prefix}{rows}"]
-                ratio = cell.get("longer loss")
+            names = {rows: f"{part}, {kind}, {rows}" for rows in SIZES}
+            if cells := {rows: results[name] for rows, name in names.items() if name in results}:
+                ratio = cells.get(SIZES[0], {}).get("longer loss")
                 yield (
-                    *(kind[0].upper() + kind[1:], f"{rows:,}", cell["draws"]),
-                    *(coverage(cell, name, aim) for name in ("test", "estimate")),
-                    *(coverage(cell, "prediction", PREDICTIONS), fifths(cell)),
+                    kind.capitalize(),
+                    *(coverage(cells, name, aim) for name in ("test", "estimate")),
+                    *(coverage(cells, "prediction", PREDICTIONS), fifths(cells)),
                     marked(f"{ratio - 1:+.1%}", ratio <= MOST_LOSS) if ratio else "",
-                    warned(kind, cell, searched),
+                    warned(kind, cells, searched),
                 )

@@ -1,4 +1,4 @@
-"""What the main job costs: keeping to a budget, predicting, starting up, and at scale.
+"""What the main job costs: keeping to a budget, starting up, and at scale.
 
 Name the parts to run. Those that measure memory should each have a process of their own.
 """
@@ -37,12 +37,17 @@ def timed_fit(name, frame, target, budget):
     seconds, model = best_of(lambda: ff.fit(frame, target, budget=budget), repeats=1)
     summary, peak = model.summary, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     score = summary["test"]["scores"][summary["metric"]]["value"]
+    accuracy = summary["test"]["scores"]["accuracy"]["value"]
     figures = {"budget": budget, "seconds": seconds, "trials": summary["trials"], "score": score}
-    record("main_job", name, figures | {"peak_gb": peak})
+    record("main_job", name, figures | {"accuracy": accuracy, "peak_gb": peak})
+
+
+def wide(data):
+    frame = gaussian(300, 10_000)
+    timed_fit("300 x 10,000", frame.assign(y=frame.x0 + frame.x1 + frame.x2 > 0), "y", 5)
 
 
 def budgets(data):
-    timed_fit("300 x 10,000", gaussian(300, 10_000), "y", 5)
     timed_fit("50,000 x 200", gaussian(50_000, 200), "y", 2)
     timed_fit("50,000 x 200, no time", gaussian(50_000, 200), "y", 0.01)
 
@@ -63,20 +68,10 @@ def messages(data):
     timed_fit("200,000 messages", first.assign(text=texts), "label", 30)
 
 
-def predicting(data):
-    [adult] = tables(data, ["adult"])
-    with tempfile.TemporaryDirectory() as folder:
-        ff.fit(adult.train, adult.target, budget=10).save(f"{folder}/adult.ff")
-        model = ff.load(f"{folder}/adult.ff")
-    many, one = adult.questions.sample(100_000, replace=True, random_state=0), adult.questions[:1]
-    figures = {
-        "100,000 rows": best_of(lambda: model.predict(many), 3)[0],
-        "one row": best_of(lambda: model.predict(one), 20)[0],
-        "explore": best_of(
-            lambda: ff.explore(Path(data) / "tables/adult.csv.gz", adult.target)._repr_html_(), 1
-        )[0],
-    }
-    record("main_job", "adult", figures)
+def exploring(data):
+    path = Path(data) / "tables/adult.csv.gz"
+    seconds, _ = best_of(lambda: ff.explore(path, "income")._repr_html_(), 2, patience=60)
+    record("main_job", "adult", {"explore": seconds})
 
 
 def profile(data):
@@ -114,18 +109,10 @@ def starting(data):
         )[0]
 
     with tempfile.TemporaryDirectory() as folder:
-        model, rows = f"{folder}/penguins.ff", Path(folder) / "ten.csv"
-        rows.write_text("".join(PENGUINS.read_text().splitlines(keepends=True)[:11]))
+        model = f"{folder}/penguins.ff"
         fit = [*COMMAND, "fit", PENGUINS, "--target", "sex", "--trials", "8", "--out", model]
         cold, warm = (seconds(*fit, repeats=1, NUMBA_CACHE_DIR=folder) for _ in range(2))
-        seconds(*fit, repeats=1)
-        libraries = "import chardet, duckdb, numba, polars, scipy.special, typer"
-        figures = {
-            "help": seconds(*COMMAND, "--help"),
-            "predict ten rows": seconds(*COMMAND, "predict", model, rows),
-            "import its libraries": seconds(sys.executable, "-c", libraries),
-            "added by the first run": cold - warm,
-        }
+    figures = {"help": seconds(*COMMAND, "--help"), "added by the first run": cold - warm}
     record("main_job", "starting", figures)
 
 
@@ -143,14 +130,12 @@ def dask(data):
     )
     with cluster, Client(cluster) as client:
         local, remote = seconds(threads=2), seconds(scheduler=client)
-    record(
-        "main_job", "dask", {"local": local, "remote": remote, "a trial": 2 * (remote - local) / 24}
-    )
+    record("main_job", "dask", {"local": local, "remote": remote})
 
 
 PARTS = {
     part.__name__: part
-    for part in (budgets, million, messages, predicting, profile, starting, dask)
+    for part in (wide, budgets, million, messages, exploring, profile, starting, dask)
 }
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@ A table follows a comment that names the function below which makes it.
 
 import json
 import re
-from statistics import median
+from statistics import geometric_mean
 
 import matplotlib.pyplot as plt
 from honesty_table import honesty_table
-from quality import error_ratios
+from quality_table import PAIRS, comparisons, growth, log_ratios, with_error
+from quality_table import runs as quality_runs
 from timing import RESULTS
 
 DOCS = RESULTS.parent.parent / "docs"
@@ -26,116 +27,91 @@ WORKLOADS = {
     "network 784-256-256-10": ("Network 784-256-256-10", "PyTorch"),
     "autodiff chain": ("Gradient of a chain", "autograd"),
 }
-SYSTEMS = {"fivefold": "fivefold", "flaml": "FLAML", "autogluon": "AutoGluon"}
-YARDSTICK = "autogluon 60"
 ASIDES = {
-    "quantile": "{below:.0%} of rows below; the peer's {peer_below:.0%}",
+    "quantile": "{below:.0%} of rows below",
     "monotonic": "{wrong_steps} wrong steps",
     "exposure": "Predicts {total:.1%} of the claims",
     "costs": "",
-    "additive": "{seconds:.0f} s",
+    "additive": "",
     "refit": "{seconds:.1f} s against {peer_seconds:.1f}",
 }
 
 
 def results(file):
-    return json.loads((RESULTS / f"{file}.json").read_text())
+    path = RESULTS / f"{file}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
 
 
 def short(value, figures=3):
     return f"{value:,.0f}" if abs(value) >= 10 ** (figures - 1) else f"{value:#.{figures}g}"
 
 
-def run_name(run):
-    system, budget = run.split()
-    return f"{SYSTEMS[system]} {budget} s"
-
-
-def races(chosen):
-    yield (
-        "Workload",
-        "Peer",
-        "Ours, s",
-        "Peer, s",
-        "Times as fast",
-        "Products",
-        "Input, MB",
-        "Peak, MB",
-    )
-    for name, race in results("speed").items():
-        workload, _, table = name.removesuffix(" x10").partition(" on ")
-        if chosen(name):
-            title, peer = WORKLOADS[workload]
-            yield (
-                title + (f", on `{table}`" if table else ""),
-                peer + " †" * ("peer_extrapolated_from" in race),
-                *(short(race[key]) for key in ("ours", "peer", "ratio")),
-                *(
-                    short(race[k], 2) if k in race else ""
-                    for k in ("product", "input_mb", "peak_mb")
-                ),
-            )
-
-
-def speed():
-    return races(lambda name: name in WORKLOADS)
-
-
-def tenfold():
-    return races(lambda name: name.endswith(" x10"))
-
-
-def real():
-    return races(lambda name: " on " in name)
-
-
-def ratios(ours, peer):
-    runs = results("quality")
-    return error_ratios(runs[ours], runs[peer])
-
-
-def medians():
-    yield "Ours", "Peer", "Median", "Tables won", "Worst"
-    pairs = [(10, "flaml 10"), (10, "flaml 60"), (10, YARDSTICK), (60, "flaml 60"), (60, YARDSTICK)]
-    for budget, peer in pairs:
-        found = ratios(f"fivefold {budget}", peer)
-        worst, won = max(found, key=found.get), sum(ratio < 1 for ratio in found.values())
+def races(names):
+    yield "Workload", "Peer", "Ours, s", "Times as fast", "Products", "Peak ÷ input"
+    for name in names:
+        race, (workload, _, table) = results("speed")[name], name.partition(" on ")
+        title, peer = WORKLOADS[workload]
         yield (
-            f"{budget} s",
-            run_name(peer),
-            f"{median(found.values()):.3f}",
-            f"{won} of {len(found)}",
-            f"{found[worst]:.2f} (`{worst}`)",
+            f"{title.split(',')[0]}, `{table}`" if table else title,
+            peer + " †" * ("peer_extrapolated_from" in race),
+            *(short(race[key], 2) for key in ("ours", "ratio")),
+            *costs(race),
         )
 
 
+def costs(race):
+    if "product" not in race:
+        return "", ""
+    return short(race["product"], 2), short(race["peak_mb"] / race["input_mb"], 2)
+
+
+def speed():
+    head, *rows = races(WORKLOADS)
+    yield *head, "10× rows: times as fast", "Peak ÷ input"
+    for name, row in zip(WORKLOADS, rows, strict=True):
+        race = results("speed").get(f"{name} x10")
+        yield *row, *((short(race["ratio"], 2), costs(race)[1]) if race else ("", ""))
+
+
+def real():
+    run = sorted(results("speed"))
+    return races(
+        name for workload in WORKLOADS for name in run if name.startswith(f"{workload} on ")
+    )
+
+
+def against():
+    return comparisons()
+
+
 def errors():
-    every = results("quality")
-    runs = {
-        run: every[run] for run in ("fivefold 10", "fivefold 60", "flaml 10", "flaml 60", YARDSTICK)
-    }
-    yield "Table", *map(run_name, runs)
-    for table in runs[YARDSTICK]:
-        yield f"`{table}`", *(short(run[table]["error"], 4) for run in runs.values())
+    def longest(run):
+        return f"{max(call['seconds'] for splits in run.values() for call in splits.values()):.1f}"
+
+    yield "Table", "Error, 10 s", "÷ first release", "Error, 60 s", "÷ first release", "60 s ÷ 10 s"
+    every = quality_runs()
+    for table in every["fivefold 10"]:
+        at_10, at_60 = (every[f"fivefold {budget}"][table]["0"]["error"] for budget in (10, 60))
+        ratios = [with_error(log_ratios(*pair)[table]) for pair in PAIRS[:3]]
+        yield f"`{table}`", short(at_10, 4), ratios[0], short(at_60, 4), *ratios[1:]
     yield (
         "Longest call, s",
-        *(f"{max(t['seconds'] for t in r.values()):.1f}" for r in runs.values()),
+        longest(every["fivefold 10"]),
+        "",
+        longest(every["fivefold 60"]),
+        "",
+        "",
     )
 
 
 def ingredients():
-    yield "The model", "Tables", "Mean", "Most"
-    for name, found in sorted(results("ingredients").items(), key=lambda pair: -pair[1]["mean"]):
-        yield (
-            name.capitalize().replace("tpe", "TPE"),
-            found["tables"],
-            f"{found['mean']:.4f}",
-            f"{found['most']:.3f}",
-        )
+    yield "The blend", "Tables", "Mean", "Most"
+    for name, found in results("ingredients").items():
+        yield name, found["tables"], f"{found['mean']:.3f}", f"{found['most']:.3f}"
 
 
 def large_tables():
-    yield "Table", "Budget, s", "Took, s", "Trials", "Peak of the process, GB"
+    yield "Table", "Budget, s", "Took, s", "Trials", "Accuracy", "Peak of the process, GB"
     for name, job in results("main_job").items():
         if "budget" in job:
             yield (
@@ -143,6 +119,7 @@ def large_tables():
                 job["budget"],
                 f"{job['seconds']:.1f}",
                 job["trials"],
+                f"{job['accuracy']:.2f}" if "accuracy" in job else "",
                 f"{job['peak_gb']:.1f}",
             )
 
@@ -159,31 +136,43 @@ def waits():
     yield "What", "Seconds"
     for what, seconds in {
         "`fivefold --help`": job["starting"]["help"],
-        "`fivefold predict`, ten rows": job["starting"]["predict ten rows"],
-        "Importing the libraries that it needs, alone": job["starting"]["import its libraries"],
         "Compiling kernels in the first `fit` on a machine": job["starting"][
             "added by the first run"
         ],
-        "A loaded model of `adult` (budget 10), 100,000 rows": job["adult"]["100,000 rows"],
-        "The same, one row": job["adult"]["one row"],
         "`explore` of `adult`, once imported": job["adult"]["explore"],
         "24 trials of `telco_churn` on two threads": job["dask"]["local"],
         "The same on two local Dask workers": job["dask"]["remote"],
-        "Added to a trial by running it on a worker": job["dask"]["a trial"],
     }.items():
         yield what, short(seconds, 2)
 
 
+def predicting():
+    yield "Case", "Ours, ms", "Peer, ms", "Times as fast", "Learners", "Error", "Peer's error"
+    cases = {
+        "cold": "The command on ten rows, from a cold start",
+        "row": "One row from a dict",
+        "limited": "The same, under `max_latency`",
+        "many": "A frame of 100,000 rows",
+    }
+    for case, run in results("predict").items():
+        yield (
+            cases[case],
+            *(short(1000 * run[who]) for who in ("ours", "peer")),
+            short(run["peer"] / run["ours"], 2),
+            run.get("learners", ""),
+            *(short(run[key]) if key in run else "" for key in ("error", "peer_error")),
+        )
+
+
 def budgets():
-    yield "Problem", "Took, s", "Trials", "Metric", "Score", "A constant's", "Warnings"
+    yield "Problem", "Took, s", "Trials", "Metric", "Score", "A constant's"
     for name, run in results("budget").items():
         scores = short(run["score"]), short(run["constant"])
-        warned = ", ".join(f"`{code}`" for code in run["warnings"].split())
-        yield name, f"{run['seconds']:.1f}", run["trials"], f"`{run['metric']}`", *scores, warned
+        yield name, f"{run['seconds']:.1f}", run["trials"], f"`{run['metric']}`", *scores
 
 
 def open_search():
-    yield "Case", "Table", "Ours", "Peer", "Ours ÷ peer", "Also"
+    yield "Case", "Table", "Ours ÷ peer", "Also"
     found = results("open_search")
     for name, run in found.items():
         case, table = name.split(": ")
@@ -191,21 +180,58 @@ def open_search():
             continue
         aside = ASIDES[case].format(**run)
         if case == "additive" and (ebm := found.get(f"ebm: {table}")):
-            aside += f". EBM: {short(ebm['error'], 4)} in {ebm['seconds']:.0f} s"
+            aside = f"{run['ours'] / ebm['error']:.3f} of EBM's error"
+        ratio = f"{run['ours'] / run['peer']:.3f}"
+        yield case.capitalize(), table if " " in table else f"`{table}`", ratio, aside
+
+
+def quantiles():
+    yield "Table", "Pinball loss", "The peer's", "Ours ÷ peer", "Coverage", "The peer's"
+    for name, run in results("quantiles").items():
         yield (
-            case.capitalize(),
-            table if " " in table else f"`{table}`",
+            f"`{name}`",
             *(short(run[who], 4) for who in ("ours", "peer")),
             f"{run['ours'] / run['peer']:.3f}",
-            aside,
+            *(f"{run[who]:.0%}" for who in ("coverage", "peer_coverage")),
+        )
+
+
+def several():
+    yield "Table", "RMSE ÷ peer", "R²", "Least R²", "The peer's R²", "Seconds", "The peer's"
+    for name, run in results("several").items():
+        yield (
+            f"`{name}`",
+            "{ratio:.2f} ({least_ratio:.2f} to {most_ratio:.2f})".format(**run),
+            *(f"{run[key]:.4f}" for key in ("r2", "least_r2", "peer_r2")),
+            *(f"{run[key]:.1f}" for key in ("seconds", "peer_seconds")),
         )
 
 
 def reading():
-    yield "", "Read, s", "Encode, s", "Memory, MB"
+    yield "Rows", "`read_table`, s", "pandas, s", "Encode, s", "Memory, MB"
     for name, costs in results("reading").items():
-        rows = f"{int(name.split()[0]):,} rows" if name != "ratio" else "Ratio"
-        yield rows, *(short(cost, 2) for cost in costs.values())
+        yield f"{int(name.split()[0]):,}", *(short(cost, 2) for cost in costs.values())
+
+
+def sampled():
+    head = "Trained on", "Tested on", "AUC", "Took, s", "With reading"
+    yield "Rows", "Table, GB", "Cap, GB", "Peak, GB", *head
+    for run in results("large").values():
+        yield (
+            f"{run['rows']:,}",
+            *(short(run[key], 2) if run[key] else "" for key in ("table_gb", "cap_gb", "peak_gb")),
+            *(f"{run[key]:,}" for key in ("training_rows", "test_rows")),
+            f"{run['auc']:.4f}",
+            *(short(run[key], 2) for key in ("seconds", "with_reading")),
+        )
+
+
+def workers():
+    bounds = "Bound: longest trials", "Bound: proposing"
+    yield "Trials", "Each, s", "8 workers", "64", "512", "512, in rounds of eight", *bounds
+    for count, run in results("workers").items():
+        keys = "trial", "8", "64", "512", "eights", "longest", "proposing"
+        yield f"{int(count.split()[0]):,}", *(short(run[key], 2) for key in keys)
 
 
 def honesty():
@@ -249,6 +275,59 @@ def reward():
         )
 
 
+def server():
+    yield "Model", "Good failed", "Bad not refused", "A second", "Median, ms", "99th, ms", "MB"
+    for name, run in results("server").items():
+        yield (
+            f"`{name}`",
+            f"{run['good_failed']:,} of {run['good']:,}",
+            f"{run['bad_not_refused']:,} of {run['bad']:,}",
+            *map(short, (run["per_second"], 1000 * run["median"], 1000 * run["p99"])),
+            f"{run['settled_mb']:.0f}, then {run['last_mb']:.0f}",
+        )
+
+
+def batches():
+    yield "Format", "300,000 rows, MB", "3 million, MB", "Ratio"
+    for name, run in results("batches").items():
+        small, large = run["small_mb"], run["large_mb"]
+        yield name, short(small), short(large), f"{large / small:.2f}"
+
+
+def drift():
+    yield "Tables", "False alarms", "Named alone", "Not named alone"
+    groups = {}
+    for name, run in results("drift").items():
+        missed = [column for column, named in run["named"].items() if named != [column]]
+        group = f"`{name}`" if missed or run["false_alarms"] else ""
+        groups.setdefault(group, []).append(run | {"missed": missed})
+    for name, runs in groups.items():
+        missed = [f"`{column}`" for run in runs for column in run["missed"]]
+        alarms, checks = (sum(run[key] for run in runs) for key in ("false_alarms", "checks"))
+        moved = sum(len(run["named"]) for run in runs)
+        yield (
+            name or f"{len(runs)} with no miss",
+            f"{alarms} of {checks}",
+            f"{moved - len(missed)} of {moved}",
+            ", ".join(missed),
+        )
+
+
+def forecasts():
+    head = "Seasonal naive", "Best peer", "Its MASE", "Ours", "Ratio", "80% bands hold", "Seconds"
+    yield "Collection", *head
+    ratios = []
+    for name, ours in results("forecast").items() if (RESULTS / "forecast.json").exists() else ():
+        peers = results("forecast_peers")[name]
+        best = min(peers, key=peers.get)
+        ratios.append(ours["mase"] / peers[best])
+        errors = (f"{error:.3f}" for error in (peers[best], ours["mase"], ratios[-1]))
+        held, seconds = f"{ours['coverage']:.0%}", f"{ours['seconds']:.0f}"
+        yield name, f"{peers['Seasonal naive']:.3f}", best, *errors, held, seconds
+    if ratios:
+        yield "Geometric mean", *[""] * 4, f"{geometric_mean(ratios):.3f}", "", ""
+
+
 def markdown(match):
     head, *rows = globals()[match[1]]()
     lines = [f"| {' | '.join(map(str, row))} |\n" for row in (head, *rows)]
@@ -271,25 +350,17 @@ def draw_speed():
     ax.bar_label(bars, [f"{short(ratio, 2)}×" for ratio in found], padding=3)
     ax.axvline(1, color="#5d6877", linewidth=1)
     ax.set(xscale="log", xlim=(0.6, 1.5 * max(found)), ylim=(len(names) - 0.4, -0.6))
-    ticks = [1, 3, 10, 30]
+    ticks = [1, 3, 10, 30, 100]
     save("speed.png", ax, xticks=ticks, xticklabels=ticks, xlabel="times as fast as the peer")
 
 
 def draw_quality():
     _, ax = plt.subplots(figsize=(8, 3.4), layout="constrained")
-    for (system, title), colour in zip(
-        SYSTEMS.items(), ("#2563b0", "#d9711a", "#1a8f73"), strict=True
-    ):
-        points = sorted(
-            (float(run.split()[1]), median(ratios(run, YARDSTICK).values()))
-            for run in results("quality")
-            if run.startswith(system)
-        )
-        ax.plot(*zip(*points, strict=True), "o-", color=colour, label=title)
-    ax.axhline(1, color="#9aa4b1", linestyle="--", linewidth=1, zorder=0)
+    for table, (budgets, errors) in growth().items():
+        ax.plot(budgets, errors, "o-", label=table)
     ax.legend(frameon=False)
-    ax.set(xscale="log", xlabel="budget, seconds", ylabel="median error ÷ AutoGluon's at 60 s")
-    save("quality.png", ax, xticks=[1, 3, 10, 60], xticklabels=[1, 3, 10, 60])
+    ax.set(xscale="log", xlabel="budget, seconds", ylabel="error ÷ that at 10 s")
+    save("quality.png", ax, xticks=[3, 10, 60, 600], xticklabels=[3, 10, 60, 600])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import json
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 from shared_tables import tables
 
@@ -60,41 +59,30 @@ def autogluon(table, budget):
 SYSTEMS = {system.__name__: system for system in (fivefold, flaml, autogluon)}
 
 
-def error_ratios(ours, theirs):
-    """Our error over theirs, on each table that both runs have."""
-    return {t: run["error"] / theirs[t]["error"] for t, run in ours.items() if t in theirs}
-
-
-def compare(results, ours):
-    """Print the median and the worst ratio of our error to each peer's."""
-    for peer in (name for name in results if not name.startswith("fivefold")):
-        if ratios := error_ratios(results[ours], results[peer]):
-            worst = max(ratios, key=ratios.get)
-            middle = median(ratios.values())
-            print(f"{ours} / {peer}: median {middle:.3f}, worst {ratios[worst]:.3f} ({worst})")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="the folder that holds tables/index.json")
+    parser.add_argument("data", help="the folder that holds tables/ and large/")
     parser.add_argument("--system", choices=SYSTEMS, default="fivefold")
+    parser.add_argument("--name", help="what to call the run, if not by its system")
     parser.add_argument("--budget", type=float, default=10)
+    parser.add_argument("--splits", type=int, nargs="*", default=[0, 1, 2])
     parser.add_argument("--tables", nargs="*")
     options = parser.parse_args()
-    run = f"{options.system} {options.budget:g}"
-    for table in tables(options.data, options.tables):
-        if options.system == "fivefold":  # libraries and kernels load outside the budget
-            fivefold(table, 0.01)
-        start = time.perf_counter()
-        predict = SYSTEMS[options.system](table, options.budget)
-        seconds = round(time.perf_counter() - start, 2)
-        error = table.error(*predict(table.questions))
-        print(f"{table.name:20} error {error:<12.5g} {seconds:6.1f} s", flush=True)
-        results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-        results.setdefault(run, {})[table.name] = {"error": error, "seconds": seconds}
-        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-    if options.system == "fivefold":
-        compare(results, run)
+    run = f"{options.name or options.system} {options.budget:g}"
+    for seed in options.splits:
+        folders = ("tables",) if seed else ("tables", "large")  # a large table has one split
+        for table in tables(options.data, options.tables, seed, folders):
+            if options.system == "fivefold" and seed == options.splits[0]:
+                fivefold(table, 0.01)  # libraries and kernels load outside the budget
+            start = time.perf_counter()
+            predict = SYSTEMS[options.system](table, options.budget)
+            seconds = round(time.perf_counter() - start, 2)
+            error = table.error(*predict(table.questions))
+            print(f"{table.name:20} {seed} error {error:<12.5g} {seconds:6.1f} s", flush=True)
+            results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+            splits = results.setdefault(run, {}).setdefault(table.name, {})
+            splits[str(seed)] = {"error": error, "seconds": seconds}
+            RESULTS.write_text(json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":

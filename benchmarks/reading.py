@@ -1,4 +1,4 @@
-"""Ten times the rows should cost about ten times the time and memory, to read and to encode.
+"""`read_table` beside `pandas.read_csv`, which leaves prices and dates as strings; and encoding.
 
     python benchmarks/reading.py [the larger number of rows]
 
@@ -12,9 +12,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from timing import best_of, record
 
+from fivefold import read_table
 from fivefold.tables import Reading, Schema, Target, check_training, join_copies, read
 
 
@@ -50,23 +52,24 @@ def measure(warm_up, path):
     before = peak()
     encode(read(path, Reading(), "label"))
     megabytes = peak() - before
-    reading, table = best_of(lambda: read(path, Reading(), "label"), repeats=3)
-    encoding, _ = best_of(lambda: encode(table), repeats=3)
-    return {"read_seconds": reading, "encode_seconds": encoding, "megabytes": megabytes}
+    reading, ours = best_of(lambda: read_table(path), repeats=3)
+    peer, theirs = best_of(lambda: pd.read_csv(path), repeats=3)
+    assert np.allclose(ours[:, :20], theirs.iloc[:, :20])
+    assert ours["price"].dtype.is_integer() and ours["day"].dtype == pl.Date
+    table = read(path, Reading(), "label")
+    encoding, _ = best_of(lambda: encode(table), repeats=1)
+    return {"ours": reading, "peer": peer, "encode_seconds": encoding, "megabytes": megabytes}
 
 
 def main(most=1_000_000):
-    sizes, results = (most // 10, most), []
+    sizes = most // 10, most
     fresh = multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1)
     with tempfile.TemporaryDirectory() as folder, fresh:
         paths = {rows: Path(folder, f"{rows}.csv") for rows in (100, *sizes)}
         for rows, path in paths.items():
             fresh.apply(write_table, (path, rows))
         for rows in sizes:
-            results.append(fresh.apply(measure, (paths[100], paths[rows])))
-            record("reading", f"{rows} rows", results[-1])
-    small, large = results
-    record("reading", "ratio", {name: large[name] / max(small[name], 1e-9) for name in small})
+            record("reading", f"{rows} rows", fresh.apply(measure, (paths[100], paths[rows])))
 
 
 if __name__ == "__main__":

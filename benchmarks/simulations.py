@@ -8,6 +8,7 @@ import polars as pl
 from scipy.signal import lfilter
 from scipy.special import expit
 
+SIZES = 150, 1000, 10_000
 NOISE_COLUMN = "x4"  # no kind's target follows it; in "uneven" it drives the noise
 
 

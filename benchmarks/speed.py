@@ -1,6 +1,6 @@
 """Our searches against the peers': the same answers first, then the time and the memory.
 
-python benchmarks/speed.py [WORKLOAD ...] [--scale 10] [--data DATA]
+python benchmarks/speed.py [WORKLOAD[:TABLE] ...] [--scale 10] [--data DATA] [--brief]
 
 `product` is our time over that of the dominant matrix product alone: 1 is the machine's limit.
 """
@@ -9,7 +9,8 @@ import argparse
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 from sklearn import cluster, linear_model, neighbors
@@ -23,6 +24,7 @@ from fivefold.losses import CrossEntropy
 from fivefold.penalties import L1, L2
 
 FOLDS = KFold(5, shuffle=True, random_state=0)
+MOST_LEVELS = 100
 
 
 @dataclass
@@ -65,13 +67,15 @@ def cloud(scale, rows=20_000):
 
 
 def real(data, name):
-    """A table as z-scored numbers and one-hot categories."""
+    """A table as z-scores of its numbers and one-hot categories, without names and texts."""
     import pandas as pd
     from shared_tables import tables
 
-    [table] = tables(data, [name])
+    [table] = tables(data, [name], folders=("tables", "large"))
     frame = pd.concat([table.train, table.test])
-    X = pd.get_dummies(frame.drop(columns=table.target), dtype=float)
+    X = frame.drop(columns=table.target)
+    names = [c for c in X.select_dtypes(exclude="number") if X[c].nunique() > MOST_LEVELS]
+    X = pd.get_dummies(X.drop(columns=names), dtype=float)
     X = ((X - X.mean()) / X.std()).fillna(0)
     y = frame[table.target].to_numpy()
     y = y if table.task == "regression" else np.unique(y, return_inverse=True)[1]
@@ -99,10 +103,11 @@ def distance_seconds(X, pairs):
     return best_of(lambda: np.matmul(A, B.T, out=out), 30)[0] * pairs / out.size
 
 
-def ridge(X, y, features=None):
+def ridge(X, y, brief, features=None):
     """RidgeCV scores by leaving one out, so answers are checked against Ridge on our folds."""
     strengths = np.logspace(-8, 0, 50)
     candidates = [ff.Learner(features and features(), penalty=L2(s)) for s in strengths]
+    step = 10 if brief and X.size > 2e7 else 1  # its time grows at least as fast as the rows
 
     def difference(chosen, _):
         train, held = next(FOLDS.split(X))
@@ -115,10 +120,12 @@ def ridge(X, y, features=None):
     return Race(
         X,
         lambda: ff.select(candidates, X, y, FOLDS, "mse"),
-        lambda: linear_model.RidgeCV(strengths * len(y)).fit(X, y),
+        lambda: linear_model.RidgeCV(strengths * len(y) / step).fit(X[::step], y[::step]),
         difference,
         1e-6,
         lambda: gram_seconds(X),
+        peer_share=1 / step,
+        peer_did="a tenth of the rows",
     )
 
 
@@ -127,16 +134,19 @@ def lasso_alphas(X, y, count, span):
     return np.abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1, span, count)
 
 
-def lasso(X, y):
+def lasso(X, y, brief):
     """LassoCV stops early by default. It is timed so, but answers are held to a patient one."""
     alphas = lasso_alphas(X, y, 100, 1e-3)
-    patient = linear_model.LassoCV(alphas=alphas, cv=FOLDS, tol=1e-8, max_iter=100_000)
+    checked = list(FOLDS.split(X))[: 1 if brief else None]
+    patient = linear_model.LassoCV(alphas=alphas, cv=checked, tol=1e-8, max_iter=100_000)
     candidates = [ff.Learner(penalty=L1(2 * alpha)) for alpha in alphas]
     return Race(
         X,
         lambda: ff.select(candidates, X, y, FOLDS, "mse"),
         lambda: linear_model.LassoCV(alphas=alphas, cv=FOLDS).fit(X, y),
-        lambda chosen, _: relative(chosen.scores, patient.fit(X, y).mse_path_),
+        lambda chosen, _: relative(
+            chosen.scores[:, : len(checked)], patient.fit(X, y).mse_path_.reshape(len(alphas), -1)
+        ),
         5e-3,
         lambda: gram_seconds(X),
     )
@@ -151,7 +161,7 @@ def duality_gap(X, y, w, alpha):
     return gap / (y @ y)
 
 
-def wide_lasso(X, y, gap=1e-6):
+def wide_lasso(X, y, brief, gap=1e-6):
     """skglm gets the loosest tolerance at which it reaches `gap`; ours must reach it too."""
     from skglm import Lasso
 
@@ -172,15 +182,16 @@ def wide_lasso(X, y, gap=1e-6):
 
     def peer():
         errors = []
-        for train, held in splits:
+        for train, held in splits[: 1 if brief else None]:
             W = path(train, tolerance)
             errors.append(np.mean((X[held] @ W[:-1] + W[-1] - y[held, None]) ** 2, axis=0))
-        Lasso(alphas[np.mean(errors, axis=0).argmin()], tol=tolerance).fit(X, y)
+        if not brief:
+            Lasso(alphas[np.mean(errors, axis=0).argmin()], tol=tolerance).fit(X, y)
         return np.transpose(errors)
 
     def difference(chosen, errors):
         reached = duality_gap(X, y, chosen.best.coef_, alphas[chosen.best_index]) <= gap
-        return relative(chosen.scores, errors) if reached else np.inf
+        return relative(chosen.scores[:, : errors.shape[1]], errors) if reached else np.inf
 
     return Race(
         X,
@@ -189,16 +200,18 @@ def wide_lasso(X, y, gap=1e-6):
         difference,
         5e-3,
         lambda: best_of(lambda: y @ X)[0] * 4 * len(alphas),  # one Xᵀr for each strength and fold
+        peer_share=1 / 5 if brief else 1,
+        peer_did="one fold's path",
     )
 
 
-def logistic(X, y):
+def logistic(X, y, brief):
     splits, Cs = list(FOLDS.split(X)), np.logspace(-4, 2, 20)
     strengths = 1 / (2 * len(splits[0][0]) * Cs)
     candidates = [ff.Learner(loss=CrossEntropy(), penalty=L2(s)) for s in strengths]
     settings = {"solver": "newton-cholesky", "tol": 1e-6}
     classes = len(np.unique(y))
-    whole = X.size <= 2e7 and classes == 2
+    whole = X.size <= (6e6 if brief else 2e7) and classes == 2
 
     def all_folds():
         peer = linear_model.LogisticRegressionCV(
@@ -226,9 +239,10 @@ def logistic(X, y):
     )
 
 
-def knn(X, y):
+def knn(X, y, brief):
     ks, splits = list(range(1, 50, 2)), list(FOLDS.split(X))
-    candidates, whole = [ff.KNNClassifier(k) for k in ks], len(X) <= 20_000 and X.shape[1] <= 32
+    candidates = [ff.KNNClassifier(k) for k in ks]
+    whole = not brief and len(X) <= 20_000 and X.shape[1] <= 32
     tried, cv = (slice(None), splits) if whole else (slice(12, 13), splits[:1])
 
     def peer():
@@ -250,7 +264,7 @@ def knn(X, y):
     )
 
 
-def exact_neighbours(X, y):
+def exact_neighbours(X, y, brief):
     import faiss
 
     X = X.astype(np.float32)
@@ -270,7 +284,7 @@ def exact_neighbours(X, y):
     )
 
 
-def kmeans(X, y, steps=30):
+def kmeans(X, y, brief, steps=30):
     settings = {"init": X[:64].copy(), "n_init": 1, "max_iter": steps, "tol": 0}
     return Race(
         X,
@@ -282,8 +296,8 @@ def kmeans(X, y, steps=30):
     )
 
 
-def ridge_standardized(X, y):
-    return ridge(X, y, Standardize)
+def ridge_standardized(X, y, brief):
+    return ridge(X, y, brief, Standardize)
 
 
 SYNTHETIC = {
@@ -297,21 +311,26 @@ SYNTHETIC = {
     kmeans: lambda scale: cloud(scale, 200_000),
 }
 REAL = {
-    "california_housing": (ridge, lasso, exact_neighbours),
-    "adult": (ridge, lasso, logistic, knn),
-    "letter": (logistic, knn, exact_neighbours),
+    logistic: ("adult", "bank_marketing", "telco_churn", "credit_g", "spambase", "letter"),
+    ridge: ("adult", "california_housing", "diamonds", "ames"),
+    lasso: ("adult", "california_housing", "diamonds", "ames"),
+    knn: ("adult", "letter"),
+    exact_neighbours: ("california_housing", "letter"),
 }
 
 
-def run(name, race):
+def run(name, race, patience):
+    """Each side is repeated for about `patience` seconds."""
     seconds, (megabytes, ours) = best_of(lambda: with_peak(race.ours), repeats=1)
     peer = best_of(race.peer, repeats=1)
     difference = float(race.difference(ours, peer[1]))
     if not difference <= race.tolerance:
         raise SystemExit(f"{name}: our answers differ from the peer's by {difference:.2g}")
     if seconds < 15:  # else the first run stands: starting cold cost it little
-        seconds, megabytes = best_of(race.ours)[0], with_peak(race.ours)[0]
-    theirs = (peer[0] if peer[0] > 6 else min(peer[0], best_of(race.peer)[0])) / race.peer_share
+        seconds = best_of(race.ours, 20, patience)[0]
+        megabytes = with_peak(race.ours)[0] if seconds < patience else megabytes
+    again = peer[0] if peer[0] > patience else best_of(race.peer, 20, patience)[0]
+    theirs = min(peer[0], again) / race.peer_share
     figures = {"ours": seconds, "peer": theirs, "ratio": theirs / seconds, "difference": difference}
     figures |= {"input_mb": race.X.nbytes / 1e6, "peak_mb": megabytes}
     figures |= {"product": seconds / race.product()} if race.product else {}
@@ -323,22 +342,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=", ".join(w.__name__ for w in SYNTHETIC))
     parser.add_argument("--scale", type=float, default=1, help="times the rows")
-    parser.add_argument("--data", help="run on the real tables in DATA/tables instead")
+    parser.add_argument("--data", help="run on the real tables in DATA instead")
+    parser.add_argument("--brief", action="store_true", help="slow peers do a part of the job")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - {workload.__name__ for workload in SYNTHETIC}:
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     warnings.filterwarnings("ignore", module="sklearn")
-    table = cache(lambda name: real(options.data, name))
-    pairs = [(w, name) for name in REAL for w in REAL[name]] if options.data else SYNTHETIC.items()
-    for workload, source in pairs:
+    table, jobs = cache(lambda name: real(options.data, name)), {}
+    for workload, source in SYNTHETIC.items():
         name = workload.__name__
-        if options.workloads and name not in options.workloads:
-            continue
         if options.data:
-            run(f"{name} on {source}", workload(*table(source)))
+            for each in REAL.get(workload, ()):
+                jobs[f"{name}:{each}"] = f"{name} on {each}", workload, partial(table, each)
         else:
-            name += "" if options.scale == 1 else f" x{options.scale:g}"
-            run(name, workload(*source(options.scale)))
+            title = name if options.scale == 1 else f"{name} x{options.scale:g}"
+            jobs[name] = title, workload, partial(source, options.scale)
+    asked = options.workloads or list(jobs)
+    chosen = {word: [key for key in jobs if word in (key, key.split(":")[0])] for word in asked}
+    if unknown := [word for word in asked if not chosen[word]]:
+        parser.error(f"no such workload: {', '.join(unknown)}. There are {', '.join(jobs)}.")
+    for key in chain.from_iterable(chosen.values()):
+        title, workload, rows = jobs[key]
+        X, y = rows()
+        if workload is not wide_lasso:  # so that no timed run compiles a kernel
+            workload(X[:1000], y[:1000], True).ours()
+        run(title, workload(X, y, options.brief), 1.5 if options.brief else 6)
 
 
 if __name__ == "__main__":

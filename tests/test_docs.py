@@ -1,26 +1,61 @@
 import re
-import shutil
+import shlex
 from pathlib import Path
 
 import matplotlib
+import polars as pl
 import pytest
-from frames import PENGUINS
+from typer.main import get_command
 
 import fivefold as ff
+from fivefold.cli.commands import app
+from fivefold.metrics.metric import BUILTIN
+from fivefold.tables.cells import reader
+from fivefold.tuning.families import FAMILIES
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_CODE = [page for page in PAGES if "```python" in page.read_text()]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "CONTRIBUTING.md"]
+WITH_CODE = [page for page in PAGES[:-1] if "```python" in page.read_text()]
 matplotlib.use("agg")
 
 
-@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    shutil.copy(PENGUINS, tmp_path)
-    monkeypatch.chdir(tmp_path)
+def run_examples(page):
     namespace = {"__name__": "__main__"}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(compile(block, page.name, "exec"), namespace)
+    return namespace
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+def test_the_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+def test_what_contributing_adds_works_in_a_fit(monkeypatch):
+    monkeypatch.setattr(reader, "_SORTS", list(reader._SORTS))
+    monkeypatch.setitem(BUILTIN, "msle", None)  # so that it is taken out again
+    added = run_examples(ROOT / "CONTRIBUTING.md")
+    monkeypatch.setitem(FAMILIES, "lasso", added["Lasso"]())
+    table = pl.DataFrame(
+        [("★" * (n % 6) + "☆", 10 + n % 6 + n / 600) for n in range(60)], ["s", "y"], orient="row"
+    )
+    options = {"families": "lasso", "loss": added["LogCosh"](), "metric": "msle"}
+    model = ff.fit(table, "y", trials=1, folds=2, **options)
+    assert model.summary["readings"]["s"] == "number of stars"
+    assert model.predict({"s": "★★★☆☆"}) == pytest.approx([13], abs=0.3)
+    with pytest.warns(UserWarning, match="'s'"):
+        model.predict({"s": "oops"})
+
+
+def test_every_command_that_is_shown_has_those_flags():
+    manual = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    lines = re.findall(r"^(?:\$ |    )?fivefold (\w+ .*--.*)", manual, re.MULTILINE)
+    commands = get_command(app).commands
+    assert lines
+    for name, *words in (shlex.split(line, comments=True) for line in lines):
+        flags = {flag for one in commands[name].params for flag in one.opts + one.secondary_opts}
+        assert {word for word in words if word.startswith("--")} <= flags
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -29,8 +64,14 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_public_name_resolves_and_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
-    public = {name: getattr(ff, name) for name in ff.__all__ if name != "__version__"}
-    names = [*public, *(name for part in public.values() for name in getattr(part, "__all__", []))]
-    assert [name for name in names if name not in manual] == []
+def test_the_reference_lists_exactly_the_public_names():
+    listed = re.findall(r"^::: \S+\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    assert {*listed} == {*ff.__all__, "mlflow"} - {"__version__"}
+    for part in (getattr(ff, name) for name in listed):
+        members = [getattr(part, name) for name in getattr(part, "__all__", [])]
+        assert [one for one in (part, *members) if not one.__doc__] == []
+
+
+def test_fit_s_arguments_are_indented_so_that_the_reference_lists_them():
+    arguments = ff.fit.__doc__.split("Args:\n")[1].splitlines()
+    assert [line for line in arguments if not line.startswith("    ")] == []

@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from fivefold.auto.comparing import compare
     from fivefold.auto.exploring import explore
     from fivefold.auto.fitting import fit
+    from fivefold.auto.forecaster import Forecaster
+    from fivefold.auto.forecasting import forecast
     from fivefold.auto.model import Model
     from fivefold.autodiff import softmax
+    from fivefold.data import example_table
     from fivefold.errors import InputError
     from fivefold.estimators import AutoClassifier, AutoRegressor
     from fivefold.learners.autoencoder import Autoencoder
@@ -39,6 +42,7 @@ __all__ = [
     "Autoencoder",
     "Between",
     "Family",
+    "Forecaster",
     "InputError",
     "KMeans",
     "KNNClassifier",
@@ -49,9 +53,11 @@ __all__ = [
     "autodiff",
     "cluster",
     "compare",
+    "example_table",
     "explore",
     "features",
     "fit",
+    "forecast",
     "hypotheses",
     "learn_policy",
     "learning_curve",
@@ -68,14 +74,17 @@ __all__ = [
     "validation_curve",
 ]
 
-_MODULES = "autodiff features hypotheses losses metrics optimizers penalties report.plots"
+_MODULES = "autodiff features hypotheses losses metrics mlflow optimizers penalties report.plots"
 _HOMES = {
     "auto.clustering": "cluster",
     "auto.comparing": "compare",
     "auto.exploring": "explore",
     "auto.fitting": "fit",
+    "auto.forecaster": "Forecaster",
+    "auto.forecasting": "forecast",
     "auto.model": "Model",
     "autodiff": "softmax",
+    "data": "example_table",
     "errors": "InputError",
     "estimators": "AutoClassifier AutoRegressor",
     "learners.autoencoder": "Autoencoder",

@@ -1,7 +1,12 @@
-"""Names for the types that every floor passes around."""
+"""Names for the types that every floor passes around.
 
+What `predict` imports says `import scipy`, which loads a submodule only when it is first used.
+"""
+
+import sys
 from typing import Any, Literal, TypeAlias
 
+import scipy
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -11,3 +16,8 @@ Matrix: TypeAlias = Any  # [rows, columns]: a NumPy array or a SciPy sparse matr
 # "predictions" are class indices, [rows]. Its "scores" and "probabilities" are [rows, classes],
 # or, with two classes, [rows] for the second of them.
 Output: TypeAlias = Literal["predictions", "scores", "probabilities"]
+
+
+def is_sparse(value: Any) -> bool:
+    """Without importing `scipy.sparse`, which is slow to load."""
+    return "scipy.sparse" in sys.modules and bool(scipy.sparse.issparse(value))

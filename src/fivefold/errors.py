@@ -1,6 +1,6 @@
 """How fivefold says that something is wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib import import_module
 from numbers import Integral, Real
@@ -23,6 +23,9 @@ class Notice:
     code: str
     message: str
     columns: tuple[str, ...] = ()
+    # What it was made from, so that the notices of several batches can be made one.
+    wording: str = field(default="", compare=False, repr=False)
+    cells: int = field(default=0, compare=False, repr=False)
 
     def as_dict(self) -> dict[str, Any]:
         return {"code": self.code, "columns": list(self.columns), "message": self.message}
@@ -34,7 +37,7 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError:
         raise MissingExtra(
-            f'This needs {module}: in the fivefold checkout, run pip install ".[{extra}]"'
+            f'This needs {module}. Install fivefold with its extra: pip install ".[{extra}]"'
         ) from None
 
 

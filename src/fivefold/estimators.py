@@ -28,7 +28,17 @@ from fivefold.tables.names import named_as_identifier
 
 _TARGET, _WEIGHT, _GROUP = "<target>", "<weight>", "<group>"
 _AIMS = "metric", "loss", "monotonic"
-_OPTIONS = "budget", "trials", *_AIMS, "families", "blend", "folds", "threads", "seed"
+_OPTIONS = (
+    "budget",
+    "trials",
+    *_AIMS,
+    "families",
+    "blend",
+    "max_latency",
+    "folds",
+    "threads",
+    "seed",
+)
 
 
 def _argument(name: str) -> tuple[str, Any, Any]:
@@ -109,7 +119,8 @@ class _Auto(_Arguments, BaseEstimator):
 class AutoClassifier(ClassifierMixin, _Auto):
     """`fit`'s search for classes, on an array or a frame. The fitted `Model` is `model_`.
 
-    `threshold` is on the probability of the second of two `classes_`.
+    `threshold` is on the probability of the second of two `classes_`. The model is given the
+    positions of the labels in `classes_`, so that is what your own metric sees.
     """
 
     costs: Mapping[Any, float] | None = None

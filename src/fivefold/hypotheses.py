@@ -20,11 +20,13 @@ from fivefold.autodiff.stable import sigmoid, softplus
 from fivefold.autodiff.tracer import Traced
 from fivefold.errors import InputError, check_count, check_share, unknown
 from fivefold.objective.settings import check_below_one
+from fivefold.runtime.predictors import smooth_relu
 
 __all__ = ["MLP", "Linear"]
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "relu": lambda z: np.maximum(z, 0),
+    "smooth_relu": smooth_relu,
     "tanh": np.tanh,
     "sigmoid": sigmoid,
     "softplus": softplus,
@@ -80,15 +82,18 @@ class Linear:
 class MLP:
     """A multilayer perceptron: h ← activation(h W + b) for each hidden layer, then h W + b.
 
-    hidden: the units in each hidden layer.
-    activation: relu, tanh, sigmoid, softplus or linear.
-    dropout: the share of hidden units silenced at random in each step of `SGD` or `Adam`.
-    dtype: "float32" or "float64"; by default that of X.
-    embedded: the last columns of X hold codes from 0 to below these sizes. Each code stands for
-        `embedding_size` learned numbers, which come after the other columns. Their tables come
-        after the layers' parameters.
-    patience: stop after this many epochs without a new lowest loss on validation rows, and go
-        back to the best weights. If `fit` is given no such rows, `validation_share` are held out.
+    Attributes:
+        hidden: The units in each hidden layer.
+        activation: relu, tanh, sigmoid, softplus, linear, or smooth_relu, which is
+            z (1 + z / √(1 + z²)) / 2.
+        dropout: The share of hidden units silenced at random in each step of `SGD` or `Adam`.
+        dtype: "float32" or "float64"; by default that of X.
+        embedded: The last columns of X hold category codes, from 0 to below these sizes.
+        embedding_size: How many learned numbers stand for each code. They come after the other
+            columns, and their tables after the layers' parameters.
+        patience: Stop after this many epochs without a new lowest loss on validation rows, and go
+            back to the best weights.
+        validation_share: The rows held out for that, unless `fit` is given `validation=(X, y)`.
     """
 
     hidden: tuple[int, ...] = (256, 256)
@@ -136,7 +141,7 @@ class MLP:
         one such shrinking among them: however deep the network, the signal does not vanish.
         """
         shapes, depth = self.shapes(inputs, outputs), len(self.hidden)
-        steady = 2 if self.activation == "relu" else 1
+        steady = 2 if self.activation.endswith("relu") else 1
         reaches = []
         for layer in range(depth + 1):
             gain = steady / (3 * steady) ** (1 / (depth - 1)) if 0 < layer < depth else 1 / 3
@@ -153,7 +158,13 @@ class MLP:
         self, parameters: Sequence[Any], X: Matrix, depth: int, rng: Any = None
     ) -> Any:
         """What the first `depth` layers make of X. Units are dropped only if there is an `rng`."""
-        units = self._embed(X, parameters[-len(self.embedded) :]) if self.embedded else X
+        return self._layers(parameters, self._inputs(parameters, X), depth, rng)
+
+    def _inputs(self, parameters: Sequence[Any], X: Matrix) -> Any:
+        """What the first layer is given: X, with vectors in place of its codes."""
+        return self._embed(X, parameters[-len(self.embedded) :]) if self.embedded else X
+
+    def _layers(self, parameters: Sequence[Any], units: Any, depth: int, rng: Any) -> Any:
         for layer in range(depth):
             W, b = parameters[2 * layer : 2 * layer + 2]
             hidden = layer < len(self.hidden)
@@ -180,10 +191,11 @@ class MLP:
 def _layer(inputs: Any, W: Any, b: Any, activation: str, dropout: float, rng: Any) -> Any:
     """One layer. In training it is a single fused step where it can be."""
     fused = type(W) is Traced and getattr(inputs, "ndim", 0) == W.value.ndim == 2
-    if fused and activation == "relu":
-        return dense_layer(inputs, W, b, True, dropout, int(rng.random() * 2**32) if dropout else 0)
+    if fused and activation.endswith("relu"):
+        seed = int(rng.random() * 2**32) if dropout else 0
+        return dense_layer(inputs, W, b, activation, dropout, seed)
     units = _ACTIVATIONS[activation](
-        dense_layer(inputs, W, b, False) if fused else _affine(inputs, W, b)
+        dense_layer(inputs, W, b, "linear") if fused else _affine(inputs, W, b)
     )
     if dropout:
         return units * ((rng.random(units.shape) >= dropout) / (1 - dropout)).astype(units.dtype)

@@ -6,8 +6,7 @@ This imports no numerical library, so that `fivefold --help` is instant.
 import inspect
 import math
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import timedelta
 from functools import wraps
@@ -17,6 +16,8 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, get_args
 
 from fivefold.errors import InputError, check_count, check_share, unknown
+from fivefold.option_values import FOR_ARRAYS, as_folds, as_levels, as_prices, check_target
+from fivefold.urls import is_url
 
 if TYPE_CHECKING:
     from fivefold.metrics import Metric
@@ -25,7 +26,6 @@ TaskName = Literal["binary", "multiclass", "regression"]
 Arguments = ParamSpec("Arguments")
 Gathered = TypeVar("Gathered")
 Result = TypeVar("Result")
-_FOR_ARRAYS = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class ReadingOptions:
     separator: str | None = option(None, "Between cells, if the guess is wrong.", str, "CHAR")
     encoding: str | None = option(None, "Of the text, if the guess is wrong.", str, "NAME")
     sheet: str | int | None = option(None, "The sheet of a workbook.", str, "NAME")
+    query: str | None = option(None, "The rows to read, if the table is a database.", str, "SQL")
     missing: Any = option((), "More ways that a missing value is written.", list, "CELL")
     date_format: str | None = option(
         None,
@@ -90,7 +91,7 @@ class ProblemOptions:
         None, "The column that the prediction is proportional to, such as years.", str, "COLUMN"
     )
     test_size: float = option(0.2, "The share of rows to test on; 0 for none.", float)
-    test: Any = option(None, "Your own test table.", Path)
+    test: Any = option(None, "Your own test table.", str, "TABLE")
     folds: Any = option(
         5,
         "How many to cross-validate on; or a column of fold numbers, or in Python a splitter.",
@@ -117,6 +118,9 @@ class ProblemOptions:
         "What to train on, and by default the metric: squared, absolute, huber, poisson, gamma or "
         "tweedie. From Python, also a part or a NumPy function of the predictions and y.",
     )
+    quantiles: Any = option(
+        None, "Also predict the quantiles at these levels, such as 0.1,0.5,0.9.", list, "LEVELS"
+    )
     monotonic: Mapping[Any, int] | None = option(
         None, "Columns that the prediction must rise (1) or fall (-1) with.", dict, "COLUMN=SIGN"
     )
@@ -126,17 +130,32 @@ class ProblemOptions:
 class SearchOptions:
     """How to look for the model."""
 
-    budget: float = option(30, "Seconds to spend.", float)
+    budget: float = option(30, "Seconds to spend, unless more would buy nothing.", float)
     trials: int | None = option(
-        None, "Run this many trials instead: the result is then repeatable.", int
+        None,
+        "Run this many trials instead, or fewer if the settings run out. The result then repeats.",
+        int,
     )
     families: Any = option(
         None,
-        "Only these of linear, basis, knn, mlp, trees and additive. From Python, also estimators "
-        "and Family objects.",
+        "Only these of linear, basis, kernel, knn, mlp, trees and additive. From Python, also "
+        "estimators and Family objects.",
         list,
     )
-    blend: bool = option(True, "Whether to blend the best models, or keep one.", bool)
+    text_encoder: str | os.PathLike[str] | None = option(
+        None,
+        "Add a pretrained encoder's vectors to free text: its folder, or its name on the Hugging "
+        "Face hub, such as sentence-transformers/all-MiniLM-L6-v2.",
+        str,
+        "NAME|FOLDER",
+    )
+    max_rows: int | None = option(
+        None, "Hold a random sample of about so many rows; otherwise, as many as fit.", int
+    )
+    blend: bool = option(True, "Whether to blend the best models, or refit the best one.", bool)
+    max_latency: float | None = option(
+        None, "Seconds in which the model must answer one row, at some cost in error.", float
+    )
     refit_all: bool = option(False, "After the test, retrain on every row.", bool)
     threads: int | None = option(None, "The most to use; otherwise every core.", int)
     journal: str | os.PathLike[str] | None = option(
@@ -173,57 +192,45 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
     target: Any = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.target, Iterable) and not isinstance(self.target, str | tuple):
-            raise InputError(f"target must be the name of one column of the table. {_FOR_ARRAYS}")
+        check_target(self.target, self.table)
         if self.task is not None and self.task not in get_args(TaskName):
             raise unknown("task", self.task, list(get_args(TaskName)))
         if self.test_size != 0:
             check_share("test_size", self.test_size)
-        object.__setattr__(self, "folds", _folds(self.folds))
+        object.__setattr__(self, "folds", as_folds(self.folds))
         if self.gap is not None and self.time is None:
             raise InputError("gap is a span of time, so name the column that holds it, as time.")
+        if is_url(self.journal):
+            raise InputError("journal must be a local file, not a URL.")
         check_count("seed", self.seed, 0)
         if not isinstance(self.budget, Real) or not 0 < self.budget < math.inf:
             raise InputError(f"budget must be a number of seconds above 0, not {self.budget!r}.")
+        if (limit := self.max_latency) is not None and (
+            isinstance(limit, bool) or not isinstance(limit, Real) or not 0 < limit < math.inf
+        ):
+            raise InputError(f"max_latency must be a number of seconds above 0, not {limit!r}.")
+        if not isinstance(self.text_encoder, str | os.PathLike | None) or self.text_encoder == "":
+            raise InputError(
+                f"text_encoder must be a name or a folder, not {self.text_encoder!r:.60}."
+            )
         if not isinstance(self.monotonic, Mapping | None):
             raise InputError(f"monotonic must be like {{'age': -1}}, not {self.monotonic!r}.")
         for name, sign in (self.monotonic or {}).items():
             if sign not in (1, -1, 0, "1", "+1", "-1", "0"):
                 raise InputError(f"monotonic takes 1 or -1 for {name!r}, not {sign!r}.")
-        for name in ("trials", "threads"):
+        if self.quantiles is not None:
+            object.__setattr__(self, "quantiles", as_levels(self.quantiles))
+            if self.monotonic:
+                raise InputError("Quantiles cannot be held monotonic. Give one or the other.")
+        for name in ("trials", "threads", "max_rows"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1)
         if self.costs is not None:
-            object.__setattr__(self, "costs", _prices(self.costs))
+            object.__setattr__(self, "costs", as_prices(self.costs))
         if self.threshold is not None:
             check_share("threshold", self.threshold, ends=True)
             if self.costs is not None:
                 raise InputError("costs sets the threshold, so give costs or threshold, not both.")
-
-
-def _folds(folds: Any) -> Any:
-    """A count, even if it was typed as text; or else a column's name or a splitter, as it is."""
-    if isinstance(folds, str) and re.fullmatch(r" *[-+]?\d{1,9} *", folds):
-        folds = int(folds)
-    if isinstance(folds, Real):
-        check_count("folds", folds, 2)
-        return int(float(folds))
-    if isinstance(folds, type) or not callable(getattr(folds, "split", None)):  # as text has, too
-        raise InputError(
-            f"folds must be a count, a column's name or a splitter like KFold(), not {folds!r:.60}."
-        )
-    return folds
-
-
-def _prices(costs: Any) -> dict[str, float]:
-    """The same, whether they were typed as text or not."""
-    try:
-        prices = {str(label): float(cost) for label, cost in costs.items()}
-    except (AttributeError, TypeError, ValueError):
-        prices = {}
-    if not prices or not all(0 <= price < math.inf for price in prices.values()):
-        raise InputError(f"costs must map classes to numbers, each 0 or more, not be {costs!r}.")
-    return prices
 
 
 def declared(*groups: Any) -> dict[str, tuple[Any, About]]:
@@ -249,7 +256,7 @@ def takes(
         @wraps(function)
         def gathering(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
             if "y" in named and "target" in signature.parameters:
-                raise InputError(f"Give a table and the name of its target column. {_FOR_ARRAYS}")
+                raise InputError(f"Give a table and the name of its target column. {FOR_ARRAYS}")
             for name in named.keys() - signature.parameters.keys():
                 raise unknown("option", name, list(signature.parameters))
             return function(group(*given, **named))

@@ -140,3 +140,27 @@ def test_a_small_sample_of_a_wide_table_is_warned_of(clock):
     table = noise(1900, columns=1000)
     model = ff.fit(table, "y", budget=0.9, threads=1, families="linear")
     assert any("learned from only" in warning["message"] for warning in model.summary["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("rare", "options", "folds"),
+    [
+        (0.5, {"budget": 8}, 1),
+        (0.5, {"budget": 20}, 3),
+        (0.5, {"budget": 60}, 5),
+        (0.04, {"budget": 8}, 4),  # so that the held rows have a hundred of the rare class
+        (0.5, {"budget": 8, "folds": 3}, 3),
+    ],
+)
+def test_a_short_budget_fits_a_few_of_ten_folds(clock, rare, options, folds):
+    table = noise(8000, columns=2).with_columns(y=np.arange(8000) < 8000 * rare)
+    model = ff.fit(table, "y", test_size=0, threads=1, families="linear", **options)
+    held = model.out_of_fold["row"]
+    assert (model.summary["folds"], held.n_unique()) == (folds, len(held))
+    assert len(held) == (8000 if folds == options.get("folds", 5) else 800 * folds)
+
+
+def test_a_search_with_nothing_more_to_gain_stops_and_says_so(clock):
+    long = ff.fit(mixed(), "y", budget=3600, threads=1, families="knn").summary
+    assert long["converged"] and long["seconds"] < 200
+    assert not ff.fit(mixed(), "y", budget=2, threads=1, families="knn").summary["converged"]

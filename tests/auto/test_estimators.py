@@ -28,6 +28,11 @@ def test_arrays_cross_validate():
     )
 
 
+def test_a_limit_on_latency_reaches_the_search():
+    fitted = AutoRegressor(max_latency=0.01, **QUICK).fit(*load_diabetes(return_X_y=True))
+    assert fitted.model_.summary["latency"]["limit"] == 0.01
+
+
 @pytest.mark.parametrize("library", ["polars", "pandas"])
 def test_frames_keep_their_categories_and_labels(library):
     frame = mixed().to_pandas() if library == "pandas" else mixed()

@@ -67,5 +67,5 @@ def test_a_file_without_rows_holds_none_and_answers_the_same(task, tmp_path):
 
 
 def test_saving_without_rows_says_if_a_member_needs_some(tmp_path):
-    with pytest.warns(UserWarning, match="nearest neighbours"):
+    with pytest.warns(UserWarning, match="still holds encoded training rows"):
         ff.fit(mixed(), "y", families="knn", trials=1).save(tmp_path / "model.ff", rows=False)

@@ -146,7 +146,7 @@ def test_the_metric_chooses_between_the_mean_and_the_median(metric, centre):
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=1500)
     frame = pl.DataFrame({"x": x, "y": np.round((1 + x) * rng.exponential(20, 1500))})
-    model = ff.fit(frame, "y", metric=metric, trials=5, test_size=0)
+    model = ff.fit(frame, "y", metric=metric, trials=5, folds=2, test_size=0)
     ones = frame.filter(x=1)
     assert model.predict(ones[0])[0] == pytest.approx(centre(ones["y"].to_numpy()), rel=0.08)
     assert "trial_failed" not in codes(model)

@@ -14,7 +14,7 @@ def auc_of(model):
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_the_seal_the_test_rows_features_do_not_touch_the_model(task):
     frame = mixed(task)
-    first = ff.fit(frame, "y", trials=10)
+    first = ff.fit(frame, "y", trials=10, folds=3)
     sealed = pl.int_range(len(frame)).is_in(first.test_rows.tolist())
     changes = {
         "a": 1e6,
@@ -26,7 +26,7 @@ def test_the_seal_the_test_rows_features_do_not_touch_the_model(task):
     changed = frame.with_columns(
         pl.when(sealed).then(v).otherwise(n).alias(n) for n, v in changes.items()
     )
-    second = ff.fit(changed, "y", trials=10)
+    second = ff.fit(changed, "y", trials=10, folds=3)
     answers = ff.Model.predict_proba if task == "binary" else ff.Model.predict
     assert_array_equal(second.test_rows, first.test_rows)
     assert_array_equal(answers(second, frame), answers(first, frame))

@@ -106,3 +106,13 @@ def test_what_cannot_be_refitted_says_why():
         model.refit(mixed().drop("colour"))
     with pytest.raises(ff.InputError, match="option of refit 'budget'"):
         model.refit(mixed(), budget=3)
+
+
+@pytest.mark.parametrize(("limit", "folds"), [({"budget": 10}, 1), ({"trials": 1}, 2)])
+def test_a_refit_fits_no_more_folds_than_the_old_budget_would_pay_for(limit, folds):
+    x = np.random.default_rng(0).standard_normal((10_000, 2))
+    frame = pl.DataFrame({"x": x[:, 0], "y": x.sum(axis=1)})
+    old = ff.fit(frame[:300], "y", families=["linear"], threads=1, **limit)
+    new = old.refit(frame)
+    assert new.out_of_fold["fold"].n_unique() == folds
+    assert_allclose(new.predict({"x": [-1.0, 1.0]}), [-1, 1], atol=0.1)

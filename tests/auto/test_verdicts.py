@@ -15,7 +15,8 @@ from fivefold.cli.screens import show_fit
 from fivefold.diagnosis.phrases import what_won
 from fivefold.diagnosis.verdict import Fit
 from fivefold.metrics import Metric
-from fivefold.report import sections, wording
+from fivefold.report import wording
+from fivefold.report.opening import Opening
 from fivefold.scoring.baselines import best_constant, prefers_errors
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Multiclass, Regression
@@ -129,7 +130,7 @@ def test_a_rare_class_that_is_never_flagged_is_told_and_accuracy_does_not_lead(c
     model = ff.fit(frame, "y", **QUICK)
     assert codes(model) == {"few_flagged"}
     assert all(option in message(model, "few_flagged") for option in ("threshold", "costs"))
-    lede = wording.in_plain_words(model.summary, sections.sections_for(model.summary))
+    lede = Opening(model.summary, model._evidence.value).paragraph
     assert "ranks" in lede and "99" not in lede
     show_fit(model.summary)
     shown = capsys.readouterr().out

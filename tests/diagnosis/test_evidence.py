@@ -64,11 +64,12 @@ def test_the_effect_of_a_column_has_its_slope(line):
     assert_allclose(np.diff(effect.means[:, 0]) / np.diff(effect.values), 3, rtol=0.02)
 
 
-def test_test_rows_reach_only_the_performance(line):
+def test_test_rows_reach_only_the_performance_and_the_segments(line):
     spoiled = replace(line, unseen=replace(line.unseen, targets=Targets(-line.unseen.targets.y)))
     ours, theirs = (gather_evidence(study, Deadline()) for study in (line, spoiled))
     assert as_bytes(ours) != as_bytes(theirs)
-    assert as_bytes(ours) == as_bytes(replace(theirs, performance=ours.performance))
+    theirs = replace(theirs, performance=ours.performance, segments=ours.segments)
+    assert as_bytes(ours) == as_bytes(theirs)
 
 
 def test_without_a_deadline_threads_change_nothing(line):
@@ -88,7 +89,7 @@ def test_past_the_deadline_there_is_a_verdict_and_the_rest_is_named(line):
     assert sum(asked) == 200
     assert evidence.verdict == "good_fit"
     assert (evidence.importance, evidence.curve, evidence.effects) == ({}, (), ())
-    assert set(evidence.left_out) == {"importance", "effects", "curve"}
+    assert set(evidence.left_out) == {"importance", "effects", "segments", "curve"}
 
 
 def test_a_slow_leader_gets_smaller_refits_or_none(line):

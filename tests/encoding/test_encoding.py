@@ -19,6 +19,7 @@ from fivefold.encoding import (
     TargetEncoder,
 )
 from fivefold.encoding.numbers import numeric_features
+from fivefold.runtime.merging import WideEncoding
 from fivefold.runtime.numbers import calendar
 from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import UNSEEN, Column, Rows
@@ -128,3 +129,24 @@ def test_an_encoded_column_moves_only_with_its_origin_and_rises_if_it_says_so(bl
         for origin, own in zip(origins, change.T, strict=True):
             assert j in origin.columns or not own.any()
             assert not origin.rises or own.min() >= 0
+
+
+def test_merged_blocks_give_each_encoding_s_own_columns():
+    rows, y, _ = table()
+    encodings = []
+    for fold in (slice(0, 120), slice(120, 200)):
+        count = len(y[fold])
+        inner = cross_validation(
+            Design(np.zeros(count, int), np.arange(count)), 3, np.random.default_rng(0)
+        )
+        for blocks in [*([block] for block in BLOCKS), [Raw(), TargetEncoder(), OneHot(below=5)]]:
+            encodings.append(Encoder(blocks).fit(rows[fold], y[fold], inner=inner).encoding_)
+    rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN, np.nan]
+    wide = WideEncoding(encodings, rows[:1])
+    assert len(wide.blocks) < len(encodings) / 2 + 1
+    together = wide(rows)
+    for encoding in encodings:
+        if sparse.issparse(own := encoding(rows)):
+            assert encoding not in wide.places
+        else:
+            assert_array_equal(together[:, wide.places[encoding]], own)

@@ -101,7 +101,8 @@ def test_a_loaded_blend(tmp_path):
 def test_counts(family, tmp_path):
     counts = mixed("regression").with_columns(((pl.col("y") - 10) / 2).exp().floor())
     model = ff.fit(counts, "y", metric="poisson_deviance", families=family, **QUICK)
-    assert model._pipeline.blend.bags[0].members[0].predictor.log_link
+    predictor = model._pipeline.blend.bags[0].members[0].predictor
+    assert getattr(predictor, "network", predictor).log_link
     check(model, awkward(), tmp_path)
 
 

@@ -8,18 +8,34 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fivefold import losses
-from fivefold.encoding import Codes, Encoder, LinearSpline, OneHot, Raw, Scaled, TargetEncoder
+from fivefold.encoding import (
+    Codes,
+    Crosses,
+    Encoder,
+    Factors,
+    LinearSpline,
+    OneHot,
+    Raw,
+    Scaled,
+    TargetEncoder,
+)
 from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.encoders import encode
 from fivefold.export.forest import add_trees
 from fivefold.export.graph import Graph
+from fivefold.hypotheses import MLP
 from fivefold.learners.base import fit_features
+from fivefold.learners.kernel import KernelMachine
+from fivefold.learners.learner import Learner
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
+from fivefold.learners.periodic import PeriodicMLP
 from fivefold.learners.trees import BoostedTrees
+from fivefold.optimizers import Adam
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink, NumberLink
+from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import UNSEEN, Column, Rows
 from fivefold.targets import Targets
 from fivefold.tasks import Regression, task_of
@@ -121,6 +137,35 @@ def test_scaled_numbers_agree(scaling):
     encoder = Encoder([Scaled(scaling, pairs=4)]).fit(ROWS, Y)
     answers = run(lambda x: encode(encoder.encoding_, x), NEW.values)
     assert_allclose(answers, encoder.transform(NEW), rtol=2e-7 if scaling == "log" else 0)
+
+
+@pytest.mark.parametrize("step", [Crosses(), Factors()], ids=repr)
+def test_derived_columns_agree(step):
+    def widened(rows):
+        twin = np.random.default_rng(0).integers(0, 70, (len(rows), 1))
+        return Rows((*COLUMNS, COLUMNS[4]), np.hstack([rows.values, twin]))
+
+    (rows, y), new = table(3000), widened(NEW)
+    rows, design = widened(rows), Design(np.zeros(3000, int), np.arange(3000))
+    y = y + 3 * np.nan_to_num(np.sin(rows.values[:, [4, 7]])).prod(axis=1)
+    encoder = Encoder([step]).fit(
+        rows, y, None, cross_validation(design, 2, np.random.default_rng(0))
+    )
+    assert encoder.encoding_.blocks
+    answers = run(lambda x: encode(encoder.encoding_, x), new.values)
+    assert_allclose(answers, encoder.transform(new), rtol=2e-7)
+
+
+@pytest.mark.parametrize("size", [600, 150])
+def test_a_kernel_machine_agrees(size):
+    machine = KernelMachine(Encoder([Scaled("robust"), OneHot(3)]), size=size, steps=3, mixing=0.1)
+    check(alone(fitted(machine, Y), PLAIN), rtol=1e-5)
+
+
+def test_a_network_with_waves_agrees():
+    network = PeriodicMLP(MLP((8, 8), "smooth_relu", dtype="float32", embedded=(8, 8)), 3)
+    learner = Learner(Encoder([Scaled("robust"), Codes(8)]), network, optimizer=Adam(epochs=2))
+    check(alone(fitted(learner, Y), NumberLink(30.0, 2.0)), rtol=1e-6)
 
 
 def test_every_day_of_four_centuries_has_its_calendar():

@@ -1,9 +1,13 @@
+from contextlib import nullcontext
+
 import lightgbm
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from fivefold import losses
+from fivefold.kernels.forest import Forest
+from fivefold.kernels.nodes import Nodes, answering_once
 from fivefold.learners.trees import BoostedTrees, _threads, parse_forest
 
 EXTRA = {"bagging_fraction": 0.6, "bagging_freq": 1, "extra_trees": True}
@@ -64,3 +68,19 @@ def test_columns_that_cannot_be_split_give_the_mean():
 def test_a_small_table_gets_one_thread_however_many_are_allowed(monkeypatch):
     monkeypatch.setattr("fivefold.learners.trees.allowed", lambda: 16)
     assert (_threads(500, 20), _threads(1_000_000, 50)) == (1, 16)
+
+
+@pytest.mark.parametrize("way", [nullcontext, answering_once], ids=["numba", "numpy"])
+def test_walking_the_nodes_of_several_forests_gives_what_replaying_each_does(way):
+    X, signal = table(300)
+    settings = {"min_data_per_group": 5, "cat_smooth": 1, "min_data_in_leaf": 5}
+    numbers = BoostedTrees(rounds=4, categories=2, settings=settings).fit_encoded(X, signal, None)
+    classes = BoostedTrees(loss=losses.CrossEntropy(), rounds=2, categories=2, settings=settings)
+    classes.fit_encoded(X, np.digitize(signal, [-0.3, 0.8]), None)
+    forests = [(Forest.constant(np.array([2.5])) + numbers.forest_, 1), (classes.forest_, 3)]
+    assert numbers.forest_.levels[:, 1:].any()
+    rows, backwards = with_hard_rows(X, numbers.forest_), np.arange(5)[::-1]
+    nodes = Nodes.of([(forest, outputs, backwards) for forest, outputs in forests], 5)
+    with way():
+        sums = nodes(np.ascontiguousarray(rows[:, backwards]))
+    assert_allclose(sums, np.hstack([forest(rows, k) for forest, k in forests]), atol=1e-12)

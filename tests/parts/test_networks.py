@@ -21,7 +21,9 @@ def rows_with_codes(rng):
 
 @pytest.mark.parametrize("matrix", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("embedded", [(), (4, 5)])
-@pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid", "softplus", "linear"])
+@pytest.mark.parametrize(
+    "activation", ["relu", "smooth_relu", "tanh", "sigmoid", "softplus", "linear"]
+)
 def test_the_gradient_matches_differences(activation, embedded, matrix):
     rng = np.random.default_rng(0)
     network = MLP((4, 3), activation, embedded=embedded, embedding_size=2)
@@ -31,7 +33,7 @@ def test_the_gradient_matches_differences(activation, embedded, matrix):
     assert check_gradient(objective.value, point, lambda p: objective.smooth_part(p)[1]) < 1e-7
 
 
-@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize("activation", ["relu", "smooth_relu", "tanh"])
 def test_the_gradient_passes_through_the_units_that_dropout_kept(activation):
     rng = np.random.default_rng(0)
     learner = Learner(hypothesis=MLP((6, 5), activation, dropout=0.4))

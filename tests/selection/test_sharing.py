@@ -1,5 +1,7 @@
 """Each shortcut against the plain loop, written out here."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.linear_model import ElasticNet as ScikitNet
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, ShuffleSplit
 
 from fivefold import KNNClassifier, KNNRegressor, Learner, metrics, select
@@ -14,10 +18,13 @@ from fivefold.features import Polynomial, Standardize
 from fivefold.hypotheses import Linear
 from fivefold.kernels.threads import limit
 from fivefold.losses import CrossEntropy, Huber, Poisson
+from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear import continuation, normal
+from fivefold.optimizers.linear.columns import Columns
 from fivefold.penalties import L1, L2, ElasticNet
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Fold
-from fivefold.selection.sharing import linear, lockstep
+from fivefold.selection.sharing import linear
 from fivefold.selection.trials import fit_fold, group
 from fivefold.targets import Targets
 from fivefold.tasks import Multiclass, Regression
@@ -111,10 +118,13 @@ def test_wide_and_sparse_paths(penalty, loss, form):
 
 @pytest.mark.parametrize("task", ["two classes", "four classes", "poisson", "huber"])
 @pytest.mark.parametrize(("features", "bias"), [(None, True), (Standardize(), False)])
-def test_lockstep_needs_no_help_on_ordinary_data(monkeypatch, task, features, bias):
-    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", 0)
+@pytest.mark.parametrize("together", [True, False])
+def test_smooth_paths_need_no_help_on_ordinary_data(monkeypatch, task, features, bias, together):
     monkeypatch.delattr(linear, "newton_path")
-    monkeypatch.delattr(lockstep, "newton_path")
+    if together:
+        monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", 0)
+        monkeypatch.setattr(continuation, "_MOST_COUPLED", 0)
+        monkeypatch.delattr(linear, "follow_path")
     X, y, weights = table(600)
     loss, y, metric = {
         "two classes": (CrossEntropy(), y > 0, "log_loss"),
@@ -126,8 +136,9 @@ def test_lockstep_needs_no_help_on_ordinary_data(monkeypatch, task, features, bi
     check(candidates, X, y, metric, weights, rtol=1e-4)
 
 
-def test_lockstep_on_separable_classes_and_nearly_equal_columns(monkeypatch):
-    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", 0)
+@pytest.mark.parametrize("cells", [0, np.inf])
+def test_separable_classes_and_nearly_equal_columns(monkeypatch, cells):
+    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", cells)
     X, y, _ = table(600)
     candidates = [Learner(loss=CrossEntropy(), penalty=L2(s)) for s in (1e-2, 1e-7, 1e-12)]
     check(candidates[:2], X, X[:, 0] > 2, "log_loss", rtol=1e-3)
@@ -135,8 +146,84 @@ def test_lockstep_on_separable_classes_and_nearly_equal_columns(monkeypatch):
     check(candidates, X, y + X[:, 5] > 2, "log_loss", rtol=1e-3)
 
 
+def one_hot_table(rows=400, seed=0):
+    """Dependent columns: every level of three categories, some of them rare, and two numbers."""
+    rng = np.random.default_rng(seed)
+    codes = np.minimum(rng.geometric(0.3, (rows, 3)) - 1, [1, 7, 15])
+    levels = [codes[:, [j]] == np.unique(codes[:, j]) for j in range(3)]
+    X = np.column_stack([*levels, rng.standard_normal((rows, 2))])
+    return X, X @ rng.standard_normal(X.shape[1]) + rng.standard_normal(rows)
+
+
+def z_scores(X):
+    return (X - X.mean(axis=0)) / X.std(axis=0)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("form", [z_scores, sparse.csr_array, np.float32])
+def test_one_hot_logistic_path_matches_scikit_learn(monkeypatch, classes, form):
+    monkeypatch.delattr(linear, "newton_path")
+    X, y = one_hot_table()
+    X, y = form(X), np.digitize(y, np.quantile(y, [0.6, 0.3][: classes - 1]))
+    (train, held), Cs = next(FOLDS.split(y)), [1e-3, 30, 0.1, 1]
+    candidates = [Learner(loss=CrossEntropy(), penalty=L2(0.5 / len(train) / C)) for C in Cs]
+    scores = select(candidates, X, y, [(train, held)], "log_loss").scores[:, 0]
+    for C, score in zip(Cs, scores, strict=True):
+        oracle = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-11)
+        p = oracle.fit(X[train].astype(float), y[train]).predict_proba(X[held])
+        expected = metrics.log_loss(y[held], p)
+        assert score == pytest.approx(expected, rel=1e-3 if form is np.float32 else 1e-4)
+
+
+@settings(derandomize=True, deadline=None, max_examples=10)
+@given(st.integers(0, 1000), st.booleans())
+def test_compact_columns_multiply_as_the_dense_ones_do(seed, bias):
+    X, y = one_hot_table(seed=seed)
+    X, weights = z_scores(X) if bias else X, np.random.default_rng(seed).dirichlet(np.ones(len(y)))
+    compact = Columns.compact(LinearProblem(X, y, weights, None, 1, bias, 0, 0))
+    Z = np.column_stack([X - compact.mean, np.full(len(y), 1.0 * bias)])
+    assert_array_equal(compact.X.toarray(), Z[:, :-1])
+    assert_allclose(compact.gram(weights), Z.T * weights @ Z, atol=1e-12)
+
+
+def test_rows_denser_than_their_sample_stay_dense():
+    X = np.ones((1200, 8))
+    X[::3] = 0  # the rows that are sampled
+    problem = LinearProblem(X, X[:, 0], np.full(1200, 1 / 1200), None, 1, False, 0, 0)
+    assert Columns.compact(problem) is None
+
+
+@settings(derandomize=True, deadline=None, max_examples=10)
+@given(st.integers(0, 1000), st.sampled_from([0, 0.5]))
+def test_active_sets_solve_dependent_columns_alone(seed, ridge):
+    X, y = one_hot_table(seed=seed)
+    X, every, alphas = z_scores(X), np.arange(len(y)), np.geomspace(1, 1e-3, 6)
+    candidates = [Learner(penalty=ElasticNet(2 * a, ridge * a)) for a in alphas]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(normal, "minimize_quadratic")
+        patch.delattr(linear, "newton_path")
+        fits = fit_fold(candidates, Dataset(X, Targets(y), Regression(), ()), Fold(every, every))
+    for a, ours in zip(alphas, fits.predict("predictions"), strict=True):
+        oracle = ScikitNet(a * (1 + ridge), l1_ratio=1 / (1 + ridge), tol=1e-12, max_iter=10**5)
+        assert_allclose(ours, oracle.fit(X, y).predict(X), atol=1e-6)
+
+
+def test_a_wide_lasso_copies_no_more_than_its_working_sets():
+    X, y, _ = table(100, 8000)
+    X, lasso = X + 1e4, Learner(penalty=L1(1.0))
+    expected = clone(lasso).fit(X - X.mean(axis=0), y).coef_
+    tracemalloc.start()
+    lasso.fit(X, y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_allclose(lasso.coef_, expected, atol=1e-6)
+    assert peak < 0.9 * X.nbytes
+
+
 @pytest.mark.parametrize("loss", [None, CrossEntropy()])
-def test_scores_do_not_depend_on_the_threads(loss):
+@pytest.mark.parametrize("cells", [0, np.inf])
+def test_scores_do_not_depend_on_the_threads(monkeypatch, loss, cells):
+    monkeypatch.setattr(linear, "_LOCKSTEP_CELLS", cells)
     X, y, _ = table(18_000, 10)
     candidates = [Learner(loss=loss, penalty=L2(s)) for s in (1e-2, 1e-5)]
     metric = "log_loss" if loss else "mse"

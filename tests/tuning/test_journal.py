@@ -22,18 +22,17 @@ def journal(tmp_path):
 
 def test_a_killed_search_goes_on_to_the_unbroken_result(tmp_path):
     journal = tmp_path / "search.journal"
-    flags = ["--target", "sex", "--trials", "200", "--journal", journal]
+    flags = ["--target", "sex", "--trials", "200", "--folds", "2", "--journal", journal]
     with subprocess.Popen(
         [sys.executable, "-m", "fivefold", "fit", PENGUINS, *flags], cwd=tmp_path
     ) as run:
-        while run.poll() is None and not (journal.exists() and journal.stat().st_size > 300_000):
+        while run.poll() is None and not (journal.exists() and journal.stat().st_size > 120_000):
             time.sleep(0.01)
         run.send_signal(signal.SIGKILL)
-    resumed = ff.fit(PENGUINS, "sex", trials=12, journal=journal)
+    resumed = ff.fit(PENGUINS, "sex", trials=12, folds=2, journal=journal)
+    unbroken = ff.fit(PENGUINS, "sex", trials=12, folds=2)
     assert resumed.summary["resumed_trials"] > 0
-    assert_array_equal(
-        resumed.predict_proba(PENGUINS), ff.fit(PENGUINS, "sex", trials=12).predict_proba(PENGUINS)
-    )
+    assert_array_equal(resumed.predict_proba(PENGUINS), unbroken.predict_proba(PENGUINS))
 
 
 def test_a_larger_count_extends_a_search_and_a_torn_record_is_dropped(journal):

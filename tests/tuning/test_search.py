@@ -20,9 +20,10 @@ from fivefold.targets import Targets
 from fivefold.tasks import Regression
 from fivefold.tasks.calibration import calibrated
 from fivefold.tuning import search
-from fivefold.tuning.ensemble import _greedy
+from fivefold.tuning.ensemble import mixture
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import Outcome, Plan
+from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.schedule import Schedule, TimeBudget
 
 
@@ -127,7 +128,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
 def test_greedy_selection_finds_a_known_mixture():
     parts = np.random.default_rng(0).standard_normal((4, 500))
     scorer = Scorer(Regression(), ff.metrics.rmse, Targets(0.75 * parts[0] + 0.25 * parts[2]))
-    assert_allclose(_greedy(scorer, parts, None), [0.75, 0, 0.25, 0])
+    assert_allclose(mixture(scorer, parts), [0.75, 0, 0.25, 0])
 
 
 def test_calibration_is_a_logistic_regression_on_the_scores():
@@ -164,3 +165,12 @@ def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
 def test_neighbours_fit_the_smallest_of_the_folds_that_look_forward():
     model = ff.fit(mixed("regression", 180), "y", time="day", families="knn", trials=1)
     assert "trial_failed" not in codes(model)
+
+
+def test_a_plateau_needs_many_quiet_trials_and_as_long_again():
+    plateau = Plateau(rows=10_000)
+    assert not plateau.reached(1.0, trials=5, seconds=10)
+    assert not plateau.reached(0.9999, trials=34, seconds=100)
+    assert not plateau.reached(0.9999, trials=40, seconds=19)
+    assert plateau.reached(0.9999, trials=40, seconds=21)
+    assert not plateau.reached(0.99, trials=41, seconds=22)

@@ -3,6 +3,7 @@
 Under `trials` none of this applies. A journal outlives its budget, so it keeps its text and folds.
 """
 
+import math
 import time
 import warnings
 from contextlib import suppress
@@ -13,6 +14,7 @@ import numpy as np
 from fivefold.auto.sealing import Sealed
 from fivefold.encoding.numbers import MOST_CALENDARS
 from fivefold.errors import Notice
+from fivefold.kernels.threads import allowed
 from fivefold.options import Options
 from fivefold.tables.names import about
 from fivefold.tuning.evaluator import TrialEvaluator
@@ -20,6 +22,10 @@ from fivefold.tuning.evaluator import TrialEvaluator
 _CELLS_A_SECOND = 300_000  # of budget; past this a table is too large to fit five times
 # Past twice that, one fold stands in for all, if its held rows are enough to rank candidates.
 _MOST_FOLDED_LOAD, _FEWEST_FOR_ONE_FOLD = 2, 2000
+# Cells that a core second fits thoroughly in one fold; a row itself costs as much as so many.
+_THOROUGH_CELLS, _CELLS_A_ROW = 50_000, 35
+# To rank candidates: rows in the table, and held rows outside the commonest class.
+_FEWEST_FOR_TENTHS, _FEWEST_RARE = 7000, 100
 _CELLS_A_CALENDAR = 12  # its four parts, their sines and their cosines
 _LEAST_TRIAL = 400  # rows: a trial on fewer is not made cheaper by sampling
 _CHARACTERS_A_SECOND = 100_000  # of budget, that such a trial can read, in one fold
@@ -36,20 +42,38 @@ def _timed(options: Options) -> bool:
     return options.trials is None and options.journal is None
 
 
-def load(sealed: Sealed, options: Options) -> float:
-    """The cells of the training rows and of their predictions, over those that the budget can fit
-    in every fold. A character of text is a cell."""
-    if not _timed(options):
-        return 0.0
+def _cells(sealed: Sealed) -> int:
+    """Of the training rows and of their predictions. A character of text is a cell."""
     rows = sealed.rows
     calendars = min(len(rows.positions("date")), MOST_CALENDARS)
     width = len(rows.columns) + _CELLS_A_CALENDAR * calendars + sealed.roles.task.outputs - 1
-    return (len(rows) * width + sum(map(len, rows.texts))) / (_CELLS_A_SECOND * options.budget)
+    return len(rows) * width + sum(map(len, rows.texts))
+
+
+def load(sealed: Sealed, options: Options) -> float:
+    """The table's cells, over those that the budget can fit in every fold."""
+    return _cells(sealed) / (_CELLS_A_SECOND * options.budget) if _timed(options) else 0.0
 
 
 def affords_every_fold(sealed: Sealed, options: Options) -> bool:
     crowded = len(sealed.rows) >= _FEWEST_FOR_ONE_FOLD and load(sealed, options) > _MOST_FOLDED_LOAD
     return not crowded and _text_load(sealed, options) <= _FOLDED_SHARE
+
+
+def affordable_tenths(sealed: Sealed, options: Options) -> int | None:
+    """How many of ten folds to fit, if the five usual ones would each get a hasty model.
+
+    A few thorough models on nine tenths of the rows beat five starved ones on four fifths.
+    """
+    rows, classes = sealed.rows, np.bincount(sealed.train.design.strata)
+    chosen = options.folds != Options.folds or options.quantiles  # which learn from held rows
+    if not _timed(options) or chosen or len(rows) < _FEWEST_FOR_TENTHS:
+        return None
+    cells = _cells(sealed) + _CELLS_A_ROW * len(rows)
+    affordable = int(_THOROUGH_CELLS * options.budget * allowed() / cells)
+    rare = len(rows) - classes.max() or len(rows)
+    tenths = max(affordable, math.ceil(10 * _FEWEST_RARE / rare))
+    return tenths if tenths <= Options.folds else None
 
 
 def _text_load(sealed: Sealed, options: Options) -> float:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -56,6 +57,7 @@ def target_of(table: Table, name: str, options: Options, metric: Metric | None) 
         "metric": metric.kind if isinstance(metric, Builtin) else None,
         "loss": loss_kind(options.loss),
         "exposure": None if options.exposure is None else "regression",
+        "quantiles option": None if options.quantiles is None else "regression",
     }
     given = [(option, kind) for option, kind in kinds.items() if kind]
     for (one, its), (other, theirs) in combinations(given, 2):
@@ -79,7 +81,8 @@ def loss_and_metric(
         metric = metric or task.default_metric
         return task.default_loss(metric.proxy), metric
     loss = _as_part(loss, task, targets, target)
-    return loss, metric or _METRICS.get(type(loss), as_metric)(loss)
+    own = partial(as_metric, task=task)
+    return loss, metric or _METRICS.get(type(loss), own)(loss)
 
 
 def _is_ours(loss: Any) -> bool:

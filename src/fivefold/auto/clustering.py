@@ -52,7 +52,7 @@ def cluster(options: ClusterOptions) -> Clustering:
     The warning `no_clusters` says that the groups are no better than chance would give.
 
     Args:
-        table: A file, or a pandas or Polars frame.
+        table: A file, a pandas or Polars frame, or a database's URL.
         clusters: How many groups; otherwise the count from 2 to 12 with the best silhouette.
     """
     clusters, seed = options.clusters, options.seed

@@ -11,10 +11,13 @@ from fivefold.errors import InputError
 from fivefold.metrics.metric import Builtin
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.paired import paired
+from fivefold.tables import queried
 from fivefold.tables.names import listed
 
 
-def compare(a: Model, b: Model, rows: Any) -> dict[str, dict[str, float | None]]:
+def compare(
+    a: Model, b: Model, rows: Any, *, query: str | None = None
+) -> dict[str, dict[str, float | None]]:
     """For each metric, a's score less b's: its `value`, and the `low` and `high` of a 95% interval.
 
     Each model reads its own columns and decides by its own threshold or costs. Both are judged
@@ -24,9 +27,11 @@ def compare(a: Model, b: Model, rows: Any) -> dict[str, dict[str, float | None]]
         a: A model from `fit` or `load`.
         b: Another, of the same target and classes.
         rows: A file or a frame that has the target, and that neither model was trained on.
+        query: The rows to read, if `rows` is a database's URL.
     """
     _check_alike(a, b)
-    (ours, at), (theirs, other) = a._held_out(rows), b._held_out(rows)
+    rows = queried(rows, query)
+    (ours, at, _), (theirs, other, _) = a._held_out(rows), b._held_out(rows)
     priced = replace(a._roles, costs=a._roles.costs or b._roles.costs).task
     metrics = {metric.name: metric for metric in priced.metrics(a._metric)}
     if isinstance(b._metric, Builtin):  # a function of the user's is tied to b's positive class

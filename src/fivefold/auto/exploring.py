@@ -60,9 +60,11 @@ def explore(options: Options) -> Exploration:
     With a target, the rows that `fit` would seal under the same options are set aside unseen.
 
     Args:
-        table: A file, or a pandas or Polars frame.
+        table: A file, a pandas or Polars frame, or a database's URL.
         target: The name of the column to predict, if it is known.
     """
+    if isinstance(options.target, list):
+        raise InputError("explore looks at one target at a time. Name one, or none.")
     given = given_options(options)
     with limit(options.threads):
         read = read_for(options)

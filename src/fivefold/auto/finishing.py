@@ -6,17 +6,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fivefold.arrays import Array
 from fivefold.auto import summary
 from fivefold.auto.baseline import Baseline
 from fivefold.auto.families import family_notices
+from fivefold.auto.identifiers import names_in
+from fivefold.auto.last_values import last_values_notices
+from fivefold.auto.latency import Latency, Stopwatch, latency_notices
 from fivefold.auto.lineage import Lineage
 from fivefold.auto.model import Model
 from fivefold.auto.notices import model_notices, search_notices
 from fivefold.auto.out_of_fold import OutOfFold
+from fivefold.auto.quantiles import Quantiles
 from fivefold.auto.sealing import Sealed
 from fivefold.auto.searching import EVIDENCE_SHARE, refits_on_training_rows
+from fivefold.auto.sketch import sketch_of, sketch_seconds
+from fivefold.auto.wider_test import Scored, WiderTest, widens
 from fivefold.diagnosis import DiagnosisInputs, Evidence, gather_evidence
 from fivefold.errors import Notice
+from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import Deadline, until
 from fivefold.options import Options
 from fivefold.runtime.blend import Blend
@@ -41,6 +51,10 @@ def closing_deadline(clock: Clock, grace: float = _REFITS_END) -> Deadline:
     return Deadline(clock.start + _OVERRUN * clock.budget + grace, clock.stop)
 
 
+def sketch_for(sealed: Sealed, found: dict[str, Any]) -> Deferred:
+    return Deferred(sketch_of(sealed.rows, sealed.train.design.units, found["importance"]))
+
+
 class Finish:
     def __init__(
         self,
@@ -55,18 +69,34 @@ class Finish:
         self.evaluator = search.schedule.evaluator
         budget = Options.budget if options.trials else options.budget
         self.result = conclude(self.evaluator, search.outcomes, options.blend, budget, weights)
+        self.refits = refits_on_training_rows(self.evaluator, options)
+        self.latency = None if options.max_latency is None else self._quickened(options.max_latency)
         self.baseline = Baseline(sealed.roles.task, sealed.metric, sealed.train.targets)
         self.beats_constant = self.baseline.beaten_by(self.result)
 
-    def model(self) -> Model:
+    def _quickened(self, limit: float) -> Latency:
+        """Puts a model that answers in time in place of the result, if that one does not."""
+        may_bag = not (self.refits or (self.options.refit_all and self.sealed.test))
+        watch = Stopwatch(self.sealed, measures=self.options.trials is None)
+        latency = Latency.of(limit, watch, self.result, self.search.outcomes, may_bag)
+        if latency.chosen is not latency.full:
+            self.result = self.result.with_members(latency.chosen.members)
+            self.refits |= may_bag and not latency.chosen.bagged
+        return latency
+
+    def model(self, sketched: bool = True) -> Model:
+        """One of several targets is not `sketched`, as they have a sketch in common."""
         sealed, held = self.sealed, self.result.out_of_fold[self.evaluator.once]
         blend = self._final_blend()
-        head = self._head(held)
+        head, quantiles = self._head(held)
         test_rows, notices = self._test_rows()
-        unseen = self._unseen(blend, test_rows)
-        test = None if test_rows is None else summary.test_section(unseen, self.baseline)
-        evidence = self._evidence(unseen, head, test_rows)
-        notices += uncertain_score(held, None if test is None else unseen, sealed.metric)
+        unseen, scored = self._scored(blend, test_rows)
+        with paced(closing_deadline(self.clock)):  # which reading may have put off
+            test = None if test_rows is None else summary.test_section(scored.held, self.baseline)
+        evidence = self._evidence(scored, head, test_rows)
+        notices += scored.notices
+        notices += uncertain_score(held, None if test is None else scored.held, sealed.metric)
+        notices += last_values_notices(sealed, unseen, self.evaluator.held[self.evaluator.once])
         refits_all = bool(self.options.refit_all) and not self.clock.stop.urgent
         if refits_all and test_rows is not None:
             blend = self._refitted_with(test_rows)
@@ -75,31 +105,46 @@ class Finish:
         notices += model_notices(self.result, self.baseline, self.beats_constant, sealed.roles)
         found = summary.of_fit(sealed, self.search, self.result, self.options)
         found["refit_all"] = refits_all
+        if self.latency is not None:
+            section = self.latency.section(blend, self.result, unseen, test_rows)
+            found["latency"] = summary.plain(section)
+            notices += latency_notices(section)
         found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
+        found = quantiles.added_to(found, sealed, unseen, test_rows) if quantiles else found
         parts = sealed.table.layout, sealed.schema, blend, head, Ranges.of(sealed.rows)
         pipeline = Pipeline(*parts, held.heaviness, sealed.roles.exposure)
-        return self._model(found, pipeline, evidence)
+        tested = np.sort(scored.positions) if widens(sealed) else sealed.test_rows
+        model = self._model(found, tested, pipeline, evidence)
+        if sketched:
+            model._sketch = sketch_for(sealed, found)
+        return model
 
-    def _model(self, found: dict[str, Any], pipeline: Pipeline, evidence: Evidence) -> Model:
+    def _model(
+        self, found: dict[str, Any], tested: Array, pipeline: Pipeline, evidence: Evidence
+    ) -> Model:
         sealed, result = self.sealed, self.result
         folds, predictions = self.evaluator.data.folds, result.out_of_fold.predictions
         out_of_fold = OutOfFold.of(folds, sealed.train.positions, predictions)
         later = Deferred(evidence), Deferred(Lineage.of(result))
-        model = Model(found, sealed.test_rows, pipeline, sealed.roles, *later, out_of_fold)
+        model = Model(found, tested, pipeline, sealed.roles, *later, out_of_fold)
         given = {name: getattr(self.options, name) for name in ("loss", "metric", "folds")}
         model._metric = sealed.metric
         model._objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
         return model
 
-    def _head(self, held: HeldOut) -> Head:
+    def _head(self, held: HeldOut) -> tuple[Head, Quantiles | None]:
         rows, target = self.sealed.rows, self.sealed.roles.target
         step = -(-len(held.targets) * max(len(rows.columns), _HEAD_WIDTH) // _HEAD_CELLS)
         some = slice(None, len(held.targets), step)
-        rows = rows[self.evaluator.held[some]]
-        return held.task.head(target, rows, held.targets[some], held.predictions[some])
+        at, held, end = self.evaluator.held[some], held[some], closing_deadline(self.clock)
+        head = held.task.head(target, rows[at], held.targets, held.predictions)
+        if self.options.quantiles is None:
+            return head, None
+        quantiles = Quantiles.learned(self.options, head, self.sealed, at, held, end)
+        return quantiles.head, quantiles
 
     def _final_blend(self) -> Blend:
-        if not refits_on_training_rows(self.evaluator, self.options):
+        if not self.refits:
             return self.result.blend
         with until(closing_deadline(self.clock)):
             return self.result.refitted()
@@ -120,7 +165,27 @@ class Finish:
         predictions, clusters = blend.predict(test_rows), test.design.clusters()
         return replace(held, targets=test.targets, predictions=predictions, clusters=clusters)
 
-    def _evidence(self, unseen: HeldOut, head: Head, test_rows: Rows | None) -> Evidence:
+    def _scored(self, blend: Blend, test_rows: Rows | None) -> tuple[HeldOut, Scored]:
+        """`_unseen`; and the same with any sealed rows that a sample left behind."""
+        sealed, options, start = self.sealed, self.options, time.perf_counter()
+        unseen, held = self._unseen(blend, test_rows), self.evaluator.held[self.evaluator.once]
+        if not widens(sealed):
+            positions = sealed.test.positions if sealed.test else sealed.train.positions[held]
+            names = names_in((sealed.test or sealed.train).table, sealed.identifier)
+            names = names if sealed.test or names is None else names.gather(held)
+            return unseen, Scored(unseen, positions, [], names)
+        a_row, end = (
+            (time.perf_counter() - start) / len(unseen.targets),
+            closing_deadline(self.clock),
+        )
+        wider = WiderTest(sealed, options.test_size, options.seed)
+        share = wider.share(a_row, end, options.budget)
+        scored = wider.scored(unseen, blend.predict, share, end)
+        if share:
+            self.clock.start += min(wider.overtime(options.budget), time.perf_counter() - start)
+        return unseen, scored
+
+    def _evidence(self, scored: Scored, head: Head, test_rows: Rows | None) -> Evidence:
         sealed, result, folds = self.sealed, self.result, self.evaluator.data.folds
         held = self.evaluator.held[self.evaluator.once]
 
@@ -138,13 +203,15 @@ class Finish:
             result.blend.of_last_fold().predict,
             leader_on if result.members else None,
             result.leader_seconds(seconds),
-            unseen,
-            sealed.test.positions if sealed.test else sealed.train.positions[held],
+            scored.held,
+            scored.positions,
             head,
             sealed.rows[held] if test_rows is None else test_rows,
             self.beats_constant,
+            None if test_rows is None else (held, result.out_of_fold[self.evaluator.once]),
+            scored.names,
         )
-        deadline = closing_deadline(self.clock, _EVIDENCE_ENDS)
+        deadline = closing_deadline(self.clock, _EVIDENCE_ENDS - sketch_seconds(sealed.rows))
         deadline.at = min(deadline.at, time.perf_counter() + seconds)
         return gather_evidence(inputs, deadline)
 

@@ -2,17 +2,25 @@
 
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 
 from fivefold.auto.affording import with_affordable_texts, with_timed_metric
 from fivefold.auto.aims import loss_kind
 from fivefold.auto.families import chosen_families
 from fivefold.auto.finishing import Finish, closing_deadline
+from fivefold.auto.joint_roles import with_even_share
 from fivefold.auto.model import Model
 from fivefold.auto.progress import Progress
-from fivefold.auto.sealing import read_for, seal
+from fivefold.auto.quantiles import with_median_as_mae
+from fivefold.auto.sampling import of_whole_table, read_sample
+from fivefold.auto.sealing import seal
 from fivefold.auto.searching import evaluator_for, run_search
+from fivefold.auto.several import Several
+from fivefold.auto.text_encoding import with_text_encoder
+from fivefold.auto.wider_test import widening_seconds
 from fivefold.errors import InputError
+from fivefold.kernels.nodes import load_walk
 from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import limit, serial_blas
 from fivefold.metrics.names import resolve
@@ -30,34 +38,47 @@ def fit(options: Options) -> Model:
     cannot be used raises `InputError`.
 
     Args:
-        table: A file, or a pandas or Polars frame.
-        target: The name of the column to predict.
+        table: A file, a folder of Parquet files, a pandas or Polars frame, or a database's URL.
+        target: The name of the column to predict; or a list of names, of numbers or of binary
+            columns, to predict them all.
     """
     if options.target is None:
         raise InputError("Name the column to predict, as target.")
     if options.metric is not None:
         resolve(options.metric)  # a misspelt name is refused before a long read
     loss_kind(options.loss)
-    with Progress(options) as progress, limit(options.threads), serial_blas:
-        return _fit(options, progress)
+    options = with_median_as_mae(options)
+    with Progress(options) as progress, limit(options.threads), serial_blas, ExitStack() as files:
+        return _fit(options, progress, files)
 
 
-def _fit(options: Options, progress: Progress) -> Model:
+def _fit(options: Options, progress: Progress, files: ExitStack) -> Model:
     precedent = Precedent.of(options.journal)
     families = chosen_families(options.families, precedent)
     if not any(family.blends for family in families.values()):
         options = replace(options, blend=False)
-    table = read_for(options, precedent.version)
+    table, sample = read_sample(options, precedent.version, files)
 
     clock = Clock(math.inf if options.trials else options.budget, time.perf_counter())
-    sealed = seal(table, options, precedent.version)
+    sealed = of_whole_table(seal(table, options, precedent.version), sample)
     del table
     sealed = with_affordable_texts(sealed, options)
+    with clock.paused():
+        sealed = with_text_encoder(sealed, options)
 
-    evaluator = with_timed_metric(evaluator_for(sealed, options, families), options)
+    evaluator = with_timed_metric(
+        evaluator_for(sealed, with_even_share(options), families), options
+    )
     with clock.paused(), progress.compiling():
         warm_up(evaluator)
-    search = run_search(evaluator, sealed, options, clock, progress.watcher(sealed.metric, clock))
+        if options.max_latency and not options.trials:
+            load_walk()
+    watch = progress.watcher(sealed.metric, clock)
+    if isinstance(options.target, list):
+        several = Several(sealed, evaluator, options)
+        return several.model(several.search(clock, watch), clock)
+    with clock.withholding(widening_seconds(sealed, options.budget)):
+        search = run_search(evaluator, sealed, options, clock, watch)
 
     with paced(closing_deadline(clock)):
         return Finish(sealed, search, options, clock).model()

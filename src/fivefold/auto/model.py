@@ -1,13 +1,13 @@
 """A fitted model: what `fit` returns and `load` reads.
 
-Predicting needs only the runtime. What reports, explains or exports is imported when it is used.
+Predicting needs only the runtime. What scores, reports, explains or exports is imported when used.
 """
 
 import os
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -16,15 +16,17 @@ from fivefold.arrays import Array
 from fivefold.auto.out_of_fold import OutOfFold
 from fivefold.auto.roles import Roles
 from fivefold.errors import InputError, check_share
-from fivefold.metrics.metric import Metric
-from fivefold.metrics.names import of_summary
 from fivefold.runtime.heads import EVEN
 from fivefold.runtime.pipeline import Pipeline
+from fivefold.runtime.quantiles import QuantileHead
 from fivefold.runtime.terms import terms_of
-from fivefold.scoring.held_out import HeldOut
-from fivefold.scoring.intervals import intervals
 from fivefold.storage import Deferred, write_atomically
+from fivefold.tables import queried
 from fivefold.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from fivefold.metrics.metric import Metric
+    from fivefold.scoring.held_out import HeldOut
 
 _UNSAVED = "_metric", "_objects"
 
@@ -45,10 +47,13 @@ class Model:
     _evidence: Deferred
     _lineage: Deferred  # holds None in format 1
     _out_of_fold: OutOfFold | None
+    _sketch: Deferred = field(default_factory=Deferred)  # holds None in format 1
 
     @cached_property
-    def _metric(self) -> Metric | None:
+    def _metric(self) -> "Metric | None":
         """Not saved, so a user's own metric is known only to the model that `fit` returned."""
+        from fivefold.metrics.names import of_summary
+
         return of_summary(self.summary)
 
     @cached_property
@@ -122,43 +127,71 @@ class Model:
             raise InputError("A file of format 1 lacks what a refit needs. Fit again.")
         return refit(self, lineage, table, options)
 
-    def predict(self, rows: Any, threshold: float | None = None) -> Array:
+    def predict(
+        self, rows: Any, threshold: float | None = None, *, query: str | None = None
+    ) -> Array:
         """A number, or a label of the target's own type, for each row.
 
         Args:
-            rows: A file, or a pandas or Polars frame.
+            rows: A file, a pandas or Polars frame, or a database's URL. Also one row as a dict or
+                a pandas Series, a list of such rows, or a dict of lists.
             threshold: Of two classes, the positive one wins above this probability.
+            query: The rows to read from a database.
         """
-        return self._decided(self._pipeline.predict(self._rows(rows)), threshold)
+        return self._decided(self._pipeline.predict(self._rows(rows, query)), threshold)
 
-    def predict_proba(self, rows: Any) -> Array:
+    def predict_proba(self, rows: Any, *, query: str | None = None) -> Array:
         """[rows, classes]: the probability of each of `classes`."""
-        return self._pipeline.head.probabilities(self._pipeline.predict(self._rows(rows)))
+        return self._pipeline.head.probabilities(self._pipeline.predict(self._rows(rows, query)))
 
-    def predict_interval(self, rows: Any, level: float = 0.9) -> Array:
+    def predict_interval(self, rows: Any, level: float = 0.9, *, query: str | None = None) -> Array:
         """[rows, 2]: a low and a high value, between which the truth lies in `level` of cases."""
-        rows = self._rows(rows)
+        rows = self._rows(rows, query)
         return self._pipeline.head.interval(rows, self._pipeline.predict(rows), level)
 
-    def explain(self, rows: Any) -> pl.DataFrame:
+    def predict_quantiles(self, rows: Any, *, query: str | None = None) -> Array:
+        """[rows, quantiles]: at the levels that `fit` was given, in order. They never cross."""
+        rows = self._rows(rows, query)
+        return self._pipeline.head.quantiles(rows, self._pipeline.predict(rows))
+
+    def explain(self, rows: Any, *, query: str | None = None) -> pl.DataFrame:
         """What each column adds to each row's prediction, then a last column, the base value.
 
         A row adds up to the predicted number, to the probability of the positive class, or with
         many classes to that of the predicted class.
         """
-        return self._explained(self._rows(rows))
+        return self._explained(self._rows(rows, query))
 
     def evaluate(
-        self, rows: Any, threshold: float | None = None
+        self, rows: Any, threshold: float | None = None, *, query: str | None = None
     ) -> dict[str, dict[str, float | None]]:
         """Score the model on rows that have the target, at its own `threshold` or another.
 
         Returns:
             For each metric, its `value` and the `low` and `high` end of a 95% interval.
         """
-        held, _ = self._held_out(rows, threshold)
+        from fivefold.scoring.intervals import intervals
+        from fivefold.scoring.quantiles import quantile_scores
+
+        held, _, rows = self._held_out(queried(rows, query), threshold)
         held = replace(held, heaviness=self._pipeline.heaviness)
-        return intervals(held, held.task.metrics(self._metric))
+        scores, head = intervals(held, held.task.metrics(self._metric)), self._pipeline.head
+        if isinstance(head, QuantileHead):
+            scores |= quantile_scores(held, head.quantiles(rows, held.predictions), head.levels)
+        return scores
+
+    def check(self, rows: Any, *, query: str | None = None) -> dict[str, Any]:
+        """Compare new rows with the training rows, column by column. They need no target.
+
+        Returns:
+            `drifted`, the columns whose change matters, and `columns`, with each one's `score`,
+            `distance`, `weight` and `change` in words. Both have the worst first.
+        """
+        from fivefold.auto.drift import check
+
+        if (sketch := self._sketch.value) is None:
+            raise InputError("A file of format 1 holds no sketch of its columns. Fit again.")
+        return check(self._pipeline, sketch, self.summary["importance"], queried(rows, query))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page that explains the model. It needs no data."""
@@ -198,22 +231,28 @@ class Model:
     def _page(self) -> str:
         from fivefold.report import model_page
 
-        return model_page(self.summary, self._evidence.value, terms_of(self._pipeline))
+        return model_page(*self._page_inputs())
 
-    def _rows(self, rows: Any) -> Rows:
-        return self._pipeline.rows(self._pipeline.table(rows))
+    def _page_inputs(self) -> tuple[Any, ...]:
+        return self.summary, self._evidence.value, terms_of(self._pipeline)
 
-    def _held_out(self, rows: Any, threshold: float | None = None) -> tuple[HeldOut, Array]:
-        """The rows that have the target, with its predictions; and their positions."""
+    def _rows(self, rows: Any, query: str | None = None) -> Rows:
+        return self._pipeline.read(queried(rows, query))
+
+    def _held_out(self, rows: Any, threshold: float | None = None) -> tuple["HeldOut", Array, Rows]:
+        """The rows that have the target, with its predictions; their positions; their columns."""
+        from fivefold.scoring.held_out import HeldOut
+
         if threshold is not None:
             self._check_threshold(threshold)
         pipeline, roles = self._pipeline, self._roles
         labelled, notices = roles.labelled(pipeline.table(rows, [roles.target.name], roles.names))
-        predictions = pipeline.predict(pipeline.rows(labelled.table, notices))
+        rows = pipeline.rows(labelled.table, notices)
+        predictions = pipeline.predict(rows)
         clusters = labelled.design.clusters()
         threshold = next(t for t in (threshold, self.threshold, EVEN) if t is not None)
         held = HeldOut(roles.task, labelled.targets, predictions, clusters, threshold)
-        return held, labelled.positions
+        return held, labelled.positions, rows
 
     def _check_threshold(self, value: float) -> None:
         if self.threshold is None:
@@ -221,7 +260,7 @@ class Model:
         check_share("threshold", value, ends=True)
 
     def _decided(self, predictions: Array, threshold: float | None) -> Array:
-        threshold = self.summary["threshold"] if threshold is None else threshold
+        threshold = self.threshold if threshold is None else threshold
         return self._pipeline.head.decide(predictions, threshold)
 
     def _explained(self, rows: Rows) -> pl.DataFrame:
@@ -230,37 +269,25 @@ class Model:
         pipeline = self._pipeline
         return explain(pipeline.blend.predict, rows, self._evidence.value, pipeline.head)
 
+    def _shares(self, rows: Rows) -> dict[str, Any]:
+        """The columns that `predict --explain` adds."""
+        shares = self._explained(rows)
+        names = [f"share_{name}" for name in shares.columns[:-1]]
+        return dict(zip([*names, "base"], shares.get_columns(), strict=True))
+
     def _without_rows(self) -> "Model":
         if self._pipeline.blend.holds_rows:
             warnings.warn(
-                "The file still holds encoded training rows, which nearest neighbours and radial "
-                "features predict from. For a file with none, fit without knn and basis.",
+                "The file still holds encoded training rows, which some kinds of model predict "
+                "from. For a file with none, fit without the families knn, basis and kernel.",
                 stacklevel=3,
             )
         return replace(
             self, _evidence=Deferred(self._evidence.value.without_rows()), _out_of_fold=None
         )
 
-    def _sheet(
-        self,
-        source: Any,
-        keep: list[str],
-        level: float | None,
-        threshold: float | None,
-        explained: bool,
-    ) -> pl.DataFrame:
-        """What the `predict` command writes."""
-        pipeline, rows = self._pipeline, self._rows(source)
-        predictions = pipeline.predict(rows)
-        columns: dict[str, Any] = {"prediction": self._decided(predictions, threshold).tolist()}
-        columns |= pipeline.head.columns(predictions)
-        if level is not None:
-            bounds = pipeline.head.interval(rows, predictions, level)
-            columns |= zip(("low", "high"), bounds.T, strict=True)
-        if explained:
-            shares = self._explained(rows)
-            names = [f"share_{name}" for name in shares.columns[:-1]]
-            columns |= zip([*names, "base"], shares.get_columns(), strict=True)
-        kept = pipeline.layout.cells(source, keep).get_columns() if keep else []
-        first = {f"{c.name}_input" if c.name in columns else c.name: c for c in kept}
-        return pl.DataFrame(first | columns)
+    def _answers(
+        self, rows: Rows, predictions: Array, threshold: float | None, level: float | None
+    ) -> dict[str, Any]:
+        threshold = self.threshold if threshold is None else threshold
+        return self._pipeline.head.answers(rows, predictions, threshold, level)

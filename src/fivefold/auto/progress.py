@@ -11,6 +11,7 @@ from numba.core import event
 
 from fivefold.metrics.metric import Metric
 from fivefold.options import Options
+from fivefold.series.options import ForecastOptions
 from fivefold.tuning.outcome import Outcome, results_of
 from fivefold.tuning.search import Clock
 
@@ -21,7 +22,7 @@ always_shown: ContextVar[bool] = ContextVar("always_shown", default=False)
 
 
 class Progress(event.Listener):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options | ForecastOptions) -> None:
         self._options, self._live = options, sys.stderr is not None and sys.stderr.isatty()
         self._shown, self._next, self._said_compiling = self._live or always_shown.get(), 0.0, False
 

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from fivefold.errors import InputError, Notice
 from fivefold.selection.folds import Design
 from fivefold.tables import Table, Target
 from fivefold.targets import Targets
-from fivefold.tasks import Task, task_of
+
+if TYPE_CHECKING:
+    from fivefold.tasks import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +47,43 @@ class Roles:
         return [name for name in roles if name is not None]
 
     @cached_property
-    def task(self) -> Task:
+    def task(self) -> "Task":
+        from fivefold.tasks import task_of  # which brings the losses, and is not needed to predict
+
         return task_of(self.target.classes).deciding(self.target, self.costs, self.threshold)
+
+    def values(self, table: Table) -> Array:
+        return self.target.values(table)
+
+    def targets(self, table: Table) -> tuple[Array, Targets]:
+        """The positions of the rows that have a target and some weight, and what those are."""
+        return self._targets(table, self.values(table))
+
+    def _targets(self, table: Table, y: Array) -> tuple[Array, Targets]:
+        weights = table.weights(self.weight) if self.weight in table.frame.columns else None
+        exposure = None if self.exposure is None else table.weights(self.exposure, "exposure")
+        counts = [amount > 0 for amount in (weights, exposure) if amount is not None]
+        kept = np.flatnonzero(np.all([~np.isnan(y), *counts], axis=0))
+        offset = None if exposure is None else np.log(exposure[kept])
+        weights = None if weights is None else weights[kept]
+        return kept, Targets(self.task.coded(y[kept], self.target), weights, offset)
 
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
         """The rows that have a target and some weight. Roles that the table lacks are skipped."""
         present = set(table.frame.columns)
-        y, notices = self.target.values(table), []
-        weights = table.weights(self.weight) if self.weight in present else None
+        y, notices = self.values(table), []
         if missing := int(np.isnan(y).sum()) - len(table.nondata):
             message = (
                 f"{missing:,} of {len(y):,} rows have no usable {self.target.name} and were left "
                 "out. Fill them in if you know the answers."
             )
             notices.append(Notice("missing_target", message, (self.target.name,)))
-        exposure = None if self.exposure is None else table.weights(self.exposure, "exposure")
-        counts = [amount > 0 for amount in (weights, exposure) if amount is not None]
-        kept = np.flatnonzero(np.all([~np.isnan(y), *counts], axis=0))
+        kept, targets = self._targets(table, y)
         if len(kept) == 0:
             raise InputError(
                 f"No row has both a {self.target.name} and a weight or exposure above zero."
             )
-        table, y = table.take(kept), y[kept]
-        y = self.task.coded(y, self.target)
+        table, y, weights = table.take(kept), targets.y, targets.weight
         units = table.groups(self.group) if self.group in present else np.arange(len(y))
         time = table.moments(self.time) if self.time in present else None
         if time is None:  # in time order, a repeat on a later day is a new event
@@ -74,10 +91,9 @@ class Roles:
             units, found = tables.join_copies(table, units, y, exclude=aside)
             notices += found
         if weights is not None:  # only their proportions matter, and k-NN counts them as rows
-            weights = weights[kept] / weights[kept].mean()
+            targets = replace(targets, weight=weights / weights.mean())
         design = Design(self.task.strata(y), units, time)
-        offset = None if exposure is None else np.log(exposure[kept])
-        return Labelled(table, kept, Targets(y, weights, offset), design), notices
+        return Labelled(table, kept, targets, design), notices
 
     def part(self, every: Labelled, rows: Array) -> Labelled:
         """Some of the rows, judged afresh: whether they hold copies must not rest on the others."""

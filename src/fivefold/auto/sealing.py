@@ -11,6 +11,8 @@ from fivefold.auto import aims
 from fivefold.auto.constraints import constraints
 from fivefold.auto.decisions import with_decisions
 from fivefold.auto.gaps import before_own_test, gap_in, too_long
+from fivefold.auto.identifiers import identifier_of, with_identifier
+from fivefold.auto.joint_roles import JointRoles, one_at_a_time
 from fivefold.auto.own_folds import leaks, own_folds, with_fold_column
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
@@ -18,9 +20,13 @@ from fivefold.metrics.metric import Metric
 from fivefold.metrics.names import resolve
 from fivefold.options import Options
 from fivefold.runtime.pipeline import rows_of
+from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.selection.folds import Fold, hold_out
 from fivefold.tables import Reading, Schema, Table, Target
+from fivefold.tables.large import Sample
 from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
+from fivefold.urls import is_url
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,9 @@ class Sealed:
     notices: list[Notice]
     whole: Labelled | None  # every row, if `refit_all` will need some that are on neither side
     folds: list[Fold] | None  # of the training rows, if the user chose them
+    identifier: str | None  # the column that names the rows
+    text_encoder: PretrainedEncoder | None = None
+    sample: Sample | None = None  # if the rows are only some of the table's
 
 
 def _test_rows(
@@ -87,7 +96,7 @@ def _overlap(train: Labelled, test: Labelled, roles: Roles) -> list[Notice]:
     return notices + tables.shared_rows(train.table, test.table, exclude=roles.names)
 
 
-def _check_variety(y: Array, target: Target) -> None:
+def check_variety(y: Array, target: Target) -> None:
     if len(y) == 0 or np.ptp(y) == 0:
         raise InputError(
             f"The {len(y)} training rows hold only one class or value of {target.name}. "
@@ -96,19 +105,36 @@ def _check_variety(y: Array, target: Target) -> None:
 
 
 def _roles(table: Table, options: Options, metric: Metric | None) -> Roles:
+    if isinstance(options.target, list):
+        return JointRoles.of([_roles(table, own, metric) for own in one_at_a_time(options)])
     named = [options.target, options.weight, options.group, options.time, options.exposure]
     name, *others = (None if name is None else table.column(name) for name in named)
     if name is None or name in others:
         raise InputError(
             "The target must be a column of its own, not the weight, group, time or exposure."
         )
-    return Roles(aims.target_of(table, name, options, metric), *others)
+    roles = with_decisions(Roles(aims.target_of(table, name, options, metric), *others), options)
+    return with_fold_column(roles, table, options.folds)
+
+
+def target_notices(
+    roles: Roles, rows: Rows, train: Labelled, test: Labelled | None, every: Targets
+) -> list[Notice]:
+    """What is odd about the target. Joint roles leave that to each of theirs."""
+    if isinstance(roles, JointRoles):
+        return []
+    task, target, y = roles.task, roles.target, train.targets.y
+    notices = tables.check_training(rows, y, target.name, task.labels(target))
+    notices += tables.repeated_key(rows, y, train.design.units, bool(task.classes))
+    if task.classes and test is not None and roles.time is None:
+        notices += tables.untested_classes(every, test.targets.y, target.name)
+    return notices
 
 
 def _split(
     every: Labelled, roles: Roles, options: Options, version: int
 ) -> tuple[Labelled, Labelled | None]:
-    _check_variety(every.targets.y, roles.target)
+    check_variety(every.targets.y, roles.target)
     if options.test is not None:
         return before_own_test(every, roles, options.test), None
     if not options.test_size:
@@ -124,15 +150,14 @@ def _split(
             f"there are too few values of {roles.group} or of {roles.time}. Give only one of "
             "group and time."
         )
-    _check_variety(every.targets.y[kept], roles.target)
+    check_variety(every.targets.y[kept], roles.target)
     return roles.part(every, kept), roles.part(every, held)
 
 
 def seal(table: Table, options: Options, version: int = storage.VERSION) -> Sealed:
     """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
     metric = None if options.metric is None else resolve(options.metric)
-    roles = with_decisions(_roles(table, options, metric), options)
-    roles = with_fold_column(roles, table, options.folds)
+    roles = _roles(table, options, metric)
     task, target = roles.task, roles.target
     metric = metric and task.metrics(metric)[0].for_classes(task.labels(target))
 
@@ -152,15 +177,16 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
     rows, odd = rows_of(train.table, schema, roles.exposure)
     monotonic = constraints(options.monotonic, table, rows, task)
     notices = [*table.notices, *notices, *found, *odd]
-    notices += tables.check_training(rows, train.targets.y, target.name, task.labels(target))
-    notices += tables.repeated_key(rows, train.targets.y, train.design.units, bool(task.classes))
-    if task.classes and test is not None and roles.time is None:
-        notices += tables.untested_classes(every.targets, test.targets.y, target.name)
+    notices += target_notices(roles, rows, train, test, every.targets)
+    identifier = identifier_of(train.table, found, roles)
     if options.test is not None:
-        own = table.layout.read(options.test, [target.name, *rows.sources()], roles.names)
+        source = tables.queried(options.test, options.query if is_url(options.test) else None)
+        loaded = table.layout.load(source, needed := [target.name, *rows.sources()])
+        own = table.layout.read(loaded, needed, roles.names)
         test, found = roles.labelled(own)
         metric.check_targets(test.targets.y, f"the test table's {target.name}")
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
+        test = with_identifier(test, loaded, identifier)
     if folds := own_folds(train, roles, options):
         notices += leaks(folds, train.design, roles)
     unused = len(every.targets) - len(train.targets) - len(test_rows)
@@ -181,6 +207,7 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
         notices,
         whole,
         folds,
+        identifier,
     )
 
 

@@ -1,24 +1,26 @@
 """Sets a search up from the options, runs it, and leaves time for what must follow it."""
 
 import hashlib
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from fivefold.auto.affording import affords_every_fold, load, metric_reserve
+from fivefold.auto.affording import affordable_tenths, affords_every_fold, load, metric_reserve
 from fivefold.auto.families import check_families, own_families
 from fivefold.auto.gaps import too_long
 from fivefold.auto.own_folds import fingerprint
 from fivefold.auto.own_losses import loss_fingerprint
+from fivefold.auto.quantiles import quantile_reserve
 from fivefold.auto.repeats import further_folds
 from fivefold.auto.sealing import Sealed
 from fivefold.errors import InputError
 from fivefold.kernels.threads import allowed
 from fivefold.options import Options
-from fivefold.selection.dataset import Dataset
+from fivefold.selection.dataset import CACHE_BYTES, Cache, Dataset
 from fivefold.selection.folds import Fold, cross_validation, hold_out, with_inner
 from fivefold.tuning.cluster import Cluster
 from fivefold.tuning.evaluator import TrialEvaluator
@@ -27,6 +29,7 @@ from fivefold.tuning.journal import Journal
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.runners import Runner, Threads
 from fivefold.tuning.schedule import Schedule
+from fivefold.tuning.screening import with_screens
 from fivefold.tuning.search import Clock, Search
 from fivefold.tuning.warmup import machine_slowness
 
@@ -50,6 +53,8 @@ def _folds(sealed: Sealed, options: Options) -> list[Fold]:
     count, characters = len(sealed.rows), sum(map(len, sealed.rows.texts))
     heavy = load(sealed, options) > 1 or characters > _MOST_FOLDED_TEXT
     if count <= (_FEWEST_FOR_HOLD_OUT if heavy else _MOST_FOLDED_ROWS):
+        if tenths := affordable_tenths(sealed, options):
+            return cross_validation(design, 10, rng, last=tenths)
         folds = cross_validation(design, options.folds, rng)
         return folds if affords_every_fold(sealed, options) else folds[-1:]
     fold = hold_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
@@ -71,10 +76,11 @@ def evaluator_for(
     # A fold that trains on one class teaches nothing.
     folds = [fold for fold in folds if np.ptp(train.targets.y[fold.train]) > 0] or folds
     repeats = [folds, *further_folds(sealed, options, folds)]
-    data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(chain(*repeats)))
-    aims = sealed.metric, sealed.loss, families
+    cache = Cache(CACHE_BYTES if len(folds) > 1 else CACHE_BYTES // 2)  # one copy of an encoding
+    data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(chain(*repeats)), cache)
+    aims = sealed.metric, sealed.loss, with_screens(families, sealed.rows)
     evaluator = TrialEvaluator(
-        data, train.design, *aims, options.seed, len(repeats), sealed.monotonic
+        data, train.design, *aims, options.seed, len(repeats), sealed.monotonic, sealed.text_encoder
     )
     check_families(families, evaluator.stats, named=options.families is not None)
     return evaluator
@@ -101,7 +107,7 @@ def _digest(sealed: Sealed) -> str:
     return digest.hexdigest()
 
 
-def _subject(
+def subject_of(
     sealed: Sealed, options: Options, families: Mapping[str, BaseFamily]
 ) -> dict[str, Any]:
     """All that the trials depend on. The budget and the count are left out, so they can grow."""
@@ -126,15 +132,17 @@ def _subject(
         "loss": None if options.loss is None else loss_fingerprint(sealed.loss, sealed.roles.task),
         "monotonic": {sealed.rows.columns[j].name: way for j, way in sealed.monotonic.items()}
         or None,
+        "text_encoder": sealed.text_encoder and sealed.text_encoder.checksum,
         "data": _digest(sealed),
     }
 
 
-def _reserve(
-    evaluator: TrialEvaluator, options: Options, refits: int
-) -> Callable[[Schedule], float]:
-    """How many seconds the steps after the search will need, if it ends as it stands."""
-    data = evaluator.data
+def time_to_keep(
+    evaluator: TrialEvaluator, options: Options
+) -> tuple[Callable[[Schedule], float], float]:
+    """How many seconds the steps after the search will need, if it ends as it stands; and how many
+    times its own time a trial costs, once its refits are counted."""
+    data, refits = evaluator.data, refits_on_training_rows(evaluator, options) + options.refit_all
     for_rows = min(_MOST_FOR_ROWS, _A_HELD_ROW * len(evaluator.held))
     closing_seconds = _CLOSING + for_rows + _A_CELL * data.X.values.size
     for_classes = _A_PROBABILITY * len(data.y) * (data.task.outputs - 1)
@@ -146,9 +154,27 @@ def _reserve(
         refit = max(*once, sum(once) / allowed() if options.blend else 0)
         last_steps = min(closing_seconds * schedule.slowness, _MOST_CLOSING_SHARE * options.budget)
         last_steps += min(for_classes * schedule.slowness, _MOST_CLASSES_SHARE * options.budget)
+        last_steps += quantile_reserve(evaluator, options, schedule.slowness)
         return last_steps + for_metric + EVIDENCE_SHARE * options.budget + refits * refit
 
-    return reserve
+    return reserve, 1 + _REFIT * refits / len(data.folds)
+
+
+@contextmanager
+def opened(
+    evaluator: TrialEvaluator, subject: Callable[[], dict[str, Any]], options: Options, clock: Clock
+) -> Iterator[tuple[Runner, Journal | None]]:
+    """Where trials run, and where they are recorded."""
+    with ExitStack() as stack:
+        journal = None
+        if options.journal is not None:
+            journal = Journal(options.journal, subject(), options.trusted)
+            stack.enter_context(closing(journal))
+        local = options.scheduler is None
+        runner: Runner = (
+            Threads(evaluator) if local else Cluster(evaluator, options.scheduler, clock)
+        )
+        yield stack.enter_context(closing(runner)), journal
 
 
 def run_search(
@@ -158,26 +184,14 @@ def run_search(
     clock: Clock,
     watch: Callable[[list[Outcome]], None],
 ) -> Search:
-    with ExitStack() as stack:
-        journal = None
-        if options.journal is not None:
-            journal = Journal(
-                options.journal, _subject(sealed, options, evaluator.families), options.trusted
-            )
-            stack.enter_context(closing(journal))
-        local = options.scheduler is None
-        runner: Runner = (
-            Threads(evaluator) if local else Cluster(evaluator, options.scheduler, clock)
-        )
-        stack.enter_context(closing(runner))
+    subject = partial(subject_of, sealed, options, evaluator.families)
+    with opened(evaluator, subject, options, clock) as (runner, journal):
         schedule = Schedule(evaluator, 1.0 if options.trials else machine_slowness())
         search = Search(schedule, runner, clock, journal, watch)
         if options.trials is not None:
             search.for_count(options.trials)
         else:
-            refits = refits_on_training_rows(evaluator, options) + options.refit_all
-            markup = 1 + _REFIT * refits / len(evaluator.data.folds)
-            search.for_time(_reserve(evaluator, options, refits), markup)
+            search.for_time(*time_to_keep(evaluator, options))
         return search
 
 

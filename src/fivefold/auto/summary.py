@@ -9,6 +9,7 @@ from fivefold._version import __version__
 from fivefold.auto.baseline import Baseline
 from fivefold.auto.gaps import as_typed
 from fivefold.auto.own_folds import described
+from fivefold.auto.own_objects import own_objects
 from fivefold.auto.sealing import Sealed
 from fivefold.diagnosis import Evidence
 from fivefold.errors import Notice
@@ -22,6 +23,7 @@ from fivefold.tables import Reading
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome, results_of
 from fivefold.tuning.search import Search
+from fivefold.urls import is_url, shown
 
 
 def plain(value: Any) -> Any:
@@ -52,6 +54,8 @@ def given_options(options: Options) -> dict[str, Any]:
     for name, (default, _) in declared(Options).items():
         value = getattr(values[name], "name", values[name]) if name == "metric" else values[name]
         value = _described(value) if name in ("families", "loss") else value
+        if name == "test" and is_url(value):
+            value = shown(value)
         if name in ("test", "scheduler") and not isinstance(value, str | None):
             value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
         if name == "folds" and not isinstance(value, int | str):
@@ -87,9 +91,11 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         "estimate": found.estimate,
         "trials": len(search.outcomes),
         "resumed_trials": search.resumed,
+        "converged": search.converged and bool(found.members),
         "leaderboard": leaderboard(found, search.outcomes),
         "winner": winner(found),
         "options": given_options(options),
+        **({"objects": objects} if (objects := own_objects(options)) else {}),
         "version": __version__,
     }
     return plain(summary)

@@ -10,24 +10,31 @@ from fivefold.kernels import dense
 
 
 def dense_layer(
-    inputs: Any, weights: Traced, bias: Traced, rectify: bool, dropout: float = 0.0, seed: int = 0
+    inputs: Any, weights: Traced, bias: Traced, activation: str, dropout: float = 0.0, seed: int = 0
 ) -> Any:
-    """inputs @ weights + bias, [rows, units]; with `rectify`, then ReLU and dropout.
+    """activation(inputs @ weights + bias), by relu, smooth_relu or linear; then dropout.
 
     `seed`, below 2³², decides which units are dropped. The inputs may be a constant sparse matrix.
     """
-    x, W = value_of(inputs), weights.value
+    x, W, rectify = value_of(inputs), weights.value, activation == "relu"
     units = x @ W
-    dense.activate(units, bias.value, rectify, dropout, seed)
+    if smooth := activation == "smooth_relu":
+        dense.activate_smoothly(units, bias.value, dropout, seed, slope := np.empty_like(units))
+    else:
+        dense.activate(units, bias.value, rectify, dropout, seed)
 
     def pullback(upstream: Array) -> tuple[Any, Array, Array]:
-        delta, along_bias = np.empty_like(units), bias.claim_room()
-        upstream = np.ascontiguousarray(upstream, units.dtype)
-        dense.activate_backward(units, upstream, rectify, dropout, delta, along_bias)
+        along_bias, upstream = bias.claim_room(), np.ascontiguousarray(upstream, units.dtype)
+        if smooth:
+            delta = upstream * slope
+            delta.sum(axis=0, out=along_bias)
+        else:
+            delta = np.empty_like(units)
+            dense.activate_backward(units, upstream, rectify, dropout, delta, along_bias)
         if isinstance(x, np.ndarray):
             along_weights = np.matmul(x.T, delta, out=weights.claim_room())
         else:
             along_weights = x.T @ delta
-        return None if x is inputs else delta @ W.T, along_weights, along_bias
+        return None if x is inputs else np.dot(delta, W.T), along_weights, along_bias
 
     return record(units, (inputs, weights, bias), pullback)

@@ -1,14 +1,15 @@
 """Each command: check where it will write, call the library, show the result."""
 
-import sys
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 import fivefold as ff
-from fivefold.cli.flags import ModelFile, TableFile, as_options, with_flags
+from fivefold.cli.flags import ModelFile, Sql, TableFile, as_options, with_flags
+from fivefold.cli.forecast import forecast
 from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import (
     destination,
@@ -19,11 +20,9 @@ from fivefold.cli.terminal import (
     warn_of,
     write_each,
 )
-from fivefold.errors import InputError, printable
+from fivefold.errors import InputError
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions
-
-if TYPE_CHECKING:
-    import polars as pl
+from fivefold.urls import is_url
 
 app = typer.Typer(
     help="From a table to a tuned model, an honest test score and a report.",
@@ -62,38 +61,32 @@ def _top(
     """Holds the options that come before a command."""
 
 
-def _load(path: Path, trusted: list[str] | None) -> "ff.Model":
+def _load(path: Path, trusted: list[str] | None, or_forecaster: bool = False) -> Any:
+    if is_url(path):
+        raise InputError("A URL stands where the model's file should. Give the model first.")
     model = ff.load(path, trusted=trusted)
     if not isinstance(model, ff.Model):
+        if isinstance(model, ff.Forecaster):
+            if or_forecaster:
+                return model
+            raise InputError(f"{path} is a forecaster. Use: fivefold forecast TABLE --load {path}")
         raise InputError(f"{path} holds a {type(model).__name__}, not a model from `fivefold fit`.")
     return model
-
-
-def _write_csv(frame: "pl.DataFrame", out: Path | None) -> None:
-    from fivefold.storage import write_atomically
-    from fivefold.tables import to_csv
-
-    content = to_csv(frame)
-    if out.is_char_device() if out else sys.stdout.isatty():  # a file or pipe gets the exact cells
-        content = "\n".join(map(printable, content.decode().split("\n"))).encode()
-    if out is None:
-        sys.stdout.buffer.write(content)
-    else:
-        write_atomically(out, content)
-        say(f"Wrote {len(frame):,} rows to {out}.", aside=True)
 
 
 @app.command()
 @with_flags(Options)
 def fit(
     table: TableFile,
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[
+        list[str], Option(metavar="COLUMN", help="The column to predict. Repeatable.")
+    ],
     out: Out = None,
     report: Annotated[Path | None, Option(help="Also write an HTML report here.")] = None,
     as_json: AsJson = False,
     **flags: Any,
 ) -> None:
-    """Find, test and save a model that predicts one column."""
+    """Find, test and save a model that predicts one column, or several."""
     others = flags["test"], flags["journal"]
     destination(out, table, ".ff", report, *others)
     if report:
@@ -104,7 +97,7 @@ def fit(
         from fivefold.cli.screens import show_fit
 
         always_shown.set(True)
-        model = ff.fit(table, target, **as_options(flags))
+        model = ff.fit(table, target if len(target) > 1 else target[0], **as_options(flags))
         path = out or free_name(table, ".ff")  # the name may have been taken meanwhile
         with write_each({path: model.save} | ({report: model.report} if report else {})):
             warn_of(model.summary)
@@ -115,11 +108,16 @@ def fit(
     )
 
 
+app.command()(forecast)
+
+
 @app.command()
 def predict(
     model: ModelFile,
     table: TableFile,
-    out: Annotated[Path | None, Option(help="Where to write. [default: standard output]")] = None,
+    out: Annotated[
+        Path | None, Option(help="A CSV or .parquet file to write. [default: standard output]")
+    ] = None,
     keep: Keep = None,
     interval: Annotated[
         float | None, Option(metavar="LEVEL", help="Add a low and a high value, such as at 0.9.")
@@ -128,12 +126,30 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add each column's share of each prediction.")
     ] = False,
+    top: Annotated[
+        int | None, Option(metavar="N", help="Only the N likeliest or highest rows, in that order.")
+    ] = None,
+    reasons: Annotated[
+        int | None, Option(metavar="K", help="Add each row's K main reasons, in words.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Predict on this Dask cluster's workers.")
+    ] = None,
+    query: Sql = None,
     trusted: Trusted = None,
 ) -> None:
-    """Write a prediction for each row, as CSV."""
+    """Write a prediction for each row of a table, or of a folder of Parquet files."""
+    from fivefold.auto.predicting import Request
+    from fivefold.cli.output import write_table
+    from fivefold.kernels.nodes import answering_once
+    from fivefold.tables import queried
+
     if out:
         destination(out, table, ".csv", model)
-    _write_csv(_load(model, trusted)._sheet(table, keep or [], interval, threshold, explain), out)
+    table = queried(table, query)
+    request = Request(_load(model, trusted), keep or [], interval, threshold, explain, reasons, top)
+    with answering_once(), closing(request.frames(table, scheduler)) as frames:
+        write_table(frames, out)
 
 
 @app.command()
@@ -142,23 +158,46 @@ def evaluate(
     table: TableFile,
     threshold: Threshold = None,
     as_json: AsJson = False,
+    query: Sql = None,
     trusted: Trusted = None,
 ) -> None:
     """Score a model on rows whose answers are known."""
     from fivefold.cli.screens import show_scores
 
-    scores = _load(model, trusted).evaluate(table, threshold)
+    scores = _load(model, trusted).evaluate(table, threshold, query=query)
     print_json(scores) if as_json else show_scores(scores)
 
 
 @app.command()
+def check(
+    model: ModelFile,
+    table: TableFile,
+    as_json: AsJson = False,
+    query: Sql = None,
+    trusted: Trusted = None,
+) -> None:
+    """Say which columns have drifted from the training rows. Exits with 1 if any has."""
+    from fivefold.cli.drift import show_drift
+
+    found = _load(model, trusted).check(table, query=query)
+    print_json(found) if as_json else show_drift(found)
+    if found["drifted"]:
+        raise typer.Exit(1)
+
+
+@app.command()
 def compare(
-    a: ModelFile, b: ModelFile, table: TableFile, as_json: AsJson = False, trusted: Trusted = None
+    a: ModelFile,
+    b: ModelFile,
+    table: TableFile,
+    as_json: AsJson = False,
+    query: Sql = None,
+    trusted: Trusted = None,
 ) -> None:
     """Say how far one model's scores lie from another's, on the same rows."""
     from fivefold.cli.screens import show_scores
 
-    differences = ff.compare(_load(a, trusted), _load(b, trusted), table)
+    differences = ff.compare(_load(a, trusted), _load(b, trusted), table, query=query)
     if as_json:
         print_json(differences)
     else:
@@ -188,7 +227,7 @@ def explore(
 def report(model: ModelFile, out: Out = None, trusted: Trusted = None) -> None:
     """Write an HTML page that explains a model."""
     path = destination(out, model, ".html")
-    _load(model, trusted).report(path)
+    _load(model, trusted, or_forecaster=True).report(path)
     say(f"Wrote {path}.")
 
 
@@ -198,6 +237,25 @@ def export(model: ModelFile, out: Out = None, trusted: Trusted = None) -> None:
     path = destination(out, model, ".onnx")
     _load(model, trusted).export(path)
     say(f"Wrote {path}.")
+
+
+@app.command()
+def serve(
+    model: ModelFile,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    trusted: Trusted = None,
+) -> None:
+    """Answer requests for predictions over HTTP, with a form to try a row."""
+    from fivefold import serving
+
+    def ready(address: str) -> None:
+        say(
+            f"Serving {model} at {address}",
+            "Open it for a form, or POST to /predict. Ctrl-C stops.",
+        )
+
+    serving.serve(_load(model, trusted), host, port, ready)
 
 
 @app.command()
@@ -213,10 +271,23 @@ def cluster(
     """Find groups of similar rows, and say what sets each apart."""
     import polars as pl
 
+    from fivefold.cli.output import write_table
+
     if out:
         destination(out, table, ".csv")
     clustering = ff.cluster(table, clusters=clusters, **as_options(flags))
     warn_of(clustering.summary)
     say(*str(clustering).splitlines())
     if out:
-        _write_csv(pl.DataFrame({"cluster": clustering.labels}), out)
+        write_table([pl.DataFrame({"cluster": clustering.labels})], out)
+
+
+@app.command()
+def example(out: Out = None) -> None:
+    """Write a small table to try things on: 344 penguins."""
+    from fivefold.storage import write_atomically
+
+    source = ff.example_table()
+    path = destination(out, source, ".csv")
+    write_atomically(path, source.read_bytes())
+    say(f"Wrote {path}.", f"Next: fivefold explore {quoted(path)} --target species")

@@ -8,10 +8,17 @@ from typer import Argument, Option
 
 from fivefold.errors import InputError
 from fivefold.options import About, Options, declared
+from fivefold.urls import is_url
 
-TableFile = Annotated[
-    Path, Argument(help="A CSV, TSV, gzip, Excel or Parquet file.", readable=False)
-]
+
+def table(typed: str) -> Path | str:
+    """A URL stays text, as a path would lose one of its slashes."""
+    return typed if is_url(typed) else Path(typed)
+
+
+_TABLES = "A CSV, TSV, gzip, Excel or Parquet file; or a database's URL, with --query."
+TableFile = Annotated[Any, Argument(help=_TABLES, parser=table)]
+Sql = Annotated[str | None, Option(metavar="SQL", help=declared(Options)["query"][1].text)]
 ModelFile = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
 
 

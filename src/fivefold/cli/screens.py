@@ -7,11 +7,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fivefold.cli.terminal import say
-from fivefold.diagnosis.phrases import what_won
+from fivefold.diagnosis.phrases import CONVERGED, how_quick, what_won
 from fivefold.errors import printable
 
 _VERDICTS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
 _RUNNERS_UP = 5
+_BESIDE = "r2", "pinball", "coverage", "accuracy", "f1"  # the chosen metric, for each of several
 
 
 def _number(value: float | None) -> str:
@@ -66,7 +67,36 @@ def _winner(summary: dict[str, Any]) -> str:
     return what_won(summary) + (f" ({_settings(members[0]['settings'])})" if alone else "")
 
 
+def _show_several(summary: dict[str, Any]) -> None:
+    test, each = summary["test"], summary["targets"]
+    resumed = f" ({summary['resumed_trials']} resumed)" if summary["resumed_trials"] else ""
+    positives = zip(each, summary["positive"] or (), strict=False)
+    positive = ", ".join(f"{name} = {label}" for name, label in positives)
+    say(
+        f"Predicting {', '.join(each)} from {summary['rows']:,} rows.",
+        f"Task: {summary['task']}." + (f" Positive classes: {positive}." if positive else ""),
+        f"Trials for a target: up to {summary['trials']}{resumed}, in {summary['seconds']:.1f} s.",
+        "",
+        f"Test on {test['rows']:,} rows that the search never saw:"
+        if test
+        else "Cross-validated, and corrected for the search:",
+    )
+    metric = summary["metric"]
+    mean = test["scores"] if test else {metric: summary["estimate"]}
+    others = [name for name in _BESIDE if name in mean and name != metric]
+    rows = [
+        [name, _number(scores[metric]["value"]), _range(scores[metric])]
+        + [_number(scores[other]["value"]) for other in others]
+        for name, scores in [*each.items(), ("mean", mean)]
+    ]
+    _table(["target", metric, "95% interval", *others], rows, bold=len(each))
+    say(*filter(None, [how_quick(summary)]), "")
+
+
 def show_fit(summary: dict[str, Any]) -> None:
+    if "targets" in summary:
+        _show_several(summary)
+        return
     metric, estimate, test = summary["metric"], summary["estimate"], summary["test"]
     positive = f" Positive class: {summary['positive']}." if summary["positive"] is not None else ""
     resumed = f" ({summary['resumed_trials']} resumed)" if summary["resumed_trials"] else ""
@@ -77,6 +107,7 @@ def show_fit(summary: dict[str, Any]) -> None:
         f"Predicting {summary['target']}{unit} from {summary['rows']:,} rows.",
         f"Task: {summary['task']}, as {summary['task_reason']}.{positive}",
         f"{searched}{resumed} in {summary['seconds']:.1f} s: {_winner(summary)}.",
+        *[CONVERGED] * summary["converged"],
         "",
     )
     if test:
@@ -85,6 +116,11 @@ def show_fit(summary: dict[str, Any]) -> None:
         if {"group", "time"} <= summary["options"].keys() and "test" not in summary["options"]:
             trained = summary["training_rows"]
             say(f"Only the {trained:,} earlier rows of the other groups were trained on.")
+        say("")
+    if levels := summary.get("quantiles"):
+        say(f"Quantiles, {'on the test rows' if test else 'cross-validated'}:")
+        rows = [[q, f"{s['below']:.1%}", _number(s["pinball"])] for q, s in levels.items()]
+        _table(["level", "rows at or below", "pinball"], rows)
         say("")
     better = "higher" if summary["higher_is_better"] else "lower"
     say(f"Cross-validated {metric} ({better} is better), best of each family:")
@@ -104,5 +140,7 @@ def show_fit(summary: dict[str, Any]) -> None:
         f"Verdict: {_VERDICTS[summary['diagnosis']]}{but}."
         + (f" Most telling: {', '.join(telling)}." if telling else "")
     )
+    if quick := how_quick(summary):
+        say(quick)
     if summary["refit_all"] and test:
         say("The saved model was then retrained on every row, test rows included.")

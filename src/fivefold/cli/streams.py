@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from fivefold.errors import InputError
+from fivefold.urls import without_secrets
 
 
 class _Outlet(io.RawIOBase):
@@ -34,12 +35,20 @@ class _Outlet(io.RawIOBase):
             return len(content)
 
 
+class _Discreet(io.TextIOWrapper):
+    """Text that repeats no password from the command line, whichever library words it."""
+
+    def write(self, text: str) -> int:
+        super().write(without_secrets(text, sys.argv))
+        return len(text)
+
+
 @contextmanager
-def _guarded(stream: Any, redirect: Any) -> Iterator[_Outlet]:
+def _guarded(stream: Any, redirect: Any, wrapper: Any = io.TextIOWrapper) -> Iterator[_Outlet]:
     with open(os.devnull, "w") as nowhere:
         stream = stream or nowhere  # the command was started with it closed
         outlet = _Outlet(stream)
-        text = io.TextIOWrapper(
+        text = wrapper(
             io.BufferedWriter(outlet), stream.encoding, "backslashreplace", line_buffering=True
         )
         with text, redirect(text):
@@ -48,7 +57,7 @@ def _guarded(stream: Any, redirect: Any) -> Iterator[_Outlet]:
 
 def guarded_errors() -> Any:
     """A context in which progress and warnings that cannot be written are dropped."""
-    return _guarded(sys.stderr, redirect_stderr)
+    return _guarded(sys.stderr, redirect_stderr, _Discreet)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from sklearn.feature_extraction.text import CountVectorizer
 
 from fivefold.arrays import Array
@@ -27,6 +28,9 @@ class Effect:
     values: Array  # numbers, seconds since 1970, or the names of levels
     means: Array  # [values, lines]
     classes: tuple[int, ...]  # of many classes, those that move most: one a line
+    # For each line, the rank correlation of column and prediction in the rows as they are. Where
+    # columns go together, its sign can be the opposite of the curve's. None in format 1.
+    correlations: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +69,20 @@ def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effe
     moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_CLASSES])
     values = np.array(about.levels[: len(grid)], object) if about.kind == "category" else grid
     classes = tuple(moving.tolist()) if means.shape[1] > 1 else ()
-    return Effect(about.source, about.kind, values, means[:, moving], classes)
+    correlations = _correlations(sample, column, moving)
+    return Effect(about.source, about.kind, values, means[:, moving], classes, correlations)
+
+
+def _correlations(sample: Sample, column: int, outputs: Array) -> Array:
+    values, predictions = sample.rows.values[:, column], sample.predictions.reshape(len(sample), -1)
+    seen = ~np.isnan(values)
+    if seen.sum() < 2:
+        return np.zeros(len(outputs))
+    ranks = scipy.stats.rankdata(np.column_stack([values, predictions[:, outputs]])[seen], axis=0)
+    with np.errstate(all="ignore"):
+        covariance = np.cov(ranks.T, aweights=sample.targets.weights[seen], ddof=0)
+        spreads = np.sqrt(np.diag(covariance))
+        return np.nan_to_num(covariance[0, 1:] / spreads[0] / spreads[1:])
 
 
 def _candidates(sample: Sample, column: int) -> Array:

@@ -13,9 +13,10 @@ from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.learning import CurvePoint, curve_point, curve_sizes, last_climb
 from fivefold.diagnosis.performance import ClassPerformance, NumberPerformance, performance_of
 from fivefold.diagnosis.samples import Sample, TimedModel, draw, rows_at_once
+from fivefold.diagnosis.segments import Segment, weak_segments
 from fivefold.diagnosis.verdict import Fit, Verdict, pattern_left, skill
 from fivefold.kernels.threads import Deadline, Expired, allowed, parallel_map, until
-from fivefold.tables.rows import Rows
+from fivefold.tables.rows import EXPOSURE, Rows
 
 _FIRST_ROWS = 100  # of each side of the fold, scored however late it is
 _ROWS = 2000
@@ -31,7 +32,7 @@ _CELLS_A_CLASS = 5  # of work, for each probability in a row
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What is known of a model beyond its summary. Only `performance` comes from test rows."""
+    """What is known of a model beyond its summary. Test rows give only the last two."""
 
     verdict: Verdict
     fit: Fit
@@ -39,9 +40,10 @@ class Evidence:
     curve: tuple[CurvePoint, ...]  # fewest rows first
     effects: tuple[Effect, ...]
     words: tuple[Words, ...]
-    performance: ClassPerformance | NumberPerformance
     background: Rows
-    left_out: tuple[str, ...]  # for lack of time: "importance", "curve", "effects", "words"
+    left_out: tuple[str, ...]  # for lack of time: importance, segments, effects, words, curve
+    performance: ClassPerformance | NumberPerformance
+    segments: tuple[Segment, ...] | None  # None if they were not looked for
 
     def without_rows(self) -> "Evidence":
         """With nothing of any one row."""
@@ -63,6 +65,7 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
         leading = [position[name] for name in list(importance or sources)[:_LEADING]]
         pattern = pattern_left(training, held, task, leading)
         background = typical_rows(training, leading)
+        segments = _segments(inputs, [*importance, *sources])
         # A column whose importance is NaN may well matter.
         telling = [position[name] for name, loss in importance.items() if not loss <= 0]
         effects, words, late = _effects(inputs, training, telling, timed)
@@ -80,9 +83,18 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
     )
     if not importance:
         late = ["importance", "effects", *["words"] * bool(inputs.rows.positions("text"))]
-    left_out = (*late, *["curve"] * hurried)
+    left_out = (*late, *["segments"] * (segments is None), *["curve"] * hurried)
     return Evidence(
-        fit.verdict, fit, importance, curve, effects, words, performance, background, left_out
+        fit.verdict,
+        fit,
+        importance,
+        curve,
+        effects,
+        words,
+        background,
+        left_out,
+        performance,
+        segments,
     )
 
 
@@ -110,6 +122,13 @@ def _importance(inputs: DiagnosisInputs, held: Sample, timed: TimedModel) -> dic
     with suppress(Expired):
         return permutation_importance(inputs, held, timed.rows(_IMPORTANCE, most, spread=True))
     return {}
+
+
+def _segments(inputs: DiagnosisInputs, names: list[str]) -> tuple[Segment, ...] | None:
+    position = {c.name: j for j, c in enumerate(inputs.rows.columns) if c.kind != EXPOSURE}
+    with suppress(Expired):
+        return weak_segments(inputs, [position[n] for n in dict.fromkeys(names) if n in position])
+    return None
 
 
 def _effects(

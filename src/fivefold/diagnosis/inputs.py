@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import polars as pl
+
 from fivefold.arrays import Array
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.heads import Head
@@ -32,8 +34,11 @@ class DiagnosisInputs:
     unseen: HeldOut  # the test rows; or without a test, the training rows out of fold
     positions: Array  # of those rows in the user's table
     head: Head
-    unseen_rows: Rows
+    unseen_rows: Rows  # of a table that was sampled, only the first of them
     beats_constant: bool | None = None  # out of fold, row by row; None if that is not known
+    # If `unseen` is a test: the positions in `rows` that were held out, and their predictions.
+    out_of_fold: tuple[Array, HeldOut] | None = None
+    identifiers: pl.Series | None = None  # of the unseen rows, if the table names its rows
 
     @property
     def task(self) -> Task:

@@ -1,6 +1,7 @@
 """A model's answers for rows it never saw, boiled down to a size that does not grow with them."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import singledispatch
 from typing import Self
 
@@ -8,10 +9,12 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs
+from fivefold.metrics import mae
 from fivefold.metrics.classification import given_to_truth
+from fivefold.scoring.baselines import best_constant, guessing
 from fivefold.tasks import Classification, Task
 
-_WORST = 10
+_WORST, _LONGEST_NAME = 10, 80
 _POINTS, _COVERED_ROWS = 1000, 20_000  # rows that are drawn, and that coverage is counted on
 _CELLS = 100_000  # of many classes' probabilities, to tally
 _CURVES = 6  # more classes than this are pooled into one curve
@@ -46,6 +49,22 @@ class Mistakes:
     actual: Array
     predicted: Array
     size: Array  # how far off a number is, or the probability given to the actual class
+    identifier: str | None  # the table's own column that names its rows, if it has one
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, inputs: DiagnosisInputs, worst: Array, predicted: Array, size: Array) -> Self:
+        """`worst` are positions among the unseen rows, all of which `predicted` and `size` have."""
+        positions, column = inputs.positions[worst], inputs.identifiers
+        names = () if column is None else tuple(map(_as_written, column.gather(worst)))
+        found = inputs.unseen.targets.y[worst], predicted[worst], size[worst]
+        return cls(positions, *found, None if column is None else column.name, names)
+
+
+def _as_written(cell: object) -> str:
+    whole = isinstance(cell, float) and cell.is_integer()
+    text = "" if cell is None else f"{cell:.0f}" if whole else str(cell)
+    return (text.removesuffix(" 00:00:00") if isinstance(cell, datetime) else text)[:_LONGEST_NAME]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +89,7 @@ class NumberPerformance:
     levels: Array
     coverage: Array  # the share of all rows inside their interval, at each level
     mistakes: Mistakes | None
+    errors: tuple[float, float] | None  # the MAE, and the best constant's; None in format 1
 
     def without_rows(self) -> Self:
         return replace(self, actual=np.empty(0), predicted=np.empty(0), mistakes=None)
@@ -88,19 +108,25 @@ def _largest(badness: Array) -> Array:
 @singledispatch
 def performance_of(task: Task, inputs: DiagnosisInputs) -> ClassPerformance | NumberPerformance:
     y, weights = inputs.unseen.targets.y, inputs.unseen.targets.weights
-    predictions, coverage, many = inputs.unseen.predictions, [], _some(len(y), _COVERED_ROWS)
+    predictions, coverage, many = (
+        inputs.unseen.predictions,
+        [],
+        _some(len(inputs.unseen_rows), _COVERED_ROWS),
+    )
     rows = inputs.unseen_rows[many]
     for level in _LEVELS:
         low, high = inputs.head.interval(rows, predictions[many], level).T
         coverage.append(weights[many] @ ((low <= y[many]) & (y[many] <= high)))
     errors, few = np.abs(predictions - y), many[:_POINTS]
     worst = _largest(errors)
+    guesses = guessing(inputs.unseen, best_constant(task, mae, inputs.targets))
     return NumberPerformance(
         y[few],
         predictions[few],
         np.array(_LEVELS),
         np.array(coverage) / weights[many].sum(),
-        Mistakes(inputs.positions[worst], y[worst], predictions[worst], errors[worst]),
+        Mistakes.of(inputs, worst, predictions, errors),
+        (inputs.unseen.score(mae), guesses.score(mae)),
     )
 
 
@@ -125,7 +151,7 @@ def _of_classes(task: Classification, inputs: DiagnosisInputs) -> ClassPerforman
         np.bincount(cell, weights),
         rankings,
         confidence,
-        Mistakes(inputs.positions[worst], y[worst], called[worst], given[worst]),
+        Mistakes.of(inputs, worst, called, given),
     )
 
 

@@ -4,11 +4,14 @@ from collections import Counter
 from typing import Any
 
 LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
+CONVERGED = "The search stopped early, as more trials had ceased to help."
 FAMILIES = {  # one model, and several
     "trees": ("decision trees", "sets of decision trees"),
     "linear": ("a linear model", "linear models"),
     "mlp": ("a neural network", "neural networks"),
     "basis": ("a linear model on curved features", "linear models on curved features"),
+    "kernel": ("a kernel machine", "kernel machines"),
+    "additive": ("an additive model", "additive models"),
     "knn": ("nearest neighbours", "nearest-neighbour models"),
 }
 
@@ -31,3 +34,20 @@ def what_won(summary: dict[str, Any]) -> str:
         for family in sorted(shares, key=lambda family: -shares[family])
     )
     return f"a blend of {', '.join(first)} and {last}"
+
+
+def how_quick(summary: dict[str, Any]) -> str:
+    """What `max_latency` got, and what it cost; nothing if it was not given."""
+    if (latency := summary.get("latency")) is None:
+        return ""
+    takes = "takes" if latency["measured"] else "should take"
+    said = f"One row {takes} {1000 * latency['seconds']:.2g} ms"
+    if latency["seconds"] == latency["full_seconds"]:
+        return f"{said}, with nothing left out."
+    said += f", against {1000 * latency['full_seconds']:.2g} ms without max_latency."
+    if (change := latency["difference"])["value"] is None:
+        return said
+    return (
+        f"{said} That changed {summary['metric']} by {change['value']:+.2g} "
+        f"({change['low']:+.2g} to {change['high']:+.2g})."
+    )

@@ -1,15 +1,19 @@
 """How table columns become arrays. Fitted in a fold, each step gives runtime blocks."""
 
 from fivefold.encoding.categories import Codes, OneHot, TargetEncoder
+from fivefold.encoding.crosses import Crosses
 from fivefold.encoding.encoder import Encoder, Step
+from fivefold.encoding.factors import Factors
 from fivefold.encoding.numbers import LinearSpline, Raw, Scaled
 from fivefold.encoding.terms import Terms
-from fivefold.encoding.texts import DenseText, Ngrams
+from fivefold.encoding.texts import DenseText, Ngrams, TextVectors
 
 __all__ = [
     "Codes",
+    "Crosses",
     "DenseText",
     "Encoder",
+    "Factors",
     "LinearSpline",
     "Ngrams",
     "OneHot",
@@ -18,4 +22,5 @@ __all__ = [
     "Step",
     "TargetEncoder",
     "Terms",
+    "TextVectors",
 ]

@@ -57,6 +57,9 @@ class OneHot:
     most: int = 64
     below: int = ANY_COUNT
 
+    def ignores_target(self, rows: Rows) -> bool:
+        return True
+
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         slots = _categories(rows, below=self.below)
         kept = ranks_of(slots, rows, self.most, _ROWS_FOR_A_COLUMN) > 0
@@ -70,6 +73,9 @@ class Codes:
 
     most: int = 256
     least: int = 0
+
+    def ignores_target(self, rows: Rows) -> bool:
+        return True
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         slots = _categories(rows, self.least)

@@ -60,6 +60,11 @@ def _most_seasonal(rows: Rows, y: Array, dates: Array) -> Array:
     return dates[sorted(list(dict.fromkeys(owners))[:MOST_CALENDARS])]
 
 
+def _chooses_nothing(rows: Rows, pairs: int) -> bool:
+    """Whether `numeric_features` has neither pairs nor dates to choose by the target."""
+    return pairs == 0 and len(rows.positions("date")) <= MOST_CALENDARS
+
+
 def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
     """With the `pairs` that best explain what the numbers, taken one at a time, do not."""
     numbers, dates = (
@@ -91,6 +96,9 @@ class Raw:
 
     pairs: int = 0
 
+    def ignores_target(self, rows: Rows) -> bool:
+        return _chooses_nothing(rows, self.pairs)
+
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         source = numeric_features(rows, targets.y, cyclic=False, pairs=self.pairs)
         yield CentredNumbers(source, _median(source(_sample(rows)))), None
@@ -106,6 +114,9 @@ class Scaled:
 
     scaling: Scaling = "standard"
     pairs: int = 0
+
+    def ignores_target(self, rows: Rows) -> bool:
+        return _chooses_nothing(rows, self.pairs)
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         source = numeric_features(rows, targets.y, cyclic=True, pairs=self.pairs)
@@ -133,6 +144,9 @@ class LinearSpline:
     """A piecewise linear basis for each number, with its knots at quantiles."""
 
     knots: int = 8
+
+    def ignores_target(self, rows: Rows) -> bool:
+        return _chooses_nothing(rows, 0)
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         source = numeric_features(rows, targets.y, cyclic=False, pairs=0)

@@ -5,7 +5,7 @@ import numpy as np
 from fivefold.arrays import Array
 
 _BINS = 10
-_MOST_CLASSES = 6
+MOST_CLASSES = 6
 
 
 def spaced(count: int, most: int) -> slice:
@@ -19,7 +19,7 @@ def targets_of(y: Array) -> Array:
         targets = y[:, None]
     else:
         counts = np.bincount(y)
-        kept = np.argsort(-counts, kind="stable")[: 1 if len(counts) <= 2 else _MOST_CLASSES]
+        kept = np.argsort(-counts, kind="stable")[: 1 if len(counts) <= 2 else MOST_CLASSES]
         targets = 1.0 * (y[:, None] == kept)
     spread = targets.std(axis=0)
     return (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)

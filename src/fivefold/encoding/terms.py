@@ -21,7 +21,7 @@ _SAMPLE = 20_000  # rows, to find the edges and to rank the pairs
 _PAIRED = 12  # how many of the most telling columns are tried in pairs
 
 
-def _number_axis(rows: Rows, position: int, part: int | None, most: int) -> NumberAxis:
+def number_axis(rows: Rows, position: int, part: int | None, most: int) -> NumberAxis:
     """An edge is a value that was seen. If the values are few, each has a bin of its own."""
     axis = NumberAxis(position, part, np.empty(0))
     values = axis.values(rows)
@@ -36,7 +36,7 @@ def _number_axis(rows: Rows, position: int, part: int | None, most: int) -> Numb
 def _axes(rows: Rows, sample: Rows, bins: int, levels: int) -> list[NumberAxis | LevelAxis]:
     parts: list[tuple[int, int | None]] = [(j, None) for j in rows.positions("number", "date")]
     parts += [(j, part) for j in rows.positions("date") for part in range(len(PERIODS))]
-    axes: list[NumberAxis | LevelAxis] = [_number_axis(sample, *part, bins) for part in parts]
+    axes: list[NumberAxis | LevelAxis] = [number_axis(sample, *part, bins) for part in parts]
     for j in rows.positions("category"):
         slots = slots_of(rows, [j])
         axes.append(LevelAxis(slots, ranks_of(slots, rows, levels, _ROWS_A_LEVEL)))

@@ -1,33 +1,57 @@
 """Steps for free text."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from fivefold.arrays import Array, Matrix
 from fivefold.encoding.encoder import Fitted
 from fivefold.encoding.relevance import targets_of
 from fivefold.features import Text
+from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.runtime.text import NgramColumns, TextSummary
+from fivefold.runtime.vectors import VectorColumns, vectors_by
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
 _COMMON_WORDS = 24  # that get a dense column each
+_PRIOR_TEXTS = 2  # that each term is taken to be in besides, whatever their target
+_VECTOR_LENGTH = 6  # the first components then spread about as z-scores do
 
 
 @dataclass(frozen=True)
 class Ngrams:
-    """For linear models: sparse TF-IDF of word and character n-grams, times `weight`."""
+    """For linear models: sparse TF-IDF of word and character n-grams, times `weight`.
+
+    A term that goes with the target is stretched, so that the penalty holds it back less.
+    """
 
     characters: int = 4
     weight: float = 4.0
+    costly: ClassVar[bool] = True
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         text = Text(characters=(1, self.characters) if self.characters else None)
         texts = {j: text.fit(rows.text(j)).runtime for j in rows.positions("text")}
-        block = NgramColumns(texts, self.weight)
-        yield block, block(rows)
+        terms = NgramColumns(texts, 1.0)(rows)
+        is_term = [np.arange(each.width) < len(each.vocabulary) for each in texts.values()]
+        stretch = np.where(np.concatenate(is_term), _relevance(terms, targets.y), 1)
+        weight = (self.weight * stretch).astype(np.float32)
+        terms.data *= weight[terms.indices]
+        yield NgramColumns(texts, weight), terms
+
+
+def _relevance(terms: Matrix, y: Array) -> Array:
+    """The root of the size of naive Bayes's log-count ratio (Wang and Manning, 2012), between the
+    rows of a class and the rest, or those above and below the mean."""
+    present = sparse.csr_array((np.ones_like(terms.data), terms.indices, terms.indptr), terms.shape)
+    inside = present.T @ (targets_of(y) > 0).astype(np.float32)
+    outside = np.bincount(terms.indices, minlength=terms.shape[1])[:, None] - inside
+    share = (inside.sum(axis=0) + 1) / (terms.nnz + 2)
+    ratios = np.log((inside / share + _PRIOR_TEXTS) / (outside / (1 - share) + _PRIOR_TEXTS))
+    return np.mean(ratios**2, axis=1) ** 0.25
 
 
 @dataclass(frozen=True)
@@ -37,6 +61,8 @@ class DenseText:
     They are the hand-made counts, the commonest words, and a target encoding of the text's words.
     A training row's encoding comes from the other parts of the inner split.
     """
+
+    costly: ClassVar[bool] = True
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         y = targets_of(targets.y)
@@ -51,6 +77,25 @@ class DenseText:
             parts = [counted.toarray(), terms[:, common].toarray(), encoded]
             block = TextSummary(j, counts.runtime, words.runtime, common, _means(terms, y))
             yield block, np.hstack(parts, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class TextVectors:
+    """A pretrained encoder's vectors, on their `count` principal components."""
+
+    encoder: PretrainedEncoder
+    count: int
+    costly: ClassVar[bool] = True
+
+    def ignores_target(self, rows: Rows) -> bool:
+        return True
+
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        for j in rows.positions("text"):
+            vectors = vectors_by(self.encoder)(rows.text(j).tolist())
+            centred = vectors - (mean := vectors.mean(axis=0))
+            directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : self.count]
+            yield VectorColumns(j, self.encoder, mean, _VECTOR_LENGTH * directions), None
 
 
 def _means(terms: Matrix, y: Array) -> Array:

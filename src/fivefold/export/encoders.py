@@ -12,7 +12,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.export.graph import Tensor, for_each_row, hstack, take, where
+from fivefold.export.graph import ML, Tensor, for_each_row, hstack, take, where
 from fivefold.runtime.additive import LevelAxis, NumberAxis, Term
 from fivefold.runtime.categories import (
     CROSS_SLOTS,
@@ -22,6 +22,7 @@ from fivefold.runtime.categories import (
     Slots,
     TargetMeans,
 )
+from fivefold.runtime.crosses import CrossMeans, FactorProducts
 from fivefold.runtime.encoding import Block, Encoding
 from fivefold.runtime.numbers import (
     DAY,
@@ -176,6 +177,23 @@ def _target_means(block: TargetMeans, values: Tensor) -> Tensor | None:
         starts = block.single.sizes.sum() + np.arange(crosses) * CROSS_SLOTS**2
         slots.append(left * CROSS_SLOTS + right + starts)
     return take(block.table, hstack(slots)).flat() if slots else None
+
+
+@_block.register
+def _cross_means(block: CrossMeans, values: Tensor) -> Tensor:
+    keys = hstack([_bins(axis, values) for axis in block.axes]) @ block.strides + block.starts
+    cells = np.arange(len(block.keys))
+    lookup = {"keys_tensor": block.keys, "values_tensor": cells, "default_tensor": cells[-1:] + 1}
+    return take(block.table, keys.apply("LabelEncoder", domain=ML, **lookup)).flat()
+
+
+@_block.register
+def _factor_products(block: FactorProducts, values: Tensor) -> Tensor:
+    slots = _slots(block.slots, values)
+    left, right = (take(block.vectors, slots.columns(side)).astype(float) for side in (0, 1))
+    terms = left * right
+    sums = terms.columns(np.arange(2, block.vectors.shape[1])).sum(), terms.sum()
+    return hstack(sums).astype(np.float32)
 
 
 def _bins(axis: NumberAxis | LevelAxis, values: Tensor) -> Tensor:

@@ -9,13 +9,23 @@ import numpy as np
 
 from fivefold.export.encoders import encode, refusal
 from fivefold.export.forest import add_trees
-from fivefold.export.graph import Tensor, for_each_row, hstack, take
+from fivefold.export.graph import Tensor, for_each_row, hstack, in_blocks, take
 from fivefold.export.neighbours import mean_votes
 from fivefold.runtime.additive import AdditiveTables
 from fivefold.runtime.basis import PolynomialBasis, RadialBasis
 from fivefold.runtime.blend import Member
+from fivefold.runtime.kernel import KernelExpansion
 from fivefold.runtime.neighbours import Neighbours
-from fivefold.runtime.predictors import Constant, Estimator, Network, TreeEnsemble
+from fivefold.runtime.predictors import (
+    Constant,
+    Estimator,
+    Network,
+    PeriodicNetwork,
+    TreeEnsemble,
+    smooth_relu,
+)
+
+_CELLS_AT_ONCE = 2**20  # of the centres that a block of rows meets
 
 
 def outputs_of(member: Member, values: Tensor) -> Tensor:
@@ -74,6 +84,24 @@ def _additive(predictor: AdditiveTables, Z: Tensor) -> Tensor:
 
 
 @_predicted.register
+def _kernel(predictor: KernelExpansion, Z: Tensor) -> Tensor:
+    sites, centres = predictor.sites, predictor.centres[predictor.cells]
+    norms = np.einsum("cij,cij->ci", centres, centres, dtype=float)
+
+    def sums(U: Tensor) -> Tensor:
+        apart = np.einsum("ij,ij->i", sites, sites) - 2 * (U @ sites.T)
+        cell = apart.apply("ArgMin", dtype=np.int64, axis=1, keepdims=0)
+        own = take(predictor.centres, take(predictor.cells, cell))
+        products = (U.like(own) @ U.with_axis(2)).flat()
+        r = np.sqrt(np.maximum((U * U).sum() - 2 * products + take(norms, cell), 0))
+        return (((1 + r) * np.exp(-r)).with_axis(1) @ take(predictor.coefficients, cell)).flat()
+
+    U = (Z - predictor.origin) @ predictor.projection
+    rows = max(1, _CELLS_AT_ONCE // centres[0].size)
+    return in_blocks(sums, U, sites.shape[1], rows) + predictor.intercept
+
+
+@_predicted.register
 def _neighbours(predictor: Neighbours, Z: Tensor) -> Tensor:
     own = predictor.voters
     votes = mean_votes(Z, own.X, own.y, own.weights, predictor.k, own.by_distance, own.labels)
@@ -81,13 +109,24 @@ def _neighbours(predictor: Neighbours, Z: Tensor) -> Tensor:
 
 
 @_predicted.register
-def _network(predictor: Network, X: Tensor) -> Tensor:
-    arrays = [array.astype(np.float32) for array in predictor.arrays]  # half the size, in a graph
-    layers = len(arrays) - predictor.embedded
+def _network(network: Network, X: Tensor) -> Tensor:
+    arrays = [array.astype(np.float32) for array in network.arrays]  # half the size, in a graph
+    layers = len(arrays) - network.embedded
     if tables := arrays[layers:]:
         codes = [X.columns(j).astype(np.int64) for j in range(-len(tables), 0)]
         vectors = [X.like(take(table, code)) for table, code in zip(tables, codes, strict=True)]
         X = hstack([X.apply("Slice", [0], [-len(tables)], [1]), *vectors])
     for layer in range(0, layers, 2):
-        X = (X.apply("Relu") if layer else X) @ arrays[layer] + arrays[layer + 1]
-    return np.exp(X) if predictor.log_link else X
+        if layer:
+            X = smooth_relu(X) if network.smooth else X.apply("Relu")
+        X = X @ arrays[layer] + arrays[layer + 1]
+    return np.exp(X) if network.log_link else X
+
+
+@_predicted.register
+def _periodic(predictor: PeriodicNetwork, X: Tensor) -> Tensor:
+    columns, size, count = predictor.mixing.shape
+    x = X.columns(np.repeat(np.arange(columns), count))
+    waves = np.cos(x * predictor.frequencies + predictor.phases)
+    mixing = np.einsum("cef,cd->cfde", predictor.mixing, np.eye(columns, dtype=np.float32))
+    return _network(predictor.network, hstack([waves @ mixing.reshape(-1, columns * size), X]))

@@ -14,6 +14,7 @@ from fivefold.export.columns import read_columns
 from fivefold.export.graph import Graph, Outputs, Tensor, hstack, onnx, take, where
 from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead, Head
 from fivefold.runtime.pipeline import Pipeline
+from fivefold.runtime.quantiles import QuantileHead
 from fivefold.tables import Schema
 from fivefold.tables.names import listed
 
@@ -21,6 +22,11 @@ from fivefold.tables.names import listed
 def to_onnx(pipeline: Pipeline, target: str, threshold: float) -> bytes:
     """A graph with the outputs `prediction`, [n], and for classes `probabilities`, [n, classes]."""
     schema, head = pipeline.schema, pipeline.head
+    if isinstance(head, QuantileHead):
+        raise InputError(
+            "Quantiles cannot be exported to ONNX. Serve the model with fivefold, or for the "
+            "prediction alone, export model.refit(table, quantiles=None)."
+        )
     _check_columns(schema, ["prediction"] + ["probabilities"] * bool(head.classes))
     graph = Graph(name for name in map("_{}".format, count()) if name not in schema.kinds)
     values = read_columns(graph, schema, pipeline.layout, pipeline.exposure)

@@ -22,6 +22,7 @@ class Polynomial(Transformer):
 
     There is no constant column, since the hypothesis has a bias. `terms_` holds, for each output,
     the tuple of input columns that it multiplies: [(0,), (1,), (0, 0), (0, 1), (1, 1)].
+    An expansion of over 2 million columns, or 4 GiB, is refused before any memory is taken.
     """
 
     def __init__(self, degree: int = 2) -> None:

@@ -21,9 +21,9 @@ _LLOYD_STEPS = 20
 class RBF(Transformer):
     """A bump round each centre c: exp(−|x − c|² / (2 width²)).
 
-    The centres are those of k-means, or with `refine=False` random training rows; there are no
-    more of them than distinct rows. Left out, the width is `scale` times half the median distance
-    between training rows.
+    `centres_` are those of k-means, or with `refine=False`, far more cheaply, random training rows;
+    there are no more of them than distinct rows. Left out, `width_` is `scale` times half the
+    median distance in a sample of training rows.
     """
 
     def __init__(

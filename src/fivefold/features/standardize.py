@@ -18,7 +18,8 @@ _ROUNDING = 8 * np.finfo(float).eps  # a spread this small beside the mean is no
 class Standardize(OneToOneFeatureMixin, Transformer):
     """z = (x − mean_) / scale_, with each column's weighted mean and standard deviation.
 
-    A constant column has scale 1. Fitted on a sparse matrix, `mean_` is zero, so zeros stay zeros.
+    The deviation is the population's, and a weight acts like repeating the row. A constant column
+    has scale 1. Fitted on a sparse matrix, `mean_` is zero, so zeros stay zeros.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

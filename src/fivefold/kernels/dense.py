@@ -13,11 +13,17 @@ from fivefold.kernels.jit import kernel
 
 
 @kernel
-def activate(units: Array, bias: Array, rectify: bool, dropout: float, seed: int) -> None:
-    """In place: add the bias; with `rectify`, apply ReLU, drop units and scale up the rest.
+def _dropped(position: int, cut: int) -> bool:
+    """A unit's fate is a hash of its position and the seed, which unlike a generator vectorises."""
+    word = np.uint32
+    bits = word(word(position) * word(0x9E3779B1))
+    bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B))
+    return bool(word(word(bits ^ (bits >> word(13))) * word(0xC2B2AE35)) < cut)
 
-    A unit's fate is a hash of its position and the seed, which unlike a generator vectorises.
-    """
+
+@kernel
+def activate(units: Array, bias: Array, rectify: bool, dropout: float, seed: int) -> None:
+    """In place: add the bias; with `rectify`, apply ReLU, drop units and scale up the rest."""
     real, word = units.dtype.type, np.uint32
     zero, scale, cut = real(0), real(1 / (1 - dropout)), word(dropout * 4294967295.0)
     floor = zero if rectify else real(-math.inf)
@@ -29,10 +35,25 @@ def activate(units: Array, bias: Array, rectify: bool, dropout: float, seed: int
         if cut > 0:
             first = seed + i * width
             for j in range(width):
-                bits = word(word(first + j) * word(0x9E3779B1))
-                bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B))
-                bits = word(word(bits ^ (bits >> word(13))) * word(0xC2B2AE35))
-                units[i, j] *= zero if bits < cut else scale
+                units[i, j] *= zero if _dropped(first + j, cut) else scale
+
+
+@kernel
+def activate_smoothly(units: Array, bias: Array, dropout: float, seed: int, slope: Array) -> None:
+    """As `activate`, with the smooth ReLU. Fills in the `slope` of each unit."""
+    real = units.dtype.type
+    zero, half, one = real(0), real(0.5), real(1)
+    scale, cut = real(1 / (1 - dropout)), np.uint32(dropout * 4294967295.0)
+    rows, width = units.shape
+    for i in range(rows):
+        first = seed + i * width
+        for j in range(width):
+            z = units[i, j] + bias[j]
+            root = one / math.sqrt(one + z * z)
+            kept = zero if _dropped(first + j, cut) else scale
+            gate = half + half * z * root
+            units[i, j] = kept * z * gate
+            slope[i, j] = kept * (gate + half * z * root * root * root)
 
 
 @kernel

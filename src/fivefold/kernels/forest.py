@@ -6,14 +6,21 @@ vector instructions, which walking each row down the tree cannot.
 """
 
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import exact_kernel
 
 LEVEL_WORDS = 8  # a split on a category has one bit for each of 256 levels
-_BLOCK = 256
+
+
+@cache
+def compiled() -> ModuleType:
+    """The kernels, and with them Numba, which merely loading a model does not need."""
+    return import_module("fivefold.kernels.trees")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,56 +49,5 @@ class Forest:
     def __call__(self, X: Array, outputs: int) -> Array:
         """The sum of the trees, [rows, outputs]."""
         total = np.zeros((outputs, len(X)))
-        _add_trees(np.ascontiguousarray(X, np.float32), total, *vars(self).values())
+        compiled().replay(np.ascontiguousarray(X, np.float32), total, *vars(self).values())
         return total.T
-
-
-@exact_kernel
-def _add_trees(
-    X: Array,
-    total: Array,
-    splits: Array,
-    column: Array,
-    leaf: Array,
-    threshold: Array,
-    missing_left: Array,
-    levels: Array,
-    value: Array,
-) -> None:
-    block = np.empty((X.shape[1], _BLOCK), np.float32)
-    at = np.empty(_BLOCK, np.int32)
-    for start in range(0, len(X), _BLOCK):
-        rows = min(_BLOCK, len(X) - start)
-        for r in range(rows):
-            for k in range(X.shape[1]):
-                block[k, r] = X[start + r, k]
-        s = category = 0
-        for tree in range(len(splits)):
-            first_leaf = s + tree
-            for r in range(rows):
-                at[r] = 0
-            for i in range(splits[tree]):
-                j, old, new, cut = np.uint32(column[s]), leaf[s], np.int32(i + 1), threshold[s]
-                if cut != cut:
-                    c = np.uint32(category)
-                    for word in range(LEVEL_WORDS):  # first those that stay, marked by their sign
-                        bits = levels[c, word]
-                        if bits:
-                            for r in range(rows):
-                                level = np.int32(block[j, r])
-                                bit = np.uint32(bits >> np.uint32(level & 31)) & np.uint32(1)
-                                stays = (at[r] == old) & (np.int32(level >> 5) == word) & (bit != 0)
-                                at[r] = np.int32(-1) if stays else at[r]
-                    for r in range(rows):
-                        at[r] = new if at[r] == old else (old if at[r] < 0 else at[r])
-                    category += 1
-                elif missing_left[s]:
-                    for r in range(rows):
-                        at[r] = new if (at[r] == old) & (block[j, r] > cut) else at[r]
-                else:
-                    for r in range(rows):
-                        at[r] = new if (at[r] == old) & (not block[j, r] <= cut) else at[r]
-                s += 1
-            output = np.uint32(tree % len(total))
-            for r in range(rows):
-                total[output, np.uint64(start + r)] += value[np.uint64(first_leaf + at[r])]

@@ -18,6 +18,7 @@ from fivefold.kernels.threads import blocks
 
 QUERIES_AT_ONCE = 256
 _CELLS_A_TILE = 96 * 1024  # a tile and its minima fit the second-level cache together
+_SMALL_PRODUCT = 10**6  # multiplications, up to which OpenBLAS works without copying its operands
 TIE = 1 + 1e-12  # closer than this, two sums differ only by rounding
 _UNDERFLOW = 1e-30  # more than float32 can lose near zero
 
@@ -56,10 +57,10 @@ class DenseIndex:
         self.scale = 2.0 ** -np.clip(math.frexp(reach)[1], -500, 500)
         # Rounding moves |u|² + |v|² − 2 u·v by less than this share of |u|² + |v|².
         self.error = 2 * (columns + 8) * 2.0**-24
-        self.image = np.ones((rows, columns + 2), np.float32)  # (u, its lessened norm, 1)
+        self.image = np.ones((columns + 2, rows), np.float32)  # (u, its lessened norm, 1)
         for part in blocks(rows, 1 + _CELLS_A_TILE // columns):
-            self.image[part, :-2], norms = self._centred(X[part])
-            self.image[part, -2] = norms * (1 - self.error)
+            U, norms = self._centred(X[part])
+            self.image[:-2, part], self.image[-2, part] = U.T, norms * (1 - self.error)
 
     def _centred(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         U = (X - self.origin) * self.scale
@@ -75,35 +76,41 @@ class DenseIndex:
         with np.errstate(over="ignore", invalid="ignore"):  # then every row is measured
             V, norms = self._centred(Q)
             bounds = self._least_bounds(V, norms, width, depth)
-            limits = _limits(bounds, count, norms, self.error)
+            least = bounds.min(axis=1)  # any sets of rows give a limit, and few give it sooner
+            sets = least if width > 4 * count else bounds.reshape(len(Q), -1)
+            limits = _limits(sets, count, norms, self.error)
         done, room = 0, rows + 2 * count * len(Q)
+        near = np.empty(bounds[0].size + width, np.int64)
         while done < len(Q):  # more than once only if ties fill the room
             starts = np.zeros(len(Q) - done + 1, np.int64)
             found, squared = np.empty(room, np.int64), np.empty(room)
-            left = Q[done:], bounds[done:], limits[done:]
-            more = _measure(self.X, *left, self.scale**2, width, depth, starts, found, squared)
+            left = Q[done:], bounds[done:], least[done:], limits[done:]
+            more = _measure(self.X, *left, self.scale**2, depth, starts, found, squared, near)
             end = starts[more]
             yield Matches(slice(done, done + more), starts[: more + 1], found[:end], squared[:end])
             done += more
 
     def _least_bounds(self, V: np.ndarray, norms: np.ndarray, width: int, depth: int) -> np.ndarray:
-        """[queries, groups]. A group is the rows at one place in `depth` consecutive tiles."""
-        left = np.ones((len(V), self.image.shape[1]), np.float32)
+        """[queries, stacks, places]. A group is the rows at one place in a stack of tiles."""
+        size, rows = self.image.shape
+        left = np.ones((len(V), size), np.float32)
         left[:, :-2], left[:, -1] = -2 * V, norms * (1 - self.error)
-        stacks = blocks(len(self.image), width * depth)
-        bounds = np.full((len(V), len(stacks) * width), np.inf, np.float32)
-        tile = np.empty((len(V), width), np.float32)
+        small = (n for n in (64, 32) if len(V) % n == 0 and n * width * size <= _SMALL_PRODUCT)
+        left = left.reshape(-1, next(small, len(V)), size)
+        stacks = blocks(rows, width * depth)
+        bounds = np.empty((*left.shape[:2], len(stacks) * width), np.float32)
+        bounds[..., -width:] = np.inf  # the last stack may be short of a tile
+        least, tile = np.empty((2, *left.shape[:2], width), np.float32)
         for number, stack in enumerate(stacks):
             for start in range(stack.start, stack.stop, width):
-                right = self.image[start : start + width]
-                least = bounds[:, number * width : number * width + len(right)]
+                right = self.image[:, start : start + width]
+                some = np.s_[..., : right.shape[1]]
                 if start == stack.start:
-                    np.matmul(left, right.T, out=least)
+                    first = np.matmul(left, right, out=least[some])
                 else:
-                    np.minimum(
-                        least, np.matmul(left, right.T, out=tile[:, : len(right)]), out=least
-                    )
-        return bounds
+                    np.minimum(least[some], np.matmul(left, right, out=tile[some]), out=least[some])
+            bounds[..., number * width : number * width + first.shape[2]] = first
+        return bounds.reshape(len(V), -1, width)
 
 
 class SparseIndex:
@@ -134,36 +141,48 @@ def _measure(
     X: np.ndarray,
     Q: np.ndarray,
     bounds: np.ndarray,
+    least: np.ndarray,
     limits: np.ndarray,
     unit: float,
-    width: int,
     depth: int,
     starts: np.ndarray,
     found: np.ndarray,
     squared: np.ndarray,
+    near: np.ndarray,
 ) -> int:
     """List the rows within each query's limit while there is room; return the queries done.
 
-    Comparisons are negated so that a bound which overflowed to NaN rules nothing out.
+    Comparisons are negated so that a bound which overflowed to NaN rules nothing out. Places and
+    groups (in the scratch `near`), then rows, are listed first, so that no read waits on a branch.
     """
-    size = starts[0]
+    size, at = starts[0], np.uint64  # an unsigned index is not checked for counting from the end
+    _, stacks, width = bounds.shape
     for q in range(len(Q)):
         if size + len(X) > len(found):
             return q
-        limit = limits[q]
-        for group in range(bounds.shape[1]):
-            if bounds[q, group] > limit:
-                continue
-            row = group // width * width * depth + group % width
-            end = row + width * depth
-            while row < end and row < len(X):
-                total = 0.0
-                for j in range(X.shape[1]):
-                    difference = X[row, j] - Q[q, j]
-                    total += difference * difference
-                found[size], squared[size] = row, total
-                size += not total * unit > limit
-                row += width
+        limit, places, listed = limits[q], at(0), size
+        for place in range(width):
+            near[places] = place
+            places += at(not least[q, place] > limit)
+        groups = places
+        for stack in range(stacks):
+            for i in range(places):
+                near[groups] = stack * width * depth + near[i]
+                groups += at(not bounds[q, stack, at(near[i])] > limit)
+        for i in range(places, groups):
+            for tile in range(depth):
+                if near[i] + tile * width < len(X):
+                    found[listed] = near[i] + tile * width
+                    listed += 1
+        for i in range(size, listed):
+            total, source = 0.0, at(found[i])
+            for j in range(X.shape[1]):
+                difference = X[source, j] - Q[q, j]
+                total += difference * difference
+            squared[i] = total
+        for i in range(size, listed):
+            found[size], squared[size] = found[i], squared[i]
+            size += not squared[i] * unit > limit
         _sort(squared, found, starts[q], size)
         starts[q + 1] = size
     return len(Q)

@@ -22,6 +22,17 @@ _TICK = 1e-6  # seconds: a quicker reading is the rounding of the clock
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples, less their whole parts, spread most evenly
 
 _pace: ContextVar[Deadline] = ContextVar("pace")
+_count: ContextVar[int] = ContextVar("count", default=1)
+
+
+def one_of(count: int) -> Any:
+    """A context for work that is done `count` times over: the steps share their allowances."""
+    return setting(_count, count)
+
+
+def own_part(allowance: float) -> float:
+    """Of what a step may always spend. With no deadline, that is all of it."""
+    return allowance if math.isinf(_pace.get(Deadline()).at) else allowance / _count.get()
 
 
 def paced(deadline: Deadline) -> Any:
@@ -36,7 +47,8 @@ def portion(share: float) -> Any:
 
 def _after(share: float) -> Deadline:
     whole = _pace.get(Deadline())
-    return Deadline(time.perf_counter() + max(share * whole.left(), _LEAST_SECONDS), whole.stop)
+    seconds = max(share * whole.left(), own_part(_LEAST_SECONDS))
+    return Deadline(time.perf_counter() + seconds, whole.stop)
 
 
 def in_time(items: Iterable[Item], share: float = 1.0, least: int = 1) -> Iterator[Item]:

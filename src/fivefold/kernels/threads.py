@@ -121,7 +121,7 @@ def _pool(size: int) -> ThreadPoolExecutor:
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[function(item) for item in items]` on the allowed threads, minding the deadline."""
-    items, threads = list(items), allowed()
+    items = list(items)
 
     def checked(item: Item) -> Result:
         check_deadline()
@@ -131,7 +131,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         with limit(1):
             return checked(item)
 
-    if threads == 1 or len(items) <= 1:
+    if len(items) <= 1 or (threads := allowed()) == 1:
         return [checked(item) for item in items]
     with serial_blas:
         pool = _pool(threads)

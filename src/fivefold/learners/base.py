@@ -21,14 +21,14 @@ def as_steps(features: Any) -> list[Any]:
 
 
 def fit_features(
-    features: Any, X: Any, y: Array, sample_weight: Array | None, inner: Any = None
+    features: Any, X: Any, y: Array, sample_weight: Array | None, **of_fold: Any
 ) -> tuple[list[Any], Matrix]:
     """Fit copies of the transformers in order; return them and what they make of X.
 
-    Weights and the inner split go to the transformers whose `fit` asks for them.
+    Weights, and what a search knows `of_fold`, go to the transformers whose `fit` asks for them.
     """
     fitted = [clone(step) for step in as_steps(features)]
-    offered = {"sample_weight": sample_weight, "inner": inner}
+    offered = {"sample_weight": sample_weight} | of_fold
     for step in fitted:
         asked = {k: v for k, v in offered.items() if v is not None and has_fit_parameter(step, k)}
         with _output_of(step):
@@ -44,6 +44,11 @@ def apply_features(fitted: Sequence[Any], X: Any) -> Matrix:
         with _output_of(step):
             X = step.transform(X)
     return X
+
+
+def ignore_target(steps: Sequence[Any], X: Any) -> bool:
+    """Whether each step says that it learns nothing from y on these rows."""
+    return all(hasattr(step, "ignores_target") and step.ignores_target(X) for step in steps)
 
 
 def _output_of(step: Any) -> Any:

@@ -26,8 +26,9 @@ class KMeans(ClusterMixin, Transformer):
     """Finds centres that make the inertia, Σ weight · |x − nearest centre|², small.
 
     Lloyd's algorithm runs from `n_init` greedy k-means++ starts, or once from the centres given as
-    `init`, and the best result is kept. It stops when the centres' squared moves sum to `tol` times
-    the columns' mean variance. As features, it gives the distance to each centre.
+    `init`, and the best result is kept. A run stops after `max_iter` steps, or when the centres'
+    squared moves sum to `tol` times the columns' mean variance. As features, it gives the distance
+    to each centre.
     """
 
     def __init__(

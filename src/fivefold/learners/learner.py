@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -219,12 +219,15 @@ class Learner(parts.FiveParts):
             return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
         return scores
 
-    def predictor(self) -> Constant | Network:
+    def predictor(self) -> Callable[[Matrix], Array]:
         if self._classifies and len(self.classes_) == 1:
             return Constant(np.ones(1))
-        embedded = len(getattr(self.hypothesis, "embedded", ()))
-        log_link = getattr(self.loss, "log_link", False)
-        return Network(self.solution_.parameters, self.shapes_, embedded, log_link)
+        hypothesis, log_link = self.hypothesis, getattr(self.loss, "log_link", False)
+        if hasattr(hypothesis, "predictor"):
+            return hypothesis.predictor(self.parameters_, log_link)
+        embedded = len(getattr(hypothesis, "embedded", ()))
+        smooth = getattr(hypothesis, "activation", None) == "smooth_relu"
+        return Network(self.solution_.parameters, self.shapes_, embedded, log_link, smooth)
 
     def predict(self, X: Any) -> Array:
         answers = self.predict_encoded(self._encoded(X))

@@ -36,14 +36,20 @@ def learn_policy(
     discount: float = 0.99,
     random_state: Any = 0,
 ) -> Policy:
-    """Learn to act in a Gymnasium environment, given as an instance or by its id.
+    """Learn to act in a Gymnasium environment.
 
-    Left out, the parts are `Linear()` and `Adam()`. `Genetic` and `RandomSearch` maximise the
-    return directly; `Adam`, `SGD` and `GradientDescent` follow the policy gradient.
-
-    Rounds go on until the mean return is safely above `threshold` (by default the environment's),
-    `steps` environment steps are spent, or the optimiser's generations or epochs run out. Episodes
-    are cut at `horizon` steps: by default the environment's time limit, or 1,000 if it has none.
+    Args:
+        env: An id, or a single environment with any wrappers. It is copied, never stepped itself.
+        hypothesis: `Linear()` if left out; or an `MLP`, less its `dropout` and `patience`.
+        optimizer: `Adam()` if left out. It, `SGD` and `GradientDescent` follow the policy gradient;
+            `Genetic` and `RandomSearch` maximise the return directly.
+        steps: Stop after the round that takes the episodes' steps to this many, unless the
+            optimiser's generations or epochs run out first.
+        threshold: Stop once the mean return is safely above this; by default the environment's.
+            Give your own if a wrapper changes the rewards.
+        horizon: Episodes are cut at this length: by default the environment's limit, or 1,000.
+        discount: For policy gradient: a reward t steps away counts discountᵗ.
+        random_state: Seeds the search and the episodes.
     """
     hypothesis = Linear() if hypothesis is None else hypothesis
     optimizer = Adam() if optimizer is None else optimizer

@@ -17,7 +17,8 @@ class Metric:
 
     `needs` says what a classifier hands to it: "predictions" (labels), "probabilities" or
     "scores"; with two classes the last two are one column, for the positive class. If rows have
-    weights and the function takes `sample_weight`, it gets them.
+    weights and the function takes `sample_weight`, it gets them; if it takes none, rows are
+    repeated in proportion.
     """
 
     function: Callable[..., Any]

@@ -1,5 +1,6 @@
 """The objective of a linear hypothesis, as plain arrays for the fast solvers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ class LinearProblem:
     bias: bool
     l1: float
     l2: float
+    known_moments: Callable[[], Any] | None = None  # of X alone, where other problems share them
 
     @property
     def least_squares(self) -> bool:

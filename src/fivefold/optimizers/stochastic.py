@@ -25,13 +25,19 @@ _SMALL_BATCH = (
 _SMALL_PASS = 1e8
 
 
+@dataclass(eq=False)
 class Update:
     """An update rule under way. Calling it with a gradient moves the parameters, in place."""
 
-    def __init__(self, optimizer: Any, parameters: Array, rates: Any, weights: int) -> None:
-        self.optimizer, self.parameters, self.weights = optimizer, parameters, weights
-        self.memory = np.zeros((optimizer.moments, len(parameters)), parameters.dtype)
-        self.rates, self.rate, self.steps = rates, 0.0, 0
+    optimizer: Any
+    parameters: Array
+    rates: Any
+    weights: int
+    memory: Array  # running averages, [moments, parameters]
+    rate: float = 0.0
+    steps: int = 0
+    layout: Any = None  # of the parameters, where they are a hypothesis's
+    state: Any = None  # whatever else the rule keeps
 
     def __call__(self, gradient: Array) -> None:
         self.rate = float(self.rates(self.steps))
@@ -71,7 +77,8 @@ class _MiniBatch:
         decay acts on the first `weights` parameters.
         """
         rates = schedule(self.learning_rate or CosineDecay(rate, warmup=0.05), steps)
-        return Update(self, parameters, rates, weights)
+        memory = np.zeros((self.moments, len(parameters)), parameters.dtype)
+        return Update(self, parameters, rates, weights, memory)
 
     def minimize(self, objective: Objective) -> Solution:
         [solution] = self.stages(objective, [self.epochs])
@@ -91,7 +98,7 @@ class _MiniBatch:
         update = self.start(
             parameters, self.epochs * batches, self.usual_rate(objective), objective.layout.weights
         )
-        differentiator = Differentiator(objective, parameters)
+        update.layout, differentiator = objective.layout, Differentiator(objective, parameters)
         small = self.batch_size * len(parameters) < _SMALL_BATCH
         for stop in stops:
             with serial_blas if small else nullcontext(), np.errstate(all="ignore"):

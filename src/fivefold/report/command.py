@@ -1,5 +1,7 @@
-"""The `fivefold fit` command for a set of options, ready to paste."""
+"""The `fivefold fit` command or the Python call for a set of options, ready to paste."""
 
+import ast
+import builtins
 import shlex
 from typing import Any
 
@@ -46,3 +48,32 @@ def fit_command(table: str | None, options: dict[str, Any]) -> tuple[str, list[s
     flags = [word for name, value in options.items() for word in _flags(name, value)]
     path = f"./{table}" if table.startswith("-") else table
     return shlex.join(["fivefold", "fit", path, *flags]), remarks
+
+
+def objects_of(summary: dict[str, Any]) -> dict[str, str]:
+    """Python for each option that was an object; a name such as `my_test` where none is known."""
+    options = summary["options"]
+    names = [
+        n for n in ("test", "scheduler", "folds", "loss", "families") if is_object(options.get(n))
+    ]
+    names += ["metric"] * bool(summary.get("own_metric") and "metric" in options)
+    objects = {name: f"my_{name}" for name in names} | summary.get("objects", {})
+    if "folds" in objects and "..." not in options["folds"]:  # recorded as the call that makes it
+        objects["folds"] = options["folds"][1:-1]
+    return objects
+
+
+def fit_call(table: str | None, options: dict[str, Any], objects: dict[str, str]) -> str:
+    arguments = {name: repr(value) for name, value in options.items()} | objects
+    source = "table" if table is None else repr(table)
+    return f"ff.fit({', '.join([source, *(f'{k}={v}' for k, v in arguments.items())])})"
+
+
+def free_names(line: str) -> list[str]:
+    """What must be defined for a Python call to run. A command needs nothing."""
+    try:
+        nodes = list(ast.walk(ast.parse(line)))
+    except SyntaxError:
+        return []
+    bound = {"ff", *dir(builtins), *(node.arg for node in nodes if isinstance(node, ast.arg))}
+    return sorted({node.id for node in nodes if isinstance(node, ast.Name)} - bound)

@@ -14,7 +14,7 @@ from fivefold.report.plots.rankings import at_thresholds
 from fivefold.report.style import BLUE, CHANCE, label, number, percent, short, unit_square
 from fivefold.tasks.classification import implied_threshold
 
-_QUOTED = 0.1  # the share of rows that captions speak of: the top decile
+TOP = 0.1  # the share of rows that captions speak of: the top decile
 _SHARES = np.arange(1, 101) / 100  # of rows; with fewer than the first, lift is mostly noise
 
 
@@ -43,17 +43,17 @@ def ranking_figures(tally: Tally, name: str) -> list[Markup]:
     """None if no row is of the positive class, whose `name` this is."""
     if not tally.truth.any():
         return []
-    positive, found = f"“{short(name, 40)}”", float(gains(tally, _QUOTED))
+    positive, found = f"“{short(name, 40)}”", float(gains(tally, TOP))
     return [
         figure(
             "Cumulative gains",
-            f"The likeliest {_QUOTED:.0%} of rows hold {percent(found)} of all {positive} rows. "
+            f"The likeliest {TOP:.0%} of rows hold {percent(found)} of all {positive} rows. "
             "The dashed line is picking at random.",
             partial(_gains, tally),
         ),
         figure(
             "Lift",
-            f"Among the likeliest {_QUOTED:.0%} of rows, {positive} is {found / _QUOTED:.1f} times "
+            f"Among the likeliest {TOP:.0%} of rows, {positive} is {found / TOP:.1f} times "
             "as common as among all. The dashed line is picking at random.",
             partial(_lift, tally),
         ),

@@ -20,6 +20,7 @@ from fivefold.report.style import (
     COLOURS,
     INK,
     ORANGE,
+    bar_height,
     bars,
     label,
     legend,
@@ -36,10 +37,6 @@ _SETTINGS = {
     "rounds": "More trees follow the training rows more closely.",
     "epochs": "More epochs follow the training rows more closely.",
 }
-
-
-def _bar_height(count: int) -> float:
-    return max(1.3, 0.6 + 0.26 * count)
 
 
 def curve_figures(summary: dict[str, Any], evidence: Evidence) -> list[Markup]:
@@ -74,7 +71,7 @@ def importance_figure(summary: dict[str, Any], evidence: Evidence) -> Markup | N
         "Permutation importance",
         caption,
         lambda ax: plots.importance(evidence.importance, ax, _BARS),
-        _bar_height(shown),
+        bar_height(shown),
     )
 
 
@@ -92,15 +89,14 @@ def words_figure(sections: Sections, words: Words) -> Markup:
         f"The most telling words in {short(words.column, 60)}",
         f"How far {moved} moves when the text is that one word instead of empty.",
         draw,
-        _bar_height(len(shown)),
+        bar_height(len(shown)),
     )
 
 
 def effect_figure(sections: Sections, effect: Effect, span: float) -> Markup:
     """`span` is the least range of predictions to show, so that effects can be compared by eye."""
     answer, middle = sections.answer_name(), (effect.means.max() + effect.means.min()) / 2
-    if sections.probabilities:
-        middle = np.clip(middle, span / 2, 1 - span / 2)
+    middle = np.clip(middle, sections.limits[0] + span / 2, sections.limits[1] - span / 2)
     limits = middle - 0.56 * span, middle + 0.56 * span
 
     def draw(ax: Axes) -> None:
@@ -139,7 +135,7 @@ def search_figures(summary: dict[str, Any]) -> list[Markup]:
         if row["family"] not in ("blend", "constant") and row["score"] is not None
     ]
     path = summary["winner"]["path"] if trials else {"scores": []}
-    figures = [_search(summary, trials)] if trials else []
+    figures = [_search(summary, trials)] if len(trials) > 1 else []
     if sum(score is not None for score in path["scores"]) > 1:
         figures.append(_path(summary, path))
     return figures

@@ -1,9 +1,9 @@
-"""What both pages are made of: escaped templates, and figures as inline SVG."""
+"""What the pages are made of: escaped templates, and figures as inline SVG."""
 
 import re
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from html import escape
 from io import StringIO
@@ -78,8 +78,19 @@ def figure(
     width: float = WIDTH,
 ) -> Markup:
     """A `<figure>` whose caption names it and says how to read it."""
-    element = Markup("<figure><figcaption><b>{}.</b> {}</figcaption>{}</figure>")
-    return element.format(_as_typed(title), _as_typed(caption), svg(draw, title, height, width))
+    element = "<figure><figcaption><b>{}.</b> {}</figcaption>{}</figure>"
+    return marked(element, title, caption, svg(draw, title, height, width))
+
+
+def marked(html: str, *parts: Any) -> Markup:
+    """Our own HTML, with the `parts` in its braces as text."""
+    return Markup(html).format(*map(_as_typed, parts))
+
+
+def joined(items: Sequence[str], last: str = " and ") -> str:
+    """a, b and c. Markup stays markup."""
+    comma = Markup(", ") if items and isinstance(items[0], Markup) else ", "
+    return comma.join(items[:-1]) + last + items[-1] if len(items) > 1 else comma.join(items)
 
 
 def _as_typed(value: Any) -> Any:

@@ -116,6 +116,11 @@ def _alike(values: Any) -> list[str]:
     return [f"{value:z,.{max(decimals, 0)}f}".replace("-", "−") for value in values]
 
 
+def bar_height(count: int) -> float:
+    """The inches that so many `bars` need."""
+    return max(1.3, 0.6 + 0.26 * count)
+
+
 def bars(ax: Axes, names: Sequence[object], values: Any, colours: Any = BLUE) -> Axes:
     """A bar for each name, first on top. Names sit over their bars, so long ones take no room."""
     ax.barh(range(len(names)), values, height=0.3, color=colours)

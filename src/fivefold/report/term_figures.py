@@ -9,11 +9,13 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from fivefold.report.amounts import rounded
 from fivefold.report.page import figure
 from fivefold.report.style import (
     BLUE,
     CHANCE,
     ORANGE,
+    bar_height,
     bars,
     label,
     legend,
@@ -43,8 +45,9 @@ def term_figures(terms: pl.DataFrame, dates: list[str]) -> list[Markup]:
         curve, name = table["low"].count() > 0, table["term"][0]
         draw = partial(_curve, dated=name in dates) if curve else _levels
         caption = f"What each {'value' if curve else 'level'} adds to {scale}."
+        height = 2.4 if curve else bar_height(min(table["level"].n_unique(), _LEVELS))
         figures.append(
-            figure(f"The term for {short(name, 60)}", caption, partial(draw, table), 2.4)
+            figure(f"The term for {short(name, 60)}", caption, partial(draw, table), height)
         )
     for table in [table for table in tables if table["column_2"][0] is not None][:_PAIRS]:
         most = number(float(np.abs(table["value"].to_numpy()).max()))
@@ -64,10 +67,12 @@ def _curve(table: pl.DataFrame, ax: Axes, dated: bool) -> None:
     lines, parts = [], _liveliest(table.drop_nulls("low"))
     for part in parts:
         edges = part["high"].to_numpy()[:-1]
-        last = edges[-1] + (np.ptp(edges) / len(edges) or 1) if len(edges) else 0
-        x: Any = np.append(edges, last)
+        x: Any = np.array([0.0, 1.0])
+        if len(edges):  # the outer steps have no end, so they are drawn as wide as most are
+            width = np.median(np.diff(edges)) if len(edges) > 1 else 1
+            x = np.concatenate([[edges[0] - width], edges, [edges[-1] + width]])
         x = x.astype("int64").astype("datetime64[s]") if dated else x
-        lines += ax.step(x, part["value"], where="pre")
+        lines += ax.step(x, [part["value"][0], *part["value"]], where="pre")
     ax.axhline(0, **CHANCE)
     plain_ticks(ax.yaxis, *([] if dated else [ax.xaxis]))
     ax.tick_params("x", labelrotation=30 * dated)
@@ -88,7 +93,8 @@ def _pair(table: pl.DataFrame, ax: Axes) -> None:
     def names(suffix: str) -> list[str]:
         sides = table.select(f"level{suffix}", f"high{suffix}").rows()
         return [
-            level or ("more" if high == np.inf else f"≤ {number(high)}") for level, high in sides
+            level or ("more" if high == np.inf else f"≤ {rounded(high, 4)}")
+            for level, high in sides
         ]
 
     table = table.filter(*(pl.col(side).ne_missing(MISSING) for side in ("level", "level_2")))

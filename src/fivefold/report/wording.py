@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from fivefold.metrics.names import of_summary
-from fivefold.report.command import fit_command, is_object
-from fivefold.report.sections import Sections
+from fivefold.report.command import fit_call, fit_command, objects_of
 from fivefold.report.style import number
 
 METRICS = {
@@ -27,10 +25,10 @@ METRICS = {
     "mape": ("MAPE", "Mean error as a share of the true value"),
     "rmsle": ("RMSLE", "Typical error on a log scale"),
     "pinball": ("pinball loss", "Error of a quantile; lower is better"),
+    "coverage": ("coverage", "Share of rows within the outer quantiles, or below the only one"),
     "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
     "cost": ("cost", "Mean cost of the mistakes, for a row"),
 }
-_OBJECTS = "test", "scheduler", "folds", "loss", "families"  # options that may be Python's
 VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}
 REASONS = {
     "holds": "holds up on new rows",
@@ -43,6 +41,7 @@ REASONS = {
 LEFT_OUT = {
     "importance": "the importance of the columns",
     "effects": "how the prediction moves with them",
+    "segments": "the search for where it is weak",
     "words": "the telling words",
     "curve": "the learning curve",
 }
@@ -56,14 +55,26 @@ def better(summary: dict[str, Any]) -> str:
     return "higher" if summary["higher_is_better"] else "lower"
 
 
-def in_plain_words(summary: dict[str, Any], sections: Sections) -> str:
-    """How well the model does, in terms that need no glossary."""
-    if (test := summary["test"]) is None:
-        return (
-            "No rows were set aside for a test, so its score is an estimate, by cross-validation."
-        )
-    comparison = sections.against_a_guess(test["scores"], test["constant"])
-    return f"On {test['rows']:,} test rows that it never saw, {comparison}"
+def lead(summary: dict[str, Any]) -> str:
+    """How the test shows the model to beat a constant guess; empty if it does not."""
+    test, metric, sign = summary["test"], summary["metric"], 2 * summary["higher_is_better"] - 1
+    score, guess = test["scores"][metric], test["constant"][metric]
+    if score["value"] is None or guess is None:
+        return ""
+    if "difference" not in test:  # a model of format 1, which compared no pairs
+        clear = min(sign * (score[end] - guess) for end in ("low", "high")) > 0
+        return "All of that range is better than a constant guess." * clear
+    if (difference := test["difference"])["value"] is None:
+        return ""
+    least, most = sorted(sign * difference[end] for end in ("low", "high"))
+    by = f"{number(least)} to {number(most)}"
+    return f"Row by row, it is better than a constant guess, by {by}." * (least > 0)
+
+
+def in_doubt(summary: dict[str, Any]) -> bool:
+    """Whether a test set the model against a constant guess, and showed no clear lead."""
+    test = summary["test"]
+    return bool(test) and test["constant"][summary["metric"]] is not None and not lead(summary)
 
 
 def how_sure(summary: dict[str, Any]) -> str:
@@ -71,25 +82,13 @@ def how_sure(summary: dict[str, Any]) -> str:
     test, metric = summary["test"], summary["metric"]
     if test is None:
         return "The estimate is corrected for the luck of picking the best of many candidates."
-    score, guess = test["scores"][metric], test["constant"][metric]
-    if score["value"] is None:
+    if (score := test["scores"][metric])["value"] is None:
         return f"The test rows leave {metric_name(metric)} undefined: they may be too few."
-    text = (
+    doubt = "This test does not show that the model beats a constant guess." * in_doubt(summary)
+    return (
         f"On new rows like these, expect {metric_name(metric)} between "
-        f"{number(score['low'])} and {number(score['high'])}."
-    )
-    if guess is None:
-        return text
-    if "difference" not in test:  # a model of format 1, which compared no pairs
-        if score["low"] > guess if summary["higher_is_better"] else score["high"] < guess:
-            return f"{text} All of that range is better than a constant guess."
-    elif (difference := test["difference"])["value"] is not None:
-        sign = 1 if summary["higher_is_better"] else -1
-        least, most = sorted(sign * difference[end] for end in ("low", "high"))
-        if least > 0:
-            lead = f"{number(least)} to {number(most)}"
-            return f"{text} Row by row, it is better than a constant guess, by {lead}."
-    return f"{text} This test does not show that the model beats a constant guess."
+        f"{number(score['low'])} and {number(score['high'])}. {lead(summary) or doubt}"
+    ).strip()
 
 
 def settings_text(settings: dict[str, Any]) -> str:
@@ -103,11 +102,7 @@ def settings_text(settings: dict[str, Any]) -> str:
 def how_to_repeat(summary: dict[str, Any]) -> str:
     """The command; or the Python call, if the table or an option was a Python object."""
     table, options = summary["table"], summary["options"]
-    objects = [name for name in _OBJECTS if is_object(options.get(name))]
-    if table is None or of_summary(summary) is None or objects:
-        source = repr(table) if table else "table"
-        shown = {name: repr(value) for name, value in options.items()}
-        if "folds" in objects:  # a splitter is recorded as the call that makes it
-            shown["folds"] = options["folds"][1:-1]
-        return f"ff.fit({', '.join([source, *(f'{k}={v}' for k, v in shown.items())])})"
+    objects = objects_of(summary)
+    if table is None or objects:
+        return fit_call(table, options, objects)
     return fit_command(table, options)[0]

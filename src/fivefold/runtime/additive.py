@@ -6,11 +6,14 @@ from math import prod
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.kernels.threads import blocks
 from fivefold.runtime.categories import Slots
 from fivefold.runtime.encoding import Origin
 from fivefold.runtime.numbers import calendar
 from fivefold.runtime.predictors import outputs_from
 from fivefold.tables.rows import Rows
+
+_CELLS_AT_ONCE = 2**16  # they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,7 @@ class AdditiveTables:
 
     def __call__(self, Z: Array) -> Array:
         scores = np.tile(self.intercept, (len(Z), 1))
-        for start, cells in zip(self.starts, Z.T.astype(np.intp), strict=False):
-            scores += self.values[start + cells]
+        for part in blocks(len(Z), 1 + _CELLS_AT_ONCE // (Z.shape[1] * len(self.intercept))):
+            cells = Z[part, : len(self.starts)].astype(np.intp) + self.starts
+            scores[part] += self.values.take(cells, axis=0).sum(axis=1, dtype=float)
         return outputs_from(scores, self.log_link)

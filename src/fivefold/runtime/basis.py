@@ -6,9 +6,8 @@ from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from fivefold.arrays import Array, Matrix
+from fivefold.arrays import Array, Matrix, is_sparse
 from fivefold.kernels.threads import blocks, parallel_map
 
 _PRODUCTS_AT_ONCE, _BUMPS_AT_ONCE = 2**16, 2**17  # cells that stay in the processor's cache
@@ -80,7 +79,7 @@ class RadialBasis:
         floor = np.log(np.finfo(X.dtype).tiny) / 2  # lower, products of bumps are slow subnormals
 
         def fill(part: slice) -> None:
-            out, rows = Z[part], X[part].toarray() if sparse.issparse(X) else X[part]
+            out, rows = Z[part], X[part].toarray() if is_sparse(X) else X[part]
             U = np.ones((len(out), expansion.shape[1]), expansion.dtype)
             u = np.divide(rows - origin, self.width, out=U[:, :-2])
             U[:, -2] = np.einsum("ij,ij->i", u, u)

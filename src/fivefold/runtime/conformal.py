@@ -1,5 +1,6 @@
 """Prediction intervals from out-of-fold residuals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,10 +51,18 @@ class Conformal:
     def __call__(self, rows: Rows, predictions: Array, level: float) -> Array:
         """[rows, 2]: low and high."""
         bands = np.array([self._ends(quantiles, level) for quantiles in self.quantiles])
-        ratios = np.column_stack([np.interp(predictions, self.centres, end) for end in bands.T])
+        ratios = self._between(bands, predictions)
         ends = predictions[:, None] + self.spread(rows, predictions)[:, None] * ratios
         low, high = self.possible(ends).T
         return np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
+
+    def ratios(self, predictions: Array, levels: Sequence[float]) -> Array:
+        """[rows, levels]: the quantiles of residual / spread."""
+        bands = np.array([np.interp(levels, self.shares, own) for own in self.quantiles])
+        return self._between(bands, predictions)
+
+    def _between(self, bands: Array, predictions: Array) -> Array:
+        return np.column_stack([np.interp(predictions, self.centres, own) for own in bands.T])
 
     def _ends(self, quantiles: Array, level: float) -> Array:
         """With equal tails, or as nearly equal as leaves the prediction inside."""

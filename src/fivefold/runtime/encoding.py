@@ -6,9 +6,9 @@ from itertools import chain, pairwise
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
+import scipy
 
-from fivefold.arrays import Array, Matrix
+from fivefold.arrays import Array, Matrix, is_sparse
 from fivefold.kernels.threads import blocks, check_deadline
 from fivefold.tables.rows import Rows
 
@@ -76,7 +76,8 @@ def side_by_side(parts: list[Iterator[Matrix]], count: int) -> Matrix:
     """Each block's pieces in one matrix. Dense ones are written straight into their place."""
     heads = [next(part) for part in parts]
     whole = [chain([head], rest) for head, rest in zip(heads, parts, strict=True)]
-    if any(map(sparse.issparse, heads)):
+    if any(map(is_sparse, heads)):
+        sparse = scipy.sparse
         stacks = [sparse.vstack(list(map(sparse.csr_array, part)), "csr") for part in whole]
         return sparse.hstack(stacks, "csr", np.float32)
     edges = np.cumsum([0, *(head.shape[1] for head in heads)])

@@ -44,6 +44,19 @@ class Head:
         """What is written beside each prediction."""
         return {}
 
+    def quantiles(self, rows: Rows, predictions: Array) -> Array:
+        raise InputError("This model has no quantiles. Fit a number with quantiles=[0.1, 0.9].")
+
+    def answers(
+        self, rows: Rows, predictions: Array, threshold: Any, level: float | None = None
+    ) -> dict[str, Any]:
+        """The columns that the `predict` command writes; with a `level`, an interval too."""
+        answers: dict[str, Any] = {"prediction": self.decide(predictions, threshold).tolist()}
+        answers |= self.columns(predictions)
+        if level is not None:
+            answers |= zip(("low", "high"), self.interval(rows, predictions, level).T, strict=True)
+        return answers
+
 
 @dataclass(frozen=True, eq=False)
 class NumberHead(Head):

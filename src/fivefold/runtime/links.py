@@ -1,10 +1,10 @@
 """The form of the target that a candidate learns, and the way back to a prediction."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import expit
 
 from fivefold.arrays import Array, Output
 
@@ -12,6 +12,11 @@ ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators"]
 
 VOTE_FLOOR = 0.02  # the share of a vote that is spread over the classes, so that none is ruled out
 _FLOOR = 1e-9  # the same for probabilities: only enough to keep their logs finite
+_LARGEST_EXPONENT = 700.0  # of which exp is still finite
+
+
+def _sigmoid(scores: Array) -> Array:
+    return 1 / (1 + np.exp(np.minimum(-scores, _LARGEST_EXPONENT, dtype=float)))
 
 
 def _softmax(scores: Array) -> Array:
@@ -40,7 +45,7 @@ class ClassLink:
     def floor(self) -> float:
         return VOTE_FLOOR if self.form == "votes" else _FLOOR
 
-    @property
+    @cached_property
     def prior(self) -> Array:
         """The log of the classes' shares, shaped like a row of scores."""
         logs = np.log(self.shares)
@@ -56,7 +61,7 @@ class ClassLink:
 
     def __call__(self, outputs: Array) -> Array:
         logits = self.slope * self.scores(outputs) + self.intercept * self.prior
-        return expit(logits) if logits.ndim == 1 else _softmax(logits)
+        return _sigmoid(logits) if logits.ndim == 1 else _softmax(logits)
 
 
 @dataclass(frozen=True, eq=False)

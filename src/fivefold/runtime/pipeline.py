@@ -2,15 +2,22 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
+from fivefold.kernels.nodes import few_rows
 from fivefold.runtime.blend import Blend
+from fivefold.runtime.fused import fused
 from fivefold.runtime.heads import Head
 from fivefold.runtime.ranges import Ranges
 from fivefold.tables import Layout, Schema, Table
+from fivefold.tables.direct import DirectReader
+from fivefold.tables.records import records_of
 from fivefold.tables.rows import Rows
 
 
@@ -32,19 +39,48 @@ class Pipeline:
     heaviness: float = 0.0  # of the tail of its errors, for the intervals of its scores
     exposure: str | None = None  # the column that predictions are proportional to
 
+    @property
+    def needed(self) -> list[str]:
+        """The user's columns that a prediction takes."""
+        return [*self.schema.sources, *([] if self.exposure is None else [self.exposure])]
+
     def table(self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()) -> Table:
         """The model's columns, the others that are `needed`, and any that are `wanted`."""
-        exposure = [] if self.exposure is None else [self.exposure]
-        return self.layout.read(source, [*needed, *self.schema.sources, *exposure], wanted)
+        return self.layout.read(source, [*needed, *self.needed], wanted)
 
     def rows(self, table: Table, notices: Sequence[Notice] = ()) -> Rows:
         """The table as numbers. All that is odd about it makes one warning."""
         rows, odd = rows_of(table, self.schema, self.exposure)
-        odd += self.ranges.notices(rows) if self.ranges else []
-        if found := [*table.notices, *notices, *odd]:
-            warnings.warn(" ".join(notice.message for notice in found), stacklevel=4)
+        return self._warned_of(rows, [*table.notices, *notices, *odd])
+
+    def read(self, source: Any) -> Rows:
+        """`rows(table(source))`, with no frame on the way for rows that are Python objects."""
+        records = records_of(source, self._direct.needed)
+        if records is not None and (read := self._direct(records)) is not None:
+            return self._warned_of(*read)
+        table = self.table(source)
+        rows, odd = rows_of(table, self.schema, self.exposure)
+        return self._warned_of(rows, table.notices + odd)
+
+    @cached_property
+    def _direct(self) -> DirectReader:
+        return DirectReader(self.layout, self.schema, self.exposure)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _warned_of(self, rows: Rows, notices: list[Notice]) -> Rows:
+        if found := notices + (self.ranges.notices(rows) if self.ranges else []):
+            warnings.warn(" ".join(notice.message for notice in found), stacklevel=5)
         return rows
 
     def predict(self, rows: Rows) -> Array:
         """Numbers or probabilities, from which the head gives each kind of answer."""
-        return self.blend.predict(rows) if len(rows) else self.head.nothing()
+        if len(rows) > few_rows():
+            return self.blend.predict(rows)
+        return self._fused.predict(rows) if len(rows) else self.head.nothing()
+
+    @cached_property
+    def _fused(self) -> Blend:
+        columns = self.schema.columns
+        return fused(self.blend, Rows(columns, np.full((1, len(columns)), np.nan)))

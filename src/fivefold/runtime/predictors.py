@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from fivefold.runtime.layout import Layout
 from fivefold.storage import Foreign
 
 _LEAST_PROBABILITY = 1e-4  # a forest's share of votes may be 0, which no calibration could soften
+
+
+def smooth_relu(z: Any) -> Any:
+    """z (1 + z / √(1 + z²)) / 2: shaped like GELU, but with no exponential to pay for."""
+    return z * (0.5 + 0.5 * z / np.sqrt(1 + z * z))
 
 
 def outputs_from(scores: Array, log_link: bool) -> Array:
@@ -38,6 +44,7 @@ class Network:
     shapes: list[tuple[int, ...]]  # W, b, W, b, ..., then the tables
     embedded: int
     log_link: bool
+    smooth: bool = False  # whether the smooth ReLU takes the place of max(0, ·)
 
     @cached_property
     def arrays(self) -> list[Array]:
@@ -51,8 +58,26 @@ class Network:
             vectors = [table[code] for table, code in zip(tables, codes, strict=True)]
             h = np.hstack([h[:, : -self.embedded], *vectors])
         for layer in range(0, layers, 2):
-            h = (np.maximum(h, 0) if layer else h) @ self.arrays[layer] + self.arrays[layer + 1]
+            if layer:
+                h = smooth_relu(h) if self.smooth else np.maximum(h, 0)
+            h = h @ self.arrays[layer] + self.arrays[layer + 1]
         return outputs_from(h, self.log_link)
+
+
+@dataclass(frozen=True, eq=False)
+class PeriodicNetwork:
+    """A network that is also given mixtures of cos(frequency × x + phase) of its first columns."""
+
+    frequencies: Array  # flat: a run for each column
+    phases: Array
+    mixing: Array  # [columns, mixtures, frequencies]
+    network: Network
+
+    def __call__(self, Z: Array) -> Array:
+        columns, _, count = self.mixing.shape
+        angles = np.repeat(Z[:, :columns], count, axis=1) * self.frequencies + self.phases
+        waves = np.cos(angles).T.reshape(columns, count, len(Z)).astype(float)
+        return self.network(np.hstack([(self.mixing @ waves).reshape(-1, len(Z)).T, Z]))
 
 
 @dataclass(frozen=True, eq=False)

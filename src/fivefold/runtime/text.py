@@ -98,12 +98,13 @@ class NgramColumns:
     """The sparse TF-IDF of each text column, times `weight`."""
 
     texts: dict[int, TfIdf]  # by position in the rows
-    weight: float
+    weight: float | Array  # for all columns, or for each
 
     def __call__(self, rows: Rows) -> Matrix:
         parts = [tfidf.of_column(rows, j) for j, tfidf in self.texts.items()]
         joined = parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")
-        joined.data *= np.float32(self.weight)
+        weight = np.asarray(self.weight, np.float32)
+        joined.data *= weight[joined.indices] if weight.ndim else weight
         return joined
 
     def origins(self) -> list[Origin]:

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fivefold.arrays import Array
-from fivefold.kernels.pacing import sampled
+from fivefold.kernels.pacing import own_part, sampled
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.imagined import Imagined, imagined
+from fivefold.scoring.little import Little
 from fivefold.targets import Targets
 
 _IMAGINED = 0.55  # how many rows the imagined ones count as, together
@@ -35,11 +36,13 @@ def _end(scores: Array, clusters: int, side: int) -> float:
     return float(scores.mean() + reach * scores.std(ddof=1))
 
 
-def intervals(held: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, float | None]]:
+def intervals(every: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, float | None]]:
     """Each metric's value, low and high end; None where the rows leave it undefined."""
+    little = Little.of(every)
+    held = little.part(every)
     rng, count = np.random.default_rng(0), int(held.clusters.max()) + 1
-    draws = int(np.clip(_WORK // held.predictions.size, *_DRAWS))
-    counts = np.take(rng.standard_exponential((draws, count)), held.clusters, axis=1)
+    draws = int(np.clip(own_part(_WORK) // held.predictions.size, *_DRAWS))
+    counts = little.counts(held, draws, rng)
 
     def ends_with(extra: Imagined, direction: int) -> list[float]:
         more = rng.gamma(_IMAGINED * extra.shares, 1, (draws, len(extra.shares)))[:, extra.parts]
@@ -58,13 +61,28 @@ def intervals(held: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, float
 
         return list(map(end, metrics))
 
-    bad, perfect = imagined(held.task, held)
+    bad, perfect = imagined(held.task, every)
     results: dict[str, dict[str, float | None]] = {}
     for metric, *ends in zip(metrics, ends_with(bad, 1), ends_with(perfect, -1), strict=True):
-        value = held.score(metric)
+        value = every.score(metric)
+        if held is not every:  # the part tells how far the score varies, not where it lies
+            ends = [end + value - little.standing(held).score(metric) for end in ends]
         if not np.isfinite([value, *ends]).all():
             results[metric.name] = dict.fromkeys(("value", "low", "high"))
             continue
         low, high = metric.bounded(min(ends)), metric.bounded(max(ends))
         results[metric.name] = {"value": value, "low": min(low, value), "high": max(high, value)}
     return results
+
+
+def averaged(each: list[Any]) -> Any:
+    """The mean of numbers, or of dicts key by key, over those that are defined.
+
+    For intervals, that gives the width of scores that rise and fall together: the widest case.
+    """
+    if not (each := [one for one in each if one is not None]):
+        return None
+    if not isinstance(each[0], dict):
+        return float(np.mean(each))
+    keys = dict.fromkeys(key for one in each for key in one)
+    return {key: averaged([one.get(key) for one in each]) for key in keys}

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
-from fivefold.kernels.pacing import sampled
+from fivefold.kernels.pacing import own_part, sampled
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.little import Little
 
 _WORK = 500_000  # cells to resample; large test sets get fewer draws
 _FEWEST_DRAWS, _MOST_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
@@ -25,10 +26,12 @@ def paired(a: HeldOut, b: HeldOut, metric: Metric, level: float = 0.95) -> dict[
 
     The two hold the same rows in the same order. Each keeps its own threshold or costs.
     """
+    value, little = a.score(metric) - b.score(metric), Little.of(a, b)
+    a, b = little.part(a), little.part(b)
     count = int(a.clusters.max()) + 1
     most = _MOST_DRAWS if isinstance(metric, Builtin) else _MOST_CALLS
-    draws = int(np.clip(_WORK // a.predictions.size, _FEWEST_DRAWS, most))
-    counts = np.random.default_rng(0).standard_exponential((draws, count))[:, a.clusters]
+    draws = int(np.clip(own_part(_WORK) // a.predictions.size, _FEWEST_DRAWS, most))
+    counts = little.counts(a, draws, np.random.default_rng(0))
 
     def differences_at(some: Any) -> Array:
         resamples = a.targets.resampled(counts[some])
@@ -36,7 +39,6 @@ def paired(a: HeldOut, b: HeldOut, metric: Metric, level: float = 0.95) -> dict[
         return ours - theirs
 
     _, differences = sampled(differences_at, draws, _TIME_SHARE, metric.fewest_draws)
-    value = a.score(metric) - b.score(metric)
     # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
     freedom = count - 1
     error = np.std(differences, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))

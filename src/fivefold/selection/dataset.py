@@ -12,7 +12,8 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from fivefold.arrays import Array, Matrix, Output
-from fivefold.learners.base import apply_features, as_steps, fit_features
+from fivefold.learners.base import apply_features, as_steps, fit_features, ignore_target
+from fivefold.memory import memory_limit
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import among_all_classes
 from fivefold.selection.folds import Fold
@@ -20,13 +21,15 @@ from fivefold.targets import Targets
 from fivefold.tasks import Task
 
 Value = TypeVar("Value")
-CACHE_BYTES = 2**30
+CACHE_BYTES = min(2**30, memory_limit() // 10)
 _PLAIN = (type(None), bool, int, float, str)
 
 
 def _bytes(value: Any) -> int:
     if sparse.issparse(value):
         return int(value.data.nbytes * 2)
+    if type(value) is tuple:
+        return sum(map(_bytes, value))
     if isinstance(value, Encoded):
         return _bytes(value.train) + _bytes(value.held)
     return int(getattr(value, "nbytes", 0))
@@ -58,6 +61,28 @@ class Cache:
                 while sum(map(_bytes, self._values.values())) > self._capacity:
                     self._values.popitem(last=False)
             return value
+
+    @property
+    def common(self) -> "Cache":
+        """For values that do not rest on the target."""
+        return self
+
+
+class ScopedCache(Cache):
+    """One target's part of a cache that several targets have in common."""
+
+    def __init__(self, whole: Cache, scope: Hashable) -> None:
+        self._whole, self._scope = whole, scope
+
+    def __reduce__(self) -> Any:
+        return ScopedCache, (self._whole, self._scope)
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        return self._whole.get((self._scope, key), make)
+
+    @property
+    def common(self) -> Cache:
+        return self._whole
 
 
 @dataclass(frozen=True)
@@ -127,13 +152,22 @@ class Dataset:
     def encoded(self, features: Any, fold: Fold) -> Encoded:
         """Fit the features on the fold's training rows, once for all who ask."""
 
+        def remembered(step: Hashable, make: Callable[[], Value]) -> Value:
+            return self.cache.get(("step", step, fold), make)
+
         def encode() -> Encoded:
             X, targets = take(self.X, fold.train), (self.original or self.targets)[fold.train]
-            fitted, train = fit_features(features, X, targets.y, targets.weight, fold.inner)
+            fitted, train = fit_features(
+                features, X, targets.y, targets.weight, inner=fold.inner, remembered=remembered
+            )
             if len(fold.held) == 0:
                 return Encoded(fitted, train, train[np.arange(0)])
             return Encoded(fitted, train, apply_features(fitted, take(self.X, fold.held)))
 
         if not as_steps(features):
             return encode()  # plain slices are cheaper to make again than to keep
-        return self.cache.get(("encoded", features_key(features), fold), encode)
+        return self.cache_for(features).get(("encoded", features_key(features), fold), encode)
+
+    def cache_for(self, features: Any) -> Cache:
+        """Other targets share what features make of the rows, if those ignore the target."""
+        return self.cache.common if ignore_target(as_steps(features), self.X) else self.cache

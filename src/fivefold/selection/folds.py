@@ -3,6 +3,7 @@
 Groups, time order and duplicate rows are settled here, once; nothing below hears of them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
@@ -164,9 +165,24 @@ def with_inner(fold: Fold, design: Design, rng: np.random.Generator) -> Fold:
     return replace(fold, inner=tuple(_split(design[fold.train], INNER_PARTS, rng)))
 
 
-def cross_validation(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
-    """Up to `count` folds: fewer if there are too few units or moments to fill them."""
-    return [with_inner(fold, design, rng) for fold in _split(design, count, rng)]
+def cross_validation(
+    design: Design, count: int, rng: np.random.Generator, last: int = 0
+) -> list[Fold]:
+    """Up to `count` folds, or only the `last` few of them: fewer if there are too few units or
+    moments to fill them."""
+    return [with_inner(fold, design, rng) for fold in _split(design, count, rng)[-last:]]
+
+
+def within(folds: Iterable[Fold], kept: Array) -> list[Fold]:
+    """The folds of the rows that are marked as `kept`, by their positions among those."""
+    place, found = np.cumsum(kept) - 1, []
+    for fold in folds:
+        train, held = (place[side[kept[side]]] for side in (fold.train, fold.held))
+        if len(train) and len(held):
+            found.append(
+                Fold(train, held, fold.inner and tuple(within(fold.inner, kept[fold.train])))
+            )
+    return found
 
 
 def sampled(fold: Fold, design: Design, rows: int, rng: np.random.Generator) -> Fold:

@@ -93,10 +93,16 @@ def select(
 ) -> Selection:
     """Score every candidate on the same folds, and refit the best on all rows.
 
-    Candidates are our learners or any scikit-learn estimators; those that can share work do.
-    `folds` is a splitter, a list of (train, held) positions, or a count: such folds are shuffled,
-    stratified for classifiers, and keep each of `groups` together. `metric` is by default
-    accuracy for classifiers and mse otherwise. Weights count in both fitting and scoring.
+    Args:
+        candidates: Our learners or any scikit-learn estimators: all classifiers or all regressors.
+            Those that can share work do.
+        X: An array, a sparse matrix, a pandas or Polars frame, or a list of texts.
+        y: Labels of any one type, or numbers in one column or several.
+        folds: A count, a scikit-learn splitter, or a list of (train, held) positions. A count
+            gives the same shuffled folds on every call, stratified for classifiers.
+        metric: A name or a `Metric`. By default accuracy for classifiers, and mse otherwise.
+        groups: With a count of folds, each group stays on one side. A splitter is handed them.
+        sample_weight: Counts in fitting and in scoring.
     """
     if hasattr(candidates, "fit") or not isinstance(candidates, Iterable):
         raise InputError("select takes a list of candidates. Put a single one in brackets.")

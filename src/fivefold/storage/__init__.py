@@ -32,7 +32,8 @@ def save(fitted: Any, path: str | os.PathLike[str]) -> None:
         path: Where to write. An old file there is replaced in one step.
 
     Raises:
-        InputError: If a part cannot be stored, or the file cannot be written.
+        InputError: If the file cannot be written. Also for a learner with your own function or
+            another library's object, unless it is a member of a model; it still pickles.
     """
     if not type(fitted).__module__.startswith("fivefold."):
         raise InputError(f"Cannot save {type(fitted).__name__}: it is not one of fivefold's own.")
@@ -48,7 +49,7 @@ def load(path: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) 
             that skops trusts by default. Loading such a type runs its code.
 
     Raises:
-        InputError: If the file is cut short, altered, of a newer format, or not trusted.
+        InputError: If the file is cut short, altered, too large, of a newer format, or not trusted.
     """
     value = read(path, names_of(trusted))
     if isinstance(value, dict):

@@ -7,8 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
+from fivefold.arrays import is_sparse
 from fivefold.errors import InputError
 from fivefold.storage.foreign import to_skops
 from fivefold.storage.objects import Foreign, Stored, fields_of
@@ -59,8 +60,8 @@ class Writer:
             return {"list": [self.write(item) for item in value]}
         if isinstance(value, np.ndarray):
             return {"array": self.array(value)}
-        if sparse.issparse(value):
-            rows = sparse.csr_array(value)
+        if is_sparse(value):
+            rows = scipy.sparse.csr_array(value)
             return {
                 "sparse": [*map(self.array, (rows.data, rows.indices, rows.indptr)), rows.shape]
             }
@@ -124,7 +125,9 @@ class Reader:
         if tag == "array":
             return self.array(*body)
         if tag == "sparse":
-            matrix = sparse.csr_array(tuple(self.array(*part) for part in body[:3]), tuple(body[3]))
+            matrix = scipy.sparse.csr_array(
+                tuple(self.array(*part) for part in body[:3]), tuple(body[3])
+            )
             matrix.check_format()
             return matrix
         if tag == "random_state":

@@ -4,7 +4,7 @@ The names on the left and the fields are the format, and never change once relea
 and attributes are free to: `stored=attribute` says that a field's attribute has another name.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 NOTES = "notes"  # attributes that a user added to an estimator or a model
 
@@ -38,22 +38,47 @@ TYPES = {
     "Model": _type(
         "auto.model.Model",
         "summary test_rows pipeline=_pipeline roles=_roles evidence=_evidence "
-        "lineage=_lineage out_of_fold=_out_of_fold",
+        "lineage=_lineage out_of_fold=_out_of_fold sketch=_sketch",
         optional=NOTES,
     ),
     "Foreign": _type("storage.objects.Foreign", optional="value skops"),
     "Deferred": _type("storage.objects.Deferred", "value"),
     "Lineage": _type("auto.lineage.Lineage", "plans weights shares loss"),
+    "Histogram": _type(
+        "auto.sketch.Histogram", "position measure edges words counts design_effect novelty"
+    ),
     "OutOfFold": _type("auto.out_of_fold.OutOfFold", "rows folds predictions"),
     "Roles": _type(
         "auto.roles.Roles", "target weight group time exposure fold costs", unsaved="threshold"
     ),
+    # A forecaster
+    "Forecaster": _type(
+        "auto.forecaster.Forecaster",
+        "summary source=_source history=_history framing=_framing blend=_blend bands=_bands "
+        "backtest=_backtest",
+        optional=NOTES,
+    ),
+    "SeriesSource": _type("series.source.SeriesSource", "reader step known schema numbered"),
+    "SeriesReader": _type("series.reading.SeriesReader", "layout target time series timeline"),
+    "Timeline": _type("series.timeline.Timeline", "kind zone local"),
+    "EvenStep": _type("series.steps.Even", "size dated"),
+    "OpeningStep": _type("series.steps.Opening", "slots days"),
+    "MonthlyStep": _type("series.steps.Monthly", "months anchor latest"),
+    "TwiceMonthlyStep": _type("series.steps.TwiceMonthly", "first second"),
+    "History": _type("series.source.History", "names panel"),
+    "Panel": _type("series.panel.Panel", "lengths values times known"),
+    "Framing": _type("series.windows.Framing", "horizon seasons power dated known"),
+    "OneColumn": _type("series.windows.OneColumn", "position"),
+    "Bands": _type("series.bands.Bands", "shares quantiles"),
+    "Forecasts": _type("series.bands.Forecasts", "series position prediction low high"),
     # How its table is read
     "Reading": _type(
-        "tables.options.Reading", "header separator encoding sheet missing date_format kinds drop"
+        "tables.options.Reading",
+        "header separator encoding sheet missing date_format kinds drop",
+        unsaved="query",
     ),
     "Origin": _type("tables.sources.Origin", "separator code_page width version"),
-    "Layout": _type("tables.table.Layout", "readers kinds reading origin target"),
+    "Layout": _type("tables.table.Layout", "readers kinds reading origin targets"),
     "Schema": _type(
         "tables.schema.Schema", "kinds columns keep_case keys absence version longest_text"
     ),
@@ -78,8 +103,11 @@ TYPES = {
     "Pipeline": _type(
         "runtime.pipeline.Pipeline", "layout schema blend head ranges heaviness exposure"
     ),
-    "Ranges": _type("runtime.ranges.Ranges", "positions low high"),
+    "Blends": _type("runtime.several.Blends", "each"),
+    "Heads": _type("runtime.several.Heads", "each"),
+    "Ranges": _type("runtime.ranges.Ranges", "positions low high small large"),
     "NumberHead": _type("runtime.heads.NumberHead", "conformal"),
+    "QuantileHead": _type("runtime.quantiles.QuantileHead", "conformal levels anchors corrections"),
     "ClassHead": _type("runtime.heads.ClassHead", "labels"),
     "CostHead": _type("runtime.heads.CostHead", "labels costs"),
     "BinaryHead": _type("runtime.heads.BinaryHead", "labels positive"),
@@ -100,7 +128,14 @@ TYPES = {
     "NumberAxis": _type("runtime.additive.NumberAxis", "position part edges"),
     "LevelAxis": _type("runtime.additive.LevelAxis", "slots bins"),
     "Constant": _type("runtime.predictors.Constant", "value"),
-    "Network": _type("runtime.predictors.Network", "parameters shapes embedded log_link"),
+    "Network": _type("runtime.predictors.Network", "parameters shapes embedded log_link smooth"),
+    "PeriodicNetwork": _type(
+        "runtime.predictors.PeriodicNetwork", "frequencies phases mixing network"
+    ),
+    "KernelExpansion": _type(
+        "runtime.kernel.KernelExpansion",
+        "origin projection sites centres cells coefficients intercept",
+    ),
     "TreeEnsemble": _type("runtime.predictors.TreeEnsemble", "forest outputs log_link"),
     "Forest": _type(
         "kernels.forest.Forest", "splits column leaf threshold missing_left levels value"
@@ -123,10 +158,16 @@ TYPES = {
     "TfIdf": _type("runtime.text.TfIdf", "words characters vocabulary idf count_mean count_scale"),
     "NgramColumns": _type("runtime.text.NgramColumns", "texts weight"),
     "TextSummary": _type("runtime.text.TextSummary", "position counts words common means"),
+    "PretrainedEncoder": _type(
+        "runtime.pretrained.PretrainedEncoder", "name revision network checksum"
+    ),
+    "VectorColumns": _type("runtime.vectors.VectorColumns", "position encoder mean directions"),
+    "CrossMeans": _type("runtime.crosses.CrossMeans", "axes strides starts keys table"),
+    "FactorProducts": _type("runtime.crosses.FactorProducts", "slots vectors"),
     # The evidence that its report draws
     "Evidence": _type(
         "diagnosis.evidence.Evidence",
-        "verdict fit importance curve effects words performance background left_out",
+        "verdict fit importance curve effects words performance background left_out segments",
     ),
     "Fit": _type(
         "diagnosis.verdict.Fit",
@@ -136,16 +177,21 @@ TYPES = {
     "CurvePoint": _type(
         "diagnosis.learning.CurvePoint", "rows training_score held_score held_skill"
     ),
-    "Effect": _type("diagnosis.effects.Effect", "column kind values means classes"),
+    "Effect": _type("diagnosis.effects.Effect", "column kind values means classes correlations"),
     "Words": _type("diagnosis.effects.Words", "column words moves classes"),
     "Tally": _type("diagnosis.performance.Tally", "truth probabilities weights"),
-    "Mistakes": _type("diagnosis.performance.Mistakes", "positions actual predicted size"),
+    "Mistakes": _type(
+        "diagnosis.performance.Mistakes", "positions actual predicted size identifier names"
+    ),
+    "Condition": _type("diagnosis.segments.Condition", "column kind level low high"),
+    "Segment": _type("diagnosis.segments.Segment", "condition rows share error elsewhere"),
     "ClassPerformance": _type(
         "diagnosis.performance.ClassPerformance",
         "actual predicted counts rankings confidence mistakes",
     ),
     "NumberPerformance": _type(
-        "diagnosis.performance.NumberPerformance", "actual predicted levels coverage mistakes"
+        "diagnosis.performance.NumberPerformance",
+        "actual predicted levels coverage mistakes errors",
     ),
     # A journal's trials
     "Plan": _type(
@@ -183,6 +229,11 @@ TYPES = {
         "features loss rounds rate tries smoothing threshold monotonic random_state",
         "tables_ features_",
         "classes_",
+    ),
+    "KernelMachine": _estimator(
+        "learners.kernel.KernelMachine",
+        "features rounds size steps mixing random_state",
+        "expansion_ features_",
     ),
     "ConstantLearner": _estimator("learners.constant.Constant", "guess"),
     "KMeans": _estimator(
@@ -230,12 +281,17 @@ TYPES = {
     "Terms": _type("encoding.terms.Terms", "pairs constrained"),
     "Ngrams": _type("encoding.texts.Ngrams", "characters weight"),
     "DenseText": _type("encoding.texts.DenseText"),
+    "TextVectors": _type("encoding.texts.TextVectors", "encoder count"),
+    "Crosses": _type("encoding.crosses.Crosses", "count smoothing"),
+    "Factors": _type("encoding.factors.Factors", "rank"),
+    "Screen": _type("encoding.screening.Screen", "fewest most steps"),
     # Hypotheses, losses and penalties
     "Linear": _type("hypotheses.Linear", "bias"),
     "MLP": _type(
         "hypotheses.MLP",
         "hidden activation dropout dtype embedded embedding_size patience validation_share",
     ),
+    "PeriodicMLP": _type("learners.periodic.PeriodicMLP", "network columns spread"),
     "Hourglass": _type("learners.autoencoder.Hourglass", "encoder codes decoder"),
     "Squared": _type("losses.Squared"),
     "Absolute": _type("losses.Absolute"),
@@ -270,9 +326,18 @@ TYPES = {
         "optimizers.stochastic.Adam",
         "learning_rate batch_size epochs beta1 beta2 epsilon weight_decay",
     ),
+    "Soap": _type(
+        "optimizers.soap.Soap", "learning_rate batch_size epochs beta1 beta2 epsilon weight_decay"
+    ),
     "StepDecay": _type("optimizers.schedules.StepDecay", "rate factor every"),
     "ExponentialDecay": _type("optimizers.schedules.ExponentialDecay", "rate decay"),
     "InverseTimeDecay": _type("optimizers.schedules.InverseTimeDecay", "rate decay"),
     "CosineDecay": _type("optimizers.schedules.CosineDecay", "rate warmup"),
 }
+TYPES["SeveralModel"] = replace(
+    TYPES["Model"],
+    home="auto.several_model.SeveralModel",
+    fields=(*TYPES["Model"].fields, "targets"),
+    attributes=TYPES["Model"].attributes | {"targets": "targets"},
+)
 NAMES = {f"fivefold.{kind.home}": name for name, kind in TYPES.items()}

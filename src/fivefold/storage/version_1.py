@@ -114,6 +114,7 @@ def _predictor(learner: Stored) -> Stored:
         shapes=old["shapes_"],
         embedded=len(old["hypothesis"].fields["embedded"]) if old["hypothesis"] else 0,
         log_link=log_link,
+        smooth=False,
     )
 
 
@@ -160,6 +161,7 @@ def _model(old: Fields) -> Stored:
         "roles": old.pop("_roles"),
         "lineage": _new("Deferred", value=None),
         "out_of_fold": None,
+        "sketch": _new("Deferred", value=None),
         "evidence": _new("Deferred", value=old.pop("_evidence")),
     }
     if old["summary"]["metric"] not in _METRICS:
@@ -195,7 +197,13 @@ _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Roles": lambda old: _new("Roles", **old, exposure=None, fold=None, costs=None),
     "Origin": lambda old: _new("Origin", **old, version=1),
     "Fit": lambda old: _new("Fit", **old, beats_constant=None),
-    "Layout": lambda old: _new("Layout", readers=old.pop("styles"), **old),
+    "Evidence": lambda old: _new("Evidence", **old, segments=None),
+    "Effect": lambda old: _new("Effect", **old, correlations=None),
+    "Mistakes": lambda old: _new("Mistakes", **old, identifier=None, names=()),
+    "NumberPerformance": lambda old: _new("NumberPerformance", **old, errors=None),
+    "Layout": lambda old: _new(
+        "Layout", readers=old.pop("styles"), targets=(old.pop("target"),), **old
+    ),
     "Schema": _schema,
     "Plan": lambda old: _new("Plan", **old, pinned=None),
     "Column": lambda old: _new("Column", **old, source=old["name"]),

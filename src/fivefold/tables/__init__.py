@@ -2,6 +2,7 @@
 
 from fivefold.tables.checks import check_training, untested_classes
 from fivefold.tables.copies import join_copies, shared_rows
+from fivefold.tables.databases import queried
 from fivefold.tables.frames import as_polars
 from fivefold.tables.keys import repeated_key
 from fivefold.tables.options import Reading
@@ -20,6 +21,7 @@ __all__ = [
     "as_polars",
     "check_training",
     "join_copies",
+    "queried",
     "read",
     "read_table",
     "repeated_key",

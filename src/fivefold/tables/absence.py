@@ -1,8 +1,9 @@
 """Missing values in new rows that the training rows give no reason to expect."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from fivefold.errors import Notice
@@ -29,7 +30,7 @@ class Absence:
             if table.name is not None and column.source not in table.parts
             if (words := tuple(level for level in column.levels if level in _LOST_BY_PANDAS))
         }
-        return cls({name: _missing(table.frame[name]) / rows for name in sources}, lost)
+        return cls({name: _missing(table.frame.get_column(name)) / rows for name in sources}, lost)
 
     def check(self, table: Table) -> tuple[Table, list[Notice]]:
         """The table with the levels that pandas lost put back, and warnings about the rest."""
@@ -41,35 +42,35 @@ class Absence:
                     frame = frame.with_columns(restored.alias(name))
                 else:
                     unsure.append(name)
-        rows = len(frame)
-        explained = {name for notice in table.notices for name in notice.columns}
-        empty = [
-            name
-            for name, share in self.shares.items()
-            if rows > 1 and share**rows < _UNLIKELY and name not in explained
-            if _is_empty(frame[name])
-        ]
         notices = about(
             "lost_level",
             unsure,
             "The fitted file has a level such as None or NA in {}, which pandas reads as missing. "
             "Pass the file's path, or read it with keep_default_na=False.",
-        ) + about(
+        )
+        empty = (name for name in self.shares if is_empty(frame.get_column(name)))
+        notices += self.of_empty(empty, len(frame), table.notices)
+        return table if frame is table.frame else replace(table, frame=frame), notices
+
+    def of_empty(self, names: Iterable[str], rows: int, said: list[Notice]) -> list[Notice]:
+        """A warning about columns with no value in so many rows, unless the cause is `said`."""
+        if rows <= 1:
+            return []
+        explained = {name for notice in said for name in notice.columns}
+        return about(
             "empty_column",
-            empty,
+            (n for n in names if self.shares[n] ** rows < _UNLIKELY and n not in explained),
             "Every cell of {} is empty, unlike in the training rows. Check where they come from.",
         )
-        return table if frame is table.frame else replace(table, frame=frame), notices
 
 
 def _missing(column: pl.Series) -> int:
-    column = column.alias("")
-    if column.dtype == pl.String:
-        return column.null_count() + int((column == "").sum())
-    return column.null_count() + (int(column.is_nan().sum()) if column.dtype.is_float() else 0)
+    if (dtype := column.dtype).is_float():
+        return int(np.count_nonzero(np.isnan(column.to_numpy())))
+    return column.null_count() + (int((column.alias("") == "").sum()) if dtype == pl.String else 0)
 
 
-def _is_empty(column: pl.Series) -> bool:
+def is_empty(column: pl.Series) -> bool:
     first = column[0]  # which settles nearly every column
     if first is not None and first == first and str(first).strip():
         return False

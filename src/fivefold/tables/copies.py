@@ -1,10 +1,11 @@
 """Rows that are copies of each other. On two sides of a split, they would flatter a model."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 
 import numpy as np
 import polars as pl
-from scipy import sparse
+import scipy
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
@@ -14,18 +15,19 @@ from fivefold.tables.table import Table, floats
 _WORTH_A_WARNING = 0.1  # of the rows
 _BEYOND_CHANCE = 10
 _SAMPLE = 5000
+_FIRST_COLUMNS = 16  # rows that differ in these need no look at the others
 _DISCRETE = 20  # values in a column, at most
 
 
-def _features(table: Table, exclude: Collection[str]) -> list[pl.Series]:
+def _features(table: Table, exclude: Collection[str]) -> Iterator[pl.Series]:
     kinds = table.layout.kinds
-    return [
+    return (
         column
         for column in table.frame
         if column.name not in exclude
         and kinds.get(column.name) != "ignored"
         and (column.name in kinds or not is_identifier(column, table))
-    ]
+    )
 
 
 def _fingerprints(columns: list[pl.Series]) -> Array:
@@ -65,9 +67,11 @@ def join_copies(
     table: Table, units: Array, y: Array, exclude: Collection[str]
 ) -> tuple[Array, list[Notice]]:
     """`units`, merged wherever rows have equal features more often than chance explains."""
-    columns, rows = _features(table, exclude), len(units)
-    if not columns:
+    features, rows = _features(table, exclude), len(units)
+    columns = list(islice(features, _FIRST_COLUMNS))
+    if not columns or pl.Series(_fingerprints(columns)).n_unique() == rows:
         return units, []
+    columns += features
     _, original, sizes = np.unique(_fingerprints(columns), return_inverse=True, return_counts=True)
     pairs = float(sizes @ (sizes - 1.0))
     if pairs == 0 or pairs < _BEYOND_CHANCE * _chance(columns) * rows * (rows - 1):
@@ -96,7 +100,9 @@ def _merged(units: Array, rows: Array, originals: Array) -> Array:
     _, units = np.unique(units, return_inverse=True)
     first = units.max() + 1
     size = first + originals.max() + 1
-    links = sparse.coo_array((np.ones(len(rows)), (units[rows], first + originals)), (size, size))
+    links = scipy.sparse.coo_array(
+        (np.ones(len(rows)), (units[rows], first + originals)), (size, size)
+    )
     return connected_components(links, directed=False)[1][units].astype(np.intp)
 
 
@@ -123,6 +129,25 @@ def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> list[Not
         "test. Remove them from one of the tables."
     )
     return [Notice("test_overlap", message)]
+
+
+def copy_finder(train: Table, exclude: Collection[str]) -> Callable[[Table], Array] | None:
+    """What marks the copies of these rows among others; None if rows are often equal by chance."""
+    columns = list(_features(train, exclude))
+    if not columns or _BEYOND_CHANCE * _chance(columns) * len(train.frame) > 1:
+        return None
+
+    def prints(table: Table) -> Array:
+        return _fingerprints([_comparable(table.frame[column.name]) for column in columns])
+
+    ours, sizes = np.unique(prints(train), return_counts=True)
+
+    def copies(table: Table) -> Array:
+        theirs = prints(table)
+        at = np.searchsorted(ours, theirs).clip(max=len(ours) - 1)
+        return (ours[at] == theirs) & (sizes[at] <= _most_copies(len(train.frame)))
+
+    return copies
 
 
 def _comparable(column: pl.Series) -> pl.Series:

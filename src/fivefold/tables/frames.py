@@ -13,10 +13,11 @@ import polars as pl
 
 from fivefold.errors import InputError
 from fivefold.tables import forks, limits
-from fivefold.tables.names import distinct, numbered
+from fivefold.tables.names import distinct, name_of, numbered
 
 _FOREIGN = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")  # inside a nested type
 _WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
+_WIDE_FRAME = 300  # columns
 _LONGEST_PRINTED = 1000  # NumPy prints a longer array with its middle left out
 
 
@@ -37,8 +38,7 @@ def columns_of(source: Any) -> list[pl.Series]:
         return source.get_columns()
     if is_pandas(source):
         limits.check_shape(len(source), source.shape[1], "The table")
-        pairs = zip(pandas_names(source), source.items(), strict=True)
-        return [from_pandas(column).alias(name) for name, (_, column) in pairs]
+        return _of_pandas(source)
     if isinstance(source, np.ndarray) and source.ndim == 2:
         limits.check_shape(len(source), source.shape[1], "The table")
         pairs = zip(numbered(source.shape[1]), np.asarray(source).T, strict=True)
@@ -53,8 +53,22 @@ def columns_of(source: Any) -> list[pl.Series]:
     )
 
 
+def _of_pandas(frame: Any) -> list[pl.Series]:
+    """pandas is slow to hand over a column, so the floats of a wide frame come as one block."""
+    names, found = pandas_names(frame), dict[int, pl.Series]()
+    floats = [j for j, kind in enumerate(frame.dtypes) if isinstance(kind, np.dtypes.Float64DType)]
+    if len(floats) > _WIDE_FRAME:
+        block = np.ascontiguousarray(frame.iloc[:, floats].to_numpy().T, float)
+        for j, values, gaps in zip(floats, block, np.isnan(block).any(1).tolist(), strict=True):
+            found[j] = pl.Series(names[j], values, nan_to_null=gaps)
+    return [
+        found[j] if j in found else from_pandas(frame.iloc[:, j]).alias(name)
+        for j, name in enumerate(names)
+    ]
+
+
 def pandas_names(frame: Any) -> list[str]:
-    return distinct([str(name) for name in frame.columns.tolist()])
+    return distinct(list(map(name_of, frame.columns.tolist())))
 
 
 def from_pandas(column: Any) -> pl.Series:
@@ -70,7 +84,7 @@ def from_pandas(column: Any) -> pl.Series:
     cells = column.array
     if getattr(column.dtype, "storage", None) == "pyarrow":
         return from_arrow(cells.__arrow_array__())
-    return _from_objects(np.asarray(cells.astype(object)))
+    return from_objects(np.asarray(cells.astype(object)))
 
 
 def from_arrow(array: Any) -> pl.Series:
@@ -94,7 +108,7 @@ def from_arrow(array: Any) -> pl.Series:
             return digits.cast(pl.Float64)
         return whole if whole.null_count() == digits.null_count() else digits
     if _FOREIGN.search(str(kind)):
-        return _from_objects(array.to_pylist())
+        return from_objects(array.to_pylist())
     return pl.Series(array)
 
 
@@ -125,10 +139,10 @@ def _from_array(values: np.ndarray) -> pl.Series:
             return pl.Series(values)
         case "M" | "m":
             return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
-    return _from_objects(values.astype(object))
+    return from_objects(values.astype(object))
 
 
-def _from_objects(values: Any) -> pl.Series:
+def from_objects(values: Any) -> pl.Series:
     """Python objects of one sort keep it. A mixture becomes strings, to be read as a file's are."""
     pandas = sys.modules.get("pandas")
     gaps = {type(None), *((type(pandas.NA), type(pandas.NaT)) if pandas else ())}
@@ -173,7 +187,7 @@ def simplified(column: pl.Series) -> pl.Series:
         return pl.Series(column.to_physical().to_numpy() / ticks, nan_to_null=True)
     if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
         return column.cast(pl.String)
-    return simplified(_from_objects(column.to_list()))
+    return simplified(from_objects(column.to_list()))
 
 
 def _narrowed(column: pl.Series) -> pl.Series:

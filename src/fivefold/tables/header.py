@@ -52,9 +52,13 @@ def _is_title(row: list[str], header: list[str]) -> bool:
     return 2 * filled <= _filled(header) or (filled == 2 < _filled(header) and _has_figures(row))
 
 
-def tidied(body: pl.DataFrame) -> pl.DataFrame:
-    """Without spaces round cells, and without rows that are empty. An empty cell is null."""
-    body = body.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+def stripped(body: pl.DataFrame, names: Collection[str] | None = None) -> pl.DataFrame:
+    """Without spaces round the cells of these columns, or of all. An empty cell is null."""
+    columns = pl.col(pl.String if names is None else names)
+    return body.with_columns(columns.str.strip_chars().replace("", None))
+
+
+def without_empty_rows(body: pl.DataFrame) -> pl.DataFrame:
     if body.width and all(column.has_nulls() for column in body):
         body = body.filter(pl.any_horizontal(pl.all().is_not_null()))
     return body
@@ -67,7 +71,7 @@ def named(
     if header is None:
         return [c.alias(name) for c, name in zip(body, numbered(body.width), strict=True)], []
     header = (header + [""] * body.width)[: body.width]
-    _refuse_second_header(body, header, owner)
+    refuse_second_header(body, header, owner)
     columns, unnamed = [], []
     for column, given, name in zip(body, header, distinct(header), strict=True):
         if given or column.count():
@@ -76,7 +80,9 @@ def named(
     return columns, unnamed
 
 
-def _refuse_second_header(body: pl.DataFrame, header: list[str], owner: str) -> None:
+def refuse_second_header(
+    body: pl.DataFrame, header: list[str], owner: str, before: int = 0
+) -> None:
     """Files that were pasted together would get their names as levels and as a class."""
     if _filled(header) < 2 or _has_figures(header) or set(body.dtypes) != {pl.String}:
         return
@@ -84,5 +90,5 @@ def _refuse_second_header(body: pl.DataFrame, header: list[str], owner: str) -> 
     for column, name in zip(body, header, strict=True):
         if name and not (same := same & (column == name)).any():
             return
-    if (row := same.arg_true()[0]) > 0:
+    if (row := before + same.arg_true()[0]) > 0:
         raise InputError(f"Data row {row + 1:,} of {owner} repeats the header. Remove it.")

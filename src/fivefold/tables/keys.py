@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.stats import rankdata
+import scipy
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
@@ -102,7 +102,7 @@ def _agreement(values: Array, y: Array, classify: bool) -> _Agreement:
     if classify:
         chance = 1 - np.square(np.bincount(y) / count).sum()
     else:
-        y = rankdata(y)
+        y = scipy.stats.rankdata(y)
         chance = 2 * y.var()
     order = np.argsort(values, axis=1)
     values, steps = np.take_along_axis(values, order, axis=1), np.diff(y[order])

@@ -25,6 +25,10 @@ def _sample(cells: pl.Series) -> pl.Series:
 
 def is_constant(column: pl.Series) -> bool:
     """For numbers and dates. One value and gaps are two things, as in a tick box."""
+    if len(column) > 1 and column.dtype.is_float():
+        first, second = column.to_numpy()[:2].tolist()
+        if first != second and abs(first) + abs(second) <= LARGEST:
+            return False
     for part in (column.head(_SAMPLE), column):  # the first rows settle nearly every column
         values = floats(part)
         values = values[np.abs(values) <= LARGEST]
@@ -73,7 +77,7 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
 
 
 def is_whole_and_distinct(numbers: pl.Series) -> bool:
-    if len(numbers) < _FEWEST or numbers.has_nulls():
+    if len(numbers) < _FEWEST or numbers.has_nulls() or numbers.item(0) % 1:
         return False
     first = numbers.head(_FEWEST).to_list()  # enough to clear nearly every column
     if any(value % 1 for value in first) or len(set(first)) < _FEWEST:
@@ -84,16 +88,18 @@ def is_whole_and_distinct(numbers: pl.Series) -> bool:
 
 
 def rising_with_sorted_target(table: Table, names: Iterable[str]) -> list[str]:
-    """The columns of whole numbers that rise or fall down a table that is sorted by its target."""
-    target = table.layout.target
-    if target not in table.frame.columns or len(table.frame) < _FEWEST:
+    """The columns of whole numbers that rise or fall down a table that is sorted by a target."""
+    targets = [table.frame[name] for name in table.layout.targets if name in table.frame.columns]
+    if len(table.frame) < _FEWEST or not any(_in_order(one.alias("")) for one in targets):
         return []
-    labels = table.frame[target].alias("")
+    return [name for name in names if _counts_on(table.frame[name])]
+
+
+def _in_order(labels: pl.Series) -> bool:
     if labels.dtype.is_numeric() and labels.n_unique() > _FEWEST:
-        in_order = labels.is_sorted() or labels.is_sorted(descending=True)
-    else:  # each class is in one run, or in two, as where two sorted files were joined
-        in_order = labels.rle_id()[-1] < min(2 * labels.n_unique(), len(labels) / 2)
-    return [name for name in names if _counts_on(table.frame[name])] if in_order else []
+        return labels.is_sorted() or labels.is_sorted(descending=True)
+    # Each class is in one run, or in two, as where two sorted files were joined.
+    return bool(labels.rle_id()[-1] < min(2 * labels.n_unique(), len(labels) / 2))
 
 
 def _counts_on(column: pl.Series) -> bool:

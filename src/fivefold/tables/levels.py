@@ -79,11 +79,12 @@ class Lookup:
         if found.null_count() > cells.null_count():
             others = np.flatnonzero(np.isnan(codes) & cells.is_not_null().to_numpy())
             spellings = cells.gather(others).to_list()
-            answers = {cell: self._alike(cell) for cell in set(spellings)}
+            answers = {cell: self.alike(cell) for cell in set(spellings)}
             codes[others] = [answers[cell] for cell in spellings]
         return codes
 
-    def _alike(self, cell: str) -> float:
+    def alike(self, cell: str) -> float:
+        """The position of the level that a cell means, though it is spelt otherwise."""
         if not cell.strip():
             return np.nan
         self.tables = self.tables or [self._table(key) for key in self.keys]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fivefold.errors import Notice, unknown
@@ -34,6 +35,11 @@ def distinct(names: Sequence[str]) -> list[str]:
         taken.add(name)
         result.append(name)
     return result
+
+
+def name_of(key: Any) -> str:
+    """A Python object's key as a column's name. Polars takes no lone surrogate, so it is spelt."""
+    return str(key).encode(errors="backslashreplace").decode()
 
 
 def plain(name: str) -> str:
@@ -87,12 +93,34 @@ def listed(items: Iterable[Any]) -> str:
 
 def about(code: str, columns: Iterable[str], message: str) -> list[Notice]:
     """One notice for all the columns, if there are any. They are listed where `message` has {}."""
-    columns = tuple(columns)
-    return [Notice(code, message.replace("{}", listed(columns), 1), columns)] if columns else []
+    if not (columns := tuple(columns)):
+        return []
+    return [Notice(code, message.replace("{}", listed(columns), 1), columns, message)]
 
 
 def about_cells(code: str, counts: dict[str, int], message: str) -> list[Notice]:
     """One notice that counts the cells, if there are any."""
-    total = sum(counts.values())
+    return _counted(code, (name for name in counts if counts[name]), sum(counts.values()), message)
+
+
+def _counted(code: str, columns: Iterable[str], total: int, message: str) -> list[Notice]:
     cells = "1 cell" if total == 1 else f"{total:,} cells"
-    return about(code, (name for name in counts if counts[name]), f"{cells} of {{}} {message}")
+    found = about(code, columns, f"{cells} of {{}} {message}")
+    return [replace(notice, wording=message, cells=total) for notice in found]
+
+
+def merged(notices: Iterable[Notice], order: Sequence[str]) -> list[Notice]:
+    """Notices about batches of a table, as those about all of it. `order` is its columns'."""
+    place, alike = {name: j for j, name in enumerate(order)}, dict[Any, list[Notice]]()
+    for notice in notices:
+        key = notice.code if notice.cells else (notice.code, notice.wording or notice.message)
+        alike.setdefault(key, []).append(notice)
+    result = []
+    for group in alike.values():
+        columns = sorted({name for one in group for name in one.columns}, key=place.__getitem__)
+        if total := sum(one.cells for one in group):  # the example is from the first column
+            wording = next(one.wording for one in group if columns[0] in one.columns)
+            result += _counted(group[0].code, columns, total, wording)
+        else:
+            result += about(group[0].code, columns, group[0].wording) or group[:1]
+    return result

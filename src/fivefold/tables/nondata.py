@@ -19,8 +19,8 @@ from fivefold.tables.sources import Source
 
 _COLUMNS = 60  # so many, evenly spread, speak for a wider table
 _SAMPLE = 100  # rows that show what a column's data look like
-_HEADER_ROWS = 3  # survey tools write the question and its id below the name; loggers, two rows
-_FOOT_ROWS = 6  # a total, a mean, and a few notes
+HEADER_ROWS = 3  # survey tools write the question and its id below the name; loggers, two rows
+FOOT_ROWS = 6  # a total, a mean, and a few notes
 _FEWEST = 3  # rows of data; among fewer, anything is a sum or an odd one out by chance
 _ROUNDING = 0.005  # a total may be of the unrounded values, or be shown with three digits
 
@@ -101,7 +101,7 @@ def _is_unique(column: pl.Series, row: int) -> bool:
 
 
 def _header_rows(columns: list[pl.Series], missing: Collection[str]) -> int:
-    most = min(_HEADER_ROWS, len(columns[0]) - _FEWEST)
+    most = min(HEADER_ROWS, len(columns[0]) - _FEWEST)
     for count in range(most, 0, -1):
         if all(_is_wording(columns, row, count, missing) for row in range(count)):
             return count
@@ -149,7 +149,7 @@ def _oddness(below: list[str]) -> float:
 def _foot_rows(columns: list[pl.Series]) -> int:
     """How many of the last rows are a summary, or follow one as more summaries or as notes."""
     count = end = len(columns[0])
-    floor = max(count - _FOOT_ROWS, _FEWEST)
+    floor = max(count - FOOT_ROWS, _FEWEST)
     while end > floor and (_label(columns, end - 1) or _is_note(columns, end - 1)):
         end -= 1
     for row in range(max(end - 1, _FEWEST), count):
@@ -161,7 +161,7 @@ def _foot_rows(columns: list[pl.Series]) -> int:
 def _note_rows(columns: list[pl.Series]) -> int:
     """How many of the last rows hold only words that are out of place in the first column."""
     first, count = columns[0], len(columns[0])
-    end, floor = count, max(count - _FOOT_ROWS, _FEWEST + _HEADER_ROWS)
+    end, floor = count, max(count - FOOT_ROWS, _FEWEST + HEADER_ROWS)
     while end > floor and _text(first[end - 1]) and _is_note(columns, end - 1):
         end -= 1
     if end == count or len(columns) < 3 or not _is_unique(first, end):
@@ -186,6 +186,8 @@ def _is_note(columns: list[pl.Series], row: int) -> bool:
 def _is_summary(columns: list[pl.Series], row: int) -> bool:
     """Sums speak for themselves. A label needs some support: Total is also the name of a firm."""
     label, found, names = _label(columns, row), Counter[str](), 0
+    if label is None and not any(_ends_in_large_sum(column[: row + 1]) for column in columns):
+        return False
     for column in columns:
         if not (text := _text(column[row])) or (label and column is label[0]):
             continue
@@ -198,12 +200,22 @@ def _is_summary(columns: list[pl.Series], row: int) -> bool:
     if label is None:
         # One match may be chance, unless the row holds nothing else.
         others = found["other"] if found["sum"] > 1 else 2 * found["other"]
-        return found["large sum"] > 0 and found["sum"] >= others
+        return found["sum"] >= others
     if _MEAN.fullmatch(label[1]):
         return found["mean"] > found["other"]
     above = _texts(label[0][:row].tail(_SAMPLE))
     out_of_place = not above or (_oddness(above) > 0 and len(label[1].split()) <= 2)
     return out_of_place or found["large sum"] > 0 or found["sum"] + found["large"] > found["other"]
+
+
+def _ends_in_large_sum(column: pl.Series) -> bool:
+    """The whole column is parsed only if its last cell is beyond those just above it."""
+    if not (column.dtype.is_numeric() or _FIGURE.fullmatch(_text(column[-1]))):
+        return False
+    near, marks = column.tail(10 * _SAMPLE), ".," if column.dtype == pl.String else "."
+    sizes = (np.abs(_numbers(near, mark)) for mark in marks)
+    beyond = any(not (np.isfinite(size[:-1]) & (size[:-1] >= size[-1])).any() for size in sizes)
+    return beyond and "large sum" in _relations(column, thorough=False)
 
 
 def _relations(column: pl.Series, thorough: bool) -> set[str]:
@@ -235,6 +247,9 @@ def _relations(column: pl.Series, thorough: bool) -> set[str]:
 
 def _numbers(column: pl.Series, mark: str) -> Array:
     """With that decimal mark, and whatever signs or units stand round the digits."""
+    plain = column.dtype == pl.String and mark == "."
+    if plain and (values := column.cast(pl.Float64, strict=False)).count() == column.count():
+        return values.to_numpy()
     if not column.dtype.is_numeric():
         digits = column.cast(pl.String).str.replace(r"^[(−]", "-")
         digits = digits.str.replace_all(rf"\D+$|[^-\deE{mark}]", "").str.strip_chars_start("eE")

@@ -10,6 +10,7 @@ _CLOCK = r"^(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 # What may be a number, whichever the decimal mark.
 FIGURES = r"(?:[0-9]+(?:[\s'’][0-9]{3}\b|[.,][0-9]+)*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 EXACT_DIGITS = 14  # a product of floats is right to this many
+_GLANCE = 1000  # cells; if one of them has a fraction, the column is not of integers
 OTHER = {".": ",", ",": "."}
 
 
@@ -59,11 +60,17 @@ def parse(cells: pl.Series, mark: str) -> pl.Series:
 
 def plain(cells: pl.Series) -> pl.Series:
     """Cells written as a program writes numbers, as integers if all are. Any other is null."""
+    if len(cells) > _GLANCE and plain(cells.head(_GLANCE)).dtype.is_float():
+        return _floats(cells)
     whole = cells.cast(pl.Int64, strict=False)
     if whole.null_count() == cells.null_count():
         return whole
-    floats = pl.Series(cells.cast(pl.Float64, strict=False).to_numpy(), nan_to_null=True)
+    floats = _floats(cells)
     return whole if whole.null_count() == floats.null_count() else floats
+
+
+def _floats(cells: pl.Series) -> pl.Series:
+    return pl.Series(cells.cast(pl.Float64, strict=False).to_numpy(), nan_to_null=True)
 
 
 def are_codes(cells: pl.Series, values: pl.Series) -> bool:

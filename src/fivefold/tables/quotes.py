@@ -4,9 +4,11 @@ No sample shows where the first quote is, and a parser lets an open one swallow 
 """
 
 import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from fivefold.errors import InputError
+from fivefold.tables import limits
 from fivefold.tables.dialects import Dialect
 
 # In these patterns, " stands for the dialect's quote, SEP for its separator and PAD for spaces.
@@ -20,29 +22,59 @@ _MEANT = rf'\A[^\n]*?{_START}"[^"\n]*+"{_END}|"(?<![^SEP\n ]")[^"\nSEP]*+SEP[^"\
 
 
 def standardised(text: bytes, sniffed: Dialect, owner: str) -> tuple[bytes, Dialect]:
+    pieces, dialect = in_pieces(lambda: [text], sniffed, owner)
+    return b"".join(pieces), dialect
+
+
+def in_pieces(
+    read: Callable[[], Iterable[bytes]], sniffed: Dialect, owner: str
+) -> tuple[Iterable[bytes], Dialect]:
+    """`read` gives a file's lines, some at a time. One way of quoting must fit all of them."""
+    ways = (_DOUBLED, None), (f"PAD{_DOUBLED}", _DOUBLED), (f"PAD{_BACKSLASHED}", _BACKSLASHED)
     for dialect in dict.fromkeys([sniffed, replace(sniffed, quote='"')]):
-        if _is_sound(text, dialect, _DOUBLED):
-            return text, dialect
-        for cell in (_DOUBLED, _BACKSLASHED):
-            if _is_sound(text, dialect, f"PAD{cell}"):
-                return _rewritten(text, dialect, cell), dialect
-    if _pattern(_MEANT, dialect).search(text):
-        return checked(text, dialect, owner), dialect
-    return text, replace(dialect, quote="")
+        for quoted, cell in ways:
+            if all(_is_sound(text, dialect, quoted) for text in _rows(read(), dialect, quoted)):
+                rows = _rows(read(), dialect, quoted)
+                return (_rewritten(text, dialect, cell) if cell else text for text in rows), dialect
+    meant = _pattern(_MEANT, dialect)
+    if any(meant.search(b"\n" + text if later else text) for later, text in enumerate(read())):
+        return checked(read(), dialect, owner), dialect
+    return read(), replace(dialect, quote="")
 
 
-def checked(text: bytes, dialect: Dialect, owner: str) -> bytes:
+def checked(pieces: Iterable[bytes], dialect: Dialect, owner: str) -> Iterator[bytes]:
     """Refuses a quote that would swallow rows."""
     cell = _BACKSLASHED if dialect.escape else _DOUBLED
-    if _is_sound(text, dialect, cell):
-        return text
-    if not _is_sound(text, dialect, lenient := f"PAD(?:{_CLOSED_EARLY}|{cell})"):
-        sound = _pattern(rf"(?:{_field(lenient)}[SEP\n])*+", dialect).match(text)
-        line = text.count(b"\n", 0, sound.end() if sound else 0) + 1
-        raise InputError(
-            f"Line {line} of {owner} has a quote that is not closed where its cell ends. Mend it."
-        )
-    return _rewritten(text, dialect, cell)
+    lenient, lines = f"PAD(?:{_CLOSED_EARLY}|{cell})", 0
+    for text in _rows(pieces, dialect, lenient):
+        if _is_sound(text, dialect, cell):
+            yield text
+        elif _is_sound(text, dialect, lenient):
+            yield _rewritten(text, dialect, cell)
+        else:
+            sound = _pattern(rf"(?:{_field(lenient)}[SEP\n])*+", dialect).match(text)
+            line = lines + text.count(b"\n", 0, sound.end() if sound else 0) + 1
+            raise InputError(
+                f"Line {line} of {owner} has a quote that is not closed where its cell ends. "
+                "Mend it."
+            )
+        lines += text.count(b"\n")
+
+
+def _rows(pieces: Iterable[bytes], dialect: Dialect, quoted: str) -> Iterator[bytes]:
+    """The same text, cut anew so that no piece ends within a quoted cell that is ever closed."""
+    whole_rows, text = rf"(?:(?:{_field(quoted)}SEP)*+{_field(quoted)}\n)*+", b""
+    for piece in pieces:
+        if text:
+            end = len(text)
+            if not _is_sound(text, dialect, quoted):
+                sound = _pattern(whole_rows, dialect).match(text)
+                if sound and len(text) - sound.end() <= limits.LIMITS["bytes in a line"]:
+                    end = sound.end()
+            yield text[:end]
+            text = text[end:]
+        text += piece
+    yield text
 
 
 def _field(quoted: str) -> str:

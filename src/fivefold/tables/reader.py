@@ -1,11 +1,14 @@
 """Reads a table for the first time, and learns its layout."""
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from fivefold.errors import InputError, Notice
+from fivefold.kernels.threads import parallel_map
 from fivefold.options import TableOptions, takes
 from fivefold.tables import labels, nondata
 from fivefold.tables.cells import Cells, Context, Reader, detect, guess, sorts
@@ -19,6 +22,7 @@ from fivefold.tables.sources import Source, load
 from fivefold.tables.table import Layout, Parsed, Table, assembled
 
 _SPILT = 0.05  # an unnamed column with no more than this share of cells is spill from its neighbour
+_LONG = 50_000  # rows
 
 
 @takes(TableOptions)
@@ -26,7 +30,7 @@ def read_table(options: TableOptions) -> pl.DataFrame:
     """Read a table as `fit` does: with its numbers, dates and booleans parsed.
 
     Args:
-        source: A file, or a pandas or Polars frame.
+        source: A file, a pandas or Polars frame, or a database's URL.
     """
     reading = Reading.of(options)
     table = read(options.source, reading)
@@ -41,21 +45,25 @@ def read(
     verbatim: Any = None,
     version: int = 2,
     task: str | None = None,
+    loaded: Source | None = None,
 ) -> Table:
-    """Parse every cell. Those of `target` are labels; those of `verbatim` stay as they are.
+    """Parse every cell. Those of `target`, one or a list, are labels; `verbatim` stays as it is.
 
     A journal resumes with the reading that it was made with: `version` is its file format.
+    `loaded` are the source's cells, if they are at hand.
     """
-    loaded = load(source, reading, () if target is None else (str(target),), version=version)
+    named = target if isinstance(target, list) else [] if target is None else [target]
+    loaded = loaded or load(source, reading, tuple(map(str, named)), version=version)
     loaded = nondata.set_aside(loaded, reading.missing)
     columns = _trimmed(loaded, reading)
-    target, verbatim = (None if n is None else find(n, list(columns)) for n in (target, verbatim))
+    targets = tuple(find(name, list(columns)) for name in named)
+    verbatim = None if verbatim is None else find(verbatim, list(columns))
     given = {find(name, list(columns)): kind for name, kind in (reading.kinds or {}).items()}
     given |= {find(name, list(columns)): "ignored" for name in reading.drop}
-    if given.get(target or "") == "ignored" and target is not None:
-        raise InputError(f"{target!r} is the target, so it cannot be dropped or ignored.")
+    if lost := [name for name in targets if given.get(name) == "ignored"]:
+        raise InputError(f"{lost[0]!r} is the target, so it cannot be dropped or ignored.")
     spilt = [n for n in loaded.unnamed if columns[n].count() <= _SPILT * len(columns[n])]
-    spilt = [name for name in spilt if name not in given and name != target]
+    spilt = [name for name in spilt if name not in given and name not in targets]
     kinds: dict[str, Kind] = {
         name: "category"
         for name, column in columns.items()
@@ -63,18 +71,18 @@ def read(
     }
     kinds |= dict.fromkeys(spilt, "ignored")
     kinds |= given
-    if target in kinds and is_pandas(source):
+    for target in (name for name in targets if name in kinds and is_pandas(source)):
         classes = source.iloc[:, pandas_names(source).index(target)]
         if classes.dtype.name == "category":
             columns[target] = nondata.empty(uncategorised(classes), loaded.nondata)
 
     context = Context(reading, version, loaded.origin.separator, *table_marks(columns, {}))
     readers, parsed, notices = dict[str, Reader](), dict[str, Parsed](), list[Notice]()
-    for name, column in columns.items():
-        cells, kind = Cells(name, column, context), kinds.get(name)
+    for cells in _with_plain_numbers(columns, context):
+        name, kind = cells.name, kinds.get(cells.name)
         if name == verbatim:
             reader: Reader = Strings()
-        elif name == target and kind not in ("number", "date"):
+        elif name in targets and kind not in ("number", "date"):
             words = kind is not None and cells.column.dtype == pl.String
             reader = labels.reader(cells, loaded.typed, task, words)
         elif kind == "ignored":
@@ -85,15 +93,24 @@ def read(
         readers[name], parsed[name] = reader, Parsed.of(reader, cells)
         if kind in ("number", "date"):
             _check_some(parsed[name], cells, kind)
-    if target and isinstance(readers[target], Strings) and target not in given:
-        spelt, notices = labels.tidied(target, parsed[target].main, loaded)
-        parsed[target] = Parsed(spelt)
+    for target in (n for n in targets if isinstance(readers[n], Strings) and n not in given):
+        spelt, odd = labels.tidied(target, parsed[target].main, loaded)
+        parsed[target], notices = Parsed(spelt), notices + odd
     message = "{}: no name and hardly any cells, so left out. If it matters, name it in the header."
     notices += context.notices() + about("unnamed", spilt, message) + loaded.notices
-    lasting = replace(reading, separator=None, encoding=None, kinds=None, drop=())
-    layout = Layout(readers, kinds, lasting, loaded.origin, target)
+    lasting = replace(reading, separator=None, encoding=None, query=None, kinds=None, drop=())
+    layout = Layout(readers, kinds, lasting, loaded.origin, targets)
     frame, parts = assembled(parsed)
     return Table(frame, parts, loaded.name, notices, layout, len(frame), loaded.nondata)
+
+
+def _with_plain_numbers(columns: dict[str, pl.Series], context: Context) -> Iterator[Cells]:
+    """Parsing those is most of the work on a long file, so all threads do it first."""
+    every = deque(Cells(name, column, context) for name, column in columns.items())
+    if len(every[0].given) >= _LONG:
+        parallel_map(lambda cells: cells.plain, list(every))
+    while every:
+        yield every.popleft()  # and with it go the views that were worked out
 
 
 def _trimmed(loaded: Source, reading: Reading) -> dict[str, pl.Series]:

@@ -97,7 +97,7 @@ class Schema:
         """How each column was read, in words. The target is among them."""
         readings: dict[str, str] = {}
         for name, kind in self.kinds.items():
-            reader, is_target = layout.readers[name], name == layout.target
+            reader, is_target = layout.readers[name], name in layout.targets
             if isinstance(reader, Strings):
                 readings[name] = "category" if is_target else kind
             else:
@@ -125,7 +125,7 @@ class Schema:
                 cells = pl.Series(np.where(present, start + np.cumsum(present) - 1, np.nan))
             elif column.kind == "date":
                 cells = dates.seconds(cells)
-            parts[column.name] = cells.cast(pl.Float64)
+            parts[column.name] = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
         for name, keys in self.keys.items():
             unseen[name] += table.layout.readers[name].unseen(table.parts[name], keys)
         values, huge = pl.DataFrame(parts).to_numpy(order="c", writable=True), Counter[str]()

@@ -13,9 +13,10 @@ from fivefold.errors import InputError, Notice
 from fivefold.tables import dates, nondata
 from fivefold.tables.cells import MAIN, Cells, Context, Reader, guess
 from fivefold.tables.cells.number import Number, table_marks
-from fivefold.tables.frames import spelt
-from fivefold.tables.names import find, listed, match, numbered
+from fivefold.tables.frames import from_objects, spelt
+from fivefold.tables.names import find, listed, match, name_of, numbered
 from fivefold.tables.options import Reading
+from fivefold.tables.records import records_of
 from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Origin, Source, load
 
@@ -28,19 +29,18 @@ class Layout:
     kinds: dict[str, Kind]  # those that the user or the column's type settled
     reading: Reading  # the options that hold for new rows too
     origin: Origin
-    target: str | None
+    targets: tuple[str, ...]
 
     def read(self, source: Any, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
         """The `needed` columns of new rows, and those of the `wanted` that they have."""
-        loaded = self._load(source, needed)
-        if self.target in needed:  # to be scored; each row that is only to be predicted stays
+        loaded = self.load(source, needed)
+        if any(name in needed for name in self.targets):  # a row that is only predicted stays
             loaded = nondata.set_aside(loaded, self.reading.missing)
-        names = list(dict.fromkeys([*needed, *wanted]))
-        others = self.readers.keys() - set(names)
-        found = match(names, (name for name in loaded.columns if name not in others))
-        if absent := [name for name in needed if name not in found]:
-            raise _lacking(absent, loaded, [n for n in loaded.columns if n not in self.readers])
-        columns = {name: loaded.columns[found[name]] for name in names if name in found}
+        return self.parse(loaded, needed, wanted)
+
+    def parse(self, loaded: Source, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
+        """`read`, for rows that are all data."""
+        columns = self.matched(loaded, needed, wanted)
         separator, marks = loaded.origin.separator, table_marks(columns, self.readers)
         respelt = separator not in (None, self.origin.separator)
         context = Context(self.reading, self.origin.version, separator, *marks, False, respelt)
@@ -52,16 +52,33 @@ class Layout:
 
     def cells(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
         """Columns of new rows as they were typed, row for row with `read`."""
-        features = [n for n in self.readers if n != self.target and self.kinds.get(n) != "ignored"]
-        columns = self._load(source, features).columns
+        features = [n for n in self.readers if n not in self.targets]
+        features = [name for name in features if self.kinds.get(name) != "ignored"]
+        columns = self.load(source, features).columns
         found = (find(name, list(columns)) for name in names)
         return pl.DataFrame({name: columns[name] for name in found})
 
-    def _load(self, source: Any, known: Sequence[str]) -> Source:
-        loaded = load(source, self.reading, known, self.origin)
-        return loaded if self.reading.header or loaded.typed else self._by_position(loaded)
+    def matched(
+        self, loaded: Source, needed: Sequence[str], wanted: Iterable[str] = ()
+    ) -> dict[str, pl.Series]:
+        """Those columns as they were typed, under the fitted table's names."""
+        names = list(dict.fromkeys([*needed, *wanted]))
+        others = self.readers.keys() - set(names)
+        found = match(names, (name for name in loaded.columns if name not in others))
+        if absent := [name for name in needed if name not in found]:
+            raise _lacking(absent, loaded, [n for n in loaded.columns if n not in self.readers])
+        return {name: loaded.columns[found[name]] for name in names if name in found}
 
-    def _by_position(self, loaded: Source) -> Source:
+    def load(self, source: Any, known: Sequence[str]) -> Source:
+        """All the columns of new rows. `known` names help to find the header."""
+        if isinstance(source, Source):
+            return source
+        if (records := records_of(source, known)) is not None:
+            source = pl.DataFrame({name_of(k): from_objects(cells) for k, cells in records.items()})
+        loaded = load(source, self.reading, known, self.origin)
+        return loaded if self.reading.header or loaded.typed else self.by_position(loaded)
+
+    def by_position(self, loaded: Source) -> Source:
         """A file with no header has the fitted file's columns, with or without the target."""
         columns, names = list(loaded.columns.values()), list(self.readers)
         if not columns:
@@ -72,8 +89,8 @@ class Layout:
             return replace(loaded, columns=cells)  # it was given the header that fit made up
         while len(columns) > len(names) and columns[-1].count() == 0:
             columns.pop()
-        if len(columns) == len(names) - 1 and self.target in names:
-            names.remove(self.target)
+        if len(columns) == len(names) - len(self.targets):
+            names = [name for name in names if name not in self.targets]
         if len(columns) != len(names):
             raise InputError(
                 f"{loaded.name} has {len(columns)} columns and no header. Give the "
@@ -121,6 +138,7 @@ class Table:
     layout: Layout
     rows_read: int  # before any were taken
     nondata: tuple[int, ...] = ()  # rows that were emptied, such as a row of totals
+    positions: Array | None = None  # in the whole table, if this is a batch or a sample of it
 
     def column(self, wanted: Any) -> str:
         """The name of the column that the user means."""
@@ -131,7 +149,12 @@ class Table:
             return self
         rows = np.asarray(positions, np.int64)
         parts = {name: values[rows] for name, values in self.parts.items()}
-        return replace(self, frame=self.frame[rows], parts=parts, nondata=())
+        places = None if self.positions is None else self.positions[rows]
+        return replace(self, frame=self.frame[rows], parts=parts, nondata=(), positions=places)
+
+    def places(self) -> Array:
+        """Where the rows are in the whole table."""
+        return np.arange(len(self.frame)) if self.positions is None else self.positions
 
     def data(self) -> "Table":
         """Without the rows that are no data."""
@@ -151,7 +174,7 @@ class Table:
         if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= 1e38)))):
             cell = "empty" if np.isnan(weights[bad[0]]) else weights[bad[0]]
             raise InputError(
-                f"The {role} {name!r} is {cell} in row {bad[0] + 1}. "
+                f"The {role} {name!r} is {cell} in row {self.places()[bad[0]] + 1}. "
                 f"Give every row a finite {role} of zero or more."
             )
         return weights
@@ -164,19 +187,23 @@ class Table:
         _, first, group = np.unique(ranks, return_index=True, return_inverse=True)
         return np.argsort(np.argsort(first))[group]
 
-    def moments(self, name: str) -> Array:
-        """Numbers that put the rows in order of time."""
+    def times(self, name: str) -> Array:
+        """Numbers that put the rows in order of time; NaN where a cell gives none."""
         column = self.frame[name]
         if column.dtype == pl.String:  # left as written, as a group or as padded digits are
             cells = self.reread(name)
             column = Parsed.of(guess(cells), cells).main
             if column.dtype == pl.String:
                 column = Number().read(cells)[MAIN]
-        moments = floats(column)
+        return floats(column)
+
+    def moments(self, name: str) -> Array:
+        """`times`, which every row must have."""
+        moments = self.times(name)
         if len(bad := np.flatnonzero(~np.isfinite(moments))):
             raise InputError(
                 f"The time {name!r} is not a date or a number in {len(bad):,} rows, such as row "
-                f"{bad[0] + 1}. Fill them in, remove them, or pass date_format."
+                f"{self.places()[bad[0]] + 1}. Fill them in, remove them, or pass date_format."
             )
         return moments
 

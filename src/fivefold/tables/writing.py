@@ -22,9 +22,10 @@ def _written(column: pl.Series) -> pl.Series:
     return _defused(column) if column.dtype == pl.String else column
 
 
-def to_csv(frame: pl.DataFrame) -> bytes:
-    """UTF-8, with commas and a header."""
+def to_csv(frame: pl.DataFrame, header: bool = True) -> bytes:
+    """UTF-8, with commas."""
     names = _defused(pl.Series(frame.columns, dtype=pl.String))
-    header = pl.DataFrame({str(j): [name] for j, name in enumerate(names)})
+    top = pl.DataFrame({str(j): [name] for j, name in enumerate(names)})
     body = pl.DataFrame({str(j): _written(column.alias("")) for j, column in enumerate(frame)})
-    return (header.write_csv(include_header=False) + body.write_csv(include_header=False)).encode()
+    parts = (top, body) if header else (body,)
+    return "".join(part.write_csv(include_header=False) for part in parts).encode()

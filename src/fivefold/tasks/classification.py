@@ -22,6 +22,7 @@ from fivefold.tasks.regression import Regression
 from fivefold.tasks.task import Task
 
 _LEAST_WEIGHT = 1e-9  # of a class, so that the log of its share is finite
+_LEAST_PROBABILITY = 1e-7  # keeps logits finite in float32
 _UNTUNED = ("accuracy", "jaccard_micro", "precision", "recall")
 _THRESHOLDS = 60  # tried, evenly spaced in log odds
 _TIME_SHARE, _FEWEST_THRESHOLDS = 0.3, 8  # of what is left of a budget; however late it is
@@ -61,6 +62,9 @@ class Classification(Task):
         names = map(str, self.labels(target))
         return described | {"costs": dict(zip(names, self.costs, strict=True))}
 
+    def errors(self, y: Array, predictions: Array, threshold: float) -> Array:
+        return (self.decide(predictions, threshold) != y).astype(float)
+
     def coded(self, values: Array, target: Target) -> Array:
         return self.order(target)[values.astype(np.intp)]
 
@@ -80,6 +84,19 @@ class Classification(Task):
     def steering(self, metric: Metric) -> Metric:
         """Counting metrics jump about, and choosing by them fits noise."""
         return metrics.log_loss
+
+    def linked_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
+        return function, False
+
+    def loss_input(self, predictions: Array) -> Array:
+        """Logits."""
+        return np.log(predictions.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+
+    def guesses(self, y: Array, log_link: bool) -> list[Array]:
+        return [np.zeros((len(y), *self.row_shape))]
+
+    def probe(self, values: Array) -> Array:
+        return np.arange(len(values)) % self.classes
 
     def skewed(self, y: Array, loss: Any) -> bool:
         return False
@@ -148,6 +165,9 @@ class Binary(Classification):
     def indicators(self, y: Array) -> Array:
         return y - 0.5
 
+    def loss_input(self, predictions: Array) -> Array:
+        return super().loss_input(predictions) - super().loss_input(1 - predictions)
+
     def decide(self, predictions: Array, threshold: float) -> Array:
         return (predictions > threshold).astype(np.intp)
 
@@ -190,6 +210,10 @@ class Multiclass(Classification):
     @property
     def outputs(self) -> int:
         return self.classes
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return (self.classes,)
 
     def compact(self, by_class: Array) -> Array:
         return by_class

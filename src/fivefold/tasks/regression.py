@@ -27,6 +27,7 @@ _LOSSES: dict[str, Callable[[Any], Any]] = {
     "gamma_deviance": lambda metric: losses.Gamma(),
     "tweedie_deviance": lambda metric: losses.Tweedie(metric.parameter),
 }
+_FAR = 100  # ranges of y: a user's loss must be worse out there than in the middle
 _ROWS = 8000  # enough to find one number
 _RESIDUALS = 0.002, 0.998  # a shift lies between these quantiles
 _FARTHEST = 2  # and the log of a factor within this of zero
@@ -39,6 +40,14 @@ _HEADROOM = 0.5  # on the log scale: how far a prediction may pass the greatest 
 def _invariance(loss: Any) -> Invariance | None:
     """Of our losses, those that are invariant but not to every rising change aim at the mean."""
     return getattr(loss, "invariance", None)
+
+
+@dataclass(frozen=True)
+class _OfLogs:
+    function: Any
+
+    def __call__(self, predictions: Any, y: Array) -> Any:
+        return self.function(np.log(predictions), y)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,26 @@ class Regression(Task):
 
     def steering(self, metric: Metric) -> Metric:
         return metrics.mse if metric in (metrics.rmse, metrics.r2) else metric
+
+    def linked_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
+        """A loss that is undefined below zero, or whose `predict` is exp, gets a log link."""
+        predict, steps = getattr(function, "predict", np.positive), np.array([-1.0, 0.5])
+        if np.allclose(predict(steps), np.exp(steps)):
+            return _OfLogs(function), True
+        if not np.allclose(predict(steps), steps):
+            raise ValueError("its predict must be the identity or exp.")
+        negative = np.full(len(y), -1 - y.mean())
+        return function, bool(y.min() >= 0 and not np.isfinite(function(negative, y)).all())
+
+    def loss_input(self, predictions: Array) -> Array:
+        return predictions
+
+    def guesses(self, y: Array, log_link: bool) -> list[Array]:
+        middle, far = np.full(len(y), y.mean()), _FAR * (np.ptp(y) + abs(y.mean()))
+        return [middle, middle / _FAR**2 if log_link else middle - far, middle + far]
+
+    def probe(self, values: Array) -> Array:
+        return np.roll(values[:, 0], 3)
 
     def skewed(self, y: Array, loss: Any) -> bool:
         long_tail = y.min() >= 0 and y.mean() - np.median(y) > _SKEW * y.std()

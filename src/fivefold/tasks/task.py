@@ -26,6 +26,11 @@ class Task(ABC):
         return 1
 
     @property
+    def row_shape(self) -> tuple[int, ...]:
+        """Of one row's prediction."""
+        return ()
+
+    @property
     def usual_threshold(self) -> float:
         """The one that holds until a better is found."""
         return EVEN
@@ -50,6 +55,10 @@ class Task(ABC):
             self.decide(predictions, threshold) if metric.needs == "predictions" else predictions
         )
         return metric.score(targets.y, given, targets.weight, self.classes)
+
+    def errors(self, y: Array, predictions: Array, threshold: float) -> Array:
+        """Each row's error as anyone would count it: how far off, or 1 for a wrong class."""
+        return abs(predictions - y)
 
     def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
         """The probability above which a row is best called positive, where that means anything."""
@@ -78,6 +87,22 @@ class Task(ABC):
     @abstractmethod
     def steering(self, metric: Metric) -> Metric:
         """The least noisy measure whose best is also the built-in metric's."""
+
+    @abstractmethod
+    def linked_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
+        """A user's loss as a function of `loss_input`, and whether it needs a log link."""
+
+    @abstractmethod
+    def loss_input(self, predictions: Array) -> Array:
+        """The predictions as a user's loss is given them."""
+
+    @abstractmethod
+    def guesses(self, y: Array, log_link: bool) -> list[Array]:
+        """Constants to try a user's loss on: a fair one, then any at which it must be worse."""
+
+    @abstractmethod
+    def probe(self, values: Array) -> Array:
+        """A made-up y, for predictions that are made of these values, [rows, outputs]."""
 
     @abstractmethod
     def skewed(self, y: Array, loss: Any) -> bool:

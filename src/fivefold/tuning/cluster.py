@@ -3,23 +3,25 @@
 import threading
 import time
 import uuid
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from fivefold._version import __version__
 from fivefold.errors import InputError, Notice, require
 from fivefold.kernels.threads import Deadline, limit
+from fivefold.tuning.connection import (
+    ROLL_CALL,
+    await_a_worker,
+    check_versions,
+    connected,
+)
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, Plan
 from fivefold.tuning.runners import Threads
 from fivefold.tuning.search import Clock
 from fivefold.tuning.warmup import warm_up
 
-_CONNECT_SECONDS = 5
-_ROLL_CALL = 0.25  # seconds between counts of the workers
 _NO_WORKERS = Notice(
     "no_workers", "Every Dask worker left during the search, so trials ran on this machine."
 )
@@ -43,17 +45,8 @@ class Cluster:
     def __init__(self, evaluator: TrialEvaluator, scheduler: Any, clock: Clock) -> None:
         with clock.paused():
             distributed = require("distributed", "dask")
-        self._own = isinstance(scheduler, str)
-        if not self._own and not isinstance(scheduler, distributed.Client):
-            raise InputError(f"scheduler must be an address or a Dask Client, not {scheduler!r}.")
-        try:
-            self._client = (
-                distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-                if self._own
-                else scheduler
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot reach the Dask scheduler at {scheduler}: {error}") from None
+        self._client = connected(scheduler)
+        self._own = self._client is not scheduler
         self._name, self._here = f"fivefold-{uuid.uuid4().hex}", Threads(evaluator)
         self._closed = threading.Event()
         # By the cluster's future for each trial. Whoever takes a trial out is to answer for it.
@@ -67,9 +60,9 @@ class Cluster:
                 warm_up(self.evaluator)
 
         try:
-            self._await_a_worker(min(_CONNECT_SECONDS, clock.budget - clock.elapsed()))
+            await_a_worker(self._client, clock.budget - clock.elapsed())
             with clock.paused():  # the workers load their kernels, too
-                self._check_versions()
+                check_versions(self._client)
                 self._client.register_plugin(Carrier(evaluator), name=self._name)
             self._count_workers()
         except BaseException:
@@ -77,38 +70,13 @@ class Cluster:
             raise
         threading.Thread(target=self._watch, name="fivefold-roll-call", daemon=True).start()
 
-    def _await_a_worker(self, seconds: float) -> None:
-        if self._client.nthreads():
-            return
-        warnings.warn("The Dask scheduler has no workers yet. Waiting for one.", stacklevel=1)
-        try:
-            self._client.wait_for_workers(1, timeout=max(seconds, _ROLL_CALL))
-        except TimeoutError:
-            raise InputError(
-                "The Dask scheduler has no workers: start one with `dask worker`."
-            ) from None
-
-    def _check_versions(self) -> None:
-        def version() -> str:  # a local function is sent by value, so any worker can run it
-            try:
-                return str(__import__("fivefold").__version__)
-            except ImportError:
-                return "none"
-
-        for address, found in self._client.run(version).items():
-            if found != __version__:
-                raise InputError(
-                    f"The Dask worker at {address} has fivefold version {found}, and this is "
-                    f"{__version__}. Install the same version on every worker."
-                )
-
     def _count_workers(self) -> None:
         self._remote_lanes = sum(self._client.nthreads().values())
         self.lanes = self._remote_lanes or self._here.lanes
 
     def _watch(self) -> None:
         """Dask keeps a task waiting for a worker for ever, so take the trials back."""
-        while not self._closed.wait(_ROLL_CALL):
+        while not self._closed.wait(ROLL_CALL):
             with suppress(Exception):  # if the scheduler has gone, the trials' futures say so
                 self._count_workers()
                 for remote in [] if self._remote_lanes else list(self._sent):

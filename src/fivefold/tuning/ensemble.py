@@ -34,7 +34,7 @@ def _shortlist(losses: Array, families: Array) -> Array:
     return np.unique(np.concatenate([order[:_SHORTLIST], *leaders]))
 
 
-def _greedy(scorer: Scorer, statistics: Array, counts: Array | None) -> Array:
+def mixture(scorer: Scorer, statistics: Array, counts: Array | None = None) -> Array:
     """Add, with replacement, whichever helps most; keep the best mixture on the way."""
     total, picks, losses = np.zeros_like(statistics[0]), [], []
     for size in in_time(range(1, _STEPS + 1), _GREEDY_SHARE):
@@ -80,7 +80,7 @@ class EnsembleSelector:
             return weights
         statistics = np.stack([scorer.statistic(p) for p in predictions])
         short = _shortlist(scorer.loss(statistics, counts), self.families)
-        weights[short] = _greedy(scorer, statistics[short], counts)
+        weights[short] = mixture(scorer, statistics[short], counts)
         return weights
 
     def choose(self, clusters: Array, answer_seconds: float, rng: np.random.Generator) -> Ensemble:

@@ -21,6 +21,7 @@ from fivefold.kernels.threads import (
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import Bag
 from fivefold.runtime.links import Link
+from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.scoring.scorer import Scorer
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Design, Fold, sampled
@@ -62,6 +63,7 @@ class TrialEvaluator:
     seed: int
     repeats: int = 1  # of the cross-validation, whose folds follow one another in `data`
     monotonic: dict[int, int] = field(default_factory=dict)
+    text_encoder: PretrainedEncoder | None = None
     metric_seconds: float = 0.0  # of one call, if it was timed
     slow_metric: bool = False  # then only each trial's best candidate is scored by it
 
@@ -70,7 +72,8 @@ class TrialEvaluator:
         data = self.data
         trained = [len(fold.train) for fold in data.folds]
         sizes = max(trained), min(trained), len(data.folds[-1].held)
-        return DatasetStats.of(data.X, self.rates, data.task, self.loss, sizes, self.monotonic)
+        stats = DatasetStats.of(data.X, self.rates, data.task, self.loss, sizes, self.monotonic)
+        return replace(stats, text_encoder=self.text_encoder)
 
     @cached_property
     def rates(self) -> Targets:

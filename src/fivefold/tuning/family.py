@@ -33,13 +33,15 @@ class Between:
             raise InputError(f"Between takes a low number, then a high one, not {self!r}.")
 
     @property
-    def whole(self) -> bool:
+    def _whole(self) -> bool:
         return isinstance(self.low, Integral) and isinstance(self.high, Integral)
 
-    def spread(self, count: int) -> list[Any]:
+    def _spread(self, count: int) -> list[Any]:
         """Up to `count` evenly spaced values, highest first."""
         values = (np.geomspace if self.low > 0 else np.linspace)(self.high, self.low, count)
-        return list(dict.fromkeys((np.rint(values).astype(int) if self.whole else values).tolist()))
+        return list(
+            dict.fromkeys((np.rint(values).astype(int) if self._whole else values).tolist())
+        )
 
 
 Space: TypeAlias = dict[str, Between | tuple[Any, ...]]
@@ -72,12 +74,12 @@ class Recipe:
 class BaseFamily(ABC):
     """A kind of model. Only `name`, `portfolio` and `recipe` have no default.
 
-    `effort` is at most 1. Less of it buys a quicker, rougher trial of the same settings. The
-    setting `log_target` is the search's own: it gives the candidates the log of the target.
+    `effort` is 1 for a usual trial. Less of it buys a quicker, rougher one of the same settings.
+    The setting `log_target` is the search's own: it gives the candidates the log of the target.
     """
 
     name: str
-    least_effort = 1.0
+    least_effort = most_effort = 1.0
     first_effort = 1.0  # less, if the cost is too hard to foresee without a first, quick trial
     by_default = True  # whether it is searched without being named
     blends = True  # a family that is chosen to be read does not

@@ -35,11 +35,23 @@ class SearchResult:
     """With no members, the blend is a constant guess."""
 
     evaluator: TrialEvaluator
-    members: list[tuple[Outcome, Result, float]]
+    ensemble: Ensemble
     blend: Blend  # of the fold models
     out_of_fold: HeldOut
     estimate: dict[str, float | None]
-    optimism: float  # how much of the out-of-fold steering loss is owed to the choosing
+
+    @property
+    def members(self) -> list[tuple[Outcome, Result, float]]:
+        return self.ensemble.members
+
+    @property
+    def optimism(self) -> float:
+        """How much of the out-of-fold steering loss is owed to the choosing."""
+        return max(0.0, self.ensemble.loss_optimism)
+
+    def with_members(self, members: list[tuple[Outcome, Result, float]]) -> "SearchResult":
+        """Another blend, calibrated and scored afresh, whose choice is taken to flatter as much."""
+        return _result_of(self.evaluator, replace(self.ensemble, members=members))
 
     def constant(self, data: Dataset | None = None) -> Blend:
         data = data or self.evaluator.data
@@ -131,18 +143,23 @@ def conclude(
     weights: Sequence[float] | None = None,
 ) -> SearchResult:
     """Choose the model, unless the outcomes' `weights` are given, and estimate its score."""
+    if not results_of(outcomes):
+        return _result_of(evaluator, Ensemble([], 0.0, 0.0))
+    if weights is not None:
+        pairs = zip(results_of(outcomes), weights, strict=True)
+        return _result_of(evaluator, Ensemble([(*done, w) for done, w in pairs], 0.0, 0.0))
+    seconds = _CORES * (budget / 10 + 1) / min(_ANSWERED * len(evaluator.data.y), _MOST_ANSWERED)
+    clusters = evaluator.design[evaluator.held].clusters()
+    with portion(_CHOOSING_SHARE):
+        selector = EnsembleSelector(outcomes, evaluator.scorer, blending)
+        ensemble = selector.choose(clusters, seconds, np.random.default_rng(evaluator.seed))
+    return _result_of(evaluator, ensemble)
+
+
+def _result_of(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:
     data, scorer, metric = evaluator.data, evaluator.scorer, evaluator.metric
     clusters = evaluator.design[evaluator.held].clusters()
-    if results_of(outcomes):
-        seconds = _CORES * (budget / 10 + 1) / min(_ANSWERED * len(data.y), _MOST_ANSWERED)
-        rng = np.random.default_rng(evaluator.seed)
-        if weights is None:
-            with portion(_CHOOSING_SHARE):
-                selector = EnsembleSelector(outcomes, scorer, blending)
-                ensemble = selector.choose(clusters, seconds, rng)
-        else:
-            pairs = zip(results_of(outcomes), weights, strict=True)
-            ensemble = Ensemble([(*done, weight) for done, weight in pairs], 0.0, 0.0)
+    if ensemble.members:
         blend = Blend(
             _sharing_encodings(ensemble), tuple(weight for *_, weight in ensemble.members)
         )
@@ -153,11 +170,10 @@ def conclude(
         predictions = blend.mix(parts)
         threshold = scorer.threshold(predictions)
     else:
-        ensemble, threshold = Ensemble([], 0.0, 0.0), data.task.usual_threshold
+        threshold = data.task.usual_threshold
         blend = constant_blend(data.task, data.targets, evaluator.loss)
         predictions = blend.predict(data.X[evaluator.held])
     held = HeldOut(data.task, scorer.targets, predictions, clusters, threshold)
     held = replace(held, heaviness=heaviness(held))
     estimate = _estimate(held, metric, ensemble.optimism)
-    optimism = max(0.0, ensemble.loss_optimism)
-    return SearchResult(evaluator, ensemble.members, blend, held, estimate, optimism)
+    return SearchResult(evaluator, ensemble, blend, held, estimate)

@@ -68,6 +68,7 @@ class Journal:
             if not isinstance(head, dict) or "journal" not in head:
                 raise InputError(f"{self.path} is not a journal.")
             self._check(head["journal"], subject)
+            self.version: int = head.get("version", 1)
             while (end := file.tell()) < self.path.stat().st_size:
                 try:
                     self.outcomes.append(storage.decode(file, self._trusted))

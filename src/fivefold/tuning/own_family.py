@@ -115,7 +115,7 @@ class Family(BaseFamily):
 
     def _values(self, key: str) -> list[Any]:
         values = self.space[key]
-        return values.spread(_PATH) if isinstance(values, Between) else list(_labelled(values))
+        return values._spread(_PATH) if isinstance(values, Between) else list(_labelled(values))
 
     def _path(self) -> str | None:
         """The setting, if any, whose values cost little more than one fit together."""

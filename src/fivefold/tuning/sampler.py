@@ -16,7 +16,7 @@ def _distribution(options: Between | tuple[Any, ...]) -> Any:
 
     if not isinstance(options, Between):
         return distributions.CategoricalDistribution(options)
-    if options.whole:
+    if options._whole:
         return distributions.IntDistribution(int(options.low), int(options.high), options.low > 0)
     return distributions.FloatDistribution(options.low, options.high, options.low > 0)
 

@@ -1,5 +1,6 @@
 """What to try next, and how much to spend on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -9,9 +10,10 @@ from fivefold.tuning.ensemble import EnsembleSelector
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.outcome import Outcome, Plan, Settings, results_of
+from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.sampler import suggest
+from fivefold.tuning.sizing import ROUNDING, sized
 
-_FEWEST_ROWS = 200  # that a sample trains on
 _PROBE = 1 / 5  # of its allowance: what a first trial gets if it cannot afford all the rows
 _LEAST_PATIENCE = 0.5  # core seconds
 _HOPELESS = 1.15  # times the loss of the family's best
@@ -21,7 +23,8 @@ _ONE_BITE = 0.9  # but many classes need one long fit, and a bare estimator has 
 _MOST_FAILURES = 3  # trials, after which a family that has never worked is dropped
 _LOST_PROGRESS = 2 / 3  # how far a trial that ran out of time is taken to have got
 _RECENT = 3  # trials, whose times correct a family's cost model
-_EFFORT_STEP, _ROUNDING = 2**0.25, 1.01
+_DEEPER = 3  # times its effort, with which a trial is run again
+_WORTH_DEEPENING = 0.15  # weight in the blend
 _DRAWS = 4  # of settings, before a family's space counts as used up
 
 
@@ -41,8 +44,8 @@ def _key(settings: Settings) -> frozenset[tuple[str, object]]:
 class Schedule:
     """Each family first gets one trial. After that, time goes to those that the blend uses.
 
-    A family works through its portfolio, then asks TPE. A trial too costly for its allowance runs
-    with less effort, then on a sample; the family's best is run again once it can afford more.
+    A family works through its portfolio. It then runs the trials that did well again with more
+    effort, for as long as that pays, and otherwise asks TPE.
     """
 
     def __init__(self, evaluator: TrialEvaluator, slowness: float = 1.0) -> None:
@@ -55,6 +58,7 @@ class Schedule:
         self.priority = dict(
             zip((f.name for f in families), priority / priority.sum(), strict=True)
         )
+        self._plateau = Plateau(len(evaluator.once))
         self.learn([])
 
     def learn(self, outcomes: list[Outcome]) -> None:
@@ -135,9 +139,12 @@ class Schedule:
         self, family: BaseFamily, number: int, allowance: float, insist: bool
     ) -> Plan | None:
         settings, effort = family.portfolio(self.evaluator.stats)[0], family.first_effort
-        plan = self._sized(family, number, settings, allowance, effort, insist)
+        plan = sized(self.evaluator, family, number, settings, allowance, effort, insist)
         if plan and plan.rows < self.evaluator.stats.rows * _PROBE:
-            return self._sized(family, number, settings, allowance * _PROBE, effort, insist) or plan
+            return (
+                sized(self.evaluator, family, number, settings, allowance * _PROBE, effort, insist)
+                or plan
+            )
         return plan
 
     def _next(
@@ -148,15 +155,15 @@ class Schedule:
         done = [(o.plan, r) for o, r in self.done if o.plan.family == family.name]
         best, result = min(done, key=lambda pair: pair[1].loss, default=(None, None))
         if best and (best.rows < stats.rows or not fresh):
-            grown = self._sized(family, number, best.settings, allowance)
-            before = max(plan.cost for plan in own if _key(plan.settings) == _key(best.settings))
-            worth = 2 if family.minds_deadline else _ROUNDING  # its first sample was a guess
-            if grown and grown.cost > worth * before:
-                return grown
+            for earlier in [best] if fresh else [best, *self._members(family)]:
+                if deeper := self._deepened(earlier, number, own, allowance):
+                    return deeper
         settings = fresh[0] if fresh else self._suggested(family, number, tried)
         effort = 1.0 if done else family.first_effort
         plan = (
-            None if settings is None else self._sized(family, number, settings, allowance, effort)
+            None
+            if settings is None
+            else sized(self.evaluator, family, number, settings, allowance, effort)
         )
         if plan is None or best is None or result is None:
             return plan
@@ -165,6 +172,29 @@ class Schedule:
         scorer, rows = self.evaluator.scorer[self.evaluator.first_rows], self.evaluator.first_rows
         loss = scorer.loss_of(result.predictions[rows])
         return replace(plan, bar=loss + (_HOPELESS - 1) * abs(loss))
+
+    def _members(self, family: BaseFamily) -> Iterator[Plan]:
+        """Its trials that the blend leans on, heaviest first."""
+        for position in np.argsort(-self.weights, kind="stable"):
+            plan = self.done[position][0].plan
+            if plan.family == family.name and self.weights[position] >= _WORTH_DEEPENING:
+                yield plan
+
+    def _deepened(self, plan: Plan, number: int, own: list[Plan], allowance: float) -> Plan | None:
+        """The same settings, if much more can be spent on them than ever was."""
+        family = self.evaluator.families[plan.family]
+        effort = min(max(1.0, _DEEPER * plan.effort), family.most_effort)
+        deeper = sized(self.evaluator, family, number, plan.settings, allowance, effort)
+        before = max(other.cost for other in own if _key(other.settings) == _key(plan.settings))
+        worth = 2 if family.minds_deadline else ROUNDING  # its first sample was a guess
+        return deeper if deeper and deeper.cost > worth * before else None
+
+    def levelled_off(self, seconds: float) -> bool:
+        """Whether the blend has stopped gaining. To be asked after each `learn`."""
+        scorer, pairs = self.evaluator.scorer, zip(self.weights, self.done, strict=True)
+        parts = [weight * result.predictions for weight, (_, result) in pairs if weight]
+        loss = scorer.loss_of(np.sum(parts, axis=0)) if parts else np.inf
+        return self._plateau.reached(loss, len(self.outcomes), seconds)
 
     def _suggested(
         self, family: BaseFamily, number: int, tried: set[frozenset[tuple[str, object]]]
@@ -182,27 +212,3 @@ class Schedule:
             if _key(settings) not in tried:
                 return settings
         return None
-
-    def _sized(
-        self,
-        family: BaseFamily,
-        number: int,
-        settings: Settings,
-        allowance: float,
-        effort: float = 1.0,
-        insist: bool = False,
-    ) -> Plan | None:
-        """The most thorough trial of these settings that the allowance pays for."""
-        stats, folds = self.evaluator.stats, len(self.evaluator.data.folds)
-        rows = stats.rows
-        while True:
-            cost = folds * family.cost(settings, replace(stats, rows=rows), effort)
-            smallest = effort <= family.least_effort * _ROUNDING and rows < 2 * _FEWEST_ROWS
-            if cost <= allowance or (smallest and insist and np.isfinite(cost)):
-                return Plan(number, family.name, settings, effort, rows, float(cost))
-            if smallest:
-                return None
-            if effort > family.least_effort * _ROUNDING:
-                effort /= _EFFORT_STEP
-            else:
-                rows //= 2

@@ -15,14 +15,25 @@ from fivefold.tuning.outcome import Outcome, Plan, results_of
 from fivefold.tuning.runners import Runner
 from fivefold.tuning.schedule import Schedule, TimeBudget
 
-ROUND = 8  # under a count, trials are proposed this many at a time, from earlier rounds alone
-_MOST_TRIALS = 250  # under a budget; a table small enough for more has nothing left to show
+_FIRST_ROUND = 8  # trials
 _POLL = 0.2  # seconds between looks at running trials, so that progress shows and Ctrl-C is heard
 _REACH = 0.95  # of the time left: the most that a trial is planned to take
 _FIRST_SECONDS, _SECONDS_A_TRIAL = 30, 2  # under a count, the budget that trials are sized for
 _LEARNING_SHARE = 0.05  # of the budget: the most for weighing the results after each trial
 _SPARE = 0.25  # of the budget; with more left, a family may pass its share before the search ends
 _GRACE = 0.25  # seconds to wait, after the deadline, for trials to hand in what they have
+
+
+def rounds(trials: int, grow: bool = True) -> Iterator[range]:
+    """The trials that are proposed together, from earlier rounds alone, and so can run at once.
+
+    A round is as long as all before it, so a trial learns from at least half of those.
+    """
+    first = 0
+    while first < trials:
+        end = first + max(_FIRST_ROUND, first * grow)
+        yield range(first, min(end, trials))
+        first = end
 
 
 @dataclass
@@ -42,6 +53,12 @@ class Clock:
         yield
         self.start += time.perf_counter() - before
 
+    @contextmanager
+    def withholding(self, seconds: float) -> Iterator[None]:
+        self.budget -= seconds
+        yield
+        self.budget += seconds
+
 
 class Search:
     """Its `outcomes` are what it found. A stop or Ctrl-C ends it early; a second is passed on."""
@@ -58,6 +75,7 @@ class Search:
         self.journal, self.watch = journal, watch
         self.outcomes: list[Outcome] = []
         self.resumed, self.interrupted = 0, False
+        self.converged = False  # whether it ended because more time would buy nothing
         self._running: dict[Future[Outcome], tuple[Plan, Deadline]] = {}
 
     def for_count(self, trials: int) -> None:
@@ -133,12 +151,12 @@ class Search:
         return bool(ended)
 
     def _count(self, trials: int) -> None:
-        for first in range(0, trials, ROUND):
+        for numbers in rounds(trials, grow=self.journal is None or self.journal.version > 1):
             known = {outcome.plan.number: outcome for outcome in self.outcomes}
-            earlier = [known[number] for number in sorted(known) if number < first]
+            earlier = [known[number] for number in sorted(known) if number < numbers.start]
             plans = [outcome.plan for outcome in earlier]
             self.schedule.learn(earlier)
-            for number in range(first, min(first + ROUND, trials)):
+            for number in numbers:
                 if number in known:
                     plans.append(known[number].plan)
                 elif plan := self.schedule.propose(
@@ -148,6 +166,7 @@ class Search:
                 ):
                     plans.append(plan)
                     self._start(plan, Deadline())
+                    self._collect(0)  # a long round takes a while to propose
             while self._running:
                 self._collect(math.inf)
 
@@ -158,11 +177,12 @@ class Search:
             if news:
                 with paced(Deadline(time.perf_counter() + _LEARNING_SHARE * clock.budget)):
                     self.schedule.learn(list(self.outcomes))
+                self.converged = self.schedule.levelled_off(clock.elapsed())
             end = Deadline(clock.start + clock.budget - reserve(self.schedule))
             self._end_at(end.at)
             if end.left() <= 0:
                 return
-            while news and len(self._running) < runner.lanes and len(plans) < _MOST_TRIALS:
+            while news and len(self._running) < runner.lanes and not self.converged:
                 total = (end.at - clock.start) * runner.lanes * runner.width
                 budget = TimeBudget(total, _REACH * end.left() * runner.width / markup, timed=True)
                 number = max((plan.number for plan in plans), default=-1) + 1
@@ -171,6 +191,9 @@ class Search:
                     beyond_shares = TimeBudget(math.inf, budget.reach / 2, timed=True)
                     plan = self.schedule.propose(number, plans, beyond_shares)
                 if plan is None:
+                    if not self._running:
+                        endless = TimeBudget(math.inf, math.inf, timed=True)
+                        self.converged = not self.schedule.propose(number, plans, endless)
                     break
                 plans.append(plan)
                 patience = time.perf_counter() + plan.patience / runner.width

@@ -6,6 +6,10 @@ from timeit import repeat
 import numpy as np
 
 from fivefold.kernels.threads import Deadline, limit, serial_blas
+from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear.columns import Columns
+from fivefold.optimizers.linear.least_squares import problem_moments
+from fivefold.optimizers.linear.normal import lasso_from
 from fivefold.selection.dataset import Dataset
 from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import Column, Rows
@@ -39,7 +43,20 @@ def warm_up(evaluator: TrialEvaluator) -> None:
     for name in evaluator.families:
         if name in FAMILIES:
             _rehearse(name, task_of(range(min(stats.task.classes, 3)) or None), stats.texts > 0)
+    if "linear" in evaluator.families:
+        _rehearse_paths(lasso=not stats.task.classes)
     suggest({"x": (0, 1)}, [], seed=0)
+
+
+@cache
+def _rehearse_paths(lasso: bool) -> None:
+    """The kernels for one-hot columns and the lasso, which the toy table does not call on."""
+    X, weights = np.eye(_LEVELS, dtype=np.float32), np.full(_LEVELS, 1 / _LEVELS)
+    problem = LinearProblem(X, weights.cumsum(), weights, None, 1, True, 0.0, 0.0)
+    if Z := Columns.compact(problem):
+        Z.gram(weights)
+    if lasso:
+        lasso_from(problem_moments(problem), np.ones(1), np.zeros(1), X, 1e-6)
 
 
 @cache

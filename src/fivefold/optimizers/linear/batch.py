@@ -11,7 +11,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.threads import check_deadline
-from fivefold.optimizers.linear.fit import Fit
+from fivefold.optimizers.linear.fit import Fit, left_after
 
 Evaluate = Callable[[Array], tuple[Array, Array]]  # each candidate's loss, and its gradient
 ROUNDING = 1e-6  # relative, of the float32 sums in the loss, the gradient and the Hessian
@@ -38,6 +38,7 @@ class _Batch:
     value: Array
     gradient: Array
     length: Array  # of the next step
+    promise: Array  # of the last step
     pairs: list[tuple[Array, ...]]  # recent steps s, changes of gradient y, and 1 / (s·y)
 
     def only(self, kept: Array) -> "_Batch":
@@ -109,18 +110,22 @@ def descend_together(
     point, ones = _rotated(start, rotation), np.ones((len(l2), 1, 1))
     ridge = 2 * l2[:, None, None] * np.append(np.ones(len(hessian) - 1), 0)
     value, gradient = _penalised(in_rotation, point, ridge)
-    batch = _Batch(np.arange(len(l2)), ridge, ones * spectrum, point, value, gradient, ones, [])
+    positions = np.arange(len(l2))
+    batch = _Batch(positions, ridge, ones * spectrum, point, value, gradient, ones, 0 * ones, [])
     histories, fits = [list[float]() for _ in l2], {}
     for turn in range(passes + 1):
         check_deadline()
         direction = batch.direction()
-        small = -_dot(batch.gradient, direction) <= tolerance * np.abs(batch.value)
+        promise = -_dot(batch.gradient, direction)
+        small = left_after(promise, batch.promise) <= tolerance * np.abs(batch.value)
+        batch.promise = promise
         done = small.ravel() & (turn > 1)  # the first steps only find the spectrum's scale
         staying = ~done & (turn < passes)
         for at, i in enumerate(batch.position):
             histories[i].append(batch.value[at].item())
             if not staying[at]:
-                fits[i] = Fit(rotation @ batch.point[at].T, histories[i], bool(done[at]))
+                last = batch.point[at] + direction[at] if done[at] else batch.point[at]
+                fits[i] = Fit(rotation @ last.T, histories[i], bool(done[at]))
         if not staying.any():
             break
         batch = batch if staying.all() else batch.only(staying)

@@ -5,16 +5,22 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.fit import Fit
-from fivefold.optimizers.linear.moments import Moments, moments_of
+from fivefold.optimizers.linear.moments import Moments, moments_of, with_outputs
 from fivefold.optimizers.linear.normal import ridge_from
 from fivefold.optimizers.linear.orthogonal import ridge_by_rotation
 
 
 def problem_moments(problem: LinearProblem) -> Moments:
     """The moments of all rows, centred if there is a bias."""
-    weights = problem.weights if np.ptp(problem.weights) > 0 else None
-    [moments] = moments_of(problem.X, problem.y, weights, [np.arange(len(problem.y))])
+    if problem.known_moments is None:
+        moments = all_moments(problem.X, problem.y, problem.weights)
+    else:
+        moments = with_outputs(problem.known_moments(), problem.X, problem.y, problem.weights)
     return moments if problem.bias else moments.about_zero()
+
+
+def all_moments(X: Array, y: Array, weights: Array) -> Moments:
+    return moments_of(X, y, weights if np.ptp(weights) > 0 else None, [np.arange(len(y))])[0]
 
 
 def ridge_path(problem: LinearProblem, l2: Array, limit: float) -> list[Fit]:

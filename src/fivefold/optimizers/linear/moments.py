@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class Moments:
     mean: Array
     covariance: Array
     columns: int  # those of X
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.covariance.nbytes)
 
     def about_zero(self) -> "Moments":
         """What a model without a bias sees: nothing is centred."""
@@ -84,6 +89,21 @@ def pooled(parts: Sequence[Moments]) -> Moments:
     return Moments(weights.sum(), parts[0].mean + centre, covariance, parts[0].columns)
 
 
+def with_outputs(moments: Moments, X: Array, y: Array, weights: Array) -> Moments:
+    """The moments of [X y] from those of X, with no new Gram matrix. The weights sum to 1."""
+    Y, p = y.reshape(len(y), -1), moments.columns
+    mean, centre = moments.mean[:p], weights @ Y
+    weighted = (Y - centre) * weights[:, None]
+    cross: Any = sum((X[cut] - mean).T @ weighted[cut] for cut in chunks(len(Y), p))
+    corners = [[moments.covariance[:p, :p], cross], [cross.T, weighted.T @ (Y - centre)]]
+    return Moments(moments.weight, np.append(mean, centre), np.block(corners), p)
+
+
+def _rows_of(X: Array, rows: Array) -> Array:
+    """`take` is the quicker, but would first copy all of an array that is not in row order."""
+    return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
+
+
 def _piece(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
     p, size, dtype = X.shape[1], X.shape[1] + Y.shape[1], product_type(X)
     rows = rows if weights is None else rows[weights[rows] > 0]
@@ -99,7 +119,7 @@ def _piece(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
         check_deadline()
         some = rows[cut]
         chunk = buffer[: len(some)]
-        np.subtract(X[some], shift[:p], out=chunk[:, :p])
+        np.subtract(_rows_of(X, some), shift[:p], out=chunk[:, :p])
         chunk[:, p:size], chunk[:, size] = Y[some] - shift[p:], 1
         if weights is not None:
             chunk *= np.sqrt(weights[some] / unit).astype(dtype)[:, None]

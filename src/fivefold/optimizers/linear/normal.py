@@ -8,15 +8,17 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from fivefold.arrays import Array
+from fivefold.kernels.active_set import lasso_path
 from fivefold.kernels.threads import check_deadline
 from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.moments import Moments, product_type
-from fivefold.optimizers.linear.quadratic import minimize_quadratic
+from fivefold.optimizers.linear.quadratic import STILL_TO_GAIN, minimize_quadratic
 
 # The condition numbers up to which the normal equations are believed.
-FOR_SCORES, _FOR_FLOAT32 = 1e9, 1e12
+FOR_SCORES, _FOR_FLOAT32 = 1e10, 1e12
 CANCELLED = 1e-8  # a sum this much smaller than its terms has lost half its digits
 _CHOLESKYS_IN_AN_EIGH = 12
+_WIDEST_ACTIVE_SET = 500  # columns; more would be too slow to take in one at a time
 
 
 def for_coefficients(l2: float) -> float:
@@ -73,7 +75,8 @@ def _fits(moments: Moments, W: Array, l1: Array, l2: Array, X: Array) -> list[Fi
     sound = np.isfinite(errors) if X.dtype == np.float32 else errors >= CANCELLED * terms
     penalties = l1 * np.abs(W).sum(axis=(1, 2)) + l2 * np.square(W).sum(axis=(1, 2))
     values = (np.maximum(errors, 0).sum(axis=1) + penalties).tolist()
-    return [Fit(theta[i], [values[i]]) if ok.all() else None for i, ok in enumerate(sound)]
+    each = zip(theta, values, np.ravel(sound.all(axis=1)).tolist(), strict=True)
+    return [Fit(one, [value]) if ok else None for one, value, ok in each]
 
 
 def ridge_from(moments: Moments, l2: Array, X: Array, limit: float) -> list[Fit | None]:
@@ -96,14 +99,21 @@ def ridge_from(moments: Moments, l2: Array, X: Array, limit: float) -> list[Fit 
 def lasso_from(
     moments: Moments, l1: Array, l2: Array, X: Array, tolerance: float
 ) -> list[Fit | None]:
-    """Coordinate descent on the Gram matrix, each strength starting from the next stronger."""
-    p = moments.columns
+    """Each strength from the next stronger: by active sets, and failing that coordinate descent."""
+    p, order = moments.columns, np.lexsort((-l2, -l1))
     hessian, cross = 2 * moments.covariance[:p, :p], moments.covariance[:p, p:]
-    W, ones = np.empty((len(l1), *cross.shape)), np.ones(p)
+    W, path = np.empty((len(l1), *cross.shape)), np.empty((len(l1), p))
     for output in range(cross.shape[1]):
-        w, slope = np.zeros(p), -2 * cross[:, output]
+        w, slope, solved = np.zeros(p), -2 * cross[:, output], 0
         enough = tolerance * moments.covariance[p + output, p + output]
-        for i in np.lexsort((-l2, -l1)):
-            done = minimize_quadratic(hessian, slope, w, l1[i] * ones, 2 * l2[i], enough)
+        if p <= _WIDEST_ACTIVE_SET:
+            scratch = np.empty((p, p)), np.empty(p, np.intp), np.zeros(p), np.empty(p)
+            strengths = l1[order], 2 * l2[order]
+            solved = lasso_path(
+                hessian, slope, w, *strengths, enough / STILL_TO_GAIN, path, *scratch
+            )
+            W[order[:solved], :, output] = path[:solved]
+        for i in order[solved:]:
+            done = minimize_quadratic(hessian, slope, w, np.full(p, l1[i]), 2 * l2[i], enough)
             W[i, :, output] = w if done else np.nan
     return _fits(moments, W, l1, l2, X)

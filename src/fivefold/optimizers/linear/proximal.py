@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from fivefold.arrays import Array
 from fivefold.kernels.threads import check_deadline
 from fivefold.objective.linear import LinearProblem
-from fivefold.optimizers.linear.columns import Columns
+from fivefold.optimizers.linear.columns import Columns, UncopiedColumns
 from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.steps import (
     WIDEST_GRAM,
@@ -154,14 +155,18 @@ def newton_path(
     starts: list[Array] | None = None,
 ) -> list[Fit]:
     """A fit for each pair of strengths. Each starts from `starts`, or else the next stronger."""
-    Z, fits, pulls = Columns.of(problem), {}, None
-    theta = np.zeros((problem.X.shape[1] + 1, problem.outputs))
+    theta, fits, pulls = np.zeros((problem.X.shape[1] + 1, problem.outputs)), {}, None
+    by_sets = (l1 > 0) & (len(theta) > 2 * _NEWCOMERS)
+    # With L1 and one output, a step needs the Hessian itself, which sparse rows give far sooner.
+    by_matrix = l1.all() and problem.outputs == 1 and not sparse.issparse(problem.X)
+    compact = Columns.compact(problem) if by_matrix and len(theta) <= WIDEST_GRAM else None
+    Z = compact or (UncopiedColumns if by_sets.all() else Columns).of(problem)
     at_zero = _value(problem, theta, np.zeros((len(problem.y), problem.outputs)))
     floor, tolerance = 1e-6 * abs(at_zero) or 1.0, attainable(tolerance, problem.X)
     for i in np.lexsort((-l2, -l1)):
         search = _Search(replace(problem, l1=l1[i], l2=l2[i]), Z, tolerance, floor)
         theta = theta if starts is None else Z.centred(starts[i])
-        if l1[i] > 0 and len(theta) > 2 * _NEWCOMERS:
+        if by_sets[i]:
             pulls = search.pulls(Z.times(theta)) if pulls is None else pulls
             fit, pulls = search.working_sets(theta, pulls, steps)
         else:

@@ -9,7 +9,7 @@ from fivefold.kernels.threads import check_deadline
 
 _ROUNDS = 200
 _JITTER = 1e-11  # of the diagonal: lets dependent columns be factorised
-_STILL_TO_GAIN = 1e6  # how many times its last move slow coordinate descent may yet gain
+STILL_TO_GAIN = 1e6  # how many times its last move slow coordinate descent may yet gain
 
 
 def _jump(hessian: Array, slope: Array, w: Array, l1: Array, ridge: float) -> None:
@@ -48,7 +48,7 @@ def minimize_quadratic(
     sweeps = max(30, 20_000 // len(w))  # about the cost of one such step
     for _ in range(_ROUNDS):
         check_deadline()
-        if coordinate_descent(hessian, slope, w, l1, ridge, enough / _STILL_TO_GAIN, sweeps):
+        if coordinate_descent(hessian, slope, w, l1, ridge, enough / STILL_TO_GAIN, sweeps):
             return True
         _jump(hessian, slope, w, l1, ridge)
     return False

@@ -1,6 +1,7 @@
 """The quadratic model of a linear objective, and the step to its minimum."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -82,9 +83,10 @@ def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
 def _inverse(matrix: Array) -> Callable[[Array], Array]:
     diagonal = np.einsum("ii->i", matrix)
     diagonal[:] = np.where(diagonal > 0, diagonal * (1 + 1e-11), 1)  # columns may be dependent
-    upper = np.linalg.cholesky(matrix).T
-    if (np.diag(upper) ** 2 > 1e-9 * diagonal).all():
-        return lambda residual: cho_solve((upper, False), residual, check_finite=False)
+    with suppress(np.linalg.LinAlgError):
+        upper = np.linalg.cholesky(matrix).T
+        if (np.diag(upper) ** 2 > 1e-9 * diagonal).all():
+            return lambda residual: cho_solve((upper, False), residual, check_finite=False)
     # Along dependent columns the inverse would only magnify rounding: leave those directions out.
     scale = 1 / np.sqrt(diagonal)[:, None]
     values, vectors = np.linalg.eigh(scale * matrix * scale.T)

@@ -14,21 +14,23 @@ from fivefold.learners.own_loss import OwnLoss
 from fivefold.learners.parts import default_optimizer
 from fivefold.losses import CrossEntropy, Gamma, Huber, Poisson, Squared, Tweedie
 from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear.columns import Columns
+from fivefold.optimizers.linear.continuation import can_follow, follow_path
 from fivefold.optimizers.linear.fit import Fit
-from fivefold.optimizers.linear.least_squares import problem_moments, ridge_path
+from fivefold.optimizers.linear.least_squares import all_moments, problem_moments, ridge_path
 from fivefold.optimizers.linear.normal import FOR_SCORES, lasso_from
 from fivefold.optimizers.linear.proximal import attainable, newton_path
 from fivefold.optimizers.linear.steps import WIDEST_GRAM
 from fivefold.optimizers.newton import Analytic, Newton
 from fivefold.penalties import L1, L2, ElasticNet
-from fivefold.selection.dataset import Dataset
+from fivefold.selection.dataset import Dataset, features_key
 from fivefold.selection.folds import Fold
 from fivefold.selection.sharing.fits import Fits, numbers, unfitted
 from fivefold.selection.sharing.lockstep import lockstep
 from fivefold.selection.sharing.plain import PlainFits
 
 NEWTON = Newton()
-_LOCKSTEP_CELLS = 100_000  # on less than this, Newton is as quick
+_LOCKSTEP_CELLS = 2_000_000  # it pays once the rows no longer fit the cache
 
 
 def strengths(candidates: Sequence[Any]) -> Array:
@@ -62,6 +64,29 @@ def scores_of(X: Matrix, thetas: Array | Sequence[Array], flat: bool) -> Array:
     return scores.reshape(len(thetas), len(scores) // len(thetas), X.shape[0]).swapaxes(1, 2)
 
 
+def _smooth_path(problem: LinearProblem, l2: Array, tolerance: float) -> list[Fit | None]:
+    """Many dense cells go in lockstep. The path is followed for all that this leaves."""
+    Z, fits = Columns.compact(problem), list[Fit | None]([None] * len(l2))
+    if Z is None and problem.outputs == 1 and problem.X.size >= _LOCKSTEP_CELLS:
+        fits = [fit if fit and fit.converged else None for fit in lockstep(problem, l2)]
+    if all(fits):
+        return fits
+    Z, left = Z or Columns.of(problem, problem.X.dtype), l2[[fit is None for fit in fits]]
+    followed = iter(follow_path(problem, Z, left, tolerance))
+    return [fit or next(followed) for fit in fits]
+
+
+def _many_class_path(problem: LinearProblem, l2: Array, tolerance: float) -> list[Fit | None]:
+    """In lockstep. Newton's method carries on from the fits that this cannot vouch for."""
+    fits = lockstep(problem, l2)
+    if rough := {i: fit.theta for i, fit in enumerate(fits) if fit and not fit.converged}:
+        weak, starts = l2[list(rough)], list(rough.values())
+        finished = newton_path(problem, 0 * weak, weak, tolerance, NEWTON.steps, starts)
+        for i, fit in zip(rough, finished, strict=True):
+            fits[i] = fit
+    return fits
+
+
 def _solve(problem: LinearProblem, l1: Array, l2: Array, newton: Newton) -> list[Fit]:
     """The quickest route for each pair of strengths; Newton's path takes what is left."""
     X, dense, fits = problem.X, not sparse.issparse(problem.X), dict[int, Fit]()
@@ -79,15 +104,20 @@ def _solve(problem: LinearProblem, l1: Array, l2: Array, newton: Newton) -> list
             narrow & (l1 > 0),
             lambda l1, l2: lasso_from(problem_moments(problem), l1, l2, X, tolerance),
         )
-    elif (
-        narrow
-        and newton == NEWTON
-        and problem.y.ndim == 1
-        and X.size * problem.outputs >= _LOCKSTEP_CELLS
-    ):
-        route((l1 == 0) & (l2 > 0), lambda _, l2: lockstep(problem, l2))
+    elif newton == NEWTON and type(problem.loss) is not OwnLoss and can_follow(problem):
+        route((l1 == 0) & (l2 > 0), lambda _, l2: _smooth_path(problem, l2, tolerance))
+    elif newton == NEWTON and narrow and type(problem.loss) is CrossEntropy:
+        route((l1 == 0) & (l2 > 0), lambda _, l2: _many_class_path(problem, l2, tolerance))
     route(l1 >= 0, lambda l1, l2: newton_path(problem, l1, l2, tolerance, newton.steps))
     return [fits[i] for i in range(len(l1))]
+
+
+def _shared_moments(features: Any, data: Dataset, fold: Fold, X: Matrix, weights: Array) -> Any:
+    """Where several targets share the features' output, they share its Gram matrix too."""
+    if (cache := data.cache_for(features)) is data.cache:
+        return None
+    key = "moments", features_key(features), fold
+    return lambda: cache.get(key, lambda: all_moments(X, np.zeros(len(weights)), weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +165,8 @@ class LinearFits:
         if hasattr(loss, "check_targets"):
             loss.check_targets(y)
         weights = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
-        problem = LinearProblem(X, y, weights, loss, outputs, has_bias(first), 0.0, 0.0)
+        shared = _shared_moments(first.features, data, fold, X, weights)
+        problem = LinearProblem(X, y, weights, loss, outputs, has_bias(first), 0.0, 0.0, shared)
         newton = first.optimizer if type(first.optimizer) is Newton else NEWTON
         l1, l2 = strengths(candidates)
         fits = _solve(problem, l1, l2, newton)

@@ -16,10 +16,10 @@ from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.batch import ROUNDING, descend_together
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.fit import Fit
-from fivefold.optimizers.linear.proximal import attainable, newton_path
+from fivefold.optimizers.linear.proximal import attainable
 from fivefold.optimizers.newton import Newton
 
-_PASSES_ONE_OUTPUT, _PASSES_MANY = 40, 300  # then Newton, which is quick for one output, takes over
+_PASSES_ONE_OUTPUT, _PASSES_MANY = 25, 300  # for one output, the other ways are quick too
 _THINNING = 8  # a first fit sees one row in this many
 _FAR = 40  # exp(−40) is nothing beside 1, yet far from the denormal numbers that stall BLAS
 
@@ -72,15 +72,15 @@ class _Rows:
         """Each candidate's mean loss and its gradient."""
         X, y, (count, outputs, size) = self.Z.X, self.problem.y, theta.shape
         flat = theta.reshape(-1, size).astype(np.float32)
-        W, b = np.ascontiguousarray(flat[:, :-1]), flat[:, -1:]
+        W, b = np.ascontiguousarray(flat[:, :-1].T), flat[:, -1:]
         at_once = max(256, 200_000 // (size + 4 * len(flat)))  # rows whose arrays fit the cache
 
         def piece(rows: slice) -> tuple[Array, Array]:
             values, gradient = np.zeros(count), np.zeros(flat.shape)
             for start in range(rows.start, rows.stop, at_once):
                 cut = slice(start, min(start + at_once, rows.stop))
-                scores, weights = W @ X[cut].T, self.problem.weights[cut].astype(np.float32)
-                scores += b
+                scores = np.add((X[cut] @ W).T, b, order="C")  # BLAS is quicker this way round
+                weights = self.problem.weights[cut].astype(np.float32)
                 loss, slope = _loss_and_slope(
                     self.problem, scores.reshape(count, outputs, -1), y[cut]
                 )
@@ -126,25 +126,21 @@ def _seen_through_rounding(hessian: Array, l2: Array) -> Array:
     return (flattest > 10 * ROUNDING) & resolved
 
 
-def lockstep(problem: LinearProblem, l2: Array) -> list[Fit]:
-    """A fit for each strength. Newton finishes any that this method cannot vouch for."""
-    newton, rows = Newton(), _Rows(problem, Columns.of(problem, np.float32))
-    tolerance = attainable(newton.tolerance, problem.X)
+def lockstep(problem: LinearProblem, l2: Array) -> list[Fit | None]:
+    """A fit for each strength that is worth trying. It has `converged` if float32 can vouch."""
+    rows, many = _Rows(problem, Columns.of(problem, np.float32)), problem.outputs > 1
+    tolerance = attainable(Newton().tolerance, problem.X)
+    passes, fits = _PASSES_MANY if many else _PASSES_ONE_OUTPUT, list[Fit | None]([None] * len(l2))
     with np.errstate(all="ignore"):  # a step that overflows is not taken
         start = _rough(rows, l2)
         hessian = rows.hessian(start[np.argsort(l2)[len(l2) // 2]])
         if not np.isfinite(hessian).all():  # beyond float32's range
-            return newton_path(problem, 0 * l2, l2, newton.tolerance, newton.steps)
-        passes = _PASSES_ONE_OUTPUT if problem.outputs == 1 else _PASSES_MANY
-        fits = descend_together(rows.evaluate, hessian, l2, start, tolerance, passes)
-    fits = [replace(fit, theta=rows.Z.uncentred(fit.theta)) for fit in fits]
-    sure = np.array([fit.converged for fit in fits])
-    if problem.X.dtype != np.float32:
-        sure &= _seen_through_rounding(hessian, l2)
-    if not sure.all():
-        rest = np.flatnonzero(~sure)
-        starts = [fits[i].theta for i in rest]
-        finished = newton_path(problem, 0 * rest, l2[rest], newton.tolerance, newton.steps, starts)
-        for i, fit in zip(rest, finished, strict=True):
-            fits[i] = fit
+            return fits
+        seen = _seen_through_rounding(hessian, l2) | (problem.X.dtype == np.float32)
+        tried = np.flatnonzero(seen | many)  # with many classes, a rough fit saves Newton much
+        if len(tried) == 0:
+            return fits
+        found = descend_together(rows.evaluate, hessian, l2[tried], start[tried], tolerance, passes)
+    for i, fit in zip(tried, found, strict=True):
+        fits[i] = Fit(rows.Z.uncentred(fit.theta), fit.history, fit.converged and bool(seen[i]))
     return fits

@@ -67,9 +67,12 @@ class Cells:
             return without(column, column.str.strip_chars().is_in(markers))
         return column
 
-    @cached_property
+    @property
     def plain(self) -> pl.Series | None:
         """The numbers, if all cells are strings such as a program writes for numbers."""
+        return self.once(Cells._plain)  # in Python 3.11, threads queue for a cached property
+
+    def _plain(self) -> pl.Series | None:
         if self.column.dtype != pl.String:
             return None
         head = self.column.head(1)

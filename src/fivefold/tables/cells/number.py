@@ -28,6 +28,7 @@ class Number(Reader):
     currency: str | None = None
 
     rank, since, kind = 80, 1, "number"
+    takes_floats = True
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:

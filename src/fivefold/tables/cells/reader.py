@@ -19,6 +19,7 @@ class Reader:
     rank: ClassVar[int]  # readers are asked in this order, and the first that accepts reads
     since: ClassVar[int] = 2  # the first storage format that has it
     kind: ClassVar[Kind | None] = None  # the kind, in `kinds`, that asks for it
+    takes_floats: ClassVar[bool] = False  # whether it may accept a column that is typed so
 
     def __init_subclass__(cls) -> None:
         _SORTS.append(cls)
@@ -67,7 +68,8 @@ def detect(cells: Cells, among: Sequence[type[Reader]]) -> Reader | None:
 
 def guess(cells: Cells) -> Reader:
     """The reader for whatever the column holds."""
-    reader = detect(cells, _SORTS)
+    floats = cells.given.dtype.is_float()  # a wide table has thousands of such columns
+    reader = detect(cells, [sort for sort in _SORTS if sort.takes_floats] if floats else _SORTS)
     assert reader is not None, "the last reader accepts any column"
     return reader
 

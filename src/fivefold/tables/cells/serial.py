@@ -29,6 +29,7 @@ class SerialDate(Reader):
     number: Number
 
     rank, kind = 20, "date"
+    takes_floats = True
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:

@@ -30,7 +30,7 @@ class Basis(BaseFamily):
     name, least_effort = "basis", 1 / 64
 
     def priority(self, stats: DatasetStats) -> float:
-        return 4.0 if stats.many_classes else 0.6
+        return 1.0 if stats.many_classes else 0.3
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         radial = {"basis": "rbf", "scaling": "robust", "width": 1.0, "log_target": stats.skewed}

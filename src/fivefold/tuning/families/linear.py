@@ -15,19 +15,25 @@ from fivefold.tuning.stats import DatasetStats
 _MOST_SPLINED = 200  # numbers
 _MOST_CELLS = 8e7  # of one fold's features; a stored n-gram takes as much as four
 _DISTINCT = 0.7  # the share of a text's n-grams that differ
+_COMPONENTS = 192  # of a pretrained encoder's vectors
 _WORDS = 0.4  # word n-grams for each character
 # Paths: the strongest and weakest strength, times the rows (for L1, their root), and their count.
 _L1_PATH, _L2_PATH = (2, 0.01, 8), (1000.0, 0.1, 7)
 _RIDGE_PATH = 1e4, 1e-4, 17  # each further strength is nearly free
 # Cross-entropy curves far less than the losses on numbers.
-_TEXT_PATHS = {"classification": (10.0, 0.01, 4), "regression": (1000.0, 1.0, 4)}
+_TEXT_PATHS = {"classification": (10.0, 0.1, 3), "regression": (1000.0, 1.0, 4)}
 # Seconds for a path: at all; for a stored cell, without a matrix; for a multiplication in the Gram
 # matrix and in solving it; and in Newton's method for a row, a cell and a multiplication.
 _A_PATH, _MATRIX_FREE, _GRAM, _SOLVE = 0.005, 3e-7, 4e-11, 5e-10
 _NEWTON_ROW, _NEWTON_CELL, _HESSIAN = 1e-6, 2e-8, 5e-11
 _REWEIGHTING = Newton(tolerance=3e-4, steps=15)  # it converges linearly, so it stops sooner
+_ROUGH = Newton(tolerance=1e-2)  # on n-grams, the steps after this cost most and change no score
 _L1_SLOWNESS = 3
 _ANSWER_CELL, _ANSWER_CHARACTER = 4e-9, 2e-7
+
+
+def _has_ngrams(settings: Settings, stats: DatasetStats) -> bool:
+    return stats.texts > 0 and settings.get("ngrams", True)
 
 
 class Linear(BaseFamily):
@@ -53,7 +59,7 @@ class Linear(BaseFamily):
         space: Space = {
             "knots": (0, 4, 8, 16) if 0 < stats.numbers <= _MOST_SPLINED else (0,),
             "scaling": ("standard", "log") if stats.numbers else ("standard",),
-            "crosses": (0, 8) if len(stats.levels) > 1 else (0,),
+            "crosses": (0,),
             "penalty": ("l2", "l1"),
             "log_target": stats.log_options(),
         }
@@ -62,16 +68,20 @@ class Linear(BaseFamily):
         return space
 
     def _width(self, settings: Settings, stats: DatasetStats) -> int:
-        return stats.width + settings["knots"] * stats.numbers + 2 * settings["crosses"]
+        vectors = _COMPONENTS * stats.texts if stats.text_encoder else 0
+        return (
+            stats.width
+            + settings["knots"] * stats.numbers
+            + vectors
+            + stats.derived_columns(settings["crosses"])
+        )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        width, rows = self._width(settings, stats), stats.rows
-        terms = (
-            stats.characters * (settings["characters"] + _WORDS) * _DISTINCT if stats.texts else 0
-        )
+        width, rows, ngrams = self._width(settings, stats), stats.rows, _has_ngrams(settings, stats)
+        terms = stats.characters * (settings["characters"] + _WORDS) * _DISTINCT if ngrams else 0
         if rows * (width + 4 * terms) > _MOST_CELLS:
             return np.inf
-        if stats.texts or (width > rows and not settings.get("indicators")):  # matrix-free
+        if ngrams or (width > rows and not settings.get("indicators")):  # matrix-free
             solve = _MATRIX_FREE * rows * (width + terms) * stats.task.outputs**0.8
         elif getattr(stats.loss, "quadratic", False) or settings.get("indicators"):
             solve = _GRAM * rows * width**2 + _SOLVE * width**3
@@ -80,14 +90,18 @@ class Linear(BaseFamily):
                 rows * stats.task.outputs * (_NEWTON_ROW + _NEWTON_CELL * width)
                 + _HESSIAN * rows * width**2
             )
-        return stats.encoding_cost(width) + (_A_PATH + solve) * (
-            _L1_SLOWNESS if settings["penalty"] == "l1" else 1
+        return (
+            stats.encoding_cost(width)
+            + stats.deriving_cost(settings["crosses"])
+            + (_A_PATH + solve) * (_L1_SLOWNESS if settings["penalty"] == "l1" else 1)
         )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        steps = [Scaled(settings["scaling"]), *stats.dense_categories(settings["crosses"])]
+        steps = [Scaled(settings["scaling"]), *stats.dense_categories()]
+        steps += stats.derived(settings["crosses"])
         steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
-        steps += [Ngrams(settings["characters"])] if stats.texts else []
+        steps += [Ngrams(settings["characters"])] if _has_ngrams(settings, stats) else []
+        steps += stats.text_vectors(_COMPONENTS)
         encoder, indicators = Encoder(steps), settings.get("indicators")
         loss = Squared() if indicators else stats.smooth_loss
         penalty: type[L1 | L2]
@@ -95,10 +109,11 @@ class Linear(BaseFamily):
             penalty, strengths = L1, np.geomspace(*_L1_PATH) / np.sqrt(stats.rows)
         else:
             path = _RIDGE_PATH if getattr(loss, "quadratic", False) else _L2_PATH
-            path = _TEXT_PATHS[stats.task.kind] if stats.texts else path
+            path = _TEXT_PATHS[stats.task.kind] if _has_ngrams(settings, stats) else path
             penalty, strengths = L2, np.geomspace(*path) / stats.rows
         width = self._width(settings, stats)
-        optimizer = _REWEIGHTING if isinstance(loss, OwnLoss) else None
+        optimizer = _ROUGH if _has_ngrams(settings, stats) else None
+        optimizer = _REWEIGHTING if isinstance(loss, OwnLoss) else optimizer
         return Recipe(
             [Learner(encoder, None, loss, penalty(s), optimizer) for s in strengths.tolist()],
             "strength",

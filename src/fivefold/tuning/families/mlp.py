@@ -1,4 +1,8 @@
-"""A network for tables, after RealMLP: robust scaling, smooth clipping, a decaying rate."""
+"""Networks for tables, after RealMLP: robust scaling, smooth clipping, a decaying rate.
+
+Noisy tables want a gentle one, which sees each number through ramps. Others want one that fits
+closely: smooth, with waves of each number, and trained by SOAP.
+"""
 
 from itertools import pairwise
 
@@ -7,122 +11,149 @@ import numpy as np
 from fivefold.encoding import Codes, Encoder, LinearSpline, OneHot, Scaled, Step
 from fivefold.hypotheses import MLP
 from fivefold.learners.learner import Learner
+from fivefold.learners.periodic import MIXTURES, WAVES, PeriodicMLP
 from fivefold.optimizers import Adam, CosineDecay
+from fivefold.optimizers.soap import Soap
 from fivefold.runtime.categories import SPECIAL_SLOTS
 from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import MANY_LEVELS, DatasetStats
 
 _MOST_CODES = 1024  # levels of a category that get an embedding of their own
-_CHECKS = 12  # stopping points in a run
-_MOST_SPLINED = _WIDE = 100  # numbers; and columns, past which a high learning rate diverges
+_CROSSES = 16
+_LARGE = 10_000  # rows; past this, a wide network seldom gets the epochs that it needs
+_CHECKS = 8  # stopping points in a run
+_MOST_EMBEDDED = 100  # numbers, that get ramps or waves
 _FEW_ROWS, _MANY_ROWS = 1500, 8000  # batches grow at each, so that an epoch has enough steps
 _MOST_CELLS = 8e7  # of one fold's features
+_CLOSE_STEPS, _CLOSE_EPOCHS = 800, (15, 60)  # a close fit's epochs give so many steps, within these
+_PLAIN: Settings = {"kind": "gentle", "waves": 0.0, "crosses": 0}  # where a journal does not say
 # Seconds: for a step, and each weight that it updates; for a weight and a row, in training, in
-# checking and in answering; and to encode a cell when answering.
-_A_STEP, _UPDATE = 1e-4, 1e-9
-_TRAIN, _CHECK, _ANSWER, _ANSWER_CELL = 7e-11, 3e-11, 5e-11, 4e-9
+# checking and in answering; to encode a cell when answering; and for a wave of a row.
+_A_STEP, _UPDATE, _TRAIN, _CHECK, _ANSWER, _ANSWER_CELL = 1e-4, 1e-9, 7e-11, 3e-11, 5e-11, 4e-9
+_A_SOAP_STEP, _ROTATION = 2e-4, 2.5e-10  # more for SOAP: at all, and for a weight and a unit
+_A_WAVE = 1.5e-8
 
 
 class Network(BaseFamily):
-    name, least_effort = "mlp", 1 / 16
+    name, least_effort, most_effort = "mlp", 1 / 16, 8
 
     def priority(self, stats: DatasetStats) -> float:
-        return 4.0 if stats.many_classes else 1.5
+        return 4.0 if stats.many_classes else 2.0
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        first = {
+        embedded = 0 < stats.numbers <= _MOST_EMBEDDED
+        gentle = _PLAIN | {
             "units": 128,
             "layers": 2,
             "dropout": 0.15,
             "learning_rate": 0.005,
             "weight_decay": 2.0,
-            "epochs": 30,
-            "scaling": "robust",
-            "knots": 8 if 0 < stats.numbers <= _MOST_SPLINED else 0,
+            "epochs": 20,
+            "scaling": "robust" if stats.numbers <= _MOST_EMBEDDED else "range",
+            "knots": 8 * embedded,
             "log_target": stats.skewed,
         }
-        long = first | {"epochs": 150, "dropout": 0.0, "weight_decay": 0.1, "knots": 0}
-        long["learning_rate"] = 0.03 if stats.width <= _WIDE else 0.01
-        if stats.many_classes:
-            long |= {"scaling": "range", "units": 256, "epochs": 60}
-            return [long, long | {"layers": 3, "dropout": 0.15}, first]
-        short = first | {"scaling": "log", "dropout": 0.3, "weight_decay": 1.0, "epochs": 15}
-        if stats.rows > _MANY_ROWS:  # there is then more to gain from fitting closely than gently
-            first |= {"dropout": 0.0, "learning_rate": 0.02, "weight_decay": 0.3}
-        return [first, short, long]
+        epochs = np.clip(_CLOSE_STEPS * self._batch(stats, "close") / stats.rows, *_CLOSE_EPOCHS)
+        close = gentle | {"kind": "close", "waves": 0.3 * embedded, "knots": 0, "dropout": 0.05}
+        close |= {"learning_rate": 0.03, "weight_decay": 0.3, "epochs": int(epochs)}
+        small = close | {"waves": 1.0 * embedded, "units": 64, "layers": 3, "log_target": False}
+        crossed = gentle | {"crosses": _CROSSES, "epochs": 12}
+        first = [close, crossed, small]
+        if stats.identifier_pairs:
+            first = [crossed, close, small]
+        elif embedded and stats.rows > _LARGE and not stats.many_classes:
+            first = [small, crossed, close]
+        return [
+            *first,
+            gentle,
+            gentle | {"dropout": 0.0, "learning_rate": 0.02, "weight_decay": 0.3, "epochs": 30},
+            close | {"waves": 0.0, "dropout": 0.0, "weight_decay": 1.0, "log_target": False},
+        ]
 
     def search_space(self, stats: DatasetStats) -> Space:
+        embedded = 0 < stats.numbers <= _MOST_EMBEDDED
         return {
+            "kind": ("gentle", "close"),
             "units": (64, 128, 256),
             "layers": (2, 3),
-            "dropout": (0.0, 0.15, 0.3),
+            "dropout": (0.0, 0.05, 0.15, 0.3),
             "learning_rate": Between(0.002, 0.05),
-            "weight_decay": Between(0.01, 4.0),
-            "epochs": Between(10, 200),
+            "weight_decay": Between(0.05, 4.0),
+            "epochs": Between(10, 60),
             "scaling": ("robust", "log", "range"),
-            "knots": (0, 8, 16) if 0 < stats.numbers <= _MOST_SPLINED else (0,),
+            "knots": (0, 8) if embedded else (0,),
+            "waves": (0.0, 0.1, 0.3, 1.0) if embedded else (0.0,),
             "log_target": stats.log_options(),
         }
 
+    def _waves(self, settings: Settings, stats: DatasetStats) -> int:
+        return WAVES * stats.numbers * bool(settings["waves"])
+
+    def _width(self, settings: Settings, stats: DatasetStats) -> int:
+        for_each = settings["knots"] + MIXTURES * bool(settings["waves"])
+        return stats.width + for_each * stats.numbers + stats.derived_columns(settings["crosses"])
+
     def _weights(self, settings: Settings, stats: DatasetStats) -> int:
-        inputs = stats.width + settings["knots"] * stats.numbers
-        sizes = [inputs, *[settings["units"]] * settings["layers"], stats.task.outputs]
+        hidden = [settings["units"]] * settings["layers"]
+        sizes = [self._width(settings, stats), *hidden, stats.task.outputs]
         return sum(a * b for a, b in pairwise(sizes))
 
     def _epochs(self, settings: Settings, effort: float) -> int:
         return max(2, round(settings["epochs"] * effort))
 
-    def _batch(self, stats: DatasetStats) -> int:
-        return 64 if stats.rows < _FEW_ROWS else 128 if stats.rows < _MANY_ROWS else 256
+    def _batch(self, stats: DatasetStats, kind: str) -> int:
+        usual = 64 if stats.rows < _FEW_ROWS else 128 if stats.rows < _MANY_ROWS else 256
+        return 2 * usual if kind == "close" else usual
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        width, weights = (
-            stats.width + settings["knots"] * stats.numbers,
-            self._weights(settings, stats),
-        )
+        settings = _PLAIN | settings
+        width, weights = self._width(settings, stats), self._weights(settings, stats)
         if stats.rows * width > _MOST_CELLS:
             return np.inf
-        steps = -(-stats.rows // self._batch(stats))
-        epoch = steps * (_A_STEP + _UPDATE * weights) + stats.rows * _TRAIN * weights
-        checks = _CHECKS * stats.held * _CHECK * weights
-        return stats.encoding_cost(width) + self._epochs(settings, effort) * epoch + checks
+        step = _A_STEP + _UPDATE * weights
+        if settings["kind"] == "close":
+            step += _A_SOAP_STEP + _ROTATION * weights * settings["units"]
+        waves = _A_WAVE * self._waves(settings, stats)
+        steps = -(-stats.rows // self._batch(stats, settings["kind"]))
+        epoch = steps * step + stats.rows * (_TRAIN * weights + waves)
+        checks = _CHECKS * stats.held * (_CHECK * weights + waves)
+        encoding = stats.encoding_cost(width) + stats.deriving_cost(settings["crosses"])
+        return encoding + self._epochs(settings, effort) * epoch + checks
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        epochs = self._epochs(settings, effort)
-        steps: list[Step] = [
-            Scaled(settings["scaling"]),
-            OneHot(below=MANY_LEVELS),
-            *stats.dense_text(),
-        ]
+        settings, epochs = _PLAIN | settings, self._epochs(settings, effort)
+        steps: list[Step] = [Scaled(settings["scaling"]), OneHot(below=MANY_LEVELS)]
+        steps += [*stats.dense_text(), *stats.derived(settings["crosses"])]
         steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
-        embedded = tuple(
-            min(n + SPECIAL_SLOTS, _MOST_CODES) for n in stats.levels if n >= MANY_LEVELS
+        embedded = [min(n + SPECIAL_SLOTS, _MOST_CODES) for n in stats.levels if n >= MANY_LEVELS]
+        close, waves = settings["kind"] == "close", settings["waves"]
+        layers = MLP(
+            (settings["units"],) * settings["layers"],
+            "smooth_relu" if close else "relu",
+            settings["dropout"],
+            "float32",
+            tuple(embedded),
         )
         network = Learner(
             Encoder([*steps, Codes(_MOST_CODES, least=MANY_LEVELS)]),
-            MLP(
-                (settings["units"],) * settings["layers"],
-                dropout=settings["dropout"],
-                embedded=embedded,
-                dtype="float32",
-            ),
+            PeriodicMLP(layers, stats.numbers, waves) if waves else layers,
             stats.loss,
-            optimizer=Adam(
+            optimizer=(Soap if close else Adam)(
                 CosineDecay(settings["learning_rate"], warmup=0.1),
-                batch_size=self._batch(stats),
+                batch_size=self._batch(stats, settings["kind"]),
                 epochs=epochs,
                 beta2=0.95,
                 weight_decay=settings["weight_decay"],
             ),
             random_state=seed,
         )
+        answer = _ANSWER * self._weights(settings, stats) + _A_WAVE * self._waves(settings, stats)
+        answer += _ANSWER_CELL * stats.width + stats.derived_answer_cost(settings["crosses"])
         return Recipe(
             [network],
             "epochs",
             np.unique(np.ceil(np.arange(1, _CHECKS + 1) * epochs / _CHECKS)).astype(int).tolist(),
-            answer_cost=lambda _: (
-                _ANSWER * self._weights(settings, stats) + _ANSWER_CELL * stats.width
-            ),
+            answer_cost=lambda _: answer,
             patience=_CHECKS // 2,
         )

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fivefold.encoding import Codes, Encoder, OneHot, Raw, TargetEncoder
-from fivefold.encoding.categories import ANY_COUNT
 from fivefold.learners.trees import BoostedTrees
 from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
@@ -12,7 +11,7 @@ from fivefold.tuning.stats import MANY_LEVELS, DatasetStats
 _RATE = 0.03  # the learning rate at full effort
 _USUAL_PATH = 24  # rounds × learning rate at which most tables stop
 _STOPS, _GROWTH = 33, 1.16  # stopping points, each this much later than the last
-_PAIRS, _CROSSES = 12, 6  # derived columns, where they are used
+_PAIRS, _CROSSES = 20, 24  # derived columns, where they are used
 _LONG_TEXT = 50  # characters a row; past this, the n-grams of linear models usually win
 _SMALL, _MEDIUM, _LARGE = 2000, 5000, 10_000  # rows
 _WIDE = 50  # numbers; past this, coarser bins save more than they lose
@@ -26,7 +25,7 @@ _ANSWER_LEAF, _LEAVES_A_TREE, _ANSWER_CELL = 7e-11, 10, 1e-8  # starting a tree 
 
 class Trees(BaseFamily):
     name, least_effort, first_effort = "trees", 1 / 10, 1 / 3
-    monotonic = True
+    most_effort, monotonic = 4, True
 
     def priority(self, stats: DatasetStats) -> float:
         return 1.5 if stats.many_classes or stats.characters > _LONG_TEXT else 5.0
@@ -46,18 +45,22 @@ class Trees(BaseFamily):
             "log_target": False,
         }
         pairs = _PAIRS if stats.numbers > 1 else 0
-        crosses = _CROSSES if len(stats.levels) > 1 else 0
         extra = {"kind": "extra", "column_share": 0.8, "leaf_rows": 3, "categories": "one_hot"}
         paired = {"pairs": pairs, "log_target": stats.skewed}
-        changes: list[Settings] = [
-            extra | paired,
-            paired | {"categories": "rates", "leaves": leaves * (1 + (stats.rows > _MEDIUM))},
-            {},
-            {"leaves": max(3, leaves // 4), "categories": "one_hot", "row_share": 0.7},
-            extra | {"leaves": 3 * leaves, "crosses": crosses, "categories": "native"},
-        ]
+        rates = paired | {"categories": "rates", "leaves": leaves * (1 + (stats.rows > _MEDIUM))}
+        crossed = rates | {"crosses": _CROSSES, "column_share": 0.25}
+        extra_crossed = extra | {"crosses": _CROSSES, "column_share": 0.4}
+        changes: list[Settings] = [extra | paired, {}, crossed, extra_crossed]
+        if stats.rows > _MEDIUM:  # the cells of a cross then hold enough rows
+            changes = [extra | paired, crossed, {}, extra_crossed]
         if stats.rows > _LARGE:  # random splits need more rounds than such a table may afford
-            changes[:3] = changes[2::-1]
+            changes = [crossed, {}, extra_crossed, extra | paired]
+            changes = changes if stats.levels else [{}, crossed, extra | paired, extra_crossed]
+        changes += [
+            rates,
+            extra | {"leaves": 3 * leaves, "categories": "native"},
+            {"leaves": max(3, leaves // 4), "categories": "one_hot", "row_share": 0.7},
+        ]
         return [first | change for change in changes]
 
     def search_space(self, stats: DatasetStats) -> Space:
@@ -70,13 +73,13 @@ class Trees(BaseFamily):
             "l2": Between(0.01, 30.0),
             "categories": ("native", "one_hot", "rates") if stats.levels else ("native",),
             "pairs": (0, _PAIRS) if stats.numbers > 1 else (0,),
-            "crosses": (0, _CROSSES) if len(stats.levels) > 1 else (0,),
+            "crosses": (0, _CROSSES),
             "log_target": stats.log_options(),
         }
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         columns = stats.columns - stats.numbers * (1 - max(stats.filled, _LEAST_FILLED))
-        columns += settings["pairs"] + 2 * settings["crosses"]
+        columns += settings["pairs"] + stats.derived_columns(settings["crosses"])
         used, leaves = (
             max(1.0, columns * settings["column_share"]),
             min(settings["leaves"], stats.rows / 4),
@@ -88,17 +91,20 @@ class Trees(BaseFamily):
             _FIND_BINS * min(stats.rows, _BINNING_ROWS) * columns + _BIN * stats.rows * columns
         )
         return (
-            stats.encoding_cost(stats.columns) + binning + rounds * tree * stats.task.outputs**0.8
+            stats.encoding_cost(stats.columns)
+            + stats.deriving_cost(settings["crosses"])
+            + binning
+            + rounds * tree * stats.task.outputs**0.8
         )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        steps = [Raw(settings["pairs"]), *stats.dense_text()]
+        steps = [Raw(settings["pairs"]), *stats.dense_text(), *stats.derived(settings["crosses"])]
         native, least = (
             settings["categories"] == "native",
             3 if settings["categories"] == "rates" else MANY_LEVELS,
         )
-        if settings["crosses"] or (not native and any(count >= least for count in stats.levels)):
-            steps.append(TargetEncoder(ANY_COUNT if native else least, settings["crosses"]))
+        if not native and any(count >= least for count in stats.levels):
+            steps.append(TargetEncoder(least))
         steps.append(Codes() if native else OneHot(below=least))
         rate = _RATE / effort
         own = {
@@ -130,6 +136,7 @@ class Trees(BaseFamily):
                 _ANSWER_LEAF
                 * (len(fitted.forest_.value) + _LEAVES_A_TREE * len(fitted.forest_.splits))
                 + _ANSWER_CELL * stats.columns
+                + stats.derived_answer_cost(settings["crosses"])
             ),
             patience=2 if stats.rows > _SMALL else 3,
             shown={"learning_rate": rate},

@@ -43,6 +43,13 @@ def test_a_page_is_quiet_fits_the_screen_and_shows_names_as_typed(browser, about
         page.on(event, lambda happened: events.append(happened))
     page.on("request", lambda request: requests.append(request.url))
     page.goto(path.as_uri())
+    figures = page.locator("details figure")
+    if about == "model":  # folded on a screen, and all there on paper
+        assert not figures.last.is_visible()
+        page.emulate_media(media="print")
+        assert all(figure.is_visible() for figure in figures.all())
+        page.emulate_media(media="screen")
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width

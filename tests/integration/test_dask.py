@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 
+import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from frames import codes, mixed
@@ -11,6 +12,8 @@ from numpy.testing import assert_array_equal
 from sklearn.linear_model import Ridge
 
 import fivefold as ff
+from fivefold.auto.predicting import Request
+from fivefold.auto.remote import remote_map
 from fivefold.tuning.cluster import Cluster
 
 
@@ -25,7 +28,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def local():
-    return ff.fit(mixed(), "y", trials=10).predict_proba(mixed())
+    return ff.fit(mixed(), "y", trials=10, folds=2).predict_proba(mixed())
 
 
 def tasks_done(client):
@@ -43,10 +46,45 @@ def test_a_user_s_family_and_loss_go_to_the_workers(client):
 
 def test_both_workers_give_the_local_result_and_keep_no_rows(client, local):
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
-    remote = ff.fit(mixed(), "y", trials=10, scheduler=client.scheduler.address)
+    remote = ff.fit(mixed(), "y", trials=10, folds=2, scheduler=client.scheduler.address)
     assert_array_equal(remote.predict_proba(mixed()), local)
     assert [count > 0 for count in tasks_done(client).values()] == [True, True]
     assert client.run(lambda dask_worker: list(dask_worker.plugins)) == plugins
+
+
+def test_batches_are_predicted_on_workers_as_they_are_here(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("fivefold.tables.streaming.PIECE", 2048)
+    monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
+    model = ff.fit(mixed(), "y", trials=1, families=["linear"], folds=2)
+    mixed().with_columns(shop=pl.lit("new")).write_csv(path := tmp_path / "new.csv")
+    before = sum(tasks_done(client).values())
+    for request in (Request(model, ["a"]), Request(model, top=5)):
+        with pytest.warns(match="300 cells of 'shop'") as caught:
+            here, there = (pl.concat(request.frames(path, s)) for s in (None, client))
+        assert here.equals(there) and len(caught) == 2
+    assert sum(tasks_done(client).values()) > before + 4
+    with pytest.raises(ff.InputError, match=r"^threshold must be"):
+        list(Request(model, threshold=2).frames(path, client.scheduler.address))
+
+
+def test_workers_give_the_quantiles_of_several_targets(client):
+    frame = mixed("regression", 120).with_columns(z=pl.col("a") - pl.col("y"))
+    model = ff.fit(frame, ["y", "z"], quantiles=[0.2, 0.8], trials=1, families="linear", folds=2)
+    here, there = (pl.concat(Request(model, level=0.9).frames(frame, s)) for s in (None, client))
+    assert here.equals(there) and {"y_q_0.2", "z_high"} <= set(there.columns)
+
+
+def test_when_every_worker_leaves_the_batches_are_predicted_here():
+    def items():
+        client.retire_workers(list(client.nthreads()), close_workers=True)
+        yield from (-1, -2, -3)
+
+    with (
+        in_process(1) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.warns(match="Every Dask worker left"),
+    ):
+        assert list(remote_map(client, abs, items())) == [1, 2, 3]
 
 
 def test_a_budget_runs_on_workers_too(client):
@@ -66,7 +104,7 @@ def test_killing_a_worker_loses_nothing(client, local):
 
     killer = threading.Thread(target=kill_once_it_works)
     killer.start()
-    remote = ff.fit(mixed(), "y", trials=10, scheduler=client)
+    remote = ff.fit(mixed(), "y", trials=10, folds=2, scheduler=client)
     killer.join()
     client.wait_for_workers(2)
     assert process not in client.run(os.getpid).values()
@@ -84,7 +122,7 @@ def test_a_worker_with_another_version_is_refused(client):
 
 
 def test_an_unreachable_scheduler_is_told(monkeypatch):
-    monkeypatch.setattr("fivefold.tuning.cluster._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("fivefold.tuning.connection.CONNECT_SECONDS", 0.3)
     with socket.socket() as closed, pytest.raises(ff.InputError, match="Cannot reach"):
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         ff.fit(mixed(), "y", trials=1, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
@@ -121,6 +159,6 @@ def test_when_every_worker_leaves_the_trials_run_here(monkeypatch, local):
 
     monkeypatch.setattr(Cluster, "submit", deserted)
     with in_process(1) as cluster, Client(cluster, set_as_default=False) as client:
-        model = ff.fit(mixed(), "y", trials=10, scheduler=client)
+        model = ff.fit(mixed(), "y", trials=10, folds=2, scheduler=client)
     assert "no_workers" in codes(model)
     assert_array_equal(model.predict_proba(mixed()), local)

@@ -1,0 +1,106 @@
+"""Out-of-fold and test predictions, with CPU times, for many trials on many tables.
+
+A trial is run once and kept in a folder. After that any blend of trials is replayed in a moment.
+"""
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from fivefold.auto.sealing import read_for, seal
+from fivefold.auto.searching import evaluator_for
+from fivefold.kernels.threads import Deadline, limit
+from fivefold.options import Options
+from fivefold.runtime.blend import Blend
+from fivefold.scoring.scorer import Scorer
+from fivefold.tuning.ensemble import mixture
+from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.sizing import sized
+from fivefold.tuning.warmup import warm_up
+
+_PATIENCE = 6  # times its modelled cost, which a trial may take on a slow core
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    family: str
+    settings: dict
+    seconds: float
+    out_of_fold: np.ndarray
+    test: np.ndarray
+
+
+class CpuDeadline(Deadline):
+    """Cuts a trial short at the same point, whatever else is running."""
+
+    def left(self):
+        return self.at - time.process_time()
+
+
+class Corpus:
+    """The trials of one table."""
+
+    def __init__(self, table, folder):
+        options = Options(table.train, table.target, task=table.task, test=table.test, budget=10)
+        sealed = seal(read_for(options), options)
+        self.name, self.folder = table.name, Path(folder) / table.name
+        self.evaluator = evaluator_for(sealed, options, FAMILIES)
+        self.rows = sealed.schema.rows(sealed.test.table)[0]
+        self.judge = Scorer(sealed.roles.task, sealed.metric, sealed.test.targets)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.error = cache(self.error)
+
+    def trial(self, family, settings, seconds):
+        """The most thorough one that so many modelled core seconds pay for; None if none."""
+        key = json.dumps([family, settings, seconds], sort_keys=True).encode()
+        digest = hashlib.sha256(key).hexdigest()
+        path = self.folder / f"{family}-{digest[:12]}.npz"
+        if not path.exists():
+            number = int(digest[:6], 16)  # which seeds it
+            plan = sized(self.evaluator, FAMILIES[family], number, settings, seconds)
+            np.savez(path, **self._run(plan, seconds) if plan else {})
+        with np.load(path) as kept:
+            if not kept.files:
+                return None
+            return Trial(family, settings, float(kept["seconds"]), kept["held"], kept["test"])
+
+    def _run(self, plan, allowance):
+        with limit(1):
+            warm_up(self.evaluator)
+            start = time.process_time()
+            outcome = self.evaluator.run(plan, CpuDeadline(start + _PATIENCE * allowance))
+            seconds = time.process_time() - start
+            if outcome.error:
+                raise RuntimeError(f"{self.name}: {plan} failed with {outcome.error}")
+            if outcome.result is None:
+                return {}
+            test = Blend((outcome.result.bag,)).predict(self.rows)
+        return {"seconds": seconds, "held": outcome.result.predictions, "test": test}
+
+    def portfolios(self, seconds):
+        """Each default family's portfolio, by the family's name and the place in it."""
+        stats = self.evaluator.stats
+        trials = {
+            (name, place): self.trial(name, settings, seconds)
+            for name, family in FAMILIES.items()
+            if family.by_default and family.supports(stats)
+            for place, settings in enumerate(family.portfolio(stats))
+        }
+        return {key: trial for key, trial in trials.items() if trial}
+
+    def error(self, trials):
+        """The test error of the blend of a frozen set of trials: RMSE, or log loss."""
+        scorer, trials = self.evaluator.scorer, sorted(trials, key=lambda trial: trial.seconds)
+        weights = mixture(scorer, np.stack([scorer.statistic(t.out_of_fold) for t in trials]))
+        held, test = (
+            np.tensordot(weights, [getattr(trial, part) for trial in trials], 1)
+            for part in ("out_of_fold", "test")
+        )
+        last_step = scorer.task.calibration(held, scorer.targets, self.evaluator.data.targets)
+        loss = self.judge.loss_of(last_step(test))
+        return loss if scorer.task.classes else np.sqrt(loss)

@@ -1,0 +1,71 @@
+"""`map` on the workers of a Dask cluster; and here, for as long as it has none left."""
+
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from fivefold.errors import InputError, require
+from fivefold.kernels.threads import limit
+from fivefold.tuning.connection import ROLL_CALL, await_a_worker, check_versions, connected
+
+_AHEAD = 2  # items under way for each of the cluster's threads, so that none waits for the next
+
+
+def remote_map(
+    scheduler: Any, function: Callable[[Any], Any], items: Iterable[Any]
+) -> Iterator[Any]:
+    """Results come in order. The function travels once, as a plugin, and the items one by one."""
+    distributed, name = require("distributed", "dask"), f"fivefold-{uuid.uuid4().hex}"
+
+    class Carrier(distributed.WorkerPlugin):  # type: ignore[name-defined]
+        def __init__(self, function: Callable[[Any], Any]) -> None:
+            self.function = function
+
+    def result(future: Any, item: Any) -> Any:
+        try:
+            while not future.done() and client.nthreads():
+                with suppress(TimeoutError):
+                    future.exception(timeout=ROLL_CALL)
+            if future.done():
+                return future.result()
+        except InputError:
+            raise
+        except Exception as error:  # the cluster is gone, or the item kills its workers
+            raise InputError(f"The Dask cluster could not predict a batch: {error!r}") from None
+        warnings.warn("Every Dask worker left, so rows were predicted here.", stacklevel=1)
+        future.cancel()
+        return function(item)
+
+    def tidy() -> None:
+        with suppress(Exception):  # nothing is left to tidy on a cluster that has gone
+            client.cancel([future for future, _ in sent])
+            client.unregister_worker_plugin(name)
+
+    client, sent = connected(scheduler), deque[tuple[Any, Any]]()
+    with ExitStack() as stack:
+        if client is not scheduler:
+            stack.callback(client.close)
+        stack.callback(tidy)
+        await_a_worker(client)
+        check_versions(client)
+        client.register_plugin(Carrier(function), name=name)
+        most = _AHEAD * sum(client.nthreads().values())
+        for item in items:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                sent.append((client.submit(_on_worker, name, item, pure=False), item))
+            if len(sent) >= most:
+                yield result(*sent.popleft())
+        while sent:
+            yield result(*sent.popleft())
+
+
+def _on_worker(name: str, item: Any) -> Any:
+    from distributed import get_worker
+
+    carrier: Any = get_worker().plugins[name]
+    with limit(1):
+        return carrier.function(item)

@@ -1,0 +1,78 @@
+"""`fit` on a table that is too large to hold: how large a sample, and what its rows stand for."""
+
+import math
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from fivefold import tables
+from fivefold.arrays import Array
+from fivefold.auto.roles import Labelled
+from fivefold.auto.sealing import Sealed, read_for
+from fivefold.errors import Notice
+from fivefold.memory import memory_limit
+from fivefold.options import Options
+from fivefold.tables import Reading, Table
+from fivefold.tables.large import Sample, load_within
+from fivefold.tables.reservoir import Room
+
+_LIBRARIES = 6e8  # bytes that are taken before any table is read
+_COPIES, _LEAST = 12, 2e7  # of a sample, that a search may hold at its peak; its least bytes
+_WHOLE = 2  # times a sample's room: a table so near to fitting is held whole
+# Under a budget: the bytes that a second can learn from, and those that are never sampled for time.
+_A_SECOND, _ALWAYS_HELD = 3e6, 2**30
+
+
+def room_for(options: Options) -> Room:
+    """A journal outlives its budget, so only memory bounds its sample."""
+    in_memory = max(_LEAST, (memory_limit() - _LIBRARIES) / _COPIES)
+    timed = options.trials is None and options.journal is None
+    in_time = max(_LEAST, _A_SECOND * options.budget) if timed else math.inf
+    whole = min(_WHOLE * in_memory, max(_WHOLE * in_time, _ALWAYS_HELD))
+    return Room(whole, min(in_memory, in_time), options.max_rows)
+
+
+def read_sample(options: Options, version: int, stack: ExitStack) -> tuple[Table, Sample | None]:
+    """The table; or a sample of it, from which the rest can be read until the `stack` is closed."""
+    if version == 1:
+        return read_for(options, version), None
+    reading, named = Reading.of(options), options.target
+    targets = list(map(str, named if isinstance(named, list) else [named]))
+    source, sample = load_within(
+        room_for(options), options.table, reading, targets, options.seed, stack
+    )
+    table = tables.read(options.table, reading, named, options.group, version, options.task, source)
+    if sample is None:
+        return table, None
+    return replace(table, rows_read=sample.rows_read, positions=sample.positions), sample
+
+
+def of_whole_table(sealed: Sealed, sample: Sample | None) -> Sealed:
+    """With the rows' positions in the whole table, and weights that undo a rare class's surplus."""
+    if sample is None:
+        return sealed
+
+    def placed(rows: Labelled) -> Labelled:
+        targets = rows.targets.resampled(_inverse(sample.chances[rows.positions]))
+        return replace(rows, positions=sample.positions[rows.positions], targets=targets)
+
+    message = (
+        f"Of {sample.rows_read:,} rows, a random {len(sample.positions):,} were held, and the "
+        f"search learned from {len(sealed.rows):,} of those. To hold more, give max_rows."
+    )
+    return replace(
+        sealed,
+        rows_read=sample.rows_read,
+        train=placed(sealed.train),
+        test=placed(sealed.test) if sealed.test and len(sealed.test_rows) else sealed.test,
+        test_rows=sample.positions[sealed.test_rows],
+        whole=sealed.whole and placed(sealed.whole),
+        notices=[*sealed.notices, Notice("sampled", message)],
+        sample=sample,
+    )
+
+
+def _inverse(chances: Array) -> Array | None:
+    """Weights with a mean of 1; None if they are all alike."""
+    return 1 / chances / np.mean(1 / chances) if np.ptp(chances) else None

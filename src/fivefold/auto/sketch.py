@@ -1,0 +1,156 @@
+"""A sketch of the training rows: for each column, how many fell in each of a few bins.
+
+It holds no row, and its bins' edges lie between the values that were seen.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.tables.rows import UNSEEN, Rows
+
+Measure = Literal["presence", "value", "level", "length", "vocabulary"]
+
+PILE = 0.2  # of a column's values: so many equal ones would hide a change in the others
+# The sketch takes time from the budget, so it is of a sample. Shares come within a few points.
+_ROWS, _CELLS = 20_000, 600_000
+_TEXTS, _FEWEST_TEXTS, _LETTERS = 1000, 200, 400  # of all columns; of each; and of a text
+_FEATURES = 300  # of a wider table, the most important
+_BINS, _FEWEST = 24, 5  # for a number; and the rows that earn a bin, a level or a word its place
+_LEVELS, _FEWEST_OF_MANY = 30, 30  # among more levels, a smaller count may lead by luck
+_MARGIN = 0.05  # of the range, past which a value is in a bin of its own
+_COMMON_WORDS = 100
+_A_FEATURE, _A_TEXT = 1.2e-3, 0.03  # seconds to sketch a column
+_WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The bins lie below, between and above the `edges`. A last one is for missing values.
+
+    A category has a bin for unseen levels, one for each common level, and one for the rest.
+    """
+
+    position: int  # of the column, in the rows
+    measure: Measure
+    edges: Array
+    words: tuple[str, ...] = ()  # the common ones, for the measure "vocabulary"
+    counts: Array = field(default_factory=lambda: np.empty(0))  # of the training rows
+    design_effect: float = 1.0  # how many rows tell as much as one that stands alone
+    novelty: float = 0.0  # the share of new rows that should have an unseen level
+
+    def bins(self, rows: Rows) -> Array:
+        values = _measured(rows, self.position, self.measure, self.words)
+        return np.where(np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values))
+
+    def count(self, rows: Rows) -> Array:
+        return np.bincount(self.bins(rows), minlength=len(self.edges) + 2)
+
+
+def sketch_of(rows: Rows, units: Array, importance: Mapping[str, Any]) -> tuple[Histogram, ...]:
+    """`units` numbers the groups of rows that go together. `importance` is largest first."""
+    sources = rows.sources()
+    positions = [j for name in dict.fromkeys([*importance, *sources]) for j in sources[name]]
+    positions = positions[:_FEATURES]
+    count = min(len(rows), _ROWS, _CELLS // len(positions))
+    order = np.random.default_rng(0).choice(len(rows), count, replace=False)
+    units = np.unique(units[order], return_inverse=True)[1]
+    texts = max(_TEXTS // max(len(rows.positions("text")), 1), _FEWEST_TEXTS)
+    sketch = []
+    for position in positions:
+        column = rows.columns[position]
+        some = slice(texts if column.kind == "text" else None)
+        sample = Rows((column,), rows.values[order[some], position, None], rows.texts)
+        for blank in _histograms(sample):
+            bins = blank.bins(sample)
+            counts = np.bincount(bins, minlength=len(blank.edges) + 2)
+            effect = _design_effect(bins, counts, units[some])
+            novelty = _novelty(sample.values[:, 0], units) if blank.measure == "level" else 0.0
+            counted = replace(blank, counts=counts, design_effect=effect, novelty=novelty)
+            sketch.append(replace(counted, position=position))
+    return tuple(sketch)
+
+
+def sketch_seconds(rows: Rows) -> float:
+    """Modelled."""
+    return _A_FEATURE * min(len(rows.columns), _FEATURES) + _A_TEXT * len(rows.positions("text"))
+
+
+def _histograms(sample: Rows) -> Iterator[Histogram]:
+    """The bins for a sample of one column. Of dates only presence counts, as new ones are later."""
+    [column], values = sample.columns, sample.values[:, 0]
+    if column.kind == "date":
+        yield Histogram(0, "presence", np.empty(0))
+    elif column.kind == "category":
+        counts = np.bincount(values[values >= 0].astype(np.intp))[:_LEVELS]
+        least = _FEWEST if len(column.levels) <= _LEVELS else _FEWEST_OF_MANY
+        yield Histogram(0, "level", UNSEEN / 2 + np.arange(np.sum(counts >= least) + 1))
+    elif column.kind == "text":
+        distinct = dict.fromkeys(sample.text(0))  # or a repeated text would give its words away
+        texts = Counter(word for text in distinct for word in sorted(set(_words(text))))
+        common = texts.most_common(_COMMON_WORDS)
+        words = tuple(sorted(word for word, count in common if count >= _FEWEST))
+        yield Histogram(0, "length", _edges(_measured(sample, 0, "length", ())))
+        yield Histogram(0, "vocabulary", _edges(_measured(sample, 0, "vocabulary", words)), words)
+    else:
+        yield Histogram(0, "value", _edges(values))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text[:_LETTERS].lower())
+
+
+def _measured(rows: Rows, position: int, measure: Measure, words: tuple[str, ...]) -> Array:
+    values = rows.values[:, position]
+    if measure == "length":
+        sizes = [len(text) for text in rows.text(position)]
+    elif measure == "vocabulary":
+        common, texts = set(words).__contains__, map(_words, rows.text(position))
+        sizes = [100 * sum(map(common, own)) // max(len(own), 1) for own in texts]
+    else:
+        return values
+    return np.where(np.isnan(values), np.nan, sizes)
+
+
+def _edges(values: Array) -> Array:
+    """For bins of equal counts. A pile of one value has its own, as has each side of the range."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if not len(distinct):
+        return distinct
+    margin = _MARGIN * (np.ptp(distinct) or abs(distinct[0]) or 1)
+    between = (distinct[:-1] + distinct[1:]) / 2
+    edges = np.concatenate([[distinct[0] - margin], between, [distinct[-1] + margin]])
+    chosen = [0, len(distinct)]
+    if counts[pile := int(counts.argmax())] >= PILE * counts.sum():
+        chosen, counts[pile] = [*chosen, pile, pile + 1], 0
+    bins = int(np.clip(counts.sum() // _FEWEST, 1, _BINS))
+    after = np.searchsorted(counts.cumsum(), np.arange(1, bins) * counts.sum() / bins) + 1
+    return edges[np.union1d(chosen, after)]
+
+
+def _design_effect(bins: Array, counts: Array, units: Array) -> float:
+    """Kish's: the variance of a share over units, relative to that over independent rows."""
+    middle = int(np.searchsorted(counts.cumsum(), len(bins) / 2))
+    effects = [1.0]
+    for chosen in (bins < middle, bins <= middle, bins == len(counts) - 1):
+        if 0 < (share := chosen.mean()) < 1:
+            totals = np.bincount(units, chosen - share)
+            effects.append(np.square(totals).sum() / (len(bins) * share * (1 - share)))
+    return float(max(effects))
+
+
+def _novelty(codes: Array, units: Array) -> float:
+    """Good and Turing's estimate: the share of rows whose level no other unit has."""
+    present = codes >= 0
+    codes, units = codes[present].astype(np.intp), units[present]
+    if not len(codes):
+        return 1.0
+    one_unit = np.zeros(codes.max() + 1, units.dtype)
+    one_unit[codes] = units
+    shared = np.bincount(codes, units != one_unit[codes]) > 0
+    return float(1 - shared[codes].mean())

@@ -1,0 +1,191 @@
+"""Widens a sample's test to the rest of the table, which is read again and scored in batches.
+
+A further row is sealed by the rule that split the sample: it is no earlier than the sample's test,
+of no group that was trained on, and no copy of a training row.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.auto.identifiers import names_in
+from fivefold.auto.sealing import Sealed
+from fivefold.errors import InputError, Notice
+from fivefold.kernels.threads import Deadline
+from fivefold.runtime.pipeline import rows_of
+from fivefold.scoring.held_out import HeldOut
+from fivefold.selection.folds import Design
+from fivefold.tables import Table
+from fivefold.tables.copies import copy_finder
+from fivefold.tables.large import Sample
+from fivefold.tables.reservoir import compacted
+from fivefold.tables.rows import Rows
+from fivefold.tables.sources import Source
+from fivefold.targets import Targets
+
+MOST_PREDICTIONS = 2_000_000  # rows × classes; more would only narrow an interval that is narrow
+_CELLS_AT_ONCE = 1_000_000
+_SCORING_SHARE, _MOST_READING_SHARE = 0.15, 0.1  # of the budget
+_OF_TIME_LEFT = 0.5  # for predicting; the rest is for the intervals and the evidence
+
+
+def widens(sealed: Sealed) -> bool:
+    return sealed.sample is not None and len(sealed.test_rows) > 0
+
+
+def widening_seconds(sealed: Sealed, budget: float) -> float:
+    """What to keep back from the search."""
+    if sealed.sample is None or not widens(sealed):
+        return 0.0
+    return _SCORING_SHARE * budget + min(sealed.sample.seconds, _MOST_READING_SHARE * budget)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Test rows. The sample's own come first."""
+
+    held: HeldOut
+    positions: Array
+    notices: list[Notice]
+    names: pl.Series | None  # by the table's identifier
+
+
+class WiderTest:
+    def __init__(self, sealed: Sealed, test_size: float, seed: int) -> None:
+        assert sealed.sample is not None and sealed.test is not None
+        self.sealed, self.test, self.roles = sealed, sealed.test, sealed.roles
+        self.sample: Sample = sealed.sample
+        self.test_size, self.seed, self.layout = test_size, seed, sealed.table.layout
+        if (group := self.roles.group) is not None:
+            sides = sealed.train, sealed.test
+            self.trained, self.tested = (s.table.frame[group].drop_nulls().unique() for s in sides)
+
+    def overtime(self, budget: float) -> float:
+        """The seconds of a pass that the budget does not pay for, as they are reading."""
+        return max(0.0, self.sample.seconds - _MOST_READING_SHARE * budget)
+
+    def share(self, seconds_a_row: float, deadline: Deadline, budget: float) -> float:
+        """Of the further sealed rows, as many as there are time and memory for."""
+        reading = min(self.sample.seconds, _MOST_READING_SHARE * budget)
+        in_time = _OF_TIME_LEFT * max(0, deadline.left() - reading) / seconds_a_row
+        in_memory = MOST_PREDICTIONS / self.roles.task.outputs - len(self.test.targets)
+        further = self.test_size * (self.sample.rows_read - len(self.sample.positions))
+        return float(np.clip(min(in_time, in_memory) / further, 0, 1))
+
+    def scored(
+        self, own: HeldOut, predict: Callable[[Rows], Array], share: float, deadline: Deadline
+    ) -> Scored:
+        """`own` are the sample's test rows. They are the whole test if the rest cannot be read."""
+        alone = Scored(
+            own, self.test.positions, [], names_in(self.test.table, self.sealed.identifier)
+        )
+        if share == 0:
+            return alone
+        sealed, test = self.sealed, self.test
+        parts = [self._columns(test.table, test.positions, test.targets, own.predictions)]
+        names = [alone.names]
+        finds = None if self.roles.time else copy_finder(sealed.train.table, self.roles.names)
+        try:
+            for table in self._tables(share):
+                if deadline.stop and deadline.stop.urgent:
+                    return alone
+                table = table.take(np.flatnonzero(~finds(table))) if finds else table
+                if labelled := self._labelled(table):
+                    table, targets = labelled
+                    rows = rows_of(table, sealed.schema, self.roles.exposure)[0]
+                    parts.append(self._columns(table, table.places(), targets, predict(rows)))
+                    names.append(names_in(table, sealed.identifier))
+        except InputError as error:
+            message = f"Only the sample's test rows were scored, as others are unreadable. {error}"
+            return replace(alone, notices=[Notice("sample_test", message)])
+        named = [part.to_frame() for part in names if part is not None]
+        column = pl.concat(named, how="vertical_relaxed").to_series() if named else None
+        return Scored(*self._joined(own, parts, share), [], column)
+
+    def _tables(self, share: float) -> Iterator[Table]:
+        """The further sealed rows, parsed."""
+        rng, start = np.random.default_rng([self.seed, 4]), 0
+        frames, places = list[pl.DataFrame](), list[Array]()
+        for part in self.sample.stream():
+            frame = pl.DataFrame(part.columns)
+            luck, positions = rng.random((len(frame), 2)), np.arange(start, start + len(frame))
+            start, chosen = start + len(frame), luck[:, 0] < share
+            first, last = np.searchsorted(self.sample.positions, [start - len(frame), start])
+            chosen[self.sample.positions[first:last] - start + len(frame)] = False
+            chosen &= self._sealed(part, positions, luck[:, 1])
+            frames.append(compacted(frame.filter(chosen)))
+            places.append(positions[chosen])
+            if sum(map(len, frames)) * frame.width >= _CELLS_AT_ONCE:
+                yield self._parsed(part, frames, places)
+                frames, places = [], []
+        if sum(map(len, frames)):
+            yield self._parsed(part, frames, places)
+
+    def _parsed(self, like: Source, frames: list[pl.DataFrame], places: list[Array]) -> Table:
+        columns = pl.concat(frames, how="vertical_relaxed", rechunk=True).to_dict()
+        table = self.layout.parse(replace(like, columns=columns), list(self.layout.readers))
+        return replace(table, positions=np.concatenate(places))
+
+    def _sealed(self, part: Source, positions: Array, luck: Array) -> Array:
+        """Which of these rows are on the test's side."""
+        group, time = self.roles.group, self.roles.time
+        if not len(luck) or not (names := [name for name in (group, time) if name]):
+            return luck < self.test_size
+        table = replace(self.layout.parse(part, names), positions=positions)
+        sealed = np.ones(len(luck), bool)
+        if time is not None:
+            assert self.test.design.time is not None
+            sealed = table.times(time) >= self.test.design.time.min()
+        if group is None:
+            return sealed
+        groups = table.frame[group].alias("")
+        trained, tested = (
+            groups.is_in(side.implode()).fill_null(False).to_numpy()
+            for side in (self.trained, self.tested)
+        )
+        if time is None:  # a group that the sample missed draws one lot for all its rows
+            lots = np.where(groups.is_null(), luck, groups.hash(self.seed).to_numpy() / 2**64)
+            sealed = tested | (lots < self.test_size)
+        return sealed & ~trained
+
+    def _labelled(self, table: Table) -> tuple[Table, Targets] | None:
+        kept, targets = self.roles.targets(table)
+        return (table.take(kept), targets) if len(kept) else None
+
+    def _columns(
+        self, table: Table, positions: Array, targets: Targets, predictions: Array
+    ) -> list[Array]:
+        """All that is kept of scored rows."""
+        roles, count = self.roles, len(positions)
+        weights = np.ones(count) if roles.weight is None else table.weights(roles.weight)
+        offset = np.zeros(count) if targets.offset is None else targets.offset
+        time = np.zeros(count) if roles.time is None else table.moments(roles.time)
+        units = positions.astype(np.uint64)
+        if roles.group is not None:
+            groups = table.frame[roles.group]
+            units = np.where(groups.is_null(), units, groups.hash().to_numpy())
+        return [positions, targets.y, weights, offset, time, units, predictions]
+
+    def _joined(
+        self, own: HeldOut, parts: list[list[Array]], share: float
+    ) -> tuple[HeldOut, Array]:
+        joined = map(np.concatenate, zip(*parts, strict=True))
+        positions, y, weights, offset, time, units, predictions = joined
+        # A row was scored if it was drawn, as a rare class's more often are, or else by `share`.
+        drawn = self.sample.chances[np.searchsorted(self.sample.positions, self.test.positions)]
+        chances = np.full(len(y), self.sample.chances.min())
+        rare = drawn > chances[0]
+        for value, chance in dict(zip(own.targets.y[rare], drawn[rare], strict=True)).items():
+            chances[y == value] = chance
+        weights = weights / (chances + (1 - chances) * share)
+        targets = Targets(
+            y,
+            weights / weights.mean() if np.ptp(weights) > 1e-9 * weights.max() else None,
+            None if own.targets.offset is None else offset,
+        )
+        design = Design(self.roles.task.strata(y), units, time if self.roles.time else None)
+        held = replace(own, targets=targets, predictions=predictions, clusters=design.clusters())
+        return held, positions

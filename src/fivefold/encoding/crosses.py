@@ -1,0 +1,160 @@
+"""The step for crosses: target means in the cells of up to four columns' levels or bins."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from math import prod
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.encoding.categories import slots_of
+from fivefold.encoding.encoder import Fitted
+from fivefold.encoding.relevance import spaced, targets_of
+from fivefold.encoding.terms import number_axis
+from fivefold.kernels.crosses import cell_totals, leave_one_out
+from fivefold.kernels.threads import check_deadline
+from fivefold.runtime.additive import LevelAxis, NumberAxis
+from fivefold.runtime.crosses import CrossMeans
+from fivefold.runtime.numbers import PERIODS
+from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
+
+Axis: TypeAlias = NumberAxis | LevelAxis
+Cross: TypeAlias = tuple[int, ...]  # positions among the axes
+
+SCREENING_ROWS = 24_000
+_BINS = 8, 48  # of a number: coarse and fine
+_MOST_VALUES, _ROWS_A_VALUE = 2000, 8  # within these, a number's own values are its fine bins
+_AXES = 18  # that are crossed
+_EXTENDED, _DEEPEST = 6, 4  # the crosses that get one more axis, and the most axes in one
+_SCREENING_SMOOTHING = 4.0  # rows
+_CONVINCING = 12.0  # a squared z-score; that of a useless cross is about 2
+_RATE = 0.5  # of a chosen cross's effect that is taken off, so that its near copies keep a chance
+_MOST_CELLS = 2**52  # of one cross, so that the keys of all fit in 64 bits
+_MEAN_SCALE = 2  # a cell's mean varies less than a z-scored number, so it is stretched
+
+
+@dataclass(frozen=True)
+class Crosses:
+    """Target means and counts in the cells of at most `count` crosses: those that tell most of
+    what single columns do not. A mean is shrunk as if its cell had `smoothing` more average rows.
+
+    A training row's figures come from the other parts of the inner split.
+    """
+
+    count: int = 16
+    smoothing: float = 4.0
+    costly: ClassVar[bool] = True
+
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        y, weights = targets_of(targets.y), targets.weights / targets.weights.mean()
+        some = spaced(len(rows), SCREENING_ROWS)
+        if not (axes := _axes(rows[some])):
+            return
+        crosses = _Screen(axes, rows[some], y[some]).best(self.count)
+        if not crosses:
+            return
+        used = sorted({axis for cross in crosses for axis in cross})
+        strides = np.zeros((len(axes), len(crosses)), np.int64)
+        for number, cross in enumerate(crosses):
+            strides[cross, number] = np.cumprod([1, *(axes[a].size for a in cross[:-1])])
+        starts = _MOST_CELLS * np.arange(len(crosses))
+        bins = {a: axes[a](rows) for a in used}
+        keys, cells = list[Array](), np.empty((len(crosses), len(rows)), np.int32)
+        for number, cross in enumerate(crosses):
+            own = starts[number] + sum(bins[a] * strides[a, number] for a in cross)
+            seen, cells[number] = np.unique(own, return_inverse=True)
+            cells[number] += sum(map(len, keys))
+            keys.append(seen)
+
+        def totals(part: Array) -> Array:
+            check_deadline()
+            sums = np.zeros((sum(map(len, keys)) + 1, y.shape[1] + 1), np.float32)
+            centred = y - np.average(y[part], axis=0, weights=weights[part])
+            cell_totals(cells, part, centred, weights, sums)
+            return sums
+
+        def figures(sums: Array, share: float) -> Array:
+            counts = sums[..., -1:]
+            means = _MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
+            return np.concatenate([means, np.log1p(counts / share) / 4], axis=-1)
+
+        encoded = np.zeros((len(rows), len(crosses), y.shape[1] + 1), np.float32)
+        for part in inner:
+            sums = totals(part.train).take(cells[:, part.held].T, axis=0)
+            encoded[part.held] = figures(sums, len(part.train) / len(rows))
+        table = figures(totals(np.arange(len(rows))), 1.0)
+        kept = tuple(axes[a] for a in used)
+        block = CrossMeans(kept, strides[used], starts, np.concatenate(keys), table)
+        yield block, encoded.reshape(len(rows), -1)
+
+
+def _axes(sample: Rows) -> list[Axis]:
+    """A category's levels; a number's coarse and fine bins, or its values if they recur."""
+    axes: list[Axis] = []
+    for j in sample.positions("category"):
+        slots = slots_of(sample, [j])
+        axes.append(LevelAxis(slots, np.arange(slots.sizes[0])))
+    for j in sample.positions("number", "date"):
+        count = len(np.unique(sample.values[:, j]))
+        recur = count <= min(_MOST_VALUES, len(sample) / _ROWS_A_VALUE)
+        sizes = [size for size in _BINS if 2 * size < count or not recur] + [count] * recur
+        axes += [number_axis(sample, j, None, size) for size in sizes]
+    parts = [(j, part) for j in sample.positions("date") for part in range(len(PERIODS))]
+    return axes + [number_axis(sample, j, part, max(PERIODS)) for j, part in parts]
+
+
+class _Screen:
+    """Ranks crosses by how well each row's cell mates foretell what is left of its target."""
+
+    def __init__(self, axes: list[Axis], sample: Rows, y: Array) -> None:
+        self.axes, self.bins = axes, np.stack([axis(sample) for axis in axes], dtype=np.int32)
+        self.rest = np.ascontiguousarray(y.T[:2], np.float32)
+
+    def gain(self, cross: Cross, rate: float = 0.0) -> float:
+        """A squared z-score. With a `rate`, so much of what the cross explains is taken off."""
+        gain, means = 0.0, np.empty_like(self.rest[0])
+        for rest in self.rest:
+            leave_one_out(self.bins, np.array(cross), rest, _SCREENING_SMOOTHING, means)
+            if (agreement := float(rest @ means)) > 0:
+                slope = agreement / float(means @ means)
+                gain += len(rest) * slope * agreement / float(rest @ rest)
+                if rate:
+                    rest -= rate * slope * means
+        return gain
+
+    def ranked(self, crosses: Any) -> dict[Cross, float]:
+        """Best first."""
+        check_deadline()
+        gains = {cross: self.gain(cross) for cross in dict.fromkeys(crosses) if self._sound(cross)}
+        return dict(sorted(gains.items(), key=lambda pair: -pair[1]))
+
+    def _sound(self, cross: Cross) -> bool:
+        axes = [self.axes[a] for a in cross]
+        sources = {(axis.position, getattr(axis, "part", None)) for axis in axes}
+        return len(sources) == len(axes) and prod(axis.size for axis in axes) <= _MOST_CELLS
+
+    def best(self, count: int) -> list[Cross]:
+        singles = list(self.ranked((a,) for a in range(len(self.axes))))
+        axes = [a for (a,) in singles[:_AXES]]
+        large = [(a,) for a in axes if self.axes[a].size > 2 * _BINS[-1]]
+        for single in 2 * [single for single in singles[: 2 * _AXES] if single not in large]:
+            self.gain(single, rate=1.0)
+        level = self.ranked(tuple(sorted(pair)) for pair in combinations(axes, 2))
+        gains = self.ranked(large) | level
+        for _ in range(2, _DEEPEST):
+            stems = [cross for cross in list(level)[:_EXTENDED] if level[cross] > _CONVINCING]
+            level = self.ranked(tuple(sorted((*stem, a))) for stem in stems for a in axes)
+            gains |= level
+        chosen: list[Cross] = []
+        while gains and len(chosen) < count:  # gains mostly fall, so only the best is tried again
+            cross = max(gains, key=gains.__getitem__)
+            if gains.pop(cross) < _CONVINCING:
+                break
+            if (gain := self.gain(cross)) < max([_CONVINCING, *gains.values()]):
+                gains[cross] = gain
+            else:
+                chosen.append(cross)
+                self.gain(cross, _RATE)
+        return chosen

@@ -1,0 +1,65 @@
+"""Sure independence screening (Fan and Lv): keep the numbers that tell most on their own."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.encoding.encoder import Fitted, Step
+from fivefold.encoding.relevance import targets_of
+from fivefold.tables.rows import Column, Rows
+from fivefold.targets import Targets
+
+_HIDDEN = Column("", "ignored")
+_CLIP = 3  # standard deviations, so that one far value cannot make a column look telling
+
+
+def _standardised(values: Array, shares: Array) -> Array:
+    """In place. A constant column becomes zeros."""
+    values -= shares @ values
+    spread = np.sqrt(np.einsum("i,ij,ij->j", shares, values, values))
+    values *= np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    return values
+
+
+def squared_z(values: Array, targets: Targets) -> Array:
+    """Rows × r² of each column with the target, or with its best class. Chance gives about 1.
+
+    It overwrites `values`.
+    """
+    shares = targets.weights / targets.weights.sum()
+    missing = np.isnan(values)
+    if missing.any():
+        values[missing] = 0
+        means = shares @ values / np.maximum(shares @ ~missing, np.finfo(float).tiny)
+        np.copyto(values, means, where=missing)
+    values -= values[0].copy()  # so that rounding leaves nothing of a constant
+    np.clip(_standardised(values, shares), -_CLIP, _CLIP, out=values)
+    answers = _standardised(targets_of(targets.y), shares)
+    correlations = (answers.T * shares) @ _standardised(values, shares)
+    return np.square(correlations).max(axis=0) / (shares @ shares)
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Shows its `steps` the numbers that beat luck, but no fewer than `fewest` nor over `most`.
+
+    Of p useless columns, the luckiest has a z² of about 2 log p.
+    """
+
+    fewest: int
+    most: int
+    steps: tuple[Step, ...]
+
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        numbers = np.array(rows.positions("number"))
+        scores = squared_z(np.take(rows.values, numbers, axis=1), targets)
+        telling = np.count_nonzero(scores > 2 * np.log(len(numbers)))
+        count = int(np.clip(telling, self.fewest, self.most))
+        columns = list(rows.columns)
+        for j in numbers[np.argsort(-scores, kind="stable")[count:]].tolist():
+            columns[j] = _HIDDEN
+        screened = replace(rows, columns=tuple(columns))
+        for step in self.steps:
+            yield from step.fit(screened, targets, inner)

@@ -1,0 +1,109 @@
+"""The lasso's path by an active-set method (Osborne, Presnell and Turlach, 2000).
+
+While the signs of the nonzero weights hold, the penalty is linear, and one Newton step is exact.
+Columns join and leave that set one at a time, and its Cholesky factor changes by rows. Unlike
+coordinate descent, it is not slowed by correlated or dependent columns.
+"""
+
+import math
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import kernel
+
+_JITTER = 1e-11  # of the diagonal: lets dependent columns be factorised
+
+
+@kernel
+def _factorise(hessian: Array, ridge: float, active: Array, L: Array, start: int, end: int) -> None:
+    """Rows `start` to `end` of the active columns' lower Cholesky factor."""
+    for a in range(start, end):
+        for b in range(a + 1):
+            total = hessian[active[a], active[b]]
+            for c in range(b):
+                total -= L[a, c] * L[b, c]
+            if b < a:
+                L[a, b] = total / L[b, b]
+            else:
+                L[a, a] = math.sqrt(max(total, 0) + ridge + _JITTER * hessian[active[a], active[a]])
+
+
+@kernel
+def _solve(L: Array, v: Array, count: int) -> float:
+    """v ← (L Lᵀ)⁻¹ v; returns the old v times the new."""
+    product = 0.0
+    for a in range(count):
+        total = v[a]
+        for b in range(a):
+            total -= L[a, b] * v[b]
+        v[a] = total / L[a, a]
+        product += v[a] * v[a]
+    for a in range(count - 1, -1, -1):
+        v[a] = known = v[a] / L[a, a]
+        for b in range(a):
+            v[b] -= L[a, b] * known
+    return product
+
+
+@kernel
+def lasso_path(
+    hessian: Array,
+    slope: Array,
+    w: Array,
+    l1: Array,
+    ridge: Array,
+    enough: float,
+    path: Array,
+    L: Array,
+    active: Array,
+    signs: Array,
+    step: Array,
+) -> int:
+    """path[i] = the minimum of q(w) + l1[i] Σ|w| + ½ ridge[i] Σw²; returns how many were found.
+
+    `w` and `signs` start at zero, and `slope` is kept as q's gradient at w. A minimum is found when
+    no step would gain `enough`. `L`, `active` and `step` are scratch.
+    """
+    size = len(w)
+    count = factorised = size - size  # a literal 0 would have `_factorise` compiled a second time
+    for i in range(len(l1)):
+        if i > 0 and ridge[i] != ridge[i - 1]:
+            factorised = 0
+        for turn in range(4 * size + 21):
+            if turn == 4 * size + 20:  # rounding has made it cycle
+                return i
+            _factorise(hessian, ridge[i], active, L, factorised, count)
+            factorised = count
+            for a in range(count):
+                j = active[a]
+                step[a] = -(slope[j] + ridge[i] * w[j] + l1[i] * signs[j])
+            gain = _solve(L, step, count)
+            if gain > enough:  # step, as far as the first weight that reaches zero
+                length, leaving = 1.0, -1
+                for a in range(count):
+                    j = active[a]
+                    if signs[j] * (w[j] + length * step[a]) < 0:
+                        length, leaving = -w[j] / step[a], a
+                for a in range(count):
+                    j = active[a]
+                    move = -w[j] if a == leaving else length * step[a]
+                    w[j] += move
+                    for k in range(size):
+                        slope[k] += move * hessian[j, k]
+                if leaving >= 0:
+                    signs[active[leaving]], count, factorised = 0, count - 1, leaving
+                    for a in range(leaving, count):
+                        active[a] = active[a + 1]
+                    continue
+            best, joining = enough, -1
+            for j in range(size):
+                excess, curvature = abs(slope[j]) - l1[i], hessian[j, j] + ridge[i]
+                if signs[j] == 0 and excess > 0 and excess * excess > best * curvature > 0:
+                    best, joining = excess * excess / curvature, j
+            if joining >= 0:
+                active[count], signs[joining] = joining, -1.0 if slope[joining] > 0 else 1.0
+                count += 1
+            elif gain <= enough:
+                break
+        for j in range(size):
+            path[i, j] = w[j]
+    return len(l1)

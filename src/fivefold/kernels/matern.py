@@ -1,0 +1,22 @@
+"""The Matérn kernel of smoothness 3/2, in one pass that runs on vector instructions."""
+
+import math
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import kernel
+
+FARTHEST = 30.0  # the kernel is 3e-12 here; further off, its products would be slow subnormals
+_HALVINGS = 8  # exp(−r) is exp(−r / 2⁸), from six terms of its series, squared eight times
+
+
+@kernel
+def matern(values: Array) -> None:
+    """In place, in a flat float64 array: from r² to (1 + r) exp(−r)."""
+    for i in range(len(values)):
+        squared = values[i] if values[i] > 0 else 0.0
+        r = math.sqrt(squared if squared < FARTHEST**2 else FARTHEST**2)
+        x = -r / 2**_HALVINGS
+        decay = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))))
+        for _ in range(_HALVINGS):
+            decay *= decay
+        values[i] = (1 + r) * decay

@@ -1,0 +1,139 @@
+"""Exponential smoothing of many pasts, for a whole grid of settings in one pass over each.
+
+With error e = y − (level + φ trend + season):
+
+    level ← level + φ trend + α e,    trend ← φ trend + β e,    season ← season + γ e
+
+The settings are the innermost axis, so the processor's vector lanes run several at once, and no
+optimiser is needed. A grid is [6, settings]: α, β, φ, γ; the most that errors may be correlated
+with the one before, as in Taylor (2003); and the log of each setting's prior weight.
+"""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import kernel
+
+_BACKCAST = 40  # the first values, from which the starting level is found
+_NEGLIGIBLE = 6.0  # a setting whose log weight is this far below the best's is left out
+_FITTED = 3  # about how many numbers a setting takes from the past
+_TINY = 1e-300
+
+
+@kernel
+def line_slope(y: Array) -> float:
+    """Of the least-squares line through the values."""
+    n, total = len(y), 0.0
+    for t in range(n):
+        total += (t - (n - 1) / 2) * (y[t] - y[0])
+    return 12 * total / max(n**3 - n, 1)
+
+
+@kernel
+def first_states(y: Array, grid: Array) -> tuple[Array, Array]:
+    """Each setting's level and trend before the first value.
+
+    The trend lies between the line's slope, which is best for α = 0, and the mean change, which is
+    for α = 1. The level is the smoothed mean of the first values, taken backwards.
+    """
+    alpha, phi, n, count = grid[0], grid[2], len(y), grid.shape[1]
+    level, trend, mass = np.zeros(count), np.zeros(count), np.zeros(count)
+    slope, change = line_slope(y), (y[n - 1] - y[0]) / max(n - 1, 1)
+    for g in range(count):
+        trend[g] = (slope + alpha[g] * (change - slope)) * (phi[g] > 0)
+    for t in range(min(n, _BACKCAST) - 1, -1, -1):
+        for g in range(count):
+            level[g] = (1 - alpha[g]) * level[g] + y[t] - (t + 1) * phi[g] * trend[g]
+            mass[g] = (1 - alpha[g]) * mass[g] + 1
+    for g in range(count):
+        level[g] /= mass[g]
+    return level, trend
+
+
+@kernel
+def filtered(y: Array, weights: Array, grid: Array, season: int) -> tuple[Array, ...]:
+    """For each setting: the weighted sum of squares that is left of the errors once ρ times the one
+    before is taken off; that ρ; and the last error, level, trend and seasons."""
+    alpha, beta, phi, gamma, count = grid[0], grid[1], grid[2], grid[3], grid.shape[1]
+    level, trend = first_states(y, grid)
+    squares, lagged, last = np.zeros(count), np.zeros(count), np.zeros(count)
+    seasons, earlier = np.zeros((season, count)), np.zeros(count)
+    for t in range(len(y)):
+        value, weight, effect = y[t], weights[t], seasons[t % season]
+        for g in range(count):
+            damped = phi[g] * trend[g]
+            error = value - level[g] - damped - effect[g]
+            squares[g] += weight * error * error
+            lagged[g] += weight * error * last[g]
+            earlier[g] += weight * last[g] * last[g]
+            level[g] += damped + alpha[g] * error
+            trend[g] = damped + beta[g] * error
+            effect[g] += gamma[g] * error
+            last[g] = error
+    rho = np.zeros(count)
+    for g in range(count):
+        rho[g] = min(grid[4, g], max(0.0, lagged[g] / (earlier[g] + _TINY)))
+        squares[g] = max(0.0, squares[g] - rho[g] * (2 * lagged[g] - rho[g] * earlier[g]))
+    return squares, rho, last, level, trend, seasons
+
+
+@kernel
+def _recent_variance(y: Array, weights: Array, grid: Array, g: int, season: int) -> float:
+    """Of one setting's errors, each of which counts as the square of its place in the past."""
+    n, mass = len(y), _TINY
+    recent, alone = np.empty(n), np.empty((len(grid), 1))
+    for t in range(n):
+        recent[t] = weights[t] * (t + 1.0) ** 2
+        mass += (weights[t] > 0) * (t + 1.0) ** 2
+    for k in range(len(grid)):
+        alone[k, 0] = grid[k, g]
+    return filtered(y, recent, alone, season)[0][0] / mass * n / max(n - _FITTED, 1)
+
+
+@kernel
+def smoothed(
+    pasts: Array,
+    starts: Array,
+    weights: Array,
+    grid: Array,
+    season: int,
+    horizon: int,
+    trust: float,
+) -> tuple[Array, Array, Array]:
+    """Forecasts and their variances, [windows, horizon]; and each window's α, β, φ, γ and slope.
+
+    All are means over the grid, weighted by prior × likelihood, in which a past counts as at most
+    `trust` values. The variance is for an error of weight 1.
+    """
+    count = len(pasts)
+    forecasts, variances = np.zeros((count, horizon)), np.zeros((count, horizon))
+    settings = np.zeros((count, 5))
+    for w in range(count):
+        y, weight = pasts[w, starts[w] :], weights[w, starts[w] :]
+        n, best, total = len(y), np.intp(0), 0.0
+        odds, rho, last, level, trend, seasons = filtered(y, weight, grid, season)
+        for g in range(len(odds)):
+            odds[g] = grid[5, g] - min(max(n - _FITTED, 0), trust) / 2 * np.log(odds[g] + _TINY)
+            best = np.intp(g) if odds[g] > odds[best] else best
+        for g in range(len(odds)):
+            if odds[g] < odds[best] - _NEGLIGIBLE:
+                continue
+            share, reach, echo, growth = np.exp(odds[g] - odds[best]), 0.0, 1.0, 1.0
+            total += share
+            for k in range(4):
+                settings[w, k] += share * grid[k, g]
+            for h in range(horizon):
+                reach, echo = grid[2, g] * (1 + reach), echo * rho[g]  # φ + ... + φʰ, and ρʰ
+                ahead = level[g] + reach * trend[g] + seasons[(n + h) % season, g]
+                forecasts[w, h] += share * (ahead + echo * last[g])
+                variances[w, h] += share * growth
+                lasting = grid[0, g] + reach * grid[1, g] + grid[3, g] * ((h + 1) % season == 0)
+                growth += (lasting + echo) ** 2
+        variance = _recent_variance(y, weight, grid, best, season)
+        for h in range(horizon):
+            forecasts[w, h] /= total
+            variances[w, h] *= variance / total * (1 + h / n)  # the trend is only an estimate
+        for k in range(4):
+            settings[w, k] /= total
+        settings[w, 4] = line_slope(y)
+    return forecasts, variances, settings

@@ -1,0 +1,80 @@
+"""A network that embeds each number by waves (Gorishniy and others, 2022; RealMLP).
+
+A plain network is slow to learn a sharp or wiggly effect of one number. Waves give it those.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.autodiff.tracer import Pullback, primitive
+from fivefold.hypotheses import MLP
+from fivefold.runtime.layout import Layout
+from fivefold.runtime.predictors import Network, PeriodicNetwork
+
+WAVES, MIXTURES = 8, 3  # for each number
+
+
+@primitive
+def periodic(frequencies: Array, phases: Array, mixing: Array, X: Array) -> tuple[Array, Pullback]:
+    """mixing @ cos(frequencies × x + phases) for each column x: [rows, columns × mixtures]."""
+    x, shape = np.ascontiguousarray(X.T)[:, None], (len(mixing), -1, 1)
+    angles = x * frequencies.reshape(shape) + phases.reshape(shape)  # [columns, waves, rows]
+    waves = np.cos(angles)
+
+    def pullback(upstream: Array) -> tuple[Array, Array, Array]:
+        upstream = np.ascontiguousarray(upstream.T).reshape(len(mixing), -1, len(X))
+        along_angles = -mixing.swapaxes(1, 2) @ upstream * np.sin(angles)
+        along_frequencies = along_angles @ x.swapaxes(1, 2)
+        along_mixing = upstream @ waves.swapaxes(1, 2)
+        return along_frequencies.ravel(), along_angles.sum(axis=2).ravel(), along_mixing
+
+    return (mixing @ waves).reshape(-1, len(X)).T, pullback
+
+
+@dataclass(frozen=True)
+class PeriodicMLP:
+    """The `network`, on dense X and on learned waves of its first `columns`.
+
+    Frequencies start normal, with `spread` cycles to a unit.
+    """
+
+    network: MLP
+    columns: int
+    spread: float = 0.3
+
+    def precision(self, X: Array) -> Any:
+        return self.network.precision(X)
+
+    def _columns(self, inputs: int) -> int:
+        return min(self.columns, inputs - len(self.network.embedded))
+
+    def shapes(self, inputs: int, outputs: int) -> list[tuple[int, ...]]:
+        count = self._columns(inputs)
+        own = [(count * WAVES,), (count * WAVES,), (count, MIXTURES, WAVES)]
+        return [*own, *self.network.shapes(inputs + count * MIXTURES, outputs)]
+
+    def initialize(self, inputs: int, outputs: int, rng: np.random.Generator) -> list[Array]:
+        count = self._columns(inputs)
+        return [
+            rng.normal(0, 2 * np.pi * self.spread, count * WAVES),
+            rng.uniform(-np.pi, np.pi, count * WAVES),
+            rng.uniform(-1, 1, (count, MIXTURES, WAVES)) / np.sqrt(WAVES),
+            *self.network.initialize(inputs + count * MIXTURES, outputs, rng),
+        ]
+
+    def __call__(self, parameters: Sequence[Any], X: Array, rng: Any = None) -> Any:
+        frequencies, phases, mixing, *rest = parameters
+        embedded = periodic(frequencies, phases, mixing, X[:, : len(mixing)])
+        units = np.concatenate([embedded, self.network._inputs(rest, X)], axis=1)
+        return self.network._layers(rest, units, len(self.network.hidden) + 1, rng)
+
+    def predictor(self, parameters: Sequence[Array], log_link: bool) -> PeriodicNetwork:
+        frequencies, phases, mixing, *rest = parameters
+        shapes, smooth = [array.shape for array in rest], self.network.activation == "smooth_relu"
+        flat, embedded = Layout(shapes).join(rest), len(self.network.embedded)
+        network = Network(flat, shapes, embedded, log_link, smooth)
+        return PeriodicNetwork(frequencies.copy(), phases.copy(), mixing.copy(), network)

@@ -1,0 +1,35 @@
+"""How much memory this process may take. It is not what is free, so that results repeat."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_UNKNOWN = 2**33  # bytes, where the system does not say
+
+
+def memory_limit() -> int:
+    """In bytes: the least of the machine's, a container's and `ulimit`'s."""
+    if sys.platform == "win32":
+        return _UNKNOWN
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_of_control_groups()]
+    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+        if (soft := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(soft // 2)  # these also count what allocators reserve and never touch
+    return min(limits)
+
+
+def _of_control_groups() -> list[int]:
+    root, files, limits = Path("/sys/fs/cgroup"), [], []
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            own = Path(line.split(":", 2)[2].lstrip("/"))
+            for group in (own, *own.parents):
+                files += [root / group / "memory.max"]
+                files += [root / "memory" / group / "memory.limit_in_bytes"]
+    for file in files:
+        with suppress(OSError, ValueError):  # it is absent, or says "max"
+            limits.append(int(file.read_text()))
+    return limits

@@ -1,0 +1,112 @@
+"""A smooth loss at given scores: its value and slopes, and a Hessian to precondition with.
+
+Scores here are [outputs, rows], so that sums over a few classes run along whole rows of memory.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from fivefold.arrays import Array
+from fivefold.kernels.threads import blocks, check_deadline
+from fivefold.objective.linear import LinearProblem
+from fivefold.optimizers.linear.columns import Columns
+
+_FAR = 36  # exp(−36) is nothing beside 1, yet far from the denormal numbers that stall BLAS
+# Nanoseconds: for a score's loss, a stored cell in a pass, and a product of two cells in a Hessian.
+_A_SCORE, _DENSE_CELL, _SPARSE_CELL, _DENSE_PAIR, _SPARSE_PAIR = 15, 0.6, 2.5, 0.03, 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """The mean loss at some scores. `slope` is times the rows' weights."""
+
+    scores: Array
+    value: float
+    slope: Array
+    chances: Array | None = None  # of each class; with two classes, of the wrong one
+
+
+def local(problem: LinearProblem, scores: Array) -> Local:
+    y, weights, loss = problem.y, problem.weights, problem.loss
+    if not getattr(loss, "classifies", False):
+        slope, _ = loss.derivatives(scores[0], y)
+        return Local(scores, weights @ loss(scores[0], y), (weights * slope)[None])
+    if len(scores) == 1:
+        sign = 1.0 - 2.0 * y
+        against = sign * scores[0]
+        odds = np.exp(np.clip(against, -_FAR, _FAR))
+        losses = np.maximum(np.log1p(odds), against, out=against)
+        odds /= 1 + odds
+        sign *= weights
+        return Local(scores, weights @ losses, (sign * odds)[None], odds)
+    own = y * len(y) + np.arange(len(y))
+    p = scores - scores.max(axis=0)
+    lead = p.take(own)
+    total = np.exp(np.maximum(p, -_FAR, out=p), out=p).sum(axis=0)
+    p *= 1 / total
+    slope = p * weights
+    slope.ravel()[own] -= weights
+    return Local(scores, weights @ (np.log(total) - lead), slope, p)
+
+
+def price(Z: Columns, outputs: int) -> float:
+    """About how many passes over the rows cost as much as one Hessian."""
+    rows, size = Z.X.shape[0], Z.X.shape[1] + 1
+    if sparse.issparse(Z.X):
+        cells = Z.X.nnz / rows + 1
+        a_pass, hessian = _SPARSE_CELL * cells, _SPARSE_PAIR * cells**2
+    else:
+        a_pass, hessian = _DENSE_CELL * size, _DENSE_PAIR * size**2 + 2 * size
+    if outputs > 1:
+        hessian = _DENSE_PAIR * (outputs * size) ** 2 + 2 * outputs * size
+    hessian += _DENSE_PAIR * (outputs * size) ** 3 / 2 / rows  # its Cholesky factor
+    return hessian / (a_pass * np.sqrt(outputs) + _A_SCORE * outputs)
+
+
+def _softmax_hessian(Z: Columns, p: Array, weights: Array) -> Array:
+    """Σ weight (diag(p) − p pᵀ) ⊗ z zᵀ, class by class."""
+    classes, size = len(p), Z.X.shape[1] + 1
+    total, dtype = np.zeros((classes * size, classes * size)), Z.X.dtype
+    shares = (np.maximum(p, 1e-12) * np.sqrt(weights / weights.max())).astype(dtype)
+    for cut in blocks(len(weights), 1024):
+        check_deadline()
+        X = Z.X[cut].toarray() if sparse.issparse(Z.X) else Z.X[cut]
+        columns = np.vstack([X.T, np.full(len(X), Z.one, dtype)])
+        products = (shares[:, None, cut] * columns).reshape(len(total), -1)
+        total -= products @ products.T
+    # A class's own block is minus the sum of its others, which unlike p − p² cancels nothing.
+    by_class, each = total.reshape(classes, size, classes, size), np.arange(classes)
+    by_class[each, :, each] = 0
+    own = -by_class.sum(axis=2)
+    by_class[each, :, each] = own
+    # Moving every class alike changes nothing, so no step goes that way: any curvature serves.
+    by_class += own.mean(axis=0)[:, None] / classes
+    return total * weights.max()
+
+
+def hessian_at(problem: LinearProblem, Z: Columns, at: Local) -> Array:
+    """The loss's Hessian, for parameters in the order [outputs, columns + 1]."""
+    if at.chances is None:
+        _, curvature = problem.loss.derivatives(at.scores[0], problem.y)
+        straight = 0.01 * np.mean(curvature) or 1.0  # Huber's tails borrow a little
+        return Z.gram(problem.weights * np.where(curvature > 0, curvature, straight))
+    if problem.outputs > 1:
+        return _softmax_hessian(Z, at.chances, problem.weights)
+    return Z.gram(problem.weights * at.chances * (1 - at.chances))
+
+
+def factorised(hessian: Array, ridge: Array, rounding: float) -> Array | None:
+    """The lower Cholesky factor of hessian + diag(ridge), if it has one.
+
+    Along dependent columns only the ridge curves, so the diagonal is raised above the `rounding`.
+    """
+    for margin in (1, 100):
+        matrix, raised = hessian.copy(), hessian.diagonal() * (1 + margin * rounding) + ridge
+        matrix.ravel()[:: len(matrix) + 1] = raised
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+        if not failed:
+            return factor
+    return None

@@ -1,0 +1,68 @@
+"""The options that may be given in several ways, checked and put into one."""
+
+import math
+import re
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+from fivefold.errors import InputError, check_count
+
+_MOST_TARGETS = 100  # each has a blend, a test and a section of the report
+_MOST_LEVELS = 999  # of quantiles: every thousandth
+FOR_ARRAYS = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
+
+
+def check_target(target: Any, table: Any) -> None:
+    if not isinstance(target, Iterable) or isinstance(target, str | tuple):
+        return
+    names = target if isinstance(target, list) else []
+    named = all(isinstance(name, str | int) for name in names)
+    bare = isinstance(table, list) or hasattr(table, "__array_interface__")  # it has no names
+    if not named or bare or not 0 < len(set(names)) == len(names) <= _MOST_TARGETS:
+        raise InputError(
+            f"target must be the name of one column of the table, or a list of up to "
+            f"{_MOST_TARGETS} different names. {FOR_ARRAYS}"
+        )
+
+
+def as_folds(folds: Any) -> Any:
+    """A count, even if it was typed as text; or else a column's name or a splitter, as it is."""
+    if isinstance(folds, str) and re.fullmatch(r" *[-+]?\d{1,9} *", folds):
+        folds = int(folds)
+    if isinstance(folds, Real):
+        check_count("folds", folds, 2)
+        return int(float(folds))
+    if isinstance(folds, type) or not callable(getattr(folds, "split", None)):  # as text has, too
+        raise InputError(
+            f"folds must be a count, a column's name or a splitter like KFold(), not {folds!r:.60}."
+        )
+    return folds
+
+
+def as_levels(quantiles: Any) -> tuple[float, ...]:
+    """The same, whether they were typed as text or not."""
+    given = [quantiles] if isinstance(quantiles, str | Real) else quantiles
+    try:
+        levels = [float(word) for one in given for word in str(one).replace(",", " ").split()]
+    except (TypeError, ValueError):
+        levels = []
+    if not 0 < len(set(levels)) == len(levels) <= _MOST_LEVELS or not all(
+        0 < q < 1 for q in levels
+    ):
+        raise InputError(
+            f"quantiles must be up to {_MOST_LEVELS} different numbers between 0 and 1, such as "
+            f"0.1, 0.5, 0.9, not {quantiles!r:.60}."
+        )
+    return tuple(levels)
+
+
+def as_prices(costs: Any) -> dict[str, float]:
+    """The same, whether they were typed as text or not."""
+    try:
+        prices = {str(label): float(cost) for label, cost in costs.items()}
+    except (AttributeError, TypeError, ValueError):
+        prices = {}
+    if not prices or not all(0 <= price < math.inf for price in prices.values()):
+        raise InputError(f"costs must map classes to numbers, each 0 or more, not be {costs!r}.")
+    return prices

@@ -1,0 +1,53 @@
+"""A fit's warnings for a reader who decides: which change the decision, and what to do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fivefold.report.amounts import quoted
+from fivefold.report.page import joined
+
+_FLATTERED = "These figures may be too good"
+# The warnings that bear on whether to use the model, the gravest first: the point, and the step to
+# take, in which {} stands for the columns. The others tell how the table was read.
+_GRAVE = {
+    "metric_direction": ("The model was trained to be bad", "turn the metric round and fit again"),
+    "leak": (_FLATTERED, "check that {} is known before the outcome is"),
+    "sorted": (_FLATTERED, "check that {} is no mere record number"),
+    "test_overlap": (_FLATTERED, "test on rows that are apart from the training rows"),
+    "repeated_key": (_FLATTERED, "test on values of {} that the model has not met"),
+    "untested_classes": (_FLATTERED, "merge the rare classes, which the test lacks"),
+    "no_signal": ("The model is no better than a guess", "find other columns, or more rows"),
+    "use_forecast": ("Repeating the last known value does better", "make a forecast instead"),
+    "few_flagged": ("It seldom flags the rare class", "say what each kind of mistake costs"),
+    "uncertain_score": ("A few rows decide the score", "check the rows that it got most wrong"),
+    "folds_overlap": ("The cross-validated scores may be too good", "choose other folds"),
+    "short_budget": ("The search was short of time", "give it longer"),
+    "interrupted": ("The search was stopped early", "let it finish"),
+    "latency": ("The model is slower than was asked", "allow longer, or drop slow columns"),
+}
+_REMEDIES = {  # where a warning's own message has none
+    "interrupted": "Fit again, and let it finish.",
+    "trial_failed": "The model is made of the other trials. If that family is yours, mend it.",
+    "no_workers": "The model is sound. To learn why they left, read the workers' logs.",
+    "unseen": "If there are many, fit again on rows that have them.",
+}
+_COLUMNS = 3
+
+
+@dataclass(frozen=True)
+class Caution:
+    title: str
+    step: str  # empty if the warning is not grave
+    message: str
+
+
+def cautions_of(warnings: list[dict[str, Any]]) -> list[Caution]:
+    """The gravest first."""
+    ranks = {code: rank for rank, code in enumerate(_GRAVE)}
+    cautions = []
+    for warning in sorted(warnings, key=lambda one: ranks.get(one["code"], len(ranks))):
+        code, columns = warning["code"], [quoted(name) for name in warning["columns"][:_COLUMNS]]
+        title, step = _GRAVE.get(code, (code.replace("_", " ").capitalize(), ""))
+        message = f"{warning['message']} {_REMEDIES.get(code, '')}".strip()
+        cautions.append(Caution(title, step.format(joined(columns, " or ")), message))
+    return cautions

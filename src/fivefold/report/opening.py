@@ -1,0 +1,138 @@
+"""A model page's first paragraph, for a reader who will read nothing else."""
+
+from functools import cached_property, partial
+from typing import Any
+
+from markupsafe import Markup
+
+from fivefold.diagnosis import Evidence
+from fivefold.diagnosis.segments import Condition
+from fivefold.report import wording
+from fivefold.report.amounts import amount, quoted, rounded
+from fivefold.report.cautions import cautions_of
+from fivefold.report.drivers import Driver, drivers_of, told_together
+from fivefold.report.page import marked
+from fivefold.report.sections import sections_for
+from fivefold.report.style import number, percent, short
+
+_DRIVERS, _CAUTIONS = 3, 2  # that the paragraph names
+_EXACT = 12  # figures: a segment's ends are round already
+_SAID_PLAINLY = "mae", "accuracy", "cost"
+
+
+class Opening:
+    """The findings in plain words. The sections under the paragraph list them in full."""
+
+    def __init__(self, summary: dict[str, Any], evidence: Evidence) -> None:
+        self.summary, self.evidence = summary, evidence
+        self.sections = sections_for(summary, evidence)
+        self.comparison = self.sections.comparison()
+        self.drivers = drivers_of(evidence, self.sections)
+        self.cautions = cautions_of(summary["warnings"])
+        self.no_signal = any(warning["code"] == "no_signal" for warning in summary["warnings"])
+
+    @cached_property
+    def paragraph(self) -> Markup:
+        sentences = [
+            marked("This model predicts {}.", self.sections.aim()),
+            self._how_good(),
+            *self._by_the_chosen_measure(),
+            self.sections.blind_spots(),
+            *self._range(),
+            *self.doubts,
+            "" if self.no_signal else told_together(self._leading()),
+            self._weakest(),
+        ]
+        return Markup(" ").join(filter(None, sentences))
+
+    def where(self, condition: Condition) -> Markup:
+        """Completes "where"."""
+        name, kind = condition.column, condition.kind
+        column = marked("<b>{}</b>", short(name, 60))
+        if kind in ("level", "missing"):
+            return marked("{} is {}", column, quoted(condition.level) if kind == "level" else kind)
+        said = rounded if kind == "text" else partial(amount, self.summary, name)
+        low, high = (
+            None if end is None else said(end, _EXACT) for end in (condition.low, condition.high)
+        )
+        above, below = (
+            ("{} or later", "before {}") if kind == "date" else ("at least {}", "under {}")
+        )
+        ends = [above.format(low)] if low else []
+        ends += [below.format(high)] if high else []
+        long = " characters long" * (kind == "text")
+        return marked("{} is {}{}", column, " and ".join(ends), long)
+
+    def _how_good(self) -> Markup:
+        if test := self.summary["test"]:
+            given = self.summary["options"]
+            later = "later " * ("time" in given and "test" not in given)
+            rows = f"On {test['rows']:,} {later}test rows that it never saw"
+        else:
+            rows = "No rows were set aside for a test. In cross-validation, which flatters a little"
+        if self.comparison is not None:
+            return marked("{}, {}", rows, self.comparison.clause)
+        metric = wording.metric_name(self.summary["metric"])
+        return marked("{}, its {} is {}.", rows, metric, number(self.summary["estimate"]["value"]))
+
+    def _by_the_chosen_measure(self) -> list[Markup]:
+        """If the user chose one; or if by the plain measure alone, a useful model seems useless."""
+        summary, said = self.summary, []
+        if (test := summary["test"]) is None:
+            return []
+        scores, guess, metric = test["scores"], test["constant"], summary["metric"]
+        if "cost" in scores and summary.get("costs"):
+            cost = "Its mistakes cost <b>{}</b> a row, against <b>{}</b> for the best fixed answer."
+            said.append(marked(cost, rounded(scores["cost"]["value"]), rounded(guess["cost"])))
+        chosen = summary["options"].keys() & {"metric", "loss"} and metric not in _SAID_PLAINLY
+        hidden = not (self.comparison and self.comparison.ahead) and wording.lead(summary)
+        if (chosen or (hidden and not said)) and scores[metric]["value"] is not None:
+            text = "By {}, which it was chosen for, it scores <b>{}</b> against a guess's <b>{}</b>"
+            both = rounded(scores[metric]["value"]), rounded(guess[metric])
+            name, better = wording.metric_name(metric), wording.better(summary)
+            said.append(marked(text + "; {} is better.", name, *both, better))
+        return said
+
+    def _range(self) -> list[str]:
+        """How the outer quantiles did."""
+        if not (found := self.summary.get("quantiles")):
+            return []
+        low, high = min(found, key=float), max(found, key=float)
+        inside = found[high]["below"] - found[low]["below"] * (low != high)
+        if test := self.summary["test"]:
+            inside = test["scores"]["coverage"]["value"]
+        if low == high:
+            what, meant = f"Its {high} quantile is at or above", float(high)
+        else:
+            what, meant = "The range that it gives for a row holds", float(high) - float(low)
+        return [
+            f"{what} the true value {percent(inside)} of the time; the aim is {percent(meant)}."
+        ]
+
+    @property
+    def doubts(self) -> list[Markup]:
+        """The gravest reasons not to use the model yet, each with the step to take."""
+        grave = [(one.title, one.step) for one in self.cautions if one.step]
+        if wording.in_doubt(self.summary) and not self.no_signal:
+            grave.append(("The test does not show a lead beyond luck", "test on more rows"))
+        steps: dict[str, str] = {}
+        for title, step in grave:
+            steps.setdefault(title, step)
+        return [marked("<strong>{}: {}.</strong>", *one) for one in steps.items()][:_CAUTIONS]
+
+    def _leading(self) -> list[Driver]:
+        """A direction that needs explaining is left to the list, unless it is the first."""
+        return [*self.drivers[:1], *(d for d in self.drivers[1:] if not d.contrary)][:_DRIVERS]
+
+    def _weakest(self) -> Markup | str:
+        if not self.evidence.segments:
+            looked = self.evidence.segments is not None and not self.no_signal
+            return "No column marks out rows where it does clearly worse." * looked
+        worst, sections = self.evidence.segments[0], self.sections
+        return marked(
+            "It is weakest where {} ({} of the rows): there {}, against {} elsewhere.",
+            self.where(worst.condition),
+            percent(worst.share),
+            sections.erring(worst.error),
+            sections.size(worst.elsewhere),
+        )

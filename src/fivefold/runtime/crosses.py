@@ -1,0 +1,57 @@
+"""Fitted blocks that look at several columns' levels together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.runtime.additive import LevelAxis, NumberAxis
+from fivefold.runtime.categories import Slots
+from fivefold.runtime.encoding import Origin
+from fivefold.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class CrossMeans:
+    """For each cross of some axes, the row of `table` for the cell that a row falls in.
+
+    A cell's key is bins @ strides + starts. One that training never saw gets the last row.
+    """
+
+    axes: tuple[NumberAxis | LevelAxis, ...]
+    strides: Array  # [axes, crosses]; 0 where a cross does not use the axis
+    starts: Array  # [crosses]
+    keys: Array  # sorted
+    table: Array  # [keys + 1, statistics]
+
+    def __call__(self, rows: Rows) -> Array:
+        return self.of_bins(np.column_stack([axis(rows) for axis in self.axes]))
+
+    def of_bins(self, bins: Array) -> Array:
+        keys = bins @ self.strides + self.starts
+        cells = np.searchsorted(self.keys, keys.T).T  # a cross at a time stays in the cache
+        cells[self.keys.take(cells, mode="clip") != keys] = len(self.keys)
+        return self.table[cells].reshape(len(bins), -1)
+
+    def origins(self) -> list[Origin]:
+        positions = np.array([axis.position for axis in self.axes])
+        sources = (np.unique(positions[used > 0]).tolist() for used in self.strides.T)
+        return [Origin(tuple(each)) for each in sources for _ in range(self.table.shape[1])]
+
+
+@dataclass(frozen=True, eq=False)
+class FactorProducts:
+    """The dot product of the vectors of a row's levels in two categories, such as user and item.
+
+    The first two terms are each level's bias. It gives the sum without them, and with them.
+    """
+
+    slots: Slots
+    vectors: Array  # [slots, terms]
+
+    def __call__(self, rows: Rows) -> Array:
+        terms = self.vectors[self.slots(rows)].prod(axis=1, dtype=float)
+        return np.column_stack([terms[:, 2:].sum(axis=1), terms.sum(axis=1)]).astype(np.float32)
+
+    def origins(self) -> list[Origin]:
+        return [Origin(tuple(self.slots.positions.tolist()))] * 2

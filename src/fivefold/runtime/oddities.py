@@ -1,0 +1,62 @@
+"""What is odd about new rows, in a form that adds up over batches to the whole table's warning."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fivefold.errors import Notice
+from fivefold.runtime.pipeline import Pipeline, rows_of
+from fivefold.tables.absence import is_empty
+from fivefold.tables.batches import Batch
+from fivefold.tables.names import merged
+from fivefold.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Oddities:
+    rows: int
+    of_cells: list[Notice]  # from reading them
+    of_file: list[Notice]
+    of_values: list[Notice]  # which the model cannot use
+    empty: list[str]  # columns with no value
+    ranges: Any  # `Ranges.counts`, or 0 for a model that has none
+    order: list[str]  # of the columns
+
+    def __add__(self, later: "Oddities") -> "Oddities":
+        return Oddities(
+            self.rows + later.rows,
+            merged(self.of_cells + later.of_cells, self.order),
+            self.of_file + later.of_file,
+            merged(self.of_values + later.of_values, self.order),
+            [name for name in self.empty if name in later.empty],
+            self.ranges + later.ranges,
+            self.order,
+        )
+
+    def notices(self, pipeline: Pipeline) -> list[Notice]:
+        """In the order in which `Pipeline.rows` gives them."""
+        schema, ranges = pipeline.schema, pipeline.ranges
+        of_cells = sorted(
+            self.of_cells,
+            key=lambda notice: (not notice.cells, self.order.index(notice.columns[0])),
+        )
+        return [
+            *of_cells,
+            *self.of_file,
+            *schema.absence.of_empty(self.empty, self.rows, of_cells),
+            *sorted(self.of_values, key=lambda notice: notice.code == "non_finite"),
+            *(ranges.of_counts(self.ranges, self.rows, schema.columns) if ranges else []),
+        ]
+
+
+def read_batch(batch: Batch, pipeline: Pipeline) -> tuple[Rows, Oddities]:
+    table, of_file = batch.table(pipeline.layout), batch.source.notices
+    rows, odd = rows_of(table, pipeline.schema, pipeline.exposure)
+    return rows, Oddities(
+        len(rows),
+        [notice for notice in table.notices if notice not in of_file],
+        of_file,
+        [notice for notice in odd if notice.code != "empty_column"],
+        [n for n in pipeline.schema.absence.shares if len(rows) and is_empty(table.frame[n])],
+        pipeline.ranges.counts(rows) if pipeline.ranges else 0,
+        table.frame.columns,
+    )

@@ -1,0 +1,58 @@
+"""Scores of predicted quantiles, [rows, levels]: the pinball loss, and the coverage."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fivefold import metrics
+from fivefold.arrays import Array
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.targets import Targets
+from fivefold.tasks import Binary
+
+
+def pinball_losses(y: Array, quantiles: Array, levels: Sequence[float]) -> Array:
+    """[rows, levels]."""
+    shortfall = y[:, None] - quantiles
+    return shortfall * (np.asarray(levels) - (shortfall < 0))
+
+
+def covered(y: Array, quantiles: Array) -> Array:
+    """Whether each row lies from the lowest quantile to the highest; or at most at the only one."""
+    low = quantiles.min(axis=1) if quantiles.shape[1] > 1 else -np.inf
+    return (low <= y) & (y <= quantiles.max(axis=1))
+
+
+def quantile_scores(held: HeldOut, quantiles: Array, levels: Sequence[float]) -> dict[str, Any]:
+    """With intervals: a mean loss is the MAE of a guess of none, and a share is an accuracy."""
+    y, weights = held.targets.y, held.targets.weight
+    losses = Targets(pinball_losses(y, quantiles, levels).mean(axis=1), weights)
+    inside = Targets(covered(y, quantiles).astype(np.intp), weights)
+    as_errors = replace(held, targets=losses, predictions=np.zeros(len(y)))
+    as_calls = HeldOut(Binary(), inside, np.ones(len(y)), held.clusters)
+    return {
+        "pinball": intervals(as_errors, [metrics.mae])["mae"],
+        "coverage": intervals(as_calls, [metrics.accuracy])["accuracy"],
+    }
+
+
+def constant_scores(test: Targets, training: Targets, levels: Sequence[float]) -> dict[str, float]:
+    """The scores of the training rows' own quantiles; with an exposure, of their rates'."""
+    rates, weights = training.y / training.exposure, training.weights * training.exposure
+    constant = np.quantile(rates, levels, weights=weights, method="inverted_cdf")
+    quantiles = np.outer(test.exposed(np.ones(len(test))), constant)
+    losses = pinball_losses(test.y, quantiles, levels).mean(axis=1)
+    return {
+        "pinball": float(np.average(losses, weights=test.weight)),
+        "coverage": float(np.average(covered(test.y, quantiles), weights=test.weight)),
+    }
+
+
+def by_level(targets: Targets, quantiles: Array, levels: Sequence[float]) -> dict[str, Any]:
+    """Each level's pinball loss, and the share of the rows that lie at or `below` it."""
+    each = pinball_losses(targets.y, quantiles, levels), targets.y[:, None] <= quantiles
+    losses, below = (np.average(values, 0, targets.weight).tolist() for values in each)
+    return {str(q): {"pinball": losses[j], "below": below[j]} for j, q in enumerate(levels)}

@@ -1,0 +1,40 @@
+"""A forecaster's summary in words, for its page and for the terminal."""
+
+from typing import Any
+
+_NAMES = {
+    "combination": "exponential smoothing with Theta",
+    "ets": "exponential smoothing",
+    "theta": "Theta",
+    "seasonal_naive": "seasonal naive",
+    "linear": "linear models",
+}
+_ALIKE = 0.02  # a smaller difference in error is not worth a number
+
+
+def mixture(summary: dict[str, Any]) -> str:
+    shares = summary["weights"].items()
+    return ", ".join(
+        f"{_NAMES.get(name, name)} ({share:.0%})" for name, share in shares if share >= 0.005
+    )
+
+
+def against_naive(summary: dict[str, Any]) -> str:
+    """By the test; or without one, by the backtest."""
+    test, backtest, metric = summary["test"], summary["backtest"], summary["metric"]
+    if test:
+        where, ours, naive = "test", test["scores"][metric]["value"], test["seasonal_naive"][metric]
+    elif backtest:
+        where, ours, naive = "backtest", backtest["score"], backtest["seasonal_naive"]
+    else:
+        return "There was too little to compare it with seasonal naive on."
+    season = summary["season"]
+    rival = "seasonal naive, which repeats the last " + (
+        f"{season} steps" if season > 1 else "value"
+    )
+    if not naive:
+        return f"In the {where}, there is no scaled error to compare with that of {rival}."
+    if abs(change := ours / naive - 1) < _ALIKE:
+        return f"In the {where}, its error is about that of {rival}."
+    side = "below" if change < 0 else "above"
+    return f"In the {where}, its error is {abs(change):.0%} {side} that of {rival}."

@@ -1,0 +1,20 @@
+"""Scaled errors: each series' error over that of seasonal naive in its past, then their mean."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+
+POWERS = {"mase": 1, "rmsse": 2}
+
+
+def by_group(groups: Array, errors: Array, scale: Array, power: int) -> Array:
+    """Each group's scaled error. Rows without a value, or whose past never varies, are left out."""
+    used = ~np.isnan(errors) & (scale > 0)
+    group = np.unique(groups[used], return_inverse=True)[1]
+    totals = np.bincount(group, np.abs(errors[used] / scale[used]) ** power)
+    return (totals / np.bincount(group)) ** (1 / power)
+
+
+def scaled_error(series: Array, errors: Array, scale: Array, power: int) -> float:
+    each = by_group(series, errors, scale, power)
+    return float(each.mean()) if len(each) else np.nan

@@ -1,0 +1,102 @@
+"""From the bytes of a request to those of its answer."""
+
+import json
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fivefold.auto.model import Model
+from fivefold.auto.signature import inputs_of
+from fivefold.errors import InputError
+from fivefold.tables.names import listed, match
+
+# Requests take turns, so these bound how long one can keep the others waiting.
+LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
+_SHAPE = 'Send {"rows": [{"column": value, ...}, ...]}.'
+
+
+class Refusal(InputError):
+    """Bad input that has a status of its own. Any other is 422."""
+
+    def __init__(self, status: int, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+def check_size(what: str, count: int) -> None:
+    if count > LIMITS[what]:
+        cause = f"The request is over the limit of {LIMITS[what]:,} {what}. Send it in parts."
+        raise Refusal(413, cause)
+
+
+class Answerer:
+    """Call it from one thread at a time: Python's record of warnings is the whole process's."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._inputs = {one.name: one for one in inputs_of(model)}
+
+    def __call__(self, body: bytes) -> str:
+        rows = self._needed(_rows_in(body))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            answers = self.answers(rows)
+        said = [str(one.message) for one in caught if one.category is UserWarning]
+        return json.dumps({"rows": answers, "warnings": said}, default=str)
+
+    def answers(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """For each row, the columns that the `predict` command writes."""
+        pipeline = self._model._pipeline
+        read = pipeline.read(rows)
+        columns = pipeline.head.answers(read, pipeline.predict(read), self._model.threshold)
+        each = zip(*columns.values(), strict=True)
+        return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]
+
+    def _needed(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The model's own cells, checked. Other keys go no further, whatever they hold."""
+        keys = dict.fromkeys(key for row in rows for key in row)
+        check_size("cells", len(rows) * len(keys))
+        found = match(self._inputs, keys)
+        for number, row in enumerate(rows, start=1):
+            if absent := [name for name in self._inputs if found.get(name) not in row]:
+                raise InputError(
+                    f"Row {number} has no {listed(absent)}, which the model needs. "
+                    "For a missing value, give null."
+                )
+            for name, key in found.items():
+                if not _is_cell(row[key], self._inputs[name].has_parts):
+                    raise InputError(
+                        f"In row {number}, {name!r} holds a list or an object. "
+                        "Give a number, a string, true, false or null."
+                    )
+        return [{name: row[key] for name, key in found.items()} for row in rows]
+
+
+def _rows_in(body: bytes) -> list[dict[str, Any]]:
+    try:
+        request = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"The body is not JSON ({error}). {_SHAPE}") from None
+    # The model would take a string for the path of a file to read, so nothing but a list will do.
+    if not (isinstance(request, dict) and isinstance(rows := request.get("rows"), list)):
+        raise InputError(f'The body has no list named "rows". {_SHAPE}')
+    if others := [key for key in request if key != "rows"]:
+        raise InputError(f'The body takes only "rows", not {listed(others)}.')
+    check_size("rows", len(rows))
+    for number, row in enumerate(rows, start=1):
+        if not isinstance(row, dict):
+            raise InputError(f"Row {number} is not an object. {_SHAPE}")
+    return rows
+
+
+def _is_cell(value: Any, has_parts: bool) -> bool:
+    if isinstance(value, list):
+        return has_parts and all(_is_cell(part, False) for part in value)
+    return not isinstance(value, dict)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NumPy types, and no infinity."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,64 @@
+"""The JSON schemas of a request and its answer, made from a model's columns."""
+
+from typing import Any
+
+from fivefold.auto.signature import Input
+from fivefold.serving.answers import LIMITS
+
+_TYPES = {bool: "boolean", int: "integer", float: "number"}
+# A string is read as a file's cell is, so any column takes one.
+_CELLS = {
+    "number": ["number", "string"],
+    "category": ["string", "number", "boolean"],
+    "date": ["string"],
+    "text": ["string"],
+}
+_LEVELS_SHOWN = 100  # as examples: a level that is not among them is no error
+
+
+def _named(schema: str) -> dict[str, str]:
+    return {"$ref": f"#/components/schemas/{schema}"}
+
+
+def _json(description: str, schema: str) -> dict[str, Any]:
+    return {"description": description, "content": {"application/json": {"schema": _named(schema)}}}
+
+
+PREDICT = {
+    "requestBody": _json("The rows to predict.", "Request") | {"required": True},
+    "responses": {
+        "200": _json("The answers.", "Response"),
+        "400": _json("The body is not JSON.", "Error"),
+        "413": _json("The request is too large.", "Error"),
+        "422": _json("The rows cannot be used.", "Error"),
+    },
+}
+
+
+def schemas(inputs: list[Input], answer: dict[str, Any]) -> dict[str, Any]:
+    """`answer` is that for any one row."""
+    rows = _array(_named("Row")) | {"maxItems": LIMITS["rows"]}
+    types = {name: {"type": _TYPES.get(type(value), "string")} for name, value in answer.items()}
+    return {
+        "Row": _object({one.name: _cell(one) for one in inputs}),
+        "Answer": _object(types),
+        "Request": _object({"rows": rows}) | {"additionalProperties": False},
+        "Response": _object(
+            {"rows": _array(_named("Answer")), "warnings": _array({"type": "string"})}
+        ),
+        "Error": _object({"detail": {"type": "string"}}),
+    }
+
+
+def _cell(column: Input) -> dict[str, Any]:
+    types = [*_CELLS[column.kind], *["array"] * column.has_parts, "null"]
+    examples = {"examples": column.levels[:_LEVELS_SHOWN]} if column.levels else {}
+    return {"type": types, "description": column.reading} | examples
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _array(items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": items}

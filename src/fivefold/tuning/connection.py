@@ -1,0 +1,51 @@
+"""Reaching a Dask cluster, and making sure that it can do our work."""
+
+import math
+import warnings
+from typing import Any
+
+from fivefold._version import __version__
+from fivefold.errors import InputError, require
+
+CONNECT_SECONDS = 5
+ROLL_CALL = 0.25  # seconds between counts of the workers
+
+
+def connected(scheduler: Any) -> Any:
+    """A client: the user's own, or a new one for an address, which the caller must close."""
+    distributed = require("distributed", "dask")
+    if isinstance(scheduler, distributed.Client):
+        return scheduler
+    if not isinstance(scheduler, str):
+        raise InputError(f"scheduler must be an address or a Dask Client, not {scheduler!r}.")
+    try:
+        return distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach the Dask scheduler at {scheduler}: {error}") from None
+
+
+def await_a_worker(client: Any, seconds: float = math.inf) -> None:
+    if client.nthreads():
+        return
+    warnings.warn("The Dask scheduler has no workers yet. Waiting for one.", stacklevel=1)
+    try:
+        client.wait_for_workers(1, timeout=max(min(seconds, CONNECT_SECONDS), ROLL_CALL))
+    except TimeoutError:
+        raise InputError(
+            "The Dask scheduler has no workers: start one with `dask worker`."
+        ) from None
+
+
+def check_versions(client: Any) -> None:
+    def version() -> str:  # a local function is sent by value, so any worker can run it
+        try:
+            return str(__import__("fivefold").__version__)
+        except ImportError:
+            return "none"
+
+    for address, found in client.run(version).items():
+        if found != __version__:
+            raise InputError(
+                f"The Dask worker at {address} has fivefold version {found}, and this is "
+                f"{__version__}. Install the same version on every worker."
+            )

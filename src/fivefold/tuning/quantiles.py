@@ -1,0 +1,135 @@
+"""Learns quantiles as a second stage, on a blend's out-of-fold residuals.
+
+The conformal quantiles have the residuals' shape, scaled for each row. Boosted trees then correct
+each level on its pinball loss, for as many rounds as help out of fold, which may be none.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from fivefold.arrays import Array
+from fivefold.encoding import Codes, Encoder, Raw
+from fivefold.kernels.threads import Expired
+from fivefold.learners.trees import BoostedTrees
+from fivefold.losses import Quantile
+from fivefold.runtime.blend import Bag
+from fivefold.runtime.conformal import Conformal
+from fivefold.runtime.links import NumberLink
+from fivefold.runtime.quantiles import QuantileHead, with_predictions
+from fivefold.selection.dataset import Dataset
+from fivefold.selection.folds import Design, cross_validation
+from fivefold.selection.stages import stages
+from fivefold.storage import Deferred
+from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
+from fivefold.tasks import Regression
+from fivefold.tuning.members import member_of
+
+_MOST_ANCHORS = 5  # a correction changes slowly with the level
+_FOLDS = 3  # enough to choose one number, the rounds
+_STOPS, _PATIENCE = (3, 6, 10, 15, 22, 32, 45, 64, 90, 128, 180), 2
+_GAIN = 1e-3  # a smaller share of the loss is luck
+_LEAVES, _ROWS_BEYOND = (6, 31), 5  # a leaf has so many rows on the thin side of its quantile
+_TREES = {"learning_rate": 0.1, "feature_fraction": 0.6, "max_cat_to_onehot": 8}
+_BINS = 63
+_A_LEVEL, _A_ROW, _MOST_ROWS = 0.03, 1.5e-5, 40_000  # seconds for one anchor; rows that it sees
+
+
+@dataclass(frozen=True)
+class _Pinball:
+    """Its curvature is that of the expected loss: the density at the quantile, scaled to be 1."""
+
+    level: float
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return Quantile(self.level)(scores, y)
+
+    def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        return np.heaviside(scores - y, 0.5) - self.level, np.ones_like(scores)
+
+
+def seconds_for(levels: Sequence[float], rows: int) -> float:
+    """About what `quantile_head` takes on one core."""
+    return min(len(levels), _MOST_ANCHORS) * (_A_LEVEL + _A_ROW * min(rows, _MOST_ROWS))
+
+
+def quantile_head(
+    levels: tuple[float, ...],
+    conformal: Conformal,
+    rows: Rows,
+    targets: Targets,
+    predictions: Array,
+    design: Design,
+    seed: int,
+) -> tuple[QuantileHead, Array]:
+    """The head, and its quantiles for these rows, from corrections that were not trained on them.
+
+    All the levels grow together, so that each has had its share when a deadline comes.
+    """
+    chosen = np.unique(np.rint(np.linspace(0, len(levels) - 1, _MOST_ANCHORS)).astype(int))
+    anchors = tuple(np.sort(levels)[chosen].tolist())
+    spread = conformal.spread(rows, predictions)
+    misses = ((targets.y - predictions) / spread)[:, None] - conformal.ratios(predictions, anchors)
+    folds = tuple(cross_validation(design, _FOLDS, np.random.default_rng(seed)))
+    data = Dataset(with_predictions(rows, predictions, spread), targets, Regression(), folds)
+    weights = targets.weights * spread  # the loss is then that in the target's own units
+    growing = [
+        _corrections(data, Targets(own, weights / weights.mean()), level, seed)
+        for level, own in zip(anchors, misses.T, strict=True)
+    ]
+    best: list[tuple[Bag | None, Array]] = [(None, np.zeros(len(rows)))] * len(anchors)
+    with suppress(Expired):
+        for found in zip_longest(*growing):
+            best = [new or old for new, old in zip(found, best, strict=True)]
+    bags, moves = zip(*best, strict=True)
+    head = QuantileHead(conformal, levels, anchors, bags)
+    return head, head.corrected(predictions, spread, np.column_stack(moves))
+
+
+def _corrections(
+    data: Dataset, misses: Targets, level: float, seed: int
+) -> Iterator[tuple[Bag, Array] | None]:
+    """At each stop, if it is the best so far: the folds' trees, and their out-of-fold outputs."""
+    if not data.folds or not (unit := _inverse_density(misses, level)):
+        return
+    data = data.with_targets(level, data.task, replace(misses, y=misses.y / unit))
+    held, loss = np.concatenate([fold.held for fold in data.folds]), _Pinball(level)
+
+    def mean_loss(outputs: Array) -> float:
+        return float(np.average(loss(outputs[held], data.y[held]), weights=misses.weights[held]))
+
+    least, stale = mean_loss(np.zeros(len(misses))), 0
+    for stage in stages(_trees(data.X, loss, seed), data, data.folds, _STOPS, "predictions"):
+        learners, answers = zip(*stage, strict=True)
+        outputs = np.zeros(len(misses))
+        outputs[held] = np.concatenate(answers)
+        if (now := mean_loss(outputs)) < (1 - _GAIN) * least:
+            least, stale = now, 0
+            members = (replace(member_of(one), estimator=Deferred()) for one in learners)
+            yield Bag(tuple(members), NumberLink(scale=unit)), unit * outputs
+        elif (stale := stale + 1) == _PATIENCE:
+            return
+        else:
+            yield None
+
+
+def _inverse_density(misses: Targets, level: float) -> float:
+    """At the quantile, were the misses normal: that is deviation / φ(z), and a normal sample's
+    mean absolute deviation is 2 φ(0) deviations."""
+    mean_deviation = np.average(np.abs(misses.y - np.median(misses.y)), weights=misses.weight)
+    return float(mean_deviation * np.pi * np.exp(ndtri(level) ** 2 / 2))
+
+
+def _trees(rows: Rows, loss: _Pinball, seed: int) -> BoostedTrees:
+    settings: dict[str, Any] = _TREES | {
+        "num_leaves": int(np.clip(np.sqrt(len(rows)) / 5, *_LEAVES)),
+        "min_data_in_leaf": round(min(_ROWS_BEYOND / (loss.level * (1 - loss.level)), len(rows))),
+    }
+    encoder, categories = Encoder([Raw(), Codes()]), len(rows.positions("category"))
+    return BoostedTrees(encoder, loss, _STOPS[-1], _BINS, categories, settings, seed)

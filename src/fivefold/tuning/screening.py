@@ -1,0 +1,75 @@
+"""On a table with more numbers than rows, a family first tries those that a screen lets through."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fivefold.encoding import Encoder
+from fivefold.encoding.screening import Screen
+from fivefold.learners.base import as_steps
+from fivefold.tables.rows import Rows
+from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.family import BaseFamily, Recipe, Space
+from fivefold.tuning.outcome import Settings
+from fivefold.tuning.stats import DatasetStats
+
+_WIDE = 500  # numbers
+_FEW, _MANY = 32, 400  # that are let through, at most
+_LEEWAY = 16  # the most over the fewest
+_FIRST_SETTINGS = 2  # of a portfolio, that are tried on the few before any is tried on more
+_LINEAR_CLAIM = 6  # times its usual one: with so few rows, little else can be learned
+_A_CELL = 2e-8  # seconds to screen
+
+
+def with_screens(families: Mapping[str, BaseFamily], rows: Rows) -> Mapping[str, BaseFamily]:
+    """A user's own estimator sees every column."""
+    if len(rows.positions("number")) < _WIDE:
+        return families
+    return {name: Screened(one) if name in FAMILIES else one for name, one in families.items()}
+
+
+def _narrowed(stats: DatasetStats, most: int) -> DatasetStats:
+    return replace(stats, numbers=min(most or stats.numbers, stats.numbers))
+
+
+class Screened(BaseFamily):
+    """A family with one more setting, `screen`: the most numbers to use, or 0 for all."""
+
+    def __init__(self, family: BaseFamily) -> None:
+        self.family, self.name = family, family.name
+        self.least_effort, self.most_effort = family.least_effort, family.most_effort
+        self.first_effort, self.blends = family.first_effort, family.blends
+
+    def objection(self, stats: DatasetStats) -> str | None:
+        return self.family.objection(stats)
+
+    def priority(self, stats: DatasetStats) -> float:
+        favoured = self.name == "linear" and stats.numbers > stats.rows
+        return self.family.priority(stats) * (_LINEAR_CLAIM if favoured else 1)
+
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
+        if stats.numbers <= stats.rows:
+            return self.family.portfolio(stats)
+        few, many, every = (
+            [settings | {"screen": most} for settings in self.family.portfolio(narrowed)]
+            for most in (_FEW, _MANY, 0)
+            for narrowed in [_narrowed(stats, most)]
+        )
+        return [*few[:_FIRST_SETTINGS], many[0], every[0], *few[_FIRST_SETTINGS:], *every[1:]]
+
+    def search_space(self, stats: DatasetStats) -> Space:
+        space = self.family.search_space(stats)
+        return space | {"screen": (_FEW, _MANY, 0)} if stats.numbers > stats.rows else space
+
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        most = settings.get("screen", 0)
+        screening = _A_CELL * stats.rows * stats.numbers if most else 0
+        return screening + self.family.cost(settings, _narrowed(stats, most), effort)
+
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
+        most = settings.get("screen", 0)
+        fewest = most // _LEEWAY  # which is all that a learner can count on
+        recipe = self.family.recipe(settings, _narrowed(stats, fewest), effort, seed)
+        if most:  # the candidates of a trial have one encoder between them
+            encoder: Encoder = as_steps(recipe.candidates[0].features)[0]
+            encoder.steps = [Screen(fewest, most, tuple(encoder.steps))]
+        return recipe

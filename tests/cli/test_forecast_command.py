@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+ASKED = "--target", "units", "--time", "month", "--horizon", 2, "--series", "shop"
+QUICK = "--families", "ets", "--trials", 1, "--threads", 1
+
+
+@pytest.fixture
+def sales(run):
+    """Its last two months have a price, and no units yet."""
+    rows = [
+        f"{shop};{2020 + t // 12}-{t % 12 + 1:02};{t % 5};{100 + t - 9 * (t % 5) if t < 36 else ''}"
+        for shop in ("007", "=A1")
+        for t in range(38)
+    ]
+    Path("sales.csv").write_text("\n".join(["shop;month;price;units", *rows]))
+    return "sales.csv"
+
+
+def test_it_writes_saves_and_forecasts_again(run, sales):
+    more = "--known", "price", "--out", "next.csv", "--save", "f.ff", "--json"
+    code, out, _ = run("forecast", sales, *ASKED, *QUICK, *more)
+    assert (code, json.loads(out)["step"]) == (0, "1 month")
+    written = pl.read_csv("next.csv")
+    assert written["shop"].to_list() == ["007", "007", "'=A1", "'=A1"]
+    assert written["month"].to_list() == ["2023-01-01", "2023-02-01"] * 2
+    assert written["prediction"].to_list() == pytest.approx([127, 119] * 2, abs=2)
+    assert run("forecast", sales, "--load", "f.ff")[:2] == (0, Path("next.csv").read_text())
+    assert run("report", "f.ff")[0] == 0 and "seasonal naive" in Path("f.html").read_text()
+    code, _, errors = run("predict", "f.ff", sales)
+    assert code == 2 and "fivefold forecast TABLE --load f.ff" in errors
+
+
+def test_without_out_the_output_is_only_csv(run, sales):
+    code, out, errors = run("forecast", sales, *ASKED, *QUICK)
+    assert (code, out.splitlines()[0]) == (0, "shop,month,prediction,low,high")
+    assert "seasonal naive" in errors
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (ASKED[:4], "Give --horizon"),
+        ((*ASKED, "--out", "sales.csv"), "uses that file"),
+        ((*ASKED, "--load", "f.ff"), "has its own horizon"),
+        ((*ASKED, "--horizon", 3, "--known", "price"), "no row for 2 of the steps"),
+    ],
+)
+def test_mistakes_are_refused_before_the_search(run, sales, flags, message):
+    code, _, errors = run("forecast", sales, *flags)
+    assert code == 2 and message in errors and "Searching" not in errors

@@ -1,0 +1,133 @@
+"""A real PostgreSQL, started here on loopback, that asks for a password."""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import traceback
+from datetime import date, datetime
+from glob import glob
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+import pytest
+import sqlalchemy
+from frames import PENGUINS
+from polars.testing import assert_frame_equal
+
+import fivefold as ff
+from fivefold.report.wording import how_to_repeat
+
+INITDB = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+pytestmark = pytest.mark.skipif(INITDB is None, reason="PostgreSQL is not installed")
+PASSWORD = "SECRET@SECRET/SECRET#SECRET:SECRET"
+ALL = "select * from birds"
+
+
+@pytest.fixture(scope="module")
+def place():
+    """The server's host and port."""
+    owner = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(program, *arguments):
+            command = [Path(INITDB).with_name(program), "-D", "data", *arguments]
+            subprocess.run(command, cwd=folder, user=owner, check=True, capture_output=True)
+
+        Path(folder, "password").write_text(PASSWORD)
+        if owner:
+            shutil.chown(folder, owner)
+        run("initdb", "-U", "ana", "-A", "scram-sha-256", "--pwfile=password", "-NE", "UTF8")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k ''")
+        try:
+            address = f"postgresql+psycopg://ana:{quote(PASSWORD, '')}@127.0.0.1:{port}/postgres"
+            engine = sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool)
+            pd.read_csv(PENGUINS).to_sql("birds", engine, index=False)
+            yield f"127.0.0.1:{port}"
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture
+def url(place):
+    return f"postgresql://ana:{PASSWORD}@{place}/postgres"
+
+
+def test_every_spelling_of_the_url_gives_the_files_table(place, url):
+    encoded = quote(PASSWORD, "")
+    for one in (
+        url,
+        Path(url),
+        f"postgres://ana:{encoded}@{place}/postgres?sslmode=disable",
+        f"postgresql+psycopg2://ana@{place}/postgres?password={encoded}",
+        f"jdbc:postgresql://{place}/postgres?user=ana&password={PASSWORD}",
+    ):
+        read = ff.read_table(one, query=ALL + ";")
+        assert_frame_equal(read, ff.read_table(PENGUINS), check_dtypes=False)
+
+
+def test_cells_keep_their_types(url):
+    cells = {
+        "1.50::numeric": 1.5,
+        "'NaN'::numeric": None,
+        "true": True,
+        "'2024-03-25'::date": date(2024, 3, 25),
+        "'2024-03-25 10:00'::timestamp": datetime(2024, 3, 25, 10),
+        "'2024-03-25 10:00+02'::timestamptz": datetime(2024, 3, 25, 8),
+        "interval '2 minutes'": 120,
+        "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",
+        "'a %s :b'": "a %s :b",
+        "null::int": None,
+    }
+    assert ff.read_table(url, query=f"select {', '.join(cells)}").row(0) == tuple(cells.values())
+
+
+def test_no_password_is_in_anything_that_a_fit_leaves(place, url, tmp_path):
+    def fivefold(*arguments, **environment):
+        command = [sys.executable, "-m", "fivefold", *arguments]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | environment, capture_output=True, check=True
+        )
+        return done.stdout + done.stderr
+
+    table = url, "--query", ALL, "--target", "species"
+    test = "--test", f"postgresql://ana@{place}/postgres?password={quote(PASSWORD, '')}"
+    search = "--trials", "1", "--families", "linear", "--journal", "journal"
+    said = fivefold("fit", *table, *test, *search, "--report", "page.html", "--json")
+    said += fivefold("explore", *table, *test)
+    said += fivefold("predict", "postgres.ff", url, "--query", ALL, "--out", "p.csv")
+    left = list(tmp_path.iterdir())
+    assert {file.suffix for file in left} >= {"", ".ff", ".html", ".csv"}
+    assert b"SECRET" not in said + b"".join(file.read_bytes() + bytes(file) for file in left)
+
+    summary = ff.load(tmp_path / "postgres.ff").summary
+    assert summary["table"] == f"postgresql://ana@{place}/postgres"
+    fivefold(*shlex.split(how_to_repeat(summary))[1:], "--out", "again.ff", PGPASSWORD=PASSWORD)
+    assert ff.load(tmp_path / "again.ff").summary["test"] == summary["test"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "query", "cause"),
+    [
+        (lambda url: url.replace(PASSWORD, "SECRET"), ALL, "password authentication failed"),
+        (lambda url: url + "x", ALL, '"postgresx" does not exist'),
+        (lambda url: url + "?passwd=SECRET", ALL, "invalid connection option"),
+        (str, "select * from bird", '"bird" does not exist'),
+        (str, "select 1 / (3 - n) from generate_series(1, 5) n", "division by zero"),
+        (str, "select 'infinity'::date", "date too large"),
+        (str, "delete from birds returning *", "syntax error"),
+        (str, "select 1; commit; drop table birds", "multiple commands"),
+        (str, "select * from birds for update", "read-only"),
+    ],
+)
+def test_a_failure_names_its_cause_and_no_password(url, spoil, query, cause):
+    with pytest.raises(ff.InputError, match=cause) as caught:
+        ff.read_table(spoil(url), query=query)
+    assert "SECRET" not in "".join(traceback.format_exception(caught.value))
+    assert len(ff.read_table(url, query=ALL)) == 344

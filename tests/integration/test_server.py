@@ -1,0 +1,152 @@
+"""`fivefold serve` as a process on loopback, and its form in a real browser."""
+
+import json
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+
+import polars as pl
+import pytest
+from fastapi.openapi.models import OpenAPI
+from playwright.sync_api import expect, sync_playwright
+from report import awkward
+from report.awkward import JAPANESE, LONG, MATHS, SCRIPT
+
+import fivefold as ff
+from fivefold.serving.answers import LIMITS
+
+CHROMIUM = shutil.which("chromium")
+COMMAND = [sys.executable, "-m", "fivefold"]
+QUOTED = '"></select><img src=x onerror=alert(1)>  \r\n&amp;'
+TABLE = awkward.table("binary").with_columns(
+    pl.col(JAPANESE).replace("東京", QUOTED), _sales=pl.col(MATHS) ** 2, __proto__=pl.col(LONG) ** 2
+)
+ROWS = TABLE.drop("y").with_columns(pl.col("day").cast(pl.String)).head(20).to_dicts()
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("served") / "model.ff"
+    ff.fit(TABLE, "y", families="linear", trials=1, threads=1).save(path)
+    return path
+
+
+@contextmanager
+def serving(path):
+    command = [*COMMAND, "serve", path, "--port", "0"]
+    with subprocess.Popen(command, stdout=-1, stderr=-1, text=True) as process:
+        try:
+            found = re.search(r"http://127\.0\.0\.1:(\d+)$", process.stdout.readline())
+            yield process, int(found[1])
+        finally:
+            process.terminate()
+        assert process.communicate(timeout=30)[1] == ""
+
+
+@pytest.fixture(scope="module")
+def port(path):
+    with serving(path) as (_, port):
+        yield port
+
+
+def ask(port, body=None, path="/predict", **headers):
+    body = json.dumps({"rows": body}) if isinstance(body, list) else body
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET" if body is None else "POST", path, body, headers)
+        response = connection.getresponse()
+        return response.status, json.load(response)
+
+
+def test_the_answers_are_what_predict_writes(path, port):
+    TABLE.head(len(ROWS)).write_parquet(table := path.with_name("rows.parquet"))
+    written = subprocess.run([*COMMAND, "predict", path, table], capture_output=True, check=True)
+    rows = [pytest.approx(row) for row in pl.read_csv(written.stdout).to_dicts()]
+    assert ask(port, ROWS) == (200, {"rows": rows, "warnings": []})
+
+
+def test_the_schema_is_made_from_the_columns(port):
+    document = ask(port, path="/openapi.json")[1]
+    OpenAPI.model_validate(document)
+    schemas = document["components"]["schemas"]
+    assert set(re.findall(r'schemas/(\w+)"', json.dumps(document))) == set(schemas)
+    assert schemas["Row"]["required"] == list(schemas["Row"]["properties"]) == list(ROWS[0])
+    assert set(schemas["Row"]["properties"][JAPANESE]["examples"]) == {SCRIPT, MATHS, QUOTED}
+    assert schemas["Answer"]["required"] == list(ask(port, ROWS)[1]["rows"][0])
+
+
+def test_each_of_many_clients_gets_its_own_answer_warning_or_error(port):
+    bodies = [ROWS[:1], [ROWS[1] | {JAPANESE: "new"}], [ROWS[2] | {"day": "soon"}], "{", [{}]]
+    alone = [ask(port, body) for body in bodies]
+    assert [status for status, _ in alone] == [200, 200, 200, 400, 422]
+    clean, unseen, unread = (reply["warnings"] for _, reply in alone[:3])
+    assert clean == [] and JAPANESE in unseen[0] and "'day'" in unread[0]
+    with ThreadPoolExecutor(16) as clients:
+        assert list(clients.map(lambda body: ask(port, body), bodies * 30)) == alone * 30
+
+
+def test_a_large_request_is_refused_however_it_is_sent(port):
+    large = b" " * (2 * LIMITS["bytes"])
+    for status, reply in (
+        ask(port, large, Connection="close"),
+        ask(port, iter([large])),  # in chunks, with no length
+        ask(port, b"", **{"Content-Length": str(10**12)}),
+    ):
+        assert status == 413 and "limit" in reply["detail"]
+
+
+def test_it_outlives_clients_that_stall_or_leave(port):
+    with socket.create_connection(("127.0.0.1", port)) as stalled:
+        stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{")
+        assert ask(port, ROWS)[0] == 200
+    assert ask(port, path="/health") == (200, {"status": "ok"})
+
+
+def test_a_port_in_use_is_named(path, port):
+    command = [*COMMAND, "serve", path, "--port", str(port)]
+    second = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert second.returncode == 2 and "already in use" in second.stderr
+
+
+def test_ctrl_c_stops_it_quietly(path):
+    with serving(path) as (process, port):
+        assert ask(port, ROWS)[0] == 200
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 128 + signal.SIGINT
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
+def test_the_form_predicts_fits_a_phone_and_keeps_names_as_text(port):
+    row = ROWS[0] | {JAPANESE: QUOTED, LONG: None}
+    home, events, requests = f"http://127.0.0.1:{port}/", [], set()
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        page = playwright.chromium.launch(executable_path=CHROMIUM, args=flags).new_page()
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda happened: events.append(happened))
+        page.on("request", lambda request: requests.add(request.url))
+        page.goto(home)
+        assert page.locator("label").all_inner_texts() == list(row)
+        page.get_by_label(JAPANESE).select_option(index=1)
+        for name in row.keys() - {JAPANESE, LONG}:
+            page.get_by_label(name, exact=True).fill(str(row[name]))
+        page.get_by_role("button").click()
+        (answer,) = ask(port, [row])[1]["rows"]
+        expect(page.locator(".card span")).to_have_text(list(answer))
+        label, *shares = page.locator(".card b").all_inner_texts()
+        assert label == answer.pop("prediction")
+        assert list(map(float, shares)) == pytest.approx(list(answer.values()), rel=1e-3)
+        assert page.locator(".warning").count() == 0
+
+        page.get_by_label(SCRIPT).fill("<b>many</b>")
+        page.keyboard.press("Enter")
+        expect(page.locator(".warning")).to_contain_text(SCRIPT)
+        for width in (1280, 360):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert (events, requests) == ([], {home, f"{home}predict"})

@@ -1,0 +1,192 @@
+"""SQLite, and URLs. PostgreSQL is in tests/integration."""
+
+import shlex
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+import polars as pl
+import pytest
+from frames import PENGUINS
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import fivefold as ff
+from fivefold.cli import main
+from fivefold.report.wording import how_to_repeat
+from fivefold.tables import databases, limits
+from fivefold.urls import Url, is_url, shown
+
+ALL = "select * from birds"
+QUICK = {"trials": 1, "families": ["linear"], "threads": 1}
+
+
+@pytest.fixture
+def url(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with closing(sqlite3.connect("my zoo.db")) as connection:
+        pd.read_csv(PENGUINS).to_sql("birds", connection, index=False)
+    return "sqlite:///my zoo.db"
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fivefold", *arguments])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, "".join(capfd.readouterr())
+
+    return run
+
+
+def test_every_spelling_of_the_url_gives_the_files_table(url, tmp_path):
+    file = tmp_path / "my zoo.db"
+    others = f"sqlite:///{file}", f"sqlite://{file}", "SQLite://my%20zoo.db", Path(url)
+    for one in (url, *others):
+        read = ff.read_table(one, query=ALL + ";")
+        assert_frame_equal(read, ff.read_table(PENGUINS), check_dtypes=False)
+
+
+def test_a_model_reads_a_query_wherever_it_reads_rows(url):
+    model = ff.fit(url, "species", query=ALL, test=url, **QUICK)
+    from_file = ff.fit(PENGUINS, "species", test=PENGUINS, **QUICK)
+    assert model.summary["test"]["scores"] == from_file.summary["test"]["scores"]
+    assert shlex.split(how_to_repeat(model.summary))[2:7] == [
+        *(url, "--target", "species", "--query", ALL)
+    ]
+    model.save("model.ff")
+    model = ff.load("model.ff")
+    assert (model.predict(url, query=ALL) == model.predict(PENGUINS)).all()
+    assert (model.predict_proba(url, query=ALL) == model.predict_proba(PENGUINS)).all()
+    assert model.evaluate(url, query=ALL) == model.evaluate(PENGUINS)
+    assert len(model.explain(url, query=f"{ALL} limit 2")) == 2
+    assert len(model.predict(url, query=f"{ALL} where 0")) == 0
+    assert ff.compare(model, from_file, url, query=ALL)["accuracy"]["value"] == 0
+    assert model.refit(url).summary["rows"] == model.refit(PENGUINS).summary["rows"] == 344
+
+
+def test_the_commands_read_a_query_once_and_spare_the_database(url, run):
+    fit = "fit", url, "--query", ALL, "--target", "species", "--trials", "1", "--families", "linear"
+    assert "uses that file" in run(*fit, "--out", "my zoo.db")[1]
+    assert run(*fit)[0] == run("evaluate", "my zoo.ff", url, "--query", ALL)[0] == 0
+    shuffled = "--query", f"{ALL} order by random()", "--keep", "species", "--out", "p.csv"
+    assert run("predict", "my zoo.ff", url, *shuffled)[0] == 0
+    written = pl.read_csv("p.csv")
+    assert (written["species"] == written["prediction"]).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "URL",
+        "fit birds URL --target y",
+        "fit birds --target y --out=URL",
+        "fit birds --target y --trials URL",
+        "fit URL --target y",
+        "predict URL birds",
+    ],
+)
+def test_a_misplaced_url_is_not_repeated(run, words):
+    code, said = run(*words.replace("URL", "postgresql://ana:SECRET@db/shop").split())
+    assert code == 2 and "Error" in said and "SECRET" not in said
+
+
+@pytest.mark.parametrize("name", ["10:30@work.html", "C:/ana@work/a.csv", "a/b:c@d/e.csv"])
+def test_a_path_is_no_url(name):
+    assert not is_url(name)
+
+
+def test_a_journal_is_no_database(url):
+    with pytest.raises(ff.InputError, match="local file"):
+        ff.fit(PENGUINS, "species", journal=url)
+
+
+def test_types_may_change_from_batch_to_batch(url, monkeypatch):
+    query = "values (null, 1, 1, null), (2, 2.5, 'n/a', null), (3, null, '3', null)"
+    whole = ff.read_table(url, query=query)
+    monkeypatch.setattr(databases, "_CELLS_AT_ONCE", 1)
+    assert whole.rows() == [(None, 1, 1, None), (2, 2.5, None, None), (3, None, 3, None)]
+    assert ff.read_table(url, query=query).rows() == whole.rows()
+
+
+def test_a_query_is_sent_as_written(url):
+    read = ff.read_table(url, query="select ':a %s' as x, 'why?' as x")
+    assert read.to_dicts() == [{"x": ":a %s", "x_2": "why?"}]
+
+
+@pytest.mark.parametrize(
+    ("source", "query", "cause"),
+    [
+        (None, None, "as query"),
+        (None, "select * from bird", "no such table: bird"),
+        (None, "birds", "syntax error"),
+        (None, "drop table birds", "readonly"),
+        (None, "-- nothing", "no table"),
+        (None, "with t(n) as (select 1 union all select n from t) select * from t", "limit"),
+        ("sqlite:///absent.db", ALL, "no file"),
+        (f"sqlite:///{PENGUINS}", ALL, "not a database"),
+        ("my zoo.db", ALL, "give its URL"),
+        ("nosuch:///x", ALL, "nosuch"),
+    ],
+)
+def test_what_cannot_be_read_is_named_and_changes_nothing(url, source, query, cause, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "rows", 1000)
+    monkeypatch.setattr(databases, "_CELLS_AT_ONCE", 500)
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    with pytest.raises(ff.InputError, match=cause):
+        ff.read_table(source or url, query=query)
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+def test_the_extra_is_named(url, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sqlalchemy", None)
+    with pytest.raises(ImportError, match=r"\[sql\]"):
+        ff.read_table(url, query=ALL)
+
+
+SPELLINGS = [
+    "postgresql://ana:{}@db:5432/shop",
+    "postgres://:{}@db",
+    " POSTGRESQL+psycopg2://ana@corp:{}@[::1]/shop?sslmode=require",
+    "postgresql://db:5432/shop?user=ana&password={}",
+    "jdbc:postgresql://db/shop?sslpassword={}&user=ana",
+    "postgresql://db/shop?user=ana;password={}",
+    "postgresql://db/shop&password={}",
+    "postgresql://ana%3A{}@db/shop",
+    "mssql://db;uid=ana;pwd={}",
+    "mssql+pyodbc:///?odbc_connect=PWD%3D{}",
+    "sqlite+pysqlcipher://:{}@/shop.db",
+    "https://ana:{}@example.org/table.csv",
+    "host=db user=ana password={}",
+    "ana:{}@db/shop",
+]
+PASSWORDS = st.lists(st.sampled_from([*"@:/?#&=%;+ '1", "%40"]), max_size=3).map(
+    lambda marks: "".join(f"SECRET{mark}" for mark in marks) + "SECRET"
+)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@settings(max_examples=25)
+@given(password=PASSWORDS)
+def test_no_piece_of_a_password_is_shown(spelling, password):
+    typed = spelling.format(password)
+    for source in (typed, Path(typed)):
+        assert is_url(source)
+        try:
+            said = shown(source) + repr(Url.of(source))
+        except ff.InputError as error:
+            said = str(error)
+        assert "SECRET" not in said
+
+
+@settings(max_examples=25)
+@given(password=PASSWORDS)
+def test_an_encoded_password_is_passed_on_and_kept_out_of_the_drivers_messages(password):
+    url = Url.of(f"postgresql://ana:{quote(password, safe='')}@db/shop")
+    assert str(url) == "postgresql://ana@db/shop"
+    assert url.concealed(f'bad value "{password}"') == 'bad value "***"'

@@ -1,0 +1,61 @@
+from concurrent.futures import Future
+from types import SimpleNamespace
+
+import pytest
+from frames import mixed
+
+from fivefold.auto.sealing import read_for, seal
+from fivefold.auto.searching import evaluator_for
+from fivefold.kernels.threads import Deadline
+from fivefold.options import Options
+from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.outcome import Outcome
+from fivefold.tuning.schedule import Schedule
+from fivefold.tuning.search import Clock, Search
+
+TRIALS = 30
+
+
+@pytest.fixture(scope="module")
+def evaluator():
+    options = Options(mixed("regression").head(80), "y", trials=1, folds=2)
+    return evaluator_for(seal(read_for(options), options), options, {"basis": FAMILIES["basis"]})
+
+
+class Workers:
+    """Ends trials last first, and only when `size` of them wait or no more are coming."""
+
+    def __init__(self, run, size):
+        self.run, self.size, self.waiting, self.most, self.idle = run, size, [], 0, 0
+
+    def submit(self, plan, deadline):
+        self.waiting.append((plan, future := Future()))
+        self.most, self.idle = max(self.most, len(self.waiting)), 0
+        return future
+
+    def work(self, outcomes):
+        self.idle += 1
+        if len(self.waiting) >= self.size or self.idle > 1:
+            while self.waiting:
+                plan, future = self.waiting.pop()
+                future.set_result(self.run(plan, Deadline()))
+
+
+def searched(evaluator, workers, journal=None):
+    search = Search(Schedule(evaluator), workers, Clock(float("inf"), 0), journal, workers.work)
+    search.for_count(TRIALS)
+    return [(o.plan, o.result and o.result.loss) for o in search.outcomes]
+
+
+def test_many_workers_are_kept_busy_and_find_what_one_does(evaluator, monkeypatch):
+    monkeypatch.setattr("fivefold.tuning.search._POLL", 0)
+    many = Workers(evaluator.run, 100)
+    assert searched(evaluator, many) == searched(evaluator, Workers(evaluator.run, 1))
+    assert many.most == TRIALS - 16
+
+
+def test_a_journal_of_format_1_goes_on_in_rounds_of_eight(evaluator, monkeypatch):
+    monkeypatch.setattr("fivefold.tuning.search._POLL", 0)
+    workers = Workers(lambda plan, _: Outcome(plan, 0.0), 100)
+    journal = SimpleNamespace(version=1, outcomes=[], record=lambda outcome: None)
+    assert len(searched(evaluator, workers, journal)) > 24 and workers.most == 8
