@@ -6,6 +6,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from clocks import FakeClock
 from frames import codes, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -201,7 +202,10 @@ def test_a_refit_keeps_each_target_s_members_and_positive_class(labels):
     assert new.targets["y"].refit(frame).summary["columns"]["flag"] == "ignored"
 
 
-def test_under_a_budget_every_target_gets_trials(table):
+def test_under_a_budget_every_target_gets_trials(table, monkeypatch):
+    ff.fit(table, NAMES, time="day", **QUICK)  # loading the kernels is off the clock
+    FakeClock(monkeypatch, tick=5e-4)
+    monkeypatch.setattr("fivefold.auto.several.machine_slowness", lambda: 1.0)
     options = {"budget": 1, "threads": 1, "time": "day", "refit_all": True}
     model = ff.fit(table, NAMES, families=["linear"], **options)
     assert all(part.summary["winner"] for part in model.targets.values())
