@@ -103,6 +103,15 @@ def test_a_failing_trial_is_reported_and_skipped(monkeypatch):
     assert [row["family"] for row in model.summary["leaderboard"]] == ["linear"]
 
 
+@pytest.mark.parametrize("limit", [{"trials": 2}, {"budget": 30}])
+def test_when_every_trial_fails_that_is_named_and_not_the_budget(limit, monkeypatch, tmp_path):
+    monkeypatch.setattr(FAMILIES["knn"], "recipe", lambda *_: 1 / 0)
+    model = ff.fit(mixed(), "y", families="knn", **limit)
+    assert (model.summary["winner"], codes(model)) == (None, {"trial_failed", "all_failed"})
+    model.report(tmp_path / "report.html")
+    assert "Nothing was learned" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_ctrl_c_keeps_the_best_so_far_and_a_second_stops_at_once(monkeypatch):
     collect = search.Search._collect
 

@@ -34,6 +34,9 @@ def search_notices(found: SearchResult, search: Search) -> list[Notice]:
         notices.append(
             Notice("interrupted", "The search was stopped early; this is the best so far.")
         )
+    elif outcomes and all(outcome.error for outcome in outcomes):
+        message = "Every trial failed, so the model is only a naive guess."
+        notices.append(Notice("all_failed", f"{message} Mend the cause, or try other families."))
     elif timed and (rows := _starved_sample(found)):
         size = _size(found.evaluator.data)
         message = (

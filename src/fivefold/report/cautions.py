@@ -10,6 +10,7 @@ _FLATTERED = "These figures may be too good"
 # The warnings that bear on whether to use the model, the gravest first: the point, and the step to
 # take, in which {} stands for the columns. The others tell how the table was read.
 _GRAVE = {
+    "all_failed": ("Nothing was learned", "mend what made the trials fail, and fit again"),
     "metric_direction": ("The model was trained to be bad", "turn the metric round and fit again"),
     "leak": (_FLATTERED, "check that {} is known before the outcome is"),
     "sorted": (_FLATTERED, "check that {} is no mere record number"),
@@ -27,7 +28,7 @@ _GRAVE = {
 }
 _REMEDIES = {  # where a warning's own message has none
     "interrupted": "Fit again, and let it finish.",
-    "trial_failed": "The model is made of the other trials. If that family is yours, mend it.",
+    "trial_failed": "If that family is yours, mend it.",
     "no_workers": "The model is sound. To learn why they left, read the workers' logs.",
     "unseen": "If there are many, fit again on rows that have them.",
 }
