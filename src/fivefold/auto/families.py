@@ -17,23 +17,28 @@ _RESERVED = "blend", "constant"  # rows of the leaderboard
 
 
 def chosen_families(wanted: Any, precedent: Precedent) -> dict[str, BaseFamily]:
-    """The built-in ones in their own order, then the user's."""
+    """For `fit`. Left out, they are the journal's, or else the usual ones."""
     if wanted is None:
         usual = [name for name, family in FAMILIES.items() if family.by_default]
         wanted = [name for name in precedent.families or usual if name in usual] or usual
+    return families_among(wanted, FAMILIES)
+
+
+def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str, BaseFamily]:
+    """The built-in ones in their own order, then the user's."""
     single = isinstance(wanted, str) or hasattr(wanted, "fit") or not isinstance(wanted, Iterable)
     entries = [wanted] if single else list(wanted) or [""]
     texts = (entry for entry in entries if isinstance(entry, str))
     names = [name.strip().lower() for text in texts for name in text.split(",")]
     for name in names:
-        if name not in FAMILIES:
-            raise unknown("family", name, list(FAMILIES))
-    families = {name: family for name, family in FAMILIES.items() if name in names}
+        if name not in built_in:
+            raise unknown("family", name, list(built_in))
+    own: dict[str, BaseFamily] = {}
     for entry in entries:
         if not isinstance(entry, str):
-            family = _named(entry if isinstance(entry, Family) else Family(entry), families)
-            families[family.name] = family
-    return families
+            family = _named(entry if isinstance(entry, Family) else Family(entry), own)
+            own[family.name] = family
+    return {name: family for name, family in built_in.items() if name in names} | own
 
 
 def _named(family: Family, taken: dict[str, BaseFamily]) -> Family:

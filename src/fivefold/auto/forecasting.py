@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,13 +11,13 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.auto import forecast_summary
 from fivefold.auto.backtesting import Allowance, Lessons, run_search, some_series, tempered
-from fivefold.auto.families import check_families, chosen_families, family_notices
+from fivefold.auto.families import check_families, families_among, family_notices
 from fivefold.auto.finishing import closing_deadline
 from fivefold.auto.forecast_problem import Problem, problem_of, read_series
 from fivefold.auto.forecaster import Forecaster, corrections
 from fivefold.auto.notices import search_notices
 from fivefold.auto.progress import Progress
-from fivefold.errors import Notice, unknown
+from fivefold.errors import Notice
 from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import limit, serial_blas, until
 from fivefold.metrics.metric import Metric
@@ -33,7 +32,6 @@ from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.finish import SearchResult, conclude
 from fivefold.tuning.forecast_families import CLASSICAL, FORECAST_FAMILIES
-from fivefold.tuning.journal import Precedent
 from fivefold.tuning.search import Clock, Search
 from fivefold.tuning.warmup import warm_up
 
@@ -70,16 +68,7 @@ def _families(wanted: Any) -> dict[str, BaseFamily]:
     """Those of `fit` may be named too; the linear models and trees are set for windows."""
     if wanted is None:
         return FORECAST_FAMILIES
-    single = isinstance(wanted, str) or hasattr(wanted, "fit") or not isinstance(wanted, Iterable)
-    entries = [wanted] if single else list(wanted) or [""]
-    texts = (entry for entry in entries if isinstance(entry, str))
-    names = [name.strip().lower() for text in texts for name in text.split(",")]
-    built_in = FAMILIES | FORECAST_FAMILIES
-    for name in set(names) - built_in.keys():
-        raise unknown("family", name, list(built_in))
-    own = [entry for entry in entries if not isinstance(entry, str)]
-    families = {name: family for name, family in built_in.items() if name in names}
-    return families | (chosen_families(own, Precedent()) if own else {})
+    return families_among(wanted, FAMILIES | FORECAST_FAMILIES)
 
 
 @cache
