@@ -21,11 +21,6 @@ _START, _END = r"(?<![^SEP\n])PAD", r"(?=PAD(?:[SEP\n]|\Z))"
 _MEANT = rf'\A[^\n]*?{_START}"[^"\n]*+"{_END}|"(?<![^SEP\n ]")[^"\nSEP]*+SEP[^"\n]*+"{_END}'
 
 
-def standardised(text: bytes, sniffed: Dialect, owner: str) -> tuple[bytes, Dialect]:
-    pieces, dialect = in_pieces(lambda: [text], sniffed, owner)
-    return b"".join(pieces), dialect
-
-
 def in_pieces(
     read: Callable[[], Iterable[bytes]], sniffed: Dialect, owner: str
 ) -> tuple[Iterable[bytes], Dialect]:

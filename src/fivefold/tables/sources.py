@@ -5,9 +5,10 @@ import io
 import os
 import shutil
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import IO, Any
 
@@ -85,12 +86,9 @@ def load(
         page = earlier.code_page if earlier else None
         encoding = reading.encoding or decoding.encoding_of(data, page, name)
         data = decoding.as_utf8(data, encoding, name)
-        separator = reading.separator or same_separator(data, reading.header, known, earlier)
-        if origin.version == 1:
-            dialect = format1.dialect_of(data, separator, name)
-            [data] = quotes.checked([data], dialect, name)
-        else:
-            data, dialect = quotes.standardised(data, dialects.sniff(data, separator), name)
+        [data], dialect = in_dialect(
+            partial(iter, [data]), reading, known, earlier, origin.version, name
+        )
         splitter = delimited.Splitter(dialect, reading.header, known, name)
         body = splitter.rows(data)
         header, notices = splitter.names, splitter.notices()
@@ -103,7 +101,24 @@ def load(
     return Source({c.name: c for c in columns}, name, False, unnamed, origin, notices)
 
 
-def same_separator(
+def in_dialect(
+    lines: Callable[[], Iterable[bytes]],
+    reading: Reading,
+    known: Collection[str],
+    earlier: Origin | None,
+    version: int,
+    name: str,
+) -> tuple[Iterable[bytes], dialects.Dialect]:
+    """A text's pieces with their quotes in order, and the dialect that its first piece shows."""
+    start = next(filter(None, lines()), b"")
+    separator = reading.separator or _same_separator(start, reading.header, known, earlier)
+    if version == 1:
+        dialect = format1.dialect_of(start, separator, name)
+        return quotes.checked(lines(), dialect, name), dialect
+    return quotes.in_pieces(lines, dialects.sniff(start, separator), name)
+
+
+def _same_separator(
     text: bytes, header: bool, known: Collection[str], earlier: Origin | None
 ) -> str | None:
     """The fitted file's separator, if this file starts as that one did."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,11 @@ from urllib.parse import unquote
 import polars as pl
 
 from fivefold.errors import InputError, Notice
-from fivefold.tables import decoding, dialects, format1, parquet, quotes
+from fivefold.tables import decoding, parquet
 from fivefold.tables.delimited import Splitter
 from fivefold.tables.header import refuse_second_header, without_empty_rows
 from fivefold.tables.names import distinct, listed, numbered
-from fivefold.tables.sources import NOT_TEXT, Origin, Source, check_cells, opened, same_separator
+from fivefold.tables.sources import NOT_TEXT, Origin, Source, check_cells, in_dialect, opened
 from fivefold.tables.table import Layout
 
 # Each call goes through the table from its start. Only the last part has notices.
@@ -58,13 +58,8 @@ def _text(name: str, encoding: str, layout: Layout, known: Sequence[str]) -> Ite
     def lines() -> Iterator[bytes]:
         return decoding.utf8_lines(_pieces(name), encoding, name)
 
-    reading, earlier, start = layout.reading, layout.origin, next(filter(None, lines()), b"")
-    separator = reading.separator or same_separator(start, reading.header, known, earlier)
-    if earlier.version == 1:
-        dialect = format1.dialect_of(start, separator, name)
-        pieces: Iterable[bytes] = quotes.checked(lines(), dialect, name)
-    else:
-        pieces, dialect = quotes.in_pieces(lines, dialects.sniff(start, separator), name)
+    reading, earlier = layout.reading, layout.origin
+    pieces, dialect = in_dialect(lines, reading, known, earlier, earlier.version, name)
     splitter = Splitter(dialect, reading.header, known, name)
     source = Source({}, name, False)
     names, header, rows = list[str](), list[str](), 0
