@@ -32,10 +32,6 @@ _L1_SLOWNESS = 3
 _ANSWER_CELL, _ANSWER_CHARACTER = 4e-9, 2e-7
 
 
-def _has_ngrams(settings: Settings, stats: DatasetStats) -> bool:
-    return stats.texts > 0 and settings.get("ngrams", True)
-
-
 class Linear(BaseFamily):
     name = "linear"
 
@@ -77,11 +73,13 @@ class Linear(BaseFamily):
         )
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        width, rows, ngrams = self._width(settings, stats), stats.rows, _has_ngrams(settings, stats)
-        terms = stats.characters * (settings["characters"] + _WORDS) * _DISTINCT if ngrams else 0
+        width, rows = self._width(settings, stats), stats.rows
+        terms = (
+            stats.characters * (settings["characters"] + _WORDS) * _DISTINCT if stats.texts else 0
+        )
         if rows * (width + 4 * terms) > _MOST_CELLS:
             return np.inf
-        if ngrams or (width > rows and not settings.get("indicators")):  # matrix-free
+        if stats.texts or (width > rows and not settings.get("indicators")):  # matrix-free
             solve = _MATRIX_FREE * rows * (width + terms) * stats.task.outputs**0.8
         elif getattr(stats.loss, "quadratic", False) or settings.get("indicators"):
             solve = _GRAM * rows * width**2 + _SOLVE * width**3
@@ -100,7 +98,7 @@ class Linear(BaseFamily):
         steps = [Scaled(settings["scaling"]), *stats.dense_categories()]
         steps += stats.derived(settings["crosses"])
         steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
-        steps += [Ngrams(settings["characters"])] if _has_ngrams(settings, stats) else []
+        steps += [Ngrams(settings["characters"])] if stats.texts else []
         steps += stats.text_vectors(_COMPONENTS)
         encoder, indicators = Encoder(steps), settings.get("indicators")
         loss = Squared() if indicators else stats.smooth_loss
@@ -109,10 +107,10 @@ class Linear(BaseFamily):
             penalty, strengths = L1, np.geomspace(*_L1_PATH) / np.sqrt(stats.rows)
         else:
             path = _RIDGE_PATH if getattr(loss, "quadratic", False) else _L2_PATH
-            path = _TEXT_PATHS[stats.task.kind] if _has_ngrams(settings, stats) else path
+            path = _TEXT_PATHS[stats.task.kind] if stats.texts else path
             penalty, strengths = L2, np.geomspace(*path) / stats.rows
         width = self._width(settings, stats)
-        optimizer = _ROUGH if _has_ngrams(settings, stats) else None
+        optimizer = _ROUGH if stats.texts else None
         optimizer = _REWEIGHTING if isinstance(loss, OwnLoss) else optimizer
         return Recipe(
             [Learner(encoder, None, loss, penalty(s), optimizer) for s in strengths.tolist()],
