@@ -38,7 +38,7 @@ _LIKED, _NEEDED = (2000, 0.15), (50, 0.7)
 _MOST_TIMED = 0.1  # of the budget; a first call that takes longer is not made again
 
 
-def _timed(options: Options) -> bool:
+def is_timed(options: Options) -> bool:
     return options.trials is None and options.journal is None
 
 
@@ -52,7 +52,7 @@ def _cells(sealed: Sealed) -> int:
 
 def load(sealed: Sealed, options: Options) -> float:
     """The table's cells, over those that the budget can fit in every fold."""
-    return _cells(sealed) / (_CELLS_A_SECOND * options.budget) if _timed(options) else 0.0
+    return _cells(sealed) / (_CELLS_A_SECOND * options.budget) if is_timed(options) else 0.0
 
 
 def affords_every_fold(sealed: Sealed, options: Options) -> bool:
@@ -67,7 +67,7 @@ def affordable_tenths(sealed: Sealed, options: Options) -> int | None:
     """
     rows, classes = sealed.rows, np.bincount(sealed.train.design.strata)
     chosen = options.folds != Options.folds or options.quantiles  # which learn from held rows
-    if not _timed(options) or chosen or len(rows) < _FEWEST_FOR_TENTHS:
+    if not is_timed(options) or chosen or len(rows) < _FEWEST_FOR_TENTHS:
         return None
     cells = _cells(sealed) + _CELLS_A_ROW * len(rows)
     affordable = int(_THOROUGH_CELLS * options.budget * allowed() / cells)
@@ -78,7 +78,7 @@ def affordable_tenths(sealed: Sealed, options: Options) -> int | None:
 
 def _text_load(sealed: Sealed, options: Options) -> float:
     """The characters of the least trial, over those that the budget can read."""
-    share = min(1, _LEAST_TRIAL / len(sealed.rows)) if _timed(options) else 0
+    share = min(1, _LEAST_TRIAL / len(sealed.rows)) if is_timed(options) else 0
     return share * sum(map(len, sealed.rows.texts)) / (_CHARACTERS_A_SECOND * options.budget)
 
 

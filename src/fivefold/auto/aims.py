@@ -71,6 +71,11 @@ def target_of(table: Table, name: str, options: Options, metric: Metric | None) 
     return replace(target, reason=target.reason.replace("the metric is for", f"the {by} is for"))
 
 
+def metric_for(metric: Metric | None, task: Task, target: Target) -> Metric | None:
+    """The user's metric, as it applies to this target."""
+    return metric and task.metrics(metric)[0].for_classes(task.labels(target))
+
+
 def loss_and_metric(
     loss: Any, metric: Metric | None, task: Task, targets: Targets, target: str
 ) -> tuple[Any, Metric]:

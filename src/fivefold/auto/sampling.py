@@ -8,6 +8,7 @@ import numpy as np
 
 from fivefold import tables
 from fivefold.arrays import Array
+from fivefold.auto.affording import is_timed
 from fivefold.auto.roles import Labelled
 from fivefold.auto.sealing import Sealed, read_for
 from fivefold.errors import Notice
@@ -27,8 +28,7 @@ _A_SECOND, _ALWAYS_HELD = 3e6, 2**30
 def room_for(options: Options) -> Room:
     """A journal outlives its budget, so only memory bounds its sample."""
     in_memory = max(_LEAST, (memory_limit() - _LIBRARIES) / _COPIES)
-    timed = options.trials is None and options.journal is None
-    in_time = max(_LEAST, _A_SECOND * options.budget) if timed else math.inf
+    in_time = max(_LEAST, _A_SECOND * options.budget) if is_timed(options) else math.inf
     whole = min(_WHOLE * in_memory, max(_WHOLE * in_time, _ALWAYS_HELD))
     return Room(whole, min(in_memory, in_time), options.max_rows)
 

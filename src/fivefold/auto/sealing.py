@@ -159,7 +159,7 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
     metric = None if options.metric is None else resolve(options.metric)
     roles = _roles(table, options, metric)
     task, target = roles.task, roles.target
-    metric = metric and task.metrics(metric)[0].for_classes(task.labels(target))
+    metric = aims.metric_for(metric, task, target)
 
     every, notices = roles.labelled(table)
     gap = gap_in(table, roles.time, options.gap)

@@ -62,7 +62,7 @@ class Several:
         every = train.targets if test is None else train.targets.joined(test.targets)
 
         asked = None if self.options.metric is None else resolve(self.options.metric)
-        asked = asked and task.metrics(asked)[0].for_classes(task.labels(roles.target))
+        asked = aims.metric_for(asked, task, roles.target)
         loss, metric = aims.loss_and_metric(self.options.loss, asked, task, train.targets, name)
         metric.check_targets(every.y, name)
         sealed_test = test if len(joint.test_rows) else None

@@ -161,9 +161,8 @@ def known_effects(pasts: Pasts, known: Array, seasons: tuple[int, ...]) -> Array
         return np.where(pasts.observed[:, 1:] & pasts.observed[:, :-1], np.diff(rest), 0.0)
 
     X = np.stack([changes(known[:, j, :width]) for j in range(count)], axis=1)
-    X[np.abs(X).max(axis=2, initial=0) < 1e-6 * np.abs(known[..., :width]).max(axis=2)] = (
-        0  # all season
-    )
+    all_season = np.abs(X).max(axis=2, initial=0) < 1e-6 * np.abs(known[..., :width]).max(axis=2)
+    X[all_season] = 0
     return np.einsum("wj,wjt->wt", regression_slopes(changes(pasts.values), X), known)
 
 

@@ -49,7 +49,7 @@ class Answerer:
         """For each row, the columns that the `predict` command writes."""
         pipeline = self._model._pipeline
         read = pipeline.read(rows)
-        columns = pipeline.head.answers(read, pipeline.predict(read), self._model.threshold)
+        columns = self._model._answers(read, pipeline.predict(read), threshold=None, level=None)
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]
 

@@ -81,9 +81,8 @@ class Splitter:
         limits.check("columns", max(map(len, rows)), self.owner)
         top = header_row(rows, self.known) if self.header else 0
         self.names, skipped = (rows[top], head[top][1]) if self.header else (None, 0)
-        self._usual = Counter(map(len, rows[top + self.header :] or rows[top:])).most_common(1)[0][
-            0
-        ]
+        widths = Counter(map(len, rows[top + self.header :] or rows[top:]))
+        self._usual = widths.most_common(1)[0][0]
         self._width = self._fewest = self._most = max(self._usual, len(rows[top]))
         if self.names:
             self._fewest, self._most = _reach(self.names), len(self.names)
