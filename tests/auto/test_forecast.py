@@ -233,6 +233,7 @@ def test_predict_names_what_is_wrong(forecaster, arguments, message):
         ({"metric": "auc"}, "mase, rmsse"),
         ({"test_size": 0.3}, "last horizon"),
         ({"families": "arima"}, "no family 'arima'"),
+        ({"families": ["ets", ff.Family(ff.Learner(), name="ets")], "trials": 1}, "'ets' is taken"),
         ({"budget": -1}, "budget must be"),
     ],
 )

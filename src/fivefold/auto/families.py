@@ -36,15 +36,17 @@ def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str,
     own: dict[str, BaseFamily] = {}
     for entry in entries:
         if not isinstance(entry, str):
-            family = _named(entry if isinstance(entry, Family) else Family(entry), own)
+            family = _named(
+                entry if isinstance(entry, Family) else Family(entry), [*built_in, *own]
+            )
             own[family.name] = family
     return {name: family for name, family in built_in.items() if name in names} | own
 
 
-def _named(family: Family, taken: dict[str, BaseFamily]) -> Family:
+def _named(family: Family, taken: list[str]) -> Family:
     """Several estimators of one class are numbered. A name that the user chose must be new."""
     name, family, count = family.name, copy(family), 1
-    while family.name in (*taken, *FAMILIES, *_RESERVED):
+    while family.name in (*taken, *_RESERVED):
         if name != type(family.estimator).__name__:
             raise InputError(f"The name {name!r} is taken. Give that family another.")
         count += 1
