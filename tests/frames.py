@@ -1,11 +1,13 @@
 """Small tables with a known structure, for tests of the main job."""
 
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 PENGUINS = str(files("fivefold") / "data" / "penguins.csv")
+FORMAT_1 = Path(__file__).parent / "formats" / "version_1"
 
 
 def mixed(task="binary", rows=300, seed=0):
@@ -39,5 +41,14 @@ def noise(rows, columns=5, seed=0):
     return frame.with_columns(y=rng.permutation(rows) % 2)
 
 
+def codes_in_order(model):
+    return [warning["code"] for warning in model.summary["warnings"]]
+
+
 def codes(model):
-    return {warning["code"] for warning in model.summary["warnings"]}
+    return set(codes_in_order(model))
+
+
+def message(model, code):
+    (found,) = (w["message"] for w in model.summary["warnings"] if w["code"] == code)
+    return found

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from frames import codes_in_order
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
@@ -14,10 +15,6 @@ ROWS = 240
 
 def frame(X, **more):
     return pl.DataFrame({f"x{j}": column for j, column in enumerate(X.T)} | more)
-
-
-def codes(clustering):
-    return [warning["code"] for warning in clustering.summary["warnings"]]
 
 
 def test_silhouette_matches_scikit_learn():
@@ -43,14 +40,14 @@ def test_groups_are_found_and_described():
     ]
     lines = str(found).splitlines()
     assert "high x0" in lines[2] and "plan is gold (100% against 0%)" in lines[3]
-    assert "colour" not in str(found) and codes(found) == []
+    assert "colour" not in str(found) and codes_in_order(found) == []
 
 
 def test_a_split_in_one_column_is_found_among_noise():
     X, truth = np.random.default_rng(0).normal(size=(200, 4)), np.arange(200) // 100
     X[:, 0] += 10 * truth
     found = ff.cluster(frame(X))
-    assert adjusted_rand_score(truth, found.labels) == 1 and codes(found) == []
+    assert adjusted_rand_score(truth, found.labels) == 1 and codes_in_order(found) == []
 
 
 STRUCTURELESS = {
@@ -66,7 +63,7 @@ STRUCTURELESS = {
 @pytest.mark.parametrize("case", STRUCTURELESS)
 def test_a_single_cloud_has_no_real_groups(case):
     found = ff.cluster(STRUCTURELESS[case](np.random.default_rng(0)), 4)
-    assert "no_clusters" in codes(found) and "no real groups" in str(found)
+    assert "no_clusters" in codes_in_order(found) and "no real groups" in str(found)
     assert found.summary["clusters"] == 4
 
 

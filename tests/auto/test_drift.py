@@ -2,12 +2,11 @@
 
 import json
 import warnings
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from frames import mixed
+from frames import FORMAT_1, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
@@ -132,7 +131,7 @@ def test_what_cannot_be_checked_is_refused(model):
     with pytest.raises(ff.InputError, match="'mass'"):
         model.check(NEW.drop("mass"))
     with pytest.raises(ff.InputError, match="format 1"):
-        ff.load(Path(__file__).parents[1] / "formats" / "version_1" / "trees.ff").check(NEW)
+        ff.load(FORMAT_1 / "trees.ff").check(NEW)
 
 
 @pytest.mark.parametrize("factor", [100, 0.01])

@@ -4,12 +4,11 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from frames import mixed
+from frames import FORMAT_1, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,7 +22,6 @@ from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.fused import FusedBlend
 from fivefold.runtime.merging import WideEncoding
 
-FIRST = Path(__file__).parents[1] / "formats" / "version_1"
 COMMAND = """
 import sys
 from fivefold.cli import main
@@ -52,9 +50,9 @@ def multiclass():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_kind_of_member_of_format_1():
-    for name in json.loads((FIRST / "more.json").read_text())["models"]:
-        model = ff.load(FIRST / name)
-        assert_fused_agrees(model._pipeline.blend, model._rows(FIRST / "shops.csv"))
+    for name in json.loads((FORMAT_1 / "more.json").read_text())["models"]:
+        model = ff.load(FORMAT_1 / name)
+        assert_fused_agrees(model._pipeline.blend, model._rows(FORMAT_1 / "shops.csv"))
 
 
 def test_trees_with_a_log_link():

@@ -3,17 +3,15 @@
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from frames import mixed
+from frames import FORMAT_1, mixed
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
 
-FIRST = Path(__file__).parents[1] / "formats" / "version_1"
 PREDICT = """
 import sys
 import fivefold as ff
@@ -25,13 +23,13 @@ print(sorted({"sklearn", "optuna", "lightgbm", "matplotlib"} & set(sys.modules))
 
 @pytest.fixture(scope="module")
 def every_family():
-    return ff.fit(FIRST / "shops.csv", "y", drop=["kind", "size", "count"], trials=5, folds=2)
+    return ff.fit(FORMAT_1 / "shops.csv", "y", drop=["kind", "size", "count"], trials=5, folds=2)
 
 
 def test_loading_and_predicting_import_no_training_library(every_family, tmp_path):
     every_family.save(tmp_path / "new.ff")
-    models = [tmp_path / "new.ff", *(FIRST / name for name in ("dense_text.ff", "ngrams.ff"))]
-    command = [sys.executable, "-c", PREDICT, FIRST / "shops.csv", *models]
+    models = [tmp_path / "new.ff", *(FORMAT_1 / name for name in ("dense_text.ff", "ngrams.ff"))]
+    command = [sys.executable, "-c", PREDICT, FORMAT_1 / "shops.csv", *models]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[]\n"
 
 

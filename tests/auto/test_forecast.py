@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from frames import codes, codes_in_order
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
@@ -34,10 +35,6 @@ def shops(count=6, days=105, seed=0):
 def split(table):
     later = table.day > table.day.max() - pd.Timedelta(days=HORIZON)
     return table[~later], table[later]
-
-
-def codes(fitted):
-    return [warning["code"] for warning in fitted.summary["warnings"]]
 
 
 PAST, FUTURE = split(shops())
@@ -147,7 +144,7 @@ def test_short_and_constant_series_get_sensible_forecasts(forecaster):
     )
     future = pd.concat(pd.DataFrame({"shop": name, "day": days, "offer": False}) for name in cases)
     alone = ff.forecast(history[history.shop == "three"], "units", **SHOPS)
-    assert codes(alone) == ["no_test", "no_backtest"]
+    assert codes_in_order(alone) == ["no_test", "no_backtest"]
     answers = [*forecaster.predict(future, history).partition_by("shop"), alone.predict()]
     for answer, level in zip(answers, [5, 21, 0, -4, 21], strict=True):
         assert_allclose(answer["prediction"], level, rtol=0.25)
@@ -262,7 +259,7 @@ def test_a_slow_machine_makes_fewer_windows_unless_trials_are_counted(monkeypatc
 
 def test_a_budget_too_short_for_any_trial_still_gives_a_forecast():
     forecaster = ff.forecast(PAST, "units", budget=1e-3, **SHOPS)
-    assert "short_budget" in codes(forecaster) or "no_backtest" in codes(forecaster)
+    assert {"short_budget", "no_backtest"} & codes(forecaster)
     assert np.abs(forecaster.predict()["prediction"].to_numpy() / FUTURE.units - 1).mean() < 0.25
 
 

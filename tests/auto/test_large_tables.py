@@ -4,6 +4,7 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 import pytest
+from frames import message
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
@@ -41,10 +42,6 @@ def saved(table, path):
     return path
 
 
-def codes(model):
-    return {warning["code"]: warning["message"] for warning in model.summary["warnings"]}
-
-
 def test_a_file_a_folder_and_a_query_give_one_sample_and_one_test(table, tmp_path):
     (folder := tmp_path / "parts").mkdir()
     for number, part in enumerate(table.iter_slices(1700)):
@@ -60,7 +57,7 @@ def test_a_file_a_folder_and_a_query_give_one_sample_and_one_test(table, tmp_pat
     )
     summary, tested = model.summary, table[model.test_rows]
     assert summary["rows"] == ROWS and 470 < summary["training_rows"] < 500
-    assert "Of 6,000 rows" in codes(model)["sampled"]
+    assert "Of 6,000 rows" in message(model, "sampled")
     assert summary["test"]["rows"] == len(tested) == pytest.approx(0.2 * ROWS, rel=0.08)
     assert not set(model.test_rows) & set(model.out_of_fold["row"])
     expected = log_loss(tested["y"], model.predict_proba(tested))
@@ -120,5 +117,5 @@ def test_an_unreadable_row_outside_the_sample_loses_no_model(table, tmp_path):
     weights = pl.when(pl.int_range(ROWS).is_between(3024, 3030)).then(-1).otherwise(1)
     path = saved(table.with_columns(w=weights), tmp_path / "t.parquet")
     model = ff.fit(path, "y", weight="w", max_rows=100, **QUICK)
-    assert "-1.0 in row 30" in codes(model)["sample_test"]
+    assert "-1.0 in row 30" in message(model, "sample_test")
     assert model.summary["test"]["rows"] < 30

@@ -11,10 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
-from typer.testing import CliRunner
 
 import fivefold as ff
-from fivefold.cli.commands import app
 from fivefold.kernels.threads import Deadline, until
 from fivefold.selection.folds import Design
 from fivefold.serving.answers import Answerer
@@ -122,17 +120,15 @@ def test_several_targets_have_them_and_are_served():
     assert_allclose([[answer[f"{name}_q_{q}"] for q in LEVELS] for name in "yz"], predicted[0])
 
 
-def test_the_commands(tmp_path):
+def test_the_commands(run, tmp_path):
     data, saved, page = (str(tmp_path / name) for name in ("t.csv", "m.ff", "r.html"))
     uneven(200).write_csv(data)
 
-    def run(*words):
-        return CliRunner().invoke(app, words, catch_exceptions=False).stdout
-
     flags = "--quantiles", "0.1, 0.5", "--quantiles", ".9", "--trials", "1", "--families", "linear"
-    assert "coverage" in run("fit", data, "--target", "y", *flags, "--out", saved, "--report", page)
+    code, shown, _ = run("fit", data, "--target", "y", *flags, "--out", saved, "--report", page)
+    assert code == 0 and "coverage" in shown
     assert "Rows at or below" in (tmp_path / "r.html").read_text()
-    written = pl.read_csv(io.StringIO(run("predict", saved, data)))
+    written = pl.read_csv(io.StringIO(run("predict", saved, data)[1]))
     assert written.columns == ["prediction", "q_0.1", "q_0.5", "q_0.9"]
     assert_allclose(written.drop("prediction"), ff.load(saved).predict_quantiles(data))
 

@@ -4,13 +4,12 @@ import pickle
 import warnings
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from frames import PENGUINS
+from frames import FORMAT_1, PENGUINS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,7 +19,6 @@ from fivefold import tables
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables.cells.reader import _SORTS
 
-FIRST = Path(__file__).parent.parent / "formats" / "version_1"
 N = 60
 rng = np.random.default_rng(0)
 U = rng.uniform(0, 1, N).tolist()
@@ -128,8 +126,8 @@ def test_every_cell_that_takes_a_shortcut_is_read_as_in_a_frame(pipelines):
 
 @pytest.mark.parametrize("name", ["blend", "ngrams", "dense_text", "rates"])
 def test_a_model_of_format_1_reads_rows_as_a_frame(name):
-    pipeline = ff.load(FIRST / f"{name}.ff")._pipeline
-    path = FIRST / ("table.csv" if name == "blend" else "shops.csv")
+    pipeline = ff.load(FORMAT_1 / f"{name}.ff")._pipeline
+    path = FORMAT_1 / ("table.csv" if name == "blend" else "shops.csv")
     for typed in (True, False):
         rows = pl.read_csv(path, infer_schema=typed)[:4].to_dicts()
         for some in (rows, rows[:1]):

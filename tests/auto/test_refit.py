@@ -1,11 +1,9 @@
 """What a model keeps of its search: its out-of-fold predictions, and how to fit it again."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
-from frames import codes, mixed, noise
+from frames import FORMAT_1, codes, mixed, noise
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
@@ -97,7 +95,7 @@ def test_a_user_s_loss_must_be_given_again_after_a_load(tmp_path):
 
 
 def test_what_cannot_be_refitted_says_why():
-    first = ff.load(Path(__file__).parents[1] / "formats" / "version_1" / "linear.ff")
+    first = ff.load(FORMAT_1 / "linear.ff")
     for asking in (lambda: first.refit(mixed()), lambda: first.out_of_fold):
         with pytest.raises(ff.InputError, match="format 1"):
             asking()

@@ -12,10 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
-from typer.testing import CliRunner
 
 import fivefold as ff
-from fivefold.cli.commands import app
 from fivefold.encoding import Encoder
 from fivefold.kernels.pacing import one_of, own_part, paced
 from fivefold.kernels.threads import Deadline
@@ -235,18 +233,16 @@ def test_many_targets_share_the_least_that_a_closing_step_gets():
             assert own_part(1.0) == 0.25
 
 
-def test_the_commands(table, tmp_path):
+def test_the_commands(run, table, tmp_path):
     data, saved, page = (str(tmp_path / name) for name in ("t.csv", "m.ff", "r.html"))
     table.write_csv(data)
 
-    def run(*words):
-        return CliRunner().invoke(app, words, catch_exceptions=False).stdout
-
     flags = "--target", "y", "--target", "<z>", "--trials", "1", "--families", "linear"
-    assert "<z>" in run("fit", data, *flags, "--out", saved, "--report", page)
+    code, shown, _ = run("fit", data, *flags, "--out", saved, "--report", page)
+    assert code == 0 and "<z>" in shown
     html = (tmp_path / "r.html").read_text()
     assert html.count("How well it predicts") == 2 and "&lt;z&gt;" in html and "<z>" not in html
-    written = pl.read_csv(io.StringIO(run("predict", saved, data, "--interval", "0.8")))
+    written = pl.read_csv(io.StringIO(run("predict", saved, data, "--interval", "0.8")[1]))
     assert written.columns == [f"{n}_{c}" for n in NAMES for c in ("prediction", "low", "high")]
     assert_allclose(written["<z>_prediction"], ff.load(saved).predict(data)[:, 1])
 

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from frames import codes, mixed, noise
+from frames import codes, message, mixed, noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss
@@ -34,11 +34,6 @@ def mape(y, predictions):
 
 def correlation(y, predictions):
     return np.corrcoef(y, predictions)[0, 1] if np.ptp(predictions) else np.nan
-
-
-def message(model, code):
-    (found,) = (w["message"] for w in model.summary["warnings"] if w["code"] == code)
-    return found
 
 
 def test_a_faint_pattern_under_weights_beats_a_constant():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from frames import mixed
+from frames import FORMAT_1, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -24,7 +24,6 @@ from fivefold.tables import Reading, read, streaming
 from fivefold.tables.batches import batches
 
 QUICK = {"trials": 1, "families": ["linear"], "folds": 2, "threads": 1}
-FORMAT_1 = Path(__file__).parent.parent / "formats" / "version_1"
 
 
 @cache

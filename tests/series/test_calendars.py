@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from frames import codes, codes_in_order
 from numpy.testing import assert_allclose
 
 import fivefold as ff
@@ -14,10 +15,6 @@ def forecast(times, horizon=3, values=None, **options):
     values = 10 + np.arange(len(times)) % 3 if values is None else values
     table = pd.DataFrame({"when": times, "y": values})
     return ff.forecast(table, "y", horizon=horizon, **QUICK | options)
-
-
-def codes(forecaster):
-    return [warning["code"] for warning in forecaster.summary["warnings"]]
 
 
 @pytest.mark.parametrize(
@@ -59,14 +56,14 @@ def test_a_zone_is_kept_through_a_change_of_the_clocks(step, end):
     answer = forecaster.predict()["when"]
     assert answer.dtype.time_zone == "Europe/Paris"
     assert [moment.isoformat() for moment in answer] == [moment.isoformat() for moment in ahead]
-    assert not {"absent_times", "clock_change"} & set(codes(forecaster))
+    assert not {"absent_times", "clock_change"} & codes(forecaster)
 
 
 @pytest.mark.parametrize(("end", "code"), [("03-28", "absent_times"), ("10-31", "clock_change")])
 def test_local_hours_may_skip_or_repeat_one(end, code):
     times = pd.date_range(end=f"2023-{end}", periods=100, freq="h", tz="Europe/Paris")
     forecaster = forecast(times.tz_localize(None))
-    assert codes(forecaster) == [code]
+    assert codes_in_order(forecaster) == [code]
     assert str(forecaster.predict()["when"][0]) == f"2023-{end} 01:00:00"
 
 
@@ -75,7 +72,7 @@ def test_absent_dates_and_any_order_leave_the_week_in_place():
     values = np.where(times.day_of_week == 5, 30.0, 10.0)
     kept = np.append(np.random.default_rng(0).permutation(139)[:110], 139)
     forecaster = forecast(times[kept], 7, values[kept])
-    assert codes(forecaster) == ["absent_times"]
+    assert codes_in_order(forecaster) == ["absent_times"]
     assert_allclose(forecaster.predict()["prediction"], values[140:], atol=2)
 
 

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fivefold as ff
-from fivefold.cli import main
 from fivefold.report.wording import how_to_repeat
 from fivefold.tables import databases, limits
 from fivefold.urls import Url, is_url, shown
@@ -31,17 +30,6 @@ def url(tmp_path, monkeypatch):
     with closing(sqlite3.connect("my zoo.db")) as connection:
         pd.read_csv(PENGUINS).to_sql("birds", connection, index=False)
     return "sqlite:///my zoo.db"
-
-
-@pytest.fixture
-def run(monkeypatch, capfd):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fivefold", *arguments])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, "".join(capfd.readouterr())
-
-    return run
 
 
 def test_every_spelling_of_the_url_gives_the_files_table(url, tmp_path):
@@ -72,7 +60,7 @@ def test_a_model_reads_a_query_wherever_it_reads_rows(url):
 
 def test_the_commands_read_a_query_once_and_spare_the_database(url, run):
     fit = "fit", url, "--query", ALL, "--target", "species", "--trials", "1", "--families", "linear"
-    assert "uses that file" in run(*fit, "--out", "my zoo.db")[1]
+    assert "uses that file" in run(*fit, "--out", "my zoo.db")[2]
     assert run(*fit)[0] == run("evaluate", "my zoo.ff", url, "--query", ALL)[0] == 0
     shuffled = "--query", f"{ALL} order by random()", "--keep", "species", "--out", "p.csv"
     assert run("predict", "my zoo.ff", url, *shuffled)[0] == 0
@@ -92,8 +80,8 @@ def test_the_commands_read_a_query_once_and_spare_the_database(url, run):
     ],
 )
 def test_a_misplaced_url_is_not_repeated(run, words):
-    code, said = run(*words.replace("URL", "postgresql://ana:SECRET@db/shop").split())
-    assert code == 2 and "Error" in said and "SECRET" not in said
+    code, output, errors = run(*words.replace("URL", "postgresql://ana:SECRET@db/shop").split())
+    assert code == 2 and "Error" in errors and "SECRET" not in output + errors
 
 
 @pytest.mark.parametrize("name", ["10:30@work.html", "C:/ana@work/a.csv", "a/b:c@d/e.csv"])
