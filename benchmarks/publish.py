@@ -317,7 +317,7 @@ def forecasts():
     head = "Seasonal naive", "Best peer", "Its MASE", "Ours", "Ratio", "80% bands hold", "Seconds"
     yield "Collection", *head
     ratios = []
-    for name, ours in results("forecast").items() if (RESULTS / "forecast.json").exists() else ():
+    for name, ours in results("forecast").items():
         peers = results("forecast_peers")[name]
         best = min(peers, key=peers.get)
         ratios.append(ours["mase"] / peers[best])
