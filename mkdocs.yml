@@ -20,6 +20,7 @@ nav:
       - Glossary: glossary.md
   - Tables:
       - Data and warnings: data.md
+      - Cells: cells.md
       - Explore: explore.md
   - Models:
       - The search: search.md

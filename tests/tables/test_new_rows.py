@@ -7,8 +7,8 @@ import pytest
 from fivefold.tables import Reading, Schema, read
 
 
-def encoder(source, version=2):
-    table = read(source, Reading(), version=version)
+def encoder(source):
+    table = read(source, Reading())
     schema, _ = Schema.learn(table, [])
 
     def encode(rows):
@@ -29,10 +29,9 @@ def test_yes_is_true(fitted):
         assert encode(pd.DataFrame({"x": new})) == (encode(pd.DataFrame({"x": fitted}))[0], [])
 
 
-def test_north_is_not_false_and_format_1_knows_no_synonyms():
+def test_north_is_not_false():
     new, unseen = pd.DataFrame({"x": [False]}), ([[-1]], [("unseen", "x")])
     assert encoder(pd.DataFrame({"x": list("NESW")}))(new) == unseen
-    assert encoder(pd.DataFrame({"x": ["yes", "no"]}), version=1)(new) == unseen
 
 
 @pytest.mark.parametrize("word", ["None", "NA", "N/A", "null"])

@@ -142,8 +142,3 @@ def test_they_are_not_fitted_or_scored_but_are_counted_and_answered(write):
     tested, plainly = (ff.fit(clean, "mass", test=test, **options) for test in (path, clean))
     assert tested.summary["test"] == plainly.summary["test"]
     assert ff.explore(path).summary["columns"] == ff.explore(clean).summary["columns"]
-
-
-def test_format_1_keeps_them(write):
-    table = read(write(f"{HEADER}\n,m,count,kg\n{BODY},{sums(PLANTS)}\n"), Reading(), version=1)
-    assert table.nondata == () and table.frame["mass"][-1] == pytest.approx(PLANTS["mass"].sum())

@@ -317,11 +317,3 @@ def test_kinds_overrides_a_reading():
         assert_allclose(Fitted(cells, kinds={"x": "number"}).values["x"], [0, 1, 2])
     with pytest.raises(InputError, match="No cell of 'x' is a number"):
         Fitted(MODES, kinds={"x": "number"})
-
-
-@pytest.mark.parametrize(
-    "cells", [["2 kg", "3 kg"], ["<0.8", "1.5"], ["8 pm"], ["2023-05-01 14:30 EST"], ["(1.5, 2)"]]
-)
-def test_format_1_reads_none_of_them(cells):
-    table = read(frame(cells), Reading(), version=1)
-    assert table.frame["x"].to_list() == cells and not table.parts

@@ -13,8 +13,8 @@ from fivefold.tables import Reading, limits
 from fivefold.tables.sources import load
 
 
-def rows_of(path, version=2, **options):
-    columns = load(path, Reading(**options), version=version).columns.values()
+def rows_of(path, **options):
+    columns = load(path, Reading(**options)).columns.values()
     return list(zip(*columns, strict=True))
 
 
@@ -57,12 +57,6 @@ def test_backslashes_are_kept(write):
         ("\\\\host\\a\\", r"C:\temp, b"),
     ]
     assert rows_of(write('a,b\n"D:\\runs\\",1\n"x, y",2\n'))[0] == ("D:\\runs\\", "1")
-
-
-def test_format_1_drops_backslashes_and_cuts_at_decimal_commas(write):
-    path = write(PATHS.rsplit("\n", 1)[0])
-    assert rows_of(path, version=1) == [("D:runsnew", 'a 5" disk')]
-    assert rows_of(write("0,5;1,5\n" * 9), version=1, header=False)[0] == ("0", "5;1", "5")
 
 
 @pytest.mark.parametrize("count", [1, 30])

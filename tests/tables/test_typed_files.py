@@ -51,8 +51,8 @@ def edited(data, pattern, replacement):
     return buffer.getvalue()
 
 
-def cells_of(source, version=2):
-    return simplified(load(source, Reading(), version=version).columns["x"]).to_list()
+def cells_of(source):
+    return simplified(load(source, Reading()).columns["x"]).to_list()
 
 
 @pytest.mark.parametrize("stray", [None, "XFD1048576"])  # each goes to another library
@@ -81,12 +81,6 @@ def test_a_hidden_sheet_is_read_only_by_name(write):
     path = write(workbook(["shown"], hidden=True))
     assert cells_of(path) == ["shown"]
     assert ff.read_table(path, sheet=0)["x"].to_list() == ["lookup"]
-
-
-def test_format_1_reads_a_workbook_as_it_did(write):
-    assert cells_of(write(workbook(["shown"], hidden=True)), 1) == ["lookup"]
-    path = write(workbook([1.123456789012, "?", time(8, 30)]))
-    assert cells_of(path, 1) == ["1.123456789", "?", "1899-12-31 08:30:00"]
 
 
 def test_a_far_row_of_cells_without_places(write, capfd):

@@ -57,7 +57,7 @@ def _fit(options: Options, progress: Progress, files: ExitStack) -> Model:
     families = chosen_families(options.families, precedent)
     if not any(family.blends for family in families.values()):
         options = replace(options, blend=False)
-    table, sample = read_sample(options, precedent.version, files)
+    table, sample = read_sample(options, files)
 
     clock = Clock(math.inf if options.trials else options.budget, time.perf_counter())
     sealed = of_whole_table(seal(table, options, precedent.version), sample)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fivefold import storage
 from fivefold.auto.affording import affordable_tenths
 from fivefold.auto.finishing import Finish
 from fivefold.auto.lineage import Lineage
@@ -79,7 +78,7 @@ def refit_several(model: SeveralModel, table: Any, changes: dict[str, Any]) -> M
 
 
 def _sealed(options: Options, files: ExitStack) -> tuple[Sealed, Clock]:
-    table, sample = read_sample(options, storage.VERSION, files)
+    table, sample = read_sample(options, files)
     clock = Clock(math.inf, time.perf_counter())
     return with_text_encoder(of_whole_table(seal(table, options), sample), options), clock
 

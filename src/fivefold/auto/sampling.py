@@ -10,7 +10,7 @@ from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.auto.affording import is_timed
 from fivefold.auto.roles import Labelled
-from fivefold.auto.sealing import Sealed, read_for
+from fivefold.auto.sealing import Sealed
 from fivefold.errors import Notice
 from fivefold.memory import memory_limit
 from fivefold.options import Options
@@ -33,16 +33,14 @@ def room_for(options: Options) -> Room:
     return Room(whole, min(in_memory, in_time), options.max_rows)
 
 
-def read_sample(options: Options, version: int, stack: ExitStack) -> tuple[Table, Sample | None]:
+def read_sample(options: Options, stack: ExitStack) -> tuple[Table, Sample | None]:
     """The table; or a sample of it, from which the rest can be read until the `stack` is closed."""
-    if version == 1:
-        return read_for(options, version), None
     reading, named = Reading.of(options), options.target
     targets = list(map(str, named if isinstance(named, list) else [named]))
     source, sample = load_within(
         room_for(options), options.table, reading, targets, options.seed, stack
     )
-    table = tables.read(options.table, reading, named, options.group, version, options.task, source)
+    table = tables.read(options.table, reading, named, options.group, options.task, source)
     if sample is None:
         return table, None
     return replace(table, rows_read=sample.rows_read, positions=sample.positions), sample

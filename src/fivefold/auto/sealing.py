@@ -211,7 +211,7 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
     )
 
 
-def read_for(options: Options, version: int = storage.VERSION) -> Table:
+def read_for(options: Options) -> Table:
     """The table, with the target's cells read as labels may need."""
     reading = Reading.of(options)
-    return tables.read(options.table, reading, options.target, options.group, version, options.task)
+    return tables.read(options.table, reading, options.target, options.group, options.task)

@@ -1,4 +1,4 @@
-"""Objects to their stored names and fields, and back, by the table in `types.py`."""
+"""Objects to their stored names and fields, and back, by the table in `types`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

@@ -2,7 +2,7 @@
 
 It is the magic bytes, the format version, the lengths of its two parts, a JSON document, the raw
 bytes of the arrays that the document refers to, and a SHA-256 of all that came before. Reading
-runs no code from the file: it only fills the fields of the classes in `types.py`.
+runs no code from the file: it only fills the fields of the classes in `types`.
 """
 
 import hashlib
@@ -13,16 +13,16 @@ from collections.abc import Collection
 from typing import Any, BinaryIO
 
 from fivefold.errors import InputError
-from fivefold.storage import version_1
+from fivefold.storage import version_1, version_2
 from fivefold.storage.documents import Reader, Writer
 from fivefold.storage.objects import Stored, built
 
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 4 * 2**30
 _MAGIC = b"fivefold"
 _HEAD = struct.Struct("<8sIQQI")  # magic, version, document bytes, array bytes, head's checksum
 _DIGEST = hashlib.sha256().digest_size
-_READERS = {1: version_1.upgraded, 2: Stored}
+_READERS = {1: version_1.upgraded, 2: version_2.upgraded, 3: Stored}
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 

@@ -1,6 +1,6 @@
 """Reads format 1, which held each object's attributes under "<package>.<class>".
 
-Each object is upgraded as it is read, so the objects in its fields are already of format 2.
+Each object is upgraded as it is read, so the objects in its fields are already of today's format.
 """
 
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fivefold.storage import version_2
 from fivefold.storage.objects import Stored
 from fivefold.storage.types import NOTES, TYPES
 
@@ -52,7 +53,7 @@ def upgraded(name: str, fields: Fields) -> Stored:
 
 
 def _new(name: str, /, **fields: Any) -> Stored:
-    return Stored(name, fields)
+    return version_2.upgraded(name, fields)
 
 
 def _noted(name: str, fields: Fields) -> Stored:
@@ -61,18 +62,21 @@ def _noted(name: str, fields: Fields) -> Stored:
         known = TYPES[name].attributes.keys() - {NOTES}
         if notes := {key: fields.pop(key) for key in list(fields) if key not in known}:
             fields[NOTES] = notes
-    return Stored(name, fields)
+    return version_2.upgraded(name, fields)
 
 
 def _tfidf(text: Stored) -> Stored:
     fields = {key.rstrip("_"): value for key, value in text.fields.items()}
     names = "words", "characters", "vocabulary", "idf", "count_mean", "count_scale"
-    return Stored("TfIdf", {name: fields[name] for name in names})
+    return version_2.upgraded("TfIdf", {name: fields[name] for name in names})
 
 
 def _step(step_name: str, block_name: str, fields: Fields) -> Stored:
     learned = {key[:-1]: fields.pop(key) for key in list(fields) if key.endswith("_")}
-    step, blocks = _Step(step_name, fields), [learned] if learned else []
+    step, blocks = (
+        _Step(step_name, version_2.completed(step_name, fields)),
+        [learned] if learned else [],
+    )
     if "gaps" in learned:
         learned |= {"flagged": learned.pop("gaps"), "scaling": fields["scaling"]}
     if "texts" in learned:
@@ -83,7 +87,7 @@ def _step(step_name: str, block_name: str, fields: Fields) -> Stored:
             {"position": j, "counts": _tfidf(c), "words": _tfidf(w), "common": common, "means": m}
             for j, (c, w, common, m) in learned["gists"].items()
         ]
-    step.blocks = [Stored(block_name, block) for block in blocks]
+    step.blocks = [version_2.upgraded(block_name, block) for block in blocks]
     return step
 
 
@@ -156,7 +160,7 @@ def _model(old: Fields) -> Stored:
             ranges=None,
             heaviness=0.0,
             exposure=None,
-            head=Stored(*heads[target["task"]]),
+            head=version_2.upgraded(*heads[target["task"]]),
         ),
         "roles": old.pop("_roles"),
         "lineage": _new("Deferred", value=None),
@@ -170,7 +174,6 @@ def _model(old: Fields) -> Stored:
 
 
 def _cell_reader(style: Fields) -> Stored:
-    """Its layout's `Origin` has version 1, which turns off the spellings that came later."""
     number = {name: style[name] for name in ("mark", "grouped", "percent")}
     return {
         "string": _new("StringCells", errors_are_missing=False),
@@ -186,7 +189,6 @@ def _schema(old: Fields) -> Stored:
         **old,
         keys={},
         absence=_new("Absence", shares={}, lost={}),
-        version=1,
         longest_text=None,
     )
 
@@ -195,7 +197,6 @@ _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Model": _model,
     "Style": _cell_reader,
     "Roles": lambda old: _new("Roles", **old, exposure=None, fold=None, costs=None),
-    "Origin": lambda old: _new("Origin", **old, version=1),
     "Fit": lambda old: _new("Fit", **old, beats_constant=None),
     "Evidence": lambda old: _new("Evidence", **old, segments=None),
     "Effect": lambda old: _new("Effect", **old, correlations=None),

@@ -127,7 +127,7 @@ def _readable(
     forms: dict[str, pl.Series], layout: Layout, separator: str | None
 ) -> dict[str, pl.Series]:
     """A cell that cannot be read proves nothing, and would be counted in every batch's warning."""
-    context = Context(layout.reading, layout.origin.version, separator, fitting=False)
+    context = Context(layout.reading, separator, fitting=False)
     for name, cells in forms.items():
         layout.readers[name].read(Cells(name, cells, context))
     return forms | {

@@ -23,7 +23,7 @@ def reader(cells: Cells, typed: bool, task: str | None, words: bool) -> Reader:
     """Labels keep their type: a frame's "0" and "1" stay strings, and its 0 and 1 stay numbers."""
     if not isinstance(cells.given.dtype, pl.String | pl.Categorical | pl.Enum):
         return detect(cells, [Boolean, Date, TimeOfDay, Duration, Number]) or Strings()
-    as_labels = Strings(errors_are_missing=cells.context.version > 1)
+    as_labels = Strings(errors_are_missing=True)
     if words:
         return as_labels
     trial = cells.trial()
@@ -44,7 +44,7 @@ def tidied(name: str, labels: pl.Series, source: Source) -> tuple[pl.Series, lis
     """In a file, labels that differ only in case or spaces are one; in a frame only yes and Yes."""
     found = levels.counted(labels, merge=True)
     notices = _marker_notice(name, pl.Series(list(found), dtype=pl.String))
-    if source.name is None and not (source.origin.version > 1 and _yes_and_no(list(found))):
+    if source.name is None and not _yes_and_no(list(found)):
         return labels, notices + _similar_notice(name, found)
     usual = {other: level for level, (_, *others) in found.items() for other in others}
     return labels.replace(usual) if usual else labels, notices + levels.merged_notice(name, found)

@@ -40,7 +40,7 @@ def load_within(
 ) -> tuple[Source, Sample | None]:
     """The sample's stream can be read until the `stack` is closed."""
     forks.check_threads()
-    start, origin = time.perf_counter(), Origin(version=2)
+    start, origin = time.perf_counter(), Origin()
     stream: Stream | None = None
     if isinstance(query := queried(source, reading.query), Query):
         spool = stack.enter_context(tempfile.SpooledTemporaryFile(_SPOOLED))  # noqa: SIM115

@@ -61,13 +61,13 @@ def merged_notice(name: str, levels: dict[str, list[str]]) -> list[Notice]:
 class Lookup:
     """Finds a cell's level: the one spelt alike, or else the only one that means the same."""
 
-    def __init__(self, levels: Sequence[str], keep_case: bool, truths: bool = True) -> None:
+    def __init__(self, levels: Sequence[str], keep_case: bool) -> None:
         self.levels = levels
         self.dtype = pl.Enum(levels)
         self.keys: list[Callable[[str], str]] = [str.strip, _as_value]
         if not keep_case:
             self.keys.insert(1, folded)
-        if truths and len(levels) <= _FEW and {"0.", "1."} <= set(map(_as_truth, levels)):
+        if len(levels) <= _FEW and {"0.", "1."} <= set(map(_as_truth, levels)):
             self.keys.append(_as_truth)
         self.tables: list[dict[str, float]] = []  # one for each key, filled when first needed
 

@@ -39,8 +39,6 @@ _MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|
 
 def set_aside(source: Source, missing: Collection[str]) -> Source:
     """The source with such rows emptied and reported. `missing` are the user's own markers."""
-    if source.origin.version == 1:
-        return source
     columns = [column for column in source.columns.values() if _is_plain(column)]
     columns = [column.alias("") for column in columns[:: len(columns) // _COLUMNS + 1]]
     if not columns or len(columns[0]) <= _FEWEST:

@@ -43,17 +43,15 @@ def read(
     reading: Reading,
     target: Any = None,
     verbatim: Any = None,
-    version: int = 2,
     task: str | None = None,
     loaded: Source | None = None,
 ) -> Table:
     """Parse every cell. Those of `target`, one or a list, are labels; `verbatim` stays as it is.
 
-    A journal resumes with the reading that it was made with: `version` is its file format.
     `loaded` are the source's cells, if they are at hand.
     """
     named = target if isinstance(target, list) else [] if target is None else [target]
-    loaded = loaded or load(source, reading, tuple(map(str, named)), version=version)
+    loaded = loaded or load(source, reading, tuple(map(str, named)))
     loaded = nondata.set_aside(loaded, reading.missing)
     columns = _trimmed(loaded, reading)
     targets = tuple(find(name, list(columns)) for name in named)
@@ -76,7 +74,7 @@ def read(
         if classes.dtype.name == "category":
             columns[target] = nondata.empty(uncategorised(classes), loaded.nondata)
 
-    context = Context(reading, version, loaded.origin.separator, *table_marks(columns, {}))
+    context = Context(reading, loaded.origin.separator, *table_marks(columns, {}))
     readers, parsed, notices = dict[str, Reader](), dict[str, Parsed](), list[Notice]()
     for cells in _with_plain_numbers(columns, context):
         name, kind = cells.name, kinds.get(cells.name)

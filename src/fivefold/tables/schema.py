@@ -41,7 +41,6 @@ class Schema:
     keep_case: tuple[str, ...]  # categories in which AA and aa differ
     keys: dict[str, tuple[str, ...]]  # of the features of each column whose cells have parts
     absence: Absence
-    version: int  # of the storage format whose rules apply
     longest_text: int | None = None  # characters of a text that are read, if not all
 
     @classmethod
@@ -78,7 +77,7 @@ class Schema:
         keep_case = tuple(name for name in used if given.get(name) == "category")
         keys = {name: tuple(used[name]) for name in used if name in table.parts}
         absence = Absence.learn(table, columns)
-        return cls(kinds, columns, keep_case, keys, absence, table.layout.origin.version), notices
+        return cls(kinds, columns, keep_case, keys, absence), notices
 
     @cached_property
     def sources(self) -> list[str]:
@@ -88,7 +87,7 @@ class Schema:
     @cached_property
     def lookups(self) -> dict[str, levels.Lookup]:
         return {
-            c.name: levels.Lookup(c.levels, c.name in self.keep_case, truths=self.version > 1)
+            c.name: levels.Lookup(c.levels, c.name in self.keep_case)
             for c in self.columns
             if c.kind == "category"
         }

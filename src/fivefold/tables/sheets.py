@@ -9,11 +9,11 @@ import polars as pl
 _MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan"}
 
 
-def column_of(cells: list[Any], version: int) -> pl.Series:
+def column_of(cells: list[Any]) -> pl.Series:
     """Cells of one type keep it. A mixture becomes strings, to be read as a text file's are."""
     types = set(map(type, cells)) - {type(None)}
     if types > {str} and _MISSING.issuperset(cell for cell in cells if type(cell) is str):
-        return column_of([None if type(cell) is str else cell for cell in cells], version)
+        return column_of([None if type(cell) is str else cell for cell in cells])
     if len(types) == 1 and types <= {str, bool, date, time, timedelta}:
         return pl.Series(cells)
     if types and types <= {int, float, bool}:
@@ -24,18 +24,15 @@ def column_of(cells: list[Any], version: int) -> pl.Series:
         moments = [datetime.combine(c, time()) if type(c) is date else c for c in cells]
         column = pl.Series(moments, dtype=pl.Datetime("us"))
         return column.dt.date() if (column.dt.truncate("1d") == column).all() else column
-    return pl.Series([None if c is None else text_of(c, version) for c in cells], dtype=pl.String)
+    return pl.Series([None if c is None else text_of(c) for c in cells], dtype=pl.String)
 
 
-def text_of(cell: Any, version: int) -> str:
-    """Format 1 kept nine decimals, and put a time of day on the spreadsheet's day zero."""
+def text_of(cell: Any) -> str:
     match cell:
         case bool():
             return str(cell).lower()
-        case float() if version == 1 or cell.is_integer():
+        case float() if cell.is_integer():
             return f"{cell:.9f}".rstrip("0").rstrip(".")
-        case time() if version == 1:
-            return f"1899-12-31 {cell}"
         case timedelta():
-            return text_of(cell.total_seconds(), version)
+            return text_of(cell.total_seconds())
     return f"{cell} 00:00:00" if type(cell) is date else str(cell)

@@ -21,7 +21,6 @@ from fivefold.tables import (
     delimited,
     dialects,
     forks,
-    format1,
     limits,
     parquet,
     quotes,
@@ -46,7 +45,6 @@ class Origin:
     separator: str | None = None
     code_page: str | None = None  # the encoding, unless it is one of Unicode's
     width: int = 0
-    version: int = 1  # the file format whose rules it was read by
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +63,10 @@ def load(
     reading: Reading,
     known: Collection[str] = (),
     earlier: Origin | None = None,
-    version: int = 2,
 ) -> Source:
     """`known` names help to find the header; `earlier` is how the fitted table was written."""
     forks.check_threads()
-    origin = Origin(version=earlier.version if earlier else version)
+    origin = Origin()
     if isinstance(source := queried(source, reading.query), Query):
         return Source(source.frame.to_dict(), source.name, origin=origin)
     if not isinstance(source, str | os.PathLike):
@@ -80,19 +77,17 @@ def load(
         check_cells(body := parquet.read(data, name), name)
         return Source(body.to_dict(), name, origin=origin)
     if data.startswith((_ZIP, _OLD_EXCEL)):
-        header, body = workbooks.split(data, reading, known, name, origin.version)
+        header, body = workbooks.split(data, reading, known, name)
         body = stripped(body)
     else:
         page = earlier.code_page if earlier else None
         encoding = reading.encoding or decoding.encoding_of(data, page, name)
         data = decoding.as_utf8(data, encoding, name)
-        [data], dialect = in_dialect(
-            partial(iter, [data]), reading, known, earlier, origin.version, name
-        )
+        [data], dialect = in_dialect(partial(iter, [data]), reading, known, earlier, name)
         splitter = delimited.Splitter(dialect, reading.header, known, name)
         body = splitter.rows(data)
         header, notices = splitter.names, splitter.notices()
-        origin = Origin(dialect.separator, decoding.page_of(encoding), body.width, origin.version)
+        origin = Origin(dialect.separator, decoding.page_of(encoding), body.width)
     del data
     if header is None and reading.header:
         raise InputError(f"{name} is empty.")
@@ -106,15 +101,11 @@ def in_dialect(
     reading: Reading,
     known: Collection[str],
     earlier: Origin | None,
-    version: int,
     name: str,
 ) -> tuple[Iterable[bytes], dialects.Dialect]:
     """A text's pieces with their quotes in order, and the dialect that its first piece shows."""
     start = next(filter(None, lines()), b"")
     separator = reading.separator or _same_separator(start, reading.header, known, earlier)
-    if version == 1:
-        dialect = format1.dialect_of(start, separator, name)
-        return quotes.checked(lines(), dialect, name), dialect
     return quotes.in_pieces(lines, dialects.sniff(start, separator), name)
 
 

@@ -32,11 +32,11 @@ def stream_of(source: Any, layout: Layout, known: Sequence[str]) -> Stream | Non
         return None
     path = os.path.expanduser(name := os.fsdecode(source))
     if os.path.isdir(path):
-        return partial(_folder, Path(path), name, Origin(version=layout.origin.version))
+        return partial(_folder, Path(path), name, Origin())
     if not os.path.isfile(path):
         return None
     if is_parquet(path):
-        return partial(_parquet, path, name, Origin(version=layout.origin.version))
+        return partial(_parquet, path, name, Origin())
     with opened(name) as file:
         start = file.read(PIECE + 1)
     if len(start) <= PIECE or start.startswith(NOT_TEXT):
@@ -59,7 +59,7 @@ def _text(name: str, encoding: str, layout: Layout, known: Sequence[str]) -> Ite
         return decoding.utf8_lines(_pieces(name), encoding, name)
 
     reading, earlier = layout.reading, layout.origin
-    pieces, dialect = in_dialect(lines, reading, known, earlier, earlier.version, name)
+    pieces, dialect = in_dialect(lines, reading, known, earlier, name)
     splitter = Splitter(dialect, reading.header, known, name)
     source = Source({}, name, False)
     names, header, rows = list[str](), list[str](), 0
@@ -73,7 +73,7 @@ def _text(name: str, encoding: str, layout: Layout, known: Sequence[str]) -> Ite
             names = distinct(header)
         columns = dict(zip(names or numbered(body.width), body, strict=True))
         unnamed = [own for own, given in zip(names, header, strict=False) if not given]
-        origin = Origin(dialect.separator, decoding.page_of(encoding), body.width, earlier.version)
+        origin = Origin(dialect.separator, decoding.page_of(encoding), body.width)
         part = replace(source, columns=columns, unnamed=unnamed, origin=origin)
         if not names and layout.readers:
             part = layout.by_position(part)

@@ -43,7 +43,7 @@ class Layout:
         columns = self.matched(loaded, needed, wanted)
         separator, marks = loaded.origin.separator, table_marks(columns, self.readers)
         respelt = separator not in (None, self.origin.separator)
-        context = Context(self.reading, self.origin.version, separator, *marks, False, respelt)
+        context = Context(self.reading, separator, *marks, False, respelt)
         frame, parts = assembled(
             {n: Parsed.of(self.readers[n], Cells(n, c, context)) for n, c in columns.items()}
         )
@@ -163,7 +163,7 @@ class Table:
     def reread(self, name: str) -> Cells:
         """A column that was left as written, to be read as something else."""
         layout = self.layout
-        return Cells(name, self.frame[name], Context(layout.reading, layout.origin.version))
+        return Cells(name, self.frame[name], Context(layout.reading))
 
     def weights(self, name: str, role: str = "weight") -> Array:
         column = self.frame[name]

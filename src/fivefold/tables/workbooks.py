@@ -31,7 +31,7 @@ _SHARED = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
 
 
 def split(
-    data: bytes, reading: Reading, known: Collection[str], owner: str, version: int
+    data: bytes, reading: Reading, known: Collection[str], owner: str
 ) -> tuple[list[str] | None, pl.DataFrame]:
     """The header and the rows below it, of the sheet named or the first visible table."""
     import python_calamine as calamine
@@ -41,8 +41,7 @@ def split(
     try:
         book = calamine.load_workbook(io.BytesIO(data))
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
-        if version > 1:
-            sheets.sort(key=lambda s: s.visible != calamine.SheetVisibleEnum.Visible)
+        sheets.sort(key=lambda s: s.visible != calamine.SheetVisibleEnum.Visible)
         names = [s.name for s in sheets] if sheet is None else [_named(sheet, book.sheet_names)]
 
         def whole(name: str) -> Iterator[Sequence[Any]]:
@@ -56,11 +55,11 @@ def split(
     used = set[int]().union(*rows)
     limits.check("cells in a sheet", len(rows) * len(used), owner)
     places = range(min(used), max(used) + 1)
-    head = [[text_of(row.get(j, ""), 1).strip() for j in places] for row in islice(rows, HEAD_ROWS)]
+    head = [[text_of(row.get(j, "")).strip() for j in places] for row in islice(rows, HEAD_ROWS)]
     top = header_row(head, known) if header else -1
     rows = rows[top + 1 :]
     nothing = pl.repeat(None, len(rows), eager=True)
-    columns = {j: column_of([row.get(j) for row in rows], version) for j in used}
+    columns = {j: column_of([row.get(j) for row in rows]) for j in used}
     body = pl.DataFrame({str(j): columns.get(j, nothing) for j in places})
     return head[top] if header else None, body
 

@@ -11,14 +11,13 @@ from fivefold.tables.cells.reader import MAIN, Reader
 TRUE_FALSE = {"true": True, "false": False}
 YES_NO = TRUE_FALSE | {"yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
 _DIGITS = {"1": True, "0": False, "1.0": True, "0.0": False}
-_IN_FORMAT_1 = TRUE_FALSE | {"yes": True, "no": False}
 
 
 @dataclass(frozen=True)
 class Boolean(Reader):
     """Fitted on true and false; new rows may also say yes and no, or 1 and 0."""
 
-    rank, since = 10, 1
+    rank = 10
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
@@ -32,8 +31,7 @@ class Boolean(Reader):
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
         if cells.column.dtype == pl.Boolean:
             return {MAIN: cells.column}
-        words = YES_NO if cells.context.version > 1 else _IN_FORMAT_1
-        return {MAIN: cells.spread(flags(cells.distinct, words | _DIGITS))}
+        return {MAIN: cells.spread(flags(cells.distinct, YES_NO | _DIGITS))}
 
     def __str__(self) -> str:
         return "true or false"

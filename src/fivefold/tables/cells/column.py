@@ -27,7 +27,6 @@ class Context:
     """What the columns of one table share, and what there is to say about reading them."""
 
     reading: Reading
-    version: int  # of the storage format whose rules apply
     separator: str | None = None
     mark: str | None = None  # the decimal mark that the table as a whole is written with
     commas: bool = False  # whether any column has decimal commas, even if others have points

@@ -25,7 +25,7 @@ class Date(Reader):
     local: bool = False
     zone: str | None = None  # the one zone of a frame's column, which then gives the local hour
 
-    rank, since, kind = 25, 1, "date"
+    rank, kind = 25, "date"
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
@@ -39,19 +39,18 @@ class Date(Reader):
                 return cls.fit(cells)
         if not cells.has_figures or cells.share(_TWO_FIELDS) < 0.5 or cells.once(looks_numeric):
             return cls.fit(cells) if dtype.is_temporal() else None
-        day, month = _both_ways(cells.sample, cells.context.version).select(DAY_FIRST, MONTH_FIRST)
+        day, month = _both_ways(cells.sample).select(DAY_FIRST, MONTH_FIRST)
         values = day.zip_with(day.is_not_null(), month)
         return cls.fit(cells) if are_slips(values, values.count(), len(cells.sample)) else None
 
     @classmethod
     def fit(cls, cells: Cells) -> Self:
         """The reader for a column that is known to hold dates."""
-        recent = cells.context.version > 1
         if cells.column.dtype.is_temporal():
             zone = getattr(cells.given.dtype, "time_zone", None)
-            local = recent and zone and _several(zones.offsets(cells.column, zone))
+            local = zone and _several(zones.offsets(cells.column, zone))
             return cls(None, True, zone) if local else cls()
-        return cls(cls()._order(cells), recent and _several(cells.once(_ways)["offset"]))
+        return cls(cls()._order(cells), _several(cells.once(_ways)["offset"]))
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
         typed = cells.column.dtype.is_temporal()
@@ -102,11 +101,11 @@ def _several(offsets: pl.Series) -> bool:
     return offsets.drop_nulls().n_unique() > 1
 
 
-def _both_ways(strings: pl.Series, version: int) -> pl.DataFrame:
+def _both_ways(strings: pl.Series) -> pl.DataFrame:
     """Moments in UTC for each order, and the `offset` in seconds where one is written."""
     ways = dates.both_ways(strings)
     failed = ways[DAY_FIRST].is_null() & ways[MONTH_FIRST].is_null() & strings.is_not_null()
-    if version > 1 and failed.any() and strings.filter(failed).str.contains(zones.TIMED).any():
+    if failed.any() and strings.filter(failed).str.contains(zones.TIMED).any():
         return zones.both_ways(strings)
     return ways
 
@@ -117,7 +116,7 @@ def _ways(cells: Cells) -> pl.DataFrame:
     # 20240304 and 2024 are numbers, unless the column is known to hold dates.
     strings = cells.distinct.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
     strings = strings.str.replace(r"^(\d{4})$", "$1-01-01")
-    ways = _both_ways(strings, cells.context.version).with_columns(cell=strings)
+    ways = _both_ways(strings).with_columns(cell=strings)
     if pattern is None:
         return ways
     given = dates.by_format(cells.distinct, pattern)

@@ -27,7 +27,7 @@ class Number(Reader):
     percent: bool = False
     currency: str | None = None
 
-    rank, since, kind = 80, 1, "number"
+    rank, kind = 80, "number"
     takes_floats = True
 
     @classmethod
@@ -63,8 +63,7 @@ class Number(Reader):
         if not cells.context.fitting:
             if values.count():
                 self._compare_signs(cells)
-            only_words = cells.context.version > 1 and not values.count()
-            words = YES_NO if only_words else TRUE_FALSE  # for a column that held 0 and 1
+            words = TRUE_FALSE if values.count() else YES_NO  # for a column that held 0 and 1
             truths = flags(cells.once(_bare), words).cast(values.dtype)
             values = values.zip_with(values.is_not_null(), truths)
         return {MAIN: cells.spread(values)}
@@ -77,7 +76,7 @@ class Number(Reader):
         """The numbers, if 1.234 is sure to be just over one. Semicolons go with decimal commas."""
         context = cells.context
         mark = context.mark or self.mark or ("," if context.separator == ";" else ".")
-        sure = mark == "." and (self.mark == "." or not context.commas or context.version == 1)
+        sure = mark == "." and (self.mark == "." or not context.commas)
         return cells.plain if sure and not self.percent else None
 
     def _mark(self, cells: Cells) -> str | None:
@@ -155,7 +154,7 @@ def reads_well(cells: Cells, values: pl.Series) -> bool:
         return False
     if values.dtype.is_integer() and numbers.are_codes(cells.distinct, cells.spread(values)):
         return False
-    if cells.context.version == 1 or values.count() == cells.distinct.count():
+    if values.count() == cells.distinct.count():
         return True
     codes = cells.count(values.is_null() & cells.distinct.str.contains(_CODE))
     return codes < max(2, _CODES * len(cells.column))

@@ -17,7 +17,6 @@ class Reader:
     """A frozen dataclass whose fields are fixed at fit. `str` says how it reads, in words."""
 
     rank: ClassVar[int]  # readers are asked in this order, and the first that accepts reads
-    since: ClassVar[int] = 2  # the first storage format that has it
     kind: ClassVar[Kind | None] = None  # the kind, in `kinds`, that asks for it
     takes_floats: ClassVar[bool] = False  # whether it may accept a column that is typed so
 
@@ -62,7 +61,7 @@ class Reader:
 
 def detect(cells: Cells, among: Sequence[type[Reader]]) -> Reader | None:
     """The first reader that accepts the column."""
-    found = (sort.detect(cells) for sort in among if sort.since <= cells.context.version)
+    found = (sort.detect(cells) for sort in among)
     return next(filter(None, found), None)
 
 

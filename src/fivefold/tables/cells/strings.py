@@ -18,7 +18,7 @@ class Strings(Reader):
 
     errors_are_missing: bool = False  # #N/A and its like, as among a target's labels
 
-    rank, since = 1000, 1
+    rank = 1000
 
     @classmethod
     def detect(cls, cells: Cells) -> Self:

@@ -1,0 +1,18 @@
+"""The stored types of the readers of cells."""
+
+from fivefold.storage.types.declaring import stored
+
+TYPES = {
+    "StringCells": stored("tables.cells.strings.Strings", "errors_are_missing"),
+    "BooleanCells": stored("tables.cells.boolean.Boolean"),
+    "NumberCells": stored("tables.cells.number.Number", "mark grouped percent currency"),
+    "QuantityCells": stored("tables.cells.quantity.Quantity", "units scaled number"),
+    "BoundCells": stored("tables.cells.bound.Bound", "amount"),
+    "DurationCells": stored("tables.cells.duration.Duration", "unit m number"),
+    "TimeCells": stored("tables.cells.clock.TimeOfDay"),
+    "DateCells": stored("tables.cells.date.Date", "order local zone"),
+    "SerialDateCells": stored("tables.cells.serial.SerialDate", "number"),
+    "TupleCells": stored("tables.cells.tuples.Numbers", "separator length ragged"),
+    "SetCells": stored("tables.cells.sets.Labels", "separator places"),
+    "PartsCells": stored("tables.cells.parts.Parts", "separator readers"),
+}

@@ -1,0 +1,36 @@
+"""How a stored type is declared."""
+
+from dataclasses import dataclass
+from typing import Any
+
+NOTES = "notes"  # attributes that a user added to an estimator or a model
+
+
+@dataclass(frozen=True)
+class StoredType:
+    home: str  # the class, within fivefold; it is imported only when a file holds one
+    fields: tuple[str, ...]
+    fitted: tuple[str, ...]  # all there, or none
+    optional: tuple[str, ...]
+    unsaved: tuple[str, ...]  # attributes that are left out
+    attributes: dict[str, str]  # of each field
+    added: dict[str, Any]  # fields that formats 1 and 2 lack, with the value that they meant
+
+
+def stored(
+    home: str,
+    fields: str = "",
+    fitted: str = "",
+    optional: str = "",
+    unsaved: str = "",
+    added: dict[str, Any] | None = None,
+) -> StoredType:
+    """`name=attribute` says that a field's attribute has another name. `added` are in `fields`."""
+    groups = [[entry.split("=") for entry in text.split()] for text in (fields, fitted, optional)]
+    always, learned, maybe = (tuple(entry[0] for entry in group) for group in groups)
+    attributes = {entry[0]: entry[-1] for group in groups for entry in group}
+    return StoredType(home, always, learned, maybe, tuple(unsaved.split()), attributes, added or {})
+
+
+def estimator(home: str, settings: str = "", fitted: str = "", optional: str = "") -> StoredType:
+    return stored(home, settings, fitted, f"{optional} n_features_in_ feature_names_in_ {NOTES}")

@@ -1,0 +1,25 @@
+"""The stored types of a forecaster."""
+
+from fivefold.storage.types.declaring import NOTES, stored
+
+TYPES = {
+    "Forecaster": stored(
+        "auto.forecaster.Forecaster",
+        "summary source=_source history=_history framing=_framing blend=_blend bands=_bands "
+        "backtest=_backtest",
+        optional=NOTES,
+    ),
+    "SeriesSource": stored("series.source.SeriesSource", "reader step known schema numbered"),
+    "SeriesReader": stored("series.reading.SeriesReader", "layout target time series timeline"),
+    "Timeline": stored("series.timeline.Timeline", "kind zone local"),
+    "EvenStep": stored("series.steps.Even", "size dated"),
+    "OpeningStep": stored("series.steps.Opening", "slots days"),
+    "MonthlyStep": stored("series.steps.Monthly", "months anchor latest"),
+    "TwiceMonthlyStep": stored("series.steps.TwiceMonthly", "first second"),
+    "History": stored("series.source.History", "names panel"),
+    "Panel": stored("series.panel.Panel", "lengths values times known"),
+    "Framing": stored("series.windows.Framing", "horizon seasons power dated known"),
+    "OneColumn": stored("series.windows.OneColumn", "position"),
+    "Bands": stored("series.bands.Bands", "shares quantiles"),
+    "Forecasts": stored("series.bands.Forecasts", "series position prediction low high"),
+}

@@ -1,0 +1,27 @@
+"""The stored types of how a table is read, and of a journal."""
+
+from fivefold.storage.types.declaring import stored
+
+TYPES = {
+    "Reading": stored(
+        "tables.options.Reading",
+        "header separator encoding sheet missing date_format kinds drop",
+        unsaved="query",
+    ),
+    "Origin": stored("tables.sources.Origin", "separator code_page width"),
+    "Layout": stored("tables.table.Layout", "readers kinds reading origin targets"),
+    "Absence": stored("tables.absence.Absence", "shares lost"),
+    "Target": stored("tables.target.Target", "name task classes positive reason"),
+    "Roles": stored(
+        "auto.roles.Roles", "target weight group time exposure fold costs", unsaved="threshold"
+    ),
+    # A journal's trials
+    "Plan": stored(
+        "tuning.outcome.Plan", "number family settings effort rows cost patience bar pinned"
+    ),
+    "Result": stored(
+        "tuning.outcome.Result",
+        "settings varied values scores best loss predictions candidates bag answer_cost",
+    ),
+    "Outcome": stored("tuning.outcome.Outcome", "plan seconds result error cut_short finished"),
+}
