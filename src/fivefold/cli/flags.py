@@ -16,7 +16,10 @@ def table(typed: str) -> Path | str:
     return typed if is_url(typed) else Path(typed)
 
 
-_TABLES = "A CSV, TSV, gzip, Excel or Parquet file; or a database's URL, with --query."
+_TABLES = (
+    "A CSV, TSV, Excel, Parquet, Feather, JSON Lines, Stata, SPSS or SAS file; a gzip or zip of "
+    "one table; or a database's URL, with --query."
+)
 TableFile = Annotated[Any, Argument(help=_TABLES, parser=table)]
 Sql = Annotated[str | None, Option(metavar="SQL", help=declared(Options)["query"][1].text)]
 ModelFile = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
@@ -29,7 +32,7 @@ def _parameter(name: str, default: Any, about: About) -> Parameter:
         kind, text = list[str], f"{text} Repeatable."
     elif kind is bool:
         flag = name.replace("_", "-")
-        flags = (f"--{flag}/--no-{flag}" if default else f"--{flag}",)
+        flags = (f"--{flag}" if default is False else f"--{flag}/--no-{flag}",)
     elif default is not None:
         text = f"{text} [default: {default}]"
     option = Option(*flags, help=text, metavar=about.metavar, show_default=False)
