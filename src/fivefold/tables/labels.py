@@ -7,7 +7,7 @@ from fivefold.tables import levels
 from fivefold.tables.cells import MAIN, Cells, Reader, detect, sorts
 from fivefold.tables.cells.boolean import YES_NO, Boolean
 from fivefold.tables.cells.clock import TimeOfDay
-from fivefold.tables.cells.column import FEW_VALUES, MARKERS
+from fivefold.tables.cells.column import FEW_VALUES, MISSING
 from fivefold.tables.cells.date import Date
 from fivefold.tables.cells.duration import Duration
 from fivefold.tables.cells.number import Number
@@ -61,7 +61,7 @@ def _similar_notice(name: str, found: dict[str, list[str]]) -> list[Notice]:
 
 def _marker_notice(name: str, classes: pl.Series) -> list[Notice]:
     """A warning if a class is named as missing values are."""
-    marker = classes.str.strip_chars().str.contains(MARKERS)
+    marker = classes.str.strip_chars().str.contains(MISSING)
     if not _yes_and_no(classes.filter(~marker).to_list()):
         marker &= ~classes.str.contains(_ALSO_WORDS)
     message = (

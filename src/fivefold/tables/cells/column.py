@@ -16,7 +16,8 @@ from fivefold.tables.names import about, about_cells
 from fivefold.tables.options import Reading
 
 # Missing values among numbers, dates and booleans. Among other strings they are values.
-MARKERS = r"(?i)^(?:[-–—.?*]*|n\.?/?a\.?|na[nt]|null|none|missing|unknown|<na>|\\n|#.*[!?]|#n/a)$"
+# The pattern serves Polars and `re` alike.
+MISSING = r"(?i)^(?:[-–—.?*]*|n\.?/?a\.?|na[nt]|null|none|missing|unknown|<na>|\\n|#.*[!?]|#n/a)$"
 FEW_VALUES = 10  # up to this many different values serve as well as levels
 _SAMPLE = 200  # cells: enough to rule most readers out
 _T = TypeVar("_T")
@@ -173,4 +174,4 @@ def without(column: pl.Series, unwanted: pl.Series) -> pl.Series:
 def written(strings: pl.Series) -> pl.Series:
     """Stripped, and null for each way of writing a missing value."""
     strings = strings.str.strip_chars()
-    return without(strings, strings.str.contains(MARKERS))
+    return without(strings, strings.str.contains(MISSING))
