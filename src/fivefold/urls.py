@@ -86,6 +86,10 @@ class Url:
         return self.scheme in _DATABASES
 
     @property
+    def short_name(self) -> str:
+        return self.file.name or self.scheme
+
+    @property
     def file(self) -> Path:
         """SQLite's. Some libraries put three slashes before an absolute path, and some four."""
         name = self.database or ""
@@ -138,9 +142,9 @@ def without_secrets(message: str, arguments: Iterable[str]) -> str:
     return message
 
 
-def as_path(source: str | Path) -> Path:
-    """The file that a table is in. For a server's, a file named after its database."""
+def local_file(source: str | Path) -> Path | None:
+    """The file or folder that a table is in, unless it is on a server."""
     if not is_url(source):
-        return Path(source)
+        return Path(os.path.expanduser(source))
     url = Url.of(source)
-    return url.file if url.scheme == "sqlite" else Path(url.database or url.scheme)
+    return url.file if url.scheme == "sqlite" else None

@@ -223,10 +223,10 @@ def test_a_failure_part_way_writes_nothing(run, model, monkeypatch, out):
     monkeypatch.setattr(Request, "_answer", failing)
     monkeypatch.setattr("fivefold.cli.output._IN_MEMORY", 10)
     typed().write_csv("new.csv")
-    Path("p.csv").write_text("yesterday's")
+    Path("p.csv").write_text("prediction\nyesterday's")
     assert run("predict", "model.ff", "new.csv", *out) == (2, "", "Error: The disk has gone.\n")
     assert sorted(os.listdir()) == ["model.ff", "new.csv", "p.csv"]
-    assert Path("p.csv").read_text() == "yesterday's"
+    assert Path("p.csv").read_text() == "prediction\nyesterday's"
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])

@@ -89,9 +89,10 @@ def test_a_signal_after_the_search_loses_nothing(run, monkeypatch, stage, number
 @pytest.mark.parametrize("stage", [(fitting, "read_sample"), (Search, "_start")])
 def test_sigterm_before_any_result_keeps_the_old_file(run, monkeypatch, stage):
     signalled(monkeypatch, *stage, signal.SIGTERM)
-    Path("old.ff").write_text("old")
+    ff.save(ff.Learner(), "old.ff")
+    old = Path("old.ff").read_bytes()
     code, _, errors = run(*FIT, "--out", "old.ff")
-    assert (code, Path("old.ff").read_text()) == (143, "old")
+    assert (code, Path("old.ff").read_bytes()) == (143, old)
     assert "Nothing was saved" in errors
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from contextvars import copy_context
 
 from fivefold.cli.commands import app
 from fivefold.cli.streams import guarded_errors, guarded_output
@@ -19,7 +20,7 @@ def main() -> None:
     with guarded_errors():
         try:
             with guarded_output():
-                code = _run()
+                code = copy_context().run(_run)  # what a command sets ends with it
         except InputError as error:
             say(f"Error: {error}", aside=True)
             code = _BAD_INPUT
@@ -30,7 +31,7 @@ def main() -> None:
 
 def _run() -> int:
     try:
-        app(prog_name="fivefold")
+        app(prog_name="fivefold", windows_expand_args=False)  # or pa$$word would be pa$word
     except SystemExit as end:
         return int(end.code or 0)
     return 0

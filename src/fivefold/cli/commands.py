@@ -1,6 +1,8 @@
 """Each command: check where it will write, call the library, show the result."""
 
+import filecmp
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,18 +10,19 @@ import typer
 from typer import Option
 
 import fivefold as ff
-from fivefold.cli.flags import ModelFile, Sql, TableFile, as_options, with_flags
+from fivefold.cli.destinations import Destinations, are_answers, free_name
+from fivefold.cli.flags import (
+    TABLE_FORMATS,
+    Force,
+    ModelFile,
+    Sql,
+    TableFile,
+    as_options,
+    with_flags,
+)
 from fivefold.cli.forecast import forecast
 from fivefold.cli.signals import stopping_gracefully
-from fivefold.cli.terminal import (
-    destination,
-    free_name,
-    print_json,
-    quoted,
-    say,
-    warn_of,
-    write_each,
-)
+from fivefold.cli.terminal import print_json, quoted, say, warn_of, write_each
 from fivefold.errors import InputError
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions
 from fivefold.urls import is_url
@@ -84,13 +87,14 @@ def fit(
     out: Out = None,
     report: Annotated[Path | None, Option(help="Also write an HTML report here.")] = None,
     as_json: AsJson = False,
+    force: Force = False,
     **flags: Any,
 ) -> None:
     """Find, test and save a model that predicts one column, or several."""
-    others = flags["test"], flags["journal"]
-    destination(out, table, ".ff", report, *others)
+    outputs = Destinations(table, flags["test"], flags["journal"], force=force)
+    outputs.file(out or free_name(table, ".ff"), "model")
     if report:
-        destination(report, table, ".html", *others)
+        outputs.file(report, "report")
 
     with stopping_gracefully():
         from fivefold.auto.progress import always_shown
@@ -115,9 +119,7 @@ app.command()(forecast)
 def predict(
     model: ModelFile,
     table: TableFile,
-    out: Annotated[
-        Path | None, Option(help="A CSV or .parquet file to write. [default: standard output]")
-    ] = None,
+    out: Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")] = None,
     keep: Keep = None,
     interval: Annotated[
         float | None, Option(metavar="LEVEL", help="Add a low and a high value, such as at 0.9.")
@@ -137,6 +139,7 @@ def predict(
     ] = None,
     query: Sql = None,
     trusted: Trusted = None,
+    force: Force = False,
 ) -> None:
     """Write a prediction for each row of a table, or of a folder of Parquet files."""
     from fivefold.auto.predicting import Request
@@ -144,12 +147,15 @@ def predict(
     from fivefold.kernels.nodes import answering_once
     from fivefold.tables import queried
 
-    if out:
-        destination(out, table, ".csv", model)
-    table = queried(table, query)
     request = Request(_load(model, trusted), keep or [], interval, threshold, explain, reasons, top)
+    if out:
+        target = request.model.summary["target"]
+        targets = target if isinstance(target, list) else []
+        alike = partial(are_answers, copied=request.keep, targets=targets)
+        Destinations(table, model, force=force).table(out, "predictions", alike)
+    table = queried(table, query)
     with answering_once(), closing(request.frames(table, scheduler)) as frames:
-        write_table(frames, out)
+        write_table(frames, out, "predictions")
 
 
 @app.command()
@@ -212,10 +218,12 @@ def explore(
     table: TableFile,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
     out: Out = None,
+    force: Force = False,
     **flags: Any,
 ) -> None:
     """Write an HTML page that shows what a table holds."""
-    path = destination(out, table, ".html" if out else "-explore.html", flags["test"])
+    path = out or free_name(table, "-explore.html")
+    Destinations(table, flags["test"], force=force).file(path, "report")
     exploration = ff.explore(table, target, **as_options(flags))
     with write_each({path: exploration.report}):
         warn_of(exploration.summary)
@@ -224,17 +232,21 @@ def explore(
 
 
 @app.command()
-def report(model: ModelFile, out: Out = None, trusted: Trusted = None) -> None:
+def report(
+    model: ModelFile, out: Out = None, trusted: Trusted = None, force: Force = False
+) -> None:
     """Write an HTML page that explains a model."""
-    path = destination(out, model, ".html")
+    path = Destinations(model, force=force).file(out or free_name(model, ".html"), "report")
     _load(model, trusted, or_forecaster=True).report(path)
     say(f"Wrote {path}.")
 
 
 @app.command()
-def export(model: ModelFile, out: Out = None, trusted: Trusted = None) -> None:
+def export(
+    model: ModelFile, out: Out = None, trusted: Trusted = None, force: Force = False
+) -> None:
     """Write a model as an ONNX graph, to serve without fivefold."""
-    path = destination(out, model, ".onnx")
+    path = Destinations(model, force=force).file(out or free_name(model, ".onnx"), "graph")
     _load(model, trusted).export(path)
     say(f"Wrote {path}.")
 
@@ -265,7 +277,10 @@ def cluster(
     clusters: Annotated[
         int | None, Option(help="How many groups. [default: chosen by silhouette]")
     ] = None,
-    out: Annotated[Path | None, Option(help="Write each row's group here, as CSV.")] = None,
+    out: Annotated[
+        Path | None, Option(help=f"Write each row's group here. {TABLE_FORMATS}")
+    ] = None,
+    force: Force = False,
     **flags: Any,
 ) -> None:
     """Find groups of similar rows, and say what sets each apart."""
@@ -274,20 +289,27 @@ def cluster(
     from fivefold.cli.output import write_table
 
     if out:
-        destination(out, table, ".csv")
+        Destinations(table, force=force).table(out, "clusters", lambda names: names == ["cluster"])
     clustering = ff.cluster(table, clusters=clusters, **as_options(flags))
     warn_of(clustering.summary)
     say(*str(clustering).splitlines())
     if out:
-        write_table([pl.DataFrame({"cluster": clustering.labels})], out)
+        write_table([pl.DataFrame({"cluster": clustering.labels})], out, "clusters")
 
 
 @app.command()
-def example(out: Out = None) -> None:
+def example(out: Out = None, force: Force = False) -> None:
     """Write a small table to try things on: 344 penguins."""
+    from fivefold.cli.formats import Format
+    from fivefold.cli.output import write_table
     from fivefold.storage import write_atomically
 
-    source = ff.example_table()
-    path = destination(out, source, ".csv")
-    write_atomically(path, source.read_bytes())
-    say(f"Wrote {path}.", f"Next: fivefold explore {quoted(path)} --target species")
+    source, kind = ff.example_table(), "the example"
+    path = out or free_name(source, ".csv")
+    Destinations(source, force=force).table(path, kind, lambda _: filecmp.cmp(path, source, False))
+    if Format.of(path) == Format():
+        write_atomically(path, source.read_bytes())
+        say(f"Wrote {path}.")
+    else:
+        write_table([ff.read_table(source)], path, kind)
+    say(f"Next: fivefold explore {quoted(path)} --target species")

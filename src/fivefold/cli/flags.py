@@ -22,6 +22,10 @@ _TABLES = (
 )
 TableFile = Annotated[Any, Argument(help=_TABLES, parser=table)]
 Sql = Annotated[str | None, Option(metavar="SQL", help=declared(Options)["query"][1].text)]
+Force = Annotated[
+    bool, Option("--force", help="Replace a file that is not such an output of fivefold's.")
+]
+TABLE_FORMATS = "CSV, or as its name says: .tsv, .jsonl, .json, .parquet, .feather, .xlsx, .gz."
 ModelFile = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
 
 

@@ -1,14 +1,16 @@
 """The forecast command."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import fivefold as ff
-from fivefold.cli.flags import TableFile, as_options, with_flags
+from fivefold.cli.destinations import Destinations, are_answers
+from fivefold.cli.flags import TABLE_FORMATS, Force, TableFile, as_options, with_flags
 from fivefold.cli.signals import stopping_gracefully
-from fivefold.cli.terminal import destination, print_json, say, warn_of, write_each
+from fivefold.cli.terminal import print_json, say, warn_of, write_each
 from fivefold.errors import InputError, check_share
 from fivefold.series.options import ForecastOptions
 
@@ -19,7 +21,7 @@ def forecast(
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to forecast.")] = None,
     time: Annotated[str | None, Option(metavar="COLUMN", help="The column of dates.")] = None,
     horizon: Annotated[int | None, Option(metavar="STEPS", help="How far ahead.")] = None,
-    out: Annotated[Path | None, Option(help="Where to write. [default: standard output]")] = None,
+    out: Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")] = None,
     report: Annotated[Path | None, Option(help="Also write an HTML report here.")] = None,
     save: Annotated[Path | None, Option(help="Also save the forecaster here.")] = None,
     load: Annotated[Path | None, Option(help="Use this saved forecaster, with no search.")] = None,
@@ -28,26 +30,31 @@ def forecast(
     ] = None,
     level: Annotated[float, Option(help="The share of values that the bands should hold.")] = 0.8,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    force: Force = False,
     **flags: Any,
 ) -> None:
-    """Write the next steps of one or many series, with bands, as CSV."""
+    """Write the next steps of one or many series, with bands."""
     check_share("level", level)
     if as_json and not out:
         raise InputError("--json takes standard output, so say where the forecast goes, by --out.")
-    files = [out, report, save, load, future]
-    for position, path in enumerate(files[:3]):
-        if path:
-            destination(path, table, "", *files[position + 1 :])
     if future and not future.is_file():
         raise InputError(f"There is no file {future}.")
     options = as_options({"target": target, "time": time, "horizon": horizon} | flags)
+    saved = _loaded(load, options) if load else None
+    outputs = Destinations(table, load, future, force=force)
+    if out:
+        outputs.table(out, "a forecast", partial(_is_forecast, saved.summary if saved else options))
+    if report:
+        outputs.file(report, "report")
+    if save:
+        outputs.file(save, "model")
 
     with stopping_gracefully():
         from fivefold.cli.output import write_table
         from fivefold.tables import queried
 
         rows = queried(table, options.get("query"))
-        forecaster = _loaded(load, options) if load else _found(table, future or rows, options)
+        forecaster = saved or _found(table, future or rows, options)
         writers = {save: forecaster.save, report: forecaster.report}
         with write_each({path: write for path, write in writers.items() if path}):
             if not load:
@@ -56,7 +63,14 @@ def forecast(
                 print_json(forecaster.summary)
             elif not load:
                 say(*_lines(forecaster.summary), aside=not out)
-            write_table([forecaster.predict(future or rows, rows if load else None, level)], out)
+            ahead = forecaster.predict(future or rows, rows if load else None, level)
+            write_table([ahead], out, "a forecast")
+
+
+def _is_forecast(settings: dict[str, Any], header: list[str]) -> bool:
+    series = settings.get("series") or []
+    copied = [*([series] if isinstance(series, str) else series), settings.get("time", "")]
+    return are_answers(header, copied) and header[-2:] == ["low", "high"]
 
 
 def _found(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":

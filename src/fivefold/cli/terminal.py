@@ -1,17 +1,14 @@
-"""Writing to the terminal and choosing files. Users' text is always shown as plain text."""
+"""Writing to the terminal. Users' text is always shown as plain text."""
 
 import json
-import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from fivefold.errors import InputError, printable
-from fivefold.urls import as_path
 
 
 def warn(message: str) -> None:
@@ -50,28 +47,3 @@ def write_each(writers: dict[Path, Callable[[Path], None]]) -> Iterator[None]:
     yield
     if failures:
         raise InputError(" ".join(failures + written))
-
-
-def free_name(source: Path | str, suffix: str) -> Path:
-    """A name like the source's that no file in the working folder has."""
-    stem = Path(as_path(source).name.removesuffix(".gz")).stem
-    names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
-    return next(name for name in names if not os.path.lexists(name))
-
-
-def destination(
-    chosen: Path | None, source: Path | str, suffix: str, *also_read: Path | str | None
-) -> Path:
-    """Where to write: the user's choice, checked before any work, or a name from the source's."""
-    chosen = chosen or free_name(source, suffix)
-    if chosen.is_dir():
-        raise InputError(f"Cannot write {chosen}: it is a folder.")
-    if not chosen.resolve().parent.is_dir():
-        raise InputError(f"Cannot write {chosen}: there is no such folder.")
-    if not os.access(chosen if chosen.exists() else chosen.resolve().parent, os.W_OK):
-        raise InputError(f"Cannot write {chosen}: permission denied.")
-    if any(as_path(one).resolve() == chosen.resolve() for one in (source, *also_read) if one):
-        raise InputError(f"Cannot write {chosen}: this command uses that file for something else.")
-    if as_path(source).resolve() in chosen.resolve().parents:
-        raise InputError(f"Cannot write {chosen}: it would become a part of the table {source}.")
-    return chosen

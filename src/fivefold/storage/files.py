@@ -1,31 +1,91 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and never over someone's data."""
 
 import io
 import os
+import re
 import shutil
+import stat
 import uuid
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from fivefold.errors import InputError
 
+forced = ContextVar("forced", default=False)  # the command's --force
+SUFFIXES = {"model": (".ff",), "report": (".html", ".htm"), "graph": (".onnx",)}
+_START_BYTES = 1024
+_STARTS = {  # as every release has written them
+    "model": rb'fivefold.{24}\{"object"',
+    "journal": rb'fivefold.{24}\{"dict"',
+    "report": rb"\s*<!doctype html>.*default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+    "graph": rb"\x08.\x12\x08fivefold",
+}
+
+
+def kind_of(path: Path) -> str | None:
+    """Which kind of fivefold's own files this is, if any, by how it starts."""
+    with open(path, "rb") as file:
+        return _kind(file.read(_START_BYTES))
+
+
+def _kind(content: bytes) -> str | None:
+    start = content[:_START_BYTES]
+    return next((kind for kind, form in _STARTS.items() if re.match(form, start, re.DOTALL)), None)
+
+
+def has_content(path: Path) -> bool:
+    """Whether writing here would lose something. Nothing is lost of a pipe or an empty file."""
+    return path.is_file() and path.stat().st_size > 0
+
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | IO[bytes]) -> None:
-    """Replace the file at `path` in one step: after a failure the old file is still whole."""
+    """Replace the file at `path` in one step: after a failure the old file is still whole.
+
+    A model, report or graph replaces only a file that is of its kind, or is named as one.
+    """
     target, source = Path(path), io.BytesIO(content) if isinstance(content, bytes) else content
-    draft = Path(os.path.realpath(target)).with_name(f".{uuid.uuid4().hex}.part")
     try:
         if target.exists() and not target.is_file():  # a pipe or device is written, not replaced
             with open(target, "wb") as device:
                 shutil.copyfileobj(source, device)
             return
-        try:
-            with open(draft, "xb") as file:
-                shutil.copyfileobj(source, file)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, os.path.realpath(target))
-        finally:
-            draft.unlink(missing_ok=True)
+        target = Path(os.path.realpath(target))
+        kind = _kind(content) if isinstance(content, bytes) else None
+        if kind in SUFFIXES and has_content(target) and not forced.get():
+            named = target.suffix.lower() in SUFFIXES[kind]
+            if (kind_of(target) or (kind if named else None)) != kind:
+                raise InputError(
+                    f"Cannot write {path}: a file is there that is not a {kind}. "
+                    "Choose another name, or delete that file first."
+                )
+        _replace(target, source)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _replace(target: Path, source: IO[bytes]) -> None:
+    old = target.stat() if target.exists() else None
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    mode = old.st_mode & 0o600 if old else 0o666  # others are let in once the group is the old one
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
+            shutil.copyfileobj(source, file)
+            file.flush()
+            if old and os.name == "posix":
+                _copy_permissions(old, file.fileno())
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: os.stat_result, descriptor: int) -> None:
+    mode = old.st_mode & 0o777
+    try:
+        os.fchown(descriptor, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+    except OSError:  # the writer's own group must get no more than everyone had
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    if os.fstat(descriptor).st_mode & 0o777 != mode:  # a disk without modes refuses any change
+        os.fchmod(descriptor, mode)

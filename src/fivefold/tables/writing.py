@@ -1,11 +1,22 @@
-"""CSV that a spreadsheet can open without running anything in it."""
+"""Tables as CSV, JSON and workbooks. A spreadsheet opens them without running anything in them."""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import date, datetime
+from decimal import Decimal
+from typing import IO, Any
 
 import polars as pl
 
+from fivefold.errors import InputError
 from fivefold.tables.frames import simplified
 
 _FORMULA = r"^(?:\s*[-=+@＝＋－＠]|[\t\r])"
 _HARMLESS = r"^(?:[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?%?|[-+]inf|[-+]+|[=@])$"
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _CELL_DIGITS = 2**20, 2**14, 2**15 - 1, 15
+# What XML cannot hold is written as _x001B_, so text that looks like that is escaped too.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)")
 
 
 def _defused(cells: pl.Series) -> pl.Series:
@@ -14,18 +25,77 @@ def _defused(cells: pl.Series) -> pl.Series:
     return ("'" + cells).zip_with(risky.fill_null(False), cells)
 
 
+def _flat(column: pl.Series) -> pl.Series:
+    if column.dtype.is_numeric() or isinstance(column.dtype, pl.Datetime | pl.Time):
+        return column
+    return simplified(column.alias("")).alias(column.name)
+
+
 def _written(column: pl.Series) -> pl.Series:
-    if not (column.dtype.is_numeric() or isinstance(column.dtype, pl.Datetime | pl.Time)):
-        column = simplified(column)
+    column = _flat(column)
     if column.dtype == pl.Boolean:  # as Python spells the labels in the names of other columns
         return column.cast(pl.String).str.to_titlecase()
     return _defused(column) if column.dtype == pl.String else column
 
 
-def to_csv(frame: pl.DataFrame, header: bool = True) -> bytes:
-    """UTF-8, with commas."""
+def to_csv(frame: pl.DataFrame, header: bool = True, separator: str = ",") -> bytes:
+    """In UTF-8."""
     names = _defused(pl.Series(frame.columns, dtype=pl.String))
     top = pl.DataFrame({str(j): [name] for j, name in enumerate(names)})
     body = pl.DataFrame({str(j): _written(column.alias("")) for j, column in enumerate(frame)})
     parts = (top, body) if header else (body,)
-    return "".join(part.write_csv(include_header=False) for part in parts).encode()
+    texts = (part.write_csv(include_header=False, separator=separator) for part in parts)
+    return "".join(texts).encode()
+
+
+def to_json_lines(frame: pl.DataFrame) -> bytes:
+    columns = {c.name: c if c.dtype.is_nested() else _flat(c) for c in frame}
+    return pl.DataFrame(columns).write_ndjson().encode()
+
+
+def write_workbook(parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    workbook, rows = Workbook(write_only=True), 1
+    sheet = workbook.create_sheet()
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value := _for_sheet(value), str):
+            return value
+        text = WriteOnlyCell(sheet, value)
+        text.data_type = "s"  # or =1+1 would be a formula, and #N/A an error
+        return text
+
+    try:
+        for number, part in enumerate(parts):
+            if (rows := rows + len(part)) > _SHEET_ROWS or part.width > _SHEET_COLUMNS:
+                raise _too_large(f"{_SHEET_ROWS - 1:,} rows of {_SHEET_COLUMNS:,} columns")
+            if number == 0:
+                sheet.append([*map(cell, part.columns)])
+            for row in zip(*(_flat(column).to_list() for column in part), strict=True):
+                sheet.append([*map(cell, row)])
+    finally:
+        workbook.save(file)  # which also deletes the library's temporary file
+
+
+def _for_sheet(value: Any) -> Any:
+    """As text, if a spreadsheet's own types would change it."""
+    if isinstance(value, str):
+        value = _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+        if len(value) > _CELL_CHARACTERS:
+            raise _too_large(f"{_CELL_CHARACTERS:,} characters in a cell")
+    elif isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+    elif isinstance(value, int | Decimal):
+        exact = Decimal(value)
+        return f"{exact:f}" if len(exact.as_tuple().digits) > _CELL_DIGITS else value
+    elif isinstance(value, date) and (
+        value.year <= 1900 or (isinstance(value, datetime) and value.tzinfo)
+    ):
+        return value.isoformat()
+    return value
+
+
+def _too_large(limit: str) -> InputError:
+    return InputError(f"A workbook holds at most {limit}. Write .csv or .parquet.")

@@ -1,0 +1,126 @@
+"""The format that an output's name asks for: writing a table in it, and reading its header back."""
+
+import csv
+import gzip
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from fivefold.errors import InputError
+from fivefold.tables.writing import to_csv, to_json_lines, write_workbook
+
+_COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_FORMATS = {
+    "csv": ".csv",
+    "tsv": ".tsv .tab",
+    "jsonl": ".jsonl .ndjson",
+    "json": ".json",
+    "parquet": ".parquet .parq .pq",
+    "feather": ".feather .arrow .ipc",
+    "xlsx": ".xlsx",
+    "other": ".xls .xlsm .xlsb .ods .numbers .dta .sav .zsav .por .sas7bdat .xpt .rds .rda .rdata "
+    ".mat .dbf .orc .avro .h5 .hdf .hdf5 .nc .npy .npz .pkl .pickle .joblib .arff .psv .geojson "
+    ".db .sqlite .sqlite3 .duckdb .sql .xml .yaml .yml .toml .md .tex .pdf .doc .docx .png .svg "
+    ".zip .7z .rar .tar .tgz .zst .zstd .lz4 .lzma .br .snappy .z .ff .html .htm .onnx",
+}
+_BY_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes.split()}
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_TEXT = "csv", "tsv", "jsonl", "json"
+_HEADER_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str = "csv"
+    compression: str | None = None  # a module of the standard library
+
+    @classmethod
+    def of(cls, path: Path) -> "Format":
+        """CSV for a name that stands for no format, such as `p.txt` or `/dev/stdout`."""
+        compression = _COMPRESSIONS.get(path.suffix.lower())
+        inner = Path(path.stem if compression else path.name).suffix.lower()
+        name = "other" if inner in _COMPRESSIONS else _BY_SUFFIX.get(inner, "csv")
+        if name == "other" or (compression and name not in _TEXT):
+            raise InputError(
+                f"Cannot write {path}: a table is not written in that format. End the name in "
+                ".parquet, .feather or .xlsx; or in .csv, .tsv, .jsonl or .json, which .gz, .bz2 "
+                "or .xz may follow."
+            )
+        return cls(name, compression)
+
+    def write(self, parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+        if self.name == "xlsx":
+            write_workbook(parts, file)
+        elif self.name not in _TEXT:
+            self._write_arrow(parts, file)
+        elif self.compression:
+            with self._packing(file) as packed:
+                packed.writelines(self._text(parts))
+        else:
+            for piece in self._text(parts):  # one at a time, so that a draft can move to the disk
+                file.write(piece)
+
+    def _packing(self, file: IO[bytes]) -> Any:
+        if self.compression == "gzip":  # with no time stamp, the same rows give the same bytes
+            return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+        return import_module(str(self.compression)).open(file, "wb")
+
+    def _text(self, parts: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+        if self.name in _SEPARATORS:
+            for number, part in enumerate(parts):
+                yield to_csv(part, number == 0, _SEPARATORS[self.name])
+        elif self.name == "jsonl":
+            yield from map(to_json_lines, parts)
+        else:
+            yield b"["
+            for number, lines in enumerate(filter(None, map(to_json_lines, parts))):
+                yield (b",\n" if number else b"") + lines.rstrip().replace(b"\n", b",\n")
+            yield b"]\n"
+
+    def _write_arrow(self, parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+        from pyarrow import ipc, parquet
+
+        opened, writer = parquet.ParquetWriter if self.name == "parquet" else ipc.new_file, None
+        with ExitStack() as stack:
+            for part in parts:
+                if self.name == "feather":  # it allows one dictionary for all of its batches
+                    part = part.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+                table = part.to_arrow()
+                writer = writer or stack.enter_context(opened(file, table.schema))
+                writer.write_table(table)
+
+    def header(self, path: Path) -> list[str]:
+        """The names of the columns, if the file is as `write` makes one; otherwise none."""
+        try:
+            return [str(name) for name in self._header(path)]
+        except Exception:  # it may be any file at all, and each library has its own errors
+            return []
+
+    def _header(self, path: Path) -> Iterable[Any]:
+        if self.name in _TEXT:
+            with import_module(self.compression or "io").open(path, "rb") as file:
+                line = file.readline(_HEADER_BYTES).decode()
+            if self.name in _SEPARATORS:
+                return next(csv.reader([line], delimiter=_SEPARATORS[self.name]))
+            return json.JSONDecoder().raw_decode(line.removeprefix("["))[0].keys()
+        with open(path, "rb") as file:
+            if self.name != "xlsx":
+                read = pl.read_parquet_schema if self.name == "parquet" else pl.read_ipc_schema
+                return read(file)
+            from openpyxl import load_workbook
+
+            with closing(load_workbook(file, read_only=True)) as workbook:
+                (sheet,) = workbook.worksheets
+                return next(sheet.values)
+
+
+def names_a_format(path: Path) -> bool:
+    """Whether its suffix promises a format. Programs name a model's file `.pkl` by habit."""
+    suffix = path.suffix.lower()
+    return suffix in _BY_SUFFIX | _COMPRESSIONS and suffix not in (".pkl", ".pickle", ".joblib")
