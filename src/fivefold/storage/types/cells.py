@@ -1,5 +1,7 @@
 """The stored types of the readers of cells."""
 
+from typing import Any
+
 from fivefold.storage.types.declaring import stored
 
 TYPES = {
@@ -16,3 +18,8 @@ TYPES = {
     "SetCells": stored("tables.cells.sets.Labels", "separator places"),
     "PartsCells": stored("tables.cells.parts.Parts", "separator readers"),
 }
+
+
+def upgraded(name: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """An object of format 2, with today's name and fields if it is a reader of amounts."""
+    return name, fields
