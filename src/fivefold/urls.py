@@ -1,119 +1,35 @@
-"""A table's URL, cut into what may be shown and what is only for the database's driver.
+"""A table's URL, as SQLAlchemy reads it, and what of it may be shown.
 
-What is shown is built from parts known to be harmless. A URL that cannot be cut for certain is
-refused without being quoted, since any piece of it might be the password.
+A URL whose password might have run into another part is refused without being quoted.
 """
 
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, quote_plus
 
-from fivefold.errors import InputError
+from fivefold.errors import InputError, require
 
-_DATABASES = "postgresql", "postgres", "sqlite", "mysql", "mariadb", "mssql", "oracle"
-_HARMLESS = "host", "port", "user", "dbname", "sslmode"  # parameters that hold no secret
-_MAY_HOLD_AT = re.compile(r"user|\w*password|pwd", re.IGNORECASE)
+if TYPE_CHECKING:
+    from sqlalchemy import URL
 
-# `Path` leaves one slash of the two.
-_SCHEME = re.compile(r"(?:jdbc:)?(?P<scheme>[a-z]\w*)(?:\+(?P<driver>\w+))?://?", re.IGNORECASE)
-_COLLAPSED = re.compile(rf"(?:jdbc:)?(?:{'|'.join(_DATABASES)})(?:\+\w+)?:/", re.IGNORECASE)
-_CREDENTIALS = re.compile(
-    r"(?:password|pwd)\s*=|^(?![a-z]:/)[^/\\]*:[^\\]+@[\w.-]*[/:]", re.IGNORECASE
+_HARMLESS = "host", "port", "user", "dbname", "sslmode", "driver"  # parameters with no secret
+_DOWNLOADS = re.compile(r"\s*(?:https?|s?ftp|s3a?|gc?s|az|abfss?|hdfs|hf|file):", re.IGNORECASE)
+_START = re.compile(r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE)  # `Path` leaves one slash of two
+_MEANT_AS_URL = re.compile(
+    r"^(?:jdbc:)?(?:postgres(?:ql)?|sqlite|mysql|mariadb|mssql|oracle)(?:\+\w+)?:/"
+    r"|(?:password|pwd)\s*=|^(?![a-z]:/)[^/\\]*:[^\\]+@[\w.-]*[/:]",
+    re.IGNORECASE,
 )
-# The password runs to the last @, so its own @, / and # need no escape.
-_SERVER = re.compile(
-    r"(?:(?P<user>(?:(?!%3[aA])[^:/=])*)(?::(?P<password>.*))?@)?"
-    r"(?P<host>[\w.%-]*|\[[\da-fA-F:.]+\])(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^=@:]*))?",
-    re.DOTALL,
-)
+_STRAY_AT = re.compile(r"(?:^\?|&)(?!(?:user|uid|\w*password|pwd)=)[^&]*@", re.IGNORECASE)
 _UNREADABLE = (
     "The table's URL cannot be read, and is not repeated here as it may hold a password. Write it "
     "as postgresql://user:password@host:5432/database or sqlite:///file.db, and percent-encode "
-    "any ?, & or = in the password."
+    "any ?, & or = in the password, and any @ in a parameter."
 )
-
-
-@dataclass(frozen=True)
-class Url:
-    """Its parts are spelt as they were typed."""
-
-    scheme: str
-    driver: str | None = None
-    user: str | None = None
-    password: str | None = field(default=None, repr=False)
-    host: str = ""
-    port: str | None = None
-    database: str | None = None
-    parameters: dict[str, str] = field(default_factory=dict, repr=False)
-
-    @classmethod
-    def of(cls, source: Any) -> "Url":
-        text = os.fsdecode(source).strip()
-        if not (start := _SCHEME.match(text)):
-            raise InputError(_UNREADABLE)
-        scheme = start["scheme"].lower()
-        place, *rest = re.split(r"\?(?=\w+=)", text[start.end() :], maxsplit=1)
-        parameters = _parameters(*rest) if rest else {}
-        if scheme == "sqlite":
-            if _CREDENTIALS.search(place):
-                raise InputError(_UNREADABLE)
-            return cls(scheme, database=place.removeprefix("/"))
-        if not (server := _SERVER.fullmatch(place)):
-            raise InputError(_UNREADABLE)
-        return cls(scheme, start["driver"], **server.groupdict(), parameters=parameters)
-
-    def __str__(self) -> str:
-        """With no password, so that it still connects where the driver finds that for itself."""
-        kept = "&".join(f"{k}={v}" for k, v in self.parameters.items() if k in _HARMLESS)
-        pieces = [
-            self.scheme,
-            self.driver and f"+{self.driver}",
-            "://",
-            self.user and f"{self.user}@",
-            self.host,
-            self.port and f":{self.port}",
-            self.database and f"/{self.database}",
-            kept and f"?{kept}",
-        ]
-        return "".join(filter(None, pieces))
-
-    @property
-    def is_database(self) -> bool:
-        return self.scheme in _DATABASES
-
-    @property
-    def short_name(self) -> str:
-        return self.file.name or self.scheme
-
-    @property
-    def file(self) -> Path:
-        """SQLite's. Some libraries put three slashes before an absolute path, and some four."""
-        name = self.database or ""
-        spellings = [Path(one).expanduser() for one in (name, unquote(name), f"/{name}")]
-        return next(filter(os.path.isfile, spellings), spellings[0])
-
-    def concealed(self, message: str) -> str:
-        """A driver's message, without the secrets that it may quote."""
-        typed = [self.password, *(v for k, v in self.parameters.items() if k not in _HARMLESS)]
-        secrets = {spelling for one in typed if one for spelling in (one, unquote(one))}
-        for secret in sorted(secrets, key=len, reverse=True):
-            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
-        return message
-
-
-def _parameters(text: str) -> dict[str, str]:
-    parameters = {}
-    for pair in filter(None, text.split("&")):
-        key, equals, value = pair.partition("=")
-        runs_on = key in _HARMLESS and "=" in value
-        if not equals or runs_on or ("@" in pair and not _MAY_HOLD_AT.fullmatch(key)):
-            raise InputError(_UNREADABLE)
-        parameters[key] = value
-    return parameters
 
 
 def is_url(source: Any) -> bool:
@@ -121,13 +37,55 @@ def is_url(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     text = os.fsdecode(source)
-    meant = _COLLAPSED.match(text) or _CREDENTIALS.search(text)
-    return "://" in text or bool(meant and not os.path.exists(text))
+    return "://" in text or bool(_MEANT_AS_URL.search(text) and not os.path.exists(text))
+
+
+def parsed(source: Any) -> "URL":
+    text = os.fsdecode(source).strip()
+    if _DOWNLOADS.match(text):
+        raise InputError("Only local files and databases are read. Download the table first.")
+    if start := _START.match(text):
+        scheme, rest = start[1].lower(), text[start.end() :]
+        place, query = re.split(r"(?=\?[\w+%]+=)|\Z", rest, maxsplit=1)
+        if scheme.startswith("sqlite") and not _MEANT_AS_URL.search(place):
+            place = "/" + place.removeprefix("/")
+        elif ":" in place:  # the password runs to the last @, so its own need no escape
+            place = place.replace("@", "%40", max(0, place.count("@") - 1))
+        make_url = require("sqlalchemy", "sql").make_url
+        with suppress(ValueError):  # for a port that is no number; the error would quote it
+            url = make_url(f"{scheme}://{place}{query.replace('@', '%40')}")
+            if not _STRAY_AT.search(query) and _is_whole(url):
+                return url
+    raise InputError(_UNREADABLE)
+
+
+def _is_whole(url: "URL") -> bool:
+    """Whether the parts that are shown are free of the marks that stand around a password."""
+    values = [one for key in _HARMLESS for one in url.normalized_query.get(key, ())]
+    ends = "(?i)(password|pwd)=" if url.get_backend_name() == "sqlite" else "[@=]"
+    parts = [(url.username, "[:=]"), (url.host, "[@=;]|%3[aA]"), (url.database, ends)]
+    parts += [(value, "=") for value in values]
+    return not any(re.search(marks, part or "") for part, marks in parts)
 
 
 def shown(source: Any) -> str:
-    """A path as it is; a URL without its secrets."""
-    return str(Url.of(source)) if is_url(source) else str(source)
+    """A path as it is. A URL with no password, which a driver may still find for itself."""
+    return public(parsed(source)) if is_url(source) else str(source)
+
+
+def public(url: "URL") -> str:
+    harmless = url.difference_update_query(url.query.keys() - _HARMLESS)
+    return str(harmless._replace(password=None))  # `set` takes None to mean no change
+
+
+def concealed(message: str, url: "URL") -> str:
+    """A driver's message, without the secrets that it may quote."""
+    hidden = url.difference_update_query(_HARMLESS).normalized_query.values()
+    secrets = filter(None, [url.password, *(one for values in hidden for one in values)])
+    spellings = {spell(one) for one in secrets for spell in (str, quote, quote_plus)}
+    for secret in sorted(spellings, key=len, reverse=True):
+        message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
+    return message
 
 
 def without_secrets(message: str, arguments: Iterable[str]) -> str:
@@ -142,9 +100,15 @@ def without_secrets(message: str, arguments: Iterable[str]) -> str:
     return message
 
 
+def sqlite_file(url: "URL") -> Path | None:
+    """Some libraries put three slashes before an absolute path, and some four."""
+    if url.get_backend_name() != "sqlite":
+        return None
+    name = (url.database or "").removeprefix("file:")
+    spellings = [Path(os.path.expanduser(name)), Path(f"/{name}")]
+    return next(filter(os.path.isfile, spellings), spellings[0])
+
+
 def local_file(source: str | Path) -> Path | None:
     """The file or folder that a table is in, unless it is on a server."""
-    if not is_url(source):
-        return Path(os.path.expanduser(source))
-    url = Url.of(source)
-    return url.file if url.scheme == "sqlite" else None
+    return sqlite_file(parsed(source)) if is_url(source) else Path(os.path.expanduser(source))

@@ -177,11 +177,8 @@ def test_a_workbook_keeps_text_and_long_numbers_as_they_are():
     } | {f"text {j}": (text, text) for j, text in enumerate(texts)}
     frame = pl.DataFrame({name: [given] for name, (given, _) in cells.items()})
     write_table([frame], Path("p.xlsx"), "predictions")
-    read = (
-        CalamineWorkbook.from_path("p.xlsx", load_merged_cells=False)
-        .get_sheet_by_index(0)
-        .to_python()
-    )
+    sheet = CalamineWorkbook.from_path("p.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+    read = sheet.to_python()
     assert read == [list(cells), [expected for _, expected in cells.values()]]
     kinds = {cell.data_type for row in openpyxl.load_workbook("p.xlsx").active for cell in row}
     assert kinds == {"s", "n", "d"}

@@ -88,6 +88,44 @@ def test_cells_keep_their_types(url):
     assert ff.read_table(url, query=f"select {', '.join(cells)}").row(0) == tuple(cells.values())
 
 
+def test_hosts_are_tried_in_turn(place):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hosts = f"host={place}&host=127.0.0.1:{closed.getsockname()[1]}"
+        url = f"postgresql://ana:{PASSWORD}@/postgres?{hosts}&application_name=a+b"
+        read = ff.read_table(url, query="select current_setting('application_name')")
+    assert read.item() == "a b"
+
+
+@pytest.mark.parametrize("style", ["SQL,DMY", "German", "Postgres,DMY"])
+def test_any_style_of_dates_is_read(url, style):
+    options = quote(f"-c datestyle={style} -c intervalstyle=iso_8601")
+    query = "select '03/04/2024'::date, '2024-03-25 10:00+02'::timestamptz, interval '2 minutes'"
+    read = ff.read_table(f"{url}?options={options}", query=query)
+    assert read.row(0) == (date(2024, 4, 3), datetime(2024, 3, 25, 8), 120)
+
+
+@pytest.mark.parametrize("first", [10**17, 2**63 - 2, 10**19])
+def test_long_ids_are_kept_exactly(url, run, first, monkeypatch):
+    monkeypatch.setattr("fivefold.tables.databases._CELLS_AT_ONCE", 4)
+    rows = pd.DataFrame({"x": range(50), "y": range(50)})
+    ff.fit(rows, "y", kinds={"x": "number"}, trials=1, families=["linear"]).save("m.ff")
+    query = f"select ({first}::numeric + x)::numeric(20,0) id, x from generate_series(0, 4) x"
+    for out, read in {"p.csv": pd.read_csv, "p.parquet": pd.read_parquet}.items():
+        assert run("predict", "m.ff", url, "--query", query, "--keep", "id", "--out", out)[0] == 0
+        assert [str(one) for one in read(out)["id"]] == [str(first + x) for x in range(5)]
+
+
+def test_an_array_of_numerics_is_read_as_one_of_doubles(url):
+    query = "select array[x / 8.0, x % 7]::{}[] v, x % 7 y from generate_series(1, 60) x"
+    exact, doubles = (
+        ff.fit(url, "y", query=query.format(kind), trials=1, families=["linear"]).summary
+        for kind in ("numeric", "float8")
+    )
+    assert exact["columns"] == doubles["columns"] and exact["test"] == doubles["test"]
+    assert exact["test"]["scores"]["r2"]["value"] > 0.99
+
+
 def test_no_password_is_in_anything_that_a_fit_leaves(place, url, tmp_path):
     def fivefold(*arguments, **environment):
         command = [sys.executable, "-m", "fivefold", *arguments]

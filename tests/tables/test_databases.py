@@ -4,12 +4,13 @@ import shlex
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from urllib.parse import quote
 
 import pandas as pd
 import polars as pl
 import pytest
+import sqlalchemy
 from frames import PENGUINS
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +19,7 @@ from polars.testing import assert_frame_equal
 import fivefold as ff
 from fivefold.report.wording import how_to_repeat
 from fivefold.tables import databases, limits
-from fivefold.urls import Url, is_url, shown
+from fivefold.urls import concealed, is_url, parsed, shown
 
 ALL = "select * from birds"
 QUICK = {"trials": 1, "families": ["linear"], "threads": 1}
@@ -114,6 +115,9 @@ def test_a_query_is_sent_as_written(url):
         (None, "select * from bird", "no such table: bird"),
         (None, "birds", "syntax error"),
         (None, "drop table birds", "readonly"),
+        (None, "vacuum into 'copy.db'", "may only read"),
+        (None, "/* x */ VACUUM main INTO 'file:copy.db?mode=rwc'", "may only read"),
+        (None, "attach 'file:other.db?mode=rwc' as other", "may only read"),
         (None, "-- nothing", "no table"),
         (None, "with t(n) as (select 1 union all select n from t) select * from t", "limit"),
         ("sqlite:///absent.db", ALL, "no file"),
@@ -135,6 +139,40 @@ def test_the_extra_is_named(url, monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlalchemy", None)
     with pytest.raises(ImportError, match=r"\[sql\]"):
         ff.read_table(url, query=ALL)
+
+
+def test_sqlite_is_opened_on_a_windows_share(url, tmp_path):
+    """Elsewhere //tmp/x is /tmp/x, so the first folder can stand for the server."""
+    share = PureWindowsPath(f"/{tmp_path}/my zoo.db")
+    assert share.drive.startswith("\\\\")
+    with closing(databases._read_only(share)) as connection:
+        assert len(connection.execute(ALL).fetchall()) == 344
+
+
+def test_a_download_is_refused_with_no_sqlalchemy(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sqlalchemy", None)
+    assert "Download" in run("fit", "https://example.org/table.csv", "--target", "y")[2]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "mssql+pyodbc://ana:p+w@db/shop?driver=ODBC+Driver+17+for+SQL+Server&Encrypt=yes",
+        "mssql+pyodbc:///?odbc_connect=DRIVER%3D%7BSQL+Server%7D%3BPWD%3Da",
+        r"mssql://corp\ana:pw@db\instance/shop",
+        "postgresql://ana:pw@/shop?host=a:5432&host=b:5433",
+        "postgresql:///shop?host=/cloudsql/project:region:db&options=-csearch_path=x",
+        "postgresql://ana@corp:p%40w@[::1]:5/my%20shop?sslmode=",
+        "postgresql://ana:p/w#?@db/shop?",
+        "snowflake://ana:pw@org-account/shop/public?warehouse=w",
+        "duckdb:///:memory:",
+        "sqlite:///file:a.db?mode=ro&uri=true",
+        r"sqlite:///C:\year=2024\ana@work.db",
+    ],
+)
+def test_a_url_is_read_as_sqlalchemy_reads_it(typed):
+    assert parsed(typed) == sqlalchemy.make_url(typed)
+    assert parsed(shown(typed)).database == parsed(typed).database
 
 
 SPELLINGS = [
@@ -166,7 +204,7 @@ def test_no_piece_of_a_password_is_shown(spelling, password):
     for source in (typed, Path(typed)):
         assert is_url(source)
         try:
-            said = shown(source) + repr(Url.of(source))
+            said = shown(source) + repr(databases.queried(source, ALL))
         except ff.InputError as error:
             said = str(error)
         assert "SECRET" not in said
@@ -175,6 +213,7 @@ def test_no_piece_of_a_password_is_shown(spelling, password):
 @settings(max_examples=25)
 @given(password=PASSWORDS)
 def test_an_encoded_password_is_passed_on_and_kept_out_of_the_drivers_messages(password):
-    url = Url.of(f"postgresql://ana:{quote(password, safe='')}@db/shop")
-    assert str(url) == "postgresql://ana@db/shop"
-    assert url.concealed(f'bad value "{password}"') == 'bad value "***"'
+    typed = f"postgresql://ana:{quote(password, safe='')}@db/shop"
+    assert parsed(typed).password == password
+    assert shown(typed) == "postgresql://ana@db/shop"
+    assert concealed(f'bad value "{password}"', parsed(typed)) == 'bad value "***"'

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from fivefold.errors import InputError
-from fivefold.urls import Url, is_url, local_file
+from fivefold.urls import is_url, local_file, parsed
 
 _MARK = "user.fivefold"
 _ANSWER = r"(prediction|p_.*|low|high|q_[\d.e-]+|reason_\d+|share_.*|base)"
@@ -91,8 +91,9 @@ def _is_same(a: Path, b: Path) -> bool:
 
 def free_name(source: Path | str, suffix: str) -> Path:
     """A name like the source's that no file in the working folder has."""
-    name = Url.of(source).short_name if is_url(source) else Path(source).name
-    stem = Path(name.removesuffix(".gz")).stem
+    if is_url(source):
+        source = (url := parsed(source)).database or url.get_backend_name()
+    stem = Path(Path(source).name.removesuffix(".gz")).stem
     names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
     return next(name for name in names if not os.path.lexists(name))
 

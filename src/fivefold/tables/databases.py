@@ -2,11 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
-from urllib.parse import unquote
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,10 +14,16 @@ from fivefold.errors import InputError, require
 from fivefold.tables import limits
 from fivefold.tables.frames import from_objects
 from fivefold.tables.names import distinct
-from fivefold.urls import Url, is_url
+from fivefold.urls import concealed, is_url, parsed, public, sqlite_file
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
 
 _CELLS_AT_ONCE = 500_000  # as Python objects, these take some tens of megabytes
 _CONNECT_SECONDS = "10"  # the driver would wait for minutes on a host that does not answer
+# The only styles that the driver reads in full. The order of day and month in a query is kept.
+_STYLES = "set local datestyle = iso; set local intervalstyle = postgres"
+_DENIED = "not authorized", "authorization denied"
 
 
 def queried(source: Any, query: str | None) -> Any:
@@ -29,22 +35,22 @@ def queried(source: Any, query: str | None) -> Any:
                 "sqlite:///file.db or postgresql://user@host/database."
             )
         return source
-    url = Url.of(source)
-    if query is None and not url.is_database:
-        raise InputError(f"Only local files and databases are read. Download {url} first.")
+    url = parsed(source)
     if not (isinstance(query, str) and query.strip()):
-        raise InputError(f'Say which rows of {url} to read, as query: "select * from my_table".')
+        raise InputError(
+            f'Say which rows of {public(url)} to read, as query: "select * from my_table".'
+        )
     return Query(url, query)
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    url: Url
+    url: "URL" = field(repr=False)
     sql: str
 
     @property
     def name(self) -> str:
-        return str(self.url)
+        return public(self.url)
 
     @cached_property
     def frame(self) -> pl.DataFrame:
@@ -63,9 +69,10 @@ class Query:
         sqlalchemy = require("sqlalchemy", "sql")
         try:
             with _engine(sqlalchemy, self.url).connect() as connection:
-                connection.execution_options(
-                    no_parameters=True, stream_results=True, postgresql_readonly=True
-                )
+                connection.execution_options(no_parameters=True, postgresql_readonly=True)
+                if connection.dialect.name == "postgresql":
+                    connection.exec_driver_sql(_STYLES)
+                connection.execution_options(stream_results=True)
                 result = connection.exec_driver_sql(self.sql)
                 if not result.returns_rows:
                     raise InputError("The query gives no table. Write one that starts with select.")
@@ -81,30 +88,36 @@ class Query:
             cause = f"its driver is not installed ({error})"
         except (sqlalchemy.exc.SQLAlchemyError, TypeError, ValueError) as error:
             cause = str(getattr(error, "orig", error)).strip().split("\n")[0].rstrip(".")
+            if cause in _DENIED:
+                cause = "the query may only read, and may open no other file"
         # Raised out here, it does not hold the driver's error, which knows the password.
-        raise InputError(f"Cannot read {self.name}: {self.url.concealed(cause)}.")
+        raise InputError(f"Cannot read {self.name}: {concealed(cause, self.url)}.")
 
 
-def _engine(sqlalchemy: Any, url: Url) -> Any:
-    if url.scheme == "sqlite":
-        if not url.file.is_file():
-            raise InputError(f"Cannot read {url}: there is no file {url.file.absolute()}.")
-        read_only = f"{url.file.resolve().as_uri()}?mode=ro"
+def _engine(sqlalchemy: Any, url: "URL") -> Any:
+    if file := sqlite_file(url):
+        if not file.is_file():
+            raise InputError(f"Cannot read {public(url)}: there is no file {file.absolute()}.")
         return sqlalchemy.create_engine(
-            "sqlite://",
-            creator=lambda: sqlite3.connect(read_only, uri=True),
-            poolclass=sqlalchemy.NullPool,
+            "sqlite://", creator=lambda: _read_only(file.resolve()), poolclass=sqlalchemy.NullPool
         )
-    driver = "+".join(filter(None, [url.scheme, url.driver]))
-    parameters = {key: unquote(value) for key, value in url.parameters.items()}
-    if url.scheme in ("postgresql", "postgres"):
+    if url.get_backend_name() in ("postgresql", "postgres"):
         require("psycopg", "sql")
-        driver = "postgresql+psycopg"
-        parameters.setdefault("connect_timeout", _CONNECT_SECONDS)
-    parts = url.user, url.password, url.host.strip("[]"), url.port, url.database
-    decoded = (unquote(part) if part else None for part in parts)
-    address = sqlalchemy.URL.create(driver, *decoded, parameters)
-    return sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool)
+        query = {"connect_timeout": _CONNECT_SECONDS, **url.query}
+        url = url.set(drivername="postgresql+psycopg", query=query)
+    return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+
+
+def _read_only(file: PurePath) -> sqlite3.Connection:
+    """`attach` and `vacuum into` would make other files, which the mode does not cover."""
+    uri = file.as_uri()
+    if not uri.startswith("file:///"):  # a Windows share; SQLite wants its server in the path
+        uri = uri.replace("file://", "file:////", 1)
+    connection = sqlite3.connect(f"{uri}?mode=ro", uri=True)
+    connection.set_authorizer(
+        lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else 0
+    )
+    return connection
 
 
 def _frame(names: list[str], rows: Sequence[Any]) -> pl.DataFrame:
