@@ -15,6 +15,7 @@ from fivefold.metrics.metric import Builtin, Metric
 from fivefold.objective.settings import name_of
 from fivefold.options import Options
 from fivefold.tables import Table, Target
+from fivefold.tables.far import ScreenedTarget
 from fivefold.targets import Targets
 from fivefold.tasks import Task
 
@@ -68,6 +69,8 @@ def target_of(table: Table, name: str, options: Options, metric: Metric | None) 
     if options.loss is not None and not given and target.task == "multiclass":
         with suppress(InputError):  # a function of numbered classes is meant for numbers
             by, target = "loss", Target.learn(table, name, None, None, "regression")
+    if target.classes is None and table.layout.kinds.get(name) != "number":
+        target = ScreenedTarget.of(target, table)
     return replace(target, reason=target.reason.replace("the metric is for", f"the {by} is for"))
 
 

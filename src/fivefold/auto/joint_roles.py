@@ -9,6 +9,7 @@ from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
 from fivefold.options import Options
 from fivefold.tables import Table
+from fivefold.tables.far import left_out
 from fivefold.targets import Targets
 
 
@@ -43,16 +44,11 @@ class JointRoles(Roles):
 
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
         every, notices = super().labelled(table)
-        notices = [notice for notice in notices if notice.code != "missing_target"]
-        for roles, values in zip(self._present(table), self._answers(table).T, strict=True):
-            if missing := int(np.isnan(values).sum()) - len(table.nondata):
-                name = roles.target.name
-                message = (
-                    f"{missing:,} of {len(values):,} rows have no usable {name}. They still count "
-                    "for any other target that they have."
-                )
-                notices.append(Notice("missing_target", message, (name,)))
         return replace(every, design=replace(every.design, strata=self._strata(every))), notices
+
+    def _left_out(self, table: Table) -> list[Notice]:
+        use = ". They still count for any other target that they have."
+        return [n for roles in self._present(table) for n in left_out(roles.target, table, use)]
 
     def _present(self, table: Table) -> list[Roles]:
         return [roles for roles in self.each if roles.target.name in table.frame.columns]

@@ -11,6 +11,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.selection.folds import Design
 from fivefold.tables import Table, Target
+from fivefold.tables.far import left_out
 from fivefold.targets import Targets
 
 if TYPE_CHECKING:
@@ -57,9 +58,7 @@ class Roles:
 
     def targets(self, table: Table) -> tuple[Array, Targets]:
         """The positions of the rows that have a target and some weight, and what those are."""
-        return self._targets(table, self.values(table))
-
-    def _targets(self, table: Table, y: Array) -> tuple[Array, Targets]:
+        y = self.values(table)
         weights = table.weights(self.weight) if self.weight in table.frame.columns else None
         exposure = None if self.exposure is None else table.weights(self.exposure, "exposure")
         counts = [amount > 0 for amount in (weights, exposure) if amount is not None]
@@ -68,17 +67,14 @@ class Roles:
         weights = None if weights is None else weights[kept]
         return kept, Targets(self.task.coded(y[kept], self.target), weights, offset)
 
+    def _left_out(self, table: Table) -> list[Notice]:
+        use = " and were left out. Fill them in if you know the answers."
+        return left_out(self.target, table, use)
+
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
         """The rows that have a target and some weight. Roles that the table lacks are skipped."""
         present = set(table.frame.columns)
-        y, notices = self.values(table), []
-        if missing := int(np.isnan(y).sum()) - len(table.nondata):
-            message = (
-                f"{missing:,} of {len(y):,} rows have no usable {self.target.name} and were left "
-                "out. Fill them in if you know the answers."
-            )
-            notices.append(Notice("missing_target", message, (self.target.name,)))
-        kept, targets = self._targets(table, y)
+        (kept, targets), notices = self.targets(table), self._left_out(table)
         if len(kept) == 0:
             raise InputError(
                 f"No row has both a {self.target.name} and a weight or exposure above zero."

@@ -6,6 +6,9 @@ TYPES = {
     "Pipeline": stored(
         "runtime.pipeline.Pipeline", "layout schema blend head ranges heaviness exposure"
     ),
+    "ScreenedTarget": stored(
+        "tables.far.ScreenedTarget", "name task classes positive reason far usual"
+    ),
     "Blends": stored("runtime.several.Blends", "each"),
     "Heads": stored("runtime.several.Heads", "each"),
     "Ranges": stored("runtime.ranges.Ranges", "positions low high small large"),
