@@ -13,6 +13,7 @@ ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators"]
 VOTE_FLOOR = 0.02  # the share of a vote that is spread over the classes, so that none is ruled out
 _FLOOR = 1e-9  # the same for probabilities: only enough to keep their logs finite
 _LARGEST_EXPONENT = 700.0  # of which exp is still finite
+_LOWEST = 4  # deviations below the mean log, where a value that has no log is put
 
 
 def _sigmoid(scores: Array) -> Array:
@@ -89,7 +90,10 @@ class NumberLink:
         return self.centre, self.scale, self.logged
 
     def inverse(self, y: Array) -> Array:
-        return ((np.log(y + self.shift) if self.logged else y) - self.centre) / self.scale
+        if self.logged:  # rows that a refit adds may lie below all that the link was made for
+            y = y + self.shift
+            y = np.log(np.where(y > 0, y, np.exp(self.centre - _LOWEST * self.scale)))
+        return (y - self.centre) / self.scale
 
     def __call__(self, outputs: Array) -> Array:
         values = outputs.astype(float) * self.scale + self.centre

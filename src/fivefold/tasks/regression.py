@@ -34,7 +34,9 @@ _FARTHEST = 2  # and the log of a factor within this of zero
 _PRECISION = 1e-3  # of the range that it is sought in
 _SKEW = 0.08  # standard deviations between the mean and the median; a normal sample has fewer
 _SHIFT_QUANTILE = 0.1  # of the positive values: added before the log, so zeros lie just below them
-_HEADROOM = 0.5  # on the log scale: how far a prediction may pass the greatest training value
+_NOISE = 0.1  # of the mean: a long-tailed target that dips no further below zero has a log too
+# How far a prediction may pass the greatest training value: in logs, or their deviations if wider.
+_HEADROOM = 0.5
 
 
 def _invariance(loss: Any) -> Invariance | None:
@@ -93,8 +95,11 @@ class Regression(Task):
         return np.roll(values[:, 0], 3)
 
     def skewed(self, y: Array, loss: Any) -> bool:
-        long_tail = y.min() >= 0 and y.mean() - np.median(y) > _SKEW * y.std()
-        return bool(long_tail and _invariance(loss) in ("affine", "monotone"))
+        mean, median = y.mean(), np.median(y)
+        # One vast value raises the deviation more than the mean, and would hide the skew.
+        long_tail = mean - median > _SKEW * y.std() or mean > 2 * median > 0
+        has_log = y.min() >= -_NOISE * mean
+        return bool(long_tail and has_log and _invariance(loss) in ("affine", "monotone"))
 
     def constant(self, targets: Targets, loss: Any) -> Array:
         rates = targets.rates(loss)
@@ -107,9 +112,10 @@ class Regression(Task):
     def link(self, targets: Targets, loss: Any, form: ClassForm, logged: bool) -> NumberLink:
         y = targets.y
         if logged:
-            shift = 0.0 if y.min() > 0 else float(np.quantile(y[y > 0], _SHIFT_QUANTILE))
+            least = float(y.min())
+            shift = 0.0 if least > 0 else float(np.quantile(y[y > 0], _SHIFT_QUANTILE)) - 2 * least
             logs = np.log(y + shift)
-            ceiling = float(logs.max() + _HEADROOM)
+            ceiling = float(logs.max() + _HEADROOM * max(1, logs.std()))
             return NumberLink(float(logs.mean()), float(logs.std()) or 1.0, True, shift, ceiling)
         if getattr(loss, "log_link", False):  # zero must stay zero
             return NumberLink(0.0, float(y.mean()) or 1.0)

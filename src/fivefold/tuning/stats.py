@@ -18,6 +18,7 @@ from fivefold.tasks import Task
 
 MANY_LEVELS = 24  # from here on, a category is also target-encoded
 _MANY_CLASSES = 5  # past this, models that fit every class at once gain on trees
+_EXPLOSIVE = 4  # times the median, that the mean is
 _SAMPLE = 200  # rows, to judge the length of texts and how sparse the numbers are
 _DATE_PARTS, _TEXT_PARTS = 8, 32  # about how many dense columns a date adds, and a text gives
 _COMPONENTS = 48  # of a pretrained encoder's vectors, for the families that need few columns
@@ -41,6 +42,7 @@ class DatasetStats:
     filled: float  # the share of numbers that differ from their column's median
     skewed: bool  # a log target is worth trying
     positive: bool  # every target is above zero
+    explosive: bool  # so skewed that a straight line through the target itself is of no use
     monotonic: dict[int, int]  # directions, by position in the rows
     text_encoder: PretrainedEncoder | None = None
 
@@ -66,8 +68,9 @@ class DatasetStats:
             texts=len(texts),
             characters=sum(len(text) for j in texts for text in sample.text(j)) / len(sample),
             filled=float((numbers != np.median(numbers, axis=0)).mean()) if numbers.size else 1.0,
-            skewed=task.skewed(targets.y, loss),
+            skewed=(skewed := task.skewed(targets.y, loss)),
             positive=bool(targets.y.min() > 0),
+            explosive=skewed and bool(targets.y.mean() > _EXPLOSIVE * np.median(targets.y) > 0),
             monotonic=monotonic,
         )
 

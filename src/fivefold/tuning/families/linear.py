@@ -46,7 +46,8 @@ class Linear(BaseFamily):
         sparse_splines = {"knots": 4, "scaling": "log", "penalty": "l2" if stats.texts else "l1"}
         changes: list[Settings] = [{}, sparse_splines, {"knots": 8}]
         if stats.skewed:
-            changes[1:] = [change | {"log_target": True} for change in changes[1:]]
+            first = 0 if stats.explosive else 1
+            changes[first:] = [change | {"log_target": True} for change in changes[first:]]
         return [
             plain | change for change in changes[: 3 if 0 < stats.numbers <= _MOST_SPLINED else 1]
         ]
