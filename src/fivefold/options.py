@@ -104,7 +104,7 @@ class ProblemOptions:
     )
     costs: Mapping[Any, Any] | None = option(
         None,
-        "What it costs to get a row of a class wrong; 1 if not named. Predictions then cost least.",
+        "What it costs to get a row wrong, for every class. Predictions then cost least.",
         dict,
         "LABEL=COST",
         "--costs",
@@ -153,6 +153,12 @@ class SearchOptions:
         None, "Hold a random sample of about so many rows; otherwise, as many as fit.", int
     )
     blend: bool = option(True, "Whether to blend the best models, or refit the best one.", bool)
+    rows: bool | None = option(
+        None,
+        "True lets saved files and reports hold training rows and names. False keeps out even a "
+        "model that predicts from encoded rows, which is otherwise used where it clearly pays.",
+        bool,
+    )
     max_latency: float | None = option(
         None, "Seconds in which the model must answer one row, at some cost in error.", float
     )
@@ -203,6 +209,7 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
         if is_url(self.journal):
             raise InputError("journal must be a local file, not a URL.")
         check_count("seed", self.seed, 0)
+        check_rows(self.rows)
         if not isinstance(self.budget, Real) or not 0 < self.budget < math.inf:
             raise InputError(f"budget must be a number of seconds above 0, not {self.budget!r}.")
         if (limit := self.max_latency) is not None and (
@@ -231,6 +238,13 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
             check_share("threshold", self.threshold, ends=True)
             if self.costs is not None:
                 raise InputError("costs sets the threshold, so give costs or threshold, not both.")
+
+
+def check_rows(rows: Any) -> None:
+    if not isinstance(rows, bool | None):
+        raise InputError(
+            f"rows must be True or False, not {rows!r:.60}. For a sample, give max_rows."
+        )
 
 
 def declared(*groups: Any) -> dict[str, tuple[Any, About]]:

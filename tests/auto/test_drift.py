@@ -14,6 +14,7 @@ from scipy.stats import chi2_contingency
 import fivefold as ff
 from fivefold.auto.drift import View, _largest_change
 from fivefold.auto.sketch import sketch_of
+from fivefold.tables.levels import tag
 from fivefold.tables.rows import Column, Rows
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
@@ -112,7 +113,7 @@ def test_texts_drift_by_their_words_and_the_sketch_holds_no_cell():
     assert model.check(notes(WORDS, 1))["drifted"] == []
     assert model.check(notes([word.replace("w", "v") for word in WORDS], 1))["drifted"] == ["note"]
     sketch = model._sketch.value
-    assert {word for one in sketch for word in one.words} == {*WORDS, "refund"}
+    assert {word for one in sketch for word in one.words} == set(map(tag, [*WORDS, "refund"]))
     assert not np.isin(fitted["x"], np.concatenate([one.edges for one in sketch])).any()
 
 

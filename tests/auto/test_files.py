@@ -50,7 +50,7 @@ def test_a_file_without_rows_holds_none_and_answers_the_same(task, tmp_path):
         f"seen by the Night Nurse on ward {n} at {m}" for n, m in rng.integers(99, size=(300, 2))
     ]
     frame = mixed(task).with_columns(note=pl.Series(notes))
-    model = ff.fit(frame, "y", families="linear,trees", trials=2, folds=2)
+    model = ff.fit(frame, "y", families="linear,trees", trials=2, folds=2, rows=True)
     cell = model._evidence.value.background.values[0].tobytes()[:16]
     for rows in (True, False):
         model.save(tmp_path / "model.ff", rows=rows)
@@ -62,8 +62,3 @@ def test_a_file_without_rows_holds_none_and_answers_the_same(task, tmp_path):
     assert_allclose(bare.explain(frame[:3]).sum_horizontal(), answers)
     bare.report(tmp_path / "report.html")
     assert "saved without its rows" in (tmp_path / "report.html").read_text()
-
-
-def test_saving_without_rows_says_if_a_member_needs_some(tmp_path):
-    with pytest.warns(UserWarning, match="still holds encoded training rows"):
-        ff.fit(mixed(), "y", families="knn", trials=1).save(tmp_path / "model.ff", rows=False)

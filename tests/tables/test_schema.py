@@ -184,8 +184,31 @@ def test_rare_classes():
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_record_number_in_a_file_sorted_by_its_target(y, direction):
     record = np.cumsum(np.random.default_rng(0).integers(1, 9, N))[::direction]
-    for labels, expected in ((y, [("sorted", ("record",))]), (rng.permutation(y), [])):
+    for labels, expected in ((y, [("identifier", ("record",))]), (rng.permutation(y), [])):
         table = read(
             pl.DataFrame({"record": record, "x": NOISE[:, 0], "y": labels}), Reading(), "y"
         )
         assert [(n.code, n.columns) for n in Schema.learn(table, ["y"])[1]] == expected
+
+
+def _sorted_files():
+    rng = np.random.default_rng(0)
+    gaps, classes = np.cumsum(rng.integers(1, 40, N)), np.arange(N) * 3 // N
+    bell = np.sort(rng.normal(50_000, 9000, N).round())
+    return {
+        "with gaps": (gaps, classes, "ignored"),
+        "in tens": (10 * np.arange(N), np.sort(rng.normal(size=N)), "ignored"),
+        "a block for each class": (gaps + 10**6 * classes, classes, "ignored"),
+        "beside amounts": (gaps, np.sort(rng.lognormal(size=N)), "ignored"),
+        "a measurement, and a limit": (bell, bell > 55_000, "number"),
+        "a measurement, and its curve": (gaps, gaps**1.5 + rng.normal(size=N), "number"),
+    }
+
+
+@pytest.mark.parametrize("case", _sorted_files())
+def test_a_measurement_in_a_sorted_file_stays_and_a_record_number_goes(case):
+    values, y, kind = _sorted_files()[case]
+    frame = pl.DataFrame({"v": values, "x": NOISE[:, 0], "y": y})
+    for kinds, expected in ((None, kind), ({"v": "number"}, "number")):
+        schema, _ = Schema.learn(read(frame, Reading(kinds=kinds), "y"), ["y"])
+        assert schema.kinds["v"] == expected

@@ -16,6 +16,7 @@ from fivefold.errors import InputError
 from fivefold.runtime.oddities import Oddities, read_batch
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables.batches import batches
+from fivefold.tables.levels import shown
 from fivefold.tables.names import listed
 from fivefold.tables.rows import Column
 
@@ -131,7 +132,7 @@ def _of_levels(old: Array, new: Array, novelty: float, levels: Sequence[str]) ->
     old, new = (np.append(counts[1:-1], counts[0] + counts[-1]) for counts in (old, new))
 
     def phrase(chosen: Array) -> str:
-        common = [levels[j] for j in np.flatnonzero(chosen[:-1]).tolist()]
+        common = [shown(levels[j]) for j in np.flatnonzero(chosen[:-1]).tolist()]
         parts = [listed(common)] if common else []
         return "values are " + " or ".join([*parts, "rare"] if chosen[-1] else parts)
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from fivefold.auto.model import Model
 from fivefold.auto.notices import model_notices, search_notices
 from fivefold.auto.out_of_fold import OutOfFold
 from fivefold.auto.quantiles import Quantiles
+from fivefold.auto.rescoring import ProbabilityCounts, Rescoring
 from fivefold.auto.sealing import Sealed
 from fivefold.auto.searching import EVIDENCE_SHARE, refits_on_training_rows
 from fivefold.auto.sketch import sketch_of, sketch_seconds
@@ -38,7 +40,7 @@ from fivefold.scoring.tails import uncertain_score
 from fivefold.selection.dataset import Dataset
 from fivefold.storage import Deferred
 from fivefold.tables.rows import Rows
-from fivefold.tuning.finish import conclude
+from fivefold.tuning.finish import conclude, eligible, restored
 from fivefold.tuning.search import Clock, Search
 
 # The budget is promised as 1.1 × budget + 1 s. Refits and resamples end, and then the evidence, so
@@ -68,7 +70,14 @@ class Finish:
         self.sealed, self.search, self.options, self.clock = sealed, search, options, clock
         self.evaluator = search.schedule.evaluator
         budget = Options.budget if options.trials else options.budget
-        self.result = conclude(self.evaluator, search.outcomes, options.blend, budget, weights)
+        self.outcomes = search.outcomes
+        if weights is None and not options.rows:
+            self.outcomes = eligible(
+                self.evaluator, search.outcomes, options.blend, options.rows is None
+            )
+        # Learners that a journal left out are fitted again. The earlier run paid for them.
+        with clock.paused() if search.resumed else nullcontext():
+            self.result = conclude(self.evaluator, self.outcomes, options.blend, budget, weights)
         self.refits = refits_on_training_rows(self.evaluator, options)
         self.latency = None if options.max_latency is None else self._quickened(options.max_latency)
         self.baseline = Baseline(sealed.roles.task, sealed.metric, sealed.train.targets)
@@ -78,7 +87,8 @@ class Finish:
         """Puts a model that answers in time in place of the result, if that one does not."""
         may_bag = not (self.refits or (self.options.refit_all and self.sealed.test))
         watch = Stopwatch(self.sealed, measures=self.options.trials is None)
-        latency = Latency.of(limit, watch, self.result, self.search.outcomes, may_bag)
+        outcomes = [restored(self.evaluator, outcome) for outcome in self.outcomes]
+        latency = Latency.of(limit, watch, self.result, outcomes, may_bag)
         if latency.chosen is not latency.full:
             self.result = self.result.with_members(latency.chosen.members)
             self.refits |= may_bag and not latency.chosen.bagged
@@ -115,6 +125,8 @@ class Finish:
         pipeline = Pipeline(*parts, held.heaviness, sealed.roles.exposure)
         tested = np.sort(scored.positions) if widens(sealed) else sealed.test_rows
         model = self._model(found, tested, pipeline, evidence)
+        if model.threshold is not None:
+            model._rescoring = Deferred(self._rescoring(scored.held))
         if sketched:
             model._sketch = sketch_for(sealed, found)
         return model
@@ -131,6 +143,14 @@ class Finish:
         model._metric = sealed.metric
         model._objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
         return model
+
+    def _rescoring(self, unseen: HeldOut) -> Rescoring:
+        counts, result, metric = ProbabilityCounts.of(unseen), self.result, self.sealed.metric
+        if metric.needs != "predictions":
+            return Rescoring(counts)
+        constant = self.baseline.on(unseen, metric).predictions[0]
+        folds = ProbabilityCounts.of(result.out_of_fold)
+        return Rescoring(counts, folds, np.array(constant), result.ensemble.optimism)
 
     def _head(self, held: HeldOut) -> tuple[Head, Quantiles | None]:
         rows, target = self.sealed.rows, self.sealed.roles.target
@@ -210,6 +230,7 @@ class Finish:
             self.beats_constant,
             None if test_rows is None else (held, result.out_of_fold[self.evaluator.once]),
             scored.names,
+            bool(self.options.rows),
         )
         deadline = closing_deadline(self.clock, _EVIDENCE_ENDS - sketch_seconds(sealed.rows))
         deadline.at = min(deadline.at, time.perf_counter() + seconds)

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,26 @@ import polars as pl
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice, check_share
+from fivefold.options import check_rows
 from fivefold.runtime.blend import Blend
 from fivefold.series.bands import LEVEL, Bands, Forecasts
 from fivefold.series.panel import Panel
 from fivefold.series.source import History, SeriesSource
 from fivefold.series.windows import Framing, Windows
 from fivefold.tables import queried
+from fivefold.tables.levels import is_tag, tag
+from fivefold.tables.private import is_contact, named_as_person, without_cells
 from fivefold.urls import is_url
+
+_HASHED_NAMES = Notice(
+    "hashed_names",
+    "The series' names may be people's, so the file holds only their hashes. "
+    "To see the names, give the table as history, or save with rows=True.",
+)
+
+
+def _has_tags(history: History) -> bool:
+    return any(is_tag(cell or "") for name in history.names for cell in name)
 
 
 def corrections(blend: Blend | None, framing: Framing, windows: Windows) -> Array:
@@ -67,6 +81,9 @@ class Forecaster:
         past, notices = self._history, list[Notice]()
         if history is not None:
             past, notices = self._source.history(history)
+        elif _has_tags(past):
+            past = past if future is None else self._named_as_in(future)
+            notices = [_HASHED_NAMES] * _has_tags(past)
         panel, odd = self._source.extended(
             past, self._framing.horizon, history if future is None else future
         )
@@ -74,13 +91,18 @@ class Forecaster:
             warnings.warn(" ".join(notice.message for notice in found), stacklevel=2)
         return self._source.frame(past, panel, self._ahead(panel, np.arange(len(panel)), level))
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML page with the history, the backtest and the bands."""
-        storage.write_atomically(path, self._page().encode())
+    def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
+        """Write one HTML page with the history, the backtest and the bands. See `save`."""
+        storage.write_atomically(path, self._saved(rows)._page().encode())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the forecaster, with its series, to a file that `load` reads."""
-        storage.save(self, path)
+    def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
+        """Write the forecaster, with its series, to a file that `load` reads.
+
+        Args:
+            path: Where to write. An old file there is replaced in one step.
+            rows: True writes the names of series and levels that may be people's, not their hashes.
+        """
+        storage.write_atomically(path, storage.encode(self._saved(rows)))
 
     def __repr__(self) -> str:
         summary = self.summary
@@ -92,7 +114,36 @@ class Forecaster:
     def _repr_html_(self) -> str:
         from fivefold.report import notebook_html
 
-        return notebook_html(self._page())
+        return notebook_html(self._saved()._page())
+
+    def _saved(self, rows: bool | None = None) -> "Forecaster":
+        check_rows(rows)
+        if rows:
+            return self
+        saved, source = copy(self), self._source
+        if source.schema is not None:
+            saved._source = replace(source, schema=(schema := source.schema.hashed()))
+            saved._framing = replace(self._framing, known=schema.columns)
+        personal = list(map(named_as_person, source.reader.series))
+        names = [
+            tuple(
+                tag(cell) if cell and (always or is_contact(cell)) else cell
+                for cell, always in zip(name, personal, strict=True)
+            )
+            for name in self._history.names
+        ]
+        saved._history = replace(self._history, names=names)
+        readable = [*source.reader.layout.readers, *(cell for name in names for cell in name)]
+        saved.summary = without_cells(self.summary, readable)
+        return saved
+
+    def _named_as_in(self, future: Any) -> History:
+        """The history, in which each hash gives way to its name if that table has it."""
+        source = self._source
+        names = source.reader.names(source._table(future, "future"))
+        spelt = {tag(cell): cell for name in set(names) for cell in name if cell}
+        names = [tuple(spelt.get(cell, cell) for cell in name) for name in self._history.names]
+        return replace(self._history, names=names)
 
     def _ahead(self, panel: Panel, series: Array, level: float) -> Forecasts:
         """`panel` ends with the steps ahead."""

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from fivefold.auto.joint_scores import Summary, joint_scores
 from fivefold.auto.latency import joint_latency
 from fivefold.auto.sealing import Sealed
 from fivefold.scoring.intervals import averaged
 
-Summary = dict[str, Any]
-_LISTED = "target", "classes", "positive", "threshold", "costs"  # where the task has them
+_LISTED = "target", "classes", "positive", "costs"  # where the task has them
 _WORST_FIRST = "underfit", "overfit", "good_fit"
 
 
@@ -17,14 +17,14 @@ def joint_summary(each: list[Summary], options: Summary, joint: Sealed) -> Summa
     def every(key: str) -> list[Any]:
         return [own[key] for own in each]
 
-    test, importance = averaged(every("test")), _importance(every("importance"))
     return (
         first
         | {key: every(key) for key in _LISTED if first.get(key) is not None}
         | {key: all(every(key)) for key in ("refit_all", "converged") if key in first}
-        | {key: averaged(every(key)) for key in ("estimate", "quantiles") if key in first}
+        | ({"quantiles": averaged(every("quantiles"))} if "quantiles" in first else {})
         | ({"latency": joint_latency(every("latency"))} if "latency" in first else {})
-        | {key: max(every(key)) for key in ("trials", "resumed_trials")}
+        | {key: max(every(key)) for key in ("trials", "resumed_trials", "holds_rows")}
+        | joint_scores(each, None if joint.test is None else len(joint.test.targets))
         | {
             "task_reason": "; ".join(dict.fromkeys(every("task_reason"))),
             "training_rows": len(joint.rows),
@@ -34,17 +34,10 @@ def joint_summary(each: list[Summary], options: Summary, joint: Sealed) -> Summa
             ],
             "winner": None,
             "options": options,
-            "test": joint.test and test | {"rows": len(joint.test.targets)},
-            "targets": dict(zip(names, map(_scores, each), strict=True)),
-            "importance": importance,
+            "importance": _importance(every("importance")),
             "diagnosis": min(every("diagnosis"), key=_WORST_FIRST.index),
-            "warnings": _warnings(each),
         }
     )
-
-
-def _scores(own: Summary) -> Summary:
-    return own["test"]["scores"] if own["test"] else {own["metric"]: own["estimate"]}
 
 
 def _importance(each: list[dict[str, float | None]]) -> dict[str, float]:
@@ -57,18 +50,3 @@ def _importance(each: list[dict[str, float | None]]) -> dict[str, float]:
 
     mean = averaged(list(map(shares, each)))
     return dict(sorted(mean.items(), key=lambda item: -item[1]))
-
-
-def _warnings(each: list[Summary]) -> list[Summary]:
-    """Each once. One that is not about every target says which it is about."""
-    found = [
-        warning for warning in each[0]["warnings"] if all(warning in s["warnings"] for s in each)
-    ]
-    return found + [
-        warning
-        if warning["code"] == "missing_target"  # which names it already
-        else warning | {"message": f"For {own['target']}: {warning['message']}"}
-        for own in each
-        for warning in own["warnings"]
-        if warning not in found
-    ]

@@ -4,7 +4,7 @@ Predicting needs only the runtime. What scores, reports, explains or exports is 
 """
 
 import os
-import warnings
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,12 +16,14 @@ from fivefold.arrays import Array
 from fivefold.auto.out_of_fold import OutOfFold
 from fivefold.auto.roles import Roles
 from fivefold.errors import InputError, check_share
+from fivefold.options import check_rows
 from fivefold.runtime.heads import EVEN
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.runtime.quantiles import QuantileHead
 from fivefold.runtime.terms import terms_of
 from fivefold.storage import Deferred, write_atomically
-from fivefold.tables import queried
+from fivefold.tables import Schema, queried
+from fivefold.tables.private import without_cells
 from fivefold.tables.rows import Rows
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ class Model:
     _lineage: Deferred  # holds None in format 1
     _out_of_fold: OutOfFold | None
     _sketch: Deferred = field(default_factory=Deferred)  # holds None in format 1
+    _rescoring: Deferred | None = None  # for two classes, from format 3
 
     @cached_property
     def _metric(self) -> "Metric | None":
@@ -71,14 +74,28 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        """Of two classes, the positive one wins above this probability. It can be set."""
+        """Of two classes, the positive one wins above this probability.
+
+        It can be set, and the summary and the report are then scored at the new one.
+        """
         return self.summary["threshold"]
 
     @threshold.setter
     def threshold(self, value: float) -> None:
         self._check_threshold(value)
-        scored = {"scored_threshold": self.threshold}  # that which the summary's scores were got at
-        self.summary = scored | self.summary | {"threshold": float(value)}
+        summary, task, value = self.summary, self._roles.task, float(value)
+        if self._rescoring is None:  # an older file lacks the counts, so its scores stay
+            summary = {"scored_threshold": self.threshold} | summary
+        else:
+            rescoring = self._rescoring.value
+            summary = {"fitted_threshold": self.threshold} | summary
+            summary = rescoring.summary(summary, task, self._metric, value)
+            self._evidence = Deferred(rescoring.evidence(self._evidence.value, task, value))
+        self.summary = summary | {"threshold": value}
+
+    @property
+    def _threshold_was_set(self) -> bool:
+        return not self.summary.keys().isdisjoint(("fitted_threshold", "scored_threshold"))
 
     @property
     def learners(self) -> list[tuple[Any, float]]:
@@ -193,26 +210,31 @@ class Model:
             raise InputError("A file of format 1 holds no sketch of its columns. Fit again.")
         return check(self._pipeline, sketch, self.summary["importance"], queried(rows, query))
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML page that explains the model. It needs no data."""
-        write_atomically(path, self._page().encode())
+    def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
+        """Write one HTML page that explains the model. It needs no data. `rows` is as in `save`."""
+        write_atomically(path, self._page(rows).encode())
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole way from raw columns to the answer as one ONNX graph."""
+    def export(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
+        """Write one ONNX graph, from raw columns to the answer. `rows` is as in `save`."""
         from fivefold.export import to_onnx
 
+        self._check_holds_no_rows(rows)
         target, threshold = self._roles.target.name, self.summary["threshold"]
-        write_atomically(path, to_onnx(self._pipeline, target, threshold))
+        write_atomically(path, to_onnx(self._written(rows)._pipeline, target, threshold))
 
-    def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
-        """Write the model to a file that `load` reads.
+    def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
+        """Write the model to a file that `load` reads. Its predictions are the same.
 
         Args:
             path: Where to write. An old file there is replaced in one step.
-            rows: False leaves out the raw rows that explanations and the report draw on.
-                Predictions are the same, and explanations start from one made-up, typical row.
+            rows: By default, as in `fit`: the file holds no training row or identifier, and levels
+                that may name people are hashed. True writes all that the model holds. False also
+                leaves out `out_of_fold`, the worst rows and the dots of the report's plots.
+
+        Raises:
+            InputError: If `rows` is False and the model predicts from encoded training rows.
         """
-        storage.save(self if rows else self._without_rows(), path)
+        write_atomically(path, storage.encode(self._saved(rows)))
 
     def __repr__(self) -> str:
         summary = self.summary
@@ -228,10 +250,10 @@ class Model:
 
         return notebook_html(self._page())
 
-    def _page(self) -> str:
+    def _page(self, rows: bool | None = None) -> str:
         from fivefold.report import model_page
 
-        return model_page(*self._page_inputs())
+        return model_page(*self._written(rows)._page_inputs())
 
     def _page_inputs(self) -> tuple[Any, ...]:
         return self.summary, self._evidence.value, terms_of(self._pipeline)
@@ -275,16 +297,35 @@ class Model:
         names = [f"share_{name}" for name in shares.columns[:-1]]
         return dict(zip([*names, "base"], shares.get_columns(), strict=True))
 
-    def _without_rows(self) -> "Model":
-        if self._pipeline.blend.holds_rows:
-            warnings.warn(
-                "The file still holds encoded training rows, which some kinds of model predict "
-                "from. For a file with none, fit without the families knn, basis and kernel.",
-                stacklevel=3,
+    def _saved(self, rows: bool | None = None) -> "Model":
+        """One from an older file is saved whole, or its explanations would change."""
+        self._check_holds_no_rows(rows)
+        whole = rows is None and not self._evidence.value.made_up
+        return self._written(whole or rows)
+
+    def _check_holds_no_rows(self, rows: bool | None) -> None:
+        if rows is False and self._pipeline.blend.holds_rows:
+            raise InputError(
+                "This model predicts from encoded training rows, so it cannot be written without "
+                "them. Fit again with rows=False (--no-rows)."
             )
-        return replace(
-            self, _evidence=Deferred(self._evidence.value.without_rows()), _out_of_fold=None
-        )
+
+    def _written(self, rows: bool | None) -> "Model":
+        """The model as a file or a page is to have it."""
+        check_rows(rows)
+        rows = self.summary["options"].get("rows") if rows is None else rows
+        return self if rows else self._anonymous(self._pipeline.schema.hashed(), rows is False)
+
+    def _anonymous(self, schema: Schema, without_rows: bool) -> "Model":
+        """`schema` is the model's own, hashed."""
+        model, evidence = copy(self), self._evidence.value.anonymous(schema)
+        model._pipeline = replace(self._pipeline, schema=schema)
+        model._evidence = Deferred(evidence.without_rows() if without_rows else evidence)
+        model._out_of_fold = None if without_rows else self._out_of_fold
+        levels = (level for column in schema.columns for level in column.levels)
+        names = (*schema.kinds, *(column.name for column in schema.columns))
+        model.summary = without_cells(self.summary, (*names, *levels, *(self.classes or ())))
+        return model
 
     def _answers(
         self, rows: Rows, predictions: Array, threshold: float | None, level: float | None

@@ -11,7 +11,7 @@ from fivefold.auto.model import Model
 from fivefold.errors import InputError
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.several import Blends, Heads, by_target
-from fivefold.tables import queried
+from fivefold.tables import Schema, queried
 from fivefold.tables.rows import Rows
 
 
@@ -50,7 +50,13 @@ class SeveralModel(Model):
         values = value if isinstance(value, list) else [value] * len(self.targets)
         for part, own in zip(self.targets.values(), values, strict=True):
             part.threshold = own
-        self.summary = self.summary | {"threshold": self.threshold}
+        self._gather_scores()
+
+    def _gather_scores(self) -> None:
+        from fivefold.auto.joint_scores import joint_scores
+
+        test, each = self.summary["test"], [part.summary for part in self.targets.values()]
+        self.summary = self.summary | joint_scores(each, test and test["rows"])
 
     @property
     def learners(self) -> list[tuple[Any, float]]:
@@ -80,7 +86,7 @@ class SeveralModel(Model):
         rows = queried(rows, query)
         return averaged([part.evaluate(rows, threshold) for part in self.targets.values()])
 
-    def export(self, path: str | os.PathLike[str]) -> None:
+    def export(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         raise self._one_at_a_time(".export(path)")
 
     def _one_at_a_time(self, use: str) -> InputError:
@@ -90,10 +96,11 @@ class SeveralModel(Model):
             f"In Python, use model.targets[{first!r}]{use}."
         )
 
-    def _page(self) -> str:
+    def _page(self, rows: bool | None = None) -> str:
         from fivefold.report import several_page
 
-        return several_page(self.summary, [part._page_inputs() for part in self.targets.values()])
+        model = cast(SeveralModel, self._written(rows))
+        return several_page(model.summary, [part._page_inputs() for part in model.targets.values()])
 
     def _held_out(self, rows: Any, threshold: float | None = None) -> Any:
         raise self._one_at_a_time("")
@@ -104,9 +111,12 @@ class SeveralModel(Model):
     def _shares(self, rows: Rows) -> dict[str, Any]:
         return by_target(self.targets, [part._shares(rows) for part in self.targets.values()])
 
-    def _without_rows(self) -> Model:
-        parts = [part._without_rows() for part in self.targets.values()]
-        return self.of(parts, self.summary, self.test_rows)
+    def _anonymous(self, schema: Schema, without_rows: bool) -> Model:
+        model = cast(SeveralModel, super()._anonymous(schema, without_rows))
+        model.targets = {
+            n: part._anonymous(schema, without_rows) for n, part in self.targets.items()
+        }
+        return model
 
 
 def _stacked(each: dict[str, pl.DataFrame]) -> pl.DataFrame:

@@ -2,9 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 from fivefold.auto.model import Model
+from fivefold.tables.levels import is_hashed
 from fivefold.tables.rows import Kind
 
 
@@ -15,14 +17,14 @@ class Input:
     name: str
     kind: Kind
     reading: str  # in words, such as "number, in kg"
-    levels: tuple[str, ...] = ()  # of a category, commonest first
+    levels: tuple[str, ...] = ()  # of a category, commonest first, but for those that are hashed
     has_parts: bool = False  # whether a cell gives several values, as a set of labels does
 
 
 def inputs_of(model: Model) -> list[Input]:
     pipeline = model._pipeline
     schema, readings = pipeline.schema, pipeline.schema.readings(pipeline.layout)
-    levels = {column.name: column.levels for column in schema.columns}
+    levels = {c.name: tuple(filterfalse(is_hashed, c.levels)) for c in schema.columns}
     inputs = [
         Input(name, schema.kinds[name], readings[name], levels.get(name, ()), name in schema.keys)
         for name in schema.sources

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.tables.levels import tag
 from fivefold.tables.rows import UNSEEN, Rows
 
 Measure = Literal["presence", "value", "level", "length", "vocabulary"]
@@ -39,7 +40,7 @@ class Histogram:
     position: int  # of the column, in the rows
     measure: Measure
     edges: Array
-    words: tuple[str, ...] = ()  # the common ones, for the measure "vocabulary"
+    words: tuple[str, ...] = ()  # the common ones, for "vocabulary"; hashed from format 3
     counts: Array = field(default_factory=lambda: np.empty(0))  # of the training rows
     design_effect: float = 1.0  # how many rows tell as much as one that stands alone
     novelty: float = 0.0  # the share of new rows that should have an unseen level
@@ -94,7 +95,7 @@ def _histograms(sample: Rows) -> Iterator[Histogram]:
         distinct = dict.fromkeys(sample.text(0))  # or a repeated text would give its words away
         texts = Counter(word for text in distinct for word in sorted(set(_words(text))))
         common = texts.most_common(_COMMON_WORDS)
-        words = tuple(sorted(word for word, count in common if count >= _FEWEST))
+        words = tuple(sorted(tag(word) for word, count in common if count >= _FEWEST))
         yield Histogram(0, "length", _edges(_measured(sample, 0, "length", ())))
         yield Histogram(0, "vocabulary", _edges(_measured(sample, 0, "vocabulary", words)), words)
     else:
@@ -110,8 +111,9 @@ def _measured(rows: Rows, position: int, measure: Measure, words: tuple[str, ...
     if measure == "length":
         sizes = [len(text) for text in rows.text(position)]
     elif measure == "vocabulary":
-        common, texts = set(words).__contains__, map(_words, rows.text(position))
-        sizes = [100 * sum(map(common, own)) // max(len(own), 1) for own in texts]
+        texts, known = list(map(_words, rows.text(position))), set(words)
+        common = {word for word in set().union(*texts) if word in known or tag(word) in known}
+        sizes = [100 * sum(map(common.__contains__, own)) // max(len(own), 1) for own in texts]
     else:
         return values
     return np.where(np.isnan(values), np.nan, sizes)

@@ -94,6 +94,7 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         "converged": search.converged and bool(found.members),
         "leaderboard": leaderboard(found, search.outcomes),
         "winner": winner(found),
+        "holds_rows": found.blend.holds_rows,
         "options": given_options(options),
         **({"objects": objects} if (objects := own_objects(options)) else {}),
         "version": __version__,

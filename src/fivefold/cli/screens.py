@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fivefold.cli.terminal import say
-from fivefold.diagnosis.phrases import CONVERGED, how_quick, what_won
+from fivefold.diagnosis.phrases import CONVERGED, HOLDS_ROWS, how_quick, what_won
 from fivefold.errors import printable
 
 _VERDICTS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
@@ -90,7 +90,7 @@ def _show_several(summary: dict[str, Any]) -> None:
         for name, scores in [*each.items(), ("mean", mean)]
     ]
     _table(["target", metric, "95% interval", *others], rows, bold=len(each))
-    say(*filter(None, [how_quick(summary)]), "")
+    say(*filter(None, [how_quick(summary)]), *[HOLDS_ROWS] * summary["holds_rows"], "")
 
 
 def show_fit(summary: dict[str, Any]) -> None:
@@ -142,5 +142,7 @@ def show_fit(summary: dict[str, Any]) -> None:
     )
     if quick := how_quick(summary):
         say(quick)
+    if summary["holds_rows"]:
+        say(HOLDS_ROWS)
     if summary["refit_all"] and test:
         say("The saved model was then retrained on every row, test rows included.")

@@ -1,8 +1,9 @@
-"""The few training rows that explanations are measured against."""
+"""The few rows that explanations are measured against."""
 
 import numpy as np
 
 from fivefold.diagnosis.samples import Sample
+from fivefold.tables.private import FEWEST
 from fivefold.tables.rows import Rows
 
 _ROWS = 16
@@ -35,9 +36,27 @@ def typical_rows(sample: Sample, columns: list[int]) -> Rows:
     return sample.rows[chosen].compact()
 
 
-def made_up(background: Rows) -> Rows:
-    """In place of real rows: each number's mean, each category's commonest level, and no text."""
-    typical = np.ma.masked_invalid(background.values).mean(axis=0).filled(np.nan)
-    typical[background.positions("category")] = 0
-    typical[background.positions("text")] = np.nan
-    return Rows(background.columns, np.tile(typical, (len(background), 1)))
+def made_up(rows: Rows, among: Rows) -> Rows:
+    """In place of each real row, the average of the few nearest to it `among` these.
+
+    That is each number's mean, each category's commonest level, and no text. Unlike cells that are
+    drawn apart, such a row lies where real ones do, so the model's answer for it means something.
+    """
+    levelled = rows.positions("category")
+    values = np.array(among.values[:_POOL])
+    values[:, rows.positions("text")] = np.nan
+    known = np.ma.masked_invalid(values)
+    spreads = known.std(axis=0).filled(0)
+    averages = np.empty_like(rows.values)
+    for average, row in zip(averages, rows.values, strict=True):
+        distances = np.square((values - row) / np.where(spreads > 0, spreads, 1))
+        distances[:, levelled] = 2 * (distances[:, levelled] > 0)
+        distances = np.where(np.isnan(values) == np.isnan(row), np.nan_to_num(distances), 2)
+        near = known[np.argsort(distances.sum(axis=1), kind="stable")[:FEWEST]]
+        average[:] = np.where(
+            2 * near.count(axis=0) > len(near), near.mean(axis=0).filled(0), np.nan
+        )
+        for j in levelled:
+            if not np.isnan(average[j]):
+                average[j] = np.bincount(near[:, j].compressed().astype(np.intp)).argmax()
+    return Rows(rows.columns, averages)

@@ -9,13 +9,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import Predict
 from fivefold.diagnosis.samples import Sample
+from fivefold.tables.private import common_words
 
 GRID = 12
 _LEVELS = 8
 _CLASSES = 4
 _CANDIDATES = 60
 _WORDS = 16
-_TEXTS_A_WORD = 5  # a rarer word is poor evidence, and might identify a row
 _LETTERS = 2000  # of each text, to find candidates in
 
 
@@ -87,14 +87,14 @@ def _correlations(sample: Sample, column: int, outputs: Array) -> Array:
 
 def _candidates(sample: Sample, column: int) -> Array:
     """The words whose presence goes most with a high or a low prediction."""
-    counter = CountVectorizer(binary=True, min_df=_TEXTS_A_WORD)
-    try:
-        present = counter.fit_transform(text[:_LETTERS] for text in sample.rows.text(column))
-    except ValueError:  # no word is in enough texts
+    texts = [text[:_LETTERS] for text in sample.rows.text(column)]
+    if not (common := sorted(word for word in common_words(texts) if len(word) > 1)):
         return np.empty(0, object)
+    counter = CountVectorizer(binary=True, vocabulary=common)
+    present = counter.transform(texts)
     predictions = sample.predictions.reshape(len(sample), -1)
     together = present.T @ (predictions - predictions.mean(axis=0))
-    strength = together / np.sqrt(present.sum(axis=0).A.T)
+    strength = together / np.sqrt(present.sum(axis=0).A.T.clip(1))
     ranked = np.argsort(-strength.max(axis=1), kind="stable")
     if predictions.shape[1] == 1:  # then the far end speaks for low predictions
         ranked = np.column_stack([ranked, ranked[::-1]]).ravel()

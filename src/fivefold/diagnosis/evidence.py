@@ -16,7 +16,10 @@ from fivefold.diagnosis.samples import Sample, TimedModel, draw, rows_at_once
 from fivefold.diagnosis.segments import Segment, weak_segments
 from fivefold.diagnosis.verdict import Fit, Verdict, pattern_left, skill
 from fivefold.kernels.threads import Deadline, Expired, allowed, parallel_map, until
+from fivefold.tables.levels import shown
+from fivefold.tables.private import named_as_person
 from fivefold.tables.rows import EXPOSURE, Rows
+from fivefold.tables.schema import Schema
 
 _FIRST_ROWS = 100  # of each side of the fold, scored however late it is
 _ROWS = 2000
@@ -44,11 +47,42 @@ class Evidence:
     left_out: tuple[str, ...]  # for lack of time: importance, segments, effects, words, curve
     performance: ClassPerformance | NumberPerformance
     segments: tuple[Segment, ...] | None  # None if they were not looked for
+    made_up: bool = False  # whether the background holds no real row
+
+    def anonymous(self, schema: Schema) -> "Evidence":
+        """With no row, and nothing that names one. `schema` is the model's, hashed."""
+        background = schema.renamed(self.background)
+        hidden = {
+            (old.source, level): shown(now)
+            for old, new in zip(self.background.columns, background.columns, strict=True)
+            for level, now in zip(old.levels, new.levels, strict=True)
+            if now != level
+        }
+        numbered = {c.source for c in schema.columns if not c.levels and named_as_person(c.source)}
+
+        def effect(one: Effect) -> Effect:
+            values = [hidden.get((one.column, value), value) for value in one.values]
+            return replace(one, values=np.array(values, one.values.dtype))
+
+        def segment(one: Segment) -> Segment:
+            level = hidden.get((one.condition.column, one.condition.level), one.condition.level)
+            return replace(one, condition=replace(one.condition, level=level))
+
+        performance = self.performance
+        if (worst := performance.mistakes) is not None:
+            performance = replace(performance, mistakes=replace(worst, identifier=None, names=()))
+        return replace(
+            self,
+            effects=tuple(effect(one) for one in self.effects if one.column not in numbered),
+            background=background if self.made_up else made_up(background, background),
+            performance=performance,
+            segments=self.segments and tuple(map(segment, self.segments)),
+            made_up=True,
+        )
 
     def without_rows(self) -> "Evidence":
-        """With nothing of any one row."""
-        background, performance = made_up(self.background), self.performance.without_rows()
-        return replace(self, background=background, performance=performance)
+        """Also without any one row's actual and predicted value."""
+        return replace(self, performance=self.performance.without_rows())
 
 
 def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
@@ -65,6 +99,8 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
         leading = [position[name] for name in list(importance or sources)[:_LEADING]]
         pattern = pattern_left(training, held, task, leading)
         background = typical_rows(training, leading)
+        if not inputs.real_background:
+            background = made_up(background, training.rows)
         segments = _segments(inputs, [*importance, *sources])
         # A column whose importance is NaN may well matter.
         telling = [position[name] for name, loss in importance.items() if not loss <= 0]
@@ -95,6 +131,7 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
         left_out,
         performance,
         segments,
+        not inputs.real_background,
     )
 
 

@@ -39,6 +39,7 @@ class DiagnosisInputs:
     # If `unseen` is a test: the positions in `rows` that were held out, and their predictions.
     out_of_fold: tuple[Array, HeldOut] | None = None
     identifiers: pl.Series | None = None  # of the unseen rows, if the table names its rows
+    real_background: bool = False  # whether explanations may start from training rows
 
     @property
     def task(self) -> Task:

@@ -4,6 +4,10 @@ from collections import Counter
 from typing import Any
 
 LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
+HOLDS_ROWS = (
+    "The model's file holds encoded training rows, as the model predicts from them. "
+    "For a file with none, fit with rows=False (--no-rows)."
+)
 CONVERGED = "The search stopped early, as more trials had ceased to help."
 FAMILIES = {  # one model, and several
     "trees": ("decision trees", "sets of decision trees"),

@@ -8,6 +8,8 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.association import lengths, ranks, strength
+from fivefold.tables.levels import shown
+from fivefold.tables.private import common_words
 from fivefold.tables.rows import Rows
 
 _BARS = 16
@@ -77,7 +79,7 @@ def profile(
     values = (lengths(rows, j) if column.kind == "text" else rows.values[:, j])[present]
     histogram, levels = None, column.levels
     if column.kind == "category":
-        levels = levels if len(levels) <= _LEVELS + 1 else levels[:_LEVELS]
+        levels = tuple(map(shown, levels if len(levels) <= _LEVELS + 1 else levels[:_LEVELS]))
         bar = np.where(values < 0, len(levels), values).clip(max=len(levels)).astype(np.intp)
         bars = len(levels)
     elif len(values):
@@ -97,16 +99,17 @@ def words(rows: Rows, j: int, y: Array | None, classes: int) -> Profile | None:
     """A bar for each of a text column's commonest words or, with y, its most telling ones."""
     texts = [set(re.findall(r"\w+", text.lower())) for text in rows.text(j)]
     usage = Counter(word for text in texts for word in sorted(text))
-    common = [word for word, n in usage.most_common(_WORDS_TRIED) if n >= _FEWEST_FOR_A_MEAN]
+    allowed = common_words(rows.text(j))
+    common = [word for word, _ in usage.most_common(_WORDS_TRIED) if word in allowed]
     if not common:
         return None
     holds = {word: np.array([word in text for text in texts], np.intp) for word in common}
     if y is not None:
         told = y if classes else ranks(y[:, None])[:, 0]
         common.sort(key=lambda word: -strength(holds[word], told))
-    shown = tuple(common[: _LEVELS + 1])
-    bar, row = np.nonzero([holds[word] for word in shown])
+    drawn = tuple(common[: _LEVELS + 1])
+    bar, row = np.nonzero([holds[word] for word in drawn])
     sizes = np.bincount(bar)
     target = None if y is None else _by_bar(bar, sizes, y[row], classes)
     name = rows.columns[j].name
-    return Profile(name, "words", 0.0, len(usage), None, shown, sizes / len(rows), target)
+    return Profile(name, "words", 0.0, len(usage), None, drawn, sizes / len(rows), target)

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from fivefold.errors import InputError
-from fivefold.export.graph import ML, Graph, Tensor, hstack, where
+from fivefold.export.graph import ML, RUNTIME, Graph, Tensor, hstack, where
 from fivefold.tables import Layout, Schema, zones
 from fivefold.tables.cells import MAIN
-from fivefold.tables.levels import Lookup
+from fivefold.tables.levels import Lookup, folded, is_hashed
 from fivefold.tables.names import listed
 from fivefold.tables.rows import LARGEST, UNSEEN, Column
 
@@ -16,14 +16,15 @@ _TRUTHS = ("true", "false", "yes", "no", "1", "0")
 
 def _spellings(column: Column) -> list[str]:
     """The likely ways to write the levels. ONNX has no portable way to fold case or trim."""
-    words = {level.strip() for level in column.levels}.union(_TRUTHS)
+    readable = [level for level in column.levels if not is_hashed(level)]
+    words = {level.strip() for level in readable}.union(_TRUTHS)
     whole = {word.removesuffix(".0") for word in words}
     whole = {word for word in whole if word.removeprefix("-").isdecimal()}
     whole |= {word.lstrip("0") or "0" for word in whole}
     words |= whole | {f"{word}.0" for word in whole}
     words |= {case(w) for w in words for case in (str.lower, str.upper, str.title, str.capitalize)}
     spaced = {form.format(word) for word in words | {""} for form in ("{}", " {}", "{} ")}
-    return sorted(spaced.union(column.levels))
+    return sorted(spaced.union(readable))
 
 
 def _category(column: Column, lookup: Lookup, cells: Tensor) -> Tensor:
@@ -31,14 +32,54 @@ def _category(column: Column, lookup: Lookup, cells: Tensor) -> Tensor:
     spellings = _spellings(column)
     codes = lookup(pl.Series(spellings))
     known = codes != UNSEEN
-    return cells.apply(
+    found = cells.apply(
         "LabelEncoder",
         dtype=np.float32,
         domain=ML,
         keys_strings=[spelling for spelling, kept in zip(spellings, known, strict=True) if kept],
         values_floats=codes[known].tolist(),
         default_float=UNSEEN,
-    ).astype(float)
+    )
+    if lookup.has_hashes:
+        found = where(found < 0, _by_hash(lookup, cells), found)
+    return found.astype(float)
+
+
+def _by_hash(lookup: Lookup, cells: Tensor) -> Tensor:
+    """The position of each cell's level: as it is spelt, or stripped, or then in lower case."""
+    # The operators on strings fail unless there is one that is not blank.
+    written = cells.apply("Reshape", [-1]).apply(
+        "Concat", cells.graph.constant(["x"], object), axis=0
+    )
+    stripped = written.stripped()
+    lower = stripped.apply("StringNormalizer", case_change_action="LOWER", locale="C")
+    found = None
+    for key, spelt in ((folded, lower), (str.strip, stripped), (str, written)):
+        if key in lookup.keys:
+            table = lookup.table(key)
+            codes = _digest(spelt).apply(
+                "LabelEncoder",
+                dtype=np.float32,
+                domain=ML,
+                keys_strings=[f"{int(one[:8], 16)} {int(one[8:], 16)}" for one in table],
+                values_floats=list(map(float, table.values())),
+                default_float=UNSEEN,
+            )
+            found = codes if found is None else where(codes < 0, found, codes)
+    assert found is not None
+    return found.apply("Slice", [0], [-1], [0]).with_axis(1)
+
+
+def _digest(cells: Tensor) -> Tensor:
+    """The two halves of `levels.digest`, in decimal, with a space between."""
+    first, second = (
+        cells.apply("MurmurHash3", dtype=np.uint32, domain=RUNTIME, seed=seed, positive=1).astype(
+            object
+        )
+        for seed in (0, 1)
+    )
+    space = cells.graph.constant([" "], object)
+    return first.apply("StringConcat", space).apply("StringConcat", second)
 
 
 def _local_hour(seconds: Tensor, zone: str) -> Tensor:

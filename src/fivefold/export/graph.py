@@ -19,6 +19,7 @@ onnx = require("onnx", "onnx")
 Outputs: TypeAlias = dict[str, tuple["Tensor", Sequence[Any]]]  # by name: the value and its shape
 
 ML = "ai.onnx.ml"
+RUNTIME = "com.microsoft"  # ONNX Runtime's own operators
 _OPSETS = {"": 21, ML: 5}
 _ARITHMETIC = {
     np.add: "Add",
@@ -106,8 +107,11 @@ class Graph:
     def model(self, outputs: Outputs, **about: Any) -> Any:
         """The graph as a model, in the oldest version of the format that has its operators."""
         opsets = [onnx.helper.make_opsetid(*opset) for opset in _OPSETS.items()]
-        return onnx.helper.make_model_gen_version(
-            self.proto(outputs), opset_imports=opsets, **about
+        version = onnx.helper.find_min_ir_version_for(opsets)
+        if any(node.domain == RUNTIME for node in self.nodes):
+            opsets.append(onnx.helper.make_opsetid(RUNTIME, 1))
+        return onnx.helper.make_model(
+            self.proto(outputs), opset_imports=opsets, ir_version=version, **about
         )
 
 
@@ -164,6 +168,13 @@ class Tensor(NDArrayOperatorsMixin):
     def clip(self, low: Any, high: Any) -> "Tensor":
         """Unlike ONNX's own Clip, it takes bounds for each column and is sure to keep NaN."""
         return where(self < low, low, where(self > high, high, self))
+
+    def stripped(self) -> "Tensor":
+        """Strings, [n], without spaces at their ends. One of them must not be blank."""
+        graph = self.graph
+        names = [next(graph.names), next(graph.names)]
+        graph.nodes.append(onnx.helper.make_node("StringSplit", [self.name], names, maxsplit=0))
+        return Tensor(graph, names[0], self.dtype).apply("Reshape", [-1])
 
     def smallest(self, count: "Tensor") -> tuple["Tensor", "Tensor"]:
         """The `count` smallest of each row, in rising order, and their positions."""

@@ -13,7 +13,7 @@ _GRAVE = {
     "all_failed": ("Nothing was learned", "mend what made the trials fail, and fit again"),
     "metric_direction": ("The model was trained to be bad", "turn the metric round and fit again"),
     "leak": (_FLATTERED, "check that {} is known before the outcome is"),
-    "sorted": (_FLATTERED, "check that {} is no mere record number"),
+    "sorted": (_FLATTERED, "check that {} is no mere record number"),  # in formats 1 and 2
     "test_overlap": (_FLATTERED, "test on rows that are apart from the training rows"),
     "repeated_key": (_FLATTERED, "test on values of {} that the model has not met"),
     "untested_classes": (_FLATTERED, "merge the rare classes, which the test lacks"),

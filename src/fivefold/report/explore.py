@@ -13,6 +13,7 @@ from fivefold.diagnosis.survey import Survey, View
 from fivefold.report import style
 from fivefold.report.gauges import Gauge, cell_value, gauge_for
 from fivefold.report.page import figure, render
+from fivefold.tables.private import without_cells
 
 
 def _draw_view(view: View, gauge: Gauge | None, ax: Axes) -> None:
@@ -36,9 +37,11 @@ def _view_figure(view: View, gauge: Gauge | None) -> str:
 def explore_page(summary: dict[str, Any], found: Survey) -> str:
     """One HTML page that needs nothing else."""
     gauge = None if found.goal is None else gauge_for(found, found.goal)
+    levels = (level for profile in found.profiles for level in profile.levels)
+    columns = [*summary["columns"], summary["target"], *(found.goal.labels if found.goal else ())]
     return render(
         "explore.html",
-        summary=summary,
+        summary=without_cells(summary, [*levels, *columns]),
         title=PurePath(summary["table"] or "the table").name,
         survey=found,
         goal=found.goal,

@@ -12,6 +12,14 @@ from fivefold.kernels.forest import Forest
 from fivefold.runtime.layout import Layout
 from fivefold.storage import Foreign
 
+_ROW_ATTRIBUTES = {
+    "n_samples_fit_",
+    "support_vectors_",
+    "component_indices_",
+    "X_",
+    "X_fit_",
+    "X_train_",
+}
 _LEAST_PROBABILITY = 1e-4  # a forest's share of votes may be 0, which no calibration could soften
 
 
@@ -90,12 +98,24 @@ class TreeEnsemble:
         return outputs_from(self.forest(Z, self.outputs), self.log_link)
 
 
+def _holds_rows(part: object) -> bool:
+    """By the attributes of scikit-learn's neighbours and kernel methods, in it or within it."""
+    if isinstance(part, list | tuple):
+        return any(map(_holds_rows, part))
+    state = getattr(part, "__dict__", {}) if hasattr(part, "fit") else {}
+    return not _ROW_ATTRIBUTES.isdisjoint(state) or _holds_rows(list(state.values()))
+
+
 @dataclass(frozen=True, eq=False)
 class Estimator:
     """A user's estimator, asked through one of scikit-learn's methods."""
 
     fitted: Foreign
     method: str
+
+    @property
+    def holds_rows(self) -> bool:
+        return _holds_rows(self.fitted.value)
 
     def __call__(self, Z: Array) -> Array:
         estimator = self.fitted.value

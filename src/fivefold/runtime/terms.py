@@ -13,6 +13,7 @@ from fivefold.runtime.blend import Member
 from fivefold.runtime.heads import BinaryHead
 from fivefold.runtime.links import ClassLink, Clipped, NumberLink
 from fivefold.runtime.pipeline import Pipeline
+from fivefold.tables.levels import shown
 from fivefold.tables.rows import Column
 
 MISSING, OTHER = "(missing)", "(other)"
@@ -93,7 +94,7 @@ def _cells(term: Term, pipeline: Pipeline) -> list[tuple[dict[str, Any], int]]:
 def _bins(axis: NumberAxis | LevelAxis, column: Column) -> list[tuple[dict[str, Any], int]]:
     if isinstance(axis, LevelAxis):
         missing, _, *own = axis.bins.tolist()
-        levels = [(level, at) for level, at in zip(column.levels, own, strict=True) if at]
+        levels = [(shown(one), at) for one, at in zip(column.levels, own, strict=True) if at]
         levels += [(OTHER, 0), (MISSING, missing)]
         return [({"column": column.name, "level": level}, at) for level, at in levels]
     part, first = ("", 0) if axis.part is None else _PARTS[axis.part]

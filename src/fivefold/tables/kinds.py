@@ -1,18 +1,20 @@
 """Telling apart constants, identifiers, free text and categories."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import polars as pl
 
 from fivefold.tables.cells.number import Number
-from fivefold.tables.names import named_as_identifier
+from fivefold.tables.names import named_as_identifier, named_as_quantity, named_as_record
+from fivefold.tables.private import named_as_person
 from fivefold.tables.rows import LARGEST
 from fivefold.tables.table import Table, floats
 
 _SAMPLE = 1000
 _FEWEST = 20  # with fewer rows, values are all different by chance
 _NEARLY_ALL = 0.95
+# The median change in the log of a slope from row to row. For a sorted random sample it is 1.1.
+_SMOOTH = 0.6
+_STRETCHES, _UNEVEN = 5, 2.5  # a normal sample's outer fifths are over three times as sparse
 _OPENING = 1000  # characters of a cell, in which its words are counted
 # Two characters of a script that is written without spaces, or a letter after a space.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*\p{L}\w*"
@@ -61,15 +63,13 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
             and column.n_unique() - column.has_nulls() >= _NEARLY_ALL * column.count()
             and not is_text(column)
         )
-    if not column.dtype.is_numeric() or not is_whole_and_distinct(column):
+    if not _is_bare_number(column, table) or not is_whole_and_distinct(column):
         return False
-    if not isinstance(table.layout.readers.get(column.name, Number()), Number):
-        return False  # they have a unit
     values = floats(column)
     unnamed = column.name == "column_1" and table.name and table.layout.reading.header
-    if unnamed or named_as_identifier(column.name):
+    if unnamed or named_as_identifier(column.name) or named_as_person(column.name):
         return True
-    if values.min() >= 1700 and values.max() <= 2100:  # years
+    if _are_years(values):
         return False
     steps = np.diff(values)
     in_order = (steps > 0).all() or (steps < 0).all()
@@ -87,24 +87,65 @@ def is_whole_and_distinct(numbers: pl.Series) -> bool:
     return bool(whole and numbers.n_unique() == len(numbers))
 
 
-def rising_with_sorted_target(table: Table, names: Iterable[str]) -> list[str]:
-    """The columns of whole numbers that rise or fall down a table that is sorted by a target."""
+def record_numbers(table: Table) -> set[str]:
+    """In a table that is sorted by a target, the columns that number the rows and so give it away.
+
+    A measurement runs up or down such a table too, if the target follows from it alone.
+    """
     targets = [table.frame[name] for name in table.layout.targets if name in table.frame.columns]
-    if len(table.frame) < _FEWEST or not any(_in_order(one.alias("")) for one in targets):
-        return []
-    return [name for name in names if _counts_on(table.frame[name])]
+    if len(table.frame) < _FEWEST:
+        return set()
+    return {
+        column.name
+        for target in targets
+        if _in_order(target.alias(""))
+        for column in table.frame
+        if _is_bare_number(column, table) and _counts_on(column) and not _measures(column, target)
+    }
+
+
+def _is_bare_number(column: pl.Series, table: Table) -> bool:
+    """With no unit."""
+    plain = isinstance(table.layout.readers.get(column.name, Number()), Number)
+    return plain and column.dtype.is_numeric() and column.name not in table.parts
+
+
+def _is_continuous(target: pl.Series) -> bool:
+    return target.dtype.is_numeric() and target.n_unique() > _FEWEST
+
+
+def _measures(column: pl.Series, target: pl.Series) -> bool:
+    """Whether rising whole numbers are a quantity: by their name, or by how they are spaced."""
+    values = floats(column)
+    known = np.isfinite(values)
+    if named_as_identifier(column.name) or named_as_record(column.name):
+        return False
+    if named_as_quantity(column.name) or _are_years(values[known]):
+        return True
+    steps = np.abs(np.diff(values[known]))
+    if _is_continuous(target):  # then it rises by as much as its measurement does, row by row
+        with np.errstate(all="ignore"):
+            slopes = np.log(np.abs(np.diff(floats(target)[known])) / steps)
+            bends = np.nan_to_num(np.abs(np.diff(slopes)), nan=np.inf)
+        return bool(np.median(bends) < _SMOOTH)
+    # Measurements thin out towards an end. Record numbers are even, but for a jump between classes.
+    within = np.diff(target.rle_id().to_numpy()[known]) == 0
+    means = [part.mean() for part in np.array_split(steps[within], _STRETCHES) if len(part)]
+    return bool(max(means, default=0) > _UNEVEN * min(means, default=0))
+
+
+def _are_years(values: np.ndarray) -> bool:
+    return bool(values.min() >= 1700 and values.max() <= 2100)
 
 
 def _in_order(labels: pl.Series) -> bool:
-    if labels.dtype.is_numeric() and labels.n_unique() > _FEWEST:
+    if _is_continuous(labels):
         return labels.is_sorted() or labels.is_sorted(descending=True)
     # Each class is in one run, or in two, as where two sorted files were joined.
     return bool(labels.rle_id()[-1] < min(2 * labels.n_unique(), len(labels) / 2))
 
 
 def _counts_on(column: pl.Series) -> bool:
-    if not column.dtype.is_numeric():
-        return False
     values = floats(column)
     values = values[np.isfinite(values)]
     steps = np.diff(values)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
+import mmh3
 import numpy as np
 import polars as pl
 
@@ -15,6 +16,8 @@ from fivefold.tables.rows import UNSEEN
 
 _NUMBER = re.compile(r"([-+]?)0*(\d+?)(?:[.,](\d*?)0*)?")
 _FEW = 5  # among more levels, N and Y are mere letters
+_DIGITS = 16  # of a hash, in hexadecimal
+_HASHED, _TAG = re.compile(r"#[0-9a-f]{64}"), re.compile(r"#[0-9a-f]{16}")
 
 
 def folded(level: str) -> str:
@@ -33,6 +36,38 @@ def _as_value(level: str) -> str:
 def _as_truth(level: str) -> str:
     """One spelling for yes, Y, true and 1; and one for their opposites."""
     return _as_value(str(YES_NO.get(folded(level), level)))
+
+
+# The ways in which a cell may match a level, the strictest first.
+_KEYS: tuple[Callable[[str], str], ...] = (str, str.strip, folded, _as_value)
+
+
+def digest(text: str) -> str:
+    """MurmurHash3 with two seeds: the one hash of a string that ONNX Runtime can also compute."""
+    data = text.encode(errors="replace")
+    return f"{mmh3.hash(data, 0, False):08x}{mmh3.hash(data, 1, False):08x}"
+
+
+def hashed(level: str) -> str:
+    """What stands for a level in a file: a hash for each way in which a cell may match it."""
+    return level if is_hashed(level) else "#" + "".join(digest(key(level)) for key in _KEYS)
+
+
+def is_hashed(level: str) -> bool:
+    return bool(_HASHED.fullmatch(level))
+
+
+def tag(name: str) -> str:
+    """What stands in a file for a name that has only one spelling."""
+    return name if is_tag(name) else f"#{digest(name)}"
+
+
+def is_tag(name: str) -> bool:
+    return bool(_TAG.fullmatch(name))
+
+
+def shown(level: str) -> str:
+    return level[:9] if is_hashed(level) else level
 
 
 def counted(cells: pl.Series, merge: bool) -> dict[str, list[str]]:
@@ -64,12 +99,11 @@ class Lookup:
     def __init__(self, levels: Sequence[str], keep_case: bool) -> None:
         self.levels = levels
         self.dtype = pl.Enum(levels)
-        self.keys: list[Callable[[str], str]] = [str.strip, _as_value]
-        if not keep_case:
-            self.keys.insert(1, folded)
+        self.has_hashes = any(map(is_hashed, levels))
+        self.keys = [key for key in _KEYS if not (keep_case and key is folded)]
         if len(levels) <= _FEW and {"0.", "1."} <= set(map(_as_truth, levels)):
             self.keys.append(_as_truth)
-        self.tables: list[dict[str, float]] = []  # one for each key, filled when first needed
+        self._tables: dict[Callable[[str], str], dict[str, float]] = {}
 
     def __call__(self, cells: pl.Series) -> Array:
         """The position of each cell's level; `UNSEEN` if it has none, NaN for a gap."""
@@ -87,14 +121,21 @@ class Lookup:
         """The position of the level that a cell means, though it is spelt otherwise."""
         if not cell.strip():
             return np.nan
-        self.tables = self.tables or [self._table(key) for key in self.keys]
-        for key, table in zip(self.keys, self.tables, strict=True):
-            if key(cell) in table:
-                return table[key(cell)]
+        for key in self.keys:
+            spelling = digest(key(cell)) if self.has_hashes else key(cell)
+            if spelling in (table := self.table(key)):
+                return table[spelling]
         return UNSEEN
 
-    def _table(self, key: Callable[[str], str]) -> dict[str, float]:
-        table: dict[str, float] = {}
-        for position, spelling in enumerate(map(key, self.levels)):
-            table[spelling] = UNSEEN if spelling in table else position
-        return table
+    def table(self, key: Callable[[str], str]) -> dict[str, float]:
+        """The position of each level by its key; or if any level is hashed, by the key's hash."""
+        if key not in self._tables:
+            table: dict[str, float] = {}
+            for position, level in enumerate(self.levels):
+                if key in _KEYS and is_hashed(level):
+                    spelling = level[1 + _DIGITS * _KEYS.index(key) :][:_DIGITS]
+                else:
+                    spelling = digest(key(level)) if self.has_hashes else key(level)
+                table[spelling] = UNSEEN if spelling in table else position
+            self._tables[key] = table
+        return self._tables[key]

@@ -16,6 +16,14 @@ _ID_NAME = re.compile(
 _CODE_NAME = re.compile(
     r"(?i)version|release|phone|mobile|zip|post.?code|address|(?:^|[\W_])(?:id|code|fax|tel|ver)(?:$|[\W_])"
 )
+_RECORD_NAME = re.compile(
+    r"(?i)(?:^|[\W_])(?:record|rec|serial|seq|sequence|ref|reference)(?:$|[\W_]n)"
+)
+_QUANTITY_NAME = re.compile(
+    r"(?i)(?:^|[\W_])(?:age|amount|area|balance|cost|distance|dose|duration|height|income|length|mass"
+    r"|mileage|points|population|pressure|price|revenue|salary|sales|score|size|speed|sqft"
+    r"|temperature|volume|weight|width|[ckm]m|[km]?g)(?:$|[\W_])"
+)
 
 
 def numbered(count: int) -> list[str]:
@@ -49,6 +57,14 @@ def plain(name: str) -> str:
 
 def named_as_identifier(name: str) -> bool:
     return bool(_ID_NAME.search(name))
+
+
+def named_as_record(name: str) -> bool:
+    return bool(_RECORD_NAME.search(name))
+
+
+def named_as_quantity(name: str) -> bool:
+    return bool(_QUANTITY_NAME.search(name))
 
 
 def named_as_code(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,9 +18,10 @@ from fivefold.tables.kinds import (
     is_constant,
     is_identifier,
     is_text,
-    rising_with_sorted_target,
+    record_numbers,
 )
 from fivefold.tables.names import about, about_cells, listed, named_as_identifier
+from fivefold.tables.private import FEWEST, names_people, private_levels
 from fivefold.tables.rows import LARGEST, UNSEEN, Column, Kind, Rows
 from fivefold.tables.table import Layout, Table
 
@@ -28,10 +29,8 @@ _LEFT_OUT = {
     "identifier": "Left out as naming or counting the rows: {}. To use one, give it a kind.",
     "constant": "Left out as the same in every training row: {}. Drop them to silence this.",
 }
-_SORTED = (
-    "The file is sorted by the target, and {} runs up or down it as a record number does. If it "
-    "is one, it gives the answer away and the scores are too good: drop it and fit again."
-)
+_HAS = "has "  # starts the key of a set's label
+_SHORT_LIST = 30  # levels; among more, or beside one ten times as common, a few rows are rare
 
 
 @dataclass(frozen=True)
@@ -42,32 +41,34 @@ class Schema:
     keys: dict[str, tuple[str, ...]]  # of the features of each column whose cells have parts
     absence: Absence
     longest_text: int | None = None  # characters of a text that are read, if not all
+    # By feature: how many of its last levels are rare. The label of a set counts as one level.
+    rare: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, table: Table, exclude: Collection[str]) -> tuple["Schema", list[Notice]]:
         given, notices = table.layout.kinds, []
         used: dict[str, dict[str, Column]] = {}  # by source and key
         left_out: dict[str, list[str]] = {code: [] for code in _LEFT_OUT}
-        taken = set(table.frame.columns)
+        taken, rare = set(table.frame.columns), dict[str, int]()
+        numbering = record_numbers(table)
         for cells in table.frame:
             name = cells.name
             if name in exclude or given.get(name) == "ignored":
                 continue
-            if name not in given and is_identifier(cells, table):
+            if name not in given and (name in numbering or is_identifier(cells, table)):
                 left_out["identifier"].append(name)
                 continue
             for key, feature in _candidates(table, cells, taken):
-                column, found = _column(feature, given.get(name), merge=table.name is not None)
+                column, found = _column(feature, given.get(name), table.name is not None)
                 notices += [replace(notice, columns=(name,)) for notice in found]
                 if column is not None:
                     used.setdefault(name, {})[key] = replace(column, source=name)
+                    rare |= {column.name: few} if (few := _rare(key, feature, column)) else {}
             if name not in used:
                 left_out["constant"].append(name)
         used = used or _last_resort(table, left_out)
         for code, names in left_out.items():
             notices += about(code, names, _LEFT_OUT[code])
-        guessed = [name for name in used if name not in given]
-        notices += about("sorted", rising_with_sorted_target(table, guessed), _SORTED)
 
         kinds: dict[str, Kind] = dict.fromkeys(table.frame.columns, "ignored")
         for name, features in used.items():
@@ -77,7 +78,48 @@ class Schema:
         keep_case = tuple(name for name in used if given.get(name) == "category")
         keys = {name: tuple(used[name]) for name in used if name in table.parts}
         absence = Absence.learn(table, columns)
-        return cls(kinds, columns, keep_case, keys, absence), notices
+        return cls(kinds, columns, keep_case, keys, absence, rare=rare), notices
+
+    def hashed(self) -> "Schema":
+        """With hashes for the levels and labels that may name a person. It reads rows alike."""
+        features: dict[str, list[Column]] = {name: [] for name in self.sources}
+        for column in self.columns:
+            features[column.source].append(column)
+        columns, keys = [], dict(self.keys)
+        for name, own in features.items():
+            # A whole cell names whoever one of its parts does.
+            whole = any(names_people(name, part.levels) for part in own[1:] if part.levels)
+            own = [self._with_hashes(c, whole and c.name == name) for c in own]
+            if name in keys:
+                own, keys[name] = self._with_hashed_labels(own, keys[name])
+            columns += own
+        rare = {c.name: self.rare[c.name] for c in columns if c.name in self.rare}
+        return replace(self, columns=tuple(columns), keys=keys, rare=rare)
+
+    def _with_hashes(self, column: Column, every: bool) -> Column:
+        if not (own := column.levels):
+            return column
+        rare = range(len(own) - self.rare.get(column.name, 0), len(own))
+        pairs = zip(own, private_levels(column.source, own, rare), strict=True)
+        new = (levels.hashed(level) if private or every else level for level, private in pairs)
+        return replace(column, levels=tuple(new))
+
+    def _with_hashed_labels(
+        self, features: list[Column], keys: tuple[str, ...]
+    ) -> tuple[list[Column], tuple[str, ...]]:
+        name, features, new = features[0].source, list(features), list(keys)
+        at = [j for j, key in enumerate(keys) if key.startswith(_HAS)]
+        rare = {k for k, j in enumerate(at) if self.rare.get(features[j].name)}
+        labels = [keys[j].removeprefix(_HAS) for j in at]
+        for j, label, private in zip(at, labels, private_levels(name, labels, rare), strict=True):
+            if private:
+                new[j] = _HAS + levels.tag(label)
+                features[j] = replace(features[j], name=f"{name}[{new[j]}]")
+        return features, tuple(new)
+
+    def renamed(self, rows: Rows) -> Rows:
+        """Rows of the schema that this one was `hashed` from, as this one would make them."""
+        return replace(rows, columns=(*self.columns, *rows.columns[len(self.columns) :]))
 
     @cached_property
     def sources(self) -> list[str]:
@@ -110,7 +152,8 @@ class Schema:
         """The table as one matrix, and notices that count the cells that could not be used."""
         table, notices = self.absence.check(table)
         parts, texts, unseen = {}, [np.empty(0, object)], Counter[str]()
-        for column, cells in zip(self.columns, self._features(table), strict=True):
+        keys = {name: _spelt(own, table.parts[name]) for name, own in self.keys.items()}
+        for column, cells in zip(self.columns, self._features(table, keys), strict=True):
             if column.kind == "category":
                 codes = self.lookups[column.name](cells.cast(pl.String))
                 unseen[column.source] += int(np.count_nonzero(codes == UNSEEN))
@@ -125,8 +168,8 @@ class Schema:
             elif column.kind == "date":
                 cells = dates.seconds(cells)
             parts[column.name] = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
-        for name, keys in self.keys.items():
-            unseen[name] += table.layout.readers[name].unseen(table.parts[name], keys)
+        for name, own in keys.items():
+            unseen[name] += table.layout.readers[name].unseen(table.parts[name], own)
         values, huge = pl.DataFrame(parts).to_numpy(order="c", writable=True), Counter[str]()
         for column, count in zip(self.columns, _blank_huge(values), strict=False):
             huge[column.source] += count
@@ -139,12 +182,31 @@ class Schema:
         )
         return Rows(self.columns, values, np.concatenate(texts)), notices
 
-    def _features(self, table: Table) -> Iterator[pl.Series]:
+    def _features(self, table: Table, keys: dict[str, tuple[str, ...]]) -> Iterator[pl.Series]:
         for name in self.sources:
-            if name in self.keys:
-                yield from table.layout.readers[name].features(table.parts[name], self.keys[name])
+            if name in keys:
+                yield from table.layout.readers[name].features(table.parts[name], keys[name])
             else:
                 yield table.frame.get_column(name)
+
+
+def _spelt(keys: tuple[str, ...], values: pl.DataFrame) -> tuple[str, ...]:
+    """The keys, in which each hash gives way to its label if these rows have it."""
+    if not any(levels.is_tag(key.removeprefix(_HAS)) for key in keys):
+        return keys
+    labels = values["labels"].explode().drop_nulls().unique()
+    spelt = {_HAS + levels.tag(label): _HAS + label for label in labels}
+    return tuple(spelt.get(key, key) for key in keys)
+
+
+def _rare(key: str, cells: pl.Series, column: Column) -> int:
+    """How many of a feature's levels are. In a small table, every level has few rows."""
+    if not column.levels:
+        return int(key.startswith(_HAS) and cells.sum() < FEWEST)
+    spellings = dict(cells.cast(pl.String).alias("cell").value_counts().rows())
+    counts = [spellings[level] for level in column.levels]
+    least = FEWEST if len(counts) > _SHORT_LIST else min(FEWEST, counts[0] / 10)
+    return sum(count < least for count in counts)
 
 
 def _candidates(table: Table, cells: pl.Series, taken: set[str]) -> Iterator[tuple[str, pl.Series]]:

@@ -20,6 +20,8 @@ _STEPS = 20  # of greedy selection, so the finest weight is a twentieth
 _SHORTLIST = 12  # the best results, to which each family's best two are added
 _MOST_BAGS, _LEAST_WEIGHT = 8, 0.03  # further members cost time in predicting, and add nothing
 _SLOWNESS = 0.05  # the share of the loss that answering at half the wanted speed must save
+# A clear gain is such a share of the loss, and so many standard errors, by so many resamples.
+_CLEAR_GAIN, _CLEAR_ERRORS, _GAIN_DRAWS = 0.03, 2, 30
 _MOST_ROWS = 40_000  # to choose on; more would hardly change the weights
 # Resamples are as many as this work pays for: each costs its rows, and a fixed overhead counted in
 # rows, for each result up to about the shortlist's size.
@@ -82,6 +84,19 @@ class EnsembleSelector:
         short = _shortlist(scorer.loss(statistics, counts), self.families)
         weights[short] = mixture(scorer, statistics[short], counts)
         return weights
+
+    def clearly_beats(
+        self, other: "EnsembleSelector", clusters: Array, rng: np.random.Generator
+    ) -> bool:
+        """Whether its choice has a lower loss than the other's, by enough to matter and be sure."""
+        scorer, clusters = self.scorer, np.unique(clusters[self.some], return_inverse=True)[1]
+        ours, theirs = (scorer.statistic(_mix(s.weights(), s.predictions)) for s in (self, other))
+        loss = float(scorer.loss(theirs))
+        if not (gain := loss - float(scorer.loss(ours))) > _CLEAR_GAIN * abs(loss):
+            return False
+        draws = (rng.exponential(size=clusters.max() + 1)[clusters] for _ in range(_GAIN_DRAWS))
+        gains = [scorer.loss(theirs, counts) - scorer.loss(ours, counts) for counts in draws]
+        return bool(gain > _CLEAR_ERRORS * np.std(gains))
 
     def choose(self, clusters: Array, answer_seconds: float, rng: np.random.Generator) -> Ensemble:
         """The final choice. It aims to answer a row in `answer_seconds` on one core."""

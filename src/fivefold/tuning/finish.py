@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.errors import InputError
 from fivefold.kernels.pacing import portion
 from fivefold.kernels.threads import Expired, parallel_map
 from fivefold.learners.own_loss import OwnLoss
-from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import Bag, Blend, Member
+from fivefold.scoring.estimate import estimate_of
 from fivefold.scoring.held_out import HeldOut
-from fivefold.scoring.intervals import intervals
 from fivefold.scoring.tails import heaviness
 from fivefold.selection.dataset import Dataset, features_key
 from fivefold.selection.folds import Design, Fold, with_inner
@@ -23,7 +23,7 @@ from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.members import constant_blend
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
-_CHOOSING_SHARE = 0.4  # of the time that a budget has left
+_WEIGHING_SHARE, _CHOOSING_SHARE = 0.15, 0.4  # of the time that a budget has left
 _ROWS_A_NEIGHBOUR = 3  # k-NN's candidates stop at a third of the rows
 # The blend aims to answer three times the rows that it was given, up to 100,000, within a tenth of
 # the budget and a second, on two cores with a margin.
@@ -118,21 +118,61 @@ def _sharing_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
     )
 
 
-def _estimate(held: HeldOut, metric: Metric, optimism: float) -> dict[str, float | None]:
-    """The out-of-fold score, less what choosing gained. Its interval's better end stays where it
-    was: the final model has learned from more rows than any fold's, which may win that back."""
-    correction = metric.sign * max(0.0, -metric.sign * optimism)
-    better = "high" if metric.higher_is_better else "low"
-    return {
-        end: score if score is None or end == better else metric.bounded(score + correction)
-        for end, score in intervals(held, [metric])[metric.name].items()
-    }
-
-
 def _left_as_trained(evaluator: TrialEvaluator) -> bool:
     """Calibrating again would undo a user's loss, or spoil a model that is meant to be read."""
     blends = any(family.blends for family in evaluator.families.values())
     return isinstance(evaluator.loss, OwnLoss) or not blends
+
+
+def _holds_rows(outcome: Outcome) -> bool:
+    """A bag with no members is one that a journal left them out of for that reason."""
+    bag = None if outcome.result is None else outcome.result.bag
+    return bag is not None and (not bag.members or Blend((bag,)).holds_rows)
+
+
+def without_rows(outcome: Outcome) -> Outcome:
+    """The trial as a journal keeps it: without its learners, if they hold training rows."""
+    if outcome.result is None or not _holds_rows(outcome):
+        return outcome
+    return replace(outcome, result=replace(outcome.result, bag=Bag((), outcome.result.bag.link)))
+
+
+def restored(evaluator: TrialEvaluator, outcome: Outcome) -> Outcome:
+    """The trial with any learners that a journal left out, fitted again."""
+    if (result := outcome.result) is None or result.bag.members:
+        return outcome
+
+    def member(fold: Fold) -> Member:
+        sample = evaluator.subsampled(fold, outcome.plan.rows)
+        return evaluator.refit(outcome.plan, result, sample).members[0]
+
+    bag = Bag(tuple(parallel_map(member, evaluator.data.folds)), result.bag.link)
+    return replace(outcome, result=replace(result, bag=bag))
+
+
+def eligible(
+    evaluator: TrialEvaluator, outcomes: list[Outcome], blending: bool, if_they_pay: bool
+) -> list[Outcome]:
+    """Without the trials whose learners hold training rows, unless those may and clearly do pay."""
+    free = [outcome for outcome in outcomes if not _holds_rows(outcome)]
+    if len(free) == len(outcomes):
+        return outcomes
+    if not results_of(free):
+        if if_they_pay:
+            return outcomes
+        raise InputError(
+            "Every model that was tried predicts from training rows, which rows=False forbids. "
+            "Give more trials, or the families linear, mlp or trees."
+        )
+    if not if_they_pay:
+        return free
+    with portion(_WEIGHING_SHARE):
+        every, others = (
+            EnsembleSelector(some, evaluator.scorer, blending) for some in (outcomes, free)
+        )
+        clusters = evaluator.design[evaluator.held].clusters()
+        pays = every.clearly_beats(others, clusters, np.random.default_rng(evaluator.seed))
+    return outcomes if pays else free
 
 
 def conclude(
@@ -160,6 +200,9 @@ def _result_of(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:
     data, scorer, metric = evaluator.data, evaluator.scorer, evaluator.metric
     clusters = evaluator.design[evaluator.held].clusters()
     if ensemble.members:
+        whole = results_of([restored(evaluator, outcome) for outcome, *_ in ensemble.members])
+        pairs = zip(whole, ensemble.members, strict=True)
+        ensemble = replace(ensemble, members=[(*done, weight) for done, (*_, weight) in pairs])
         blend = Blend(
             _sharing_encodings(ensemble), tuple(weight for *_, weight in ensemble.members)
         )
@@ -175,5 +218,5 @@ def _result_of(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:
         predictions = blend.predict(data.X[evaluator.held])
     held = HeldOut(data.task, scorer.targets, predictions, clusters, threshold)
     held = replace(held, heaviness=heaviness(held))
-    estimate = _estimate(held, metric, ensemble.optimism)
+    estimate = estimate_of(held, metric, ensemble.optimism)
     return SearchResult(evaluator, ensemble, blend, held, estimate)

@@ -8,8 +8,9 @@ TYPES = {
     "Model": stored(
         "auto.model.Model",
         "summary test_rows pipeline=_pipeline roles=_roles evidence=_evidence "
-        "lineage=_lineage out_of_fold=_out_of_fold sketch=_sketch",
+        "lineage=_lineage out_of_fold=_out_of_fold sketch=_sketch rescoring=_rescoring",
         optional=NOTES,
+        added={"rescoring": None},
     ),
     "Foreign": stored("storage.objects.Foreign", optional="value skops"),
     "Deferred": stored("storage.objects.Deferred", "value"),
@@ -18,14 +19,24 @@ TYPES = {
         "auto.sketch.Histogram", "position measure edges words counts design_effect novelty"
     ),
     "OutOfFold": stored("auto.out_of_fold.OutOfFold", "rows folds predictions"),
+    "Rescoring": stored("auto.rescoring.Rescoring", "unseen out_of_fold constant optimism"),
+    "ProbabilityCounts": stored(
+        "auto.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
+    ),
     # Its columns
-    "Schema": stored("tables.schema.Schema", "kinds columns keep_case keys absence longest_text"),
+    "Schema": stored(
+        "tables.schema.Schema",
+        "kinds columns keep_case keys absence longest_text rare",
+        added={"rare": {}},
+    ),
     "Column": stored("tables.rows.Column", "name kind levels source"),
     "Rows": stored("tables.rows.Rows", "columns values texts"),
     # The evidence that its report draws
     "Evidence": stored(
         "diagnosis.evidence.Evidence",
-        "verdict fit importance curve effects words performance background left_out segments",
+        "verdict fit importance curve effects words performance background left_out segments "
+        "made_up",
+        added={"made_up": False},
     ),
     "Fit": stored(
         "diagnosis.verdict.Fit",

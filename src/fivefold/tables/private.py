@@ -1,0 +1,142 @@
+"""Which levels and words may name a person, and so are not written into a file as they are."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from fivefold.tables.cells.boolean import YES_NO
+from fivefold.tables.levels import folded
+
+FEWEST = 5  # rows or texts; what fewer of them hold may point to one
+
+_PEOPLE = set(
+    """account address advisor agent applicant artist assignee attendee author borrower buyer by
+    caller candidate cardholder cashier cc child clerk client cliente clinician coach colleague
+    consultant contact courier cust customer doctor donor driver email emp employee fax friend guest
+    holder host household iban inspector instructor interviewer ip kunde landlord lawyer login mail
+    manager member mobile mrn nom nombre nurse officer operator owner parent participant passenger
+    passport patient payee payer people person phone physician player pupil recipient referrer rep
+    reporter representative requester respondent reviewer rider salesman salesperson seller sender
+    speaker ssn staff student subscriber supervisor surgeon teacher technician tel telephone tenant
+    therapist user visitor voter who worker""".split()  # noqa: SIM905
+)
+_THINGS = set(
+    """airline airport area article branch brand breed campaign carrier category channel city class
+    color colour company condition country county course currency day department dept destination
+    device district drug education event genre industry item job language line location machine
+    make manufacturer market material method model month neighborhood neighbourhood occupation
+    origin plan plant postal postcode product province purpose quarter race reason region route
+    sector segment sensor series service shop site size sku species state station status store
+    style tag team title town type variety warehouse week year zip zipcode zone""".split()  # noqa: SIM905
+)
+_NAMING = {"name", "id", "uuid", "guid", "key"}
+_NUMBERING = {"no", "nr", "num", "number", "code", "ref"}
+_HEADER_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
+_JOINED = re.compile(rf"(.+)(name)|({'|'.join(sorted(_PEOPLE))})(id|no|num|number)")
+
+_EMAIL = r"[^\s@]{1,64}@[^\s@.]+\.\S+"
+_PHONE = r"\+\d[\d ().-]{6,20}\d|\(?\b\d{2,5}\)?[ .-]\d{2,4}[ .-]\d{3,6}\b|\b0\d{2,4}[ -]?\d{6,8}\b"
+_CONTACT = re.compile(f"{_EMAIL}|{_PHONE}")
+_DAY_FIRST = re.compile(r"\d\d[ .-]\d\d[ .-]\d{4}")
+_FULL_NAME = re.compile(
+    r"[^\W\d_]+(?:['’-][^\W\d_]+)*\.?(?:,? [^\W\d_]+(?:['’-][^\W\d_]+)*\.?){1,3}"
+)
+_SERIAL = re.compile(r"(?i)[a-z]{1,10}[-_ #]?\d{3,}[a-z]?|\d{5,}|[\da-f-]{12,}")
+# With so many levels, nearly all of that shape, a column names people whatever it is called.
+_SHAPES, _NEARLY_ALL = ((_FULL_NAME, 10), (_SERIAL, 20)), 0.8
+_WORD, _PAIR = re.compile(r"\w+"), re.compile(r"\b(\w+) +(?=(\w+))")
+_LEAST_SHARE = 0.01
+_USUAL_SHARE, _USUAL_ROWS = 0.1, 20  # a word in so many rows points to none of them
+_QUOTED = re.compile(r"""(?<![\w=])(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w)""")
+_MARK = re.compile(r".{0,3}|[\W\d]{0,6}|%.*")  # such as n/a, -999 or a date's format
+
+
+def _subject(name: str) -> tuple[str, bool]:
+    """What a column is of, as `customer` in CustomerID; and whether it holds names or keys."""
+    words: list[str] = []
+    for word in map(str.lower, _HEADER_WORD.findall(name)):
+        singular = word[:-3] + "y" if word.endswith("ies") else word.removesuffix("s")
+        word = word if word in _PEOPLE or word in _THINGS else singular
+        words += filter(None, joined.groups()) if (joined := _JOINED.fullmatch(word)) else [word]
+    rest = [word for word in words if word not in _NAMING | _NUMBERING]
+    return rest[-1] if rest else "", not _NAMING.isdisjoint(words)
+
+
+def named_as_person(name: str) -> bool:
+    """Whether a column's name says that each value stands for a person. `customers` is a count."""
+    return _subject(name)[0] in _PEOPLE and not re.search(r"(?i)[^s]s$|^(?:n|num|no)[\W_]", name)
+
+
+def is_contact(cell: str) -> bool:
+    """Whether it holds an email address or a phone number."""
+    return bool(_CONTACT.search(cell)) and not _DAY_FIRST.match(cell)
+
+
+def names_people(name: str, levels: Sequence[str]) -> bool:
+    """By the column's name, or else by the shape of its levels."""
+    subject, naming = _subject(name)
+    if subject in _THINGS:
+        return False
+    if naming:
+        return True
+    if subject in _PEOPLE:  # but `contact` may be by post or phone, and `customer` New or Old
+        if len(levels) <= 2:
+            return all(level.istitle() and _FULL_NAME.fullmatch(level) for level in levels)
+        return len(levels) > 3 or not all(level.isalpha() and level.islower() for level in levels)
+    some = levels[:1000]
+    return any(
+        len(some) >= fewest
+        and sum(bool(shape.fullmatch(level.strip())) for level in some) >= _NEARLY_ALL * len(some)
+        for shape, fewest in _SHAPES
+    )
+
+
+def private_levels(name: str, levels: Sequence[str], rare: Collection[int]) -> list[bool]:
+    """For each level of the column. Those at the positions `rare` may be whatever someone typed."""
+    every, rare = names_people(name, levels), () if _subject(name)[0] in _THINGS else rare
+    return [
+        (every or j in rare or is_contact(level)) and folded(level) not in YES_NO
+        for j, level in enumerate(levels)
+    ]
+
+
+def common_words(texts: Iterable[str]) -> set[str]:
+    """The words of a column that may be shown, in lower case.
+
+    They are in five different texts and one in a hundred, written as no name or long number is; or
+    else in a tenth of the rows, and no name. No part of an email address or a phone number counts.
+    """
+    copies, rows, plainly, names = Counter(texts), Counter[str](), Counter[str](), set[str]()
+    for text, count in copies.items():
+        words = set(_WORD.findall(text := _CONTACT.sub(" ", text)))
+        rows.update(dict.fromkeys(map(str.lower, words), count))
+        plainly.update({word.lower() for word in words if _is_plain(word)})
+        for first, second in _PAIR.findall(text):
+            if second.istitle():  # within a sentence
+                names |= {second.lower(), first.lower()} if first.istitle() else {second.lower()}
+    usual = max(_USUAL_ROWS, _USUAL_SHARE * copies.total())
+    least = max(FEWEST, _LEAST_SHARE * len(copies))
+    return {
+        word
+        for word, count in rows.items()
+        if plainly[word] >= least or (count >= usual and word not in names)
+    }
+
+
+def _is_plain(word: str) -> bool:
+    return not word.istitle() and sum(map(str.isdigit, word)) < 5
+
+
+def without_cells(summary: dict[str, Any], readable: Iterable[Any]) -> dict[str, Any]:
+    """The summary, whose warnings now quote only what is `readable`, such as columns' names."""
+    known = {folded(str(one)[:end]) for one in readable for end in (60, None)}
+
+    def shown(quote: re.Match[str]) -> str:
+        text = quote[1] or quote[2] or ""
+        return quote[0] if folded(text) in known or _MARK.fullmatch(text) else "'…'"
+
+    warnings = [
+        one | {"message": _QUOTED.sub(shown, one["message"])} for one in summary["warnings"]
+    ]
+    return summary | {"warnings": warnings}
