@@ -27,6 +27,7 @@ class PretrainedEncoder:
     revision: str | None
     network: str  # the file's place in the folder
     checksum: str
+    files: tuple[str, ...] | None = None  # its settings and other weights, if any count
 
     @classmethod
     def found(cls, given: str | os.PathLike[str]) -> "PretrainedEncoder":

@@ -67,7 +67,9 @@ TYPES = {
     "NgramColumns": stored("runtime.text.NgramColumns", "texts weight"),
     "TextSummary": stored("runtime.text.TextSummary", "position counts words common means"),
     "PretrainedEncoder": stored(
-        "runtime.pretrained.PretrainedEncoder", "name revision network checksum"
+        "runtime.pretrained.PretrainedEncoder",
+        "name revision network checksum files",
+        added={"files": None},
     ),
     "VectorColumns": stored("runtime.vectors.VectorColumns", "position encoder mean directions"),
     "CrossMeans": stored("runtime.crosses.CrossMeans", "axes strides starts keys table"),
