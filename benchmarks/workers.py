@@ -22,7 +22,6 @@ from fivefold.auto.sealing import read_for, seal
 from fivefold.auto.searching import evaluator_for
 from fivefold.kernels.threads import limit, serial_blas
 from fivefold.options import Options
-from fivefold.tuning.journal import Precedent
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.search import Clock, Search, rounds
 from fivefold.tuning.warmup import warm_up
@@ -86,7 +85,7 @@ def main(data):
     options = Options(table.train[:ROWS], table.target, trials=COUNTS[0])
     with limit(1), serial_blas:
         sealed = seal(read_for(options), options)
-        evaluator = evaluator_for(sealed, options, chosen_families(None, Precedent()))
+        evaluator = evaluator_for(sealed, options, chosen_families(None))
         warm_up(evaluator)
         timed = Timed(evaluator)
         Search(timed, timed, Clock(np.inf, 0), None, lambda outcomes: None).for_count(COUNTS[0])

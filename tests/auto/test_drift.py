@@ -77,7 +77,7 @@ def test_a_change_is_weighed_by_importance_and_later_dates_are_none(model):
 
 
 def test_batches_and_dicts_give_what_the_frame_does(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("fivefold.tables.streaming.PIECE", 2**14)
+    monkeypatch.setattr("fivefold.tables.limits.BATCH", 2**14)
     monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
     (rows := NEW.with_columns(pl.col("a") + 1)).write_csv(path := tmp_path / "new.csv")
     assert model.check(path) == model.check(rows.to_dicts()) == model.check(rows)

@@ -8,13 +8,14 @@ from frames import codes, noise
 import fivefold as ff
 from fivefold.auto.sealing import read_for, seal
 from fivefold.options import Options
+from fivefold.tuning.journal import JournalHead, SearchSettings
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
 
 
-def sealed(frame, version=2, **options):
+def sealed(frame, settings=None, **options):
     options = Options(frame, "y", **options)
-    return seal(read_for(options), options, version)
+    return seal(read_for(options), options, JournalHead(settings=settings or SearchSettings()))
 
 
 def keys_in(frame, **options):
@@ -114,7 +115,7 @@ def test_one_moment_cannot_be_split_by_group_and_time():
 
 def test_format_1_holds_a_group_out_from_its_first_moment():
     frame = panel().with_columns(month=pl.col("month") + WHO)
-    old = sealed(frame, version=1, group="who", time="month")
+    old = sealed(frame, settings=SearchSettings(by_first_moment=True), group="who", time="month")
     assert old.test_rows.tolist() == list(range(240 * 12, 3600))
     assert old.train.design.by_first_moment
 

@@ -94,13 +94,16 @@ def test_with_a_time_the_test_is_the_latest_rows():
     assert ordered.summary["estimate"]["value"] > 1.5 * naive.summary["estimate"]["value"]
 
 
-def test_one_s_own_test_table_is_scored_and_an_overlap_is_told():
+def test_one_s_own_test_table_is_scored_and_training_rows_in_it_are_not():
     train, test = mixed(), mixed(rows=100, seed=1)
     model = ff.fit(train, "y", test=test, trials=1)
     assert (model.summary["training_rows"], len(model.test_rows)) == (300, 0)
     assert model.summary["test"]["scores"] == model.evaluate(test)
     assert not codes(model)
-    assert "test_overlap" in codes(ff.fit(train, "y", test=train[:100], trials=1))
+    mingled = ff.fit(train, "y", test=pl.concat([train[:3], test, train[50:90]]), trials=1)
+    assert mingled.summary["test"] == model.summary["test"] and codes(mingled) == {"test_overlap"}
+    copied = ff.fit(train, "y", test=train[:100], trials=1)
+    assert copied.summary["test"] is None and codes(copied) == {"test_overlap"}
 
 
 def test_a_leak_is_named_and_kept():

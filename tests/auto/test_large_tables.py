@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import fivefold as ff
 from fivefold.auto import sampling, wider_test
-from fivefold.tables import limits, streaming
+from fivefold.tables import limits
 
 ROWS = 6000
 QUICK = {"trials": 1, "families": "linear", "folds": 2}
@@ -18,7 +18,7 @@ QUICK = {"trials": 1, "families": "linear", "folds": 2}
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(streaming, "PIECE", 2**15)
+    monkeypatch.setattr(limits, "BATCH", 2**15)
     monkeypatch.setattr(wider_test, "_CELLS_AT_ONCE", 3000)
 
 

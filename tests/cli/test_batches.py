@@ -6,6 +6,7 @@ import os
 import warnings
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,7 @@ import fivefold as ff
 from fivefold.auto.predicting import Request
 from fivefold.auto.reasons import telling_words
 from fivefold.errors import InputError
-from fivefold.tables import Reading, read, streaming
+from fivefold.tables import Reading, limits, read
 from fivefold.tables.batches import batches
 
 QUICK = {"trials": 1, "families": ["linear"], "folds": 2, "threads": 1}
@@ -33,7 +34,7 @@ def fitted(task="binary"):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr("fivefold.tables.streaming.PIECE", 2048)
+    monkeypatch.setattr("fivefold.tables.limits.BATCH", 2048)
     monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
 
 
@@ -148,9 +149,9 @@ def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, 
     layout = read(path, Reading(encoding="utf-8"), "x").layout
     lines = (f"{row},{cell}\n" for row, cell in enumerate(["a"] * (20 + clean) + cells))
     path.write_text("x,note\n" + "".join(lines), "utf-8")
-    streaming.PIECE = 40  # `small_batches` puts it back
-    parts = outcome(lambda: [b.kept.rows() for b in batches(path, layout, ["x"], ["note"])])
     whole = outcome(lambda: layout.cells(path, ["note"]).rows())
+    with patch.object(limits, "BATCH", 40):
+        parts = outcome(lambda: [b.kept.rows() for b in batches(path, layout, ["x"], ["note"])])
     assert (parts[0] and [row for part in parts[0] for row in part], parts[1]) == whole
 
 
@@ -168,7 +169,7 @@ def test_a_file_without_a_header_and_an_exposure(tmp_path, header):
 
 
 def test_a_model_of_format_1(monkeypatch):
-    monkeypatch.setattr("fivefold.tables.streaming.PIECE", 512)
+    monkeypatch.setattr("fivefold.tables.limits.BATCH", 512)
     as_if_whole(ff.load(FORMAT_1 / "trees.ff"), FORMAT_1 / "table.csv")
 
 

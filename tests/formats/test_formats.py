@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from frames import codes
 from numpy.testing import assert_allclose
 
 import fivefold as ff
@@ -102,13 +103,31 @@ def test_policies_of_other_spaces_open_whole(name):
     assert_allclose([policy.act(one) for one in was["observations"]], was["actions"], rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", MORE["journals"])
-def test_a_journal_keeps_its_reading_folds_and_families(name, tmp_path):
-    was, journal = MORE["journals"][name], shutil.copy(FIRST / name, tmp_path)
+def test_a_journal_keeps_its_split_folds_and_families(tmp_path):
+    was, journal = MORE["journals"][name := "default.journal"], shutil.copy(FIRST / name, tmp_path)
     for resumed in (was["trials"], was["trials"] + 1):  # the second time, it holds two formats
         model = ff.fit(SHOPS, trials=was["trials"] + 1, journal=journal, **was["options"])
         assert model.summary["resumed_trials"] == resumed
         assert model.test_rows.tolist() == was["test_rows"]
         scores = np.array([row["score"] for row in model.summary["leaderboard"]])
         assert all(np.isclose(scores, score).any() for score in was["scores"])
-        assert "trial_failed" not in {warning["code"] for warning in model.summary["warnings"]}
+        assert not codes(model) & {"trial_failed", "journal_restarted"}
+
+
+@pytest.mark.parametrize("name", ["torn.journal", "timed.journal"])
+def test_a_journal_whose_units_are_now_read_keeps_its_records_and_its_split(name, tmp_path):
+    was, journal = MORE["journals"][name], Path(shutil.copy(FIRST / name, tmp_path))
+    for resumed in (0, was["trials"]):
+        model = ff.fit(SHOPS, trials=was["trials"], journal=journal, **was["options"])
+        assert (model.summary["resumed_trials"], model.summary["trials"]) == (
+            resumed,
+            was["trials"],
+        )
+        assert model.test_rows.tolist() == was["test_rows"]
+        assert codes(model) & {"trial_failed", "journal_restarted"} == (
+            set() if resumed else {"journal_restarted"}
+        )
+    records = (FIRST / name).read_bytes()
+    assert (
+        records[: records.rindex(b"fivefold\1") if "torn" in name else None] in journal.read_bytes()
+    )

@@ -53,7 +53,7 @@ def test_both_workers_give_the_local_result_and_keep_no_rows(client, local):
 
 
 def test_batches_are_predicted_on_workers_as_they_are_here(client, tmp_path, monkeypatch):
-    monkeypatch.setattr("fivefold.tables.streaming.PIECE", 2048)
+    monkeypatch.setattr("fivefold.tables.limits.BATCH", 2048)
     monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
     model = ff.fit(mixed(), "y", trials=1, families=["linear"], folds=2)
     mixed().with_columns(shop=pl.lit("new")).write_csv(path := tmp_path / "new.csv")

@@ -75,12 +75,12 @@ def test_any_damage_is_refused(at, flip, cut, path):
 
 def test_a_newer_format_is_refused(path):
     with pytest.raises(InputError, match="Upgrade fivefold"):
-        opened(records._head(storage.VERSION + 1, 0, 0), path)
+        opened(records._head(records.VERSION + 1, 0, 0), path)
 
 
 def test_a_file_past_the_limit_is_refused_unread(path):
     with pytest.raises(InputError, match="limit"):
-        opened(records._head(storage.VERSION, 10, 2**50), path)
+        opened(records._head(records.VERSION, 10, 2**50), path)
 
 
 def test_a_foreign_object_is_refused_by_name():
@@ -99,7 +99,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
 
-def record_of(document, version=storage.VERSION):
+def record_of(document, version=records.VERSION):
     text = json.dumps(document).encode()
     body = records._head(version, len(text), 0) + text
     return body + hashlib.sha256(body).digest()

@@ -1,11 +1,15 @@
 """The same table, saved in many ways; and files that must be refused."""
 
+import bz2
 import gzip
 import io
+import json
+import lzma
 import zipfile
 from datetime import date, datetime
 
 import polars as pl
+import pyreadstat
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
@@ -17,6 +21,16 @@ CLEAN = "city,size,price\nZürich,3,1234.5\nMálaga,4,0.25\nSão Paulo,5,17.5\n"
 TABLE = pl.DataFrame(
     {"city": ["Zürich", "Málaga", "São Paulo"], "size": [3, 4, 5], "price": [1234.5, 0.25, 17.5]}
 )
+LINES = TABLE.write_ndjson()
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 SPELLINGS = {
     "clean": CLEAN,
@@ -26,7 +40,7 @@ SPELLINGS = {
     "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "points for thousands": GERMAN.replace("1234", "1.234"),
     "spaces for thousands": GERMAN.replace("1234", "1\xa0234"),
-    "signs": CLEAN.replace(",3,", ",3%,").replace("17.5", "$17.5").replace("0.25", "0.25 €"),
+    "signs": CLEAN.replace(",3,", ",3%,").replace("17.5", "€17.5").replace("0.25", "0.25 €"),
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace(",", ", ").replace("1234.5", '"1,234.5"'),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -45,6 +59,18 @@ SPELLINGS = {
     "utf-16": CLEAN.encode("utf-16"),
     "bom": CLEAN.encode("utf-8-sig"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "a Mac's zip": zipped({"t/": "", "t/t.csv": GERMAN, "__MACOSX/t/._t.csv": "\0"}),
+    "json lines": LINES,
+    "json lines from Windows": LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "json lines in utf-16": LINES.encode("utf-16"),
+    "json lines of strings": TABLE.cast(pl.String).write_ndjson().strip(),
+    "json lines in gzip": gzip.compress(LINES.encode()),
+    "an indented json array": json.dumps(TABLE.to_dicts(), indent=2),
+    "feather": TABLE.write_ipc(None, compression="lz4").getvalue(),
+    "feather in a zip": zipped({"t.feather": TABLE.write_ipc(None).getvalue()}),
 }
 
 
@@ -98,7 +124,8 @@ def test_a_row_of_another_width_is_named(write, place):
 def test_leading_rows_are_not_taken_for_a_title(write):
     with pytest.raises(InputError, match="cells in line"):
         read_table(write("a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n"))
-    assert read_table(write("a,b,c\nx,y\nu,v,w\nu,v,w\n")).row(0) == ("x", "y", None)
+    with pytest.warns(UserWarning, match="fewer than 3 cells in line 2"):
+        assert read_table(write("a,b,c\nx,y\nu,v,w\nu,v,w\n")).row(0) == ("x", "y", None)
 
 
 def test_stray_quotes_swallow_no_rows(write):
@@ -173,13 +200,19 @@ def test_bad_options(write, option):
     [
         (b"", "empty"),
         (b"\n \n", "empty"),
-        (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n1 0 obj", "pdf"),
+        (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n1 0 obj", "not a table"),
+        (b"<html><table><tr><td>1,5</td></tr></table>", "not a table"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a table"),
+        (b'{"a": 1}\n{"a": 2,}\n', "Line 2 .* is not JSON"),
+        (b'{"a": 1}\n\n7\n', "Line 3 .* is not an object"),
+        (b'{"a": 1}\n{"a": 2', "Line 2 .* never closed"),
+        (b"ARROW1\0\0", "Feather"),
         (gzip.compress(CLEAN.encode())[:-9], "gzip"),
         (b"PAR1\0\0\0", "Parquet"),
         (b"PK\x03\x04\0\0", "damaged"),
         (CLEAN + CLEAN, "repeats the header"),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_what_is_no_table_is_refused(write, content, cause):
     with pytest.raises(InputError, match=cause):
@@ -218,11 +251,9 @@ def test_a_long_shared_string_counts_for_each_use(write, monkeypatch):
         read_table(path)
 
 
-def test_a_zip_of_something_else_is_refused(write):
-    with zipfile.ZipFile(path := write(""), "w") as archive:
-        archive.writestr("table.csv", CLEAN)
-    with pytest.raises(InputError, match="Unpack"):
-        read_table(path)
+def test_a_zip_of_two_tables_is_refused(write):
+    with pytest.raises(InputError, match=r"'a.csv', 'b.csv'.*Unpack"):
+        read_table(write(zipped({"a.csv": CLEAN, "b.csv": CLEAN})))
 
 
 def test_a_date_beside_a_time_is_one_column(write):
@@ -252,3 +283,45 @@ def test_the_dialect_of_a_wide_file(write):
 def test_too_many_columns_are_refused(write):
     with pytest.raises(InputError, match="50,000 columns"):
         read_table(write("1," * 200_000 + "\n"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", "Größe"), ("cp1252", "Año"), ("cp1250", "Množství"), ("cp1251", "Размер")],
+)
+def test_one_word_above_many_numbers_names_the_code_page(write, encoding, name):
+    table = read(write(f"{name},y\n" + "1.5,2\n" * 3000, encoding), Reading())
+    assert table.frame.columns == [name, "y"]
+    assert table.layout.origin.code_page == encoding.replace("cp", "windows-")
+
+
+def test_new_rows_are_in_the_fitted_code_page_unless_they_are_unicode(write):
+    layout = read(write("город,n\n" + "Москва,1\nНовгород,2\n" * 9, "cp1251"), Reading()).layout
+    for encoding in ("cp1251", "utf-8"):
+        assert layout.load(write("x\nЯ\n", encoding), ["x"]).frame.item() == "Я"
+
+
+def test_json_lines_keep_ids_and_may_differ_in_keys_and_types(write, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH", 30)
+    rows = [{"id": 2**62 + 1, "x": 1}, {"x": 2.5, "id": 3}] * 3 + [{"x": "n/a", "late": "a"}]
+    expected = [(2**62 + 1, 1, None), (3, 2.5, None)] * 3 + [(None, None, "a")]
+    for indent in (None, 1):
+        text = "\n".join(json.dumps(row, indent=indent) for row in rows)
+        assert read_table(write(text)).rows() == expected
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav", "xport"])
+def test_the_files_of_statistical_programs(write, kind):
+    frame = TABLE.with_columns(day=date(2024, 3, 4), sex=pl.Series([1, 2, None]))
+    labels = {} if kind == "xport" else {"variable_value_labels": {"sex": {1: "m", 2: "f"}}}
+    getattr(pyreadstat, f"write_{kind}")(frame, str(path := write("")), **labels)
+    expected = frame.with_columns(sex=pl.Series(["m", "f", None])) if labels else frame
+    assert_frame_equal(read_table(path), expected, check_dtypes=False)
+    with pytest.raises(InputError, match="Cannot read"):
+        read_table(write(path.read_bytes()[:150]))
+
+
+def test_read_table_warns_of_the_cells_that_it_blanks(write):
+    with pytest.warns(UserWarning, match="1 cell of 'x'"):
+        table = read_table(write("x,y\n" + "".join(f"{n}.5,a\n" for n in range(40)) + "oops,b\n"))
+    assert table["x"].null_count() == 1

@@ -134,9 +134,9 @@ def test_natural_repeats_are_left_alone(together):
 def test_shared_rows():
     table = table_of({"a": NOISE[:, 0], "b": NOISE[:, 1]})
     train = table.take(np.arange(200))
-    assert not shared_rows(train, table.take(np.arange(200, N)), [])
-    [notice] = shared_rows(train, table.take(np.arange(180, N)), [])
-    assert notice.code == "test_overlap" and notice.message.startswith("20 of the 120")
+    assert not shared_rows(train, table.take(np.arange(200, N)), []).any()
+    copies = shared_rows(train, table.take(np.arange(180, N)), [])
+    assert np.flatnonzero(copies).tolist() == list(range(20))
 
 
 def checks(columns, y):

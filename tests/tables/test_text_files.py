@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from fivefold import InputError
 from fivefold.tables import Reading, limits
-from fivefold.tables.sources import load
+from fivefold.tables.sources import Source
 
 
 def rows_of(path, **options):
-    columns = load(path, Reading(**options)).columns.values()
+    columns = Source(path, Reading(**options)).whole().columns.values()
     return list(zip(*columns, strict=True))
 
 
@@ -86,6 +86,30 @@ def test_rows_of_any_length_are_read_back_in_order(write, tails, separator, end)
         [list("abcd"), *rows]
     )
     assert rows_of(write(text.getvalue())) == [(*row, None, None)[:4] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["bus;tram", "walk", "tram;walk;bus", "bus"],
+        ["a;b", "b;c", "c;a"],
+        ["1,5", "2,25"],
+        ["a|b", "c"],
+    ],
+)
+def test_one_column_with_separators_in_its_cells(write, cells):
+    assert rows_of(write("\n".join(["modes", *cells * 5]))) == [(cell,) for cell in cells * 5]
+
+
+def test_a_title_right_above_the_header_is_no_column(write):
+    assert rows_of(write("Sales\nday;units\n1;2\n3;4\n")) == [("1", "2"), ("3", "4")]
+
+
+@pytest.mark.parametrize("size", [8, 30, 2**20])
+def test_a_quote_that_a_later_one_would_close_is_named(write, monkeypatch, size):
+    monkeypatch.setattr(limits, "BATCH", size)
+    with pytest.raises(InputError, match=r"Line 3 .* not closed"):
+        rows_of(write('"n","s"\n1,"a"\n2,"Hello\n3,x\n4,"b"\n'))
 
 
 def test_lines_of_prose_are_not_short_rows(write):

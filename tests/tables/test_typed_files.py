@@ -5,6 +5,7 @@ import re
 import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import pandas as pd
 import polars as pl
@@ -17,7 +18,7 @@ from pyarrow import parquet
 import fivefold as ff
 from fivefold.tables import Reading, limits
 from fivefold.tables.frames import simplified
-from fivefold.tables.sources import load
+from fivefold.tables.sources import Source
 
 FORMATS = {date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm"}
 
@@ -52,10 +53,10 @@ def edited(data, pattern, replacement):
 
 
 def cells_of(source):
-    return simplified(load(source, Reading()).columns["x"]).to_list()
+    return simplified(Source(source, Reading()).whole().columns["x"]).to_list()
 
 
-@pytest.mark.parametrize("stray", [None, "XFD1048576"])  # each goes to another library
+@pytest.mark.parametrize("stray", [None, "A1048576"])
 def test_a_workbook_keeps_exact_values_beside_a_word(write, stray):
     tiny = [1.234567890123e-12 * k for k in (1, 2, 4)]
     assert ff.read_table(write(workbook([*tiny, "?"], stray)))["x"][:4].to_list() == [*tiny, None]
@@ -85,11 +86,19 @@ def test_a_hidden_sheet_is_read_only_by_name(write):
 
 def test_a_far_row_of_cells_without_places(write, capfd):
     far = b'<row r="1048576">' + b"<c><v>1</v></c>" * 2000 + b"</row></sheetData>"
-    assert cells_of(write(edited(workbook([5, 6]), b"</sheetData>", far))) == [5, 6, 1]
+    with pytest.raises(ff.InputError, match="stray cells"):
+        cells_of(write(edited(workbook([5, 6]), b"</sheetData>", far)))
     assert capfd.readouterr() == ("", "")
     endless = b"<row>" + b"<c></c>" * 60_000 + b"</row></sheetData>"
     with pytest.raises(ff.InputError, match="50,000 columns"):
         cells_of(write(edited(workbook([5, 6]), b"</sheetData>", endless)))
+
+
+def test_a_far_cell_is_named_unless_it_is_only_coloured(write):
+    with pytest.raises(ff.InputError, match="row 1,048,576 and column 16,384"):
+        cells_of(write(workbook([5, 6], "XFD1048576")))
+    far = b'<row r="1048576"><c r="XFD1048576" s="1"/></row></sheetData>'
+    assert cells_of(write(edited(workbook([5, 6]), b"</sheetData>", far))) == [5, 6]
 
 
 def test_a_sheet_with_too_many_cells_is_refused(write, monkeypatch):
@@ -113,6 +122,8 @@ ARROW = {
     "dictionary": (pa.array([NOON, None], pa.timestamp("s", "-03:30")).dictionary_encode(), NOON),
     "extension": (pa.array(["{}", None], pa.json_()), "{}"),
     "bytes": (pa.array([b"a", None]), "a"),
+    "uuid": (pa.array([UUID(int=255).bytes, None], pa.uuid()), str(UUID(int=255))),
+    "decimals": (pa.array([[Decimal("1.5")], None]), "[1.5]"),
     "nothing": (pa.array([None, None], pa.string()), None),
 }
 
@@ -130,6 +141,52 @@ def test_a_long_string_that_rows_share_is_refused_before_it_is_copied(write):
     parquet.write_table(pa.table({"x": shared}), path := write(""), store_schema=False)
     with pytest.raises(ff.InputError, match="bytes when unpacked"):
         cells_of(path)
+
+
+def test_stamps_of_96_bits_do_not_wrap_round(write):
+    stamps = [datetime(9999, 12, 31), datetime(1500, 1, 1, 12), NOON]
+    table = pa.table({"x": stamps})
+    parquet.write_table(table, path := write(""), use_deprecated_int96_timestamps=True)
+    assert cells_of(path) == stamps
+
+
+@pytest.mark.parametrize("empty", [0, 1])
+@pytest.mark.parametrize("rows", [0, 2])
+def test_a_file_whose_column_is_empty_does_not_set_its_type(tmp_path, empty, rows):
+    parts = [pl.DataFrame({"x": [NOON]})]
+    parts.insert(empty, pl.DataFrame({"x": [None] * rows}, {"x": pl.Float64}))
+    for number, part in enumerate(parts):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    assert ff.read_table(tmp_path)["x"].drop_nulls().to_list() == [NOON]
+    pl.DataFrame({"x": [1.5]}).write_parquet(tmp_path / "2.parquet")
+    with pytest.raises(ff.InputError, match=r"'x' is Datetime.* and then Float64"):
+        ff.read_table(tmp_path)
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/a", "metadata/v1.metadata.json"])
+def test_a_folder_with_superseded_files_is_refused_and_so_is_a_part_of_it(tmp_path, log):
+    for folder in (part := tmp_path / "_year=2024", (tmp_path / log).parent):
+        folder.mkdir()
+    pl.DataFrame({"x": [1]}).write_parquet(part / "0.parquet")
+    (tmp_path / log).touch()
+    for given in (tmp_path, part):
+        with pytest.raises(ff.InputError, match="deleted or replaced"):
+            ff.read_table(given)
+
+
+@pytest.mark.parametrize("saved", ["pandas", "polars", "parquet", "numbers"])
+def test_the_classes_of_an_ordered_target_keep_their_order(write, saved):
+    frame, order = mixed("multiclass", 90).to_pandas()[["a", "y"]], ["top", "low", "middle"]
+    frame["y"] = pd.Categorical(frame["y"], ["unused", *order], ordered=True)
+    if saved == "numbers":
+        frame["y"] = frame["y"].cat.rename_categories([0, *(order := [30, 10, 20])])
+    frame.to_parquet(path := write(""))
+    enum = pl.from_pandas(frame.astype({"y": str})).cast({"y": pl.Enum(map(str, order))})
+    source = {"polars": enum, "parquet": path}.get(saved, frame)
+    model = ff.fit(source, "y", trials=1, folds=2, families="linear")
+    assert model.classes == order
+    likeliest = [order[k] for k in model.predict_proba(frame).argmax(axis=1)]
+    assert model.predict(frame).tolist() == likeliest and (frame["y"] == likeliest).mean() > 0.6
 
 
 def test_a_lazy_frame_is_taken():

@@ -3,13 +3,16 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
+import polars as pl
 import pytest
 from filelock import FileLock
-from frames import PENGUINS, mixed
+from frames import PENGUINS, codes, mixed
 from numpy.testing import assert_array_equal
 
 import fivefold as ff
+from fivefold.tables import Schema
 
 OPTIONS = {"target": "y", "families": "linear,knn"}
 
@@ -88,3 +91,34 @@ def test_a_full_disk_is_told_and_loses_nothing(journal, monkeypatch):
         patch.setattr(os, "fsync", full)
         ff.fit(mixed(), trials=5, journal=journal, **OPTIONS)
     assert ff.fit(mixed(), trials=5, journal=journal, **OPTIONS).summary["resumed_trials"] >= 3
+
+
+def test_a_search_resumes_with_the_problem_that_it_began_with(tmp_path, monkeypatch):
+    mixed().write_csv(path := tmp_path / "table.csv")
+    options = OPTIONS | {"journal": tmp_path / "search.journal", "trials": 2}
+    first = ff.fit(path, **options)
+    guesses = "tables.reader._reader", "auto.aims.target_of"
+    monkeypatch.setattr("fivefold.tables.schema.is_identifier", lambda cells, _: cells.name == "a")
+    for guess in (*guesses, "auto.sealing._test_rows", "auto.searching._folds"):
+        monkeypatch.setattr(f"fivefold.{guess}", None)
+    resumed = ff.fit(path, **options)
+    assert resumed.summary["resumed_trials"] == 2
+    assert_array_equal(resumed.test_rows, first.test_rows)
+    assert_array_equal(resumed.predict_proba(path), first.predict_proba(path))
+
+
+def test_the_same_cells_read_otherwise_start_again_from_the_journal_s_settings(
+    journal, monkeypatch
+):
+    before, rows = journal.read_bytes(), Schema.rows
+
+    def corrected(schema, table):
+        return rows(schema, replace(table, frame=table.frame.with_columns(-pl.col("a"))))
+
+    monkeypatch.setattr(Schema, "rows", corrected)
+    monkeypatch.setattr("fivefold.tuning.schedule.Schedule.propose", None)
+    for resumed, trials in ((0, 2), (2, 3)):
+        model = ff.fit(mixed(), trials=trials, journal=journal, **OPTIONS)
+        assert (model.summary["resumed_trials"], model.summary["trials"]) == (resumed, trials)
+        assert ("journal_restarted" in codes(model)) == (not resumed)
+        assert before in journal.read_bytes()

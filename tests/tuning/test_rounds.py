@@ -9,6 +9,7 @@ from fivefold.auto.searching import evaluator_for
 from fivefold.kernels.threads import Deadline
 from fivefold.options import Options
 from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.journal import SearchSettings
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.search import Clock, Search
@@ -57,5 +58,10 @@ def test_many_workers_are_kept_busy_and_find_what_one_does(evaluator, monkeypatc
 def test_a_journal_of_format_1_goes_on_in_rounds_of_eight(evaluator, monkeypatch):
     monkeypatch.setattr("fivefold.tuning.search._POLL", 0)
     workers = Workers(lambda plan, _: Outcome(plan, 0.0), 100)
-    journal = SimpleNamespace(version=1, outcomes=[], record=lambda outcome: None)
+    journal = SimpleNamespace(
+        settings=SearchSettings(rounds_grow=False),
+        superseded={},
+        outcomes=[],
+        record=lambda outcome: None,
+    )
     assert len(searched(evaluator, workers, journal)) > 24 and workers.most == 8

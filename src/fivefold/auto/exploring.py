@@ -1,7 +1,7 @@
 """`explore`: read, seal the test rows as `fit` would, and measure the rest."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,8 @@ def explore(options: Options) -> Exploration:
     with limit(options.threads):
         read = read_for(options)
         seen = _every_row(read, options) if options.target is None else _training(read, options)
+        if not options.rows:
+            seen = replace(seen, rows=seen.schema.hashed().renamed(seen.rows))
         found = survey(seen.rows, seen.goal)
         advice = advise(found, seen.rows, seen.notices, given)
     name = None if seen.goal is None else seen.goal.name

@@ -8,7 +8,6 @@ from typing import Any
 from fivefold.errors import InputError, Notice, unknown
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
-from fivefold.tuning.journal import Precedent
 from fivefold.tuning.own_family import Family
 from fivefold.tuning.search import Search
 from fivefold.tuning.stats import DatasetStats
@@ -16,12 +15,22 @@ from fivefold.tuning.stats import DatasetStats
 _RESERVED = "blend", "constant"  # rows of the leaderboard
 
 
-def chosen_families(wanted: Any, precedent: Precedent) -> dict[str, BaseFamily]:
-    """For `fit`. Left out, they are the journal's, or else the usual ones."""
+def chosen_families(wanted: Any, recorded: list[str] | None = None) -> dict[str, BaseFamily]:
+    """For `fit`. Left out, they are those `recorded` in the journal, or else the usual ones."""
     if wanted is None:
         usual = [name for name, family in FAMILIES.items() if family.by_default]
-        wanted = [name for name in precedent.families or usual if name in usual] or usual
+        wanted = [name for name in recorded or usual if name in usual] or usual
     return families_among(wanted, FAMILIES)
+
+
+def without_row_holders(families: dict[str, BaseFamily]) -> dict[str, BaseFamily]:
+    """For `rows=False`: no time goes to a family whose every model holds training rows."""
+    if kept := {name: one for name, one in families.items() if name not in ("knn", "kernel")}:
+        return kept
+    raise InputError(
+        "knn and kernel predict from training rows, which rows=False forbids. "
+        "Give the families linear, mlp or trees."
+    )
 
 
 def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str, BaseFamily]:

@@ -2,19 +2,19 @@
 
 import math
 import time
-from contextlib import ExitStack
 from dataclasses import replace
 
 from fivefold.auto.affording import with_affordable_texts, with_timed_metric
 from fivefold.auto.aims import loss_kind
-from fivefold.auto.families import chosen_families
+from fivefold.auto.families import chosen_families, without_row_holders
 from fivefold.auto.finishing import Finish, closing_deadline
 from fivefold.auto.joint_roles import with_even_share
 from fivefold.auto.model import Model
 from fivefold.auto.progress import Progress
 from fivefold.auto.quantiles import with_median_as_mae
-from fivefold.auto.sampling import of_whole_table, read_sample
-from fivefold.auto.sealing import seal
+from fivefold.auto.resuming import digest_of, head_for, problem_of
+from fivefold.auto.sampling import of_whole_table, placed_in, read_sample
+from fivefold.auto.sealing import read_for, seal
 from fivefold.auto.searching import evaluator_for, run_search
 from fivefold.auto.several import Several
 from fivefold.auto.text_encoding import with_text_encoder
@@ -25,7 +25,7 @@ from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import limit, serial_blas
 from fivefold.metrics.names import resolve
 from fivefold.options import Options, takes
-from fivefold.tuning.journal import Precedent
+from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.search import Clock
 from fivefold.tuning.warmup import warm_up
 
@@ -48,19 +48,24 @@ def fit(options: Options) -> Model:
         resolve(options.metric)  # a misspelt name is refused before a long read
     loss_kind(options.loss)
     options = with_median_as_mae(options)
-    with Progress(options) as progress, limit(options.threads), serial_blas, ExitStack() as files:
-        return _fit(options, progress, files)
+    with Progress(options) as progress, limit(options.threads), serial_blas:
+        return _fit(options, progress)
 
 
-def _fit(options: Options, progress: Progress, files: ExitStack) -> Model:
-    precedent = Precedent.of(options.journal)
-    families = chosen_families(options.families, precedent)
+def _fit(options: Options, progress: Progress) -> Model:
+    head = JournalHead.of(options.journal)
+    families = chosen_families(options.families, head.families)
+    families = without_row_holders(families) if options.rows is False else families
     if not any(family.blends for family in families.values()):
         options = replace(options, blend=False)
-    table, sample = read_sample(options, files)
+    cells, sample = read_sample(options)
+    digest = "" if options.journal is None else digest_of(cells, options)
+    head = head_for(head, digest)
+    table = placed_in(read_for(options, cells, head), sample)
+    del cells
 
     clock = Clock(math.inf if options.trials else options.budget, time.perf_counter())
-    sealed = of_whole_table(seal(table, options, precedent.version), sample)
+    sealed = of_whole_table(seal(table, options, head), sample)
     del table
     sealed = with_affordable_texts(sealed, options)
     with clock.paused():
@@ -74,11 +79,12 @@ def _fit(options: Options, progress: Progress, files: ExitStack) -> Model:
         if options.max_latency and not options.trials:
             load_walk()
     watch = progress.watcher(sealed.metric, clock)
+    problem = problem_of(sealed, evaluator, digest)
     if isinstance(options.target, list):
         several = Several(sealed, evaluator, options)
-        return several.model(several.search(clock, watch), clock)
+        return several.model(several.search(problem, clock, watch), clock)
     with clock.withholding(widening_seconds(sealed, options.budget)):
-        search = run_search(evaluator, sealed, options, clock, watch)
+        search = run_search(evaluator, sealed, problem, options, clock, watch)
 
     with paced(closing_deadline(clock)):
         return Finish(sealed, search, options, clock).model()

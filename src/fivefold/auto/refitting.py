@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,8 @@ from fivefold.auto.affording import affordable_tenths
 from fivefold.auto.finishing import Finish
 from fivefold.auto.lineage import Lineage
 from fivefold.auto.model import Model
-from fivefold.auto.sampling import of_whole_table, read_sample
-from fivefold.auto.sealing import Sealed, seal
+from fivefold.auto.sampling import of_whole_table, placed_in, read_sample
+from fivefold.auto.sealing import Sealed, read_for, seal
 from fivefold.auto.searching import evaluator_for
 from fivefold.auto.several import Several
 from fivefold.auto.several_model import SeveralModel
@@ -43,8 +43,8 @@ _LARGE, _PARTS, _FITTED = 2000, 10, 2
 
 def refit(model: Model, lineage: Lineage, table: Any, changes: dict[str, Any]) -> Model:
     options = _options(model, lineage, table, changes)
-    with limit(options.threads), serial_blas, ExitStack() as files:
-        sealed, clock = _sealed(options, files)
+    with limit(options.threads), serial_blas:
+        sealed, clock = _sealed(options)
         sealed = replace(sealed, roles=replace(sealed.roles, target=_explained(sealed, model)))
         evaluator = _evaluator(sealed, options, _families([model]))
         search = _fitted(Schedule(evaluator), _plans(lineage, evaluator), clock)
@@ -60,8 +60,8 @@ def refit_several(model: SeveralModel, table: Any, changes: dict[str, Any]) -> M
     if not is_object(model.summary["options"].get("loss")):  # a name is fitted to each target
         lineage = replace(lineage, loss=None)
     options = _options(model, lineage, table, changes)
-    with limit(options.threads), serial_blas, ExitStack() as files:
-        sealed, clock = _sealed(options, files)
+    with limit(options.threads), serial_blas:
+        sealed, clock = _sealed(options)
         _explained(sealed, model)
         several = Several(sealed, _evaluator(sealed, options, _families(parts)), options)
         plans = [
@@ -73,12 +73,14 @@ def refit_several(model: SeveralModel, table: Any, changes: dict[str, Any]) -> M
         new = several.model(search, clock, [own.weights for own in lineages])
     for old, part in zip(parts, new.targets.values(), strict=True):
         _keep_threshold(old, part, changes)
-    new.summary["threshold"] = new.threshold
+    if any(part._threshold_was_set for part in new.targets.values()):
+        new._gather_scores()
     return new
 
 
-def _sealed(options: Options, files: ExitStack) -> tuple[Sealed, Clock]:
-    table, sample = read_sample(options, files)
+def _sealed(options: Options) -> tuple[Sealed, Clock]:
+    cells, sample = read_sample(options)
+    table = placed_in(read_for(options, cells), sample)
     clock = Clock(math.inf, time.perf_counter())
     return with_text_encoder(of_whole_table(seal(table, options), sample), options), clock
 
@@ -106,7 +108,7 @@ def _fitted(schedule: Schedule, plans: list[Plan], clock: Clock) -> Search:
 
 
 def _keep_threshold(model: Model, new: Model, changes: dict[str, Any]) -> None:
-    if "scored_threshold" in model.summary and not changes.keys() & {"threshold", "costs"}:
+    if model._threshold_was_set and not changes.keys() & {"threshold", "costs"}:
         new.threshold = model.summary["threshold"]  # the user set it by hand
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from fivefold.auto.sealing import Sealed
 from fivefold.options import Options
 from fivefold.selection.folds import Fold, cross_validation
-from fivefold.tuning.journal import Precedent
 
 _MOST_REPEATS = 3  # the rest of the noise is in the rows themselves
 # Out-of-fold predictions to aim for: a second of budget, at most, and where no clock may decide.
@@ -19,7 +18,7 @@ def further_folds(sealed: Sealed, options: Options, first: list[Fold]) -> list[l
     whole = sum(len(fold.held) for fold in first) == len(rows)
     usual = isinstance(options.folds, int) and options.folds == len(first) == Options.folds
     light = rows.values.size + sum(map(len, rows.texts)) <= _MOST_CELLS
-    if not (whole and usual and light and Precedent.of(options.journal).version > 1):
+    if not (whole and usual and light and sealed.head.settings.repeats):
         return []
     timed = options.trials is None and options.journal is None  # a journal outlives its budget
     wanted = min(_A_SECOND * options.budget, _ENOUGH) if timed else _UNTIMED

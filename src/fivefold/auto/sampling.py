@@ -1,12 +1,10 @@
 """`fit` on a table that is too large to hold: how large a sample, and what its rows stand for."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 
-from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.auto.affording import is_timed
 from fivefold.auto.roles import Labelled
@@ -15,8 +13,9 @@ from fivefold.errors import Notice
 from fivefold.memory import memory_limit
 from fivefold.options import Options
 from fivefold.tables import Reading, Table
-from fivefold.tables.large import Sample, load_within
-from fivefold.tables.reservoir import Room
+from fivefold.tables.raw import RawTable
+from fivefold.tables.reservoir import Room, Sample, drawn
+from fivefold.tables.sources import Source
 
 _LIBRARIES = 6e8  # bytes that are taken before any table is read
 _COPIES, _LEAST = 12, 2e7  # of a sample, that a search may hold at its peak; its least bytes
@@ -33,17 +32,19 @@ def room_for(options: Options) -> Room:
     return Room(whole, min(in_memory, in_time), options.max_rows)
 
 
-def read_sample(options: Options, stack: ExitStack) -> tuple[Table, Sample | None]:
-    """The table; or a sample of it, from which the rest can be read until the `stack` is closed."""
-    reading, named = Reading.of(options), options.target
-    targets = list(map(str, named if isinstance(named, list) else [named]))
-    source, sample = load_within(
-        room_for(options), options.table, reading, targets, options.seed, stack
+def read_sample(options: Options) -> tuple[RawTable, Sample | None]:
+    """The table's cells; or those of a sample, which knows the way to the rest."""
+    targets = list(
+        map(str, options.target if isinstance(options.target, list) else [options.target])
     )
-    table = tables.read(options.table, reading, named, options.group, options.task, source)
+    source = Source(options.table, Reading.of(options), targets)
+    return drawn(source, targets, room_for(options), options.seed)
+
+
+def placed_in(table: Table, sample: Sample | None) -> Table:
     if sample is None:
-        return table, None
-    return replace(table, rows_read=sample.rows_read, positions=sample.positions), sample
+        return table
+    return replace(table, rows_read=sample.rows_read, positions=sample.positions)
 
 
 def of_whole_table(sealed: Sealed, sample: Sample | None) -> Sealed:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fivefold import storage, tables
+from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.auto import aims
 from fivefold.auto.constraints import constraints
@@ -23,10 +23,14 @@ from fivefold.runtime.pipeline import rows_of
 from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.selection.folds import Fold, hold_out
 from fivefold.tables import Reading, Schema, Table, Target
-from fivefold.tables.large import Sample
+from fivefold.tables.raw import RawTable
+from fivefold.tables.reservoir import Sample
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
+from fivefold.tuning.journal import JournalHead
 from fivefold.urls import is_url
+
+_NEW = JournalHead()
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +52,16 @@ class Sealed:
     whole: Labelled | None  # every row, if `refit_all` will need some that are on neither side
     folds: list[Fold] | None  # of the training rows, if the user chose them
     identifier: str | None  # the column that names the rows
+    head: JournalHead
     text_encoder: PretrainedEncoder | None = None
     sample: Sample | None = None  # if the rows are only some of the table's
 
 
 def _test_rows(
-    every: Labelled, options: Options, grouped: bool, version: int
+    every: Labelled, options: Options, grouped: bool, stream: tuple[int, ...]
 ) -> tuple[Array, Array]:
     """Positions to train on and to test on."""
-    # A table that was simulated from the same seed would share the bare seed's stream, and its
-    # first column would then decide the split. Format 1 drew from that stream.
-    design, rng = every.design, np.random.default_rng([options.seed, *[2] * (version > 1)])
+    design, rng = every.design, np.random.default_rng([options.seed, *stream])
     if grouped or design.time is not None:
         split = hold_out(design, options.test_size, rng)
         return split.train, split.held
@@ -72,6 +75,20 @@ def _test_rows(
         unit, unit[~np.isin(design.strata, design.strata[~held])]
     )  # train on every class
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _without_copies(
+    train: Labelled, test: Labelled, roles: Roles
+) -> tuple[Labelled | None, list[Notice]]:
+    """The user's own test, less the training rows in it. A repeat at a later time is a new row."""
+    aside = [name for name in roles.names if name != roles.time]
+    if not (copies := tables.shared_rows(train.table, test.table, aside)).any():
+        return test, []
+    rest = np.flatnonzero(~copies)
+    message = f"{copies.sum():,} of the {len(copies):,} test rows are also training rows, so " + (
+        "were left out of the test." if len(rest) else "there is no test. Give other rows."
+    )
+    return roles.part(test, rest) if len(rest) else None, [Notice("test_overlap", message)]
 
 
 def _overlap(train: Labelled, test: Labelled, roles: Roles) -> list[Notice]:
@@ -93,7 +110,7 @@ def _overlap(train: Labelled, test: Labelled, roles: Roles) -> list[Notice]:
     ):
         message = "The test table has rows from before the last training row. Test on later rows."
         notices.append(Notice("test_overlap", message, (roles.time,)))
-    return notices + tables.shared_rows(train.table, test.table, exclude=roles.names)
+    return notices
 
 
 def check_variety(y: Array, target: Target) -> None:
@@ -104,16 +121,18 @@ def check_variety(y: Array, target: Target) -> None:
         )
 
 
-def _roles(table: Table, options: Options, metric: Metric | None) -> Roles:
+def _roles(table: Table, options: Options, metric: Metric | None, head: JournalHead) -> Roles:
     if isinstance(options.target, list):
-        return JointRoles.of([_roles(table, own, metric) for own in one_at_a_time(options)])
+        return JointRoles.of([_roles(table, own, metric, head) for own in one_at_a_time(options)])
     named = [options.target, options.weight, options.group, options.time, options.exposure]
     name, *others = (None if name is None else table.column(name) for name in named)
     if name is None or name in others:
         raise InputError(
             "The target must be a column of its own, not the weight, group, time or exposure."
         )
-    roles = with_decisions(Roles(aims.target_of(table, name, options, metric), *others), options)
+    recorded = {target.name: target for target in head.problem.targets} if head.problem else {}
+    target = recorded.get(name) or aims.target_of(table, name, options, metric)
+    roles = with_decisions(Roles(target, *others), options)
     return with_fold_column(roles, table, options.folds)
 
 
@@ -132,14 +151,19 @@ def target_notices(
 
 
 def _split(
-    every: Labelled, roles: Roles, options: Options, version: int
+    every: Labelled, roles: Roles, options: Options, head: JournalHead, own: RawTable | None
 ) -> tuple[Labelled, Labelled | None]:
     check_variety(every.targets.y, roles.target)
-    if options.test is not None:
-        return before_own_test(every, roles, options.test), None
+    if own is not None:
+        return before_own_test(every, roles, own), None
     if not options.test_size:
         return every, None
-    kept, held = _test_rows(every, options, roles.group is not None, version)
+    if head.problem:
+        sides = head.problem.train, head.problem.test
+        places = every.positions if every.table.positions is None else every.table.positions
+        kept, held = (np.flatnonzero(np.isin(places, side)) for side in sides)
+    else:
+        kept, held = _test_rows(every, options, roles.group is not None, head.settings.split_stream)
     if not len(held):
         return every, None
     if not len(kept) and every.design.gap:
@@ -154,39 +178,54 @@ def _split(
     return roles.part(every, kept), roles.part(every, held)
 
 
-def seal(table: Table, options: Options, version: int = storage.VERSION) -> Sealed:
+def _own_test(table: Table, options: Options) -> RawTable | None:
+    if options.test is None:
+        return None
+    source = tables.queried(options.test, options.query if is_url(options.test) else None)
+    return table.layout.load(source, table.layout.targets)
+
+
+def _schema(train: Table, roles: Roles, head: JournalHead) -> tuple[Schema, list[Notice]]:
+    # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
+    dated = roles.time is not None and train.frame[roles.time].dtype.is_temporal()
+    aside = [name for name in roles.names if not (dated and name == roles.time)]
+    schema, notices = Schema.learn(train, aside)
+    recorded = head.problem.kinds if head.problem else {}
+    if kinds := {name: kind for name, kind in recorded.items() if schema.kinds[name] != kind}:
+        layout = replace(train.layout, kinds=train.layout.kinds | kinds)
+        return Schema.learn(replace(train, layout=layout), aside)
+    return schema, notices
+
+
+def seal(table: Table, options: Options, head: JournalHead = _NEW) -> Sealed:
     """Find the task, set the test rows aside, and learn the columns' kinds from the rest."""
     metric = None if options.metric is None else resolve(options.metric)
-    roles = _roles(table, options, metric)
+    roles = _roles(table, options, metric, head)
     task, target = roles.task, roles.target
     metric = aims.metric_for(metric, task, target)
 
     every, notices = roles.labelled(table)
     gap = gap_in(table, roles.time, options.gap)
-    every = replace(every, design=replace(every.design, by_first_moment=version == 1, gap=gap))
-    train, test = _split(every, roles, options, version)
+    design = replace(every.design, by_first_moment=head.settings.by_first_moment, gap=gap)
+    every, loaded = replace(every, design=design), _own_test(table, options)
+    train, test = _split(every, roles, options, head, loaded)
     loss, metric = aims.loss_and_metric(options.loss, metric, task, train.targets, target.name)
     metric.check_targets(every.targets.y, target.name)
     test_rows = every.positions[:0] if test is None else test.positions
 
-    # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
-    dated = roles.time is not None and table.frame[roles.time].dtype.is_temporal()
-    schema, found = Schema.learn(
-        train.table, [n for n in roles.names if not (dated and n == roles.time)]
-    )
+    schema, guesses = _schema(train.table, roles, head)
     rows, odd = rows_of(train.table, schema, roles.exposure)
     monotonic = constraints(options.monotonic, table, rows, task)
-    notices = [*table.notices, *notices, *found, *odd]
+    notices = [*table.notices, *notices, *guesses, *odd]
     notices += target_notices(roles, rows, train, test, every.targets)
-    identifier = identifier_of(train.table, found, roles)
-    if options.test is not None:
-        source = tables.queried(options.test, options.query if is_url(options.test) else None)
-        loaded = table.layout.load(source, needed := [target.name, *rows.sources()])
-        own = table.layout.read(loaded, needed, roles.names)
+    identifier = identifier_of(train.table, guesses, roles)
+    if loaded is not None:
+        own = table.layout.read(loaded, [*table.layout.targets, *rows.sources()], roles.names)
         test, found = roles.labelled(own)
         metric.check_targets(test.targets.y, f"the test table's {target.name}")
         notices += [*own.notices, *found, *_overlap(train, test, roles)]
-        test = with_identifier(test, loaded, identifier)
+        test, copied = _without_copies(train, with_identifier(test, loaded, identifier), roles)
+        notices += copied
     if folds := own_folds(train, roles, options):
         notices += leaks(folds, train.design, roles)
     unused = len(every.targets) - len(train.targets) - len(test_rows)
@@ -208,10 +247,12 @@ def seal(table: Table, options: Options, version: int = storage.VERSION) -> Seal
         whole,
         folds,
         identifier,
+        head,
     )
 
 
-def read_for(options: Options) -> Table:
+def read_for(options: Options, cells: RawTable | None = None, head: JournalHead = _NEW) -> Table:
     """The table, with the target's cells read as labels may need."""
-    reading = Reading.of(options)
-    return tables.read(options.table, reading, options.target, options.group, options.task)
+    readers = head.problem.layout.readers if head.problem else None
+    roles = options.target, options.group
+    return tables.read(options.table, Reading.of(options), *roles, options.task, cells, readers)

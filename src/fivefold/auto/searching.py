@@ -1,7 +1,7 @@
 """Sets a search up from the options, runs it, and leaves time for what must follow it."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import chain
@@ -25,7 +25,7 @@ from fivefold.selection.folds import Fold, cross_validation, hold_out, with_inne
 from fivefold.tuning.cluster import Cluster
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
-from fivefold.tuning.journal import Journal
+from fivefold.tuning.journal import Journal, RecordedProblem
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.runners import Runner, Threads
 from fivefold.tuning.schedule import Schedule
@@ -61,10 +61,10 @@ def _folds(sealed: Sealed, options: Options) -> list[Fold]:
     return [with_inner(fold, design, rng)] if len(fold.held) and len(fold.train) else []
 
 
-def evaluator_for(
-    sealed: Sealed, options: Options, families: dict[str, BaseFamily]
-) -> TrialEvaluator:
-    """The training rows in their folds."""
+def _repeats(sealed: Sealed, options: Options) -> Sequence[Sequence[Fold]]:
+    """The folds of each cross-validation."""
+    if sealed.head.problem and sealed.folds is None:
+        return sealed.head.problem.repeats
     train, folds = sealed.train, _folds(sealed, options)
     if not folds and train.design.gap:
         raise too_long(sealed.roles.time, "any fold")
@@ -75,8 +75,17 @@ def evaluator_for(
         )
     # A fold that trains on one class teaches nothing.
     folds = [fold for fold in folds if np.ptp(train.targets.y[fold.train]) > 0] or folds
-    repeats = [folds, *further_folds(sealed, options, folds)]
-    cache = Cache(CACHE_BYTES if len(folds) > 1 else CACHE_BYTES // 2)  # one copy of an encoding
+    return [folds, *further_folds(sealed, options, folds)]
+
+
+def evaluator_for(
+    sealed: Sealed, options: Options, families: dict[str, BaseFamily]
+) -> TrialEvaluator:
+    """The training rows in their folds."""
+    train, repeats = sealed.train, _repeats(sealed, options)
+    cache = Cache(
+        CACHE_BYTES if len(repeats[0]) > 1 else CACHE_BYTES // 2
+    )  # one copy of an encoding
     data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(chain(*repeats)), cache)
     aims = sealed.metric, sealed.loss, with_screens(families, sealed.rows)
     evaluator = TrialEvaluator(
@@ -162,13 +171,17 @@ def time_to_keep(
 
 @contextmanager
 def opened(
-    evaluator: TrialEvaluator, subject: Callable[[], dict[str, Any]], options: Options, clock: Clock
+    evaluator: TrialEvaluator,
+    subject: Callable[[], dict[str, Any]],
+    problem: RecordedProblem,
+    options: Options,
+    clock: Clock,
 ) -> Iterator[tuple[Runner, Journal | None]]:
     """Where trials run, and where they are recorded."""
     with ExitStack() as stack:
         journal = None
         if options.journal is not None:
-            journal = Journal(options.journal, subject(), options.trusted)
+            journal = Journal(options.journal, subject(), problem, options.trusted)
             stack.enter_context(closing(journal))
         local = options.scheduler is None
         runner: Runner = (
@@ -180,12 +193,13 @@ def opened(
 def run_search(
     evaluator: TrialEvaluator,
     sealed: Sealed,
+    problem: RecordedProblem,
     options: Options,
     clock: Clock,
     watch: Callable[[list[Outcome]], None],
 ) -> Search:
     subject = partial(subject_of, sealed, options, evaluator.families)
-    with opened(evaluator, subject, options, clock) as (runner, journal):
+    with opened(evaluator, subject, problem, options, clock) as (runner, journal):
         schedule = Schedule(evaluator, 1.0 if options.trials else machine_slowness())
         search = Search(schedule, runner, clock, journal, watch)
         if options.trials is not None:

@@ -28,6 +28,7 @@ from fivefold.selection.folds import Fold, within
 from fivefold.tables import Reading
 from fivefold.tables.rows import Rows
 from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.journal import RecordedProblem
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.search import Clock, Search
 from fivefold.tuning.turns import JointEvaluator, Turns
@@ -95,7 +96,9 @@ class Several:
             self._subsets[key] = rows, within(common.data.folds, known)
         return self._subsets[key]
 
-    def search(self, clock: Clock, watch: Callable[[list[Outcome]], None]) -> Search:
+    def search(
+        self, problem: RecordedProblem, clock: Clock, watch: Callable[[list[Outcome]], None]
+    ) -> Search:
         options, turns, count = self.options, self.turns, len(self.names)
 
         def subject() -> dict[str, object]:
@@ -107,7 +110,7 @@ class Several:
             """The targets' scores have no best in common, so only the rounds of trials show."""
             watch([replace(outcome, result=None) for outcome in outcomes[::count]])
 
-        with opened(self.evaluator, subject, options, clock) as (runner, journal):
+        with opened(self.evaluator, subject, problem, options, clock) as (runner, journal):
             search = Search(turns, runner, clock, journal, watch_all)
             if options.trials is not None:
                 search.for_count(options.trials * count)

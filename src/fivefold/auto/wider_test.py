@@ -20,10 +20,9 @@ from fivefold.scoring.held_out import HeldOut
 from fivefold.selection.folds import Design
 from fivefold.tables import Table
 from fivefold.tables.copies import copy_finder
-from fivefold.tables.large import Sample
-from fivefold.tables.reservoir import compacted
+from fivefold.tables.raw import RawTable, stacked
+from fivefold.tables.reservoir import Sample, compacted
 from fivefold.tables.rows import Rows
-from fivefold.tables.sources import Source
 from fivefold.targets import Targets
 
 MOST_PREDICTIONS = 2_000_000  # rows × classes; more would only narrow an interval that is narrow
@@ -109,8 +108,8 @@ class WiderTest:
         """The further sealed rows, parsed."""
         rng, start = np.random.default_rng([self.seed, 4]), 0
         frames, places = list[pl.DataFrame](), list[Array]()
-        for part in self.sample.stream():
-            frame = pl.DataFrame(part.columns)
+        for part in self.sample.source.batches():
+            frame = part.frame
             luck, positions = rng.random((len(frame), 2)), np.arange(start, start + len(frame))
             start, chosen = start + len(frame), luck[:, 0] < share
             first, last = np.searchsorted(self.sample.positions, [start - len(frame), start])
@@ -124,12 +123,12 @@ class WiderTest:
         if sum(map(len, frames)):
             yield self._parsed(part, frames, places)
 
-    def _parsed(self, like: Source, frames: list[pl.DataFrame], places: list[Array]) -> Table:
-        columns = pl.concat(frames, how="vertical_relaxed", rechunk=True).to_dict()
-        table = self.layout.parse(replace(like, columns=columns), list(self.layout.readers))
+    def _parsed(self, like: RawTable, frames: list[pl.DataFrame], places: list[Array]) -> Table:
+        whole = replace(like, frame=stacked(frames, like.name).rechunk())
+        table = self.layout.parse(whole, list(self.layout.readers))
         return replace(table, positions=np.concatenate(places))
 
-    def _sealed(self, part: Source, positions: Array, luck: Array) -> Array:
+    def _sealed(self, part: RawTable, positions: Array, luck: Array) -> Array:
         """Which of these rows are on the test's side."""
         group, time = self.roles.group, self.roles.time
         if not len(luck) or not (names := [name for name in (group, time) if name]):

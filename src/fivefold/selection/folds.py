@@ -32,7 +32,7 @@ class Design:
     strata: Array  # what every side should have its share of: the class, or zeros
     units: Array  # rows of one unit (a group, or copies of a row) stay on one side
     time: Array | None = None  # if given, held rows come after training rows
-    by_first_moment: bool = False  # the rule of format 1, which held a group out from its start
+    by_first_moment: bool = False  # whether a group is held out from its start, not after a cut
     gap: float = 0.0  # the span of time before the held rows that is not trained on
 
     def __getitem__(self, rows: Array) -> "Design":

@@ -7,17 +7,18 @@ from typing import Any
 from fivefold.errors import InputError
 from fivefold.storage.files import write_atomically
 from fivefold.storage.foreign import names_of
+from fivefold.storage.journals import journal_head
 from fivefold.storage.objects import Deferred, Foreign
-from fivefold.storage.records import VERSION, Damaged, decode, encode, holds_a_record, read
+from fivefold.storage.records import Damaged, decode, encode, holds_a_record, read
 
 __all__ = [
-    "VERSION",
     "Damaged",
     "Deferred",
     "Foreign",
     "decode",
     "encode",
     "holds_a_record",
+    "journal_head",
     "load",
     "save",
     "write_atomically",
@@ -37,7 +38,8 @@ def save(fitted: Any, path: str | os.PathLike[str]) -> None:
     """
     if not type(fitted).__module__.startswith("fivefold."):
         raise InputError(f"Cannot save {type(fitted).__name__}: it is not one of fivefold's own.")
-    write_atomically(path, encode(fitted))
+    # A model or a forecaster says what of it may be passed on.
+    write_atomically(path, encode(fitted._saved() if hasattr(fitted, "_saved") else fitted))
 
 
 def load(path: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) -> Any:

@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fivefold.errors import InputError
-from fivefold.tables import streaming
+from fivefold.tables import limits
 from fivefold.tables.cells import Cells, Context
 from fivefold.tables.cells.column import spaced
 from fivefold.tables.cells.strings import Strings
 from fivefold.tables.names import find
-from fivefold.tables.sources import Source
+from fivefold.tables.raw import RawTable, Types, conformed, stacked, widened
 from fivefold.tables.table import Layout, Table
 
 # A model rounds alike only in blocks of rows that are alike, so batches are multiples of its block.
@@ -32,7 +31,7 @@ _FORMS = {r"(0?)\d{4,}": "${1}####", r"(0?)\d{3}": "${1}###", r"1[3-9]|[2-9]\d":
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    source: Source  # the columns that the model needs, as typed, under its names for them
+    source: RawTable  # the columns that the model needs, as typed, under its names for them
     kept: pl.DataFrame  # any others that were asked for
     start: int = 0  # the position of its first row in the table
     witnesses: dict[str, pl.Series] = field(default_factory=dict)
@@ -43,7 +42,7 @@ class Batch:
             name: self._with_witnesses(name, cells, extra) if extra else cells
             for name, cells in self.source.columns.items()
         }
-        table = layout.read(replace(self.source, columns=columns), list(columns))
+        table = layout.read(replace(self.source, frame=pl.DataFrame(columns)), list(columns))
         own = np.arange(len(table.frame) - extra)
         return replace(table.take(own), positions=self.start + own)
 
@@ -59,40 +58,39 @@ def batches(
 ) -> Iterator[Batch]:
     """At least one, though it may be empty. The last has the notices about the file."""
 
-    def batch(part: Source, *place: Any) -> Batch:
-        kept = (find(name, list(part.columns)) for name in keep)
-        own = replace(part, columns=layout.matched(part, needed))
-        return Batch(own, pl.DataFrame({name: part.columns[name] for name in kept}), *place)
+    def batch(part: RawTable, *place: Any) -> Batch:
+        kept = (find(name, part.frame.columns) for name in keep)
+        own = replace(part, frame=pl.DataFrame(layout.matched(part, needed)))
+        return Batch(own, pl.DataFrame({name: part.frame[name] for name in kept}), *place)
 
-    if (stream := streaming.stream_of(source, layout, needed)) is None:
-        yield batch(layout.load(source, needed))
-        return
-    forms, count = dict[str, pl.Series](), 0
-    for last in _evened(stream()):
-        forms, count = _with_forms(forms, batch(last).source, layout), count + 1
+    given = layout.source(source, needed)
+    forms, types, count = dict[str, pl.Series](), Types(), 0
+    for last in _evened(map(layout.named, given.batches())):
+        # In JSON Lines, a column may first show in a later batch.
+        columns = layout.matched(last, () if last.typed else needed, needed)
+        forms, count = _with_forms(forms, columns, layout), count + 1
+        types = widened(types, last.frame, last.name)
     if count == 1:
         yield batch(last)
         return
     witnesses, position = _readable(forms, layout, last.origin.separator), 0
-    for part in _evened(stream(), pl.DataFrame(last.columns).clear()):
-        yield batch(part, position, witnesses)
-        position += len(next(iter(part.columns.values())))
+    for part in _evened(map(layout.named, given.batches())):
+        yield batch(replace(part, frame=conformed(part.frame, types)), position, witnesses)
+        position += len(part.frame)
 
 
-def _evened(parts: Iterator[Source], types: pl.DataFrame | None = None) -> Iterator[Source]:
-    """The same rows in batches, none of which is a small remnant; with the `types`, if known."""
-    held = pl.DataFrame((part := next(parts)).columns)
-    held = held if types is None else stacked(types, held, part.name)
+def _evened(parts: Iterator[RawTable]) -> Iterator[RawTable]:
+    """The same rows in batches, none of which is a small remnant."""
+    held = (part := next(parts)).frame
     for part in parts:
-        more = pl.DataFrame(part.columns)
-        if len(more) and _bytes(held) >= streaming.PIECE:
+        if len(part.frame) and _bytes(held) >= limits.BATCH:
             ready = (len(held) - _BLOCK) // _BLOCK * _BLOCK if len(held) >= 2 * _BLOCK else 0
-            ready = ready or len(held) * (_bytes(held) >= _MOST_PIECES * streaming.PIECE)
+            ready = ready or len(held) * (_bytes(held) >= _MOST_PIECES * limits.BATCH)
             if ready:
-                yield replace(part, columns=held[:ready].rechunk().to_dict(), notices=[])
+                yield replace(part, frame=held[:ready].rechunk(), notices=[])
                 held = held[ready:]
-        held = stacked(held, more, part.name)
-    yield replace(part, columns=held.rechunk().to_dict())
+        held = stacked([held, part.frame], part.name)
+    yield replace(part, frame=held.rechunk())
 
 
 def _bytes(frame: pl.DataFrame) -> int:
@@ -100,22 +98,12 @@ def _bytes(frame: pl.DataFrame) -> int:
     return int(frame.estimated_size()) + 8 * frame.height * frame.width
 
 
-def stacked(top: pl.DataFrame, bottom: pl.DataFrame, owner: str | None) -> pl.DataFrame:
-    """The files of a folder may differ in a column's type, as 1 and 1.5 do."""
-    try:
-        return pl.concat([top, bottom], how="vertical_relaxed")
-    except pl.exceptions.PolarsError:
-        name = next(name for name in top.columns if top.schema[name] != bottom.schema[name])
-        raise InputError(
-            f"The files in {owner} differ in the type of a column: {name!r} is "
-            f"{top.schema[name]} and then {bottom.schema[name]}. Write them alike."
-        ) from None
-
-
-def _with_forms(forms: dict[str, pl.Series], part: Source, layout: Layout) -> dict[str, pl.Series]:
-    """For each column that needs interpreting, a cell of each form: the old and the part's."""
+def _with_forms(
+    forms: dict[str, pl.Series], columns: dict[str, pl.Series], layout: Layout
+) -> dict[str, pl.Series]:
+    """For each column that needs interpreting, a cell of each form: the old and these."""
     found = {}
-    for name, cells in part.columns.items():
+    for name, cells in columns.items():
         if cells.dtype == pl.String and not isinstance(layout.readers[name], Strings):
             plain = cells.cast(pl.Float64, strict=False).count() == cells.count()
             cells = (spaced(cells) if plain else cells).alias("")

@@ -106,29 +106,21 @@ def _merged(units: Array, rows: Array, originals: Array) -> Array:
     return connected_components(links, directed=False)[1][units].astype(np.intp)
 
 
-def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> list[Notice]:
-    """A warning if more test rows are copies of training rows than chance explains."""
-    present = set(test.frame.columns)
+def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> Array:
+    """Which test rows are copies of training rows; none, if chance explains so many."""
+    present, none = set(test.frame.columns), np.zeros(len(test.frame), bool)
     columns = [column for column in _features(train, exclude) if column.name in present]
     if not columns or len(test.frame) == 0:
-        return []
+        return none
     ours, theirs = (
         _fingerprints([_comparable(side.frame[column.name]) for column in columns])
         for side in (train, test)
     )
-    shared = int(np.isin(theirs, ours).sum())
-    by_chance = len(theirs) * min(1.0, _chance(columns) * len(ours))
+    shared = np.isin(theirs, ours)
+    by_chance = min(1.0, _chance(columns) * len(ours))
     # As many as repeat within the training rows are no sign that the tables overlap.
-    usual = len(theirs) * (1 - len(np.unique(ours)) / len(ours))
-    if shared <= max(
-        _BEYOND_CHANCE * by_chance, min(3 * usual, 0.5 * len(theirs)), 0.01 * len(theirs)
-    ):
-        return []
-    message = (
-        f"{shared:,} of the {len(theirs):,} test rows are also training rows, which flatters the "
-        "test. Remove them from one of the tables."
-    )
-    return [Notice("test_overlap", message)]
+    usual = 1 - len(np.unique(ours)) / len(ours)
+    return shared if shared.mean() > max(_BEYOND_CHANCE * by_chance, min(3 * usual, 0.5)) else none
 
 
 def copy_finder(train: Table, exclude: Collection[str]) -> Callable[[Table], Array] | None:

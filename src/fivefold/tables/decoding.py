@@ -1,74 +1,72 @@
-"""From a text file's bytes to UTF-8. chardet names the encoding."""
+"""A file's bytes as text, some whole lines at a time. Firefox's detector names the encoding."""
 
-import codecs
 import io
-from collections.abc import Iterable, Iterator
-from itertools import chain
+import json
+from typing import IO
 
 from fivefold.errors import InputError
 from fivefold.tables import limits
 
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_ASCII = bytes(range(128))
-_TELLING = 2**20  # bytes of ASCII, after which more of it tells nothing
-_END_MARKS = b"\x1a\0"
+_TELLING = 2**16  # bytes of lines that are not ASCII, from which the encoding is guessed
+_END_MARKS = "\x1a\0"  # that old programs put after the last line
+# Python knows these by other names, or by the same names knows only a part of them.
+_PYTHON = {"windows-874": "cp874", "Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030"}
 
 
-def encoding_of(data: bytes, earlier: str | None, owner: str) -> str:
-    """A few new rows are too few to tell code pages apart, so an `earlier` one is the only one."""
-    import chardet
+class Text:
+    """`encoding` is the user's; `usual` is the fitted file's code page, if it had one."""
 
-    data = data[:_TELLING] if data.isascii() else data
-    found = chardet.detect(
-        data.replace(b"\x1b", b" "),  # a terminal's escape codes would pass for binary data
-        max_bytes=len(data) + 1,
-        prefer_superset=True,
-        compat_names=False,
-        encoding_era=chardet.EncodingEra.ALL if earlier else chardet.EncodingEra.MODERN_WEB,
-        include_encodings=[*_UNICODE, earlier] if earlier else None,
-    )
-    if found["encoding"] is None:
-        raise InputError(
-            f"{owner} is not a table: it holds {found['mime_type']}. "
-            "Give a CSV, TSV, gzip, Excel or Parquet file."
-        )
-    return found["encoding"]
+    def __init__(self, file: IO[bytes], encoding: str | None, usual: str | None, name: str) -> None:
+        marked = json.detect_encoding(file.read(4))  # by a byte order mark, or UTF-16's zeros
+        file.seek(0)
+        self.encoding = encoding or ({"utf-8": None, "utf-8-sig": "utf-8"}.get(marked, marked))
+        self.usual, self.name, self.lines = usual, name, 0
+        self.more = True  # whether the file may go on after what was read
+        # ASCII tells nothing of the encoding, so the guess waits for the first other byte.
+        # Until then, and wherever a line ends in the byte 10, Latin-1 carries the bytes unchanged.
+        self._wide = len("\n\n".encode(self.encoding or "ascii").partition(b"\n")[2]) != 1
+        self._stream = io.TextIOWrapper(file, self.encoding if self._wide else "latin-1")
 
+    @property
+    def code_page(self) -> str | None:
+        """The encoding, unless it is one of Unicode's."""
+        unicode = (self.encoding or "utf").lower().startswith(("utf", "ascii"))
+        return None if unicode else self.encoding
 
-def page_of(encoding: str) -> str | None:
-    """The encoding, unless it is one of Unicode's."""
-    return None if encoding.lower().startswith(("utf", "ascii")) else encoding
+    def close(self) -> None:
+        self._stream.close()
 
+    def opening(self, start: bytes) -> str:
+        """The file's first bytes, as far as they tell its format."""
+        return start.decode(self.encoding or "latin-1", "replace").removeprefix("\ufeff")
 
-def as_utf8(data: bytes, encoding: str, owner: str) -> bytes:
-    """With one kind of line end, and without the marks that some programs put at either end."""
-    try:
-        if not (data.isascii() and _ASCII.decode(encoding, "replace").encode() == _ASCII):
-            data = data.decode(encoding).removeprefix("\ufeff").encode()
-    except UnicodeError as error:
-        raise _undecodable(error, 0, encoding, owner) from None
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.rstrip(_END_MARKS)
-
-
-def utf8_lines(pieces: Iterable[bytes], encoding: str, owner: str) -> Iterator[bytes]:
-    """`as_utf8` for a file that comes in pieces. Each result ends where a line does."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
-    lines, rest = 0, b""
-    for number, piece in enumerate(chain(pieces, [b""])):
+    def read(self, size: int) -> str:
+        """About so many characters, in lines that each end in \\n. It is empty at the end."""
         try:
-            text = decoder.decode(piece, final=not piece)
+            text = self._stream.read(size)
+            rest = self._stream.readline(limits.LIMITS["bytes in a line"] + 1)
+            limits.check("bytes in a line", len(rest), self.name)
+            text, self.more = text + rest, len(text) == size
+            text = text if self._wide or text.isascii() else self._decoded(text.encode("latin-1"))
         except UnicodeError as error:
-            raise _undecodable(error, lines, encoding, owner) from None
-        data = rest + (text if number else text.removeprefix("\ufeff")).encode()
-        end = data.rfind(b"\n") + 1
-        lines, rest = lines + data.count(b"\n"), data[end:]
-        limits.check("bytes in a line", len(rest), owner)
-        yield data[:end] if piece else data.rstrip(_END_MARKS)
+            read = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+            line = self.lines + read.count(b"\n") + 1
+            raise InputError(
+                f"Line {line} of {self.name} is not {self.encoding} text. Pass the file's encoding."
+            ) from None
+        if text and not text.endswith("\n"):
+            text = text.rstrip(_END_MARKS) + "\n"
+        text = text if self.lines else text.removeprefix("\ufeff")
+        self.lines += text.count("\n")
+        return text
 
+    def _decoded(self, data: bytes) -> str:
+        if self.encoding is None:
+            from chardetng_py import EncodingDetector
 
-def _undecodable(error: UnicodeError, lines_before: int, encoding: str, owner: str) -> InputError:
-    read = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-    line = lines_before + read.count(b"\n") + 1
-    return InputError(f"Line {line} of {owner} is not {encoding} text. Pass the file's encoding.")
+            telling = b"".join(line + b"\n" for line in data.split(b"\n") if not line.isascii())
+            (detector := EncodingDetector()).feed(telling[:_TELLING], last=False)
+            guess = detector.guess(tld=None, allow_utf8=True)
+            # A few new rows are too few to tell code pages apart.
+            self.encoding = guess if guess == "UTF-8" else self.usual or _PYTHON.get(guess, guess)
+        return data.decode(self.encoding)

@@ -1,12 +1,7 @@
-"""Cutting a text file into its header and its cells. PyArrow does it."""
+"""Cutting a text file into its header and its cells, a piece at a time. PyArrow does it."""
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,86 +9,117 @@ import polars as pl
 
 from fivefold.errors import InputError, Notice
 from fivefold.tables import limits
-from fivefold.tables.dialects import Dialect
-from fivefold.tables.header import HEAD_ROWS, header_row, stripped
+from fivefold.tables.decoding import Text
+from fivefold.tables.dialects import Dialect, quoting_of, separator_of, spelling_of
+from fivefold.tables.header import header_row, stripped
 from fivefold.tables.names import numbered
-
-_THREADED = 2**21  # bytes, from which several threads cut a text
-_BLOCK, _A_COLUMN = 2**20, 2**12  # bytes that each then takes at once: at least, and for a column
+from fivefold.tables.options import Reading
 
 
 class Splitter:
-    """Cuts a file into rows of stripped strings, whole or in pieces that end where a row does.
+    """Gives rows of stripped strings. A short row is filled; a long one, refused."""
 
-    A short row is filled; a long one, refused.
-    """
+    def __init__(
+        self, text: Text, reading: Reading, known: Collection[str], usual: str | None
+    ) -> None:
+        self.text, self.name, self._piece = text, text.name, text.read(limits.batch_bytes())
+        while self._piece.isspace() and (more := text.read(limits.batch_bytes())):
+            self._piece += more
+        separator = reading.separator or separator_of(self._piece, reading.header, known, usual)
+        self.dialect = quoting_of(self._piece, separator, text.more)
+        head = self.dialect.head(self.dialect.standard(self._piece))
+        rows = [[cell.strip() for cell in record.cells] for record in head] or [[]]
+        limits.check("columns", max(map(len, rows)), self.name)
+        top = header_row(rows, known, reading.header) if head else None
+        self.header = None if top is None else rows[top]
+        self._skipped = 0 if top is None else head[top].last  # lines
+        data = rows if top is None else rows[top + 1 :] or rows[top:]
+        self._usual = Counter(map(len, data)).most_common(1)[0][0]
+        self.width = self._fewest = self._most = max(self._usual, len(rows[top or 0]))
+        if self.header:
+            self._fewest, self._most = _reach(self.header), len(self.header)
+        self._short_rows = self._first_short = 0
 
-    def __init__(self, dialect: Dialect, header: bool, known: Collection[str], owner: str) -> None:
-        self.dialect, self.header, self.known, self.owner = dialect, header, known, owner
-        self.names: list[str] | None = None  # the header, once it is found
-        self._width = self._lines = self._short_rows = 0
-
-    def rows(self, text: bytes) -> pl.DataFrame:
-        """Those of the next piece. The first gives the header and the width."""
-        before, breaks, dialect, owner = self._lines, text.count(b"\n"), self.dialect, self.owner
-        self._lines += breaks
-        skipped = 0 if self._width else self._read_head(text)
-        if not self._width:
-            return pl.DataFrame()
-        limits.check("cells", self._width * breaks, owner)
-        start, fewest, most = 0, self._fewest, self._most
-        for _ in range(skipped):
-            start = text.find(b"\n", start) + 1 or len(text)
-        used = dialect if dialect.quote.encode() in text else replace(dialect, quote="")
-        body, odd = _cut(memoryview(text)[start:], used, self._width, owner)
-
-        records = _records(text, dialect, owner)
-        below = ((before + line, cells) for line, _, cells in records if line > skipped)
-        spilt = any(column.count() for column in body.get_columns()[most:])
-        if spilt or any(_reach(cells) > most for cells in odd.values()):
-            line, cells = next((line, cells) for line, cells in below if _reach(cells) > most)
-            raise _misfit(owner, line, cells, most, dialect)
-        short = sum(len(cells) < fewest and _reach(cells) > 0 for cells in odd.values())
-        if short and not self._short_rows:
-            self._first_short, cells = next(row for row in below if len(row[1]) < fewest)
-            if self._usual == 1 and fewest > 2:  # lines of prose, or of another separator
-                raise _misfit(owner, self._first_short, cells, fewest, dialect)
-        self._short_rows += short
-        return _merged(body, odd)
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """At least one. A row that a piece ends within is held over for the next."""
+        settled = '"' in self._piece or self.dialect.quote != '"'
+        text = self.dialect.standard(self._piece).split("\n", self._skipped)[-1]
+        while True:
+            frame, held = self._rows(text, self.text.lines - text.count("\n"))
+            yield frame
+            if len(held) > limits.LIMITS["bytes in a line"] or not (
+                piece := self.text.read(limits.batch_bytes(self.width))
+            ):
+                break
+            if settled:  # the first quote within a cell may come long after the first quoted cell
+                self.dialect = spelling_of(self.dialect, held + piece, self.text.more)
+            elif settled := '"' in piece:
+                self.dialect = quoting_of(piece, self.dialect.separator, self.text.more)
+            text = held + self.dialect.standard(piece)
+        if held:
+            raise self._unclosed(self.text.lines - held.count("\n") + 1)
 
     def notices(self) -> list[Notice]:
         """About all the pieces so far."""
         if not (short := self._short_rows):
             return []
         message = (
-            f"{self.owner} has fewer than {self._fewest} cells in line {self._first_short}"
+            f"{self.name} has fewer than {self._fewest} cells in line {self._first_short}"
             f"{f' and {short - 1:,} more' * (short > 1)}. The last cells were taken as missing. "
             "If it is an earlier cell that is absent, mend the line."
         )
         return [Notice("short_rows", message)]
 
-    def _read_head(self, text: bytes) -> int:
-        """Find the header and the width. Gives the number of lines above the data."""
-        head = list(islice(_records(text, self.dialect, self.owner), HEAD_ROWS))
-        rows = [[cell.strip() for cell in cells] for *_, cells in head]
-        if not rows:
-            return 0
-        limits.check("columns", max(map(len, rows)), self.owner)
-        top = header_row(rows, self.known) if self.header else 0
-        self.names, skipped = (rows[top], head[top][1]) if self.header else (None, 0)
-        widths = Counter(map(len, rows[top + self.header :] or rows[top:]))
-        self._usual = widths.most_common(1)[0][0]
-        self._width = self._fewest = self._most = max(self._usual, len(rows[top]))
-        if self.names:
-            self._fewest, self._most = _reach(self.names), len(self.names)
-        return skipped
+    def _rows(self, text: str, before: int) -> tuple[pl.DataFrame, str]:
+        """The whole rows of text that follows so many lines; and any last row that goes on."""
+        if not self.width:
+            return pl.DataFrame(), ""
+        lines, held = text.count("\n"), ""
+        limits.check("cells", self.width * lines, self.name)
+        body, odd = _cut(text + "\n", self.dialect, self.width)  # an open quote takes that line too
+        if len(body) + len(odd) <= lines and (held := self._open_row(text, before)):
+            text = text[: -len(held)]
+            body = body if odd.pop(len(body) + len(odd) - 1, None) else body[:-1]
+        else:
+            body = body[:-1]
 
+        def first(wrong: Any) -> tuple[int, list[str]]:
+            found = next(record for record in self.dialect.records(text) if wrong(record.cells))
+            return before + found.first, found.cells
 
-def _misfit(owner: str, line: int, cells: list[str], width: int, dialect: Dialect) -> InputError:
-    return InputError(
-        f"{owner} has {len(cells)} cells in line {line}, where {width} are expected. "
-        f"Mend that line, or pass separator if it is not {dialect.separator!r}."
-    )
+        spilt = any(column.count() for column in body.get_columns()[self._most :])
+        if spilt or any(_reach(cells) > self._most for cells in odd.values()):
+            raise self._misfit(*first(lambda cells: _reach(cells) > self._most), self._most)
+        short = sum(len(cells) < self._fewest and _reach(cells) > 0 for cells in odd.values())
+        if short and not self._short_rows:
+            self._first_short, cells = first(lambda cells: len(cells) < self._fewest)
+            if self._usual == 1 and self._fewest > 2:  # lines of prose, or of another separator
+                raise self._misfit(self._first_short, cells, self._fewest)
+        self._short_rows += short
+        return _merged(body, odd), held
+
+    def _open_row(self, text: str, before: int) -> str:
+        """A row of several lines must be well quoted, or a stray quote has swallowed others."""
+        lines = (text + "\n").split("\n")
+        for first, last, _ in self.dialect.records(text + "\n"):
+            row = "\n".join(lines[first - 1 : last])
+            if last == len(lines) - 1:
+                return row
+            if last > first and not self.dialect.closes(row + "\n"):
+                raise self._unclosed(before + first)
+        return ""
+
+    def _unclosed(self, line: int) -> InputError:
+        return InputError(
+            f"Line {line} of {self.name} has a quote that is not closed where its cell ends. "
+            "Mend it."
+        )
+
+    def _misfit(self, line: int, cells: list[str], width: int) -> InputError:
+        return InputError(
+            f"{self.name} has {len(cells)} cells in line {line}, where {width} are expected. "
+            f"Mend that line, or pass separator if it is not {self.dialect.separator!r}."
+        )
 
 
 def _reach(cells: list[str]) -> int:
@@ -101,79 +127,37 @@ def _reach(cells: list[str]) -> int:
     return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
 
 
-def _rows(lines: Any, dialect: Dialect, owner: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's last line, and its cells. Unlike PyArrow's, these rows may be of any width."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LIMITS["characters in a cell"]))
-    reader = csv.reader(
-        lines,
-        delimiter=dialect.separator,
-        quotechar=dialect.quote or None,
-        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
-        escapechar=dialect.escape or None,
-    )
-    try:
-        for cells in reader:
-            yield reader.line_num, cells
-    except csv.Error:  # its only one, unless it is told to be strict
-        raise limits.exceeded("characters in a cell", owner) from None
-
-
-def _records(text: bytes, dialect: Dialect, owner: str) -> Iterator[tuple[int, int, list[str]]]:
-    """The first line, the last line and the cells of each row that is not empty."""
-    first = 1
-    for last, cells in _rows(io.TextIOWrapper(io.BytesIO(text), "utf-8"), dialect, owner):
-        if _reach(cells):
-            yield first, last, cells
-        first = last + 1
-
-
-def _cut(
-    body: memoryview, dialect: Dialect, width: int, owner: str
-) -> tuple[pl.DataFrame, dict[int, list[str]]]:
-    """The rows that have `width` cells; and the others, by their position among all."""
+def _cut(text: str, dialect: Dialect, width: int) -> tuple[pl.DataFrame, dict[int, list[str]]]:
+    """The rows that have `width` cells or none; and the others, by their position among all."""
     import pyarrow as pa
-    from pyarrow import csv as arrow
+    from pyarrow import csv
 
-    names, odd = numbered(width), {}
-    if not body:
-        return pl.DataFrame(schema=dict.fromkeys(names, pl.String)), {}
+    names, odd, data = numbered(width), {}, text.encode()
 
     def keep(row: Any) -> str:
-        odd[row.number - 1] = row.text
+        odd[row.number - 1] = next((r.cells for r in dialect.records(row.text + "\n")), [""])
         return "skip"
 
-    def read(block: int, handler: Any) -> Any:
-        """Only on one thread is it known which row is odd."""
-        return arrow.read_csv(
-            pa.BufferReader(pa.py_buffer(body)),
-            arrow.ReadOptions(column_names=names, block_size=block, use_threads=not handler),
-            arrow.ParseOptions(
-                delimiter=dialect.separator,
-                quote_char=dialect.quote or False,
-                escape_char=dialect.escape or False,
-                newlines_in_values=bool(dialect.quote or dialect.escape),  # which is slower
-                invalid_row_handler=handler,
-            ),
-            arrow.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                check_utf8=False,
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-
-    table, longest = None, limits.LIMITS["bytes in a line"]
-    if len(body) > _THREADED:
-        with suppress(pa.ArrowInvalid):
-            table = read(min(max(_BLOCK, _A_COLUMN * width), longest), None)
-    try:
-        table = read(longest, keep) if table is None else table
-    except pa.ArrowInvalid:  # a row is longer than a block
-        raise limits.exceeded("bytes in a line", owner) from None
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        # Only on one thread is it known which row is odd.
+        csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+        csv.ParseOptions(
+            delimiter=dialect.separator,
+            quote_char=dialect.quote or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=keep,
+        ),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            check_utf8=False,
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
     padded = [name for name, column in zip(names, table.columns, strict=True) if _spaced(column)]
-    frame = stripped(pl.DataFrame(pl.from_arrow(table, rechunk=False)), padded)
-    cells = (next(_rows([line], dialect, owner))[1] for line in odd.values())
-    return frame, dict(zip(odd, cells, strict=True))
+    return stripped(pl.DataFrame(pl.from_arrow(table, rechunk=False)), padded), odd
 
 
 def _spaced(column: Any) -> bool:

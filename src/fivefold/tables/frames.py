@@ -16,6 +16,7 @@ from fivefold.tables import forks, limits
 from fivefold.tables.names import distinct, name_of, numbered
 
 _FOREIGN = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")  # inside a nested type
+_DECIMAL = re.compile(r"Decimal\('([^']*)'\)")  # as Python prints one in a list
 _WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
 _WIDE_FRAME = 300  # columns
 _LONGEST_PRINTED = 1000  # NumPy prints a longer array with its middle left out
@@ -27,26 +28,22 @@ def is_pandas(source: Any) -> bool:
 
 def as_polars(source: Any) -> pl.DataFrame:
     """A pandas or Polars frame, or a 2-D array, as a Polars frame. An index is passed over."""
-    return source if isinstance(source, pl.DataFrame) else pl.DataFrame(columns_of(source))
-
-
-def columns_of(source: Any) -> list[pl.Series]:
     forks.check_threads()
     source = source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, pl.DataFrame):
         limits.check_shape(*source.shape, "The table")
-        return source.get_columns()
+        return source
     if is_pandas(source):
         limits.check_shape(len(source), source.shape[1], "The table")
-        return _of_pandas(source)
+        return pl.DataFrame(_of_pandas(source))
     if isinstance(source, np.ndarray) and source.ndim == 2:
         limits.check_shape(len(source), source.shape[1], "The table")
         pairs = zip(numbered(source.shape[1]), np.asarray(source).T, strict=True)
         columns = [_from_array(values).alias(name) for name, values in pairs]
         if np.ma.is_masked(source):
             masks = zip(columns, np.ma.getmaskarray(source).T, strict=True)
-            return [column.scatter(np.flatnonzero(mask), None) for column, mask in masks]
-        return columns
+            columns = [column.scatter(np.flatnonzero(mask), None) for column, mask in masks]
+        return pl.DataFrame(columns)
     raise InputError(
         "A table is a path, a pandas or Polars DataFrame, or a 2-D array, "
         f"not this {type(source).__name__}."
@@ -75,7 +72,8 @@ def from_pandas(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return _from_array(column.to_numpy())
     if column.dtype.name == "category":
-        return spelt(simplified(uncategorised(column))).cast(pl.Categorical)
+        levels = from_pandas(column.cat.categories.to_series()) if column.cat.ordered else None
+        return _categories(uncategorised(column), levels)
     if column.dtype.name.startswith("period"):
         return _from_array(column.dt.to_timestamp().to_numpy())
     if column.dtype.kind == "M" and getattr(column.dtype, "tz", None):
@@ -92,10 +90,15 @@ def from_arrow(array: Any) -> pl.Series:
     import pyarrow as pa
 
     kind = array.type
+    if isinstance(kind, pa.UuidType):
+        return from_objects(array.to_pylist())
     if isinstance(kind, pa.BaseExtensionType):
         return from_arrow(pa.chunked_array([c.storage for c in array.chunks], kind.storage_type))
     if pa.types.is_dictionary(kind) and "string" not in str(kind.value_type):
         return from_arrow(array.cast(kind.value_type))
+    if pa.types.is_dictionary(kind) and kind.ordered and array.num_chunks:
+        levels = pl.Series(array.unify_dictionaries().chunk(0).dictionary)
+        return _categories(pl.Series(array.cast(kind.value_type)), levels)
     if pa.types.is_timestamp(kind) and kind.tz:
         moments = pl.Series(array.cast(pa.timestamp(kind.unit, "UTC")))
         with suppress(pl.exceptions.ComputeError):
@@ -119,6 +122,14 @@ def _zone_name(zone: Any) -> str:
         hours = offset / timedelta(hours=1)
         name = f"Etc/GMT{-hours:+g}" if hours in range(-12, 15) else None
     return name or "UTC"
+
+
+def _categories(values: pl.Series, levels: pl.Series | None) -> pl.Series:
+    """An Enum, if its `levels` have an order."""
+    if levels is None:
+        return spelt(simplified(values)).cast(pl.Categorical)
+    order = spelt(simplified(levels)).drop_nulls().unique(maintain_order=True)
+    return spelt(simplified(values)).cast(pl.Enum(order))
 
 
 def uncategorised(column: Any) -> pl.Series:
@@ -149,11 +160,13 @@ def from_objects(values: Any) -> pl.Series:
     nan_able = (float, np.floating, Decimal, np.datetime64)
     cells = [None if type(v) in gaps or (isinstance(v, nan_able) and v != v) else v for v in values]
     types = set(map(type, cells)) - gaps
+    if types == {Decimal} and all(v is None or v.as_tuple().exponent == 0 for v in cells):
+        cells, types = [None if v is None else int(v) for v in cells], {int}  # ids stay exact
     sorts: list[tuple[Any, Any, Any]] = [
         (bool | np.bool_, bool, pl.Boolean),
         (Integral, int, pl.Int64),
         (Real | Decimal, float, pl.Float64),
-        (timedelta, timedelta.total_seconds, pl.Float64),
+        (timedelta, lambda span: span // timedelta(microseconds=1), pl.Duration("us")),
     ]
     for sort, convert, dtype in sorts:
         if types and all(issubclass(kind, sort) for kind in types):
@@ -169,7 +182,9 @@ def from_objects(values: Any) -> pl.Series:
 def _written(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.size > _LONGEST_PRINTED:
         value = value.tolist()
-    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):  # those that are no text must stay different from each other
+        return value.decode(errors="backslashreplace")
+    text = _DECIMAL.sub(r"\1", str(value)) if isinstance(value, list | tuple) else str(value)
     return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
 

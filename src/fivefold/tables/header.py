@@ -7,7 +7,7 @@ from statistics import median_low
 import polars as pl
 
 from fivefold.errors import InputError
-from fivefold.tables.names import distinct, numbered, plain
+from fivefold.tables.names import plain
 
 HEAD_ROWS = 100  # the header is looked for among this many rows that are not empty
 _TITLE_ROWS = 20
@@ -18,16 +18,24 @@ def _filled(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 
+def is_figure(cell: str) -> bool:
+    return bool(_FIGURE.fullmatch(cell))
+
+
 def _has_figures(row: Sequence[str]) -> bool:
-    return any(map(_FIGURE.fullmatch, row))
+    return any(map(is_figure, row))
 
 
-def header_row(rows: list[list[str]], known: Collection[str]) -> int:
+def header_row(rows: list[list[str]], known: Collection[str], header: bool) -> int | None:
     """The header's position among the first rows, none of them empty. Above it is a title.
 
     It is the one row with the `known` names, or else the first that is as full as the data. A row
     that might be data is never chosen because the one above it is short: that must be reported.
+    A file that is said to have no `header` may still have the names that were made up for one.
     """
+    if not header:
+        made_up = any(re.fullmatch(r"column_\d+", cell) for cell in rows[0])
+        return 0 if made_up and len(set(rows[0])) == len(rows[0]) else None
     usual = median_low(map(_filled, rows[len(rows) // 2 :]))
     usual = min(max(usual, 2), max(map(_filled, rows)))
     # Some columns may have no name, above all the first, which pandas and R write an index in.
@@ -64,25 +72,7 @@ def without_empty_rows(body: pl.DataFrame) -> pl.DataFrame:
     return body
 
 
-def named(
-    body: pl.DataFrame, header: list[str] | None, owner: str
-) -> tuple[list[pl.Series], list[str]]:
-    """The columns under their names, less those with no name and no cell; and which had no name."""
-    if header is None:
-        return [c.alias(name) for c, name in zip(body, numbered(body.width), strict=True)], []
-    header = (header + [""] * body.width)[: body.width]
-    refuse_second_header(body, header, owner)
-    columns, unnamed = [], []
-    for column, given, name in zip(body, header, distinct(header), strict=True):
-        if given or column.count():
-            columns.append(column.alias(name))
-            unnamed += [] if given else [name]
-    return columns, unnamed
-
-
-def refuse_second_header(
-    body: pl.DataFrame, header: list[str], owner: str, before: int = 0
-) -> None:
+def refuse_second_header(body: pl.DataFrame, header: list[str], owner: str, before: int) -> None:
     """Files that were pasted together would get their names as levels and as a class."""
     if _filled(header) < 2 or _has_figures(header) or set(body.dtypes) != {pl.String}:
         return

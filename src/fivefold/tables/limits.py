@@ -1,5 +1,7 @@
 """How large a table may be. A file is measured before the memory to hold it is taken."""
 
+import polars as pl
+
 from fivefold.errors import InputError
 
 LIMITS = {
@@ -13,6 +15,12 @@ LIMITS = {
     "cells in a sheet": 50_000_000,
     "classes": 1_000,
 }
+BATCH = 2**22  # bytes: long enough that the fixed cost of reading a batch is lost in using it
+_WIDE = 1000  # columns, whose fixed cost is that of a batch
+
+
+def batch_bytes(columns: int = 0) -> int:
+    return BATCH * min(1 + columns // _WIDE, 16)
 
 
 def exceeded(what: str, owner: str) -> InputError:
@@ -28,3 +36,15 @@ def check_shape(rows: int, columns: int, owner: str) -> None:
     check("rows", rows, owner)
     check("columns", columns, owner)
     check("cells", rows * columns, owner)
+
+
+def text_bytes(frame: pl.DataFrame, owner: str) -> int:
+    """The size of its strings, none of which may be over the limit."""
+    strings = pl.col(pl.String).str
+    size = int(frame.select(strings.len_bytes().cast(pl.Int64).sum()).to_numpy().sum())
+    check("bytes when unpacked", size, owner)
+    for length in (strings.len_bytes(), strings.len_chars()):  # the first is quick, and no less
+        longest = int(frame.select(length.max().fill_null(0)).to_numpy().max(initial=0))
+        if longest <= LIMITS["characters in a cell"]:
+            return size
+    raise exceeded("characters in a cell", owner)

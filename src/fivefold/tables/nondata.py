@@ -1,72 +1,84 @@
-"""Rows that are no data: more header under the header, and totals or notes at the foot.
+"""Rows that are no data: more header under the header, subtotals, and totals or notes at the foot.
 
 They are emptied, not removed, so that every row keeps its position.
 """
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.tables.names import listed
-from fivefold.tables.sources import Source
+from fivefold.tables import subtotals
+from fivefold.tables.cells import MISSING
+from fivefold.tables.raw import RawTable
+from fivefold.tables.subtotals import ROUNDING
 
 _COLUMNS = 60  # so many, evenly spread, speak for a wider table
 _SAMPLE = 100  # rows that show what a column's data look like
 HEADER_ROWS = 3  # survey tools write the question and its id below the name; loggers, two rows
 FOOT_ROWS = 6  # a total, a mean, and a few notes
 _FEWEST = 3  # rows of data; among fewer, anything is a sum or an odd one out by chance
-_ROUNDING = 0.005  # a total may be of the unrounded values, or be shown with three digits
 
-_MISSING = re.compile(
-    r"(?i)[-–—.?*]*|n\.?/?[ad]\.?|na[nt]|null|none|missing|unknown|<na>|\\n|#.*[!?]|#n/a"
-)
 _DASHES = re.compile(r"\W*[-–—]\W*")
-_STARTS_AS_FIGURE = re.compile(r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$)")
-_FIGURE = re.compile(r"(?:[A-Z]{0,3}\W{1,3})?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\D{0,5}")
-_TOTAL = re.compile(
-    r"(?i)\W*(?:(?:grand|sub|column|overall)\W?)?(?:tota+l\w{0,2}|sum|summe|somme|suma|som|gesamt\w*"
-    r"|insgesamt|razem|итого|всего|合計|合计|总计|總計|합계)\b.{0,30}"
+_STARTS_AS_FIGURE = re.compile(
+    r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$|n\.?/?d\.?$)"
 )
+_FIGURE = re.compile(r"(?:[A-Z]{0,3}\W{1,3})?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\D{0,5}")
+_TOTAL = re.compile(rf"(?i)\W*{subtotals.TOTAL}\b.{{0,30}}")
 _MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)s?\W*")
 
 
-def set_aside(source: Source, missing: Collection[str]) -> Source:
-    """The source with such rows emptied and reported. `missing` are the user's own markers."""
-    columns = [column for column in source.columns.values() if _is_plain(column)]
-    columns = [column.alias("") for column in columns[:: len(columns) // _COLUMNS + 1]]
+def set_aside(source: RawTable, missing: Collection[str], kinds: Mapping[str, str]) -> RawTable:
+    """The source with such rows emptied and reported. `missing` are the user's own markers.
+
+    In a column that is said to be a category, Total is a level like any other.
+    """
+    plain = [column for column in source.frame if _is_plain(column)]
+    plain = plain[:: len(plain) // _COLUMNS + 1]
+    columns = [column.alias("") for column in plain]
     if not columns or len(columns[0]) <= _FEWEST:
         return source
-    count, notices = len(columns[0]), []
+    notices = []
     if top := _header_rows(columns, missing):
         which = "The row under the header is" if top == 1 else f"{top} rows under the header are"
         message = (
-            f"{which} about the columns ({listed(_filled(columns, 0))}), so left out of fitting "
-            "and scoring. If that is data, write it as the other rows are written."
+            f"{which} about the columns, so left out of fitting and scoring. If that is data, "
+            "write it as the other rows are written."
         )
         notices.append(Notice("second_header", message))
-    if foot := _foot_rows([column[top:] for column in columns]):
+    places, columns = np.arange(top, len(columns[0])), [column[top:] for column in columns]
+    labels = [c for c, own in zip(columns, plain, strict=True) if kinds.get(own.name) != "category"]
+    if (sums := subtotals.found(labels, columns)).any():
+        message = (
+            f"{sums.sum():,} rows sum up others, the first being data row {places[sums][0] + 1:,}, "
+            "so were left out of fitting and scoring. If they are data, give the column of their "
+            "label the kind category."
+        )
+        notices.append(Notice("total_row", message))
+        places, columns = places[~sums], [column.filter(~sums) for column in columns]
+    if foot := _foot_rows(columns):
         which = "The last row sums" if foot == 1 else f"The last {foot} rows sum"
         message = (
-            f"{which} up the others ({listed(_filled(columns, count - foot))}), so left out of "
-            "fitting and scoring. If that is data, move it up."
+            f"{which} up the others, so left out of fitting and scoring. If that is data, move it "
+            "up."
         )
         notices.append(Notice("total_row", message))
     elif foot := _note_rows(columns):
         message = (
-            f"The table ends in a note ({listed(_filled(columns, count - foot))}), which was left "
-            "out of fitting and scoring. If that is data, fill in its other cells."
+            "The table ends in a note, which was left out of fitting and scoring. If that is data, "
+            "fill in its other cells."
         )
         notices.append(Notice("footnote", message))
-    rows = (*range(top), *range(count - foot, count))
-    emptied = {name: empty(column, rows) for name, column in source.columns.items()}
-    return replace(source, columns=emptied, notices=[*source.notices, *notices], nondata=rows)
+    if not notices:
+        return source
+    rows = tuple(np.delete(np.arange(len(source.frame)), places[: len(places) - foot]).tolist())
+    emptied = pl.DataFrame([empty(column, rows) for column in source.frame])
+    return replace(source, frame=emptied, notices=[*source.notices, *notices], nondata=rows)
 
 
 def empty(column: pl.Series, rows: Sequence[int]) -> pl.Series:
@@ -83,7 +95,7 @@ def _is_plain(column: pl.Series) -> bool:
 def _text(cell: Any) -> str:
     """Empty for a missing value."""
     text = "" if cell is None else str(cell).strip()
-    return "" if _MISSING.fullmatch(text) else text
+    return "" if re.match(MISSING, text) else text
 
 
 def _texts(cells: pl.Series) -> list[str]:
@@ -211,7 +223,7 @@ def _ends_in_large_sum(column: pl.Series) -> bool:
     if not (column.dtype.is_numeric() or _FIGURE.fullmatch(_text(column[-1]))):
         return False
     near, marks = column.tail(10 * _SAMPLE), ".," if column.dtype == pl.String else "."
-    sizes = (np.abs(_numbers(near, mark)) for mark in marks)
+    sizes = (np.abs(subtotals.amounts(near, mark)) for mark in marks)
     beyond = any(not (np.isfinite(size[:-1]) & (size[:-1] >= size[-1])).any() for size in sizes)
     return beyond and "large sum" in _relations(column, thorough=False)
 
@@ -219,37 +231,25 @@ def _ends_in_large_sum(column: pl.Series) -> bool:
 def _relations(column: pl.Series, thorough: bool) -> set[str]:
     """What the last cell is to those above: their sum or mean, larger than all, or other."""
     if not thorough and len(column) > 10 * _SAMPLE:  # a sum of so many stands out from any sample
-        sample = _numbers(column.tail(_SAMPLE), ".")
+        sample = subtotals.amounts(column.tail(_SAMPLE), ".")
         if (np.abs(sample[:-1]) >= abs(sample[-1]) / 2).mean() > 0.5:
             return {"other"}
     for mark in ".," if column.dtype == pl.String else ".":
-        values = _numbers(column, mark)
+        values = subtotals.amounts(column, mark)
         last, above = values[-1], values[:-1][np.isfinite(values[:-1])]
         if not len(above) or not np.isfinite(last):
             continue
         large = abs(last) > np.abs(above).max()
         with np.errstate(over="ignore", invalid="ignore"):
             total = above.sum()
-        if abs(last - total) <= _ROUNDING * abs(last):
-            doubling = abs(last - 2 * above[-1]) <= _ROUNDING * abs(last)  # as 1, 2, 4, 8 do
+        if abs(last - total) <= ROUNDING * abs(last):
+            doubling = abs(last - 2 * above[-1]) <= ROUNDING * abs(last)  # as 1, 2, 4, 8 do
             if doubling or np.count_nonzero(above) < _FEWEST:
                 return set()
             return {"sum", "large sum"} if large else {"sum"}
-        if abs(last - total / len(above)) <= _ROUNDING * max(abs(last), 1):
+        if abs(last - total / len(above)) <= ROUNDING * max(abs(last), 1):
             return {"mean"}
         if mark == "." and column.dtype == pl.String and column.str.contains(",").any():
             continue
         return {"other", "large"} if large else {"other"}
     return {"other"}
-
-
-def _numbers(column: pl.Series, mark: str) -> Array:
-    """With that decimal mark, and whatever signs or units stand round the digits."""
-    plain = column.dtype == pl.String and mark == "."
-    if plain and (values := column.cast(pl.Float64, strict=False)).count() == column.count():
-        return values.to_numpy()
-    if not column.dtype.is_numeric():
-        digits = column.cast(pl.String).str.replace(r"^[(−]", "-")
-        digits = digits.str.replace_all(rf"\D+$|[^-\deE{mark}]", "").str.strip_chars_start("eE")
-        column = digits.str.replace(",", ".", literal=True)
-    return column.cast(pl.Float64, strict=False).to_numpy()

@@ -1,7 +1,8 @@
 """Reads a table for the first time, and learns its layout."""
 
+import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +18,9 @@ from fivefold.tables.cells.strings import Strings
 from fivefold.tables.frames import is_pandas, pandas_names, uncategorised
 from fivefold.tables.names import about, find
 from fivefold.tables.options import Reading
+from fivefold.tables.raw import RawTable
 from fivefold.tables.rows import Kind
-from fivefold.tables.sources import Source, load
+from fivefold.tables.sources import Source
 from fivefold.tables.table import Layout, Parsed, Table, assembled
 
 _SPILT = 0.05  # an unnamed column with no more than this share of cells is spill from its neighbour
@@ -29,11 +31,15 @@ _LONG = 50_000  # rows
 def read_table(options: TableOptions) -> pl.DataFrame:
     """Read a table as `fit` does: with its numbers, dates and booleans parsed.
 
+    Cells and rows that it empties, and all else that is odd, make one warning.
+
     Args:
-        source: A file, a pandas or Polars frame, or a database's URL.
+        source: A file, a folder of Parquet files, a pandas or Polars frame, or a database's URL.
     """
     reading = Reading.of(options)
     table = read(options.source, reading)
+    if table.notices:
+        warnings.warn(" ".join(notice.message for notice in table.notices), stacklevel=3)
     dropped = set(map(table.column, reading.drop))
     return pl.DataFrame([column for column in table.frame if column.name not in dropped])
 
@@ -44,20 +50,26 @@ def read(
     target: Any = None,
     verbatim: Any = None,
     task: str | None = None,
-    loaded: Source | None = None,
+    loaded: RawTable | None = None,
+    chosen: Mapping[str, Reader] | None = None,
 ) -> Table:
     """Parse every cell. Those of `target`, one or a list, are labels; `verbatim` stays as it is.
 
-    `loaded` are the source's cells, if they are at hand.
+    `loaded` are the source's cells, if they are at hand; `chosen`, readers not to guess again.
     """
     named = target if isinstance(target, list) else [] if target is None else [target]
-    loaded = loaded or load(source, reading, tuple(map(str, named)))
-    loaded = nondata.set_aside(loaded, reading.missing)
-    columns = _trimmed(loaded, reading)
-    targets = tuple(find(name, list(columns)) for name in named)
-    verbatim = None if verbatim is None else find(verbatim, list(columns))
-    given = {find(name, list(columns)): kind for name, kind in (reading.kinds or {}).items()}
-    given |= {find(name, list(columns)): "ignored" for name in reading.drop}
+    loaded = _trimmed(loaded or Source(source, reading, tuple(map(str, named))).whole())
+    names = loaded.frame.columns
+    targets = tuple(find(name, names) for name in named)
+    verbatim = None if verbatim is None else find(verbatim, names)
+    given = {find(name, names): kind for name, kind in (reading.kinds or {}).items()}
+    given |= {find(name, names): "ignored" for name in reading.drop}
+    loaded = nondata.set_aside(loaded, reading.missing, given)
+    columns = loaded.columns
+    ordered = ((name, columns[name].dtype) for name in targets)
+    orders = {
+        name: kind.categories.to_list() for name, kind in ordered if isinstance(kind, pl.Enum)
+    }
     if lost := [name for name in targets if given.get(name) == "ignored"]:
         raise InputError(f"{lost[0]!r} is the target, so it cannot be dropped or ignored.")
     spilt = [n for n in loaded.unnamed if columns[n].count() <= _SPILT * len(columns[n])]
@@ -80,6 +92,8 @@ def read(
         name, kind = cells.name, kinds.get(cells.name)
         if name == verbatim:
             reader: Reader = Strings()
+        elif chosen and kind != "ignored":
+            reader = chosen[name]
         elif name in targets and kind not in ("number", "date"):
             words = kind is not None and cells.column.dtype == pl.String
             reader = labels.reader(cells, loaded.typed, task, words)
@@ -99,7 +113,9 @@ def read(
     lasting = replace(reading, separator=None, encoding=None, query=None, kinds=None, drop=())
     layout = Layout(readers, kinds, lasting, loaded.origin, targets)
     frame, parts = assembled(parsed)
-    return Table(frame, parts, loaded.name, notices, layout, len(frame), loaded.nondata)
+    return Table(
+        frame, parts, loaded.name, notices, layout, len(frame), loaded.nondata, None, orders
+    )
 
 
 def _with_plain_numbers(columns: dict[str, pl.Series], context: Context) -> Iterator[Cells]:
@@ -111,14 +127,14 @@ def _with_plain_numbers(columns: dict[str, pl.Series], context: Context) -> Iter
         yield every.popleft()  # and with it go the views that were worked out
 
 
-def _trimmed(loaded: Source, reading: Reading) -> dict[str, pl.Series]:
+def _trimmed(loaded: RawTable) -> RawTable:
     """Without a header, empty columns at the end are only separators at the ends of lines."""
-    columns = dict(loaded.columns)
-    while columns and not (reading.header or loaded.typed or [*columns.values()][-1].count()):
-        columns.popitem()
+    columns = loaded.frame.get_columns()
+    while columns and loaded.numbered and not columns[-1].count():
+        columns.pop()
     if not columns:
         raise InputError(f"{loaded.name or 'The table'} is empty.")
-    return columns
+    return replace(loaded, frame=pl.DataFrame(columns)) if loaded.numbered else loaded
 
 
 def _reader(cells: Cells, kind: Kind | None) -> Reader:

@@ -3,18 +3,18 @@
 A rare class keeps its own lowest too. So do the rows at both ends, where units and totals stand.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.tables import limits
-from fivefold.tables.batches import stacked
 from fivefold.tables.frames import simplified, spelt
 from fivefold.tables.names import find
 from fivefold.tables.nondata import FOOT_ROWS, HEADER_ROWS
+from fivefold.tables.raw import RawTable, joined, stacked
 from fivefold.tables.sources import Source
 
 A_ROW, A_CELL = 64, 8  # bytes that a search needs beside a table's own
@@ -43,63 +43,66 @@ class Room:
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn:
-    source: Source
-    positions: Array  # in the whole table, rising
+class Sample:
+    """Where a table's rows lie in a larger one, and the way to the rest."""
+
+    positions: Array  # rising
+    chances: Array  # that each had of being drawn
     rows_read: int
-    chances: Array  # that each row had of being drawn
+    source: Source
+    seconds: float  # that one pass took
 
 
-def drawn(parts: Iterator[Source], targets: list[str], room: Room, seed: int) -> Drawn:
-    """Every row, if there is room."""
-    reservoir = _Reservoir(room, np.random.default_rng([seed, 3]))
-    for part in parts:
-        frame = pl.DataFrame(part.columns)
-        reservoir.add(frame, [find(name, frame.columns) for name in targets], part.name)
-    frame, positions, chances = reservoir.finished()
-    empty = [name for name in part.unnamed if not frame[name].count()]
-    columns, unnamed = frame.drop(empty).to_dict(), [n for n in part.unnamed if n not in empty]
-    source = replace(part, columns=columns, unnamed=unnamed)
-    return Drawn(source, positions, reservoir.rows, chances)
+def drawn(
+    source: Source, targets: list[str], room: Room, seed: int
+) -> tuple[RawTable, Sample | None]:
+    """Every row, if there is room. A frame is held already, so only a count of rows samples it."""
+    if source.in_memory and not room.rows:
+        return source.whole(), None
+    start, reservoir = (
+        time.perf_counter(),
+        _Reservoir(targets, room, np.random.default_rng([seed, 3])),
+    )
+    for batch in source.batches():
+        reservoir.add(batch)
+    if not reservoir.most:
+        return joined(batch, reservoir.waiting), None
+    reservoir.thin(batch.name)
+    positions, _, classes = np.concatenate(reservoir.marks).T
+    chances, seconds = reservoir.bar_of(classes), time.perf_counter() - start
+    sample = Sample(positions.astype(np.intp), chances, reservoir.rows, source, seconds)
+    return joined(batch, reservoir.frames), sample if len(positions) < reservoir.rows else None
 
 
 class _Reservoir:
-    def __init__(self, room: Room, rng: np.random.Generator) -> None:
-        self.room, self.rng, self.rows, self.size = room, rng, 0, 0
+    def __init__(self, targets: list[str], room: Room, rng: np.random.Generator) -> None:
+        self.targets, self.room, self.rng, self.rows, self.size = targets, room, rng, 0, 0
         self.most: int | None = None  # rows, once the table is known to be too large
-        self.types = pl.DataFrame()  # no rows, in the types that suit every part
+        self.waiting: list[pl.DataFrame] = []  # until then
         self.frames: list[pl.DataFrame] = []
         self.marks: list[Array] = []  # for each row of each frame: its position, key and class
         self.classes: dict[int, int] | None = {}  # numbered by hash; None if there are too many
         self.bar, self.bars = 1.0, np.ones(0)  # that a key must be under, at all and in each class
 
-    def add(self, frame: pl.DataFrame, targets: list[str], owner: str | None) -> None:
-        count, start = len(frame), self.rows
-        if frame.schema != self.types.schema:
-            self.types = stacked(self.types, frame.clear(), owner) if self.frames else frame.clear()
-        self.rows += count
-        self.size += A_CELL * count * frame.width + _text_bytes(frame)
-        classes = self._classes(frame, targets)
-        marks = np.column_stack([np.arange(start, self.rows), self.rng.random(count), classes])
-        self._keep(frame, marks)
-        if self.most or not self.room.holds(self.rows, frame.width, self.size):
-            wanted = self.room.sample_rows(self.rows, frame.width, self.size)
-            self.most = min(self.most or wanted, wanted)
-            if sum(map(len, self.marks)) > _SLACK * self.most:
-                self._thin()
+    def add(self, batch: RawTable) -> None:
+        self.waiting.append(frame := batch.frame)
+        self.rows += len(frame)
+        self.size += A_CELL * len(frame) * frame.width + _text_bytes(frame)
+        if not self.most and self.room.holds(self.rows, frame.width, self.size):
+            return
+        wanted = self.room.sample_rows(self.rows, frame.width, self.size)
+        self.most, start = min(self.most or wanted, wanted), self.rows - sum(map(len, self.waiting))
+        while self.waiting:
+            count = len(frame := self.waiting.pop(0))
+            positions, keys = np.arange(start, start := start + count), self.rng.random(count)
+            self._keep(frame, np.column_stack([positions, keys, self._classes(frame)]))
+        if sum(map(len, self.marks)) > _SLACK * self.most:
+            self.thin(batch.name)
 
-    def finished(self) -> tuple[pl.DataFrame, Array, Array]:
-        if self.most:
-            self._thin()
-        positions, _, classes = np.concatenate(self.marks).T
-        return self._joined().rechunk(), positions.astype(np.intp), self._bar_of(classes)
-
-    def _joined(self) -> pl.DataFrame:
-        return pl.concat([self.types, *self.frames], how="vertical_relaxed")
-
-    def _classes(self, frame: pl.DataFrame, targets: list[str]) -> Array:
+    def _classes(self, frame: pl.DataFrame) -> Array:
         if self.classes is None or not len(frame):
             return np.zeros(len(frame))
+        targets = (find(name, frame.columns) for name in self.targets)
         cells = {name: spelt(simplified(frame[name].alias(""))) for name in targets}
         hashes, which = np.unique(pl.DataFrame(cells).hash_rows().to_numpy(), return_inverse=True)
         known = self.classes
@@ -109,15 +112,15 @@ class _Reservoir:
             self.classes = None
         return numbers[which]
 
-    def _bar_of(self, classes: Array) -> Array:
+    def bar_of(self, classes: Array) -> Array:
         if not self.classes:
             return np.full(len(classes), self.bar)
         return np.maximum(self.bar, self.bars[classes.astype(np.intp)])
 
-    def _thin(self) -> None:
+    def thin(self, owner: str | None) -> None:
         """Lowers the bars until the sample has its size."""
         assert self.most
-        frame, marks = self._joined(), np.concatenate(self.marks)
+        frame, marks = stacked(self.frames, owner), np.concatenate(self.marks)
         _, keys, classes = marks.T
         self.bar = min(self.bar, _bar_for(keys, self.most))
         if self.classes:
@@ -131,7 +134,7 @@ class _Reservoir:
     def _keep(self, frame: pl.DataFrame, marks: Array) -> None:
         positions, keys, classes = marks.T
         ends = (positions < HEADER_ROWS) | (positions >= self.rows - FOOT_ROWS)
-        kept = ends | (keys < self._bar_of(classes))
+        kept = ends | (keys < self.bar_of(classes))
         self.frames.append(frame if kept.all() else compacted(frame.filter(kept)))
         self.marks.append(marks[kept])
 

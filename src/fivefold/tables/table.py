@@ -1,7 +1,7 @@
 """A table whose cells have been read, and the layout that reads new rows in the same way."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -14,11 +14,12 @@ from fivefold.tables import dates, nondata
 from fivefold.tables.cells import MAIN, Cells, Context, Reader, guess
 from fivefold.tables.cells.number import Number, table_marks
 from fivefold.tables.frames import from_objects, spelt
-from fivefold.tables.names import find, listed, match, name_of, numbered
+from fivefold.tables.names import find, listed, match, name_of
 from fivefold.tables.options import Reading
+from fivefold.tables.raw import Origin, RawTable
 from fivefold.tables.records import records_of
 from fivefold.tables.rows import Kind
-from fivefold.tables.sources import Origin, Source, load
+from fivefold.tables.sources import Source
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,10 @@ class Layout:
         """The `needed` columns of new rows, and those of the `wanted` that they have."""
         loaded = self.load(source, needed)
         if any(name in needed for name in self.targets):  # a row that is only predicted stays
-            loaded = nondata.set_aside(loaded, self.reading.missing)
+            loaded = nondata.set_aside(loaded, self.reading.missing, self.kinds)
         return self.parse(loaded, needed, wanted)
 
-    def parse(self, loaded: Source, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
+    def parse(self, loaded: RawTable, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
         """`read`, for rows that are all data."""
         columns = self.matched(loaded, needed, wanted)
         separator, marks = loaded.origin.separator, table_marks(columns, self.readers)
@@ -59,34 +60,32 @@ class Layout:
         return pl.DataFrame({name: columns[name] for name in found})
 
     def matched(
-        self, loaded: Source, needed: Sequence[str], wanted: Iterable[str] = ()
+        self, loaded: RawTable, needed: Sequence[str], wanted: Iterable[str] = ()
     ) -> dict[str, pl.Series]:
         """Those columns as they were typed, under the fitted table's names."""
         names = list(dict.fromkeys([*needed, *wanted]))
-        others = self.readers.keys() - set(names)
-        found = match(names, (name for name in loaded.columns if name not in others))
+        columns, others = loaded.columns, self.readers.keys() - set(names)
+        found = match(names, (name for name in columns if name not in others))
         if absent := [name for name in needed if name not in found]:
-            raise _lacking(absent, loaded, [n for n in loaded.columns if n not in self.readers])
-        return {name: loaded.columns[found[name]] for name in names if name in found}
+            raise _lacking(absent, loaded, [n for n in columns if n not in self.readers])
+        return {name: columns[found[name]] for name in names if name in found}
 
-    def load(self, source: Any, known: Sequence[str]) -> Source:
-        """All the columns of new rows. `known` names help to find the header."""
-        if isinstance(source, Source):
-            return source
-        if (records := records_of(source, known)) is not None:
-            source = pl.DataFrame({name_of(k): from_objects(cells) for k, cells in records.items()})
-        loaded = load(source, self.reading, known, self.origin)
-        return loaded if self.reading.header or loaded.typed else self.by_position(loaded)
+    def source(self, given: Any, known: Sequence[str]) -> Source:
+        """New rows, which may be Python objects too. `known` names help to find the header."""
+        if (records := records_of(given, known)) is not None:
+            given = pl.DataFrame({name_of(k): from_objects(cells) for k, cells in records.items()})
+        return Source(given, self.reading, known, self.origin)
 
-    def by_position(self, loaded: Source) -> Source:
+    def load(self, given: Any, known: Sequence[str]) -> RawTable:
+        """All the columns of new rows."""
+        return self.named(self.source(given, known).whole())
+
+    def named(self, loaded: RawTable) -> RawTable:
         """A file with no header has the fitted file's columns, with or without the target."""
-        columns, names = list(loaded.columns.values()), list(self.readers)
-        if not columns:
-            return replace(loaded, columns=dict.fromkeys(names, pl.Series(dtype=pl.String)))
-        first = [column[0] for column in columns if len(column)]
-        if set(first) & set(numbered(len(names))) and len(set(first) - {None}) == len(columns):
-            cells = {str(name): column[1:] for name, column in zip(first, columns, strict=True)}
-            return replace(loaded, columns=cells)  # it was given the header that fit made up
+        if not loaded.numbered:
+            return loaded
+        names = list(self.readers)
+        columns = loaded.frame.get_columns() or [pl.Series(dtype=pl.String)] * len(names)
         while len(columns) > len(names) and columns[-1].count() == 0:
             columns.pop()
         if len(columns) == len(names) - len(self.targets):
@@ -96,10 +95,11 @@ class Layout:
                 f"{loaded.name} has {len(columns)} columns and no header. Give the "
                 f"{len(names)} columns of the fitted file, with or without the target."
             )
-        return replace(loaded, columns=dict(zip(names, columns, strict=True)))
+        frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
+        return replace(loaded, frame=frame, numbered=False)
 
 
-def _lacking(absent: list[str], loaded: Source, spare: list[str]) -> InputError:
+def _lacking(absent: list[str], loaded: RawTable, spare: list[str]) -> InputError:
     nearest = get_close_matches(absent[0], spare, n=1)
     hint = f" Is {nearest[0]!r} meant to be {absent[0]!r}?" if nearest else ""
     return InputError(
@@ -139,6 +139,9 @@ class Table:
     rows_read: int  # before any were taken
     nondata: tuple[int, ...] = ()  # rows that were emptied, such as a row of totals
     positions: Array | None = None  # in the whole table, if this is a batch or a sample of it
+    orders: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # of a target's levels, if they have one
 
     def column(self, wanted: Any) -> str:
         """The name of the column that the user means."""

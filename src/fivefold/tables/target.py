@@ -29,7 +29,7 @@ class Target:
 
     name: str
     task: TaskName
-    classes: Array | None  # sorted, in the labels' own type
+    classes: Array | None  # in the labels' own type; sorted, unless they have an order
     positive: int | None  # a position in `classes`
     reason: str
 
@@ -61,6 +61,9 @@ class Target:
             _amounts(table, name)
             return cls(name, "regression", None, None, reason)
         _check_classes(name, counts, task)
+        if name in table.orders:
+            order = np.argsort(Lookup(table.orders[name], keep_case=True)(spelt(labels)))
+            labels, counts = labels.gather(order), counts[order]
         classes = labels.to_numpy().copy() if labels.dtype.is_numeric() else _objects(labels)
         if len(labels) > 2:
             return cls(name, "multiclass", classes, None, reason)

@@ -1,145 +1,120 @@
-"""Excel workbooks: which sheet holds the table, its header, and its columns."""
+"""Workbooks: which sheet holds the table, its header, and its columns. Calamine reads them."""
 
-import io
 import re
-import warnings
 import zipfile
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import islice, pairwise
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, datetime, time, timedelta
+from itertools import islice
+from typing import IO, Any, TypeAlias
+from xml.etree import ElementTree
 
 import polars as pl
 
 from fivefold.errors import InputError, unknown
 from fivefold.tables import limits
-from fivefold.tables.header import HEAD_ROWS, header_row
+from fivefold.tables.cells.column import written
+from fivefold.tables.header import HEAD_ROWS, header_row, stripped
 from fivefold.tables.options import Reading
-from fivefold.tables.sheets import column_of, text_of
 
 Row: TypeAlias = dict[int, Any]  # the cells that are filled, by their column
-Reader: TypeAlias = Callable[[str], Iterator[Sequence[Any]]]  # the rows of the sheet of that name
 
-_SMALL = 1_000_000  # cells in a rectangle that is cheap to hold, however empty it is
-_EMPTIEST = 10  # a larger one may have so many places for each cell that exists
-_COLUMN, _ROW = re.compile(rb'<c r="([A-Z]+)'), re.compile(rb'<c r="[A-Z]+(\d{1,10})')
-_UNPLACED = (
-    re.compile(rb'<c(?:>|\s(?!r="[A-Z]+\d))'),
-    re.compile(rb":c[\s>]"),
-)  # or placed unusually
+_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}  # of xlsx, xlsb and ods
+_SMALL = 5_000_000  # places in a rectangle that is cheap to hold, however empty it is
+_EMPTIEST = 10  # a larger one may have so many places for each cell that is filled
+_FILLED = re.compile(
+    rb"""<(?:\w+:)?c(?:\s(?:[^>]*?\b)?r=["']([A-Z]{1,8})(\d{1,10}))?\b[^>]*(?<!/)>"""
+)
+_ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^>]*?\br=["'](\d{1,10}))?""")
 _SHARED = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
 
 
+def is_workbook(archive: zipfile.ZipFile) -> bool:
+    return not _PARTS.isdisjoint(archive.namelist())
+
+
 def split(
-    data: bytes, reading: Reading, known: Collection[str], owner: str
+    file: IO[bytes], reading: Reading, known: Collection[str], owner: str
 ) -> tuple[list[str] | None, pl.DataFrame]:
     """The header and the rows below it, of the sheet named or the first visible table."""
+    rows = _table(file, reading.sheet, owner)
+    used = set[int]().union(*rows)
+    places = range(min(used), max(used) + 1)
+    head = [[_text(row.get(j, "")).strip() for j in places] for row in islice(rows, HEAD_ROWS)]
+    top = header_row(head, known, reading.header)
+    rows = rows if top is None else rows[top + 1 :]
+    nothing = pl.repeat(None, len(rows), eager=True)
+    columns = {j: _column([row.get(j) for row in rows]) for j in used}
+    body = pl.DataFrame({str(j): columns.get(j, nothing) for j in places})
+    return None if top is None else head[top], stripped(body)
+
+
+def _table(file: IO[bytes], sheet: str | int | None, owner: str) -> list[Row]:
+    """The first sheet with two rows and two columns; failing that, the first with anything."""
     import python_calamine as calamine
 
-    sheet, header = reading.sheet, reading.header
-    sparse = data.startswith(b"PK") and _is_sparse(data, owner)
+    archive, first = zipfile.ZipFile(file) if file.read(2) == b"PK" else None, list[Row]()
+    size = sum(part.file_size for part in archive.infolist()) if archive else 0
+    limits.check("bytes in an unpacked workbook", size, owner)
     try:
-        book = calamine.load_workbook(io.BytesIO(data))
+        file.seek(0)
+        book = calamine.load_workbook(file)
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         sheets.sort(key=lambda s: s.visible != calamine.SheetVisibleEnum.Visible)
-        names = [s.name for s in sheets] if sheet is None else [_named(sheet, book.sheet_names)]
-
-        def whole(name: str) -> Iterator[Sequence[Any]]:
-            found = book.get_sheet_by_name(name)
-            return found.iter_rows() if found.height else iter(())
-
-        with warnings.catch_warnings(action="ignore"):  # about styles that openpyxl passes over
-            rows = _first_table(names, _streamed(data, owner) if sparse else whole, owner)
-    except calamine.CalamineError as error:
+        for name in (
+            [s.name for s in sheets] if sheet is None else [_named(sheet, book.sheet_names)]
+        ):
+            if archive and "xl/workbook.xml" in archive.namelist():
+                _measure(archive, name, owner)
+            found = book.get_sheet_by_name(name, load_merged_cells=False)
+            limits.check("cells in a sheet", found.height * found.width, owner)
+            rows = _filled(found.iter_rows()) if found.height else []
+            if len(rows) > 1 and len(set[int]().union(*rows[:HEAD_ROWS])) > 1:
+                return rows
+            first = first or rows
+    except (calamine.CalamineError, ElementTree.ParseError, KeyError, RuntimeError) as error:
         raise InputError(f"Cannot read {owner}: {str(error).splitlines()[0]}") from None
-    used = set[int]().union(*rows)
-    limits.check("cells in a sheet", len(rows) * len(used), owner)
-    places = range(min(used), max(used) + 1)
-    head = [[text_of(row.get(j, "")).strip() for j in places] for row in islice(rows, HEAD_ROWS)]
-    top = header_row(head, known) if header else -1
-    rows = rows[top + 1 :]
-    nothing = pl.repeat(None, len(rows), eager=True)
-    columns = {j: column_of([row.get(j) for row in rows]) for j in used}
-    body = pl.DataFrame({str(j): columns.get(j, nothing) for j in places})
-    return head[top] if header else None, body
-
-
-def _is_sparse(data: bytes, owner: str) -> bool:
-    """Whether a sheet may be mostly empty. Calamine would hold its whole rectangle in memory."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            parts = archive.infolist()
-            limits.check("bytes in an unpacked workbook", sum(p.file_size for p in parts), owner)
-            if "xl/workbook.xml" not in archive.namelist():
-                raise InputError(f"{owner} is a zip archive, not an xlsx workbook. Unpack it.")
-            shared = b"".join(archive.read(p) for p in parts if "sharedStrings" in p.filename)
-            lengths = [len(entry) for entry in shared.split(b"si>")[1::2]]
-            return sum(_measure(archive.read(part), lengths, owner) for part in parts) > 0
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise InputError(f"{owner} is damaged or locked. Save it again.") from None
-
-
-def _measure(xml: bytes, lengths: list[int], owner: str) -> bool:
-    """Whether a part is a sparse sheet. A shared string counts once for each use."""
-    if b"sheetData" not in xml:
-        return False
-    if max(lengths, default=0) * xml.count(b"v>") > limits.LIMITS["bytes when unpacked"]:
-        uses = (int(use[1]) for use in _SHARED.finditer(xml))
-        copied = sum(lengths[use] for use in uses if use < len(lengths))
-        limits.check("bytes when unpacked", copied, owner)
-    if any(pattern.search(xml) for pattern in _UNPLACED):
-        ends = [0, *(end.end() for end in re.finditer(rb"row>", xml)), len(xml)]
-        cells = [xml.count(b"<c", *row) + xml.count(b":c ", *row) for row in pairwise(ends)]
-        limits.check("columns", max(cells), owner)
-        limits.check("cells in a sheet", sum(cells), owner)
-        return True
-    rows = _ROW.findall(xml)
-    letters = max({b"A", *_COLUMN.findall(xml)}, key=lambda name: (len(name), name))[:8]
-    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-    return width * max(map(int, {b"1", *rows})) > max(_SMALL, _EMPTIEST * len(rows))
-
-
-def _streamed(data: bytes, owner: str) -> Reader:
-    """openpyxl is four times as slow as calamine, but holds one row at a time."""
-    import openpyxl
-
-    def rows(name: str) -> Iterator[Sequence[Any]]:
-        try:
-            sheet = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)[name]
-            sheet.reset_dimensions()
-            for count, row in enumerate(sheet.iter_rows()):
-                limits.check("rows", count, owner)
-                yield [None if cell.data_type == "e" else cell.value for cell in row]
-        except InputError:
-            raise
-        except Exception:  # it has no error of its own
-            raise InputError(f"{owner} is damaged or locked. Save it again.") from None
-
-    return rows
-
-
-def _first_table(names: list[str], read: Reader, owner: str) -> list[Row]:
-    """The first sheet with two rows and two columns; failing that, the first with anything."""
-    first: list[Row] = []
-    for name in names:
-        rows = _filled(read(name), owner)
-        if len(rows) > 1 and len(set[int]().union(*rows[:HEAD_ROWS])) > 1:
-            return rows
-        first = first or rows
     if not first:
         raise InputError(f"{owner} is empty.")
     return first
 
 
-def _filled(rows: Iterable[Sequence[Any]], owner: str) -> list[Row]:
-    kept, cells = [], 0
-    for row in filter(None, rows):
-        limits.check("cells in a sheet", cells := cells + len(row), owner)
-        limits.check("columns", len(row), owner)
-        filled = {j: cell for j, cell in enumerate(row) if cell is not None and cell != ""}
-        if any(not isinstance(cell, str) or cell.strip() for cell in filled.values()):
-            kept.append(filled)
-    return kept
+def _measure(archive: zipfile.ZipFile, sheet: str, owner: str) -> None:
+    """Calamine holds a sheet's whole rectangle, and a copy of a shared string for each use."""
+
+    def elements(part: str) -> list[dict[str, str]]:
+        every = ElementTree.fromstring(archive.read(part)).iter()
+        return [{k.rpartition("}")[2]: v for k, v in one.attrib.items()} for one in every]
+
+    ids = {one["name"]: one["id"] for one in elements("xl/workbook.xml") if "sheetId" in one}
+    parts = {one.get("Id"): one.get("Target", "") for one in elements("xl/_rels/workbook.xml.rels")}
+    xml = archive.read("xl/" + parts[ids[sheet]].lstrip("/").removeprefix("xl/"))
+    shared = b"".join(archive.read(name) for name in archive.namelist() if "sharedStrings" in name)
+    lengths = [len(entry) for entry in shared.split(b"si>")[1::2]]
+    if max(lengths, default=0) * xml.count(b"v>") > limits.LIMITS["bytes when unpacked"]:
+        uses = (int(use[1]) for use in _SHARED.finditer(xml))
+        limits.check(
+            "bytes when unpacked", sum(lengths[u] for u in uses if u < len(lengths)), owner
+        )
+    cells = _FILLED.findall(xml)
+    letters = max({b"A", *(column for column, _ in cells)}, key=lambda name: (len(name), name))
+    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    height = max(map(int, {b"1", *(row for _, row in cells)} - {b""}))
+    if (b"", b"") in cells:  # such cells follow one another, in their row
+        rows = _ROW.split(xml)
+        width += max(len(_FILLED.findall(row)) for row in rows[::2])
+        height = max(height, *(int(row or 0) for row in rows[1::2])) + rows.count(None)
+    limits.check("columns", width, owner)
+    if width * height > max(_SMALL, _EMPTIEST * len(cells)):
+        raise InputError(
+            f"The sheet {sheet!r} of {owner} is nearly empty, yet has a cell as far as row "
+            f"{height:,} and column {width:,}. Delete the stray cells, or save it as CSV."
+        )
+    limits.check("cells in a sheet", width * height, owner)
+
+
+def _filled(rows: Iterable[Sequence[Any]]) -> list[Row]:
+    cells = ({j: cell for j, cell in enumerate(row) if cell != ""} for row in rows)
+    return [row for row in cells if any(not isinstance(c, str) or c.strip() for c in row.values())]
 
 
 def _named(sheet: str | int, names: list[str]) -> str:
@@ -148,3 +123,32 @@ def _named(sheet: str | int, names: list[str]) -> str:
             if spelling in (sheet, str(sheet).casefold()):
                 return name
     raise unknown("sheet", sheet, names)
+
+
+def _column(cells: list[Any]) -> pl.Series:
+    """Cells of one type keep it. A mixture becomes strings, to be read as a text file's are."""
+    types = set(map(type, cells)) - {type(None)}
+    if types > {str} and not written(pl.Series([c for c in cells if type(c) is str])).count():
+        return _column([None if type(cell) is str else cell for cell in cells])
+    if len(types) == 1 and types <= {str, bool, date, time, timedelta}:
+        return pl.Series(cells)
+    if types and types <= {int, float, bool}:
+        column = pl.Series(cells, dtype=pl.Float64, strict=False)
+        whole = ((column == column.floor()) & (column.abs() < 2**53)).all()
+        return column.cast(pl.Int64) if whole else column  # a workbook stores all numbers as floats
+    if types and types <= {date, datetime}:
+        moments = [datetime.combine(c, time()) if type(c) is date else c for c in cells]
+        column = pl.Series(moments, dtype=pl.Datetime("us"))
+        return column.dt.date() if (column.dt.truncate("1d") == column).all() else column
+    return pl.Series([None if cell is None else _text(cell) for cell in cells], dtype=pl.String)
+
+
+def _text(cell: Any) -> str:
+    match cell:
+        case bool():
+            return str(cell).lower()
+        case float() if cell.is_integer():
+            return f"{cell:.0f}"
+        case timedelta():
+            return _text(cell.total_seconds())
+    return f"{cell} 00:00:00" if type(cell) is date else str(cell)

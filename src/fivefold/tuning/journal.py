@@ -5,35 +5,68 @@ It is a run of `storage` records: first what the search is of, then one for each
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
 from fivefold import storage
-from fivefold.errors import InputError
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.selection.folds import Fold
 from fivefold.storage.foreign import names_of
-from fivefold.tuning.outcome import Outcome
+from fivefold.tables import Layout, Target
+from fivefold.tables.rows import Kind
+from fivefold.tuning.outcome import Outcome, Plan
+
+_RESTARTED = (
+    "The scores in the journal {} are of other values than the table now gives, as when a misread "
+    "cell is corrected. They stay in the file but are not used. Their settings are tried first."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedProblem:
+    """All that was guessed or drawn before the first trial. It holds no cell."""
+
+    given: str  # a digest of the cells and the options that it follows from
+    layout: Layout
+    targets: tuple[Target, ...]
+    kinds: dict[str, Kind]  # of every column
+    train: Array  # positions in the table
+    test: Array
+    repeats: tuple[tuple[Fold, ...], ...]  # the folds of each cross-validation
 
 
 @dataclass(frozen=True)
-class Precedent:
-    """What a journal's search was made with. It resumes with the same, whatever has changed since.
+class SearchSettings:
+    """How rows are drawn and trials proposed. A journal keeps those that it was begun with."""
 
-    `version` is its file format, which also stands for that release's rules of reading and folds.
-    """
+    # A table that was simulated from the same seed would share the bare seed's stream, and its
+    # first column would then decide the split.
+    split_stream: tuple[int, ...] = (2,)
+    by_first_moment: bool = False  # as in `Design`
+    repeats: bool = True  # whether a small table is cross-validated several times
+    rounds_grow: bool = True
 
-    version: int = storage.VERSION
+
+@dataclass(frozen=True, eq=False)
+class JournalHead:
+    """What a search resumes with, whatever has changed since. The defaults are a new search's."""
+
     families: list[str] | None = None
+    settings: SearchSettings = SearchSettings()
+    problem: RecordedProblem | None = None
 
     @classmethod
-    def of(cls, path: str | os.PathLike[str] | None) -> "Precedent":
+    def of(cls, path: str | os.PathLike[str] | None) -> "JournalHead":
         if path is None or not Path(path).is_file():
             return cls()
         with suppress(OSError, InputError), open(path, "rb") as file:  # `Journal` reports these
-            if isinstance(head := storage.decode(file), dict) and "journal" in head:
-                return cls(head.get("version", 1), head["journal"]["families"])
+            if head := storage.journal_head(storage.decode(file)):
+                settings = SearchSettings(**head["settings"])
+                return cls(head["journal"]["families"], settings, head["problem"])
         return cls()
 
 
@@ -41,16 +74,22 @@ class Journal:
     """Holds the file, alone, until closed. `subject` names the data and options of the search."""
 
     def __init__(
-        self, path: str | os.PathLike[str], subject: dict[str, Any], trusted: Any = None
+        self,
+        path: str | os.PathLike[str],
+        subject: dict[str, Any],
+        problem: RecordedProblem,
+        trusted: Any = None,
     ) -> None:
         self.path, self._trusted = Path(path), names_of(trusted)
+        self.settings, self.notices = SearchSettings(), list[Notice]()
         self.outcomes: list[Outcome] = []
+        self.superseded: dict[int, Plan] = {}  # by number: trials that were scored on other values
         if not self.path.resolve().parent.is_dir():
             raise InputError(f"Cannot keep the journal {path}: there is no such folder.")
         self._lock = FileLock(f"{self.path.resolve()}.lock")
         try:
             self._lock.acquire(timeout=0)
-            self._open(subject)
+            self._open(subject, problem)
         except Timeout:
             raise InputError(f"Another run is writing the journal {path}.") from None
         except BaseException as error:
@@ -59,25 +98,44 @@ class Journal:
                 raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
             raise
 
-    def _open(self, subject: dict[str, Any]) -> None:
+    def _open(self, subject: dict[str, Any], problem: RecordedProblem) -> None:
         if not self.path.exists() or (self.path.is_file() and self.path.stat().st_size == 0):
-            first = storage.encode({"journal": subject, "version": storage.VERSION})
-            storage.write_atomically(self.path, first)
+            self._begin(subject, problem, b"")
         with open(self.path, "r+b") as file:
-            head = storage.decode(file)
-            if not isinstance(head, dict) or "journal" not in head:
+            if not (head := storage.journal_head(storage.decode(file))):
                 raise InputError(f"{self.path} is not a journal.")
-            self._check(head["journal"], subject)
-            self.version: int = head.get("version", 1)
-            while (end := file.tell()) < self.path.stat().st_size:
-                try:
-                    self.outcomes.append(storage.decode(file, self._trusted))
-                except storage.Damaged:
-                    file.seek(end + 1)
-                    if storage.holds_a_record(file.read()):
-                        raise  # damage in the middle is no torn write
-                    file.truncate(end)
-                    break
+            self.settings, recorded = SearchSettings(**head["settings"]), head["journal"]
+            # The same cells give other values once their reading is corrected. A journal that kept
+            # no problem cannot tell that from other cells.
+            same_cells = head["problem"] is None or head["problem"].given == problem.given
+            self._check(recorded | {"data": subject["data"]} if same_cells else recorded, subject)
+            self._read_trials(file, file.tell() + head["superseded"])
+        if recorded["data"] != subject["data"]:
+            self._begin(subject, problem, self.path.read_bytes())
+            self.superseded |= {o.plan.number: o.plan for o in self.outcomes if o.result}
+            self.outcomes = []
+            self.notices.append(Notice("journal_restarted", _RESTARTED.format(self.path)))
+
+    def _begin(self, subject: dict[str, Any], problem: RecordedProblem, earlier: bytes) -> None:
+        head = {"journal": subject, "settings": asdict(self.settings), "problem": problem}
+        first = storage.encode(head | {"superseded": len(earlier)})
+        storage.write_atomically(self.path, first + earlier)
+
+    def _read_trials(self, file: BinaryIO, current: int) -> None:
+        """Those before the position `current` are superseded."""
+        while (start := file.tell()) < self.path.stat().st_size:
+            try:
+                record = storage.decode(file, self._trusted)
+            except storage.Damaged:
+                file.seek(start + 1)
+                if storage.holds_a_record(file.read()):
+                    raise  # damage in the middle is no torn write
+                file.truncate(start)
+                return
+            if start >= current:
+                self.outcomes.append(record)
+            elif isinstance(record, Outcome) and record.result:
+                self.superseded[record.plan.number] = record.plan
 
     def _check(self, recorded: dict[str, Any], subject: dict[str, Any]) -> None:
         """An option that one side lacks was not given there."""

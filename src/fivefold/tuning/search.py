@@ -7,9 +7,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from fivefold.errors import Notice
 from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import Deadline
 from fivefold.stopping import Stop, current_stop
+from fivefold.tuning.finish import without_rows
 from fivefold.tuning.journal import Journal
 from fivefold.tuning.outcome import Outcome, Plan, results_of
 from fivefold.tuning.runners import Runner
@@ -78,6 +80,10 @@ class Search:
         self.converged = False  # whether it ended because more time would buy nothing
         self._running: dict[Future[Outcome], tuple[Plan, Deadline]] = {}
 
+    @property
+    def notices(self) -> list[Notice]:
+        return [*(self.journal.notices if self.journal else ()), *self.runner.notices]
+
     def for_count(self, trials: int) -> None:
         """Run `trials` trials. Nothing depends on the clock, the workers or the count itself."""
         self._resume(trials)
@@ -144,14 +150,23 @@ class Search:
                 self.schedule.lost.append(outcome)
                 continue
             if self.journal and not (outcome.cut_short and self.interrupted):
-                self.journal.record(outcome)
+                self.journal.record(without_rows(outcome))
             self.outcomes.append(outcome)
             self.clock.stop.has_model |= outcome.result is not None
         self.watch(self.outcomes)
         return bool(ended)
 
+    def _propose(self, number: int, plans: list[Plan], budget: TimeBudget) -> Plan | None:
+        """A trial that the journal scored on other values is run again, if there is time."""
+        earlier = self.journal.superseded.get(number) if self.journal else None
+        if earlier and earlier.cost * self.schedule.slowness <= budget.reach:
+            return replace(earlier, bar=math.inf)
+        return self.schedule.propose(number, plans, budget)
+
     def _count(self, trials: int) -> None:
-        for numbers in rounds(trials, grow=self.journal is None or self.journal.version > 1):
+        for numbers in rounds(
+            trials, grow=self.journal is None or self.journal.settings.rounds_grow
+        ):
             known = {outcome.plan.number: outcome for outcome in self.outcomes}
             earlier = [known[number] for number in sorted(known) if number < numbers.start]
             plans = [outcome.plan for outcome in earlier]
@@ -159,7 +174,7 @@ class Search:
             for number in numbers:
                 if number in known:
                     plans.append(known[number].plan)
-                elif plan := self.schedule.propose(
+                elif plan := self._propose(
                     number,
                     plans,
                     TimeBudget(_FIRST_SECONDS + _SECONDS_A_TRIAL * number, math.inf, False),
@@ -186,7 +201,7 @@ class Search:
                 total = (end.at - clock.start) * runner.lanes * runner.width
                 budget = TimeBudget(total, _REACH * end.left() * runner.width / markup, timed=True)
                 number = max((plan.number for plan in plans), default=-1) + 1
-                plan = self.schedule.propose(number, plans, budget)
+                plan = self._propose(number, plans, budget)
                 if plan is None and not self._running and end.left() > _SPARE * clock.budget:
                     beyond_shares = TimeBudget(math.inf, budget.reach / 2, timed=True)
                     plan = self.schedule.propose(number, plans, beyond_shares)

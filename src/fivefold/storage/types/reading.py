@@ -8,14 +8,18 @@ TYPES = {
         "header separator encoding sheet missing date_format kinds drop",
         unsaved="query",
     ),
-    "Origin": stored("tables.sources.Origin", "separator code_page width"),
+    "Origin": stored("tables.raw.Origin", "separator code_page"),
     "Layout": stored("tables.table.Layout", "readers kinds reading origin targets"),
     "Absence": stored("tables.absence.Absence", "shares lost"),
     "Target": stored("tables.target.Target", "name task classes positive reason"),
     "Roles": stored(
         "auto.roles.Roles", "target weight group time exposure fold costs", unsaved="threshold"
     ),
-    # A journal's trials
+    # A journal's head, and its trials
+    "RecordedProblem": stored(
+        "tuning.journal.RecordedProblem", "given layout targets kinds train test repeats"
+    ),
+    "Fold": stored("selection.folds.Fold", "train held inner"),
     "Plan": stored(
         "tuning.outcome.Plan", "number family settings effort rows cost patience bar pinned"
     ),

@@ -1,0 +1,154 @@
+"""Parquet and Feather files, and folders of Parquet. PyArrow knows every type that they hold."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from fivefold.errors import InputError, Notice
+from fivefold.tables import limits
+from fivefold.tables.frames import from_arrow
+from fivefold.tables.names import distinct, listed
+from fivefold.tables.raw import RawTable
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_STRINGS = {"string", "large_string", "string_view", "binary", "large_binary", "binary_view"}
+_BUFFER = 2**16  # bytes of each column; with none, its whole part of a row group is read at once
+# Spark's and Hive's stamps would wrap round in nanoseconds, and a UUID would be mere bytes.
+_TYPES = {"coerce_int96_timestamp_unit": "us", "arrow_extensions_enabled": True}
+_HIDDEN = re.compile(r"[._][^=]*")  # such as _SUCCESS and _temporary
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# Such a table keeps the files that it has replaced, and only its log says which those are.
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+
+
+def parquet(file: IO[bytes] | Path, owner: str, limited: bool) -> Iterator[pl.DataFrame]:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    with _reading(owner, "Parquet"):
+        with ParquetFile(file, **_TYPES) as opened:
+            about, schema = opened.metadata, opened.schema_arrow
+        groups = list(map(about.row_group, range(about.num_row_groups)))
+        chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
+        # A run of equal values takes a few bytes in the file, and eight for each once it is read.
+        size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+        limits.check_shape(about.num_rows * limited, about.num_columns, owner)
+        limits.check("cells", sum(chunk.num_values for chunk in chunks) * limited, owner)
+        limits.check("bytes when unpacked", size * limited, owner)
+        if not about.num_rows:
+            yield _frame(schema.empty_table(), schema)
+            return
+        rows = limits.batch_bytes(about.num_columns) * about.num_rows // max(size, 1) + 1
+        step = max(1, rows * len(groups) // about.num_rows)
+        # Read as a dictionary, a long string that many rows share is held once.
+        strings = [field.name for field in schema if str(field.type) in _STRINGS]
+        options = {"read_dictionary": strings, "buffer_size": _BUFFER, "pre_buffer": False}
+        with ParquetFile(file, **options, **_TYPES) as opened:
+            for first in range(0, len(groups), step):  # or it holds on to those that it has read
+                some = list(range(len(groups))[first : first + step])
+                for batch in opened.iter_batches(rows, some, use_threads=False):
+                    yield _frame(pa.Table.from_batches([batch]), schema)
+
+
+def feather(file: IO[bytes], owner: str, limited: bool) -> Iterator[pl.DataFrame]:
+    import pyarrow as pa
+
+    with _reading(owner, "Feather"):
+        opened = pa.ipc.open_file(file)
+        yield _frame(opened.schema.empty_table(), opened.schema)
+        for batch in map(opened.get_batch, range(opened.num_record_batches)):
+            yield _frame(pa.Table.from_batches([batch]), opened.schema)
+
+
+@contextmanager
+def _reading(owner: str, kind: str) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError):
+        raise InputError(f"{owner} is a damaged or cut-off {kind} file. Copy it again.") from None
+
+
+def _frame(table: Any, schema: Any) -> pl.DataFrame:
+    table.validate(full=True)
+    columns = zip(distinct(table.column_names), schema, table.columns, strict=True)
+    return pl.DataFrame(
+        {
+            name: _looked_up(column) if str(field.type) in _STRINGS else from_arrow(column)
+            for name, field, column in columns
+            if not _PANDAS_INDEX.fullmatch(name)
+        }
+    )
+
+
+def _looked_up(column: Any) -> pl.Series:
+    if not hasattr(column.type, "value_type") or not len(column):
+        return from_arrow(column.cast(getattr(column.type, "value_type", column.type)))
+    parts = (pl.Series(part.dictionary).gather(pl.Series(part.indices)) for part in column.chunks)
+    return pl.concat(parts)
+
+
+def folder(name: str) -> Iterator[RawTable]:
+    """The Parquet files in it and below. A subfolder named key=value gives its rows that column."""
+    root, names = Path(name).expanduser().resolve(), list[str]()
+    files, others = _parquet_files(root, name)
+    for file in files:
+        shown = os.path.join(name, file)
+        pairs = (map(unquote, part.split("=", 1)) for part in file.parent.parts if "=" in part)
+        keys = {key: None if value == _NULL_PARTITION else value for key, value in pairs}
+        for frame in parquet(root / file, shown, limited=False):
+            limits.text_bytes(frame, shown)
+            own = {
+                k: pl.repeat(v, len(frame), dtype=pl.String, eager=True) for k, v in keys.items()
+            }
+            own |= frame.to_dict()
+            names = names or list(own)
+            if differing := sorted(own.keys() ^ set(names)):
+                raise InputError(
+                    f"Only one of {os.path.join(name, files[0])} and {shown} has the column "
+                    f"{listed(differing)}. Give every file in the folder the same columns."
+                )
+            yield RawTable(frame := pl.DataFrame({column: own[column] for column in names}), name)
+    if others:
+        message = f"In {name}, only Parquet files were read, so not {listed(map(str, others))}."
+        yield RawTable(frame.clear(), name, notices=[Notice("other_files", message)])
+
+
+def _parquet_files(root: Path, name: str) -> tuple[list[Path], list[Path]]:
+    """Those, with part 2 before part 10; and the others."""
+    import pyarrow as pa
+    from pyarrow import dataset
+
+    def order(file: Path) -> list[Any]:
+        return [int(s) if j % 2 else s for j, s in enumerate(re.split(r"([0-9]+)", str(file)))]
+
+    def is_parquet(file: Path) -> bool:
+        with open(root / file, "rb") as opened:
+            return file.suffix.lower() == ".parquet" or opened.read(4) == b"PAR1"
+
+    try:  # given a schema, it opens no file
+        found = dataset.dataset(root, pa.schema([]), "parquet", ignore_prefixes=[]).files
+        files = sorted((Path(file).relative_to(root) for file in found), key=order)
+        files = [file for file in files if not any(map(_HIDDEN.fullmatch, file.parts))]
+        chosen = set(filter(is_parquet, files))
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+    for place in {parent for file in chosen for parent in (root / file).parents}:
+        for log, kind in _LOGS.items():
+            if any(place.glob(log)):
+                raise InputError(
+                    f"{name} holds a {kind} table, whose files include rows that were deleted or "
+                    "replaced. Read it with that format's own library, and pass the frame."
+                )
+    if not chosen:
+        raise InputError(f"{name} is a folder with no Parquet file. Give the table's own file.")
+    return [file for file in files if file in chosen], [
+        file for file in files if file not in chosen
+    ]

@@ -1,0 +1,52 @@
+"""JSON Lines: an object on each line. An array of objects, or objects over many lines, do too."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from fivefold.errors import InputError
+from fivefold.tables import limits
+from fivefold.tables.decoding import Text
+from fivefold.tables.frames import from_objects
+from fivefold.tables.names import distinct, name_of
+
+OPENING = re.compile(r'\s*\[?\s*\{\s*"')
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+
+
+def frames(text: Text) -> Iterator[pl.DataFrame]:
+    """A key that a row lacks is a missing value. Each frame has the keys of those before it."""
+    decoder, keys, held = json.JSONDecoder(), dict[str, Any](), ""
+    while piece := text.read(limits.batch_bytes()):
+        piece, rows, end, fault = held + piece, [], 0, None
+        while (end := _skipped(piece, end)) < len(piece):
+            try:
+                row, after = decoder.raw_decode(piece, end)
+            except (ValueError, RecursionError) as error:
+                fault = error
+                break
+            if not isinstance(row, dict):
+                raise _misfit(text, piece, end, "is not an object")
+            rows.append(row)
+            keys, end = keys | row if row.keys() - keys.keys() else keys, after
+        held = piece[end:]  # an object that the piece ends within
+        if held and (at := getattr(fault, "pos", end)) < len(piece):
+            raise _misfit(text, piece, at, f"is not JSON ({getattr(fault, 'msg', 'too large')})")
+        limits.check("bytes in a line", len(held), text.name)
+        limits.check_shape(len(rows), len(keys), text.name)
+        columns = (from_objects([row.get(key) for row in rows]) for key in keys)
+        yield pl.DataFrame(dict(zip(distinct(list(map(name_of, keys))), columns, strict=True)))
+    if held:
+        raise _misfit(text, held, 0, "has an object that is never closed")
+
+
+def _skipped(text: str, position: int) -> int:
+    return found.end() if (found := _BETWEEN.match(text, position)) else position
+
+
+def _misfit(text: Text, piece: str, position: int, fault: str) -> InputError:
+    line = text.lines - piece.count("\n", position) + 1
+    return InputError(f"Line {line} of {text.name} {fault}. Give each row as one JSON object.")

@@ -1,0 +1,40 @@
+"""The files of Stata, SPSS and SAS. pyreadstat reads them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
+
+import polars as pl
+
+from fivefold.errors import InputError, require
+from fivefold.tables import limits
+from fivefold.tables.frames import from_objects, simplified, spelt
+
+
+def _frames(reader: str, file: IO[bytes], owner: str, limited: bool) -> Iterator[pl.DataFrame]:
+    """The whole table, with each code that has a label replaced by it, as those programs show."""
+    library = require("pyreadstat", "stats")
+    read = partial(getattr(library, reader), file, output_format="dict")
+    try:
+        about = read(metadataonly=True)[1]
+        limits.check_shape(about.number_rows or 0, about.number_columns, owner)
+        file.seek(0)
+        cells, about = read()
+    except (library.ReadstatError, library.PyreadstatError, OverflowError) as error:
+        raise InputError(f"Cannot read {owner}: {error}.") from None
+    columns = {}
+    for name, values in cells.items():
+        column, labels = from_objects(values), about.variable_value_labels.get(name, {})
+        # A few labels among amounts, as 99 for "refused", stay beside the numbers as words.
+        shown = zip(values, spelt(simplified(column)), strict=True) if labels else ()
+        words = [labels.get(value, text) for value, text in shown]
+        columns[name] = pl.Series(words, dtype=pl.String) if labels else column
+    yield pl.DataFrame(columns)
+
+
+READERS = {  # by the bytes that a file starts with
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0": partial(_frames, "read_dta"),
+    rb"\$FL[23]@\(#\)": partial(_frames, "read_sav"),
+    rb"\0{12}\xc2\xea\x81\x60": partial(_frames, "read_sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": partial(_frames, "read_xport"),
+}

@@ -1,0 +1,80 @@
+"""Rows within a table that sum up others. A label or a blank marks them, and the sums prove it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+
+TOTAL = (
+    r"(?:(?:grand|sub|sous|column|overall|zwischen|teil)\W?)?(?:tota+l\w{0,2}|sum|summe|somme|suma|som"
+    r"|gesamt\w*|insgesamt|ergebnis|razem|итого?|всего|合計|合计|小計|小计|总计|總計|합계|소계)"
+)
+ROUNDING = 0.005  # a total may be of the unrounded values, or be shown with three digits
+_GLANCE = 5000  # rows in which a first label or blank is looked for
+_LEADING = 3  # columns, in which a label may stand among figures, or a blank may mark a total
+_LONGEST = 60  # characters in a label
+_MOSTLY = 0.75  # of the marked rows must be sums; the others then sum those up, or were mistyped
+
+
+def found(labels: list[pl.Series], columns: list[pl.Series]) -> Array:
+    """Which rows they are. `labels` are those of the `columns` that may mark them."""
+    for marked, labelled in _marked(labels):
+        # The first few rule out nearly every table, at little cost.
+        end = np.flatnonzero(marked)[:8][-1] + 1 if not labelled else len(marked)
+        for column in columns if 2 <= marked.sum() < len(marked) / 2 else ():
+            for mark in ".," if column.dtype == pl.String else ".":
+                if _are_sums(amounts(column[:end], mark), marked[:end], labelled) and (
+                    labelled or _are_sums(amounts(column, mark), marked, labelled)
+                ):
+                    return marked
+    return np.zeros(len(columns[0]), bool)
+
+
+def _marked(columns: list[pl.Series]) -> Iterator[tuple[Array, bool]]:
+    """The rows that may be totals, and whether they are called so."""
+    called, label = [], rf"(?i)\b{TOTAL}\b"
+    for position, column in enumerate(columns):
+        if isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
+            head = column.head(_GLANCE).cast(pl.String)
+            worded = position < _LEADING or head[:20].cast(pl.Float64, strict=False).has_nulls()
+            if worded and head.str.contains(label).any():
+                cells = column.cast(pl.String)
+                marks = cells.str.contains(label) & (cells.str.len_chars() <= _LONGEST)
+                called.append(marks.fill_null(False).to_numpy())
+    for marked in [np.any(called, axis=0), *called] if len(called) > 1 else called:
+        yield marked, True
+    for column in columns[:_LEADING]:
+        if column.head(_GLANCE).has_nulls():
+            yield column.is_null().to_numpy(), False
+
+
+def _are_sums(values: Array, marked: Array, labelled: bool) -> bool:
+    """Of the rows since the last marked one, or of those up to the next."""
+    values = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e100, 1e100)
+    totals, others = values[marked], np.where(marked, 0, values)
+    block = np.cumsum(marked)
+    sums, sizes, filled = (
+        np.bincount(block, weights, len(totals) + 1) for weights in (others, ~marked, others != 0)
+    )
+    for side in (slice(-1), slice(1, None)):
+        right = np.abs(totals - sums[side]) <= ROUNDING * np.abs(totals)
+        proofs = np.unique(totals[right & (filled[side] > 1)])
+        if len(proofs) >= (2 if labelled else 3) and right[sizes[side] > 0].mean() >= _MOSTLY:
+            return True
+    # Once the rows are sorted anew, the totals still add up to the rest, and are each far larger.
+    adds_up = abs(totals.sum() - sums.sum()) < ROUNDING / 10 * abs(totals.sum())
+    return labelled and adds_up and 4 * len(totals) <= len(values)
+
+
+def amounts(column: pl.Series, mark: str) -> Array:
+    """With that decimal mark, and whatever signs or units stand round the digits."""
+    plain = column.dtype == pl.String and mark == "."
+    if plain and (values := column.cast(pl.Float64, strict=False)).count() == column.count():
+        return values.to_numpy()
+    if not column.dtype.is_numeric():
+        digits = column.cast(pl.String).str.replace(r"^[(−]", "-")
+        digits = digits.str.replace_all(rf"\D+$|[^-\deE{mark}]", "").str.strip_chars_start("eE")
+        column = digits.str.replace(",", ".", literal=True)
+    return column.cast(pl.Float64, strict=False).to_numpy()
