@@ -1,6 +1,7 @@
 """Gathering all that a report draws, the most valuable first, until the deadline."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -58,7 +59,9 @@ class Evidence:
             for level, now in zip(old.levels, new.levels, strict=True)
             if now != level
         }
-        numbered = {c.source for c in schema.columns if not c.levels and named_as_person(c.source)}
+
+        def shows_ids(one: Effect) -> bool:
+            return one.kind == "number" and named_as_person(one.column) and one.values.max() > 100
 
         def effect(one: Effect) -> Effect:
             values = [hidden.get((one.column, value), value) for value in one.values]
@@ -68,12 +71,19 @@ class Evidence:
             level = hidden.get((one.condition.column, one.condition.level), one.condition.level)
             return replace(one, condition=replace(one.condition, level=level))
 
+        def unnamed(one: Words) -> Words:
+            names = set(re.findall(r"\w+", " ".join(level for _, level in hidden).lower()))
+            kept = [k for k, word in enumerate(one.words) if word not in names]
+            classes = one.classes and tuple(one.classes[k] for k in kept)
+            return Words(one.column, tuple(one.words[k] for k in kept), one.moves[kept], classes)
+
         performance = self.performance
         if (worst := performance.mistakes) is not None:
             performance = replace(performance, mistakes=replace(worst, identifier=None, names=()))
         return replace(
             self,
-            effects=tuple(effect(one) for one in self.effects if one.column not in numbered),
+            effects=tuple(effect(one) for one in self.effects if not shows_ids(one)),
+            words=tuple(one for one in map(unnamed, self.words) if one.words),
             background=background if self.made_up else made_up(background, background),
             performance=performance,
             segments=self.segments and tuple(map(segment, self.segments)),

@@ -15,6 +15,7 @@ _NEARLY_ALL = 0.95
 # The median change in the log of a slope from row to row. For a sorted random sample it is 1.1.
 _SMOOTH = 0.6
 _STRETCHES, _UNEVEN = 5, 2.5  # a normal sample's outer fifths are over three times as sparse
+_LONG = 10**6  # as a phone number is
 _OPENING = 1000  # characters of a cell, in which its words are counted
 # Two characters of a script that is written without spaces, or a letter after a space.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*\p{L}\w*"
@@ -67,7 +68,9 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
         return False
     values = floats(column)
     unnamed = column.name == "column_1" and table.name and table.layout.reading.header
-    if unnamed or named_as_identifier(column.name) or named_as_person(column.name):
+    if unnamed or named_as_identifier(column.name):
+        return True
+    if named_as_person(column.name) and values.min() >= _LONG:  # `visitor` may be a count
         return True
     if _are_years(values):
         return False

@@ -9,44 +9,52 @@ from fivefold.tables.cells.boolean import YES_NO
 from fivefold.tables.levels import folded
 
 FEWEST = 5  # rows or texts; what fewer of them hold may point to one
+SHORT_LIST = 30  # levels; more are seldom a list that someone chose from
 
 _PEOPLE = set(
-    """account address advisor agent applicant artist assignee attendee author borrower buyer by
-    caller candidate cardholder cashier cc child clerk client cliente clinician coach colleague
-    consultant contact courier cust customer doctor donor driver email emp employee fax friend guest
-    holder host household iban inspector instructor interviewer ip kunde landlord lawyer login mail
-    manager member mobile mrn nom nombre nurse officer operator owner parent participant passenger
-    passport patient payee payer people person phone physician player pupil recipient referrer rep
-    reporter representative requester respondent reviewer rider salesman salesperson seller sender
-    speaker ssn staff student subscriber supervisor surgeon teacher technician tel telephone tenant
-    therapist user visitor voter who worker""".split()  # noqa: SIM905
+    """account address advisor agent applicant artist assigned assignee attendee author borrower
+    buyer by caller candidate cardholder cashier cc child clerk client cliente clinician coach
+    colleague consultant contact courier cust customer doctor donor driver email emp employee fax
+    friend guest holder host household iban inspector instructor interviewer ip kunde landlord
+    lawyer login mail manager member mobile mrn nom nombre nurse officer operator owner parent
+    participant passenger passport patient payee payer people person phone physician player pupil
+    recipient referrer rep reporter representative requester respondent reviewer rider salesman
+    salesperson seller sender speaker ssn staff student subscriber supervisor surgeon teacher
+    technician tel telephone tenant therapist user visitor voter who worker""".split()  # noqa: SIM905
 )
 _THINGS = set(
-    """airline airport area article branch brand breed campaign carrier category channel city class
-    color colour company condition country county course currency day department dept destination
-    device district drug education event genre industry item job language line location machine
-    make manufacturer market material method model month neighborhood neighbourhood occupation
-    origin plan plant postal postcode product province purpose quarter race reason region route
-    sector segment sensor series service shop site size sku species state station status store
-    style tag team title town type variety warehouse week year zip zipcode zone""".split()  # noqa: SIM905
+    """airline airport area article branch brand breed campaign carrier category cause channel
+    city class color colour company condition continent country county course currency day
+    department dept dest destination device district drug education event genre genus
+    industry item job language line location machine make manufacturer market material
+    method mode model month nation nationality neighborhood neighbourhood occupation origin place
+    plan plant postal postcode product province purpose quarter race reason region route sector
+    segment sensor series service shop site size sku species state station status store style tag
+    team title town type variety warehouse week year zip zipcode zone""".split()  # noqa: SIM905
 )
+_FREE_TEXT = {"comment", "feedback", "memo", "message", "note", "remark"}
 _NAMING = {"name", "id", "uuid", "guid", "key"}
 _NUMBERING = {"no", "nr", "num", "number", "code", "ref"}
 _HEADER_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
+_AMOUNT = re.compile(r"(?i:[^s]s$|^(?:n|num|no)[\W_]|(?:^|[\W_])(?:per|of)[\W_])|[a-z]Per[A-Z]")
 _JOINED = re.compile(rf"(.+)(name)|({'|'.join(sorted(_PEOPLE))})(id|no|num|number)")
 
 _EMAIL = r"[^\s@]{1,64}@[^\s@.]+\.\S+"
-_PHONE = r"\+\d[\d ().-]{6,20}\d|\(?\b\d{2,5}\)?[ .-]\d{2,4}[ .-]\d{3,6}\b|\b0\d{2,4}[ -]?\d{6,8}\b"
-_CONTACT = re.compile(f"{_EMAIL}|{_PHONE}")
+_PHONE = re.compile(
+    r"\+\d[\d ().-]{6,20}\d|\(?\b\d{2,5}\)?[ .-]\d{2,4}[ .-]\d{3,6}\b|\b0\d{2,4}[ -]?\d{6,8}\b"
+)
+_CONTACT = re.compile(f"{_EMAIL}|{_PHONE.pattern}")
 _DAY_FIRST = re.compile(r"\d\d[ .-]\d\d[ .-]\d{4}")
 _FULL_NAME = re.compile(
     r"[^\W\d_]+(?:['’-][^\W\d_]+)*\.?(?:,? [^\W\d_]+(?:['’-][^\W\d_]+)*\.?){1,3}"
 )
-_SERIAL = re.compile(r"(?i)[a-z]{1,10}[-_ #]?\d{3,}[a-z]?|\d{5,}|[\da-f-]{12,}")
-# With so many levels, nearly all of that shape, a column names people whatever it is called.
-_SHAPES, _NEARLY_ALL = ((_FULL_NAME, 10), (_SERIAL, 20)), 0.8
-_WORD, _PAIR = re.compile(r"\w+"), re.compile(r"\b(\w+) +(?=(\w+))")
-_LEAST_SHARE = 0.01
+_NAME_OR_SERIAL = re.compile(
+    rf"(?i){_FULL_NAME.pattern}|[a-z]{{1,10}}[-_ #]?\d{{3,}}|\d{{5,}}|[\da-f-]{{12,}}"
+)
+_FEWEST_SHAPED, _NEARLY_ALL, _CODE = 10, 0.8, 4
+_WORD = re.compile(r"\w+")
+_NAME_IN_TEXT = re.compile(r"\b(\w++) +(?=([^\W\d_a-z]\w*))")  # a word, and a capital after it
+_LEAST_SHARE, _AS_A_NAME = 0.01, 3
 _USUAL_SHARE, _USUAL_ROWS = 0.1, 20  # a word in so many rows points to none of them
 _QUOTED = re.compile(r"""(?<![\w=])(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w)""")
 _MARK = re.compile(r".{0,3}|[\W\d]{0,6}|%.*")  # such as n/a, -999 or a date's format
@@ -59,13 +67,14 @@ def _subject(name: str) -> tuple[str, bool]:
         singular = word[:-3] + "y" if word.endswith("ies") else word.removesuffix("s")
         word = word if word in _PEOPLE or word in _THINGS else singular
         words += filter(None, joined.groups()) if (joined := _JOINED.fullmatch(word)) else [word]
-    rest = [word for word in words if word not in _NAMING | _NUMBERING]
-    return rest[-1] if rest else "", not _NAMING.isdisjoint(words)
+    rest = [word for word in words if word not in {*_NAMING, *_NUMBERING, "to"}]
+    subject = rest[-1] if rest else ""
+    return subject, not _NAMING.isdisjoint(words) or (subject in _PEOPLE and rest != words)
 
 
 def named_as_person(name: str) -> bool:
-    """Whether a column's name says that each value stands for a person. `customers` is a count."""
-    return _subject(name)[0] in _PEOPLE and not re.search(r"(?i)[^s]s$|^(?:n|num|no)[\W_]", name)
+    """Whether a column's name says that each value stands for a person. Not so `customers`."""
+    return _subject(name)[0] in _PEOPLE and not _AMOUNT.search(name)
 
 
 def is_contact(cell: str) -> bool:
@@ -78,18 +87,25 @@ def names_people(name: str, levels: Sequence[str]) -> bool:
     subject, naming = _subject(name)
     if subject in _THINGS:
         return False
-    if naming:
+    if naming or (subject in _FREE_TEXT and any(" " in level for level in levels)):
         return True
     if subject in _PEOPLE:  # but `contact` may be by post or phone, and `customer` New or Old
         if len(levels) <= 2:
-            return all(level.istitle() and _FULL_NAME.fullmatch(level) for level in levels)
+            return _are_full_names(levels)
         return len(levels) > 3 or not all(level.isalpha() and level.islower() for level in levels)
-    some = levels[:1000]
-    return any(
-        len(some) >= fewest
-        and sum(bool(shape.fullmatch(level.strip())) for level in some) >= _NEARLY_ALL * len(some)
-        for shape, fewest in _SHAPES
+    if len(levels) > SHORT_LIST:  # nothing tells them from names, unless they are codes like JFK
+        return any(len(level) > _CODE for level in levels)
+    shaped = sum(bool(_NAME_OR_SERIAL.fullmatch(level.strip())) for level in levels)
+    return shaped >= max(_FEWEST_SHAPED, _NEARLY_ALL * len(levels)) or (
+        len(levels) > 3 and _are_full_names(levels)
     )
+
+
+def _are_full_names(levels: Sequence[str]) -> bool:
+    """Unlike First Class and Second Class, a few people's names share no word."""
+    words = " ".join(levels).split()
+    named = all(level.istitle() and _FULL_NAME.fullmatch(level) for level in levels)
+    return named and len(set(words)) == len(words)
 
 
 def private_levels(name: str, levels: Sequence[str], rare: Collection[int]) -> list[bool]:
@@ -105,23 +121,20 @@ def common_words(texts: Iterable[str]) -> set[str]:
     """The words of a column that may be shown, in lower case.
 
     They are in five different texts and one in a hundred, written as no name or long number is; or
-    else in a tenth of the rows, and no name. No part of an email address or a phone number counts.
+    else in a tenth of the rows, or three tenths if they are written as a name. No part of an email
+    address or a phone number counts.
     """
-    copies, rows, plainly, names = Counter(texts), Counter[str](), Counter[str](), set[str]()
+    copies, spellings, rows, names = Counter(texts), Counter[str](), Counter[str](), set[str]()
     for text, count in copies.items():
-        words = set(_WORD.findall(text := _CONTACT.sub(" ", text)))
-        rows.update(dict.fromkeys(map(str.lower, words), count))
-        plainly.update({word.lower() for word in words if _is_plain(word)})
-        for first, second in _PAIR.findall(text):
-            if second.istitle():  # within a sentence
-                names |= {second.lower(), first.lower()} if first.istitle() else {second.lower()}
-    usual = max(_USUAL_ROWS, _USUAL_SHARE * copies.total())
+        text = (_CONTACT if "@" in text else _PHONE).sub(" ", text)
+        spellings.update(words := set(_WORD.findall(text)))
+        rows.update(list(set(map(str.lower, words))) * count)
+        names.update(*_NAME_IN_TEXT.findall(text))
     least = max(FEWEST, _LEAST_SHARE * len(copies))
-    return {
-        word
-        for word, count in rows.items()
-        if plainly[word] >= least or (count >= usual and word not in names)
-    }
+    usual = max(_USUAL_ROWS, _USUAL_SHARE * copies.total())
+    names = {name.lower() for name in names if name.istitle()}
+    plain = {word.lower() for word, n in spellings.items() if n >= least and _is_plain(word)}
+    return plain | {w for w, n in rows.items() if n >= usual * (_AS_A_NAME if w in names else 1)}
 
 
 def _is_plain(word: str) -> bool:

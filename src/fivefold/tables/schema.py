@@ -21,7 +21,7 @@ from fivefold.tables.kinds import (
     record_numbers,
 )
 from fivefold.tables.names import about, about_cells, listed, named_as_identifier
-from fivefold.tables.private import FEWEST, names_people, private_levels
+from fivefold.tables.private import FEWEST, SHORT_LIST, names_people, private_levels
 from fivefold.tables.rows import LARGEST, UNSEEN, Column, Kind, Rows
 from fivefold.tables.table import Layout, Table
 
@@ -30,7 +30,6 @@ _LEFT_OUT = {
     "constant": "Left out as the same in every training row: {}. Drop them to silence this.",
 }
 _HAS = "has "  # starts the key of a set's label
-_SHORT_LIST = 30  # levels; among more, or beside one ten times as common, a few rows are rare
 
 
 @dataclass(frozen=True)
@@ -205,7 +204,7 @@ def _rare(key: str, cells: pl.Series, column: Column) -> int:
         return int(key.startswith(_HAS) and cells.sum() < FEWEST)
     spellings = dict(cells.cast(pl.String).alias("cell").value_counts().rows())
     counts = [spellings[level] for level in column.levels]
-    least = FEWEST if len(counts) > _SHORT_LIST else min(FEWEST, counts[0] / 10)
+    least = FEWEST if len(counts) > SHORT_LIST else min(FEWEST, counts[0] / 10)
     return sum(count < least for count in counts)
 
 
