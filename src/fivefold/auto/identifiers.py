@@ -8,7 +8,7 @@ from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import Notice
 from fivefold.tables import Table
 from fivefold.tables.names import named_as_identifier
-from fivefold.tables.sources import Source
+from fivefold.tables.raw import RawTable
 
 
 def identifier_of(table: Table, notices: list[Notice], roles: Roles) -> str | None:
@@ -23,7 +23,7 @@ def identifier_of(table: Table, notices: list[Notice], roles: Roles) -> str | No
     return next(distinct, None) or next(found, None) or roles.group or roles.time
 
 
-def with_identifier(test: Labelled, loaded: Source, name: str | None) -> Labelled:
+def with_identifier(test: Labelled, loaded: RawTable, name: str | None) -> Labelled:
     """The user's own test rows, with that column as it was typed, if their table has it."""
     table = test.table
     if name is None or name in table.frame.columns:

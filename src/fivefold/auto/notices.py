@@ -48,7 +48,7 @@ def search_notices(found: SearchResult, search: Search) -> list[Notice]:
         size = _size(found.evaluator.data)
         message = f"The budget was so short that {what} ({size}). Raise it."
         notices.append(Notice("short_budget", message))
-    return [*notices, *slow_metric_notices(found.evaluator), *search.runner.notices]
+    return [*notices, *slow_metric_notices(found.evaluator), *search.notices]
 
 
 def _starved_sample(found: SearchResult) -> int:
