@@ -67,6 +67,7 @@ SPELLINGS = {
     "json lines from Windows": LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "json lines in utf-16": LINES.encode("utf-16"),
     "json lines of strings": TABLE.cast(pl.String).write_ndjson().strip(),
+    "json lines under a comment": f"```jsonl\n// exported today\n{LINES}```",
     "json lines in gzip": gzip.compress(LINES.encode()),
     "an indented json array": json.dumps(TABLE.to_dicts(), indent=2),
     "feather": TABLE.write_ipc(None, compression="lz4").getvalue(),
@@ -148,6 +149,10 @@ def test_apostrophes_are_not_quotes(write):
 
 def test_quoted_cells_keep_separators_quotes_and_line_ends(write):
     assert read_table(write('a,b\n1,"x, ""y""\r\nz"\n2,w\n'))["b"][0] == 'x, "y"\nz'
+
+
+def test_a_stray_zero_byte_makes_no_file_binary(write):
+    assert read_table(write("a,b\n1,x\0y\n2,z\n\0\0\0\0")).rows() == [(1, "x\0y"), (2, "z")]
 
 
 def test_a_late_accent_decides_the_encoding(write):

@@ -13,8 +13,9 @@ from fivefold.tables.decoding import Text
 from fivefold.tables.frames import from_objects
 from fivefold.tables.names import distinct, name_of
 
-OPENING = re.compile(r'\s*\[?\s*\{\s*"')
-_BETWEEN = re.compile(r"[\s,\[\]]*")
+_REMARK = r"(?:\s|(?://|#|```).*\n)"  # a comment, or the fence round a pasted block
+OPENING = re.compile(rf'{_REMARK}*+\[?\s*\{{\s*"')
+_BETWEEN = re.compile(rf"(?:{_REMARK}|[,\[\]])*+")
 
 
 def frames(text: Text) -> Iterator[pl.DataFrame]:
