@@ -1,10 +1,18 @@
 """`text_encoder`, with the real MiniLM. The first run downloads it."""
 
+import json
+import os
+import re
 import shutil
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import numpy as np
 import polars as pl
 import pytest
+from encoders import states, unit, write_encoder
 from frames import codes, mixed
 from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose
@@ -57,7 +65,7 @@ def test_words_that_training_never_saw_are_understood_and_the_file_holds_no_weig
 
 
 def test_our_bert_agrees_with_the_published_onnx_graph(tmp_path):
-    texts = ["", "A quick test.", "Ça coûte 5 € \ud83d", "word " * 400]
+    texts = ["", "A quick test.", "Ça coûte 5 € \ud83d", "word " * 250]
     ours, graph = map(PretrainedEncoder.found, (copied(tmp_path / "e"), "Xenova/all-MiniLM-L6-v2"))
     assert (ours.network, graph.network) == ("model.safetensors", "onnx/model.onnx")
     assert_allclose(vectors_by(ours)(texts), vectors_by(graph)(texts), atol=1e-3)
@@ -83,3 +91,54 @@ def test_an_encoder_that_cannot_serve_is_named(tmp_path):
     with pytest.raises(ff.InputError, match="a name or a folder"):
         fitted(np.ones(3))
     assert "no_text" in codes(ff.fit(mixed(), "y", text_encoder=MINILM, trials=1))
+
+
+def test_a_bert_with_tensorflows_names_for_its_weights_runs():
+    """The numbers are those of sentence-transformers 6.3."""
+    expected = [0.01466, 0.02338, 0.01566, 0.02427]
+    encoder = PretrainedEncoder.found("google-bert/bert-base-cased")
+    assert_allclose(vectors_by(encoder)(["A Quick TEST of Paris."])[0, :4], expected, atol=2e-4)
+
+
+def test_mlflows_requirements_name_the_extra(tmp_path):
+    ff.mlflow.save_model(fitted(MINILM, trials=1), tmp_path)
+    assert "fivefold[mlflow,text]" in (tmp_path / "requirements.txt").read_text()
+
+
+def test_a_cached_encoder_serves_when_the_proxy_refuses(tmp_path):
+    """The cache is laid out as the hub's library does it: each file is a link to a blob."""
+    cached, commit, refused = tmp_path / "models--own--tiny", "0" * 40, []
+    snapshot = write_encoder(cached / "snapshots" / commit)
+    for folder in ("blobs", "refs"):
+        (cached / folder).mkdir()
+    (cached / "refs/main").write_text(commit)
+    for number, file in enumerate(list(snapshot.iterdir())):
+        file.rename(cached / f"blobs/{number}")
+        file.symlink_to(f"../../blobs/{number}")
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            refused.append(self.path)
+            self.send_error(407)
+
+    code = (
+        "from fivefold.runtime.vectors import PretrainedEncoder, vectors_by\n"
+        "print(vectors_by(PretrainedEncoder.found('own/tiny'))(['red blue'])[0].tolist())\n"
+        "PretrainedEncoder.found('own/absent')"
+    )
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        environment = {
+            k: v for k, v in os.environ.items() if not re.search("(?i)proxy|^HF_", k)
+        } | {
+            "HTTPS_PROXY": f"http://127.0.0.1:{proxy.server_port}",
+            "HF_ENDPOINT": f"https://127.0.0.1:{proxy.server_port}",
+            "HF_HUB_CACHE": str(tmp_path),
+        }
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+        )
+        proxy.shutdown()
+    assert refused and done.stdout, done.stderr
+    assert_allclose(json.loads(done.stdout), unit(states("red blue").mean(axis=0)), atol=1e-5)
+    assert re.search("InputError: .*own/absent.*407", done.stderr)

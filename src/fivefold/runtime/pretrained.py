@@ -1,22 +1,34 @@
 """A pretrained text encoder: where its files are, and the check that they have not changed."""
 
+import glob
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.errors import InputError, require
+from fivefold.errors import InputError, MissingExtra, require
 from fivefold.runtime.bert import Bert
+from fivefold.runtime.encoder_settings import (
+    ACTIVATIONS,
+    CONFIG,
+    DENSE_WEIGHTS,
+    POOLING,
+    POOLS,
+    SETTINGS_FILES,
+    TOKENIZER,
+    EncoderSettings,
+    Layer,
+    read_json,
+)
 
 _NETWORKS = "onnx/model.onnx", "model.onnx", "model.safetensors"  # the first that is there is used
-_TOKENIZER, _CONFIG, _POOLING = "tokenizer.json", "config.json", "1_Pooling/config.json"
-_MOST_TOKENS = 256  # of a text; encoders of sentences are trained on no more
 
 
 @dataclass(frozen=True)
@@ -33,91 +45,169 @@ class PretrainedEncoder:
     def found(cls, given: str | os.PathLike[str]) -> "PretrainedEncoder":
         local = Path(given).expanduser().is_dir()
         name = str(Path(given).expanduser().resolve() if local else given)
-        for network in _NETWORKS:
-            folder = Path(name) if local else _downloaded(name, None, network)
-            if (folder / network).is_file() and (folder / _TOKENIZER).is_file():
-                return cls(name, None if local else folder.name, network, _digest(folder, network))
-        raise InputError(
-            f"The text encoder {name} needs {_TOKENIZER} and one of {', '.join(_NETWORKS)}."
-        )
+        folder = Path(name) if local else _downloaded(name, None, [POOLING, *SETTINGS_FILES])
+        revision = None if local else folder.name
+        fetch = partial(_folder, name, revision)
+        network = next((one for one in _NETWORKS if (fetch([one]) / one).is_file()), None)
+        if not network or not (folder / TOKENIZER).is_file():
+            raise InputError(
+                f"The text encoder {name} needs {TOKENIZER} and one of {', '.join(_NETWORKS)}."
+            )
+        with _reading(name):
+            settings = EncoderSettings.read(folder, network, fetch)
+            files = None if settings == EncoderSettings.basic(folder) else settings.files
+            return cls(name, revision, network, _digest(folder, network, files), files)
 
     def opened(self) -> tuple[Callable[[str], list[int]], Callable[[Array], Array]]:
         """A function from a text to its tokens, and one from [texts, length] tokens to vectors."""
-        name, network = self.name, self.network
-        folder = _downloaded(name, self.revision, network) if self.revision else Path(name)
-        if _digest(folder, network) != self.checksum:
+        name, network, files = self.name, self.network, self.files
+        folder = _folder(name, self.revision, [CONFIG, POOLING, network, *(files or ())])
+        if _digest(folder, network, files) != self.checksum:
             raise InputError(
                 f"The text encoder {name} is missing, or is not the one that the model was fitted "
                 "with. Put that one back, or fit again."
             )
-        tokenizers, pooling = require("tokenizers", "text"), folder / _POOLING
-        try:
-            tokenizer = tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER))
-            states = _onnx(folder / network) if network.endswith("onnx") else _bert(folder, network)
-            first = pooling.is_file() and _settings(pooling).get("pooling_mode_cls_token")
-        except InputError:
-            raise
-        except Exception as error:  # each library has its own, for a damaged file
-            raise InputError(f"Cannot read the text encoder {name}: {error}") from None
-        tokenizer.padding, tokenizer.truncation = (
-            None,
-            tokenizers.Truncation(max_length=_MOST_TOKENS),
-        )
-        compiled = tokenizer.compile()
-
-        def vectors(tokens: Array) -> Array:
-            pooled = states(tokens)
-            if pooled.ndim == 3:
-                pooled = pooled[:, 0] if first else pooled.mean(axis=1)
-            return pooled / np.linalg.norm(pooled, axis=1, keepdims=True).clip(1e-12)
-
-        return lambda text: list(compiled.encode(text).ids) or [0], vectors
+        with _reading(name):
+            if files is None:
+                settings = EncoderSettings.basic(folder)
+            else:
+                settings = EncoderSettings.read(folder, network, fetch=lambda _: None)
+            tokens, skipped = _tokenizer(folder, settings)
+            vectors = _encoder(folder, network, settings, skipped)
+            vectors(np.array([tokens("a")]))  # a weight that is absent shows only in use
+        return tokens, vectors
 
 
-def _downloaded(name: str, revision: str | None, network: str) -> Path:
-    hub, files = require("huggingface_hub", "text"), [_TOKENIZER, _CONFIG, _POOLING, network]
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=files))
-    except (OSError, ValueError) as error:
+        yield
+    except MissingExtra:
+        raise
+    except Exception as error:  # each library has its own, for a damaged file
+        cause = f"it lacks {error}." if isinstance(error, KeyError) else error
+        raise InputError(f"Cannot read the text encoder {name}: {cause}") from None
+
+
+def _folder(name: str, revision: str | None, files: Sequence[str]) -> Path:
+    return _downloaded(name, revision, files) if revision else Path(name)
+
+
+def _downloaded(name: str, revision: str | None, files: Sequence[str]) -> Path:
+    """The folder in the hub's cache, with the tokenizer and those of the files that exist."""
+    hub = require("huggingface_hub", "text")
+    patterns = [TOKENIZER, *map(glob.escape, files)]  # it warns if none matches
+    download = partial(hub.snapshot_download, name, revision=revision, allow_patterns=patterns)
+    try:
+        return Path(download())
+    except Exception as error:  # for a proxy's error, the library does not look in its cache
+        with suppress(OSError, ValueError):
+            return Path(download(local_files_only=True))
+        cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"The text encoder {name} is no folder, and could not be had from the Hugging Face "
-            f"hub: {str(error).splitlines()[0]}"
+            f"hub: {cause}"
         ) from None
 
 
-def _digest(folder: Path, network: str) -> str:
+def _digest(folder: Path, network: str, files: Sequence[str] | None) -> str:
     digest = hashlib.sha256()
-    for path in (folder / name for name in (network, _TOKENIZER, _POOLING)):
-        digest.update(path.read_bytes() if path.is_file() else b"")
+    for path in (folder / name for name in (network, TOKENIZER, POOLING, *(files or ()))):
+        if path.is_file():
+            with open(path, "rb") as file:
+                hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()
 
 
-def _settings(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+def _tokenizer(folder: Path, settings: EncoderSettings) -> tuple[Callable[[str], list[int]], int]:
+    """Also how many tokens at the start are left out of the pooling."""
+    tokenizers, saved = require("tokenizers", "text"), read_json(folder / TOKENIZER)
+    if settings.normalizer:
+        saved["normalizer"] = json.loads(settings.normalizer)
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(saved))
+    tokenizer.padding = None
+    tokenizer.truncation = tokenizers.Truncation(settings.most_tokens, direction=settings.cut_end)
+    compiled = tokenizer.compile()
+
+    def tokens(text: str) -> list[int]:
+        return list(compiled.encode(settings.prompt + text).ids) or [0]
+
+    special = {token["id"] for token in saved.get("added_tokens", ()) if token["special"]}
+    prompt = tokens("")
+    return tokens, 0 if settings.pools_prompt else len(prompt) - (prompt[-1] in special)
 
 
-def _onnx(path: Path) -> Callable[[Array], Array]:
+def _encoder(
+    folder: Path, network: str, settings: EncoderSettings, skipped: int
+) -> Callable[[Array], Array]:
+    states = _onnx(folder / network, settings) if ".onnx" in network else _bert(folder, network)
+    layers = [_layer(folder, layer) for layer in settings.layers]
+
+    def vectors(tokens: Array) -> Array:
+        found = states(tokens)
+        if found.ndim == 3:
+            start = min(skipped, found.shape[1] - 1)
+            positions = np.arange(start, found.shape[1]) + 1
+            found = np.hstack([POOLS[one](found[:, start:], positions) for one in settings.pooling])
+            for layer in layers:
+                found = layer(found)
+        elif layers or skipped:
+            raise InputError("its graph gives no vector for each token, which its modules need.")
+        return _normalised(found[:, : settings.width])
+
+    return vectors
+
+
+def _normalised(vectors: Array) -> Array:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+
+
+def _layer(folder: Path, layer: Layer) -> Callable[[Array], Array]:
+    if not layer.activation:
+        return _normalised
+    stored, activation = (
+        _weights(folder / layer.folder / DENSE_WEIGHTS),
+        ACTIVATIONS[layer.activation],
+    )
+    return lambda x: activation(x @ stored["linear.weight"].T + stored.get("linear.bias", 0))
+
+
+def _weights(path: Path) -> dict[str, Array]:
+    stored = require("safetensors.numpy", "text").load_file(path)
+    return {name: weight.astype(np.float32) for name, weight in stored.items()}
+
+
+def _onnx(path: Path, settings: EncoderSettings) -> Callable[[Array], Array]:
     runtime = require("onnxruntime", "text")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # batches are spread over the threads instead
     session = runtime.InferenceSession(path, options)
+    types = {
+        one.name: np.int32 if "int32" in one.type else np.int64 for one in session.get_inputs()
+    }
+    output = session.get_outputs()[settings.output].name
 
     def states(tokens: Array) -> Array:
-        given = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
-        inputs = {i.name: given.get(i.name, np.zeros_like(tokens)) for i in session.get_inputs()}
-        return session.run(None, inputs)[0]
+        zeros = np.zeros_like(tokens)
+        given = {"input_ids": tokens, "attention_mask": zeros + 1}
+        if settings.first_position is not None:
+            given["position_ids"] = zeros + settings.first_position + np.arange(tokens.shape[1])
+        inputs = {name: given.get(name, zeros).astype(kind) for name, kind in types.items()}
+        return session.run([output], inputs)[0]
 
     return states
 
 
 def _bert(folder: Path, network: str) -> Bert:
-    config = _settings(folder / _CONFIG)
+    config = read_json(folder / CONFIG)
     if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
         raise InputError(
-            f"A text encoder of the type {config.get('model_type')} must come as {_NETWORKS[0]}. "
+            f"one of the type {config.get('model_type')} must come as {_NETWORKS[0]}. "
             "Only BERT is run from its weights alone."
         )
-    stored = require("safetensors.numpy", "text").load_file(folder / network)
-    weights = {name.removeprefix("bert."): w.astype(np.float32) for name, w in stored.items()}
-    sizes = config["num_hidden_layers"], config["num_attention_heads"], config["layer_norm_eps"]
-    return Bert(weights, *sizes)
+    weights = {  # the first BERTs have TensorFlow's names
+        name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): weight
+        for name, weight in _weights(folder / network).items()
+    }
+    sizes = config["num_hidden_layers"], config["num_attention_heads"]
+    return Bert(weights, *sizes, config.get("layer_norm_eps", 1e-12))

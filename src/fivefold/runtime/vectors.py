@@ -47,7 +47,7 @@ class _Vectors:
         batches = [
             dict(alike[part])
             for length, alike in by_length.items()
-            for part in blocks(len(alike), _TOKENS_AT_ONCE // length)
+            for part in blocks(len(alike), max(1, _TOKENS_AT_ONCE // length))
         ]
 
         def encode(batch: dict[str, list[int]]) -> list[tuple[str, Array]]:

@@ -1,0 +1,231 @@
+"""How an encoder's own files say that it makes a vector, as sentence-transformers reads them."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from scipy.special import erf, expit
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, require
+
+TOKENIZER, CONFIG, POOLING = "tokenizer.json", "config.json", "1_Pooling/config.json"
+_MODULES, _TOKENIZER_CONFIG = "modules.json", "tokenizer_config.json"
+_SENTENCE_CONFIG, _PROMPTS = "sentence_bert_config.json", "config_sentence_transformers.json"
+SETTINGS_FILES = CONFIG, _MODULES, _TOKENIZER_CONFIG, _SENTENCE_CONFIG, _PROMPTS
+DENSE_WEIGHTS = "model.safetensors"
+_MOST_TOKENS = 256  # of a text, where the encoder does not say
+_WHOLE = "sentence_embedding"
+
+# From [texts, tokens, width], and the tokens' positions from 1, to [texts, width].
+POOLS: dict[str, Callable[[Array, Array], Array]] = {
+    "cls": lambda states, _: states[:, 0],
+    "max": lambda states, _: states.max(axis=1),
+    "mean": lambda states, _: states.mean(axis=1),
+    "mean_sqrt_len_tokens": lambda states, _: states.sum(axis=1) / states.shape[1] ** 0.5,
+    "weightedmean": lambda states, positions: np.average(states, axis=1, weights=positions),
+    "lasttoken": lambda states, _: states[:, -1],
+}
+_OLD_POOLS = "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken"
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "Identity": lambda x: x,
+    "Tanh": np.tanh,
+    "ReLU": lambda x: x.clip(0),
+    "Sigmoid": expit,
+    "GELU": lambda x: x / 2 * (1 + erf(x / 2**0.5)),
+}
+# Settings that are followed only at these values, or when they are off.
+_USUAL = {
+    "model_type": "SentenceTransformer",
+    "transformer_task": "feature-extraction",
+    "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
+    "module_output_name": "token_embeddings",
+    "unpad_inputs": True,
+}
+_USUAL_AFTER_POOLING = {"module_input_name": _WHOLE, "module_output_name": _WHOLE}
+_COUNTS_AFTER_PADDING = "roberta", "xlm-roberta", "camembert", "mpnet"  # so positions start at 2
+_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A dense layer after the pooling; or with no activation, scaling to length 1."""
+
+    folder: str
+    activation: str | None = None
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    pooling: tuple[str, ...] = ("mean",)  # side by side
+    layers: tuple[Layer, ...] = ()
+    width: int | None = None  # that the vector is cut to
+    most_tokens: int = _MOST_TOKENS
+    cut_end: str = "right"
+    prompt: str = ""
+    pools_prompt: bool = True
+    normalizer: str | None = None  # as JSON, if it is not the one in the tokenizer's file
+    output: int = 0  # of the graph
+    first_position: int | None = None  # if the graph asks for positions
+    external_weights: tuple[str, ...] = ()
+    module_files: tuple[str, ...] = field(default=(), compare=False)
+
+    @classmethod
+    def basic(cls, folder: Path) -> "EncoderSettings":
+        """Those of an encoder whose model file lists no settings."""
+        first = read_json(folder / POOLING).get("pooling_mode_cls_token")
+        return cls(pooling=("cls" if first else "mean",))
+
+    @classmethod
+    def read(
+        cls, folder: Path, network: str, fetch: Callable[[Sequence[str]], Any]
+    ) -> "EncoderSettings":
+        """`fetch` brings further files into the folder. What cannot be followed is refused."""
+        config, prompts = read_json(folder / CONFIG), read_json(folder / _PROMPTS)
+        _refuse_unusual({"model_type": prompts.get("model_type")}, _USUAL)
+        prompt = prompts.get("prompts", {}).get(prompts.get("default_prompt_name")) or ""
+        settings = cls(
+            prompt=prompt,
+            width=prompts.get("truncate_dim"),
+            **_of_tokenizer(folder, config),
+            **_of_modules(folder, config, fetch),
+        )
+        if network.endswith(".onnx"):
+            settings = replace(settings, **_of_graph(folder, network, config))
+            fetch(settings.external_weights)
+        else:
+            unusual = {key: config.get(key) for key in ("position_embedding_type", "is_decoder")}
+            _refuse_unusual(unusual, {"position_embedding_type": "absolute"})
+        return settings if prompt else replace(settings, pools_prompt=True)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return *SETTINGS_FILES, *self.module_files, *self.external_weights
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _refuse_unusual(settings: dict[str, Any], usual: dict[str, Any]) -> None:
+    for key, value in settings.items():
+        if value and value != usual.get(key):
+            raise _unsupported(f"the setting {key}={value!r:.80}")
+
+
+def _unsupported(what: str) -> InputError:
+    return InputError(f"it has {what}, which fivefold cannot run. Choose another encoder.")
+
+
+def _inside(*parts: str) -> str:
+    """The name of one of the encoder's files, from its own settings."""
+    path = PurePosixPath(*(part.replace("\\", "/") for part in parts))
+    if path.is_absolute() or ".." in path.parts or ":" in str(path):
+        raise InputError(f"it names a file outside its folder, {str(path)!r}.")
+    return str(path)
+
+
+def _of_tokenizer(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
+    own, sentence = read_json(folder / _TOKENIZER_CONFIG), read_json(folder / _SENTENCE_CONFIG)
+    most, lower = sentence.pop("max_seq_length", None), sentence.pop("do_lower_case", False)
+    _refuse_unusual(sentence, _USUAL)
+    if not most:
+        stated, positions = own.get("model_max_length"), config.get("max_position_embeddings")
+        positions = positions and positions - _first_position(config)
+        most = min(filter(None, [stated or _MOST_TOKENS, positions]))
+    normalizer = saved = read_json(folder / TOKENIZER).get("normalizer")
+    if saved and saved["type"] == "BertNormalizer":
+        normalizer = saved | {"lowercase": own.get("do_lower_case", saved["lowercase"])}
+    if lower:
+        steps = [{"type": "Lowercase"}, *filter(None, [normalizer])]
+        normalizer = {"type": "Sequence", "normalizers": steps}
+    return {
+        "most_tokens": int(most) if most < 2**31 else _MOST_TOKENS,  # 1e30 stands for unknown
+        "cut_end": own.get("truncation_side", "right"),
+        "normalizer": None if normalizer == saved else json.dumps(normalizer),
+    }
+
+
+def _first_position(config: dict[str, Any]) -> int:
+    return 2 if config.get("model_type") in _COUNTS_AFTER_PADDING else 0
+
+
+def _of_modules(
+    folder: Path, config: dict[str, Any], fetch: Callable[[Sequence[str]], Any]
+) -> dict[str, Any]:
+    if not (modules := read_json(folder / _MODULES)):
+        generates = (config.get("architectures") or [""])[0].endswith("ForCausalLM")
+        if generates and config.get("is_causal", True) and not (folder / POOLING).is_file():
+            return {"pooling": ("lasttoken",)}
+        return _of_pooling(read_json(folder / POOLING))
+    kinds = [module["type"].rpartition(".")[2] for module in modules]
+    allowed = [["Transformer"], ["Pooling"], *[["Dense", "Normalize"]] * len(modules)]
+    for module, kind, choices in zip(modules, kinds, allowed, strict=False):
+        if kind not in choices or not module["type"].startswith("sentence_transformers."):
+            raise _unsupported(f"the module {module['type']}")
+    if modules[0]["path"] or len(modules) < 2:
+        raise _unsupported("no pooling, or its network in a subfolder")
+    places = [_inside(module["path"]) for module in modules[1:]]
+    files = [f"{place}/{name}" for place in places for name in (CONFIG, DENSE_WEIGHTS)]
+    fetch(files)
+    layers = [_layer(folder, *each) for each in zip(places[1:], kinds[2:], strict=True)]
+    while layers and not layers[-1].activation:  # every vector is scaled at the end
+        layers.pop()
+    pooling = _of_pooling(json.loads((folder / places[0] / CONFIG).read_bytes()))
+    return pooling | {"layers": tuple(layers), "module_files": tuple(files)}
+
+
+def _of_pooling(config: dict[str, Any]) -> dict[str, Any]:
+    spellings = zip(POOLS, _OLD_POOLS.split(), strict=True)
+    flagged = [mode for mode, old in spellings if config.get(f"pooling_mode_{old}")]
+    given = config.get("pooling_mode") or flagged or "mean"
+    modes = (given,) if isinstance(given, str) else tuple(given)
+    if unknown := set(modes) - POOLS.keys():
+        raise _unsupported(f"the pooling {min(unknown)!r}")
+    return {"pooling": modes, "pools_prompt": config.get("include_prompt", True)}
+
+
+def _layer(folder: Path, place: str, kind: str) -> Layer:
+    config = read_json(folder / place / CONFIG)
+    activation = config.pop("activation_function", "torch.nn.Tanh")
+    sizes = "in_features", "out_features", "bias"  # which the weights tell
+    _refuse_unusual({key: config[key] for key in config.keys() - sizes}, _USUAL_AFTER_POOLING)
+    if kind == "Normalize":
+        return Layer(place)
+    name = activation.rpartition(".")[2]
+    if name not in ACTIVATIONS or not activation.startswith("torch."):
+        raise _unsupported(f"the activation {activation}")
+    if not (folder / place / DENSE_WEIGHTS).is_file():
+        raise _unsupported(f"a dense layer without {DENSE_WEIGHTS}")
+    return Layer(place, name)
+
+
+def _of_graph(folder: Path, network: str, config: dict[str, Any]) -> dict[str, Any]:
+    onnx = require("onnx", "text")
+    model = onnx.load(folder / network, load_external_data=False)
+    inputs = {one.name for one in model.graph.input} - {w.name for w in model.graph.initializer}
+    if unknown := inputs - _INPUTS:
+        raise _unsupported(f"the input {min(unknown)}")
+    outputs = [one.name for one in model.graph.output]
+    has_modules = (folder / _MODULES).is_file()  # if not, the graph may hold them
+    wanted = "token_embeddings" if has_modules else _WHOLE, "last_hidden_state"
+    beside = str(PurePosixPath(network).parent)
+    return {
+        "output": next((outputs.index(name) for name in wanted if name in outputs), 0),
+        "first_position": _first_position(config) if "position_ids" in inputs else None,
+        "external_weights": tuple(sorted({_inside(beside, one) for one in _locations(model)})),
+    }
+
+
+def _locations(part: Any) -> Iterator[str]:
+    """The files that hold a graph's tensors, at any depth."""
+    if hasattr(part, "external_data"):
+        yield from (entry.value for entry in part.external_data if entry.key == "location")
+        return
+    for kind, value in part.ListFields():
+        if kind.message_type:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from _locations(inner)
