@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -38,8 +39,8 @@ def path(tmp_path_factory):
 
 
 @contextmanager
-def serving(path):
-    command = [*COMMAND, "serve", path, "--port", "0"]
+def serving(path, *flags, command=COMMAND):
+    command = [*command, "serve", path, "--port", "0", *flags]
     with subprocess.Popen(command, stdout=-1, stderr=-1, text=True) as process:
         try:
             found = re.search(r"http://127\.0\.0\.1:(\d+)$", process.stdout.readline())
@@ -102,9 +103,69 @@ def test_a_large_request_is_refused_however_it_is_sent(port):
 
 def test_it_outlives_clients_that_stall_or_leave(port):
     with socket.create_connection(("127.0.0.1", port)) as stalled:
-        stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{")
+        stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
         assert ask(port, ROWS)[0] == 200
     assert ask(port, path="/health") == (200, {"status": "ok"})
+
+
+def with_limits(**limits):
+    settings = "; ".join(f"uploads._{name.upper()} = {value}" for name, value in limits.items())
+    code = f"from fivefold import cli; from fivefold.serving import uploads; {settings}; cli.main()"
+    return [sys.executable, "-c", code]
+
+
+def stalled_upload(port, size):
+    """All but its last byte is sent, as far as the server takes it. Gives the status."""
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
+        head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size}\r\n\r\n"
+        client.sendall(head.encode())
+        client.sendall(bytes(size - 1))
+        return int(client.makefile("rb").read().split()[1])  # to the end, so it was closed
+
+
+def peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def test_thirty_stalled_uploads_hold_little_memory_and_keep_no_one_out(path):
+    command = with_limits(silent_seconds=3, wait_seconds=2)
+    with serving(path, command=command) as (process, port), ThreadPoolExecutor(30) as clients:
+        assert ask(port, ROWS)[0] == 200
+        before = peak_megabytes(process)
+        statuses = clients.map(stalled_upload, [port] * 30, [LIMITS["bytes"]] * 30)
+        assert ask(port, ROWS)[0] == 200
+        assert set(statuses) == {408, 503}
+        assert peak_megabytes(process) - before < 150  # the bodies come to 480
+        large = json.dumps({"rows": ROWS}) + " " * 2**20
+        assert {status for status, _ in clients.map(ask, [port] * 12, [large] * 12)} == {200}
+
+
+def test_requests_are_capped_and_slow_headers_are_cut_off(path):
+    with serving(path, command=with_limits(silent_seconds=2, most_requests=2)) as (_, port):
+        assert ask(port, ROWS)[0] == 200
+        with ThreadPoolExecutor(3) as clients:
+            assert sorted(clients.map(stalled_upload, [port] * 3, [9] * 3)) == [408, 408, 503]
+        whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+        for start, answers in ((b"", 0), (whole[:-2], 0), (whole + whole[:-2], 1)):
+            with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
+                client.sendall(start)
+                assert client.makefile("rb").read().count(b"200 OK") == answers
+        assert ask(port, ROWS)[0] == 200
+
+
+def test_on_loopback_it_answers_only_to_loopbacks_names_and_those_given(path):
+    def statuses(name):
+        for page in ("/", "/openapi.json", "/health"):
+            with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+                connection.request("GET", page, headers={"Host": name})
+                yield connection.getresponse().status
+
+    with serving(path, "--allow-host", "proxy.test") as (_, port):
+        for name in ("LocalHost", f"localhost:{port}", "127.0.0.1:9", "[::1]:80", "proxy.test"):
+            assert set(statuses(name)) == {200}
+        for name in ("other.test", "localhost.other.test", "127.0.0.1.other.test", "xlocalhost"):
+            assert set(statuses(name)) == {400}
 
 
 def test_a_port_in_use_is_named(path, port):

@@ -67,7 +67,7 @@ def test_an_address_beyond_loopback_earns_a_warning(model, monkeypatch, host, co
     listener, uvicorn, addresses = MagicMock(), MagicMock(), []
     listener.__enter__().getsockname.return_value = host, 8000
     monkeypatch.setattr(serving, "_listening", lambda *_: listener)
-    monkeypatch.setitem(sys.modules, "uvicorn", uvicorn)
+    monkeypatch.setattr("uvicorn.Server", uvicorn.Server)
     with warnings.catch_warnings(record=True, action="always") as caught:
         serving.serve(model, host, 8000, addresses.append)
     assert sum("no password" in str(one.message) for one in caught) == count

@@ -256,6 +256,10 @@ def serve(
     model: ModelFile,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Answer to this name too, such as a proxy's. Repeatable."),
+    ] = None,
     trusted: Trusted = None,
 ) -> None:
     """Answer requests for predictions over HTTP, with a form to try a row."""
@@ -267,7 +271,7 @@ def serve(
             "Open it for a form, or POST to /predict. Ctrl-C stops.",
         )
 
-    serving.serve(_load(model, trusted), host, port, ready)
+    serving.serve(_load(model, trusted), host, port, ready, allow_host or ())
 
 
 @app.command()

@@ -1,32 +1,50 @@
 """`fivefold serve`: a model behind HTTP, on FastAPI and Uvicorn."""
 
+import re
 import socket
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 
 from fivefold.auto.model import Model
 from fivefold.errors import InputError, require
 
 _CLOSING_SECONDS = 5  # for the requests under way; a container is killed ten after SIGTERM
+_LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"
 
 
-def serve(model: Model, host: str, port: int, ready: Callable[[str], None]) -> None:
-    """Answer until a signal comes. `ready` is given the address, once requests are taken."""
+def serve(
+    model: Model, host: str, port: int, ready: Callable[[str], None], names: Sequence[str] = ()
+) -> None:
+    """Answer until a signal comes. `ready` is given the address, once requests are taken.
+
+    `names` are further ones that a request's `Host` may have, such as a proxy's.
+    """
     uvicorn, _ = require("uvicorn", "serve"), require("fastapi", "serve")
-    from fivefold.serving.routes import app_for
+    from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
-    settings = uvicorn.Config(
-        app_for(model), log_level="warning", timeout_graceful_shutdown=_CLOSING_SECONDS
-    )
+    from fivefold.serving.routes import app_for
+    from fivefold.serving.uploads import Connection
+
+    if odd := [name for name in names if not re.fullmatch(r"\*|(\*\.)?[\w.-]+|\[[\w:]+\]", name)]:
+        raise InputError(f"--allow-host takes a name such as models.example.org, not {odd[0]!r}.")
+    app = app_for(model)
     with _listening(host, port) as listener:
-        host, port, *_ = listener.getsockname()
-        if not ip_address(host).is_loopback:
+        address, port, *_ = listener.getsockname()
+        loopback = ip_address(address).is_loopback
+        address = f"[{address}]" if ":" in address else address
+        if loopback or names:  # a web page can point its own name at loopback, to read the answers
+            allowed = [*_LOOPBACK_NAMES, address, host, *names]
+            app.add_middleware(TrustedHostMiddleware, allowed_hosts=allowed, www_redirect=False)
+        if not loopback:
             warnings.warn(
                 "Whoever can reach this port can use the model: the server asks for no password.",
                 stacklevel=2,
             )
-        ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+        settings = uvicorn.Config(
+            app, http=Connection, log_level="warning", timeout_graceful_shutdown=_CLOSING_SECONDS
+        )
+        ready(f"http://{address}:{port}")
         uvicorn.Server(settings).run([listener])
 
 

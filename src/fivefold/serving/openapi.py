@@ -29,8 +29,10 @@ PREDICT = {
     "responses": {
         "200": _json("The answers.", "Response"),
         "400": _json("The body is not JSON.", "Error"),
+        "408": _json("The body came too slowly.", "Error"),
         "413": _json("The request is too large.", "Error"),
         "422": _json("The rows cannot be used.", "Error"),
+        "503": _json("Too many requests are under way.", "Error"),
     },
 }
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
-from starlette.requests import ClientDisconnect
 
 from fivefold._version import __version__
 from fivefold.auto.model import Model
@@ -16,8 +15,9 @@ from fivefold.auto.signature import inputs_of, tried
 from fivefold.errors import InputError
 from fivefold.kernels.nodes import few_rows
 from fivefold.serving import openapi
-from fivefold.serving.answers import Answerer, Refusal, check_size
+from fivefold.serving.answers import Answerer, Refusal
 from fivefold.serving.form import form_page, subject
+from fivefold.serving.uploads import Uploads
 
 _JSON = "application/json"
 _LINGER_SECONDS = 2  # enough for a client nearby to finish sending what was refused
@@ -29,6 +29,7 @@ def app_for(model: Model) -> FastAPI:
     tried(model, lambda row: answerer.answers(row * (few_rows() + 1)))  # loads the kernels
     # One thread predicts, so warnings cannot stray, and the loop stays free to answer /health.
     worker = ThreadPoolExecutor(1, "predict")
+    uploads = Uploads()
     # FastAPI's own pages about the schema load their scripts from other sites.
     app = FastAPI(title=subject(model), version=__version__, docs_url=None, redoc_url=None)
 
@@ -36,13 +37,13 @@ def app_for(model: Model) -> FastAPI:
     async def predict(request: Request) -> Response:
         """An answer for each row, in order, and the warnings that these rows earned."""
         try:
-            body = await _body(request)
+            async with uploads.body(request) as body:
+                try:
+                    answer = await asyncio.wrap_future(worker.submit(answerer, body))
+                except InputError as error:
+                    return Response(_cause(error), getattr(error, "status", 422), media_type=_JSON)
         except Refusal as refusal:
-            return _EarlyRefusal(_cause(refusal), refusal.status, media_type=_JSON)
-        try:
-            answer = await asyncio.wrap_future(worker.submit(answerer, body))
-        except InputError as error:
-            return Response(_cause(error), getattr(error, "status", 422), media_type=_JSON)
+            return _EarlyRefusal(_cause(refusal), refusal.status, {"connection": "close"}, _JSON)
         return Response(answer, media_type=_JSON)
 
     @app.get("/health", operation_id="health")
@@ -60,18 +61,6 @@ def app_for(model: Model) -> FastAPI:
 
 def _cause(error: InputError) -> str:
     return json.dumps({"detail": str(error)})
-
-
-async def _body(request: Request) -> bytes:
-    check_size("bytes", int(request.headers.get("content-length", 0)))
-    body = bytearray()
-    try:
-        async for piece in request.stream():
-            body += piece
-            check_size("bytes", len(body))
-    except ClientDisconnect:
-        raise Refusal(400, "The body was cut short.") from None
-    return bytes(body)
 
 
 class _EarlyRefusal(Response):

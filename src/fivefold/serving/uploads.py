@@ -1,0 +1,88 @@
+"""Taking in requests, so that slow clients hold little memory, and not for long."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
+
+from fivefold.serving.answers import Refusal, check_size
+
+_SILENT_SECONDS, _UPLOAD_SECONDS, _WAIT_SECONDS = 10, 60, 30
+_MOST_REQUESTS, _MOST_LARGE = 256, 4
+_LARGE_BYTES = 2**18
+
+
+class Uploads:
+    """Large bodies wait their turn unread, so they cannot keep small ones out."""
+
+    def __init__(self) -> None:
+        self._requests, self._turns = 0, asyncio.Semaphore(_MOST_LARGE)
+
+    @asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[bytes]:
+        """It counts against the caps until it has been answered."""
+        check_size("bytes", int(request.headers.get("content-length", 0)))
+        if self._requests >= _MOST_REQUESTS:
+            raise _busy()
+        self._requests += 1
+        try:
+            async with AsyncExitStack() as turn:
+                yield await self._read(request, turn)
+        finally:
+            self._requests -= 1
+
+    async def _read(self, request: Request, turn: AsyncExitStack) -> bytes:
+        body, pieces, clock = bytearray(), request.stream(), asyncio.get_running_loop().time
+        deadline, large = clock() + _UPLOAD_SECONDS, False
+        try:
+            while True:
+                async with asyncio.timeout_at(min(deadline, clock() + _SILENT_SECONDS)):
+                    if (piece := await anext(pieces, None)) is None:
+                        return bytes(body)
+                body += piece
+                check_size("bytes", len(body))
+                if not large and len(body) > _LARGE_BYTES:
+                    await self._take_turn(turn)
+                    deadline, large = clock() + _UPLOAD_SECONDS, True
+        except ClientDisconnect:
+            raise Refusal(400, "The body was cut short.") from None
+        except TimeoutError:
+            raise Refusal(408, "The body came too slowly. Send it again, or in parts.") from None
+        finally:
+            body.clear()  # or an error's traceback would hold it
+
+    async def _take_turn(self, turn: AsyncExitStack) -> None:
+        try:
+            async with asyncio.timeout(_WAIT_SECONDS):
+                await turn.enter_async_context(self._turns)
+        except TimeoutError:
+            raise _busy() from None
+
+
+def _busy() -> Refusal:
+    return Refusal(503, "Too many requests are under way. Try again soon.")
+
+
+class Connection(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
+    """Uvicorn would wait for ever for the headers of a request."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._watch(None)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(error)
+
+    def _watch(self, answered: Any) -> None:
+        def look() -> None:
+            if self.cycle is answered:  # no request has begun since the last look
+                self.transport.close()
+            else:
+                self._watch(self.cycle if self.cycle.response_complete else None)
+
+        self._timer = self.loop.call_later(_SILENT_SECONDS, look)
