@@ -1,19 +1,28 @@
 """An MLflow flavour. The model is stored as its own file, with no pickle."""
 
+import json
 import os
 import re
+import shutil
 import sys
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from importlib.metadata import distributions, packages_distributions, version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+import polars as pl
 
 from fivefold import storage
 from fivefold._version import __version__
 from fivefold.auto.model import Model
 from fivefold.auto.signature import inputs_of, tried
 from fivefold.errors import InputError, require, unknown
+from fivefold.runtime.pretrained import PretrainedEncoder
+from fivefold.storage.documents import Writer
+from fivefold.storage.foreign import to_skops
 
 __all__ = ["load_model", "log_model", "save_model"]
 
@@ -26,8 +35,14 @@ def save_model(
     model: Model,
     path: str | os.PathLike[str],
     *,
-    rows: bool = True,
-    pip_requirements: Sequence[str] | None = None,
+    rows: bool | None = None,
+    signature: Any = None,
+    input_example: Any = None,
+    pip_requirements: Sequence[str] | str | None = None,
+    extra_pip_requirements: Sequence[str] | str | None = None,
+    conda_env: dict[str, Any] | str | None = None,
+    code_paths: list[str] | None = None,
+    metadata: dict[str, Any] | None = None,
     mlflow_model: Any = None,
 ) -> None:
     """Write a folder that `mlflow.pyfunc.load_model` opens, with the signature and the scores.
@@ -35,31 +50,61 @@ def save_model(
     Args:
         model: From `fit` or `load`.
         path: A folder that is new or empty.
-        rows: False leaves out the raw training rows, as in `Model.save`.
-        pip_requirements: What to install to run it; otherwise this version of fivefold.
+        rows: As in `Model.save`.
+        signature: MLflow's `ModelSignature`, or False for none. By default, the model's columns.
+        input_example: Rows to store beside the model, as they are.
+        pip_requirements: A list or a file's path, in place of what the model is seen to need.
+        extra_pip_requirements: A list or a file's path, besides that.
+        conda_env: An environment or its file's path, in place of either.
+        code_paths: Files and folders to store, which `mlflow.pyfunc.load_model` can then import.
+        metadata: To store beside the scores.
         mlflow_model: MLflow's description to add to, which it passes when it logs.
     """
     mlflow, folder = _mlflow_for(model), Path(path)
+    # The helpers that MLflow's own flavours use, and its guide to writing one.
+    from mlflow.models.utils import _save_example
+    from mlflow.utils.model_utils import _validate_and_copy_code_paths
+
     described = mlflow_model or mlflow.models.Model()
-    described.signature = _signature(model)
-    described.metadata = {"scores": _scores(model)} | (described.metadata or {})
+    described.signature = _signature(model) if signature is None else signature or None
+    described.metadata = {"scores": _scores(model)} | (metadata or described.metadata or {})
     kinds = {one.name: one.kind for one in inputs_of(model)}
-    described.add_flavor(FLAVOR_NAME, data=_FILE, fivefold_version=__version__, columns=kinds)
-    mlflow.pyfunc.add_to_model(
-        described,
-        loader_module=__name__,
-        data=_FILE,
-        conda_env="conda.yaml",
-        python_env="python_env.yaml",
-        model_config={"trusted": []},
-    )
+    with _whole_folder(folder) as draft:
+        try:
+            _write_environment(draft, model, conda_env, pip_requirements, extra_pip_requirements)
+            code = _validate_and_copy_code_paths(code_paths, str(draft))
+            if isinstance(input_example, pl.DataFrame):
+                input_example = input_example.to_pandas()
+            _save_example(described, input_example, str(draft))
+        except (mlflow.MlflowException, TypeError, ValueError, FileNotFoundError) as error:
+            raise InputError(f"Cannot write {folder}: {error}") from None
+        model.save(draft / _FILE, rows=rows)
+        described.add_flavor(
+            FLAVOR_NAME, data=_FILE, fivefold_version=__version__, columns=kinds, code=code
+        )
+        mlflow.pyfunc.add_to_model(
+            described,
+            loader_module=__name__,
+            data=_FILE,
+            code=code,
+            conda_env="conda.yaml",
+            python_env="python_env.yaml",
+            model_config={"trusted": []},
+        )
+        described.save(draft / "MLmodel")
+
+
+@contextmanager
+def _whole_folder(folder: Path) -> Iterator[Path]:
+    """A place for the folder's files, which move into it once all are written."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
+        if folder.exists() and any(folder.iterdir()):
             raise InputError(f"Cannot write {folder}: it is not empty. Give a new folder.")
-        model.save(folder / _FILE, rows=rows)
-        _write_environment(folder, pip_requirements or [f"fivefold[mlflow,skops]=={__version__}"])
-        described.save(folder / "MLmodel")
+        with TemporaryDirectory() as draft:
+            yield Path(draft)
+            folder.mkdir(parents=True, exist_ok=True)
+            for entry in Path(draft).iterdir():
+                shutil.move(entry, folder)
     except OSError as error:
         raise InputError(f"Cannot write {folder}: {error.strerror}.") from None
 
@@ -137,21 +182,59 @@ def _scores(model: Model) -> dict[str, float]:
     }
 
 
-def _write_environment(folder: Path, requirements: Sequence[str]) -> None:
+def _write_environment(folder: Path, model: Model, conda: Any, given: Any, extra: Any) -> None:
     import yaml
+    from mlflow.utils import environment
 
-    python = ".".join(map(str, sys.version_info[:3]))
-    conda = [f"python={python}", "pip", {"pip": list(requirements)}]
-    files = {
-        "requirements.txt": "".join(f"{line}\n" for line in requirements),
-        "conda.yaml": yaml.safe_dump({"channels": ["conda-forge"], "dependencies": conda}),
-        "python_env.yaml": yaml.safe_dump(
-            {
-                "python": python,
-                "build_dependencies": ["pip"],
-                "dependencies": ["-r requirements.txt"],
-            }
-        ),
-    }
-    for name, content in files.items():
-        (folder / name).write_text(content, "utf-8")
+    given, extra = (os.fspath(one) if isinstance(one, Path) else one for one in (given, extra))
+    environment._validate_env_arguments(conda, given, extra)
+    if conda is None:
+        needed = _requirements(model) if given is None else None
+        conda, requirements, constraints = environment._process_pip_requirements(
+            needed, given, extra
+        )
+    else:
+        conda, requirements, constraints = environment._process_conda_env(conda)
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda), "utf-8")
+    for name, lines in {"requirements.txt": requirements, "constraints.txt": constraints}.items():
+        if lines:
+            (folder / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    environment._PythonEnv.current().to_yaml(folder / "python_env.yaml")
+
+
+def _requirements(model: Model) -> list[str]:
+    """Another library's estimator is sure to load only in the version that saved it."""
+    writer, extras, modules = Writer(), {"mlflow"}, set()
+    writer.write(model)
+    for _, part in writer.seen.values():
+        if isinstance(part, PretrainedEncoder):
+            extras.add("text")
+        elif isinstance(part, storage.Foreign) and (types := _foreign_types(part.value)):
+            extras.add("skops")
+            modules |= {"sklearn", "skops", *(name.partition(".")[0] for name in types)}
+    owners = packages_distributions() if modules else {}
+    packages = {package for module in modules - {"fivefold"} for package in owners.get(module, ())}
+    pinned = [f"{package}=={version(package)}" for package in sorted(packages)]
+    return [f"fivefold[{','.join(sorted(extras))}]{_origin()}", *pinned]
+
+
+def _foreign_types(estimator: Any) -> list[str]:
+    """Its type and the unusual ones inside it, unless it is stored without skops."""
+    with suppress(InputError):
+        storage.encode(estimator)
+        return []
+    inside = require("skops.io", "skops").get_untrusted_types(data=to_skops(estimator).tobytes())
+    return [type(estimator).__module__, *inside]
+
+
+def _origin() -> str:
+    """Where pip got this fivefold (PEP 610). A bare name would send it to PyPI."""
+    installed = next(iter(distributions(name="fivefold")), None)
+    origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
+    if "url" not in origin:
+        return f"=={__version__}"
+    url, control = origin["url"], origin.get("vcs_info")
+    if control:
+        url = f"{control['vcs']}+{url}@{control['commit_id']}"
+    inner = origin.get("subdirectory")
+    return f" @ {url}#subdirectory={inner}" if inner else f" @ {url}"

@@ -1,11 +1,18 @@
 """The MLflow flavour, with a SQLite store."""
 
+import json
+from importlib.metadata import version
+
 import mlflow
 import pandas as pd
+import polars as pl
 import pytest
 from frames import PENGUINS
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_array_equal
+from packaging.requirements import Requirement
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 
 import fivefold as ff
 
@@ -100,3 +107,69 @@ def test_another_librarys_type_loads_only_when_trusted(tmp_path):
     trusted = {"trusted": [f"{__name__}.OwnBayes"]}
     loaded = mlflow.pyfunc.load_model(str(tmp_path), model_config=trusted)
     assert_array_equal(loaded.predict(TABLE), model.predict(TABLE))
+
+
+def requirements(folder):
+    return {
+        r.name: r for r in map(Requirement, (folder / "requirements.txt").read_text().splitlines())
+    }
+
+
+def test_requirements_come_as_a_list_or_a_file(model, tmp_path):
+    (tmp_path / "limits.txt").write_text("numpy<9")
+    (file := tmp_path / "mine.txt").write_text(f"# mine\nrich==14.0\n-c {tmp_path}/limits.txt\n")
+    ff.mlflow.save_model(model, own := tmp_path / "own", pip_requirements=str(file))
+    lines = (own / "requirements.txt").read_text().splitlines()
+    assert lines == [f"mlflow=={mlflow.__version__}", "rich==14.0", "-c constraints.txt"]
+    assert (own / "constraints.txt").read_text() == "numpy<9\n"
+    assert "rich==14.0" in (own / "conda.yaml").read_text()
+    ff.mlflow.save_model(model, more := tmp_path / "more", extra_pip_requirements=["rich"])
+    assert requirements(more).keys() == {"mlflow", "fivefold", "rich"}
+    assert requirements(more)["fivefold"].extras == {"mlflow"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pip_requirements": "absent.txt"},
+        {"pip_requirements": ["a"], "extra_pip_requirements": ["b"]},
+        {"input_example": object()},
+    ],
+)
+def test_a_bad_option_leaves_no_folder(model, tmp_path, options):
+    with pytest.raises(ff.InputError):
+        ff.mlflow.save_model(model, tmp_path / "model", **options)
+    assert not any(tmp_path.iterdir())
+
+
+def test_requirements_pin_the_libraries_of_ones_own_estimator(tmp_path):
+    own = make_pipeline(LGBMClassifier(n_estimators=2, verbose=-1))
+    ff.mlflow.save_model(ff.fit(PENGUINS, "species", families=[own], **QUICK), tmp_path)
+    found = requirements(tmp_path)
+    assert found["fivefold"].extras == {"mlflow", "skops"}
+    for package in ("scikit-learn", "skops", "lightgbm"):
+        assert found[package].specifier == f"=={version(package)}"
+
+
+def test_requirements_say_where_fivefold_came_from(model, tmp_path, monkeypatch):
+    (installed := tmp_path / "fivefold-1.dist-info").mkdir()
+    origin = {"url": "https://git.test/ff.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    (installed / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.syspath_prepend(tmp_path)
+    ff.mlflow.save_model(model, tmp_path / "model")
+    assert requirements(tmp_path / "model")["fivefold"].url == "git+https://git.test/ff.git@abc"
+
+
+def test_an_example_and_a_signature_are_stored(model, tmp_path, caplog):
+    rows = TABLE.drop(columns="species").head(5)
+    for example in (rows, pl.from_pandas(rows), rows.iloc[0].to_dict()):
+        logged = ff.mlflow.log_model(model, input_example=example, metadata={"team": "a"})
+        loaded = mlflow.pyfunc.load_model(logged.model_uri)
+        assert_array_equal(loaded.predict(loaded.input_example), model.predict(example))
+        assert loaded.metadata.metadata.keys() == {"scores", "team"}
+    assert "Failed to validate" not in caplog.text
+    signature = mlflow.models.infer_signature(rows, model.predict(rows))
+    logged = ff.mlflow.log_model(model, signature=signature)
+    assert mlflow.pyfunc.load_model(logged.model_uri).metadata.signature == signature
+    ff.mlflow.save_model(model, tmp_path, signature=False)
+    assert mlflow.pyfunc.load_model(str(tmp_path)).metadata.signature is None
