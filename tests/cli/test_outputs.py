@@ -237,3 +237,12 @@ def test_arguments_are_not_expanded_on_windows(run, monkeypatch):
     monkeypatch.setattr(core, "os", type("windows", (), {"name": "nt", "environ": os.environ}))
     monkeypatch.setenv("word", "expanded")
     assert run("example", "--out", "pa$word.csv")[0] == 0 and Path("pa$word.csv").exists()
+
+
+@pytest.mark.parametrize("command", ["report", "export"])
+def test_rows_is_passed_on_as_it_was_given(run, command, monkeypatch):
+    asked = []
+    monkeypatch.setattr(ff.Model, command, lambda self, path, rows: asked.append(rows))
+    for flags in ([], ["--rows"], ["--no-rows"]):
+        run(command, "m.ff", *flags)
+    assert asked == [None, True, False]

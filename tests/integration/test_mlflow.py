@@ -173,3 +173,14 @@ def test_an_example_and_a_signature_are_stored(model, tmp_path, caplog):
     assert mlflow.pyfunc.load_model(logged.model_uri).metadata.signature == signature
     ff.mlflow.save_model(model, tmp_path, signature=False)
     assert mlflow.pyfunc.load_model(str(tmp_path)).metadata.signature is None
+
+
+def test_the_folder_names_no_one_unless_asked_to(tmp_path):
+    table = TABLE.assign(
+        email=[f"qxz{i}@example.com" for i in range(len(TABLE))],
+        keeper=[f"qxz.{i % 9}@example.com" for i in range(len(TABLE))],
+    )
+    model = ff.fit(table, "species", families="linear", **QUICK)
+    for options, named in (({}, False), ({"rows": True}, True)):
+        ff.mlflow.save_model(model, folder := tmp_path / str(named), **options)
+        assert any(b"qxz" in file.read_bytes() for file in folder.iterdir()) == named

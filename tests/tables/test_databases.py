@@ -42,8 +42,11 @@ def test_every_spelling_of_the_url_gives_the_files_table(url, tmp_path):
 
 
 def test_a_model_reads_a_query_wherever_it_reads_rows(url):
-    model = ff.fit(url, "species", query=ALL, test=url, **QUICK)
-    from_file = ff.fit(PENGUINS, "species", test=PENGUINS, **QUICK)
+    others = pd.read_csv(PENGUINS).eval("bill_depth_mm = bill_depth_mm + 0.25")
+    with closing(sqlite3.connect("others.db")) as connection:
+        others.to_sql("birds", connection, index=False)
+    model = ff.fit(url, "species", query=ALL, test="sqlite:///others.db", **QUICK)
+    from_file = ff.fit(PENGUINS, "species", test=others, **QUICK)
     assert model.summary["test"]["scores"] == from_file.summary["test"]["scores"]
     assert shlex.split(how_to_repeat(model.summary))[2:7] == [
         *(url, "--target", "species", "--query", ALL)

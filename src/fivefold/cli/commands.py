@@ -15,6 +15,7 @@ from fivefold.cli.flags import (
     TABLE_FORMATS,
     Force,
     ModelFile,
+    Rows,
     Sql,
     TableFile,
     as_options,
@@ -233,21 +234,29 @@ def explore(
 
 @app.command()
 def report(
-    model: ModelFile, out: Out = None, trusted: Trusted = None, force: Force = False
+    model: ModelFile,
+    out: Out = None,
+    rows: Rows = None,
+    trusted: Trusted = None,
+    force: Force = False,
 ) -> None:
     """Write an HTML page that explains a model."""
     path = Destinations(model, force=force).file(out or free_name(model, ".html"), "report")
-    _load(model, trusted, or_forecaster=True).report(path)
+    _load(model, trusted, or_forecaster=True).report(path, rows=rows)
     say(f"Wrote {path}.")
 
 
 @app.command()
 def export(
-    model: ModelFile, out: Out = None, trusted: Trusted = None, force: Force = False
+    model: ModelFile,
+    out: Out = None,
+    rows: Rows = None,
+    trusted: Trusted = None,
+    force: Force = False,
 ) -> None:
     """Write a model as an ONNX graph, to serve without fivefold."""
     path = Destinations(model, force=force).file(out or free_name(model, ".onnx"), "graph")
-    _load(model, trusted).export(path)
+    _load(model, trusted).export(path, rows=rows)
     say(f"Wrote {path}.")
 
 

@@ -25,6 +25,14 @@ Sql = Annotated[str | None, Option(metavar="SQL", help=declared(Options)["query"
 Force = Annotated[
     bool, Option("--force", help="Replace a file that is not such an output of fivefold's.")
 ]
+Rows = Annotated[
+    bool | None,
+    Option(
+        "--rows/--no-rows",
+        help="Whether what is written may hold training rows and names.",
+        show_default=False,
+    ),
+]
 TABLE_FORMATS = "CSV, or as its name says: .tsv, .jsonl, .json, .parquet, .feather, .xlsx, .gz."
 ModelFile = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
 

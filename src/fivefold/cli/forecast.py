@@ -8,7 +8,7 @@ from typer import Option
 
 import fivefold as ff
 from fivefold.cli.destinations import Destinations, are_answers
-from fivefold.cli.flags import TABLE_FORMATS, Force, TableFile, as_options, with_flags
+from fivefold.cli.flags import TABLE_FORMATS, Force, Rows, TableFile, as_options, with_flags
 from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import print_json, say, warn_of, write_each
 from fivefold.errors import InputError, check_share
@@ -30,6 +30,7 @@ def forecast(
     ] = None,
     level: Annotated[float, Option(help="The share of values that the bands should hold.")] = 0.8,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    rows: Rows = None,
     force: Force = False,
     **flags: Any,
 ) -> None:
@@ -53,17 +54,19 @@ def forecast(
         from fivefold.cli.output import write_table
         from fivefold.tables import queried
 
-        rows = queried(table, options.get("query"))
-        forecaster = saved or _found(table, future or rows, options)
+        source = queried(table, options.get("query"))
+        forecaster = saved or _found(table, future or source, options)
         writers = {save: forecaster.save, report: forecaster.report}
-        with write_each({path: write for path, write in writers.items() if path}):
+        with write_each(
+            {path: partial(write, rows=rows) for path, write in writers.items() if path}
+        ):
             if not load:
                 warn_of(forecaster.summary)
             if as_json:
                 print_json(forecaster.summary)
             elif not load:
                 say(*_lines(forecaster.summary), aside=not out)
-            ahead = forecaster.predict(future or rows, rows if load else None, level)
+            ahead = forecaster.predict(future or source, source if load else None, level)
             write_table([ahead], out, "a forecast")
 
 

@@ -4,14 +4,12 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from fivefold.errors import InputError, require
-from fivefold.tables import limits
 from fivefold.tables.frames import from_objects
 from fivefold.tables.names import distinct
 from fivefold.urls import concealed, is_url, parsed, public, sqlite_file
@@ -51,18 +49,6 @@ class Query:
     @property
     def name(self) -> str:
         return public(self.url)
-
-    @cached_property
-    def frame(self) -> pl.DataFrame:
-        """Every row. It is kept, as a second run of the query might give them in another order."""
-        batches, rows, size = [], 0, 0
-        for batch in self.batches():
-            limits.check_shape(rows := rows + len(batch), batch.width, self.name)
-            limits.check(
-                "bytes when unpacked", size := size + int(batch.estimated_size()), self.name
-            )
-            batches.append(batch)
-        return pl.concat(batches, how="vertical_relaxed", rechunk=True)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The rows as the database sends them; one empty frame if there are none."""
