@@ -117,7 +117,7 @@ def test_long_ids_are_kept_exactly(url, run, first, monkeypatch):
 
 
 def test_an_array_of_numerics_is_read_as_one_of_doubles(url):
-    query = "select array[x / 8.0, x % 7]::{}[] v, x % 7 y from generate_series(1, 60) x"
+    query = "select array[x / 8.0, x % 7]::{}[] v, x % 7 + x / 8.0 y from generate_series(1, 60) x"
     exact, doubles = (
         ff.fit(url, "y", query=query.format(kind), trials=1, families=["linear"]).summary
         for kind in ("numeric", "float8")
