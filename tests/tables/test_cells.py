@@ -91,7 +91,15 @@ def test_other_columns_settle_the_decimal_mark(write):
     assert read_table(write("a;b\n1,234;0.5\n2,500;1.5\n"))["a"].to_list() == [1234, 2500]
     alone = read(write("a;b\n1,234;x\n2,500;y\n"), Reading())
     assert alone.frame["a"].to_list() == [1.234, 2.5]
-    assert [notice.code for notice in alone.notices] == ["ambiguous_number"]
+    assert not alone.notices
+    assert read_table(write("a;b\n1.250;x\n894;y\n"))["a"].to_list() == [1250, 894]
+
+
+@pytest.mark.parametrize(("text", "asked"), [("a;b\n1.234;x\n", 1.234), ("a\tb\n1,234\tx\n", 1234)])
+def test_a_mark_that_nothing_settles_is_refused(write, text, asked):
+    with pytest.raises(InputError, match=r"'a'.*decimal or between thousands.*kind number"):
+        read_table(write(text))
+    assert read_table(write(text), kinds={"a": "number"})["a"].to_list() == [asked]
 
 
 def test_a_slip_among_numbers_is_counted():
@@ -157,7 +165,8 @@ def test_new_rows_that_contradict_the_fitted_ones(write):
     values, notices = encode(write(head + "03/04/2024;abc;90210;true;Gold\n"))
     assert_array_equal(values[0, [1, 4]], [np.nan, -1])
     assert notices == ["unreadable", "unseen"]
-    assert encode(write(head + "03/04/2024;1.234;90210;true;Pro\n"))[1] == ["ambiguous_number"]
+    with pytest.raises(InputError, match=r"'price'.*decimal or between thousands"):
+        encode(write(head + "03/04/2024;1.234;90210;true;Pro\n"))
 
 
 @pytest.mark.parametrize("end", ["", "\n"])
@@ -207,7 +216,7 @@ PANDAS = [
     ([1, "2.5"], [1, 2.5]),
     ([DAY, datetime(2024, 3, 25, 6)], [datetime(2024, 3, 25), datetime(2024, 3, 25, 6)]),
     ([[1], {"a": 2}], ["[1]", "{'a': 2}"]),
-    ([b"a", b"\xff"], ["a", "\ufffd"]),
+    ([b"a", b"\xff"], ["a", "\\xff"]),
     ([1j, 2j], ["1j", "2j"]),
     ([10**30, 1], [1e30, 1]),
 ]

@@ -88,7 +88,7 @@ def test_amounts(cells, values, reading):
         (["2 kg", "3 kg"], "500 g", 0.5, []),
         (["2 kg", "3 kg"], "5 km", np.nan, ["unreadable"]),
         (["€2M", "€3K"], "$2M", np.nan, ["unreadable"]),
-        (["$2", "$3"], "€2", 2, ["mixed_units"]),
+        (["$2", "$3"], "€2", np.nan, ["unreadable"]),
         (["63 min", "7 min"], "1h 30m", 90, []),
         (["63 min", "7 min"], pd.Timedelta(hours=2), 120, []),
         (pd.to_timedelta([1, 2], "h"), "35h 30m", 127800, []),
@@ -107,13 +107,18 @@ def test_new_rows_are_read_in_the_fitted_unit(fitted, new, value, codes):
 def test_units_that_cannot_be_converted_are_kept_apart(units):
     fitted = Fitted([f"{i / 4}{units[i % 3 == 0]}" for i in range(N)])
     assert fitted.codes == ["mixed_units"]
-    assert_allclose(fitted.values["x"], np.arange(N) / 4)
-    assert_allclose(fitted.values["x[unit]"], np.arange(N) % 3 == 0)
+    other, amounts = np.arange(N) % 3 == 0, np.arange(N) / 4
+    assert_allclose(fitted.values["x"], np.where(other, np.nan, amounts))
+    assert_allclose(fitted.values[f"x[in {units[1].strip()}]"], np.where(other, amounts, np.nan))
+    assert_allclose(fitted.values["x[unit]"], other)
 
 
 @pytest.mark.parametrize("unit", ["kg", "min"])
-def test_numbers_without_the_unit_are_reported(unit):
-    assert Fitted([f"1.5 {unit}", f"2 {unit}", "1200"]).codes == ["mixed_units"]
+def test_a_number_without_the_unit_has_it_only_if_it_is_like_the_rest(unit):
+    for cell, value, code in [("3", 3, "mixed_units"), ("1200", np.nan, "unreadable")]:
+        fitted = Fitted([f"1.5 {unit}", f"2 {unit}", cell])
+        assert fitted.codes == [code]
+        assert_allclose([fitted.values["x"][-1], fitted([cell])[0]["x"][0]], value)
 
 
 def test_a_bound_is_told_from_an_exact_value_and_from_an_empty_cell():
@@ -133,7 +138,7 @@ def test_one_bound_among_many_numbers():
         "2023-05-01 14:30:00 EST",
         "2023-05-01 15:30 (EDT)",
         "May 1, 2023 12:30 PM PDT",
-        "2023-05-02 01:00:00 IST",
+        "2023-05-02 04:30:00 JST",
         "2023-05-01 21:30:00 Europe/Paris",
         "2023-05-01T21:30:00+02:00[Europe/Paris]",
         "2023-05-01 21:30 UTC+2",
@@ -166,7 +171,8 @@ def test_the_local_hour_is_a_feature_beside_the_instant(stamps, written):
 
 
 def test_moments_that_lost_their_offsets_are_reported():
-    assert Fitted(STAMPS)(pd.to_datetime(STAMPS, utc=True))[1] == ["local_hour"]
+    values, codes = Fitted(STAMPS)(pd.to_datetime(STAMPS, utc=True))
+    assert codes == ["local_hour"] and np.isnan(values["x[local hour]"]).all()
     assert list(Fitted(STAMPS[::3]).values) == ["x"]
 
 
@@ -304,8 +310,12 @@ def test_no_false_alarm(form):
 def test_a_table_with_both_decimal_marks_leaves_thousands_in_doubt():
     table = pl.DataFrame({"n": ["1.055", "894"], "price": ["7,52", "3,5"], "dose": ["0.5", "1.25"]})
     fitted = read(table.with_columns(n=pl.Series([1055, 894])), Reading())
-    for found in (read(table, Reading()), fitted.layout.read(table, table.columns)):
-        assert [(n.code, n.columns) for n in found.notices] == [("ambiguous_number", ("n",))]
+    for reading in (
+        lambda: read(table, Reading()),
+        lambda: fitted.layout.read(table, table.columns),
+    ):
+        with pytest.raises(InputError, match=r"'n'.*decimal or between thousands"):
+            reading()
 
 
 def test_kinds_overrides_a_reading():

@@ -82,7 +82,7 @@ def test_times_of_day(moment, form):
 @quick
 @given(
     MOMENTS,
-    st.sampled_from([(-5, "EST"), (-7, "PDT"), (5.5, "IST"), (0, "GMT"), (9.5, "ACST")]),
+    st.sampled_from([(-5, "EST"), (-7, "PDT"), (9, "JST"), (0, "GMT"), (9.5, "ACST")]),
     st.sampled_from(["%Y-%m-%d %H:%M:%S", "%d %b %Y %H:%M:%S", "%B %d, %Y %I:%M:%S %p"]),
     st.sampled_from([" %Z", "%z", " %z %Z"]),
 )

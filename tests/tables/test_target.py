@@ -153,8 +153,8 @@ def test_a_few_amounts_are_classes_unless_a_number_is_asked_for():
         ("#N/A", 2, []),
         ("#DIV/0!", 2, []),
         ("Yes", 2, ["merged_levels"]),
-        ("n/a", 3, ["marker_class"]),
-        ("-", 3, ["marker_class"]),
+        ("n/a", 2, ["marker_class"]),
+        ("-", 2, ["marker_class"]),
         ("maybe", 3, []),
     ],
 )
@@ -165,9 +165,21 @@ def test_an_odd_label_among_yes_and_no(write, in_file, odd, classes, codes):
     assert len(target.classes) == classes and [n.code for n in table.notices] == codes
     assert all(repr(odd) in notice.message for notice in table.notices)
     new = table.layout.read(pd.DataFrame({"y": [odd]}), ["y"])
-    assert np.isnan(target.values(new)[0]) == odd.startswith("#")
+    assert np.isnan(target.values(new)[0]) == (odd not in ("Yes", "maybe"))
 
 
-def test_a_frames_labels_that_look_alike_are_reported():
-    target, table = learn(["cat", "Cat", "dog", "eel"])
-    assert len(target.classes) == 4 and [n.code for n in table.notices] == ["similar_labels"]
+@pytest.mark.parametrize(
+    ("labels", "classes", "codes"),
+    [
+        (["cat", "Cat", "dog", "eel"], 3, ["merged_levels"]),
+        (["a", "A", "b"], 3, []),
+        (["cat", "dog", "NULL", "?"], 2, ["marker_class"]),
+        (["EU", "NA", "AS"], 3, []),
+        (["mild", "none", "severe"], 3, []),
+        (["fraud", "n/a"], 2, []),
+    ],
+    ids=str,
+)
+def test_which_labels_of_a_frame_are_classes(labels, classes, codes):
+    target, table = learn(labels)
+    assert len(target.classes) == classes and [n.code for n in table.notices] == codes

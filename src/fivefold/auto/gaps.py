@@ -11,30 +11,19 @@ import numpy as np
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError
 from fivefold.tables import Table
+from fivefold.tables.units import DAY, YEAR, seconds
 
-_DAY = 86_400
-# A month and a year are at their longest, so that no less than the span is left out. A bare "m"
-# is not here: it could be a minute or a month.
-_UNITS = {
-    "s sec second": 1,
-    "min minute": 60,
-    "h hr hour": 3600,
-    "d day": _DAY,
-    "w wk week": 7 * _DAY,
-    "mo month": 31 * _DAY,
-    "y yr year": 366 * _DAY,
-}
-_SECONDS = {name: size for names, size in _UNITS.items() for name in names.split()}
-_SECONDS |= {f"{name}s": size for name, size in _SECONDS.items() if len(name) > 1}
+# A month and a year are at their longest, so that no less than the span is left out.
+_LONGEST = {YEAR / 12: 31 * DAY, YEAR: 366 * DAY}
 _NUMBER = r"\d*\.?\d+"
-_PART = rf"({_NUMBER}) *({'|'.join(_SECONDS)})(?![a-z]) *"
+_PART = rf"({_NUMBER}) *([a-z]+) *"
 
 
 def as_typed(gap: Any) -> str:
     """The gap as the command takes it."""
     if isinstance(gap, timedelta | np.timedelta64):
-        seconds = float(np.timedelta64(gap).astype("m8[us]") / np.timedelta64(1, "s"))
-        count, unit = (seconds, "s") if seconds % _DAY else (seconds / _DAY, "d")
+        span = float(np.timedelta64(gap).astype("m8[us]") / np.timedelta64(1, "s"))
+        count, unit = (span, "s") if span % DAY else (span / DAY, "d")
         return np.format_float_positional(count, trim="-") + unit
     if isinstance(gap, Real) and not isinstance(gap, bool):
         return np.format_float_positional(float(gap), trim="-")
@@ -50,14 +39,15 @@ def gap_in(table: Table, time: str | None, gap: Any) -> float:
         if dtype.is_temporal() and float(text):
             raise InputError(f'{time} holds dates, so gap needs a unit, such as "{text}d".')
         return float(text)
-    if not re.fullmatch(f"(?:{_PART})+", text):
+    parts = [(float(count), seconds(unit) or 0) for count, unit in re.findall(_PART, text)]
+    if not (re.fullmatch(f"(?:{_PART})+", text) and all(size for _, size in parts)):
         raise InputError(
             f'gap must be a span such as "14d" or "12h" (in s, min, h, d, w, mo or y), or a number '
             f"of 0 or more for a numeric time; not {gap!r}."
         )
     if dtype.is_numeric():
         raise InputError(f"{time} holds numbers, so give gap as a number in its units, not {text}.")
-    return math.fsum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, text))
+    return math.fsum(count * _LONGEST.get(size, size) for count, size in parts)
 
 
 def before_own_test(every: Labelled, roles: Roles, test: Any) -> Labelled:

@@ -1,12 +1,13 @@
-"""Dates as people write them, read with the day first and with the month first."""
+"""The grammar of dates: three fields in an order that may be open, a time of day, and a zone."""
 
 from functools import cache
 
 import polars as pl
 
 from fivefold.errors import InputError
+from fivefold.tables import numbers
 
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = "day first", "month first", "year first"
 EXCEL = "excel"  # as a date_format
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -14,26 +15,37 @@ _MONTHS = {
     for number, name in enumerate(_NAMES.split(), start=1)
     for length in (3, 4, len(name))
 }
-_DATE = r"""(?xi)^
-    (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\s+)?
-    (?<a>\d{4}|\d\d?|[a-z]{3,9}) (?:st|nd|rd|th)? (?:[-/年]|[.,]?\s+|\.)
-    (?<b>\d{4}|\d\d?|[a-z]{3,9}) (?:st|nd|rd|th|月)?
-    (?: (?:[-/月]|[.,]?\s+|\.) (?<c>\d{4}|\d\d?) 日?
-        (?: (?:T|,?\s+(?:at\s)?) (?<hour>\d\d?) [:.] (?<minute>[0-5]\d)
-            (?: [:.] (?<second>[0-5]\d(?:[.,]\d+)?) )? \s* (?<half>[ap]\.?m\.?)?
-            \s* (?<utc>Z|UTC|GMT)? (?: (?<sign>[-+]) (?<hours>\d\d) :? (?<minutes>\d\d)? )?
-        )?
-    )?$"""
+CLOCK = r"""
+    (?<hour>[01]?[0-9]|2[0-4])
+    (?:[:.](?<minute>[0-5][0-9]) (?:[:.](?<second>[0-5][0-9](?:[.,][0-9]+)?))?)?
+    \ * (?: (?<half>[aApP])\.?\ ?[mM]\.? | Uhr )?
+    \ * (?: \(?(?<zone>z|Z|utc|gmt|[A-Z]{1,3}T|UTC|MES?Z|MSK|WIB)\)? )?
+    \ ? (?: (?<sign>[-+]) (?<hours>0?[0-9]|1[0-4]) (?::?(?<minutes>[0-5][0-9]))?
+            (?:\ *(?:\(.*\)|[A-Z]{3,5}))? )?
+    \ * (?: \[?(?<region>[A-Z][a-zA-Z]+/[\w/+-]+)\]? )?"""
+_DATE = rf"""(?x)^
+    (?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\ +)?
+    (?<a>[0-9]{{4}}|[0-9][0-9]?|[a-zA-Z]{{3,9}}) (?i:st|nd|rd|th)? (?:[-/年]|[.,]?\ +|\.)
+    (?<b>[0-9]{{4}}|[0-9][0-9]?|[a-zA-Z]{{3,9}}) (?i:st|nd|rd|th|月)?
+    (?: (?:[-/月]|[.,]?\ +|\.) (?<c>[0-9]{{4}}|[0-9][0-9]?) 日?
+        (?: (?:[Tt:]|,?\ +(?:at\ )?) {CLOCK} )? )?$"""
 _NOT_DATES = r"^(?:\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|\d+\.\d+)$"  # versions and decimals
+_REORDERED = [
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-${3}T$4:$5:$6"),
+    (r"^(\w{3} \w{3}) +(\d\d?) (\d\d:\d\d:\d\d)(.*) (\d{4})$", "$1 $2 $5 $3$4"),  # `date`
+    (r"^([QMWqmw]\d\d?)[-/ ]*(\d{4})$", "$2$1"),
+]
+_PERIOD = r"(?i)^\d{4}[-/ ]*[QMW]\d\d?$|^\d{4}-\d\d-\d\d/"
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?)?$"
 
 
 def order_of(date_format: str | None) -> str | None:
-    """The order of day and month in a strptime pattern, if it could be mistaken."""
+    """The order of the fields in a strptime pattern, if it could be mistaken."""
     date_format = date_format or ""
     day, month = (date_format.replace("%-", "%").find(code) for code in ("%d", "%m"))
     if min(day, month) < 0 or date_format.startswith("%Y"):
         return None
-    return DAY_FIRST if day < month else MONTH_FIRST
+    return YEAR_FIRST if date_format.startswith("%y") else DAY_FIRST if day < month else MONTH_FIRST
 
 
 def by_format(cells: pl.Series, date_format: str) -> pl.Series:
@@ -48,63 +60,93 @@ def by_format(cells: pl.Series, date_format: str) -> pl.Series:
     return moments.dt.replace_time_zone(None)
 
 
-def _day(order: str) -> pl.Expr:
-    """Year, month and day from the fields a, b and c, whichever is which."""
+def iso(cells: pl.Series) -> pl.Series | None:
+    """The moments, if all the cells are as ISO 8601 has them, without a zone."""
+    if not cells.str.contains(_ISO).all():
+        return None
+    timed = by_format(cells.str.replace("T", " ", literal=True), "%Y-%m-%d %H:%M:%S%.f")
+    return timed.fill_null(by_format(cells, "%Y-%m-%d"))
+
+
+def fields(cells: pl.Series) -> pl.DataFrame:
+    """For each order, the moments as on the writer's clock, with short years in 1969 to 2068.
+
+    Beside them are whether the year is `short`, the `offset` in seconds, the `zone`'s name, the
+    `region`, and the fields `a` and `c` as written.
+    """
+    cells = numbers.normalised(cells).alias("cell")
+    for pattern, spelling in _REORDERED:
+        cells = cells.str.replace(pattern, spelling)
+    if cells.str.contains(_PERIOD).any():
+        cells = _first_days(cells).cast(pl.String).fill_null(cells)
+    cell = pl.when(~pl.first().str.contains(_NOT_DATES)).then(pl.first())
+    found = cells.to_frame().select(cell.str.extract_groups(_DATE).struct.unnest())
+    return found.lazy().select("a", "c", "zone", "region", **_from_fields()).collect()
+
+
+def _first_days(cells: pl.Series) -> pl.Series:
+    """Of periods such as 2024Q1, 2024M03, 2024-W09, and 2024-03-04/2024-03-10 for a week."""
+    text = cells.str.to_uppercase().str.replace(r"^(\d{4})[-/ ]*([QMW])", "$1 $2") + " 1"
+    text = text.str.replace_many({f"Q{j + 1} ": f"M{3 * j + 1} " for j in range(4)})
+    days = by_format(text, "%Y M%m %d").fill_null(by_format(text, "%G W%V %u"))
+    ends = cells.str.splitn("/", 2).struct.unnest()
+    first, last = (by_format(end, "%Y-%m-%d") for end in ends)
+    week = ((last - first).dt.total_days() == 6).fill_null(False)
+    return first.zip_with(week, days).cast(pl.Date)
+
+
+def _figure(field: str) -> pl.Expr:
+    return pl.col(field).str.replace(",", ".").cast(pl.Float64)
+
+
+def clock_seconds() -> pl.Expr:
+    """Since midnight, from the fields of `CLOCK`; null for a time that does not exist."""
+    hour, afternoon = _figure("hour"), pl.col("half").is_in(["p", "P"])
+    plain = pl.when(pl.col("half").is_null()).then(hour)
+    hours = plain.when(afternoon | (hour <= 12)).then(hour % 12 + 12 * afternoon)
+    total = 3600 * hours + 60 * _figure("minute").fill_null(0) + _figure("second").fill_null(0)
+    return pl.when(pl.coalesce("minute", "half").is_not_null() & (total <= 86_400)).then(total)
+
+
+@cache
+def _from_fields() -> dict[str, pl.Expr]:
     a, b, c = (pl.col(field).cast(pl.Int32, strict=False) for field in "abc")
-    long_a, long_b = (pl.col(field).str.contains(r"^\d{4}$") for field in "ab")
+    long_a, long_b, long_c = (pl.col(field).str.contains(r"^\d{4}$") for field in "abc")
     name_a, name_b = (
         pl.col(field).str.to_lowercase().replace_strict(_MONTHS, default=None) for field in "ab"
     )
-    digits = pl.col("c").str.len_bytes()
-    year = pl.when(digits == 4).then(c).when(digits == 2).then((c + 31) % 100 + 1969)
+
+    def year(field: str) -> pl.Expr:
+        digits, value = pl.col(field).str.len_bytes(), pl.col(field).cast(pl.Int32, strict=False)
+        return pl.when(digits == 4).then(value).when(digits == 2).then((value + 31) % 100 + 1969)
 
     def written(*parts: pl.Expr) -> pl.Expr:
         return pl.concat_str(parts[0].cast(pl.String).str.zfill(4), *parts[1:], separator="-")
 
-    no_day = pl.col("c").is_null()
-    return (
+    no_day, day_first = pl.col("c").is_null(), written(year("c"), b, a)
+    settled = (
         pl.when(long_a & (~no_day | (a.is_between(1800, 2200) & (pl.col("b").str.len_bytes() > 1))))
         .then(written(a, pl.coalesce(name_b, b), c.fill_null(1)))
         .when(long_b & no_day & b.is_between(1800, 2200))
         .then(written(b, pl.coalesce(name_a, a), pl.lit(1)))
         .when(name_a.is_not_null())
-        .then(written(year, name_a, b))
+        .then(written(year("c"), name_a, b))
         .when(name_b.is_not_null())
-        .then(written(year, name_b, a))
-        .otherwise(written(year, b, a) if order == DAY_FIRST else written(year, a, b))
-        .str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
+        .then(written(year("c"), name_b, a))
     )
-
-
-def _figure(field: str) -> pl.Expr:
-    return pl.col(field).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-
-
-def _minutes_ahead() -> pl.Expr:
-    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    return sign * (60 * _figure("hours") + _figure("minutes"))
-
-
-def _clock() -> pl.Expr:
-    """The time since midnight in UTC; null for an hour that does not exist."""
-    hour, minute, second = map(_figure, ("hour", "minute", "second"))
-    afternoon = pl.col("half").str.contains("^[pP]")
-    hour = pl.when(hour <= 24).then(pl.coalesce(hour % 12 + 12 * afternoon, hour))
-    seconds = 60 * (60 * hour + minute - _minutes_ahead()) + second
-    return (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))
-
-
-def both_ways(cells: pl.Series) -> pl.DataFrame:
-    """The cells as moments in UTC in each order, and any `offset` in seconds. The rest is null."""
-    cell = pl.when(~pl.first().str.contains(_NOT_DATES)).then(pl.first())
-    fields = cells.to_frame().select(cell.str.extract_groups(_DATE)).to_series().struct.unnest()
-    return fields.lazy().select(**_from_fields()).collect()
-
-
-@cache
-def _from_fields() -> dict[str, pl.Expr]:
-    offset = pl.when(pl.coalesce("sign", "utc").is_not_null()).then(60 * _minutes_ahead())
-    return {way: _day(way) + _clock() for way in (DAY_FIRST, MONTH_FIRST)} | {"offset": offset}
+    year_first = pl.when(~long_c).then(written(year("a"), b, c))
+    clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(clock_seconds())
+    clock = (1e6 * clock).round().cast(pl.Int64).cast(pl.Duration("us"))
+    moments = {
+        order: settled.otherwise(day).str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
+        + clock
+        for order, day in zip(
+            ORDERS, [day_first, written(year("c"), a, b), year_first], strict=True
+        )
+    }
+    minutes = 60 * _figure("hours") + _figure("minutes").fill_null(0)
+    offset = 60 * pl.when(pl.col("sign") == "-").then(-minutes).otherwise(minutes)
+    return moments | {"offset": offset, "short": ~(long_a | long_b | long_c)}
 
 
 def as_days_if_whole(moments: pl.Series) -> pl.Series:

@@ -41,7 +41,7 @@ def _is_missing(cell: Any) -> bool:
 
 def _numbers(reader: Number, markers: Sequence[str]) -> Shortcut:
     marked = numbers.parse(pl.Series(markers), ".").to_list() if markers else []
-    written_plainly = reader.mark != "," and not reader.percent and not markers
+    written_plainly = reader.mark != "," and not markers
 
     def value(cell: Any) -> float | None:
         if type(cell) in _NUMBERS:
@@ -108,7 +108,7 @@ def _shortcut(column: Column, layout: Layout, schema: Schema) -> Shortcut:
     reading = layout.reading
     markers = tuple(reading.missing or ())
     match None if column.source in schema.keys else layout.readers[column.source], column.kind:
-        case Number() as reader, "number":
+        case Number() as reader, "number" if "%" not in reader.units:
             return _numbers(reader, markers)
         case Strings(errors_are_missing=False), "category":
             return _levels(column, schema, markers)

@@ -1,61 +1,57 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $5 and 12%, (30) and 14:30."""
+"""Figures as people write them: 1,234.5 and 1.234,5, in the digits of any script."""
 
-from collections.abc import Callable
-from typing import Any
+import unicodedata
 
 import polars as pl
 
-SIGNS = r"(?:[A-Z]{0,2}\p{Sc}|%|USD|EUR|GBP|CHF)"
-_CLOCK = r"^(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
-# What may be a number, whichever the decimal mark.
-FIGURES = r"(?:[0-9]+(?:[\s'’][0-9]{3}\b|[.,][0-9]+)*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
-EXACT_DIGITS = 14  # a product of floats is right to this many
-_GLANCE = 1000  # cells; if one of them has a fraction, the column is not of integers
+# What may be a number, whichever the decimal mark. The point of Rs.500 is none.
+FIGURE = r"(?:[0-9]+(?:[ '’][0-9]{3}|[.,][0-9]+)*|(?-u:\B)[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+TWO_WAY = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"  # a different number with each mark
 OTHER = {".": ",", ",": "."}
+_GLANCE = 1000  # cells; if one of them has a fraction, the column is not of integers
+_VARIANT = r"[[\d\s\p{Pd}\p{Cf}−➖٫٬٪！-～]&&[^ -~]]"
+_STANDS_FOR = {"−": "-", "➖": "-", "٫": ".", "٬": "'", "٪": "%", "〜": "~", "〰": "~"}
+
+
+def normalised(strings: pl.Series) -> pl.Series:
+    """With ASCII for every digit, dash, space and wide character, and no invisible marks."""
+    odd = strings.filter(strings.str.contains(_VARIANT))
+    if not len(odd):
+        return strings
+    variants = odd.str.extract_all(_VARIANT).explode().unique()
+    return strings.str.replace_many({one: _ascii(one) for one in variants}).str.strip_chars()
+
+
+def _ascii(character: str) -> str:
+    if character.isdecimal():
+        return str(int(character))
+    usual = {"Pd": "-", "Cf": ""}.get(unicodedata.category(character))
+    usual = _STANDS_FOR.get(character, " " if character.isspace() else usual)
+    return unicodedata.normalize("NFKC", character) if usual is None else usual
 
 
 def _pattern(mark: str) -> str:
-    group = rf"[{OTHER[mark]}\s'’]"
+    group = f"[{OTHER[mark]} '’]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
-    return rf"^[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?$"
+    whole = whole if mark == "." else whole.replace(",\\d", "\\.\\d")  # 12,34,567 is Indian
+    return rf"^[-+]?(?:{whole}(?:[{mark}]\d+)?|[{mark}]\d+)(?:[eE][-+]?\d+)?$"
 
 
-def bare(cells: pl.Series) -> pl.Series:
-    """Without currency and percent signs, and with any minus in front."""
-    cell = pl.first()
-    cell = pl.when(cell.str.contains("[０-９]")).then(cell.str.normalize("NFKC")).otherwise(cell)
-    cell = cell.str.replace("[−–]", "-").str.replace(r"^\((.*)\)$", "-$1")
-    cell = cell.str.replace(rf"^([-+]?){SIGNS}\s*", "$1").str.replace(rf"\s*{SIGNS}$", "")
-    return cells.to_frame().select(cell.str.replace(r"^([\d.,]+)-$", "-$1")).to_series()
-
-
-def proven_mark(cells: pl.Series, count: Callable[[pl.Series], Any] = pl.Series.sum) -> str | None:
-    """The decimal mark with which more of these bare cells are numbers. 1,234 proves neither."""
-    point, comma = (count(cells.str.contains(_pattern(mark))) for mark in ".,")
+def proven_mark(figures: pl.Series) -> str | None:
+    """The decimal mark with which more of the figures are numbers. 1,234 proves neither."""
+    point, comma = (figures.str.contains(_pattern(mark)).sum() for mark in ".,")
     return None if point == comma else "." if point > comma else ","
 
 
-def two_way(cells: pl.Series) -> str | None:
-    """A bare cell that is a different number with each mark."""
-    found = cells.filter(cells.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"))
-    return found[0] if len(found) else None
-
-
-def parse(cells: pl.Series, mark: str) -> pl.Series:
-    """Bare cells as integers if all are, else as floats. A time of day is its seconds."""
-    cell = pl.first()
+def parse(figures: pl.Series, mark: str) -> pl.Series:
+    """Integers if all are. A figure that is a number only with the other mark is read with it."""
+    figure = pl.first()
 
     def digits(mark: str) -> pl.Expr:
-        kept = cell.str.replace_all(rf"[{OTHER[mark]}\s'’]", "").str.replace(",", ".", literal=True)
-        return pl.when(cell.str.contains(_pattern(mark))).then(kept)
+        kept = figure.str.replace_all(f"[{OTHER[mark]} '’]", "").str.replace(",", ".", literal=True)
+        return pl.when(figure.str.contains(_pattern(mark))).then(kept)
 
-    text = cells.to_frame().select(pl.coalesce(digits(mark), digits(OTHER[mark]), cell)).to_series()
-    values = plain(text)
-    if values.null_count() > text.null_count() and text.str.contains(_CLOCK).any():
-        hours, minutes, seconds = text.str.extract_groups(_CLOCK).struct.unnest().cast(pl.Float64)
-        clock = 3600 * hours + 60 * minutes + seconds.fill_null(0)
-        return values.cast(pl.Float64).zip_with(values.is_not_null(), clock)
-    return values
+    return plain(figures.to_frame().select(pl.coalesce(digits(mark), digits(OTHER[mark])))[:, 0])
 
 
 def plain(cells: pl.Series) -> pl.Series:

@@ -1,83 +1,50 @@
-"""The units and currencies that people write after a number, and their sizes."""
+"""The units and currencies that people write beside a number, and their sizes."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
-_DAY = 86_400
-_YEAR = 365.25 * _DAY
+DAY = 86_400
+YEAR = 365.25 * DAY
 # For each dimension, the spellings of a unit, its symbol first, and its size. Plurals are implied.
 _SIZES: dict[str, dict[str, float]] = {
-    "time": {
-        "ns nanosecond": 1e-9,
-        "µs μs us microsecond": 1e-6,
-        "ms msec millisecond": 1e-3,
-        "s sec second sek": 1,
-        "min mn minute minuten": 60,
-        "h hr hour std": 3600,
-        "days d day": _DAY,
-        "weeks wk week": 7 * _DAY,
-        "months mo mon mth month": _YEAR / 12,
-        "years y yr year": _YEAR,
-    },
-    "length": {
-        "nm": 1e-9,
-        "µm μm um micron": 1e-6,
-        "mm millimetre millimeter": 1e-3,
-        "cm centimetre centimeter": 1e-2,
-        "m metre meter mtr": 1,
-        "km kilometre kilometer": 1e3,
-        "in inch inche \" '' ″ ”": 0.0254,
-        "ft foot feet ' ′ ’": 0.3048,
-        "yd yard": 0.9144,
-        "mi mile": 1609.344,
-    },
-    "mass": {
-        "µg μg ug mcg": 1e-6,
-        "mg milligram": 1e-3,
-        "g gr gm gram gramme": 1,
-        "kg kilo kilogram": 1e3,
-        "t tonne": 1e6,
-        "oz ounce": 28.349523125,
-        "lb pound": 453.59237,
-    },
-    "area": {
-        "m² m2 sqm squaremetre squaremeter": 1,
-        "km² km2 sqkm": 1e6,
-        "ha hectare": 1e4,
-        "ft² ft2 sqft squarefeet squarefoot": 0.3048**2,
-        "yd² sqyd sqyard": 0.9144**2,
-        "acres acre ac": 4046.8564224,
-    },
-    "volume": {"ml millilitre milliliter": 1e-3, "cc cm³ cm3 ccm": 1e-3, "cl": 1e-2, "dl": 0.1}
-    | {"l ltr litre liter": 1, "m³ m3": 1e3},
+    "time": {"ns nanosecond": 1e-9, "µs us microsecond": 1e-6, "ms msec millisecond": 1e-3,
+        "s sec second sek": 1, "min mn minute minuten": 60, "h hr hour std": 3600, "d day": DAY,
+        "wk week": 7 * DAY, "mo mon mth month": YEAR / 12, "y yr year": YEAR},
+    "length": {"nm": 1e-9, "µm um micron": 1e-6, "mm millimetre millimeter": 1e-3,
+        "cm centimetre centimeter": 1e-2, "m metre meter mtr": 1, "km kilometre kilometer": 1e3,
+        "in inch inche \" '' ″ ”": 0.0254, "ft foot feet ' ′ ’": 0.3048,
+        "yd yard": 0.9144, "mi mile": 1609.344},
+    "mass": {"µg ug mcg": 1e-6, "mg milligram": 1e-3, "g gr gm gram gramme": 1,
+        "kg kilo kilogram": 1e3, "t tonne": 1e6, "oz ounce": 28.349523125, "lb pound": 453.59237},
+    "area": {"m² sqm squaremetre squaremeter": 1, "km² sqkm": 1e6, "ha hectare": 1e4,
+        "ft² sqft squarefeet squarefoot": 0.3048**2, "yd² sqyd sqyard": 0.9144**2,
+        "acre ac": 4046.8564224},
+    "volume": {"ml mL millilitre milliliter cc cm³ ccm": 1e-3, "cl": 1e-2, "dl": 0.1,
+        "l ltr litre liter": 1, "m³": 1e3},
     "speed": {"m/s": 1, "km/h kmh kph kmph": 1 / 3.6, "mph": 0.44704, "kn kt knot": 1852 / 3600},
-    "power": {"mW": 1e-3, "W watt": 1, "kW": 1e3, "MW": 1e6, "GW": 1e9}
-    | {"hp bhp": 745.69987158227, "PS": 735.49875},
-    "energy": {"J": 1, "kJ": 1e3, "MJ": 1e6, "kcal": 4184, "Wh": 3600, "kWh": 3.6e6, "MWh": 3.6e9},
+    "power": {"mW": 1e-3, "W watt": 1, "kW Kw": 1e3, "MW": 1e6, "GW": 1e9,
+        "hp bhp": 745.69987158227, "PS": 735.49875},
+    "energy": {"mJ": 1e-3, "J": 1, "kJ": 1e3, "MJ": 1e6, "kcal": 4184,
+        "mWh": 3.6, "Wh": 3600, "kWh": 3.6e6, "MWh": 3.6e9, "GWh": 3.6e12},
     "torque": {"Nm": 1, "kgm": 9.80665},
-    "pressure": {"Pa": 1, "hPa": 100, "kPa": 1e3, "MPa": 1e6, "mbar": 100, "bar": 1e5}
-    | {"psi": 6894.757293168, "mmHg": 133.322387415},
+    "pressure": {"mPa": 1e-3, "Pa": 1, "hPa mbar": 100, "kPa": 1e3, "MPa": 1e6, "bar": 1e5,
+        "psi": 6894.757293168, "mmHg": 133.322387415},
     "frequency": {"Hz": 1, "kHz": 1e3, "MHz": 1e6, "GHz": 1e9},
-    "voltage": {"mV": 1e-3, "V volt": 1, "kV": 1e3},
+    "voltage": {"mV": 1e-3, "V volt": 1, "kV": 1e3, "MV": 1e6},
     "charge": {"mAh": 1e-3, "Ah": 1},
-    "data": {"B byte": 1, "KB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
-    | {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40},
+    "bytes": {"B byte": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12,
+        "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40},
     "data rate": {"bps": 1, "kbps": 1e3, "Mbps": 1e6, "Gbps": 1e9},
-    "°C": {"°C ºC ℃ degC celsius": 1},
-    "°F": {"°F ºF ℉ degF fahrenheit": 1},
+    "°C": {"°C ºC degC celsius": 1},
+    "°F": {"°F ºF degF fahrenheit": 1},
     "%": {"% percent pct": 1},
-}
+}  # fmt: skip
 _CODES = "CHF JPY CNY RMB CAD AUD NZD SEK NOK DKK HUF RUB BRL MXN ZAR KRW SGD HKD AED IDR Rp kr ¥"
 _CURRENCIES = ["$ USD US$ dollar", "€ EUR euro", "£ GBP", "₹ INR Rs rupee", "zł PLN", "Kč CZK"]
 _CURRENCIES += _CODES.split()
-CURRENCY = "|".join(  # a pattern for one that stands before a number
-    [r"[A-Z]{0,2}\p{Sc}", *(word for one in _CURRENCIES for word in one.split() if word.isalpha())]
-)
-SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12, "mm": 1e6, "mn": 1e6, "l": 1e5}  # or units
-SCALE_WORDS = {"thousand": 1e3, "tsd": 1e3, "million": 1e6, "mio": 1e6, "mln": 1e6}
-SCALE_WORDS |= {"billion": 1e9, "bn": 1e9, "mrd": 1e9, "trillion": 1e12}
-SCALE_WORDS |= {"lakh": 1e5, "lac": 1e5, "crore": 1e7, "cr": 1e7}
-WITHOUT_UNIT = "Some numbers in {} have no unit, and were taken to be in {}. If not, write theirs."
+# A prefix and a symbol in mixed case mean just what they say: Mm is not mm, nor Mb MB.
+_SYMBOL = re.compile(r"[nμmkMGT](?:[mgslWJVBbMNSAT]|Wh|Pa|Hz|Ah|[Bb]ps)|Kb|KBps")
 
 
 class Unit(NamedTuple):
@@ -87,23 +54,47 @@ class Unit(NamedTuple):
     dimension: str
     size: float = 1
     known: bool = True
+    money: bool = False
+
+
+NO_UNIT = Unit("", "")
+
+
+def _tight(text: str) -> str:
+    return re.sub(r"[\s.]", "", unicodedata.normalize("NFKC", text))
 
 
 _EXACT = {
-    spelling: Unit(spellings.split()[0], dimension, size)
+    _tight(spelling): Unit(spellings.split()[0], dimension, size, money=spellings in _CURRENCIES)
     for dimension, sizes in (_SIZES | {one.split()[0]: {one: 1} for one in _CURRENCIES}).items()
     for spellings, size in sizes.items()
     for spelling in spellings.split()
 }
-_ANY_CASE = {spelling.lower(): unit for spelling, unit in _EXACT.items()}
+_ANY_CASE = {
+    lower: {unit for spelling, unit in _EXACT.items() if spelling.lower() == lower}
+    for lower in map(str.lower, _EXACT)
+}
 
 
 def meaning(text: str) -> Unit:
-    """The unit that is written so, whatever its case, spaces, full stops or plural."""
-    tight = re.sub(r"[\s.]", "", text)
-    lower = tight.lower()
-    singular = lower.removesuffix("s") if len(lower) > 2 else lower
-    found = _EXACT.get(tight) or _ANY_CASE.get(lower) or _ANY_CASE.get(singular)
-    if found is None:
-        return Unit(text, singular, known=False)
-    return found if found.name == found.dimension else found._replace(name=text)  # € for EUR
+    """The unit that is written so, in any spacing or plural, and in any case that fits no other."""
+    tight = _tight(text)
+    singular = tight[:-1] if len(tight) > 2 and tight[-1] in "sS" else tight
+    exact = _SYMBOL.fullmatch(tight) and not (tight.islower() or tight.isupper())
+    for word in (tight,) if exact else (tight, singular):
+        alike = {_EXACT[word]} if word in _EXACT else () if exact else _ANY_CASE.get(word.lower())
+        if alike and len(alike) == 1:
+            [unit] = alike
+            return unit if unit.name == unit.dimension else unit._replace(name=text)  # € for EUR
+    if re.fullmatch(r"[A-Z]{0,2}\W", tight) and unicodedata.category(tight[-1]) == "Sc":
+        return Unit(tight, tight, money=True)
+    # In a short symbol, such as those of mA or Mb/s, the case of M and B counts.
+    cases = [word for word in re.findall(r"\w+", tight) if len(word) <= 2 or exact]
+    telling = "".join(re.findall("[MB]", "".join(cases)))
+    return Unit(text, singular.lower() + telling, known=len(tight) == 1 and not tight.isalpha())
+
+
+def seconds(word: str) -> float | None:
+    """The length of a unit of time. Where only a time can be meant, w is a week and no watt."""
+    unit = meaning("wk" if word in ("w", "W") else word)
+    return unit.size if unit.dimension == "time" else None

@@ -1,32 +1,30 @@
-"""Numbers of which some are only bounds: <0.8 among readings, 15+ among counts."""
+"""Numbers of which some are only bounds: <0.8 and ND among readings, 15+ among counts."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import polars as pl
 
-from fivefold.tables.cells.column import FEW_VALUES, Cells
-from fivefold.tables.cells.number import says_more
+from fivefold.tables import numbers
+from fivefold.tables.cells.column import FEW_VALUES, UNDETECTED, Cells
 from fivefold.tables.cells.reader import MAIN, Reader, detect, sorts
 from fivefold.tables.names import named_as_code
 
 _BELOW = (
-    r"(?i)^(?:<=?|=<|[≤＜]|(?:less|fewer) than|under|below|up to|at most)\s*"
+    r"(?i)^(?:(?:n\.?d\.? ?)?<=?|=<|[≤≦]|(?:less|fewer) than|under|below|up to|at most)\s*"
     r"|\s+or (?:less|fewer|under|below)$"
 )
 _ABOVE = (
-    r"(?i)^(?:>=?|=>|[≥＞]|(?:more|greater) than|over|above|at least)\s*"
+    r"(?i)^(?:>=?|=>|[≥≧]|(?:more|greater) than|over|above|at least)\s*"
     r"|\s+(?:or more|(?:and|or) (?:over|above|up)|plus)$"
 )
-_AMOUNT = (
-    r"^(?:[a-zA-Z ]+ |[^a-zA-Z0-9]*)[0-9][0-9.,:' ]*(?:[eE][-+]?[0-9]+)?(?:[^-0-9]+[0-9]*){0,2}$"
-)
 _PLUS = r"^([^+]*\d[^+\d]*?)\s?\+(\s*[^+\d]*)$"  # 15+, 10+ years, 5k+
+_NEAR_ZERO = 3  # readings reach down to a limit if the largest is so many times the smallest
 
 
 @dataclass(frozen=True)
 class Bound(Reader):
-    """The bound is the value. Beside it is its side: -1 for below, 1 for above, 0 for exact."""
+    """The bound is the value, or 0 if none is stated. Its side is -1, 1, or 0 for an exact one."""
 
     amount: Reader
 
@@ -34,9 +32,9 @@ class Bound(Reader):
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
-        if not cells.has_figures or cells.share(_AMOUNT) < 0.5 or not says_more(cells):
+        if not cells.has_figures or not (cells.once(_sides) != 0).any():
             return None
-        if not (cells.once(_signs) != 0).any() or (named_as_code(cells.name) and not cells.asked):
+        if named_as_code(cells.name) and not cells.asked:
             return None
         trial = cells.trial().within(_amounts(cells))
         amount = detect(trial, [sort for sort in sorts("number") if sort is not cls])
@@ -44,12 +42,22 @@ class Bound(Reader):
             return None
         # Among 0, 1 and 2, "3+" is a level.
         levels = cells.distinct.count() <= FEW_VALUES and (values == values.round()).all()
-        return None if levels and not cells.asked else cls(amount)
+        # Among exchange rates, which are never near 0, ND is "no data".
+        only_nd = (
+            cells.distinct.filter(cells.once(_sides) != 0).str.contains(r"(?i)^n\W?d\W?$").all()
+        )
+        low, high = (
+            values.cast(pl.Float64).drop_nulls().sort()[[0, -1]] if values.count() else (0, 0)
+        )
+        no_data = only_nd and not 0 <= _NEAR_ZERO * low <= high
+        return None if no_data or (levels and not cells.asked) else cls(amount)
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
         if cells.column.dtype == pl.String:
             values = self.amount.parse(cells.within(_amounts(cells)))
-            sides = cells.spread(cells.once(_signs))
+            sides = cells.spread(cells.once(_sides))
+            undetected = cells.spread(cells.distinct.str.contains(UNDETECTED))
+            values[MAIN] = values[MAIN].set(undetected.fill_null(False), 0)
         else:
             values = self.amount.parse(cells)
             sides = pl.zeros(len(cells.column), pl.Int8, eager=True)
@@ -59,13 +67,18 @@ class Bound(Reader):
         return f"{self.amount}, or a bound on it"
 
 
-def _signs(cells: Cells) -> pl.Series:
+def _sides(cells: Cells) -> pl.Series:
     cell = pl.first()
     above = cell.str.contains(_ABOVE) | cell.str.contains(_PLUS)
-    side = above.cast(pl.Int8) - cell.str.contains(_BELOW).cast(pl.Int8)
-    return cells.distinct.to_frame().select(side).to_series()
+    below = cell.str.contains(_BELOW) | cell.str.contains(UNDETECTED)
+    side = above.cast(pl.Int8) - below.cast(pl.Int8)
+    return numbers.normalised(cells.distinct).to_frame().select(side).to_series()
 
 
 def _amounts(cells: Cells) -> pl.Series:
-    amounts = cells.distinct.str.replace(_BELOW, "").str.replace(_ABOVE, "")
-    return cells.spread(amounts.str.replace(_PLUS, "$1$2"))
+    """Each row without its bound. A cell with two keeps one, and so is no amount."""
+    cell = pl.first()
+    below = pl.when(cell.str.contains(_BELOW)).then(cell.str.replace(_BELOW, ""))
+    stripped = below.otherwise(cell.str.replace(_ABOVE, "").str.replace(_PLUS, "$1$2"))
+    stated = pl.when(~cell.str.contains(UNDETECTED)).then(stripped)
+    return cells.spread(numbers.normalised(cells.distinct).to_frame().select(stated).to_series())

@@ -5,16 +5,13 @@ from typing import Self
 
 import polars as pl
 
-from fivefold.tables import numbers
+from fivefold.tables import dates, numbers
 from fivefold.tables.cells.column import Cells
 from fivefold.tables.cells.reader import MAIN, Reader
 
-_TIME = r"""(?x)^ (?<hour>[01]?[0-9]|2[0-4])
-    (?: [:.] (?<minute>[0-5][0-9]) (?: [:.] (?<second>[0-5][0-9](?:[.,][0-9]+)?) )? )?
-    \s* (?: (?<half>[aApP])\.?\s?[mM]\.? | Uhr )?
-    \s* (?: Z | UTC | [A-Z]{1,3}T )? (?: [-+][01][0-9](?::?[0-9][0-9])? )? $"""
 _SIGN = r"(?i)^\d\d?(?::\d|[.\d]*\s*(?:[ap]\.?\s?m\b|uhr))"  # 8.30 alone is a number
-_LONG = r"^(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"  # as only a duration is written
+_LONG = r"^-?(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"  # as only a duration is written
+_RANGE = r"^\d\d?:\d\d ?-"  # 09:00-17:00 has no offset from UTC
 
 
 @dataclass(frozen=True)
@@ -27,9 +24,9 @@ class TimeOfDay(Reader):
     def detect(cls, cells: Cells) -> Self | None:
         if cells.given.dtype == pl.Time:
             return cls()
-        if not cells.has_figures or cells.share(_SIGN) <= 0.5:
+        if not cells.has_figures or cells.share(_SIGN) <= 0.5 or cells.share(_RANGE) > 0.5:
             return None
-        if cells.distinct.str.contains(_LONG).any():
+        if cells.distinct.str.contains(_LONG).any() or _from_a_stopwatch(cells.distinct):
             return None
         return cls() if cells.mostly(cells.once(_seconds)) else None
 
@@ -45,11 +42,16 @@ class TimeOfDay(Reader):
         return "time of day, in seconds"
 
 
+def _from_a_stopwatch(strings: pl.Series) -> bool:
+    """Whether the cells that have seconds are all short, as 1:10:10 is beside 19:11."""
+    full = strings.filter(strings.str.contains(r"^\d+:\d\d:\d\d"))
+    short = r"^(?:0?[0-5]|[6-9])" if len(full) < strings.count() else r"^0?[0-5]"
+    return len(full) > 0 and full.str.contains(short + r":[\d:.,]+$").all()
+
+
 def _seconds(cells: Cells) -> pl.Series:
     cell = pl.first().str.replace("(?i)^noon$", "12:00").str.replace("(?i)^midnight$", "0:00")
-    fields = pl.when(cell.str.contains(_SIGN)).then(cell).str.extract_groups(_TIME)
-    hour, minute = pl.col("hour").cast(pl.Float64), pl.col("minute").cast(pl.Float64)
-    second = pl.col("second").str.replace(",", ".").cast(pl.Float64)
-    hour = pl.coalesce(hour % 12 + 12 * pl.col("half").is_in(["p", "P"]), hour)
-    seconds = 3600 * hour + 60 * minute.fill_null(0) + second.fill_null(0)
-    return cells.distinct.to_frame().select(fields.struct.unnest()).select(seconds).to_series()
+    clocks = pl.when(cell.str.contains(_SIGN)).then(cell)
+    fields = clocks.str.extract_groups(f"(?x)^{dates.CLOCK}$").struct.unnest()
+    strings = numbers.normalised(cells.distinct).to_frame()
+    return strings.select(fields).select(dates.clock_seconds()).to_series()

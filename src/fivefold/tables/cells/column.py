@@ -1,5 +1,6 @@
 """One column on its way to being read, with the views of it that readers share."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,12 +13,20 @@ from fivefold.arrays import Array
 from fivefold.errors import Notice
 from fivefold.tables import numbers
 from fivefold.tables.frames import simplified, spelt
+from fivefold.tables.grammar import Written
 from fivefold.tables.names import about, about_cells
 from fivefold.tables.options import Reading
 
 # Missing values among numbers, dates and booleans. Among other strings they are values.
 # The pattern serves Polars and `re` alike.
 MISSING = r"(?i)^(?:[-–—.?*]*|n\.?/?a\.?|na[nt]|null|none|missing|unknown|<na>|\\n|#.*[!?]|#n/a)$"
+# A reading below a limit that is not stated: ND, BDL, <LOD.
+UNDETECTED = (
+    r"(?i)^(?:n\.?d\.?|b\.?d\.?l\.?|bql|blo?[dq]|(?:no[nt][- ]?|un)detect(?:ed|able|s)?"
+    r"|(?:[<≤]|below(?: the)?|less than) ?"
+    r"(?:l?l\.?o\.?[dqr]\.?|[mp]?[dqr]l|l[dq]|(?:detection|quantification) limit"
+    r"|detection|limit of (?:detection|quantification)))$"
+)
 FEW_VALUES = 10  # up to this many different values serve as well as levels
 _SAMPLE = 200  # cells: enough to rule most readers out
 _T = TypeVar("_T")
@@ -38,9 +47,11 @@ class Context:
 
     def notices(self) -> list[Notice]:
         counts = {name: len(cells) for name, cells in self.unreadable.items()}
-        first = next((cells[0][:60] for cells in self.unreadable.values()), None)
+        # A warning is stored with the model, so it shows only the shape of what may be private.
+        first = next((cells[0][:20] for cells in self.unreadable.values()), "")
+        shape = re.sub(r"[^\W\d]", "x", re.sub(r"\d", "9", first))
         message = (
-            f"held something such as {first!r} in place of a number, date or boolean, taken as "
+            f"held something shaped like {shape!r} in place of a number, date or boolean, taken as "
             "missing. Mend the table, or fit with missing or kinds."
         )
         notices = about_cells("unreadable", counts, message)
@@ -98,7 +109,18 @@ class Cells:
     @cached_property
     def has_figures(self) -> bool:
         """Whether most cells have a digit. If not, no reader of numbers or dates need look."""
-        return self.share(r"\d") >= 0.5
+        return (digits := self.share(r"\d")) > 0 and digits + self.share(UNDETECTED) >= 0.5
+
+    @cached_property
+    def looks_numeric(self) -> bool:
+        """Whether most of the sample may be amounts."""
+        stated = without(self.sample, self.sample.str.contains(UNDETECTED))
+        return self.has_figures and 2 * Written(stated).count() > stated.count()
+
+    @cached_property
+    def written(self) -> Written:
+        """The forms and figures of `distinct`."""
+        return Written(self.distinct)
 
     @cached_property
     def _spellings(self) -> tuple[pl.Series, Array]:
@@ -128,9 +150,11 @@ class Cells:
         places = self._spellings[1]
         return values if len(values) == len(places) else values.gather(places)
 
-    def mostly(self, values: pl.Series) -> bool:
-        """Whether the `distinct` cells that gave no value are slips."""
-        read, cells = self.count(values.is_not_null()), self.count(self.distinct.is_not_null())
+    def mostly(self, values: pl.Series, excused: pl.Series | bool = False) -> bool:
+        """Whether the `distinct` cells that gave no value, and are not excused, are slips."""
+        read = self.count(values.is_not_null())
+        undetected = self.distinct.str.contains(UNDETECTED) & (values.n_unique() > FEW_VALUES)
+        cells = self.count(self.distinct.is_not_null() & ~(undetected | excused))
         return read > 0 if self.asked else are_slips(values, read, cells)
 
     def once(self, work: Callable[["Cells"], _T]) -> _T:

@@ -1,72 +1,85 @@
-"""Dates and moments. Only the order of day and month in 03/04/2024 must be learned."""
+"""Dates and moments. The order of 03/04/24, its century and what CST means are settled at fit."""
 
+import re
 from dataclasses import dataclass
+from datetime import date
 from typing import Self
 
 import polars as pl
 
 from fivefold.errors import InputError
 from fivefold.tables import dates, zones
-from fivefold.tables.cells.column import Cells, are_slips, spaced, written
-from fivefold.tables.cells.number import looks_numeric
+from fivefold.tables.cells.column import Cells, are_slips, spaced, without, written
 from fivefold.tables.cells.reader import MAIN, Reader
-from fivefold.tables.dates import DAY_FIRST, MONTH_FIRST
+from fivefold.tables.dates import DAY_FIRST, MONTH_FIRST, ORDERS, YEAR_FIRST
 from fivefold.tables.frames import spelt
 
 LOCAL_HOUR = "local hour"
-_TWO_FIELDS = r"(?:[0-9][a-zA-Z]{0,2}|[a-zA-Z]{3})[-/年.,\s]+[0-9a-zA-Z]|^[0-9]{8}T"
+_TWO_FIELDS = r"(?:\d[a-zA-Z]{0,2}|[a-zA-Z]{3})[-/年.,\s]+\w|^\d{8}T|^\d{4}[QMWq]\d|^Q\d"
+_LAST_YEAR = 2068  # of the hundred in which strptime puts a year of two digits
+_SOON = 10  # years; a date that is further ahead may well be a century back
+_PAST = re.compile(r"(?i)birth|born|(?<![a-z])dob|bday|geb(?:urt|oren)|naiss|nacim|nasc")
+_FUTURE = re.compile(r"(?i)expir|matur|(?<![a-z])(?:due|end)|until|renew|retire")
 
 
 @dataclass(frozen=True)
 class Date(Reader):
     """The instant, in UTC; and where the offsets from UTC differ, the local hour beside it."""
 
-    order: str | None = None  # of day and month, if any cell showed it
+    order: str | None = None  # of the fields, if the cells showed it
     local: bool = False
     zone: str | None = None  # the one zone of a frame's column, which then gives the local hour
+    last_year: int = _LAST_YEAR  # that a year of two digits can mean
+    names: tuple[str, ...] = ()  # those of `zones.AMBIGUOUS` that have their usual meaning
 
     rank, kind = 25, "date"
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
         dtype, pattern = cells.column.dtype, cells.context.reading.date_pattern
-        if cells.asked:
+        if cells.asked or dtype.is_temporal():
             return cls.fit(cells)
         if pattern and (dtype == pl.String or dtype.is_integer()):
             sample = written(spelt(spaced(cells.column)))
             values = dates.by_format(sample, pattern)
             if are_slips(values, values.count(), sample.count()):
                 return cls.fit(cells)
-        if not cells.has_figures or cells.share(_TWO_FIELDS) < 0.5 or cells.once(looks_numeric):
-            return cls.fit(cells) if dtype.is_temporal() else None
-        day, month = _both_ways(cells.sample).select(DAY_FIRST, MONTH_FIRST)
-        values = day.zip_with(day.is_not_null(), month)
+        if not cells.has_figures or cells.share(_TWO_FIELDS) < 0.5:
+            return None
+        values = dates.fields(cells.sample).select(pl.coalesce(ORDERS)).to_series()
         return cls.fit(cells) if are_slips(values, values.count(), len(cells.sample)) else None
 
     @classmethod
     def fit(cls, cells: Cells) -> Self:
         """The reader for a column that is known to hold dates."""
-        if cells.column.dtype.is_temporal():
+        if (moments := cells.once(_plainly)) is not None:
             zone = getattr(cells.given.dtype, "time_zone", None)
-            local = zone and _several(zones.offsets(cells.column, zone))
-            return cls(None, True, zone) if local else cls()
-        return cls(cls()._order(cells), _several(cells.once(_ways)["offset"]))
+            local = bool(zone and _several(zones.offsets(moments, zone)))
+            return cls(None, local, zone if local else None, _last_year(moments))
+        fields, order = cells.once(_fields), cls()._order(cells)
+        moments, names = fields[order or DAY_FIRST], set(fields["zone"].drop_nulls())
+        usual = (name for name, (_, near) in zones.AMBIGUOUS.items() if cells.asked or names & near)
+        short = moments.filter(fields["short"]).drop_nulls()
+        last_year = _last_year(
+            _in_century(short, _century(cells, short)) if len(short) else moments
+        )
+        return cls(order, _several(zones.to_utc(moments, fields)[1]), None, last_year, tuple(usual))
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
-        typed = cells.column.dtype.is_temporal()
-        moments = cells.column if typed else cells.spread(self._moments(cells))
+        if (moments := cells.once(_plainly)) is None:
+            moments, offsets = map(cells.spread, self._moments(cells))
+        else:
+            offsets = pl.zeros(len(moments), eager=True)
         if not self.local:
             return {MAIN: moments}
-        zone = self.zone or getattr(cells.given.dtype, "time_zone", None)
-        if zone or typed:
-            offsets = zones.offsets(moments, zone or "UTC")
-        else:
-            offsets = cells.spread(cells.once(_ways)["offset"]).fill_null(0)
-        if typed and zone in (None, "UTC") and moments.count():
+        if zone := self.zone or getattr(cells.given.dtype, "time_zone", None):
+            offsets = zones.offsets(moments, zone)
+        if cells.column.dtype.is_temporal() and zone in (None, "UTC") and moments.count():
+            offsets = offsets.clear(len(offsets))
             cells.doubt(
                 "local_hour",
-                "The model uses the local hour of {}, but these moments have no offset from UTC. "
-                "Give them as text with their offsets, as at fit.",
+                "The model uses the local hour of {}, which is missing, as these moments have no "
+                "offset from UTC. Give them as text with their offsets, as at fit.",
             )
         return {MAIN: moments, LOCAL_HOUR: (dates.seconds(moments) + offsets) % 86_400 / 3600}
 
@@ -74,60 +87,119 @@ class Date(Reader):
         return "date" + f", {self.order}" * bool(self.order) + ", with its local hour" * self.local
 
     def _order(self, cells: Cells) -> str | None:
-        """The one that is known, or else the one that more of the cells prove."""
+        """The one that is known, or else the one that the cells prove."""
         if known := self.order or dates.order_of(cells.context.reading.date_pattern):
             return known
-        proofs = {way: proof.n_unique() for way, proof in cells.once(_proofs).items()}
-        return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+        fields = cells.once(_fields)
+        day, month, year = (fields[order].count() for order in ORDERS)
+        if year > max(day, month):
+            return YEAR_FIRST
+        # 24-02-15 is a date either way, and the days of a month are more varied than its years.
+        open_ = fields.filter(pl.col(YEAR_FIRST) != pl.col(DAY_FIRST))
+        if year == day >= month and len(open_):
+            first, last = open_["a"].n_unique(), open_["c"].n_unique()
+            if last >= 28 and first < 20:
+                return YEAR_FIRST
+            dashes = open_["cell"].str.contains(r"^\d+-").any()  # as ISO 8601 has, with year first
+            days = pl.col(DAY_FIRST).dt.date().n_unique()
+            if first < max(last + dashes, min(open_.select(days).item() / 3, 26)):
+                raise _unsure(
+                    cells,
+                    f"In {cells.name!r}, {open_['cell'][0]!r} could have the year first or last",
+                )
+        if day < month:
+            return MONTH_FIRST
+        return DAY_FIRST if len(fields.filter(_proof(DAY_FIRST))) else None
 
-    def _moments(self, cells: Cells) -> pl.Series:
-        """It is an error if the cells leave the order open, or contradict it."""
-        ways, fitting, name = cells.once(_ways), cells.context.fitting, cells.name
-        fix = "pass date_format, such as '%d/%m/%Y'" if fitting else "fit with a date_format"
-        fix = f"Write the dates as 2024-03-25, or {fix}."
-        order = self._order(cells)
-        two_way = ways["cell"].filter(ways[DAY_FIRST] != ways[MONTH_FIRST])
+    def _moments(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+        """In UTC, with their offsets. It is an error if the cells leave them open."""
+        fields, order = cells.once(_fields), self._order(cells)
+        two_way = fields["cell"].filter(fields[DAY_FIRST] != fields[MONTH_FIRST])
         if order is None and len(two_way):
-            raise InputError(
-                f"In {name!r}, {two_way[0]!r} could have the day or the month first. {fix}"
+            raise _unsure(
+                cells, f"In {cells.name!r}, {two_way[0]!r} could have the day or the month first"
             )
-        for way, against in cells.once(_proofs).items():
-            if way != order and len(against):
-                raise InputError(f"{name!r} is read {order}, but {against[0]!r} is {way}. {fix}")
-        return dates.as_days_if_whole(ways[order or DAY_FIRST])
+        other = {DAY_FIRST: MONTH_FIRST, MONTH_FIRST: DAY_FIRST}.get(order or "")
+        if other and len(against := fields.filter(_proof(other))["cell"]):
+            raise _unsure(cells, f"{cells.name!r} is read {order}, but {against[0]!r} is {other}")
+        unsettled = fields["zone"].is_in(list(zones.AMBIGUOUS.keys() - self.names))
+        if len(names := fields["zone"].filter(unsettled)):
+            raise InputError(
+                f"In {cells.name!r}, {names[0]} could be one of several time zones. Write offsets "
+                f"such as +08:00; or, for {zones.AMBIGUOUS[names[0]][0]}, fit with the kind date."
+            )
+        local = fields[order or DAY_FIRST]
+        local = _in_century(local, self.last_year).zip_with(fields["short"].fill_null(False), local)
+        moments, offsets = zones.to_utc(local, fields)
+        return dates.as_days_if_whole(moments), offsets.fill_null(0)
+
+
+def _unsure(cells: Cells, problem: str) -> InputError:
+    fix = (
+        "pass date_format, such as '%d/%m/%Y'"
+        if cells.context.fitting
+        else "fit with a date_format"
+    )
+    return InputError(f"{problem}. Write the dates as 2024-03-25, or {fix}.")
 
 
 def _several(offsets: pl.Series) -> bool:
     return offsets.drop_nulls().n_unique() > 1
 
 
-def _both_ways(strings: pl.Series) -> pl.DataFrame:
-    """Moments in UTC for each order, and the `offset` in seconds where one is written."""
-    ways = dates.both_ways(strings)
-    failed = ways[DAY_FIRST].is_null() & ways[MONTH_FIRST].is_null() & strings.is_not_null()
-    if failed.any() and strings.filter(failed).str.contains(zones.TIMED).any():
-        return zones.both_ways(strings)
-    return ways
+def _proof(order: str) -> pl.Expr:
+    """Whether a cell is a date with this order of day and month, and not with the other."""
+    other = MONTH_FIRST if order == DAY_FIRST else DAY_FIRST
+    return pl.col(order).is_not_null() & pl.col(other).is_null()
 
 
-def _ways(cells: Cells) -> pl.DataFrame:
-    """`_both_ways` for each distinct `cell`. One that follows `date_format` has only that way."""
-    pattern = cells.context.reading.date_pattern
+def _plainly(cells: Cells) -> pl.Series | None:
+    """Each row's moment, if there is nothing to settle."""
+    if cells.column.dtype.is_temporal():
+        return cells.column
+    moments = None if cells.context.reading.date_pattern else dates.iso(cells.distinct)
+    return None if moments is None else cells.spread(dates.as_days_if_whole(moments))
+
+
+def _fields(cells: Cells) -> pl.DataFrame:
+    """`dates.fields` of each distinct `cell`. One that follows `date_format` has only that way."""
     # 20240304 and 2024 are numbers, unless the column is known to hold dates.
     strings = cells.distinct.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
-    strings = strings.str.replace(r"^(\d{4})$", "$1-01-01")
-    ways = _both_ways(strings).with_columns(cell=strings)
-    if pattern is None:
-        return ways
+    fields = dates.fields(strings.str.replace(r"^(\d{4})$", "$1-01-01"))
+    fields = fields.with_columns(cell=cells.distinct)
+    if (pattern := cells.context.reading.date_pattern) is None:
+        return fields
     given = dates.by_format(cells.distinct, pattern)
-    applied = given.is_null() | ("%z" in pattern.replace(":", ""))  # %Z skips the zone's name
-    both = {way: pl.coalesce(given, way) for way in (DAY_FIRST, MONTH_FIRST)}
-    return ways.with_columns(**both, offset=pl.when(applied).then("offset"))
+    if "%z" in pattern.replace(":", ""):  # which has applied the offset already
+        given += (1e6 * fields["offset"].fill_null(0)).cast(pl.Int64).cast(pl.Duration("us"))
+    short = pl.when(given.is_null()).then("short").otherwise(bool(re.search("%[yD]", pattern)))
+    return fields.with_columns(short=short, **{way: pl.coalesce(given, way) for way in ORDERS})
 
 
-def _proofs(cells: Cells) -> dict[str, pl.Series]:
-    """For each order, the cells that are dates in no other."""
-    ways = cells.once(_ways)
-    day, month = ways[DAY_FIRST].is_not_null(), ways[MONTH_FIRST].is_not_null()
-    only = {DAY_FIRST: day & ~month, MONTH_FIRST: month & ~day}
-    return {order: ways["cell"].filter(proves) for order, proves in only.items()}
+def _in_century(moments: pl.Series, last_year: int) -> pl.Series:
+    late = (moments.dt.year() > last_year).fill_null(False)
+    return without(moments, ~late).dt.offset_by("-100y").zip_with(late, moments)
+
+
+def _century(cells: Cells, short: pl.Series) -> int:
+    """The last year that these dates, whose years have two digits, can be in."""
+    now, years = date.today().year, short.dt.year()
+    if _PAST.search(cells.name):
+        return now
+    if not (far := years > now + _SOON).any() or _FUTURE.search(cells.name):
+        return _LAST_YEAR
+    # Years that run from 51 through the seventies, and not into the near future, are all past.
+    if (years < 1980).any() and not years.is_between(now + 1, now + _SOON).any():
+        return now
+    year = years.filter(far)[0]
+    raise InputError(
+        f"In {cells.name!r}, the year {year % 100} could be {year - 100} or {year}. "
+        "Write the years with four digits."
+    )
+
+
+def _last_year(moments: pl.Series) -> int:
+    """The end of the hundred years round these dates. It is never in the past."""
+    years = moments.dt.year().drop_nulls().to_numpy()
+    middle = int(years.min() + years.max()) // 2 if len(years) else _LAST_YEAR
+    return min(max(middle + 50, date.today().year), _LAST_YEAR)

@@ -1,163 +1,208 @@
-"""Numbers, with either decimal mark, and perhaps a currency or percent sign."""
+"""Amounts, in the column's unit: 1,234.5, $5, 12%, 575.1 kg, €2.27M, 35h 30m, 1:30:00."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
+import numpy as np
 import polars as pl
 
-from fivefold.tables import numbers, units
+from fivefold.errors import InputError
+from fivefold.tables import numbers
 from fivefold.tables.cells.boolean import TRUE_FALSE, YES_NO, flags
-from fivefold.tables.cells.column import Cells, are_slips, spaced, written
+from fivefold.tables.cells.column import Cells, are_slips, spaced, without, written
+from fivefold.tables.cells.conventions import conventions_of, decimal_mark, units_of
 from fivefold.tables.cells.reader import MAIN, Reader
+from fivefold.tables.grammar import Amount, Conventions, Written
+from fivefold.tables.units import NO_UNIT, meaning
 
 _ONLY_A_POINT = re.compile(r"\.(?!\d{3}$)|^-?0?\.")
 # V45.1, C-536, 250A, 1.2.3
 _CODE = r"^(?:[A-Za-z]{1,4}[-.]?\d[\w.-]*|\d[\d.-]*[A-Za-z][\w.-]*|\d+(?:\.\d+){2,})$"
 _CODES = 0.005  # of the cells: fewer are taken for slips of the finger
+_ALIKE = 10  # numbers without the unit are in it if they are within this factor of those with it
 
 
 @dataclass(frozen=True)
-class Number(Reader):
-    """1,234.5 and 1.234,5; $5 and 12%, which are 5 and 12."""
+class Quantity(Conventions, Reader):
+    """Converted to the commonest unit. Each unit that cannot be converted gives a feature."""
 
     mark: str | None = None  # the decimal mark, if the table showed it
     grouped: bool = False  # whether thousands were set apart with the other mark
-    percent: bool = False
-    currency: str | None = None
+    units: tuple[str, ...] = ()  # one for each dimension, commonest first
+    bare: bool = True  # whether a number that is written without a unit is in the first
+    fractions: float = 1  # among percentages, bare numbers up to this could be fractions
+    stray_percent: bool = False  # whether a few cells had %, which were left unread
+    pooled: bool = False  # whether the main value also has the numbers of the other units
 
-    rank, kind = 80, "number"
+    rank, kind = 60, "number"
+
+    @classmethod
+    def detect(cls, cells: Cells) -> Self | None:
+        if cells.given.dtype == pl.Duration:
+            return cls(m="min", units=("s",))
+        reader = cells.once(_fitted) if cells.looks_numeric else None
+        return reader if isinstance(reader, cls) and not isinstance(reader, Number) else None
+
+    def parse(self, cells: Cells) -> dict[str, pl.Series]:
+        first, *others = self.units or ("",)
+        if cells.column.dtype.is_numeric():
+            typed = cells.given.dtype == pl.Duration and meaning(first).dimension == "time"
+            values = cells.column / meaning(first).size if typed else cells.column
+            self._check_percent(cells, values)
+            units = pl.repeat(first, len(values), eager=True) if others else None
+        else:
+            values, units = self._written(cells)
+        if not others or units is None:
+            return {MAIN: values}
+        if cells.context.fitting:
+            cells.doubt(
+                "mixed_units",
+                f"Amounts in {{}} are in {' and '.join(self.units)}, which cannot be converted. "
+                f"Each is a feature, and the column itself holds only those in {first}.",
+            )
+        main, *apart = (without(values, units != name) for name in self.units)
+        found = {MAIN: values if self.pooled else main, "unit": without(units, values.is_null())}
+        return found | {f"in {name}": own for name, own in zip(others, apart, strict=True)}
+
+    def __str__(self) -> str:
+        units = f", in {' or '.join(self.units)}" if self.units else ""
+        if self.m is not None:
+            return "duration" + (", in seconds" if self.units == ("s",) else units)
+        return f"number{units}" + ", with K for thousand and M for million" * self.scaled
+
+    def _written(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+        """Each row's amount and unit. It is an error if a likely misreading would go unseen."""
+        if (two_way := cells.written.marks[1]) and not decimal_mark(cells, self.mark, self.grouped):
+            taken = "decimal" if "." in two_way[0] else "between thousands"
+            asking = f", or if it is {taken}, give the column the kind number"
+            raise InputError(
+                f"In {cells.name!r}, the mark of {two_way[0]!r} could be decimal or between "
+                "thousands. Write the numbers with a decimal point and no other mark, in a file "
+                f"with commas between cells{asking * cells.context.fitting}."
+            )
+        values, units = self.converted(cells)
+        bare = cells.written.in_unit(NO_UNIT) & (values != 0)
+        self._check_percent(cells, values.filter(bare))
+        if not (self.units or self.stray_percent or cells.context.fitting) and _has_percent(cells):
+            raise InputError(
+                f"{cells.name!r} has % signs, but had none at fit, so 12% could be 12 or 0.12. "
+                "Write plain numbers, as then."
+            )
+        unit = self.units[0] if self.units and type(self) is Quantity else "$"
+        if cells.context.fitting and bare.any() and not meaning(unit).money:
+            cells.doubt("mixed_units", f"Numbers in {{}} with no unit are taken to be in {unit}.")
+        return cells.spread(values), cells.spread(units)
+
+    def converted(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
+        """Each distinct cell's amount, and which of the units it is in; null if it has none."""
+        targets = {meaning(name).dimension: (name, meaning(name).size) for name in self.units}
+        first = self.units[0] if self.units else ""
+
+        def placed(form: str, amount: Amount | None) -> tuple[str, Sequence[float]]:
+            unit = amount.unit if amount else NO_UNIT
+            if amount and unit.dimension in targets:
+                name, size = targets[unit.dimension]
+                return name, [factor * unit.size / size for factor in amount.factors]
+            # Plain numbers may be given with a currency; and as clocks, if `pair` says how.
+            spare = (unit.money and unit.known) or (self.pair and ":" in form)
+            fits = self.bare if unit == NO_UNIT else spare and not first
+            return first, amount.factors if amount and fits else ()
+
+        each = list(map(placed, cells.written.forms, cells.written.amounts(self)))
+        names, factors = [name for name, _ in each], [own for _, own in each]
+        values = cells.written.sums(factors, decimal_mark(cells, self.mark, self.grouped) or ".")
+        if cells.distinct.str.contains(r"(?i)^[-+]?inf(?:inity)?$").any():
+            values = values.fill_null(numbers.plain(cells.distinct))
+        values = values.cast(pl.Float64) if type(self) is Quantity else values
+        return values, pl.Series(names, dtype=pl.String).gather(cells.written.which)
+
+    def _check_percent(self, cells: Cells, bare: pl.Series) -> None:
+        if self.units[:1] == ("%",) and 0 < (largest := _largest(bare)) <= self.fractions:
+            raise InputError(
+                f"{cells.name!r} holds percentages, and {largest:g} could be {largest:g}% or "
+                f"{100 * largest:g}%. Write each as text with its % sign."
+            )
+
+
+@dataclass(frozen=True)
+class Number(Quantity):
+    """With no unit but a currency or %, so perhaps a code or a class. $5 is 5, and 12% is 12."""
+
+    rank = 80
     takes_floats = True
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
-        if cells.asked or cells.column.dtype.is_numeric():
-            return cls.fit(cells)
-        if (values := cells.plain) is not None:
-            fits = values.count() > 0 and not numbers.are_codes(cells.column, values)
-        else:
-            fits = cells.once(looks_numeric) and reads_well(cells, cells.once(_either_way))
-        return cls.fit(cells) if fits else None
-
-    @classmethod
-    def fit(cls, cells: Cells) -> Self:
-        """The reader for a column that is known to hold numbers."""
         if cells.column.dtype.is_numeric():
             return cls()
-        if (values := cls()._plainly(cells)) is not None:
-            return cls("." if values.dtype.is_float() else cells.context.mark)
-        mark, bare = cls()._mark(cells), cells.once(_bare)
-        grouped = mark is not None and bare.str.contains(f"[{numbers.OTHER[mark]}]").any()
-        signs = cells.once(_signs) - {"%"}
-        currency = signs.pop() if len(signs) == 1 else None
-        return cls(mark, grouped, cells.distinct.str.ends_with("%").any(), currency)
+        if (values := cells.plain) is not None:
+            if not cells.asked and (not values.count() or numbers.are_codes(cells.column, values)):
+                return None
+            if cls()._plainly(cells) is not None:
+                return cls(mark="." if values.dtype.is_float() else cells.context.mark)
+        elif not (cells.asked or cells.looks_numeric):
+            return None
+        reader = cells.once(_fitted)
+        return reader if isinstance(reader, cls) else cls() if cells.asked else None
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
-        if cells.column.dtype.is_numeric():
-            return {MAIN: cells.column}
         if (values := self._plainly(cells)) is not None:
+            self._check_percent(cells, values)
             return {MAIN: values}
-        mark = self._mark(cells) or "."
-        values = cells.once(_either_way) if mark == "." else numbers.parse(cells.once(_bare), mark)
-        if not cells.context.fitting:
-            if values.count():
-                self._compare_signs(cells)
+        values = super().parse(cells)[MAIN]
+        if not (cells.context.fitting or cells.column.dtype.is_numeric()):
             words = TRUE_FALSE if values.count() else YES_NO  # for a column that held 0 and 1
-            truths = flags(cells.once(_bare), words).cast(values.dtype)
-            values = values.zip_with(values.is_not_null(), truths)
-        return {MAIN: cells.spread(values)}
-
-    def __str__(self) -> str:
-        unit = "%" if self.percent else self.currency
-        return f"number, in {unit}" if unit else "number"
+            values = values.fill_null(cells.spread(flags(cells.distinct, words)).cast(values.dtype))
+        return {MAIN: values}
 
     def _plainly(self, cells: Cells) -> pl.Series | None:
-        """The numbers, if 1.234 is sure to be just over one. Semicolons go with decimal commas."""
-        context = cells.context
-        mark = context.mark or self.mark or ("," if context.separator == ";" else ".")
-        sure = mark == "." and (self.mark == "." or not context.commas)
-        return cells.plain if sure and not self.percent else None
-
-    def _mark(self, cells: Cells) -> str | None:
-        """The decimal mark: the one that the column or table proves, or else the likely one."""
-        context = cells.context
-        if mark := cells.once(_proven_mark) or context.mark:
-            return mark
-        cell = numbers.two_way(cells.once(_bare))
-        if cell is None or (self.mark and self.mark in cell):
-            return self.mark
-        if self.grouped and not context.respelt:
-            return self.mark
-        mark = "," if "," in cell and context.separator == ";" else "."
-        usual = context.separator in (",", None) or (context.separator != ";" and "." in cell)
-        if self.mark == "," or context.commas or not usual:
-            taken = "a decimal mark" if mark in cell else "a mark between thousands"
-            cells.doubt(
-                "ambiguous_number",
-                f"In {{}}, the {'comma' if ',' in cell else 'point'} before three digits was taken "
-                f"as {taken}. If that is wrong, write the numbers without marks between thousands.",
-            )
-        return mark
-
-    def _compare_signs(self, cells: Cells) -> None:
-        if cells.distinct.str.ends_with("%").any() != self.percent:
-            cells.doubt(
-                "ambiguous_number",
-                "Only one of the fitted and the new table has % signs in {}. 12% is read as 12: "
-                "if the other table has 0.12 for it, write both alike.",
-            )
-        if self.currency and (others := cells.once(_signs) - {self.currency, "%"}):
-            cells.doubt(
-                "mixed_units",
-                f"Amounts in {min(others)} were taken as if in {self.currency}, as {{}} was at "
-                "fit. Convert them.",
-            )
+        """The numbers, if they are plain and 1.234 is sure to be just over one."""
+        context, values = cells.context, cells.plain
+        marks = {self.mark, context.mark} - {None}
+        sure = marks == {"."} or not (marks or context.commas or context.separator == ";")
+        return values if sure or (values is not None and values.dtype.is_integer()) else None
 
 
-def _bare(cells: Cells) -> pl.Series:
-    return numbers.bare(cells.distinct)
-
-
-def _either_way(cells: Cells) -> pl.Series:
-    """A cell that is a number with either mark is one here too, but a point is preferred."""
-    return numbers.parse(cells.once(_bare), ".")
-
-
-def _proven_mark(cells: Cells) -> str | None:
-    return numbers.proven_mark(cells.once(_bare), cells.count)
-
-
-def _signs(cells: Cells) -> set[str]:
-    """The currencies that are written, and %."""
-    signs = cells.distinct.filter(cells.distinct != cells.once(_bare)).str.extract(numbers.SIGNS, 0)
-    return {units.meaning(sign).name for sign in signs.drop_nulls().unique()}
-
-
-def looks_numeric(cells: Cells) -> bool:
-    """Whether most of the sample are numbers."""
-    sample = cells.sample
-    return cells.has_figures and 2 * numbers.parse(numbers.bare(sample), ".").count() > len(sample)
-
-
-def says_more(cells: Cells) -> bool:
-    """Whether some cells have figures that `Number` would lose, or would pool with unlike ones."""
-    if not (cells.has_figures and cells.once(looks_numeric)):
-        return cells.has_figures
-    unread = cells.distinct.filter(cells.once(_either_way).is_null())
-    return unread.str.contains(r"\d").any() or len(cells.once(_signs)) > 1
-
-
-def reads_well(cells: Cells, values: pl.Series) -> bool:
-    """Whether `values`, one for each distinct cell, leave out only slips, and are no codes."""
-    if not cells.mostly(values):
-        return False
+def _fitted(cells: Cells) -> Quantity | None:
+    """The reader for written amounts, if it leaves out only slips and they are no codes."""
+    how, mark, forms = conventions_of(cells), decimal_mark(cells), cells.written
+    units = units_of(cells, how)
+    grouped = mark is not None and forms.figures.str.contains(f"[{numbers.OTHER[mark]}]").any()
+    reader = Quantity(**asdict(how), mark=mark, grouped=grouped, units=tuple(u.name for u in units))
+    values = reader.converted(cells)[0]
+    bare, amounts = forms.in_unit(NO_UNIT), list(filter(None, forms.amounts(how)))
+    if units and units[0].name == "%":
+        largest = _largest(values.filter(~bare))  # a fraction would be within its range
+        reader = replace(reader, fractions=float(f"{max(min(1, largest / 10), largest / 50):.1g}"))
+    elif units and not units[0].money and (bare & (values != 0)).any():
+        # Among 2 kg and 3 kg, 4 is in kg; but 1200 is not, nor is any number among kg and g.
+        low, high = sorted(_largest(values.filter(side)) for side in (bare, ~bare))
+        one = len({(a.unit.dimension, a.unit.size, len(a.factors)) for a in amounts}) == 2
+        if not (one and high <= _ALIKE * low and cells.share(":") == 0):
+            few = 2 * cells.count(bare) < cells.count(values.is_not_null())
+            reader = replace(reader, bare=False) if few else Quantity(mark=mark, grouped=grouped)
+    scales = any(abs(one.factors[0]) != 1 for one in amounts if one.unit.dimension != "time")
+    sign = len(units) == 1 and (units[0].money or units[0].name == "%")
+    if not scales and (sign or not reader.units):
+        reader = Number(**asdict(replace(reader, scaled=False, stray_percent=_has_percent(cells))))
+    values = reader.converted(cells)[0]
+    if reader.m is None and not forms.fractional:  # whole numbers are more often codes
+        values = values.cast(pl.Int64, strict=False).fill_null(values.sign().cast(pl.Int64))
     if values.dtype.is_integer() and numbers.are_codes(cells.distinct, cells.spread(values)):
-        return False
-    if values.count() == cells.distinct.count():
-        return True
+        return None
     codes = cells.count(values.is_null() & cells.distinct.str.contains(_CODE))
-    return codes < max(2, _CODES * len(cells.column))
+    few_codes = cells.asked or codes < max(2, _CODES * len(cells.column))
+    return reader if few_codes and cells.mostly(values, excused=bare & (not reader.bare)) else None
+
+
+def _has_percent(cells: Cells) -> bool:
+    return cells.written.in_unit(meaning("%")).any()
+
+
+def _largest(values: pl.Series) -> float:
+    return float(np.nanmax(np.abs(values.cast(pl.Float64).to_numpy()), initial=0))
 
 
 def table_marks(
@@ -179,10 +224,11 @@ def _shown_mark(sample: pl.Series) -> str | None:
     values = numbers.plain(sample)
     if values.count() == len(sample):
         return "." if values.dtype.is_float() and any(map(_ONLY_A_POINT.search, sample)) else None
-    if not sample.str.contains(r"\d").any():
+    if not sample.str.contains(r"\d[.,]\d").any():
         return None
-    bare = numbers.bare(written(sample))
-    if (mark := numbers.proven_mark(bare)) is None:
+    forms = Written(sample := written(sample))
+    if (mark := forms.marks[0]) is None:
         return None
-    values = numbers.parse(bare, mark)
-    return mark if are_slips(values, values.count(), bare.count()) else None
+    amounts = forms.amounts(Conventions())
+    values = forms.sums([a.factors if a and a.unit.known else () for a in amounts], mark)
+    return mark if are_slips(values, values.count(), sample.count()) else None

@@ -7,8 +7,7 @@ from typing import Self
 import polars as pl
 
 from fivefold.tables.cells.column import Cells
-from fivefold.tables.cells.number import Number
-from fivefold.tables.cells.quantity import Quantity
+from fivefold.tables.cells.number import Number, Quantity
 from fivefold.tables.cells.reader import MAIN, Reader, detect
 from fivefold.tables.cells.strings import Strings
 from fivefold.tables.frames import spelt
@@ -16,6 +15,8 @@ from fivefold.tables.names import named_as_code, named_as_identifier
 
 _SEPARATORS = (";", "|", ",", "\t", " - ", "/", ">", ":", "_", "-", ".", " ")
 _INDIVISIBLE = r"(?i)^v?\d+\.\d+[.-]|^[\da-f]{8}(?:-[\da-f]{4}){3}-|://|@"  # versions, UUIDs, links
+# A name, and then the words with digits that end the cell: Acme Ltd #48213, AMAZON*2K4L17.
+_REFERENCE = r"^(.*?\p{L})(\d*(?:[\W_]+(?:[A-Z]*|[a-z]*)\d[^\W_]*)*)\W*$"
 _FEWEST = 20  # cells; with fewer, they all differ by chance
 _MOST_PARTS = 12
 _MOST_WORDS = 3  # in a part, on average; longer ones are clauses of free text
@@ -27,7 +28,7 @@ _VARIED = 0.25  # of the sample differ, at least; otherwise the whole serves as 
 class Parts(Reader):
     """A feature for each part, read as a column of its own. The whole is one too if it repeats."""
 
-    separator: str
+    separator: str  # empty for a name and then a reference, whatever is between them
     readers: tuple[Reader, ...]
 
     rank, kind = 110, "category"
@@ -46,7 +47,7 @@ class Parts(Reader):
             if usual and (count := _shared_parts(sample, separator, fewest)):
                 parts = map(cells.trial().within, _split(cells, separator, count))
                 return cls(separator, tuple(map(_reader, parts)))
-        return None
+        return cls("", (Strings(), Strings())) if fewest == 1 and _are_references(cells) else None
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
         values = {MAIN: spelt(cells.column)}
@@ -61,12 +62,25 @@ class Parts(Reader):
         return values.columns if repeats else values.columns[1:]
 
     def __str__(self) -> str:
-        return f"{len(self.readers)} parts, split at {self.separator!r}"
+        parts = f"{len(self.readers)} parts, split at {self.separator!r}"
+        return parts if self.separator else "a name and a reference"
 
 
 def _split(cells: Cells, separator: str, count: int) -> list[pl.Series]:
-    parts = cells.distinct.str.splitn(separator, count).struct.unnest()
-    return [cells.spread(part.str.strip_chars()) for part in parts]
+    strings = cells.distinct.str
+    parts = strings.splitn(separator, count) if separator else strings.extract_groups(_REFERENCE)
+    return [cells.spread(part.str.strip_chars()) for part in parts.struct.unnest()]
+
+
+def _are_references(cells: Cells) -> bool:
+    """Whether the cells are a few words that repeat, and then three digits or more."""
+    if cells.share(r"^\S*(?:\s+\S+){0,7}$") < _ALIKE or cells.share(r"\p{L}\p{L}.*\d") < 0.5:
+        return False
+    names, references = (part.drop_nulls() for part in _split(cells, "", 2))
+    numbered = references.str.contains(r"\d(?:\p{L}*\d){2}").sum()
+    worded = names.str.contains(r"\p{L}{3}|\p{Lo}").sum()
+    rows = cells.count(cells.distinct.is_not_null())
+    return 2 * min(numbered, worded) > rows and 2 <= names.n_unique() <= rows / 4
 
 
 def _reader(part: Cells) -> Reader:

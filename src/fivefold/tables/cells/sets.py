@@ -101,8 +101,8 @@ def _combine(lists: pl.Series) -> bool:
     ):
         return False
     words = int(labels.str.count_matches(r"\S+").sum()) / len(labels)
-    if words > _MOST_WORDS:
-        return False
+    if words > _MOST_WORDS or lists.list.last().n_unique() > max(_MANY, _ALIKE * len(lists)):
+        return False  # clauses, or a reference at the end of each
     sizes = lists.list.len()
     usual = (sizes == sizes.mode().max()).sum() >= _ALIKE * len(lists)
     if not usual and len(lists) >= _MANY and 2 * (sizes > 1).sum() > len(lists) and words < 1.5:

@@ -17,6 +17,7 @@ class Strings(Reader):
     """What no other reader accepts: a category, free text or an identifier."""
 
     errors_are_missing: bool = False  # #N/A and its like, as among a target's labels
+    missing: tuple[str, ...] = ()  # labels that say that the answer is not known
 
     rank = 1000
 
@@ -28,6 +29,8 @@ class Strings(Reader):
         strings = spelt(cells.column)
         if self.errors_are_missing:
             strings = without(strings, strings.str.contains(_SPREADSHEET_ERROR))
+        if self.missing:
+            strings = without(strings, strings.str.strip_chars().is_in(self.missing))
         return {MAIN: strings}
 
     def __str__(self) -> str:

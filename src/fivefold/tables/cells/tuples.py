@@ -5,9 +5,8 @@ from typing import Self
 
 import polars as pl
 
-from fivefold.tables import limits
-from fivefold.tables.cells.column import FEW_VALUES, Cells
-from fivefold.tables.cells.number import looks_numeric
+from fivefold.tables import limits, numbers
+from fivefold.tables.cells.column import FEW_VALUES, MISSING, Cells
 from fivefold.tables.cells.reader import Reader
 from fivefold.tables.names import named_as_code
 
@@ -18,7 +17,6 @@ _WRAPPING = (
     r"|\s*(?:[cm]?m|in|px|mmhg)$"
 )
 _SEPARATORS = (";", r"\|", r",\s", ",", r"[x×*]", "/", r"\s")
-_MISSING = ("", "none", "null", "nan", "na")
 _GLANCE = 50  # cells, which may each hold thousands of numbers
 _MOST_RAGGED = 20  # places; later ones are empty in most rows
 _NEARLY_ALL = 0.9  # of the cells; the rest are slips
@@ -36,7 +34,7 @@ class Numbers(Reader):
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
-        if not cells.has_figures or cells.once(looks_numeric):
+        if not cells.has_figures or cells.looks_numeric:
             return None
         if cells.share(r"\d[^,;|/x×*\s]*[,;|/x×*\s]\D*\d|^\[") < 0.5:
             return None
@@ -86,9 +84,9 @@ def _lists(cells: Cells, separator: str) -> pl.Series:
 
 
 def _items(strings: pl.Series, separator: str) -> pl.Series:
-    strings = strings.str.replace_all(r"([\d.]+)°?\s?[SW]\b", "-$1")
+    strings = numbers.normalised(strings).str.replace_all(r"([\d.]+)°?\s?[SW]\b", "-$1")
     strings = strings.str.replace_all(r"(\d)°?\s?[NE]\b([^-+]|$)", "$1$2")
-    inside = strings.str.replace_all(_WRAPPING, "").str.strip_chars().str.replace_all("−", "-")
+    inside = strings.str.replace_all(_WRAPPING, "").str.strip_chars()
     return inside.str.replace_all(rf"\s*(?:{separator})\s*", "\0").str.split("\0")
 
 
@@ -96,7 +94,7 @@ def _parsed(items: pl.Series) -> pl.Series:
     """Lists of numbers; null where an item is neither a number nor missing."""
     item = pl.element().str.replace(",", ".", literal=True)
     number = item.cast(pl.Float64, strict=False).fill_nan(None)
-    fine = pl.first().list.eval(number.is_not_null() | item.str.to_lowercase().is_in(_MISSING))
+    fine = pl.first().list.eval(number.is_not_null() | item.str.contains(MISSING))
     lists = pl.when(fine.list.all()).then(pl.first().list.eval(number))
     return items.to_frame().select(lists).to_series()
 
