@@ -94,6 +94,14 @@ def test_a_saved_model_answers_and_explains_alike(model, table, folder):
     assert loaded.check(one_agent)["drifted"] == ["handled_by"]
 
 
+def test_reasons_name_the_new_rows_own_levels(model, table, run, tmp_path):
+    model.save(tmp_path / "model.ff")
+    pl.read_csv(table)[:2].write_csv(tmp_path / "new.csv")
+    code, output, _ = run("predict", "model.ff", "new.csv", "--reasons", 6)
+    assert not code
+    assert re.search(r"(a|handled_by|CustomerID) = (Zoë )?qxz", output, re.IGNORECASE)
+
+
 def test_the_background_is_made_up(model, table):
     background = model._evidence.value.background
     real = model._rows(table).values[:, background.positions("number", "category")]
@@ -125,6 +133,13 @@ def test_onnx_finds_levels_by_their_hashes(table, tmp_path):
     for some in (rows[8:], odd, odd[2:], odd[:0]):
         inputs = {one.name: some[[one.name]].to_numpy() for one in session.get_inputs()}
         assert_allclose(session.run(None, inputs)[0], model.predict(some), rtol=1e-4, atol=1e-5)
+
+
+def test_no_page_draws_ids_that_are_numbers():
+    who = np.arange(N) % 20
+    rows = pl.DataFrame({"customer_id": 7731000 + who, "x": np.arange(N) % 7, "y": who + 0.5})
+    for page in (ff.explore(rows, "y")._repr_html_(), ff.fit(rows, "y", **QUICK)._page()):
+        assert not re.search(r"7,?731,?0\d\d", page)
 
 
 def test_several_targets_are_written_alike(table, tmp_path):

@@ -18,7 +18,7 @@ from fivefold.diagnosis.segments import Segment, weak_segments
 from fivefold.diagnosis.verdict import Fit, Verdict, pattern_left, skill
 from fivefold.kernels.threads import Deadline, Expired, allowed, parallel_map, until
 from fivefold.tables.levels import shown
-from fivefold.tables.private import named_as_person
+from fivefold.tables.private import numbers_people
 from fivefold.tables.rows import EXPOSURE, Rows
 from fivefold.tables.schema import Schema
 
@@ -61,7 +61,7 @@ class Evidence:
         }
 
         def shows_ids(one: Effect) -> bool:
-            return one.kind == "number" and named_as_person(one.column) and one.values.max() > 100
+            return one.kind == "number" and numbers_people(one.column, one.values)
 
         def effect(one: Effect) -> Effect:
             values = [hidden.get((one.column, value), value) for value in one.values]
@@ -172,7 +172,15 @@ def _importance(inputs: DiagnosisInputs, held: Sample, timed: TimedModel) -> dic
 
 
 def _segments(inputs: DiagnosisInputs, names: list[str]) -> tuple[Segment, ...] | None:
-    position = {c.name: j for j, c in enumerate(inputs.rows.columns) if c.kind != EXPOSURE}
+    rows = inputs.rows
+    ids = [
+        j
+        for j in rows.positions("number")
+        if numbers_people(rows.columns[j].name, rows.values[:, j])
+    ]
+    position = {
+        c.name: j for j, c in enumerate(rows.columns) if c.kind != EXPOSURE and j not in ids
+    }
     with suppress(Expired):
         return weak_segments(inputs, [position[n] for n in dict.fromkeys(names) if n in position])
     return None

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from fivefold.arrays import Array
 from fivefold.tables.cells.boolean import YES_NO
 from fivefold.tables.levels import folded
 
@@ -37,6 +38,7 @@ _NAMING = {"name", "id", "uuid", "guid", "key"}
 _NUMBERING = {"no", "nr", "num", "number", "code", "ref"}
 _HEADER_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _AMOUNT = re.compile(r"(?i:[^s]s$|^(?:n|num|no)[\W_]|(?:^|[\W_])(?:per|of)[\W_])|[a-z]Per[A-Z]")
+_MOST_COUNTED = 100
 _JOINED = re.compile(rf"(.+)(name)|({'|'.join(sorted(_PEOPLE))})(id|no|num|number)")
 
 _EMAIL = r"[^\s@]{1,64}@[^\s@.]+\.\S+"
@@ -75,6 +77,11 @@ def _subject(name: str) -> tuple[str, bool]:
 def named_as_person(name: str) -> bool:
     """Whether a column's name says that each value stands for a person. Not so `customers`."""
     return _subject(name)[0] in _PEOPLE and not _AMOUNT.search(name)
+
+
+def numbers_people(name: str, values: Array) -> bool:
+    """Whether a column's numbers are people's ids. Small ones may count people."""
+    return named_as_person(name) and bool((values > _MOST_COUNTED).any())
 
 
 def is_contact(cell: str) -> bool:
