@@ -80,7 +80,7 @@ def fields(cells: pl.Series) -> pl.DataFrame:
     if cells.str.contains(_PERIOD).any():
         cells = _first_days(cells).cast(pl.String).fill_null(cells)
     cell = pl.when(~pl.first().str.contains(_NOT_DATES)).then(pl.first())
-    found = cells.to_frame().select(cell.str.extract_groups(_DATE).struct.unnest())
+    found = cells.to_frame().select(cell.str.extract_groups(_DATE)).to_series().struct.unnest()
     return found.lazy().select("a", "c", "zone", "region", **_from_fields()).collect()
 
 

@@ -34,7 +34,9 @@ _PACKINGS: dict[bytes, Any] = {
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _TYPED = {rb"PAR1.*\0": columnar.parquet, rb"ARROW1\0": columnar.feather} | statistical.READERS
 _DAMAGE = gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError
-_NO_TABLE = re.compile(r"(?is)%PDF|\s*<(?:\?xml|!doctype|html|table)|\{\\rtf|(?:[^\0]*\0){3}.*[^\0\x1a\n]")
+_NO_TABLE = re.compile(
+    r"(?is)%PDF|\s*<(?:\?xml|!doctype|html|table)|\{\\rtf|(?:[^\0]*\0){3}.*[^\0\x1a\n]"
+)
 _START, _PIECE = 2**10, 2**20  # bytes that show a format; and that are measured at once
 
 

@@ -19,6 +19,8 @@ _ABOVE = (
     r"|\s+(?:or more|(?:and|or) (?:over|above|up)|plus)$"
 )
 _PLUS = r"^([^+]*\d[^+\d]*?)\s?\+(\s*[^+\d]*)$"  # 15+, 10+ years, 5k+
+_BOUNDED = f"{_BELOW}|{_ABOVE}|{_PLUS}|^[＜＞]"
+_ND = r"(?i)^n\.?d\.?$"
 _NEAR_ZERO = 3  # readings reach down to a limit if the largest is so many times the smallest
 
 
@@ -32,25 +34,21 @@ class Bound(Reader):
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
-        if not cells.has_figures or not (cells.once(_sides) != 0).any():
+        if not cells.has_figures or (named_as_code(cells.name) and not cells.asked):
             return None
-        if named_as_code(cells.name) and not cells.asked:
+        if not (cells.looks_numeric or cells.share(_BOUNDED)) or (cells.once(_sides) == 0).all():
             return None
         trial = cells.trial().within(_amounts(cells))
         amount = detect(trial, [sort for sort in sorts("number") if sort is not cls])
-        if amount is None or (values := amount.parse(trial).get(MAIN)) is None:
+        if amount is None or MAIN not in (parsed := amount.parse(trial)):
             return None
+        values = parsed[MAIN].drop_nulls().to_numpy()
         # Among 0, 1 and 2, "3+" is a level.
         levels = cells.distinct.count() <= FEW_VALUES and (values == values.round()).all()
         # Among exchange rates, which are never near 0, ND is "no data".
-        only_nd = (
-            cells.distinct.filter(cells.once(_sides) != 0).str.contains(r"(?i)^n\W?d\W?$").all()
-        )
-        low, high = (
-            values.cast(pl.Float64).drop_nulls().sort()[[0, -1]] if values.count() else (0, 0)
-        )
-        no_data = only_nd and not 0 <= _NEAR_ZERO * low <= high
-        return None if no_data or (levels and not cells.asked) else cls(amount)
+        only_nd = cells.distinct.filter(cells.once(_sides) != 0).str.contains(_ND).all()
+        near_zero = len(values) and 0 <= _NEAR_ZERO * values.min() <= values.max()
+        return None if (only_nd and not near_zero) or (levels and not cells.asked) else cls(amount)
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
         if cells.column.dtype == pl.String:

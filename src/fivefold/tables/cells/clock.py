@@ -52,6 +52,6 @@ def _from_a_stopwatch(strings: pl.Series) -> bool:
 def _seconds(cells: Cells) -> pl.Series:
     cell = pl.first().str.replace("(?i)^noon$", "12:00").str.replace("(?i)^midnight$", "0:00")
     clocks = pl.when(cell.str.contains(_SIGN)).then(cell)
-    fields = clocks.str.extract_groups(f"(?x)^{dates.CLOCK}$").struct.unnest()
+    fields = clocks.str.extract_groups(f"(?x)^{dates.CLOCK}$")
     strings = numbers.normalised(cells.distinct).to_frame()
-    return strings.select(fields).select(dates.clock_seconds()).to_series()
+    return strings.select(fields)[:, 0].struct.unnest().select(dates.clock_seconds()).to_series()
