@@ -4,7 +4,7 @@ strict: true
 use_directory_urls: false
 hooks: [docs/site/hooks.py]
 exclude_docs: /site/*.py
-watch: [src, README.md, CONTRIBUTING.md]
+watch: [src, README.md, CHANGELOG.md, CONTRIBUTING.md]
 validation: { omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn }
 
 theme:
@@ -44,6 +44,7 @@ nav:
       - Commands: commands.md
       - Benchmarks: benchmarks.md
       - Limits: limits.md
+      - Changelog: changelog.md
   - Inside:
       - Architecture: architecture.md
       - Contributing: contributing.md

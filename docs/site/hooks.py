@@ -11,6 +11,7 @@ from fivefold.cli.commands import app
 ROOT = Path(__file__).parents[2]
 OUTSIDE = {
     "README.md": "index.md",
+    "CHANGELOG.md": "changelog.md",
     "CONTRIBUTING.md": "contributing.md",
     "src/fivefold/data/README.md": "penguins.txt",
 } | {f"examples/{path.name}": f"examples/{path.name}.txt" for path in ROOT.glob("examples/*.py")}
