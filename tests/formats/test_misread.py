@@ -15,7 +15,9 @@ import fivefold as ff
 
 @pytest.fixture(params=["version_1", "version_2"])
 def was(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / request.param / "misread", tmp_path / "copy"))
+    monkeypatch.chdir(
+        shutil.copytree(Path(__file__).parent / request.param / "misread", tmp_path / "copy")
+    )
     return json.loads(Path("expected.json").read_text())
 
 
@@ -27,12 +29,16 @@ def test_a_model_answers_as_it_did_but_for_the_misread_cell(was):
     assert_allclose(answers, model.predict(pl.read_csv("table.csv").with_columns(amount=amounts)))
 
 
-def test_a_journal_says_so_keeps_its_records_and_tries_their_settings(was):
+def test_a_journal_resumes_unless_it_trained_on_that_cell_and_loses_nothing(was):
     records = Path("search.journal").read_bytes()
     model = ff.fit("table.csv", trials=2, journal="search.journal", **was["options"])
-    assert model.summary["resumed_trials"] == 0 and "journal_restarted" in codes(model)
+    trained_on = np.argmin(was["amounts"]) not in was["test_rows"]  # in format 2 alone
+    assert ("journal_restarted" in codes(model)) == trained_on
+    assert model.summary["resumed_trials"] == (0 if trained_on else 2)
     assert model.test_rows.tolist() == was["test_rows"]
     assert records in Path("search.journal").read_bytes()
     now = [row["settings"] for row in model.summary["leaderboard"]]
-    old, new = ({(s["knots"], s["scaling"]) for s in own if "knots" in s} for own in (was["settings"], now))
+    old, new = (
+        {(s["knots"], s["scaling"]) for s in own if "knots" in s} for own in (was["settings"], now)
+    )
     assert old == new

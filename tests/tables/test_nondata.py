@@ -137,7 +137,7 @@ def test_they_are_not_fitted_or_scored_but_are_counted_and_answered(write):
     model.save(saved := write(""))  # the file must record which rules the table was read by
     with pytest.warns(UserWarning, match="sums up"):
         assert ff.load(saved).evaluate(path) == plain.evaluate(clean)
-    with pytest.warns(UserWarning, match="'m'"):
+    with pytest.warns(UserWarning, match="'depth' held"):
         assert model.predict(path)[1:-1].tolist() == pytest.approx(plain.predict(clean).tolist())
     tested, plainly = (ff.fit(clean, "mass", test=test, **options) for test in (path, clean))
     assert tested.summary["test"] == plainly.summary["test"]

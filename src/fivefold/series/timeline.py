@@ -1,6 +1,6 @@
 """A time column as floats, and floats as a column like it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -27,8 +27,6 @@ class Timeline:
 
     @classmethod
     def of(cls, table: Table, name: str, source: Any) -> "Timeline":
-        if _periods(table.frame[name]) is not None:
-            return cls("date")
         dtype, times = table.frame[name].dtype, table.moments(name)
         if not dtype.is_temporal():
             whole = bool(np.all(times % 1 == 0))
@@ -46,8 +44,6 @@ class Timeline:
         return self.kind in ("date", "moment")
 
     def times(self, table: Table, name: str) -> Array:
-        if (days := _periods(table.frame[name])) is not None:
-            return replace(table, frame=days.alias(name).to_frame()).moments(name)
         times = table.moments(name)
         if self.local and self.zone and table.frame[name].dtype != pl.Date:
             return times + zones.offsets(table.frame[name], self.zone).to_numpy()
@@ -70,21 +66,6 @@ class Timeline:
 
     def shown(self, time: float) -> str:
         return str(self.column(np.array([time]))[0])
-
-
-def _periods(cells: pl.Series) -> pl.Series | None:
-    """The first day of each, if all the cells are like 2024Q1, Q1 2024, 2024M03 or 2024-W09."""
-    if cells.dtype != pl.String or not len(cells):
-        return None
-    text = cells.str.strip_chars().str.to_uppercase()
-    text = text.str.replace(r"^([QMW]\d\d?)[-/ ]*(\d{4})$", "$2$1")
-    year, unit, count = text.str.extract_groups(r"^(\d{4})[-/ ]*([QMW])(\d\d?)$").struct.unnest()
-    if unit.has_nulls() or unit.n_unique() > 1:
-        return None
-    if unit[0] == "Q":
-        count = (3 * count.cast(pl.Int32) - 2).cast(pl.String)
-    pattern = "%G %V %u" if unit[0] == "W" else "%Y %m %d"
-    return (year + " " + count + " 1").str.to_date(pattern, strict=False)
 
 
 def _check_not_packed(name: str, times: Array) -> None:

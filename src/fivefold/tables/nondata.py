@@ -14,7 +14,7 @@ import polars as pl
 
 from fivefold.errors import Notice
 from fivefold.tables import subtotals
-from fivefold.tables.cells import MISSING
+from fivefold.tables.cells import MISSING, UNDETECTED
 from fivefold.tables.raw import RawTable
 from fivefold.tables.subtotals import ROUNDING
 
@@ -25,9 +25,7 @@ FOOT_ROWS = 6  # a total, a mean, and a few notes
 _FEWEST = 3  # rows of data; among fewer, anything is a sum or an odd one out by chance
 
 _DASHES = re.compile(r"\W*[-–—]\W*")
-_STARTS_AS_FIGURE = re.compile(
-    r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$|n\.?/?d\.?$)"
-)
+_STARTS_AS_FIGURE = re.compile(r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$)")
 _FIGURE = re.compile(r"(?:[A-Z]{0,3}\W{1,3})?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\D{0,5}")
 _TOTAL = re.compile(rf"(?i)\W*{subtotals.TOTAL}\b.{{0,30}}")
 _MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)s?\W*")
@@ -93,9 +91,9 @@ def _is_plain(column: pl.Series) -> bool:
 
 
 def _text(cell: Any) -> str:
-    """Empty for a missing value."""
+    """Empty for a missing value, or a reading that is too small to tell."""
     text = "" if cell is None else str(cell).strip()
-    return "" if re.match(MISSING, text) else text
+    return "" if re.match(MISSING, text) or re.match(UNDETECTED, text) else text
 
 
 def _texts(cells: pl.Series) -> list[str]:

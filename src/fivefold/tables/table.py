@@ -12,6 +12,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
 from fivefold.tables import dates, nondata
 from fivefold.tables.cells import MAIN, Cells, Context, Reader, guess
+from fivefold.tables.cells.date import Date
 from fivefold.tables.cells.number import Number, table_marks
 from fivefold.tables.frames import from_objects, spelt
 from fivefold.tables.names import find, listed, match, name_of
@@ -198,6 +199,7 @@ class Table:
             column = Parsed.of(guess(cells), cells).main
             if column.dtype == pl.String:
                 column = Number().read(cells)[MAIN]
+                column = column if column.count() else Date().read(cells)[MAIN]
         return floats(column)
 
     def moments(self, name: str) -> Array:
