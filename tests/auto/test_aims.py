@@ -77,14 +77,15 @@ def test_a_function_that_is_undefined_below_zero_is_kept_above_it():
 
 
 @pytest.mark.parametrize("family", ["linear", "mlp", "trees"])
-def test_a_function_of_logits_weighs_classes(family):
+def test_a_function_of_logits_sets_the_threshold_and_probabilities_stay_calibrated(family):
     def cautious(s, y):
         return 4 * y * np.logaddexp(0, -s) + (1 - y) * np.logaddexp(0, s)
 
     x = np.arange(1200) % 2
     frame = pl.DataFrame({"x": x, "y": np.random.default_rng(0).random(1200) < 0.2 + 0.3 * x})
     model = ff.fit(frame, "y", loss=cautious, families=family, trials=1, test_size=0, **QUICK)
-    assert_allclose(model.predict_proba(ENDS)[:, 1], [0.5, 0.8], atol=0.08)
+    assert_allclose(model.predict_proba(ENDS)[:, 1], [0.2, 0.5], atol=0.04)
+    assert model.threshold == pytest.approx(0.2)  # at which the loss itself calls either class
 
 
 def test_a_part_for_many_classes_reaches_every_family():

@@ -45,7 +45,7 @@ def test_a_difference_of_means_has_the_paired_t_interval():
 
 
 def test_each_model_keeps_its_own_positive_class_and_costs():
-    a, b = plain("two"), fit("two", drop="v", positive="No", costs={"Yes": 4})
+    a, b = plain("two"), fit("two", drop="v", positive="No", costs={"Yes": 4, "No": 1})
     new, found = rows("two"), ff.compare(a, b, rows("two"))
     truth = new["y"].to_numpy()
     oracles = {
@@ -58,7 +58,7 @@ def test_each_model_keeps_its_own_positive_class_and_costs():
 
 
 def test_costs_for_many_classes_change_only_the_calls():
-    a, b, new = plain("three"), fit("three", costs={1: 5}), rows("three")
+    a, b, new = plain("three"), fit("three", costs={0: 1, 1: 5, 2: 1}), rows("three")
     found = ff.compare(a, b, new)
     right = [np.mean(model.predict(new) == new["y"].to_numpy()) for model in (a, b)]
     assert found["log_loss"]["value"] == 0

@@ -89,7 +89,7 @@ def test_an_explanation_is_of_the_class_that_was_called():
 )
 def test_a_class_is_found_however_it_is_typed(labels, key):
     table = pl.DataFrame({"x": X, "y": [labels[int(s > 1)] for s in SIGNAL]})
-    assert ff.fit(table, "y", costs={key: "9"}, **QUICK).threshold == 0.1
+    assert ff.fit(table, "y", costs={key: "9", labels[0]: 1}, **QUICK).threshold == 0.1
 
 
 def test_a_threshold_is_used_by_the_search_the_test_and_the_model():
@@ -137,6 +137,8 @@ def test_a_bad_threshold_is_refused_and_changes_nothing():
         ("two", {"costs": {"Yes": 2}, "threshold": 0.2}, "not both"),
         ("two", {"costs": {"Maybe": 2}}, "'Maybe', but the classes are"),
         ("two", {"costs": {"Yes": 2, "yes": 3}}, "twice"),
+        ("two", {"costs": {"Yes": 500}}, "no cost for 'No'"),
+        ("three", {"costs": {"b": 5}}, "no cost for 'a'.* 'c'"),
         ("two", {"costs": {"Yes": -2}}, "0 or more"),
         ("two", {"costs": {"Yes": "dear"}}, "to numbers"),
         ("two", {"costs": {"Yes": 0, "No": 0}}, "Every class"),
@@ -156,10 +158,13 @@ def test_contradictions_are_refused(name, options, message):
 
 def test_a_journal_knows_its_costs(tmp_path):
     options = {"journal": tmp_path / "search.journal", **QUICK}
-    ff.fit(TABLES["two"], "y", costs={"Yes": 3}, **options)
-    assert ff.fit(TABLES["two"], "y", costs={"yes": "3"}, **options).summary["resumed_trials"] == 1
+    ff.fit(TABLES["two"], "y", costs={"Yes": 3, "No": 1}, **options)
+    assert (
+        ff.fit(TABLES["two"], "y", costs={"yes": "3", "no": 1}, **options).summary["resumed_trials"]
+        == 1
+    )
     with pytest.raises(InputError, match="costs was"):
-        ff.fit(TABLES["two"], "y", costs={"Yes": 4}, **options)
+        ff.fit(TABLES["two"], "y", costs={"Yes": 4, "No": 1}, **options)
 
 
 def test_the_command_repeats_the_costs():
@@ -174,7 +179,7 @@ def test_a_users_metric_is_not_mistaken_for_ours_of_the_same_name():
 
 
 def test_the_classifier_takes_costs_by_its_labels():
-    options = {"trials": 1, "families": "linear", "folds": 2, "costs": {"Yes": 4}}
+    options = {"trials": 1, "families": "linear", "folds": 2, "costs": {"Yes": 4, "No": 1}}
     model = clone(ff.AutoClassifier(**options)).fit(X[:, None], TABLES["two"]["y"].to_numpy())
     called = model.predict_proba(X[:, None])[:, 1] > 0.2
     assert list(model.predict(X[:, None]) == "Yes") == list(called)

@@ -18,6 +18,8 @@ from fivefold.metrics import Metric
 from fivefold.report import wording
 from fivefold.report.opening import Opening
 from fivefold.scoring.baselines import best_constant, prefers_errors
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.ranks import rank_agreement
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Multiclass, Regression
 
@@ -152,3 +154,28 @@ def test_a_blend_is_told_in_plain_words(families, words):
 def test_the_terminal_needs_no_matplotlib():
     code = "import sys, fivefold.cli.screens; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_a_target_that_explodes_is_learned_and_has_signal(seed):
+    x, other, slight = np.random.default_rng(seed).normal(size=(3, 500))
+    frame = pl.DataFrame({"x": x, "other": other, "y": np.exp(3 * x + 0.1 * slight)})
+    model = ff.fit(frame, "y", **QUICK)
+    assert "no_signal" not in codes(model) and model.summary["diagnosis"] == "good_fit"
+    assert np.median(np.abs(model.predict(frame) / np.exp(3 * x) - 1)) < 0.15
+
+
+@pytest.mark.parametrize(
+    "task", [Regression(), Binary(), Multiclass(3)], ids=lambda task: task.name
+)
+def test_the_rank_statistic_of_unrelated_predictions_is_standard_normal(task):
+    rng = np.random.default_rng(0)
+
+    def draw():
+        y = rng.integers(task.classes, size=60) if task.classes else rng.lognormal(0, 3, 60)
+        said = rng.dirichlet(np.ones(3), 60)
+        held = HeldOut(task, Targets(y), said if task.row_shape else said[:, 0], np.arange(60))
+        return rank_agreement(held)
+
+    draws = [draw() for _ in range(200)]
+    assert (np.mean(draws), np.std(draws)) == pytest.approx((0, 1), abs=0.17)

@@ -180,7 +180,13 @@ def test_text_is_refused_by_name(tmp_path):
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_the_graph_calls_the_cheapest_class(task, tmp_path):
     frame, plain = mixed(task), fitted("linear", task)
-    model = ff.fit(frame, "y", families="linear", costs={plain.classes[0]: 8}, **QUICK)
+    model = ff.fit(
+        frame,
+        "y",
+        families="linear",
+        costs=dict.fromkeys(plain.classes, 1) | {plain.classes[0]: 8},
+        **QUICK,
+    )
     called = serve(session_of(model, tmp_path), frame)[0]
     assert list(called) == list(model.predict(frame)) != list(plain.predict(frame))
 

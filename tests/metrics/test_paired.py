@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_rel
 
 from fivefold import metrics
+from fivefold.metrics.metric import BUILTIN
+from fivefold.scoring.baselines import guessing
 from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
 from fivefold.scoring.paired import paired
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Regression
@@ -46,3 +49,42 @@ def test_each_side_keeps_its_threshold_and_an_undefined_score_has_no_interval():
     assert paired(a, replace(a, threshold=0.5), metrics.accuracy)["value"] == 0.5
     alike = replace(a, targets=Targets(0 * y))
     assert set(paired(alike, alike, metrics.auc).values()) == {None}
+
+
+def against_a_guess(metric, rows, sureness):
+    rng = np.random.default_rng(rows)
+    x = rng.normal(size=rows)
+    if metric.kind == "regression":
+        task, y, said = Regression(), x + rng.normal(size=rows) / sureness, x
+    else:
+        said = 1 / (1 + np.exp(2 - sureness * x))
+        task, y = Binary(), (rng.random(rows) < said) * 1
+    held = HeldOut(task, Targets(y), said, np.arange(rows))
+    guess = guessing(held, np.asarray(y.mean()))
+    return (
+        intervals(held, [metric])[metric.name],
+        paired(held, guess, metric),
+        guess.score(metric),
+    )
+
+
+@pytest.mark.parametrize("sureness", [2, 200])
+def test_the_lead_over_a_constant_in_auc_is_the_interval_less_a_half(sureness):
+    score, lead, _ = against_a_guess(metrics.auc, 79, sureness)
+    assert lead == pytest.approx({end: value - 0.5 for end, value in score.items()})
+
+
+@pytest.mark.parametrize(
+    "metric", [m for m in BUILTIN.values() if m.reported], ids=lambda m: m.name
+)
+def test_no_lead_carries_a_score_past_what_is_possible(metric):
+    _, lead, guess = against_a_guess(metric, 30, 30)
+    assert lead["low"] < lead["value"] <= lead["high"]
+    assert (
+        guess + lead["high"] <= 1 + 1e-12 if metric.higher_is_better else guess + lead["low"] >= 0
+    )
+
+
+def test_a_model_does_not_differ_from_itself():
+    a, _ = two_models(0, 30)
+    assert set(paired(a, a, metrics.rmse).values()) == {0}

@@ -11,13 +11,17 @@ from fivefold.diagnosis.phrases import LOPSIDED
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.scoring.baselines import best_constant, guessing, prefers_errors
 from fivefold.scoring.held_out import HeldOut
-from fivefold.scoring.paired import paired
+from fivefold.scoring.paired import paired_t
+from fivefold.scoring.ranks import rank_agreement
 from fivefold.targets import Targets
 from fivefold.tasks import Task
 from fivefold.tuning.finish import SearchResult
 
 _LEVEL = 0.8  # of the interval of a lead: luck passes its lower end one time in ten
 _GLANCE, _PLAIN = 3000, 0.999  # a lead this sure on so few rows spares a look at all of them
+# The rank statistic that pure noise passes about one time in thirty, after a choice among so many
+# trials. By simulation: folds share rows and the best is chosen, so it is wider than a normal.
+_TRIALS, _BEYOND_NOISE = (2, 4, 16), (2.3, 2.8, 3.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +58,29 @@ class Baseline:
 
         It is measured as the search was steered: by a user's own metric, or else by the built-in
         one's least noisy stand-in. That also serves if a constant leaves the user's undefined.
+        Where a few rare, large or heavy rows leave the lead in doubt, the ranks decide.
         """
         if not found.members:
             return False
         held, steering, luck = found.out_of_fold, found.evaluator.scorer.steering, found.optimism
+        held.check(self.metric)
         if steering is self.metric and (estimate := found.estimate["value"]) is not None:
             luck = max(luck, steering.sign * (estimate - held.score(steering)))  # the threshold's
         step = len(held.targets) // _GLANCE
-        if step > 1 and self._least_lead(held[::step], steering, _PLAIN) > luck:
+        if step > 1 and self._lead(held[::step], steering, _PLAIN)[0] > luck:
             return True
-        if np.isnan(lead := self._least_lead(held, steering, _LEVEL)):
-            return self._least_lead(held, self.task.steering(self.task.default_metric), _LEVEL) > 0
-        return bool(lead > luck)
+        least, most = self._lead(held, steering, _LEVEL)
+        if np.isnan(least):
+            usual = self.task.steering(self.task.default_metric)
+            (least, most), luck = self._lead(held, usual, _LEVEL), 0
+        if least > luck:
+            return True
+        # Good ranks are no use by a metric of the user's, such as profit, unless it gains too.
+        hoped = most if isinstance(steering, Builtin) else (least + most) / 2 - luck
+        needed = np.interp(found.ensemble.trials, _TRIALS, _BEYOND_NOISE)
+        return bool(hoped > 0 and rank_agreement(held) > needed)
 
-    def _least_lead(self, held: HeldOut, metric: Metric, level: float) -> float:
-        difference = paired(held, self.on(held, metric), metric, level)
-        end = difference["low" if metric.higher_is_better else "high"]
-        return np.nan if end is None else -metric.sign * end
+    def _lead(self, held: HeldOut, metric: Metric, level: float) -> tuple[float, float]:
+        """The least and the most by which the model may be better; NaN if that is undefined."""
+        value, reach = paired_t(held, self.on(held, metric), metric, level)
+        return -metric.sign * value - reach, -metric.sign * value + reach

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from fivefold.auto.own_losses import as_own_loss, implied_costs
 from fivefold.auto.roles import Roles
 from fivefold.errors import InputError
 from fivefold.options import Options
 from fivefold.tables import Target
-
-_UNNAMED_COST = 1.0  # of a class that `costs` leaves out, as with scikit-learn's class weights
+from fivefold.tables.names import listed
+from fivefold.targets import Targets
+from fivefold.tasks.classification import implied_threshold
 
 
 def with_decisions(roles: Roles, options: Options) -> Roles:
@@ -21,7 +26,22 @@ def with_decisions(roles: Roles, options: Options) -> Roles:
                 "Leave it out."
             )
         return replace(roles, threshold=float(options.threshold))
-    return roles if options.costs is None else replace(roles, costs=_costs(options.costs, target))
+    if options.costs is not None:
+        return replace(roles, costs=_costs(options.costs, target))
+    if options.loss is None or target.classes is None:
+        return roles
+    return _as_the_loss_decides(roles, options.loss)
+
+
+def _as_the_loss_decides(roles: Roles, loss: Any) -> Roles:
+    """Probabilities are calibrated, so a loss that minds some class more shows in the rule."""
+    task = roles.task
+    own = as_own_loss(loss, task, Targets(np.arange(task.classes)))
+    if np.allclose(costs := implied_costs(own.function, task), 1):
+        return roles
+    if task.classes == 2:
+        return replace(roles, threshold=implied_threshold(*costs.tolist()))
+    return replace(roles, costs=tuple((costs / costs.min()).tolist()))
 
 
 def _costs(given: Mapping[str, float], target: Target) -> tuple[float, ...]:
@@ -34,7 +54,12 @@ def _costs(given: Mapping[str, float], target: Target) -> tuple[float, ...]:
     named = {target.position(label, "A key of costs"): cost for label, cost in given.items()}
     if len(named) < len(given):
         raise InputError(f"costs names one class twice, among {', '.join(map(repr, given))}.")
-    costs = tuple(named.get(k, _UNNAMED_COST) for k in range(len(target.classes)))
+    if lacking := [label for k, label in enumerate(target.classes.tolist()) if k not in named]:
+        raise InputError(
+            f"costs gives no cost for {listed(lacking)}. Name every class, with what it costs to "
+            "get one of its rows wrong: only their ratio decides what is predicted."
+        )
+    costs = tuple(named[k] for k in range(len(named)))
     if not any(costs):
         raise InputError("Every class has a cost of 0. Give at least one a cost above that.")
     return costs

@@ -5,24 +5,30 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.learners.own_loss import OwnLoss
-from fivefold.metrics.metric import Metric, mean
+from fivefold.metrics.metric import Metric, Undefined, mean
 from fivefold.metrics.names import named
 from fivefold.objective.settings import name_of
 from fivefold.targets import Targets
 from fivefold.tasks import Task
 
 _PROBED = 200  # rows that a user's loss is tried on
+_SURENESS, _SCALES = 0.5, (0.05, 5)  # of made-up probabilities, as Jeffreys' prior; of logits
 
 
 def as_own_loss(loss: Any, task: Task, targets: Targets) -> OwnLoss:
     name = "loss" if name_of(loss) == "<lambda>" else name_of(loss)
     try:
         with np.errstate(all="ignore"):
-            return _tried(loss, name, task, targets.y[:: -(-len(targets) // _PROBED)])
+            own = _tried(loss, name, task, targets.y[:: -(-len(targets) // _PROBED)])
+            own.check_finite(task.guesses(targets.y, own.log_link)[0], targets.y)
+            return own
+    except Undefined:
+        raise
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"The loss {name} cannot be trained on: {error}") from error
 
@@ -53,6 +59,9 @@ class _MeanLoss(Metric):
 
     task: Task = field(repr=False, compare=False)
 
+    def check_targets(self, y: Array, name: str) -> None:
+        """It was tried as a loss."""
+
     def for_classes(self, classes: Array | None) -> Metric:
         return self
 
@@ -65,17 +74,56 @@ class _MeanLoss(Metric):
 
 
 def as_metric(loss: Any, task: Task) -> Metric:
-    """For classes it sees the logits of the model's probabilities."""
+    """For classes it sees the logits that suit it best, given the model's probabilities."""
     name = getattr(loss, "name", name_of(loss).lower())
     name = f"own_{name}" if named(name) else name
     function = getattr(loss, "of_predictions", loss)
     return _MeanLoss(
-        function,
+        _at_its_logits(function, task) if task.classes else function,
         task,
         higher_is_better=False,
         needs="probabilities" if getattr(loss, "classifies", False) else "predictions",
         name=name,
     )
+
+
+def implied_costs(function: Any, task: Task) -> Array:
+    """How much a class loss minds each class, by y, with a mean of 1: its slope at even odds.
+
+    Its least expected value calls the class whose probability times this is greatest.
+    """
+    y = np.arange(task.classes)
+    scores = np.zeros((len(y), *task.row_shape))
+    slopes = OwnLoss("", function, classifies=True).slope(scores, y)
+    costs = np.abs(slopes if slopes.ndim == 1 else np.diag(slopes))
+    return costs / costs.mean() if costs.all() and np.isfinite(costs).all() else np.ones(len(y))
+
+
+@dataclass(frozen=True, eq=False)
+class _AtLogits:
+    """A class loss of calibrated logits, which are first shifted and scaled to its own liking."""
+
+    function: Any
+    shift: Array
+    scale: float
+
+    def __call__(self, logits: Array, y: Array) -> Array:
+        return self.function(self.scale * (logits + self.shift), y)
+
+
+def _at_its_logits(function: Any, task: Task) -> _AtLogits:
+    """The scale is that of the least expected loss over made-up probabilities."""
+    logs = np.log(implied_costs(function, task))
+    shift = logs if task.row_shape else logs[1] - logs[0]
+    chances = np.random.default_rng(0).dirichlet(np.full(task.classes, _SURENESS), _PROBED)
+    logits = task.loss_input(chances if task.row_shape else chances[:, 1])
+
+    def expected(scale: float) -> float:
+        loss = _AtLogits(function, shift, scale)
+        return float(sum(p @ loss(logits, np.full(len(p), k)) for k, p in enumerate(chances.T)))
+
+    with np.errstate(all="ignore"):
+        return _AtLogits(function, shift, float(minimize_scalar(expected, bounds=_SCALES).x))
 
 
 def loss_fingerprint(loss: Any, task: Task) -> str:

@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 from fivefold.arrays import Array
 from fivefold.autodiff import grad, sigmoid, softmax
 from fivefold.errors import InputError
+from fivefold.metrics.metric import Undefined
 from fivefold.objective.settings import name_of
 
 _ZERO = 1e-6  # of the scale: a nearer y is a zero that float32 has blurred
@@ -38,6 +39,15 @@ class OwnLoss:
         if self.function is None:
             raise InputError(f"The loss {self.name} was not saved. Give it again, as loss.")
         return self.function(predictions, y)
+
+    def check_finite(self, predictions: Array, y: Array) -> None:
+        values = np.asarray(self.of_predictions(predictions, y))
+        if len(bad := np.flatnonzero(~np.isfinite(values))):
+            raise Undefined(
+                f"The loss {self.name} gives {values[bad[0]]} for a prediction of "
+                f"{np.round(predictions[bad[0]], 4)} where y is {y[bad[0]]:g}. Make it a finite "
+                "number for any prediction."
+            )
 
     def __call__(self, scores: Any, y: Array) -> Any:
         if self.classifies:

@@ -1,6 +1,7 @@
 """What a metric is, and the list of those known by name."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -9,6 +10,10 @@ import numpy as np
 
 from fivefold.arrays import Array, Output
 from fivefold.errors import InputError, unknown
+
+
+class Undefined(InputError):
+    """A user's metric or loss is not finite. Unlike the failure of a trial, it ends the search."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,39 @@ class Metric:
         return 40 if self.vectorised else 5
 
     def check_targets(self, y: Array, name: str) -> None:
-        """Refuse values of the target `name` on which the metric is undefined."""
+        """Refuse values of the target `name` on which the metric is undefined.
+
+        A user's is tried on fair answers. It may well be undefined for perfect or constant ones.
+        """
+        classes = len(self.function.classes) if isinstance(self.function, _Labelled) else 0
+        if len(np.unique(y)) < max(2, classes):
+            return
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                score = float(self.score(y, self._fair_answers(y, classes), None, classes))
+            except Exception as error:  # the user's code may raise anything
+                cause = f"{type(error).__name__}: {error}"
+                raise InputError(f"The metric {self.name} fails on {name}: {cause}") from error
+        if not np.isfinite(score):
+            raise self.undefined(score, f"fair predictions of {name}")
+
+    def _fair_answers(self, y: Array, classes: int) -> Array:
+        """Neither all right nor all wrong, for any class; and numbers within the range of y."""
+        if not classes:
+            return 0.6 * y + 0.2 * np.roll(y, 1, axis=0) + 0.2 * y.mean(axis=0)
+        order, calls = np.argsort(y, kind="stable"), y.copy()
+        calls[order[1::3]] = (y[order[1::3]] + 1) % classes
+        if self.needs == "predictions":
+            return calls
+        probabilities = 0.6 * np.eye(classes)[calls] + 0.4 / classes
+        return probabilities[:, 1] if classes == 2 else probabilities
+
+    def undefined(self, score: float, given: str) -> InputError:
+        return Undefined(
+            f"The metric {self.name} gives {score} for {given}, so no model can be chosen by it. "
+            "Make it a finite number for any predictions: look for a division by zero, or the log "
+            "or root of a negative number."
+        )
 
     def bounded(self, score: float) -> float:
         """The nearest score that is possible."""
@@ -117,6 +154,11 @@ class Domain(NamedTuple):
     outside: str  # what the others are
 
 
+# The least of scores that run up to 1, where it is not 0.
+_SHARES_EXPLAINED = "r2 explained_variance d2_absolute_error_score d2_brier_score d2_log_loss_score"
+_LEAST = {"mcc": -1.0} | dict.fromkeys(_SHARES_EXPLAINED.split(), -np.inf)
+
+
 @dataclass(frozen=True)
 class Builtin(Metric):
     """A metric whose `function(y, predictions, weights, classes)` scores many at once."""
@@ -137,7 +179,9 @@ class Builtin(Metric):
             )
 
     def bounded(self, score: float) -> float:
-        return min(score, 1.0) if self.higher_is_better else max(score, 0.0)
+        if not self.higher_is_better:
+            return max(score, 0.0)
+        return min(max(score, _LEAST.get(self.name, 0.0)), 1.0)
 
     def for_classes(self, classes: Array | None) -> Metric:
         if self.kind != ("regression" if classes is None else "classification"):

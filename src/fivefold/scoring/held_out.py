@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.metrics.metric import Metric
+from fivefold.metrics.metric import Builtin, Metric
 from fivefold.runtime.heads import EVEN
 from fivefold.targets import Targets
 from fivefold.tasks import Task
@@ -24,6 +24,12 @@ class HeldOut:
         clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
         targets, predictions = self.targets[rows], self.predictions[rows]
         return replace(self, targets=targets, predictions=predictions, clusters=clusters)
+
+    def check(self, metric: Metric) -> None:
+        if not isinstance(metric, Builtin):
+            self.task.check_score(
+                metric, self.score(metric), self.targets.y, self.predictions, self.threshold
+            )
 
     def score(self, metric: Metric) -> float:
         return float(self.task.score(metric, self.targets, self.predictions, self.threshold))

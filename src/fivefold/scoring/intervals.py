@@ -6,7 +6,7 @@ row, and the optimistic end on a fraction of a perfect one. For accuracy that is
 Jeffreys interval.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -19,11 +19,19 @@ from fivefold.scoring.imagined import Imagined, imagined
 from fivefold.scoring.little import Little
 from fivefold.targets import Targets
 
+Interval: TypeAlias = dict[str, float | None]  # the value, and the low and the high end
+
 _IMAGINED = 0.55  # how many rows the imagined ones count as, together
 _WORK = 1_500_000  # cells to resample; large test sets get fewer draws, and need fewer
 _DRAWS = 40, 1000
 _TIME_SHARE = 0.15  # of what is left of a budget, for one end of one metric
 _ENOUGH_FOR_TAILS = 400  # draws; with fewer, the ends come from their mean and spread
+
+
+def defined(scores: Array) -> Array:
+    """Without the odd resample that leaves a metric undefined, as by lacking a rare class."""
+    finite = scores[np.isfinite(scores)]
+    return finite if len(finite) > max(1, len(scores) / 2) else np.full(len(scores), np.nan)
 
 
 def _end(scores: Array, clusters: int, side: int) -> float:
@@ -36,8 +44,11 @@ def _end(scores: Array, clusters: int, side: int) -> float:
     return float(scores.mean() + reach * scores.std(ddof=1))
 
 
-def intervals(every: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, float | None]]:
-    """Each metric's value, low and high end; None where the rows leave it undefined."""
+def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> dict[str, Interval]:
+    """Each metric's value, low and high end; None where the rows leave it undefined.
+
+    A model that only `guesses` gives the imagined rows the same answer as all others.
+    """
     little = Little.of(every)
     held = little.part(every)
     rng, count = np.random.default_rng(0), int(held.clusters.max()) + 1
@@ -49,7 +60,8 @@ def intervals(every: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, floa
         weights = np.hstack([counts, more])
         weights *= np.append(held.targets.weights, extra.targets.weights)
         y = np.append(held.targets.y, extra.targets.y)
-        predictions = np.concatenate([held.predictions, extra.predictions])
+        said = held.predictions[[0] * len(extra.parts)] if guesses else extra.predictions
+        predictions = np.concatenate([held.predictions, said])
 
         def end(metric: Metric) -> float:
             def scores_at(some: Any) -> Array:
@@ -57,12 +69,12 @@ def intervals(every: HeldOut, metrics: list[Metric]) -> dict[str, dict[str, floa
                 return held.task.score(metric, resamples, predictions, held.threshold)
 
             _, scores = sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)
-            return _end(scores, count, direction * metric.sign)
+            return _end(defined(scores), count, direction * metric.sign)
 
         return list(map(end, metrics))
 
     bad, perfect = imagined(held.task, every)
-    results: dict[str, dict[str, float | None]] = {}
+    results: dict[str, Interval] = {}
     for metric, *ends in zip(metrics, ends_with(bad, 1), ends_with(perfect, -1), strict=True):
         value = every.score(metric)
         if held is not every:  # the part tells how far the score varies, not where it lies

@@ -23,6 +23,7 @@ from fivefold.tasks.task import Task
 
 _LEAST_WEIGHT = 1e-9  # of a class, so that the log of its share is finite
 _LEAST_PROBABILITY = 1e-7  # keeps logits finite in float32
+_SHORT_OF_SURE = 1e-30, 1 - _LEAST_PROBABILITY
 _UNTUNED = ("accuracy", "jaccard_micro", "precision", "recall")
 _THRESHOLDS = 60  # tried, evenly spaced in log odds
 _TIME_SHARE, _FEWEST_THRESHOLDS = 0.3, 8  # of what is left of a budget; however late it is
@@ -61,6 +62,19 @@ class Classification(Task):
             return described
         names = map(str, self.labels(target))
         return described | {"costs": dict(zip(names, self.costs, strict=True))}
+
+    def score(
+        self, metric: Metric, targets: Targets, predictions: Array, threshold: float = EVEN
+    ) -> Array:
+        if metric.needs != "predictions" and not isinstance(metric, Builtin):
+            predictions = predictions.clip(*_SHORT_OF_SURE)  # so that a user's logs are finite
+        return super().score(metric, targets, predictions, threshold)
+
+    def degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+        """So too if some class is absent, or is never called rightly."""
+        right = self.decide(predictions, threshold) == y if metric.needs == "predictions" else ...
+        found = np.bincount(y[right], minlength=self.classes).all()
+        return not found or super().degenerate(metric, y, predictions, threshold)
 
     def errors(self, y: Array, predictions: Array, threshold: float) -> Array:
         return (self.decide(predictions, threshold) != y).astype(float)
@@ -118,9 +132,7 @@ class Classification(Task):
         return Regression(), replace(targets, y=self.indicators(targets.y))
 
     def calibrated(self, link: ClassLink, outputs: Array, targets: Targets, loss: Any) -> ClassLink:
-        """What was trained on a user's loss is left as that loss made it."""
-        own = link.form == "logits" and type(loss) is not CrossEntropy
-        return link if own else calibrated(link, outputs, targets)
+        return calibrated(link, outputs, targets)
 
     def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Smoothed:
         """A mean of calibrated probabilities is too timid. But n rows cannot rule out that the next

@@ -34,6 +34,8 @@ _FARTHEST = 2  # and the log of a factor within this of zero
 _PRECISION = 1e-3  # of the range that it is sought in
 _SKEW = 0.08  # standard deviations between the mean and the median; a normal sample has fewer
 _SHIFT_QUANTILE = 0.1  # of the positive values: added before the log, so zeros lie just below them
+# If one prediction is such a share of their sum, none counts for more than that at this quantile.
+_RULING, _CAPPED = 0.1, 0.8
 _NOISE = 0.1  # of the mean: a long-tailed target that dips no further below zero has a log too
 # How far a prediction may pass the greatest training value: in logs, or their deviations if wider.
 _HEADROOM = 0.5
@@ -144,11 +146,10 @@ class Regression(Task):
             return self._tuned(link, outputs, targets, loss)
         if not link.logged:
             return link
-        wanted, given = (
-            np.average(values, weights=targets.weight) + link.shift
-            for values in (targets.y, link(outputs))
-        )
-        return replace(link, factor=float(link.factor * wanted / given))
+        wanted, given, weights = targets.y + link.shift, link(outputs) + link.shift, targets.weights
+        if given.max() > _RULING * given.sum():  # then its own noise would scale every prediction
+            weights = weights / np.maximum(given, np.quantile(given, _CAPPED))
+        return replace(link, factor=float(link.factor * (weights @ wanted) / (weights @ given)))
 
     def _tuned(self, link: NumberLink, outputs: Array, targets: Targets, loss: Any) -> NumberLink:
         """With the factor, or else the shift, at which the loss is least."""

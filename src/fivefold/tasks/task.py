@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
+import numpy as np
+
 from fivefold.arrays import Array
-from fivefold.metrics.metric import BUILTIN, Metric
+from fivefold.metrics.metric import BUILTIN, Builtin, Metric
 from fivefold.runtime.heads import EVEN, Head
 from fivefold.runtime.links import ClassForm, FinalLink, Link
 from fivefold.tables import Target
@@ -55,6 +57,20 @@ class Task(ABC):
             self.decide(predictions, threshold) if metric.needs == "predictions" else predictions
         )
         return metric.score(targets.y, given, targets.weight, self.classes)
+
+    def check_score(
+        self, metric: Metric, score: float, y: Array, predictions: Array, threshold: float
+    ) -> None:
+        """Refuse a user's metric that is not finite, unless a ratio may fairly be 0 / 0 here."""
+        if isinstance(metric, Builtin) or np.isfinite(score):
+            return
+        if not self.degenerate(metric, y, predictions, threshold):
+            span = f"from {predictions.min():.4g} to {predictions.max():.4g}"
+            raise metric.undefined(score, f"a model's predictions, which run {span}")
+
+    def degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
+        """Whether the truth or the answers lack the variety that a correlation or ratio needs."""
+        return not (np.ptp(y) and np.ptp(predictions, axis=0).any())
 
     def errors(self, y: Array, predictions: Array, threshold: float) -> Array:
         """Each row's error as anyone would count it: how far off, or 1 for a wrong class."""

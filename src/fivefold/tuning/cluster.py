@@ -10,6 +10,7 @@ from typing import Any
 
 from fivefold.errors import InputError, Notice, require
 from fivefold.kernels.threads import Deadline, limit
+from fivefold.metrics.metric import Undefined
 from fivefold.tuning.connection import (
     ROLL_CALL,
     await_a_worker,
@@ -115,5 +116,7 @@ class Cluster:
 def _pass_on(done: Any, answer: Future[Outcome]) -> None:
     try:
         answer.set_result(done.result())
+    except Undefined as refusal:
+        answer.set_exception(refusal)
     except BaseException as error:  # the cluster is gone, or the trial kills its workers
         answer.set_exception(InputError(f"The Dask cluster could not run a trial: {error!r}"))

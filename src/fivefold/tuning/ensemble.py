@@ -57,6 +57,7 @@ class Ensemble:
     members: list[tuple[Outcome, Result, float]]  # heaviest first
     optimism: float  # how much the choosing flatters the out-of-fold score, in its own units
     loss_optimism: float  # and how much it lowers the steering loss
+    trials: int = 1  # that were chosen among
 
 
 class EnsembleSelector:
@@ -138,7 +139,7 @@ class EnsembleSelector:
             for i in map(int, np.argsort(-weights, kind="stable"))
             if weights[i]
         ]
-        return Ensemble(members, *optimism.tolist())
+        return Ensemble(members, float(optimism[0]), float(optimism[1]), len(self.done))
 
     def _pruned(self, weights: Array, answer_seconds: float) -> Array:
         """Drop the light members, then any that slow the answers by more than they help."""

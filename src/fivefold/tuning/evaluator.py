@@ -18,7 +18,8 @@ from fivefold.kernels.threads import (
     serial_blas,
     until,
 )
-from fivefold.metrics.metric import Metric
+from fivefold.learners.own_loss import OwnLoss
+from fivefold.metrics.metric import Metric, Undefined
 from fivefold.runtime.blend import Bag
 from fivefold.runtime.links import Link
 from fivefold.runtime.pretrained import PretrainedEncoder
@@ -120,6 +121,8 @@ class TrialEvaluator:
                 result = self._follow_path(plan, deadline)
         except (Expired, _Hopeless):
             pass
+        except Undefined:
+            raise
         except Exception as failure:  # one bad trial must not end the search
             error = f"{type(failure).__name__}: {failure}"
         seconds = (time.perf_counter() - start) * min(allowed(), len(self.data.folds))
@@ -137,7 +140,7 @@ class TrialEvaluator:
                     raise ArithmeticError("its predictions are not finite")
                 link, predictions = self._calibrated(link, outputs, scorer.targets)
                 loss, predictions = scorer.loss_of(predictions), predictions.astype(task.precision)
-                scores.append(np.nan if self.slow_metric else float(scorer.score(predictions)))
+                scores.append(np.nan if self.slow_metric else self._checked_score(predictions))
                 kept += [predictions] if predictions.size <= _PATH_CELLS else []
                 stale = stale + 1 if best and loss > best.loss - _GAIN * abs(best.loss) else 0
                 if best is None or loss < best.loss:
@@ -152,7 +155,7 @@ class TrialEvaluator:
                 raise
         assert best is not None
         if self.slow_metric:
-            scores[best.position] = float(scorer.score(best.predictions))
+            scores[best.position] = self._checked_score(best.predictions)
         fitted, values = best.learners(), list(recipe.values[: len(scores)])
         shown = plan.settings | recipe.shown | {recipe.varied: values[best.position]}
         shown |= {"rows": plan.rows} if plan.rows < self.stats.rows else {}
@@ -168,6 +171,19 @@ class TrialEvaluator:
             Bag(tuple(map(member_of, fitted)), best.link),
             sum(map(recipe.answer_cost, fitted)),
         )
+
+    def _checked_score(self, predictions: Array) -> float:
+        """To pass over a candidate whose score is undefined would leave the search to the rest,
+        which are often the worst."""
+        task, y, score = (
+            self.data.task,
+            self.scorer.targets.y,
+            float(self.scorer.score(predictions)),
+        )
+        task.check_score(self.metric, score, y, predictions, task.usual_threshold)
+        if isinstance(self.loss, OwnLoss):
+            self.loss.check_finite(task.loss_input(predictions.astype(float)), y)
+        return score
 
     def _path(
         self, recipe: Recipe, link: Link, plan: Plan, deadline: Deadline
