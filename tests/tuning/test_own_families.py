@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import threading
 import time
 
 import numpy as np
@@ -196,3 +197,21 @@ def test_estimators_of_one_class_are_numbered():
 def test_a_family_that_cannot_work_is_refused(families, message):
     with pytest.raises(ff.InputError, match=message):
         ff.fit(mixed(), "y", families=families())
+
+
+def test_one_that_hangs_is_left_behind_on_a_thread_that_python_does_not_wait_for(monkeypatch):
+    clock, release, hung = FakeClock(monkeypatch), threading.Event(), []
+
+    class Hanging(Mean):
+        def fit(self, X, y):
+            hung.append(threading.current_thread())
+            clock.now += 2000
+            release.wait(30)
+
+    options = {"families": ["linear", Hanging()], "budget": 2000, **QUICK}
+    try:
+        model = ff.fit(mixed("regression"), "y", **options)
+        assert families_of(model) == {"linear"} and "slow_family" in codes(model)
+        assert [(thread.daemon, thread.is_alive()) for thread in hung] == [(True, True)]
+    finally:
+        release.set()

@@ -1,5 +1,10 @@
 """Any scikit-learn estimator as one of our learners."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextvars import copy_context
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +13,29 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.kernels.threads import check_deadline
 from fivefold.learners.base import Supervised
 from fivefold.runtime import predictors
 from fivefold.storage import Foreign
+
+_POLL = 0.1  # seconds between looks at the deadline
+
+
+def _until_deadline(work: Callable[[], Any]) -> Any:
+    """Another library's code cannot be interrupted, and may never return. So it runs on a thread
+    that can be left behind: a daemon, since Python waits for any other before it exits."""
+    answer: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(work())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
+    while not wait([answer], _POLL).done:
+        check_deadline()
+    return answer.result()
 
 
 def method_of(estimator: Any) -> str:
@@ -50,7 +75,7 @@ class Adapter(Supervised):
             Z, y = Z[rows], y[rows]
         if is_classifier(estimator):
             self.classes_, y = np.unique(y, return_inverse=True)
-        estimator.fit(Z.astype(float), y, **arguments)
+        _until_deadline(partial(estimator.fit, Z.astype(float), y, **arguments))
         self.fitted_ = Foreign(estimator)
         return self
 
@@ -58,4 +83,4 @@ class Adapter(Supervised):
         return predictors.Estimator(self.fitted_, method_of(self.fitted_.value))
 
     def predict_encoded(self, Z: Matrix, output: Output) -> Array:
-        return self.predictor()(Z)
+        return _until_deadline(partial(self.predictor(), Z))
