@@ -12,6 +12,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.auto.model import Model
 from fivefold.errors import InputError, check_count
+from fivefold.runtime.lost_columns import check_main_columns
 from fivefold.runtime.oddities import Oddities, read_batch
 from fivefold.tables.batches import Batch, batches
 from fivefold.tables.rows import Rows
@@ -86,6 +87,8 @@ class Request:
         if best is not None:
             yield self._frame(best)
         if odd and (notices := odd.notices(pipeline)):
+            absence, importance = pipeline.schema.absence, self.model.summary["importance"]
+            check_main_columns(odd.lost, odd.rows, notices, absence, importance)
             warnings.warn(" ".join(notice.message for notice in notices), stacklevel=2)
 
     def _answer(self, batch: Batch) -> tuple[Any, Oddities]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fivefold.errors import Notice
+from fivefold.runtime.lost_columns import lost_columns
 from fivefold.runtime.pipeline import Pipeline, rows_of
 from fivefold.tables.absence import is_empty
 from fivefold.tables.batches import Batch
@@ -18,6 +19,7 @@ class Oddities:
     of_file: list[Notice]
     of_values: list[Notice]  # which the model cannot use
     empty: list[str]  # columns with no value
+    lost: list[str]  # columns with none that the model can use
     ranges: Any  # `Ranges.counts`, or 0 for a model that has none
     order: list[str]  # of the columns
 
@@ -28,6 +30,7 @@ class Oddities:
             self.of_file + later.of_file,
             merged(self.of_values + later.of_values, self.order),
             [name for name in self.empty if name in later.empty],
+            [name for name in self.lost if name in later.lost],
             self.ranges + later.ranges,
             self.order,
         )
@@ -57,6 +60,7 @@ def read_batch(batch: Batch, pipeline: Pipeline) -> tuple[Rows, Oddities]:
         of_file,
         [notice for notice in odd if notice.code != "empty_column"],
         [n for n in pipeline.schema.absence.shares if len(rows) and is_empty(table.frame[n])],
+        lost_columns(rows),
         pipeline.ranges.counts(rows) if pipeline.ranges else 0,
         table.frame.columns,
     )

@@ -14,6 +14,7 @@ from fivefold.kernels.nodes import few_rows
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.fused import fused
 from fivefold.runtime.heads import Head
+from fivefold.runtime.lost_columns import Importance, check_main_columns, lost_columns
 from fivefold.runtime.ranges import Ranges
 from fivefold.tables import Layout, Schema, Table
 from fivefold.tables.direct import DirectReader
@@ -53,14 +54,21 @@ class Pipeline:
         rows, odd = rows_of(table, self.schema, self.exposure)
         return self._warned_of(rows, [*table.notices, *notices, *odd])
 
-    def read(self, source: Any) -> Rows:
-        """`rows(table(source))`, with no frame on the way for rows that are Python objects."""
+    def read(self, source: Any, importance: Importance | None = None) -> Rows:
+        """`rows(table(source))`, with no frame on the way for rows that are Python objects.
+
+        Given the columns' `importance`, it refuses rows that have all lost the main ones.
+        """
         records = records_of(source, self._direct.needed)
-        if records is not None and (read := self._direct(records)) is not None:
-            return self._warned_of(*read)
-        table = self.table(source)
-        rows, odd = rows_of(table, self.schema, self.exposure)
-        return self._warned_of(rows, table.notices + odd)
+        if records is None or (read := self._direct(records)) is None:
+            table = self.table(source)
+            rows, odd = rows_of(table, self.schema, self.exposure)
+            read = rows, table.notices + odd
+        rows, notices = read
+        if importance and notices and len(rows) > 1:
+            lost = lost_columns(rows)
+            check_main_columns(lost, len(rows), notices, self.schema.absence, importance)
+        return self._warned_of(rows, notices)
 
     @cached_property
     def _direct(self) -> DirectReader:

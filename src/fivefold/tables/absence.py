@@ -52,6 +52,10 @@ class Absence:
         notices += self.of_empty(empty, len(frame), table.notices)
         return table if frame is table.frame else replace(table, frame=frame), notices
 
+    def unlikely(self, name: str, rows: int) -> bool:
+        """Whether so many missing values in a row would be no accident."""
+        return self.shares[name] ** rows < _UNLIKELY
+
     def of_empty(self, names: Iterable[str], rows: int, said: list[Notice]) -> list[Notice]:
         """A warning about columns with no value in so many rows, unless the cause is `said`."""
         if rows <= 1:
@@ -59,7 +63,7 @@ class Absence:
         explained = {name for notice in said for name in notice.columns}
         return about(
             "empty_column",
-            (n for n in names if self.shares[n] ** rows < _UNLIKELY and n not in explained),
+            (n for n in names if self.unlikely(n, rows) and n not in explained),
             "Every cell of {} is empty, unlike in the training rows. Check where they come from.",
         )
 

@@ -1,0 +1,59 @@
+"""Refuses new rows in which the columns that a model mostly goes by tell it nothing."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.tables.absence import Absence
+from fivefold.tables.names import listed
+from fivefold.tables.rows import UNSEEN, Rows
+
+Importance: TypeAlias = Mapping[str, float | None]
+
+_MAIN, _MOST = 0.2, 0.5  # of all the importance: that of the first column; that of any together
+_FEWEST_UNSEEN = 5  # rows; fewer may all be of a new level by chance
+
+
+def lost_columns(rows: Rows) -> list[str]:
+    """The user's columns that are missing, or of an unseen level, in every row."""
+    categories = np.array([column.kind == "category" for column in rows.columns])
+
+    def lost(values: Array, at: list[int] | slice) -> Array:
+        return (np.isnan(values) | (categories[at] & (values == UNSEEN))).all(axis=0)
+
+    first = lost(rows.values[:1], slice(None))  # which settles nearly every column
+    suspects = (item for item in rows.sources().items() if first[item[1][0]])
+    return [name for name, at in suspects if lost(rows.values[:, at], at).all()]
+
+
+def check_main_columns(
+    lost: list[str], rows: int, notices: list[Notice], absence: Absence, importance: Importance
+) -> None:
+    """A single row is always answered, as are blanks that the training rows make likely."""
+    said = {(notice.code, name) for notice in notices for name in notice.columns}
+
+    def cause(name: str) -> str | None:
+        if ("unreadable", name) in said:
+            return "unreadable"
+        if ("unseen", name) in said:
+            return "of a level unseen in training" if rows >= _FEWEST_UNSEEN else None
+        return "missing" if name in absence.shares and absence.unlikely(name, rows) else None
+
+    worth = {name: value for name, value in importance.items() if value and value > 0}
+    causes = {name: why for name in lost if rows > 1 and name in worth and (why := cause(name))}
+    if not causes:
+        return
+    share = sum(worth[name] for name in causes) / sum(worth.values())
+    if share < (_MAIN if max(worth, key=worth.__getitem__) in causes else _MOST):
+        return
+    names = sorted(causes, key=worth.__getitem__, reverse=True)
+    details = "".join(f" {n.message}" for n in notices if n.cells and names[0] in n.columns)
+    raise InputError(
+        f"In all {rows:,} rows, {listed(names)} {'is' if len(names) == 1 else 'are'} "
+        f"{' or '.join(dict.fromkeys(causes.values()))}. That is {share:.0%} of what the model "
+        f"goes by, so its answers would be useless.{details} Give values like those of the "
+        f"training rows, or fit again with these rows or without {listed(names)}."
+    )
