@@ -186,6 +186,11 @@ def test_short_years_give_the_right_date_or_an_error(form):
             assert "could have the" in str(error)
 
 
+def test_one_new_date_does_not_prove_where_its_short_year_is():
+    with pytest.raises(InputError, match="year first or last"):
+        Column(DAYS)("24/02/15")
+
+
 def test_the_century_of_a_short_year():
     born = date(1951, 3, 14)
     assert Column(["14/03/51"], "birth date").values == [born]

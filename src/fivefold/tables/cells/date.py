@@ -100,9 +100,10 @@ class Date(Reader):
             first, last = open_["a"].n_unique(), open_["c"].n_unique()
             if last >= 28 and first < 20:
                 return YEAR_FIRST
-            dashes = open_["cell"].str.contains(r"^\d+-").any()  # as ISO 8601 has, with year first
+            # A tie is the day first only at fit, and not with the dashes of ISO 8601.
+            strict = not cells.context.fitting or open_["cell"].str.contains(r"^\d+-").any()
             days = pl.col(DAY_FIRST).dt.date().n_unique()
-            if first < max(last + dashes, min(open_.select(days).item() / 3, 26)):
+            if first < max(last + strict, min(open_.select(days).item() / 3, 26)):
                 raise _unsure(
                     cells,
                     f"In {cells.name!r}, {open_['cell'][0]!r} could have the year first or last",
