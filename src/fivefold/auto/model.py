@@ -259,7 +259,7 @@ class Model:
         return self.summary, self._evidence.value, terms_of(self._pipeline)
 
     def _rows(self, rows: Any, query: str | None = None) -> Rows:
-        return self._pipeline.read(queried(rows, query))
+        return self._pipeline.read(queried(rows, query), self.summary["importance"])
 
     def _held_out(self, rows: Any, threshold: float | None = None) -> tuple["HeldOut", Array, Rows]:
         """The rows that have the target, with its predictions; their positions; their columns."""

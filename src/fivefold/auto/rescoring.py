@@ -89,7 +89,9 @@ class Rescoring:
             scores = {n: s for n, s in intervals(held, deciding).items() if n in test["scores"]}
             new["test"] = test = test | {"scores": test["scores"] | scores}
             if self.constant is not None and metric is not None:
-                test["difference"] = paired(held, guessing(held, self.constant), metric)
+                test["difference"] = paired(
+                    held, guessing(held, self.constant), metric, scores[metric.name]
+                )
             elif self.constant is not None:
                 test["difference"] = test["scores"][old["metric"]] = undefined
         return new

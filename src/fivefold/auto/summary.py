@@ -118,12 +118,14 @@ def of_findings(
 def test_section(test: HeldOut, baseline: Baseline) -> dict[str, Any]:
     """`difference` is the chosen metric's score less the constant's, compared row by row."""
     chosen, metrics = baseline.metric, baseline.reported()
+    test.check(chosen)
+    scores = intervals(test, metrics)
     constants = {metric.name: baseline.on(test, metric) for metric in metrics}
     return {
         "rows": len(test.targets),
-        "scores": intervals(test, metrics),
+        "scores": scores,
         "constant": {metric.name: constants[metric.name].score(metric) for metric in metrics},
-        "difference": paired(test, constants[chosen.name], chosen),
+        "difference": paired(test, constants[chosen.name], chosen, scores[chosen.name]),
     }
 
 

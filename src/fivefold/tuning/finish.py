@@ -11,7 +11,6 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.kernels.pacing import portion
 from fivefold.kernels.threads import Expired, parallel_map
-from fivefold.learners.own_loss import OwnLoss
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.scoring.estimate import estimate_of
 from fivefold.scoring.held_out import HeldOut
@@ -119,9 +118,8 @@ def _sharing_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
 
 
 def _left_as_trained(evaluator: TrialEvaluator) -> bool:
-    """Calibrating again would undo a user's loss, or spoil a model that is meant to be read."""
-    blends = any(family.blends for family in evaluator.families.values())
-    return isinstance(evaluator.loss, OwnLoss) or not blends
+    """Calibrating again would spoil a model that is meant to be read."""
+    return not any(family.blends for family in evaluator.families.values())
 
 
 def _holds_rows(outcome: Outcome) -> bool:
