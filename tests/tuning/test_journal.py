@@ -78,6 +78,13 @@ def test_other_files_and_damage_in_the_middle_are_refused_and_left_alone(journal
     assert journal.read_bytes() == content
 
 
+def test_a_table_given_as_the_journal_is_refused_with_no_lock_beside_it(tmp_path):
+    (table := tmp_path / "other.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(ff.InputError, match="not a file that fivefold saved"):
+        ff.fit(mixed(), trials=1, journal=table, **OPTIONS)
+    assert list(tmp_path.iterdir()) == [table]
+
+
 def test_two_runs_cannot_share_a_journal(journal):
     with FileLock(f"{journal}.lock"), pytest.raises(ff.InputError, match="Another run"):
         ff.fit(mixed(), trials=3, journal=journal, **OPTIONS)

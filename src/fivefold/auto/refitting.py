@@ -122,6 +122,9 @@ def _options(model: Model, lineage: Lineage, table: Any, changes: dict[str, Any]
     given = {n: v for n, v in summary["options"].items() if n not in _OF_THE_OLD_RUN}
     given |= {"loss": lineage.loss} if "loss" in given and lineage.loss is not None else {}
     given |= {"metric": "<own>"} if "metric" in given and summary.get("own_metric") else {}
+    if given.get("costs"):  # an older model's may leave classes out, which its summary has
+        every = summary["costs"]
+        given["costs"] = every[0] if isinstance(every, list) else every
     given |= {} if is_url(table) else {"query": None}
     given |= model._objects | changes
     if lacking := [n for n in ("loss", "metric", "folds") if _is_placeholder(given.get(n))]:

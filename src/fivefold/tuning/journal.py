@@ -4,7 +4,6 @@ It is a run of `storage` records: first what the search is of, then one for each
 """
 
 import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -61,13 +60,21 @@ class JournalHead:
 
     @classmethod
     def of(cls, path: str | os.PathLike[str] | None) -> "JournalHead":
-        if path is None or not Path(path).is_file():
+        """A file that is no journal is refused here, before the table is read or a lock is made."""
+        if path is None or not Path(path).is_file() or not Path(path).stat().st_size:
             return cls()
-        with suppress(OSError, InputError), open(path, "rb") as file:  # `Journal` reports these
-            if head := storage.journal_head(storage.decode(file)):
-                settings = SearchSettings(**head["settings"])
-                return cls(head["journal"]["families"], settings, head["problem"])
-        return cls()
+        try:
+            with open(path, "rb") as file:
+                head = _head_of(file)
+        except OSError as error:
+            raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
+        return cls(head["journal"]["families"], SearchSettings(**head["settings"]), head["problem"])
+
+
+def _head_of(file: BinaryIO) -> dict[str, Any]:
+    if not (head := storage.journal_head(storage.decode(file))):
+        raise InputError(f"{file.name} is not a journal.")
+    return head
 
 
 class Journal:
@@ -102,8 +109,7 @@ class Journal:
         if not self.path.exists() or (self.path.is_file() and self.path.stat().st_size == 0):
             self._begin(subject, problem, b"")
         with open(self.path, "r+b") as file:
-            if not (head := storage.journal_head(storage.decode(file))):
-                raise InputError(f"{self.path} is not a journal.")
+            head = _head_of(file)
             self.settings, recorded = SearchSettings(**head["settings"]), head["journal"]
             # The same cells give other values once their reading is corrected. A journal that kept
             # no problem cannot tell that from other cells.
