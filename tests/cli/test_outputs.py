@@ -89,6 +89,7 @@ def test_an_output_replaces_an_earlier_one_of_its_kind_only(run):
     assert run(*FIT, "--out", "model")[0] == 0
     Destinations(force=False).file(Path("page"), "report")
     assert ff.load("model").summary["target"] == "sex"
+    assert "--force" in run("predict", "model", "new.csv", "--keep", "x", "--out", "train.csv")[2]
     assert run("export", "m.ff", "--out", "graph")[0] == 0
     assert run("example", "--out", "empty")[0] == run("example", "--out", "empty")[0] == 0
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 PYPROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 ABSENT = """dask distributed fastapi gymnasium huggingface_hub mlflow onnx onnxruntime pandas
-psycopg safetensors skops sqlalchemy sympy tokenizers uvicorn"""
+psycopg pyreadstat safetensors skops sqlalchemy sympy tokenizers uvicorn"""
 
 
 class Absent(PathFinder):
@@ -33,6 +33,7 @@ def main():
     assert "Gentoo" in model.predict(ff.example_table())
 
     Path("empty.db").touch()
+    Path("table.sav").write_bytes(b"$FL2@(#) SPSS DATA FILE".ljust(200, b"\0"))
     symbolic = ff.Learner(optimizer=ff.optimizers.LBFGS(), gradient="symbolic")
     uses = {
         "dask": lambda: fit(scheduler="inproc://nowhere"),
@@ -42,6 +43,7 @@ def main():
         "serve": lambda: serve(model, "127.0.0.1", 0, print),
         "skops": lambda: fit(families=LogisticRegression()).save("own.ff"),
         "sql": lambda: ff.read_table("sqlite:///empty.db", query="select 1"),
+        "stats": lambda: ff.read_table("table.sav"),
         "symbolic": lambda: symbolic.fit([[0], [1]], [0, 1]),
         "text": lambda: fit(text_encoder="some/encoder", kinds={"island": "text"}),
     }

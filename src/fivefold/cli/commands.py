@@ -1,6 +1,7 @@
 """Each command: check where it will write, call the library, show the result."""
 
 import filecmp
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -150,13 +151,17 @@ def predict(
 
     request = Request(_load(model, trusted), keep or [], interval, threshold, explain, reasons, top)
     if out:
-        target = request.model.summary["target"]
-        targets = target if isinstance(target, list) else []
-        alike = partial(are_answers, copied=request.keep, targets=targets)
+        alike = partial(_are_predictions, request.model, request.keep)
         Destinations(table, model, force=force).table(out, "predictions", alike)
     table = queried(table, query)
     with answering_once(), closing(request.frames(table, scheduler)) as frames:
         write_table(frames, out, "predictions")
+
+
+def _are_predictions(model: "ff.Model", keep: Sequence[str], header: list[str]) -> bool:
+    if isinstance(targets := model.summary["target"], list):
+        return are_answers(header, keep, targets)
+    return are_answers(header, keep) and all(f"p_{one}" in header for one in model.classes or ())
 
 
 @app.command()
