@@ -83,7 +83,7 @@ CELLS = {
     ),
     "unreadable": (
         {"b": lambda i, c: c if i % 100 else "1 o 2", "a": lambda i, c: c if i != 250 else "oops"},
-        "4 cells of 'a', 'b' held something such as 'oops'",
+        "4 cells of 'a', 'b' held something shaped like 'xxxx'",
     ),
     "infinite": ({"a": lambda i, c: c if i % 150 else "inf"}, "2 cells of 'a' held infinity"),
     "empty": ({"b": lambda i, c: None}, "Every cell of 'b'"),
@@ -93,7 +93,7 @@ CELLS = {
     "small": ({"a": lambda i, c: f"{float(c) / 1000:.6f}"}, "larger or smaller"),
     "the last date proves the order": ({"day": day_first}, ""),
     "no date proves it": ({"day": lambda i, c: day_first(0, c)}, "day or the month first"),
-    "the last number proves the mark": ({"a": lambda i, c: "1,250" if i < 299 else "1,5"}, ""),
+    "a late comma": ({"a": lambda i, c: "1,250" if i < 299 else "1,5"}, "decimal or between"),
     "one percent sign": ({"a": lambda i, c: c if i else "1%"}, "% signs"),
 }
 
@@ -213,7 +213,7 @@ def test_a_table_with_no_rows_gives_only_the_columns(run, model):
     assert run("predict", "model.ff", "new.csv", "--top", 3, "--reasons", 1)[0] == 0
 
 
-@pytest.mark.parametrize("out", [[], ["--out", "p.csv"], ["--out", "p.parquet"]])
+@pytest.mark.parametrize("out", [[], ["--out", "p.csv", "--force"], ["--out", "p.parquet"]])
 def test_a_failure_part_way_writes_nothing(run, model, monkeypatch, out):
     def failing(self, batch):
         if batch.start > 100:
@@ -224,10 +224,10 @@ def test_a_failure_part_way_writes_nothing(run, model, monkeypatch, out):
     monkeypatch.setattr(Request, "_answer", failing)
     monkeypatch.setattr("fivefold.cli.output._IN_MEMORY", 10)
     typed().write_csv("new.csv")
-    Path("p.csv").write_text("prediction\nyesterday's")
+    Path("p.csv").write_text("yesterday's")
     assert run("predict", "model.ff", "new.csv", *out) == (2, "", "Error: The disk has gone.\n")
     assert sorted(os.listdir()) == ["model.ff", "new.csv", "p.csv"]
-    assert Path("p.csv").read_text() == "prediction\nyesterday's"
+    assert Path("p.csv").read_text() == "yesterday's"
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
