@@ -41,14 +41,14 @@ class Answerer:
     def __call__(self, body: bytes) -> str:
         rows = self._needed(_rows_in(body))
         with warnings.catch_warnings(record=True, action="always") as caught:
-            answers = self.answers(rows)
+            answers = self.answers(rows, self._model.summary["importance"])
         said = [str(one.message) for one in caught if one.category is UserWarning]
         return json.dumps({"rows": answers, "warnings": said}, default=str)
 
-    def answers(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def answers(self, rows: list[dict[str, Any]], importance: Any = None) -> list[dict[str, Any]]:
         """For each row, the columns that the `predict` command writes."""
         pipeline = self._model._pipeline
-        read = pipeline.read(rows)
+        read = pipeline.read(rows, importance)
         columns = self._model._answers(read, pipeline.predict(read), threshold=None, level=None)
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]
