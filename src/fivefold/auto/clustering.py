@@ -59,7 +59,8 @@ def cluster(options: ClusterOptions) -> Clustering:
     check_count("seed", seed, 0)
     if clusters is not None:
         check_count("clusters", clusters, 1)
-    schema, rows, notices = _read(options.table, Reading.of(options))
+    table = tables.read(options.table, Reading.of(options))
+    schema, rows, notices = _encoded(table)
     simple = simplified(rows)
     X = points(simple)
     _check_enough(X, clusters)
@@ -75,6 +76,7 @@ def cluster(options: ClusterOptions) -> Clustering:
     ]
     summary = {
         "rows": len(rows),
+        "encoding": table.layout.origin.code_page,
         "columns": {name: schema.kinds[name] for name in schema.sources},
         "clusters": len(groups),
         "silhouette": silhouette(squareform(pdist(X[sample])), labels[sample]),
@@ -84,8 +86,7 @@ def cluster(options: ClusterOptions) -> Clustering:
     return Clustering(labels, summary)
 
 
-def _read(source: Any, reading: Reading) -> tuple[Schema, Rows, list[Notice]]:
-    table = tables.read(source, reading)
+def _encoded(table: tables.Table) -> tuple[Schema, Rows, list[Notice]]:
     if len(table.frame) < 3:
         raise InputError(f"Finding groups takes at least 3 rows, and there are {len(table.frame)}.")
     schema, found = Schema.learn(table.data(), exclude=[])

@@ -77,6 +77,7 @@ def explore(options: Options) -> Exploration:
     command, remarks = fit_command(read.name, followed(advice, given))
     summary = {
         "table": read.name,
+        "encoding": read.layout.origin.code_page,
         "target": name,
         "rows": len(read.frame),
         "sealed_rows": len(seen.test_rows),

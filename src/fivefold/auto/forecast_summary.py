@@ -30,6 +30,7 @@ def of_problem(problem: Problem, options: ForecastOptions) -> dict[str, Any]:
         "series": source.reader.series,
         "known": source.known,
         "table": problem.table.name,
+        "encoding": problem.table.layout.origin.code_page,
         "rows": problem.table.rows_read,
         "series_count": len(problem.history.panel),
         "horizon": framing.horizon,

@@ -79,6 +79,7 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         **({} if isinstance(sealed.metric, Builtin) else {"own_metric": True}),
         **task.described(target, found.out_of_fold.threshold),
         "table": sealed.table.name,
+        "encoding": sealed.table.layout.origin.code_page,
         "rows": sealed.rows_read,
         "training_rows": len(sealed.rows),
         "columns": {

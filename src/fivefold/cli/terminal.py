@@ -16,6 +16,9 @@ def warn(message: str) -> None:
 
 
 def warn_of(summary: dict[str, Any]) -> None:
+    """The warnings, after the code page if the table was read in one."""
+    if encoding := summary.get("encoding"):
+        say(f"Read as {encoding} text. If letters look wrong, give --encoding.", aside=True)
     for notice in summary["warnings"]:
         warn(f"[{notice['code']}] {notice['message']}")
 
