@@ -227,3 +227,15 @@ def test_the_estimators_take_a_loss_and_constraints():
     aims = {"loss": shortage, "monotonic": {"x": -1}, "trials": 1, **QUICK}
     ends = ff.AutoRegressor(**aims).fit(frame.drop("y"), frame["y"]).predict(ENDS)
     assert_allclose(ends, frame["y"].quantile(0.8), rtol=0.04)
+
+
+def test_a_loss_that_weighs_one_of_many_classes_sets_their_costs():
+    def weighted(s, y):
+        return np.array([1, 5, 1])[y] * (np.log(np.exp(s).sum(axis=1)) - s[np.arange(len(y)), y])
+
+    frame = pl.DataFrame({"x": np.arange(600) % 2, "y": list("aabbcc") * 100, "z": range(600)})
+    options = {"families": "linear", "trials": 1, "test_size": 0, "kinds": {"z": "number"}}
+    model = ff.fit(frame, "y", loss=weighted, **options, **QUICK)
+    assert_allclose(model.predict_proba(frame), 1 / 3, atol=0.05)
+    assert model.summary["costs"] == {"a": 1, "b": 5, "c": 1}
+    assert set(model.predict(frame)) == {"b"}

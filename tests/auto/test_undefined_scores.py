@@ -4,6 +4,10 @@ import pytest
 
 import fivefold as ff
 from fivefold.metrics import Metric
+from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.intervals import intervals
+from fivefold.targets import Targets
+from fivefold.tasks import Regression
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 RNG = np.random.default_rng(0)
@@ -30,6 +34,14 @@ def test_a_loss_that_is_not_finite_in_one_row_is_refused():
     frame = pl.DataFrame({"x": X, "y": np.where(np.arange(300) == 1, 0, 9 + X)})
     with pytest.raises(ff.InputError, match=r"gives inf .* where y is 0"):
         ff.fit(frame, "y", loss=lambda s, y: (s - y) ** 2 / y, test_size=0, **QUICK)
+
+
+def test_a_metric_that_only_a_perfect_row_leaves_undefined_has_an_interval():
+    log_error = Metric(lambda y, p: np.mean(np.log(np.abs(y - p))), higher_is_better=False)
+    held = HeldOut(Regression(), Targets(X), X / 2, np.arange(300))
+    with np.errstate(divide="ignore"):
+        score = intervals(held, [log_error])["custom"]
+    assert score["low"] < score["value"] < score["high"]
 
 
 def test_a_ratio_that_some_resamples_and_candidates_leave_undefined_is_scored():

@@ -111,8 +111,14 @@ def test_only_the_wrong_direction_prefers_errors(task, function, needs, rises, h
     assert prefers_errors(task, metric, targets, constant) == (higher != rises)
 
 
-def test_a_metric_that_is_maximised_by_mistake_is_told():
+def test_a_metric_with_no_direction_takes_that_of_perfect_answers():
     model = ff.fit(mixed("regression"), "y", metric=Metric(mape), **QUICK)
+    assert model.summary["higher_is_better"] is False and not codes(model)
+    assert model.summary["test"]["scores"]["r2"]["value"] > 0.8
+
+
+def test_a_metric_that_is_maximised_by_mistake_is_told():
+    model = ff.fit(mixed("regression"), "y", metric=Metric(mape, higher_is_better=True), **QUICK)
     assert "higher_is_better=False" in message(model, "metric_direction")
 
 

@@ -14,6 +14,7 @@ from fivefold.errors import InputError, unknown
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.objective.settings import name_of
 from fivefold.options import Options
+from fivefold.scoring.baselines import prefers_errors
 from fivefold.tables import Table, Target
 from fivefold.tables.far import ScreenedTarget
 from fivefold.targets import Targets
@@ -83,6 +84,7 @@ def loss_and_metric(
     loss: Any, metric: Metric | None, task: Task, targets: Targets, target: str
 ) -> tuple[Any, Metric]:
     """Either follows from the other. With an exposure and neither, they are Poisson's."""
+    metric = metric and _directed(metric, task, targets)
     if loss is None and metric is None and targets.offset is not None and targets.y.min() >= 0:
         loss = losses.Poisson()
     if loss is None:
@@ -91,6 +93,17 @@ def loss_and_metric(
     loss = _as_part(loss, task, targets, target)
     own = partial(as_metric, task=task)
     return loss, metric or _METRICS.get(type(loss), own)(loss)
+
+
+def _directed(metric: Metric, task: Task, targets: Targets) -> Metric:
+    """If a user's metric does not say which way is better, it is the way of perfect answers."""
+    if metric.higher_is_better is not None:
+        return metric
+    rising, guess = (
+        replace(metric, higher_is_better=True),
+        task.constant(targets, task.default_loss(metric)),
+    )
+    return replace(metric, higher_is_better=not prefers_errors(task, rising, targets, guess))
 
 
 def _is_ours(loss: Any) -> bool:

@@ -63,7 +63,8 @@ class Baseline:
         if not found.members:
             return False
         held, steering, luck = found.out_of_fold, found.evaluator.scorer.steering, found.optimism
-        held.check(self.metric)
+        if found.estimate["value"] is None:
+            held.check(self.metric)
         if steering is self.metric and (estimate := found.estimate["value"]) is not None:
             luck = max(luck, steering.sign * (estimate - held.score(steering)))  # the threshold's
         step = len(held.targets) // _GLANCE
@@ -82,5 +83,5 @@ class Baseline:
 
     def _lead(self, held: HeldOut, metric: Metric, level: float) -> tuple[float, float]:
         """The least and the most by which the model may be better; NaN if that is undefined."""
-        value, reach = paired_t(held, self.on(held, metric), metric, level)
+        value, reach, *_ = paired_t(held, self.on(held, metric), metric, level)
         return -metric.sign * value - reach, -metric.sign * value + reach

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.auto.own_losses import as_own_loss, implied_costs
+from fivefold.auto.own_losses import as_own_loss
 from fivefold.auto.roles import Roles
 from fivefold.errors import InputError
 from fivefold.options import Options
@@ -37,11 +37,11 @@ def _as_the_loss_decides(roles: Roles, loss: Any) -> Roles:
     """Probabilities are calibrated, so a loss that minds some class more shows in the rule."""
     task = roles.task
     own = as_own_loss(loss, task, Targets(np.arange(task.classes)))
-    if np.allclose(costs := implied_costs(own.function, task), 1):
+    if not np.ptp(costs := own.implied_costs(task.classes)):
         return roles
     if task.classes == 2:
         return replace(roles, threshold=implied_threshold(*costs.tolist()))
-    return replace(roles, costs=tuple((costs / costs.min()).tolist()))
+    return replace(roles, costs=tuple(costs.tolist()))
 
 
 def _costs(given: Mapping[str, float], target: Target) -> tuple[float, ...]:

@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.learners.own_loss import OwnLoss
+from fivefold.metrics.classification import log_loss
 from fivefold.metrics.metric import Metric, Undefined, mean
 from fivefold.metrics.names import named
 from fivefold.objective.settings import name_of
@@ -59,6 +60,11 @@ class _MeanLoss(Metric):
 
     task: Task = field(repr=False, compare=False)
 
+    @property
+    def proxy(self) -> Metric:
+        """A hinge, say, is content with probabilities that are only on the right side of a half."""
+        return log_loss if self.task.classes else self
+
     def check_targets(self, y: Array, name: str) -> None:
         """It was tried as a loss."""
 
@@ -87,18 +93,6 @@ def as_metric(loss: Any, task: Task) -> Metric:
     )
 
 
-def implied_costs(function: Any, task: Task) -> Array:
-    """How much a class loss minds each class, by y, with a mean of 1: its slope at even odds.
-
-    Its least expected value calls the class whose probability times this is greatest.
-    """
-    y = np.arange(task.classes)
-    scores = np.zeros((len(y), *task.row_shape))
-    slopes = OwnLoss("", function, classifies=True).slope(scores, y)
-    costs = np.abs(slopes if slopes.ndim == 1 else np.diag(slopes))
-    return costs / costs.mean() if costs.all() and np.isfinite(costs).all() else np.ones(len(y))
-
-
 @dataclass(frozen=True, eq=False)
 class _AtLogits:
     """A class loss of calibrated logits, which are first shifted and scaled to its own liking."""
@@ -113,7 +107,7 @@ class _AtLogits:
 
 def _at_its_logits(function: Any, task: Task) -> _AtLogits:
     """The scale is that of the least expected loss over made-up probabilities."""
-    logs = np.log(implied_costs(function, task))
+    logs = np.log(OwnLoss("", function, classifies=True).implied_costs(task.classes))
     shift = logs if task.row_shape else logs[1] - logs[0]
     chances = np.random.default_rng(0).dirichlet(np.full(task.classes, _SURENESS), _PROBED)
     logits = task.loss_input(chances if task.row_shape else chances[:, 1])

@@ -68,6 +68,16 @@ class OwnLoss:
     def slope(self, scores: Array, y: Array) -> Array:
         return grad(lambda traced: np.sum(self(traced, y)))(scores)
 
+    def implied_costs(self, classes: int) -> Array:
+        """How much it minds each class, the least being 1: its slope at even odds.
+
+        Its logits then stand for the probabilities times these costs.
+        """
+        slopes = self.slope(np.zeros(2 if classes == 2 else (classes, classes)), np.arange(classes))
+        costs = np.abs(slopes if classes == 2 else np.diag(slopes))
+        usable = costs.all() and np.isfinite(costs).all()
+        return (costs / costs.min()).round(6) if usable else np.ones(classes)
+
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
         """The slope, and in place of the curvature, how much the slope changes over a span.
 

@@ -23,12 +23,13 @@ class Metric:
     `needs` says what a classifier hands to it: "predictions" (labels), "probabilities" or
     "scores"; with two classes the last two are one column, for the positive class. If rows have
     weights and the function takes `sample_weight`, it gets them; if it takes none, rows are
-    repeated in proportion.
+    repeated in proportion. Without `higher_is_better`, `fit` finds the direction by scoring perfect
+    answers; elsewhere higher is better.
     """
 
     function: Callable[..., Any]
     _: KW_ONLY
-    higher_is_better: bool = True
+    higher_is_better: bool | None = None
     needs: Output = "predictions"
     name: str = ""
     vectorised: ClassVar[bool] = False  # whether one call scores many candidates or resamples
@@ -45,7 +46,7 @@ class Metric:
     @property
     def sign(self) -> int:
         """Multiply a score by this to get a loss: lower is then better."""
-        return -1 if self.higher_is_better else 1
+        return -1 if self.higher_is_better or self.higher_is_better is None else 1
 
     @property
     def proxy(self) -> "Metric":
@@ -163,6 +164,7 @@ _LEAST = {"mcc": -1.0} | dict.fromkeys(_SHARES_EXPLAINED.split(), -np.inf)
 class Builtin(Metric):
     """A metric whose `function(y, predictions, weights, classes)` scores many at once."""
 
+    higher_is_better: bool = field(default=True, kw_only=True)
     kind: Literal["classification", "regression"] = "regression"
     reported: bool = True  # whether it is shown beside the chosen metric
     domain: Domain | None = None

@@ -67,7 +67,7 @@ def _loss(task: Task, metric: Metric, targets: Targets, answers: Array) -> float
             return metric.sign * float(
                 metric.score(targets.y, answers, targets.weight, task.classes)
             )
-        except (ValueError, ArithmeticError):
+        except Exception:  # a user's metric may raise anything
             return np.nan
 
 

@@ -64,12 +64,16 @@ def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> d
         predictions = np.concatenate([held.predictions, said])
 
         def end(metric: Metric) -> float:
-            def scores_at(some: Any) -> Array:
-                resamples = Targets(y, weights[some])
-                return held.task.score(metric, resamples, predictions, held.threshold)
+            def scores_of(rows: slice) -> Array:
+                def scores_at(some: Any) -> Array:
+                    resamples = Targets(y[rows], weights[some, rows])
+                    return held.task.score(metric, resamples, predictions[rows], held.threshold)
 
-            _, scores = sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)
-            return _end(defined(scores), count, direction * metric.sign)
+                return defined(sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)[1])
+
+            if np.isnan(scores := scores_of(slice(None))).any():
+                scores = scores_of(slice(len(held.targets)))  # the imagined may be at fault
+            return _end(scores, count, direction * metric.sign)
 
         return list(map(end, metrics))
 

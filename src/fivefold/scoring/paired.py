@@ -5,7 +5,7 @@ metric that is a mean over rows, this is the paired t interval. It is symmetric 
 so what is reported is also held to what the two scores' own intervals allow.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -23,16 +23,27 @@ _TIME_SHARE = 0.2  # of what is left of a budget
 _MOST_CALLS = 100  # draws for a user's metric, which is called once for each
 
 
+class Lead(NamedTuple):
+    """a's score less b's, and b's own, with how far their t intervals reach; NaN if undefined."""
+
+    value: float
+    reach: float
+    of_b: float
+    reach_of_b: float
+
+
 def paired(a: HeldOut, b: HeldOut, metric: Metric, of_a: Interval | None = None) -> Interval:
     """The `value`, `low` and `high` end of a's score less b's; None where it is undefined.
 
     The two hold the same rows in the same order. Each keeps its own threshold or costs. `of_a` is
     a's own interval, if that is at hand.
     """
-    value, reach = paired_t(a, b, metric, 0.95)
+    value, reach, of_b, reach_of_b = paired_t(a, b, metric, 0.95)
     guesses = not np.ptp(b.predictions, axis=0).any()
     ours = of_a or intervals(a, [metric])[metric.name]
-    theirs = intervals(b, [metric], guesses)[metric.name]
+    theirs: Interval = {"low": of_b - reach_of_b, "high": of_b + reach_of_b}
+    if metric.vectorised or not guesses:  # a user's metric may be slow, and a guess hides little
+        theirs = intervals(b, [metric], guesses)[metric.name]
     own = np.array([[one["low"], one["high"]] for one in (ours, theirs)], float)
     if not np.isfinite([value, reach, *own.flat]).all():
         return dict.fromkeys(("value", "low", "high"))
@@ -41,32 +52,31 @@ def paired(a: HeldOut, b: HeldOut, metric: Metric, of_a: Interval | None = None)
     low = float(np.clip(value - reach, opposed[0], together.min()))
     high = float(np.clip(value + reach, together.max(), opposed[1]))
     if guesses:  # whose score is shown as one number, which no lead may carry past the possible
-        guess = b.score(metric)
-        low, high = (metric.bounded(guess + end) - guess for end in (low, high))
+        low, high = (metric.bounded(of_b + end) - of_b for end in (low, high))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
-def paired_t(a: HeldOut, b: HeldOut, metric: Metric, level: float) -> tuple[float, float]:
-    """a's score less b's, and how far its t interval reaches each way; NaN if undefined."""
-    value, little = a.score(metric) - b.score(metric), Little.of(a, b)
+def paired_t(a: HeldOut, b: HeldOut, metric: Metric, level: float) -> Lead:
+    ours, theirs, little = a.score(metric), b.score(metric), Little.of(a, b)
     a, b = little.part(a), little.part(b)
     count = int(a.clusters.max()) + 1
     most = _MOST_DRAWS if isinstance(metric, Builtin) else _MOST_CALLS
     draws = int(np.clip(own_part(_WORK) // a.predictions.size, _FEWEST_DRAWS, most))
     counts = little.counts(a, draws, np.random.default_rng(0))
 
-    def differences_at(some: Any) -> Array:
+    def scores_at(some: Any) -> Array:
         resamples = a.targets.resampled(counts[some])
-        ours, theirs = (m.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b))
-        with np.errstate(invalid="ignore"):
-            return ours - theirs
+        each = [m.task.score(metric, resamples, m.predictions, m.threshold) for m in (a, b)]
+        return np.column_stack(each)
 
-    _, differences = sampled(differences_at, draws, _TIME_SHARE, metric.fewest_draws)
-    differences = defined(differences)
-    # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
-    freedom = count - 1
-    error = np.std(differences, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))
-    if len(differences) < _FEWEST_DRAWS:  # then the standard error is itself in doubt
-        freedom = min(freedom, len(differences) - 1)
-    reach = float(stdtrit(freedom, (1 + level) / 2) * error)
-    return (value, reach) if np.isfinite([value, reach]).all() else (np.nan, np.nan)
+    def reach(scores: Array) -> float:
+        # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
+        scores, freedom = defined(scores), count - 1
+        error = np.std(scores, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))
+        if len(scores) < _FEWEST_DRAWS:  # then the standard error is itself in doubt
+            freedom = min(freedom, len(scores) - 1)
+        return float(stdtrit(freedom, (1 + level) / 2) * error)
+
+    of_a, of_b = sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)[1].T
+    with np.errstate(invalid="ignore"):
+        return Lead(ours - theirs, reach(of_a - of_b), theirs, reach(of_b))

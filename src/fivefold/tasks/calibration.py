@@ -18,7 +18,10 @@ _LEAST = (0.2, -np.inf)  # the ranking is never reversed
 _STEPS, _TOLERANCE = 20, 1e-5  # of the loss: a step that promises less is not taken
 
 
-def calibrated(link: ClassLink, outputs: Array, targets: Targets) -> ClassLink:
+def calibrated(
+    link: ClassLink, outputs: Array, targets: Targets, intercept: float = 0.0
+) -> ClassLink:
+    """`intercept` is the one that is expected."""
     some = slice(None, None, max(-(-len(targets) // _ROWS), -(-outputs.size // _CELLS)))
     scores, y = link.scores(outputs[some]), targets.y[some]
     scores = np.stack([np.zeros_like(scores), scores], axis=1) if scores.ndim == 1 else scores
@@ -26,6 +29,7 @@ def calibrated(link: ClassLink, outputs: Array, targets: Targets) -> ClassLink:
     terms = np.stack(np.broadcast_arrays(scores, np.log(link.shares)))  # [2, rows, classes]
     terms = terms - terms[:, np.arange(len(y)), y, None]
     centre, pull = _INDICATORS_PRIOR if link.form == "indicators" else _PRIOR
+    centre = centre + np.array([0, intercept])
 
     def state(at: Array) -> tuple[float, Array]:
         logits = at[0] * terms[0] + at[1] * terms[1]

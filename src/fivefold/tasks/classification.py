@@ -132,6 +132,11 @@ class Classification(Task):
         return Regression(), replace(targets, y=self.indicators(targets.y))
 
     def calibrated(self, link: ClassLink, outputs: Array, targets: Targets, loss: Any) -> ClassLink:
+        """A user's loss that minds some class more has tilted the logits, which is undone."""
+        own = link.form == "logits" and hasattr(loss, "implied_costs")
+        if own and np.ptp(costs := loss.implied_costs(self.classes)):
+            untilting = replace(link, shares=1 / costs / (1 / costs).sum())
+            return calibrated(untilting, outputs, targets, intercept=1.0)
         return calibrated(link, outputs, targets)
 
     def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Smoothed:

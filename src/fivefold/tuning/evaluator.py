@@ -180,9 +180,9 @@ class TrialEvaluator:
             self.scorer.targets.y,
             float(self.scorer.score(predictions)),
         )
-        task.check_score(self.metric, score, y, predictions, task.usual_threshold)
         if isinstance(self.loss, OwnLoss):
             self.loss.check_finite(task.loss_input(predictions.astype(float)), y)
+        task.check_score(self.metric, score, y, predictions, task.usual_threshold)
         return score
 
     def _path(
