@@ -68,4 +68,4 @@ def test_one_wild_row_makes_the_score_uncertain():
     frame = mixed("regression")
     assert "uncertain_score" not in codes(ff.fit(frame, "y", **LINEAR))
     frame[7, "y"] = 500.0
-    assert "uncertain_score" in codes(ff.fit(frame, "y", **LINEAR))
+    assert "uncertain_score" in codes(ff.fit(frame, "y", kinds={"y": "number"}, **LINEAR))
