@@ -17,7 +17,9 @@ import polars as pl
 from timing import best_of, record
 
 from fivefold import read_table
-from fivefold.tables import Reading, Schema, Target, check_training, join_copies, read
+from fivefold.checks.copies import join_copies
+from fivefold.checks.leaks import check_training
+from fivefold.tables import Reading, Schema, Target, read
 
 
 def write_table(path, rows):

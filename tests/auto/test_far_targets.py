@@ -4,7 +4,7 @@ import pytest
 from frames import codes, message
 
 import fivefold as ff
-from fivefold.tables.far import far_values
+from fivefold.checks.far_values import far_values
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 

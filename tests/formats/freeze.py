@@ -1,8 +1,8 @@
-"""Makes the files of version_2/, which hold every stored type, and records what they answer.
+"""Makes the files of version_3/, which hold every stored type, and records what they answer.
 
     python tests/formats/freeze.py
 
-Format 2 is released, so its files must stay as they are: first point `FOLDER` at a new version's.
+Once a format is released its files must stay as they are: first point `FOLDER` at a new version's.
 """
 
 import json
@@ -23,9 +23,9 @@ from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.tuning.families import FAMILIES
 
 FIRST = Path(__file__).resolve().parent / "version_1"
-FOLDER = FIRST.with_name("version_2")
+FOLDER = FIRST.with_name("version_3")
 WORDS = ["[UNK]", "good", "bad", "quick", "slow", "kind", "rude", "staff", "food", "wine", "room"]
-JOURNAL = {"target": "y", "families": "linear", "folds": 2, "drop": ["note", "kind", "size"]}
+JOURNAL = {"target": "y", "families": "linear,knn", "folds": 2, "drop": ["note", "kind", "size"]}
 rng = np.random.default_rng(0)
 
 
@@ -84,6 +84,15 @@ def uneven(count=600):
     return pl.DataFrame({"a": a, "shop": shop, "y": 3 * a + noise})
 
 
+def people(count=150):
+    """Levels and labels that are stored as hashes."""
+    emails = [f"person{n}@example.com" for n in range(6)]
+    who = rng.integers(0, 6, count)
+    copied = [";".join(rng.choice(emails, n % 3 + 1, False)) for n in range(count)]
+    y = who + 3 * np.array([emails[0] in one for one in copied]) + rng.normal(0, 0.2, count)
+    return pl.DataFrame({"email": [emails[n] for n in who], "cc": copied, "y": y})
+
+
 def wide():
     """More numbers than rows."""
     X = rng.standard_normal((40, 500)).round(1)
@@ -123,7 +132,7 @@ def models():
     small = {"units": 4, "epochs": 8}
     yield "cells", model(written(), date_format="excel")
     yield "ngrams", model(flag, settings={"knots": 4, "characters": 0}, drop=(), blend=True)
-    yield "costs", model(grade, "knn", costs={"top": 5}, drop=())
+    yield "costs", model(grade, "knn", costs={"top": 5, "middle": 1, "low": 1}, drop=())
     yield "radial", model(grade, "basis")
     yield "polynomial", model(amount, "basis", {"basis": "polynomial"}, quantiles=[0.1, 0.9])
     yield "trees", model(amount, "trees", {"leaves": 2, "categories": "rates"}, loss="gamma")
@@ -135,6 +144,7 @@ def models():
     yield "several", model(amount.with_columns(z=other["y"]), target=["y", "z"])
     yield "ratings", model(ratings(), "mlp", small | {"kind": "gentle", "crosses": 2})
     yield "segments", model(uneven())
+    yield "people", model(people())
     yield "screen", model(wide())
 
     write_text_encoder(Path("encoder"))
@@ -193,9 +203,9 @@ def upgraded():
 
 def journal():
     shutil.copy(FIRST / "table.csv", ".")
-    fitted = ff.fit("table.csv", trials=1, journal="search.journal", **JOURNAL)
+    fitted = ff.fit("table.csv", trials=2, journal="search.journal", **JOURNAL)
     Path("search.journal.lock").unlink(missing_ok=True)
-    return {"options": JOURNAL, "test_rows": fitted.test_rows.tolist()}
+    return {"options": JOURNAL, "trials": 2, "test_rows": fitted.test_rows.tolist()}
 
 
 def main():

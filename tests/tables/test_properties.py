@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from fivefold import InputError, read_table
-from fivefold.tables import Reading, Schema, Target, check_training, join_copies, read, to_csv
+from fivefold.checks.copies import join_copies
+from fivefold.checks.leaks import check_training
+from fivefold.cli.writing import to_csv
+from fivefold.tables import Reading, Schema, Target, read
 
 quick = settings(
     derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)

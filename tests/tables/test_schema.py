@@ -7,7 +7,9 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from fivefold import InputError
-from fivefold.tables import Reading, Schema, Target, check_training, join_copies, read, shared_rows
+from fivefold.checks.copies import join_copies, shared_rows
+from fivefold.checks.leaks import check_training
+from fivefold.tables import Reading, Schema, Target, read
 
 N = 300
 rng = np.random.default_rng(0)

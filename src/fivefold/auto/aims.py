@@ -10,13 +10,13 @@ import numpy as np
 
 from fivefold import losses, metrics
 from fivefold.auto.own_losses import as_metric, as_own_loss
+from fivefold.checks.far_values import ScreenedTarget
 from fivefold.errors import InputError, unknown
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.objective.settings import name_of
 from fivefold.options import Options
 from fivefold.scoring.baselines import prefers_errors
 from fivefold.tables import Table, Target
-from fivefold.tables.far import ScreenedTarget
 from fivefold.targets import Targets
 from fivefold.tasks import Task
 

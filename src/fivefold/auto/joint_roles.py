@@ -6,10 +6,10 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.auto.roles import Labelled, Roles
+from fivefold.checks.far_values import left_out
 from fivefold.errors import InputError, Notice
 from fivefold.options import Options
 from fivefold.tables import Table
-from fivefold.tables.far import left_out
 from fivefold.targets import Targets
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fivefold import tables
 from fivefold.arrays import Array
+from fivefold.checks.copies import join_copies
+from fivefold.checks.far_values import left_out
 from fivefold.errors import InputError, Notice
 from fivefold.selection.folds import Design
 from fivefold.tables import Table, Target
-from fivefold.tables.far import left_out
 from fivefold.targets import Targets
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Roles:
         time = table.moments(self.time) if self.time in present else None
         if time is None:  # in time order, a repeat on a later day is a new event
             aside = [name for name in self.names if name != self.exposure]
-            units, found = tables.join_copies(table, units, y, exclude=aside)
+            units, found = join_copies(table, units, y, exclude=aside)
             notices += found
         if weights is not None:  # only their proportions matter, and k-NN counts them as rows
             targets = replace(targets, weight=weights / weights.mean())

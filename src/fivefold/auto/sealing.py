@@ -15,6 +15,9 @@ from fivefold.auto.identifiers import identifier_of, with_identifier
 from fivefold.auto.joint_roles import JointRoles, one_at_a_time
 from fivefold.auto.own_folds import leaks, own_folds, with_fold_column
 from fivefold.auto.roles import Labelled, Roles
+from fivefold.checks.copies import shared_rows
+from fivefold.checks.keys import repeated_key
+from fivefold.checks.leaks import check_training, untested_classes
 from fivefold.errors import InputError, Notice
 from fivefold.metrics.metric import Metric
 from fivefold.metrics.names import resolve
@@ -82,7 +85,7 @@ def _without_copies(
 ) -> tuple[Labelled | None, list[Notice]]:
     """The user's own test, less the training rows in it. A repeat at a later time is a new row."""
     aside = [name for name in roles.names if name != roles.time]
-    if not (copies := tables.shared_rows(train.table, test.table, aside)).any():
+    if not (copies := shared_rows(train.table, test.table, aside)).any():
         return test, []
     rest = np.flatnonzero(~copies)
     message = f"{copies.sum():,} of the {len(copies):,} test rows are also training rows, so " + (
@@ -143,10 +146,10 @@ def target_notices(
     if isinstance(roles, JointRoles):
         return []
     task, target, y = roles.task, roles.target, train.targets.y
-    notices = tables.check_training(rows, y, target.name, task.labels(target))
-    notices += tables.repeated_key(rows, y, train.design.units, bool(task.classes))
+    notices = check_training(rows, y, target.name, task.labels(target))
+    notices += repeated_key(rows, y, train.design.units, bool(task.classes))
     if task.classes and test is not None and roles.time is None:
-        notices += tables.untested_classes(every, test.targets.y, target.name)
+        notices += untested_classes(every, test.targets.y, target.name)
     return notices
 
 

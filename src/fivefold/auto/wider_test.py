@@ -13,13 +13,13 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.auto.identifiers import names_in
 from fivefold.auto.sealing import Sealed
+from fivefold.checks.copies import copy_finder
 from fivefold.errors import InputError, Notice
 from fivefold.kernels.threads import Deadline
 from fivefold.runtime.pipeline import rows_of
 from fivefold.scoring.held_out import HeldOut
 from fivefold.selection.folds import Design
 from fivefold.tables import Table
-from fivefold.tables.copies import copy_finder
 from fivefold.tables.raw import RawTable, stacked
 from fivefold.tables.reservoir import Sample, compacted
 from fivefold.tables.rows import Rows

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import polars as pl
 
+from fivefold.cli.writing import to_csv, to_json_lines, write_workbook
 from fivefold.errors import InputError
-from fivefold.tables.writing import to_csv, to_json_lines, write_workbook
 
 _COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _FORMATS = {

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.checks.keys import named_as_subject
 from fivefold.diagnosis.association import STRONG, bins_of, strength
 from fivefold.diagnosis.survey import Survey, SurveyTarget
 from fivefold.errors import Notice
-from fivefold.tables.keys import named_as_subject
 from fivefold.tables.rows import Rows
 
 _RARE = 0.1  # a class with less than this share of a table of two

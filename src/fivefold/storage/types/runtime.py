@@ -7,7 +7,7 @@ TYPES = {
         "runtime.pipeline.Pipeline", "layout schema blend head ranges heaviness exposure"
     ),
     "ScreenedTarget": stored(
-        "tables.far.ScreenedTarget", "name task classes positive reason far usual"
+        "checks.far_values.ScreenedTarget", "name task classes positive reason far usual"
     ),
     "Blends": stored("runtime.several.Blends", "each"),
     "Heads": stored("runtime.several.Heads", "each"),

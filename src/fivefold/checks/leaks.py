@@ -1,4 +1,4 @@
-"""What a careful colleague would say about the training rows: leaks and rare classes."""
+"""Columns that give the target away, and classes that are too rare to learn or to test."""
 
 import numpy as np
 

@@ -1,0 +1,46 @@
+"""The files that `freeze.py` made, with what they answered then."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from formats.answers import answers
+from numpy.testing import assert_allclose
+
+import fivefold as ff
+from fivefold.storage.types import TYPES
+
+FOLDERS = [Path(__file__).parent / f"version_{version}" for version in (2, 3)]
+EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in FOLDERS}
+FILES = [folder / name for folder in FOLDERS for name in EXPECTED[folder]["files"]]
+
+
+def test_every_stored_type_is_in_a_frozen_file():
+    content = b"".join(path.read_bytes() for path in FOLDERS[-1].iterdir() if path.is_file())
+    frozen = {name.decode() for name in re.findall(rb'\{"object":\["(\w+)"', content)}
+    assert frozen == TYPES.keys(), "Give each new type a case in tests/formats/freeze.py."
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_file_opens_whole_and_answers_as_it_did(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(path.parent)  # where its text encoder is
+    was, saved = EXPECTED[path.parent]["files"][path.name], ff.load(path)
+    given = answers(saved, was["rows"])
+    for question, expected in was["answers"].items():
+        if np.asarray(expected).dtype.kind == "f":
+            assert_allclose(given[question], expected, rtol=1e-4, atol=1e-6)
+        else:
+            assert given[question] == expected
+    ff.save(saved, tmp_path / path.name)  # this builds what a load defers
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_journal_resumes(folder, tmp_path):
+    was, journal = EXPECTED[folder]["journal"], shutil.copy(folder / "search.journal", tmp_path)
+    trials = was.get("trials", 1)
+    model = ff.fit(folder / "table.csv", trials=trials + 1, journal=journal, **was["options"])
+    assert (model.summary["resumed_trials"], model.summary["trials"]) == (trials, trials + 1)
+    assert model.test_rows.tolist() == was["test_rows"]
