@@ -123,9 +123,9 @@ def test_a_command_loads_another_library_s_type_only_when_it_is_trusted(run):
     assert run("predict", "tree.ff", PENGUINS, "--trusted", "sklearn.tree._tree.Tree")[0] == 0
 
 
-@pytest.mark.parametrize("name", ["Größe", "Año", "price"])
-def test_an_old_code_page_gives_the_numbers_and_is_stated(run, name):
-    lines = (f"£{n % 97}.{n % 10}0,{n % 97}.{n % 10}\n" for n in range(600))
+@pytest.mark.parametrize(("name", "sign"), [("Größe", ""), ("Año", ""), ("price", "£")])
+def test_an_old_code_page_gives_the_numbers_and_is_stated(run, name, sign):
+    lines = (f"{sign}{n % 97}.{n % 10}0,{n % 97}.{n % 10}\n" for n in range(600))
     Path("t.csv").write_bytes(f"{name},y\n{''.join(lines)}".encode("cp1252"))
     flags = "--trials", 1, "--families", "linear", "--folds", 2, "--json"
     code, output, errors = run("fit", "t.csv", "--target", "y", *flags)

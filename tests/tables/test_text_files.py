@@ -101,6 +101,15 @@ def test_one_column_with_separators_in_its_cells(write, cells):
     assert rows_of(write("\n".join(["modes", *cells * 5]))) == [(cell,) for cell in cells * 5]
 
 
+def test_a_semicolon_in_a_name_and_in_a_cell_of_every_row(write):
+    assert rows_of(write("n,a;b,c\n" + "1,x;y,z\n" * 9)) == [("1", "x;y", "z")] * 9
+
+
+def test_a_quote_left_open_after_one_that_closed_early(write):
+    with pytest.raises(InputError, match=r"Line 3 .* not closed"):
+        rows_of(write('"n","s"\n1,"a"\n"2" b,"c\n3,x\n'))
+
+
 def test_a_title_right_above_the_header_is_no_column(write):
     assert rows_of(write("Sales\nday;units\n1;2\n3;4\n")) == [("1", "2"), ("3", "4")]
 

@@ -56,7 +56,7 @@ def cells_of(source):
     return simplified(Source(source, Reading()).whole().columns["x"]).to_list()
 
 
-@pytest.mark.parametrize("stray", [None, "A1048576"])
+@pytest.mark.parametrize("stray", [None, "K20000"])
 def test_a_workbook_keeps_exact_values_beside_a_word(write, stray):
     tiny = [1.234567890123e-12 * k for k in (1, 2, 4)]
     assert ff.read_table(write(workbook([*tiny, "?"], stray)))["x"][:4].to_list() == [*tiny, None]

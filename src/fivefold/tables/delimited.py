@@ -100,12 +100,11 @@ class Splitter:
 
     def _open_row(self, text: str, before: int) -> str:
         """A row of several lines must be well quoted, or a stray quote has swallowed others."""
-        lines = (text + "\n").split("\n")
-        for first, last, _ in self.dialect.records(text + "\n"):
-            row = "\n".join(lines[first - 1 : last])
-            if last == len(lines) - 1:
-                return row
-            if last > first and not self.dialect.closes(row + "\n"):
+        lines = text.split("\n")
+        for first, last in self.dialect.misquoted(text):
+            if last == len(lines):
+                return "\n".join(lines[first - 1 :])
+            if last > first or next(self.dialect.records(lines[first - 1] + "\n\n")).last > 1:
                 raise self._unclosed(before + first)
         return ""
 

@@ -1,17 +1,20 @@
 """How a text file separates and quotes its cells, as its first lines show."""
 
 import csv
+import io
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fivefold.tables import limits
 from fivefold.tables.header import HEAD_ROWS, is_figure
 from fivefold.tables.names import plain
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since cells are likelier to hold the later
+_MISCUT = re.compile(r'[\t;|"]|,\S')  # what a wrong separator leaves in the cells
+_TELLING = 50  # cells of a row
 _NONE = "\x1f"  # the separator of a file of one column
 
 
@@ -37,28 +40,38 @@ class Dialect:
             text = re.sub(rf"({separator}) +(?={quote}(?!{quote}[^{separator}\n]))", r"\1", text)
         return text
 
-    def records(self, text: str, strict: bool = False) -> Iterator[Record]:
-        """The rows of standard text that are not empty. Unlike PyArrow's, they know their lines."""
+    def _reader(self, lines: Iterable[str], strict: bool) -> Any:
         csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LIMITS["bytes in a line"]))
-        reader = csv.reader(
-            (line[0] for line in re.finditer(".*\n", text)),
-            delimiter=self.separator,
-            quotechar=self.quote or None,
-            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
-            strict=strict,
+        return csv.reader(
+            lines, delimiter=self.separator, quotechar=self.quote or None, strict=strict
         )
-        first = 1
+
+    def records(self, text: str) -> Iterator[Record]:
+        """The rows of standard text that are not empty. Unlike PyArrow's, they know their lines."""
+        reader, first = self._reader((line[0] for line in re.finditer(".*\n", text)), False), 1
         for cells in reader:
             if reader.line_num > first or any(map(str.strip, cells)):
                 yield Record(first, reader.line_num, cells)
             first = reader.line_num + 1
 
+    def misquoted(self, text: str) -> Iterator[tuple[int, int]]:
+        """The first and last line of each row with a quote that is not closed where its cell ends.
+
+        If the quote is still open at the end of the text, the last line is one past it.
+        """
+        reader, first = self._reader(io.StringIO(text + "\n"), strict=True), 1
+        while True:
+            try:
+                for _ in reader:
+                    first = reader.line_num + 1
+                return
+            except csv.Error:
+                yield first, reader.line_num
+                first = reader.line_num + 1
+
     def closes(self, text: str, more: bool = False) -> bool:
         """Whether each quote in standard text closes where its cell ends, or may in `more`."""
-        try:
-            return all(self.records(text, strict=True))
-        except csv.Error:
-            return more and self.closes(f"{text}{self.quote}\n")
+        return all(more and last > text.count("\n") for _, last in self.misquoted(text))
 
     def head(self, text: str) -> list[Record]:
         return list(islice(self.records(text), HEAD_ROWS))
@@ -68,10 +81,11 @@ def separator_of(text: str, header: bool, known: Collection[str], usual: str | N
     """The one on the longest run of lines, and evenly so. `usual` is the fitted file's."""
     heads = {mark: Dialect(mark).head(text) for mark in SEPARATORS + (usual or "")}
 
-    def merit(mark: str) -> tuple[int, int, int, bool]:
+    def merit(mark: str) -> tuple[int, int, float, bool]:
         cuts = [len(record.cells) - 1 for record in heads[mark]]
-        cut_quotes = sum("".join(record.cells).count('"') for record in heads[mark])
-        return _run(map(bool, cuts)), _run(cuts), -cut_quotes, mark == usual
+        cells = [cell for record in heads[mark] for cell in record.cells[:_TELLING]]
+        whole = sum(is_figure(cell) or not _MISCUT.search(cell) for cell in cells)
+        return _run(map(bool, cuts)), _run(cuts), whole / max(len(cells), 1), mark == usual
 
     best = max(heads, key=merit)
     if not merit(best)[0]:
@@ -86,9 +100,9 @@ def _run(counts: Iterable[int]) -> int:
 
 def _is_one_column(head: list[Record], known: Collection[str]) -> bool:
     """Whether a first line of one cell names the column, as no header follows it as a title's."""
-    rows = [[plain(cell) for cell in record.cells] for record in head]
-    if len(rows[0]) > 1 or set(rows[0]) < set(map(plain, known)):
+    if len(head[0].cells) > 1 or {plain(head[0].cells[0])} < set(map(plain, known)):
         return False
+    rows = [[plain(cell) for cell in record.cells] for record in head]
     top = next(i for i, row in enumerate(rows) if len(row) > 1)
     if set(known) and set(map(plain, known)) <= {cell for row in rows[top:] for cell in row}:
         return False
@@ -120,19 +134,12 @@ def quoting_of(text: str, separator: str, more: bool) -> Dialect:
 
 def spelling_of(dialect: Dialect, text: str, more: bool) -> Dialect:
     """With any spaces before its quotes and backslashes within them that the text has."""
-    quote, separator = dialect.quote, dialect.separator
-    padded = replace(dialect, padded=separator != " ")
-    if not quote:
+    if not (quote := dialect.quote):
         return dialect
-    if f" {quote}" in text and padded.standard(text) != dialect.standard(text):
-        dialect = padded if _left(padded, text) < _left(dialect, text) else dialect
+    spaced = f" {quote}" in text and re.search(rf"{re.escape(dialect.separator)} +{quote}", text)
+    if spaced and dialect.separator != " " and not text.count(quote, 0, spaced.start()) % 2:
+        dialect = replace(dialect, padded=True)  # the first such quote is not within a cell
     if "\\" + quote in text and not dialect.closes(dialect.standard(text), more):
         escaped = replace(dialect, backslashed=True)
         return escaped if escaped.closes(escaped.standard(text), more) else dialect
     return dialect
-
-
-def _left(dialect: Dialect, text: str) -> int:
-    """How many quotes are still in the cells once they are read."""
-    records = dialect.records(dialect.standard(text))
-    return sum("".join(record.cells).count(dialect.quote) for record in records)

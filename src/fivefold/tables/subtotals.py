@@ -1,5 +1,6 @@
 """Rows within a table that sum up others. A label or a blank marks them, and the sums prove it."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,13 +22,15 @@ _MOSTLY = 0.75  # of the marked rows must be sums; the others then sum those up,
 def found(labels: list[pl.Series], columns: list[pl.Series]) -> Array:
     """Which rows they are. `labels` are those of the `columns` that may mark them."""
     for marked, labelled in _marked(labels):
-        # The first few rule out nearly every table, at little cost.
-        end = np.flatnonzero(marked)[:8][-1] + 1 if not labelled else len(marked)
-        for column in columns if 2 <= marked.sum() < len(marked) / 2 else ():
-            for mark in ".," if column.dtype == pl.String else ".":
-                if _are_sums(amounts(column[:end], mark), marked[:end], labelled) and (
-                    labelled or _are_sums(amounts(column, mark), marked, labelled)
-                ):
+        if not 2 <= len(rows := np.flatnonzero(marked)) < len(marked) / 2:
+            continue
+        # The first few blanks rule out nearly every table, at little cost.
+        ends = [len(marked)] if labelled else [rows[:8][-1] + 1, len(marked)]
+        for column in columns:
+            some = str(column[rows[:8]].to_list())
+            marks = ".," if re.search(r"\d,\d", some) else "." * bool(re.search(r"\d", some))
+            for mark in marks:
+                if all(_are_sums(amounts(column[:n], mark), marked[:n], labelled) for n in ends):
                     return marked
     return np.zeros(len(columns[0]), bool)
 

@@ -86,11 +86,17 @@ class Cells:
     def _plain(self) -> pl.Series | None:
         if self.column.dtype != pl.String:
             return None
-        head = self.column.head(1)
-        if head.cast(pl.Float64, strict=False).count() < head.count():
+        column = self.column.str.replace(",", ".", literal=True) if self.commas else self.column
+        if column.head(1).cast(pl.Float64, strict=False).count() < column.head(1).count():
             return None
-        values = numbers.plain(self.column)
-        return values if values.count() == self.column.count() else None
+        values = numbers.plain(column)
+        return values if values.count() == column.count() else None
+
+    @property
+    def commas(self) -> bool:
+        """Whether the table is known to have decimal commas, and no cell here has a point."""
+        known = self.context.fitting and self.context.mark == "," and self.column.dtype == pl.String
+        return known and not self.column.str.contains(".", literal=True).any()
 
     @cached_property
     def sample(self) -> pl.Series:
@@ -114,8 +120,10 @@ class Cells:
     @cached_property
     def looks_numeric(self) -> bool:
         """Whether most of the sample may be amounts."""
+        if not self.has_figures:
+            return False
         stated = without(self.sample, self.sample.str.contains(UNDETECTED))
-        return self.has_figures and 2 * Written(stated).count() > stated.count()
+        return 2 * Written(stated).count() > stated.count()
 
     @cached_property
     def written(self) -> Written:

@@ -141,7 +141,9 @@ class Number(Quantity):
             if not cells.asked and (not values.count() or numbers.are_codes(cells.column, values)):
                 return None
             if cls()._plainly(cells) is not None:
-                return cls(mark="." if values.dtype.is_float() else cells.context.mark)
+                return cls(
+                    mark="." if values.dtype.is_float() and not cells.commas else cells.context.mark
+                )
         elif not (cells.asked or cells.looks_numeric):
             return None
         reader = cells.once(_fitted)
@@ -162,7 +164,8 @@ class Number(Quantity):
         context, values = cells.context, cells.plain
         marks = {self.mark, context.mark} - {None}
         sure = marks == {"."} or not (marks or context.commas or context.separator == ";")
-        return values if sure or (values is not None and values.dtype.is_integer()) else None
+        whole = values is not None and values.dtype.is_integer()
+        return values if sure or whole or cells.commas else None
 
 
 def _fitted(cells: Cells) -> Quantity | None:
@@ -226,6 +229,8 @@ def _shown_mark(sample: pl.Series) -> str | None:
         return "." if values.dtype.is_float() and any(map(_ONLY_A_POINT.search, sample)) else None
     if not sample.str.contains(r"\d[.,]\d").any():
         return None
+    if sample.str.contains(r"^-?[0-9]+(?:,[0-9]+)?$").all():
+        return numbers.proven_mark(sample)
     forms = Written(sample := written(sample))
     if (mark := forms.marks[0]) is None:
         return None
