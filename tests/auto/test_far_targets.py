@@ -96,3 +96,8 @@ def test_the_row_still_counts_for_another_target():
     model = ff.fit(frame, ["y", "w"], test_size=0, **QUICK)
     assert [part.summary["training_rows"] for part in model.targets.values()] == [499, 500]
     assert codes(model) == {"far_target"}
+
+
+def test_a_pile_of_minus_one_is_a_marker_unless_the_scale_runs_down_to_it():
+    assert found(np.append(np.arange(20.0, 90), [-1] * 9)) == [-1]
+    assert found(np.append(np.arange(0.0, 70), [-1] * 9)) == []

@@ -81,7 +81,7 @@ def test_huge_numbers_become_gaps_and_far_dates_are_clipped():
     table = table_of({"x": [1.0, 2.0, np.inf, 1e39, -1e308], "day": days})
     rows, [notice] = Schema.learn(table, [])[0].rows(table)
     assert_array_equal(rows.values[:, 0], [1, 2, np.nan, np.nan, np.nan])
-    assert_array_equal(rows.values[:, 1], [0, 86400, 253402300799, -62135596800, np.nan])
+    assert_array_equal(rows.values[:, 1], [0, 86400, 253402214400, -62135596800, np.nan])
     assert notice.code == "non_finite" and notice.message.startswith("3 cells of 'x'")
     assert table.frame["x"][2] == np.inf
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fivefold import read_table
+from fivefold import InputError, read_table
 from fivefold.tables import Reading, read
 
 quick = settings(derandomize=True, deadline=None, max_examples=20)
@@ -115,3 +115,18 @@ def test_sets(chosen, separator):
     chosen = [LABELS, LABELS[1:], LABELS[::-1], *chosen]
     table = read(pl.DataFrame({"x": list(map(separator.join, chosen))}), Reading())
     assert list(map(set, table.parts["x"]["labels"])) == list(map(set, chosen))
+
+
+def test_debit_and_credit_in_german_are_no_seconds_and_hours():
+    cells = [f"{j}.25 {'SSH'[j % 3]}" for j in range(1, 41)]
+    assert read_table(pl.DataFrame({"x": cells}))["x"].to_list() == cells
+
+
+def test_a_short_year_before_a_months_name_is_not_taken_for_the_day():
+    days = [datetime(2024, 1, 3) + timedelta(9 * j) for j in range(40)]
+    table = pl.DataFrame({"x": [f"{day:%y-%b-%d}" for day in days]})
+    with pytest.raises(InputError, match="year could be first or last"):
+        read_table(table)
+    assert list(read_table(table, date_format="%y-%b-%d")["x"]) == [day.date() for day in days]
+    monthly = pl.DataFrame({"x": [f"15-Jan-{year:02}" for year in range(1, 25)]})
+    assert list(read_table(monthly)["x"].dt.year()) == list(range(2001, 2025))

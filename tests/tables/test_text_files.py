@@ -140,3 +140,21 @@ def test_too_many_cells_are_refused_before_the_end_is_unpacked(write, monkeypatc
     packed = gzip.compress((b"0," * 99 + b"0\n") * 30_000)
     with pytest.raises(InputError, match="1,000,000 cells"):
         rows_of(write(packed[:-9]))  # its end would be refused as damaged
+
+
+@pytest.mark.parametrize(
+    "cells", [["a;b", "c;d;e"], ["Doe, Jane", "Roe, Rick"], ["A12;B7", "C3;D41"]], ids=str
+)
+def test_the_first_cell_of_one_column_is_no_header(write, cells):
+    found = Source(write("\n".join(["who", *cells])), Reading()).whole().frame
+    assert found.to_dict(as_series=False) == {"who": cells}
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("price", "£{}"), ("price", "{}\xa0€"), ("angle", "{}°"), ("µg", "{}"), ("m²", "¥{}")],
+)
+def test_signs_alone_are_of_windows_1252(write, name, cell):
+    cells = [cell.format(j + 0.5) for j in range(300)]
+    found = Source(write("\n".join([name, *cells]), "cp1252"), Reading()).whole().frame
+    assert found.to_dict(as_series=False) == {name: cells}

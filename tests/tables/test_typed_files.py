@@ -17,6 +17,7 @@ from pyarrow import parquet
 
 import fivefold as ff
 from fivefold.tables import Reading, limits
+from fivefold.tables.columnar import _column
 from fivefold.tables.frames import simplified
 from fivefold.tables.sources import Source
 
@@ -196,3 +197,44 @@ def test_a_lazy_frame_is_taken():
     X = frame.select(pl.col("a", "b"))
     model = ff.AutoRegressor(**options).fit(X.lazy(), frame["y"])
     assert model.predict(X.lazy()).tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_periods_that_pandas_saved_are_their_first_days(write, known):
+    spans = ["Y", "Y-JUN", "Q", "Q-MAR", "M", "W", "W-WED", "D", "h", "min"]
+    frame = pd.DataFrame({f: pd.period_range("1969-12-31", periods=3, freq=f) for f in spans})
+    frame.iloc[1] = None
+    if known:
+        found = ff.read_table(write(frame.to_parquet()))
+    else:  # as the columns come in a process that has not imported pandas
+        columns = {}
+        for name, column in frame.items():
+            about = {"name": "pandas.period", "metadata": f'{{"freq": "{column.array.freqstr}"}}'}
+            field = pa.field(
+                name, "int64", metadata={f"ARROW:extension:{k}": about[k] for k in about}
+            )
+            columns[name] = _column(pa.chunked_array([pa.array(column).storage]), field)
+        found = pl.DataFrame(columns)
+    assert found.equals(ff.read_table(frame))
+
+
+def test_a_date_of_infinity_is_the_last_day(write):
+    days, saved = pa.array([0, 1, 2, -(2**31) + 1, 2**31 - 1], pa.date32()), io.BytesIO()
+    stamps = pa.array([0, 1, 2, 3, 2**63 - 1], pa.timestamp("us"))
+    parquet.write_table(pa.table({"until": days, "at": stamps, "y": range(5)}), saved)
+    found = ff.read_table(write(saved.getvalue()))
+    assert found["until"].to_list()[3:] == [date.min, date.max]
+    assert found["at"][4] == datetime.max
+
+
+def test_a_file_whose_column_is_all_nan_does_not_set_its_type(tmp_path):
+    pl.DataFrame({"day": [float("nan")]}).write_parquet(tmp_path / "1.parquet")
+    pl.DataFrame({"day": [date(2024, 3, 1)]}).write_parquet(tmp_path / "2.parquet")
+    assert ff.read_table(tmp_path)["day"].to_list() == [None, date(2024, 3, 1)]
+
+
+def test_the_months_and_quarters_of_stata_are_dates(write):
+    days, saved = pd.to_datetime(["1959-10-01", None, "2024-04-01"]), io.BytesIO()
+    pd.DataFrame({"m": days, "q": days}).to_stata(saved, convert_dates={"m": "tm", "q": "tq"})
+    found = ff.read_table(write(saved.getvalue()))
+    assert found["m"].to_list() == [date(1959, 10, 1), None, date(2024, 4, 1)] == list(found["q"])

@@ -24,6 +24,7 @@ _PILE = 5  # rows with one value
 _FAR, _CHANCE = 8, 1e-3
 _FAR_MARKER, _MARKER_CHANCE = 3, 1e-2
 _MARKER = re.compile(r"-?(9{2,}[78]?(\.9+)?|8{3,}|7{3,}|3276[78]|65535|214748364[78])|-9(\.9+)?")
+_CLEAR_OF_ZERO = 5  # among smaller values, -1 may be one more step of their scale
 _FAR_CAUSE = 1.5  # the same ratio, for the cell of another column that accounts for a far value
 
 
@@ -108,7 +109,8 @@ def _is_negative_marker(values: Array, others: pl.DataFrame) -> bool:
     if not alone(values):
         return False
     columns = (floats(column.drop_nulls()) for column in others if column.dtype.is_numeric())
-    return _looks_marked(values[0]) or sum(alone(np.unique(own)) for own in columns) >= 2
+    marked = _looks_marked(values[0]) or (values[0] == -1 and values[1] >= _CLEAR_OF_ZERO)
+    return marked or sum(alone(np.unique(own)) for own in columns) >= 2
 
 
 def _outlying(values: Array, counts: Array) -> Array:

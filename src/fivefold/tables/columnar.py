@@ -1,9 +1,11 @@
 """Parquet and Feather files, and folders of Parquet. PyArrow knows every type that they hold."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
@@ -21,6 +23,13 @@ _STRINGS = {"string", "large_string", "string_view", "binary", "large_binary", "
 _BUFFER = 2**16  # bytes of each column; with none, its whole part of a row group is read at once
 # Spark's and Hive's stamps would wrap round in nanoseconds, and a UUID would be mere bytes.
 _TYPES = {"coerce_int96_timestamp_unit": "us", "arrow_extensions_enabled": True}
+_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
+_PERIODS = {  # a step, the steps in a period, where the first starts if it has the first end; ends
+    **dict.fromkeys("YA", ("mo", 12, -11, _MONTHS)),
+    "Q": ("mo", 3, -11, _MONTHS),
+    "W": ("d", 7, -10, "SUN MON TUE WED THU FRI SAT"),
+    **{u: (step, 1, 0, "") for u, step in {"M": "mo", "D": "d", "h": "h", "min": "m"}.items()},
+}
 _HIDDEN = re.compile(r"[._][^=]*")  # such as _SUCCESS and _temporary
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Such a table keeps the files that it has replaced, and only its log says which those are.
@@ -81,18 +90,35 @@ def _frame(table: Any, schema: Any) -> pl.DataFrame:
     columns = zip(distinct(table.column_names), schema, table.columns, strict=True)
     return pl.DataFrame(
         {
-            name: _looked_up(column) if str(field.type) in _STRINGS else from_arrow(column)
+            name: _column(column, field)
             for name, field, column in columns
             if not _PANDAS_INDEX.fullmatch(name)
         }
     )
 
 
-def _looked_up(column: Any) -> pl.Series:
+def _column(column: Any, field: Any) -> pl.Series:
+    about = field.metadata or {}  # until pandas has made its types known to PyArrow
+    if about.get(b"ARROW:extension:name") == b"pandas.period":
+        return _periods(from_arrow(column), json.loads(about[b"ARROW:extension:metadata"])["freq"])
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        return _periods(from_arrow(column), field.type.freq)
+    if str(field.type) not in _STRINGS:
+        return from_arrow(column)
     if not hasattr(column.type, "value_type") or not len(column):
         return from_arrow(column.cast(getattr(column.type, "value_type", column.type)))
     parts = (pl.Series(part.dictionary).gather(pl.Series(part.indices)) for part in column.chunks)
     return pl.concat(parts)
+
+
+def _periods(counts: pl.Series, frequency: str) -> pl.Series:
+    """Where each starts. pandas counts them from 1970, and names their end, as in Q-MAR."""
+    unit, _, end = frequency.lstrip("0123456789").partition("-")
+    if unit not in _PERIODS:
+        return counts
+    step, length, first, ends = _PERIODS[unit]
+    steps = (length * counts + first + ends.find(end) // 4).cast(pl.String) + step
+    return pl.select(pl.lit(datetime(1970, 1, 1)).dt.offset_by(pl.lit(steps))).to_series()
 
 
 def folder(name: str) -> Iterator[RawTable]:
@@ -104,7 +130,7 @@ def folder(name: str) -> Iterator[RawTable]:
         pairs = (map(unquote, part.split("=", 1)) for part in file.parent.parts if "=" in part)
         keys = {key: None if value == _NULL_PARTITION else value for key, value in pairs}
         for frame in parquet(root / file, shown, limited=False):
-            limits.text_bytes(frame, shown)
+            limits.check_text(frame, shown)
             own = {
                 k: pl.repeat(v, len(frame), dtype=pl.String, eager=True) for k, v in keys.items()
             }

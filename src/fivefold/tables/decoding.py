@@ -2,12 +2,17 @@
 
 import io
 import json
+import re
 from typing import IO
 
 from fivefold.errors import InputError
 from fivefold.tables import limits
 
 _TELLING = 2**16  # bytes of lines that are not ASCII, from which the encoding is guessed
+# The detector knows words, and would take £, €, °, µg or m² for one of Polish or Chinese.
+_SIGNS = re.compile(
+    rb"(?i)(?<![a-z\x80-\xff])(?:[\x80\xa0\xa3\xa5\xb0]+|\xb5[a-z]|[ck]?m[\xb2\xb3])(?![a-z\x80-\xff])"
+)
 _END_MARKS = "\x1a\0"  # that old programs put after the last line
 # Python knows these by other names, or by the same names knows only a part of them.
 _PYTHON = {"windows-874": "cp874", "Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030"}
@@ -65,8 +70,9 @@ class Text:
             from chardetng_py import EncodingDetector
 
             telling = b"".join(line + b"\n" for line in data.split(b"\n") if not line.isascii())
-            (detector := EncodingDetector()).feed(telling[:_TELLING], last=False)
-            guess = detector.guess(tld=None, allow_utf8=True)
+            words, signs = _SIGNS.subn(b"", telling[:_TELLING])
+            (detector := EncodingDetector()).feed(words, last=False)
+            guess = detector.guess(tld=None, allow_utf8=not signs)
             # A few new rows are too few to tell code pages apart.
             self.encoding = guess if guess == "UTF-8" else self.usual or _PYTHON.get(guess, guess)
         return data.decode(self.encoding)

@@ -108,7 +108,11 @@ def _is_one_column(head: list[Record], known: Collection[str]) -> bool:
         return False
     names, below = set(rows[top]) - {""}, {cell for row in rows[top + 1 :] for cell in row}
     lone = sum(len(row) == 1 for row in rows[top:])
-    unlike_names = all(map(is_figure, names)) or bool(names & below) or 4 * lone > len(rows)
+    uneven = 4 * lone > len(rows) or any(any(row[len(rows[top]) :]) for row in rows)
+    # Where no cell is a figure, "Doe, Jane" and "A12;B7" are likelier to be cells than names.
+    wordy = all(re.search(r"^ |\d", cell) for cell in head[top].cells[1:])
+    wordy &= not any(map(is_figure, below))
+    unlike_names = all(map(is_figure, names)) or bool(names & below) or uneven or wordy
     return head[1].first == head[0].last + 1 and (unlike_names or rows[0][0] in map(plain, known))
 
 

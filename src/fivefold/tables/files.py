@@ -48,7 +48,7 @@ class File:
     def batches(self, limited: bool) -> Iterator[RawTable]:
         with self._opened() as file:
             for batch in self._read(file, limited):
-                limits.text_bytes(batch.frame, self.name)
+                limits.check_text(batch.frame, self.name)
                 yield batch
 
     def _read(self, file: IO[bytes], limited: bool) -> Iterator[RawTable]:

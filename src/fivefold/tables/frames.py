@@ -3,7 +3,7 @@
 import re
 import sys
 from contextlib import suppress
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -191,12 +191,15 @@ def _written(value: Any) -> str:
 def simplified(column: pl.Series) -> pl.Series:
     """The column as integers, floats, booleans, strings, dates, or moments in UTC."""
     dtype = column.dtype
-    if isinstance(dtype, pl.Float64 | pl.String | pl.Boolean | pl.Date | pl.Float32):
+    if isinstance(dtype, pl.Float64 | pl.String | pl.Boolean | pl.Float32):
         return column
     if dtype.is_numeric():
         return column if dtype.is_integer() and dtype not in _WIDE else _narrowed(column)
+    if isinstance(dtype, pl.Date):  # a database's infinity is a date that Polars cannot print
+        return column.clip(date.min, date.max)
     if isinstance(dtype, pl.Datetime):
-        return column.to_physical().cast(pl.Datetime(dtype.time_unit)).cast(pl.Datetime("us"))
+        moments = column.to_physical().cast(pl.Datetime(dtype.time_unit)).cast(pl.Datetime("us"))
+        return moments.clip(datetime.min, datetime.max)
     if isinstance(dtype, pl.Duration | pl.Time):
         ticks = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(dtype, "time_unit", "ns")]
         return pl.Series(column.to_physical().to_numpy() / ticks, nan_to_null=True)

@@ -23,13 +23,9 @@ def batch_bytes(columns: int = 0) -> int:
     return BATCH * min(1 + columns // _WIDE, 16)
 
 
-def exceeded(what: str, owner: str) -> InputError:
-    return InputError(f"{owner} is over the limit of {LIMITS[what]:,} {what}. Use a part of it.")
-
-
 def check(what: str, count: int, owner: str) -> None:
     if count > LIMITS[what]:
-        raise exceeded(what, owner)
+        raise InputError(f"{owner} is over the limit of {LIMITS[what]:,} {what}. Use a part of it.")
 
 
 def check_shape(rows: int, columns: int, owner: str) -> None:
@@ -38,13 +34,12 @@ def check_shape(rows: int, columns: int, owner: str) -> None:
     check("cells", rows * columns, owner)
 
 
-def text_bytes(frame: pl.DataFrame, owner: str) -> int:
-    """The size of its strings, none of which may be over the limit."""
+def check_text(frame: pl.DataFrame, owner: str) -> None:
     strings = pl.col(pl.String).str
-    size = int(frame.select(strings.len_bytes().cast(pl.Int64).sum()).to_numpy().sum())
-    check("bytes when unpacked", size, owner)
+    size = frame.select(strings.len_bytes().cast(pl.Int64).sum()).to_numpy().sum()
+    check("bytes when unpacked", int(size), owner)
     for length in (strings.len_bytes(), strings.len_chars()):  # the first is quick, and no less
         longest = int(frame.select(length.max().fill_null(0)).to_numpy().max(initial=0))
         if longest <= LIMITS["characters in a cell"]:
-            return size
-    raise exceeded("characters in a cell", owner)
+            return
+    check("characters in a cell", longest, owner)

@@ -15,6 +15,7 @@ import polars as pl
 from fivefold.errors import Notice
 from fivefold.tables import subtotals
 from fivefold.tables.cells import MISSING, UNDETECTED
+from fivefold.tables.frames import simplified
 from fivefold.tables.raw import RawTable
 from fivefold.tables.subtotals import ROUNDING
 
@@ -38,7 +39,7 @@ def set_aside(source: RawTable, missing: Collection[str], kinds: Mapping[str, st
     """
     plain = [column for column in source.frame if _is_plain(column)]
     plain = plain[:: len(plain) // _COLUMNS + 1]
-    columns = [column.alias("") for column in plain]
+    columns = [simplified(column.alias("")) for column in plain]
     if not columns or len(columns[0]) <= _FEWEST:
         return source
     notices = []

@@ -55,7 +55,7 @@ def stacked(frames: Sequence[pl.DataFrame], owner: str | None) -> pl.DataFrame:
 
 def widened(types: Types, frame: pl.DataFrame, owner: str | None) -> Types:
     """The types that suit one more batch too. A column with no cell has no say."""
-    own = {column.name: column.dtype if column.count() else pl.Null() for column in frame}
+    own = {column.name: column.dtype if _has_cells(column) else pl.Null() for column in frame}
     for name, kind in own.items():
         if types.get(name, kind) != kind:
             own[name] = _common_type([k for k in (types[name], kind) if k != pl.Null], name, owner)
@@ -63,11 +63,15 @@ def widened(types: Types, frame: pl.DataFrame, owner: str | None) -> Types:
 
 
 def conformed(frame: pl.DataFrame, types: Types) -> pl.DataFrame:
-    filled = {column.name: column for column in frame if column.count()}
+    filled = {column.name: column for column in frame if _has_cells(column)}
     nothing = pl.repeat(None, len(frame), eager=True)
     return pl.DataFrame(
         {name: filled.get(name, nothing).cast(kind) for name, kind in types.items()}
     )
+
+
+def _has_cells(column: pl.Series) -> bool:
+    return not column.is_nan().all() if column.dtype.is_float() else column.count() > 0
 
 
 def _common_type(kinds: list[pl.DataType], name: str, owner: str | None) -> pl.DataType:

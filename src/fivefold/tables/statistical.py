@@ -10,6 +10,12 @@ from fivefold.errors import InputError, require
 from fivefold.tables import limits
 from fivefold.tables.frames import from_objects, simplified, spelt
 
+_MONTHS = {"%tm": 1, "%tq": 3, "%th": 6}  # in each of the periods that Stata counts from 1960
+
+
+def _first_day(months: int) -> str:
+    return f"{1960 + months // 12}-{months % 12 + 1:02}-01"
+
 
 def _frames(reader: str, file: IO[bytes], owner: str, limited: bool) -> Iterator[pl.DataFrame]:
     """The whole table, with each code that has a label replaced by it, as those programs show."""
@@ -24,6 +30,8 @@ def _frames(reader: str, file: IO[bytes], owner: str, limited: bool) -> Iterator
         raise InputError(f"Cannot read {owner}: {error}.") from None
     columns = {}
     for name, values in cells.items():
+        if months := _MONTHS.get((about.original_variable_types[name] or "")[:3]):
+            values = [v if v is None else _first_day(int(v) * months) for v in values]
         column, labels = from_objects(values), about.variable_value_labels.get(name, {})
         # A few labels among amounts, as 99 for "refused", stay beside the numbers as words.
         shown = zip(values, spelt(simplified(column)), strict=True) if labels else ()

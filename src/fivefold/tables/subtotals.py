@@ -39,12 +39,11 @@ def _marked(columns: list[pl.Series]) -> Iterator[tuple[Array, bool]]:
     """The rows that may be totals, and whether they are called so."""
     called, label = [], rf"(?i)\b{TOTAL}\b"
     for position, column in enumerate(columns):
-        if isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
-            head = column.head(_GLANCE).cast(pl.String)
+        if column.dtype == pl.String:
+            head = column.head(_GLANCE)
             worded = position < _LEADING or head[:20].cast(pl.Float64, strict=False).has_nulls()
             if worded and head.str.contains(label).any():
-                cells = column.cast(pl.String)
-                marks = cells.str.contains(label) & (cells.str.len_chars() <= _LONGEST)
+                marks = column.str.contains(label) & (column.str.len_chars() <= _LONGEST)
                 called.append(marks.fill_null(False).to_numpy())
     for marked in [np.any(called, axis=0), *called] if len(called) > 1 else called:
         yield marked, True

@@ -166,8 +166,7 @@ class Table:
 
     def reread(self, name: str) -> Cells:
         """A column that was left as written, to be read as something else."""
-        layout = self.layout
-        return Cells(name, self.frame[name], Context(layout.reading))
+        return Cells(name, self.frame[name], Context(self.layout.reading))
 
     def weights(self, name: str, role: str = "weight") -> Array:
         column = self.frame[name]

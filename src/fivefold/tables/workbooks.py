@@ -13,6 +13,7 @@ import polars as pl
 from fivefold.errors import InputError, unknown
 from fivefold.tables import limits
 from fivefold.tables.cells.column import written
+from fivefold.tables.dates import as_days_if_whole
 from fivefold.tables.header import HEAD_ROWS, header_row, stripped
 from fivefold.tables.options import Reading
 
@@ -138,8 +139,7 @@ def _column(cells: list[Any]) -> pl.Series:
         return column.cast(pl.Int64) if whole else column  # a workbook stores all numbers as floats
     if types and types <= {date, datetime}:
         moments = [datetime.combine(c, time()) if type(c) is date else c for c in cells]
-        column = pl.Series(moments, dtype=pl.Datetime("us"))
-        return column.dt.date() if (column.dt.truncate("1d") == column).all() else column
+        return as_days_if_whole(pl.Series(moments, dtype=pl.Datetime("us")))
     return pl.Series([None if cell is None else _text(cell) for cell in cells], dtype=pl.String)
 
 

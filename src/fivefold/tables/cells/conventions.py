@@ -111,7 +111,8 @@ def units_of(cells: Cells, how: Conventions) -> list[Unit]:
     doubtful = [unit for dimension, unit in commonest.items() if dimension not in evident]
     figures, fractional = cells.written.figures, cells.written.fractional
     trusted = cells.asked or figures.n_unique() > FEW_VALUES
-    if len(doubtful) == len(commonest) == 1:
+    capitals = {unit.size for unit in found if _is_letter(unit) and unit.name.isupper()}
+    if len(doubtful) == len(commonest) == 1 >= len(capitals):  # S and H are debit and credit
         spaced = cells.share(r"\d\s") == 1 and len(figures) == cells.column.count()
         trusted |= spaced or (doubtful[0].money and fractional)
     else:

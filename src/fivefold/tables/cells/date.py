@@ -187,7 +187,14 @@ def _century(cells: Cells, short: pl.Series) -> int:
     now, years = date.today().year, short.dt.year()
     if _PAST.search(cells.name):
         return now
-    if not (far := years > now + _SOON).any() or _FUTURE.search(cells.name):
+    if _FUTURE.search(cells.name):
+        return _LAST_YEAR
+    # Taken for the day first, 24-Sep-13 and 24-Oct-30 are one day in years that end near 2031.
+    days, unasked = short.dt.day(), not cells.context.reading.date_pattern
+    like_days = years.is_between(2001, 2031).all() and (years > now).any() and (days > 1).all()
+    if unasked and like_days and 2 * days.n_unique() < years.n_unique():
+        raise _unsure(cells, f"In {cells.name!r}, the year could be first or last")
+    if not (far := years > now + _SOON).any():
         return _LAST_YEAR
     # Years that run from 51 through the seventies, and not into the near future, are all past.
     if (years < 1980).any() and not years.is_between(now + 1, now + _SOON).any():
