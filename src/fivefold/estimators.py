@@ -1,5 +1,6 @@
 """The search as scikit-learn estimators."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, make_dataclass
 from typing import Any, Self
@@ -93,7 +94,10 @@ class _Auto(_Arguments, BaseEstimator):
         check_consistent_length(frame, known, groups)
         if len(y) < 2:
             raise ValueError(f"Cannot fit on {len(y)} sample.")
-        problem["kinds"] = dict.fromkeys(filter(None, map(_counter, frame)), "number") or None
+        options, numbers = self.get_params(deep=False), [*filter(None, map(_counter, frame))]
+        if options.pop("keep_far_targets", False):
+            numbers.append(_TARGET)
+        problem["kinds"] = dict.fromkeys(numbers, "number") or None
         columns = {}
         if sample_weight is not None:
             columns[_WEIGHT], problem["weight"] = (
@@ -102,7 +106,6 @@ class _Auto(_Arguments, BaseEstimator):
             )
         if groups is not None:
             columns[_GROUP], problem["group"] = np.unique(groups, return_inverse=True)[1], _GROUP
-        options = self.get_params(deep=False)
         options["seed"] = seed_from(options.pop("random_state")) or 0
         frame = frame.with_columns(pl.Series(name, values) for name, values in columns.items())
         frame = frame if known.all() else frame.filter(known)
@@ -148,12 +151,24 @@ class AutoClassifier(ClassifierMixin, _Auto):
         return self.model_.predict_proba(rows)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoRegressor(RegressorMixin, _Auto):
-    """`fit`'s search for numbers, on an array or a frame. The fitted `Model` is `model_`."""
+    """`fit`'s search for numbers, on an array or a frame. The fitted `Model` is `model_`.
+
+    Rows whose `y` looks like a slip or a marker, such as 99999, are left out with a warning,
+    unless `keep_far_targets`.
+    """
+
+    keep_far_targets: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         y, known = _targets(y, float)
-        return self._search(X, y, known, sample_weight, groups, task="regression")
+        self._search(X, y, known, sample_weight, groups, task="regression")
+        for notice in self.model_.summary["warnings"]:
+            if notice["code"] == "far_target":
+                cause = notice["message"].partition(" If it is real")[0].replace(_TARGET, "y")
+                warnings.warn(f"{cause} If it is real, give keep_far_targets=True.", stacklevel=2)
+        return self
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)

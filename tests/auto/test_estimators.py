@@ -28,6 +28,15 @@ def test_arrays_cross_validate():
     )
 
 
+def test_a_far_target_is_left_out_with_a_warning_or_kept():
+    X, y = load_diabetes(return_X_y=True)
+    y[3] = 999_999
+    with pytest.warns(UserWarning, match="y is 999999 there.*give keep_far_targets=True"):
+        assert AutoRegressor(**QUICK).fit(X, y).model_.summary["training_rows"] == len(y) - 1
+    kept = AutoRegressor(keep_far_targets=True, **QUICK).fit(X, y)
+    assert kept.model_.summary["training_rows"] == len(y)
+
+
 def test_a_limit_on_latency_reaches_the_search():
     fitted = AutoRegressor(max_latency=0.01, **QUICK).fit(*load_diabetes(return_X_y=True))
     assert fitted.model_.summary["latency"]["limit"] == 0.01
