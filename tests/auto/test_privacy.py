@@ -14,7 +14,7 @@ import fivefold as ff
 from fivefold.auto.signature import inputs_of
 from fivefold.serving.form import form_page
 from fivefold.tables import levels
-from fivefold.tables.private import common_words, names_people
+from fivefold.tables.private import common_words, names_people, private_levels
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -153,13 +153,16 @@ def test_several_targets_are_written_alike(table, tmp_path):
 def test_a_forecaster_hashes_the_names_of_people(tmp_path):
     rows = pl.DataFrame(
         [
-            {"who": f"qxz{k}@example.com", "t": t, "agent": f"Qxz {t % 4}", "y": 9.0 * k + t % 4}
+            {"who": f"qxz{k}@example.com", "s": ["Ann Qxz", "Tom Qxz"][k]}
+            | {"t": t, "agent": f"Qxz {t % 4}", "y": 9.0 * k + t % 4}
             for k in range(2)
             for t in range(32)
         ]
     )
     past, future = rows.filter(pl.col("t") < 30), rows.filter(pl.col("t") >= 30)
-    found = ff.forecast(past, "y", time="t", horizon=2, series="who", known="agent", trials=1)
+    found = ff.forecast(
+        past, "y", time="t", horizon=2, series=["who", "s"], known="agent", trials=1
+    )
     found.save(tmp_path / "model")
     found.report(tmp_path / "report")
     assert not marks_in(tmp_path / "model") + marks_in(tmp_path / "report")
@@ -180,6 +183,17 @@ def test_a_forecaster_hashes_the_names_of_people(tmp_path):
         ("c6", [f"user_{k}" for k in range(40)], True),
         ("Assigned To", ["Ann", "Bo", "Cy"], True),
         ("notes", ["ring back", "left word"], True),
+        ("c7", ["Alice", "Qxz", "Bob", "Carol"], True),
+        ("c8", ["ANN QXZ", "BO EK", "CY OTT"], True),
+        ("c9", ["Qa Lee", "Qb Lee", "Qc Ott", "Qd Wu", "Qe Ek", "Unassigned"], True),
+        ("c10", ["qa lee", "qb ek", "qc ott", "qd wu"], True),
+        ("c11", [f"{first}.lee" for first in "abcdefghij"], True),
+        ("c12", [f"https://example.com/{login}" for login in "abcdefghij"], True),
+        ("Sachbearbeiter", ["Qa", "Qb", "Qc"], True),
+        ("brand", ["Tom Ford", "Paul Smith", "Hugo Boss"], False),
+        ("ville", ["Le Mans", "La Rochelle", "Saint Malo"], False),
+        ("c13", ["Victoria", "Georgia", "Charlotte", "Jordan"], False),
+        ("c14", ["United States", "Western Europe", "East Asia", "Latin America"], False),
         ("post", ["First Class", "Second Class", "Same Day", "Next Day"], False),
         ("product_name", ["Blue Widget", "Red Widget"], False),
         ("store_id", ["S1", "S2"], False),
@@ -191,6 +205,11 @@ def test_a_forecaster_hashes_the_names_of_people(tmp_path):
 )
 def test_which_columns_name_people(name, own, expected):
     assert names_people(name, own) == expected
+
+
+def test_among_things_only_a_rare_sentence_is_private():
+    own = ["price", "moved away", "my wife is ill"]
+    assert private_levels("reason", own, rare={1, 2}) == [False, False, True]
 
 
 @pytest.mark.parametrize("keep_case", [False, True])
@@ -205,7 +224,7 @@ def test_hashed_levels_match_the_cells_that_readable_ones_do(keep_case):
 
 
 def test_a_word_is_shown_only_if_it_is_common():
-    texts = [f"late {i} for Lee, lee@mail.example 07700900123" for i in range(6)]
+    texts = [f"late {i} for maria Lee, lee@mail.example 07700900123" for i in range(6)]
     texts += ["a repeated secret"] * 9 + [f"Fine {i}" for i in range(6, 100)]
     assert common_words(texts) == {"late", "for", "fine"}
 

@@ -20,7 +20,7 @@ from fivefold.series.source import History, SeriesSource
 from fivefold.series.windows import Framing, Windows
 from fivefold.tables import queried
 from fivefold.tables.levels import is_tag, tag
-from fivefold.tables.private import is_contact, named_as_person, without_cells
+from fivefold.tables.private import hold_given_names, is_contact, named_as_person, without_cells
 from fivefold.urls import is_url
 
 _HASHED_NAMES = Notice(
@@ -124,7 +124,11 @@ class Forecaster:
         if source.schema is not None:
             saved._source = replace(source, schema=(schema := source.schema.hashed()))
             saved._framing = replace(self._framing, known=schema.columns)
-        personal = list(map(named_as_person, source.reader.series))
+        personal = [
+            named_as_person(column)
+            or hold_given_names(column, {name[j] or "" for name in self._history.names})
+            for j, column in enumerate(source.reader.series)
+        ]
         names = [
             tuple(
                 tag(cell) if cell and (always or is_contact(cell)) else cell

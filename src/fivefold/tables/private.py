@@ -21,7 +21,12 @@ _PEOPLE = set(
     participant passenger passport patient payee payer people person phone physician player pupil
     recipient referrer rep reporter representative requester respondent reviewer rider salesman
     salesperson seller sender speaker ssn staff student subscriber supervisor surgeon teacher
-    technician tel telephone tenant therapist user visitor voter who worker""".split()  # noqa: SIM905
+    technician tel telephone tenant therapist user visitor voter who worker
+    achternaam agente alumno apellido arzt autor bearbeiter benutzer berater betreuer cognome
+    conseiller dipendente eleve empleado employé funcionario klant medecin medewerker medico
+    mitarbeiter médecin médico naam nome paciente paziente personne prenom prénom responsable
+    sachbearbeiter sobrenome telefon telefono usuario utente utilisateur vendedor vendeur venditore
+    verkaeufer verkoper verkäufer voornaam élève""".split()  # noqa: SIM905
 )
 _THINGS = set(
     """airline airport area article branch brand breed campaign carrier category cause channel
@@ -31,7 +36,31 @@ _THINGS = set(
     method mode model month nation nationality neighborhood neighbourhood occupation origin place
     plan plant postal postcode product province purpose quarter race reason region route sector
     segment sensor series service shop site size sku species state station status store style tag
-    team title town type variety warehouse week year zip zipcode zone""".split()  # noqa: SIM905
+    team territory title town type variety warehouse week year zip zipcode zone
+    artikel categoria categorie catégorie cidade città ciudad filiale gemeinde kategorie land marca
+    marke marque ort pais país prodotto producto produit produkt produto provincia regione región
+    région stad stadt tienda ville""".split()  # noqa: SIM905
+)
+# Common in many countries, and seldom a word or a place.
+_GIVEN_NAMES = set(
+    """aaron adam ahmed aisha alan alex alexander ali alice amanda amir amy ana andrea andreas
+    andrew angela ann anna anne anthony antonio barbara ben benjamin betty bob brian bruno carla
+    carlos carmen carol catherine charles charlie chen chloe chris christian christine christopher
+    claire claudia dan dana daniel dave david deborah diana diego dmitri donna edward elena
+    elizabeth emily emma eric erik erin eva eve fatima fiona francesco francisco frank fred gary
+    george giovanni giulia giuseppe greg hannah hans harry hassan heidi helen henry hiroshi hugo ian
+    ingrid isabel ivan jack jacob james jane jason javier jean jeff jennifer jessica jim joe john
+    jorge jose joseph josé juan judy julia julie karen kate kevin kim klaus lars laura lena leo liam
+    linda lisa luca lucas lucia lucy luis marco margaret maria marie marta martin mary maría matthew
+    mei melissa mia michael michelle miguel mike mohamed mohammed muhammad nancy natalia nick nicole
+    nina noah olga oliver olivia omar oscar pablo patricia patrick paul paula pedro peter pierre
+    priya rachel rahul raj ravi rebecca richard robert ryan sabine sam samuel sandra sara sarah
+    scott sergei simon sofia sophia sophie stefan stephen steve steven sue susan thomas tim tina tom
+    tony victor wei william yuki yusuf zoe""".split()  # noqa: SIM905
+)
+_NO_NAME = re.compile(
+    r"(?i)\b(?:(?:north|south)?(?:east|west)(?:ern)?|(?:north|south)(?:ern)?|central|new|united"
+    r"|no|not|too|very|high|medium|small|large|first|second|full|other)\b"
 )
 _FREE_TEXT = {"comment", "feedback", "memo", "message", "note", "remark"}
 _NAMING = {"name", "id", "uuid", "guid", "key"}
@@ -50,10 +79,12 @@ _DAY_FIRST = re.compile(r"\d\d[ .-]\d\d[ .-]\d{4}")
 _FULL_NAME = re.compile(
     r"[^\W\d_]+(?:['’-][^\W\d_]+)*\.?(?:,? [^\W\d_]+(?:['’-][^\W\d_]+)*\.?){1,3}"
 )
-_NAME_OR_SERIAL = re.compile(
-    rf"(?i){_FULL_NAME.pattern}|[a-z]{{1,10}}[-_ #]?\d{{3,}}|\d{{5,}}|[\da-f-]{{12,}}"
-)
+_SERIAL = r"[a-z]{1,10}[-_ #]?\d{3,}|\d{5,}|[\da-f-]{12,}"
+_LOGIN = r"[a-z]+\.[a-z]{3,}\d*|[a-z]{4,}\d\d|@\w+"
+_LINK_OR_RECORD = r'.*(?:://|": ).*'
+_PERSONAL = re.compile(f"(?i){_FULL_NAME.pattern}|{_SERIAL}|{_LOGIN}|{_LINK_OR_RECORD}")
 _FEWEST_SHAPED, _NEARLY_ALL, _CODE = 10, 0.8, 4
+_SENTENCE = 4  # words
 _WORD = re.compile(r"\w+")
 _NAME_IN_TEXT = re.compile(r"\b(\w++) +(?=([^\W\d_a-z]\w*))")  # a word, and a capital after it
 _LEAST_SHARE, _AS_A_NAME = 0.01, 3
@@ -89,12 +120,21 @@ def is_contact(cell: str) -> bool:
     return bool(_CONTACT.search(cell)) and not _DAY_FIRST.match(cell)
 
 
+def hold_given_names(name: str, levels: Collection[str]) -> bool:
+    """Whether enough of them do to be people's, in a column that is named for no thing."""
+    given = _GIVEN_NAMES.intersection(_WORD.findall(" ".join(levels).lower()))
+    enough = max(2, min(len(levels), SHORT_LIST) / 3)
+    return len(given) >= enough and _subject(name)[0] not in _THINGS
+
+
 def names_people(name: str, levels: Sequence[str]) -> bool:
     """By the column's name, or else by the shape of its levels."""
     subject, naming = _subject(name)
     if subject in _THINGS:
         return False
-    if naming or (subject in _FREE_TEXT and any(" " in level for level in levels)):
+    if naming or hold_given_names(name, levels):
+        return True
+    if subject in _FREE_TEXT and any(" " in level for level in levels):
         return True
     if subject in _PEOPLE:  # but `contact` may be by post or phone, and `customer` New or Old
         if len(levels) <= 2:
@@ -102,22 +142,28 @@ def names_people(name: str, levels: Sequence[str]) -> bool:
         return len(levels) > 3 or not all(level.isalpha() and level.islower() for level in levels)
     if len(levels) > SHORT_LIST:  # nothing tells them from names, unless they are codes like JFK
         return any(len(level) > _CODE for level in levels)
-    shaped = sum(bool(_NAME_OR_SERIAL.fullmatch(level.strip())) for level in levels)
+    shaped = sum(bool(_PERSONAL.fullmatch(level.strip())) for level in levels)
     return shaped >= max(_FEWEST_SHAPED, _NEARLY_ALL * len(levels)) or (
-        len(levels) > 3 and _are_full_names(levels)
+        len(levels) > 2 and _are_full_names(levels)
     )
 
 
 def _are_full_names(levels: Sequence[str]) -> bool:
-    """Unlike First Class and Second Class, a few people's names share no word."""
-    words = " ".join(levels).split()
-    named = all(level.istitle() and _FULL_NAME.fullmatch(level) for level in levels)
-    return named and len(set(words)) == len(words)
+    """Unlike First Class and Second Class, a few people's names seldom share a word."""
+    names = [
+        level for level in levels if _FULL_NAME.fullmatch(level) and not _NO_NAME.search(level)
+    ]
+    words = " ".join(names).split()
+    if all(name.istitle() or name.isupper() for name in names):
+        return min(len(names) / len(levels), len(set(words)) / max(len(words), 1)) >= _NEARLY_ALL
+    return len(names) == len(levels) > 3 and len(set(words)) == len(words) == 2 * len(names)
 
 
 def private_levels(name: str, levels: Sequence[str], rare: Collection[int]) -> list[bool]:
     """For each level of the column. Those at the positions `rare` may be whatever someone typed."""
-    every, rare = names_people(name, levels), () if _subject(name)[0] in _THINGS else rare
+    every = names_people(name, levels)
+    if _subject(name)[0] in _THINGS:
+        rare = {j for j in rare if len(levels[j].split()) >= _SENTENCE}
     return [
         (every or j in rare or is_contact(level)) and folded(level) not in YES_NO
         for j, level in enumerate(levels)
@@ -145,7 +191,9 @@ def common_words(texts: Iterable[str]) -> set[str]:
 
 
 def _is_plain(word: str) -> bool:
-    return not word.istitle() and sum(map(str.isdigit, word)) < 5
+    return (
+        not word.istitle() and word.lower() not in _GIVEN_NAMES and sum(map(str.isdigit, word)) < 5
+    )
 
 
 def without_cells(summary: dict[str, Any], readable: Iterable[Any]) -> dict[str, Any]:
