@@ -130,3 +130,17 @@ def test_a_short_year_before_a_months_name_is_not_taken_for_the_day():
     assert list(read_table(table, date_format="%y-%b-%d")["x"]) == [day.date() for day in days]
     monthly = pl.DataFrame({"x": [f"15-Jan-{year:02}" for year in range(1, 25)]})
     assert list(read_table(monthly)["x"].dt.year()) == list(range(2001, 2025))
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%d-%m-%y"])
+def test_monthly_dates_with_short_years_have_the_day_first(form):
+    months = pl.date_range(datetime(2019, 1, 15), datetime(2023, 12, 15), "1mo", eager=True)
+    for days in (months, months[::3], months[:12].dt.month_end()):
+        assert list(read_table(pl.DataFrame({"x": days.dt.strftime(form)}))["x"]) == list(days)
+
+
+def test_short_years_before_monthly_dates_are_not_taken_for_days():
+    every = [f"24-{month:02}-{day:02}" for month in range(1, 13) for day in range(1, 26)]
+    for cells in (every, [f"{year}-12-31" for year in range(12, 25)]):
+        with pytest.raises(InputError, match="year first or last"):
+            read_table(pl.DataFrame({"x": cells}))

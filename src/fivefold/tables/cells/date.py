@@ -96,14 +96,15 @@ class Date(Reader):
             return YEAR_FIRST
         # 24-02-15 is a date either way, and the days of a month are more varied than its years.
         open_ = fields.filter(pl.col(YEAR_FIRST) != pl.col(DAY_FIRST))
-        if year == day >= month and len(open_):
+        if year == day >= month and len(open_) and not _monthly(fields[DAY_FIRST]):
             first, last = open_["a"].n_unique(), open_["c"].n_unique()
             if last >= 28 and first < 20:
                 return YEAR_FIRST
             # A tie is the day first only at fit, and not with the dashes of ISO 8601.
             strict = not cells.context.fitting or open_["cell"].str.contains(r"^\d+-").any()
             days = pl.col(DAY_FIRST).dt.date().n_unique()
-            if first < max(last + strict, min(open_.select(days).item() / 3, 26)):
+            few = first < max(last + strict, min(open_.select(days).item() / 3, 26))
+            if few or _end_months(fields[YEAR_FIRST]):
                 raise _unsure(
                     cells,
                     f"In {cells.name!r}, {open_['cell'][0]!r} could have the year first or last",
@@ -146,6 +147,20 @@ def _unsure(cells: Cells, problem: str) -> InputError:
 
 def _several(offsets: pl.Series) -> bool:
     return offsets.drop_nulls().n_unique() > 1
+
+
+def _end_months(moments: pl.Series) -> bool:
+    """Whether they are the ends of months, perhaps with a day in the middle of each."""
+    days = moments.drop_nulls().dt.date().unique()
+    return 2 * (days.dt.month_end() == days).sum() + 1 >= len(days) > 3
+
+
+def _monthly(moments: pl.Series) -> bool:
+    """Whether there is one in each month or quarter, of years that are unlike a month's days."""
+    days = moments.drop_nulls().dt.date().unique().sort()
+    years = days.dt.year()
+    steps = (12 * years + days.dt.month()).diff().drop_nulls().unique().to_list()
+    return _end_months(days) or (steps in ([1], [3]) and 2001 < years[0] < years[-1])
 
 
 def _proof(order: str) -> pl.Expr:
@@ -192,7 +207,7 @@ def _century(cells: Cells, short: pl.Series) -> int:
     # Taken for the day first, 24-Sep-13 and 24-Oct-30 are one day in years that end near 2031.
     days, unasked = short.dt.day(), not cells.context.reading.date_pattern
     like_days = years.is_between(2001, 2031).all() and (years > now).any() and (days > 1).all()
-    if unasked and like_days and 2 * days.n_unique() < years.n_unique():
+    if unasked and like_days and 2 * days.n_unique() < years.n_unique() and not _monthly(short):
         raise _unsure(cells, f"In {cells.name!r}, the year could be first or last")
     if not (far := years > now + _SOON).any():
         return _LAST_YEAR
