@@ -183,3 +183,11 @@ def test_an_odd_label_among_yes_and_no(write, in_file, odd, classes, codes):
 def test_which_labels_of_a_frame_are_classes(labels, classes, codes):
     target, table = learn(labels)
     assert len(target.classes) == classes and [n.code for n in table.notices] == codes
+
+
+def test_a_stray_word_among_counts_is_a_gap_and_among_numbered_classes_a_class():
+    counts = [str(20 + j % 25) for j in range(120)]
+    target, table = learn([*counts, "ask Ann"])
+    assert_array_equal(target.values(table), [*map(float, counts), np.nan])
+    assert learn(counts + ["other"] * 8)[0].task == "multiclass"
+    assert learn([*(str(j % 20) for j in range(120)), "other"])[0].task == "multiclass"

@@ -83,7 +83,8 @@ class SeriesReader:
         names, times = self.names(table), self.timeline.times(table, self.time)
         column = table.frame[self.target]
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or not column.count()):
-            example = column.drop_nulls()[0]
+            cells = column.drop_nulls().cast(pl.String)
+            example = cells[cells.cast(pl.Float64, strict=False).is_null().arg_max() or 0]
             raise InputError(
                 f"To be forecast, {self.target!r} must hold numbers, not {example!r:.60}."
             )

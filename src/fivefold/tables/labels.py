@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from fivefold.errors import Notice
@@ -15,8 +16,10 @@ from fivefold.tables.cells.number import Number, Quantity
 from fivefold.tables.cells.strings import Strings
 from fivefold.tables.names import listed
 from fivefold.tables.raw import RawTable
+from fivefold.tables.target import are_classes
 
 _FEW_LABELS = 30
+_STRAY = 0.02  # of the cells; a word that is commoner among few numbers is a class, as they are
 _ALSO_WORDS = re.compile(r"(?i)[-–—.*]*|none|missing|unknown")  # markers that may well name a class
 
 
@@ -35,6 +38,9 @@ def reader(cells: Cells, typed: bool, task: str | None, words: bool) -> Reader:
     if isinstance(found, Boolean | Number):
         few = different > 2 and values.dtype.is_float() if typed else different > 1
         amounts = different > _FEW_LABELS or (clean and (few or task == "regression"))
+        if not (amounts or clean) and task in (None, "regression"):
+            stray = len(trial.context.unreadable[cells.name]) <= max(1, _STRAY * len(values))
+            amounts = stray and not are_classes(*np.unique(values, return_counts=True))[0]
     else:  # "36 months" and "60 months" are classes, unless a number is asked for
         amounts = task == "regression" if task else different > FEW_VALUES
     return found if amounts else _labels(cells)

@@ -52,7 +52,7 @@ class Target:
         elif _has_a_unit(table, name):
             classify, reason = False, f"each {name} is a {table.layout.readers[name]}"
         else:
-            classify, holding = _are_classes(floats(labels), counts)
+            classify, holding = are_classes(floats(labels), counts)
             reason = f"{name} holds {holding}"
 
         if positive is not None and not (classify and len(labels) == 2):
@@ -133,7 +133,7 @@ def _counted(table: Table, name: str) -> tuple[pl.Series, Array]:
     return labels, counts.to_numpy().astype(np.int64)
 
 
-def _are_classes(values: Array, counts: Array) -> tuple[bool, str]:
+def are_classes(values: Array, counts: Array) -> tuple[bool, str]:
     """Whether sorted numbers name classes, and a phrase that says why."""
     span = f"from {values[0]:g} to {values[-1]:g}"
     if (values != np.round(values)).any():
