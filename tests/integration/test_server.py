@@ -142,15 +142,18 @@ def test_thirty_stalled_uploads_hold_little_memory_and_keep_no_one_out(path):
 
 
 def test_requests_are_capped_and_slow_headers_are_cut_off(path):
-    with serving(path, command=with_limits(silent_seconds=2, most_requests=2)) as (_, port):
+    def answers_until_closed(start):
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
+            client.sendall(start)
+            return client.makefile("rb").read().count(b"200 OK")
+
+    whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    command = with_limits(silent_seconds=1.5, most_requests=2)
+    with serving(path, command=command) as (_, port), ThreadPoolExecutor(6) as clients:
         assert ask(port, ROWS)[0] == 200
-        with ThreadPoolExecutor(3) as clients:
-            assert sorted(clients.map(stalled_upload, [port] * 3, [9] * 3)) == [408, 408, 503]
-        whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
-        for start, answers in ((b"", 0), (whole[:-2], 0), (whole + whole[:-2], 1)):
-            with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
-                client.sendall(start)
-                assert client.makefile("rb").read().count(b"200 OK") == answers
+        answers = clients.map(answers_until_closed, [b"", whole[:-2], whole + whole[:-2]])
+        assert sorted(clients.map(stalled_upload, [port] * 3, [9] * 3)) == [408, 408, 503]
+        assert list(answers) == [0, 0, 1]
         assert ask(port, ROWS)[0] == 200
 
 

@@ -18,7 +18,7 @@ from fivefold.diagnosis.segments import Segment, weak_segments
 from fivefold.diagnosis.verdict import Fit, Verdict, pattern_left, skill
 from fivefold.kernels.threads import Deadline, Expired, allowed, parallel_map, until
 from fivefold.tables.levels import shown
-from fivefold.tables.private import numbers_people
+from fivefold.tables.private import id_positions, numbers_people
 from fivefold.tables.rows import EXPOSURE, Rows
 from fivefold.tables.schema import Schema
 
@@ -172,12 +172,7 @@ def _importance(inputs: DiagnosisInputs, held: Sample, timed: TimedModel) -> dic
 
 
 def _segments(inputs: DiagnosisInputs, names: list[str]) -> tuple[Segment, ...] | None:
-    rows = inputs.rows
-    ids = [
-        j
-        for j in rows.positions("number")
-        if numbers_people(rows.columns[j].name, rows.values[:, j])
-    ]
+    rows, ids = inputs.rows, id_positions(inputs.rows)
     position = {
         c.name: j for j, c in enumerate(rows.columns) if c.kind != EXPOSURE and j not in ids
     }

@@ -10,7 +10,7 @@ from fivefold.diagnosis.association import Pair, bins_of, ranks, related, streng
 from fivefold.diagnosis.profiles import Profile, profile, words
 from fivefold.encoding import DenseText, Encoder, OneHot, Scaled
 from fivefold.learners.pca import PCA
-from fivefold.tables.private import numbers_people
+from fivefold.tables.private import id_positions
 from fivefold.tables.rows import Column, Rows
 
 _ALL_SHOWN, _FEW_SHOWN = 100, 36  # up to the first, every column is shown; beyond, the second
@@ -92,11 +92,7 @@ def survey(rows: Rows, goal: SurveyTarget | None) -> Survey:
     sample = _some(count, int(np.clip(_MOST_CELLS // width, 1000, _MOST_ROWS)))
     some = rows[sample]
     bins, shown = bins_of(some), width if width <= _ALL_SHOWN else _FEW_SHOWN
-    ids = [
-        j
-        for j in rows.positions("number")
-        if numbers_people(rows.columns[j].name, some.values[:, j])
-    ]
+    ids = id_positions(some)
     ids = ids if len(ids) < width else []
     shown = min(shown, width - len(ids))  # they come last, and so are not drawn
     target, y, classes = None, None, 0

@@ -8,6 +8,7 @@ from typing import Any
 from fivefold.arrays import Array
 from fivefold.tables.cells.boolean import YES_NO
 from fivefold.tables.levels import folded
+from fivefold.tables.rows import Rows
 
 FEWEST = 5  # rows or texts; what fewer of them hold may point to one
 SHORT_LIST = 30  # levels; more are seldom a list that someone chose from
@@ -113,6 +114,12 @@ def named_as_person(name: str) -> bool:
 def numbers_people(name: str, values: Array) -> bool:
     """Whether a column's numbers are people's ids. Small ones may count people."""
     return named_as_person(name) and bool((values > _MOST_COUNTED).any())
+
+
+def id_positions(rows: Rows) -> list[int]:
+    """Of the columns whose numbers are people's ids."""
+    numbers = rows.positions("number")
+    return [j for j in numbers if numbers_people(rows.columns[j].name, rows.values[:, j])]
 
 
 def is_contact(cell: str) -> bool:
