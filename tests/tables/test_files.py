@@ -330,3 +330,16 @@ def test_read_table_warns_of_the_cells_that_it_blanks(write):
     with pytest.warns(UserWarning, match="1 cell of 'x'"):
         table = read_table(write("x,y\n" + "".join(f"{n}.5,a\n" for n in range(40)) + "oops,b\n"))
     assert table["x"].null_count() == 1
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_json_that_is_not_in_rows_is_refused(write, orient):
+    with pytest.raises(InputError, match="not rows"):
+        read_table(write(TABLE.to_pandas().to_json(orient=orient, indent=1)))
+
+
+def test_durations_are_refused_for_a_column_of_times_of_day(write):
+    layout = read(write("at\n8:28\n9:15\n17:40\n"), Reading()).layout
+    assert layout.read(write("at\n08:28:30\n19:11\n"), ["at"]).frame["at"][1] == 69_060
+    with pytest.raises(InputError, match="times of day at fit"):
+        layout.read(write("at\n19:11\n1:10:10\n"), ["at"])

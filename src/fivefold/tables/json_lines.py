@@ -36,12 +36,22 @@ def frames(text: Text) -> Iterator[pl.DataFrame]:
         held = piece[end:]  # an object that the piece ends within
         if held and (at := getattr(fault, "pos", end)) < len(piece):
             raise _misfit(text, piece, at, f"is not JSON ({getattr(fault, 'msg', 'too large')})")
+        if len(rows) == 1 and not text.more and len(piece.split("\n")) > text.lines:
+            _refuse_columns(rows[0], text.name)
         limits.check("bytes in a line", len(held), text.name)
         limits.check_shape(len(rows), len(keys), text.name)
         columns = (from_objects([row.get(key) for row in rows]) for key in keys)
         yield pl.DataFrame(dict(zip(distinct(list(map(name_of, keys))), columns, strict=True)))
     if held:
         raise _misfit(text, held, 0, "has an object that is never closed")
+
+
+def _refuse_columns(only: dict[str, Any], name: str) -> None:
+    if all(isinstance(cell, dict | list) for cell in only.values()):
+        raise InputError(
+            f"{name} holds one JSON object of lists or objects, not rows. Give each row as one "
+            'object, as pandas does with to_json(orient="records").'
+        )
 
 
 def _skipped(text: str, position: int) -> int:

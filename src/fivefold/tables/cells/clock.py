@@ -5,6 +5,7 @@ from typing import Self
 
 import polars as pl
 
+from fivefold.errors import InputError
 from fivefold.tables import dates, numbers
 from fivefold.tables.cells.column import Cells
 from fivefold.tables.cells.reader import MAIN, Reader
@@ -34,7 +35,13 @@ class TimeOfDay(Reader):
         if cells.column.dtype.is_numeric():
             return {MAIN: cells.column}
         seconds = cells.once(_seconds)
-        if not cells.context.fitting:  # as `read_table` gave them
+        if not cells.context.fitting:
+            if _from_a_stopwatch(cells.distinct) and cells.share(r"^\d+:\d\d$") > 0:
+                raise InputError(
+                    f"{cells.name!r} held times of day at fit, and now has durations such as 59:11 "
+                    "beside 1:10:10. Write each with its hours, as 0:59:11, and fit again."
+                )
+            # Plain numbers are seconds, as `read_table` gave them.
             seconds = seconds.fill_null(numbers.plain(cells.distinct).cast(pl.Float64))
         return {MAIN: cells.spread(seconds)}
 
