@@ -24,6 +24,7 @@ from fivefold.errors import unknown
 from fivefold.learners.parts import seed_from
 from fivefold.options import Options
 from fivefold.tables import as_polars
+from fivefold.tables.names import listed
 from fivefold.tables.kinds import is_whole_and_distinct
 from fivefold.tables.names import named_as_identifier
 
@@ -164,10 +165,12 @@ class AutoRegressor(RegressorMixin, _Auto):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         y, known = _targets(y, float)
         self._search(X, y, known, sample_weight, groups, task="regression")
-        for notice in self.model_.summary["warnings"]:
-            if notice["code"] == "far_target":
-                cause = notice["message"].partition(" If it is real")[0].replace(_TARGET, "y")
-                warnings.warn(f"{cause} If it is real, give keep_far_targets=True.", stacklevel=2)
+        if far := getattr(self.model_._roles.target, "far", ()):
+            warnings.warn(
+                f"Rows whose y is {listed(far)} were left out, as it looks like a slip or a marker "
+                "for a missing value. If it is real, give keep_far_targets=True.",
+                stacklevel=2,
+            )
         return self
 
     def predict(self, X: Any) -> Array:

@@ -31,7 +31,7 @@ def test_arrays_cross_validate():
 def test_a_far_target_is_left_out_with_a_warning_or_kept():
     X, y = load_diabetes(return_X_y=True)
     y[3] = 999_999
-    with pytest.warns(UserWarning, match="y is 999999 there.*give keep_far_targets=True"):
+    with pytest.warns(UserWarning, match="y is 999999.0 were left out.*give keep_far_targets=True"):
         assert AutoRegressor(**QUICK).fit(X, y).model_.summary["training_rows"] == len(y) - 1
     kept = AutoRegressor(keep_far_targets=True, **QUICK).fit(X, y)
     assert kept.model_.summary["training_rows"] == len(y)
