@@ -24,9 +24,8 @@ from fivefold.errors import unknown
 from fivefold.learners.parts import seed_from
 from fivefold.options import Options
 from fivefold.tables import as_polars
-from fivefold.tables.names import listed
 from fivefold.tables.kinds import is_whole_and_distinct
-from fivefold.tables.names import named_as_identifier
+from fivefold.tables.names import listed, named_as_identifier
 
 _TARGET, _WEIGHT, _GROUP = "<target>", "<weight>", "<group>"
 _AIMS = "metric", "loss", "monotonic"

@@ -110,6 +110,14 @@ def test_a_quote_left_open_after_one_that_closed_early(write):
         rows_of(write('"n","s"\n1,"a"\n"2" b,"c\n3,x\n'))
 
 
+def test_short_rows_keep_their_places_when_threads_share_a_text(write, monkeypatch):
+    monkeypatch.setattr("fivefold.tables.delimited._THREADED", 0)
+    monkeypatch.setattr("fivefold.tables.delimited.allowed", lambda: 7)
+    rows = [(str(n), "x" if n % 4 else None) for n in range(1, 30)]
+    text = "a,b\n" + "".join(",".join(filter(None, row)) + "\n" for row in rows)
+    assert rows_of(write(text)) == rows
+
+
 def test_a_title_right_above_the_header_is_no_column(write):
     assert rows_of(write("Sales\nday;units\n1;2\n3;4\n")) == [("1", "2"), ("3", "4")]
 

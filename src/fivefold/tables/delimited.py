@@ -2,18 +2,23 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fivefold.errors import InputError, Notice
+from fivefold.kernels.threads import allowed, parallel_map
 from fivefold.tables import limits
 from fivefold.tables.decoding import Text
 from fivefold.tables.dialects import Dialect, quoting_of, separator_of, spelling_of
 from fivefold.tables.header import header_row, stripped
 from fivefold.tables.names import numbered
 from fivefold.tables.options import Reading
+
+_THREADED = 2**21  # bytes, from which several threads cut a text
 
 
 class Splitter:
@@ -45,7 +50,7 @@ class Splitter:
         settled = '"' in self._piece or self.dialect.quote != '"'
         text = self.dialect.standard(self._piece).split("\n", self._skipped)[-1]
         while True:
-            frame, held = self._rows(text, self.text.lines - text.count("\n"))
+            frame, held = self._rows(text)
             yield frame
             if len(held) > limits.LIMITS["bytes in a line"] or not (
                 piece := self.text.read(limits.batch_bytes(self.width))
@@ -70,11 +75,12 @@ class Splitter:
         )
         return [Notice("short_rows", message)]
 
-    def _rows(self, text: str, before: int) -> tuple[pl.DataFrame, str]:
-        """The whole rows of text that follows so many lines; and any last row that goes on."""
+    def _rows(self, text: str) -> tuple[pl.DataFrame, str]:
+        """The whole rows of the text that was last read; and any last row that goes on."""
         if not self.width:
             return pl.DataFrame(), ""
         lines, held = text.count("\n"), ""
+        before = self.text.lines - lines
         limits.check("cells", self.width * lines, self.name)
         body, odd = _cut(text + "\n", self.dialect, self.width)  # an open quote takes that line too
         if len(body) + len(odd) <= lines and (held := self._open_row(text, before)):
@@ -128,23 +134,41 @@ def _reach(cells: list[str]) -> int:
 
 def _cut(text: str, dialect: Dialect, width: int) -> tuple[pl.DataFrame, dict[int, list[str]]]:
     """The rows that have `width` cells or none; and the others, by their position among all."""
+    data, quoted = text.encode(), bool(dialect.quote) and dialect.quote in text
+    count = 1 if quoted or len(data) < _THREADED else allowed()  # every line is then a row
+    ends = sorted(
+        {0, *(data.index(b"\n", k * len(data) // count - 1) + 1 for k in range(1, count + 1))}
+    )
+    dialect = dialect if quoted else replace(dialect, quote="")
+    parts = [memoryview(data)[start:end] for start, end in pairwise(ends)]
+    bodies, odd = list[pl.DataFrame](), dict[int, list[str]]()
+    for body, own in parallel_map(lambda part: _cut_part(part, dialect, width), parts):
+        before = sum(map(len, bodies)) + len(odd)
+        odd |= {before + position: cells for position, cells in own.items()}
+        bodies.append(body)
+    return pl.concat(bodies), odd
+
+
+def _cut_part(
+    data: memoryview, dialect: Dialect, width: int
+) -> tuple[pl.DataFrame, dict[int, list[str]]]:
     import pyarrow as pa
     from pyarrow import csv
 
-    names, odd, data = numbered(width), {}, text.encode()
+    names, odd = numbered(width), {}
 
     def keep(row: Any) -> str:
         odd[row.number - 1] = next((r.cells for r in dialect.records(row.text + "\n")), [""])
         return "skip"
 
     table = csv.read_csv(
-        pa.BufferReader(data),
+        pa.BufferReader(pa.py_buffer(data)),
         # Only on one thread is it known which row is odd.
         csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
         csv.ParseOptions(
             delimiter=dialect.separator,
             quote_char=dialect.quote or False,
-            newlines_in_values=True,
+            newlines_in_values=bool(dialect.quote),
             ignore_empty_lines=False,
             invalid_row_handler=keep,
         ),
