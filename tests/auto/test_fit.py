@@ -99,7 +99,7 @@ def test_every_family_learns_every_task_as_one_plain_learner(family, task):
 def test_labels_keep_their_values_and_the_rarer_is_positive(labels, tmp_path):
     frame = mixed()
     y = np.array(labels)[(frame["y"] == "yes").to_numpy() * 1]
-    ff.fit(frame.with_columns(y=y), "y", trials=1).save(tmp_path / "model.ff")
+    ff.fit(frame.with_columns(y=y), "y", trials=1, folds=2).save(tmp_path / "model.ff")
     model = ff.load(tmp_path / "model.ff")
     predictions = model.predict(frame)
     assert model.summary["positive"] == labels[1]
@@ -111,7 +111,7 @@ def test_labels_keep_their_values_and_the_rarer_is_positive(labels, tmp_path):
 
 def test_rare_classes_each_get_a_probability():
     frame = mixed("regression", 100).with_columns(y=np.repeat(list("abcd"), [50, 47, 2, 1]))
-    model = ff.fit(frame, "y", trials=5)
+    model = ff.fit(frame, "y", trials=5, folds=2)
     assert_allclose(model.predict_proba(frame).sum(axis=1), 1)
     assert model.classes == list("abcd")
     assert "rare_class" in codes(model)
@@ -157,7 +157,9 @@ def test_a_metric_of_one_s_own_is_searched_reported_and_not_needed_to_load(tmp_p
         return np.quantile(np.abs(y - predictions), 0.9)
 
     frame = mixed("regression")
-    model = ff.fit(frame, "y", metric=ff.metrics.Metric(worst, higher_is_better=False), trials=2)
+    model = ff.fit(
+        frame, "y", metric=ff.metrics.Metric(worst, higher_is_better=False), trials=2, folds=2
+    )
     test = frame[model.test_rows]
     assert model.evaluate(test)["worst"]["value"] == pytest.approx(
         worst(test["y"].to_numpy(), model.predict(test))
@@ -171,14 +173,16 @@ def test_heavy_rows_outvote_light_ones(family):
     rng = np.random.default_rng(0)
     x, heavy = rng.standard_normal(600), np.arange(600) % 2 == 0
     frame = pl.DataFrame({"x": x, "y": np.where(heavy, x, -x), "w": np.where(heavy, 1, 0.02)})
-    model = ff.fit(frame, "y", weight="w", families=family, trials=1)
+    model = ff.fit(frame, "y", weight="w", families=family, trials=1, folds=2)
     assert model.summary["columns"]["w"] == "ignored"
     assert model.predict(pl.DataFrame({"x": [1.0]}))[0] > 0.7
 
 
 def test_refit_all_learns_from_the_test_rows_and_keeps_the_score():
     frame = mixed("regression")
-    tested, refitted = (ff.fit(frame, "y", trials=3, refit_all=flag) for flag in (False, True))
+    tested, refitted = (
+        ff.fit(frame, "y", trials=3, folds=2, refit_all=flag) for flag in (False, True)
+    )
     assert refitted.summary["refit_all"]
     assert refitted.summary["test"] == tested.summary["test"]
     before, after = (
@@ -196,7 +200,7 @@ def test_text_and_dates_are_learned_from():
     notes = [" ".join([*rng.choice(words, 6), "чудесно" if h else "ужасно"]) for h in happy]
     days = np.datetime64("2020-01-01") + rng.integers(0, 900, 400)
     frame = pl.DataFrame({"note": notes, "day": days, "y": 2.0 * happy + ~np.is_busday(days)})
-    model = ff.fit(frame, "y", task="regression", trials=5)
+    model = ff.fit(frame, "y", task="regression", trials=5, folds=2)
     assert model.summary["columns"] == {"note": "text", "day": "date"}
     assert model.summary["test"]["scores"]["r2"]["value"] > 0.88  # the text alone gives 0.83
     assert not codes(model) - {"leak"}
@@ -250,4 +254,4 @@ def test_bad_options_are_refused(options, message):
 def test_words_with_digits_are_text_too():
     words = np.random.default_rng(0).integers(200, size=(300, 8))
     frame = mixed().with_columns(note=pl.Series([" ".join(f"w{n}" for n in row) for row in words]))
-    assert ff.fit(frame, "y", trials=1).summary["columns"]["note"] == "text"
+    assert ff.fit(frame, "y", trials=1, folds=2).summary["columns"]["note"] == "text"

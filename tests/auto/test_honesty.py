@@ -54,7 +54,7 @@ def test_copies_stay_on_one_side():
 
 def test_a_random_category_of_many_levels_gives_no_signal():
     shops = [f"s{n}" for n in np.random.default_rng(1).integers(300, size=1500)]
-    model = ff.fit(noise(1500, 1).with_columns(shop=pl.Series(shops)), "y", trials=8)
+    model = ff.fit(noise(1500, 1).with_columns(shop=pl.Series(shops)), "y", trials=8, folds=3)
     assert model.summary["estimate"]["value"] == pytest.approx(0.5, abs=0.05)
     assert auc_of(model) == pytest.approx(0.5, abs=0.08)
     assert "no_signal" in codes(model)
@@ -89,25 +89,29 @@ def test_with_a_time_the_test_is_the_latest_rows():
     days, walk = np.datetime64("2020-01-01") + np.arange(400), rng.standard_normal(400).cumsum()
     order = rng.permutation(400)
     frame = pl.DataFrame({"day": days, "x": rng.random(400), "y": walk})[order]
-    ordered, naive = (ff.fit(frame, "y", trials=3, **options) for options in ({"time": "day"}, {}))
+    ordered, naive = (
+        ff.fit(frame, "y", trials=3, folds=2, **options) for options in ({"time": "day"}, {})
+    )
     assert sorted(order[ordered.test_rows]) == list(range(320, 400))
     assert ordered.summary["estimate"]["value"] > 1.5 * naive.summary["estimate"]["value"]
 
 
 def test_one_s_own_test_table_is_scored_and_training_rows_in_it_are_not():
     train, test = mixed(), mixed(rows=100, seed=1)
-    model = ff.fit(train, "y", test=test, trials=1)
+    model = ff.fit(train, "y", test=test, trials=1, folds=2)
     assert (model.summary["training_rows"], len(model.test_rows)) == (300, 0)
     assert model.summary["test"]["scores"] == model.evaluate(test)
     assert not codes(model)
-    mingled = ff.fit(train, "y", test=pl.concat([train[:3], test, train[50:90]]), trials=1)
+    mingled = ff.fit(train, "y", test=pl.concat([train[:3], test, train[50:90]]), trials=1, folds=2)
     assert mingled.summary["test"] == model.summary["test"] and codes(mingled) == {"test_overlap"}
-    copied = ff.fit(train, "y", test=train[:100], trials=1)
+    copied = ff.fit(train, "y", test=train[:100], trials=1, folds=2)
     assert copied.summary["test"] is None and codes(copied) == {"test_overlap"}
 
 
 def test_a_leak_is_named_and_kept():
-    model = ff.fit(mixed("regression").with_columns(echo=2 * pl.col("y") + 1), "y", trials=1)
+    model = ff.fit(
+        mixed("regression").with_columns(echo=2 * pl.col("y") + 1), "y", trials=1, folds=2
+    )
     assert [(w["code"], w["columns"]) for w in model.summary["warnings"]] == [("leak", ["echo"])]
     assert model.summary["columns"]["echo"] == "number"
 
