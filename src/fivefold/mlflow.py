@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import distributions, packages_distributions, version
 from pathlib import Path
@@ -21,7 +21,7 @@ from fivefold.auto.model import Model
 from fivefold.auto.signature import inputs_of, tried
 from fivefold.errors import InputError, require, unknown
 from fivefold.runtime.pretrained import PretrainedEncoder
-from fivefold.storage.documents import Writer
+from fivefold.storage.documents import Writer, is_ours
 from fivefold.storage.foreign import to_skops
 
 __all__ = ["load_model", "log_model", "save_model"]
@@ -220,8 +220,7 @@ def _requirements(model: Model) -> list[str]:
 
 def _foreign_types(estimator: Any) -> list[str]:
     """Its type and the unusual ones inside it, unless it is stored without skops."""
-    with suppress(InputError):
-        storage.encode(estimator)
+    if is_ours(estimator):
         return []
     inside = require("skops.io", "skops").get_untrusted_types(data=to_skops(estimator).tobytes())
     return [type(estimator).__module__, *inside]

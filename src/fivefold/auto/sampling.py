@@ -34,9 +34,8 @@ def room_for(options: Options) -> Room:
 
 def read_sample(options: Options) -> tuple[RawTable, Sample | None]:
     """The table's cells; or those of a sample, which knows the way to the rest."""
-    targets = list(
-        map(str, options.target if isinstance(options.target, list) else [options.target])
-    )
+    given = options.target if isinstance(options.target, list) else [options.target]
+    targets = [str(name) for name in given]
     source = Source(options.table, Reading.of(options), targets)
     return drawn(source, targets, room_for(options), options.seed)
 

@@ -83,9 +83,8 @@ def evaluator_for(
 ) -> TrialEvaluator:
     """The training rows in their folds."""
     train, repeats = sealed.train, _repeats(sealed, options)
-    cache = Cache(
-        CACHE_BYTES if len(repeats[0]) > 1 else CACHE_BYTES // 2
-    )  # one copy of an encoding
+    # With one fold, there is one copy of an encoding.
+    cache = Cache(CACHE_BYTES if len(repeats[0]) > 1 else CACHE_BYTES // 2)
     data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(chain(*repeats)), cache)
     aims = sealed.metric, sealed.loss, with_screens(families, sealed.rows)
     evaluator = TrialEvaluator(

@@ -68,7 +68,7 @@ class Writer:
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.write(value.get_state(legacy=False))}
         name, fields = fields_of(value)
-        if isinstance(value, Foreign) and not _is_ours(value.value):
+        if isinstance(value, Foreign) and not is_ours(value.value):
             fields = {"skops": to_skops(value.value)}
         return {"object": [name, {key: self.write(item) for key, item in fields.items()}]}
 
@@ -81,7 +81,8 @@ class Writer:
         return [array.dtype.str, array.shape, start]
 
 
-def _is_ours(value: Any) -> bool:
+def is_ours(value: Any) -> bool:
+    """Whether it is stored without skops."""
     try:
         Writer().write(value)
     except InputError:

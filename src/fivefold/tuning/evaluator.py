@@ -175,11 +175,8 @@ class TrialEvaluator:
     def _checked_score(self, predictions: Array) -> float:
         """To pass over a candidate whose score is undefined would leave the search to the rest,
         which are often the worst."""
-        task, y, score = (
-            self.data.task,
-            self.scorer.targets.y,
-            float(self.scorer.score(predictions)),
-        )
+        task, y = self.data.task, self.scorer.targets.y
+        score = float(self.scorer.score(predictions))
         if isinstance(self.loss, OwnLoss):
             self.loss.check_finite(task.loss_input(predictions.astype(float)), y)
         task.check_score(self.metric, score, y, predictions, task.usual_threshold)
