@@ -101,6 +101,6 @@ class Corpus:
             np.tensordot(weights, [getattr(trial, part) for trial in trials], 1)
             for part in ("out_of_fold", "test")
         )
-        last_step = scorer.task.calibration(held, scorer.targets, self.evaluator.data.targets)
+        last_step = scorer.task.final_link(held, scorer.targets, self.evaluator.data.targets, True)
         loss = self.judge.loss_of(last_step(test))
         return loss if scorer.task.classes else np.sqrt(loss)

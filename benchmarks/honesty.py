@@ -16,15 +16,15 @@ from simulations import KINDS, NOISE_COLUMN, SIZES, TRAPS
 from timing import record
 
 import fivefold as ff
+from fivefold.folds import Design
 from fivefold.metrics.names import resolve
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
-from fivefold.scoring.tails import heaviness, uncertain_score
-from fivefold.selection.folds import Design
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks import task_of
-from fivefold.tasks.conformal import conformal_of
+from fivefold.task import HeldOut
+from fivefold.tasks import Binary, Regression
+from fivefold.tasks.numbers.conformal import conformal_of
+from fivefold.tasks.numbers.tails import heaviness, uncertain_score
 
 LEVEL = 0.9  # of prediction intervals
 WORLD, FRESH = 1_000_000, 20_000  # rows that give a true score; fewer where a model must answer
@@ -34,7 +34,7 @@ def held_out(kind, frame, predictions):
     def column(name, otherwise=None):
         return frame[name].to_numpy() if name in frame.columns else otherwise
 
-    task = task_of(None if kind.metric == "rmse" else range(2))
+    task = Regression() if kind.metric == "rmse" else Binary()
     design = Design(
         np.zeros(len(frame), int), column("group", np.arange(len(frame))), column("time")
     )

@@ -18,7 +18,8 @@ from timing import best_of, record
 
 from fivefold import read_table
 from fivefold.checks.copies import join_copies
-from fivefold.checks.leaks import check_training
+from fivefold.checks.differences import LabelDifference
+from fivefold.checks.leaks import leak_notices
 from fivefold.tables import Reading, Schema, Target, read
 
 
@@ -36,11 +37,11 @@ def write_table(path, rows):
 
 
 def encode(table):
-    target = Target.learn(table, "label", None, None, None)
+    target = Target.of_labels(table, "label", "binary", None, "")
     y = target.values(table)
     join_copies(table, np.arange(len(y)), y, ["label"])
     rows, _ = Schema.learn(table, ["label"])[0].rows(table)
-    check_training(rows, y, target.name, target.classes)
+    leak_notices(rows, y.astype(int), y.astype(int), LabelDifference())
 
 
 def peak():

@@ -10,7 +10,6 @@ import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
-    _check_sample_weight,
     check_array,
     check_consistent_length,
     check_is_fitted,
@@ -21,6 +20,7 @@ from sklearn.utils.validation import (
 from fivefold.arrays import Array
 from fivefold.auto.fitting import fit
 from fivefold.errors import unknown
+from fivefold.features.base import row_weights
 from fivefold.learners.parts import seed_from
 from fivefold.options import Options
 from fivefold.tables import as_polars
@@ -101,7 +101,7 @@ class _Auto(_Arguments, BaseEstimator):
         columns = {}
         if sample_weight is not None:
             columns[_WEIGHT], problem["weight"] = (
-                _check_sample_weight(sample_weight, known),
+                row_weights(sample_weight, len(known)),
                 _WEIGHT,
             )
         if groups is not None:

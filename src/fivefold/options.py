@@ -13,7 +13,7 @@ from functools import wraps
 from numbers import Real
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from fivefold.errors import InputError, check_count, check_share, unknown
 from fivefold.option_values import FOR_ARRAYS, as_folds, as_levels, as_prices, check_target
@@ -22,7 +22,6 @@ from fivefold.urls import is_url
 if TYPE_CHECKING:
     from fivefold.metrics import Metric
 
-TaskName = Literal["binary", "multiclass", "regression"]
 Arguments = ParamSpec("Arguments")
 Gathered = TypeVar("Gathered")
 Result = TypeVar("Result")
@@ -75,7 +74,7 @@ class ReadingOptions:
 class ProblemOptions:
     """What to predict, and how to split the rows."""
 
-    task: TaskName | None = option(None, "binary, multiclass or regression; otherwise guessed.")
+    task: str | None = option(None, "binary, multiclass or regression; otherwise guessed.")
     positive: Any = option(None, "Which of two classes counts as positive.", str, "LABEL")
     weight: str | None = option(None, "The column of how much each row counts.", str, "COLUMN")
     group: str | None = option(
@@ -199,8 +198,6 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
 
     def __post_init__(self) -> None:
         check_target(self.target, self.table)
-        if self.task is not None and self.task not in get_args(TaskName):
-            raise unknown("task", self.task, list(get_args(TaskName)))
         if self.test_size != 0:
             check_share("test_size", self.test_size)
         object.__setattr__(self, "folds", as_folds(self.folds))

@@ -199,7 +199,7 @@ def test_no_step_goes_the_wrong_way_in_or_beyond_the_training_range(constrained,
         ("regression", {"monotonic": {"a": 2}}, "1 or -1"),
         ("regression", {"monotonic": {"colour": 1}}, "category"),
         ("regression", {"monotonic": {"y": 1}}, "does not learn from"),
-        ("multiclass", {"monotonic": {"a": 1}}, "no order"),
+        ("multiclass", {"monotonic": {"a": 1}}, "a number or two classes"),
         ("regression", {"monotonic": {"a": 1}, "families": "mlp"}, "mlp cannot be held monotonic"),
     ],
 )

@@ -14,9 +14,9 @@ import fivefold as ff
 from fivefold.auto import searching
 from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import Deadline
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 from fivefold.tasks import Regression
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.search import Search

@@ -16,11 +16,11 @@ from sklearn.metrics import recall_score
 
 import fivefold as ff
 from fivefold import InputError
-from fivefold.diagnosis.performance import Tally
 from fivefold.report.command import fit_command
-from fivefold.report.decision_figures import gains
 from fivefold.runtime.heads import CostHead
 from fivefold.tasks import Multiclass
+from fivefold.tasks.classes.decision_figures import gains
+from fivefold.tasks.classes.performance import Tally
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 COSTS = {"two": {"No": 5, "Yes": 20}, "three": {"a": 1, "b": 6, "c": 2}}

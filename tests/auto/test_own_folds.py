@@ -16,9 +16,9 @@ import fivefold as ff
 from fivefold.auto.sealing import read_for, seal
 from fivefold.auto.searching import evaluator_for
 from fivefold.cli.commands import app
+from fivefold.folds import Design, cross_validation, hold_out
 from fivefold.options import Options
 from fivefold.report.wording import how_to_repeat
-from fivefold.selection.folds import Design, cross_validation, hold_out
 from fivefold.tuning.families import FAMILIES
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
@@ -94,7 +94,7 @@ def test_a_column_numbers_the_folds_and_is_no_feature(tmp_path):
 def test_rows_may_be_held_out_often_or_never_and_the_line_repeats_the_run(splitter):
     model = ff.fit(TABLE, "y", folds=splitter, test_size=0, **QUICK)
     assert model.summary["folds"] == splitter.get_n_splits()
-    mistakes = model._evidence.value.performance.mistakes.positions
+    mistakes = model._evidence.value.mistakes.positions
     assert len(set(mistakes)) == len(mistakes)
     again = eval(how_to_repeat(model.summary), {"ff": ff, "table": TABLE, **vars(sk)})
     assert (again.predict_proba(TABLE) == model.predict_proba(TABLE)).all()

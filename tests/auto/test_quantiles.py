@@ -13,12 +13,12 @@ from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
 
 import fivefold as ff
+from fivefold.folds import Design
 from fivefold.kernels.threads import Deadline, until
-from fivefold.selection.folds import Design
 from fivefold.serving.answers import Answerer
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.conformal import conformal_of
+from fivefold.tasks.numbers.conformal import conformal_of
 from fivefold.tuning.quantiles import quantile_head
 
 QUICK = {"trials": 1, "families": ["linear"], "threads": 1}

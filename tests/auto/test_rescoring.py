@@ -9,8 +9,8 @@ from sklearn import metrics
 
 import fivefold as ff
 from fivefold.auto.rescoring import ProbabilityCounts
-from fivefold.scoring.held_out import HeldOut
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 RNG = np.random.default_rng(0)

@@ -15,11 +15,11 @@ from sklearn.metrics import r2_score
 
 import fivefold as ff
 from fivefold.encoding import Encoder
+from fivefold.folds import Design, cross_validation, within
 from fivefold.kernels.pacing import one_of, own_part, paced
 from fivefold.kernels.threads import Deadline
 from fivefold.optimizers.linear.least_squares import all_moments
 from fivefold.optimizers.linear.moments import with_outputs
-from fivefold.selection.folds import Design, cross_validation, within
 from fivefold.selection.sharing import linear
 from fivefold.tuning.schedule import Schedule, TimeBudget
 

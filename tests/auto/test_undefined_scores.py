@@ -4,9 +4,9 @@ import pytest
 
 import fivefold as ff
 from fivefold.metrics import Metric
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 from fivefold.tasks import Regression
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}

@@ -8,6 +8,7 @@ from frames import codes, message, mixed, noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss
+from task_helpers import sections_of
 
 import fivefold as ff
 from fivefold import metrics
@@ -17,10 +18,10 @@ from fivefold.diagnosis.verdict import Fit
 from fivefold.metrics import Metric
 from fivefold.report import wording
 from fivefold.report.opening import Opening
-from fivefold.scoring.baselines import best_constant, prefers_errors
-from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.baselines import prefers_errors
 from fivefold.scoring.ranks import rank_agreement
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 from fivefold.tasks import Binary, Multiclass, Regression
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
@@ -80,15 +81,15 @@ def test_the_constant_for_a_pinball_loss_scores_as_the_quantile_does(seed, level
         return np.mean(np.maximum(level * (y - guess), (level - 1) * (y - guess)))
 
     y = np.random.default_rng(seed).lognormal(size=500)
-    found = best_constant(Regression(), Metric(pinball, higher_is_better=False), Targets(y))
+    found = Regression().best_constant(Metric(pinball, higher_is_better=False), Targets(y))
     assert pinball(y, found) <= 1.03 * pinball(y, np.quantile(y, level, method="inverted_cdf"))
 
 
 def test_the_constant_may_be_a_rare_class():
     worth = Metric(lambda y, calls: np.mean((y == calls) * np.array([1, 1, 50])[y]))
     targets = Targets(np.repeat([0, 1, 2], [60, 35, 5]))
-    assert best_constant(Multiclass(3), worth, targets).argmax() == 2
-    assert best_constant(Multiclass(3), metrics.accuracy, targets).argmax() == 0
+    assert Multiclass(3).best_constant(worth, targets).argmax() == 2
+    assert Multiclass(3).best_constant(metrics.accuracy, targets).argmax() == 0
 
 
 @pytest.mark.parametrize("higher", [True, False])
@@ -107,7 +108,7 @@ def test_only_the_wrong_direction_prefers_errors(task, function, needs, rises, h
     rng = np.random.default_rng(0)
     y = rng.integers(task.classes, size=200) if task.classes else 1 + rng.random(200)
     metric, targets = Metric(function, higher_is_better=higher, needs=needs), Targets(y)
-    constant = best_constant(task, metric, targets)
+    constant = task.best_constant(metric, targets)
     assert prefers_errors(task, metric, targets, constant) == (higher != rises)
 
 
@@ -133,7 +134,7 @@ def test_a_rare_class_that_is_never_flagged_is_told_and_accuracy_does_not_lead(c
     model = ff.fit(frame, "y", **QUICK)
     assert codes(model) == {"few_flagged"}
     assert all(option in message(model, "few_flagged") for option in ("threshold", "costs"))
-    lede = Opening(model.summary, model._evidence.value).paragraph
+    lede = Opening(sections_of(model)).paragraph
     assert "ranks" in lede and "99" not in lede
     show_fit(model.summary)
     shown = capsys.readouterr().out

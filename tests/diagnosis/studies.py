@@ -2,14 +2,15 @@
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from task_helpers import task_of
 
 from fivefold import metrics
 from fivefold.diagnosis import DiagnosisInputs
-from fivefold.runtime.heads import Head
-from fivefold.scoring.held_out import HeldOut
+from fivefold.runtime.heads import Head, NumberHead
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks import task_of
+from fivefold.task import HeldOut
+from fivefold.tasks.numbers.conformal import conformal_of
 
 
 def rows_of(X):
@@ -46,6 +47,6 @@ def study_of(model, X, y, metric=None):
         positions=test,
         head=Head()
         if task.classes
-        else task.head(None, rows[held], targets[held], predict(rows[held])),
+        else NumberHead(conformal_of(rows[held], targets[held], predict(rows[held]))),
         unseen_rows=rows[test],
     )

@@ -14,11 +14,11 @@ from fivefold.diagnosis import gather_evidence
 from fivefold.diagnosis.effects import telling_words
 from fivefold.diagnosis.importance import permutation_importance
 from fivefold.diagnosis.learning import CurvePoint, curve_sizes, last_climb
-from fivefold.diagnosis.performance import Tally
 from fivefold.diagnosis.samples import Sample, draw
 from fivefold.kernels.threads import Deadline, limit
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
+from fivefold.tasks.classes.performance import Tally
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 4))
@@ -68,7 +68,9 @@ def test_test_rows_reach_only_the_performance_and_the_segments(line):
     spoiled = replace(line, unseen=replace(line.unseen, targets=Targets(-line.unseen.targets.y)))
     ours, theirs = (gather_evidence(study, Deadline()) for study in (line, spoiled))
     assert as_bytes(ours) != as_bytes(theirs)
-    theirs = replace(theirs, performance=ours.performance, segments=ours.segments)
+    theirs = replace(
+        theirs, performance=ours.performance, mistakes=ours.mistakes, segments=ours.segments
+    )
     assert as_bytes(ours) == as_bytes(theirs)
 
 
@@ -150,7 +152,10 @@ def test_the_confusion_matrix_and_the_worst_rows_are_exact():
     counts[seen.actual, seen.predicted] = seen.counts
     assert_allclose(counts, oracle.confusion_matrix(y, called))
     given = study.unseen.predictions[np.arange(len(y)), y]
-    assert seen.mistakes.positions.tolist() == study.positions[np.argsort(given)[:10]].tolist()
+    assert (
+        gather_evidence(study, Deadline()).mistakes.positions.tolist()
+        == study.positions[np.argsort(given)[:10]].tolist()
+    )
 
 
 def test_telling_words_are_those_the_model_reads_and_never_rare_ones():

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from sklearn.dummy import DummyRegressor
 
 from fivefold.diagnosis.segments import Condition, _candidates, weak_segments
-from fivefold.scoring.held_out import HeldOut
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 from fivefold.tasks import Binary, Regression
 
 NUMBERS = tuple(Column(f"x{j}", "number") for j in range(8))

@@ -8,12 +8,11 @@ from numpy.testing import assert_allclose
 
 from fivefold.encoding import Crosses, Encoder, Factors, Ngrams
 from fivefold.features import Text
+from fivefold.folds import Design, cross_validation
 from fivefold.kernels.crosses import leave_one_out
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import UNSEEN, Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks import Regression
 
 
 def codes(count, *levels, seed=0):
@@ -93,7 +92,7 @@ def test_a_training_row_does_not_see_its_own_noise(step, levels, truth):
 
 def test_encoders_of_a_fold_share_a_costly_step():
     rows = codes(3000, 6, 9, 7, 8)
-    data, fold = Dataset(rows, Targets(triple(rows)), Regression(), ()), folds_of(rows)[0]
+    data, fold = Dataset(rows, Targets(triple(rows)), 0, ()), folds_of(rows)[0]
     one, other = (
         data.encoded(Encoder(steps), fold).features[0].encoding_.blocks[0]
         for steps in ([Crosses()], [Crosses(), Factors()])

@@ -19,9 +19,9 @@ from fivefold.encoding import (
     TargetEncoder,
 )
 from fivefold.encoding.numbers import numeric_features
+from fivefold.folds import Design, cross_validation
 from fivefold.runtime.merging import WideEncoding
 from fivefold.runtime.numbers import calendar
-from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import UNSEEN, Column, Rows
 
 BLOCKS = [

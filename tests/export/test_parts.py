@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from task_helpers import task_of
 
 from fivefold import losses
 from fivefold.encoding import (
@@ -24,6 +25,7 @@ from fivefold.export.blend import predict_blend
 from fivefold.export.encoders import encode
 from fivefold.export.forest import add_trees
 from fivefold.export.graph import Graph
+from fivefold.folds import Design, cross_validation
 from fivefold.hypotheses import MLP
 from fivefold.learners.base import fit_features
 from fivefold.learners.kernel import KernelMachine
@@ -35,10 +37,9 @@ from fivefold.optimizers import Adam
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink, NumberLink
-from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import UNSEEN, Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks import Regression, task_of
+from fivefold.tasks import Regression
 from fivefold.tuning.members import constant_blend, member_of
 
 COLUMNS = (

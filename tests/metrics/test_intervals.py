@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 from fivefold import metrics
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
-from fivefold.scoring.tails import heaviness, uncertain_score
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 from fivefold.tasks import Binary, Regression
+from fivefold.tasks.numbers.tails import heaviness, uncertain_score
 
 
 def accuracy_interval(right, clusters):

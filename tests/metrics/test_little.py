@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from task_helpers import task_of
 
 from fivefold import metrics
-from fivefold.scoring import little
-from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring import little_bootstrap as little
 from fivefold.scoring.intervals import intervals
 from fivefold.targets import Targets
-from fivefold.tasks import task_of
+from fivefold.task import HeldOut
 
 
 @pytest.mark.parametrize(("share", "size"), [(0.5, 1), (0.01, 1), (0.5, 10)])
@@ -19,6 +19,6 @@ def test_a_part_of_the_rows_gives_the_interval_of_them_all(monkeypatch, share, s
     whole = intervals(held, wanted)
     monkeypatch.setattr(little, "_MANY", 2000)
     monkeypatch.setattr(little, "_KEPT", 1500)
-    assert len(little.Little.of(held).rows) < 1700
+    assert len(little.LittleBootstrap.of(held).rows) < 1700
     for name, found in intervals(held, wanted).items():
         assert found == pytest.approx(whole[name], abs=0.15 * (found["high"] - found["low"]))

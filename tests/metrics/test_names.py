@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as oracle
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from task_helpers import task_of
 
 import fivefold as ff
 from fivefold import InputError, metrics
 from fivefold.metrics.names import resolve
 from fivefold.metrics.variants import VARIANTS
 from fivefold.targets import Targets
-from fivefold.tasks import task_of
 
 # Those for clusters, and for several labels a row.
 UNSUITED = "mutual_info|rand_|completeness|homogeneity|v_measure|fowlkes|_samples"

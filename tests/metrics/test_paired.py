@@ -9,10 +9,10 @@ from scipy.stats import ttest_rel
 from fivefold import metrics
 from fivefold.metrics.metric import BUILTIN
 from fivefold.scoring.baselines import guessing
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.scoring.paired import paired
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 from fivefold.tasks import Binary, Regression
 
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
+from task_helpers import sections_of
 
 import fivefold as ff
 from fivefold.report import model_page
@@ -42,4 +43,4 @@ def model(kind):
 
 @cache
 def page(kind):
-    return model_page(model(kind).summary, model(kind)._evidence.value)
+    return model_page(sections_of(model(kind)))

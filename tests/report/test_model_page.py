@@ -10,14 +10,15 @@ import pytest
 from diagnosis.studies import study_of
 from report import awkward
 from sklearn.linear_model import LogisticRegression
+from task_helpers import sections_of, task_of
 
 import fivefold as ff
-from fivefold.diagnosis.performance import performance_of
 from fivefold.report import model_page, notebook_html
 from fivefold.report.wording import how_to_repeat
-from fivefold.scoring.held_out import HeldOut
 from fivefold.targets import Targets
-from fivefold.tasks import task_of
+from fivefold.task import HeldOut
+from fivefold.tasks.classes.performance import class_performance
+from fivefold.tasks.classes.sections import ClassSections
 
 BOTH = [
     "Learning curve",
@@ -35,7 +36,7 @@ FIGURES = {
 
 
 def page_of(model):
-    return model_page(model.summary, model._evidence.value)
+    return model_page(sections_of(model))
 
 
 def titles(page):
@@ -73,7 +74,7 @@ def test_a_constant_guess_with_no_test_has_a_page():
 
 def test_what_time_left_out_is_said():
     model = awkward.model("binary")
-    page = model_page(model.summary, replace(model._evidence.value, curve=(), left_out=("curve",)))
+    page = model_page(sections_of(model, curve=(), left_out=("curve",)))
     assert re.search(r"Left out for lack of time:\s+the learning curve\.", page)
     assert "Learning curve" not in titles(page)
 
@@ -82,9 +83,7 @@ def test_what_time_left_out_is_said():
 def test_a_learning_curve_on_a_log_scale_draws_without_a_warning():
     model = awkward.model("binary")
     curve = tuple(replace(model._evidence.value.curve[0], rows=rows) for rows in (20, 400, 8000))
-    assert "Learning curve" in titles(
-        model_page(model.summary, replace(model._evidence.value, curve=curve))
-    )
+    assert "Learning curve" in titles(model_page(sections_of(model, curve=curve)))
 
 
 def test_hundreds_of_classes_and_many_rows_make_a_small_page():
@@ -97,7 +96,9 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
     )
     summary = model.summary | {"classes": [f"class {k}" for k in range(300)]}
     page = model_page(
-        summary, replace(model._evidence.value, performance=performance_of(study.task, study))
+        ClassSections(
+            summary, replace(model._evidence.value, performance=class_performance(study.unseen))
+        )
     )
     assert "Of 300 classes" in page and len(page.encode()) < 1_000_000
 

@@ -12,6 +12,7 @@ from report import awkward
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from task_helpers import sections_of
 
 import fivefold as ff
 from fivefold.auto.own_objects import source
@@ -30,7 +31,7 @@ def words(html):
 
 
 def paragraph(model, **changes):
-    return words(Opening(model.summary, replace(model._evidence.value, **changes)).paragraph)
+    return words(Opening(sections_of(model, **changes)).paragraph)
 
 
 @cache
@@ -106,7 +107,7 @@ def test_the_worst_rows_go_by_the_tables_identifier_which_a_bare_file_lacks(tmp_
     (table, mass), model = parcels(), fitted()
     rows = model.test_rows
     worst = rows[np.argsort(-np.abs(model.predict(table[rows]) - mass[rows]))[:10]]
-    page = model_page(model.summary, model._evidence.value)
+    page = model_page(sections_of(model))
     assert re.findall(r'<td class="name">(.*?)</td>', page) == table["parcel"][worst].to_list()
     model.save(tmp_path / "model.ff", rows=False)
     assert b"P-0" not in (tmp_path / "model.ff").read_bytes()
@@ -114,15 +115,15 @@ def test_the_worst_rows_go_by_the_tables_identifier_which_a_bare_file_lacks(tmp_
 
 def test_rows_of_the_users_own_test_go_by_its_identifier_if_it_has_one():
     table = parcels()[0].drop("parcel").with_columns(order_id=10**17 + np.arange(900))
-    worst = ff.fit(table[:600], "mass", test=table[600:], **QUICK)._evidence.value.performance
+    worst = ff.fit(table[:600], "mass", test=table[600:], **QUICK)._evidence.value
     assert worst.mistakes.names == tuple(str(10**17 + 600 + k) for k in worst.mistakes.positions)
     bare = ff.fit(table[:600], "mass", test=table[600:].drop("order_id"), **QUICK)
-    assert bare._evidence.value.performance.mistakes.identifier is None
+    assert bare._evidence.value.mistakes.identifier is None
 
 
 def test_a_dropped_column_is_not_shown():
     model = ff.fit(parcels()[0], "mass", drop=["parcel"], **QUICK)
-    assert model._evidence.value.performance.mistakes.names == ()
+    assert model._evidence.value.mistakes.names == ()
 
 
 @pytest.mark.parametrize(
@@ -189,7 +190,7 @@ def test_a_direction_that_the_table_as_a_whole_reverses_is_said_to_be_so():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 400))
     table = pl.DataFrame({"a": a, "twin": a + b / 2, "y": 3 * a - (a + b / 2) + noise})
     model = ff.fit(table, "y", **QUICK)
-    drivers = Opening(model.summary, model._evidence.value).drivers
+    drivers = Opening(sections_of(model)).drivers
     assert [(one.before, one.contrary) for one in drivers] == [
         ("rises with higher", False),
         ("falls with higher", True),
@@ -202,5 +203,5 @@ def test_rows_keep_their_names_in_a_sampled_table_and_out_of_fold(options, tmp_p
     table = parcels()[0]
     table.write_csv(tmp_path / "parcels.csv")
     model = ff.fit(tmp_path / "parcels.csv", "mass", **options, **QUICK)
-    worst = model._evidence.value.performance.mistakes
+    worst = model._evidence.value.mistakes
     assert list(worst.names) == table["parcel"][worst.positions].to_list() != []

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fivefold.selection.folds import Design, cross_validation, hold_out, sampled
+from fivefold.folds import Design, cross_validation, hold_out, sampled
 
 
 def random_design(seed, rows, groups, timed):

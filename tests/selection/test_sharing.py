@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold, ShuffleSplit
 
 from fivefold import KNNClassifier, KNNRegressor, Learner, metrics, select
 from fivefold.features import Polynomial, Standardize
+from fivefold.folds import Fold
 from fivefold.hypotheses import Linear
 from fivefold.kernels.threads import limit
 from fivefold.losses import CrossEntropy, Huber, Poisson
@@ -23,11 +24,9 @@ from fivefold.optimizers.linear import continuation, normal
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.penalties import L1, L2, ElasticNet
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Fold
 from fivefold.selection.sharing import linear
 from fivefold.selection.trials import fit_fold, group
 from fivefold.targets import Targets
-from fivefold.tasks import Multiclass, Regression
 
 pytestmark = pytest.mark.filterwarnings("error")
 FOLDS = KFold(3, shuffle=True, random_state=0)
@@ -202,7 +201,7 @@ def test_active_sets_solve_dependent_columns_alone(seed, ridge):
     with pytest.MonkeyPatch.context() as patch:
         patch.delattr(normal, "minimize_quadratic")
         patch.delattr(linear, "newton_path")
-        fits = fit_fold(candidates, Dataset(X, Targets(y), Regression(), ()), Fold(every, every))
+        fits = fit_fold(candidates, Dataset(X, Targets(y), 0, ()), Fold(every, every))
     for a, ours in zip(alphas, fits.predict("predictions"), strict=True):
         oracle = ScikitNet(a * (1 + ridge), l1_ratio=1 / (1 + ridge), tol=1e-12, max_iter=10**5)
         assert_allclose(ours, oracle.fit(X, y).predict(X), atol=1e-6)
@@ -245,7 +244,7 @@ def test_many_float32_columns_that_are_nearly_dependent():
     Z = np.exp(-np.square(X[:, None] - X[:600]).sum(axis=2) / 50).astype(np.float32)
     ridges, fold = [Learner(penalty=L2(s)) for s in (1e-4, 1e-12)], Fold(*next(FOLDS.split(Z)))
     single, double = (
-        fit_fold(ridges, Dataset(rows, Targets(y), Regression(), ()), fold).predict("predictions")
+        fit_fold(ridges, Dataset(rows, Targets(y), 0, ()), fold).predict("predictions")
         for rows in (Z, Z.astype(float))
     )
     assert_allclose(single[0], double[0], atol=0.01)
@@ -260,7 +259,7 @@ def test_a_fold_that_lacks_a_class_answers_for_all(candidate):
     X, y, _ = table()
     y = np.digitize(y, [-1, 1])
     data, fold = (
-        Dataset(X, Targets(y), Multiclass(3), ()),
+        Dataset(X, Targets(y), 3, ()),
         Fold(np.flatnonzero(y != 1), np.arange(20)),
     )
     fits = fit_fold([candidate], data, fold)

@@ -9,12 +9,12 @@ import polars as pl
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from task_helpers import target_in, target_notices
 
 from fivefold import InputError, read_table
 from fivefold.checks.copies import join_copies
-from fivefold.checks.leaks import check_training
 from fivefold.cli.writing import to_csv
-from fivefold.tables import Reading, Schema, Target, read
+from fivefold.tables import Reading, Schema, read
 
 quick = settings(
     derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -55,14 +55,14 @@ def encode_or_refuse(source, target):
     with contextlib.suppress(InputError):
         table = read(source, Reading(), target)
         name = table.column(target)
-        learned = Target.learn(table, name, None, None, None)
+        learned, task = target_in(table, name)
         y = learned.values(table)
         kept = np.flatnonzero(~np.isnan(y))
         train = table.take(kept)
         schema, _ = Schema.learn(train, [name])
         rows, _ = schema.rows(train)
         join_copies(train, kept, y[kept], [name])
-        check_training(rows, y[kept], learned.name, learned.classes)
+        target_notices(learned, task, rows, y[kept])
         again, _ = schema.rows(table.layout.read(source, schema.sources))
         np.testing.assert_array_equal(again.values[kept].shape, rows.values.shape)
         plain = rows.positions("number", "date", "category")

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from task_helpers import target_in, target_notices
 
 from fivefold import InputError
 from fivefold.checks.copies import join_copies, shared_rows
-from fivefold.checks.leaks import check_training
-from fivefold.tables import Reading, Schema, Target, read
+from fivefold.tables import Reading, Schema, read
 
 N = 300
 rng = np.random.default_rng(0)
@@ -143,9 +143,9 @@ def test_shared_rows():
 
 def checks(columns, y):
     table = read(pl.DataFrame(columns).with_columns(y=pl.Series(y)), Reading(), "y")
-    target = Target.learn(table, "y", None, None, None)
+    target, task = target_in(table, "y")
     rows, _ = Schema.learn(table, ["y"])[0].rows(table)
-    notices = check_training(rows, target.values(table), target.name, target.classes)
+    notices = target_notices(target, task, rows, target.values(table))
     return {n.code: n.columns for n in notices}
 
 

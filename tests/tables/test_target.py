@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from task_helpers import target_in
 
 from fivefold import InputError
-from fivefold.tables import Reading, Target, read
+from fivefold.tables import Reading, read
 
 
 def learn(source, task=None, positive=None, metric=None, **options):
     source = source if hasattr(source, "stat") else pd.DataFrame({"y": source})
     table = read(source, Reading(**options), "Y")
-    return Target.learn(table, "y", task, positive, metric), table
+    metric = {"regression": "rmse", "classification": "accuracy"}.get(metric)
+    return target_in(table, "y", task=task, positive=positive, metric=metric)[0], table
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_a_target_with_a_unit(form):
 def test_a_few_amounts_are_classes_unless_a_number_is_asked_for():
     terms = pd.DataFrame({"y": ["36 months", "60 months", "12 months"] * 9})
     assert read(terms, Reading(), "y").frame["y"][0] == "36 months"
-    assert read(terms, Reading(), "y", task="regression").frame["y"][0] == 36
+    assert read(terms, Reading(), "y", numbers=True).frame["y"][0] == 36
 
 
 @pytest.mark.parametrize("in_file", [False, True])

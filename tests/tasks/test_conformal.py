@@ -10,7 +10,7 @@ from scipy import stats
 
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks.conformal import conformal_of, possible_range
+from fivefold.tasks.numbers.conformal import conformal_of, possible_range
 
 COLUMNS = (Column("a", "number"), Column("b", "number"), Column("c", "category", tuple("uvwxyz")))
 

@@ -18,7 +18,7 @@ from fivefold.runtime.links import ClassLink
 from fivefold.scoring.scorer import Scorer
 from fivefold.targets import Targets
 from fivefold.tasks import Regression
-from fivefold.tasks.calibration import calibrated
+from fivefold.tasks.classes.calibration import calibrated
 from fivefold.tuning import search
 from fivefold.tuning.ensemble import mixture
 from fivefold.tuning.families import FAMILIES

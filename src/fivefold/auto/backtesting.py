@@ -9,10 +9,10 @@ import numpy as np
 
 from fivefold import metrics
 from fivefold.arrays import Array
+from fivefold.folds import Design, Fold, with_inner
 from fivefold.kernels.threads import allowed
 from fivefold.runtime.blend import Blend
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Design, Fold, with_inner
 from fivefold.series.options import ForecastOptions
 from fivefold.series.origins import FOLDS, backtest_distances, chosen_origins
 from fivefold.series.panel import Panel
@@ -20,7 +20,7 @@ from fivefold.series.scores import by_group
 from fivefold.series.windows import Framing, Windows
 from fivefold.storage import Deferred
 from fivefold.targets import Targets
-from fivefold.tasks.forecasting import Forecasting
+from fivefold.tasks.numbers.forecasting import Forecasting
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.finish import SearchResult
@@ -116,15 +116,15 @@ class Lessons:
         windows = self.windows
         weight = np.minimum((windows.spread / windows.scale) ** self.framing.power, _HEAVIEST)
         y = windows.scaled(windows.actual).clip(-_FARTHEST, _FARTHEST)
-        return Dataset(self.framing.rows(windows), Targets(y, weight), Forecasting(), folds)
+        return Dataset(self.framing.rows(windows), Targets(y, weight), 0, folds)
 
     def evaluator(self, families: Mapping[str, BaseFamily], seed: int) -> TrialEvaluator | None:
         """None if the series are too short for a fold."""
         if not (folds := self.folds(seed)):
             return None
         data, metric = self.dataset(folds), metrics.mae if self.framing.power == 1 else metrics.rmse
-        loss = data.task.default_loss(metric)
-        return TrialEvaluator(data, self.design, metric, loss, families, seed)
+        loss = Forecasting().default_loss(metric)
+        return TrialEvaluator(data, Forecasting(), self.design, metric, loss, families, seed)
 
     def independent(self, rows: Array) -> float:
         """How many windows these held rows are worth, given that origins may be close together."""

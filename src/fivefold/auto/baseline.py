@@ -9,12 +9,11 @@ from fivefold import metrics
 from fivefold.arrays import Array
 from fivefold.diagnosis.phrases import LOPSIDED
 from fivefold.metrics.metric import Builtin, Metric
-from fivefold.scoring.baselines import best_constant, guessing, prefers_errors
-from fivefold.scoring.held_out import HeldOut
+from fivefold.scoring.baselines import guessing, prefers_errors
 from fivefold.scoring.paired import paired_t
 from fivefold.scoring.ranks import rank_agreement
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import HeldOut, Task
 from fivefold.tuning.finish import SearchResult
 
 _LEVEL = 0.8  # of the interval of a lead: luck passes its lower end one time in ten
@@ -32,13 +31,13 @@ class Baseline:
 
     @cached_property
     def _constant(self) -> Array:
-        return best_constant(self.task, self.metric, self.training)
+        return self.task.best_constant(self.metric, self.training)
 
     def on(self, held: HeldOut, metric: Metric) -> HeldOut:
         """The rows as the best constant for this metric answers them."""
         if metric is self.metric:
             return guessing(held, self._constant)
-        return guessing(held, best_constant(self.task, metric, self.training))
+        return guessing(held, self.task.best_constant(metric, self.training))
 
     def reported(self) -> list[Metric]:
         """The chosen metric first. Accuracy is last if a constant gets nearly every row right."""

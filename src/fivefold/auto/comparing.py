@@ -9,10 +9,11 @@ from fivefold.arrays import Array
 from fivefold.auto.model import Model
 from fivefold.errors import InputError
 from fivefold.metrics.metric import Builtin
-from fivefold.scoring.held_out import HeldOut
+from fivefold.options import Options
 from fivefold.scoring.paired import paired
 from fivefold.tables import queried
 from fivefold.tables.names import listed
+from fivefold.task import HeldOut
 
 
 def compare(
@@ -32,7 +33,9 @@ def compare(
     _check_alike(a, b)
     rows = queried(rows, query)
     (ours, at, _), (theirs, other, _) = a._held_out(rows), b._held_out(rows)
-    priced = replace(a._roles, costs=a._roles.costs or b._roles.costs).task
+    priced = ours.task
+    if costs := a.summary.get("costs") or b.summary.get("costs"):
+        priced = priced.of(a._roles.target, Options(None, costs=costs))
     metrics = {metric.name: metric for metric in priced.metrics(a._metric)}
     if isinstance(b._metric, Builtin):  # a function of the user's is tied to b's positive class
         metrics.setdefault(b._metric.name, b._metric)

@@ -5,15 +5,12 @@ from typing import Any
 from fivefold.errors import InputError
 from fivefold.tables import Table
 from fivefold.tables.rows import Rows
-from fivefold.tasks import Task
 
 
-def constraints(monotonic: Any, table: Table, rows: Rows, task: Task) -> dict[int, int]:
+def constraints(monotonic: Any, table: Table, rows: Rows) -> dict[int, int]:
     """The direction of each constrained position in the rows; 0 for a column's further features."""
     if not monotonic:
         return {}
-    if task.outputs > 1:
-        raise InputError("monotonic is for a number or two classes: many classes have no order.")
     found, sources = dict[int, int](), rows.sources()
     for wanted, direction in monotonic.items():
         name = table.column(wanted)

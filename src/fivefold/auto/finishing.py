@@ -20,7 +20,6 @@ from fivefold.auto.lineage import Lineage
 from fivefold.auto.model import Model
 from fivefold.auto.notices import model_notices, search_notices
 from fivefold.auto.out_of_fold import OutOfFold
-from fivefold.auto.quantiles import Quantiles
 from fivefold.auto.rescoring import ProbabilityCounts, Rescoring
 from fivefold.auto.sealing import Sealed
 from fivefold.auto.searching import EVIDENCE_SHARE, refits_on_training_rows
@@ -35,11 +34,10 @@ from fivefold.runtime.blend import Blend
 from fivefold.runtime.heads import Head
 from fivefold.runtime.pipeline import Pipeline, rows_of
 from fivefold.runtime.ranges import Ranges
-from fivefold.scoring.held_out import HeldOut
-from fivefold.scoring.tails import uncertain_score
 from fivefold.selection.dataset import Dataset
 from fivefold.storage import Deferred
 from fivefold.tables.rows import Rows
+from fivefold.task import HeldOut
 from fivefold.tuning.finish import conclude, eligible, restored
 from fivefold.tuning.search import Clock, Search
 
@@ -98,21 +96,27 @@ class Finish:
         """One of several targets is not `sketched`, as they have a sketch in common."""
         sealed, held = self.sealed, self.result.out_of_fold[self.evaluator.once]
         blend = self._final_blend()
-        head, quantiles = self._head(held)
+        head, described = self._head(held)
         test_rows, notices = self._test_rows()
         unseen, scored = self._scored(blend, test_rows)
         with paced(closing_deadline(self.clock)):  # which reading may have put off
             test = None if test_rows is None else summary.test_section(scored.held, self.baseline)
         evidence = self._evidence(scored, head, test_rows)
         notices += scored.notices
-        notices += uncertain_score(held, None if test is None else scored.held, sealed.metric)
+        notices += (
+            held.task.score_notices(
+                sealed.roles.target, sealed.metric, held, None if test is None else scored.held
+            )
+            if self.result.members
+            else []
+        )
         notices += last_values_notices(sealed, unseen, self.evaluator.held[self.evaluator.once])
         refits_all = bool(self.options.refit_all) and not self.clock.stop.urgent
         if refits_all and test_rows is not None:
             blend = self._refitted_with(test_rows)
         notices = sealed.notices + notices + search_notices(self.result, self.search)
         notices += family_notices(self.search)
-        notices += model_notices(self.result, self.baseline, self.beats_constant, sealed.roles)
+        notices += model_notices(self.result, self.baseline, self.beats_constant)
         found = summary.of_fit(sealed, self.search, self.result, self.options)
         found["refit_all"] = refits_all
         if self.latency is not None:
@@ -120,7 +124,12 @@ class Finish:
             found["latency"] = summary.plain(section)
             notices += latency_notices(section)
         found |= summary.of_findings(test, evidence, notices, self.clock.elapsed())
-        found = quantiles.added_to(found, sealed, unseen, test_rows) if quantiles else found
+        found |= summary.plain(described)
+        if test_rows is not None:
+            more = held.task.head_scores(head, test_rows, unseen, sealed.train.targets)
+            found |= more.summary
+            found["test"]["scores"] |= more.scores
+            found["test"]["constant"] |= more.constant
         parts = sealed.table.layout, sealed.schema, blend, head, Ranges.of(sealed.rows)
         pipeline = Pipeline(*parts, held.heaviness, sealed.roles.exposure)
         tested = np.sort(scored.positions) if widens(sealed) else sealed.test_rows
@@ -152,16 +161,15 @@ class Finish:
         folds = ProbabilityCounts.of(result.out_of_fold)
         return Rescoring(counts, folds, np.array(constant), result.ensemble.optimism)
 
-    def _head(self, held: HeldOut) -> tuple[Head, Quantiles | None]:
+    def _head(self, held: HeldOut) -> tuple[Head, dict[str, Any]]:
         rows, target = self.sealed.rows, self.sealed.roles.target
         step = -(-len(held.targets) * max(len(rows.columns), _HEAD_WIDTH) // _HEAD_CELLS)
         some = slice(None, len(held.targets), step)
         at, held, end = self.evaluator.held[some], held[some], closing_deadline(self.clock)
-        head = held.task.head(target, rows[at], held.targets, held.predictions)
-        if self.options.quantiles is None:
-            return head, None
-        quantiles = Quantiles.learned(self.options, head, self.sealed, at, held, end)
-        return quantiles.head, quantiles
+        with until(Deadline(time.perf_counter() + 0.6 * end.left(), end.stop)):
+            return held.task.head(
+                target, rows[at], held, self.sealed.train.design[at], self.options.seed
+            )
 
     def _final_blend(self) -> Blend:
         if not self.refits:
@@ -247,4 +255,4 @@ class Finish:
         if whole is None or not len(sealed.test_rows):  # the user's own test is in no `whole`
             rows, targets = rows.joined(test_rows), targets.joined(test.targets)
             design = design.joined(test.design)
-        return self.result.refitted(Dataset(rows, targets, sealed.roles.task, ()), design)
+        return self.result.refitted(Dataset(rows, targets, sealed.roles.task.classes, ()), design)

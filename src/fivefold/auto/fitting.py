@@ -5,13 +5,11 @@ import time
 from dataclasses import replace
 
 from fivefold.auto.affording import with_affordable_texts, with_timed_metric
-from fivefold.auto.aims import loss_kind
 from fivefold.auto.families import chosen_families, without_row_holders
 from fivefold.auto.finishing import Finish, closing_deadline
 from fivefold.auto.joint_roles import with_even_share
 from fivefold.auto.model import Model
 from fivefold.auto.progress import Progress
-from fivefold.auto.quantiles import with_median_as_mae
 from fivefold.auto.resuming import digest_of, head_for, problem_of
 from fivefold.auto.sampling import of_whole_table, placed_in, read_sample
 from fivefold.auto.sealing import read_for, seal
@@ -23,8 +21,9 @@ from fivefold.errors import InputError
 from fivefold.kernels.nodes import load_walk
 from fivefold.kernels.pacing import paced
 from fivefold.kernels.threads import limit, serial_blas
-from fivefold.metrics.names import resolve
 from fivefold.options import Options, takes
+from fivefold.tasks.choosing import asked_kinds
+from fivefold.tasks.loss_and_metric import with_median_as_mae
 from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.search import Clock
 from fivefold.tuning.warmup import warm_up
@@ -44,9 +43,7 @@ def fit(options: Options) -> Model:
     """
     if options.target is None:
         raise InputError("Name the column to predict, as target.")
-    if options.metric is not None:
-        resolve(options.metric)  # a misspelt name is refused before a long read
-    loss_kind(options.loss)
+    asked_kinds(options)  # a misspelt name is refused before a long read
     options = with_median_as_mae(options)
     with Progress(options) as progress, limit(options.threads), serial_blas:
         return _fit(options, progress)

@@ -68,7 +68,7 @@ def read_series(options: ForecastOptions) -> Table:
     reading = Reading.of(options)
     kinds: dict[Any, Any] = dict.fromkeys(_several(options.series), "category")
     reading = replace(reading, kinds=dict(reading.kinds or {}) | kinds)
-    return tables.read(_source(options), reading, options.target, task="regression").data()
+    return tables.read(_source(options), reading, options.target, numbers=True).data()
 
 
 def _reader(table: Table, options: ForecastOptions) -> tuple[SeriesReader, list[str]]:

@@ -31,7 +31,7 @@ class JointRoles(Roles):
                 f"Several targets must be all numbers or all binary, not a mix or of many classes: "
                 f"{'; '.join(found)}. Fit them apart, or if all are numbers, give task regression."
             )
-        shared = {name: value for name, value in vars(each[0]).items() if name != "task"}
+        shared = vars(each[0])
         return cls(**shared, each=tuple(each))
 
     @property

@@ -10,8 +10,8 @@ from fivefold.arrays import Array
 from fivefold.auto.roles import Labelled
 from fivefold.auto.sealing import Sealed
 from fivefold.errors import Notice
-from fivefold.scoring.held_out import HeldOut
 from fivefold.series.steps import step_of
+from fivefold.task import HeldOut
 
 # The first columns are looked at; and of those, text first, some are tried alone and in pairs.
 _MOST_COLUMNS, _MOST_NAMES = 30, 6

@@ -13,12 +13,12 @@ from fivefold.kernels.pacing import in_time
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.fused import fused
 from fivefold.runtime.ranges import Ranges
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import averaged
 from fivefold.scoring.paired import paired
 from fivefold.tables.direct import DirectReader
 from fivefold.tables.records import Records
 from fivefold.tables.rows import Rows
+from fivefold.task import HeldOut
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.pruning import Choice, choices

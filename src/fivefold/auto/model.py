@@ -19,7 +19,6 @@ from fivefold.errors import InputError, check_share
 from fivefold.options import check_rows
 from fivefold.runtime.heads import EVEN
 from fivefold.runtime.pipeline import Pipeline
-from fivefold.runtime.quantiles import QuantileHead
 from fivefold.runtime.terms import terms_of
 from fivefold.storage import Deferred, write_atomically
 from fivefold.tables import Schema, queried
@@ -28,7 +27,7 @@ from fivefold.tables.rows import Rows
 
 if TYPE_CHECKING:
     from fivefold.metrics.metric import Metric
-    from fivefold.scoring.held_out import HeldOut
+    from fivefold.task import HeldOut
 
 _UNSAVED = "_metric", "_objects"
 
@@ -188,14 +187,11 @@ class Model:
             For each metric, its `value` and the `low` and `high` end of a 95% interval.
         """
         from fivefold.scoring.intervals import intervals
-        from fivefold.scoring.quantiles import quantile_scores
 
         held, _, rows = self._held_out(queried(rows, query), threshold)
         held = replace(held, heaviness=self._pipeline.heaviness)
-        scores, head = intervals(held, held.task.metrics(self._metric)), self._pipeline.head
-        if isinstance(head, QuantileHead):
-            scores |= quantile_scores(held, head.quantiles(rows, held.predictions), head.levels)
-        return scores
+        more = held.task.head_scores(self._pipeline.head, rows, held, None)
+        return intervals(held, held.task.metrics(self._metric)) | more.scores
 
     def check(self, rows: Any, *, query: str | None = None) -> dict[str, Any]:
         """Compare new rows with the training rows, column by column. They need no target.
@@ -256,14 +252,16 @@ class Model:
         return model_page(*self._written(rows)._page_inputs())
 
     def _page_inputs(self) -> tuple[Any, ...]:
-        return self.summary, self._evidence.value, terms_of(self._pipeline)
+        return self._roles.task.sections()(self.summary, self._evidence.value), terms_of(
+            self._pipeline
+        )
 
     def _rows(self, rows: Any, query: str | None = None) -> Rows:
         return self._pipeline.read(queried(rows, query), self.summary["importance"])
 
     def _held_out(self, rows: Any, threshold: float | None = None) -> tuple["HeldOut", Array, Rows]:
         """The rows that have the target, with its predictions; their positions; their columns."""
-        from fivefold.scoring.held_out import HeldOut
+        from fivefold.task import HeldOut
 
         if threshold is not None:
             self._check_threshold(threshold)

@@ -4,20 +4,12 @@ import numpy as np
 
 from fivefold.auto.affording import slow_metric_notices
 from fivefold.auto.baseline import Baseline
-from fivefold.auto.roles import Roles
 from fivefold.errors import Notice
 from fivefold.metrics.metric import Builtin
-from fivefold.runtime.heads import EVEN
-from fivefold.scoring.held_out import HeldOut
-from fivefold.selection.dataset import Dataset
-from fivefold.tasks import Binary
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import results_of
 from fivefold.tuning.search import Search
 
-# A class with at most the first share of the rows is missed if under the second is found: most of a
-# rare class, or nearly all of one that is merely the smaller.
-_MISSED = (0.05, 0.5), (0.25, 0.05)
 _ROWS_A_COLUMN = 5  # with fewer, even a linear model is mostly noise
 
 
@@ -38,14 +30,14 @@ def search_notices(found: SearchResult, search: Search) -> list[Notice]:
         message = "Every trial failed, so the model is only a naive guess."
         notices.append(Notice("all_failed", f"{message} Mend the cause, or try other families."))
     elif timed and (rows := _starved_sample(found)):
-        size = _size(found.evaluator.data)
+        size = _size(found)
         message = (
             f"The budget was so short that the best trial learned from only {rows:,} rows ({size})."
         )
         notices.append(Notice("short_budget", f"{message} Raise it, or drop columns."))
     elif short:
         what = "few trials could run" if found.members else "the model is a constant guess"
-        size = _size(found.evaluator.data)
+        size = _size(found)
         message = f"The budget was so short that {what} ({size}). Raise it."
         notices.append(Notice("short_budget", message))
     return [*notices, *slow_metric_notices(found.evaluator), *search.notices]
@@ -58,20 +50,19 @@ def _starved_sample(found: SearchResult) -> int:
     return rows if rows < min(stats.rows, _ROWS_A_COLUMN * stats.width) else 0
 
 
-def _size(data: Dataset) -> str:
+def _size(found: SearchResult) -> str:
     """What the search had to get through, in words."""
+    data = found.evaluator.data
     counts = {
         "rows": len(data.y),
         "columns": len(data.X.sources()),
-        "classes": data.task.outputs,
+        "classes": found.evaluator.task.outputs,
         "characters of text": sum(map(len, data.X.texts)),
     }
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count > 1)
 
 
-def model_notices(
-    found: SearchResult, baseline: Baseline, beats_constant: bool, roles: Roles
-) -> list[Notice]:
+def model_notices(found: SearchResult, baseline: Baseline, beats_constant: bool) -> list[Notice]:
     metric = baseline.metric
     if baseline.wrong_direction():  # then nothing else about the model means much
         sought = "maximised" if metric.higher_is_better else "minimised"
@@ -82,7 +73,7 @@ def model_notices(
         return [Notice("metric_direction", message)]
     if not found.members:
         return []
-    notices = _few_flagged(found.out_of_fold, roles)
+    notices = list[Notice]()
     if not beats_constant:
         by = "" if isinstance(metric, Builtin) else f" by {metric.name}"
         message = (
@@ -91,23 +82,3 @@ def model_notices(
         )
         notices.insert(0, Notice("no_signal", message))
     return notices
-
-
-def _few_flagged(held: HeldOut, roles: Roles) -> list[Notice]:
-    """That `predict` seldom gives the smaller of two classes, at a threshold that nobody chose."""
-    task, y, weights = held.task, held.targets.y, held.targets.weights
-    if not isinstance(task, Binary) or task.fixed is not None or held.threshold != EVEN:
-        return []
-    totals = np.bincount(y, weights, 2)
-    if not totals[rare := int(totals.argmin())]:
-        return []
-    share = totals[rare] / totals.sum()
-    recall = weights @ ((y == rare) & (task.decide(held.predictions, EVEN) == rare)) / totals[rare]
-    if not any(share <= most and recall < least for most, least in _MISSED):
-        return []
-    message = (
-        f"Only {100 * share:.2g}% of the rows are {task.labels(roles.target)[rare]}, and predict "
-        f"finds {recall:.0%} of them, as few have a probability above 0.5. To flag more, give a "
-        f"{'lower' if rare else 'higher'} threshold, or the costs of each kind of mistake."
-    )
-    return [Notice("few_flagged", message, (roles.target.name,))]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.selection.folds import Fold
+from fivefold.folds import Fold
 
 
 @dataclass(frozen=True, eq=False)

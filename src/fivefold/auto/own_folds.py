@@ -12,8 +12,8 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.errors import InputError, Notice
+from fivefold.folds import Design, Fold, with_inner
 from fivefold.options import Options
-from fivefold.selection.folds import Design, Fold, with_inner
 from fivefold.tables import Table
 
 _MOST_FOLDS = 200  # each keeps a model for every member of the blend; more is likely a slip

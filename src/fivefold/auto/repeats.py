@@ -3,8 +3,8 @@
 import numpy as np
 
 from fivefold.auto.sealing import Sealed
+from fivefold.folds import Fold, cross_validation
 from fivefold.options import Options
-from fivefold.selection.folds import Fold, cross_validation
 
 _MOST_REPEATS = 3  # the rest of the noise is in the rows themselves
 # Out-of-fold predictions to aim for: a second of budget, at most, and where no clock may decide.

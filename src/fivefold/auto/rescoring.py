@@ -9,11 +9,10 @@ from fivefold.arrays import Array
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.baselines import guessing
 from fivefold.scoring.estimate import estimate_of
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.scoring.paired import paired
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import HeldOut, Task
 
 if TYPE_CHECKING:
     from fivefold.diagnosis import Evidence

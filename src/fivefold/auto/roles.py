@@ -1,7 +1,6 @@
 """The columns that say what a row's answer is, how much it counts, and which rows it goes with."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +9,13 @@ from fivefold.arrays import Array
 from fivefold.checks.copies import join_copies
 from fivefold.checks.far_values import left_out
 from fivefold.errors import InputError, Notice
-from fivefold.selection.folds import Design
+from fivefold.folds import Design
+from fivefold.storage import Deferred
 from fivefold.tables import Table, Target
 from fivefold.targets import Targets
 
 if TYPE_CHECKING:
-    from fivefold.tasks import Task
+    from fivefold.task import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +39,16 @@ class Roles:
     exposure: str | None
     _: KW_ONLY
     fold: str | None = None  # that numbers the user's own folds
-    costs: tuple[float, ...] | None = None  # of getting a row wrong, for each of the classes
-    threshold: float | None = None  # one that the search must use; a model's is in its summary
+    _task: Deferred = field(default_factory=Deferred)
 
     @property
     def names(self) -> list[str]:
         roles = self.target.name, self.weight, self.group, self.time, self.exposure, self.fold
         return [name for name in roles if name is not None]
 
-    @cached_property
+    @property
     def task(self) -> "Task":
-        from fivefold.tasks import task_of  # which brings the losses, and is not needed to predict
-
-        return task_of(self.target.classes).deciding(self.target, self.costs, self.threshold)
+        return self._task.value
 
     def values(self, table: Table) -> Array:
         return self.target.values(table)

@@ -7,29 +7,28 @@ import numpy as np
 
 from fivefold import tables
 from fivefold.arrays import Array
-from fivefold.auto import aims
 from fivefold.auto.constraints import constraints
-from fivefold.auto.decisions import with_decisions
 from fivefold.auto.gaps import before_own_test, gap_in, too_long
 from fivefold.auto.identifiers import identifier_of, with_identifier
 from fivefold.auto.joint_roles import JointRoles, one_at_a_time
 from fivefold.auto.own_folds import leaks, own_folds, with_fold_column
 from fivefold.auto.roles import Labelled, Roles
 from fivefold.checks.copies import shared_rows
-from fivefold.checks.keys import repeated_key
-from fivefold.checks.leaks import check_training, untested_classes
 from fivefold.errors import InputError, Notice
+from fivefold.folds import Fold, hold_out
 from fivefold.metrics.metric import Metric
 from fivefold.metrics.names import resolve
 from fivefold.options import Options
 from fivefold.runtime.pipeline import rows_of
 from fivefold.runtime.pretrained import PretrainedEncoder
-from fivefold.selection.folds import Fold, hold_out
+from fivefold.storage import Deferred
 from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import Sample
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
+from fivefold.tasks import loss_and_metric as aims
+from fivefold.tasks.choosing import asked_kinds, target_of, task_for
 from fivefold.tuning.journal import JournalHead
 from fivefold.urls import is_url
 
@@ -134,8 +133,8 @@ def _roles(table: Table, options: Options, metric: Metric | None, head: JournalH
             "The target must be a column of its own, not the weight, group, time or exposure."
         )
     recorded = {target.name: target for target in head.problem.targets} if head.problem else {}
-    target = recorded.get(name) or aims.target_of(table, name, options, metric)
-    roles = with_decisions(Roles(target, *others), options)
+    target = recorded.get(name) or target_of(table, name, options)
+    roles = Roles(target, *others, _task=Deferred(task_for(target, options)))
     return with_fold_column(roles, table, options.folds)
 
 
@@ -145,12 +144,8 @@ def target_notices(
     """What is odd about the target. Joint roles leave that to each of theirs."""
     if isinstance(roles, JointRoles):
         return []
-    task, target, y = roles.task, roles.target, train.targets.y
-    notices = check_training(rows, y, target.name, task.labels(target))
-    notices += repeated_key(rows, y, train.design.units, bool(task.classes))
-    if task.classes and test is not None and roles.time is None:
-        notices += untested_classes(every, test.targets.y, target.name)
-    return notices
+    drawn = test.targets if test and roles.time is None else None
+    return roles.task.target_notices(roles.target, rows, train.targets, train.design, drawn)
 
 
 def _split(
@@ -218,7 +213,7 @@ def seal(table: Table, options: Options, head: JournalHead = _NEW) -> Sealed:
 
     schema, guesses = _schema(train.table, roles, head)
     rows, odd = rows_of(train.table, schema, roles.exposure)
-    monotonic = constraints(options.monotonic, table, rows, task)
+    monotonic = constraints(options.monotonic, table, rows)
     notices = [*table.notices, *notices, *guesses, *odd]
     notices += target_notices(roles, rows, train, test, every.targets)
     identifier = identifier_of(train.table, guesses, roles)
@@ -257,5 +252,6 @@ def seal(table: Table, options: Options, head: JournalHead = _NEW) -> Sealed:
 def read_for(options: Options, cells: RawTable | None = None, head: JournalHead = _NEW) -> Table:
     """The table, with the target's cells read as labels may need."""
     readers = head.problem.layout.readers if head.problem else None
-    roles = options.target, options.group
-    return tables.read(options.table, Reading.of(options), *roles, options.task, cells, readers)
+    roles, kind = (options.target, options.group), asked_kinds(options).get("task")
+    numbers = None if kind is None else kind == "regression"
+    return tables.read(options.table, Reading.of(options), *roles, numbers, cells, readers)

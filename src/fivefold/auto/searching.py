@@ -13,15 +13,14 @@ from fivefold.auto.affording import affordable_tenths, affords_every_fold, load,
 from fivefold.auto.families import check_families, own_families
 from fivefold.auto.gaps import too_long
 from fivefold.auto.own_folds import fingerprint
-from fivefold.auto.own_losses import loss_fingerprint
-from fivefold.auto.quantiles import quantile_reserve
 from fivefold.auto.repeats import further_folds
 from fivefold.auto.sealing import Sealed
 from fivefold.errors import InputError
+from fivefold.folds import Fold, cross_validation, hold_out, with_inner
 from fivefold.kernels.threads import allowed
 from fivefold.options import Options
 from fivefold.selection.dataset import CACHE_BYTES, Cache, Dataset
-from fivefold.selection.folds import Fold, cross_validation, hold_out, with_inner
+from fivefold.tasks.own_losses import loss_fingerprint
 from fivefold.tuning.cluster import Cluster
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
@@ -85,10 +84,19 @@ def evaluator_for(
     train, repeats = sealed.train, _repeats(sealed, options)
     # With one fold, there is one copy of an encoding.
     cache = Cache(CACHE_BYTES if len(repeats[0]) > 1 else CACHE_BYTES // 2)
-    data = Dataset(sealed.rows, train.targets, sealed.roles.task, tuple(chain(*repeats)), cache)
+    data = Dataset(
+        sealed.rows, train.targets, sealed.roles.task.classes, tuple(chain(*repeats)), cache
+    )
     aims = sealed.metric, sealed.loss, with_screens(families, sealed.rows)
     evaluator = TrialEvaluator(
-        data, train.design, *aims, options.seed, len(repeats), sealed.monotonic, sealed.text_encoder
+        data,
+        sealed.roles.task,
+        train.design,
+        *aims,
+        options.seed,
+        len(repeats),
+        sealed.monotonic,
+        sealed.text_encoder,
     )
     check_families(families, evaluator.stats, named=options.families is not None)
     return evaluator
@@ -132,8 +140,7 @@ def subject_of(
         "gap": sealed.train.design.gap or None,
         "seed": int(options.seed),
         "metric": sealed.metric.name,
-        "costs": None if roles.costs is None else list(roles.costs),
-        "threshold": roles.threshold,
+        **roles.task.journal_subject(roles.target),
         "families": list(families),
         "own families": own_families(families),
         "exposure": roles.exposure,
@@ -153,7 +160,7 @@ def time_to_keep(
     data, refits = evaluator.data, refits_on_training_rows(evaluator, options) + options.refit_all
     for_rows = min(_MOST_FOR_ROWS, _A_HELD_ROW * len(evaluator.held))
     closing_seconds = _CLOSING + for_rows + _A_CELL * data.X.values.size
-    for_classes = _A_PROBABILITY * len(data.y) * (data.task.outputs - 1)
+    for_classes = _A_PROBABILITY * len(data.y) * (evaluator.task.outputs - 1)
     for_metric = metric_reserve(evaluator, options.budget)
 
     def reserve(schedule: Schedule) -> float:
@@ -162,7 +169,10 @@ def time_to_keep(
         refit = max(*once, sum(once) / allowed() if options.blend else 0)
         last_steps = min(closing_seconds * schedule.slowness, _MOST_CLOSING_SHARE * options.budget)
         last_steps += min(for_classes * schedule.slowness, _MOST_CLASSES_SHARE * options.budget)
-        last_steps += quantile_reserve(evaluator, options, schedule.slowness)
+        last_steps += min(
+            evaluator.task.head_seconds(len(evaluator.once)) * schedule.slowness,
+            0.12 * options.budget,
+        )
         return last_steps + for_metric + EVIDENCE_SHARE * options.budget + refits * refit
 
     return reserve, 1 + _REFIT * refits / len(data.folds)

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.auto import aims
 from fivefold.auto.affording import with_timed_metric
 from fivefold.auto.families import check_families
 from fivefold.auto.finishing import Finish, closing_deadline, sketch_for
@@ -20,13 +19,14 @@ from fivefold.auto.searching import opened, subject_of, time_to_keep
 from fivefold.auto.several_model import SeveralModel
 from fivefold.auto.summary import given_options
 from fivefold.errors import InputError
+from fivefold.folds import Fold, within
 from fivefold.kernels.pacing import one_of, paced
 from fivefold.metrics.names import resolve
 from fivefold.options import Options
 from fivefold.selection.dataset import Dataset, ScopedCache
-from fivefold.selection.folds import Fold, within
 from fivefold.tables import Reading
 from fivefold.tables.rows import Rows
+from fivefold.tasks import loss_and_metric as aims
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.journal import RecordedProblem
 from fivefold.tuning.outcome import Outcome
@@ -83,9 +83,11 @@ class Several:
             folds=joint.folds and folds,
         )
         data = Dataset(
-            rows, train.targets, task, tuple(folds), ScopedCache(common.data.cache, name)
+            rows, train.targets, task.classes, tuple(folds), ScopedCache(common.data.cache, name)
         )
-        evaluator = replace(common, data=data, design=train.design, metric=metric, loss=loss)
+        evaluator = replace(
+            common, data=data, task=task, design=train.design, metric=metric, loss=loss
+        )
         check_families(dict(common.families), evaluator.stats, self.options.families is not None)
         return sealed, with_timed_metric(evaluator, self.share)
 

@@ -16,10 +16,10 @@ from fivefold.errors import Notice
 from fivefold.metrics.metric import Builtin
 from fivefold.objective.settings import name_of
 from fivefold.options import Options, declared
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.scoring.paired import paired
 from fivefold.tables import Reading
+from fivefold.task import HeldOut
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome, results_of
 from fivefold.tuning.search import Search
@@ -77,7 +77,9 @@ def of_fit(sealed: Sealed, search: Search, found: SearchResult, options: Options
         "metric": sealed.metric.name,
         "higher_is_better": sealed.metric.higher_is_better,
         **({} if isinstance(sealed.metric, Builtin) else {"own_metric": True}),
-        **task.described(target, found.out_of_fold.threshold),
+        "classes": target.classes,
+        "positive": None,
+        "threshold": None,
         "table": sealed.table.name,
         "encoding": sealed.table.layout.origin.code_page,
         "rows": sealed.rows_read,

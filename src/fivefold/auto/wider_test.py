@@ -15,15 +15,15 @@ from fivefold.auto.identifiers import names_in
 from fivefold.auto.sealing import Sealed
 from fivefold.checks.copies import copy_finder
 from fivefold.errors import InputError, Notice
+from fivefold.folds import Design
 from fivefold.kernels.threads import Deadline
 from fivefold.runtime.pipeline import rows_of
-from fivefold.scoring.held_out import HeldOut
-from fivefold.selection.folds import Design
 from fivefold.tables import Table
 from fivefold.tables.raw import RawTable, stacked
 from fivefold.tables.reservoir import Sample, compacted
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 
 MOST_PREDICTIONS = 2_000_000  # rows × classes; more would only narrow an interval that is narrow
 _CELLS_AT_ONCE = 1_000_000

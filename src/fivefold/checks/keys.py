@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import scipy
 
 from fivefold.arrays import Array
+from fivefold.checks.differences import Difference
 from fivefold.errors import Notice
 from fivefold.tables.rows import Rows
 
@@ -46,14 +46,14 @@ def named_as_subject(name: str) -> bool:
     return bool(_SUBJECTS.search(name))
 
 
-def repeated_key(rows: Rows, y: Array, units: Array, classify: bool) -> list[Notice]:
+def repeated_key(rows: Rows, y: Array, units: Array, difference: Difference) -> list[Notice]:
     """The rows of one of `units` are kept together already, so one of them stands for all."""
     order = np.random.default_rng(0).permutation(len(y))
     order = order[pl.Series(units[order]).is_first_distinct().to_numpy()]
     if len(order) < 2 * _FEW:
         return []
     glance = order[: int(_GLANCE * np.sqrt(len(order)))]
-    seen = _agreement(_values(rows[glance]), y[glance], classify)
+    seen = _agreement(_values(rows[glance]), y[glance], difference)
     promising = (seen.within >= _PROMISING) & (2 * seen.between < seen.within) & (seen.keys > 0)
 
     def likelihood(j: int) -> tuple[float, ...]:
@@ -66,7 +66,7 @@ def repeated_key(rows: Rows, y: Array, units: Array, classify: bool) -> list[Not
     for j in sorted(np.flatnonzero(promising).tolist(), key=likelihood, reverse=True)[:_SUSPECTS]:
         column = rows.columns[j]
         alone = Rows((column,), rows.values[order, j, None], rows.texts)
-        found = _agreement(_values(alone), y[order], classify)
+        found = _agreement(_values(alone), y[order], difference)
         if _is_key(_Agreement(*(part[0] for part in found)), column.source, len(order)):
             message = (
                 f"Rows with the same {column.source} have much the same target, and its "
@@ -96,17 +96,11 @@ def _values(rows: Rows) -> Array:
     return values
 
 
-def _agreement(values: Array, y: Array, classify: bool) -> _Agreement:
-    """Two targets differ by 0 or 1 if they are classes, and else by their squared gap in rank."""
-    count = len(y)
-    if classify:
-        chance = 1 - np.square(np.bincount(y) / count).sum()
-    else:
-        y = scipy.stats.rankdata(y)
-        chance = 2 * y.var()
+def _agreement(values: Array, y: Array, difference: Difference) -> _Agreement:
+    count, y = len(y), difference.coded(y, "average")
+    chance = difference.by_chance(y)
     order = np.argsort(values, axis=1)
-    values, steps = np.take_along_axis(values, order, axis=1), np.diff(y[order])
-    steps = steps != 0 if classify else np.square(steps)
+    values, steps = np.take_along_axis(values, order, axis=1), difference.between(y[order])
     reach = max(int(_CROWDED * count), _FEW)
     for line in np.flatnonzero((crowded := values[:, reach:] == values[:, :-reach]).any(axis=1)):
         values[line, np.isin(values[line], np.unique(values[line, reach:][crowded[line]]))] = np.nan
@@ -114,4 +108,4 @@ def _agreement(values: Array, y: Array, classify: bool) -> _Agreement:
     with np.errstate(divide="ignore", invalid="ignore"):  # NaN fails every test
         within, between = (1 - (steps * p).sum(1) / p.sum(1) / chance for p in (same, next_))
     keys, repeats = same[:, 0] + (same[:, 1:] & ~same[:, :-1]).sum(axis=1), same.sum(axis=1)
-    return _Agreement(within, between, keys, repeats, repeats * (chance if classify else 1))
+    return _Agreement(within, between, keys, repeats, repeats * difference.evidence(chance))

@@ -12,7 +12,7 @@ from fivefold.diagnosis.effects import GRID, Effect, Words, effect_of, telling_w
 from fivefold.diagnosis.importance import permutation_importance
 from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.learning import CurvePoint, curve_point, curve_sizes, last_climb
-from fivefold.diagnosis.performance import ClassPerformance, NumberPerformance, performance_of
+from fivefold.diagnosis.mistakes import Mistakes
 from fivefold.diagnosis.samples import Sample, TimedModel, draw, rows_at_once
 from fivefold.diagnosis.segments import Segment, weak_segments
 from fivefold.diagnosis.verdict import Fit, Verdict, pattern_left, skill
@@ -21,6 +21,7 @@ from fivefold.tables.levels import shown
 from fivefold.tables.private import id_positions, numbers_people
 from fivefold.tables.rows import EXPOSURE, Rows
 from fivefold.tables.schema import Schema
+from fivefold.task import Performance
 
 _FIRST_ROWS = 100  # of each side of the fold, scored however late it is
 _ROWS = 2000
@@ -36,7 +37,8 @@ _CELLS_A_CLASS = 5  # of work, for each probability in a row
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What is known of a model beyond its summary. Test rows give only the last two."""
+    """What is known of a model beyond its summary. Test rows give only performance, mistakes
+    and segments."""
 
     verdict: Verdict
     fit: Fit
@@ -46,7 +48,8 @@ class Evidence:
     words: tuple[Words, ...]
     background: Rows
     left_out: tuple[str, ...]  # for lack of time: importance, segments, effects, words, curve
-    performance: ClassPerformance | NumberPerformance
+    performance: Performance
+    mistakes: Mistakes | None
     segments: tuple[Segment, ...] | None  # None if they were not looked for
     made_up: bool = False  # whether the background holds no real row
 
@@ -71,34 +74,32 @@ class Evidence:
             level = hidden.get((one.condition.column, one.condition.level), one.condition.level)
             return replace(one, condition=replace(one.condition, level=level))
 
+        names = set(re.findall(r"\w+", " ".join(level for _, level in hidden).lower()))
+
         def unnamed(one: Words) -> Words:
-            names = set(re.findall(r"\w+", " ".join(level for _, level in hidden).lower()))
             kept = [k for k, word in enumerate(one.words) if word not in names]
             classes = one.classes and tuple(one.classes[k] for k in kept)
             return Words(one.column, tuple(one.words[k] for k in kept), one.moves[kept], classes)
 
-        performance = self.performance
-        if (worst := performance.mistakes) is not None:
-            performance = replace(performance, mistakes=replace(worst, identifier=None, names=()))
         return replace(
             self,
             effects=tuple(effect(one) for one in self.effects if not shows_ids(one)),
             words=tuple(one for one in map(unnamed, self.words) if one.words),
             background=background if self.made_up else made_up(background, background),
-            performance=performance,
+            mistakes=self.mistakes and replace(self.mistakes, identifier=None, names=()),
             segments=self.segments and tuple(map(segment, self.segments)),
             made_up=True,
         )
 
     def without_rows(self) -> "Evidence":
         """Also without any one row's actual and predicted value."""
-        return replace(self, performance=self.performance.without_rows())
+        return replace(self, performance=self.performance.without_rows(), mistakes=None)
 
 
 def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
     """The verdict, the performance and the background are always there; the rest if time allows."""
     timed, task = TimedModel(inputs.fold_model, deadline), inputs.task
-    performance = performance_of(task, inputs)
+    performance = task.performance(inputs.unseen, inputs.unseen_rows, inputs.head, inputs.targets)
     training, held = _both_sides(inputs, timed)
     sources = inputs.rows.sources()
     importance = dict.fromkeys(sources, 0.0)  # so it is for a constant guess
@@ -140,6 +141,7 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
         background,
         left_out,
         performance,
+        Mistakes.of(inputs),
         segments,
         not inputs.real_background,
     )

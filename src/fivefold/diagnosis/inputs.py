@@ -9,10 +9,9 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.heads import Head
-from fivefold.scoring.held_out import HeldOut
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import HeldOut, Task
 
 # Numbers, or probabilities: [rows] for the positive class, else [rows, classes].
 Predict: TypeAlias = Callable[[Rows], Array]

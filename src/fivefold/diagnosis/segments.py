@@ -15,8 +15,8 @@ from scipy.special import stdtrit
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.kernels.threads import check_deadline
-from fivefold.scoring.held_out import HeldOut
 from fivefold.tables.rows import Rows
+from fivefold.task import HeldOut
 
 _ROWS, _CELLS = 20_000, 2_000_000  # the most of each set that are looked at
 _COLUMNS = 40  # the most telling; the others seldom set rows apart

@@ -5,16 +5,14 @@ of the rule reads *skill*, not the chosen metric: a user's metric has no known s
 """
 
 from dataclasses import dataclass
-from functools import singledispatch
 from itertools import combinations
 from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from fivefold.arrays import Array
 from fivefold.diagnosis.samples import Sample
-from fivefold.tasks import Classification, Task
+from fivefold.task import Task
 
 Verdict: TypeAlias = Literal["underfit", "good_fit", "overfit"]
 Reason: TypeAlias = Literal["pattern_left", "little_learned", "no_gain", "gap", "faint", "holds"]
@@ -26,8 +24,6 @@ _KEPT = 0.4  # of the training skill
 _GAP, _GAP_IF_CLIMBING = 0.4, 0.3
 _ROWS_TO_TRUST_A_CURVE = 100
 _CLIMB = 0.03  # of held-out skill, over the last step of the learning curve
-_TRIMMED = 0.01, 0.99  # quantiles of a number, beyond which one row would decide the skill
-_ROWS_TO_COUNT = 10  # a class with fewer counts for less than the others
 _BANDS, _COARSE = 12, 4  # of a look-up table on one column; on each side of one on a pair
 _PAIRED = 6  # columns
 _BEYOND_CHANCE = 3  # times what a table would explain of pure noise
@@ -75,34 +71,13 @@ class Fit:
         return "overfit" if self.reason == "gap" else "underfit"
 
 
-@singledispatch
-def _compared(task: Task, sample: Sample) -> tuple[Array, Array, Array]:
-    """Truth and predictions as [rows, outputs], and weights for skill. Numbers lose outliers."""
-    y = sample.targets.y
-    low, high = np.quantile(y, _TRIMMED)
-    low, high = (low, high) if low < high else (y.min(), y.max())
-    truth, predictions = (
-        (np.clip(values, low, high)[:, None] - low) / (high - low or 1)
-        for values in (y, sample.predictions.astype(float))
-    )
-    return truth, predictions, sample.targets.weights
-
-
-@_compared.register
-def _of_classes(task: Classification, sample: Sample) -> tuple[Array, Array, Array]:
-    y, weights = sample.targets.y, sample.targets.weights
-    truth = task.compact(np.eye(task.classes)[y]).reshape(len(y), -1)
-    even = weights * np.minimum(np.bincount(y)[y], _ROWS_TO_COUNT) / np.bincount(y, weights)[y]
-    return truth, sample.predictions.reshape(len(y), -1).astype(float), even
-
-
 def skill(sample: Sample, task: Task) -> float:
     """The squared correlation of predictions with the truth: 0 for a constant guess, 1 if perfect.
 
     Unlike R², it sees that a heavily penalised model has learned its rows by heart, however
-    faintly it says so. Classes of ten rows or more count equally.
+    faintly it says so.
     """
-    truth, predictions, weights = _compared(task, sample)
+    truth, predictions, weights = task.skill_terms(sample.targets, sample.predictions)
     weights = weights / weights.sum()
     truth, predictions = truth - weights @ truth, predictions - weights @ predictions
     covariance, *variances = (
@@ -120,7 +95,7 @@ def pattern_left(training: Sample, held: Sample, task: Task, columns: list[int])
     the first few. Each is used only if it explains far more of the training residuals than chance.
     """
     count = len(training)
-    parts = [_compared(task, sample) for sample in (training, held)]
+    parts = [task.skill_terms(sample.targets, sample.predictions) for sample in (training, held)]
     residuals = np.vstack([truth - predictions for truth, predictions, _ in parts])
     weights = np.concatenate(
         [w / w.mean() for w in (training.targets.weights, held.targets.weights)]

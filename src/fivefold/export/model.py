@@ -12,7 +12,7 @@ from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.columns import read_columns
 from fivefold.export.graph import Graph, Outputs, Tensor, hstack, onnx, take, where
-from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead, Head
+from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead, Head, NumberHead
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.runtime.quantiles import QuantileHead
 from fivefold.tables import Schema
@@ -55,6 +55,13 @@ def _check_columns(schema: Schema, outputs: Collection[str]) -> None:
 @singledispatch
 def _answers(head: Head, predictions: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
     """The graph's outputs, and what its properties say of them."""
+    raise InputError("A model of this task cannot be exported to ONNX. Serve it with fivefold.")
+
+
+@_answers.register
+def _number(
+    head: NumberHead, predictions: Tensor, threshold: float
+) -> tuple[Outputs, dict[str, str]]:
     return {"prediction": (predictions.apply("Reshape", [-1]), ["n"])}, {}
 
 

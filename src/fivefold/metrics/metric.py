@@ -262,3 +262,8 @@ def mean(values: Array, weights: Array | None) -> Array:
     if weights is None:
         return values.mean(axis=-1, dtype=float)
     return np.einsum("...i,...i->...", values, weights) / weights.sum(axis=-1)
+
+
+def reported(kind: str) -> tuple[Metric, ...]:
+    """The metrics of this kind that are shown beside the chosen one."""
+    return tuple(metric for metric in BUILTIN.values() if metric.kind == kind and metric.reported)

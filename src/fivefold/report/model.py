@@ -16,12 +16,10 @@ from fivefold.report.term_figures import term_figures
 _LEADERS = 10
 
 
-def model_page(
-    summary: dict[str, Any], evidence: Evidence, terms: Any = None, *, frame: str = "base.html"
-) -> str:
+def model_page(sections: Sections, terms: Any = None, *, frame: str = "base.html") -> str:
     """One HTML document, drawn from the summary, the stored evidence and any additive terms."""
-    opening, test = Opening(summary, evidence), summary["test"]
-    sections, line = opening.sections, wording.how_to_repeat(summary)
+    summary, evidence = sections.summary, sections.evidence
+    opening, test, line = Opening(sections), summary["test"], wording.how_to_repeat(summary)
     span = max((float(np.ptp(effect.means)) for effect in evidence.effects), default=0.0) or 1.0
     dates = [name for name, kind in summary["columns"].items() if kind == "date"]
     ranked = enumerate(summary["leaderboard"], start=1)
@@ -52,7 +50,7 @@ def model_page(
 
 
 def _mistakes(evidence: Evidence, sections: Sections) -> list[tuple[Any, ...]] | None:
-    if (worst := evidence.performance.mistakes) is None:
+    if (worst := evidence.mistakes) is None:
         return None
     names = worst.names or [""] * len(worst.positions)
     rows = zip(names, worst.positions, worst.actual, worst.predicted, worst.size, strict=True)

@@ -1,18 +1,16 @@
 """A model page's first paragraph, for a reader who will read nothing else."""
 
 from functools import cached_property, partial
-from typing import Any
 
 from markupsafe import Markup
 
-from fivefold.diagnosis import Evidence
 from fivefold.diagnosis.segments import Condition
 from fivefold.report import wording
 from fivefold.report.amounts import amount, quoted, rounded
 from fivefold.report.cautions import cautions_of
 from fivefold.report.drivers import Driver, drivers_of, told_together
 from fivefold.report.page import marked
-from fivefold.report.sections import sections_for
+from fivefold.report.sections import Sections
 from fivefold.report.style import number, percent, short
 
 _DRIVERS, _CAUTIONS = 3, 2  # that the paragraph names
@@ -23,9 +21,9 @@ _SAID_PLAINLY = "mae", "accuracy", "cost"
 class Opening:
     """The findings in plain words. The sections under the paragraph list them in full."""
 
-    def __init__(self, summary: dict[str, Any], evidence: Evidence) -> None:
-        self.summary, self.evidence = summary, evidence
-        self.sections = sections_for(summary, evidence)
+    def __init__(self, sections: Sections) -> None:
+        summary, evidence = sections.summary, sections.evidence
+        self.summary, self.evidence, self.sections = summary, evidence, sections
         self.comparison = self.sections.comparison()
         self.drivers = drivers_of(evidence, self.sections)
         self.cautions = cautions_of(summary["warnings"])

@@ -1,20 +1,14 @@
-"""What a model's page says and draws for each task. No other part of the page asks which it is."""
+"""The part of a model's page that each task words and draws for itself."""
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
-from fivefold.diagnosis.phrases import LOPSIDED
-from fivefold.report import performance_figures
-from fivefold.report.amounts import amount, quoted
-from fivefold.report.decision_figures import TOP, cost_figure, gains, ranking_figures
-from fivefold.report.page import joined, marked
-from fivefold.report.style import number, percent, short
-
-_WORTH_SAYING, _NAMED = 10, 4  # rows of classes that are never predicted; and such classes
+from fivefold.report.page import marked
 
 
 @dataclass(frozen=True)
@@ -34,64 +28,54 @@ class Comparison:
         return f"{self.ours} {self.measure}, against {self.theirs} without the model"
 
 
-class Sections:
-    """For a number. The other tasks replace each part."""
+class Sections(ABC):
+    """What a model's page says and draws for its task. No other part of the page asks which."""
 
-    limits = -np.inf, np.inf  # of a prediction
-    error_heading, segment_heading = "Off by", "Off by, on average"
+    limits: tuple[float, float]  # of a prediction
+    error_heading: str  # over the figures of the worst rows
+    segment_heading: str  # over the mean errors of the weak segments
+    higher_is_better: bool  # by the measure of its comparison
+    names: Sequence[str]  # of the classes, by the index that the evidence uses
 
     def __init__(self, summary: dict[str, Any], evidence: Evidence) -> None:
-        self.summary, self.names = summary, list[str]()
+        self.summary, self.evidence = summary, evidence
         self.seen: Any = evidence.performance
 
+    @abstractmethod
     def aim(self) -> Markup:
         """Completes "this model predicts"."""
-        return marked("<b>{}</b>", self.summary["target"])
 
+    @abstractmethod
     def answer_name(self) -> str:
         """What the model gives for a row, for an axis."""
-        return f"predicted {short(self.summary['target'], 22)}"
 
+    @abstractmethod
     def subject(self, k: int | None) -> str:
-        """The same, to open a sentence. Of many classes, `k` is one."""
-        return f"The predicted {short(self.summary['target'], 40)}"
+        """The same, to open a sentence. Of many outputs, `k` is one."""
 
+    @abstractmethod
     def size(self, value: float | None) -> str:
         """A prediction, or a mean error."""
-        return amount(self.summary, self.summary["target"], value)
 
+    @abstractmethod
     def erring(self, error: float) -> str:
-        return f"it is off by {self.size(error)} on average"
+        """A mean error as a clause."""
 
+    @abstractmethod
     def comparison(self) -> Comparison | None:
-        """None if a file of format 1 had no test."""
-        if (scores := self._tested("mae") or self.seen.errors) is None or None in scores:
-            return None
-        ours, theirs = scores
-        gain = (
-            f", so the model removes {percent(1 - ours / theirs)} of the error"
-            if ours < theirs
-            else ""
-        )
-        clause = (
-            "it is off by <b>{0}</b> on average. Always guessing a typical value is off by "
-            "<b>{1}</b>{2}."
-        )
-        return self._compared(
-            "average error", "guessing a typical value", clause, scores, "mae", gain
-        )
+        """None if there is nothing to compare."""
 
+    @abstractmethod
     def blind_spots(self) -> str:
         """A weakness that lies in the target, which no segment of the columns would show."""
-        return ""
 
+    @abstractmethod
     def figures(self) -> list[Markup]:
-        test = self.summary["test"]
-        rows = test["rows"] if test else self.summary["training_rows"]
-        return performance_figures.number_figures(self.seen, rows)
+        """Of how it does on rows that it never saw."""
 
+    @abstractmethod
     def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
-        return number(actual), number(predicted), number(size)
+        """The cells of one of the worst rows."""
 
     def _tested(self, metric: str) -> tuple[float, float] | None:
         """The model's test score, and the constant's."""
@@ -105,130 +89,6 @@ class Sections:
         ours, theirs = map(self.size, scores)
         ends = (self.summary["test"] or {}).get("scores", {}).get(metric)
         interval = f"{self.size(ends['low'])} to {self.size(ends['high'])}" if ends else ""
-        ahead = scores[0] < scores[1] if metric == "mae" else scores[0] > scores[1]
+        ahead = scores[0] > scores[1] if self.higher_is_better else scores[0] < scores[1]
         said = marked(clause, ours, theirs, *more)
         return Comparison(measure, ours, theirs, without, said, ahead, interval)
-
-
-class ClassSections(Sections):
-    limits = 0.0, 1.0
-    error_heading, segment_heading = "Chance given to actual", "Wrong"
-
-    def __init__(self, summary: dict[str, Any], evidence: Evidence) -> None:
-        """`names` go by the index that the evidence uses: a positive class comes last."""
-        super().__init__(summary, evidence)
-        labels = sorted(summary["classes"], key=lambda label: label == summary["positive"])
-        self.names, seen = [str(label) for label in labels], self.seen
-        self._totals, self._called, self._right = (
-            np.bincount(classes, counts, len(labels))
-            for classes, counts in [
-                (seen.actual, seen.counts),
-                (seen.predicted, seen.counts),
-                (seen.actual, seen.counts * (seen.actual == seen.predicted)),
-            ]
-        )
-
-    def aim(self) -> Markup:
-        return marked("<b>{}</b>, one of {:,} classes", self.summary["target"], len(self.names))
-
-    def answer_name(self) -> str:
-        return "probability"
-
-    def subject(self, k: int | None) -> str:
-        return f"The chance of {self._name(-1 if k is None else k)}"
-
-    def size(self, value: float | None) -> str:
-        return number(value) if value is None else percent(value)
-
-    def erring(self, error: float) -> str:
-        return f"it gets {percent(error)} wrong"
-
-    def comparison(self) -> Comparison:
-        every = self._totals.sum()
-        scores = self._tested("accuracy") or (self._right.sum() / every, self._totals.max() / every)
-        if scores[1] >= LOPSIDED and np.count_nonzero(self._totals) > 1:
-            return self._on_rare_classes()
-        clause = "it gets <b>{}</b> right. Always giving the commonest answer gets <b>{}</b>."
-        return self._compared(
-            "of rows right", "giving the commonest answer", clause, scores, "accuracy"
-        )
-
-    def _on_rare_classes(self) -> Comparison:
-        """In place of accuracy, which flatters any model when one class has nearly every row."""
-        present, metric = self._totals > 0, "balanced_accuracy"
-        found = self._right[present] / self._totals[present]
-        scores = self._tested(metric) or (found.mean(), 1 / len(found))
-        clause = (
-            "it finds <b>{}</b> of a class's rows, on average over the classes. "
-            "Always giving one answer finds <b>{}</b>."
-        )
-        return self._compared("of each class found", "giving one answer", clause, scores, metric)
-
-    def blind_spots(self) -> str:
-        """Of two classes, the comparison has said it."""
-        never = np.flatnonzero((self._totals > 0) & (self._called == 0))
-        if len(self.names) == 2 or self._totals[never].sum() < _WORTH_SAYING:
-            return ""
-        names = [quoted(self.names[k]) for k in never]
-        which = joined(names, " or ") if len(names) <= _NAMED else f"{len(names):,} of the classes"
-        share = percent(self._totals[never].sum() / self._totals.sum())
-        return f"It never predicted {which}, the true answer for {share} of these rows."
-
-    def figures(self) -> list[Markup]:
-        return performance_figures.multiclass_figures(self.seen, self.names)
-
-    def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
-        return self.names[actual], self.names[predicted], percent(size)
-
-    def _name(self, k: int) -> str:
-        """A label such as 1 says nothing without the target's name."""
-        bare = not isinstance(self.summary["classes"][0], str)
-        name = self.names[k]
-        return quoted(f"{short(self.summary['target'], 28)} = {name}" if bare else name)
-
-
-class BinarySections(ClassSections):
-    def aim(self) -> Markup:
-        return marked("whether <b>{}</b> is “{}”", self.summary["target"], self.names[1])
-
-    def answer_name(self) -> str:
-        return f"probability of {short(self.names[1], 18)}"
-
-    def comparison(self) -> Comparison:
-        usual, name = super().comparison(), self._name(1)
-        if not self._totals.all():
-            flags = "Only one class occurs in these rows, so that says little."
-        elif not self._right[1]:
-            flags = f"It flags none of the {name} rows."
-        else:
-            recall, precision = self._right[1] / self._totals[1], self._right[1] / self._called[1]
-            flags = (
-                f"The model flags {percent(recall)} of the {name} rows, and "
-                f"{percent(precision)} of its flags are right."
-            )
-        return replace(usual, clause=marked("{} {}", usual.clause, flags))
-
-    def _on_rare_classes(self) -> Comparison:
-        [tally], rare = self.seen.rankings, int(self._totals.argmin())
-        if not rare:
-            tally = replace(tally, truth=1 - tally.truth, probabilities=1 - tally.probabilities)
-        clause = (
-            "the {1} of rows that it ranks likeliest hold <b>{0}</b> of all the {2} rows. "
-            "Picking at random finds <b>{1}</b>."
-        )
-        measure, scores = f"found in the likeliest {TOP:.0%}", (float(gains(tally, TOP)), TOP)
-        return self._compared(measure, "picking at random", clause, scores, "", self._name(rare))
-
-    def figures(self) -> list[Markup]:
-        summary, names, [tally] = self.summary, self.names, self.seen.rankings
-        threshold = summary.get("scored_threshold", summary["threshold"])
-        figures = performance_figures.binary_figures(self.seen, names, threshold)
-        figures += ranking_figures(tally, names[1])
-        if costs := summary.get("costs"):
-            figures.append(cost_figure(tally, names[1], costs[names[0]], costs[names[1]]))
-        return figures
-
-
-def sections_for(summary: dict[str, Any], evidence: Evidence) -> Sections:
-    kinds = {"regression": Sections, "multiclass": ClassSections, "binary": BinarySections}
-    return kinds[summary["task"]](summary, evidence)

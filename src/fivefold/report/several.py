@@ -13,14 +13,13 @@ from fivefold.report.page import render
 
 def several_page(summary: dict[str, Any], each: list[tuple[Any, ...]]) -> str:
     """`each` holds, for each target, the arguments of `model_page`."""
-    sections = [
-        Markup(model_page(own | {"options": summary["options"]}, *rest, frame="section.html"))
-        for own, *rest in each
-    ]
+    for own, _ in each:
+        own.summary = own.summary | {"options": summary["options"]}
+    sections = [Markup(model_page(*own, frame="section.html")) for own in each]
     return render(
         "several.html",
         summary=summary,
-        each=[Opening(own, evidence) for own, evidence, *_ in each],
+        each=[Opening(own) for own, _ in each],
         sections=sections,
         wording=wording,
         table=PurePath(summary["table"] or "").name,

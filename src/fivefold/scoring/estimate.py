@@ -1,8 +1,8 @@
 """A score from cross-validation, corrected for the choices that were made by it."""
 
 from fivefold.metrics.metric import Metric
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
+from fivefold.task import HeldOut
 
 
 def estimate_of(held: HeldOut, metric: Metric, optimism: float) -> dict[str, float | None]:

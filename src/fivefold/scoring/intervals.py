@@ -1,8 +1,8 @@
 """95% intervals for any metric, by a Bayesian bootstrap that allows for rows not yet seen.
 
 A plain bootstrap never draws a mistake worse than those in the sample, so it is too sure of
-small or lucky test sets. Here the pessimistic end also draws on a fraction of an imagined bad
-row, and the optimistic end on a fraction of a perfect one. For accuracy that is close to the
+small or lucky test sets. Here the pessimistic end also draws on a fraction of a bad
+pseudo-row, and the optimistic end on a fraction of a perfect one. For accuracy that is close to the
 Jeffreys interval.
 """
 
@@ -14,14 +14,13 @@ from scipy.special import ndtr, stdtrit
 from fivefold.arrays import Array
 from fivefold.kernels.pacing import own_part, sampled
 from fivefold.metrics.metric import Metric
-from fivefold.scoring.held_out import HeldOut
-from fivefold.scoring.imagined import Imagined, imagined
-from fivefold.scoring.little import Little
+from fivefold.scoring.little_bootstrap import LittleBootstrap
 from fivefold.targets import Targets
+from fivefold.task import HeldOut, PseudoRows
 
 Interval: TypeAlias = dict[str, float | None]  # the value, and the low and the high end
 
-_IMAGINED = 0.55  # how many rows the imagined ones count as, together
+_PRIOR_WEIGHT = 0.55  # how many rows the pseudo-rows count as, together
 _WORK = 1_500_000  # cells to resample; large test sets get fewer draws, and need fewer
 _DRAWS = 40, 1000
 _TIME_SHARE = 0.15  # of what is left of a budget, for one end of one metric
@@ -47,16 +46,18 @@ def _end(scores: Array, clusters: int, side: int) -> float:
 def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> dict[str, Interval]:
     """Each metric's value, low and high end; None where the rows leave it undefined.
 
-    A model that only `guesses` gives the imagined rows the same answer as all others.
+    A model that only `guesses` gives the pseudo-rows the same answer as all others.
     """
-    little = Little.of(every)
+    little = LittleBootstrap.of(every)
     held = little.part(every)
     rng, count = np.random.default_rng(0), int(held.clusters.max()) + 1
     draws = int(np.clip(own_part(_WORK) // held.predictions.size, *_DRAWS))
     counts = little.counts(held, draws, rng)
 
-    def ends_with(extra: Imagined, direction: int) -> list[float]:
-        more = rng.gamma(_IMAGINED * extra.shares, 1, (draws, len(extra.shares)))[:, extra.parts]
+    def ends_with(extra: PseudoRows, direction: int) -> list[float]:
+        more = rng.gamma(_PRIOR_WEIGHT * extra.shares, 1, (draws, len(extra.shares)))[
+            :, extra.parts
+        ]
         weights = np.hstack([counts, more])
         weights *= np.append(held.targets.weights, extra.targets.weights)
         y = np.append(held.targets.y, extra.targets.y)
@@ -72,12 +73,12 @@ def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> d
                 return defined(sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)[1])
 
             if np.isnan(scores := scores_of(slice(None))).any():
-                scores = scores_of(slice(len(held.targets)))  # the imagined may be at fault
+                scores = scores_of(slice(len(held.targets)))  # the pseudo-rows may be at fault
             return _end(scores, count, direction * metric.sign)
 
         return list(map(end, metrics))
 
-    bad, perfect = imagined(held.task, every)
+    bad, perfect = held.task.pseudo_rows(every)
     results: dict[str, Interval] = {}
     for metric, *ends in zip(metrics, ends_with(bad, 1), ends_with(perfect, -1), strict=True):
         value = every.score(metric)

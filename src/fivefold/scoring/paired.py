@@ -13,9 +13,9 @@ from scipy.special import stdtrit
 from fivefold.arrays import Array
 from fivefold.kernels.pacing import own_part, sampled
 from fivefold.metrics.metric import Builtin, Metric
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import Interval, defined, intervals
-from fivefold.scoring.little import Little
+from fivefold.scoring.little_bootstrap import LittleBootstrap
+from fivefold.task import HeldOut
 
 _WORK = 500_000  # cells to resample; large test sets get fewer draws
 _FEWEST_DRAWS, _MOST_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
@@ -57,7 +57,7 @@ def paired(a: HeldOut, b: HeldOut, metric: Metric, of_a: Interval | None = None)
 
 
 def paired_t(a: HeldOut, b: HeldOut, metric: Metric, level: float) -> Lead:
-    ours, theirs, little = a.score(metric), b.score(metric), Little.of(a, b)
+    ours, theirs, little = a.score(metric), b.score(metric), LittleBootstrap.of(a, b)
     a, b = little.part(a), little.part(b)
     count = int(a.clusters.max()) + 1
     most = _MOST_DRAWS if isinstance(metric, Builtin) else _MOST_CALLS

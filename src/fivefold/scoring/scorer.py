@@ -9,7 +9,7 @@ from fivefold.arrays import Array
 from fivefold.metrics.classification import given_to_truth, log_loss
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import Task
 
 _LEAST_PROBABILITY = 1e-12  # keeps the log loss finite in float32
 

@@ -10,10 +10,10 @@ from sklearn.base import clone
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, unknown
+from fivefold.folds import Fold
 from fivefold.kernels.threads import serial_blas
 from fivefold.metrics.metric import Metric
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Fold
 from fivefold.selection.intake import prepare
 from fivefold.selection.sharing.fits import Fits
 from fivefold.selection.trials import group, on_folds
@@ -90,7 +90,7 @@ def _shuffled(train: Array, data: Dataset) -> Array:
     """The rows in an order whose every beginning has all classes, in their usual shares."""
     train = np.random.default_rng(0).permutation(train)
     places = np.zeros(len(train))
-    for label in range(data.task.classes):
+    for label in range(data.classes):
         members = data.y[train] == label
         places[members] = np.linspace(0, 1, members.sum(), endpoint=False)
     return train[np.argsort(places, kind="stable")]

@@ -9,16 +9,14 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.folds import Fold
 from fivefold.learners.base import apply_features, as_steps, fit_features, ignore_target
 from fivefold.memory import memory_limit
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.blend import among_all_classes
-from fivefold.selection.folds import Fold
 from fivefold.targets import Targets
-from fivefold.tasks import Task
 
 Value = TypeVar("Value")
 CACHE_BYTES = min(2**30, memory_limit() // 10)
@@ -108,7 +106,7 @@ def features_key(features: Any) -> Hashable:
 
 def take(X: Any, rows: Array) -> Any:
     """Rows of an array, a sparse matrix, a frame or a list, by position."""
-    return _safe_indexing(X, rows) if isinstance(X, list) or hasattr(X, "iloc") else X[rows]
+    return [X[row] for row in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +115,7 @@ class Dataset:
 
     X: Any
     targets: Targets
-    task: Task
+    classes: int  # that y is an index into; zero for numbers
     folds: tuple[Fold, ...]
     cache: Cache = field(default_factory=Cache)
     target_key: Hashable = None  # set where y was replaced; part of any cache key that rests on y
@@ -128,9 +126,11 @@ class Dataset:
     def y(self) -> Array:
         return self.targets.y
 
-    def with_targets(self, key: Hashable, task: Task, targets: Targets) -> "Dataset":
+    def with_targets(self, key: Hashable, targets: Targets, classes: int) -> "Dataset":
         """The same rows and encodings, with another form of the target for the learners."""
-        return replace(self, targets=targets, task=task, target_key=key, original=self.targets)
+        return replace(
+            self, targets=targets, classes=classes, target_key=key, original=self.targets
+        )
 
     def labelled(self, rows: Array) -> Targets:
         """The targets as the learners are to see them."""
@@ -142,12 +142,12 @@ class Dataset:
         if known is None:
             return answers
         indices = known if self.labels is None else np.searchsorted(self.labels, known)
-        return among_all_classes(answers, indices, self.task.classes, output)
+        return among_all_classes(answers, indices, self.classes, output)
 
     def score(self, metric: Metric, rows: Array, answers: Array) -> Array:
         """`answers` for these rows are what the metric needs, and may have leading axes."""
         targets = self.targets[rows]
-        return metric.score(targets.y, answers, targets.weight, self.task.classes)
+        return metric.score(targets.y, answers, targets.weight, self.classes)
 
     def encoded(self, features: Any, fold: Fold) -> Encoded:
         """Fit the features on the fold's training rows, once for all who ask."""

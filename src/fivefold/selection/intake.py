@@ -13,14 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
 from fivefold.features.base import as_input_error, row_weights
+from fivefold.folds import Design, Fold
 from fivefold.metrics.metric import Metric
 from fivefold.metrics.names import resolve
 from fivefold.selection.dataset import Cache, Dataset
-from fivefold.selection.folds import Design, Fold
 from fivefold.targets import Targets
-from fivefold.tasks import task_of
 
-_DEFAULT_METRICS = {"regression": "mse", "classification": "accuracy"}
 _CACHE_BYTES = 150 * 10**6  # of encoded folds, kept for other trials with the same features
 
 
@@ -117,11 +115,14 @@ def prepare(
     rows = len(X) if isinstance(X, list) else X.shape[0]
     if rows != len(y):
         raise InputError(f"X has {rows} rows and y has {len(y)}. Give one target for each row.")
-    task, given = task_of(labels), y if labels is None else labels[y]
-    default = _DEFAULT_METRICS[task.kind]
+    if labels is None:
+        given, strata, classes, default = y, np.zeros(rows, np.intp), 0, "mse"
+    else:
+        given, strata, classes, default = labels[y], y, len(labels), "accuracy"
     metric = resolve(default if metric is None else metric).for_classes(labels)
     metric.check_targets(y, "y")
-    weights, drawn = row_weights(weights, rows), _folds(folds, X, task.strata(y), given, groups)
+    weights, drawn = row_weights(weights, rows), _folds(folds, X, strata, given, groups)
     if weights is not None and not all(weights[fold.train].any() for fold in drawn):
         raise InputError("All of a fold's training rows have weight zero. Leave such rows out.")
-    return Dataset(X, Targets(y, weights), task, drawn, Cache(_CACHE_BYTES), labels=labels), metric
+    data = Dataset(X, Targets(y, weights), classes, drawn, Cache(_CACHE_BYTES), labels=labels)
+    return data, metric

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
+from fivefold.folds import Fold
 from fivefold.kernels.threads import serial_blas
 from fivefold.metrics.metric import Metric
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Fold
 from fivefold.selection.intake import prepare
 from fivefold.selection.sharing.fits import Fits
 from fivefold.selection.sharing.gram import SharedGram

@@ -9,11 +9,11 @@ from copy import copy
 from typing import Any
 
 from fivefold.arrays import Array, Output
+from fivefold.folds import Fold
 from fivefold.kernels.threads import parallel_map
 from fivefold.learners.base import known_to
 from fivefold.learners.trees import BoostedTrees
 from fivefold.selection.dataset import Dataset, features_key
-from fivefold.selection.folds import Fold
 
 
 def _grow(

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
+from fivefold.folds import Fold
 from fivefold.kernels.threads import allowed, parallel_map
 from fivefold.selection.dataset import Dataset, features_key
-from fivefold.selection.folds import Fold
 from fivefold.selection.sharing.fits import Fits
 from fivefold.selection.sharing.linear import LinearFits
 from fivefold.selection.sharing.neighbours import NeighbourFits

@@ -23,7 +23,7 @@ _STRAY = 0.02  # of the cells; a word that is commoner among few numbers is a cl
 _ALSO_WORDS = re.compile(r"(?i)[-–—.*]*|none|missing|unknown")  # markers that may well name a class
 
 
-def reader(cells: Cells, typed: bool, task: str | None, words: bool) -> Reader:
+def reader(cells: Cells, typed: bool, numbers: bool | None, words: bool) -> Reader:
     """Labels keep their type: a frame's "0" and "1" stay strings, and its 0 and 1 stay numbers."""
     if not isinstance(cells.given.dtype, pl.String | pl.Categorical | pl.Enum):
         return detect(cells, [Boolean, Date, TimeOfDay, Quantity, Number]) or Strings()
@@ -37,12 +37,12 @@ def reader(cells: Cells, typed: bool, task: str | None, words: bool) -> Reader:
     different, clean = values.n_unique(), not trial.context.unreadable
     if isinstance(found, Boolean | Number):
         few = different > 2 and values.dtype.is_float() if typed else different > 1
-        amounts = different > _FEW_LABELS or (clean and (few or task == "regression"))
-        if not (amounts or clean) and task in (None, "regression"):
+        amounts = different > _FEW_LABELS or (clean and (few or bool(numbers)))
+        if not (amounts or clean) and numbers is not False:
             stray = len(trial.context.unreadable[cells.name]) <= max(1, _STRAY * len(values))
             amounts = stray and not are_classes(*np.unique(values, return_counts=True))[0]
     else:  # "36 months" and "60 months" are classes, unless a number is asked for
-        amounts = task == "regression" if task else different > FEW_VALUES
+        amounts = different > FEW_VALUES if numbers is None else numbers
     return found if amounts else _labels(cells)
 
 

@@ -49,12 +49,13 @@ def read(
     reading: Reading,
     target: Any = None,
     verbatim: Any = None,
-    task: str | None = None,
+    numbers: bool | None = None,
     loaded: RawTable | None = None,
     chosen: Mapping[str, Reader] | None = None,
 ) -> Table:
     """Parse every cell. Those of `target`, one or a list, are labels; `verbatim` stays as it is.
 
+    `numbers` says whether the targets were asked to be numbers or classes, if either.
     `loaded` are the source's cells, if they are at hand; `chosen`, readers not to guess again.
     """
     named = target if isinstance(target, list) else [] if target is None else [target]
@@ -96,7 +97,7 @@ def read(
             reader = chosen[name]
         elif name in targets and kind not in ("number", "date"):
             words = kind is not None and cells.column.dtype == pl.String
-            reader = labels.reader(cells, loaded.typed, task, words)
+            reader = labels.reader(cells, loaded.typed, numbers, words)
         elif kind == "ignored":
             readers[name], parsed[name] = _quietly(cells.trial())
             continue

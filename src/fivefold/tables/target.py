@@ -8,7 +8,6 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.options import TaskName
 from fivefold.tables import limits
 from fivefold.tables.cells import MAIN
 from fivefold.tables.cells.number import Number
@@ -28,46 +27,31 @@ class Target:
     """`reason` completes the sentence "Task: binary, as ..."."""
 
     name: str
-    task: TaskName
+    task: str  # its name
     classes: Array | None  # in the labels' own type; sorted, unless they have an order
     positive: int | None  # a position in `classes`
     reason: str
 
     @classmethod
-    def learn(
-        cls, table: Table, name: str, task: str | None, positive: Any, metric_kind: str | None
-    ) -> "Target":
-        labels, counts = _counted(table, name)
-        if task is not None:
-            classify, reason = task != "regression", "you asked"
-        elif len(labels) > 2 and not labels.dtype.is_numeric() and metric_kind != "regression":
-            classify, reason = True, f"{name} holds {len(labels):,} different labels"
-        elif metric_kind is not None:
-            classify, reason = metric_kind != "regression", f"the metric is for {metric_kind}"
-        elif len(labels) == 2:
-            classify, reason = True, f"{name} has two values"
-        elif table.layout.kinds.get(name) in ("category", "number"):
-            kind = table.layout.kinds[name]
-            classify, reason = kind == "category", f"{name} is declared a {kind}"
-        elif _has_a_unit(table, name):
-            classify, reason = False, f"each {name} is a {table.layout.readers[name]}"
-        else:
-            classify, holding = are_classes(floats(labels), counts)
-            reason = f"{name} holds {holding}"
+    def of_numbers(cls, table: Table, name: str, task: str, reason: str) -> "Target":
+        counted(table, name)
+        _amounts(table, name)
+        return cls(name, task, None, None, reason)
 
-        if positive is not None and not (classify and len(labels) == 2):
-            raise InputError(f"positive is for two classes, which {name!r} is not. Leave it out.")
-        if not classify:
-            _amounts(table, name)
-            return cls(name, "regression", None, None, reason)
-        _check_classes(name, counts, task)
+    @classmethod
+    def of_labels(cls, table: Table, name: str, task: str, positive: Any, reason: str) -> "Target":
+        labels, counts = counted(table, name)
+        _check_classes(name, counts)
         if name in table.orders:
             order = np.argsort(Lookup(table.orders[name], keep_case=True)(spelt(labels)))
             labels, counts = labels.gather(order), counts[order]
         classes = labels.to_numpy().copy() if labels.dtype.is_numeric() else _objects(labels)
-        if len(labels) > 2:
-            return cls(name, "multiclass", classes, None, reason)
-        return cls(name, "binary", classes, _positive(labels, counts, positive), reason)
+        position = _positive(labels, counts, positive) if len(labels) == 2 else None
+        return cls(name, task, classes, position, reason)
+
+    @property
+    def class_count(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
 
     def position(self, label: Any, what: str) -> int:
         """Of the class that a user names, however it is spelt. `what` names it in a refusal."""
@@ -96,12 +80,6 @@ class Target:
         return codes
 
 
-def _has_a_unit(table: Table, name: str) -> bool:
-    """Whether the cells were written as amounts: `Number` also reads numbered classes."""
-    reader = table.layout.readers[name]
-    return reader.kind == "number" and not isinstance(reader, Number)
-
-
 def _objects(labels: pl.Series) -> Array:
     return np.array(labels.to_list(), bool if labels.dtype == pl.Boolean else object)
 
@@ -117,7 +95,7 @@ def _usable(column: pl.Series) -> pl.Series:
     return column
 
 
-def _counted(table: Table, name: str) -> tuple[pl.Series, Array]:
+def counted(table: Table, name: str) -> tuple[pl.Series, Array]:
     """The labels in order, and how many rows have each. There must be two at least."""
     if (rows := len(table.frame)) < 2:
         have = "only one row" if rows else "no rows"
@@ -152,9 +130,7 @@ def are_classes(values: Array, counts: Array) -> tuple[bool, str]:
     return True, f"{whole}, like numbered classes"
 
 
-def _check_classes(name: str, counts: Array, task: str | None) -> None:
-    if task == "binary" and len(counts) > 2:
-        raise InputError(f"task is binary, but {name!r} has {len(counts):,} different values.")
+def _check_classes(name: str, counts: Array) -> None:
     if len(counts) > limits.LIMITS["classes"]:
         raise InputError(
             f"{name!r} has {len(counts):,} different values, over the limit of "

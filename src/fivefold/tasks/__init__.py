@@ -1,17 +1,10 @@
-"""What is being predicted. Code asks a task, and does not test which one it is."""
+"""The tasks: all that differs between predicting one kind of thing and another.
 
-from collections.abc import Sized
+`fivefold.task` has what each must say. Importing a task here makes its name known.
+"""
 
-from fivefold.tasks.classification import Binary, Classification, Multiclass
-from fivefold.tasks.regression import Regression
-from fivefold.tasks.task import Task
+from fivefold.tasks.classes.binary import Binary
+from fivefold.tasks.classes.multiclass import Multiclass
+from fivefold.tasks.numbers.regression import Regression
 
-__all__ = ["Binary", "Classification", "Multiclass", "Regression", "Task", "task_of"]
-
-
-def task_of(labels: Sized | None) -> Task:
-    """The task for a target with these labels; None for one of numbers."""
-    if labels is None:
-        return Regression()
-    count = len(labels)
-    return Binary() if count == 2 else Multiclass(count)
+__all__ = ["Binary", "Multiclass", "Regression"]

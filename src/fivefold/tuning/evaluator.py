@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.folds import Design, Fold, sampled
 from fivefold.kernels.threads import (
     Deadline,
     Expired,
@@ -25,10 +26,10 @@ from fivefold.runtime.links import Link
 from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.scoring.scorer import Scorer
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Design, Fold, sampled
 from fivefold.selection.stages import stages
 from fivefold.selection.trials import fit_fold
 from fivefold.targets import Targets
+from fivefold.task import Task
 from fivefold.tuning.family import BaseFamily, Recipe
 from fivefold.tuning.members import member_of
 from fivefold.tuning.outcome import Outcome, Plan, Result
@@ -57,6 +58,7 @@ class TrialEvaluator:
     """All that a trial needs. It holds training rows only."""
 
     data: Dataset
+    task: Task
     design: Design
     metric: Metric
     loss: Any  # to train on
@@ -73,7 +75,7 @@ class TrialEvaluator:
         data = self.data
         trained = [len(fold.train) for fold in data.folds]
         sizes = max(trained), min(trained), len(data.folds[-1].held)
-        stats = DatasetStats.of(data.X, self.rates, data.task, self.loss, sizes, self.monotonic)
+        stats = DatasetStats.of(data.X, self.rates, self.task, self.loss, sizes, self.monotonic)
         return replace(stats, text_encoder=self.text_encoder)
 
     @cached_property
@@ -93,7 +95,7 @@ class TrialEvaluator:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.data.task, self.metric, self.data.targets[self.held], self.slow_metric)
+        return Scorer(self.task, self.metric, self.data.targets[self.held], self.slow_metric)
 
     @cached_property
     def first_rows(self) -> slice:
@@ -129,10 +131,9 @@ class TrialEvaluator:
         return Outcome(plan, seconds, result, error, cut_short=deadline.left() <= 0)
 
     def _follow_path(self, plan: Plan, deadline: Deadline) -> Result:
-        recipe, scorer, task = self.recipe(plan), self.scorer, self.data.task
+        recipe, scorer, task = self.recipe(plan), self.scorer, self.task
         logged = bool(plan.settings.get("log_target"))
-        link = task.link(self.rates, self.loss, recipe.class_form, logged)
-        link = link if recipe.rescales else task.unscaled(link)
+        link = task.link(self.rates, self.loss, recipe.class_form, logged, recipe.rescales)
         scores, kept, best, stale, overtime = [], [], None, 0, None
         try:
             for learners, outputs in self._path(recipe, link, plan, deadline):
@@ -175,7 +176,7 @@ class TrialEvaluator:
     def _checked_score(self, predictions: Array) -> float:
         """To pass over a candidate whose score is undefined would leave the search to the rest,
         which are often the worst."""
-        task, y = self.data.task, self.scorer.targets.y
+        task, y = self.task, self.scorer.targets.y
         score = float(self.scorer.score(predictions))
         if isinstance(self.loss, OwnLoss):
             self.loss.check_finite(task.loss_input(predictions.astype(float)), y)
@@ -220,11 +221,11 @@ class TrialEvaluator:
     def _linked(self, data: Dataset, link: Link) -> Dataset:
         """The rows, with the target as a learner behind the link is to see it."""
         data = replace(data, targets=data.targets.rates(self.loss))
-        return data.with_targets(link.form, *data.task.linked(link, data.targets))
+        return data.with_targets(link.form, *self.task.linked(link, data.targets))
 
     def _calibrated(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
         """The link, tuned on these rows' outputs; and its predictions for them."""
-        link = self.data.task.calibrated(link, outputs, targets.rates(self.loss), self.loss)
+        link = self.task.calibrated(link, outputs, targets.rates(self.loss), self.loss)
         return link, targets.exposed(link(outputs))
 
     def _check_hope(self, link: Link, path: Array, plan: Plan) -> None:

@@ -9,14 +9,13 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
+from fivefold.folds import Design, Fold, with_inner
 from fivefold.kernels.pacing import portion
 from fivefold.kernels.threads import Expired, parallel_map
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.scoring.estimate import estimate_of
-from fivefold.scoring.held_out import HeldOut
-from fivefold.scoring.tails import heaviness
 from fivefold.selection.dataset import Dataset, features_key
-from fivefold.selection.folds import Design, Fold, with_inner
+from fivefold.task import HeldOut
 from fivefold.tuning.ensemble import Ensemble, EnsembleSelector
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.members import constant_blend
@@ -54,7 +53,7 @@ class SearchResult:
 
     def constant(self, data: Dataset | None = None) -> Blend:
         data = data or self.evaluator.data
-        return constant_blend(data.task, data.targets, self.evaluator.loss)
+        return constant_blend(self.evaluator.task, data.targets, self.evaluator.loss)
 
     def refitted(self, data: Dataset | None = None, design: Design | None = None) -> Blend:
         """Each member trained once, on all the training rows or on all of `data`.
@@ -115,11 +114,6 @@ def _sharing_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
         Bag(tuple(shared(m, k, o.plan.rows) for k, m in enumerate(r.bag.members)), r.bag.link)
         for o, r, _ in ensemble.members
     )
-
-
-def _left_as_trained(evaluator: TrialEvaluator) -> bool:
-    """Calibrating again would spoil a model that is meant to be read."""
-    return not any(family.blends for family in evaluator.families.values())
 
 
 def _holds_rows(outcome: Outcome) -> bool:
@@ -195,7 +189,7 @@ def conclude(
 
 
 def _result_of(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:
-    data, scorer, metric = evaluator.data, evaluator.scorer, evaluator.metric
+    data, task, scorer, metric = evaluator.data, evaluator.task, evaluator.scorer, evaluator.metric
     clusters = evaluator.design[evaluator.held].clusters()
     if ensemble.members:
         whole = results_of([restored(evaluator, outcome) for outcome, *_ in ensemble.members])
@@ -205,16 +199,17 @@ def _result_of(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:
             _sharing_encodings(ensemble), tuple(weight for *_, weight in ensemble.members)
         )
         parts = [result.predictions for _, result, _ in ensemble.members]
-        last_step = data.task.limits if _left_as_trained(evaluator) else data.task.calibration
-        calibration = last_step(blend.mix(parts), scorer.targets, data.targets)
+        # Calibrating again would spoil a model that is meant to be read.
+        calibrate = any(family.blends for family in evaluator.families.values())
+        calibration = task.final_link(blend.mix(parts), scorer.targets, data.targets, calibrate)
         blend = replace(blend, calibration=calibration)
         predictions = blend.mix(parts)
         threshold = scorer.threshold(predictions)
     else:
-        threshold = data.task.usual_threshold
-        blend = constant_blend(data.task, data.targets, evaluator.loss)
+        threshold = task.usual_threshold
+        blend = constant_blend(task, data.targets, evaluator.loss)
         predictions = blend.predict(data.X[evaluator.held])
-    held = HeldOut(data.task, scorer.targets, predictions, clusters, threshold)
-    held = replace(held, heaviness=heaviness(held))
+    held = HeldOut(task, scorer.targets, predictions, clusters, threshold)
+    held = replace(held, heaviness=task.heaviness(held))
     estimate = estimate_of(held, metric, ensemble.optimism)
     return SearchResult(evaluator, ensemble, blend, held, estimate)

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.selection.folds import Fold
+from fivefold.folds import Fold
 from fivefold.storage.foreign import names_of
 from fivefold.tables import Layout, Target
 from fivefold.tables.rows import Kind

@@ -8,7 +8,7 @@ from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.runtime.encoding import Encoding
 from fivefold.storage import Deferred
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import Task
 
 
 def member_of(learner: Any) -> Member:
@@ -27,4 +27,6 @@ def constant_blend(task: Task, targets: Targets, loss: Any) -> Blend:
     """The best guess that ignores the columns."""
     learner = Constant(task.constant(targets, loss))
     member = Member(Encoding(), (), learner.predictor(), None, Deferred(learner))
-    return Blend((Bag((member,), task.identity()),))
+    return Blend(
+        (Bag((member,), task.link(targets, loss, "probabilities", False, rescaled=False)),)
+    )

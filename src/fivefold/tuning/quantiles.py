@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from fivefold.arrays import Array
 from fivefold.encoding import Codes, Encoder, Raw
+from fivefold.folds import Design, cross_validation
 from fivefold.kernels.threads import Expired
 from fivefold.learners.trees import BoostedTrees
 from fivefold.losses import Quantile
@@ -23,12 +24,10 @@ from fivefold.runtime.conformal import Conformal
 from fivefold.runtime.links import NumberLink
 from fivefold.runtime.quantiles import QuantileHead, with_predictions
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Design, cross_validation
 from fivefold.selection.stages import stages
 from fivefold.storage import Deferred
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.tasks import Regression
 from fivefold.tuning.members import member_of
 
 _MOST_ANCHORS = 5  # a correction changes slowly with the level
@@ -77,7 +76,7 @@ def quantile_head(
     spread = conformal.spread(rows, predictions)
     misses = ((targets.y - predictions) / spread)[:, None] - conformal.ratios(predictions, anchors)
     folds = tuple(cross_validation(design, _FOLDS, np.random.default_rng(seed)))
-    data = Dataset(with_predictions(rows, predictions, spread), targets, Regression(), folds)
+    data = Dataset(with_predictions(rows, predictions, spread), targets, 0, folds)
     weights = targets.weights * spread  # the loss is then that in the target's own units
     growing = [
         _corrections(data, Targets(own, weights / weights.mean()), level, seed)
@@ -98,7 +97,7 @@ def _corrections(
     """At each stop, if it is the best so far: the folds' trees, and their out-of-fold outputs."""
     if not data.folds or not (unit := _inverse_density(misses, level)):
         return
-    data = data.with_targets(level, data.task, replace(misses, y=misses.y / unit))
+    data = data.with_targets(level, replace(misses, y=misses.y / unit), 0)
     held, loss = np.concatenate([fold.held for fold in data.folds]), _Pinball(level)
 
     def mean_loss(outputs: Array) -> float:

@@ -14,7 +14,7 @@ from fivefold.learners.own_loss import with_curvature
 from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import Task
 
 MANY_LEVELS = 24  # from here on, a category is also target-encoded
 _MANY_CLASSES = 5  # past this, models that fit every class at once gain on trees

@@ -5,16 +5,16 @@ from timeit import repeat
 
 import numpy as np
 
+from fivefold.folds import Design, cross_validation
 from fivefold.kernels.threads import Deadline, limit, serial_blas
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.least_squares import problem_moments
 from fivefold.optimizers.linear.normal import lasso_from
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Design, cross_validation
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
-from fivefold.tasks import Task, task_of
+from fivefold.task import Task
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import Plan
@@ -39,12 +39,12 @@ def machine_slowness() -> float:
 
 def warm_up(evaluator: TrialEvaluator) -> None:
     """Run each family briefly on a toy table of the same kind, once in a process."""
-    stats = evaluator.stats
+    stats, (task, y) = evaluator.stats, evaluator.task.example(_ROWS)
     for name in evaluator.families:
         if name in FAMILIES:
-            _rehearse(name, task_of(range(min(stats.task.classes, 3)) or None), stats.texts > 0)
+            _rehearse(name, task, tuple(y.tolist()), stats.texts > 0)
     if "linear" in evaluator.families:
-        _rehearse_paths(lasso=not stats.task.classes)
+        _rehearse_paths(lasso=task.kind == "regression")
     suggest({"x": (0, 1)}, [], seed=0)
 
 
@@ -60,20 +60,22 @@ def _rehearse_paths(lasso: bool) -> None:
 
 
 @cache
-def _rehearse(name: str, task: Task, text: bool) -> None:
+def _rehearse(name: str, task: Task, y: tuple[float, ...], text: bool) -> None:
     rng = np.random.default_rng(0)
     columns = (
         Column("x", "number"),
         Column("c", "category", tuple(map(str, range(_LEVELS)))),
         Column("t", "text"),
     )
-    labels = np.arange(_ROWS) % max(2, task.outputs)
+    labels = np.array(y)
     values = np.column_stack([labels + rng.random(_ROWS), np.arange(_ROWS) % 4, labels % 2])
     rows = Rows(columns[: 2 + text], values[:, : 2 + text], np.array(["one two", "two 3"], object))
-    design = Design(labels, np.arange(_ROWS))
-    data = Dataset(rows, Targets(labels), task, tuple(cross_validation(design, 2, rng)[:1]))
+    design = Design(task.strata(labels), np.arange(_ROWS))
+    data = Dataset(rows, Targets(labels), task.classes, tuple(cross_validation(design, 2, rng)[:1]))
     metric = task.default_metric
-    evaluator = TrialEvaluator(data, design, metric, task.default_loss(metric), FAMILIES, seed=0)
+    evaluator = TrialEvaluator(
+        data, task, design, metric, task.default_loss(metric), FAMILIES, seed=0
+    )
     portfolio = FAMILIES[name].portfolio(evaluator.stats)
     for settings in (portfolio[0], portfolio[-1]):
         with limit(1):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.folds import Fold
 from fivefold.hypotheses import Linear
 from fivefold.learners.learner import Learner
 from fivefold.learners.own_loss import OwnLoss
@@ -24,7 +25,6 @@ from fivefold.optimizers.linear.steps import WIDEST_GRAM
 from fivefold.optimizers.newton import Analytic, Newton
 from fivefold.penalties import L1, L2, ElasticNet
 from fivefold.selection.dataset import Dataset, features_key
-from fivefold.selection.folds import Fold
 from fivefold.selection.sharing.fits import Fits, numbers, unfitted
 from fivefold.selection.sharing.lockstep import lockstep
 from fivefold.selection.sharing.plain import PlainFits

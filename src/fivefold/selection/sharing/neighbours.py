@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.folds import Fold
 from fivefold.learners.base import known_to
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.folds import Fold
 from fivefold.selection.sharing.fits import numbers, unfitted
 
 

@@ -10,12 +10,12 @@ from sklearn.pipeline import Pipeline
 
 from fivefold.arrays import Array, Output
 from fivefold.errors import InputError
+from fivefold.folds import Fold
 from fivefold.kernels.threads import check_deadline
 from fivefold.learners.adapter import weight_arguments
 from fivefold.learners.base import Supervised, as_steps, known_to
 from fivefold.learners.learner import Learner
 from fivefold.selection.dataset import Dataset, Encoded, take
-from fivefold.selection.folds import Fold
 from fivefold.selection.sharing.fits import numbers
 from fivefold.targets import Targets
 

@@ -23,6 +23,11 @@ TYPES = {
     "ProbabilityCounts": stored(
         "auto.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
     ),
+    # Its task
+    "RegressionTask": stored("tasks.numbers.regression.Regression"),
+    "QuantilesTask": stored("tasks.numbers.quantiles.Quantiles", "levels"),
+    "BinaryTask": stored("tasks.classes.binary.Binary", "costs fixed"),
+    "MulticlassTask": stored("tasks.classes.multiclass.Multiclass", "costs count"),
     # Its columns
     "Schema": stored(
         "tables.schema.Schema",
@@ -34,8 +39,8 @@ TYPES = {
     # The evidence that its report draws
     "Evidence": stored(
         "diagnosis.evidence.Evidence",
-        "verdict fit importance curve effects words performance background left_out segments "
-        "made_up",
+        "verdict fit importance curve effects words performance mistakes background left_out "
+        "segments made_up",
         added={"made_up": False},
     ),
     "Fit": stored(
@@ -48,19 +53,19 @@ TYPES = {
     ),
     "Effect": stored("diagnosis.effects.Effect", "column kind values means classes correlations"),
     "Words": stored("diagnosis.effects.Words", "column words moves classes"),
-    "Tally": stored("diagnosis.performance.Tally", "truth probabilities weights"),
+    "Tally": stored("tasks.classes.performance.Tally", "truth probabilities weights"),
     "Mistakes": stored(
-        "diagnosis.performance.Mistakes", "positions actual predicted size identifier names"
+        "diagnosis.mistakes.Mistakes", "positions actual predicted size identifier names"
     ),
     "Condition": stored("diagnosis.segments.Condition", "column kind level low high"),
     "Segment": stored("diagnosis.segments.Segment", "condition rows share error elsewhere"),
     "ClassPerformance": stored(
-        "diagnosis.performance.ClassPerformance",
-        "actual predicted counts rankings confidence mistakes",
+        "tasks.classes.performance.ClassPerformance",
+        "actual predicted counts rankings confidence",
     ),
     "NumberPerformance": stored(
-        "diagnosis.performance.NumberPerformance",
-        "actual predicted levels coverage mistakes errors",
+        "tasks.numbers.performance.NumberPerformance",
+        "actual predicted levels coverage errors",
     ),
 }
 TYPES["SeveralModel"] = replace(

@@ -12,14 +12,12 @@ TYPES = {
     "Layout": stored("tables.table.Layout", "readers kinds reading origin targets"),
     "Absence": stored("tables.absence.Absence", "shares lost"),
     "Target": stored("tables.target.Target", "name task classes positive reason"),
-    "Roles": stored(
-        "auto.roles.Roles", "target weight group time exposure fold costs", unsaved="threshold"
-    ),
+    "Roles": stored("auto.roles.Roles", "target weight group time exposure fold task=_task"),
     # A journal's head, and its trials
     "RecordedProblem": stored(
         "tuning.journal.RecordedProblem", "given layout targets kinds train test repeats"
     ),
-    "Fold": stored("selection.folds.Fold", "train held inner"),
+    "Fold": stored("folds.Fold", "train held inner"),
     "Plan": stored(
         "tuning.outcome.Plan", "number family settings effort rows cost patience bar pinned"
     ),

@@ -1,24 +1,22 @@
-"""What a search aims at: the target, the loss that it trains on, and the metric."""
+"""The loss that a search trains on and the metric that it is judged by, from the options."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from fivefold import losses, metrics
-from fivefold.auto.own_losses import as_metric, as_own_loss
-from fivefold.checks.far_values import ScreenedTarget
 from fivefold.errors import InputError, unknown
-from fivefold.metrics.metric import Builtin, Metric
+from fivefold.metrics.metric import Metric
+from fivefold.metrics.names import resolve
 from fivefold.objective.settings import name_of
 from fivefold.options import Options
 from fivefold.scoring.baselines import prefers_errors
-from fivefold.tables import Table, Target
+from fivefold.tables import Target
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import Task
+from fivefold.tasks.own_losses import TakesOwnLoss, as_metric, as_own_loss
 
 _BY_NAME = {
     name.lower(): getattr(losses, name)
@@ -51,28 +49,12 @@ def loss_kind(loss: Any) -> str | None:
     return "regression" if isinstance(loss, str) or _is_ours(loss) else None
 
 
-def target_of(table: Table, name: str, options: Options, metric: Metric | None) -> Target:
-    """The task is the one asked for, or else the one that the other options are for."""
-    kinds = {
-        "task": options.task
-        and ("regression" if options.task == "regression" else "classification"),
-        "metric": metric.kind if isinstance(metric, Builtin) else None,
-        "loss": loss_kind(options.loss),
-        "exposure": None if options.exposure is None else "regression",
-        "quantiles option": None if options.quantiles is None else "regression",
-    }
-    given = [(option, kind) for option, kind in kinds.items() if kind]
-    for (one, its), (other, theirs) in combinations(given, 2):
-        if its != theirs and other != "metric":
-            raise InputError(f"The {other} is for {theirs}, but the {one} is for {its}.")
-    by, kind = next((pair for pair in given if pair[0] != "task"), ("", None))
-    target = Target.learn(table, name, options.task, options.positive, kind)
-    if options.loss is not None and not given and target.task == "multiclass":
-        with suppress(InputError):  # a function of numbered classes is meant for numbers
-            by, target = "loss", Target.learn(table, name, None, None, "regression")
-    if target.classes is None and table.layout.kinds.get(name) != "number":
-        target = ScreenedTarget.of(target, table)
-    return replace(target, reason=target.reason.replace("the metric is for", f"the {by} is for"))
+def with_median_as_mae(options: Options) -> Options:
+    """`pinball` is to name the quantiles' score. At the median it is half the MAE, so the search
+    loses nothing by going under that name."""
+    named = options.metric is not None and resolve(options.metric).name == "pinball"
+    implied = options.metric is None and options.loss == losses.Quantile()
+    return replace(options, metric="mae") if options.quantiles and (named or implied) else options
 
 
 def metric_for(metric: Metric | None, task: Task, target: Target) -> Metric | None:
@@ -90,6 +72,7 @@ def loss_and_metric(
     if loss is None:
         metric = metric or task.default_metric
         return task.default_loss(metric.proxy), metric
+    assert isinstance(task, TakesOwnLoss)
     loss = _as_part(loss, task, targets, target)
     own = partial(as_metric, task=task)
     return loss, metric or _METRICS.get(type(loss), own)(loss)
@@ -110,7 +93,7 @@ def _is_ours(loss: Any) -> bool:
     return type(loss) in (*_METRICS, losses.Huber)
 
 
-def _as_part(loss: Any, task: Task, targets: Targets, target: str) -> Any:
+def _as_part(loss: Any, task: TakesOwnLoss, targets: Targets, target: str) -> Any:
     """The `loss` option as a part, tried on the training rows."""
     if isinstance(loss, str):
         loss = _BY_NAME[loss.strip().lower()]()

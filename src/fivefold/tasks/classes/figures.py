@@ -1,46 +1,20 @@
-"""The figures of how a model does on rows that it never saw."""
+"""The figures of how a model of classes does on rows that it never saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from fivefold.diagnosis.performance import ClassPerformance, NumberPerformance, Tally
 from fivefold.report import plots
 from fivefold.report.page import figure
 from fivefold.report.plots.classes import MOST_CLASSES
 from fivefold.report.style import CHANCE, legend, short
+from fivefold.tasks.classes.performance import ClassPerformance, Tally
 
 
-def number_figures(seen: NumberPerformance, rows: int) -> list[Markup]:
-    sample = f" A sample of {len(seen.actual):,} rows." if len(seen.actual) < rows else ""
-    of_rows = [
-        (
-            "Predicted against actual",
-            f"Each dot is a row. The nearer the dashed line, the better the prediction.{sample}",
-            partial(plots.predicted_against_actual, seen.actual, seen.predicted),
-        ),
-        (
-            "Residuals",
-            "Above zero, the prediction was too low. A bend is a pattern that the model missed; "
-            "a fan means that errors grow with the prediction.",
-            partial(plots.residuals, seen.actual, seen.predicted),
-        ),
-    ]
-    return [
-        *(figure(*parts) for parts in of_rows if len(seen.actual)),
-        figure(
-            "Interval coverage",
-            "A 90% prediction interval should hold the actual value for 90% of rows. "
-            "Below the dashed line, the intervals are too narrow.",
-            partial(plots.interval_coverage, seen.levels, seen.coverage),
-        ),
-    ]
-
-
-def _tallies(plot: Callable[..., Axes], tallies: tuple[Tally, ...], names: list[str]) -> Any:
+def _tallies(plot: Callable[..., Axes], tallies: tuple[Tally, ...], names: Sequence[str]) -> Any:
     """A drawing of `plot` for each tally; several are named after their classes."""
 
     def draw(ax: Axes) -> None:
@@ -56,11 +30,11 @@ def _tallies(plot: Callable[..., Axes], tallies: tuple[Tally, ...], names: list[
     return draw
 
 
-def _cells(plot: Callable[..., Axes], seen: ClassPerformance, names: list[str]) -> Any:
+def _cells(plot: Callable[..., Axes], seen: ClassPerformance, names: Sequence[str]) -> Any:
     return partial(plot, seen.actual, seen.predicted, sample_weight=seen.counts, names=names)
 
 
-def _confusion(seen: ClassPerformance, names: list[str], height: float) -> Markup:
+def _confusion(seen: ClassPerformance, names: Sequence[str], height: float) -> Markup:
     caption = "Blue rows were given their own class; orange ones were mistaken for another."
     if len(names) > 10:
         caption += " The darkest orange is the commonest mistake, for the size of its class."
@@ -69,7 +43,7 @@ def _confusion(seen: ClassPerformance, names: list[str], height: float) -> Marku
     return figure("Confusion matrix", caption, _cells(plots.confusion_matrix, seen, names), height)
 
 
-def binary_figures(seen: ClassPerformance, names: list[str], threshold: float) -> list[Markup]:
+def binary_figures(seen: ClassPerformance, names: Sequence[str], threshold: float) -> list[Markup]:
     """`names` are of the negative class, then the positive."""
     positive = f"“{short(names[1], 40)}”"
 
@@ -106,7 +80,7 @@ def binary_figures(seen: ClassPerformance, names: list[str], threshold: float) -
     ]
 
 
-def multiclass_figures(seen: ClassPerformance, names: list[str]) -> list[Markup]:
+def multiclass_figures(seen: ClassPerformance, names: Sequence[str]) -> list[Markup]:
     height = 3.0 if len(names) <= 10 else 4.1
     worst = f" Of {len(names):,} classes, the {MOST_CLASSES} worst." * (len(names) > MOST_CLASSES)
     each = "Each class against the rest" + (", pooled." if len(seen.rankings) == 1 else ".")

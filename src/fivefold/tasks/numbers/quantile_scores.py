@@ -8,10 +8,10 @@ import numpy as np
 
 from fivefold import metrics
 from fivefold.arrays import Array
-from fivefold.scoring.held_out import HeldOut
 from fivefold.scoring.intervals import intervals
 from fivefold.targets import Targets
-from fivefold.tasks import Binary
+from fivefold.task import HeldOut
+from fivefold.tasks.classes.binary import Binary
 
 
 def pinball_losses(y: Array, quantiles: Array, levels: Sequence[float]) -> Array:

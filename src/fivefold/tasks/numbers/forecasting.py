@@ -8,7 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.runtime.links import ClassForm, Clipped, NumberLink
 from fivefold.targets import Targets
-from fivefold.tasks.regression import Regression
+from fivefold.tasks.numbers.regression import Regression
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,9 @@ class Forecasting(Regression):
     def skewed(self, y: Array, loss: Any) -> bool:
         return False
 
-    def link(self, targets: Targets, loss: Any, form: ClassForm, logged: bool) -> NumberLink:
+    def link(
+        self, targets: Targets, loss: Any, form: ClassForm, logged: bool, rescaled: bool = True
+    ) -> NumberLink:
         return NumberLink()
 
     def calibrated(
@@ -27,7 +29,7 @@ class Forecasting(Regression):
         """A backtest's bias is mostly that of its few moments, and would not last."""
         return link
 
-    def calibration(self, predictions: Array, targets: Targets, training: Targets) -> Clipped:
+    def final_link(
+        self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
+    ) -> Clipped:
         return Clipped(-np.inf, np.inf)
-
-    limits = calibration

@@ -9,31 +9,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.scoring.held_out import HeldOut
+from fivefold.task import HeldOut
 
 _MANY, _KEPT = 200_000, 50_000  # rows
 _FEWEST_CLUSTERS = 40
 
 
-def _squared_errors(held: HeldOut) -> Array:
-    y, given = held.targets.y, held.predictions
-    errors = y - given if given.ndim == 1 else 1 - given[np.arange(len(y)), y]
-    return held.targets.weights * errors**2
-
-
 @dataclass(frozen=True, eq=False)
-class Little:
+class LittleBootstrap:
     rows: Array | slice
     stands: Array | float  # for how many clusters, each that is kept
 
     @classmethod
-    def of(cls, held: HeldOut, *rivals: HeldOut) -> "Little":
+    def of(cls, held: HeldOut, *rivals: HeldOut) -> "LittleBootstrap":
         """Large errors and rare classes rule a score, so they are the likeliest to be kept."""
         y, clusters = held.targets.y, held.clusters
         if len(y) <= _MANY or clusters.max() < _FEWEST_CLUSTERS:
             return cls(slice(None), 1.0)
-        claims = [np.ones(len(y)), *map(_squared_errors, (held, *rivals))]
-        claims += [1 / np.bincount(y)[y]] if held.task.classes else []
+        claims = [np.ones(len(y)), *held.task.influences(held, *rivals)]
         shares = np.mean([np.bincount(clusters, c) / (c.sum() or 1) for c in claims], axis=0)
         wanted = max(_FEWEST_CLUSTERS, len(shares) * _KEPT / len(y))
         chances = np.minimum(1, wanted * shares)

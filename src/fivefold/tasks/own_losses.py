@@ -1,5 +1,6 @@
 """A user's function, tried on the training rows and made into a loss and a metric."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 from zlib import crc32
@@ -15,13 +16,29 @@ from fivefold.metrics.metric import Metric, Undefined, mean
 from fivefold.metrics.names import named
 from fivefold.objective.settings import name_of
 from fivefold.targets import Targets
-from fivefold.tasks import Task
+from fivefold.task import Task
 
 _PROBED = 200  # rows that a user's loss is tried on
 _SURENESS, _SCALES = 0.5, (0.05, 5)  # of made-up probabilities, as Jeffreys' prior; of logits
 
 
-def as_own_loss(loss: Any, task: Task, targets: Targets) -> OwnLoss:
+class TakesOwnLoss(Task):
+    """A task that has `loss` among its options."""
+
+    @abstractmethod
+    def linked_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
+        """A user's loss as a function of `loss_input`, and whether it needs a log link."""
+
+    @abstractmethod
+    def guesses(self, y: Array, log_link: bool) -> list[Array]:
+        """Constants to try a user's loss on: a fair one, then any at which it must be worse."""
+
+    @abstractmethod
+    def probe(self, values: Array) -> Array:
+        """A made-up y, for predictions that are made of these values, [rows, outputs]."""
+
+
+def as_own_loss(loss: Any, task: TakesOwnLoss, targets: Targets) -> OwnLoss:
     name = "loss" if name_of(loss) == "<lambda>" else name_of(loss)
     try:
         with np.errstate(all="ignore"):
@@ -34,7 +51,7 @@ def as_own_loss(loss: Any, task: Task, targets: Targets) -> OwnLoss:
         raise InputError(f"The loss {name} cannot be trained on: {error}") from error
 
 
-def _tried(function: Any, name: str, task: Task, y: Array) -> OwnLoss:
+def _tried(function: Any, name: str, task: TakesOwnLoss, y: Array) -> OwnLoss:
     function, log_link = task.linked_loss(function, y)
     loss = OwnLoss(name, function, classifies=bool(task.classes), log_link=log_link)
     fair, *far = task.guesses(y, log_link)
@@ -58,7 +75,7 @@ def _check_values(loss: OwnLoss, scores: Array, y: Array) -> None:
 class _MeanLoss(Metric):
     """Its `function` is the loss of each row. It scores every resample from one call."""
 
-    task: Task = field(repr=False, compare=False)
+    task: TakesOwnLoss = field(repr=False, compare=False)
 
     @property
     def proxy(self) -> Metric:
@@ -79,7 +96,7 @@ class _MeanLoss(Metric):
             return mean(values.reshape(*predictions.shape[: -len(own)], len(y)), weights)
 
 
-def as_metric(loss: Any, task: Task) -> Metric:
+def as_metric(loss: Any, task: TakesOwnLoss) -> Metric:
     """For classes it sees the logits that suit it best, given the model's probabilities."""
     name = getattr(loss, "name", name_of(loss).lower())
     name = f"own_{name}" if named(name) else name
@@ -105,7 +122,7 @@ class _AtLogits:
         return self.function(self.scale * (logits + self.shift), y)
 
 
-def _at_its_logits(function: Any, task: Task) -> _AtLogits:
+def _at_its_logits(function: Any, task: TakesOwnLoss) -> _AtLogits:
     """The scale is that of the least expected loss over made-up probabilities."""
     logs = np.log(OwnLoss("", function, classifies=True).implied_costs(task.classes))
     shift = logs if task.row_shape else logs[1] - logs[0]
@@ -122,7 +139,7 @@ def _at_its_logits(function: Any, task: Task) -> _AtLogits:
 
 def loss_fingerprint(loss: Any, task: Task) -> str:
     """Tells a journal's loss from another. A user's is known by its values on a grid."""
-    if not isinstance(loss, OwnLoss):
+    if not (isinstance(loss, OwnLoss) and isinstance(task, TakesOwnLoss)):
         return repr(loss)
     scores = np.geomspace(0.01, 1e6, 12 * task.outputs).reshape(12, -1)
     with np.errstate(all="ignore"):

@@ -8,7 +8,7 @@ from fivefold.runtime.conformal import Conformal
 from fivefold.runtime.links import Clipped
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
-from fivefold.tasks.spread import spread_of
+from fivefold.tasks.numbers.spread import spread_of
 
 _ROWS_A_BAND, _MOST_BANDS = 500, 8  # a band's 90% interval is then right within about 1.3 points
 _SHARES = ndtr(np.linspace(-4, 4, 161))  # at which quantiles are kept: closer in the tails

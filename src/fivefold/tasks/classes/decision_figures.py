@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.performance import Tally
 from fivefold.report.page import figure
 from fivefold.report.plots.rankings import at_thresholds
 from fivefold.report.style import BLUE, CHANCE, label, number, percent, short, unit_square
-from fivefold.tasks.classification import implied_threshold
+from fivefold.tasks.classes.decisions import implied_threshold
+from fivefold.tasks.classes.performance import Tally
 
 TOP = 0.1  # the share of rows that captions speak of: the top decile
 _SHARES = np.arange(1, 101) / 100  # of rows; with fewer than the first, lift is mostly noise

@@ -1,0 +1,91 @@
+"""Which task a column is: the one asked for, the one that other options are for, or a guess."""
+
+from contextlib import suppress
+from itertools import combinations
+
+from fivefold.errors import InputError, unknown
+from fivefold.metrics.metric import Builtin
+from fivefold.metrics.names import resolve
+from fivefold.options import Options
+from fivefold.tables import Table, Target
+from fivefold.tables.cells.number import Number
+from fivefold.tables.table import floats
+from fivefold.tables.target import are_classes, counted
+from fivefold.task import TASKS, Task
+from fivefold.tasks.classes.multiclass import Multiclass
+from fivefold.tasks.loss_and_metric import loss_kind
+from fivefold.tasks.numbers.quantiles import Quantiles
+from fivefold.tasks.numbers.regression import Regression
+
+TASK_OPTIONS = {  # that only some tasks take, with what they are for
+    "positive": "two classes",
+    "threshold": "two classes",
+    "costs": "classes",
+    "monotonic": "a number or two classes",
+    "exposure": "a number",
+    "loss": "a number or classes",
+}
+_ASKED_FOR_BY: dict[str, type[Task]] = {"quantiles": Quantiles}  # an option that is a task's own
+_OF_KIND: dict[str, type[Task]] = {"regression": Regression, "classification": Multiclass}
+
+
+def asked_kinds(options: Options) -> dict[str, str]:
+    """The kind of task that each option is for, of those that say. Unknown names are refused."""
+    if options.task is not None and options.task not in list(TASKS):
+        raise unknown("task", options.task, sorted(TASKS))
+    metric = None if options.metric is None else resolve(options.metric)
+    own = {name: task for name, task in _ASKED_FOR_BY.items() if getattr(options, name)}
+    kinds = {
+        "task": options.task and TASKS[options.task].kind,
+        "metric": metric.kind if isinstance(metric, Builtin) else None,
+        "loss": loss_kind(options.loss),
+        "exposure": None if options.exposure is None else Regression.kind,
+    } | {f"{name} option": task.kind for name, task in own.items()}
+    return {option: kind for option, kind in kinds.items() if kind}
+
+
+def target_of(table: Table, name: str, options: Options) -> Target:
+    asked = asked_kinds(options)
+    for (one, its), (other, theirs) in combinations(asked.items(), 2):
+        if its != theirs and other != "metric":  # a metric is refused with the target in view
+            raise InputError(f"The {other} is for {theirs}, but the {one} is for {its}.")
+    if options.task is not None:
+        return TASKS[options.task].read_target(table, name, options, "you asked")
+    task, reason = _guess(table, name, *next(iter(asked.items()), ("", None)))
+    target = task.read_target(table, name, options, reason)
+    if options.loss is not None and not asked and target.task == Multiclass.name:
+        with suppress(InputError):  # a function of numbered classes is meant for numbers
+            return Regression.read_target(table, name, options, "the loss is for regression")
+    return target
+
+
+def task_for(target: Target, options: Options) -> Task:
+    asked = (task for name, task in _ASKED_FOR_BY.items() if getattr(options, name))
+    task = next(asked, TASKS[target.task])
+    for option, purpose in TASK_OPTIONS.items():
+        if option not in task.options and getattr(options, option) not in (None, {}):
+            raise InputError(
+                f"{option} is for {purpose}, but the task is {target.task}, as {target.reason}. "
+                "Leave it out, or set the task."
+            )
+    return task.of(target, options)
+
+
+def _guess(table: Table, name: str, option: str, kind: str | None) -> tuple[type[Task], str]:
+    """With the reason. The `option`, if there is one, is for this `kind` of task."""
+    (labels, counts), reader = counted(table, name), table.layout.readers[name]
+    if len(labels) > 2 and not labels.dtype.is_numeric() and kind != Regression.kind:
+        return Multiclass, f"{name} holds {len(labels):,} different labels"
+    if kind is not None:
+        return _OF_KIND[kind], f"the {option} is for {kind}"
+    if len(labels) == 2:
+        return Multiclass, f"{name} has two values"
+    if (declared := table.layout.kinds.get(name)) in ("category", "number"):
+        return (
+            Regression if declared == "number" else Multiclass,
+            f"{name} is declared a {declared}",
+        )
+    if reader.kind == "number" and not isinstance(reader, Number):  # which also reads classes
+        return Regression, f"each {name} is a {reader}"
+    numbered, holding = are_classes(floats(labels), counts)
+    return Multiclass if numbered else Regression, f"{name} holds {holding}"

@@ -1,0 +1,71 @@
+"""The rule by which probabilities become a class: costs, and the threshold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.kernels.pacing import sampled
+from fivefold.metrics.metric import Metric
+from fivefold.tables import Target
+from fivefold.tables.names import listed
+from fivefold.targets import Targets
+from fivefold.tasks.own_losses import TakesOwnLoss, as_own_loss
+
+_THRESHOLDS = 60  # tried, evenly spaced in log odds
+_TIME_SHARE, _FEWEST_THRESHOLDS = 0.3, 8  # of what is left of a budget; however late it is
+_GRID_QUANTILES, _GRID_LIMITS = (0.01, 0.999), (1e-4, 1 - 1e-4)  # positives may be very rare
+_SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a lucky spike loses
+
+
+def implied_threshold(false_alarm: float, miss: float) -> float:
+    """Above this probability p, a call's risk, (1 − p) × false alarm, is less than p × miss."""
+    return false_alarm / (false_alarm + miss)
+
+
+def best_threshold(metric: Metric, targets: Targets, predictions: Array) -> float:
+    low, high = np.clip(np.quantile(predictions, _GRID_QUANTILES), *_GRID_LIMITS)
+    logits = np.linspace(np.log(low / (1 - low)), np.log(high / (1 - high)), _THRESHOLDS)
+    grid = 1 / (1 + np.exp(-logits))
+
+    def losses_at(some: Any) -> Array:
+        calls = (predictions > grid[some, None]).astype(np.intp)
+        scores = metric.score(targets.y, calls, targets.weight, 2)
+        return np.nan_to_num(metric.sign * scores, nan=np.inf)
+
+    least = _THRESHOLDS if metric.vectorised else _FEWEST_THRESHOLDS
+    tried, losses = sampled(losses_at, _THRESHOLDS, _TIME_SHARE, least)
+    losses = np.interp(np.arange(_THRESHOLDS), tried, losses)
+    smooth = np.convolve(np.pad(losses, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
+    best = np.flatnonzero(smooth <= smooth.min() + 1e-12)
+    return float(grid[best[len(best) // 2]])
+
+
+def loss_costs(loss: Any, task: TakesOwnLoss) -> tuple[float, ...] | None:
+    """Probabilities are calibrated, so a loss that minds some class more shows in the rule."""
+    if loss is None:
+        return None
+    costs = as_own_loss(loss, task, Targets(np.arange(task.classes))).implied_costs(task.classes)
+    return tuple(costs.tolist()) if np.ptp(costs) else None
+
+
+def class_costs(given: Mapping[str, float] | None, target: Target) -> tuple[float, ...] | None:
+    """The user's, in the order of the target's classes."""
+    if given is None:
+        return None
+    named = {target.position(label, "A key of costs"): cost for label, cost in given.items()}
+    if len(named) < len(given):
+        raise InputError(f"costs names one class twice, among {', '.join(map(repr, given))}.")
+    if lacking := [
+        label for k, label in enumerate(np.asarray(target.classes).tolist()) if k not in named
+    ]:
+        raise InputError(
+            f"costs gives no cost for {listed(lacking)}. Name every class, with what it costs to "
+            "get one of its rows wrong: only their ratio decides what is predicted."
+        )
+    costs = tuple(named[k] for k in range(len(named)))
+    if not any(costs):
+        raise InputError("Every class has a cost of 0. Give at least one a cost above that.")
+    return costs

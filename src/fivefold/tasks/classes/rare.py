@@ -1,0 +1,58 @@
+"""Warnings about classes that are too rare to learn, to test, or to be predicted."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.runtime.heads import EVEN
+from fivefold.tables.names import listed
+from fivefold.targets import Targets
+from fivefold.task import HeldOut
+
+_RARE = 5  # with fewer rows, some of five folds has none
+_UNTESTED = 0.02  # of the rows; leaving out fewer moves a score by less than its noise
+# A class with at most the first share of the rows is missed if under the second is found: most of a
+# rare class, or nearly all of one that is merely the smaller.
+_MISSED = (0.05, 0.5), (0.25, 0.05)
+
+
+def rare_classes(y: Array, labels: Array, target: str) -> list[Notice]:
+    if not (rare := labels[np.bincount(y, minlength=len(labels)) < _RARE].tolist()):
+        return []
+    message = (
+        f"Classes with fewer than {_RARE} training rows can hardly be learned or scored: "
+        f"{listed(rare)}. Get more rows of them, or merge them with others."
+    )
+    return [Notice("rare_class", message, (target,))]
+
+
+def untested_classes(training: Targets, test: Targets, target: str) -> list[Notice]:
+    """Every class is trained on, so one of a row or two, or of one group, is never in the test."""
+    every = training.joined(test)
+    share = np.average(~np.isin(every.y, test.y), weights=every.weight)
+    if share < _UNTESTED:
+        return []
+    message = (
+        f"The test scores are too high: {share:.0%} of the rows are in classes too rare to reach "
+        f"the test. The model will get most such rows wrong, so its accuracy can be as low as "
+        f"{1 - share:.0%} of the test's. Merge the rare classes, or get more rows of them."
+    )
+    return [Notice("untested_classes", message, (target,))]
+
+
+def few_flagged(held: HeldOut, labels: Array, target: str) -> list[Notice]:
+    """That `predict` seldom gives the smaller of two classes, at a threshold that nobody chose."""
+    task, y, weights = held.task, held.targets.y, held.targets.weights
+    totals = np.bincount(y, weights, 2)
+    if not totals[rare := int(totals.argmin())]:
+        return []
+    share = totals[rare] / totals.sum()
+    recall = weights @ ((y == rare) & (task.decide(held.predictions, EVEN) == rare)) / totals[rare]
+    if not any(share <= most and recall < least for most, least in _MISSED):
+        return []
+    message = (
+        f"Only {100 * share:.2g}% of the rows are {labels[rare]}, and predict "
+        f"finds {recall:.0%} of them, as few have a probability above 0.5. To flag more, give a "
+        f"{'lower' if rare else 'higher'} threshold, or the costs of each kind of mistake."
+    )
+    return [Notice("few_flagged", message, (target,))]

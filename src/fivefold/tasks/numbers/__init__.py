@@ -1,0 +1,1 @@
+"""Predicting a number: the task, its intervals and quantiles, and its part of the report."""

@@ -1,0 +1,46 @@
+"""A sample of a model's numbers for rows it never saw, and how often its intervals held."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.metrics import mae
+from fivefold.runtime.heads import Head
+from fivefold.scoring.baselines import guessing
+from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
+from fivefold.task import HeldOut
+
+_POINTS, _COVERED_ROWS = 1000, 20_000  # rows that are drawn, and that coverage is counted on
+_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+@dataclass(frozen=True, eq=False)
+class NumberPerformance:
+    actual: Array  # of a sample of the rows
+    predicted: Array
+    levels: Array
+    coverage: Array  # the share of all rows inside their interval, at each level
+    errors: tuple[float, float] | None  # the MAE, and the best constant's; None in format 1
+
+    def without_rows(self) -> Self:
+        return replace(self, actual=np.empty(0), predicted=np.empty(0))
+
+
+def number_performance(
+    held: HeldOut, rows: Rows, head: Head, training: Targets
+) -> NumberPerformance:
+    some = np.random.default_rng(0).choice(len(rows), min(len(rows), _COVERED_ROWS), replace=False)
+    rows, targets, predictions = rows[some], held.targets[some], held.predictions[some]
+    ends = (head.interval(rows, predictions, level).T for level in _LEVELS)
+    inside = [targets.weights @ ((low <= targets.y) & (targets.y <= high)) for low, high in ends]
+    guesses = guessing(held, held.task.best_constant(mae, training))
+    return NumberPerformance(
+        targets.y[:_POINTS],
+        predictions[:_POINTS],
+        np.array(_LEVELS),
+        np.array(inside) / targets.weights.sum(),
+        (held.score(mae), guesses.score(mae)),
+    )
