@@ -12,14 +12,17 @@ from pathlib import Path
 
 import numpy as np
 
-from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import evaluator_for
-from fivefold.kernels.threads import Deadline, limit
+from fivefold.budget import Budget
+from fivefold.fitting.searching import evaluators_for
+from fivefold.kernels.threads import limit
 from fivefold.options import Options
+from fivefold.problem.folding import with_folds
+from fivefold.problem.sealing import read_for, seal
 from fivefold.runtime.blend import Blend
 from fivefold.scoring.scorer import Scorer
 from fivefold.tuning.ensemble import mixture
 from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.sizing import sized
 from fivefold.tuning.warmup import warm_up
 
@@ -35,11 +38,11 @@ class Trial:
     test: np.ndarray
 
 
-class CpuDeadline(Deadline):
+class CpuBudget(Budget):
     """Cuts a trial short at the same point, whatever else is running."""
 
     def left(self):
-        return self.at - time.process_time()
+        return self.end - time.process_time()
 
 
 class Corpus:
@@ -47,11 +50,14 @@ class Corpus:
 
     def __init__(self, table, folder):
         options = Options(table.train, table.target, task=table.task, test=table.test, budget=10)
-        sealed = seal(read_for(options), options)
+        problem = with_folds(
+            seal(read_for(options), options), options, Budget.of(10, None), JournalHead()
+        )
+        [target] = problem.targets
         self.name, self.folder = table.name, Path(folder) / table.name
-        self.evaluator = evaluator_for(sealed, options, FAMILIES)
-        self.rows = sealed.schema.rows(sealed.test.table)[0]
-        self.judge = Scorer(sealed.roles.task, sealed.metric, sealed.test.targets)
+        self.evaluator = evaluators_for(problem, FAMILIES, options.seed)[0]
+        self.rows = problem.schema.rows(target.test.table)[0]
+        self.judge = Scorer(target.task, target.metric, target.test.targets)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.error = cache(self.error)
 
@@ -73,7 +79,7 @@ class Corpus:
         with limit(1):
             warm_up(self.evaluator)
             start = time.process_time()
-            outcome = self.evaluator.run(plan, CpuDeadline(start + _PATIENCE * allowance))
+            outcome = self.evaluator.run(plan, CpuBudget(end=start + _PATIENCE * allowance))
             seconds = time.process_time() - start
             if outcome.error:
                 raise RuntimeError(f"{self.name}: {plan} failed with {outcome.error}")

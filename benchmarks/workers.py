@@ -17,13 +17,16 @@ import numpy as np
 from shared_tables import tables
 from timing import record
 
-from fivefold.auto.families import chosen_families
-from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import evaluator_for
+from fivefold.budget import Budget
+from fivefold.fitting.families import chosen_families
+from fivefold.fitting.searching import evaluators_for
 from fivefold.kernels.threads import limit, serial_blas
 from fivefold.options import Options
+from fivefold.problem.folding import with_folds
+from fivefold.problem.sealing import read_for, seal
+from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.schedule import Schedule
-from fivefold.tuning.search import Clock, Search, rounds
+from fivefold.tuning.search import Search, rounds
 from fivefold.tuning.warmup import warm_up
 
 WORKERS, COUNTS = (8, 64, 512), (64, 512, 4096)
@@ -34,24 +37,24 @@ TABLE, ROWS = "telco_churn", 500
 class Timed(Schedule):
     """A schedule that is its own runner, and notes what each step takes."""
 
-    def __init__(self, evaluator):
+    def __init__(self, evaluator, budget):
         self.learning, self.proposing, self.running = {}, {}, {}
-        super().__init__(evaluator)
+        super().__init__(evaluator, budget)
 
     def learn(self, outcomes):
         start = time.thread_time()
         super().learn(outcomes)
         self.learning[len(outcomes)] = time.thread_time() - start
 
-    def propose(self, number, plans, budget):
+    def propose(self, *arguments):
         start = time.thread_time()
-        plan = super().propose(number, plans, budget)
-        self.proposing[number] = time.thread_time() - start
+        plan = super().propose(*arguments)
+        self.proposing[arguments[0]] = time.thread_time() - start
         return plan
 
-    def submit(self, plan, deadline):
+    def submit(self, plan, budget):
         start, answer = time.thread_time(), Future()
-        answer.set_result(self.evaluator.run(plan, deadline))
+        answer.set_result(self.evaluator.run(plan, budget))
         self.running[plan.number] = time.thread_time() - start
         return answer
 
@@ -84,11 +87,14 @@ def main(data):
     [table] = tables(data, [TABLE])
     options = Options(table.train[:ROWS], table.target, trials=COUNTS[0])
     with limit(1), serial_blas:
-        sealed = seal(read_for(options), options)
-        evaluator = evaluator_for(sealed, options, chosen_families(None))
+        budget = Budget.of(options.budget, options.trials)
+        problem = with_folds(seal(read_for(options), options), options, budget, JournalHead())
+        [evaluator] = evaluators_for(problem, chosen_families(None), options.seed)
         warm_up(evaluator)
-        timed = Timed(evaluator)
-        Search(timed, timed, Clock(np.inf, 0), None, lambda outcomes: None).for_count(COUNTS[0])
+        timed = Timed(evaluator, budget)
+        search = Search([evaluator], timed, budget, None, lambda outcomes: None)
+        search.turns.each = [timed]
+        search.run(refits=0, blend=True)
     for stretch, count in product(STRETCHES, COUNTS):
         times = timed.times(count) * [1, stretch]
         alone, figures = times[:, 1].sum(), {}

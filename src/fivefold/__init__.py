@@ -10,23 +10,23 @@ from fivefold._version import __version__
 
 if TYPE_CHECKING:
     from fivefold import autodiff, features, hypotheses, losses, metrics, optimizers, penalties
-    from fivefold.auto.clustering import cluster
-    from fivefold.auto.comparing import compare
-    from fivefold.auto.exploring import explore
-    from fivefold.auto.fitting import fit
-    from fivefold.auto.forecaster import Forecaster
-    from fivefold.auto.forecasting import forecast
-    from fivefold.auto.model import Model
     from fivefold.autodiff import softmax
+    from fivefold.clustering import cluster
     from fivefold.data import example_table
     from fivefold.errors import InputError
     from fivefold.estimators import AutoClassifier, AutoRegressor
+    from fivefold.exploring import explore
+    from fivefold.forecasting.forecaster import Forecaster
+    from fivefold.forecasting.steps import forecast
     from fivefold.learners.autoencoder import Autoencoder
     from fivefold.learners.kmeans import KMeans
     from fivefold.learners.learner import Learner
     from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
     from fivefold.learners.pca import PCA
     from fivefold.learners.reward import learn_policy
+    from fivefold.model.comparing import compare
+    from fivefold.model.fit import fit
+    from fivefold.model.model import Model
     from fivefold.report import plots
     from fivefold.selection.curves import learning_curve, validation_curve
     from fivefold.selection.select import select
@@ -76,13 +76,13 @@ __all__ = [
 
 _MODULES = "autodiff features hypotheses losses metrics mlflow optimizers penalties report.plots"
 _HOMES = {
-    "auto.clustering": "cluster",
-    "auto.comparing": "compare",
-    "auto.exploring": "explore",
-    "auto.fitting": "fit",
-    "auto.forecaster": "Forecaster",
-    "auto.forecasting": "forecast",
-    "auto.model": "Model",
+    "clustering": "cluster",
+    "model.comparing": "compare",
+    "exploring": "explore",
+    "model.fit": "fit",
+    "forecasting.forecaster": "Forecaster",
+    "forecasting.steps": "forecast",
+    "model.model": "Model",
     "autodiff": "softmax",
     "data": "example_table",
     "errors": "InputError",

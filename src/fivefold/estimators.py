@@ -18,10 +18,10 @@ from sklearn.utils.validation import (
 )
 
 from fivefold.arrays import Array
-from fivefold.auto.fitting import fit
 from fivefold.errors import unknown
 from fivefold.features.base import row_weights
 from fivefold.learners.parts import seed_from
+from fivefold.model.fit import fit
 from fivefold.options import Options
 from fivefold.tables import as_polars
 from fivefold.tables.kinds import is_whole_and_distinct
@@ -164,7 +164,7 @@ class AutoRegressor(RegressorMixin, _Auto):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         y, known = _targets(y, float)
         self._search(X, y, known, sample_weight, groups, task="regression")
-        if far := getattr(self.model_._roles.target, "far", ()):
+        if far := getattr(self.model_._only().roles.target, "far", ()):
             warnings.warn(
                 f"Rows whose y is {listed(far)} were left out, as it looks like a slip or a marker "
                 "for a missing value. If it is real, give keep_far_targets=True.",

@@ -33,7 +33,7 @@ class Design:
     units: Array  # rows of one unit (a group, or copies of a row) stay on one side
     time: Array | None = None  # if given, held rows come after training rows
     by_first_moment: bool = False  # whether a group is held out from its start, not after a cut
-    gap: float = 0.0  # the span of time before the held rows that is not trained on
+    embargo: float = 0.0  # the span of time before the held rows that is not trained on
 
     def __getitem__(self, rows: Array) -> "Design":
         time = None if self.time is None else self.time[rows]
@@ -46,12 +46,12 @@ class Design:
         time = None if self.time is None else np.append(self.time, later)
         return replace(self, strata=np.append(self.strata, other.strata), units=units, time=time)
 
-    def spaced(self, fold: Fold) -> Fold:
-        """The fold, without the training rows that lie in the gap."""
-        if not self.gap or self.time is None or not len(fold.held):
+    def embargoed(self, fold: Fold) -> Fold:
+        """The fold, without the training rows that lie in the embargo."""
+        if not self.embargo or self.time is None or not len(fold.held):
             return fold
         lead = self.time[fold.held].min() - self.time[fold.train]
-        return Fold(fold.train[(lead > self.gap) | (lead < 0)], fold.held)
+        return Fold(fold.train[(lead > self.embargo) | (lead < 0)], fold.held)
 
     @cached_property
     def is_panel(self) -> bool:
@@ -106,7 +106,7 @@ def _cut(design: Design, held: Array, earlier: Array) -> Fold:
     if design.time is None or not held.any():
         return Fold(np.flatnonzero(~held), np.flatnonzero(held))
     before = earlier & (design.time < design.time[held].min())
-    return design.spaced(Fold(np.flatnonzero(before), np.flatnonzero(held)))
+    return design.embargoed(Fold(np.flatnonzero(before), np.flatnonzero(held)))
 
 
 def _cut_panel(design: Design, chosen: Array, level: float) -> Fold:
@@ -120,7 +120,7 @@ def _cut_panel(design: Design, chosen: Array, level: float) -> Fold:
         return Fold(np.arange(len(time)), np.flatnonzero(chosen))
     cut = min(np.quantile(t, level, method="higher") for t in (time, time[chosen]))
     later = (time >= cut) & (time > time.min())
-    return design.spaced(Fold(np.flatnonzero(~chosen & ~later), np.flatnonzero(chosen & later)))
+    return design.embargoed(Fold(np.flatnonzero(~chosen & ~later), np.flatnonzero(chosen & later)))
 
 
 def _hold_out_panel(design: Design, places: Array, share: float) -> Fold:

@@ -17,9 +17,9 @@ import polars as pl
 
 from fivefold import storage
 from fivefold._version import __version__
-from fivefold.auto.model import Model
-from fivefold.auto.signature import inputs_of, tried
 from fivefold.errors import InputError, require, unknown
+from fivefold.model.model import Model
+from fivefold.model.signature import inputs_of, tried
 from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.storage.documents import Writer, is_ours
 from fivefold.storage.foreign import to_skops

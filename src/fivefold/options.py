@@ -7,7 +7,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from datetime import timedelta
 from functools import wraps
 from numbers import Real
@@ -195,6 +195,23 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
 
     table: Any
     target: Any = None
+
+    @property
+    def several(self) -> bool:
+        """Whether the answers have an axis for the targets."""
+        return isinstance(self.target, list)
+
+    def for_each_target(self) -> list["Options"]:
+        """`positive` is one for all of several targets, or a list like theirs."""
+        if not self.several:
+            return [self]
+        names, positive = self.target, self.positive
+        positives = positive if isinstance(positive, list) else [positive] * len(names)
+        if len(positives) != len(names):
+            raise InputError(
+                f"Give one positive class, or one for each of the {len(names)} targets."
+            )
+        return [replace(self, target=n, positive=p) for n, p in zip(names, positives, strict=True)]
 
     def __post_init__(self) -> None:
         check_target(self.target, self.table)

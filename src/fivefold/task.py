@@ -82,6 +82,7 @@ class Task(ABC):
     name: ClassVar[str]  # as the option `task` and the summary have it
     kind: ClassVar[str]  # of the metrics and learners that suit it: regression or classification
     options: ClassVar[frozenset[str]]  # that it takes, of those in `tasks.choosing.TASK_OPTIONS`
+    joins: ClassVar[bool]  # whether its target can be one of several
     default_metric: ClassVar[Metric]
     reported: ClassVar[tuple[Metric, ...]]  # beside the chosen metric
     precision: ClassVar[type]  # that out-of-fold predictions are kept in

@@ -206,7 +206,7 @@ def test_no_step_goes_the_wrong_way_in_or_beyond_the_training_range(constrained,
 def test_options_that_cannot_work_are_refused_before_any_search(
     task, options, message, monkeypatch
 ):
-    monkeypatch.setattr("fivefold.auto.fitting.run_search", None)
+    monkeypatch.setattr("fivefold.fitting.searching.Search", None)
     with pytest.raises(ff.InputError, match=message):
         ff.fit(mixed(task), **{"target": "y"} | options)
 

@@ -11,9 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy.stats import sem, t
 
 import fivefold as ff
-from fivefold.auto import searching
-from fivefold.kernels.pacing import paced
-from fivefold.kernels.threads import Deadline
+from fivefold.budget import Budget
 from fivefold.scoring.intervals import intervals
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
@@ -27,20 +25,20 @@ def clock(monkeypatch):
     """A trial takes its modelled time, and at least half a second."""
     clock, run, start = FakeClock(monkeypatch), TrialEvaluator.run, Search._start
 
-    def timed(evaluator, plan, deadline):
-        outcome = run(evaluator, plan, deadline)
-        seconds = min(max(plan.cost, 0.5), max(deadline.left(), 0))
+    def timed(evaluator, plan, budget):
+        outcome = run(evaluator, plan, budget)
+        seconds = min(max(plan.cost, 0.5), max(budget.left(), 0))
         clock.now += seconds
         return replace(outcome, seconds=outcome.seconds + seconds)
 
-    def start_and_finish(search, plan, deadline):
-        start(search, plan, deadline)
+    def start_and_finish(search, *arguments):
+        start(search, *arguments)
         for future in search._running:
             future.result()
 
     monkeypatch.setattr(TrialEvaluator, "run", timed)
     monkeypatch.setattr(Search, "_start", start_and_finish)
-    monkeypatch.setattr(searching, "machine_slowness", lambda: 1.0)
+    monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: 1.0)
     return clock
 
 
@@ -93,7 +91,7 @@ def test_an_interval_from_few_draws_is_no_narrower_on_average(clock):
     for seed in range(40):
         errors = np.random.default_rng(seed).standard_normal(200)
         held = HeldOut(Regression(), Targets(errors), np.zeros(200), np.arange(200))
-        with paced(Deadline(clock.now)):
+        with Budget(end=0).pacing():
             found = intervals(held, [metric])["own"]
         ratios.append((found["high"] - found["low"]) / (2 * t.ppf(0.975, 199) * sem(abs(errors))))
     assert 1 < np.mean(ratios) < 2

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
 import fivefold as ff
-from fivefold.auto.drift import View, _largest_change
-from fivefold.auto.sketch import sketch_of
+from fivefold.fitted.sketch import sketch_of
+from fivefold.model.drift import View, _largest_change
 from fivefold.tables.levels import tag
 from fivefold.tables.rows import Column, Rows
 
@@ -112,7 +112,7 @@ def test_texts_drift_by_their_words_and_the_sketch_holds_no_cell():
     model = ff.fit(fitted := notes(WORDS, 0).with_columns(note=private), "y", **QUICK)
     assert model.check(notes(WORDS, 1))["drifted"] == []
     assert model.check(notes([word.replace("w", "v") for word in WORDS], 1))["drifted"] == ["note"]
-    sketch = model._sketch.value
+    sketch = model._fitted[0].sketch.value
     assert {word for one in sketch for word in one.words} == set(map(tag, [*WORDS, "refund"]))
     assert not np.isin(fitted["x"], np.concatenate([one.edges for one in sketch])).any()
 
@@ -123,7 +123,10 @@ def test_several_targets_have_one_sketch(tmp_path):
     model, moved = ff.load(tmp_path / "model.ff"), NEW.with_columns(pl.col("idle") + 1)
     assert model.check(NEW)["drifted"] == model.targets["y"].check(moved)["drifted"] == []
     assert model.check(moved)["drifted"] == model.targets["z"].check(moved)["drifted"] == ["idle"]
-    assert model.targets["z"]._sketch.value[0] is model.targets["y"]._sketch.value[0]
+    assert (
+        model.targets["z"]._fitted[0].sketch.value[0]
+        is model.targets["y"]._fitted[0].sketch.value[0]
+    )
 
 
 def test_what_cannot_be_checked_is_refused(model):

@@ -6,8 +6,8 @@ import pytest
 from frames import codes, noise
 
 import fivefold as ff
-from fivefold.auto.sealing import read_for, seal
 from fivefold.options import Options
+from fivefold.problem.sealing import read_for, seal
 from fivefold.tuning.journal import JournalHead, SearchSettings
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
@@ -19,7 +19,9 @@ def sealed(frame, settings=None, **options):
 
 
 def keys_in(frame, **options):
-    return [n.columns for n in sealed(frame, **options).notices if n.code == "repeated_key"]
+    return [
+        n.columns for n in sealed(frame, **options).targets[0].notices if n.code == "repeated_key"
+    ]
 
 
 def customers(count=500, each=10, labels=2, slips=0.0, seed=0):
@@ -46,7 +48,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_key_of_any_type_that_gives_the_label_is_named(spelling):
     frame = customers().with_columns(who=SPELLINGS[spelling])
-    (notice,) = (n for n in sealed(frame).notices if n.code == "repeated_key")
+    (notice,) = (n for n in sealed(frame).targets[0].notices if n.code == "repeated_key")
     assert notice.columns == ("who",) and "group='who'" in notice.message
     assert not keys_in(frame, group="who")
 
@@ -81,7 +83,7 @@ def test_a_category_of_few_levels_is_no_key():
 def test_classes_that_cannot_reach_the_test_are_told():
     y = [f"common{n % 3}" for n in range(150)] + [f"single{n}" for n in range(150)]
     frame = noise(300).with_columns(y=pl.Series(y))
-    (notice,) = (n for n in sealed(frame).notices if n.code == "untested_classes")
+    (notice,) = (n for n in sealed(frame).targets[0].notices if n.code == "untested_classes")
     assert "too high: 50% of the rows" in notice.message
     assert "untested_classes" not in {n.code for n in sealed(frame[:151]).notices}
 

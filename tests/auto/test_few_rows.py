@@ -11,6 +11,7 @@ import pytest
 from frames import FORMAT_1, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from internals import with_blend
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
@@ -118,8 +119,7 @@ def test_the_command_answers_a_few_rows_without_the_slow_imports(multiclass, tmp
         bags += ff.fit(table, "y", families=family, trials=1, folds=2)._pipeline.blend.bags
     kinds = [type(bag.members[0].predictor).__name__ for bag in bags]
     assert kinds == ["TreeEnsemble", "KernelExpansion", "PeriodicNetwork"]
-    pipeline = replace(multiclass._pipeline, blend=Blend(bags, (0.2, 0.3, 0.5)))
-    (model := replace(multiclass, _pipeline=pipeline)).save(tmp_path / "model.ff")
+    (model := with_blend(multiclass, Blend(bags, (0.2, 0.3, 0.5)))).save(tmp_path / "model.ff")
     (new := mixed(rows=120)[:40]).write_csv(tmp_path / "new.csv")
     command = [sys.executable, "-c", COMMAND, "predict", "model.ff", "new.csv"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)

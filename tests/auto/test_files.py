@@ -51,7 +51,7 @@ def test_a_file_without_rows_holds_none_and_answers_the_same(task, tmp_path):
     ]
     frame = mixed(task).with_columns(note=pl.Series(notes))
     model = ff.fit(frame, "y", families="linear,trees", trials=2, folds=2, rows=True)
-    cell = model._evidence.value.background.values[0].tobytes()[:16]
+    cell = model._only().evidence.value.background.values[0].tobytes()[:16]
     for rows in (True, False):
         model.save(tmp_path / "model.ff", rows=rows)
         content = (tmp_path / "model.ff").read_bytes()

@@ -1,7 +1,6 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,11 @@ from frames import codes, codes_in_order
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fivefold as ff
-from fivefold.auto.backtesting import Allowance, Lessons
-from fivefold.auto.forecast_problem import problem_of, read_series
+from fivefold.budget import Budget
+from fivefold.forecasting.sealing import read_series, seal_series
+from fivefold.forecasting.windows import TrainingWindows, WindowCounts
 from fivefold.series.options import ForecastOptions
+from fivefold.tuning.warmup import gauge
 
 HORIZON = 7
 SHOPS = {"time": "day", "horizon": HORIZON, "series": "shop", "threads": 1}
@@ -86,8 +87,8 @@ def test_changing_the_test_changes_no_choice(forecaster):
 def test_changing_the_future_changes_no_feature_or_scale_before_it():
     def lessons(table):
         options = ForecastOptions(table, "units", known="offer", test_size=0, **SHOPS)
-        problem = problem_of(read_series(options), options)
-        return Lessons.of(problem.train, problem.framing, Allowance(200, 2000), seed=0)
+        problem = seal_series(read_series(options), options)
+        return TrainingWindows.of(problem.train, problem.framing, WindowCounts(200, 2000), seed=0)
 
     table = PAST.drop(index=range(40, 90, 6))
     later = table.day > table.day.max() - pd.Timedelta(days=20)
@@ -98,7 +99,7 @@ def test_changing_the_future_changes_no_feature_or_scale_before_it():
         assert_array_equal(first[before], second[before])
         assert not np.array_equal(first[~before], second[~before])
     windows = ours.windows
-    for fold in ours.folds(seed=0):
+    for fold in ours.problem(seed=0).folds:
         for series in range(6):
             train, held = (rows[windows.series[rows] == series] for rows in (fold.train, fold.held))
             assert (windows.origin + windows.step)[train].max() < windows.origin[held].min()
@@ -247,11 +248,12 @@ def test_under_a_budget_each_classical_method_is_tried_once():
 
 def test_a_slow_machine_makes_fewer_windows_unless_trials_are_counted(monkeypatch):
     options = ForecastOptions(PAST, "units", **SHOPS)
-    problem = problem_of(read_series(options), options)
+    problem = seal_series(read_series(options), options)
 
-    def windows(slowness, **changes):
-        monkeypatch.setattr("fivefold.auto.backtesting.machine_slowness", lambda: slowness)
-        return Allowance.of(problem.train, problem.framing, replace(options, **changes)).windows
+    def windows(slowness, trials=None):
+        monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: slowness)
+        gauge(budget := Budget.of(30, trials))
+        return WindowCounts.of(problem.train, problem.framing, budget).windows
 
     assert windows(3) == pytest.approx(windows(1) / 3, abs=1)
     assert windows(3, trials=5) == windows(1, trials=5)

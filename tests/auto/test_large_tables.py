@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
 import fivefold as ff
-from fivefold.auto import sampling, wider_test
+from fivefold.fitting import wider_test
+from fivefold.problem import sampling
 from fivefold.tables import limits
 
 ROWS = 6000

@@ -8,8 +8,8 @@ from frames import codes, mixed
 from numpy.testing import assert_array_equal
 
 import fivefold as ff
-from fivefold.auto import latency
 from fivefold.cli.screens import show_fit
+from fivefold.fitting import latency
 
 TABLE = mixed("regression", 200)
 SEARCH = {"trials": 3, "folds": 2, "families": "linear,trees,knn", "threads": 1}
@@ -56,7 +56,7 @@ def test_the_scores_are_those_of_the_quicker_model(fits, full, tmp_path, capsys)
     assert section["difference"]["value"] == pytest.approx(ours - its)
     assert sum(row["weight"] for row in summary["leaderboard"]) == pytest.approx(1)
 
-    show_fit(summary)
+    show_fit(model)
     model.report(tmp_path / "page.html")
     for shown in (capsys.readouterr().out, (tmp_path / "page.html").read_text()):
         assert "without max_latency" in " ".join(shown.split())
@@ -78,18 +78,17 @@ def test_timings_overrule_the_model_of_them(monkeypatch):
         return 1.0 if "Network" in kinds else 1e-4
 
     def always_measuring(sealed, measures):
-        return latency.Stopwatch(sealed, measures=True)
+        return latency.RowTimer(sealed, measures=True)
 
-    monkeypatch.setattr(latency.Stopwatch, "measured", measured)
-    monkeypatch.setattr("fivefold.auto.finishing.Stopwatch", always_measuring)
+    monkeypatch.setattr(latency.RowTimer, "measured", measured)
+    monkeypatch.setattr("fivefold.fitting.finishing.RowTimer", always_measuring)
     summary = ff.fit(TABLE, "y", max_latency=0.01, **SEARCH).summary
     assert (summary["latency"]["seconds"], summary["latency"]["full_seconds"]) == (1e-4, 1.0)
     assert "linear" not in {row["family"] for row in summary["leaderboard"] if row["weight"]}
 
 
 def test_under_a_budget_it_is_measured_even_for_a_constant_guess(monkeypatch):
-    ticks = iter(range(10**6))
-    monkeypatch.setattr(latency, "time", SimpleNamespace(perf_counter=lambda: next(ticks) / 100))
+    monkeypatch.setattr(latency, "Stopwatch", lambda: SimpleNamespace(elapsed=lambda: 0.01))
     model = ff.fit(TABLE, "y", budget=1e-6, families="linear", max_latency=0.001)
     assert model.summary["latency"]["measured"]
     assert model.summary["latency"]["seconds"] == pytest.approx(0.01, rel=0.01)

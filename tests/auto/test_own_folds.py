@@ -9,17 +9,14 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from internals import problem_of
 from sklearn import model_selection as sk
 from typer.testing import CliRunner
 
 import fivefold as ff
-from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import evaluator_for
 from fivefold.cli.commands import app
 from fivefold.folds import Design, cross_validation, hold_out
-from fivefold.options import Options
 from fivefold.report.wording import how_to_repeat
-from fivefold.tuning.families import FAMILIES
 
 QUICK = {"trials": 1, "families": "linear", "threads": 1}
 RNG = np.random.default_rng(0)
@@ -38,9 +35,8 @@ TABLE = pl.DataFrame(
 
 def split(table=TABLE, **given):
     """The sealed problem, and its folds."""
-    options = Options(table, "y", trials=1, **given)
-    sealed = seal(read_for(options), options)
-    return sealed, evaluator_for(sealed, options, FAMILIES).data.folds
+    problem = problem_of(table, **given)
+    return problem, problem.folds
 
 
 def codes(sealed):
@@ -94,9 +90,9 @@ def test_a_column_numbers_the_folds_and_is_no_feature(tmp_path):
 def test_rows_may_be_held_out_often_or_never_and_the_line_repeats_the_run(splitter):
     model = ff.fit(TABLE, "y", folds=splitter, test_size=0, **QUICK)
     assert model.summary["folds"] == splitter.get_n_splits()
-    mistakes = model._evidence.value.mistakes.positions
+    mistakes = model._only().evidence.value.mistakes.positions
     assert len(set(mistakes)) == len(mistakes)
-    again = eval(how_to_repeat(model.summary), {"ff": ff, "table": TABLE, **vars(sk)})
+    again = eval(how_to_repeat(model._only().summary), {"ff": ff, "table": TABLE, **vars(sk)})
     assert (again.predict_proba(TABLE) == model.predict_proba(TABLE)).all()
 
 
@@ -115,7 +111,7 @@ def test_rows_may_be_held_out_often_or_never_and_the_line_repeats_the_run(splitt
     ids=str,
 )
 def test_the_gap_is_left_out_before_every_held_part(time, gap):
-    sealed, folds = split(time=time, gap=gap)
+    sealed, folds = split(time=time, embargo=gap)
     days = DAYS[sealed.train.positions]
     leads = [DAYS[sealed.test_rows].min() - days.max()]
     for fold in folds:
@@ -131,7 +127,7 @@ def test_the_gap_is_left_out_before_every_held_part(time, gap):
 def test_no_training_row_lies_in_a_gap(seed, gap, groups):
     rng = np.random.default_rng(seed)
     time = rng.integers(100, size=120) * 1.0
-    design = Design(np.zeros(120, int), rng.integers(groups, size=120), time, gap=gap)
+    design = Design(np.zeros(120, int), rng.integers(groups, size=120), time, embargo=gap)
     for fold in hold_out(design, 0.2, rng), *cross_validation(design, 3, rng):
         assert (time[fold.train] < time[fold.held].min() - gap).all()
 
@@ -149,7 +145,7 @@ def test_the_command_in_the_report_repeats_the_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE.with_columns(part=pl.col("n") // 40).write_csv("t.csv")
     model = ff.fit("t.csv", "y", folds="part", time="day", gap=timedelta(hours=36), **QUICK)
-    words = shlex.split(how_to_repeat(model.summary))[1:]
+    words = shlex.split(how_to_repeat(model._only().summary))[1:]
     assert CliRunner().invoke(app, [*words, "--out", "again.ff"]).exit_code == 0
     assert (ff.load("again.ff").predict_proba(TABLE) == model.predict_proba(TABLE)).all()
 

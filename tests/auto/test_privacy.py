@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import fivefold as ff
-from fivefold.auto.signature import inputs_of
+from fivefold.model.signature import inputs_of
 from fivefold.serving.form import form_page
 from fivefold.tables import levels
 from fivefold.tables.private import common_words, names_people, private_levels
@@ -103,7 +103,7 @@ def test_reasons_name_the_new_rows_own_levels(model, table, run, tmp_path):
 
 
 def test_the_background_is_made_up(model, table):
-    background = model._evidence.value.background
+    background = model._only().evidence.value.background
     real = model._rows(table).values[:, background.positions("number", "category")]
     made_up = background.values[:, background.positions("number", "category")]
     assert not len(background.texts)

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 import fivefold as ff
-from fivefold.auto.rescoring import ProbabilityCounts
+from fivefold.fitted.rescoring import ProbabilityCounts
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
 
@@ -76,7 +76,7 @@ def test_a_metric_that_the_file_lacks_has_no_score_at_a_new_threshold(tmp_path):
 
 def test_many_rows_take_few_counts_which_are_exact_at_round_thresholds():
     p = RNG.random(100_000)
-    y, task = 1 * (RNG.random(len(p)) < p), ff.fit(TABLE, "z", **QUICK)._roles.task
+    y, task = 1 * (RNG.random(len(p)) < p), ff.fit(TABLE, "z", **QUICK)._only().task.value
     counts = ProbabilityCounts.of(HeldOut(task, Targets(y), p, np.arange(len(p))))
     assert len(counts.counts) < 13_000
     for threshold in (0.05, 0.123, 0.7):

@@ -10,18 +10,22 @@ from clocks import FakeClock
 from frames import codes, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from internals import problem_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 
 import fivefold as ff
+from fivefold.budget import Budget
+from fivefold.budget.loops import own_part
 from fivefold.encoding import Encoder
+from fivefold.fitting.searching import evaluators_for
 from fivefold.folds import Design, cross_validation, within
-from fivefold.kernels.pacing import one_of, own_part, paced
-from fivefold.kernels.threads import Deadline
 from fivefold.optimizers.linear.least_squares import all_moments
 from fivefold.optimizers.linear.moments import with_outputs
 from fivefold.selection.sharing import linear
-from fivefold.tuning.schedule import Schedule, TimeBudget
+from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.schedule import Schedule
+from fivefold.tuning.turns import Turns
 
 QUICK = {"trials": 1, "families": ["linear"], "threads": 1}
 NAMES = ["y", "<z>"]
@@ -139,11 +143,11 @@ def test_encodings_and_gram_matrices_are_made_once_and_change_nothing(monkeypatc
     alone = [ff.fit(table.drop(other), name, **QUICK) for name, other in (NAMES, NAMES[::-1])]
     monkeypatch.setattr(Encoder, "fit_transform", counted("encoded", Encoder.fit_transform))
     monkeypatch.setattr(linear, "all_moments", counted("gram", linear.all_moments))
-    ff.fit(table.drop("<z>"), ["y"], **QUICK)
-    for_one, folds = dict(counts), 5
+    ff.fit(table.drop("<z>"), "y", **QUICK)
+    once, folds = counts["encoded"], 5  # each encoding of one target has a Gram matrix
     counts.update(encoded=0, gram=0)
     together = ff.fit(table, NAMES, **QUICK).predict(table)
-    assert counts == {name: 2 * count - folds for name, count in for_one.items()}
+    assert counts == dict.fromkeys(("encoded", "gram"), 2 * once - folds)
     assert_allclose(together, np.column_stack([m.predict(table) for m in alone]), rtol=1e-5)
 
 
@@ -203,7 +207,7 @@ def test_a_refit_keeps_each_target_s_members_and_positive_class(labels):
 def test_under_a_budget_every_target_gets_trials(table, monkeypatch):
     ff.fit(table, NAMES, time="day", **QUICK)  # loading the kernels is off the clock
     FakeClock(monkeypatch, tick=5e-4)
-    monkeypatch.setattr("fivefold.auto.several.machine_slowness", lambda: 1.0)
+    monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: 1.0)
     options = {"budget": 1, "threads": 1, "time": "day", "refit_all": True}
     model = ff.fit(table, NAMES, families=["linear"], **options)
     assert all(part.summary["winner"] for part in model.targets.values())
@@ -211,26 +215,17 @@ def test_under_a_budget_every_target_gets_trials(table, monkeypatch):
 
 def test_a_trial_beyond_its_family_s_share_leaves_the_other_targets_their_time(table, monkeypatch):
     reaches = []
-
-    def propose(self, number, plans, budget):
-        reaches.append(budget.reach)
-
-    def for_count(search, trials):
-        search.schedule.propose(0, [], TimeBudget(math.inf, 6.0, timed=True))
-        raise StopIteration
-
-    monkeypatch.setattr(Schedule, "propose", propose)
-    monkeypatch.setattr("fivefold.tuning.search.Search.for_count", for_count)
-    with pytest.raises(StopIteration):
-        ff.fit(table, NAMES, **QUICK)
+    monkeypatch.setattr(Schedule, "propose", lambda *arguments: reaches.append(arguments[-1]))
+    evaluators = evaluators_for(problem_of(table, NAMES), FAMILIES, 0)
+    Turns(evaluators, Budget()).propose(0, [], math.inf, 6.0)
     assert reaches == [3.0, 3.0]
 
 
 def test_many_targets_share_the_least_that_a_closing_step_gets():
-    with one_of(4):
+    with Budget.of(30, trials=5).divided(4).pacing():
         assert own_part(1.0) == 1.0  # no clock may decide under `trials`
-        with paced(Deadline(0)):
-            assert own_part(1.0) == 0.25
+    with Budget.of(30, None).divided(4).pacing():
+        assert own_part(1.0) == 0.25
 
 
 def test_the_commands(run, table, tmp_path):

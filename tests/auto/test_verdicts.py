@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -7,8 +8,8 @@ import pytest
 from frames import codes, message, mixed, noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from internals import sections_of
 from sklearn.metrics import brier_score_loss
-from task_helpers import sections_of
 
 import fivefold as ff
 from fivefold import metrics
@@ -43,8 +44,8 @@ def test_a_faint_pattern_under_weights_beats_a_constant():
     rng = np.random.default_rng(0)
     x, w = rng.normal(size=40_000), rng.uniform(0.003, 1, 40_000)
     frame = pl.DataFrame({"x": x, "w": w, "y": rng.poisson(0.15 * np.exp(0.3 * x) * w) / w})
-    summary = ff.fit(frame, "y", weight="w", **QUICK).summary
-    assert (summary["diagnosis"], summary["warnings"]) == ("good_fit", [])
+    summary = ff.fit(frame, "y", weight="w", **QUICK)._only().summary
+    assert (summary.diagnosis, summary.warnings) == ("good_fit", [])
     assert "better than a constant guess" in wording.how_sure(summary)
 
 
@@ -62,7 +63,7 @@ def test_profit_on_shuffled_labels_is_no_better_than_calling_everyone():
     assert constant["accuracy"] == pytest.approx(1 - y.mean())
     assert constant["f1"] == pytest.approx(2 * y.mean() / (1 + y.mean()))
     assert codes(model) == {"no_signal"}
-    assert "does not show" in wording.how_sure(model.summary)
+    assert "does not show" in wording.how_sure(model._only().summary)
 
 
 def test_the_constant_is_the_median_for_mae_and_the_mean_for_rmse():
@@ -136,7 +137,7 @@ def test_a_rare_class_that_is_never_flagged_is_told_and_accuracy_does_not_lead(c
     assert all(option in message(model, "few_flagged") for option in ("threshold", "costs"))
     lede = Opening(sections_of(model)).paragraph
     assert "ranks" in lede and "99" not in lede
-    show_fit(model.summary)
+    show_fit(model)
     shown = capsys.readouterr().out
     assert shown.index("  recall") < shown.index("  accuracy") and "seldom" in shown
     assert not codes(ff.fit(frame, "y", metric="f1", **QUICK))
@@ -155,7 +156,7 @@ def test_a_rare_class_that_is_never_flagged_is_told_and_accuracy_does_not_lead(c
 )
 def test_a_blend_is_told_in_plain_words(families, words):
     leaderboard = [{"family": family, "weight": 1 / len(families)} for family in families]
-    assert what_won({"winner": {}, "leaderboard": leaderboard}) == words
+    assert what_won(SimpleNamespace(winner={}, leaderboard=leaderboard)) == words
 
 
 def test_the_terminal_needs_no_matplotlib():

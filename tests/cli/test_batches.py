@@ -18,9 +18,9 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import fivefold as ff
-from fivefold.auto.predicting import Request
-from fivefold.auto.reasons import telling_words
 from fivefold.errors import InputError
+from fivefold.model.predicting import Request
+from fivefold.model.reasons import telling_words
 from fivefold.tables import Reading, limits, read
 from fivefold.tables.batches import batches
 

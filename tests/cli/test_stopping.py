@@ -15,7 +15,7 @@ import pytest
 from frames import PENGUINS, codes, mixed
 
 import fivefold as ff
-from fivefold.auto import finishing, fitting
+from fivefold.fitting import finishing, steps
 from fivefold.storage import documents
 from fivefold.tuning.search import Search
 
@@ -86,7 +86,7 @@ def test_a_signal_after_the_search_loses_nothing(run, monkeypatch, stage, number
     assert (code, "log_loss" in out, ff.load("penguins.ff").summary["trials"]) == (0, True, 1)
 
 
-@pytest.mark.parametrize("stage", [(fitting, "read_sample"), (Search, "_start")])
+@pytest.mark.parametrize("stage", [(steps, "read_sample"), (Search, "_start")])
 def test_sigterm_before_any_result_keeps_the_old_file(run, monkeypatch, stage):
     signalled(monkeypatch, *stage, signal.SIGTERM)
     ff.save(ff.Learner(), "old.ff")

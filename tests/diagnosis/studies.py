@@ -1,8 +1,8 @@
 """Inputs to a diagnosis, built by hand around scikit-learn's models."""
 
 import numpy as np
+from internals import task_of
 from sklearn.base import clone, is_classifier
-from task_helpers import task_of
 
 from fivefold import metrics
 from fivefold.diagnosis import DiagnosisInputs

@@ -1,5 +1,4 @@
 import math
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +9,13 @@ from sklearn import metrics as oracle
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from fivefold import metrics, storage
+from fivefold.budget import Budget
 from fivefold.diagnosis import gather_evidence
 from fivefold.diagnosis.effects import telling_words
 from fivefold.diagnosis.importance import permutation_importance
 from fivefold.diagnosis.learning import CurvePoint, curve_sizes, last_climb
 from fivefold.diagnosis.samples import Sample, draw
-from fivefold.kernels.threads import Deadline, limit
+from fivefold.kernels.threads import limit
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 from fivefold.tasks.classes.performance import Tally
@@ -35,13 +35,13 @@ def as_bytes(evidence):
 
 
 def test_importance_of_a_line_is_twice_the_squared_slope(line):
-    importance = gather_evidence(line, Deadline()).importance
+    importance = gather_evidence(line, Budget()).importance
     assert list(importance)[:2] == ["x2", "x0"]
     assert_allclose([importance[f"x{j}"] for j in range(4)], [2, 0, 18, 0], rtol=0.15, atol=0.02)
 
 
 def test_importance_is_positive_when_higher_is_better_too(line):
-    importance = gather_evidence(replace(line, metric=metrics.r2), Deadline()).importance
+    importance = gather_evidence(replace(line, metric=metrics.r2), Budget()).importance
     assert importance["x2"] == pytest.approx(1.8, rel=0.15)
 
 
@@ -59,14 +59,14 @@ def test_screening_finds_three_columns_among_six_hundred():
 
 
 def test_the_effect_of_a_column_has_its_slope(line):
-    effect = gather_evidence(line, Deadline()).effects[0]
+    effect = gather_evidence(line, Budget()).effects[0]
     assert effect.column == "x2"
     assert_allclose(np.diff(effect.means[:, 0]) / np.diff(effect.values), 3, rtol=0.02)
 
 
 def test_test_rows_reach_only_the_performance_and_the_segments(line):
     spoiled = replace(line, unseen=replace(line.unseen, targets=Targets(-line.unseen.targets.y)))
-    ours, theirs = (gather_evidence(study, Deadline()) for study in (line, spoiled))
+    ours, theirs = (gather_evidence(study, Budget()) for study in (line, spoiled))
     assert as_bytes(ours) != as_bytes(theirs)
     theirs = replace(
         theirs, performance=ours.performance, mistakes=ours.mistakes, segments=ours.segments
@@ -76,8 +76,8 @@ def test_test_rows_reach_only_the_performance_and_the_segments(line):
 
 def test_without_a_deadline_threads_change_nothing(line):
     with limit(1):
-        alone = gather_evidence(line, Deadline())
-    assert as_bytes(alone) == as_bytes(gather_evidence(line, Deadline()))
+        alone = gather_evidence(line, Budget())
+    assert as_bytes(alone) == as_bytes(gather_evidence(line, Budget()))
 
 
 def test_past_the_deadline_there_is_a_verdict_and_the_rest_is_named(line):
@@ -87,7 +87,7 @@ def test_past_the_deadline_there_is_a_verdict_and_the_rest_is_named(line):
         asked.append(len(rows))
         return line.fold_model(rows)
 
-    evidence = gather_evidence(replace(line, fold_model=counted), Deadline(time.perf_counter()))
+    evidence = gather_evidence(replace(line, fold_model=counted), Budget(end=0))
     assert sum(asked) == 200
     assert evidence.verdict == "good_fit"
     assert (evidence.importance, evidence.curve, evidence.effects) == ({}, (), ())
@@ -113,13 +113,13 @@ def test_a_refit_that_fails_loses_only_its_point(line):
             raise ValueError("too few rows")
         return line.leader_on(size)
 
-    curve = gather_evidence(replace(line, leader_on=fussy), Deadline()).curve
+    curve = gather_evidence(replace(line, leader_on=fussy), Budget()).curve
     assert [point.rows for point in curve] == [450, 900, 1800]
 
 
 def test_a_metric_that_is_undefined_still_leaves_a_verdict(line):
     undefined = metrics.Metric(lambda y, predictions: math.nan)
-    evidence = gather_evidence(replace(line, metric=undefined), Deadline())
+    evidence = gather_evidence(replace(line, metric=undefined), Budget())
     assert evidence.verdict == "good_fit"
     assert np.isnan(list(evidence.importance.values())).all()
 
@@ -146,14 +146,14 @@ def test_a_tally_is_small_and_keeps_the_curves_of_a_rare_class():
 
 def test_the_confusion_matrix_and_the_worst_rows_are_exact():
     study = study_of(LogisticRegression(), X, np.digitize(Y, [-2, 2]))
-    seen, y = gather_evidence(study, Deadline()).performance, study.unseen.targets.y
+    seen, y = gather_evidence(study, Budget()).performance, study.unseen.targets.y
     called = study.unseen.predictions.argmax(axis=1)
     counts = np.zeros((3, 3))
     counts[seen.actual, seen.predicted] = seen.counts
     assert_allclose(counts, oracle.confusion_matrix(y, called))
     given = study.unseen.predictions[np.arange(len(y)), y]
     assert (
-        gather_evidence(study, Deadline()).mistakes.positions.tolist()
+        gather_evidence(study, Budget()).mistakes.positions.tolist()
         == study.positions[np.argsort(given)[:10]].tolist()
     )
 

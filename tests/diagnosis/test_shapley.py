@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
+from fivefold.budget import Budget
 from fivefold.diagnosis import explain, gather_evidence
-from fivefold.kernels.threads import Deadline
 from fivefold.tables.rows import Column, Rows
 
 X = np.random.default_rng(0).normal(size=(500, 4))
@@ -19,7 +19,7 @@ SLOPES = np.array([2.0, -1.0, 0.5, 0.0])
 
 @pytest.fixture(scope="module")
 def evidence():
-    return gather_evidence(study_of(LinearRegression(), X, X @ SLOPES), Deadline())
+    return gather_evidence(study_of(LinearRegression(), X, X @ SLOPES), Budget())
 
 
 def three_classes(rows):
@@ -94,7 +94,7 @@ def test_features_of_one_column_are_explained_and_shuffled_together():
     study = study_of(LinearRegression(), X, X @ [1.0, 2, 3])
     columns = Column("at[0]", "number", source="at"), Column("b", "number")
     rows = replace(study.rows, columns=(*columns, Column("at[1]", "number", source="at")))
-    evidence = gather_evidence(replace(study, rows=rows), Deadline())
+    evidence = gather_evidence(replace(study, rows=rows), Budget())
     assert list(evidence.importance) == ["at", "b"]
     shares = explain(study.fold_model, rows[:5], evidence)
     moved = X[:5] - evidence.background.values.mean(axis=0)

@@ -6,9 +6,9 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import Ridge
 
 import fivefold as ff
+from fivefold.budget import Budget
 from fivefold.diagnosis import gather_evidence
 from fivefold.diagnosis.verdict import Fit
-from fivefold.kernels.threads import Deadline
 
 # name: rows, columns, the truth, its noise, the families allowed, the verdict
 PROBLEMS = {
@@ -36,7 +36,7 @@ def test_fit_gives_the_verdict_that_a_problem_was_built_for(name):
 def test_perfect_on_training_rows_and_nearly_so_on_others_is_a_good_fit():
     X = np.random.default_rng(0).normal(size=(1500, 3))
     forest = ExtraTreesClassifier(20, random_state=0)
-    evidence = gather_evidence(study_of(forest, X, 1 * (X[:, 0] > X[:, 1])), Deadline())
+    evidence = gather_evidence(study_of(forest, X, 1 * (X[:, 0] > X[:, 1])), Budget())
     assert evidence.fit.training_skill == pytest.approx(1)
     assert evidence.verdict == "good_fit"
 
@@ -44,7 +44,7 @@ def test_perfect_on_training_rows_and_nearly_so_on_others_is_a_good_fit():
 def test_a_heavy_penalty_does_not_hide_rows_learned_by_heart():
     rng = np.random.default_rng(0)
     study = study_of(Ridge(1e4), rng.normal(size=(150, 400)), rng.normal(size=150))
-    assert gather_evidence(study, Deadline()).verdict == "overfit"
+    assert gather_evidence(study, Budget()).verdict == "overfit"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import onnxruntime
 import polars as pl
 import pytest
 from frames import mixed
+from internals import with_blend
 from numpy.testing import assert_allclose
 
 import fivefold as ff
@@ -83,10 +84,6 @@ def test_every_family_on_every_task(family, task, tmp_path):
     model = fitted(family, task)
     assert model.summary["winner"]["family"] == family
     check(model, awkward(), tmp_path)
-
-
-def with_blend(model, blend):
-    return replace(model, _pipeline=replace(model._pipeline, blend=blend))
 
 
 def test_a_loaded_blend(tmp_path):

@@ -5,8 +5,8 @@ from itertools import count
 import numpy as np
 import onnxruntime
 import pytest
+from internals import task_of
 from numpy.testing import assert_allclose, assert_array_equal
-from task_helpers import task_of
 
 from fivefold import losses
 from fivefold.encoding import (

@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from sklearn.linear_model import Ridge
 
 import fivefold as ff
-from fivefold.auto.predicting import Request
-from fivefold.auto.remote import remote_map
+from fivefold.model.predicting import Request
+from fivefold.model.remote import remote_map
 from fivefold.tuning.cluster import Cluster
 
 

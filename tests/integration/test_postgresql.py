@@ -146,7 +146,8 @@ def test_no_password_is_in_anything_that_a_fit_leaves(place, url, tmp_path):
 
     summary = ff.load(tmp_path / "postgres.ff").summary
     assert summary["table"] == f"postgresql://ana@{place}/postgres"
-    fivefold(*shlex.split(how_to_repeat(summary))[1:], "--out", "again.ff", PGPASSWORD=PASSWORD)
+    line = how_to_repeat(ff.load(tmp_path / "postgres.ff")._only().summary)
+    fivefold(*shlex.split(line)[1:], "--out", "again.ff", PGPASSWORD=PASSWORD)
     assert ff.load(tmp_path / "again.ff").summary["test"] == summary["test"]
 
 

@@ -3,7 +3,8 @@ import threading
 import pytest
 from threadpoolctl import threadpool_info
 
-from fivefold.kernels.threads import Deadline, Expired, allowed, limit, parallel_map, until
+from fivefold.budget import Budget, Expired
+from fivefold.kernels.threads import allowed, limit, parallel_map
 
 
 def blas_threads():
@@ -30,5 +31,5 @@ def test_a_limit_of_one_stays_on_the_calling_thread():
 
 
 def test_a_passed_deadline_stops_the_work():
-    with until(Deadline(0)), pytest.raises(Expired):
+    with Budget(end=0).enforced(), pytest.raises(Expired):
         parallel_map(abs, range(4))

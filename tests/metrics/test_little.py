@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from task_helpers import task_of
+from internals import task_of
 
 from fivefold import metrics
 from fivefold.scoring import little_bootstrap as little

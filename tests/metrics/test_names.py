@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from internals import task_of
 from sklearn import metrics as oracle
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
-from task_helpers import task_of
 
 import fivefold as ff
 from fivefold import InputError, metrics

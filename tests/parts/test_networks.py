@@ -6,9 +6,9 @@ from sklearn.datasets import make_circles
 
 from fivefold import InputError, Learner
 from fivefold.autodiff import check_gradient
+from fivefold.budget import Budget, Expired
 from fivefold.hypotheses import MLP, Linear
 from fivefold.kernels import dense
-from fivefold.kernels.threads import Deadline, Expired, until
 from fivefold.losses import CrossEntropy
 from fivefold.objective import Layout
 from fivefold.objective.gradients import Differentiator
@@ -115,5 +115,5 @@ def test_stages_are_independent_views_of_the_run_that_fit_makes(iris):
 
 
 def test_training_minds_the_deadline(iris):
-    with until(Deadline(0)), pytest.raises(Expired):
+    with Budget(end=0).enforced(), pytest.raises(Expired):
         Learner(hypothesis=MLP()).fit(*iris)

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from task_helpers import sections_of
+from internals import sections_of
 
 import fivefold as ff
 from fivefold.report import model_page

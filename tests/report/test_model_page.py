@@ -2,15 +2,16 @@ import re
 import shlex
 from dataclasses import replace
 from html import unescape
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
 import polars as pl
 import pytest
 from diagnosis.studies import study_of
+from internals import sections_of, task_of
 from report import awkward
 from sklearn.linear_model import LogisticRegression
-from task_helpers import sections_of, task_of
 
 import fivefold as ff
 from fivefold.report import model_page, notebook_html
@@ -82,7 +83,9 @@ def test_what_time_left_out_is_said():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_learning_curve_on_a_log_scale_draws_without_a_warning():
     model = awkward.model("binary")
-    curve = tuple(replace(model._evidence.value.curve[0], rows=rows) for rows in (20, 400, 8000))
+    curve = tuple(
+        replace(model._only().evidence.value.curve[0], rows=rows) for rows in (20, 400, 8000)
+    )
     assert "Learning curve" in titles(model_page(sections_of(model, curve=curve)))
 
 
@@ -94,10 +97,12 @@ def test_hundreds_of_classes_and_many_rows_make_a_small_page():
         unseen=HeldOut(task_of(range(300)), Targets(y), chances, np.arange(len(y))),
         positions=np.arange(len(y)),
     )
-    summary = model.summary | {"classes": [f"class {k}" for k in range(300)]}
+    summary = replace(model._only().summary, classes=[f"class {k}" for k in range(300)])
     page = model_page(
         ClassSections(
-            summary, replace(model._evidence.value, performance=class_performance(study.unseen))
+            summary,
+            replace(model._only().evidence.value, performance=class_performance(study.unseen)),
+            model._pipeline.layout.readers,
         )
     )
     assert "Of 300 classes" in page and len(page.encode()) < 1_000_000
@@ -112,11 +117,15 @@ def test_a_tiny_table_with_a_users_own_metric_has_a_page():
 
 def test_the_command_to_repeat_spells_each_kind_of_option():
     options = {"target": "a b", "header": False, "drop": ["p", "q"], "kinds": {"zip": "category"}}
-    summary = {"table": "my table.csv", "metric": "auc", "options": options | {"refit_all": True}}
+    summary = SimpleNamespace(
+        table="my table.csv", objects={}, options=options | {"refit_all": True}
+    )
     flags = "--no-header --drop p --drop q --kind zip=category --refit-all"
     expected = ["fivefold", "fit", "my table.csv", "--target", "a b", *flags.split()]
     assert shlex.split(how_to_repeat(summary)) == expected
-    assert how_to_repeat(awkward.model("binary").summary).startswith("ff.fit(table, target='y'")
+    assert how_to_repeat(awkward.model("binary")._only().summary).startswith(
+        "ff.fit(table, target='y'"
+    )
 
 
 def test_a_notebook_gets_the_whole_page_in_a_frame():

@@ -8,20 +8,22 @@ from html import unescape
 import numpy as np
 import polars as pl
 import pytest
+from internals import sections_of
 from report import awkward
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-from task_helpers import sections_of
 
 import fivefold as ff
-from fivefold.auto.own_objects import source
 from fivefold.diagnosis.effects import Effect
+from fivefold.problem.sources import source
 from fivefold.report import model_page
 from fivefold.report.amounts import amount
 from fivefold.report.command import free_names
 from fivefold.report.opening import Opening
 from fivefold.report.wording import how_to_repeat
+from fivefold.tables.cells.clock import TimeOfDay
+from fivefold.tables.cells.number import Quantity
 
 QUICK = {"trials": 1, "families": "linear", "folds": 2, "threads": 1}
 
@@ -90,7 +92,9 @@ def test_a_grave_warning_reaches_the_first_paragraph_and_noise_gets_no_drivers()
 def test_a_class_that_is_never_predicted_is_named():
     model = awkward.model("multiclass")
     cells = {"actual": [2, 3, 4], "predicted": [2, 3, 2], "counts": [50.0, 30, 20]}
-    seen = replace(model._evidence.value.performance, **{k: np.array(v) for k, v in cells.items()})
+    seen = replace(
+        model._only().evidence.value.performance, **{k: np.array(v) for k, v in cells.items()}
+    )
     name = model.classes[4]
     assert f"never predicted “{name}”, the true answer for 20%" in paragraph(
         model, performance=seen
@@ -115,28 +119,28 @@ def test_the_worst_rows_go_by_the_tables_identifier_which_a_bare_file_lacks(tmp_
 
 def test_rows_of_the_users_own_test_go_by_its_identifier_if_it_has_one():
     table = parcels()[0].drop("parcel").with_columns(order_id=10**17 + np.arange(900))
-    worst = ff.fit(table[:600], "mass", test=table[600:], **QUICK)._evidence.value
+    worst = ff.fit(table[:600], "mass", test=table[600:], **QUICK)._only().evidence.value
     assert worst.mistakes.names == tuple(str(10**17 + 600 + k) for k in worst.mistakes.positions)
     bare = ff.fit(table[:600], "mass", test=table[600:].drop("order_id"), **QUICK)
-    assert bare._evidence.value.mistakes.identifier is None
+    assert bare._only().evidence.value.mistakes.identifier is None
 
 
 def test_a_dropped_column_is_not_shown():
     model = ff.fit(parcels()[0], "mass", drop=["parcel"], **QUICK)
-    assert model._evidence.value.mistakes.names == ()
+    assert model._only().evidence.value.mistakes.names == ()
 
 
 @pytest.mark.parametrize(
     ("reading", "value", "said"),
     [
-        ("number, in $", -14321.5, "−$14,300"),
-        ("number, in %", 0.256, "0.256%"),
-        ("time of day, in seconds", 30600, "08:30"),
-        ("number, in kg or m", 2.0, "2"),
+        (Quantity(units=("$",)), -14321.5, "−$14,300"),
+        (Quantity(units=("%",)), 0.256, "0.256%"),
+        (TimeOfDay(), 30600, "08:30"),
+        (Quantity(units=("kg", "m")), 2.0, "2"),
     ],
 )
 def test_amounts_are_in_the_columns_unit(reading, value, said):
-    assert amount({"columns": {}, "readings": {"x": reading}}, "x", value) == said
+    assert amount(reading, "x", value) == said
 
 
 def worst_error(y, predictions, level=1.0):
@@ -146,7 +150,7 @@ def worst_error(y, predictions, level=1.0):
 def test_the_line_repeats_a_run_with_the_users_own_metric_loss_and_family():
     table = parcels()[0][:200]
     ridge = Pipeline([("scale", StandardScaler(with_mean=False)), ("fit", Ridge(tol=1e-3))])
-    summary = ff.fit(
+    model = ff.fit(
         table,
         "mass",
         metric=ff.metrics.Metric(partial(worst_error, level=0.9), higher_is_better=False),
@@ -154,12 +158,12 @@ def test_the_line_repeats_a_run_with_the_users_own_metric_loss_and_family():
         families=["linear", ff.Family(ridge, {"fit__alpha": ff.Between(0.1, 9.0)}, name="ridge")],
         trials=3,
         folds=2,
-    ).summary
-    line = how_to_repeat(summary)
+    )
+    line = how_to_repeat(model._only().summary)
     known = globals() | {"table": table}
     again = eval(line, {"ff": ff} | {name: known[name] for name in free_names(line)}).summary
     for key in ("test", "estimate", "winner"):
-        assert again[key] == summary[key]
+        assert again[key] == model.summary[key]
 
 
 @pytest.mark.parametrize(
@@ -177,10 +181,9 @@ def test_source_gives_an_equal_object(value):
 
 
 def test_what_has_no_source_gets_a_name_to_define():
-    summary = fitted().summary
-    options = summary["options"] | {"metric": "old one", "test": "<DataFrame>"}
-    line = how_to_repeat(summary | {"options": options, "own_metric": True})
-    assert free_names(line) == ["my_metric", "my_test", "table"]
+    table = parcels()[0]
+    line = how_to_repeat(ff.fit(table[:600], "mass", test=table[600:], **QUICK)._only().summary)
+    assert free_names(line) == ["my_test", "table"]
     assert (
         source(Ridge(random_state=np.random.RandomState())) == "Ridge(random_state=my_randomstate)"
     )
@@ -203,5 +206,5 @@ def test_rows_keep_their_names_in_a_sampled_table_and_out_of_fold(options, tmp_p
     table = parcels()[0]
     table.write_csv(tmp_path / "parcels.csv")
     model = ff.fit(tmp_path / "parcels.csv", "mass", **options, **QUICK)
-    worst = model._evidence.value.mistakes
+    worst = model._only().evidence.value.mistakes
     assert list(worst.names) == table["parcel"][worst.positions].to_list() != []

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import fivefold as ff
 from fivefold import serving
-from fivefold.auto.signature import inputs_of, tried
+from fivefold.model.signature import inputs_of, tried
 from fivefold.serving.answers import LIMITS, Answerer
 
 ROW = {"n": 1.5, "level": "a", "day": "2024-02-01", "mass": "5 kg", "tags": "x;y", "years": 2}

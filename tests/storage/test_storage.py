@@ -141,4 +141,5 @@ def test_the_table_of_types_names_each_class_s_own_fields(name):
     module, _, own = kind.home.rpartition(".")
     cls = getattr(import_module(f"fivefold.{module}"), own)
     declared = [one.name for one in fields(cls)] if is_dataclass(cls) else signature(cls).parameters
-    assert {*declared} == {*(kind.attributes[field] for field in kind.fields), *kind.unsaved}
+    always = kind.attributes if name.endswith("Summary") else kind.fields  # older ones lack some
+    assert {*declared} == {*(kind.attributes[field] for field in always), *kind.unsaved}

@@ -48,7 +48,7 @@ def test_a_model_reads_a_query_wherever_it_reads_rows(url):
     model = ff.fit(url, "species", query=ALL, test="sqlite:///others.db", **QUICK)
     from_file = ff.fit(PENGUINS, "species", test=others, **QUICK)
     assert model.summary["test"]["scores"] == from_file.summary["test"]["scores"]
-    assert shlex.split(how_to_repeat(model.summary))[2:7] == [
+    assert shlex.split(how_to_repeat(model._only().summary))[2:7] == [
         *(url, "--target", "species", "--query", ALL)
     ]
     model.save("model.ff")

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from internals import target_in, target_notices
 from polars.testing import assert_frame_equal
-from task_helpers import target_in, target_notices
 
 from fivefold import InputError, read_table
 from fivefold.checks.copies import join_copies

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from internals import target_in, target_notices
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
-from task_helpers import target_in, target_notices
 
 from fivefold import InputError
 from fivefold.checks.copies import join_copies, shared_rows

@@ -3,8 +3,8 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from internals import target_in
 from numpy.testing import assert_array_equal
-from task_helpers import target_in
 
 from fivefold import InputError
 from fivefold.tables import Reading, read

@@ -104,9 +104,9 @@ def test_a_search_resumes_with_the_problem_that_it_began_with(tmp_path, monkeypa
     mixed().write_csv(path := tmp_path / "table.csv")
     options = OPTIONS | {"journal": tmp_path / "search.journal", "trials": 2}
     first = ff.fit(path, **options)
-    guesses = "tables.reader._reader", "auto.sealing.target_of"
+    guesses = "tables.reader._reader", "problem.sealing.target_of"
     monkeypatch.setattr("fivefold.tables.schema.is_identifier", lambda cells, _: cells.name == "a")
-    for guess in (*guesses, "auto.sealing._test_rows", "auto.searching._folds"):
+    for guess in (*guesses, "problem.splitting._test_rows", "problem.folding._folds"):
         monkeypatch.setattr(f"fivefold.{guess}", None)
     resumed = ff.fit(path, **options)
     assert resumed.summary["resumed_trials"] == 2

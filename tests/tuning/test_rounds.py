@@ -3,24 +3,22 @@ from types import SimpleNamespace
 
 import pytest
 from frames import mixed
+from internals import problem_of
 
-from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import evaluator_for
-from fivefold.kernels.threads import Deadline
-from fivefold.options import Options
+from fivefold.budget import Budget
+from fivefold.fitting.searching import evaluators_for
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.journal import SearchSettings
 from fivefold.tuning.outcome import Outcome
-from fivefold.tuning.schedule import Schedule
-from fivefold.tuning.search import Clock, Search
+from fivefold.tuning.search import Search
 
 TRIALS = 30
 
 
 @pytest.fixture(scope="module")
 def evaluator():
-    options = Options(mixed("regression").head(80), "y", trials=1, folds=2)
-    return evaluator_for(seal(read_for(options), options), options, {"basis": FAMILIES["basis"]})
+    problem = problem_of(mixed("regression").head(80), folds=2)
+    return evaluators_for(problem, {"basis": FAMILIES["basis"]}, 0)[0]
 
 
 class Workers:
@@ -39,12 +37,12 @@ class Workers:
         if len(self.waiting) >= self.size or self.idle > 1:
             while self.waiting:
                 plan, future = self.waiting.pop()
-                future.set_result(self.run(plan, Deadline()))
+                future.set_result(self.run(plan, Budget()))
 
 
 def searched(evaluator, workers, journal=None):
-    search = Search(Schedule(evaluator), workers, Clock(float("inf"), 0), journal, workers.work)
-    search.for_count(TRIALS)
+    search = Search([evaluator], workers, Budget.of(30, TRIALS), journal, workers.work)
+    search.run(refits=0, blend=True)
     return [(o.plan, o.result and o.result.loss) for o in search.outcomes]
 
 

@@ -4,16 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from frames import codes, mixed
+from internals import problem_of
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import fivefold as ff
-from fivefold.auto import finishing
-from fivefold.auto.sealing import read_for, seal
-from fivefold.auto.searching import evaluator_for
-from fivefold.kernels.threads import Deadline
-from fivefold.options import Options
+from fivefold.budget import Budget
+from fivefold.fitting import finishing
+from fivefold.fitting.searching import evaluators_for
 from fivefold.runtime.links import ClassLink
 from fivefold.scoring.scorer import Scorer
 from fivefold.targets import Targets
@@ -24,12 +23,11 @@ from fivefold.tuning.ensemble import mixture
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import Outcome, Plan
 from fivefold.tuning.plateau import Plateau
-from fivefold.tuning.schedule import Schedule, TimeBudget
+from fivefold.tuning.schedule import Schedule
 
 
 def evaluator_of(frame, *families):
-    options, chosen = Options(frame, "y", trials=1), {name: FAMILIES[name] for name in families}
-    return evaluator_for(seal(read_for(options), options), options, chosen or FAMILIES)
+    return evaluators_for(problem_of(frame), {n: FAMILIES[n] for n in families} or FAMILIES, 0)[0]
 
 
 def first_plan(evaluator, family):
@@ -38,10 +36,11 @@ def first_plan(evaluator, family):
     )
 
 
-class AfterChecks(Deadline):
+class AfterChecks(Budget):
     """Passes once it has been looked at so many times."""
 
     def __init__(self, checks):
+        super().__init__()
         self.looks, self.checks = itertools.count(), checks
 
     def left(self):
@@ -50,7 +49,7 @@ class AfterChecks(Deadline):
 
 def test_a_trial_cut_short_is_scored_on_every_fold_or_not_at_all():
     evaluator = evaluator_of(mixed("regression"))
-    whole = evaluator.run(first_plan(evaluator, "trees"), Deadline()).result
+    whole = evaluator.run(first_plan(evaluator, "trees"), Budget()).result
     cut = evaluator.run(first_plan(evaluator, "trees"), AfterChecks(400)).result
     assert 0 < len(cut.scores) < len(whole.scores)
     assert cut.scores == whole.scores[: len(cut.scores)]
@@ -60,39 +59,37 @@ def test_a_trial_cut_short_is_scored_on_every_fold_or_not_at_all():
 def test_a_hopeless_trial_is_dropped():
     evaluator = evaluator_of(mixed("regression"))
     plan = first_plan(evaluator, "knn")
-    assert evaluator.run(replace(plan, bar=100), Deadline()).result is not None
-    assert evaluator.run(replace(plan, bar=0.01), Deadline()).result is None
+    assert evaluator.run(replace(plan, bar=100), Budget()).result is not None
+    assert evaluator.run(replace(plan, bar=0.01), Budget()).result is None
 
 
 def test_a_poor_budget_buys_a_sample_which_grows_when_it_can():
     evaluator = evaluator_of(mixed("regression", 8000), "trees")
-    schedule = Schedule(evaluator)
-    probe = schedule.propose(0, [], TimeBudget(0.1, 0.1, timed=False))
+    schedule = Schedule(evaluator, Budget(trials=2))
+    probe = schedule.propose(0, [], 0.1, 0.1)
     assert probe.rows < evaluator.stats.rows
-    schedule.learn([evaluator.run(probe, Deadline())])
-    grown = schedule.propose(1, [probe], TimeBudget(100, 100, timed=False))
+    schedule.learn([evaluator.run(probe, Budget())])
+    grown = schedule.propose(1, [probe], 100, 100)
     assert (grown.settings, grown.rows) == (probe.settings, evaluator.stats.rows)
 
 
 def test_a_slow_machine_and_a_lost_trial_each_shrink_the_next():
     evaluator = evaluator_of(mixed("regression", 8000), "trees")
-    budget = TimeBudget(1, 1, timed=True)
-    usual = Schedule(evaluator).propose(1, [], budget)
-    assert Schedule(evaluator, slowness=3).propose(1, [], budget).cost < usual.cost / 2
-    schedule = Schedule(evaluator)
+    usual = Schedule(evaluator, Budget()).propose(1, [], 1, 1)
+    assert Schedule(evaluator, Budget(slowness=3)).propose(1, [], 1, 1).cost < usual.cost / 2
+    schedule = Schedule(evaluator, Budget())
     schedule.lost.append(Outcome(usual, 2 * usual.cost, None, "", cut_short=True))
-    assert schedule.propose(1, [], budget).cost < usual.cost / 2
-    counted = replace(budget, timed=False)
-    assert Schedule(evaluator, slowness=3).propose(1, [], counted) == usual
+    assert schedule.propose(1, [], 1, 1).cost < usual.cost / 2
+    assert Schedule(evaluator, Budget(trials=2, slowness=3)).propose(1, [], 1, 1) == usual
 
 
 def test_a_second_core_is_used_while_there_is_no_model_however_small_the_shares():
     evaluator = evaluator_of(mixed())
-    schedule, budget = Schedule(evaluator), TimeBudget(1e-3, 5, timed=True)
-    first = schedule.propose(0, [], budget)
-    assert schedule.propose(1, [first], budget).family != first.family
-    schedule.learn([evaluator.run(first, Deadline())])
-    assert schedule.propose(1, [first], budget) is None
+    schedule = Schedule(evaluator, Budget())
+    first = schedule.propose(0, [], 1e-3, 5)
+    assert schedule.propose(1, [first], 1e-3, 5).family != first.family
+    schedule.learn([evaluator.run(first, Budget())])
+    assert schedule.propose(1, [first], 1e-3, 5) is None
 
 
 def test_a_failing_trial_is_reported_and_skipped(monkeypatch):
@@ -160,9 +157,9 @@ def test_a_link_undoes_its_target(loss, logged):
 
 def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
     def late(self, *arguments):
-        self.clock.start -= 2000
+        self.budget.watch.add(2000)
 
-    monkeypatch.setattr(search.Search, "for_time", late)
+    monkeypatch.setattr(search.Search, "run", late)
     deadlines, gather = [], finishing.gather_evidence
     monkeypatch.setattr(
         finishing, "gather_evidence", lambda study, end: deadlines.append(end) or gather(study, end)

@@ -60,9 +60,11 @@ class ScreenedTarget(Target):
         return far
 
 
-def left_out(target: Target, table: Table, use: str) -> list[Notice]:
-    """Of the rows with no usable value of the target. `use` says what becomes of them."""
-    name, y = target.name, target.values(table)
+def left_out(target: Target, table: Table, y: Array, use: str) -> list[Notice]:
+    """Of the rows with no usable value in the target's y. `use` says what becomes of them."""
+    if not np.isnan(y).any():
+        return []
+    name = target.name
     aside = target.set_aside(table) if isinstance(target, ScreenedTarget) else y[:0]
     notices = [_far_notice(name, aside)] if len(aside) else []
     if missing := int(np.isnan(y).sum()) - len(table.nondata) - len(aside):

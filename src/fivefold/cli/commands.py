@@ -99,15 +99,15 @@ def fit(
         outputs.file(report, "report")
 
     with stopping_gracefully():
-        from fivefold.auto.progress import always_shown
         from fivefold.cli.screens import show_fit
+        from fivefold.fitting.progress import always_shown
 
         always_shown.set(True)
         model = ff.fit(table, target if len(target) > 1 else target[0], **as_options(flags))
         path = out or free_name(table, ".ff")  # the name may have been taken meanwhile
         with write_each({path: model.save} | ({report: model.report} if report else {})):
             warn_of(model.summary)
-            print_json(model.summary) if as_json else show_fit(model.summary)
+            print_json(model.summary) if as_json else show_fit(model)
     saved = f"Saved the model to {path}" + (f" and the report to {report}." if report else ".")
     say(
         saved, f"Next: fivefold predict {quoted(path)} new.csv --out predictions.csv", aside=as_json
@@ -144,9 +144,9 @@ def predict(
     force: Force = False,
 ) -> None:
     """Write a prediction for each row of a table, or of a folder of Parquet files."""
-    from fivefold.auto.predicting import Request
     from fivefold.cli.output import write_table
     from fivefold.kernels.nodes import answering_once
+    from fivefold.model.predicting import Request
     from fivefold.tables import queried
 
     request = Request(_load(model, trusted), keep or [], interval, threshold, explain, reasons, top)

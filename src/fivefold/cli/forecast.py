@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -13,6 +13,9 @@ from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import print_json, say, warn_of, write_each
 from fivefold.errors import InputError, check_share
 from fivefold.series.options import ForecastOptions
+
+if TYPE_CHECKING:
+    from fivefold.summary import ForecastSummary
 
 
 @with_flags(ForecastOptions)
@@ -65,7 +68,7 @@ def forecast(
             if as_json:
                 print_json(forecaster.summary)
             elif not load:
-                say(*_lines(forecaster.summary), aside=not out)
+                say(*_lines(forecaster._summary), aside=not out)
             ahead = forecaster.predict(future or source, source if load else None, level)
             write_table([ahead], out, "a forecast")
 
@@ -77,15 +80,15 @@ def _is_forecast(settings: dict[str, Any], header: list[str]) -> bool:
 
 
 def _found(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
-    from fivefold.auto.forecast_problem import problem_of, read_series
-    from fivefold.auto.progress import always_shown
+    from fivefold.fitting.progress import always_shown
+    from fivefold.forecasting.sealing import read_series, seal_series
 
     if absent := [f"--{name}" for name in ("target", "time", "horizon") if name not in options]:
         raise InputError(f"Give {', '.join(absent)}; or a saved forecaster, by --load.")
     if "known" in options:  # a future that lacks something is refused before the search
         asked = ForecastOptions(table, **options)
-        problem = problem_of(read_series(asked), asked)
-        problem.source.extended(problem.history, asked.horizon, future)
+        sealed = seal_series(read_series(asked), asked)
+        sealed.source.extended(sealed.history, asked.horizon, future)
     always_shown.set(True)
     return ff.forecast(table, **options)
 
@@ -99,18 +102,18 @@ def _loaded(path: Path, options: dict[str, Any]) -> "ff.Forecaster":
     return forecaster
 
 
-def _lines(summary: dict[str, Any]) -> list[str]:
+def _lines(summary: "ForecastSummary") -> list[str]:
     from fivefold.series.phrases import against_naive, mixture
 
-    seasons = " and ".join(map(str, summary["seasons"]))
+    seasons = " and ".join(map(str, summary.seasons))
     lines = [
-        f"Forecasting {summary['target']} of {summary['series_count']:,} series, "
-        f"for a horizon of {summary['horizon']} and a step of {summary['step']}"
+        f"Forecasting {summary.target} of {summary.series_count:,} series, "
+        f"for a horizon of {summary.horizon} and a step of {summary.step}"
         + (f", with seasons of {seasons} steps." if seasons else "."),
-        f"After {summary['trials']} trials in {summary['seconds']:.1f} s: {mixture(summary)}.",
+        f"After {summary.trials} trials in {summary.seconds:.1f} s: {mixture(summary)}.",
         against_naive(summary),
     ]
-    metric, test = summary["metric"], summary["test"]
+    metric, test = summary.metric, summary.test
     if test and (score := test["scores"][metric]["value"]) is not None:
         lines.append(
             f"Test {metric} {score:.3f}, against {test['seasonal_naive'][metric]:.3f}. "

@@ -9,6 +9,8 @@ from rich.text import Text
 from fivefold.cli.terminal import say
 from fivefold.diagnosis.phrases import CONVERGED, HOLDS_ROWS, how_quick, what_won
 from fivefold.errors import printable
+from fivefold.model.model import Model
+from fivefold.summary import Summary
 
 _VERDICTS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
 _RUNNERS_UP = 5
@@ -61,9 +63,9 @@ def _settings(settings: dict[str, Any]) -> str:
     return ", ".join(f"{n}={v:.2g}" if isinstance(v, float) else f"{n}={v}" for n, v in shown)
 
 
-def _winner(summary: dict[str, Any]) -> str:
-    members = [row for row in summary["leaderboard"] if row["weight"]]
-    alone = summary["winner"] is not None and len(members) == 1
+def _winner(summary: Summary) -> str:
+    members = [row for row in summary.leaderboard if row["weight"]]
+    alone = summary.winner is not None and len(members) == 1
     return what_won(summary) + (f" ({_settings(members[0]['settings'])})" if alone else "")
 
 
@@ -90,59 +92,63 @@ def _show_several(summary: dict[str, Any]) -> None:
         for name, scores in [*each.items(), ("mean", mean)]
     ]
     _table(["target", metric, "95% interval", *others], rows, bold=len(each))
-    say(*filter(None, [how_quick(summary)]), *[HOLDS_ROWS] * summary["holds_rows"], "")
-
-
-def show_fit(summary: dict[str, Any]) -> None:
-    if "targets" in summary:
-        _show_several(summary)
-        return
-    metric, estimate, test = summary["metric"], summary["estimate"], summary["test"]
-    positive = f" Positive class: {summary['positive']}." if summary["positive"] is not None else ""
-    resumed = f" ({summary['resumed_trials']} resumed)" if summary["resumed_trials"] else ""
-    searched = "One trial" if summary["trials"] == 1 else f"Best of {summary['trials']} trials"
-    reading = summary["readings"][summary["target"]]
-    unit = f" ({reading})" if ", in " in reading else ""
     say(
-        f"Predicting {summary['target']}{unit} from {summary['rows']:,} rows.",
-        f"Task: {summary['task']}, as {summary['task_reason']}.{positive}",
-        f"{searched}{resumed} in {summary['seconds']:.1f} s: {_winner(summary)}.",
-        *[CONVERGED] * summary["converged"],
+        *filter(None, [how_quick(summary.get("latency"), metric)]),
+        *[HOLDS_ROWS] * summary["holds_rows"],
+        "",
+    )
+
+
+def show_fit(model: Model) -> None:
+    if model._joint:
+        _show_several(model.summary)
+        return
+    fitted = model._only()
+    summary = fitted.summary
+    metric, estimate, test = summary.metric, summary.estimate, summary.test
+    positive = f" Positive class: {summary.positive}." if summary.positive is not None else ""
+    resumed = f" ({summary.resumed_trials} resumed)" if summary.resumed_trials else ""
+    searched = "One trial" if summary.trials == 1 else f"Best of {summary.trials} trials"
+    reader = fitted.pipeline.layout.readers[summary.target]
+    unit = f" ({reader})" if reader.unit_names else ""
+    say(
+        f"Predicting {summary.target}{unit} from {summary.rows:,} rows.",
+        f"Task: {summary.task}, as {summary.task_reason}.{positive}",
+        f"{searched}{resumed} in {summary.seconds:.1f} s: {_winner(summary)}.",
+        *[CONVERGED] * summary.converged,
         "",
     )
     if test:
         say(f"Test on {test['rows']:,} rows that the search never saw:")
         show_scores(test["scores"], test["constant"])
-        if {"group", "time"} <= summary["options"].keys() and "test" not in summary["options"]:
-            trained = summary["training_rows"]
+        if {"group", "time"} <= summary.options.keys() and "test" not in summary.options:
+            trained = summary.training_rows
             say(f"Only the {trained:,} earlier rows of the other groups were trained on.")
         say("")
-    if levels := summary.get("quantiles"):
+    if levels := summary.quantiles:
         say(f"Quantiles, {'on the test rows' if test else 'cross-validated'}:")
         rows = [[q, f"{s['below']:.1%}", _number(s["pinball"])] for q, s in levels.items()]
         _table(["level", "rows at or below", "pinball"], rows)
         say("")
-    better = "higher" if summary["higher_is_better"] else "lower"
+    better = "higher" if summary.higher_is_better else "lower"
     say(f"Cross-validated {metric} ({better} is better), best of each family:")
-    leaders = list({row["family"]: row for row in reversed(summary["leaderboard"])}.values())
-    leaders.sort(key=summary["leaderboard"].index)
+    leaders = list({row["family"]: row for row in reversed(summary.leaderboard)}.values())
+    leaders.sort(key=summary.leaderboard.index)
     rows = [[row["family"], _number(row["score"]), _settings(row["settings"])] for row in leaders]
     _table(["family", metric, "settings"], rows[: _RUNNERS_UP + 1])
     say(f"Corrected for the search, expect {_number(estimate['value'])} ({_range(estimate)}).", "")
-    if (threshold := summary["threshold"]) not in (None, 0.5):
-        say(f"A row is called {summary['positive']} above a probability of {threshold:.3g}.")
-    telling = [name for name, value in summary["importance"].items() if value and value > 0][:4]
-    silent = any(warning["code"] == "few_flagged" for warning in summary["warnings"])
-    but = ", but it seldom predicts the rare class" * (
-        silent and summary["diagnosis"] == "good_fit"
-    )
+    if (threshold := summary.threshold) not in (None, 0.5):
+        say(f"A row is called {summary.positive} above a probability of {threshold:.3g}.")
+    telling = [name for name, value in summary.importance.items() if value and value > 0][:4]
+    silent = any(warning["code"] == "few_flagged" for warning in summary.warnings)
+    but = ", but it seldom predicts the rare class" * (silent and summary.diagnosis == "good_fit")
     say(
-        f"Verdict: {_VERDICTS[summary['diagnosis']]}{but}."
+        f"Verdict: {_VERDICTS[summary.diagnosis]}{but}."
         + (f" Most telling: {', '.join(telling)}." if telling else "")
     )
-    if quick := how_quick(summary):
+    if quick := how_quick(summary.latency, summary.metric):
         say(quick)
-    if summary["holds_rows"]:
+    if summary.holds_rows:
         say(HOLDS_ROWS)
-    if summary["refit_all"] and test:
+    if summary.refit_all and test:
         say("The saved model was then retrained on every row, test rows included.")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from fivefold.budget import Stop
 from fivefold.cli.terminal import say
-from fivefold.stopping import Stop, heeded
 
 _NOTICE = 2.0  # seconds for the closing steps; a container is killed ten seconds after SIGTERM
 
@@ -32,7 +32,7 @@ def stopping_gracefully() -> Iterator[None]:
         for number in (signal.SIGINT, signal.SIGTERM):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 stack.callback(signal.signal, number, signal.signal(number, hear))
-        stack.enter_context(heeded(stop))
+        stack.enter_context(stop.heeded())
         try:
             yield
         except BaseException:  # a library may raise its own in place of the handler's

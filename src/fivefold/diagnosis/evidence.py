@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fivefold.arrays import Array
+from fivefold.budget import Budget, Expired, Stopwatch
 from fivefold.diagnosis.background import made_up, typical_rows
 from fivefold.diagnosis.effects import GRID, Effect, Words, effect_of, telling_words
 from fivefold.diagnosis.importance import permutation_importance
 from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.learning import CurvePoint, curve_point, curve_sizes, last_climb
 from fivefold.diagnosis.mistakes import Mistakes
-from fivefold.diagnosis.samples import Sample, TimedModel, draw, rows_at_once
+from fivefold.diagnosis.samples import Sample, draw, rows_at_once
 from fivefold.diagnosis.segments import Segment, weak_segments
 from fivefold.diagnosis.verdict import Fit, Verdict, pattern_left, skill
-from fivefold.kernels.threads import Deadline, Expired, allowed, parallel_map, until
+from fivefold.kernels.threads import allowed, parallel_map
 from fivefold.tables.levels import shown
 from fivefold.tables.private import id_positions, numbers_people
 from fivefold.tables.rows import EXPOSURE, Rows
@@ -96,16 +98,16 @@ class Evidence:
         return replace(self, performance=self.performance.without_rows(), mistakes=None)
 
 
-def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
+def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
     """The verdict, the performance and the background are always there; the rest if time allows."""
-    timed, task = TimedModel(inputs.fold_model, deadline), inputs.task
+    task = inputs.task
     performance = task.performance(inputs.unseen, inputs.unseen_rows, inputs.head, inputs.targets)
-    training, held = _both_sides(inputs, timed)
+    training, held, a_row = _both_sides(inputs, budget)
     sources = inputs.rows.sources()
     importance = dict.fromkeys(sources, 0.0)  # so it is for a constant guess
-    with until(deadline):
+    with budget.enforced():
         if inputs.leader_on is not None:
-            importance = _importance(inputs, held, timed)
+            importance = _importance(inputs, held, budget, a_row)
         position = {name: own[0] for name, own in sources.items()}
         leading = [position[name] for name in list(importance or sources)[:_LEADING]]
         pattern = pattern_left(training, held, task, leading)
@@ -115,8 +117,8 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
         segments = _segments(inputs, [*importance, *sources])
         # A column whose importance is NaN may well matter.
         telling = [position[name] for name, loss in importance.items() if not loss <= 0]
-        effects, words, late = _effects(inputs, training, telling, timed)
-        curve, hurried = _curve(inputs, held, timed)
+        effects, words, late = _effects(inputs, training, telling, budget, a_row)
+        curve, hurried = _curve(inputs, held, budget, a_row)
     fit = Fit(
         len(training),
         len(held),
@@ -147,29 +149,46 @@ def gather_evidence(inputs: DiagnosisInputs, deadline: Deadline) -> Evidence:
     )
 
 
-def _both_sides(inputs: DiagnosisInputs, timed: TimedModel) -> tuple[Sample, Sample]:
-    """The fold's model on training and held-out rows: a few, then as many as there is time for."""
+def _both_sides(inputs: DiagnosisInputs, budget: Budget) -> tuple[Sample, Sample, float]:
+    """The fold's model on training and held-out rows: a few, then as many as there is time for.
+
+    With its seconds for a row, by the call that was least burdened by the cost of calling at all.
+    """
+    seconds: list[float] = []
+
+    def predict(rows: Rows) -> Array:
+        watch, predictions = Stopwatch(), inputs.fold_model(rows)
+        seconds.append(watch.elapsed() / len(rows))
+        return predictions
 
     def sides(count: int) -> tuple[Sample, Sample]:
-        training = draw(inputs, inputs.fold_train, count, timed.predict)
-        return training, draw(inputs, inputs.fold_held, count, timed.predict)
+        training = draw(inputs, inputs.fold_train, count, predict)
+        return training, draw(inputs, inputs.fold_held, count, predict)
 
     most = min(
         _ROWS, 2 * rows_at_once(len(inputs.rows.columns) + _CELLS_A_CLASS * inputs.task.classes)
     )
     samples = sides(_FIRST_ROWS)
-    count = timed.rows(_SIDES, most)
+    count = budget.affords(_SIDES, min(seconds), most)
     if count > _FIRST_ROWS and len(inputs.fold_train) > _FIRST_ROWS:
-        with suppress(Expired), until(timed.deadline):
+        with suppress(Expired), budget.enforced():
             samples = sides(count)
-    return samples
+    return *samples, min(seconds)
 
 
-def _importance(inputs: DiagnosisInputs, held: Sample, timed: TimedModel) -> dict[str, float]:
-    most = _SHUFFLED_ROWS_IF_UNTIMED if math.isinf(timed.deadline.at) else _SHUFFLED_ROWS
+def _on_all_threads(seconds: float) -> float:
+    return seconds / math.sqrt(allowed())  # they share memory and the interpreter
+
+
+def _importance(
+    inputs: DiagnosisInputs, held: Sample, budget: Budget, a_row: float
+) -> dict[str, float]:
+    most = _SHUFFLED_ROWS if budget.limited else _SHUFFLED_ROWS_IF_UNTIMED
     most = min(most, _WIDE * most // len(inputs.rows.columns))
     with suppress(Expired):
-        return permutation_importance(inputs, held, timed.rows(_IMPORTANCE, most, spread=True))
+        return permutation_importance(
+            inputs, held, budget.affords(_IMPORTANCE, _on_all_threads(a_row), most)
+        )
     return {}
 
 
@@ -184,7 +203,7 @@ def _segments(inputs: DiagnosisInputs, names: list[str]) -> tuple[Segment, ...] 
 
 
 def _effects(
-    inputs: DiagnosisInputs, training: Sample, telling: list[int], timed: TimedModel
+    inputs: DiagnosisInputs, training: Sample, telling: list[int], budget: Budget, a_row: float
 ) -> tuple[tuple[Effect, ...], tuple[Words, ...], list[str]]:
     """Of the most telling columns; and which of the two kinds the deadline left out."""
     written = inputs.rows.positions("text")
@@ -193,9 +212,9 @@ def _effects(
     most = min(_EFFECT_ROWS[1], rows_at_once(len(inputs.rows.columns)) // GRID)
     count = max(
         _EFFECT_ROWS[0],
-        timed.rows(_EFFECT, _EFFECTS * GRID * most, spread=True) // (_EFFECTS * GRID),
+        budget.affords(_EFFECT, _EFFECTS * GRID * _on_all_threads(a_row), most),
     )
-    read = training.first(max(_FIRST_ROWS, timed.rows(_READ, _ROWS)))
+    read = training.first(max(_FIRST_ROWS, budget.affords(_READ, a_row, _ROWS)))
     found: dict[int, Effect | Words | None] = {}
 
     def measure(column: int) -> None:
@@ -215,13 +234,13 @@ def _effects(
 
 
 def _curve(
-    inputs: DiagnosisInputs, held: Sample, timed: TimedModel
+    inputs: DiagnosisInputs, held: Sample, budget: Budget, a_row: float
 ) -> tuple[tuple[CurvePoint, ...], bool]:
     """Two points or more, or none; and whether it is for lack of time that there are none."""
     if inputs.leader_on is None or not curve_sizes(inputs, math.inf):
         return (), False
-    sizes = curve_sizes(inputs, _CURVE * timed.deadline.left() * np.sqrt(min(allowed(), 2)))
-    held = held.first(max(_FIRST_ROWS, timed.rows(_CURVE_ROWS, _ROWS)))
+    sizes = curve_sizes(inputs, _CURVE * budget.left() * np.sqrt(min(allowed(), 2)))
+    held = held.first(max(_FIRST_ROWS, budget.affords(_CURVE_ROWS, a_row, _ROWS)))
     points: dict[int, CurvePoint] = {}
 
     def measure(size: int) -> None:
@@ -233,5 +252,5 @@ def _curve(
         parallel_map(measure, sizes[:1] + sizes[:0:-1])
     distinct = {points[size].rows: points[size] for size in sorted(points)}
     if len(distinct) < 2:
-        return (), not sizes or timed.deadline.left() <= 0
+        return (), not sizes or budget.left() <= 0
     return tuple(distinct[rows] for rows in sorted(distinct)), False

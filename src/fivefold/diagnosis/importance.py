@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import Expired, check_deadline
 from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.samples import Sample, rows_at_once
-from fivefold.kernels.threads import Expired, blocks, check_deadline, parallel_map
+from fivefold.kernels.threads import blocks, parallel_map
 
 _REPEATS = 5
 _MANY_COLUMNS = 60

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from fivefold.summary import Summary
+
 LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
 HOLDS_ROWS = (
     "The model's file holds encoded training rows, as the model predicts from them. "
@@ -25,10 +27,10 @@ def _named(family: str, count: int) -> str:
     return one if count == 1 else f"{count} {several}"
 
 
-def what_won(summary: dict[str, Any]) -> str:
-    if summary["winner"] is None:
+def what_won(summary: Summary) -> str:
+    if summary.winner is None:
         return "a constant guess"
-    members = [row for row in summary["leaderboard"] if row["weight"]]
+    members = [row for row in summary.leaderboard if row["weight"]]
     counts = Counter(row["family"] for row in members)
     if len(counts) == 1:
         return "a blend of " * (len(members) > 1) + _named(*counts.popitem())
@@ -40,9 +42,9 @@ def what_won(summary: dict[str, Any]) -> str:
     return f"a blend of {', '.join(first)} and {last}"
 
 
-def how_quick(summary: dict[str, Any]) -> str:
+def how_quick(latency: dict[str, Any] | None, metric: str) -> str:
     """What `max_latency` got, and what it cost; nothing if it was not given."""
-    if (latency := summary.get("latency")) is None:
+    if latency is None:
         return ""
     takes = "takes" if latency["measured"] else "should take"
     said = f"One row {takes} {1000 * latency['seconds']:.2g} ms"
@@ -52,6 +54,6 @@ def how_quick(summary: dict[str, Any]) -> str:
     if (change := latency["difference"])["value"] is None:
         return said
     return (
-        f"{said} That changed {summary['metric']} by {change['value']:+.2g} "
+        f"{said} That changed {metric} by {change['value']:+.2g} "
         f"({change['low']:+.2g} to {change['high']:+.2g})."
     )

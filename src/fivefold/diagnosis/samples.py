@@ -1,20 +1,17 @@
-"""Samples of training rows with a model's answers, sized to the time that is left."""
+"""Samples of training rows with a model's answers."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs, Predict
-from fivefold.kernels.threads import Deadline, allowed
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
 CELLS_AT_ONCE = 1_000_000  # of made-up rows, in one call of a model
 _ROWS_AT_ONCE = 2048
-_FASTEST = 1e-7  # seconds a row: a quicker reading is the clock's rounding
 
 
 def rows_at_once(columns: int) -> int:
@@ -59,28 +56,3 @@ def draw(inputs: DiagnosisInputs, positions: Array, count: int, predict: Predict
         chosen, thinning = chosen[kept], np.bincount(y)[y[kept]] / np.bincount(y[kept])[y[kept]]
     rows = inputs.rows[chosen[:count]]
     return Sample(rows, inputs.targets[chosen[:count]].resampled(thinning), predict(rows))
-
-
-@dataclass
-class TimedModel:
-    """A model that notes how fast it answers, to tell how many more rows there is time for."""
-
-    model: Predict
-    deadline: Deadline
-    seconds_a_row: float = math.inf
-
-    def predict(self, rows: Rows) -> Array:
-        start = time.perf_counter()
-        predictions = self.model(rows)
-        # The fastest call is the one least burdened by the cost of calling at all.
-        self.seconds_a_row = min(self.seconds_a_row, (time.perf_counter() - start) / len(rows))
-        return predictions
-
-    def rows(self, share: float, most: int, spread: bool = False) -> int:
-        """The rows for `share` of the time left, on one thread or `spread` over all.
-
-        With no deadline it is `most`, whatever the clock says, so the evidence is repeatable.
-        """
-        threads = math.sqrt(allowed()) if spread else 1  # threads share memory and the interpreter
-        affordable = share * threads * self.deadline.left() / max(self.seconds_a_row, _FASTEST)
-        return int(np.clip(affordable, 0, most))

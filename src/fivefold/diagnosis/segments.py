@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.diagnosis.inputs import DiagnosisInputs
-from fivefold.kernels.threads import check_deadline
 from fivefold.tables.rows import Rows
 from fivefold.task import HeldOut
 

@@ -8,12 +8,12 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.encoding.categories import slots_of
 from fivefold.encoding.encoder import Fitted
 from fivefold.encoding.relevance import spaced, targets_of
 from fivefold.encoding.terms import number_axis
 from fivefold.kernels.crosses import cell_totals, leave_one_out
-from fivefold.kernels.threads import check_deadline
 from fivefold.runtime.additive import LevelAxis, NumberAxis
 from fivefold.runtime.crosses import CrossMeans
 from fivefold.runtime.numbers import PERIODS

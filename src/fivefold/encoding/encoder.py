@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self, TypeAlias
 from sklearn.base import BaseEstimator
 
 from fivefold.arrays import Array, Matrix
-from fivefold.kernels.threads import check_deadline
+from fivefold.budget import check_deadline
 from fivefold.learners.base import ignore_target
 from fivefold.runtime.encoding import Block, Encoding, pieces, side_by_side
 from fivefold.tables.rows import Rows

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.encoding.categories import slots_of
 from fivefold.encoding.encoder import Fitted
 from fivefold.encoding.relevance import targets_of
 from fivefold.kernels.factors import update
-from fivefold.kernels.threads import check_deadline
 from fivefold.runtime.crosses import FactorProducts
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets

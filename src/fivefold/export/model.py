@@ -19,7 +19,7 @@ from fivefold.tables import Schema
 from fivefold.tables.names import listed
 
 
-def to_onnx(pipeline: Pipeline, target: str, threshold: float) -> bytes:
+def to_onnx(pipeline: Pipeline, target: str, threshold: float | None) -> bytes:
     """A graph with the outputs `prediction`, [n], and for classes `probabilities`, [n, classes]."""
     schema, head = pipeline.schema, pipeline.head
     if isinstance(head, QuantileHead):
@@ -33,7 +33,7 @@ def to_onnx(pipeline: Pipeline, target: str, threshold: float) -> bytes:
     predictions = predict_blend(pipeline.blend, values)
     if pipeline.exposure is not None:
         predictions = predictions * values.columns([len(schema.columns)])
-    outputs, about = _answers(head, predictions, threshold)
+    outputs, about = _answers(head, predictions, EVEN if threshold is None else threshold)
     model = graph.model(outputs, producer_name="fivefold", producer_version=__version__)
     onnx.helper.set_model_props(model, {"target": target} | about)
     return model.SerializeToString()

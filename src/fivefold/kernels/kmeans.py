@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fivefold.budget import check_deadline
 from fivefold.kernels.jit import kernel
-from fivefold.kernels.threads import blocks, check_deadline, parallel_map
+from fivefold.kernels.threads import blocks, parallel_map
 
 _ROWS_A_TASK = 16_384  # fixed, so that sums do not depend on the number of threads
 _CELLS_A_TILE = 2**15

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import setting
 from fivefold.kernels.forest import LEVEL_WORDS, Forest, compiled
-from fivefold.kernels.threads import setting
 
 # Rows at which walking costs as much as replaying the splits; and as much as loading Numba.
 _FEW_ROWS, _FEW_ROWS_ONCE = 16, 100

@@ -1,44 +1,24 @@
-"""Spreading work over threads, and the deadline that stops it.
+"""Spreading work over threads.
 
 Work is spread at the outermost level that asks. Inside a task, BLAS has one thread and
 `parallel_map` is a plain loop, so pools never nest.
 """
 
-import math
 import os
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from fivefold.stopping import Stop
+from fivefold.budget import check_deadline, setting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Expired(Exception):
-    """The deadline passed before the work was done."""
-
-
-@dataclass
-class Deadline:
-    """A moment on `time.perf_counter`'s clock. Moving it earlier stops work under way."""
-
-    at: float = math.inf
-    stop: Stop | None = None  # which, once it is asked for, may come sooner
-
-    def left(self) -> float:
-        return min(self.at, self.stop.at if self.stop else math.inf) - time.perf_counter()
-
-
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)
-_deadline: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
 
 
 @cache
@@ -53,30 +33,9 @@ def allowed() -> int:
     return _limit.get() or _cores()
 
 
-@contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
-
-
 def limit(threads: int | None) -> Any:
     """A context in which at most `threads` are used; None leaves the limit as it is."""
     return setting(_limit, min(threads or allowed(), allowed()))
-
-
-def until(deadline: Deadline) -> Any:
-    """A context in which `check_deadline` raises once the deadline has passed."""
-    return setting(_deadline, deadline)
-
-
-def check_deadline() -> None:
-    """Raise `Expired` if time is up. Long loops call this between steps."""
-    deadline = _deadline.get()
-    if deadline is not None and deadline.left() <= 0:
-        raise Expired
 
 
 @cache

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from fivefold.arrays import Array, Matrix, Output
-from fivefold.kernels.threads import check_deadline
+from fivefold.budget import check_deadline
 from fivefold.learners.base import Supervised
 from fivefold.runtime import predictors
 from fivefold.storage import Foreign

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.budget import check_deadline
 from fivefold.kernels.additive import CUTS, sweep
-from fivefold.kernels.threads import check_deadline
 from fivefold.learners.base import Supervised
 from fivefold.learners.own_loss import best_start, with_curvature
 from fivefold.runtime.additive import AdditiveTables

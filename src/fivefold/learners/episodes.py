@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.errors import InputError, require
 from fivefold.features import Standardize
-from fivefold.kernels.threads import check_deadline
 from fivefold.learners.policy import (
     Actions,
     BoxActions,

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.budget import check_deadline
 from fivefold.kernels import kmeans
-from fivefold.kernels.threads import check_deadline
 from fivefold.learners.base import Supervised
 from fivefold.learners.marginal_likelihood import LEAST_NOISE, factorised, learned_distance
 from fivefold.runtime.kernel import KernelExpansion, expansion_of, likeness, nearest, row_blocks

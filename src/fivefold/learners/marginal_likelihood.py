@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.kernels.matern import FARTHEST
-from fivefold.kernels.threads import check_deadline
 
 LEAST_NOISE = 2e-4  # as a share of the signal's variance; with less, float32 cannot factorise
 _FIRST_NOISE = 0.1

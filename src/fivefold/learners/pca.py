@@ -10,6 +10,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from fivefold.arrays import Array, Matrix
+from fivefold.budget import check_deadline
 from fivefold.errors import InputError, check_count, check_share
 from fivefold.features.base import (
     FLOATS,
@@ -19,7 +20,7 @@ from fivefold.features.base import (
     new_rows,
     training_rows,
 )
-from fivefold.kernels.threads import blocks, check_deadline
+from fivefold.kernels.threads import blocks
 
 _EXACT_WORK = 2e10  # rows · columns · the smaller of the two
 _SPARE_DIRECTIONS = 20

@@ -10,8 +10,9 @@ import numpy as np
 
 from fivefold import losses
 from fivefold.arrays import Array, Matrix, Output
+from fivefold.budget import check_deadline
 from fivefold.kernels.forest import LEVEL_WORDS, Forest
-from fivefold.kernels.threads import allowed, check_deadline
+from fivefold.kernels.threads import allowed
 from fivefold.learners.base import Supervised
 from fivefold.learners.own_loss import best_start, with_curvature
 from fivefold.runtime.encoding import directions

@@ -1,7 +1,6 @@
 """Finds a metric by its name, or by scikit-learn's."""
 
 import re
-from typing import Any
 
 from fivefold.errors import InputError, unknown
 from fivefold.metrics.costs import cost_of
@@ -39,11 +38,6 @@ def named(name: str) -> Metric | None:
     if isinstance(series := BUILTIN.get(stem), Adjustable) and re.fullmatch(r"\d*\.?\d+", number):
         return series.at(float(number))
     return BUILTIN.get(name) or VARIANTS.get(name)
-
-
-def of_summary(summary: dict[str, Any]) -> Metric | None:
-    """A model's metric, unless it was the user's own."""
-    return None if summary.get("own_metric") else named(summary["metric"])
 
 
 def resolve(metric: str | Metric) -> Metric:

@@ -12,8 +12,8 @@ import numpy as np
 from fivefold.arrays import Array, Matrix
 from fivefold.autodiff.gradients import central_differences, value_and_grad
 from fivefold.autodiff.tracer import Tape, Traced, backward
+from fivefold.budget import check_deadline
 from fivefold.errors import InputError
-from fivefold.kernels.threads import check_deadline
 from fivefold.objective.protocols import is_elastic
 from fivefold.objective.risk import PenalisedRisk
 from fivefold.objective.settings import name_of

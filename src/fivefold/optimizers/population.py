@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.errors import InputError, check_count, check_share
-from fivefold.kernels.threads import check_deadline
 from fivefold.objective import Objective, Solution
 from fivefold.objective.settings import check_size
 from fivefold.optimizers.progress import Progress

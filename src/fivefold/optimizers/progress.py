@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.errors import InputError
-from fivefold.kernels.threads import check_deadline
 from fivefold.objective import Objective, Optimizer, Solution
 
 

@@ -1,10 +1,10 @@
 """A column's values as a reader would say them: rounded, and in the column's own unit."""
 
-from typing import Any
-
 import numpy as np
 
 from fivefold.report.style import number, short
+from fivefold.tables.cells import Reader
+from fivefold.tables.cells.clock import TimeOfDay
 
 _SIGNS = frozenset("$€£¥₹")  # that stand before the amount
 
@@ -17,15 +17,14 @@ def rounded(value: float | None, figures: int = 3) -> str:
     return f"{near + 0.0:,.12g}".replace("-", "−")
 
 
-def amount(summary: dict[str, Any], column: str, value: float | None, figures: int = 3) -> str:
-    """A date is in seconds since 1970."""
-    reading = summary.get("readings", {}).get(column, "")
-    if value is not None and summary["columns"].get(column) == "date":
+def amount(reader: Reader, column: str, value: float | None, figures: int = 3) -> str:
+    """As the column's reader gives it: a date is in seconds since 1970."""
+    if value is not None and reader.kind == "date":
         return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00").replace("T", " ")
-    if value is not None and reading.startswith("time of day"):
+    if value is not None and isinstance(reader, TimeOfDay):
         return "{:02}:{:02}".format(*divmod(int(value) // 60, 60))
-    text, unit = rounded(value, figures), reading.partition(", in ")[2].partition(",")[0]
-    if not unit or " or " in unit:
+    text, [unit, *others] = rounded(value, figures), reader.unit_names or [""]
+    if not unit or others:
         return text.replace(",", "") if value is not None and _is_year(column, value) else text
     if unit in _SIGNS:
         return f"−{unit}{text[1:]}" if text.startswith("−") else f"{unit}{text}"

@@ -1,10 +1,10 @@
 """A fit's warnings for a reader who decides: which change the decision, and what to do."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from fivefold.report.amounts import quoted
 from fivefold.report.page import joined
+from fivefold.summary import StatedWarning
 
 _FLATTERED = "These figures may be too good"
 # The warnings that bear on whether to use the model, the gravest first: the point, and the step to
@@ -42,7 +42,7 @@ class Caution:
     message: str
 
 
-def cautions_of(warnings: list[dict[str, Any]]) -> list[Caution]:
+def cautions_of(warnings: list[StatedWarning]) -> list[Caution]:
     """The gravest first."""
     ranks = {code: rank for rank, code in enumerate(_GRAVE)}
     cautions = []

@@ -3,9 +3,8 @@
 import ast
 import builtins
 import shlex
+from collections.abc import Collection
 from typing import Any
-
-from fivefold.metrics.names import named
 
 
 def _flags(name: str, value: Any) -> list[str]:
@@ -19,48 +18,32 @@ def _flags(name: str, value: Any) -> list[str]:
     return [word for one in values for word in (f"--{flag}", str(one).replace("\t", "\\t"))]
 
 
-def is_object(value: Any) -> bool:
-    """Options record a frame, a function or an estimator by name, in angle brackets."""
-    return any(map(is_object, value)) if isinstance(value, list) else str(value).startswith("<")
-
-
-def fit_command(table: str | None, options: dict[str, Any]) -> tuple[str, list[str]]:
+def fit_command(
+    table: str | None, options: dict[str, Any], objects: Collection[str] = ()
+) -> tuple[str, list[str]]:
     """`fivefold fit` with these options, and a remark on each object that it could not name."""
     remarks, options = [], {"target": options["target"]} | options
     if table is None:
         table = "table.csv"
         remarks.append("To run the command, save the frame as table.csv; or use ff.fit likewise.")
-    if is_object(options.get("test")):
+    if "test" in objects:
         options["test"] = "test.csv"
         remarks.append("The command reads your test rows from test.csv: save them there.")
-    if is_object(options.get("scheduler")):
+    if "scheduler" in objects:
         del options["scheduler"]
         remarks.append("To use your cluster, add --scheduler and its address.")
-    if is_object(options.get("folds")):
+    if "folds" in objects:
         del options["folds"]
         remarks.append("Only ff.fit can take a splitter, so the command leaves it out.")
-    if "metric" in options and named(options["metric"]) is None:
+    if "metric" in objects:
         del options["metric"]
         remarks.append("Only ff.fit can take a metric of your own, so the command leaves it out.")
-    for name in [name for name in ("loss", "families") if is_object(options.get(name))]:
+    for name in [name for name in ("loss", "families") if name in objects and name in options]:
         del options[name]
         remarks.append(f"Only ff.fit can take your own {name}, so the command has the default.")
     flags = [word for name, value in options.items() for word in _flags(name, value)]
     path = f"./{table}" if table.startswith("-") else table
     return shlex.join(["fivefold", "fit", path, *flags]), remarks
-
-
-def objects_of(summary: dict[str, Any]) -> dict[str, str]:
-    """Python for each option that was an object; a name such as `my_test` where none is known."""
-    options = summary["options"]
-    names = [
-        n for n in ("test", "scheduler", "folds", "loss", "families") if is_object(options.get(n))
-    ]
-    names += ["metric"] * bool(summary.get("own_metric") and "metric" in options)
-    objects = {name: f"my_{name}" for name in names} | summary.get("objects", {})
-    if "folds" in objects and "..." not in options["folds"]:  # recorded as the call that makes it
-        objects["folds"] = options["folds"][1:-1]
-    return objects
 
 
 def fit_call(table: str | None, options: dict[str, Any], objects: dict[str, str]) -> str:

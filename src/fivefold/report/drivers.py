@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
 from fivefold.diagnosis.effects import Effect, Words
-from fivefold.report.amounts import amount, quoted
+from fivefold.report.amounts import quoted
 from fivefold.report.page import joined, marked
 from fivefold.report.sections import Sections
 from fivefold.report.style import short
@@ -70,7 +70,7 @@ def _of_effect(effect: Effect, sections: Sections) -> Driver:
     k = effect.classes[line] if effect.classes else None
     driver, size = partial(Driver, effect.column, sections.subject(k)), sections.size
     top, bottom = int(means.argmax()), int(means.argmin())
-    said = quoted if effect.kind == "category" else partial(amount, sections.summary, effect.column)
+    said = quoted if effect.kind == "category" else partial(sections.amount, effect.column)
     if effect.kind == "category" or len(values) == 2:
         high, low = said(values[top]), said(values[bottom])
         detail = f"{size(means[top])} against {size(means[bottom])}"

@@ -41,7 +41,7 @@ def explore_page(summary: dict[str, Any], found: Survey) -> str:
     columns = [*summary["columns"], summary["target"], *(found.goal.labels if found.goal else ())]
     return render(
         "explore.html",
-        summary=without_cells(summary, [*levels, *columns]),
+        summary=summary | {"warnings": without_cells(summary["warnings"], [*levels, *columns])},
         title=PurePath(summary["table"] or "the table").name,
         survey=found,
         goal=found.goal,

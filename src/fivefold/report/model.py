@@ -19,10 +19,10 @@ _LEADERS = 10
 def model_page(sections: Sections, terms: Any = None, *, frame: str = "base.html") -> str:
     """One HTML document, drawn from the summary, the stored evidence and any additive terms."""
     summary, evidence = sections.summary, sections.evidence
-    opening, test, line = Opening(sections), summary["test"], wording.how_to_repeat(summary)
+    opening, line = Opening(sections), wording.how_to_repeat(summary)
     span = max((float(np.ptp(effect.means)) for effect in evidence.effects), default=0.0) or 1.0
-    dates = [name for name, kind in summary["columns"].items() if kind == "date"]
-    ranked = enumerate(summary["leaderboard"], start=1)
+    dates = [name for name, kind in summary.columns.items() if kind == "date"]
+    ranked = enumerate(summary.leaderboard, start=1)
     return render(
         "model.html",
         frame=frame,
@@ -32,9 +32,9 @@ def model_page(sections: Sections, terms: Any = None, *, frame: str = "base.html
         phrases=phrases,
         opening=opening,
         sections=sections,
-        table=PurePath(summary["table"] or "").name,
-        metric=wording.metric_name(summary["metric"]),
-        score=test["scores"][summary["metric"]] if test else summary["estimate"],
+        table=PurePath(summary.table or "").name,
+        metric=wording.metric_name(summary.metric),
+        score=summary.score,
         curve=model_figures.curve_figures(summary, evidence),
         performance=sections.figures(),
         importance=model_figures.importance_figure(summary, evidence),

@@ -29,6 +29,7 @@ from fivefold.report.style import (
     short,
 )
 from fivefold.report.wording import better, metric_name
+from fivefold.summary import Summary, Trial
 
 _BARS = 10
 _SETTINGS = {
@@ -39,18 +40,18 @@ _SETTINGS = {
 }
 
 
-def curve_figures(summary: dict[str, Any], evidence: Evidence) -> list[Markup]:
+def curve_figures(summary: Summary, evidence: Evidence) -> list[Markup]:
     points = [(p.rows, p.training_score, p.held_score) for p in evidence.curve]
-    if not points:
+    if not points or summary.winner is None:
         return []
 
     def draw(ax: Axes) -> None:
         training_and_held(ax, *zip(*points, strict=True))
-        label(ax, "rows trained on", metric_name(summary["metric"]))
+        label(ax, "rows trained on", metric_name(summary.metric))
         if ax.get_xscale() == "linear":
             ax.set_xlim(left=0)
 
-    who = "The model" if summary["winner"]["weight"] == 1 else "The blend's main model"
+    who = "The model" if summary.winner["weight"] == 1 else "The blend's main model"
     caption = (
         f"{who}, refitted on fewer rows; {better(summary)} is better. "
         "If the blue line still improves at its right end, more rows would help."
@@ -58,13 +59,13 @@ def curve_figures(summary: dict[str, Any], evidence: Evidence) -> list[Markup]:
     return [figure("Learning curve", caption, draw)]
 
 
-def importance_figure(summary: dict[str, Any], evidence: Evidence) -> Markup | None:
+def importance_figure(summary: Summary, evidence: Evidence) -> Markup | None:
     measured = int(np.isfinite(list(evidence.importance.values())).sum())
-    if not measured or summary["winner"] is None:
+    if not measured or summary.winner is None:
         return None
     used, shown = len(evidence.background.sources()), min(measured, _BARS)
     caption = (
-        f"How much worse {metric_name(summary['metric'])} gets on held-out rows when a column is "
+        f"How much worse {metric_name(summary.metric)} gets on held-out rows when a column is "
         "shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")
     )
     return figure(
@@ -128,25 +129,24 @@ def _along(ax: Axes, effect: Effect) -> Any:
     return effect.values.astype("int64").astype("datetime64[s]")
 
 
-def search_figures(summary: dict[str, Any]) -> list[Markup]:
+def search_figures(summary: Summary) -> list[Markup]:
     trials = [
         row
-        for row in summary["leaderboard"]
+        for row in summary.leaderboard
         if row["family"] not in ("blend", "constant") and row["score"] is not None
     ]
-    path = summary["winner"]["path"] if trials else {"scores": []}
+    path = summary.winner["path"] if trials and summary.winner else {"scores": []}
     figures = [_search(summary, trials)] if len(trials) > 1 else []
-    if sum(score is not None for score in path["scores"]) > 1:
-        figures.append(_path(summary, path))
+    if summary.winner and sum(score is not None for score in path["scores"]) > 1:
+        figures.append(_path(summary, path, summary.winner["family"]))
     return figures
 
 
-def _search(summary: dict[str, Any], trials: list[dict[str, Any]]) -> Markup:
+def _search(summary: Summary, trials: list[Trial]) -> Markup:
     trials = sorted(trials, key=lambda row: row["finished"])
-    times, scores, families = (
-        np.array([row[key] for row in trials]) for key in ("finished", "score", "family")
-    )
-    best = (np.maximum if summary["higher_is_better"] else np.minimum).accumulate(scores)
+    rows = ((row["finished"], row["score"], row["family"]) for row in trials)
+    times, scores, families = map(np.array, zip(*rows, strict=True))
+    best = (np.maximum if summary.higher_is_better else np.minimum).accumulate(scores)
     # One dreadful trial would squash all the others into a line.
     behind = np.abs(scores - best[-1])
     near = behind <= (8 * np.quantile(behind, 0.75) or np.inf)
@@ -161,7 +161,7 @@ def _search(summary: dict[str, Any], trials: list[dict[str, Any]]) -> Markup:
         ]
         ax.set_ylim(ax.get_ylim())
         ax.step(times, best, where="post", color=INK, linewidth=1)
-        label(ax, "seconds into the search", metric_name(summary["metric"])).set_xlim(left=0)
+        label(ax, "seconds into the search", metric_name(summary.metric)).set_xlim(left=0)
         plain_ticks(ax.xaxis, ax.yaxis)
         legend(ax, dots, present)
 
@@ -173,16 +173,16 @@ def _search(summary: dict[str, Any], trials: list[dict[str, Any]]) -> Markup:
     return figure("The search over time", caption, draw)
 
 
-def _path(summary: dict[str, Any], path: dict[str, Any]) -> Markup:
+def _path(summary: Summary, path: dict[str, Any], family: str) -> Markup:
     setting, scores, chosen = path["setting"], np.array(path["scores"], float), path["chosen"]
 
     def draw(ax: Axes) -> None:
-        x = positions_along(label(ax, setting, metric_name(summary["metric"])), path["values"])
+        x = positions_along(label(ax, setting, metric_name(summary.metric)), path["values"])
         ax.axvline(x[chosen], **CHANCE)
         ax.plot(x, scores, "o-", markevery=[chosen], markersize=6)
 
     caption = (
         f"The cross-validated score along the main setting of the leading "
-        f"{summary['winner']['family']} trial; the dot was chosen. {_SETTINGS.get(setting, '')}"
+        f"{family} trial; the dot was chosen. {_SETTINGS.get(setting, '')}"
     )
     return figure(f"The score against {setting}", caption, draw)

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from fivefold.diagnosis.segments import Condition
 from fivefold.report import wording
-from fivefold.report.amounts import amount, quoted, rounded
+from fivefold.report.amounts import quoted, rounded
 from fivefold.report.cautions import cautions_of
 from fivefold.report.drivers import Driver, drivers_of, told_together
 from fivefold.report.page import marked
@@ -26,8 +26,8 @@ class Opening:
         self.summary, self.evidence, self.sections = summary, evidence, sections
         self.comparison = self.sections.comparison()
         self.drivers = drivers_of(evidence, self.sections)
-        self.cautions = cautions_of(summary["warnings"])
-        self.no_signal = any(warning["code"] == "no_signal" for warning in summary["warnings"])
+        self.cautions = cautions_of(summary.warnings)
+        self.no_signal = any(warning["code"] == "no_signal" for warning in summary.warnings)
 
     @cached_property
     def paragraph(self) -> Markup:
@@ -49,7 +49,7 @@ class Opening:
         column = marked("<b>{}</b>", short(name, 60))
         if kind in ("level", "missing"):
             return marked("{} is {}", column, quoted(condition.level) if kind == "level" else kind)
-        said = rounded if kind == "text" else partial(amount, self.summary, name)
+        said = rounded if kind == "text" else partial(self.sections.amount, name)
         low, high = (
             None if end is None else said(end, _EXACT) for end in (condition.low, condition.high)
         )
@@ -62,27 +62,27 @@ class Opening:
         return marked("{} is {}{}", column, " and ".join(ends), long)
 
     def _how_good(self) -> Markup:
-        if test := self.summary["test"]:
-            given = self.summary["options"]
+        if test := self.summary.test:
+            given = self.summary.options
             later = "later " * ("time" in given and "test" not in given)
             rows = f"On {test['rows']:,} {later}test rows that it never saw"
         else:
             rows = "No rows were set aside for a test. In cross-validation, which flatters a little"
         if self.comparison is not None:
             return marked("{}, {}", rows, self.comparison.clause)
-        metric = wording.metric_name(self.summary["metric"])
-        return marked("{}, its {} is {}.", rows, metric, number(self.summary["estimate"]["value"]))
+        metric = wording.metric_name(self.summary.metric)
+        return marked("{}, its {} is {}.", rows, metric, number(self.summary.estimate["value"]))
 
     def _by_the_chosen_measure(self) -> list[Markup]:
         """If the user chose one; or if by the plain measure alone, a useful model seems useless."""
         summary, said = self.summary, []
-        if (test := summary["test"]) is None:
+        if (test := summary.test) is None:
             return []
-        scores, guess, metric = test["scores"], test["constant"], summary["metric"]
-        if "cost" in scores and summary.get("costs"):
+        scores, guess, metric = test["scores"], test["constant"], summary.metric
+        if "cost" in scores and summary.costs:
             cost = "Its mistakes cost <b>{}</b> a row, against <b>{}</b> for the best fixed answer."
             said.append(marked(cost, rounded(scores["cost"]["value"]), rounded(guess["cost"])))
-        chosen = summary["options"].keys() & {"metric", "loss"} and metric not in _SAID_PLAINLY
+        chosen = summary.options.keys() & {"metric", "loss"} and metric not in _SAID_PLAINLY
         hidden = not (self.comparison and self.comparison.ahead) and wording.lead(summary)
         if (chosen or (hidden and not said)) and scores[metric]["value"] is not None:
             text = "By {}, which it was chosen for, it scores <b>{}</b> against a guess's <b>{}</b>"
@@ -93,11 +93,11 @@ class Opening:
 
     def _range(self) -> list[str]:
         """How the outer quantiles did."""
-        if not (found := self.summary.get("quantiles")):
+        if not (found := self.summary.quantiles):
             return []
         low, high = min(found, key=float), max(found, key=float)
         inside = found[high]["below"] - found[low]["below"] * (low != high)
-        if test := self.summary["test"]:
+        if test := self.summary.test:
             inside = test["scores"]["coverage"]["value"]
         if low == high:
             what, meant = f"Its {high} quantile is at or above", float(high)

@@ -1,14 +1,17 @@
 """The part of a model's page that each task words and draws for itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
+from fivefold.report.amounts import amount
 from fivefold.report.page import marked
+from fivefold.summary import Summary
+from fivefold.tables.cells import Reader
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Sections(ABC):
     higher_is_better: bool  # by the measure of its comparison
     names: Sequence[str]  # of the classes, by the index that the evidence uses
 
-    def __init__(self, summary: dict[str, Any], evidence: Evidence) -> None:
-        self.summary, self.evidence = summary, evidence
+    def __init__(self, summary: Summary, evidence: Evidence, readers: Mapping[str, Reader]) -> None:
+        self.summary, self.evidence, self._readers = summary, evidence, readers
         self.seen: Any = evidence.performance
 
     @abstractmethod
@@ -77,9 +80,13 @@ class Sections(ABC):
     def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
         """The cells of one of the worst rows."""
 
+    def amount(self, column: str, value: float | None, figures: int = 3) -> str:
+        """A column's value, in its own unit."""
+        return amount(self._readers[column], column, value, figures)
+
     def _tested(self, metric: str) -> tuple[float, float] | None:
         """The model's test score, and the constant's."""
-        test = self.summary["test"]
+        test = self.summary.test
         return test and (test["scores"][metric]["value"], test["constant"][metric])
 
     def _compared(
@@ -87,7 +94,7 @@ class Sections(ABC):
     ) -> Comparison:
         """`clause` has places for the two `scores`, and then for `more`."""
         ours, theirs = map(self.size, scores)
-        ends = (self.summary["test"] or {}).get("scores", {}).get(metric)
+        ends = self.summary.test and self.summary.test["scores"].get(metric)
         interval = f"{self.size(ends['low'])} to {self.size(ends['high'])}" if ends else ""
         ahead = scores[0] > scores[1] if self.higher_is_better else scores[0] < scores[1]
         said = marked(clause, ours, theirs, *more)

@@ -13,8 +13,6 @@ from fivefold.report.page import render
 
 def several_page(summary: dict[str, Any], each: list[tuple[Any, ...]]) -> str:
     """`each` holds, for each target, the arguments of `model_page`."""
-    for own, _ in each:
-        own.summary = own.summary | {"options": summary["options"]}
     sections = [Markup(model_page(*own, frame="section.html")) for own in each]
     return render(
         "several.html",

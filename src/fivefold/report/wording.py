@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from fivefold.report.command import fit_call, fit_command, objects_of
+from fivefold.report.command import fit_call, fit_command
 from fivefold.report.style import number
+from fivefold.summary import Summary
 
 METRICS = {
     "accuracy": ("accuracy", "Share of rows given the right class"),
@@ -51,14 +52,16 @@ def metric_name(metric: str) -> str:
     return METRICS[metric][0] if metric in METRICS else metric
 
 
-def better(summary: dict[str, Any]) -> str:
-    return "higher" if summary["higher_is_better"] else "lower"
+def better(summary: Summary) -> str:
+    return "higher" if summary.higher_is_better else "lower"
 
 
-def lead(summary: dict[str, Any]) -> str:
+def lead(summary: Summary) -> str:
     """How the test shows the model to beat a constant guess; empty if it does not."""
-    test, metric, sign = summary["test"], summary["metric"], 2 * summary["higher_is_better"] - 1
-    score, guess = test["scores"][metric], test["constant"][metric]
+    test, metric, sign = summary.test, summary.metric, 2 * summary.higher_is_better - 1
+    if test is None:
+        return ""
+    score, guess = summary.score, test["constant"][metric]
     if score["value"] is None or guess is None:
         return ""
     if "difference" not in test:  # a model of format 1, which compared no pairs
@@ -71,15 +74,15 @@ def lead(summary: dict[str, Any]) -> str:
     return f"Row by row, it is better than a constant guess, by {by}." * (least > 0)
 
 
-def in_doubt(summary: dict[str, Any]) -> bool:
+def in_doubt(summary: Summary) -> bool:
     """Whether a test set the model against a constant guess, and showed no clear lead."""
-    test = summary["test"]
-    return bool(test) and test["constant"][summary["metric"]] is not None and not lead(summary)
+    test = summary.test
+    return test is not None and test["constant"][summary.metric] is not None and not lead(summary)
 
 
-def how_sure(summary: dict[str, Any]) -> str:
+def how_sure(summary: Summary) -> str:
     """The test's interval, and whether the test shows a lead over the constant guess."""
-    test, metric = summary["test"], summary["metric"]
+    test, metric = summary.test, summary.metric
     if test is None:
         return "The estimate is corrected for the luck of picking the best of many candidates."
     if (score := test["scores"][metric])["value"] is None:
@@ -99,10 +102,10 @@ def settings_text(settings: dict[str, Any]) -> str:
     )
 
 
-def how_to_repeat(summary: dict[str, Any]) -> str:
+def how_to_repeat(summary: Summary) -> str:
     """The command; or the Python call, if the table or an option was a Python object."""
-    table, options = summary["table"], summary["options"]
-    objects = objects_of(summary)
+    table, options = summary.table, summary.options
+    objects = summary.objects
     if table is None or objects:
         return fit_call(table, options, objects)
     return fit_command(table, options)[0]

@@ -9,7 +9,8 @@ import numpy as np
 import scipy
 
 from fivefold.arrays import Array, Matrix, is_sparse
-from fivefold.kernels.threads import blocks, check_deadline
+from fivefold.budget import check_deadline
+from fivefold.kernels.threads import blocks
 from fivefold.tables.rows import Rows
 
 _CELLS_AT_ONCE = 100_000  # intermediate arrays then stay in the processor's cache

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.pacing import sampled
+from fivefold.budget.loops import sampled
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.heads import EVEN
 from fivefold.targets import Targets

@@ -6,19 +6,18 @@ pseudo-row, and the optimistic end on a fraction of a perfect one. For accuracy 
 Jeffreys interval.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fivefold.arrays import Array
-from fivefold.kernels.pacing import own_part, sampled
+from fivefold.budget.loops import own_part, sampled
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.little_bootstrap import LittleBootstrap
+from fivefold.summary import Interval
 from fivefold.targets import Targets
 from fivefold.task import HeldOut, PseudoRows
-
-Interval: TypeAlias = dict[str, float | None]  # the value, and the low and the high end
 
 _PRIOR_WEIGHT = 0.55  # how many rows the pseudo-rows count as, together
 _WORK = 1_500_000  # cells to resample; large test sets get fewer draws, and need fewer
@@ -90,16 +89,3 @@ def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> d
         low, high = metric.bounded(min(ends)), metric.bounded(max(ends))
         results[metric.name] = {"value": value, "low": min(low, value), "high": max(high, value)}
     return results
-
-
-def averaged(each: list[Any]) -> Any:
-    """The mean of numbers, or of dicts key by key, over those that are defined.
-
-    For intervals, that gives the width of scores that rise and fall together: the widest case.
-    """
-    if not (each := [one for one in each if one is not None]):
-        return None
-    if not isinstance(each[0], dict):
-        return float(np.mean(each))
-    keys = dict.fromkeys(key for one in each for key in one)
-    return {key: averaged([one.get(key) for one in each]) for key in keys}

@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fivefold.arrays import Array
-from fivefold.kernels.pacing import own_part, sampled
+from fivefold.budget.loops import own_part, sampled
 from fivefold.metrics.metric import Builtin, Metric
-from fivefold.scoring.intervals import Interval, defined, intervals
+from fivefold.scoring.intervals import defined, intervals
 from fivefold.scoring.little_bootstrap import LittleBootstrap
+from fivefold.summary import Interval
 from fivefold.task import HeldOut
 
 _WORK = 500_000  # cells to resample; large test sets get fewer draws

@@ -1,6 +1,6 @@
 """A forecaster's summary in words, for its page and for the terminal."""
 
-from typing import Any
+from fivefold.summary import ForecastSummary
 
 _NAMES = {
     "combination": "exponential smoothing with Theta",
@@ -12,23 +12,23 @@ _NAMES = {
 _ALIKE = 0.02  # a smaller difference in error is not worth a number
 
 
-def mixture(summary: dict[str, Any]) -> str:
-    shares = summary["weights"].items()
+def mixture(summary: ForecastSummary) -> str:
+    shares = summary.weights.items()
     return ", ".join(
         f"{_NAMES.get(name, name)} ({share:.0%})" for name, share in shares if share >= 0.005
     )
 
 
-def against_naive(summary: dict[str, Any]) -> str:
+def against_naive(summary: ForecastSummary) -> str:
     """By the test; or without one, by the backtest."""
-    test, backtest, metric = summary["test"], summary["backtest"], summary["metric"]
+    test, backtest, metric = summary.test, summary.backtest, summary.metric
     if test:
         where, ours, naive = "test", test["scores"][metric]["value"], test["seasonal_naive"][metric]
     elif backtest:
         where, ours, naive = "backtest", backtest["score"], backtest["seasonal_naive"]
     else:
         return "There was too little to compare it with seasonal naive on."
-    season = summary["season"]
+    season = summary.season
     rival = "seasonal naive, which repeats the last " + (
         f"{season} steps" if season > 1 else "value"
     )

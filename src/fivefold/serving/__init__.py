@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 
-from fivefold.auto.model import Model
 from fivefold.errors import InputError, require
+from fivefold.model.model import Model
 
 _CLOSING_SECONDS = 5  # for the requests under way; a container is killed ten after SIGTERM
 _LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fivefold.auto.model import Model
-from fivefold.auto.signature import inputs_of
 from fivefold.errors import InputError
+from fivefold.model.model import Model
+from fivefold.model.signature import inputs_of
 from fivefold.tables.names import listed, match
 
 # Requests take turns, so these bound how long one can keep the others waiting.
@@ -41,7 +41,7 @@ class Answerer:
     def __call__(self, body: bytes) -> str:
         rows = self._needed(_rows_in(body))
         with warnings.catch_warnings(record=True, action="always") as caught:
-            answers = self.answers(rows, self._model.summary["importance"])
+            answers = self.answers(rows, self._model._importance)
         said = [str(one.message) for one in caught if one.category is UserWarning]
         return json.dumps({"rows": answers, "warnings": said}, default=str)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fivefold._version import __version__
-from fivefold.auto.model import Model
-from fivefold.auto.signature import inputs_of
 from fivefold.errors import printable
+from fivefold.model.model import Model
+from fivefold.model.signature import inputs_of
 
 _HERE = Path(__file__).parent
 _MENU = 50  # more levels than this are easier typed than picked

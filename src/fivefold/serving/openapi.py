@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fivefold.auto.signature import Input
+from fivefold.model.signature import Input
 from fivefold.serving.answers import LIMITS
 
 _TYPES = {bool: "boolean", int: "integer", float: "number"}

@@ -10,10 +10,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
 
 from fivefold._version import __version__
-from fivefold.auto.model import Model
-from fivefold.auto.signature import inputs_of, tried
 from fivefold.errors import InputError
 from fivefold.kernels.nodes import few_rows
+from fivefold.model.model import Model
+from fivefold.model.signature import inputs_of, tried
 from fivefold.serving import openapi
 from fivefold.serving.answers import Answerer, Refusal
 from fivefold.serving.form import form_page, subject

@@ -146,7 +146,7 @@ def _number_link(old: Fields) -> Stored:
 
 
 def _model(old: Fields) -> Stored:
-    target, conformal = old["_roles"].fields["target"].fields, old.pop("_conformal")
+    target, conformal = old["_roles"].fields["targets"][0].fields, old.pop("_conformal")
     heads = {
         "regression": ("NumberHead", {"conformal": conformal}),
         "multiclass": ("ClassHead", {"labels": target["classes"]}),
@@ -170,7 +170,8 @@ def _model(old: Fields) -> Stored:
     }
     if old["summary"]["metric"] not in _METRICS:
         old["summary"]["own_metric"] = True
-    return _noted("Model", old | new)
+    notes = {key: old.pop(key) for key in list(old) if key not in ("summary", "test_rows")}
+    return _new("Model", **old, **new, **({NOTES: notes} if notes else {}))
 
 
 def _cell_reader(style: Fields) -> Stored:

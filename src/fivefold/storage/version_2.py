@@ -1,46 +1,153 @@
-"""Reads format 2. Each object is upgraded as it is read."""
+"""Reads format 2. Each object is upgraded as it is read, so those in its fields already are."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeAlias
 
 from fivefold.storage.objects import Stored
-from fivefold.storage.types import TYPES, cells
+from fivefold.storage.types import NOTES, TYPES
+from fivefold.storage.types.cells import AMOUNTS
 
+Fields: TypeAlias = dict[str, Any]
 _DROPPED = {"Origin": ("version", "width"), "Schema": ("version",)}
+_ADDED: dict[str, Fields] = {  # with the value that the older file meant
+    "StringCells": {"missing": ()},
+    "DateCells": {"last_year": 2068, "names": ("CST", "AST", "BST", "IST")},
+    "Schema": {"rare": {}},
+    "PretrainedEncoder": {"files": None},
+}
 
 
-def completed(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+@dataclass(eq=False)
+class _Split(Stored):
+    """An object with a part that now belongs to the one that holds it."""
+
+    part: Any = field(default=None)
+
+
+def completed(name: str, fields: Fields) -> Fields:
     """With the fields that the type has gained, and without those that it has lost."""
-    added = TYPES[name].added if name in TYPES else {}
-    return added | {
-        key: value for key, value in fields.items() if key not in _DROPPED.get(name, ())
-    }
+    kept = {key: value for key, value in fields.items() if key not in _DROPPED.get(name, ())}
+    return _ADDED.get(name, {}) | kept
 
 
-def upgraded(name: str, fields: dict[str, Any]) -> Stored:
-    name, fields = cells.upgraded(name, completed(name, fields))
-    if name in ("ClassPerformance", "NumberPerformance"):
-        mistakes, performance = fields.pop("mistakes"), _Performance(name, fields)
-        performance.mistakes = mistakes
-        return performance
-    if name == "Evidence":
-        fields["mistakes"] = fields["performance"].mistakes
-    if name == "Roles":
-        task = _task(fields["target"].fields, fields.pop("costs"))
-        fields["task"] = Stored("Deferred", {"value": task})
-    if name == "Model" and (head := fields["pipeline"].fields["head"]).name == "QuantileHead":
+def upgraded(name: str, fields: Fields) -> Stored:
+    return _UPGRADES.get(name, partial(Stored, name))(completed(name, fields))
+
+
+def _deferred(value: Any) -> Stored:
+    return Stored("Deferred", {"value": value})
+
+
+def _number_cells(old: Fields) -> Stored:
+    unit = "%" if old["percent"] else old["currency"]
+    own = {"mark": old["mark"], "grouped": old["grouped"], "units": (unit,) * bool(unit)}
+    return Stored(
+        "NumberCells", AMOUNTS | own | {"pair": "h"}
+    )  # format 1 read times of day with it
+
+
+def _quantity_cells(old: Fields, **own: Any) -> Stored:
+    marks = {key: old["number"].fields[key] for key in ("mark", "grouped")}
+    return Stored("QuantityCells", AMOUNTS | marks | own)
+
+
+def _units(old: Fields) -> tuple[str, ...]:
+    return tuple("%" if unit in ("percent", "pct") else unit for unit in old["units"])
+
+
+def _performance(name: str, old: Fields) -> Stored:
+    mistakes = old.pop("mistakes")
+    return _Split(name, old, mistakes)
+
+
+def _roles(old: Fields) -> Stored:
+    target, costs = old.pop("target"), old.pop("costs")
+    classes, positive = target.fields["classes"], target.fields["positive"]
+    if classes is None:
+        task = Stored("RegressionTask", {})
+    elif positive is None:
+        task = Stored("MulticlassTask", {"costs": costs, "count": len(classes)})
+    else:
+        costs = costs if positive or not costs else costs[::-1]
+        task = Stored("BinaryTask", {"costs": costs, "fixed": costs and costs[0] / sum(costs)})
+    return _Split("Roles", old | {"targets": (target,)}, task)
+
+
+def _summary(name: str, old: Fields) -> tuple[Stored, Fields]:
+    """And any keys that the user added."""
+    known = TYPES[name].attributes.keys() - {"extras"}
+    own = {key: value for key, value in old.items() if key in known}
+    return Stored(name, own | {"extras": {}}), {k: v for k, v in old.items() if k not in known}
+
+
+def _objects(summary: Fields) -> dict[str, str]:
+    """An option that was an object was recorded by its name or its call, in angle brackets."""
+
+    def is_object(value: Any) -> bool:
+        return any(map(is_object, value)) if isinstance(value, list) else str(value)[:1] == "<"
+
+    given = summary["options"]
+    names = [
+        n for n in ("test", "scheduler", "folds", "loss", "families") if is_object(given.get(n))
+    ]
+    names += ["metric"] * bool(summary.get("own_metric") and "metric" in given)
+    objects = {name: f"my_{name}" for name in names} | summary.get("objects", {})
+    if "folds" in objects and "..." not in given["folds"]:
+        objects["folds"] = given["folds"][1:-1]
+    return objects
+
+
+def _model(old: Fields) -> Stored:
+    notes, head = _notes(old), old["pipeline"].fields["head"]
+    summary, added = _summary("Summary", old["summary"] | {"objects": _objects(old["summary"])})
+    task = old["roles"].part
+    if head.name == "QuantileHead":
         task = Stored("QuantilesTask", {"levels": head.fields["levels"]})
-        fields["roles"].fields["task"] = Stored("Deferred", {"value": task})
-    return Stored(name, fields)
+    new = {"summary": summary, "task": _deferred(task), "rescoring": None}
+    fitted = Stored("FittedTarget", old | new)
+    return Stored("Model", {"fitted": (fitted,), "joint": None, "added": added} | notes)
 
 
-class _Performance(Stored):
-    mistakes: Stored | None
+def _several_model(old: Fields) -> Stored:
+    summary = old["summary"]
+    joint = {
+        "options": summary["options"],
+        "objects": _objects(summary),
+        "training_rows": summary["training_rows"],
+        "test_rows": old["test_rows"],
+        "tested": summary["test"] and summary["test"]["rows"],
+    }
+    fitted = tuple(model.fields["fitted"][0] for model in old["targets"].values())
+    known = {"targets", *TYPES["Summary"].attributes}
+    added = {key: value for key, value in summary.items() if key not in known}
+    new = {"fitted": fitted, "joint": Stored("Joint", joint), "added": added}
+    return Stored("Model", new | _notes(old))
 
 
-def _task(target: dict[str, Any], costs: tuple[float, ...] | None) -> Stored:
-    if target["classes"] is None:
-        return Stored("RegressionTask", {})
-    if target["positive"] is None:
-        return Stored("MulticlassTask", {"costs": costs, "count": len(target["classes"])})
-    costs = costs if target["positive"] or not costs else costs[::-1]
-    return Stored("BinaryTask", {"costs": costs, "fixed": costs and costs[0] / sum(costs)})
+def _notes(old: Fields) -> Fields:
+    return {NOTES: old.pop(NOTES)} if NOTES in old else {}
+
+
+def _forecaster(old: Fields) -> Stored:
+    summary, added = _summary("ForecastSummary", old["summary"])
+    return Stored("Forecaster", old | {"summary": summary, "added": added})
+
+
+_UPGRADES: dict[str, Callable[[Fields], Stored]] = {
+    "NumberCells": _number_cells,
+    "QuantityCells": lambda old: _quantity_cells(old, units=_units(old), scaled=old["scaled"]),
+    "DurationCells": lambda old: _quantity_cells(old, units=(old["unit"],), m=old["m"], pair="h"),
+    "ClassPerformance": partial(_performance, "ClassPerformance"),
+    "NumberPerformance": partial(_performance, "NumberPerformance"),
+    "Evidence": lambda old: Stored(
+        "Evidence", old | {"mistakes": old["performance"].part, "made_up": False}
+    ),
+    "Roles": _roles,
+    "Model": _model,
+    "SeveralModel": _several_model,
+    "Blends": lambda old: _deferred(None),  # these two are now made from the targets' own
+    "Heads": lambda old: _deferred(None),
+    "Forecaster": _forecaster,
+}

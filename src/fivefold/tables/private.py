@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from fivefold.arrays import Array
+from fivefold.summary import StatedWarning
 from fivefold.tables.cells.boolean import YES_NO
 from fivefold.tables.levels import folded
 from fivefold.tables.rows import Rows
@@ -203,15 +204,12 @@ def _is_plain(word: str) -> bool:
     )
 
 
-def without_cells(summary: dict[str, Any], readable: Iterable[Any]) -> dict[str, Any]:
-    """The summary, whose warnings now quote only what is `readable`, such as columns' names."""
+def without_cells(warnings: list[StatedWarning], readable: Iterable[Any]) -> list[StatedWarning]:
+    """The warnings, which now quote only what is `readable`, such as columns' names."""
     known = {folded(str(one)[:end]) for one in readable for end in (60, None)}
 
     def shown(quote: re.Match[str]) -> str:
         text = quote[1] or quote[2] or ""
         return quote[0] if folded(text) in known or _MARK.fullmatch(text) else "'…'"
 
-    warnings = [
-        one | {"message": _QUOTED.sub(shown, one["message"])} for one in summary["warnings"]
-    ]
-    return summary | {"warnings": warnings}
+    return [one | {"message": _QUOTED.sub(shown, one["message"])} for one in warnings]

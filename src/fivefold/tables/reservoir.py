@@ -3,13 +3,13 @@
 A rare class keeps its own lowest too. So do the rows at both ends, where units and totals stand.
 """
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
+from fivefold.budget import Stopwatch
 from fivefold.tables import limits
 from fivefold.tables.frames import simplified, spelt
 from fivefold.tables.names import find
@@ -23,7 +23,7 @@ _SLACK = 1.25  # times the sample, that is held between two thinnings
 
 
 @dataclass(frozen=True)
-class Room:
+class SampleLimits:
     """A table of up to `whole` bytes is held. Of a larger, a `sample` of so many, or of `rows`."""
 
     whole: float
@@ -54,28 +54,25 @@ class Sample:
 
 
 def drawn(
-    source: Source, targets: list[str], room: Room, seed: int
+    source: Source, targets: list[str], room: SampleLimits, seed: int
 ) -> tuple[RawTable, Sample | None]:
     """Every row, if there is room. A frame is held already, so only a count of rows samples it."""
     if source.in_memory and not room.rows:
         return source.whole(), None
-    start, reservoir = (
-        time.perf_counter(),
-        _Reservoir(targets, room, np.random.default_rng([seed, 3])),
-    )
+    watch, reservoir = Stopwatch(), _Reservoir(targets, room, np.random.default_rng([seed, 3]))
     for batch in source.batches():
         reservoir.add(batch)
     if not reservoir.most:
         return joined(batch, reservoir.waiting), None
     reservoir.thin(batch.name)
     positions, _, classes = np.concatenate(reservoir.marks).T
-    chances, seconds = reservoir.bar_of(classes), time.perf_counter() - start
+    chances, seconds = reservoir.bar_of(classes), watch.elapsed()
     sample = Sample(positions.astype(np.intp), chances, reservoir.rows, source, seconds)
     return joined(batch, reservoir.frames), sample if len(positions) < reservoir.rows else None
 
 
 class _Reservoir:
-    def __init__(self, targets: list[str], room: Room, rng: np.random.Generator) -> None:
+    def __init__(self, targets: list[str], room: SampleLimits, rng: np.random.Generator) -> None:
         self.targets, self.room, self.rng, self.rows, self.size = targets, room, rng, 0, 0
         self.most: int | None = None  # rows, once the table is known to be too large
         self.waiting: list[pl.DataFrame] = []  # until then

@@ -1,15 +1,15 @@
 """Runs trials on the workers of a Dask cluster; and here, for as long as it has none left."""
 
 import threading
-import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
+from fivefold.budget import Budget
 from fivefold.errors import InputError, Notice, require
-from fivefold.kernels.threads import Deadline, limit
+from fivefold.kernels.threads import limit
 from fivefold.metrics.metric import Undefined
 from fivefold.tuning.connection import (
     ROLL_CALL,
@@ -19,8 +19,7 @@ from fivefold.tuning.connection import (
 )
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, Plan
-from fivefold.tuning.runners import Threads
-from fivefold.tuning.search import Clock
+from fivefold.tuning.runners import Threads, run_trial
 from fivefold.tuning.warmup import warm_up
 
 _NO_WORKERS = Notice(
@@ -31,40 +30,41 @@ _NO_WORKERS = Notice(
 def _run_on_worker(name: str, plan: Plan, seconds: float) -> Outcome:
     from distributed import get_worker
 
-    deadline = Deadline(time.perf_counter() + seconds)
     carrier: Any = get_worker().plugins[name]
     with limit(1):
-        return carrier.evaluator.run(plan, deadline)
+        return run_trial(carrier.evaluators, plan, Budget(end=seconds))
 
 
 class Cluster:
-    """The evaluator travels as a worker plugin: once to each worker, late or restarted ones too."""
+    """The evaluators travel as a worker plugin: once to each worker, late or restarted ones too."""
 
     width = 1
     notices: Sequence[Notice] = ()
 
-    def __init__(self, evaluator: TrialEvaluator, scheduler: Any, clock: Clock) -> None:
-        with clock.paused():
+    def __init__(
+        self, evaluators: Sequence[TrialEvaluator], scheduler: Any, budget: Budget
+    ) -> None:
+        with budget.watch.paused():
             distributed = require("distributed", "dask")
         self._client = connected(scheduler)
         self._own = self._client is not scheduler
-        self._name, self._here = f"fivefold-{uuid.uuid4().hex}", Threads(evaluator)
+        self._name, self._here = f"fivefold-{uuid.uuid4().hex}", Threads(evaluators)
         self._closed = threading.Event()
         # By the cluster's future for each trial. Whoever takes a trial out is to answer for it.
-        self._sent: dict[Any, tuple[Future[Outcome], Plan, Deadline]] = {}
+        self._sent: dict[Any, tuple[Future[Outcome], Plan, Budget]] = {}
 
         class Carrier(distributed.WorkerPlugin):  # type: ignore[name-defined]
-            def __init__(self, evaluator: TrialEvaluator) -> None:
-                self.evaluator = evaluator
+            def __init__(self, evaluators: Sequence[TrialEvaluator]) -> None:
+                self.evaluators = evaluators
 
             def setup(self, worker: Any) -> None:
-                warm_up(self.evaluator)
+                warm_up(self.evaluators[0])
 
         try:
-            await_a_worker(self._client, clock.budget - clock.elapsed())
-            with clock.paused():  # the workers load their kernels, too
+            await_a_worker(self._client, budget.without_overrun().left())
+            with budget.watch.paused():  # the workers load their kernels, too
                 check_versions(self._client)
-                self._client.register_plugin(Carrier(evaluator), name=self._name)
+                self._client.register_plugin(Carrier(evaluators), name=self._name)
             self._count_workers()
         except BaseException:
             self.close()
@@ -85,17 +85,17 @@ class Cluster:
                         self._run_here(*trial)
                         remote.cancel()
 
-    def _run_here(self, answer: Future[Outcome], plan: Plan, deadline: Deadline) -> None:
+    def _run_here(self, answer: Future[Outcome], plan: Plan, budget: Budget) -> None:
         self.notices = [_NO_WORKERS]
-        self._here.submit(plan, deadline).add_done_callback(lambda done: _pass_on(done, answer))
+        self._here.submit(plan, budget).add_done_callback(lambda done: _pass_on(done, answer))
 
-    def submit(self, plan: Plan, deadline: Deadline) -> Future[Outcome]:
+    def submit(self, plan: Plan, budget: Budget) -> Future[Outcome]:
         answer: Future[Outcome] = Future()
         if not self._remote_lanes:
-            self._run_here(answer, plan, deadline)
+            self._run_here(answer, plan, budget)
             return answer
-        remote = self._client.submit(_run_on_worker, self._name, plan, deadline.left(), pure=False)
-        self._sent[remote] = answer, plan, deadline
+        remote = self._client.submit(_run_on_worker, self._name, plan, budget.left(), pure=False)
+        self._sent[remote] = answer, plan, budget
         remote.add_done_callback(self._deliver)
         return answer
 

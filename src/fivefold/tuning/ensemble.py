@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.pacing import in_time
+from fivefold.budget.loops import in_time
 from fivefold.scoring.scorer import Scorer
 from fivefold.tuning.outcome import Outcome, Result, results_of
 

@@ -1,6 +1,5 @@
 """Runs one planned trial on the folds. Threads here and Dask workers call the same code."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,16 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import Budget, Expired, Stopwatch, check_deadline
 from fivefold.folds import Design, Fold, sampled
-from fivefold.kernels.threads import (
-    Deadline,
-    Expired,
-    allowed,
-    check_deadline,
-    parallel_map,
-    serial_blas,
-    until,
-)
+from fivefold.kernels.threads import allowed, parallel_map, serial_blas
 from fivefold.learners.own_loss import OwnLoss
 from fivefold.metrics.metric import Metric, Undefined
 from fivefold.runtime.blend import Bag
@@ -39,6 +31,7 @@ _PATH_CELLS = 5000  # up to here, luck in choosing along a path matters, so all 
 _GAIN = 4e-4  # a smaller relative gain does not keep a learner growing
 _OVERTIME = 0.1  # seconds for which candidates that are already fitted are scored, however late
 _FIRST_FOLDS = 2  # after which a hopeless trial is dropped
+_REFIT_MARGIN = 1.3
 
 
 class _Hopeless(Exception):
@@ -102,6 +95,11 @@ class TrialEvaluator:
         """Of `held`, the rows of the folds after which a hopeless trial is dropped."""
         return slice(sum(len(fold.held) for fold in self.data.folds[:_FIRST_FOLDS]))
 
+    @property
+    def refit_cost(self) -> float:
+        """Of a fit on all the rows, as a share of a trial's on its folds, with a margin."""
+        return _REFIT_MARGIN * len(self.data.y) / sum(len(fold.train) for fold in self.data.folds)
+
     def recipe(self, plan: Plan) -> Recipe:
         position, rows = plan.pinned or (None, min(plan.rows, self.stats.rows))
         seed = int(np.random.default_rng([self.seed, plan.number]).integers(2**30))
@@ -116,27 +114,27 @@ class TrialEvaluator:
             ("sample", fold, rows), lambda: sampled(fold, design or self.design, rows, rng)
         )
 
-    def run(self, plan: Plan, deadline: Deadline) -> Outcome:
-        start, result, error = time.perf_counter(), None, ""
+    def run(self, plan: Plan, budget: Budget) -> Outcome:
+        watch, result, error = Stopwatch(), None, ""
         try:
-            with serial_blas, until(deadline), np.errstate(all="ignore"):
-                result = self._follow_path(plan, deadline)
+            with serial_blas, budget.enforced(), np.errstate(all="ignore"):
+                result = self._follow_path(plan, budget)
         except (Expired, _Hopeless):
             pass
         except Undefined:
             raise
         except Exception as failure:  # one bad trial must not end the search
             error = f"{type(failure).__name__}: {failure}"
-        seconds = (time.perf_counter() - start) * min(allowed(), len(self.data.folds))
-        return Outcome(plan, seconds, result, error, cut_short=deadline.left() <= 0)
+        seconds = watch.elapsed() * min(allowed(), len(self.data.folds))
+        return Outcome(plan, seconds, result, error, cut_short=budget.left() <= 0)
 
-    def _follow_path(self, plan: Plan, deadline: Deadline) -> Result:
+    def _follow_path(self, plan: Plan, budget: Budget) -> Result:
         recipe, scorer, task = self.recipe(plan), self.scorer, self.task
         logged = bool(plan.settings.get("log_target"))
         link = task.link(self.rates, self.loss, recipe.class_form, logged, recipe.rescales)
         scores, kept, best, stale, overtime = [], [], None, 0, None
         try:
-            for learners, outputs in self._path(recipe, link, plan, deadline):
+            for learners, outputs in self._path(recipe, link, plan, budget):
                 if not np.isfinite(outputs).all():
                     raise ArithmeticError("its predictions are not finite")
                 link, predictions = self._calibrated(link, outputs, scorer.targets)
@@ -148,8 +146,8 @@ class TrialEvaluator:
                     best = _Candidate(loss, len(scores) - 1, predictions, learners, link)
                 if 0 < recipe.patience <= stale:
                     break
-                overtime = overtime or Deadline(time.perf_counter() + _OVERTIME)
-                if overtime.left() <= 0:
+                overtime = overtime or Stopwatch()
+                if overtime.elapsed() >= _OVERTIME:
                     check_deadline()
         except Expired:
             if best is None:
@@ -184,7 +182,7 @@ class TrialEvaluator:
         return score
 
     def _path(
-        self, recipe: Recipe, link: Link, plan: Plan, deadline: Deadline
+        self, recipe: Recipe, link: Link, plan: Plan, budget: Budget
     ) -> Iterator[tuple[Any, Array]]:
         """For each candidate: a function that gives its learners, and its out-of-fold outputs."""
         data = self._linked(self.data, link)
@@ -201,9 +199,9 @@ class TrialEvaluator:
 
         def timed(fold: Fold) -> tuple[Any, Array]:
             """Give up after one fold, if the others could neither finish in time nor be stopped."""
-            start, fitted = time.perf_counter(), fit(fold)
-            if (time.perf_counter() - start) * -(-(len(folds) - 1) // allowed()) > deadline.left():
-                deadline.at = start
+            watch, fitted = Stopwatch(), fit(fold)
+            if watch.elapsed() * -(-(len(folds) - 1) // allowed()) > budget.left():
+                budget.cancel()
             return fitted
 
         early = _FIRST_FOLDS if np.isfinite(plan.bar) else len(folds)

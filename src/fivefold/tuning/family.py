@@ -84,6 +84,8 @@ class BaseFamily(ABC):
     by_default = True  # whether it is searched without being named
     blends = True  # a family that is chosen to be read does not
     minds_deadline = True  # whether a fit can be stopped part-way
+    holds_rows = False  # whether its every model keeps encoded training rows
+    instant = False  # whether its trials cost next to nothing
     monotonic = False  # whether it can keep a monotonic constraint
 
     def objection(self, stats: DatasetStats) -> str | None:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import Expired
+from fivefold.budget.loops import portion
 from fivefold.errors import InputError
 from fivefold.folds import Design, Fold, with_inner
-from fivefold.kernels.pacing import portion
-from fivefold.kernels.threads import Expired, parallel_map
+from fivefold.kernels.threads import parallel_map
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.scoring.estimate import estimate_of
 from fivefold.selection.dataset import Dataset, features_key
@@ -158,7 +159,7 @@ def eligible(
         )
     if not if_they_pay:
         return free
-    with portion(_WEIGHING_SHARE):
+    with portion(_WEIGHING_SHARE).pacing():
         every, others = (
             EnsembleSelector(some, evaluator.scorer, blending) for some in (outcomes, free)
         )
@@ -171,20 +172,23 @@ def conclude(
     evaluator: TrialEvaluator,
     outcomes: list[Outcome],
     blending: bool,
-    budget: float,
+    seconds: float,
     weights: Sequence[float] | None = None,
 ) -> SearchResult:
-    """Choose the model, unless the outcomes' `weights` are given, and estimate its score."""
+    """Choose the model, unless the outcomes' `weights` are given, and estimate its score.
+
+    `seconds` is the budget, to which its time for answering is held.
+    """
     if not results_of(outcomes):
         return _result_of(evaluator, Ensemble([], 0.0, 0.0))
     if weights is not None:
         pairs = zip(results_of(outcomes), weights, strict=True)
         return _result_of(evaluator, Ensemble([(*done, w) for done, w in pairs], 0.0, 0.0))
-    seconds = _CORES * (budget / 10 + 1) / min(_ANSWERED * len(evaluator.data.y), _MOST_ANSWERED)
+    a_row = _CORES * (seconds / 10 + 1) / min(_ANSWERED * len(evaluator.data.y), _MOST_ANSWERED)
     clusters = evaluator.design[evaluator.held].clusters()
-    with portion(_CHOOSING_SHARE):
+    with portion(_CHOOSING_SHARE).pacing():
         selector = EnsembleSelector(outcomes, evaluator.scorer, blending)
-        ensemble = selector.choose(clusters, seconds, np.random.default_rng(evaluator.seed))
+        ensemble = selector.choose(clusters, a_row, np.random.default_rng(evaluator.seed))
     return _result_of(evaluator, ensemble)
 
 

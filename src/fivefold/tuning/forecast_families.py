@@ -51,6 +51,8 @@ class Classical(BaseFamily):
     """A method that was fitted to each window's own past when the window was made. So all folds
     and trials share that work, and its forecast is a column of the rows."""
 
+    instant = True
+
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -27,6 +27,10 @@ class Plan:
     # In a refit: the one candidate to fit, by its place on the path, and the rows it was sized for.
     pinned: tuple[int, int] | None = None
 
+    def target(self, count: int) -> int:
+        """Which of so many targets it is for."""
+        return self.number % count
+
 
 @dataclass(frozen=True, eq=False)
 class Result:

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from fivefold.arrays import Array
+from fivefold.budget import Expired, pace
 from fivefold.encoding import Codes, Encoder, Raw
 from fivefold.folds import Design, cross_validation
-from fivefold.kernels.threads import Expired
 from fivefold.learners.trees import BoostedTrees
 from fivefold.losses import Quantile
 from fivefold.runtime.blend import Bag
@@ -38,6 +38,7 @@ _LEAVES, _ROWS_BEYOND = (6, 31), 5  # a leaf has so many rows on the thin side o
 _TREES = {"learning_rate": 0.1, "feature_fraction": 0.6, "max_cat_to_onehot": 8}
 _BINS = 63
 _A_LEVEL, _A_ROW, _MOST_ROWS = 0.03, 1.5e-5, 40_000  # seconds for one anchor; rows that it sees
+_TIME_SHARE = 0.6  # of what is left of a budget
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def quantile_head(
         for level, own in zip(anchors, misses.T, strict=True)
     ]
     best: list[tuple[Bag | None, Array]] = [(None, np.zeros(len(rows)))] * len(anchors)
-    with suppress(Expired):
+    with suppress(Expired), pace().child(_TIME_SHARE * pace().left()).enforced():
         for found in zip_longest(*growing):
             best = [new or old for new, old in zip(found, best, strict=True)]
     bags, moves = zip(*best, strict=True)

@@ -5,8 +5,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Protocol
 
+from fivefold.budget import Budget
 from fivefold.errors import Notice
-from fivefold.kernels.threads import Deadline, allowed, limit
+from fivefold.kernels.threads import allowed, limit
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, Plan
 
@@ -19,9 +20,13 @@ class Runner(Protocol):
     width: int  # threads for each
     notices: Sequence[Notice]
 
-    def submit(self, plan: Plan, deadline: Deadline) -> Future[Outcome]: ...
+    def submit(self, plan: Plan, budget: Budget) -> Future[Outcome]: ...
 
     def close(self) -> None: ...
+
+
+def run_trial(evaluators: Sequence[TrialEvaluator], plan: Plan, budget: Budget) -> Outcome:
+    return evaluators[plan.target(len(evaluators))].run(plan, budget)
 
 
 class Threads:
@@ -32,7 +37,8 @@ class Threads:
 
     notices: Sequence[Notice] = ()
 
-    def __init__(self, evaluator: TrialEvaluator) -> None:
+    def __init__(self, evaluators: Sequence[TrialEvaluator]) -> None:
+        evaluator = evaluators[0]
         threads, stats = allowed(), evaluator.stats
         large = stats.rows * stats.width > _LARGE
         self.width = min(len(evaluator.data.folds), threads // 2) if large and threads >= 4 else 1
@@ -40,12 +46,12 @@ class Threads:
         if len(evaluator.data.folds) == 1:  # each lane holds its own copy of a very large table
             self.lanes = min(threads, 2)
             self.width = threads // self.lanes
-        self._evaluator, self._pool = evaluator, ThreadPoolExecutor(self.lanes, "fivefold-trial")
+        self._evaluators, self._pool = evaluators, ThreadPoolExecutor(self.lanes, "fivefold-trial")
 
-    def submit(self, plan: Plan, deadline: Deadline) -> Future[Outcome]:
+    def submit(self, plan: Plan, budget: Budget) -> Future[Outcome]:
         def run() -> Outcome:
             with limit(self.width):
-                return self._evaluator.run(plan, deadline)
+                return run_trial(self._evaluators, plan, budget)
 
         return self._pool.submit(copy_context().run, run)
 

@@ -1,11 +1,13 @@
 """What to try next, and how much to spend on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
+from fivefold.budget import Budget
+from fivefold.kernels.threads import allowed
 from fivefold.tuning.ensemble import EnsembleSelector
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
@@ -18,23 +20,14 @@ _PROBE = 1 / 5  # of its allowance: what a first trial gets if it cannot afford 
 _LEAST_PATIENCE = 0.5  # core seconds
 _HOPELESS = 1.15  # times the loss of the family's best
 _EARNED, _FIXED = 0.7, 0.3  # the parts of a family's share that follow the blend, and its priority
-_BITE = 0.45  # of a family's share, for one trial: several different trials blend better
-_ONE_BITE = 0.9  # but many classes need one long fit, and a bare estimator has only one
+_MAX_SHARE_PER_TRIAL = 0.45  # of a family's time: several different trials blend better
+_MAX_SHARE_OF_ONE_LONG_TRIAL = 0.9  # for many classes, and for a bare estimator
 _MOST_FAILURES = 3  # trials, after which a family that has never worked is dropped
 _LOST_PROGRESS = 2 / 3  # how far a trial that ran out of time is taken to have got
 _RECENT = 3  # trials, whose times correct a family's cost model
 _DEEPER = 3  # times its effort, with which a trial is run again
 _WORTH_DEEPENING = 0.15  # weight in the blend
 _DRAWS = 4  # of settings, before a family's space counts as used up
-
-
-@dataclass(frozen=True)
-class TimeBudget:
-    """Core seconds: for the whole search, and the most that a trial starting now can get."""
-
-    total: float
-    reach: float
-    timed: bool  # whether measured times may correct the families' cost models
 
 
 def _key(settings: Settings) -> frozenset[tuple[str, object]]:
@@ -48,8 +41,8 @@ class Schedule:
     effort, for as long as that pays, and otherwise asks TPE.
     """
 
-    def __init__(self, evaluator: TrialEvaluator, slowness: float = 1.0) -> None:
-        self.evaluator, self.slowness = evaluator, slowness
+    def __init__(self, evaluator: TrialEvaluator, budget: Budget) -> None:
+        self.evaluator, self.budget = evaluator, budget
         self.families = families = [
             family for family in evaluator.families.values() if family.supports(evaluator.stats)
         ]
@@ -82,38 +75,49 @@ class Schedule:
         won = sum(own) * sum(self.priority[other] for other in sorted(heard))
         return _EARNED * won * self.priority[name] ** _FIXED + _FIXED * self.priority[name]
 
-    def _slowness(self, name: str, budget: TimeBudget) -> float:
+    def _slowness(self, name: str) -> float:
         """Measured over modelled time."""
-        if not budget.timed:
+        if not self.budget.timed:
             return 1.0
         done = [o.seconds / o.plan.cost for o, _ in self.done if o.plan.family == name]
         lost = [
             o.seconds / o.plan.cost / _LOST_PROGRESS for o in self.lost if o.plan.family == name
         ]
-        return median(done[-_RECENT:]) if done else max([self.slowness, *lost])
+        return median(done[-_RECENT:]) if done else max([self.budget.slowness, *lost])
 
-    def propose(self, number: int, plans: list[Plan], budget: TimeBudget) -> Plan | None:
-        """The next trial after `plans`, or None if nothing worth running fits."""
+    def propose(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
+        """The next trial after `plans`, or None if nothing worth running fits.
+
+        In core seconds, `total` is for the whole search, and `reach` the most that it can get.
+        """
+        tried = {plan.family for plan in plans}
 
         def claim(family: BaseFamily) -> tuple[float, float]:
+            if family.instant and self.budget.timed and family.name not in tried:
+                return -1, 0  # it must not wait for one that may take all the time
             if not plans:  # the very first trial is the quickest way to have some model
                 return family.name != "linear", -self._share(family.name)
             spent = sum(plan.cost for plan in plans if plan.family == family.name)
             share = self._share(family.name)
-            return spent * self._slowness(family.name, budget) / share, -share
+            return spent * self._slowness(family.name) / share, -share
 
         for family in sorted(self.families, key=claim):
             own, stats = (
                 [plan for plan in plans if plan.family == family.name],
                 self.evaluator.stats,
             )
-            if own and self._given_up(family, budget):
+            if own and self._given_up(family):
                 continue
-            bite = _BITE if family.search_space(stats) and not stats.many_classes else _ONE_BITE
-            seconds = min(budget.reach, bite * self._share(family.name) * budget.total)
-            slowness = self._slowness(family.name, budget)
+            part = (
+                _MAX_SHARE_PER_TRIAL
+                if family.search_space(stats) and not stats.many_classes
+                else _MAX_SHARE_OF_ONE_LONG_TRIAL
+            )
+            seconds = min(reach, part * self._share(family.name) * total)
+            slowness = self._slowness(family.name)
             # A guess at the cost of a user's estimator matters only against a clock.
-            allowance = seconds / slowness if budget.timed or family.minds_deadline else np.inf
+            allowance = seconds / slowness if self.budget.timed or family.minds_deadline else np.inf
+            allowance = np.inf if family.instant else allowance
             if own:
                 plan = self._next(family, number, own, allowance)
             else:
@@ -121,19 +125,19 @@ class Schedule:
             if plan:
                 expected = max(seconds, plan.cost * slowness)
                 return replace(plan, patience=2 * expected + _LEAST_PATIENCE)
-        if budget.timed and not self.done and np.isfinite(budget.total):
+        if self.budget.timed and not self.done and np.isfinite(total):
             # With no model yet, an idle core is worse than a family that exceeds its share.
-            return self.propose(number, plans, TimeBudget(np.inf, budget.reach / 2, timed=True))
+            return self.propose(number, plans, np.inf, reach / 2)
         return None
 
-    def _given_up(self, family: BaseFamily, budget: TimeBudget) -> bool:
+    def _given_up(self, family: BaseFamily) -> bool:
         """One that cannot be stopped gets no more time until it has ended in time, nor if it once
         has not."""
         ended = [outcome for outcome in self.outcomes if outcome.plan.family == family.name]
         if len(ended) >= _MOST_FAILURES and all(outcome.error for outcome in ended):
             return True
         late = not ended or any(outcome.plan.family == family.name for outcome in self.lost)
-        return late and budget.timed and not family.minds_deadline
+        return late and self.budget.timed and not family.minds_deadline
 
     def _first(
         self, family: BaseFamily, number: int, allowance: float, insist: bool
@@ -188,6 +192,12 @@ class Schedule:
         before = max(other.cost for other in own if _key(other.settings) == _key(plan.settings))
         worth = 2 if family.minds_deadline else ROUNDING  # its first sample was a guess
         return deeper if deeper and deeper.cost > worth * before else None
+
+    def refit_seconds(self, blend: bool) -> float:
+        """To train the members on all the rows, if the search ended now."""
+        pairs, cost = zip(self.done, self.weights, strict=True), self.evaluator.refit_cost
+        each = [cost * outcome.seconds for (outcome, _), weight in pairs if weight > 0] or [0.0]
+        return max(*each, sum(each) / allowed() if blend else 0)
 
     def levelled_off(self, seconds: float) -> bool:
         """Whether the blend has stopped gaining. To be asked after each `learn`."""

@@ -1,21 +1,19 @@
 """The loop of a search: propose, run, record, until the time or the count is used up."""
 
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import Notice
-from fivefold.kernels.pacing import paced
-from fivefold.kernels.threads import Deadline
-from fivefold.stopping import Stop, current_stop
+from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.finish import without_rows
 from fivefold.tuning.journal import Journal
 from fivefold.tuning.outcome import Outcome, Plan, results_of
 from fivefold.tuning.runners import Runner
-from fivefold.tuning.schedule import Schedule, TimeBudget
+from fivefold.tuning.schedule import Schedule
+from fivefold.tuning.turns import Turns
 
 _FIRST_ROUND = 8  # trials
 _POLL = 0.2  # seconds between looks at running trials, so that progress shows and Ctrl-C is heard
@@ -38,82 +36,77 @@ def rounds(trials: int, grow: bool = True) -> Iterator[range]:
         first = end
 
 
-@dataclass
-class Clock:
-    """Seconds counted against the budget."""
+@dataclass(frozen=True, eq=False)
+class SearchRecord:
+    """How the search went for one target."""
 
-    budget: float
-    start: float
-    stop: Stop = field(default_factory=current_stop)
-
-    def elapsed(self) -> float:
-        return time.perf_counter() - self.start
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        before = time.perf_counter()
-        yield
-        self.start += time.perf_counter() - before
-
-    @contextmanager
-    def withholding(self, seconds: float) -> Iterator[None]:
-        self.budget -= seconds
-        yield
-        self.budget += seconds
+    schedule: Schedule
+    outcomes: list[Outcome]
+    resumed: int  # how many of those a journal gave
+    converged: bool  # whether it ended because more time would buy nothing
+    interrupted: bool
+    notices: list[Notice]
 
 
 class Search:
-    """Its `outcomes` are what it found. A stop or Ctrl-C ends it early; a second is passed on."""
+    """For one target or several. A stop or Ctrl-C ends it early; a second is passed on."""
 
     def __init__(
         self,
-        schedule: Schedule,
+        evaluators: Sequence[TrialEvaluator],
         runner: Runner,
-        clock: Clock,
+        budget: Budget,
         journal: Journal | None,
         watch: Callable[[list[Outcome]], None],
     ) -> None:
-        self.schedule, self.runner, self.clock = schedule, runner, clock
-        self.journal, self.watch = journal, watch
+        """It ends when only the budget's reserves are left."""
+        self.turns, self.runner = Turns(evaluators, budget), runner
+        self.budget, self.journal, self.watch = budget.child(refits=0.0), journal, watch
         self.outcomes: list[Outcome] = []
-        self.resumed, self.interrupted = 0, False
-        self.converged = False  # whether it ended because more time would buy nothing
-        self._running: dict[Future[Outcome], tuple[Plan, Deadline]] = {}
+        self.resumed: list[Outcome] = []
+        self.converged = self.interrupted = False
+        self._running: dict[Future[Outcome], Plan] = {}
 
-    @property
-    def notices(self) -> list[Notice]:
-        return [*(self.journal.notices if self.journal else ()), *self.runner.notices]
+    def run(self, refits: int, blend: bool) -> None:
+        """Leave time to train the members, or if they do not `blend` the best, `refits` times."""
+        if self.budget.trials is None:
+            self._resume(math.inf)
+            self.budget.watch.add(max((outcome.finished for outcome in self.outcomes), default=0))
+            self._guarded(lambda: self._time(refits, blend))
+        else:
+            self._resume(trials := self.budget.trials * len(self.turns.each))
+            self._guarded(lambda: self._count(trials))
 
-    def for_count(self, trials: int) -> None:
-        """Run `trials` trials. Nothing depends on the clock, the workers or the count itself."""
-        self._resume(trials)
-        self._guarded(lambda: self._count(trials))
-
-    def for_plans(self, plans: list[Plan]) -> None:
+    def replay(self, plans: list[Plan]) -> None:
         """Run just these, the longest first."""
 
         def run() -> None:
             for plan in sorted(plans, key=lambda plan: -plan.cost):
-                self._start(plan, Deadline())
+                self._start(plan)
             while self._running:
                 self._collect(math.inf)
 
         self._guarded(run)
 
-    def for_time(self, reserve: Callable[[Schedule], float], markup: float) -> None:
-        """Run until only `reserve` seconds of the budget are left.
-
-        A trial that joins the blend costs `markup` times its own time, once its refit is counted.
-        """
-        self._resume(math.inf)
-        self.clock.start -= max((outcome.finished for outcome in self.outcomes), default=0)
-        self._guarded(lambda: self._time(reserve, markup))
+    def records(self) -> list[SearchRecord]:
+        notices = [*(self.journal.notices if self.journal else ()), *self.runner.notices]
+        return [
+            SearchRecord(
+                schedule,
+                self.turns.of_target(target, self.outcomes),
+                len(self.turns.of_target(target, self.resumed)),
+                self.converged,
+                self.interrupted,
+                notices,
+            )
+            for target, schedule in enumerate(self.turns.each)
+        ]
 
     def _resume(self, below: float) -> None:
         recorded = self.journal.outcomes if self.journal else []
         self.outcomes = [outcome for outcome in recorded if outcome.plan.number < below]
-        self.resumed = len(self.outcomes)
-        self.clock.stop.has_model = bool(results_of(self.outcomes))
+        self.resumed = list(self.outcomes)
+        self.budget.stop.has_model = bool(results_of(self.outcomes))
 
     def _guarded(self, loop: Callable[[], None]) -> None:
         try:
@@ -121,98 +114,91 @@ class Search:
                 loop()
             except KeyboardInterrupt:
                 self.interrupted = True
-            self._end_at(0)
-            patience = Deadline(time.perf_counter() + _GRACE)
-            while self._running and patience.left() > 0:
-                self._collect(patience.left())
-            self.schedule.lost += [Outcome(plan, 0.0) for plan, _ in self._running.values()]
+            self.budget.cancel()
+            grace = Stopwatch()
+            while self._running and grace.elapsed() < _GRACE:
+                self._collect(_GRACE - grace.elapsed())
+            for plan in self._running.values():
+                self.turns.lose(Outcome(plan, 0.0))
         finally:
-            self._end_at(0)
+            self.budget.cancel()
         self.outcomes.sort(key=lambda outcome: outcome.plan.number)
-        self.clock.stop.has_model = True  # if only a constant guess
+        self.budget.stop.has_model = True  # if only a constant guess
 
-    def _end_at(self, moment: float) -> None:
-        for _, deadline in self._running.values():
-            deadline.at = min(deadline.at, moment)
-
-    def _start(self, plan: Plan, deadline: Deadline) -> None:
-        self._running[self.runner.submit(plan, deadline)] = plan, deadline
+    def _start(self, plan: Plan, seconds: float = math.inf) -> None:
+        self._running[self.runner.submit(plan, self.budget.child(seconds))] = plan
 
     def _collect(self, seconds: float) -> bool:
         """Wait up to `seconds` for a trial to end; say whether any did."""
-        if self.clock.stop.asked and not self.interrupted:
+        if self.budget.stop.asked and not self.interrupted:
             raise KeyboardInterrupt
         ended, _ = wait(self._running, max(0, min(seconds, _POLL)), FIRST_COMPLETED)
         for future in ended:
             del self._running[future]
-            outcome = replace(future.result(), finished=self.clock.elapsed())
+            outcome = replace(future.result(), finished=self.budget.elapsed())
             if outcome.cut_short and outcome.result is None:
-                self.schedule.lost.append(outcome)
+                self.turns.lose(outcome)
                 continue
             if self.journal and not (outcome.cut_short and self.interrupted):
                 self.journal.record(without_rows(outcome))
             self.outcomes.append(outcome)
-            self.clock.stop.has_model |= outcome.result is not None
+            self.budget.stop.has_model |= outcome.result is not None
         self.watch(self.outcomes)
         return bool(ended)
 
-    def _propose(self, number: int, plans: list[Plan], budget: TimeBudget) -> Plan | None:
+    def _propose(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
         """A trial that the journal scored on other values is run again, if there is time."""
         earlier = self.journal.superseded.get(number) if self.journal else None
-        if earlier and earlier.cost * self.schedule.slowness <= budget.reach:
+        if earlier and earlier.cost * self.budget.slowness <= reach:
             return replace(earlier, bar=math.inf)
-        return self.schedule.propose(number, plans, budget)
+        return self.turns.propose(number, plans, total, reach)
 
     def _count(self, trials: int) -> None:
+        """Nothing depends on the clock, the workers or the count itself."""
         for numbers in rounds(
             trials, grow=self.journal is None or self.journal.settings.rounds_grow
         ):
             known = {outcome.plan.number: outcome for outcome in self.outcomes}
             earlier = [known[number] for number in sorted(known) if number < numbers.start]
             plans = [outcome.plan for outcome in earlier]
-            self.schedule.learn(earlier)
+            self.turns.learn(earlier)
             for number in numbers:
                 if number in known:
                     plans.append(known[number].plan)
                 elif plan := self._propose(
-                    number,
-                    plans,
-                    TimeBudget(_FIRST_SECONDS + _SECONDS_A_TRIAL * number, math.inf, False),
+                    number, plans, _FIRST_SECONDS + _SECONDS_A_TRIAL * number, math.inf
                 ):
                     plans.append(plan)
-                    self._start(plan, Deadline())
+                    self._start(plan)
                     self._collect(0)  # a long round takes a while to propose
             while self._running:
                 self._collect(math.inf)
 
-    def _time(self, reserve: Callable[[Schedule], float], markup: float) -> None:
-        runner, clock, news = self.runner, self.clock, True
+    def _time(self, refits: int, blend: bool) -> None:
+        runner, budget, turns, news = self.runner, self.budget, self.turns, True
         plans = [outcome.plan for outcome in self.outcomes]
+        markup = 1 + refits * max(schedule.evaluator.refit_cost for schedule in turns.each)
         while True:
             if news:
-                with paced(Deadline(time.perf_counter() + _LEARNING_SHARE * clock.budget)):
-                    self.schedule.learn(list(self.outcomes))
-                self.converged = self.schedule.levelled_off(clock.elapsed())
-            end = Deadline(clock.start + clock.budget - reserve(self.schedule))
-            self._end_at(end.at)
-            if end.left() <= 0:
+                with Budget(end=budget.share(_LEARNING_SHARE)).pacing():
+                    turns.learn(list(self.outcomes))
+                self.converged = turns.levelled_off(budget.elapsed())
+                budget.reserves["refits"] = refits * sum(s.refit_seconds(blend) for s in turns.each)
+            if budget.left() <= 0:
                 return
             while news and len(self._running) < runner.lanes and not self.converged:
-                total = (end.at - clock.start) * runner.lanes * runner.width
-                budget = TimeBudget(total, _REACH * end.left() * runner.width / markup, timed=True)
+                total = (budget.elapsed() + budget.left()) * runner.lanes * runner.width
+                reach = _REACH * budget.left() * runner.width / markup
                 number = max((plan.number for plan in plans), default=-1) + 1
-                plan = self._propose(number, plans, budget)
-                if plan is None and not self._running and end.left() > _SPARE * clock.budget:
-                    beyond_shares = TimeBudget(math.inf, budget.reach / 2, timed=True)
-                    plan = self.schedule.propose(number, plans, beyond_shares)
+                plan = self._propose(number, plans, total, reach)
+                if plan is None and not self._running and budget.left() > budget.share(_SPARE):
+                    plan = turns.propose(number, plans, math.inf, reach / 2)
                 if plan is None:
                     if not self._running:
-                        endless = TimeBudget(math.inf, math.inf, timed=True)
-                        self.converged = not self.schedule.propose(number, plans, endless)
+                        self.converged = not turns.propose(number, plans, math.inf, math.inf)
                     break
                 plans.append(plan)
-                patience = time.perf_counter() + plan.patience / runner.width
-                self._start(plan, Deadline(min(end.at, patience)))
+                self._start(plan, plan.patience / runner.width)
             if not self._running:
                 return
-            news = self._collect(end.left())
+            news = self._collect(budget.left())

@@ -1,12 +1,13 @@
 """Readies a search: loads its libraries and kernels off the clock, and gauges the machine."""
 
+from collections.abc import Callable
 from functools import cache
-from timeit import repeat
 
 import numpy as np
 
+from fivefold.budget import Budget, Stopwatch
 from fivefold.folds import Design, cross_validation
-from fivefold.kernels.threads import Deadline, limit, serial_blas
+from fivefold.kernels.threads import limit, serial_blas
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.least_squares import problem_moments
@@ -27,12 +28,28 @@ _SIDE, _ROUNDS, _CALLS_A_ROUND, _REPEATS = 384, 200, 3, 5  # each gauge takes ab
 _SLOWEST = 4  # a reading beyond this is a passing load
 
 
+def gauge(budget: Budget) -> None:
+    """Tell a timed budget how slow the machine is."""
+    if budget.timed:
+        budget.slowness = machine_slowness()
+
+
+def _median_seconds(call: Callable[[], object], rounds: int) -> float:
+    seconds = []
+    for _ in range(_REPEATS):
+        watch = Stopwatch()
+        for _ in range(rounds):
+            call()
+        seconds.append(watch.elapsed())
+    return float(np.median(seconds))
+
+
 def machine_slowness() -> float:
     """How many times longer than the cost models say a trial will take, before any has run."""
     square, few = np.ones((_SIDE, _SIDE), np.float32), np.ones(8)
     with serial_blas:
-        product = np.median(repeat(lambda: square @ square, number=1, repeat=_REPEATS))
-    calls = np.median(repeat(lambda: np.tanh(few * 2 + 1), number=_ROUNDS, repeat=_REPEATS))
+        product = _median_seconds(lambda: square @ square, 1)
+    calls = _median_seconds(lambda: np.tanh(few * 2 + 1), _ROUNDS)
     expected = 2 * _SIDE**3 * _FLOP_SECONDS * _ROUNDS * _CALLS_A_ROUND * _CALL_SECONDS
     return float(np.clip(np.sqrt(product * calls / expected), 1, _SLOWEST))
 
@@ -80,4 +97,4 @@ def _rehearse(name: str, task: Task, y: tuple[float, ...], text: bool) -> None:
     for settings in (portfolio[0], portfolio[-1]):
         with limit(1):
             plan = Plan(0, name, settings, FAMILIES[name].least_effort, _ROWS, 1.0)
-            evaluator.run(plan, Deadline())
+            evaluator.run(plan, Budget())

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import check_deadline
+from fivefold.budget import check_deadline
 from fivefold.optimizers.linear.fit import Fit, left_after
 
 Evaluate = Callable[[Array], tuple[Array, Array]]  # each candidate's loss, and its gradient

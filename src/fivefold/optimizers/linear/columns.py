@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from fivefold.arrays import Array, Matrix
+from fivefold.budget import check_deadline
 from fivefold.kernels.sparse_rows import departures, half_gram
-from fivefold.kernels.threads import blocks, check_deadline, parallel_map
+from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.moments import chunks, typical_row
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import check_deadline
+from fivefold.budget import check_deadline
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.curvature import Local, factorised, hessian_at, local, price

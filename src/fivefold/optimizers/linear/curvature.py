@@ -10,7 +10,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import blocks, check_deadline
+from fivefold.budget import check_deadline
+from fivefold.kernels.threads import blocks
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns
 

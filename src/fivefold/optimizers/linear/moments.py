@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import blocks, check_deadline, parallel_map
+from fivefold.budget import check_deadline
+from fivefold.kernels.threads import blocks, parallel_map
 
 _CACHED_CELLS = 2**16  # a chunk of this size is still in the cache when BLAS reads it
 _WIDEST_DOUBLE = 512  # float32 columns beyond this count are multiplied in float32

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.kernels.active_set import lasso_path
-from fivefold.kernels.threads import check_deadline
 from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.moments import Moments, product_type
 from fivefold.optimizers.linear.quadratic import STILL_TO_GAIN, minimize_quadratic

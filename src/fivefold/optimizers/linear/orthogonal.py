@@ -3,8 +3,9 @@
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.kernels.compensated import add_residual_products
-from fivefold.kernels.threads import blocks, check_deadline
+from fivefold.kernels.threads import blocks
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.moments import chunks, typical_row

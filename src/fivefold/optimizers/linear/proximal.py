@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import check_deadline
+from fivefold.budget import check_deadline
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns, UncopiedColumns
 from fivefold.optimizers.linear.fit import Fit

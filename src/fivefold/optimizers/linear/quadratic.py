@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from fivefold.arrays import Array
+from fivefold.budget import check_deadline
 from fivefold.kernels.coordinate import coordinate_descent
-from fivefold.kernels.threads import check_deadline
 
 _ROUNDS = 200
 _JITTER = 1e-11  # of the diagonal: lets dependent columns be factorised

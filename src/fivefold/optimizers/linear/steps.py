@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.linalg import cho_solve
 
 from fivefold.arrays import Array
-from fivefold.kernels.threads import check_deadline
+from fivefold.budget import check_deadline
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.quadratic import minimize_quadratic
 

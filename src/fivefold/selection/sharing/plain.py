@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from fivefold.arrays import Array, Output
+from fivefold.budget import check_deadline
 from fivefold.errors import InputError
 from fivefold.folds import Fold
-from fivefold.kernels.threads import check_deadline
 from fivefold.learners.adapter import weight_arguments
 from fivefold.learners.base import Supervised, as_steps, known_to
 from fivefold.learners.learner import Learner

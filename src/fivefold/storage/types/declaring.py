@@ -1,7 +1,6 @@
 """How a stored type is declared."""
 
 from dataclasses import dataclass
-from typing import Any
 
 NOTES = "notes"  # attributes that a user added to an estimator or a model
 
@@ -14,7 +13,6 @@ class StoredType:
     optional: tuple[str, ...]
     unsaved: tuple[str, ...]  # attributes that are left out
     attributes: dict[str, str]  # of each field
-    added: dict[str, Any]  # fields that formats 1 and 2 lack, with the value that they meant
 
 
 def stored(
@@ -23,13 +21,12 @@ def stored(
     fitted: str = "",
     optional: str = "",
     unsaved: str = "",
-    added: dict[str, Any] | None = None,
 ) -> StoredType:
-    """`name=attribute` says that a field's attribute has another name. `added` are in `fields`."""
+    """`name=attribute` says that a field's attribute has another name."""
     groups = [[entry.split("=") for entry in text.split()] for text in (fields, fitted, optional)]
     always, learned, maybe = (tuple(entry[0] for entry in group) for group in groups)
     attributes = {entry[0]: entry[-1] for group in groups for entry in group}
-    return StoredType(home, always, learned, maybe, tuple(unsaved.split()), attributes, added or {})
+    return StoredType(home, always, learned, maybe, tuple(unsaved.split()), attributes)
 
 
 def estimator(home: str, settings: str = "", fitted: str = "", optional: str = "") -> StoredType:

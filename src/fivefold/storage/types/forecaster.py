@@ -1,13 +1,20 @@
 """The stored types of a forecaster."""
 
 from fivefold.storage.types.declaring import NOTES, stored
+from fivefold.storage.types.model import RUN
 
 TYPES = {
     "Forecaster": stored(
-        "auto.forecaster.Forecaster",
-        "summary source=_source history=_history framing=_framing blend=_blend bands=_bands "
-        "backtest=_backtest",
+        "forecasting.forecaster.Forecaster",
+        "summary=_summary source=_source history=_history framing=_framing blend=_blend "
+        "bands=_bands backtest=_backtest added=_added",
         optional=NOTES,
+    ),
+    "ForecastSummary": stored(
+        "summary.ForecastSummary",
+        f"{RUN} time series known series_count horizon step dated season seasons seed backtest "
+        "test weights",
+        optional="encoding",
     ),
     "SeriesSource": stored("series.source.SeriesSource", "reader step known schema numbered"),
     "SeriesReader": stored("series.reading.SeriesReader", "layout target time series timeline"),

@@ -1,27 +1,37 @@
 """The stored types of a model, and of what it keeps about its table."""
 
-from dataclasses import replace
-
 from fivefold.storage.types.declaring import NOTES, stored
 
+RUN = (
+    "task target table rows metric higher_is_better trials leaderboard warnings seconds version "
+    "extras"
+)
 TYPES = {
     "Model": stored(
-        "auto.model.Model",
-        "summary test_rows pipeline=_pipeline roles=_roles evidence=_evidence "
-        "lineage=_lineage out_of_fold=_out_of_fold sketch=_sketch rescoring=_rescoring",
-        optional=NOTES,
-        added={"rescoring": None},
+        "model.model.Model", "fitted=_fitted joint=_joint added=_added", optional=NOTES
+    ),
+    "FittedTarget": stored(
+        "fitted.target.FittedTarget",
+        "summary test_rows pipeline roles task evidence lineage out_of_fold rescoring sketch",
+    ),
+    "Joint": stored("fitted.joint.Joint", "options objects training_rows test_rows tested"),
+    "Summary": stored(
+        "summary.Summary",
+        f"{RUN} task_reason classes positive threshold training_rows columns folds test estimate "
+        "resumed_trials winner refit_all importance diagnosis options objects",
+        optional="encoding own_metric costs fitted_threshold scored_threshold readings quantiles "
+        "converged holds_rows latency",
     ),
     "Foreign": stored("storage.objects.Foreign", optional="value skops"),
     "Deferred": stored("storage.objects.Deferred", "value"),
-    "Lineage": stored("auto.lineage.Lineage", "plans weights shares loss"),
+    "Lineage": stored("fitting.lineage.Lineage", "plans weights shares loss"),
     "Histogram": stored(
-        "auto.sketch.Histogram", "position measure edges words counts design_effect novelty"
+        "fitted.sketch.Histogram", "position measure edges words counts design_effect novelty"
     ),
-    "OutOfFold": stored("auto.out_of_fold.OutOfFold", "rows folds predictions"),
-    "Rescoring": stored("auto.rescoring.Rescoring", "unseen out_of_fold constant optimism"),
+    "OutOfFold": stored("fitted.out_of_fold.OutOfFold", "rows folds predictions"),
+    "Rescoring": stored("fitted.rescoring.Rescoring", "unseen out_of_fold constant optimism"),
     "ProbabilityCounts": stored(
-        "auto.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
+        "fitted.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
     ),
     # Its task
     "RegressionTask": stored("tasks.numbers.regression.Regression"),
@@ -30,9 +40,7 @@ TYPES = {
     "MulticlassTask": stored("tasks.classes.multiclass.Multiclass", "costs count"),
     # Its columns
     "Schema": stored(
-        "tables.schema.Schema",
-        "kinds columns keep_case keys absence longest_text rare",
-        added={"rare": {}},
+        "tables.schema.Schema", "kinds columns keep_case keys absence longest_text rare"
     ),
     "Column": stored("tables.rows.Column", "name kind levels source"),
     "Rows": stored("tables.rows.Rows", "columns values texts"),
@@ -41,7 +49,6 @@ TYPES = {
         "diagnosis.evidence.Evidence",
         "verdict fit importance curve effects words performance mistakes background left_out "
         "segments made_up",
-        added={"made_up": False},
     ),
     "Fit": stored(
         "diagnosis.verdict.Fit",
@@ -68,9 +75,3 @@ TYPES = {
         "actual predicted levels coverage errors",
     ),
 }
-TYPES["SeveralModel"] = replace(
-    TYPES["Model"],
-    home="auto.several_model.SeveralModel",
-    fields=(*TYPES["Model"].fields, "targets"),
-    attributes=TYPES["Model"].attributes | {"targets": "targets"},
-)

@@ -12,7 +12,7 @@ TYPES = {
     "Layout": stored("tables.table.Layout", "readers kinds reading origin targets"),
     "Absence": stored("tables.absence.Absence", "shares lost"),
     "Target": stored("tables.target.Target", "name task classes positive reason"),
-    "Roles": stored("auto.roles.Roles", "target weight group time exposure fold task=_task"),
+    "Roles": stored("problem.roles.Roles", "targets weight group time exposure fold"),
     # A journal's head, and its trials
     "RecordedProblem": stored(
         "tuning.journal.RecordedProblem", "given layout targets kinds train test repeats"

@@ -9,8 +9,6 @@ TYPES = {
     "ScreenedTarget": stored(
         "checks.far_values.ScreenedTarget", "name task classes positive reason far usual"
     ),
-    "Blends": stored("runtime.several.Blends", "each"),
-    "Heads": stored("runtime.several.Heads", "each"),
     "Ranges": stored("runtime.ranges.Ranges", "positions low high small large"),
     "NumberHead": stored("runtime.heads.NumberHead", "conformal"),
     "QuantileHead": stored(
@@ -67,9 +65,7 @@ TYPES = {
     "NgramColumns": stored("runtime.text.NgramColumns", "texts weight"),
     "TextSummary": stored("runtime.text.TextSummary", "position counts words common means"),
     "PretrainedEncoder": stored(
-        "runtime.pretrained.PretrainedEncoder",
-        "name revision network checksum files",
-        added={"files": None},
+        "runtime.pretrained.PretrainedEncoder", "name revision network checksum files"
     ),
     "VectorColumns": stored("runtime.vectors.VectorColumns", "position encoder mean directions"),
     "CrossMeans": stored("runtime.crosses.CrossMeans", "axes strides starts keys table"),

@@ -61,6 +61,10 @@ class Bound(Reader):
             sides = pl.zeros(len(cells.column), pl.Int8, eager=True)
         return values | {"bound": sides.set(values[MAIN].is_null(), None)}
 
+    @property
+    def unit_names(self) -> tuple[str, ...]:
+        return self.amount.unit_names
+
     def __str__(self) -> str:
         return f"{self.amount}, or a bound on it"
 

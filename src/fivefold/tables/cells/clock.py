@@ -45,6 +45,10 @@ class TimeOfDay(Reader):
             seconds = seconds.fill_null(numbers.plain(cells.distinct).cast(pl.Float64))
         return {MAIN: cells.spread(seconds)}
 
+    @property
+    def unit_names(self) -> tuple[str, ...]:
+        return ("seconds",)
+
     def __str__(self) -> str:
         return "time of day, in seconds"
 

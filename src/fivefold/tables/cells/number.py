@@ -66,10 +66,14 @@ class Quantity(Conventions, Reader):
         found = {MAIN: values if self.pooled else main, "unit": without(units, values.is_null())}
         return found | {f"in {name}": own for name, own in zip(others, apart, strict=True)}
 
+    @property
+    def unit_names(self) -> tuple[str, ...]:
+        return ("seconds",) if self.m is not None and self.units == ("s",) else self.units
+
     def __str__(self) -> str:
-        units = f", in {' or '.join(self.units)}" if self.units else ""
+        units = f", in {' or '.join(self.unit_names)}" if self.units else ""
         if self.m is not None:
-            return "duration" + (", in seconds" if self.units == ("s",) else units)
+            return f"duration{units}"
         return f"number{units}" + ", with K for thousand and M for million" * self.scaled
 
     def _written(self, cells: Cells) -> tuple[pl.Series, pl.Series]:

@@ -33,6 +33,11 @@ class Reader:
         """Values by key, each with one for every row: null where the cell gives none."""
         raise NotImplementedError
 
+    @property
+    def unit_names(self) -> tuple[str, ...]:
+        """Of its values, for a reader of a report."""
+        return ()
+
     def choose(self, values: pl.DataFrame) -> Sequence[str]:
         """The keys of the features, given the values of the training rows."""
         return values.columns

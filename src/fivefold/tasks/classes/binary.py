@@ -34,7 +34,8 @@ class Binary(Classification):
     """y is 1 for the positive class, and a prediction is the probability of that."""
 
     name = "binary"
-    options = frozenset({"loss", "positive", "costs", "threshold", "monotonic", "several targets"})
+    options = frozenset({"loss", "positive", "costs", "threshold", "monotonic"})
+    joins = True
     default_metric, classes, row_shape = metrics.auc, 2, ()
 
     fixed: float | None = None  # the user's threshold, or that which their costs or loss imply

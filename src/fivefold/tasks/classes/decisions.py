@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget.loops import sampled
 from fivefold.errors import InputError
-from fivefold.kernels.pacing import sampled
 from fivefold.metrics.metric import Metric
 from fivefold.tables import Target
 from fivefold.tables.names import listed

@@ -26,6 +26,7 @@ from fivefold.tasks.classes.decisions import class_costs, loss_costs
 class Multiclass(Classification):
     name = "multiclass"
     options = frozenset({"loss", "costs"})
+    joins = False
     default_metric, usual_threshold = metrics.log_loss, EVEN
 
     count: int

@@ -1,5 +1,6 @@
 """What the page of a model of classes says and draws."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from fivefold.report.amounts import quoted
 from fivefold.report.page import joined, marked
 from fivefold.report.sections import Comparison, Sections
 from fivefold.report.style import number, percent, short
+from fivefold.summary import Summary
+from fivefold.tables.cells import Reader
 from fivefold.tasks.classes.decision_figures import TOP, cost_figure, gains, ranking_figures
 from fivefold.tasks.classes.figures import binary_figures, multiclass_figures
 
@@ -22,10 +25,10 @@ class ClassSections(Sections):
     limits, higher_is_better = (0.0, 1.0), True
     error_heading, segment_heading = "Chance given to actual", "Wrong"
 
-    def __init__(self, summary: dict[str, Any], evidence: Evidence) -> None:
+    def __init__(self, summary: Summary, evidence: Evidence, readers: Mapping[str, Reader]) -> None:
         """`names` go by the index that the evidence uses: a positive class comes last."""
-        super().__init__(summary, evidence)
-        labels = sorted(summary["classes"], key=lambda label: label == summary["positive"])
+        super().__init__(summary, evidence, readers)
+        labels = sorted(summary.classes or (), key=lambda label: label == summary.positive)
         self.names, seen = [str(label) for label in labels], self.seen
         self._totals, self._called, self._right = (
             np.bincount(classes, counts, len(labels))
@@ -37,7 +40,7 @@ class ClassSections(Sections):
         )
 
     def aim(self) -> Markup:
-        return marked("<b>{}</b>, one of {:,} classes", self.summary["target"], len(self.names))
+        return marked("<b>{}</b>, one of {:,} classes", self.summary.target, len(self.names))
 
     def answer_name(self) -> str:
         return "probability"
@@ -90,14 +93,14 @@ class ClassSections(Sections):
 
     def _name(self, k: int) -> str:
         """A label such as 1 says nothing without the target's name."""
-        bare = not isinstance(self.summary["classes"][0], str)
+        bare = not any(isinstance(label, str) for label in self.summary.classes or ())
         name = self.names[k]
-        return quoted(f"{short(self.summary['target'], 28)} = {name}" if bare else name)
+        return quoted(f"{short(self.summary.target, 28)} = {name}" if bare else name)
 
 
 class BinarySections(ClassSections):
     def aim(self) -> Markup:
-        return marked("whether <b>{}</b> is “{}”", self.summary["target"], self.names[1])
+        return marked("whether <b>{}</b> is “{}”", self.summary.target, self.names[1])
 
     def answer_name(self) -> str:
         return f"probability of {short(self.names[1], 18)}"
@@ -129,9 +132,9 @@ class BinarySections(ClassSections):
 
     def figures(self) -> list[Markup]:
         summary, names, [tally] = self.summary, self.names, self.seen.rankings
-        threshold = summary.get("scored_threshold", summary["threshold"])
+        threshold = summary.scored_at
         figures = binary_figures(self.seen, names, threshold)
         figures += ranking_figures(tally, names[1])
-        if costs := summary.get("costs"):
+        if costs := summary.costs:
             figures.append(cost_figure(tally, names[1], costs[names[0]], costs[names[1]]))
         return figures

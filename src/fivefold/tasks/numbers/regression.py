@@ -53,7 +53,8 @@ class _OfLogs:
 @dataclass(frozen=True)
 class Regression(TakesOwnLoss):
     name = kind = "regression"
-    options = frozenset({"loss", "exposure", "monotonic", "several targets"})
+    options = frozenset({"loss", "exposure", "monotonic"})
+    joins = True
     default_metric, reported, precision = metrics.rmse, reported(kind), float
     classes, row_shape, usual_threshold = 0, (), EVEN
 

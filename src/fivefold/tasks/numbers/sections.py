@@ -7,7 +7,6 @@ import numpy as np
 from markupsafe import Markup
 
 from fivefold.report import plots
-from fivefold.report.amounts import amount
 from fivefold.report.page import figure, marked
 from fivefold.report.sections import Comparison, Sections
 from fivefold.report.style import number, percent, short
@@ -20,16 +19,16 @@ class NumberSections(Sections):
     error_heading, segment_heading = "Off by", "Off by, on average"
 
     def aim(self) -> Markup:
-        return marked("<b>{}</b>", self.summary["target"])
+        return marked("<b>{}</b>", self.summary.target)
 
     def answer_name(self) -> str:
-        return f"predicted {short(self.summary['target'], 22)}"
+        return f"predicted {short(self.summary.target, 22)}"
 
     def subject(self, k: int | None) -> str:
-        return f"The predicted {short(self.summary['target'], 40)}"
+        return f"The predicted {short(self.summary.target, 40)}"
 
     def size(self, value: float | None) -> str:
-        return amount(self.summary, self.summary["target"], value)
+        return self.amount(self.summary.target, value)
 
     def erring(self, error: float) -> str:
         return f"it is off by {self.size(error)} on average"
@@ -56,8 +55,8 @@ class NumberSections(Sections):
         return ""
 
     def figures(self) -> list[Markup]:
-        test = self.summary["test"]
-        rows = test["rows"] if test else self.summary["training_rows"]
+        test = self.summary.test
+        rows = test["rows"] if test else self.summary.training_rows
         return _figures(self.seen, rows)
 
     def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:

@@ -21,6 +21,7 @@ _A_STEP, _PASSES = 3e-4, 6  # over the pairs of its batch
 
 class Kernel(BaseFamily):
     name, least_effort, most_effort = "kernel", 1 / 8, 8
+    holds_rows = True
 
     def priority(self, stats: DatasetStats) -> float:
         return 4.0 if stats.many_classes else 1.5

@@ -15,7 +15,7 @@ _A_QUERY, _A_ROW, _A_CELL = 8e-6, 5e-10, 2.5e-11  # seconds to answer: at all, a
 
 
 class Neighbours(BaseFamily):
-    name = "knn"
+    name, holds_rows = "knn", True
 
     def priority(self, stats: DatasetStats) -> float:
         return 0.2

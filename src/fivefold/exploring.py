@@ -1,0 +1,110 @@
+"""`explore`: read, seal the test rows as `fit` would, and measure the rest."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.advice import advise, followed
+from fivefold.diagnosis.survey import Survey, SurveyTarget, survey
+from fivefold.errors import InputError, Notice
+from fivefold.kernels.threads import limit
+from fivefold.options import Options, takes
+from fivefold.problem.given import given_options, object_options
+from fivefold.problem.sealing import read_for, seal
+from fivefold.report.command import fit_command
+from fivefold.report.explore import explore_page
+from fivefold.report.page import notebook_html
+from fivefold.storage import write_atomically
+from fivefold.tables import Schema, Table
+from fivefold.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exploration:
+    """What a table holds. `summary` is plain data, with advice and a command that follows it."""
+
+    summary: dict[str, Any]
+    test_rows: Array  # positions of the sealed rows in the table
+    _survey: Survey
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page that shows it."""
+        write_atomically(path, explore_page(self.summary, self._survey).encode())
+
+    def _repr_html_(self) -> str:
+        return notebook_html(explore_page(self.summary, self._survey))
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        return f"<Exploration of {summary['rows']:,} rows and {len(summary['columns']):,} columns>"
+
+
+@dataclass(frozen=True, eq=False)
+class _Visible:
+    """What may be looked at."""
+
+    schema: Schema
+    rows: Rows
+    goal: SurveyTarget | None
+    notices: list[Notice]
+    test_rows: Array
+
+
+@takes(Options)
+def explore(options: Options) -> Exploration:
+    """Look at a table before fitting: its columns, what tells most, and what to watch for.
+
+    With a target, the rows that `fit` would seal under the same options are set aside unseen.
+
+    Args:
+        table: A file, a pandas or Polars frame, or a database's URL.
+        target: The name of the column to predict, if it is known.
+    """
+    if options.several:
+        raise InputError("explore looks at one target at a time. Name one, or none.")
+    given = given_options(options)
+    with limit(options.threads):
+        read = read_for(options)
+        seen = _every_row(read, options) if options.target is None else _training(read, options)
+        if not options.rows:
+            seen = replace(seen, rows=seen.schema.hashed().renamed(seen.rows))
+        found = survey(seen.rows, seen.goal)
+        advice = advise(found, seen.rows, seen.notices, given)
+    name = None if seen.goal is None else seen.goal.name
+    command, remarks = fit_command(read.name, followed(advice, given), object_options(options))
+    summary = {
+        "table": read.name,
+        "encoding": read.layout.origin.code_page,
+        "target": name,
+        "rows": len(read.frame),
+        "sealed_rows": len(seen.test_rows),
+        "columns": {column: kind for column, kind in seen.schema.kinds.items() if column != name},
+        "readings": seen.schema.readings(read.layout),
+        "warnings": [notice.as_dict() for notice in seen.notices],
+        "advice": [one.sentence for one in advice] + remarks,
+        "command": command,
+    }
+    return Exploration(summary, seen.test_rows, found)
+
+
+def _training(table: Table, options: Options) -> _Visible:
+    problem = seal(table, options)
+    [target] = problem.targets
+    labels = target.task.labels(target.roles.target)
+    goal = SurveyTarget(
+        target.name, target.training.y, () if labels is None else tuple(map(str, labels))
+    )
+    notices = problem.notices + target.notices
+    return _Visible(problem.schema, problem.rows, goal, notices, problem.test_rows)
+
+
+def _every_row(table: Table, options: Options) -> _Visible:
+    if len(table.frame) < 2:
+        raise InputError(f"Exploring takes at least 2 rows, and there are {len(table.frame)}.")
+    roles = [options.weight, options.group]
+    schema, found = Schema.learn(table, [table.column(name) for name in roles if name is not None])
+    rows, odd = schema.rows(table)
+    return _Visible(schema, rows, None, [*table.notices, *found, *odd], np.empty(0, np.intp))

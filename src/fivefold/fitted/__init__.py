@@ -1,0 +1,1 @@
+"""What a fit leaves behind, as data. It needs no training library."""

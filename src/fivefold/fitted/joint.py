@@ -1,0 +1,96 @@
+"""What several targets have in common, and their summary, from the summary of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.summary import StatedWarning, Summary, plain, shown_objects
+
+_LISTED = "target", "classes", "positive", "costs", "threshold"  # where the task has them
+_WORST_FIRST = "underfit", "overfit", "good_fit"
+_ADDED = "limit", "seconds", "learners", "full_seconds", "full_learners"  # as they answer in turn
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    options: dict[str, Any]  # these two are as in a `Summary`
+    objects: dict[str, str]
+    training_rows: int  # that have any of the targets
+    test_rows: Array
+    tested: int | None  # how many rows the test has, which may be the user's own
+
+    def summary(self, each: Sequence[Summary]) -> dict[str, Any]:
+        """As plain data."""
+        first, names = each[0].as_dict(), [own.target for own in each]
+
+        def every(key: str) -> list[Any]:
+            return [getattr(own, key) for own in each]
+
+        found = {key: v for key, v in first.items() if not key.endswith("_threshold")}
+        found |= {key: every(key) for key in _LISTED if first.get(key) is not None}
+        found |= {key: all(every(key)) for key in ("refit_all", "converged")}
+        found |= {key: max(every(key)) for key in ("trials", "resumed_trials", "holds_rows")}
+        found |= {key: averaged(every(key)) for key in ("estimate", "quantiles") if key in first}
+        if "latency" in first:
+            found["latency"] |= {key: sum(own[key] for own in every("latency")) for key in _ADDED}
+            found["latency"]["difference"] = averaged([o["difference"] for o in every("latency")])
+        found |= shown_objects(self.objects) | {
+            "task_reason": "; ".join(dict.fromkeys(every("task_reason"))),
+            "training_rows": self.training_rows,
+            "columns": {name: kind for name, kind in first["columns"].items() if name not in names},
+            "test": self.tested and averaged(every("test")) | {"rows": self.tested},
+            "targets": {
+                own.target: own.test["scores"] if own.test else {own.metric: own.estimate}
+                for own in each
+            },
+            "leaderboard": [
+                {"target": own.target, **row} for own in each for row in own.leaderboard
+            ],
+            "winner": None,
+            "options": self.options,
+            "importance": mean_importance(every("importance")),
+            "diagnosis": min(every("diagnosis"), key=_WORST_FIRST.index),
+            "warnings": _warnings(each),
+        }
+        return plain(found)
+
+
+def mean_importance(each: list[dict[str, float | None]]) -> dict[str, float]:
+    """Each target's is in its own units, so it counts as shares of its total."""
+
+    def shares(own: dict[str, float | None]) -> dict[str, float]:
+        known = {name: value for name, value in own.items() if value is not None}
+        total = sum(map(abs, known.values())) or 1.0
+        return {name: value / total for name, value in known.items()}
+
+    mean = averaged(list(map(shares, each)))
+    return dict(sorted(mean.items(), key=lambda item: -item[1]))
+
+
+def _warnings(each: Sequence[Summary]) -> list[StatedWarning]:
+    """Each once. One that is not about every target says which it is about."""
+    common = [one for one in each[0].warnings if all(one in own.warnings for own in each)]
+    return common + [
+        warning
+        if warning["code"] == "missing_target"  # which names it already
+        else warning | {"message": f"For {own.target}: {warning['message']}"}
+        for own in each
+        for warning in own.warnings
+        if warning not in common
+    ]
+
+
+def averaged(each: list[Any]) -> Any:
+    """The mean of numbers, or of dicts key by key, over those that are defined.
+
+    For intervals, that gives the width of scores that rise and fall together: the widest case.
+    """
+    if not (each := [one for one in each if one is not None]):
+        return None
+    if not isinstance(each[0], dict):
+        return float(np.mean(each))
+    keys = dict.fromkeys(key for one in each for key in one)
+    return {key: averaged([one.get(key) for one in each]) for key in keys}

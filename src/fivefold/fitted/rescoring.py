@@ -1,0 +1,101 @@
+"""A model of two classes, scored again at another threshold."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.diagnosis import Evidence
+from fivefold.metrics.metric import Metric
+from fivefold.scoring.baselines import guessing
+from fivefold.scoring.estimate import estimate_of
+from fivefold.scoring.intervals import intervals
+from fivefold.scoring.paired import paired
+from fivefold.summary import Interval, Summary
+from fivefold.targets import Targets
+from fivefold.task import HeldOut, Task
+
+_BANDS = 5000  # with more rows, probabilities are rounded up to about so many values
+_ROUND = np.arange(1001) / 1000  # thresholds that are scored exactly, however many rows there are
+
+
+@dataclass(frozen=True, eq=False)
+class ProbabilityCounts:
+    """Held-out rows, counted by class and probability.
+
+    So that intervals keep their width, rows of other clusters or of very different weights are
+    counted apart.
+    """
+
+    truth: Array
+    probabilities: Array
+    clusters: Array  # -1 for rows that stand alone
+    counts: Array
+    weights: Array | None  # the mean
+
+    @classmethod
+    def of(cls, held: HeldOut) -> "ProbabilityCounts":
+        weights, ordered = held.targets.weights, np.sort(held.predictions)
+        edges = np.union1d(ordered[:: len(ordered) // _BANDS + 1], _ROUND)
+        alone = np.bincount(held.clusters)[held.clusters] == 1
+        keys = (
+            held.targets.y,
+            np.searchsorted(edges, held.predictions),
+            np.where(alone, -1, held.clusters),
+            np.frexp(weights)[1],
+        )
+        order = np.lexsort(keys)
+        first = np.append(0, 1 + np.flatnonzero(np.diff(np.array(keys)[:, order]).any(axis=0)))
+        counts = np.diff(first, append=len(order))
+        truth, band, clusters, _ = (key[order[first]] for key in keys)
+        means = np.add.reduceat(weights[order], first) / counts
+        weighted = held.targets.weight is not None
+        return cls(truth, edges[band], clusters, counts, means if weighted else None)
+
+    def held_out(self, task: Task, threshold: float) -> HeldOut:
+        cell = np.repeat(np.arange(len(self.counts)), self.counts)
+        clusters = np.where(self.clusters[cell] < 0, -1 - np.arange(len(cell)), self.clusters[cell])
+        targets = Targets(self.truth[cell], None if self.weights is None else self.weights[cell])
+        clusters = np.unique(clusters, return_inverse=True)[1]
+        return HeldOut(task, targets, self.probabilities[cell], clusters, threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class Rescoring:
+    """What that takes. The last three are kept only if the chosen metric depends on a threshold."""
+
+    unseen: ProbabilityCounts  # the test rows; or without a test, the training rows out of fold
+    out_of_fold: ProbabilityCounts | None = None
+    constant: Array | None = None  # the best guess by that metric
+    optimism: float = 0.0  # of the out-of-fold score, owed to the search
+
+    def summary(self, old: Summary, task: Task, metric: Metric | None, threshold: float) -> Summary:
+        """`metric` is None if it is the user's own and the model was loaded: it has no score."""
+        undefined: Interval = dict.fromkeys(("value", "low", "high"))
+        estimate, test = old.estimate, old.test and old.test.copy()
+        if self.out_of_fold is not None:
+            held = self.out_of_fold.held_out(task, threshold)
+            estimate = undefined if metric is None else estimate_of(held, metric, self.optimism)
+        if test:
+            held = self.unseen.held_out(task, threshold)
+            deciding = [one for one in task.metrics(metric) if one.needs == "predictions"]
+            scores = {n: s for n, s in intervals(held, deciding).items() if n in test["scores"]}
+            test["scores"] = test["scores"] | scores
+            if self.constant is not None and metric is not None:
+                guesses = guessing(held, self.constant)
+                test["difference"] = paired(held, guesses, metric, scores[metric.name])
+            elif self.constant is not None:
+                test["difference"] = test["scores"][old.metric] = undefined
+        warnings = [one for one in old.warnings if one["code"] != "few_flagged"]
+        return replace(old, estimate=estimate, test=test, warnings=warnings)
+
+    def evidence(self, old: Evidence, task: Task, threshold: float) -> Evidence:
+        """With the confusion matrix at the threshold."""
+        held = self.unseen.held_out(task, threshold)
+        called = task.decide(held.predictions, threshold)
+        cells, cell = np.unique(2 * held.targets.y + called, return_inverse=True)
+        counts = np.bincount(cell, held.targets.weights)
+        seen: Any = old.performance
+        seen = replace(seen, actual=cells // 2, predicted=cells % 2, counts=counts)
+        return replace(old, performance=seen)

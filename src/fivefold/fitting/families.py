@@ -1,0 +1,86 @@
+"""Which families a search is to try."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from fivefold.errors import InputError, Notice, unknown
+from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.family import BaseFamily
+from fivefold.tuning.own_family import Family
+from fivefold.tuning.search import SearchRecord
+from fivefold.tuning.stats import DatasetStats
+
+_RESERVED = "blend", "constant"  # rows of the leaderboard
+
+
+def chosen_families(wanted: Any, recorded: list[str] | None = None) -> dict[str, BaseFamily]:
+    """For `fit`. Left out, they are those `recorded` in the journal, or else the usual ones."""
+    if wanted is None:
+        usual = [name for name, family in FAMILIES.items() if family.by_default]
+        wanted = [name for name in recorded or usual if name in usual] or usual
+    return families_among(wanted, FAMILIES)
+
+
+def without_row_holders(families: dict[str, BaseFamily]) -> dict[str, BaseFamily]:
+    """For `rows=False`: no time goes to a family whose every model holds training rows."""
+    if kept := {name: one for name, one in families.items() if not one.holds_rows}:
+        return kept
+    raise InputError(
+        f"{' and '.join(families)} would predict from training rows, which rows=False forbids. "
+        "Give the families linear, mlp or trees."
+    )
+
+
+def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str, BaseFamily]:
+    """The built-in ones in their own order, then the user's."""
+    single = isinstance(wanted, str) or hasattr(wanted, "fit") or not isinstance(wanted, Iterable)
+    entries = [wanted] if single else list(wanted) or [""]
+    texts = (entry for entry in entries if isinstance(entry, str))
+    names = [name.strip().lower() for text in texts for name in text.split(",")]
+    for name in names:
+        if name not in built_in:
+            raise unknown("family", name, list(built_in))
+    own: dict[str, BaseFamily] = {}
+    for entry in entries:
+        if not isinstance(entry, str):
+            family = _named(
+                entry if isinstance(entry, Family) else Family(entry), [*built_in, *own]
+            )
+            own[family.name] = family
+    return {name: family for name, family in built_in.items() if name in names} | own
+
+
+def _named(family: Family, taken: list[str]) -> Family:
+    """Several estimators of one class are numbered. A name that the user chose must be new."""
+    name, family, count = family.name, copy(family), 1
+    while family.name in (*taken, *_RESERVED):
+        if name != type(family.estimator).__name__:
+            raise InputError(f"The name {name!r} is taken. Give that family another.")
+        count += 1
+        family.name = f"{name}_{count}"
+    return family
+
+
+def family_notices(search: SearchRecord) -> list[Notice]:
+    """Of the user's families that ran out of time with nothing to show."""
+    heard, schedule = {outcome.plan.family for outcome in search.outcomes}, search.schedule
+    late = dict.fromkeys(outcome.plan.family for outcome in schedule.lost)
+    return [
+        Notice("slow_family", f"{name} was too slow for the budget, and was left out. Raise it.")
+        for name in late
+        if name not in heard and not schedule.evaluator.families[name].minds_deadline
+    ]
+
+
+def check_families(families: Mapping[str, BaseFamily], stats: DatasetStats, named: bool) -> None:
+    """A family that cannot keep a constraint stays out. One that was `named` must suit the task."""
+    objections = {name: family.objection(stats) for name, family in families.items()}
+    unconstrained = replace(stats, monotonic={})
+    for name, family in families.items():
+        if named and (objection := family.objection(unconstrained)):
+            raise InputError(f"The family {name} {objection}. Leave it out.")
+    if all(objections.values()):
+        name, objection = next(iter(objections.items()))
+        raise InputError(f"The family {name} {objection}. Give the families trees or additive.")

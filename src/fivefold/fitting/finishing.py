@@ -1,0 +1,289 @@
+"""From a finished search to a model: choose it, open the test once, and gather the evidence."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.budget import Budget, Stopwatch
+from fivefold.diagnosis import DiagnosisInputs, Evidence, gather_evidence
+from fivefold.errors import Notice
+from fivefold.fitted.joint import Joint, mean_importance
+from fivefold.fitted.out_of_fold import OutOfFold
+from fivefold.fitted.rescoring import ProbabilityCounts, Rescoring
+from fivefold.fitted.sketch import sketch_of, sketch_seconds
+from fivefold.fitted.target import FittedTarget
+from fivefold.fitting import summarising
+from fivefold.fitting.baseline import Baseline
+from fivefold.fitting.last_values import last_values_notices
+from fivefold.fitting.latency import Latency, RowTimer, latency_notices
+from fivefold.fitting.lineage import Lineage
+from fivefold.fitting.notices import model_notices, search_notices
+from fivefold.fitting.wider_test import Scored, WiderTest, widens
+from fivefold.options import Options
+from fivefold.problem.given import given_options, object_options
+from fivefold.problem.identifiers import names_in
+from fivefold.problem.problem import TableProblem, TableTarget
+from fivefold.runtime.blend import Blend
+from fivefold.runtime.heads import Head
+from fivefold.runtime.pipeline import Pipeline, rows_of
+from fivefold.runtime.ranges import Ranges
+from fivefold.selection.dataset import Dataset
+from fivefold.storage import Deferred
+from fivefold.summary import Summary
+from fivefold.tables import Reading
+from fivefold.tables.rows import Rows
+from fivefold.task import HeldOut
+from fivefold.tuning.finish import conclude, eligible, restored
+from fivefold.tuning.search import SearchRecord
+
+EVIDENCE_SHARE = 0.05  # of the budget
+_FOR_EVIDENCE = 0.2  # seconds, by which refits and resamples end before the budget does
+_HEAD_CELLS, _HEAD_WIDTH = 2_000_000, 50  # a head learns from 40,000 rows, or fewer wide ones
+
+
+def closing(budget: Budget) -> Budget:
+    """For the steps between a search and its evidence."""
+    return budget.child(evidence=_FOR_EVIDENCE / budget.sharers)
+
+
+def refits_on_training_rows(problem: TableProblem, options: Options) -> bool:
+    """A bag of fold models is kept, unless one learner is wanted or the early folds are stale."""
+    return not options.blend or problem.train.design.time is not None
+
+
+def finish(
+    problem: TableProblem,
+    records: Sequence[SearchRecord],
+    budget: Budget,
+    options: Options,
+    weights: Sequence[Sequence[float]] = (),
+) -> tuple[tuple[FittedTarget, ...], Joint | None]:
+    """Each target in turn. `weights`, if given, are those of each one's trials in its blend."""
+    fitted, alone = [], _for_each_alone(options, problem.roles.target_names)
+    for k, turn in enumerate(budget.turns(len(records))):
+        with closing(turn).pacing():
+            own = problem.targets[k], records[k], turn, alone[k], weights[k] if weights else None
+            fitted.append(Finish(problem, *own).fitted())
+    importance = [one.summary.importance for one in fitted]
+    ranked = mean_importance(importance) if options.several else importance[0]
+    sketch = Deferred(sketch_of(problem.rows, problem.train.design.units, ranked))
+    for one in fitted:
+        one.sketch, one.summary = sketch, replace(one.summary, seconds=round(budget.elapsed(), 3))
+    if not options.several:
+        return tuple(fitted), None
+    tested = len(problem.test.targets) if problem.test else None
+    given = given_options(options), object_options(options)
+    return tuple(fitted), Joint(*given, len(problem.rows), problem.test_rows, tested)
+
+
+def _for_each_alone(options: Options, names: list[str]) -> list[Options]:
+    """The options of a fit of each target alone, to which the others are no features either."""
+    if not options.several:
+        return [options]
+    limit = options.max_latency and options.max_latency / len(names)
+    share, dropped = (
+        replace(options, budget=options.budget / len(names), max_latency=limit),
+        Reading.of(options).drop,
+    )
+    return [
+        replace(own, drop=[*dropped, *(other for other in names if other != name)])
+        for name, own in zip(names, share.for_each_target(), strict=True)
+    ]
+
+
+class Finish:
+    """The closing steps for one target."""
+
+    def __init__(
+        self,
+        problem: TableProblem,
+        target: TableTarget,
+        search: SearchRecord,
+        budget: Budget,
+        options: Options,
+        weights: Sequence[float] | None,
+    ) -> None:
+        self.problem, self.target, self.search = problem, target, search
+        self.budget, self.options, self.evaluator = budget, options, search.schedule.evaluator
+        self.rows: Rows = self.evaluator.data.X
+        outcomes = search.outcomes
+        if weights is None and not options.rows:
+            outcomes = eligible(self.evaluator, outcomes, options.blend, options.rows is None)
+        # Learners that a journal left out are fitted again. The earlier run paid for them.
+        with budget.watch.paused() if search.resumed else nullcontext():
+            if options.max_latency is not None:  # any trial may then be chosen
+                outcomes = [restored(self.evaluator, outcome) for outcome in outcomes]
+            self.result = conclude(self.evaluator, outcomes, options.blend, budget.seconds, weights)
+        self.refits, self.latency = refits_on_training_rows(problem, options), None
+        if options.max_latency is not None:
+            may_bag = not (self.refits or (options.refit_all and target.test))
+            timer = RowTimer(problem, measures=budget.timed)
+            self.latency = Latency.of(options.max_latency, timer, self.result, outcomes, may_bag)
+            if (chosen := self.latency.chosen) is not self.latency.full:
+                self.result = self.result.with_members(chosen.members)
+                self.refits |= may_bag and not chosen.bagged
+        self.baseline = Baseline(target.task, target.metric, target.training)
+        self.beats_constant = self.baseline.beaten_by(self.result)
+
+    def fitted(self) -> FittedTarget:
+        problem, target, result, options = self.problem, self.target, self.result, self.options
+        held, blend = result.out_of_fold[self.evaluator.once], self._final_blend()
+        head, described = self._head(held)
+        test_rows, odd = self._test_rows()
+        unseen, scored = self._scored(blend, test_rows)
+        test = None
+        if test_rows is not None:
+            more = target.task.head_scores(head, test_rows, unseen, target.training)
+            test = summarising.test_scores(scored.held, self.baseline, more)
+            described |= more.summary
+        evidence = self._evidence(scored, head, test_rows)
+        notices = self._notices(odd, held, unseen, scored)
+        refits_all = bool(options.refit_all) and not self.budget.stop.urgent
+        if refits_all and test_rows is not None:
+            blend = self._refitted_with(test_rows)
+        latency = self.latency and self.latency.section(blend, result, unseen, test_rows)
+        notices += latency_notices(latency) if latency else []
+        summary = Summary.of(
+            **summarising.of_problem(problem, target, options),
+            **summarising.of_search(self.search, result),
+            **described,
+            refit_all=refits_all,
+            latency=latency,
+            test=test,
+            importance=evidence.importance,
+            diagnosis=evidence.verdict,
+            warnings=[notice.as_dict() for notice in notices],
+            seconds=self.budget.elapsed(),
+        )
+        parts = problem.table.layout, problem.schema, blend, head, Ranges.of(self.rows)
+        drawn = target.test.positions if target.test and options.test is None else problem.test_rows
+        folds, predictions = self.evaluator.data.folds, result.out_of_fold.predictions
+        fitted = FittedTarget(
+            summary,
+            np.sort(scored.positions) if widens(problem) else drawn,
+            Pipeline(*parts, held.heaviness, problem.roles.exposure),
+            target.roles,
+            Deferred(target.task),
+            Deferred(evidence),
+            Deferred(Lineage.of(result)),
+            OutOfFold.of(folds, target.train.positions, predictions),
+            None if summary.threshold is None else Deferred(self._rescoring(scored.held)),
+        )
+        given = {name: getattr(options, name) for name in ("loss", "metric", "folds")}
+        fitted.metric = target.metric
+        fitted.objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
+        return fitted
+
+    def _notices(
+        self, odd: list[Notice], held: HeldOut, unseen: HeldOut, scored: Scored
+    ) -> list[Notice]:
+        target, result, once = self.target, self.result, self.evaluator.once
+        common = self.problem.notices
+        notices = [n for n in common if n.code != "missing_target" or target.name in n.columns]
+        notices += [*target.notices, *odd, *scored.notices]
+        notices += last_values_notices(
+            target, self.problem.roles, unseen, self.evaluator.held[once]
+        )
+        notices += search_notices(result, self.search)
+        notices += model_notices(result, self.baseline, self.beats_constant)
+        if result.members:
+            test = scored.held if target.test else None
+            notices += target.task.score_notices(target.roles.target, target.metric, held, test)
+        return notices
+
+    def _rescoring(self, unseen: HeldOut) -> Rescoring:
+        counts, result, metric = ProbabilityCounts.of(unseen), self.result, self.target.metric
+        if metric.needs != "predictions":
+            return Rescoring(counts)
+        constant = self.baseline.on(unseen, metric).predictions[0]
+        folds = ProbabilityCounts.of(result.out_of_fold)
+        return Rescoring(counts, folds, np.array(constant), result.ensemble.optimism)
+
+    def _head(self, held: HeldOut) -> tuple[Head, dict[str, Any]]:
+        step = -(-len(held.targets) * max(len(self.rows.columns), _HEAD_WIDTH) // _HEAD_CELLS)
+        some, target = slice(None, len(held.targets), step), self.target
+        at = self.evaluator.held[some]
+        seen = self.rows[at], held[some], target.design[at]
+        return target.task.head(target.roles.target, *seen, self.options.seed)
+
+    def _final_blend(self) -> Blend:
+        if not self.refits:
+            return self.result.blend
+        with closing(self.budget).enforced():
+            return self.result.refitted()
+
+    def _test_rows(self) -> tuple[Rows | None, list[Notice]]:
+        """With anything odd in them that the training rows did not show."""
+        if self.target.test is None:
+            return None, []
+        rows, odd = rows_of(self.target.test.table, self.problem.schema, self.target.roles.exposure)
+        said = {"unseen", *(notice.code for notice in self.problem.notices)}
+        return rows, [notice for notice in odd if notice.code not in said]
+
+    def _scored(self, blend: Blend, test_rows: Rows | None) -> tuple[HeldOut, Scored]:
+        """Predictions for the test rows, or without a test those out of fold; and the same with any
+        sealed rows that a sample left behind."""
+        problem, train, test = self.problem, self.target.train, self.target.test
+        if test is None or test_rows is None:
+            unseen = self.result.out_of_fold[self.evaluator.once]
+            held, names = (
+                self.evaluator.held[self.evaluator.once],
+                names_in(train.table, problem.identifier),
+            )
+            names = None if names is None else names.gather(held)
+            return unseen, Scored(unseen, train.positions[held], [], names)
+        watch, clusters = Stopwatch(), test.design.clusters()
+        predictions, held_out = blend.predict(test_rows), self.result.out_of_fold
+        unseen = replace(held_out, targets=test.targets, predictions=predictions, clusters=clusters)
+        if not widens(problem):
+            return unseen, Scored(
+                unseen, test.positions, [], names_in(test.table, problem.identifier)
+            )
+        wider = WiderTest(problem, self.options.test_size, self.options.seed)
+        a_row = watch.elapsed() / len(test_rows)
+        return unseen, wider.scored(unseen, blend.predict, a_row, closing(self.budget))
+
+    def _evidence(self, scored: Scored, head: Head, test_rows: Rows | None) -> Evidence:
+        result, last, rows = self.result, self.evaluator.data.folds[-1], self.rows
+        held, seconds = self.evaluator.held[self.evaluator.once], self.budget.share(EVIDENCE_SHARE)
+
+        def leader_on(count: int) -> tuple[Any, Any]:
+            leader, used = result.leader_on(count)
+            return leader.predict, used
+
+        inputs = DiagnosisInputs(
+            self.target.metric,
+            rows,
+            self.target.training,
+            last.train,
+            last.held,
+            result.blend.of_last_fold().predict,
+            leader_on if result.members else None,
+            result.leader_seconds(seconds),
+            scored.held,
+            scored.positions,
+            head,
+            rows[held] if test_rows is None else test_rows,
+            self.beats_constant,
+            None if test_rows is None else (held, result.out_of_fold[self.evaluator.once]),
+            scored.names,
+            bool(self.options.rows),
+        )
+        for_sketch = sketch_seconds(rows) / self.budget.sharers
+        return gather_evidence(inputs, self.budget.child(sketch=for_sketch).child(seconds))
+
+    def _refitted_with(self, test_rows: Rows) -> Blend:
+        """The members, trained on the training and the test rows together."""
+        target, test = self.target, self.target.test
+        assert test is not None
+        rows, targets, design = self.rows, target.training, target.design
+        if (whole := target.whole) is not None:
+            rows = rows_of(whole.table, self.problem.schema, target.roles.exposure)[0]
+            targets, design = whole.targets, whole.design
+        if whole is None or self.options.test is not None:  # the user's own test is in no `whole`
+            rows, targets = rows.joined(test_rows), targets.joined(test.targets)
+            design = design.joined(test.design)
+        return self.result.refitted(Dataset(rows, targets, target.task.classes, ()), design)

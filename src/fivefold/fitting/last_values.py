@@ -1,0 +1,112 @@
+"""Warns that a table fitted in time order is really series, whose last values beat the model."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.problem.problem import TableTarget
+from fivefold.problem.roles import Roles
+from fivefold.series.steps import step_of
+from fivefold.task import HeldOut
+
+# The first columns are looked at; and of those, text first, some are tried alone and in pairs.
+_MOST_COLUMNS, _MOST_NAMES = 30, 6
+_FEWEST_STEPS = 4  # rows of a typical series
+_MOST_REPEATED = 0.01  # of the rows, that may share their series and time with another
+_LEAST_KNOWN = 0.5  # of the held rows, that must have a last value
+_MOST_ROWS = 1_000_000  # past this, looking would take too much of the budget
+_MARGIN = 0.9  # of the model's error; the last values must do clearly better
+
+
+def _series_columns(columns: list[pl.Series], times: Array) -> list[str] | None:
+    """The fewest columns within which each time comes once; None if there are none."""
+    moments, ranks = np.unique(times, return_inverse=True)
+    if len(moments) >= (enough := (1 - _MOST_REPEATED) * len(times)):
+        return []
+    frame = pl.DataFrame([c for c in columns[:_MOST_COLUMNS] if not c.dtype.is_temporal()])
+    counts = {column.name: column.n_unique() for column in frame}
+    names = [name for name, count in counts.items() if 1 < count <= len(times) / _FEWEST_STEPS]
+    names.sort(key=lambda name: frame[name].dtype.is_numeric())
+    for size in (1, 2):
+        for key in combinations(names[:_MOST_NAMES], size):
+            if len(moments) * math.prod(counts[name] for name in key) < enough:
+                continue
+            series = _numbered(frame, list(key))
+            distinct = len(np.unique(series * len(moments) + ranks))
+            if distinct >= enough >= _FEWEST_STEPS * series.max():
+                return list(key)
+    return None
+
+
+def _numbered(frame: pl.DataFrame, names: list[str]) -> Array:
+    cells = pl.DataFrame({str(j): frame[name] for j, name in enumerate(names)})
+    return cells.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.int64)
+
+
+def _last_values(
+    past: tuple[Array, Array, Array], series: Array, times: Array, dated: bool
+) -> list[Array]:
+    """For later rows: their series' last value, and its last of the same phase of each season."""
+    order = np.lexsort((past[1], past[0]))
+    owners, moments, y = (part[order] for part in past)
+    follows = (np.diff(owners) == 0) & (np.diff(moments) > 0)
+    if not follows.any():
+        return []
+    step, guesses = step_of(moments[:-1][follows], moments[1:][follows], dated), []
+    ticks = [step.between(moments.min(keepdims=True), each) for each in (moments, times)]
+    for season in (1, *step.seasons):
+        last = dict(zip((owners * season + ticks[0] % season).tolist(), y.tolist(), strict=True))
+        wanted = (series * season + ticks[1] % season).tolist()
+        guesses.append(np.array([last.get(key, np.nan) for key in wanted]))
+    return guesses
+
+
+def last_values_notices(
+    target: TableTarget, roles: Roles, unseen: HeldOut, held: Array
+) -> list[Notice]:
+    """`unseen` is of the test; or without one, of the `held` rows, whose later half is used."""
+    time, train, test = roles.time, target.train, target.test
+    if time is None or train.design.time is None or target.task.kind != "regression":
+        return []
+    if len(train.targets) > _MOST_ROWS:
+        return []
+    if test is None:
+        moments = train.design.time
+        later = moments[held] > np.median(moments[held])
+        earlier = np.flatnonzero(moments <= np.median(moments[held]))
+        train, test, unseen = train[earlier], train[held[later]], unseen[later]
+    before, after = train.design.time, test.design.time
+    if before is None or after is None or not len(after) or after.min() < before.max():
+        return []
+    frames = [side.table.frame for side in (train, test)]
+    shared = [n for n in frames[0].columns if n in frames[1].columns and n not in roles.names]
+    if (names := _series_columns([frames[0][n] for n in shared], before)) is None:
+        return []
+    series = np.ones(len(before) + len(after), np.int64)
+    if names:
+        both = pl.concat(
+            [pl.DataFrame([f[n] for n in names]) for f in frames], how="vertical_relaxed"
+        )
+        series = _numbered(both, names)
+    past, dated = (
+        (series[: len(before)], before, train.targets.y),
+        frames[0][time].dtype.is_temporal(),
+    )
+    y, pairs = unseen.targets.y, []
+    for guess in _last_values(past, series[len(before) :], after, dated):
+        if (known := ~np.isnan(guess)).mean() >= _LEAST_KNOWN:
+            pairs.append([np.abs(each - y)[known].mean() for each in (guess, unseen.predictions)])
+    if not (pairs := [pair for pair in pairs if pair[0] < _MARGIN * pair[1]]):
+        return []
+    naive, ours = (f"{error:,.0f}" if error >= 1000 else f"{error:.3g}" for error in min(pairs))
+    given = f", series={names[0] if len(names) == 1 else names!r}" if names else ""
+    message = (
+        f"Repeating the last known values of {target.name} beats this model: a mean "
+        f"absolute error of {naive} against {ours}. To learn from the past values, use "
+        f"fivefold.forecast(..., time={time!r}{given}), or the command `fivefold forecast`."
+    )
+    return [Notice("use_forecast", message, (time, *names))]

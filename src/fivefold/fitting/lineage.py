@@ -1,0 +1,40 @@
+"""What a model keeps of its search, so that it can be fitted again without one."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fivefold.learners.own_loss import OwnLoss
+from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.finish import SearchResult
+from fivefold.tuning.outcome import Plan
+from fivefold.tuning.own_family import Family
+
+
+@dataclass(frozen=True, eq=False)
+class Lineage:
+    plans: tuple[Plan, ...]  # one for each bag, pinned to the candidate that was chosen
+    weights: tuple[float, ...]
+    shares: tuple[float, ...]  # of a fold's rows, that each trained on
+    loss: Any  # None for a user's own, which is not kept
+
+    @classmethod
+    def of(cls, found: SearchResult) -> "Lineage":
+        evaluator, plans, shares = found.evaluator, [], []
+        for outcome, result, _ in found.members:
+            plan, rows = outcome.plan, min(outcome.plan.rows, evaluator.stats.rows)
+            if isinstance(evaluator.families[plan.family], Family):
+                settings = {name: v for name, v in result.settings.items() if name != "rows"}
+                plan = replace(plan, settings=settings)
+            plans.append(replace(plan, pinned=plan.pinned or (result.best, rows)))
+            shares.append(rows / evaluator.stats.rows)
+        loss = None if isinstance(evaluator.loss, OwnLoss) else evaluator.loss
+        return cls(tuple(plans), found.blend.weights[: len(plans)], tuple(shares), loss)
+
+    def plans_for(self, evaluator: TrialEvaluator, target: int, targets: int) -> list[Plan]:
+        """For a refit of this one of so many targets."""
+        rows = (math.ceil(share * evaluator.stats.rows) for share in self.shares)
+        return [
+            replace(plan, number=number * targets + target, rows=own, bar=math.inf)
+            for number, (plan, own) in enumerate(zip(self.plans, rows, strict=True))
+        ]

@@ -1,0 +1,90 @@
+"""Warnings about the search, and about the model that it found."""
+
+import numpy as np
+
+from fivefold.errors import Notice
+from fivefold.fitting.baseline import Baseline
+from fivefold.fitting.families import family_notices
+from fivefold.fitting.metric_timing import slow_metric_notices
+from fivefold.metrics.metric import Builtin
+from fivefold.tuning.finish import SearchResult
+from fivefold.tuning.outcome import results_of
+from fivefold.tuning.search import SearchRecord
+
+_ROWS_A_COLUMN = 5  # with fewer, even a linear model is mostly noise
+
+
+def search_notices(found: SearchResult, search: SearchRecord) -> list[Notice]:
+    outcomes, timed = search.outcomes, np.isfinite(search.schedule.budget.end)
+    short = timed and len(results_of(outcomes)) < min(2, len(search.schedule.families))
+    notices = [
+        Notice("trial_failed", f"A trial was skipped: {error}")
+        for error in dict.fromkeys(
+            f"{o.plan.family} failed with {o.error}" for o in outcomes if o.error
+        )
+    ]
+    if search.interrupted:
+        notices.append(
+            Notice("interrupted", "The search was stopped early; this is the best so far.")
+        )
+    elif outcomes and all(outcome.error for outcome in outcomes):
+        message = "Every trial failed, so the model is only a naive guess."
+        notices.append(Notice("all_failed", f"{message} Mend the cause, or try other families."))
+    elif timed and (rows := _starved_sample(found)):
+        size = _size(found)
+        message = (
+            f"The budget was so short that the best trial learned from only {rows:,} rows ({size})."
+        )
+        notices.append(Notice("short_budget", f"{message} Raise it, or drop columns."))
+    elif short:
+        what = "few trials could run" if found.members else "the model is a constant guess"
+        size = _size(found)
+        message = f"The budget was so short that {what} ({size}). Raise it."
+        notices.append(Notice("short_budget", message))
+    return [
+        *notices,
+        *slow_metric_notices(found.evaluator),
+        *search.notices,
+        *family_notices(search),
+    ]
+
+
+def _starved_sample(found: SearchResult) -> int:
+    """The rows of the heaviest member's sample, if they are too few for the columns."""
+    stats = found.evaluator.stats
+    rows = found.members[0][0].plan.rows if found.members else 0
+    return rows if rows < min(stats.rows, _ROWS_A_COLUMN * stats.width) else 0
+
+
+def _size(found: SearchResult) -> str:
+    """What the search had to get through, in words."""
+    data = found.evaluator.data
+    counts = {
+        "rows": len(data.y),
+        "columns": len(data.X.sources()),
+        "classes": found.evaluator.task.outputs,
+        "characters of text": sum(map(len, data.X.texts)),
+    }
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count > 1)
+
+
+def model_notices(found: SearchResult, baseline: Baseline, beats_constant: bool) -> list[Notice]:
+    metric = baseline.metric
+    if baseline.wrong_direction():  # then nothing else about the model means much
+        sought = "maximised" if metric.higher_is_better else "minimised"
+        message = (
+            f"Perfect answers score worse by {metric.name} than a guess does, yet it was "
+            f"{sought}. Fit again with Metric(..., higher_is_better={not metric.higher_is_better})."
+        )
+        return [Notice("metric_direction", message)]
+    if not found.members:
+        return []
+    notices = list[Notice]()
+    if not beats_constant:
+        by = "" if isinstance(metric, Builtin) else f" by {metric.name}"
+        message = (
+            f"The model does no better{by} than a constant guess, within the noise. "
+            "The columns may not tell the target: add others, or more rows."
+        )
+        notices.insert(0, Notice("no_signal", message))
+    return notices

@@ -1,0 +1,133 @@
+"""The one driver of a search: for one target or several, a refit, or a forecast."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from fivefold.budget import Budget
+from fivefold.errors import InputError
+from fivefold.fitting.families import check_families
+from fivefold.fitting.lineage import Lineage
+from fivefold.fitting.metric_timing import metric_reserve, with_timed_metric
+from fivefold.fitting.progress import Progress
+from fivefold.folds import Fold, within
+from fivefold.problem.problem import Problem
+from fivefold.selection.dataset import CACHE_BYTES, Cache, Dataset, ScopedCache
+from fivefold.tables.rows import Rows
+from fivefold.tuning.cluster import Cluster
+from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.family import BaseFamily
+from fivefold.tuning.journal import Journal
+from fivefold.tuning.runners import Threads
+from fivefold.tuning.screening import with_screens
+from fivefold.tuning.search import Search, SearchRecord
+from fivefold.tuning.warmup import warm_up
+
+# Seconds to choose and score the blend: at all; for each held row, up to a limit; for each cell.
+_CLOSING, _A_HELD_ROW, _MOST_FOR_ROWS, _A_CELL = 0.15, 6e-6, 0.4, 4e-9
+_A_PROBABILITY = 1.5e-7  # and for each row and class of many
+_MOST_CLOSING_SHARE, _MOST_CLASSES_SHARE, _MOST_HEAD_SHARE = 0.2, 0.3, 0.12  # of the budget
+
+
+def search(
+    problem: Problem,
+    families: Mapping[str, BaseFamily],
+    budget: Budget,
+    progress: Progress,
+    *,
+    seed: int,
+    named: bool = False,
+    refits: int = 0,
+    blend: bool = True,
+    reserves: Mapping[str, float] | None = None,
+    scheduler: object = None,
+    journal: Callable[[], Journal] | None = None,
+    lineages: Sequence[Lineage] = (),
+) -> list[SearchRecord]:
+    """Run the trials, and give each target's.
+
+    Args:
+        named: Whether the user chose the families.
+        refits: How many times the members will then be trained again, which is left time for.
+        blend: Whether there will be several members.
+        reserves: Seconds to leave for the caller's own later steps, by name.
+        journal: Opens it, once the families are known to suit.
+        lineages: For a refit: each target's trials, which are run in place of a search.
+    """
+    evaluators = evaluators_for(problem, families, seed, named)
+    searching, share = budget.without_overrun(), budget.divided(len(evaluators))
+    if not lineages:
+        evaluators = [with_timed_metric(evaluator, share) for evaluator in evaluators]
+        with budget.watch.paused(), progress.compiling():
+            warm_up(evaluators[0])
+        each = [_closing_reserves(evaluator, share) for evaluator in evaluators]
+        searching.reserves |= {name: sum(own[name] for own in each) for name in each[0]}
+        searching.reserves |= reserves or {}
+    with ExitStack() as stack:
+        opened = stack.enter_context(closing(journal())) if journal else None
+        runner = (
+            Threads(evaluators) if scheduler is None else Cluster(evaluators, scheduler, budget)
+        )
+        stack.callback(runner.close)
+        watch = progress.watcher([target.metric for target in problem.targets], budget)
+        running = Search(evaluators, runner, searching, opened, watch)
+        if lineages:
+            pairs = enumerate(zip(lineages, evaluators, strict=True))
+            count = len(lineages)
+            running.replay([p for k, (own, e) in pairs for p in own.plans_for(e, k, count)])
+        else:
+            running.run(refits, blend)
+        return running.records()
+
+
+def evaluators_for(
+    problem: Problem, families: Mapping[str, BaseFamily], seed: int, named: bool = False
+) -> list[TrialEvaluator]:
+    """Targets that the same rows have get the very same folds, and so share work on them."""
+    # With one fold, there is one copy of an encoding.
+    cache = Cache(CACHE_BYTES if len(problem.repeats[0]) > 1 else CACHE_BYTES // 2)
+    screened, evaluators = with_screens(families, problem.rows), []
+    subsets: dict[bytes, tuple[Rows, Sequence[Fold]]] = {
+        np.ones(len(problem.rows), bool).tobytes(): (problem.rows, problem.folds)
+    }
+    for target in problem.targets:
+        if (key := target.known.tobytes()) not in subsets:
+            subsets[key] = problem.rows[target.known], within(problem.folds, target.known)
+        (rows, folds), own = subsets[key], cache
+        if len(problem.targets) > 1:
+            own = ScopedCache(cache, target.name)
+            if not (folds := [fold for fold in folds if np.ptp(target.training.y[fold.train])]):
+                raise InputError(
+                    f"Too few rows have a value of {target.name!r} to make folds. Leave it out."
+                )
+        evaluator = TrialEvaluator(
+            Dataset(rows, target.training, target.task.classes, tuple(folds), own),
+            target.task,
+            target.design,
+            target.metric,
+            target.loss,
+            screened,
+            seed,
+            len(problem.repeats),
+            problem.monotonic,
+            problem.text_encoder,
+        )
+        check_families(families, evaluator.stats, named)
+        evaluators.append(evaluator)
+    return evaluators
+
+
+def _closing_reserves(evaluator: TrialEvaluator, budget: Budget) -> dict[str, float]:
+    """The seconds that one target needs after its search, by step."""
+    data, task = evaluator.data, evaluator.task
+    for_rows = min(_MOST_FOR_ROWS, _A_HELD_ROW * len(evaluator.held))
+    modelled = {
+        "blend": (_CLOSING + for_rows + _A_CELL * data.X.values.size, _MOST_CLOSING_SHARE),
+        "classes": (_A_PROBABILITY * len(data.y) * (task.outputs - 1), _MOST_CLASSES_SHARE),
+        "head": (task.head_seconds(len(evaluator.once)), _MOST_HEAD_SHARE),
+    }
+    return {"metric": metric_reserve(evaluator, budget)} | {
+        name: min(seconds * budget.slowness, budget.share(most))
+        for name, (seconds, most) in modelled.items()
+    }

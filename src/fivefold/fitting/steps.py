@@ -1,0 +1,92 @@
+"""The steps of `fit`: read, seal, fold, search, finish. Each is a function of those before it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from fivefold.budget import Budget
+from fivefold.errors import InputError
+from fivefold.fitted.joint import Joint
+from fivefold.fitted.target import FittedTarget
+from fivefold.fitting.families import chosen_families, without_row_holders
+from fivefold.fitting.finishing import EVIDENCE_SHARE, finish, refits_on_training_rows
+from fivefold.fitting.progress import Progress
+from fivefold.fitting.searching import search
+from fivefold.fitting.wider_test import widening_seconds
+from fivefold.kernels.nodes import load_walk
+from fivefold.kernels.threads import limit, serial_blas
+from fivefold.options import Options
+from fivefold.problem.folding import with_folds
+from fivefold.problem.problem import TableProblem
+from fivefold.problem.recording import digest_of, head_for, journal_for
+from fivefold.problem.sampling import read_sample
+from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.sizing import with_affordable_texts
+from fivefold.problem.text_encoding import with_text_encoder
+from fivefold.tasks.choosing import asked_kinds
+from fivefold.tasks.loss_and_metric import with_median_as_mae
+from fivefold.tuning.journal import JournalHead
+from fivefold.tuning.warmup import gauge
+
+
+def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]:
+    if options.target is None:
+        raise InputError("Name the column to predict, as target.")
+    asked_kinds(options)  # a misspelt name is refused before a long read
+    options, head = with_median_as_mae(options), JournalHead.of(options.journal)
+    families = chosen_families(options.families, head.families)
+    families = without_row_holders(families) if options.rows is False else families
+    if not any(family.blends for family in families.values()):
+        options = replace(options, blend=False)
+    budget = Budget.of(options.budget, options.trials, resumable=options.journal is not None)
+    with running(options.threads) as progress:
+        problem, head, digest = read_problem(options, budget, head)
+        problem = with_folds(problem, options, budget, head)
+        with budget.watch.paused(), progress.compiling():
+            gauge(budget)
+            if options.max_latency and budget.timed:
+                load_walk()
+        records = search(
+            problem,
+            families,
+            budget,
+            progress,
+            seed=options.seed,
+            named=options.families is not None,
+            refits=refits_on_training_rows(problem, options) + options.refit_all,
+            blend=options.blend,
+            reserves={
+                "evidence": EVIDENCE_SHARE * budget.seconds,
+                "wider test": widening_seconds(problem, budget.seconds),
+            },
+            scheduler=options.scheduler,
+            journal=partial(journal_for, problem, options, digest, families)
+            if options.journal is not None
+            else None,
+        )
+        return finish(problem, records, budget, options)
+
+
+def read_problem(
+    options: Options, budget: Budget, head: JournalHead
+) -> tuple[TableProblem, JournalHead, str]:
+    """With the journal's head as it applies to this table, and the digest that says whether it
+    does. Reading is not charged to the budget."""
+    with budget.watch.paused():
+        cells, sample = read_sample(options, budget)
+        digest = "" if options.journal is None else digest_of(cells, options)
+        head = head_for(head, digest)
+        table = read_for(options, cells, head)
+        del cells
+    problem = with_affordable_texts(seal(table, options, head, sample), budget)
+    del table
+    with budget.watch.paused():
+        return with_text_encoder(problem, options), head, digest
+
+
+@contextmanager
+def running(threads: int | None, quiet: bool = False) -> Iterator[Progress]:
+    """Within this, work keeps to so many threads, and its progress may be shown."""
+    with Progress(quiet) as progress, limit(threads), serial_blas:
+        yield progress

@@ -1,0 +1,122 @@
+"""The parts of a fit's `Summary`."""
+
+from typing import Any
+
+import numpy as np
+
+from fivefold.fitting.baseline import Baseline
+from fivefold.metrics.metric import Builtin
+from fivefold.options import Options
+from fivefold.problem.given import given_options, object_options
+from fivefold.problem.problem import TableProblem, TableTarget
+from fivefold.scoring.intervals import intervals
+from fivefold.scoring.paired import paired
+from fivefold.summary import TestScores, Trial
+from fivefold.task import HeadScores, HeldOut
+from fivefold.tuning.finish import SearchResult
+from fivefold.tuning.outcome import Outcome, results_of
+from fivefold.tuning.search import SearchRecord
+
+
+def of_problem(problem: TableProblem, target: TableTarget, options: Options) -> dict[str, Any]:
+    return {
+        "task": target.task.name,
+        "task_reason": target.roles.target.reason,
+        "target": target.name,
+        "metric": target.metric.name,
+        "higher_is_better": target.metric.higher_is_better,
+        "own_metric": not isinstance(target.metric, Builtin),
+        "classes": target.roles.target.classes,
+        "table": problem.table.name,
+        "encoding": problem.table.layout.origin.code_page,
+        "rows": problem.rows_read,
+        "training_rows": len(target.training),
+        "columns": {
+            name: "number" if name == problem.roles.exposure else kind
+            for name, kind in problem.schema.kinds.items()
+            if name != target.name
+        },
+        "readings": problem.schema.readings(problem.table.layout),
+        "options": given_options(options),
+        "objects": object_options(options),
+    }
+
+
+def of_search(search: SearchRecord, found: SearchResult) -> dict[str, Any]:
+    return {
+        "folds": len(found.evaluator.data.folds) // found.evaluator.repeats,
+        "estimate": found.estimate,
+        "trials": len(search.outcomes),
+        "resumed_trials": search.resumed,
+        "converged": search.converged and bool(found.members),
+        "leaderboard": leaderboard(found, search.outcomes),
+        "winner": winner(found),
+        "holds_rows": found.blend.holds_rows,
+    }
+
+
+def test_scores(test: HeldOut, baseline: Baseline, of_head: HeadScores) -> TestScores:
+    chosen, metrics = baseline.metric, baseline.reported()
+    test.check(chosen)
+    scores = intervals(test, metrics)
+    guesses = {metric.name: baseline.on(test, metric) for metric in metrics}
+    constant = {metric.name: guesses[metric.name].score(metric) for metric in metrics}
+    return {
+        "rows": len(test.targets),
+        "scores": scores | of_head.scores,
+        "constant": constant | of_head.constant,
+        "difference": paired(test, guesses[chosen.name], chosen, scores[chosen.name]),
+    }
+
+
+def leaderboard(found: SearchResult, outcomes: list[Outcome]) -> list[Trial]:
+    """Every finished trial's best candidate, and the blend if there is one, best first.
+
+    Scores are raw out-of-fold ones. They rank the candidates; `estimate` is the honest figure.
+    """
+    metric = found.evaluator.metric
+    weights = {outcome.plan.number: weight for outcome, _, weight in found.members}
+    rows: list[Trial] = [
+        {
+            "family": outcome.plan.family,
+            "settings": result.settings,
+            "score": result.scores[result.best],
+            "seconds": round(outcome.seconds, 3),
+            "weight": weights.get(outcome.plan.number, 0.0),
+            "finished": round(outcome.finished, 3),
+        }
+        for outcome, result in results_of(outcomes)
+    ]
+    if len(found.members) != 1:
+        whole: Trial = {
+            "family": "blend" if found.members else "constant",
+            "settings": {"members": len(found.members)} if found.members else {},
+            "score": found.out_of_fold.score(metric),
+            "seconds": round(sum(outcome.seconds for outcome, *_ in found.members), 3),
+            "weight": 0.0 if found.members else 1.0,
+            "finished": max((row["finished"] for row in rows), default=0.0),
+        }
+        rows.insert(0, whole)
+    return sorted(
+        rows,
+        key=lambda row: (np.nan_to_num(metric.sign * row["score"], nan=np.inf), -row["weight"]),
+    )
+
+
+def winner(found: SearchResult) -> dict[str, Any] | None:
+    """The heaviest member, with its score along the setting that its trial varied."""
+    if not found.members:
+        return None
+    outcome, result, weight = found.members[0]
+    path = {
+        "setting": result.varied,
+        "values": result.values,
+        "scores": result.scores,
+        "chosen": result.best,
+    }
+    return {
+        "family": outcome.plan.family,
+        "settings": result.settings,
+        "weight": weight,
+        "path": path,
+    }

@@ -1,0 +1,127 @@
+"""What `fivefold predict` writes, worked out a batch of rows at a time."""
+
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, check_count
+from fivefold.model.model import Model
+from fivefold.runtime.lost_columns import check_main_columns
+from fivefold.runtime.oddities import Oddities, read_batch
+from fivefold.tables.batches import Batch, batches
+from fivefold.tables.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """Some rows of the table, with the model's predictions."""
+
+    positions: Array  # in the table
+    cells: pl.DataFrame  # the model's columns, as typed
+    kept: pl.DataFrame
+    rows: Rows
+    predictions: Array
+
+    def top(self, count: int) -> "Predicted":
+        """Those with the greatest number or probability, from the greatest; ties in table order."""
+        merit = self.predictions if self.predictions.ndim == 1 else self.predictions.max(axis=1)
+        at = np.argsort(-merit, kind="stable")[:count]
+        cells, kept = _taken(self.cells, at), _taken(self.kept, at)
+        rows = self.rows[at].compact()
+        return Predicted(self.positions[at], cells, kept, rows, self.predictions[at])
+
+    def joined(self, later: "Predicted") -> "Predicted":
+        return Predicted(
+            np.concatenate([self.positions, later.positions]),
+            pl.concat([self.cells, later.cells], how="vertical_relaxed"),
+            pl.concat([self.kept, later.kept], how="vertical_relaxed"),
+            self.rows.joined(later.rows),
+            np.concatenate([self.predictions, later.predictions]),
+        )
+
+
+def _taken(frame: pl.DataFrame, positions: Array) -> pl.DataFrame:
+    """A copy of those rows. A mere selection would keep every batch's strings in memory."""
+    return pl.DataFrame(frame[positions].to_arrow(), frame.schema) if frame.width else frame
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A model, and what is asked of it for each row."""
+
+    model: Model
+    keep: Sequence[str] = ()
+    level: float | None = None
+    threshold: float | None = None
+    explained: bool = False
+    reasons: int | None = None
+    top: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in (("--reasons", self.reasons), ("--top", self.top)):
+            if count is not None:
+                check_count(name, count, 1)
+                if self.model._joint:
+                    raise InputError(
+                        f"{name} is for one target, and this model has several. In Python, save "
+                        "one as a model of its own: model.targets[name].save(path)."
+                    )
+
+    def frames(self, source: Any, scheduler: Any = None) -> Generator[pl.DataFrame, None, None]:
+        """The output, in one or more parts. After the last, all that was odd makes one warning."""
+        pipeline, run = self.model._pipeline, _mapper(scheduler)
+        results = run(self._answer, batches(source, pipeline.layout, pipeline.needed, self.keep))
+        odd = best = None
+        for answer, found in results:
+            odd = found if odd is None else odd + found
+            if self.top is None:
+                yield answer
+            else:
+                best = answer if best is None else best.joined(answer).top(self.top)
+        if best is not None:
+            yield self._frame(best)
+        if odd and (notices := odd.notices(pipeline)):
+            absence, importance = pipeline.schema.absence, self.model._importance
+            check_main_columns(odd.lost, odd.rows, notices, absence, importance)
+            warnings.warn(" ".join(notice.message for notice in notices), stacklevel=2)
+
+    def _answer(self, batch: Batch) -> tuple[Any, Oddities]:
+        """The batch's output; or under `top` its best rows, of which few will need explaining."""
+        rows, odd = read_batch(batch, self.model._pipeline)
+        positions, cells = batch.start + np.arange(len(rows)), pl.DataFrame(batch.source.columns)
+        found = Predicted(positions, cells, batch.kept, rows, self.model._pipeline.predict(rows))
+        if self.top is None:
+            return self._frame(found), odd
+        best = found.top(self.top)
+        self.model._answers(best.rows, best.predictions, self.threshold, self.level)  # may refuse
+        return best, odd
+
+    def _frame(self, found: Predicted) -> pl.DataFrame:
+        model, rows = self.model, found.rows
+        columns = model._answers(rows, found.predictions, self.threshold, self.level)
+        if self.explained or self.reasons:
+            shares = model._shares(rows)
+        if self.reasons:
+            from fivefold.model.reasons import reasons
+
+            seen = rows, found.cells, found.predictions, np.column_stack([*shares.values()])
+            columns |= reasons(model._pipeline, *seen, self.reasons)
+        columns |= shares if self.explained else {}
+        first = {"row": found.positions} if self.top else {}
+        taken = columns.keys() | first.keys()
+        kept = {f"{c.name}_input" if c.name in taken else c.name: c for c in found.kept}
+        return pl.DataFrame(first | kept | columns)
+
+
+def _mapper(scheduler: Any) -> Callable[[Any, Iterable[Batch]], Iterator[Any]]:
+    if scheduler is None:
+        return map
+    from fivefold.model.remote import remote_map
+
+    return partial(remote_map, scheduler)

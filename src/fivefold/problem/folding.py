@@ -1,0 +1,96 @@
+"""The folds of a problem: how many its budget affords, and whether they are drawn again."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fivefold.budget import Budget
+from fivefold.errors import InputError
+from fivefold.folds import Fold, cross_validation, hold_out, with_inner
+from fivefold.options import Options
+from fivefold.problem.embargo import too_long
+from fivefold.problem.problem import TableProblem
+from fivefold.problem.sizing import affordable_tenths, affords_every_fold, load
+from fivefold.tuning.journal import JournalHead
+
+# One hold-out replaces the folds past so many rows. It does so on a smaller table, down to the
+# fewest rows whose tenth still ranks candidates, if there is much text or little time.
+_MOST_FOLDED_ROWS, _FEWEST_FOR_HOLD_OUT = 200_000, 15_000
+_MOST_FOLDED_TEXT = 3_000_000  # characters
+_HELD_SHARE, _MOST_HELD_ROWS = 0.1, 40_000
+_MOST_REPEATS = 3  # the rest of the noise is in the rows themselves
+# Out-of-fold predictions to aim for: a second of budget, at most, and where no clock may decide.
+_A_SECOND, _ENOUGH, _UNTIMED = 40, 1500, 400
+_MOST_CELLS = 50_000  # past this, with the characters of text, the time is better spent on trials
+# A refit chooses nothing, so a large table needs only enough held rows for its intervals and
+# threshold. Two folds of ten give them, and a bag that has seen more rows, for under half the work
+# of five. Where the old budget would pay for only one, one is fitted, or it would outlast a search.
+_LARGE, _REFIT_PARTS, _REFIT_FOLDS = 2000, 10, 2
+
+
+def with_folds(
+    problem: TableProblem, options: Options, budget: Budget, head: JournalHead
+) -> TableProblem:
+    """Those that a journal recorded, or else new ones."""
+    if head.problem and problem.own_folds is None:
+        return replace(problem, repeats=head.problem.repeats)
+    budget = budget.divided(len(problem.targets))
+    folds = problem.own_folds or _folds(problem, options, budget)
+    if not folds and problem.train.design.embargo:
+        raise too_long(problem.roles.time, "any fold")
+    if not folds:
+        raise InputError(
+            "The training rows cannot be split into folds: they are all one group, one moment "
+            "or copies of one row."
+        )
+    folds = [fold for fold in folds if _teaches(problem, fold)] or folds
+    further = _further_repeats(problem, options, budget, folds) if head.settings.repeats else []
+    return replace(problem, repeats=tuple(map(tuple, [folds, *further])))
+
+
+def with_refit_folds(problem: TableProblem, options: Options, budget: Budget) -> TableProblem:
+    if len(problem.rows) < _LARGE or options.folds != Options.folds:
+        return with_folds(problem, options, budget, JournalHead())
+    fitted = min(_REFIT_FOLDS, affordable_tenths(problem, options, budget) or _REFIT_FOLDS)
+    problem = with_folds(problem, replace(options, folds=_REFIT_PARTS), budget, JournalHead())
+    return replace(problem, repeats=(problem.folds[-fitted:],))
+
+
+def _teaches(problem: TableProblem, fold: Fold) -> bool:
+    """Whether it trains on more than one class or value of some target."""
+    y = problem.train.targets.y[fold.train]
+    return bool((np.fmax.reduce(y) > np.fmin.reduce(y)).any())
+
+
+def _folds(problem: TableProblem, options: Options, budget: Budget) -> list[Fold]:
+    design, rng = problem.train.design, np.random.default_rng([options.seed, 1])
+    count, characters = len(problem.rows), sum(map(len, problem.rows.texts))
+    heavy = load(problem, budget) > 1 or characters > _MOST_FOLDED_TEXT
+    if count <= (_FEWEST_FOR_HOLD_OUT if heavy else _MOST_FOLDED_ROWS):
+        if tenths := affordable_tenths(problem, options, budget):
+            return cross_validation(design, 10, rng, last=tenths)
+        folds = cross_validation(design, options.folds, rng)
+        return folds if affords_every_fold(problem, budget) else folds[-1:]
+    fold = hold_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
+    return [with_inner(fold, design, rng)] if len(fold.held) and len(fold.train) else []
+
+
+def _further_repeats(
+    problem: TableProblem, options: Options, budget: Budget, first: Sequence[Fold]
+) -> list[list[Fold]]:
+    """Where rows are few, one draw of folds is mostly luck. Time allows one order only, and chosen
+    folds are kept to."""
+    rows, design = problem.rows, problem.train.design
+    whole = sum(len(fold.held) for fold in first) == len(rows)
+    usual = isinstance(options.folds, int) and options.folds == len(first) == Options.folds
+    light = rows.values.size + sum(map(len, rows.texts)) <= _MOST_CELLS
+    if not (whole and usual and light):
+        return []
+    wanted = _UNTIMED if math.isinf(budget.sizing) else min(_A_SECOND * budget.sizing, _ENOUGH)
+    repeats = [
+        cross_validation(design, len(first), np.random.default_rng([options.seed, 1, repeat]))
+        for repeat in range(1, min(int(wanted / len(rows)), _MOST_REPEATS))
+    ]
+    return [folds for folds in repeats if all(_teaches(problem, fold) for fold in folds)]

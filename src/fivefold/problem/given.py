@@ -1,0 +1,64 @@
+"""The options of a run as plain data: what is needed to repeat it."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from fivefold.metrics.metric import Builtin
+from fivefold.objective.settings import name_of
+from fivefold.options import Options, declared
+from fivefold.problem.embargo import as_typed
+from fivefold.problem.sources import source
+from fivefold.summary import plain
+from fivefold.tables import Reading
+from fivefold.urls import is_url, shown
+
+
+def _described(value: Any) -> Any:
+    """A name as it is; a user's object as its own name, in angle brackets."""
+    if isinstance(value, str | None):
+        return value
+    if isinstance(value, Iterable) and not hasattr(value, "fit"):
+        return list(map(_described, value))
+    return f"<{getattr(value, 'name', name_of(value)).strip('<>')}>"
+
+
+def given_options(options: Options) -> dict[str, Any]:
+    """The options that differ from their defaults: what is needed to repeat the run."""
+    values = vars(options) | vars(Reading.of(options))
+    given = {} if options.target is None else {"target": options.target}
+    for name, (default, _) in declared(Options).items():
+        value = getattr(values[name], "name", values[name]) if name == "metric" else values[name]
+        value = _described(value) if name in ("families", "loss") else value
+        if name == "test" and is_url(value):
+            value = shown(value)
+        if name in ("test", "scheduler") and not isinstance(value, str | None):
+            value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
+        if name == "folds" and not isinstance(value, int | str):
+            value = f"<{_call(value) or type(value).__name__ + '(...)'}>"
+        if name == "gap" and value is not None:
+            value = as_typed(value)
+        if plain(value) != plain(default):
+            given[name] = value
+    return plain(given)
+
+
+def object_options(options: Options) -> dict[str, str]:
+    """Python for each option that is an object; a name such as `my_test` where none is known."""
+    given = {name: getattr(options, name) for name in ("metric", "loss", "families")}
+    found = {name: source(value) for name, value in given.items() if not _is_named(value)}
+    for name in ("test", "scheduler", "folds"):
+        if not isinstance(value := getattr(options, name), str | int | os.PathLike | None):
+            found[name] = (name == "folds" and _call(value)) or f"my_{name}"
+    return found
+
+
+def _call(splitter: Any) -> str | None:
+    """That makes it, if it prints as one, as scikit-learn's do."""
+    call = " ".join(repr(splitter).split())
+    return None if type(splitter).__repr__ is object.__repr__ or "..." in call else call
+
+
+def _is_named(value: Any) -> bool:
+    many = isinstance(value, list | tuple | set)
+    return all(map(_is_named, value)) if many else isinstance(value, str | Builtin | None)

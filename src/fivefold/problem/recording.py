@@ -1,0 +1,106 @@
+"""The problem as a journal records it, so that a search resumes without guessing again."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.folds import within
+from fivefold.options import Options, ProblemOptions, ReadingOptions, declared
+from fivefold.problem.given import given_options
+from fivefold.problem.own_folds import fingerprint
+from fivefold.problem.problem import TableProblem, TableTarget
+from fivefold.tables.frames import simplified, spelt
+from fivefold.tables.raw import RawTable
+from fivefold.tables.rows import Rows
+from fivefold.tasks.own_losses import loss_fingerprint
+from fivefold.tuning.family import BaseFamily
+from fivefold.tuning.journal import Journal, JournalHead, RecordedProblem
+from fivefold.tuning.own_family import Family
+
+_DECIDING = {*declared(ReadingOptions, ProblemOptions), "target", "max_rows"}
+
+
+def digest_of(cells: RawTable, options: Options) -> str:
+    """Of all that the problem follows from."""
+    given = {name: value for name, value in given_options(options).items() if name in _DECIDING}
+    digest = hashlib.sha256(repr([sorted(given.items()), cells.frame.columns]).encode())
+    for column in cells.frame:
+        written = spelt(simplified(column.alias(""))).fill_null("").str.join("\0")
+        digest.update(written.item().encode() + b"\1")
+    return digest.hexdigest()
+
+
+def head_for(head: JournalHead, digest: str) -> JournalHead:
+    """Of other cells or options the problem is found afresh, and the journal then judges it."""
+    return head if head.problem and head.problem.given == digest else replace(head, problem=None)
+
+
+def journal_for(
+    problem: TableProblem, options: Options, digest: str, families: Mapping[str, BaseFamily]
+) -> Journal:
+    """Opened, and refused if it is of another search."""
+    assert options.journal is not None
+    recorded = RecordedProblem(
+        digest,
+        problem.table.layout,
+        problem.roles.targets,
+        problem.schema.kinds,
+        problem.train.positions,
+        problem.test_rows,
+        problem.repeats,
+    )
+    return Journal(options.journal, _subject(problem, options, families), recorded, options.trusted)
+
+
+def _subject(
+    problem: TableProblem, options: Options, families: Mapping[str, BaseFamily]
+) -> dict[str, Any]:
+    """All that the trials depend on. The budget and the count are left out, so they can grow."""
+    roles, first, folds = problem.roles, problem.targets[0], problem.own_folds
+    each: dict[str, list[Any]] = {
+        "target": roles.target_names,
+        "positive": [target.positive for target in roles.targets],
+        "data": [_digest(problem.rows[target.known], target) for target in problem.targets],
+    }
+    directions = {problem.rows.columns[j].name: way for j, way in problem.monotonic.items()}
+    return {name: values if options.several else values[0] for name, values in each.items()} | {
+        "task": first.task.name,
+        "weight": roles.weight,
+        "group": roles.group,
+        "time": roles.time,
+        "test_size": float(options.test_size) if options.test is None else 0.0,
+        "folds": options.folds if folds is None else fingerprint(within(folds, first.known)),
+        "gap": first.design.embargo or None,
+        "seed": int(options.seed),
+        "metric": first.metric.name,
+        **first.task.journal_subject(first.roles.target),
+        "families": list(families),
+        "own families": [repr(one) for one in families.values() if isinstance(one, Family)] or None,
+        "exposure": roles.exposure,
+        "loss": None if options.loss is None else loss_fingerprint(first.loss, first.task),
+        "monotonic": directions or None,
+        "text_encoder": problem.text_encoder and problem.text_encoder.checksum,
+    }
+
+
+def _digest(rows: Rows, target: TableTarget) -> str:
+    """Of the training rows. What is hashed, and its spelling, are part of the journal's format."""
+    digest, targets, design = hashlib.sha256(), target.training, target.design
+    for array in (
+        rows.values,
+        targets.y,
+        targets.weight,
+        design.units,
+        design.time,
+        targets.offset,
+    ):
+        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+    columns = [
+        f"Column(name={c.name!r}, kind={c.kind!r}, levels={c.levels!r})" for c in rows.columns
+    ]
+    listed = ", ".join(columns) + "," * (len(columns) == 1)
+    digest.update(f"(({listed}), {rows.texts.tolist()!r})".encode())
+    return digest.hexdigest()

@@ -1,0 +1,115 @@
+"""The columns that give a row's answers, how much it counts, and which rows it goes with."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.checks.copies import join_copies
+from fivefold.checks.far_values import left_out
+from fivefold.errors import InputError, Notice
+from fivefold.folds import Design
+from fivefold.tables import Table, Target
+from fivefold.targets import Targets
+
+if TYPE_CHECKING:  # it brings SciPy, which predicting does not need
+    from fivefold.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Rows that have a target. Until `of_target`, y is [rows, targets], with NaN for none."""
+
+    table: Table
+    positions: Array  # in the table as it was read
+    targets: Targets
+    design: Design
+
+    def __getitem__(self, rows: Array) -> "Labelled":
+        parts = self.positions[rows], self.targets[rows], self.design[rows]
+        return Labelled(self.table.take(rows), *parts)
+
+    def having(self, position: int) -> Array:
+        """A mask of the rows that have this one of the targets."""
+        return ~np.isnan(self.targets.y[:, position])
+
+    def of_target(self, position: int, target: Target, task: "Task") -> "Labelled":
+        """Those rows, with y as the task codes it."""
+        known = self.having(position)
+        own = self if known.all() else self[np.flatnonzero(known)]
+        y, weight = task.coded(own.targets.y[:, position], target), own.targets.weight
+        if weight is not None and self.targets.y.shape[1] > 1:
+            weight = weight / weight.mean()
+        targets = Targets(np.ascontiguousarray(y), weight, own.targets.offset)
+        return replace(own, targets=targets, design=replace(own.design, strata=task.strata(y)))
+
+
+def first_known(y: Array) -> Array:
+    """Of each row's targets. Copies of a row are told by it, and a user's splitter is given it."""
+    return y[np.arange(len(y)), np.isnan(y).argmin(axis=1)]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are about the rows, not features of them."""
+
+    targets: tuple[Target, ...]
+    weight: str | None
+    group: str | None
+    time: str | None
+    exposure: str | None
+    fold: str | None = None  # that numbers the user's own folds
+
+    @property
+    def target(self) -> Target:
+        """The only one."""
+        [target] = self.targets
+        return target
+
+    @property
+    def target_names(self) -> list[str]:
+        return [target.name for target in self.targets]
+
+    @property
+    def names(self) -> list[str]:
+        others = self.weight, self.group, self.time, self.exposure, self.fold
+        return [*self.target_names, *(name for name in others if name is not None)]
+
+    def answers(self, table: Table) -> tuple[Array, Targets, list[Notice]]:
+        """The positions of the rows that have a target and some weight, and what those are."""
+        use = " and were left out. Fill them in if you know the answers."
+        use = ". They still count for any other target that they have." if self.targets[1:] else use
+        y = np.column_stack([target.values(table) for target in self.targets])
+        pairs = zip(self.targets, y.T, strict=True)
+        notices = [notice for target, own in pairs for notice in left_out(target, table, own, use)]
+        weights = table.weights(self.weight) if self.weight in table.frame.columns else None
+        exposure = None if self.exposure is None else table.weights(self.exposure, "exposure")
+        counts = [amount > 0 for amount in (weights, exposure) if amount is not None]
+        kept = np.flatnonzero(np.all([~np.isnan(y).all(axis=1), *counts], axis=0))
+        offset = None if exposure is None else np.log(exposure[kept])
+        return kept, Targets(y[kept], None if weights is None else weights[kept], offset), notices
+
+    def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
+        """Those rows, with no strata yet. Roles that the table lacks are skipped."""
+        present, (kept, targets, notices) = set(table.frame.columns), self.answers(table)
+        if len(kept) == 0:
+            named = " or ".join(self.target_names)
+            raise InputError(f"No row has both a {named} and a weight or exposure above zero.")
+        table, weights = table.take(kept), targets.weight
+        units = table.groups(self.group) if self.group in present else np.arange(len(kept))
+        time = table.moments(self.time) if self.time in present else None
+        if time is None:  # in time order, a repeat on a later day is a new event
+            aside = [name for name in self.names if name != self.exposure]
+            units, found = join_copies(table, units, first_known(targets.y), exclude=aside)
+            notices += found
+        if weights is not None:  # only their proportions matter, and k-NN counts them as rows
+            targets = replace(targets, weight=weights / weights.mean())
+        design = Design(np.zeros(len(kept), np.intp), units, time)
+        return Labelled(table, kept, targets, design), notices
+
+    def part(self, every: Labelled, rows: Array) -> Labelled:
+        """Some of the rows, judged afresh: whether they hold copies must not rest on the others."""
+        part = self.labelled(every.table.take(rows))[0]
+        design = replace(every.design[rows], units=part.design.units)
+        return replace(part, positions=every.positions[rows], design=design)

@@ -1,0 +1,190 @@
+"""Reads the problem out of a table and seals the test rows. `fit` and `explore` both start here."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fivefold import tables
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.metrics.names import resolve
+from fivefold.options import Options
+from fivefold.problem.constraints import constraints
+from fivefold.problem.embargo import before_own_test, embargo_in
+from fivefold.problem.identifiers import identifier_of
+from fivefold.problem.own_folds import fold_column, leaks, own_folds
+from fivefold.problem.problem import TableProblem, TableTarget
+from fivefold.problem.roles import Labelled, Roles
+from fivefold.problem.sampling import placed, sample_notices
+from fivefold.problem.splitting import check_variety, own_test, split
+from fivefold.runtime.pipeline import rows_of
+from fivefold.tables import Reading, Schema, Table, Target
+from fivefold.tables.raw import RawTable
+from fivefold.tables.reservoir import Sample
+from fivefold.tables.rows import Rows
+from fivefold.task import Task
+from fivefold.tasks.choosing import asked_kinds, target_of, task_for
+from fivefold.tasks.loss_and_metric import loss_and_metric, metric_for
+from fivefold.tuning.journal import JournalHead
+from fivefold.urls import is_url
+
+_NEW = JournalHead()
+
+
+def read_for(options: Options, cells: RawTable | None = None, head: JournalHead = _NEW) -> Table:
+    """The table, with the targets' cells read as labels may need."""
+    readers = head.problem.layout.readers if head.problem else None
+    roles, kind = (options.target, options.group), asked_kinds(options).get("task")
+    numbers = None if kind is None else kind == "regression"
+    return tables.read(options.table, Reading.of(options), *roles, numbers, cells, readers)
+
+
+def seal(
+    table: Table, options: Options, head: JournalHead = _NEW, sample: Sample | None = None
+) -> TableProblem:
+    """Find the tasks, set the test rows aside, and learn the columns' kinds from the rest."""
+    if sample is not None:
+        table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
+    roles, tasks = _roles(table, options, head)
+    every, notices = roles.labelled(table)
+    check_variety(every.targets.y, roles)
+    design = replace(
+        every.design,
+        strata=_strata(every, roles, tasks),
+        by_first_moment=head.settings.by_first_moment,
+        embargo=embargo_in(table, roles.time, options.gap),
+    )
+    every, cells = replace(every, design=design), _own_cells(table, options)
+    if cells is None:
+        train, test = split(every, roles, options, head)
+    else:
+        train, test = before_own_test(every, roles, cells), None
+    unused = len(every.targets) - len(train.targets) - (len(test.targets) if test else 0)
+    whole = placed(every, sample) if unused and options.refit_all else None
+    train, test = placed(train, sample), test and placed(test, sample)
+    test_rows = test.positions if test else train.positions[:0]
+
+    schema, guesses = _schema(train.table, roles, head)
+    rows, odd = rows_of(train.table, schema, roles.exposure)
+    notices = [*table.notices, *notices, *guesses, *odd]
+    identifier = identifier_of(train.table, guesses, roles)
+    if cells is not None:
+        test, found = own_test(cells, train, rows, roles, identifier)
+        notices += found
+    if folds := own_folds(train, roles, options):
+        notices += leaks(folds, train.design, roles)
+    targets = (
+        _target(position, task, roles, rows, (train, test, whole), options)
+        for position, task in enumerate(tasks)
+    )
+    return TableProblem(
+        rows=rows,
+        targets=tuple(targets),
+        monotonic=constraints(options.monotonic, table, rows),
+        table=table.take(np.arange(0)),
+        rows_read=sample.rows_read if sample else len(table.frame),
+        roles=roles,
+        schema=schema,
+        train=train,
+        test=test,
+        test_rows=test_rows,
+        own_folds=folds,
+        identifier=identifier,
+        sample=sample,
+        notices=notices + sample_notices(sample, len(rows)),
+    )
+
+
+def _roles(table: Table, options: Options, head: JournalHead) -> tuple[Roles, list[Task]]:
+    named = [options.weight, options.group, options.time, options.exposure]
+    weight, group, time, exposure = (None if name is None else table.column(name) for name in named)
+    recorded = {target.name: target for target in head.problem.targets} if head.problem else {}
+    targets, tasks = list[Target](), list[Task]()
+    for own in options.for_each_target():
+        if (name := table.column(own.target)) in (weight, group, time, exposure):
+            raise InputError(
+                "The target must be a column of its own, not the weight, group, time or exposure."
+            )
+        if name in (target.name for target in targets):
+            raise InputError("One column is named twice among the targets. Name each once.")
+        targets.append(recorded.get(name) or target_of(table, name, own))
+        tasks.append(task_for(targets[-1], own))
+        if options.several and not (tasks[-1].joins and tasks[-1].name == tasks[0].name):
+            found = [
+                f"{t.name!r} is {t.task}, as {t.reason}" for t in {targets[0]: 0, targets[-1]: 0}
+            ]
+            raise InputError(
+                f"Several targets must be all numbers or all binary, not a mix or of many classes: "
+                f"{'; '.join(found)}. Fit them apart, or if all are numbers, give task regression."
+            )
+    fold = fold_column(table, options.folds, [target.name for target in targets])
+    return Roles(tuple(targets), weight, group, time, exposure, fold), tasks
+
+
+def _strata(every: Labelled, roles: Roles, tasks: list[Task]) -> Array:
+    """With several targets a row goes by its rarest answer: a class, or a number that few have."""
+    if len(tasks) == 1:
+        return every.of_target(0, roles.target, tasks[0]).design.strata
+    y, known = np.nan_to_num(every.targets.y), ~np.isnan(every.targets.y)
+    each = [task.strata(own) for task, own in zip(tasks, y.T, strict=True)]
+    kinds = 2 * np.arange(len(tasks)) + np.column_stack(each).astype(np.intp)
+    counts = np.bincount(kinds.ravel(), known.ravel())
+    return kinds[np.arange(len(kinds)), np.where(known, counts[kinds], np.inf).argmin(axis=1)]
+
+
+def _own_cells(table: Table, options: Options) -> RawTable | None:
+    if options.test is None:
+        return None
+    source = tables.queried(options.test, options.query if is_url(options.test) else None)
+    return table.layout.load(source, table.layout.targets)
+
+
+def _schema(train: Table, roles: Roles, head: JournalHead) -> tuple[Schema, list[Notice]]:
+    # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
+    dated = roles.time is not None and train.frame[roles.time].dtype.is_temporal()
+    aside = [name for name in roles.names if not (dated and name == roles.time)]
+    schema, notices = Schema.learn(train, aside)
+    recorded = head.problem.kinds if head.problem else {}
+    if kinds := {name: kind for name, kind in recorded.items() if schema.kinds[name] != kind}:
+        layout = replace(train.layout, kinds=train.layout.kinds | kinds)
+        return Schema.learn(replace(train, layout=layout), aside)
+    return schema, notices
+
+
+def _target(
+    position: int,
+    task: Task,
+    roles: Roles,
+    rows: Rows,
+    sides: tuple[Labelled, Labelled | None, Labelled | None],
+    options: Options,
+) -> TableTarget:
+    """`sides` are the training rows, the test's and the whole table's."""
+    target, known = roles.targets[position], sides[0].having(position)
+    name, train = target.name, sides[0].of_target(position, target, task)
+    if sides[1] and not sides[1].having(position).any():
+        raise InputError(f"No test row has a value of {name!r}. Give some, or leave it out.")
+    test, whole = (side and side.of_target(position, target, task) for side in sides[1:])
+    asked = metric_for(None if options.metric is None else resolve(options.metric), task, target)
+    loss, metric = loss_and_metric(options.loss, asked, task, train.targets, name)
+    drawn = test.targets if test and options.test is None else None
+    metric.check_targets((train.targets if drawn is None else train.targets.joined(drawn)).y, name)
+    if test and drawn is None:
+        metric.check_targets(test.targets.y, f"the test table's {name}")
+    seen = rows if known.all() else rows[known], train.targets, train.design
+    notices: list[Notice] = task.target_notices(target, *seen, None if roles.time else drawn)
+    own = replace(roles, targets=(target,))
+    return TableTarget(
+        name,
+        task,
+        metric,
+        loss,
+        known,
+        train.targets,
+        train.design,
+        own,
+        train,
+        test,
+        whole,
+        notices,
+    )

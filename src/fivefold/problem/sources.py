@@ -1,0 +1,89 @@
+"""A user's own object as Python source, for the line that repeats a run."""
+
+import ast
+import inspect
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import is_dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import fivefold
+from fivefold.tuning.own_family import Family
+
+_LONGEST = 100  # items of a list or an array that are written out
+
+
+def source(value: Any) -> str:
+    """An expression for the value, in which functions and other libraries' classes go by name.
+
+    What cannot be written out becomes a name such as `my_randomstate`.
+    """
+    value = value.tolist() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    if isinstance(value, str | int | float | range | None):
+        return repr(value)
+    if isinstance(value, list | tuple | np.ndarray) and len(value) <= _LONGEST:
+        items = ", ".join(map(source, value))
+        return f"({items}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{items}]"
+    if isinstance(value, Mapping) and len(value) <= _LONGEST:
+        return "{" + ", ".join(f"{source(k)}: {source(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, Family):
+        space = {k: list(v) if isinstance(v, tuple) else v for k, v in value.space.items()}
+        settings = {"estimator": value.estimator, "space": space or None, "name": value.name}
+        return _call(Family, settings)
+    if isinstance(value, partial):
+        given = [*map(source, (value.func, *value.args)), *_keywords(value.keywords)]
+        return f"partial({', '.join(given)})"
+    if name := getattr(value, "__name__", None):
+        return _lambda(value) if name == "<lambda>" else _named(value)
+    if hasattr(value, "get_params"):
+        return _call(type(value), value.get_params(deep=False))
+    if is_dataclass(value):
+        with suppress(AttributeError):  # an argument that it does not keep
+            names = inspect.signature(type(value)).parameters
+            return _call(type(value), {name: getattr(value, name) for name in names})
+    return "my_" + re.sub(r"\W", "", type(value).__name__.lower())
+
+
+def _named(thing: Any) -> str:
+    """A function's or a class's name; one of fivefold's as it is reached from `ff`."""
+    package, _, home = str(getattr(thing, "__module__", "")).partition(".")
+    name, part = thing.__name__, home.partition(".")[0]
+    if isinstance(thing, np.ufunc):
+        return f"np.{name}"
+    if package != "fivefold":
+        return name
+    return f"ff.{name}" if name in fivefold.__all__ else f"ff.{part}.{name}"
+
+
+def _keywords(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={source(value)}" for name, value in settings.items()]
+
+
+def _call(kind: type, settings: Mapping[str, Any]) -> str:
+    """With the settings that differ from their defaults."""
+    declared = inspect.signature(kind).parameters
+    defaults = {name: declared[name].default if name in declared else None for name in settings}
+    changed = {n: v for n, v in settings.items() if not _is_default(v, defaults[n])}
+    return f"{_named(kind)}({', '.join(_keywords(changed))})"
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (type(value) is type(default) and repr(value) == repr(default))
+
+
+def _lambda(function: Any) -> str:
+    """Its own text, if its file or notebook cell is at hand and its line holds no other."""
+    with suppress(OSError, TypeError, SyntaxError):
+        nodes = ast.walk(ast.parse("".join(inspect.findsource(function)[0])))
+        line = function.__code__.co_firstlineno
+        found = [node for node in nodes if isinstance(node, ast.Lambda) and node.lineno == line]
+        if len(found) == 1:
+            return ast.unparse(found[0])
+    return "my_lambda"

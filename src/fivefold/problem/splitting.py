@@ -1,0 +1,123 @@
+"""Which rows are the test: a share of the table, or the user's own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.checks.copies import shared_rows
+from fivefold.errors import InputError, Notice
+from fivefold.folds import hold_out
+from fivefold.options import Options
+from fivefold.problem.embargo import too_long
+from fivefold.problem.identifiers import with_identifier
+from fivefold.problem.roles import Labelled, Roles
+from fivefold.tables.raw import RawTable
+from fivefold.tables.rows import Rows
+from fivefold.tuning.journal import JournalHead
+
+
+def split(
+    every: Labelled, roles: Roles, options: Options, head: JournalHead
+) -> tuple[Labelled, Labelled | None]:
+    """The training rows and the test's; those of a journal, if it recorded them."""
+    if not options.test_size:
+        return every, None
+    if head.problem:
+        sides = head.problem.train, head.problem.test
+        places = every.positions if every.table.positions is None else every.table.positions
+        kept, held = (np.flatnonzero(np.isin(places, side)) for side in sides)
+    else:
+        kept, held = _test_rows(every, options, roles.group is not None, head.settings.split_stream)
+    if not len(held):
+        return every, None
+    if not len(kept) and every.design.embargo:
+        raise too_long(roles.time, "the test")
+    if not len(kept) and roles.group and roles.time:
+        raise InputError(
+            f"No test can be both later and of another {roles.group} than the training rows: "
+            f"there are too few values of {roles.group} or of {roles.time}. Give only one of "
+            "group and time."
+        )
+    check_variety(every.targets.y[kept], roles)
+    return roles.part(every, kept), roles.part(every, held)
+
+
+def check_variety(y: Array, roles: Roles) -> None:
+    """`y` is [rows, targets]."""
+    for name, own in zip(roles.target_names, y.T, strict=True):
+        if not len(own := own[~np.isnan(own)]) and len(y):
+            raise InputError(
+                f"No training row has a value of {name!r}. Give some, or leave it out."
+            )
+        if not len(own) or np.ptp(own) == 0:
+            raise InputError(
+                f"The {len(own)} training rows hold only one class or value of {name}. "
+                "Give more rows, or a smaller test_size."
+            )
+
+
+def own_test(
+    cells: RawTable, train: Labelled, rows: Rows, roles: Roles, identifier: str | None
+) -> tuple[Labelled | None, list[Notice]]:
+    """The user's test table, read as the training `rows` were."""
+    table = train.table.layout.read(cells, [*roles.target_names, *rows.sources()], roles.names)
+    test, found = roles.labelled(table)
+    rest, copied = _without_copies(train, with_identifier(test, cells, identifier), roles)
+    return rest, [*table.notices, *found, *_overlap(train, test, roles), *copied]
+
+
+def _test_rows(
+    every: Labelled, options: Options, grouped: bool, stream: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """Positions to train on and to test on."""
+    design, rng = every.design, np.random.default_rng([options.seed, *stream])
+    if grouped or design.time is not None:
+        split = hold_out(design, options.test_size, rng)
+        return split.train, split.held
+    # Draw row by row, then let copies follow the first of them. So the draw does not depend on
+    # any feature, and changing the test rows' features cannot move another row.
+    held = np.zeros(len(every.targets), bool)
+    held[hold_out(replace(design, units=np.arange(len(held))), options.test_size, rng).held] = True
+    _, first, unit = np.unique(design.units, return_index=True, return_inverse=True)
+    held = held[first][unit]
+    held &= ~np.isin(
+        unit, unit[~np.isin(design.strata, design.strata[~held])]
+    )  # train on every class
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _without_copies(
+    train: Labelled, test: Labelled, roles: Roles
+) -> tuple[Labelled | None, list[Notice]]:
+    """The user's own test, less the training rows in it. A repeat at a later time is a new row."""
+    aside = [name for name in roles.names if name != roles.time]
+    if not (copies := shared_rows(train.table, test.table, aside)).any():
+        return test, []
+    rest = np.flatnonzero(~copies)
+    message = f"{copies.sum():,} of the {len(copies):,} test rows are also training rows, so " + (
+        "were left out of the test." if len(rest) else "there is no test. Give other rows."
+    )
+    return roles.part(test, rest) if len(rest) else None, [Notice("test_overlap", message)]
+
+
+def _overlap(train: Labelled, test: Labelled, roles: Roles) -> list[Notice]:
+    """Warnings that the user's own test table is not independent of the training rows."""
+    notices, present = [], test.table.frame.columns
+    if roles.group is not None and roles.group in present:
+        ours, theirs = (set(side.table.frame[roles.group].drop_nulls()) for side in (train, test))
+        if shared := len(ours & theirs):
+            message = (
+                f"{shared:,} groups are in both tables, which flatters the test. Keep each in one."
+            )
+            notices.append(Notice("test_overlap", message, (roles.group,)))
+    times = train.design.time, test.design.time
+    if (
+        roles.time
+        and times[0] is not None
+        and times[1] is not None
+        and times[1].min() < times[0].max()
+    ):
+        message = "The test table has rows from before the last training row. Test on later rows."
+        notices.append(Notice("test_overlap", message, (roles.time,)))
+    return notices

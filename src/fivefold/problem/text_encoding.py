@@ -1,0 +1,25 @@
+"""The option `text_encoder`."""
+
+from dataclasses import replace
+
+from fivefold.errors import Notice
+from fivefold.options import Options
+from fivefold.problem.problem import TableProblem
+from fivefold.runtime.pretrained import PretrainedEncoder
+from fivefold.runtime.vectors import vectors_by
+
+
+def with_text_encoder(problem: TableProblem, options: Options) -> TableProblem:
+    """Fetch it, and have it read every text once. Like the reading of cells, that learns nothing
+    from the rows, and is not charged to the budget."""
+    if options.text_encoder is None:
+        return problem
+    if not problem.rows.positions("text"):
+        message = (
+            "No column is free text, so text_encoder was not used. To make one so, give kinds."
+        )
+        return replace(problem, notices=[*problem.notices, Notice("no_text", message)])
+    encoder = PretrainedEncoder.found(options.text_encoder)
+    tested = problem.schema.rows(problem.test.table)[0].texts if problem.test else ()
+    vectors_by(encoder)([*problem.rows.texts, *tested])
+    return replace(problem, text_encoder=encoder)

@@ -1,0 +1,162 @@
+"""What a fit or a forecast found. Users get it as a plain dict, which `--json` prints."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, field, fields
+from typing import Any, NotRequired, Self, TypeAlias, TypedDict
+
+import numpy as np
+
+from fivefold._version import __version__
+
+Interval: TypeAlias = dict[str, Any]  # the value, and the low and the high end; None if undefined
+_SHOWN_OBJECTS = "metric", "loss", "families"
+
+
+class StatedWarning(TypedDict):
+    code: str
+    columns: list[str]
+    message: str
+
+
+class TestScores(TypedDict):
+    rows: int
+    scores: dict[str, Interval]  # by metric, the chosen one first
+    constant: dict[str, Any]  # the best constant guess's
+    difference: NotRequired[Interval]  # from that, row by row; format 1 compared no pairs
+
+
+class Trial(TypedDict):
+    """A row of the leaderboard."""
+
+    family: str
+    settings: dict[str, Any]
+    score: Any
+    seconds: float
+    weight: float  # in the blend
+    finished: NotRequired[float]  # seconds into the search
+
+
+def _optional(default: Any = None) -> Any:
+    """A field that the dict has only where it applies."""
+    return field(default=default, metadata={"optional": True})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    """Of any search."""
+
+    task: str
+    target: str
+    table: str | None
+    encoding: str | None = None
+    rows: int
+    metric: str
+    higher_is_better: bool
+    trials: int
+    leaderboard: list[Trial]  # best first
+    warnings: list[StatedWarning]
+    seconds: float
+    version: str = __version__
+    extras: Mapping[str, Any] = field(default_factory=dict)  # keys that are one task's own
+
+    @classmethod
+    def of(cls, **found: Any) -> Self:
+        """In JSON's types."""
+        found, names = plain(found), {one.name for one in fields(cls)}
+        extras = {key: found.pop(key) for key in list(found) if key not in names}
+        return cls(**found, extras=extras)
+
+    def with_warnings(self, warnings: list[StatedWarning]) -> Self:
+        changed = copy(self)  # `replace` would fill in the keys that an older file lacked
+        vars(changed)["warnings"] = warnings
+        return changed
+
+    def as_dict(self) -> dict[str, Any]:
+        """A copy. Keys that an older file lacked stay out."""
+        found = dict(vars(self))
+        for one in fields(self):
+            if one.metadata and found.get(one.name) is one.default:
+                found.pop(one.name, None)
+        extras = found.pop("extras")
+        return plain(found | extras)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(RunSummary):
+    """Of a model of one target."""
+
+    task_reason: str
+    own_metric: bool = _optional(False)
+    classes: list[Any] | None
+    positive: Any = None
+    costs: dict[str, float] | None = _optional()
+    threshold: float | None = None
+    fitted_threshold: float | None = _optional()  # the fit's, if another was set since
+    scored_threshold: float | None = _optional()  # of the scores, in a file too old to score again
+    training_rows: int
+    columns: dict[str, str]
+    readings: dict[str, str] | None = None
+    folds: int
+    test: TestScores | None
+    estimate: Interval
+    quantiles: dict[str, dict[str, float]] | None = _optional()
+    resumed_trials: int
+    converged: bool = False
+    winner: dict[str, Any] | None
+    holds_rows: bool = False
+    refit_all: bool
+    latency: dict[str, Any] | None = _optional()
+    importance: dict[str, Any]  # by column, largest first
+    diagnosis: str
+    options: dict[str, Any]  # that differ from their defaults
+    objects: dict[str, str]  # Python for those of them that were objects
+
+    @property
+    def score(self) -> Interval:
+        """By the chosen metric: the test's, or without one the estimate."""
+        return self.test["scores"][self.metric] if self.test else self.estimate
+
+    @property
+    def scored_at(self) -> Any:
+        """The threshold of the scores."""
+        return self.threshold if self.scored_threshold is None else self.scored_threshold
+
+    def as_dict(self) -> dict[str, Any]:
+        found = super().as_dict()
+        del found["objects"]
+        return found | shown_objects(self.objects)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForecastSummary(RunSummary):
+    time: str
+    series: list[str]
+    known: list[str]
+    series_count: int
+    horizon: int
+    step: str
+    dated: bool
+    season: int
+    seasons: list[int]
+    seed: int
+    backtest: dict[str, Any] | None
+    test: dict[str, Any] | None
+    weights: dict[str, float]  # by family
+
+
+def shown_objects(objects: dict[str, str]) -> dict[str, Any]:
+    own = {name: objects[name] for name in _SHOWN_OBJECTS if name in objects}
+    return {"objects": own} if own else {}
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's types. A number that is not finite becomes None."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)

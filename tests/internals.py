@@ -1,0 +1,54 @@
+"""Ways into the steps of a fit, for the tests that look at one step alone."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import fivefold as ff
+from fivefold.budget import Budget
+from fivefold.folds import Design
+from fivefold.options import Options
+from fivefold.problem.folding import with_folds
+from fivefold.problem.sealing import read_for, seal
+from fivefold.targets import Targets
+from fivefold.tasks import Binary, Multiclass, Regression
+from fivefold.tasks.choosing import target_of, task_for
+from fivefold.tuning.journal import JournalHead
+
+
+def task_of(labels):
+    """The task for a target with these labels; None for one of numbers."""
+    if labels is None:
+        return Regression()
+    return Binary() if len(labels) == 2 else Multiclass(len(labels))
+
+
+def target_in(table, name, **options):
+    options = Options(None, name, **options)
+    target = target_of(table, name, options)
+    return target, task_for(target, options)
+
+
+def target_notices(target, task, rows, values):
+    y = task.coded(values, target)
+    design = Design(task.strata(y), np.arange(len(y)))
+    return task.target_notices(target, rows, Targets(y), design, None)
+
+
+def sections_of(model, **changes):
+    """What its page is drawn from, with these changes to the evidence."""
+    one = model._only()
+    evidence = replace(one.evidence.value, **changes)
+    return one.task.value.sections()(one.summary, evidence, one.pipeline.layout.readers)
+
+
+def problem_of(table, target="y", head=None, **given):
+    """Sealed, and in its folds."""
+    options, head = Options(table, target, **{"trials": 1} | given), head or JournalHead()
+    problem = seal(read_for(options), options, head)
+    return with_folds(problem, options, Budget.of(options.budget, options.trials), head)
+
+
+def with_blend(model, blend):
+    one = model._only()
+    return ff.Model((replace(one, pipeline=replace(one.pipeline, blend=blend)),), None)
