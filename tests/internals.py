@@ -1,5 +1,6 @@
 """Ways into the steps of a fit, for the tests that look at one step alone."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from fivefold.folds import Design
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
 from fivefold.problem.sealing import read_for, seal
+from fivefold.storage.types import TYPES, find
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Multiclass, Regression
 from fivefold.tasks.choosing import target_of, task_for
@@ -52,3 +54,10 @@ def problem_of(table, target="y", head=None, **given):
 def with_blend(model, blend):
     one = model._only()
     return ff.Model((replace(one, pipeline=replace(one.pipeline, blend=blend)),), None)
+
+
+def stored_types():
+    """All that a file may hold of fivefold's own, by stored name."""
+    with suppress(LookupError):
+        find("")  # which looks in every module of the runtime
+    return {name: kind for name, kind in TYPES.items() if kind.home.startswith("fivefold.")}

@@ -21,7 +21,7 @@ from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.crosses import CrossMeans
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.fused import FusedBlend
-from fivefold.runtime.merging import WideEncoding
+from fivefold.runtime.wide import WideEncoding
 
 COMMAND = """
 import sys

@@ -20,8 +20,8 @@ from fivefold.encoding import (
 )
 from fivefold.encoding.numbers import numeric_features
 from fivefold.folds import Design, cross_validation
-from fivefold.runtime.merging import WideEncoding
 from fivefold.runtime.numbers import calendar
+from fivefold.runtime.wide import WideEncoding
 from fivefold.tables.rows import UNSEEN, Column, Rows
 
 BLOCKS = [
@@ -29,11 +29,11 @@ BLOCKS = [
     LinearSpline(4),
     OneHot(),
     Codes(),
-    TargetEncoder(crosses=1),
+    TargetEncoder(),
     Ngrams(),
     DenseText(),
 ]
-BLOCKS += [Scaled(scaling, pairs=2) for scaling in ("standard", "robust", "log", "range")]
+BLOCKS += [Scaled(scaling) for scaling in ("standard", "robust", "log", "range")]
 
 
 def table(rows=200):

@@ -1,5 +1,6 @@
 """Each converter against the code that it mirrors, in ONNX Runtime."""
 
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -20,6 +21,7 @@ from fivefold.encoding import (
     Scaled,
     TargetEncoder,
 )
+from fivefold.encoding.categories import slots_of
 from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.encoders import encode
@@ -35,8 +37,10 @@ from fivefold.learners.periodic import PeriodicMLP
 from fivefold.learners.trees import BoostedTrees
 from fivefold.optimizers import Adam
 from fivefold.runtime.blend import Bag, Blend, Member
+from fivefold.runtime.categories import CROSS_SLOTS, TargetMeans
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink, NumberLink
+from fivefold.runtime.wide import WideEncoding
 from fivefold.tables.rows import UNSEEN, Column, Rows
 from fivefold.targets import Targets
 from fivefold.tasks import Regression
@@ -122,7 +126,6 @@ def alone(learner, link):
         Codes(),
         Codes(8),
         TargetEncoder(),
-        TargetEncoder(99, 1),
     ],
     ids=repr,
 )
@@ -133,9 +136,21 @@ def test_blocks_agree_to_the_last_bit(block):
     )
 
 
+def test_format_1_s_means_of_pairs_are_the_same_alone_merged_and_exported():
+    left, right = (slots_of(ROWS, [j], CROSS_SLOTS) for j in ROWS.positions("category")[:2])
+    tables = np.random.default_rng(0).random((2, left.sizes[0] + CROSS_SLOTS**2, 2), np.float32)
+    encodings = [Encoding((TargetMeans(left, left, right, table),)) for table in tables]
+    wide = WideEncoding(encodings, NEW[:1])
+    cells = left.sizes[0] + left.within_runs(NEW) * CROSS_SLOTS + right.within_runs(NEW)
+    for table, encoding in zip(tables, encodings, strict=True):
+        assert_array_equal(encoding(NEW)[:, 2:], table[cells[:, 0]])
+        assert_array_equal(wide(NEW)[:, wide.places[encoding]], encoding(NEW))
+        assert_array_equal(run(partial(encode, encoding), NEW.values), encoding(NEW))
+
+
 @pytest.mark.parametrize("scaling", ["standard", "robust", "range", "log"])
 def test_scaled_numbers_agree(scaling):
-    encoder = Encoder([Scaled(scaling, pairs=4)]).fit(ROWS, Y)
+    encoder = Encoder([Scaled(scaling)]).fit(ROWS, Y)
     answers = run(lambda x: encode(encoder.encoding_, x), NEW.values)
     assert_allclose(answers, encoder.transform(NEW), rtol=2e-7 if scaling == "log" else 0)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from formats.answers import answers
+from internals import stored_types
 from numpy.testing import assert_allclose
 
 import fivefold as ff
-from fivefold.storage.types import TYPES
 
 FOLDERS = [Path(__file__).parent / f"version_{version}" for version in (2, 3)]
 EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in FOLDERS}
@@ -21,7 +21,7 @@ FILES = [folder / name for folder in FOLDERS for name in EXPECTED[folder]["files
 def test_every_stored_type_is_in_a_frozen_file():
     content = b"".join(path.read_bytes() for path in FOLDERS[-1].iterdir() if path.is_file())
     frozen = {name.decode() for name in re.findall(rb'\{"object":\["(\w+)"', content)}
-    assert frozen == TYPES.keys(), "Give each new type a case in tests/formats/freeze.py."
+    assert frozen == stored_types().keys(), "Give each new type a case in tests/formats/freeze.py."
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")

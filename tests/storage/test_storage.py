@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from internals import stored_types
 from numpy.testing import assert_equal
 from scipy import sparse
 
@@ -135,11 +136,11 @@ def test_an_attribute_that_a_user_added_is_kept(version, path):
     assert opened(storage.encode(loaded), path).note == "mine"
 
 
-@pytest.mark.parametrize("name", sorted(TYPES.keys() - {"Deferred", "Foreign"}))
+@pytest.mark.parametrize("name", sorted(stored_types().keys() - {"Deferred", "Foreign"}))
 def test_the_table_of_types_names_each_class_s_own_fields(name):
     kind = TYPES[name]
     module, _, own = kind.home.rpartition(".")
-    cls = getattr(import_module(f"fivefold.{module}"), own)
+    cls = getattr(import_module(module), own)
     declared = [one.name for one in fields(cls)] if is_dataclass(cls) else signature(cls).parameters
     always = kind.attributes if name.endswith("Summary") else kind.fields  # older ones lack some
     assert {*declared} == {*(kind.attributes[field] for field in always), *kind.unsaved}

@@ -1,16 +1,14 @@
 """Steps for categories."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding.encoder import Fitted
-from fivefold.encoding.relevance import most_telling, spaced, targets_of, unexplained
+from fivefold.encoding.relevance import targets_of
 from fivefold.runtime.categories import (
-    CROSS_SLOTS,
     SPECIAL_SLOTS,
     LevelCodes,
     OneHotColumns,
@@ -21,8 +19,6 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
 ANY_COUNT = 2**31  # of levels: more than any category has
-_CROSSED = 10  # how many of the most telling categories are tried in pairs
-_CROSSING_ROWS = 10_000  # enough to rank the pairs
 _ROWS_FOR_A_COLUMN, _ROWS_FOR_A_CODE = 2, 3  # a rarer level would only be learned by heart
 _MEAN_SCALE = 2  # a level's mean varies less than a z-scored number, so it is stretched
 
@@ -85,22 +81,20 @@ class Codes:
 
 @dataclass(frozen=True)
 class TargetEncoder:
-    """Target means and counts, for categories of `least` levels or more and for `crosses` pairs.
+    """Target means and counts, for categories of `least` levels or more.
 
     A level's mean target, less the overall mean, is shrunk as if it had `smoothing` more average
     rows. A training row's mean comes from the other parts of the inner split.
     """
 
     least: int = 0
-    crosses: int = 0
     smoothing: float = 10.0
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         y, weights = targets_of(targets.y), targets.weights / targets.weights.mean()
-        pairs = self._best_pairs(rows, y)
-        left, right = (slots_of(rows, side, CROSS_SLOTS) for side in pairs.T)
-        block = TargetMeans(_categories(rows, self.least), left, right, np.empty(0))
-        slots, size = block.slots(rows), block.single.sizes.sum() + len(pairs) * CROSS_SLOTS**2
+        none = slots_of(rows, [])
+        block = TargetMeans(_categories(rows, self.least), none, none, np.empty(0))
+        slots, size = block.slots(rows), block.single.sizes.sum()
 
         def table(part: Any) -> Array:
             index, share = slots[part].ravel(), weights[part]
@@ -118,15 +112,3 @@ class TargetEncoder:
             encoded[part.held] = table(part.train)[slots[part.held]]
         encoded[..., -1] = block.table[slots, -1]  # a count tells nothing of the row's own target
         yield block, encoded.reshape(len(rows), -1)
-
-    def _best_pairs(self, rows: Rows, y: Array) -> Array:
-        categories = rows.positions("category")
-        if self.crosses == 0 or len(categories) < 2:
-            return np.empty((0, 2), np.intp)
-        sample = spaced(len(rows), _CROSSING_ROWS)
-        bins = slots_of(rows, categories, CROSS_SLOTS).within_runs(rows[sample])
-        best = most_telling(bins, y[sample], _CROSSED)
-        tried = np.array(list(combinations(best, 2)))
-        crossed = bins[:, tried[:, 0]] * CROSS_SLOTS + bins[:, tried[:, 1]]
-        rest = unexplained(bins[:, best], y[sample])
-        return np.array(categories)[tried[most_telling(crossed, rest, self.crosses)]]

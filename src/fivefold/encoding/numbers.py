@@ -113,13 +113,12 @@ class Scaled:
     """
 
     scaling: Scaling = "standard"
-    pairs: int = 0
 
     def ignores_target(self, rows: Rows) -> bool:
-        return _chooses_nothing(rows, self.pairs)
+        return _chooses_nothing(rows, 0)
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
-        source = numeric_features(rows, targets.y, cyclic=True, pairs=self.pairs)
+        source = numeric_features(rows, targets.y, cyclic=True, pairs=0)
         values, sample = source(rows), source(_sample(rows))
         lower, median, upper = quantiles(sample, np.array([0.25, 0.5, 0.75]))
         low = np.fmin.reduce(values, initial=np.inf).clip(max=median)

@@ -6,21 +6,13 @@ vector instructions, which walking each row down the tree cannot.
 """
 
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
-from types import ModuleType
 
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.kernels import compiled
 
 LEVEL_WORDS = 8  # a split on a category has one bit for each of 256 levels
-
-
-@cache
-def compiled() -> ModuleType:
-    """The kernels, and with them Numba, which merely loading a model does not need."""
-    return import_module("fivefold.kernels.trees")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,5 +41,5 @@ class Forest:
     def __call__(self, X: Array, outputs: int) -> Array:
         """The sum of the trees, [rows, outputs]."""
         total = np.zeros((outputs, len(X)))
-        compiled().replay(np.ascontiguousarray(X, np.float32), total, *vars(self).values())
+        compiled("trees").replay(np.ascontiguousarray(X, np.float32), total, *vars(self).values())
         return total.T

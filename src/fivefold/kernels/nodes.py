@@ -14,7 +14,8 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import setting
-from fivefold.kernels.forest import LEVEL_WORDS, Forest, compiled
+from fivefold.kernels import compiled
+from fivefold.kernels.forest import LEVEL_WORDS, Forest
 
 # Rows at which walking costs as much as replaying the splits; and as much as loading Numba.
 _FEW_ROWS, _FEW_ROWS_ONCE = 16, 100
@@ -70,7 +71,9 @@ class Nodes:
         sums = np.empty((len(X), len(self.starts) - 1))
         if _answering_once.get():
             return np.stack([self._walk(row) for row in X], out=sums)
-        compiled().walk(X, sums, self.splits, self.levels, self.value, self.roots, self.starts)
+        compiled("trees").walk(
+            X, sums, self.splits, self.levels, self.value, self.roots, self.starts
+        )
         return sums
 
     def _walk(self, row: Array) -> Array:

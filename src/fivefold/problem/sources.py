@@ -59,7 +59,7 @@ def _named(thing: Any) -> str:
         return f"np.{name}"
     if package != "fivefold":
         return name
-    return f"ff.{name}" if name in fivefold.__all__ else f"ff.{part}.{name}"
+    return f"ff.{name}" if name in dir(fivefold) else f"ff.{part}.{name}"
 
 
 def _keywords(settings: Mapping[str, Any]) -> list[str]:

@@ -1,21 +1,26 @@
 """An additive model: each row falls in one cell of each term's table, and the cells add up."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import prod
+from typing import Self
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.threads import blocks
-from fivefold.runtime.categories import Slots
+from fivefold.runtime.categories import LevelCodes, Slots
 from fivefold.runtime.encoding import Origin
-from fivefold.runtime.numbers import calendar
+from fivefold.runtime.merging import Mergeable, Merged, joined, runs
+from fivefold.runtime.numbers import PERIODS, NumericFeatures, calendar
 from fivefold.runtime.predictors import outputs_from
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 _CELLS_AT_ONCE = 2**16  # they stay in the cache
 
 
+@stored("NumberAxis", "position part edges")
 @dataclass(frozen=True, eq=False)
 class NumberAxis:
     """Bin 0 is for a missing value. Bin i holds the values above `edges[i − 2]`, up to the next."""
@@ -37,6 +42,7 @@ class NumberAxis:
         return np.where(np.isnan(values), 0, 1 + np.searchsorted(self.edges, values))
 
 
+@stored("LevelAxis", "slots bins")
 @dataclass(frozen=True, eq=False)
 class LevelAxis:
     """Bin 0 is for the levels that are rare or unseen."""
@@ -56,8 +62,50 @@ class LevelAxis:
         return self.bins[self.slots(rows)[:, 0]]
 
 
+class ManyAxes:
+    """[rows, axes]: the bins of many axes, in a few NumPy calls.
+
+    A number's bin is how many of −∞ and its edges it is above, and a missing one is above none.
+    """
+
+    def __init__(self, axes: Sequence[NumberAxis | LevelAxis]) -> None:
+        levels = {j: axis for j, axis in enumerate(axes) if isinstance(axis, LevelAxis)}
+        numbers = {j: axis for j, axis in enumerate(axes) if isinstance(axis, NumberAxis)}
+        self.order = np.argsort([*levels, *numbers])
+        self.steps: list[Callable[[Rows], Array]] = []
+        if levels:
+            self.steps.append(self._of_levels(list(levels.values())))
+        if numbers:
+            self.steps.append(self._of_numbers(list(numbers.values())))
+
+    @staticmethod
+    def _of_levels(axes: list[LevelAxis]) -> LevelCodes:
+        return LevelCodes(Slots.joined([axis.slots for axis in axes]), joined(axes, "bins"))
+
+    @staticmethod
+    def _of_numbers(axes: list[NumberAxis]) -> Callable[[Rows], Array]:
+        dates = sorted({axis.position for axis in axes if axis.part is not None})
+        plain = NumericFeatures.plain(np.array([axis.position for axis in axes], np.intp))
+        source = replace(plain, dates=np.array(dates, np.intp))
+        calendar = dict(zip(dates, runs([len(PERIODS)] * len(dates), len(axes)), strict=False))
+        own = [j if a.part is None else calendar[a.position][a.part] for j, a in enumerate(axes)]
+        edges = np.concatenate([np.append(-np.inf, axis.edges) for axis in axes])
+        sizes = np.array([1 + len(axis.edges) for axis in axes])
+        starts = np.cumsum(sizes) - sizes
+
+        def bins(rows: Rows) -> Array:
+            above = source(rows).take(own, axis=1).repeat(sizes, axis=1) > edges
+            return np.add.reduceat(above, starts, axis=1, dtype=np.intp)
+
+        return bins
+
+    def __call__(self, rows: Rows) -> Array:
+        return np.hstack([step(rows) for step in self.steps]).take(self.order, axis=1)
+
+
+@stored("Term", "axes")
 @dataclass(frozen=True, eq=False)
-class Term:
+class Term(Mergeable):
     """A block of one column: the number of a row's cell, in a table of one axis or two."""
 
     axes: tuple[NumberAxis | LevelAxis, ...]
@@ -82,7 +130,19 @@ class Term:
         rises = self.is_curve and vars(self.axes[0])["part"] is None
         return [Origin(tuple(axis.position for axis in self.axes), rises)]
 
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        axes = ManyAxes([axis for term in blocks for axis in term.axes])
+        strides = np.array([prod(t.shape[j + 1 :]) for t in blocks for j in range(len(t.axes))])
+        starts = np.array([own[0] for own in runs(len(term.axes) for term in blocks)])
 
+        def cells(rows: Rows) -> Array:
+            return np.add.reduceat(axes(rows) * strides, starts, axis=1)
+
+        return cells, runs([1] * len(blocks))
+
+
+@stored("AdditiveTables", "intercept starts values log_link")
 @dataclass(frozen=True, eq=False)
 class AdditiveTables:
     """The terms' tables lie end to end in `values`, [cells, outputs], each from its `starts`."""

@@ -9,12 +9,14 @@ import numpy as np
 
 from fivefold.arrays import Array, Matrix, is_sparse
 from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.storage import stored
 
 _PRODUCTS_AT_ONCE, _BUMPS_AT_ONCE = 2**16, 2**17  # cells that stay in the processor's cache
 _TALLEST_BLOCK = 512  # with many columns the product outweighs the other passes, and wants rows
 _FEW_COLUMNS = 64  # float32 loses digits of the exponent; with this few, float64 is cheap
 
 
+@stored("PolynomialBasis", "degree")
 @dataclass(frozen=True)
 class PolynomialBasis:
     """Every product of up to `degree` dense columns."""
@@ -53,6 +55,7 @@ def _expand(X: Array, degree: int, out: Array) -> None:
         end += len(lower)
 
 
+@stored("RadialBasis", "centres width")
 @dataclass(frozen=True, eq=False)
 class RadialBasis:
     """exp(−|x − c|² / (2 width²)) for each centre c."""

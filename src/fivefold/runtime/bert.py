@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from fivefold.arrays import Array
 
@@ -44,7 +44,7 @@ class Bert:
             .swapaxes(1, 2)
             for name in ("query", "key", "value")
         )
-        attention = softmax(query @ key.swapaxes(2, 3) / key.shape[3] ** 0.5, axis=-1)
+        attention = scipy.special.softmax(query @ key.swapaxes(2, 3) / key.shape[3] ** 0.5, axis=-1)
         return (attention @ value).swapaxes(1, 2).reshape(h.shape)
 
     def _added(self, name: str, h: Array, branch: Array) -> Array:

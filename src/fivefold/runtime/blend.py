@@ -10,7 +10,7 @@ from fivefold.arrays import Array, Matrix, Output
 from fivefold.kernels.threads import blocks, parallel_map, serial_blas
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink, FinalLink, Link
-from fivefold.storage import Deferred
+from fivefold.storage import Deferred, stored
 from fivefold.tables.rows import Rows
 
 _ROWS_AT_ONCE = 2048  # their encodings then stay in the processor's cache
@@ -33,6 +33,7 @@ def among_all_classes(values: Array, known: Array, count: int, output: Output) -
     return spread[..., 1] if count == 2 else spread
 
 
+@stored("Member", "encoding basis predictor known estimator")
 @dataclass(frozen=True, eq=False)
 class Member:
     """One fitted learner. A classifier's outputs are for the classes `known` to it."""
@@ -52,6 +53,7 @@ class Member:
         return outputs.astype(float)
 
 
+@stored("Bag", "members link")
 @dataclass(frozen=True, eq=False)
 class Bag:
     """One candidate's learners (one a fold, or one refitted), averaged before the link."""
@@ -69,6 +71,7 @@ class Bag:
         return self.link(total / len(self.members))
 
 
+@stored("Blend", "bags weights calibration")
 @dataclass(frozen=True, eq=False)
 class Blend:
     """Predicts numbers, or probabilities: [rows] for the positive class, else [rows, classes]."""

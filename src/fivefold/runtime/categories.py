@@ -1,17 +1,22 @@
 """Fitted blocks for categories. Each looks a row's level up in a table."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.runtime.encoding import Origin
+from fivefold.runtime.merging import Mergeable, Merged, joined, runs, shifted
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 SPECIAL_SLOTS = 2  # one for a missing value, and one for an unseen level
 CROSS_SLOTS = 32  # for each side of a pair of categories; rarer levels count as unseen
 
 
+@stored("Slots", "positions sizes starts")
 @dataclass(frozen=True, eq=False)
 class Slots:
     """Where a row's categories are in one long table that has a run of slots for each column.
@@ -23,6 +28,11 @@ class Slots:
     sizes: Array
     starts: Array
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        sizes = joined(parts, "sizes")
+        return cls(joined(parts, "positions"), sizes, np.cumsum(sizes) - sizes)
+
     def within_runs(self, rows: Rows) -> Array:
         levels = np.take(rows.values, self.positions, axis=1)
         slots = np.fmax(levels + SPECIAL_SLOTS, 0).astype(np.intp)
@@ -32,8 +42,9 @@ class Slots:
         return self.within_runs(rows) + self.starts
 
 
+@stored("OneHotColumns", "slots width column")
 @dataclass(frozen=True, eq=False)
-class OneHotColumns:
+class OneHotColumns(Mergeable):
     slots: Slots
     width: int
     column: Array  # of each slot; `width` for a slot that has none
@@ -47,9 +58,17 @@ class OneHotColumns:
         sources = np.repeat(self.slots.positions, self.slots.sizes)
         return [Origin((j,)) for j in sources[self.column < self.width].tolist()]
 
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        widths = [block.width for block in blocks]
+        column = shifted((block.column for block in blocks), widths)
+        column[np.concatenate([block.column == block.width for block in blocks])] = sum(widths)
+        return cls(Slots.joined([b.slots for b in blocks]), sum(widths), column), runs(widths)
 
+
+@stored("LevelCodes", "slots code")
 @dataclass(frozen=True, eq=False)
-class LevelCodes:
+class LevelCodes(Mergeable):
     slots: Slots
     code: Array  # of each slot
 
@@ -59,10 +78,17 @@ class LevelCodes:
     def origins(self) -> list[Origin]:
         return [Origin((j,), code=True) for j in self.slots.positions.tolist()]
 
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        merged = cls(Slots.joined([block.slots for block in blocks]), joined(blocks, "code"))
+        return merged, runs(len(block.slots.positions) for block in blocks)
 
+
+@stored("TargetMeans", "single left right table")
 @dataclass(frozen=True, eq=False)
-class TargetMeans:
-    """A row of `table` for the level of each `single` category, and of each `left`-`right` pair."""
+class TargetMeans(Mergeable):
+    """A row of `table` for the level of each `single` category; and in files of format 1, also for
+    that of each `left`-`right` pair."""
 
     single: Slots
     left: Slots
@@ -83,3 +109,20 @@ class TargetMeans:
         pairs = zip(self.left.positions.tolist(), self.right.positions.tolist(), strict=True)
         sources = [*((j,) for j in self.single.positions.tolist()), *pairs]
         return [Origin(columns) for columns in sources for _ in range(self.table.shape[1])]
+
+    @property
+    def merge_key(self) -> Hashable:
+        return self.table.shape[1]
+
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        """The single categories of all come first, and then their pairs."""
+        single, left, right = map(
+            Slots.joined, zip(*((b.single, b.left, b.right) for b in blocks), strict=True)
+        )
+        tables = zip(*(np.split(b.table, [b.single.sizes.sum()]) for b in blocks), strict=True)
+        table = np.concatenate([part for parts in tables for part in parts])
+        widths = [len(block.single.positions) * table.shape[1] for block in blocks]
+        pairs = runs((len(block.left.positions) * table.shape[1] for block in blocks), sum(widths))
+        places = list(map(np.concatenate, zip(runs(widths), pairs, strict=True)))
+        return cls(single, left, right, table), places

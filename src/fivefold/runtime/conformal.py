@@ -7,9 +7,11 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.runtime.links import Clipped
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 
+@stored("SpreadCurve", "column knots heights missing")
 @dataclass(frozen=True, eq=False)
 class Curve:
     """What one column, or with None the prediction, adds to the log of a row's spread."""
@@ -24,6 +26,7 @@ class Curve:
         return np.where(np.isnan(values), self.missing, np.interp(values, self.knots, self.heights))
 
 
+@stored("Spread", "curves")
 @dataclass(frozen=True, eq=False)
 class Spread:
     """How large a row's residual is expected to be, up to a constant factor."""
@@ -34,6 +37,7 @@ class Spread:
         return np.exp(sum((c(rows, predictions) for c in self.curves), np.zeros(len(predictions))))
 
 
+@stored("Conformal", "spread centres shares quantiles possible")
 @dataclass(frozen=True, eq=False)
 class Conformal:
     """Normalised cross-conformal intervals: prediction + spread × quantiles of residual / spread.
@@ -71,6 +75,7 @@ class Conformal:
         return np.interp([start, start + level], self.shares, quantiles)
 
 
+@stored("SymmetricConformal", "centres spreads ratios")
 @dataclass(frozen=True, eq=False)
 class SymmetricConformal:
     """The intervals of format 1, whose width follows the prediction alone."""

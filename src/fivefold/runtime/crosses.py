@@ -1,18 +1,23 @@
 """Fitted blocks that look at several columns' levels together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.runtime.additive import LevelAxis, NumberAxis
+from fivefold.runtime.additive import LevelAxis, ManyAxes, NumberAxis
 from fivefold.runtime.categories import Slots
 from fivefold.runtime.encoding import Origin
+from fivefold.runtime.merging import Mergeable, Merged, runs
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 
+@stored("CrossMeans", "axes strides starts keys table")
 @dataclass(frozen=True, eq=False)
-class CrossMeans:
+class CrossMeans(Mergeable):
     """For each cross of some axes, the row of `table` for the cell that a row falls in.
 
     A cell's key is bins @ strides + starts. One that training never saw gets the last row.
@@ -38,7 +43,20 @@ class CrossMeans:
         sources = (np.unique(positions[used > 0]).tolist() for used in self.strides.T)
         return [Origin(tuple(each)) for each in sources for _ in range(self.table.shape[1])]
 
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        """Only the axes are merged: the keys of all the blocks' cells would not fit in 64 bits."""
+        axes = ManyAxes([axis for block in blocks for axis in block.axes])
+        each = list(zip(blocks, runs(len(block.axes) for block in blocks), strict=True))
 
+        def means(rows: Rows) -> Array:
+            bins = axes(rows)
+            return np.hstack([block.of_bins(bins.take(own, axis=1)) for block, own in each])
+
+        return means, runs(len(block.starts) * block.table.shape[1] for block in blocks)
+
+
+@stored("FactorProducts", "slots vectors")
 @dataclass(frozen=True, eq=False)
 class FactorProducts:
     """The dot product of the vectors of a row's levels in two categories, such as user and item.

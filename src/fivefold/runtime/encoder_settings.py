@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-from scipy.special import erf, expit
+import scipy
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, require
@@ -34,8 +34,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "Identity": lambda x: x,
     "Tanh": np.tanh,
     "ReLU": lambda x: x.clip(0),
-    "Sigmoid": expit,
-    "GELU": lambda x: x / 2 * (1 + erf(x / 2**0.5)),
+    "Sigmoid": lambda x: scipy.special.expit(x),
+    "GELU": lambda x: x / 2 * (1 + scipy.special.erf(x / 2**0.5)),
 }
 # Settings that are followed only at these values, or when they are off.
 _USUAL = {

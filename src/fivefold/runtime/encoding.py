@@ -11,6 +11,7 @@ import scipy
 from fivefold.arrays import Array, Matrix, is_sparse
 from fivefold.budget import check_deadline
 from fivefold.kernels.threads import blocks
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 _CELLS_AT_ONCE = 100_000  # intermediate arrays then stay in the processor's cache
@@ -52,6 +53,7 @@ class Block(Protocol):
         """One for each column that it gives."""
 
 
+@stored("Encoding", "blocks")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """With nothing to encode it gives one column of zeros."""

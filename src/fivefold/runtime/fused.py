@@ -13,9 +13,9 @@ from fivefold.kernels.nodes import Nodes
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.encoding import Encoding
 from fivefold.runtime.links import ClassLink
-from fivefold.runtime.merging import WideEncoding
 from fivefold.runtime.predictors import TreeEnsemble, outputs_from
 from fivefold.runtime.several import Blends
+from fivefold.runtime.wide import WideEncoding
 from fivefold.tables.rows import Rows
 
 

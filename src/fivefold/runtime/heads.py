@@ -8,6 +8,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_share
 from fivefold.runtime.conformal import Conformal, SymmetricConformal
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 EVEN = 0.5  # the threshold at which the likelier of two classes wins
@@ -58,6 +59,7 @@ class Head:
         return answers
 
 
+@stored("NumberHead", "conformal")
 @dataclass(frozen=True, eq=False)
 class NumberHead(Head):
     conformal: Conformal | SymmetricConformal
@@ -67,6 +69,7 @@ class NumberHead(Head):
         return self.conformal(rows, predictions, level)
 
 
+@stored("ClassHead", "labels")
 @dataclass(frozen=True, eq=False)
 class ClassHead(Head):
     labels: Array
@@ -89,6 +92,7 @@ class ClassHead(Head):
         return dict(zip(names, self.probabilities(predictions).T, strict=True))
 
 
+@stored("CostHead", "labels costs")
 @dataclass(frozen=True, eq=False)
 class CostHead(ClassHead):
     """Calling class k is expected to cost Σ p c − pₖ cₖ, so the greatest pₖ cₖ costs least."""
@@ -99,6 +103,7 @@ class CostHead(ClassHead):
         return predictions * self.costs
 
 
+@stored("BinaryHead", "labels positive")
 @dataclass(frozen=True, eq=False)
 class BinaryHead(ClassHead):
     positive: int  # a position in `labels`

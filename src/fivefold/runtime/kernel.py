@@ -10,6 +10,7 @@ from fivefold.arrays import Array
 from fivefold.kernels.nodes import few_rows
 from fivefold.kernels.threads import blocks
 from fivefold.runtime.predictors import outputs_from
+from fivefold.storage import stored
 
 _CELLS_AT_ONCE, _FEWEST_AT_ONCE = 2**16, 64  # they stay in the cache; but a product wants rows
 
@@ -44,6 +45,7 @@ def nearest(U: Array, sites: Array) -> Array:
     return (np.einsum("ij,ij->i", sites, sites) - 2 * U @ sites.T).argmin(axis=1)
 
 
+@stored("KernelExpansion", "origin projection sites centres cells coefficients intercept")
 @dataclass(frozen=True, eq=False)
 class KernelExpansion:
     """A row is placed at u = (z − origin) @ projection, and falls in the cell of the nearest site.

@@ -1,12 +1,14 @@
 """The form of the target that a candidate learns, and the way back to a prediction."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from fivefold.arrays import Array, Output
+from fivefold.storage import stored
 
 ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators"]
 
@@ -14,6 +16,22 @@ VOTE_FLOOR = 0.02  # the share of a vote that is spread over the classes, so tha
 _FLOOR = 1e-9  # the same for probabilities: only enough to keep their logs finite
 _LARGEST_EXPONENT = 700.0  # of which exp is still finite
 _LOWEST = 4  # deviations below the mean log, where a value that has no log is put
+
+
+FinalLink: TypeAlias = Callable[[Array], Array]  # a blend's last step
+
+
+class Link(Protocol):
+    @property
+    def output(self) -> Output:
+        """What the learners behind it are asked for."""
+
+    @property
+    def form(self) -> Hashable:
+        """Equal for links behind which learners see the same target."""
+
+    def __call__(self, outputs: Array) -> Array:
+        """The predictions."""
 
 
 def _sigmoid(scores: Array) -> Array:
@@ -25,6 +43,7 @@ def _softmax(scores: Array) -> Array:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+@stored("ClassLink", "form shares slope intercept")
 @dataclass(frozen=True, eq=False)
 class ClassLink:
     """Probabilities are softmax(slope × scores + intercept × log shares): a calibration.
@@ -65,6 +84,7 @@ class ClassLink:
         return _sigmoid(logits) if logits.ndim == 1 else _softmax(logits)
 
 
+@stored("NumberLink", "centre scale logged shift ceiling factor")
 @dataclass(frozen=True, eq=False)
 class NumberLink:
     """The learner sees (y − centre) / scale or, if `logged`, the same of log(y + shift).
@@ -86,7 +106,6 @@ class NumberLink:
 
     @property
     def form(self) -> tuple[float, float, bool]:
-        """Equal for links behind which learners see the same target."""
         return self.centre, self.scale, self.logged
 
     def inverse(self, y: Array) -> Array:
@@ -101,6 +120,7 @@ class NumberLink:
         return self.factor * values - self.shift
 
 
+@stored("Clipped", "low high")
 @dataclass(frozen=True)
 class Clipped:
     """Keeps numbers inside the target's possible range."""
@@ -112,6 +132,7 @@ class Clipped:
         return np.clip(predictions, self.low, self.high)
 
 
+@stored("Smoothed", "link doubt")
 @dataclass(frozen=True, eq=False)
 class Smoothed:
     """Calibrated probabilities, of which the share `doubt` is spread evenly over the classes."""
@@ -121,7 +142,3 @@ class Smoothed:
 
     def __call__(self, predictions: Array) -> Array:
         return (1 - self.doubt) * self.link(predictions) + self.doubt / len(self.link.shares)
-
-
-Link: TypeAlias = ClassLink | NumberLink
-FinalLink: TypeAlias = Clipped | Smoothed | ClassLink

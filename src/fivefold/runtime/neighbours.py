@@ -4,16 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from fivefold.arrays import Array, Matrix
-from fivefold.kernels.neighbours import QUERIES_AT_ONCE, DenseIndex, SparseIndex, vote
+from fivefold.arrays import Array, Matrix, is_sparse
+from fivefold.kernels import compiled
 from fivefold.kernels.threads import blocks, parallel_map
+from fivefold.storage import stored
 
 
+@stored("Voters", "X y weights labels by_distance")
 @dataclass(frozen=True, eq=False)
 class Voters:
     """Training rows. A row votes for its class, one of `labels`; with no labels, for its y."""
@@ -25,8 +26,9 @@ class Voters:
     by_distance: bool
 
     @cached_property
-    def index(self) -> DenseIndex | SparseIndex:
-        return SparseIndex(self.X) if sparse.issparse(self.X) else DenseIndex(self.X)
+    def index(self) -> Any:
+        kernels = compiled("neighbours")
+        return (kernels.SparseIndex if is_sparse(self.X) else kernels.DenseIndex)(self.X)
 
     @property
     def total(self) -> float:
@@ -42,7 +44,7 @@ class Voters:
         def answer(part: slice) -> Array:
             return form(self._means(Z[part], ascending, count)).swapaxes(0, 1)[back]
 
-        parts = blocks(Z.shape[0], QUERIES_AT_ONCE) or [slice(0)]
+        parts = blocks(Z.shape[0], compiled("neighbours").QUERIES_AT_ONCE) or [slice(0)]
         return np.concatenate(parallel_map(answer, parts), axis=1)
 
     def compact(self, means: Array) -> Array:
@@ -58,7 +60,9 @@ class Voters:
         for queries, starts, rows, squared in self.index.search(Z, min(count, len(self.y))):
             weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
             ballots = self._ballots(self.y[rows])
-            vote(starts, squared, weights, *ballots, ks, self.by_distance, scratch, means[queries])
+            compiled("neighbours").vote(
+                starts, squared, weights, *ballots, ks, self.by_distance, scratch, means[queries]
+            )
         short = np.flatnonzero(np.isnan(means[:, -1, 0]))
         if len(short) and count < len(self.y):
             means[short] = self._means(Z[short], ks, 4 * count)
@@ -71,6 +75,7 @@ class Voters:
         return np.zeros(len(y), np.intp), y.reshape(len(y), -1)
 
 
+@stored("Neighbours", "voters k")
 @dataclass(frozen=True, eq=False)
 class Neighbours:
     voters: Voters

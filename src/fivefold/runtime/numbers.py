@@ -1,12 +1,15 @@
 """Fitted blocks for numbers and dates."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.runtime.encoding import Origin
+from fivefold.runtime.merging import Mergeable, Merged, joined, runs, shifted
+from fivefold.storage import stored
 from fivefold.tables.rows import LARGEST, Rows
 
 Scaling: TypeAlias = Literal["standard", "robust", "log", "range"]
@@ -42,6 +45,7 @@ def combine(values: Array, pairs: Array) -> Array:
     return combined
 
 
+@stored("NumericFeatures", "numbers dates cyclic pairs")
 @dataclass(frozen=True, eq=False)
 class NumericFeatures:
     """In order: numbers and elapsed times; calendar parts; their sines, their cosines; pairs."""
@@ -50,6 +54,10 @@ class NumericFeatures:
     dates: Array
     cyclic: bool
     pairs: Array  # [pairs, 3]: a position in OPERATIONS, and two positions in the rows
+
+    @classmethod
+    def plain(cls, positions: Array) -> Self:
+        return cls(positions, np.empty(0, np.intp), False, np.empty((0, 3), np.intp))
 
     def __call__(self, rows: Rows) -> Array:
         parts = [np.take(rows.values, self.numbers, axis=1)]
@@ -71,8 +79,14 @@ class NumericFeatures:
         ]
 
 
+def _merged_source(blocks: Sequence[Any]) -> NumericFeatures:
+    """Of blocks whose sources are plain, as `runtime.wide` first makes them."""
+    return NumericFeatures.plain(np.concatenate([block.source.numbers for block in blocks]))
+
+
+@stored("CentredNumbers", "source median")
 @dataclass(frozen=True, eq=False)
-class CentredNumbers:
+class CentredNumbers(Mergeable):
     """x − median, which keeps the detail that float32 would lose. Missing values stay missing."""
 
     source: NumericFeatures
@@ -84,9 +98,15 @@ class CentredNumbers:
     def origins(self) -> list[Origin]:
         return self.source.origins()
 
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        merged = cls(_merged_source(blocks), joined(blocks, "median"))
+        return merged, runs(len(block.median) for block in blocks)
 
+
+@stored("ScaledNumbers", "source scaling median factor low high flagged")
 @dataclass(frozen=True, eq=False)
-class ScaledNumbers:
+class ScaledNumbers(Mergeable):
     """u = (x − median) × factor, with x held from `low` to `high`; then flags for missing values.
 
     Robust scaling clips u smoothly, as u / √(1 + (u / 3)²). Log scaling gives asinh(u).
@@ -118,9 +138,26 @@ class ScaledNumbers:
         origins = self.source.origins()
         return origins + [Origin(origins[j].columns) for j in self.flagged]
 
+    @property
+    def merge_key(self) -> Hashable:
+        return self.scaling
 
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        widths = [len(block.median) for block in blocks]
+        median, factor, low, high = (
+            np.concatenate([np.broadcast_to(getattr(b, name), b.median.shape) for b in blocks])
+            for name in ("median", "factor", "low", "high")
+        )
+        flagged = shifted((block.flagged for block in blocks), widths)
+        merged = cls(_merged_source(blocks), blocks[0].scaling, median, factor, low, high, flagged)
+        flags = runs((len(block.flagged) for block in blocks), sum(widths))
+        return merged, list(map(np.concatenate, zip(runs(widths), flags, strict=True)))
+
+
+@stored("SplineBasis", "source median column middle slope")
 @dataclass(frozen=True, eq=False)
-class SplineBasis:
+class SplineBasis(Mergeable):
     """For each stretch between two knots, a column that climbs from −½ to ½."""
 
     source: NumericFeatures
@@ -139,3 +176,10 @@ class SplineBasis:
     def origins(self) -> list[Origin]:
         origins = self.source.origins()
         return [origins[j] for j in self.column]
+
+    @classmethod
+    def merged(cls, blocks: Sequence[Self]) -> Merged:
+        column = shifted((b.column for b in blocks), (len(b.median) for b in blocks))
+        median, middle, slope = (joined(blocks, name) for name in ("median", "middle", "slope"))
+        merged = cls(_merged_source(blocks), median, column, middle, slope)
+        return merged, runs(len(block.column) for block in blocks)

@@ -16,6 +16,7 @@ from fivefold.runtime.fused import fused
 from fivefold.runtime.heads import Head
 from fivefold.runtime.lost_columns import Importance, check_main_columns, lost_columns
 from fivefold.runtime.ranges import Ranges
+from fivefold.storage import stored
 from fivefold.tables import Layout, Schema, Table
 from fivefold.tables.direct import DirectReader
 from fivefold.tables.records import records_of
@@ -30,6 +31,7 @@ def rows_of(table: Table, schema: Schema, exposure: str | None) -> tuple[Rows, l
     return rows.with_exposure(exposure, table.weights(exposure, "exposure")), odd
 
 
+@stored("Pipeline", "layout schema blend head ranges heaviness exposure")
 @dataclass(frozen=True, eq=False)
 class Pipeline:
     layout: Layout  # how cells are read

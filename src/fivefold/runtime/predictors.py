@@ -10,7 +10,7 @@ from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError
 from fivefold.kernels.forest import Forest
 from fivefold.runtime.layout import Layout
-from fivefold.storage import Foreign
+from fivefold.storage import Foreign, stored
 
 _ROW_ATTRIBUTES = {
     "n_samples_fit_",
@@ -33,6 +33,7 @@ def outputs_from(scores: Array, log_link: bool) -> Array:
     return np.exp(scores) if log_link else scores
 
 
+@stored("Constant", "value")
 @dataclass(frozen=True, eq=False)
 class Constant:
     value: Array
@@ -41,6 +42,7 @@ class Constant:
         return np.full((Z.shape[0], *np.shape(self.value)), self.value)
 
 
+@stored("Network", "parameters shapes embedded log_link smooth")
 @dataclass(frozen=True, eq=False)
 class Network:
     """h ← max(0, h W + b) for each layer but the last, then h W + b. One layer is a linear model.
@@ -72,6 +74,7 @@ class Network:
         return outputs_from(h, self.log_link)
 
 
+@stored("PeriodicNetwork", "frequencies phases mixing network")
 @dataclass(frozen=True, eq=False)
 class PeriodicNetwork:
     """A network that is also given mixtures of cos(frequency × x + phase) of its first columns."""
@@ -88,6 +91,7 @@ class PeriodicNetwork:
         return self.network(np.hstack([(self.mixing @ waves).reshape(-1, len(Z)).T, Z]))
 
 
+@stored("TreeEnsemble", "forest outputs log_link")
 @dataclass(frozen=True, eq=False)
 class TreeEnsemble:
     forest: Forest
@@ -106,6 +110,7 @@ def _holds_rows(part: object) -> bool:
     return not _ROW_ATTRIBUTES.isdisjoint(state) or _holds_rows(list(state.values()))
 
 
+@stored("Estimator", "fitted method")
 @dataclass(frozen=True, eq=False)
 class Estimator:
     """A user's estimator, asked through one of scikit-learn's methods."""

@@ -27,10 +27,12 @@ from fivefold.runtime.encoder_settings import (
     Layer,
     read_json,
 )
+from fivefold.storage import stored
 
 _NETWORKS = "onnx/model.onnx", "model.onnx", "model.safetensors"  # the first that is there is used
 
 
+@stored("PretrainedEncoder", "name revision network checksum files")
 @dataclass(frozen=True)
 class PretrainedEncoder:
     """What a saved model knows of one. `name` is a folder, or has a `revision` on the hub."""

@@ -9,6 +9,7 @@ from fivefold.arrays import Array
 from fivefold.runtime.blend import Bag
 from fivefold.runtime.conformal import Conformal
 from fivefold.runtime.heads import NumberHead
+from fivefold.storage import stored
 from fivefold.tables.rows import Column, Rows
 
 
@@ -20,6 +21,7 @@ def with_predictions(rows: Rows, predictions: Array, spread: Array) -> Rows:
     )
 
 
+@stored("QuantileHead", "conformal levels anchors corrections")
 @dataclass(frozen=True, eq=False)
 class QuantileHead(NumberHead):
     """prediction + spread × (the residuals' conformal quantile + a correction), then sorted.

@@ -7,6 +7,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
+from fivefold.storage import stored
 from fivefold.tables.names import about
 from fivefold.tables.rows import Column, Rows
 
@@ -30,6 +31,7 @@ _RESCALED = (
 )
 
 
+@stored("Ranges", "positions low high small large")
 @dataclass(frozen=True, eq=False)
 class Ranges:
     """Of numbers that vary. Dates are left out, since new rows are expected to be later."""

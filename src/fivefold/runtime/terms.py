@@ -28,7 +28,7 @@ _SCHEMA = (
 
 
 def terms_of(pipeline: Pipeline) -> pl.DataFrame | None:
-    """None unless the model is a single additive learner."""
+    """None unless the model is a single additive learner, behind a link that terms can express."""
     [bag, *others], head = pipeline.blend.bags, pipeline.head
     member, link = bag.members[0], bag.link
     if others or len(bag.members) > 1 or not isinstance(tables := member.predictor, AdditiveTables):
@@ -37,8 +37,10 @@ def terms_of(pipeline: Pipeline) -> pl.DataFrame | None:
     classes = [classes[head.positive]] if isinstance(head, BinaryHead) else classes
     if isinstance(link, ClassLink):
         name, intercept, values, limits = _for_classes(link, member, tables)
-    else:
+    elif isinstance(link, NumberLink):
         name, intercept, values, limits = _for_numbers(link, tables)
+    else:
+        return None
     if isinstance(clip := pipeline.blend.calibration, Clipped):
         limits = max(limits[0], clip.low), min(limits[1], clip.high)
 

@@ -6,36 +6,31 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from fivefold.arrays import Array, Matrix
-from fivefold.kernels import ngrams
+from fivefold.kernels import compiled
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.runtime.encoding import Origin
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 Sizes: TypeAlias = tuple[int, int] | None  # the least and the greatest n of n-grams
 
 _CHARACTERS_AT_ONCE = 2**16
-_COUNTED = np.array(
-    [
-        *(0, ngrams.WORDS, ngrams.DIGIT, ngrams.CAPITAL, ngrams.PUNCTUATION),
-        *(ngrams.EXCLAMATION, ngrams.CURRENCY, ngrams.SYMBOL, ngrams.LONGEST_NUMBER),
-    ]
-)
 _SHARES = slice(2, 4)  # digits and capitals are also given as shares of the length
 
 
 def ngram_keys(texts: Sequence[str], words: Sizes, characters: Sizes) -> Array:
     sizes = [range(n[0], n[1] + 1) if n else range(0) for n in (words, characters)]
-    return ngrams.keys(texts, *sizes) if any(sizes) else np.empty(0, np.int64)
+    return compiled("ngrams").keys(texts, *sizes) if any(sizes) else np.empty(0, np.int64)
 
 
 def counted(texts: Sequence[str], counts: bool) -> Array:
     """[texts, counts]: length, words, digits, capitals and so on; or no columns at all."""
     if not counts:
         return np.empty((len(texts), 0))
-    tally = ngrams.tally(texts).take(_COUNTED, axis=1)
+    tally = compiled("ngrams").tally(texts).take(compiled("ngrams").COUNTED, axis=1)
     shares = tally[:, _SHARES] / np.maximum(tally[:, :1], 1)
     return np.concatenate([np.log1p(tally), shares], axis=1)
 
@@ -43,10 +38,11 @@ def counted(texts: Sequence[str], counts: bool) -> Array:
 def by_chunk(function: Callable[[list[str]], Any], texts: list[str]) -> list[Any]:
     """The function's result for each of a few texts at a time; there is at least one result."""
     size = _CHARACTERS_AT_ONCE * len(texts) // (1 + sum(map(len, texts)))
-    parts = blocks(len(texts) or 1, min(max(size, 1), ngrams.MOST_TEXTS))
+    parts = blocks(len(texts) or 1, min(max(size, 1), compiled("ngrams").MOST_TEXTS))
     return parallel_map(lambda part: function(texts[part]), parts)
 
 
+@stored("TfIdf", "words characters vocabulary idf count_mean count_scale")
 @dataclass(frozen=True, eq=False)
 class TfIdf:
     """What `features.Text` learned."""
@@ -64,11 +60,11 @@ class TfIdf:
 
     @cached_property
     def _directory(self) -> tuple[Array, int]:
-        return ngrams.directory(self.vocabulary)
+        return compiled("ngrams").directory(self.vocabulary)
 
     def __call__(self, texts: list[str]) -> Matrix:
         chunks = by_chunk(self._weighed, texts)
-        return chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, "csr")
+        return chunks[0] if len(chunks) == 1 else scipy.sparse.vstack(chunks, "csr")
 
     def of_column(self, rows: Rows, position: int) -> Matrix:
         """Each distinct text is read once: explanations ask about the same few many times."""
@@ -84,15 +80,16 @@ class TfIdf:
         most = len(keys) + extra.size
         values, columns = np.empty(most, np.float32), np.empty(most, np.int32)
         starts = np.zeros(len(texts) + 1, np.int32)
-        ngrams.weigh(
+        compiled("ngrams").weigh(
             keys, self.vocabulary, self.idf, *self._directory, extra, values, columns, starts
         )
-        return sparse.csr_array(
+        return scipy.sparse.csr_array(
             (values[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts),
             (len(texts), self.width),
         )
 
 
+@stored("NgramColumns", "texts weight")
 @dataclass(frozen=True, eq=False)
 class NgramColumns:
     """The sparse TF-IDF of each text column, times `weight`."""
@@ -102,7 +99,7 @@ class NgramColumns:
 
     def __call__(self, rows: Rows) -> Matrix:
         parts = [tfidf.of_column(rows, j) for j, tfidf in self.texts.items()]
-        joined = parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")
+        joined = parts[0] if len(parts) == 1 else scipy.sparse.hstack(parts, "csr")
         weight = np.asarray(self.weight, np.float32)
         joined.data *= weight[joined.indices] if weight.ndim else weight
         return joined
@@ -113,6 +110,7 @@ class NgramColumns:
         ]
 
 
+@stored("TextSummary", "position counts words common means")
 @dataclass(frozen=True, eq=False)
 class TextSummary:
     """Dense columns for one text column: its counts, its `common` words, and its words' `means`."""

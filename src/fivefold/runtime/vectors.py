@@ -13,6 +13,7 @@ from fivefold.arrays import Array
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.runtime.encoding import Origin
 from fivefold.runtime.pretrained import PretrainedEncoder
+from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 _TOKENS_AT_ONCE = 512
@@ -59,6 +60,7 @@ class _Vectors:
 vectors_by = lru_cache(maxsize=2)(_Vectors)
 
 
+@stored("VectorColumns", "position encoder mean directions")
 @dataclass(frozen=True, eq=False)
 class VectorColumns:
     """(vector − mean) @ directions, for one text column."""

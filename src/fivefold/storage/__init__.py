@@ -10,6 +10,7 @@ from fivefold.storage.foreign import names_of
 from fivefold.storage.journals import journal_head
 from fivefold.storage.objects import Deferred, Foreign
 from fivefold.storage.records import Damaged, decode, encode, holds_a_record, read
+from fivefold.storage.types import stored
 
 __all__ = [
     "Damaged",
@@ -21,6 +22,7 @@ __all__ = [
     "journal_head",
     "load",
     "save",
+    "stored",
     "write_atomically",
 ]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fivefold.errors import InputError
 from fivefold.storage.foreign import from_skops
-from fivefold.storage.types import NAMES, NOTES, TYPES
+from fivefold.storage.types import NAMES, NOTES, TYPES, find
 
 _DEFERRED = "Deferred"
 
@@ -22,9 +22,7 @@ class Stored:
     made: Any = field(default=None, init=False)  # kept, so that what was shared stays shared
 
     def __post_init__(self) -> None:
-        if self.name not in TYPES:
-            raise LookupError(f"the type {self.name!r}")
-        kind, given = TYPES[self.name], self.fields.keys()
+        kind, given = find(self.name), self.fields.keys()
         needed = {*kind.fields, *(kind.fitted if given & kind.fitted else ())}
         if odd := given - {*needed, *kind.optional}:
             raise LookupError(f"the field {min(odd)!r} of {self.name}")
@@ -77,7 +75,7 @@ def _instance(stored: Stored, build: Any, trusted: Collection[str]) -> Any:
         return Foreign(from_skops(stored.fields["skops"], trusted))
     kind = TYPES[stored.name]
     module, _, name = kind.home.rpartition(".")
-    instance = object.__new__(getattr(import_module(f"fivefold.{module}"), name))
+    instance = object.__new__(kind.cls or getattr(import_module(module), name))
     fields = build(stored.fields)
     vars(instance).update(fields.pop(NOTES, {}))
     vars(instance).update({kind.attributes[key]: item for key, item in fields.items()})

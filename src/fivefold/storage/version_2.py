@@ -10,7 +10,12 @@ from fivefold.storage.types import NOTES, TYPES
 from fivefold.storage.types.cells import AMOUNTS
 
 Fields: TypeAlias = dict[str, Any]
-_DROPPED = {"Origin": ("version", "width"), "Schema": ("version",)}
+_DROPPED = {
+    "Origin": ("version", "width"),
+    "Schema": ("version",),
+    "Scaled": ("pairs",),
+    "TargetEncoder": ("crosses",),
+}
 _ADDED: dict[str, Fields] = {  # with the value that the older file meant
     "StringCells": {"missing": ()},
     "DateCells": {"last_year": 2068, "names": ("CST", "AST", "BST", "IST")},
@@ -126,6 +131,14 @@ def _several_model(old: Fields) -> Stored:
     return Stored("Model", new | _notes(old))
 
 
+def _plan(old: Fields) -> Stored:
+    """The linear family has lost a setting. With it, a search would take the trial for another."""
+    settings = {
+        k: v for k, v in old["settings"].items() if (old["family"], k) != ("linear", "crosses")
+    }
+    return Stored("Plan", old | {"settings": settings})
+
+
 def _notes(old: Fields) -> Fields:
     return {NOTES: old.pop(NOTES)} if NOTES in old else {}
 
@@ -145,6 +158,7 @@ _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
         "Evidence", old | {"mistakes": old["performance"].part, "made_up": False}
     ),
     "Roles": _roles,
+    "Plan": _plan,
     "Model": _model,
     "SeveralModel": _several_model,
     "Blends": lambda old: _deferred(None),  # these two are now made from the targets' own

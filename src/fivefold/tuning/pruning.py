@@ -9,10 +9,11 @@ import numpy as np
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.crosses import CrossMeans
 from fivefold.runtime.kernel import KernelExpansion
-from fivefold.runtime.merging import is_merged, needs_derived
+from fivefold.runtime.merging import Mergeable
 from fivefold.runtime.predictors import Estimator, PeriodicNetwork, TreeEnsemble
 from fivefold.runtime.text import NgramColumns, TextSummary
 from fivefold.runtime.vectors import VectorColumns
+from fivefold.runtime.wide import needs_derived
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
@@ -50,7 +51,7 @@ class Choice:
             arithmetic = result.answer_cost * len(bag.members) / len(result.bag.members)
             costs.append(_A_BAG + _calls(bag) + _ALONE * arithmetic)
         blocks = [block for bag in bags for block in bag.members[0].encoding.blocks]
-        kinds = {type(block) for block in blocks if is_merged(block)}
+        kinds = {type(block) for block in blocks if isinstance(block, Mergeable)}
         return sum(costs) + _A_BLOCK * len(kinds) + _DERIVED * any(map(needs_derived, blocks))
 
 
@@ -61,7 +62,8 @@ def _calls(bag: Bag) -> float:
     blocks = sum(
         _A_TEXT if isinstance(block, NgramColumns | TextSummary | VectorColumns) else _A_BLOCK
         for block in member.encoding.blocks
-        if not is_merged(block) or isinstance(block, CrossMeans)  # which shares only its axes
+        if not isinstance(block, Mergeable)
+        or isinstance(block, CrossMeans)  # which shares only its axes
     )
     if isinstance(member.predictor, Estimator):
         parts = getattr(member.predictor.fitted.value, "estimators_", ())

@@ -1,17 +1,50 @@
 """Format 3: every type that a file may hold, under its stored name, with its stored fields.
 
 The names and the fields are the format, and never change once released. The classes and their
-attributes are free to.
+attributes are free to. What predicts, in `fivefold.runtime`, says both itself, by `stored`. The
+other types are listed here, so that a file is checked without importing a training library.
 """
 
-from fivefold.storage.types import cells, forecaster, learners, model, reading, runtime
-from fivefold.storage.types.declaring import NOTES
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TypeVar
 
-__all__ = ["NAMES", "NOTES", "TYPES"]
+from fivefold.storage.types import cells, forecaster, learners, model, reading
+from fivefold.storage.types.declaring import NOTES, StoredType, declared
 
+__all__ = ["NAMES", "NOTES", "TYPES", "find", "stored"]
+
+Class = TypeVar("Class", bound=type)
 TYPES = {
     name: kind
-    for part in (model, forecaster, reading, cells, runtime, learners)
+    for part in (model, forecaster, reading, cells, learners)
     for name, kind in part.TYPES.items()
 }
-NAMES = {f"fivefold.{kind.home}": name for name, kind in TYPES.items()}
+NAMES = {kind.home: name for name, kind in TYPES.items()}
+
+
+def stored(name: str, fields: str = "") -> Callable[[Class], Class]:
+    """Lets a file hold this class, under this name, with these fields."""
+
+    def enter(cls: Class) -> Class:
+        home = f"{cls.__module__}.{cls.__qualname__}"
+        if name in TYPES and TYPES[name].home != home:
+            raise TypeError(f"The stored name {name} is taken, by {TYPES[name].home}.")
+        TYPES[name], NAMES[home] = replace(declared("", fields), home=home, cls=cls), name
+        return cls
+
+    return enter
+
+
+def find(name: str) -> StoredType:
+    """It imports the runtime's modules until one of them declares the name."""
+    if name not in TYPES:
+        for module in iter_modules(import_module("fivefold.runtime").__path__):
+            import_module(f"fivefold.runtime.{module.name}")
+            if name in TYPES:
+                break
+        else:
+            raise LookupError(f"the type {name!r}")
+    return TYPES[name]

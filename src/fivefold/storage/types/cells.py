@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fivefold.storage.types.declaring import stored
+from fivefold.storage.types.declaring import declared
 
 # The fields of a reader of amounts, with what formats 1 and 2 meant where they did not say.
 AMOUNTS: dict[str, Any] = {"scaled": False, "credit": 0, "m": None, "pair": "", "mark": None}
@@ -10,15 +10,15 @@ AMOUNTS |= {"grouped": False, "units": (), "bare": True, "fractions": 1, "pooled
 AMOUNTS |= {"stray_percent": False}
 
 TYPES = {
-    "StringCells": stored("tables.cells.strings.Strings", "errors_are_missing missing"),
-    "BooleanCells": stored("tables.cells.boolean.Boolean"),
-    "NumberCells": stored("tables.cells.number.Number", " ".join(AMOUNTS)),
-    "QuantityCells": stored("tables.cells.number.Quantity", " ".join(AMOUNTS)),
-    "BoundCells": stored("tables.cells.bound.Bound", "amount"),
-    "TimeCells": stored("tables.cells.clock.TimeOfDay"),
-    "DateCells": stored("tables.cells.date.Date", "order local zone last_year names"),
-    "SerialDateCells": stored("tables.cells.serial.SerialDate", "number"),
-    "TupleCells": stored("tables.cells.tuples.Numbers", "separator length ragged"),
-    "SetCells": stored("tables.cells.sets.Labels", "separator places"),
-    "PartsCells": stored("tables.cells.parts.Parts", "separator readers"),
+    "StringCells": declared("tables.cells.strings.Strings", "errors_are_missing missing"),
+    "BooleanCells": declared("tables.cells.boolean.Boolean"),
+    "NumberCells": declared("tables.cells.number.Number", " ".join(AMOUNTS)),
+    "QuantityCells": declared("tables.cells.number.Quantity", " ".join(AMOUNTS)),
+    "BoundCells": declared("tables.cells.bound.Bound", "amount"),
+    "TimeCells": declared("tables.cells.clock.TimeOfDay"),
+    "DateCells": declared("tables.cells.date.Date", "order local zone last_year names"),
+    "SerialDateCells": declared("tables.cells.serial.SerialDate", "number"),
+    "TupleCells": declared("tables.cells.tuples.Numbers", "separator length ragged"),
+    "SetCells": declared("tables.cells.sets.Labels", "separator places"),
+    "PartsCells": declared("tables.cells.parts.Parts", "separator readers"),
 }

@@ -1,6 +1,6 @@
 """The stored types of learners and their parts."""
 
-from fivefold.storage.types.declaring import estimator, stored
+from fivefold.storage.types.declaring import declared, estimator
 
 _KNN = "k weights features", "X_ y_ weights_", "features_ classes_"
 TYPES = {
@@ -11,7 +11,7 @@ TYPES = {
         "solution_ shapes_ target_shape_ features_",
         "classes_",
     ),
-    "Solution": stored(
+    "Solution": declared(
         "objective.protocols.Solution",
         "parameters objective steps converged optimizer history validation_history",
     ),
@@ -22,6 +22,9 @@ TYPES = {
         "features loss rounds bins categories settings random_state monotonic",
         "forest_ outputs_",
         "features_ classes_",
+    ),
+    "Forest": declared(
+        "kernels.forest.Forest", "splits column leaf threshold missing_left levels value"
     ),
     "Adapter": estimator(
         "learners.adapter.Adapter", "features estimator", "fitted_ features_", "classes_"
@@ -54,13 +57,13 @@ TYPES = {
         "n_components hidden activation optimizer random_state",
         "mean_ scale_ learner_",
     ),
-    "Policy": stored(
+    "Policy": declared(
         "learners.policy.Policy", "hypothesis parameters observations actions history steps solved"
     ),
-    "DiscreteObservations": stored("learners.policy.DiscreteObservations", "size start"),
-    "BoxObservations": stored("learners.policy.BoxObservations", "shape mean scale"),
-    "DiscreteActions": stored("learners.policy.DiscreteActions", "size start"),
-    "BoxActions": stored("learners.policy.BoxActions", "low high"),
+    "DiscreteObservations": declared("learners.policy.DiscreteObservations", "size start"),
+    "BoxObservations": declared("learners.policy.BoxObservations", "shape mean scale"),
+    "DiscreteActions": declared("learners.policy.DiscreteActions", "size start"),
+    "BoxActions": declared("learners.policy.BoxActions", "low high"),
     # Features
     "Function": estimator("features.function.Function", "function"),
     "Polynomial": estimator("features.polynomial.Polynomial", "degree", "terms_"),
@@ -74,67 +77,67 @@ TYPES = {
         "vocabulary_ idf_ count_mean_ count_scale_",
     ),
     "Encoder": estimator("encoding.encoder.Encoder", "steps", "encoding_"),
-    "Raw": stored("encoding.numbers.Raw", "pairs"),
-    "Scaled": stored("encoding.numbers.Scaled", "scaling pairs"),
-    "LinearSpline": stored("encoding.numbers.LinearSpline", "knots"),
-    "OneHot": stored("encoding.categories.OneHot", "most below"),
-    "Codes": stored("encoding.categories.Codes", "most least"),
-    "TargetEncoder": stored("encoding.categories.TargetEncoder", "least crosses smoothing"),
-    "Terms": stored("encoding.terms.Terms", "pairs constrained"),
-    "Ngrams": stored("encoding.texts.Ngrams", "characters weight"),
-    "DenseText": stored("encoding.texts.DenseText"),
-    "TextVectors": stored("encoding.texts.TextVectors", "encoder count"),
-    "Crosses": stored("encoding.crosses.Crosses", "count smoothing"),
-    "Factors": stored("encoding.factors.Factors", "rank"),
-    "Screen": stored("encoding.screening.Screen", "fewest most steps"),
+    "Raw": declared("encoding.numbers.Raw", "pairs"),
+    "Scaled": declared("encoding.numbers.Scaled", "scaling"),
+    "LinearSpline": declared("encoding.numbers.LinearSpline", "knots"),
+    "OneHot": declared("encoding.categories.OneHot", "most below"),
+    "Codes": declared("encoding.categories.Codes", "most least"),
+    "TargetEncoder": declared("encoding.categories.TargetEncoder", "least smoothing"),
+    "Terms": declared("encoding.terms.Terms", "pairs constrained"),
+    "Ngrams": declared("encoding.texts.Ngrams", "characters weight"),
+    "DenseText": declared("encoding.texts.DenseText"),
+    "TextVectors": declared("encoding.texts.TextVectors", "encoder count"),
+    "Crosses": declared("encoding.crosses.Crosses", "count smoothing"),
+    "Factors": declared("encoding.factors.Factors", "rank"),
+    "Screen": declared("encoding.screening.Screen", "fewest most steps"),
     # Hypotheses, losses and penalties
-    "Linear": stored("hypotheses.Linear", "bias"),
-    "MLP": stored(
+    "Linear": declared("hypotheses.Linear", "bias"),
+    "MLP": declared(
         "hypotheses.MLP",
         "hidden activation dropout dtype embedded embedding_size patience validation_share",
     ),
-    "PeriodicMLP": stored("learners.periodic.PeriodicMLP", "network columns spread"),
-    "Hourglass": stored("learners.autoencoder.Hourglass", "encoder codes decoder"),
-    "Squared": stored("losses.Squared"),
-    "Absolute": stored("losses.Absolute"),
-    "Huber": stored("losses.Huber", "delta"),
-    "Quantile": stored("losses.Quantile", "level"),
-    "Poisson": stored("losses.Poisson"),
-    "Gamma": stored("losses.Gamma"),
-    "Tweedie": stored("losses.Tweedie", "power"),
-    "OwnLoss": stored(
+    "PeriodicMLP": declared("learners.periodic.PeriodicMLP", "network columns spread"),
+    "Hourglass": declared("learners.autoencoder.Hourglass", "encoder codes decoder"),
+    "Squared": declared("losses.Squared"),
+    "Absolute": declared("losses.Absolute"),
+    "Huber": declared("losses.Huber", "delta"),
+    "Quantile": declared("losses.Quantile", "level"),
+    "Poisson": declared("losses.Poisson"),
+    "Gamma": declared("losses.Gamma"),
+    "Tweedie": declared("losses.Tweedie", "power"),
+    "OwnLoss": declared(
         "learners.own_loss.OwnLoss",
         "name classifies log_link centre scale unit",
         unsaved="function",
     ),
-    "CrossEntropy": stored("losses.CrossEntropy"),
-    "Hinge": stored("losses.Hinge"),
-    "ZeroOne": stored("losses.ZeroOne"),
-    "L1": stored("penalties.L1", "strength"),
-    "L2": stored("penalties.L2", "strength"),
-    "ElasticNet": stored("penalties.ElasticNet", "l1 l2"),
+    "CrossEntropy": declared("losses.CrossEntropy"),
+    "Hinge": declared("losses.Hinge"),
+    "ZeroOne": declared("losses.ZeroOne"),
+    "L1": declared("penalties.L1", "strength"),
+    "L2": declared("penalties.L2", "strength"),
+    "ElasticNet": declared("penalties.ElasticNet", "l1 l2"),
     # Optimisers
-    "GradientDescent": stored(
+    "GradientDescent": declared(
         "optimizers.descent.GradientDescent", "learning_rate steps tolerance"
     ),
-    "LBFGS": stored("optimizers.lbfgs.LBFGS", "steps memory tolerance"),
-    "Analytic": stored("optimizers.newton.Analytic"),
-    "Newton": stored("optimizers.newton.Newton", "tolerance steps"),
-    "RandomSearch": stored("optimizers.population.RandomSearch", "population generations scale"),
-    "Genetic": stored(
+    "LBFGS": declared("optimizers.lbfgs.LBFGS", "steps memory tolerance"),
+    "Analytic": declared("optimizers.newton.Analytic"),
+    "Newton": declared("optimizers.newton.Newton", "tolerance steps"),
+    "RandomSearch": declared("optimizers.population.RandomSearch", "population generations scale"),
+    "Genetic": declared(
         "optimizers.population.Genetic",
         "population generations scale tournament crossover mutation elite",
     ),
-    "SGD": stored("optimizers.stochastic.SGD", "learning_rate batch_size epochs momentum"),
-    "Adam": stored(
+    "SGD": declared("optimizers.stochastic.SGD", "learning_rate batch_size epochs momentum"),
+    "Adam": declared(
         "optimizers.stochastic.Adam",
         "learning_rate batch_size epochs beta1 beta2 epsilon weight_decay",
     ),
-    "Soap": stored(
+    "Soap": declared(
         "optimizers.soap.Soap", "learning_rate batch_size epochs beta1 beta2 epsilon weight_decay"
     ),
-    "StepDecay": stored("optimizers.schedules.StepDecay", "rate factor every"),
-    "ExponentialDecay": stored("optimizers.schedules.ExponentialDecay", "rate decay"),
-    "InverseTimeDecay": stored("optimizers.schedules.InverseTimeDecay", "rate decay"),
-    "CosineDecay": stored("optimizers.schedules.CosineDecay", "rate warmup"),
+    "StepDecay": declared("optimizers.schedules.StepDecay", "rate factor every"),
+    "ExponentialDecay": declared("optimizers.schedules.ExponentialDecay", "rate decay"),
+    "InverseTimeDecay": declared("optimizers.schedules.InverseTimeDecay", "rate decay"),
+    "CosineDecay": declared("optimizers.schedules.CosineDecay", "rate warmup"),
 }

@@ -1,76 +1,76 @@
 """The stored types of a model, and of what it keeps about its table."""
 
-from fivefold.storage.types.declaring import NOTES, stored
+from fivefold.storage.types.declaring import NOTES, declared
 
 RUN = (
     "task target table rows metric higher_is_better trials leaderboard warnings seconds version "
     "extras"
 )
 TYPES = {
-    "Model": stored(
+    "Model": declared(
         "model.model.Model", "fitted=_fitted joint=_joint added=_added", optional=NOTES
     ),
-    "FittedTarget": stored(
+    "FittedTarget": declared(
         "fitted.target.FittedTarget",
         "summary test_rows pipeline roles task evidence lineage out_of_fold rescoring sketch",
     ),
-    "Joint": stored("fitted.joint.Joint", "options objects training_rows test_rows tested"),
-    "Summary": stored(
+    "Joint": declared("fitted.joint.Joint", "options objects training_rows test_rows tested"),
+    "Summary": declared(
         "summary.Summary",
         f"{RUN} task_reason classes positive threshold training_rows columns folds test estimate "
         "resumed_trials winner refit_all importance diagnosis options objects",
         optional="encoding own_metric costs fitted_threshold scored_threshold readings quantiles "
         "converged holds_rows latency",
     ),
-    "Foreign": stored("storage.objects.Foreign", optional="value skops"),
-    "Deferred": stored("storage.objects.Deferred", "value"),
-    "Lineage": stored("fitting.lineage.Lineage", "plans weights shares loss"),
-    "Histogram": stored(
+    "Foreign": declared("storage.objects.Foreign", optional="value skops"),
+    "Deferred": declared("storage.objects.Deferred", "value"),
+    "Lineage": declared("fitting.lineage.Lineage", "plans weights shares loss"),
+    "Histogram": declared(
         "fitted.sketch.Histogram", "position measure edges words counts design_effect novelty"
     ),
-    "OutOfFold": stored("fitted.out_of_fold.OutOfFold", "rows folds predictions"),
-    "Rescoring": stored("fitted.rescoring.Rescoring", "unseen out_of_fold constant optimism"),
-    "ProbabilityCounts": stored(
+    "OutOfFold": declared("fitted.out_of_fold.OutOfFold", "rows folds predictions"),
+    "Rescoring": declared("fitted.rescoring.Rescoring", "unseen out_of_fold constant optimism"),
+    "ProbabilityCounts": declared(
         "fitted.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
     ),
     # Its task
-    "RegressionTask": stored("tasks.numbers.regression.Regression"),
-    "QuantilesTask": stored("tasks.numbers.quantiles.Quantiles", "levels"),
-    "BinaryTask": stored("tasks.classes.binary.Binary", "costs fixed"),
-    "MulticlassTask": stored("tasks.classes.multiclass.Multiclass", "costs count"),
+    "RegressionTask": declared("tasks.numbers.regression.Regression"),
+    "QuantilesTask": declared("tasks.numbers.quantiles.Quantiles", "levels"),
+    "BinaryTask": declared("tasks.classes.binary.Binary", "costs fixed"),
+    "MulticlassTask": declared("tasks.classes.multiclass.Multiclass", "costs count"),
     # Its columns
-    "Schema": stored(
+    "Schema": declared(
         "tables.schema.Schema", "kinds columns keep_case keys absence longest_text rare"
     ),
-    "Column": stored("tables.rows.Column", "name kind levels source"),
-    "Rows": stored("tables.rows.Rows", "columns values texts"),
+    "Column": declared("tables.rows.Column", "name kind levels source"),
+    "Rows": declared("tables.rows.Rows", "columns values texts"),
     # The evidence that its report draws
-    "Evidence": stored(
+    "Evidence": declared(
         "diagnosis.evidence.Evidence",
         "verdict fit importance curve effects words performance mistakes background left_out "
         "segments made_up",
     ),
-    "Fit": stored(
+    "Fit": declared(
         "diagnosis.verdict.Fit",
         "training_rows held_rows training_score held_score training_skill held_skill pattern climb "
         "beats_constant",
     ),
-    "CurvePoint": stored(
+    "CurvePoint": declared(
         "diagnosis.learning.CurvePoint", "rows training_score held_score held_skill"
     ),
-    "Effect": stored("diagnosis.effects.Effect", "column kind values means classes correlations"),
-    "Words": stored("diagnosis.effects.Words", "column words moves classes"),
-    "Tally": stored("tasks.classes.performance.Tally", "truth probabilities weights"),
-    "Mistakes": stored(
+    "Effect": declared("diagnosis.effects.Effect", "column kind values means classes correlations"),
+    "Words": declared("diagnosis.effects.Words", "column words moves classes"),
+    "Tally": declared("tasks.classes.performance.Tally", "truth probabilities weights"),
+    "Mistakes": declared(
         "diagnosis.mistakes.Mistakes", "positions actual predicted size identifier names"
     ),
-    "Condition": stored("diagnosis.segments.Condition", "column kind level low high"),
-    "Segment": stored("diagnosis.segments.Segment", "condition rows share error elsewhere"),
-    "ClassPerformance": stored(
+    "Condition": declared("diagnosis.segments.Condition", "column kind level low high"),
+    "Segment": declared("diagnosis.segments.Segment", "condition rows share error elsewhere"),
+    "ClassPerformance": declared(
         "tasks.classes.performance.ClassPerformance",
         "actual predicted counts rankings confidence",
     ),
-    "NumberPerformance": stored(
+    "NumberPerformance": declared(
         "tasks.numbers.performance.NumberPerformance",
         "actual predicted levels coverage errors",
     ),

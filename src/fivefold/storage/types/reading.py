@@ -1,29 +1,32 @@
 """The stored types of how a table is read, and of a journal."""
 
-from fivefold.storage.types.declaring import stored
+from fivefold.storage.types.declaring import declared
 
 TYPES = {
-    "Reading": stored(
+    "Reading": declared(
         "tables.options.Reading",
         "header separator encoding sheet missing date_format kinds drop",
         unsaved="query",
     ),
-    "Origin": stored("tables.raw.Origin", "separator code_page"),
-    "Layout": stored("tables.table.Layout", "readers kinds reading origin targets"),
-    "Absence": stored("tables.absence.Absence", "shares lost"),
-    "Target": stored("tables.target.Target", "name task classes positive reason"),
-    "Roles": stored("problem.roles.Roles", "targets weight group time exposure fold"),
+    "Origin": declared("tables.raw.Origin", "separator code_page"),
+    "Layout": declared("tables.table.Layout", "readers kinds reading origin targets"),
+    "Absence": declared("tables.absence.Absence", "shares lost"),
+    "Target": declared("tables.target.Target", "name task classes positive reason"),
+    "ScreenedTarget": declared(
+        "checks.far_values.ScreenedTarget", "name task classes positive reason far usual"
+    ),
+    "Roles": declared("problem.roles.Roles", "targets weight group time exposure fold"),
     # A journal's head, and its trials
-    "RecordedProblem": stored(
+    "RecordedProblem": declared(
         "tuning.journal.RecordedProblem", "given layout targets kinds train test repeats"
     ),
-    "Fold": stored("folds.Fold", "train held inner"),
-    "Plan": stored(
+    "Fold": declared("folds.Fold", "train held inner"),
+    "Plan": declared(
         "tuning.outcome.Plan", "number family settings effort rows cost patience bar pinned"
     ),
-    "Result": stored(
+    "Result": declared(
         "tuning.outcome.Result",
         "settings varied values scores best loss predictions candidates bag answer_cost",
     ),
-    "Outcome": stored("tuning.outcome.Outcome", "plan seconds result error cut_short finished"),
+    "Outcome": declared("tuning.outcome.Outcome", "plan seconds result error cut_short finished"),
 }

@@ -39,7 +39,7 @@ class Linear(BaseFamily):
         return 4.0 if stats.texts else 0.9 if not stats.many_classes else 0.15
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        plain = {"knots": 0, "scaling": "standard", "crosses": 0, "penalty": "l2"}
+        plain = {"knots": 0, "scaling": "standard", "penalty": "l2"}
         plain |= {"characters": 4} if stats.texts else {}
         if stats.many_classes and not stats.texts:  # least squares fits every class at once
             return [plain | {"indicators": True}, plain]
@@ -56,7 +56,6 @@ class Linear(BaseFamily):
         space: Space = {
             "knots": (0, 4, 8, 16) if 0 < stats.numbers <= _MOST_SPLINED else (0,),
             "scaling": ("standard", "log") if stats.numbers else ("standard",),
-            "crosses": (0,),
             "penalty": ("l2", "l1"),
             "log_target": stats.log_options(),
         }
@@ -66,12 +65,7 @@ class Linear(BaseFamily):
 
     def _width(self, settings: Settings, stats: DatasetStats) -> int:
         vectors = _COMPONENTS * stats.texts if stats.text_encoder else 0
-        return (
-            stats.width
-            + settings["knots"] * stats.numbers
-            + vectors
-            + stats.derived_columns(settings["crosses"])
-        )
+        return stats.width + settings["knots"] * stats.numbers + vectors
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         width, rows = self._width(settings, stats), stats.rows
@@ -89,15 +83,12 @@ class Linear(BaseFamily):
                 rows * stats.task.outputs * (_NEWTON_ROW + _NEWTON_CELL * width)
                 + _HESSIAN * rows * width**2
             )
-        return (
-            stats.encoding_cost(width)
-            + stats.deriving_cost(settings["crosses"])
-            + (_A_PATH + solve) * (_L1_SLOWNESS if settings["penalty"] == "l1" else 1)
+        return stats.encoding_cost(width) + (_A_PATH + solve) * (
+            _L1_SLOWNESS if settings["penalty"] == "l1" else 1
         )
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         steps = [Scaled(settings["scaling"]), *stats.dense_categories()]
-        steps += stats.derived(settings["crosses"])
         steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
         steps += [Ngrams(settings["characters"])] if stats.texts else []
         steps += stats.text_vectors(_COMPONENTS)

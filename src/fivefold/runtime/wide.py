@@ -1,0 +1,106 @@
+"""The encodings of all of a blend's members as one wide matrix, for a few rows.
+
+Each fold has blocks of its own, and for one row a block costs its NumPy calls, whatever its width.
+So the blocks of one kind are merged into a single, wider block of that kind.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.runtime.encoding import Block, Encoding
+from fivefold.runtime.merging import Encode, Mergeable, runs
+from fivefold.runtime.numbers import (
+    PERIODS,
+    CentredNumbers,
+    NumericFeatures,
+    ScaledNumbers,
+    SplineBasis,
+)
+from fivefold.tables.rows import Rows
+
+_NONE = np.empty(0, np.intp)
+_NUMERIC = CentredNumbers, ScaledNumbers, SplineBasis
+
+
+def needs_derived(block: Block) -> bool:
+    """Whether it uses calendar parts or pairs."""
+    return isinstance(block, _NUMERIC) and len(block.source.dates) + len(block.source.pairs) > 0
+
+
+def _kind(block: Any) -> object:
+    """Equal for blocks that can be merged. One of a kind that has no merger stays alone."""
+    return (type(block), block.merge_key) if isinstance(block, Mergeable) else id(block)
+
+
+class _Derived:
+    """The calendar parts and pairs that any block uses, worked out once and put after the rows."""
+
+    def __init__(self, sources: Sequence[NumericFeatures], width: int) -> None:
+        dates = np.unique(np.concatenate([_NONE, *(source.dates for source in sources)]))
+        pairs = sorted({tuple(pair) for source in sources for pair in source.pairs.tolist()})
+        cyclic = any(source.cyclic for source in sources)
+        self.features = NumericFeatures(
+            np.arange(width), dates, cyclic, np.array(pairs, np.intp).reshape(-1, 3)
+        )
+        self.places = {name: j for j, name in enumerate(self._names(self.features))}
+        self.needed = len(self.places) > width
+
+    @staticmethod
+    def _names(source: NumericFeatures) -> list[Hashable]:
+        waves = ("", "sin", "cos") if source.cyclic else ("",)
+        calendar = [(w, j, p) for w in waves for j in source.dates.tolist() for p in PERIODS]
+        return [*source.numbers.tolist(), *calendar, *map(tuple, source.pairs.tolist())]
+
+    def rebased(self, block: Any) -> Any:
+        """The same block, for rows that have the derived columns."""
+        if type(block) not in _NUMERIC:
+            return block
+        positions = [self.places[name] for name in self._names(block.source)]
+        return replace(block, source=NumericFeatures.plain(np.array(positions, np.intp)))
+
+    def __call__(self, rows: Rows) -> Rows:
+        return Rows(rows.columns, self.features(rows), rows.texts) if self.needed else rows
+
+
+class WideEncoding:
+    """`self(rows)[:, self.places[encoding]]` is `encoding(rows)`.
+
+    An encoding that is sparse or empty has no places. `example` is any row, to find those by.
+    """
+
+    def __init__(self, encodings: Iterable[Encoding], example: Rows) -> None:
+        dense = [e for e in dict.fromkeys(encodings) if _is_dense(e, example)]
+        blocks = {id(block): block for encoding in dense for block in encoding.blocks}
+        sources = [block.source for block in blocks.values() if isinstance(block, _NUMERIC)]
+        self._derived = _Derived(sources, example.values.shape[1])
+        kinds: dict[object, list[Block]] = {}
+        for block in blocks.values():
+            kinds.setdefault(_kind(block), []).append(block)
+
+        self.blocks: list[tuple[Encode, bool, slice]] = []  # with whether it is a merged one
+        self.width, places = 0, dict[int, Array]()
+        for alike in kinds.values():
+            merge = alike[0].merged if isinstance(alike[0], Mergeable) else None
+            if merge:
+                encode, columns = merge([self._derived.rebased(block) for block in alike])
+            else:
+                encode, columns = alike[0], runs([alike[0](example).shape[1]])
+            places |= {id(b): own + self.width for b, own in zip(alike, columns, strict=True)}
+            start, self.width = self.width, self.width + sum(map(len, columns))
+            self.blocks.append((encode, merge is not None, slice(start, self.width)))
+        self.places = {e: np.concatenate([places[id(b)] for b in e.blocks]) for e in dense}
+
+    def __call__(self, rows: Rows) -> Array:
+        wide, derived = np.empty((len(rows), self.width), np.float32), self._derived(rows)
+        for block, merged, columns in self.blocks:
+            wide[:, columns] = block(derived if merged else rows)
+        return wide
+
+
+def _is_dense(encoding: Encoding, example: Rows) -> bool:
+    parts = [block(example) for block in encoding.blocks]
+    return all(isinstance(part, np.ndarray) for part in parts) and any(p.size for p in parts)

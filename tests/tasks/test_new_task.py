@@ -1,0 +1,282 @@
+"""A whole new task in this one file, with no edit to the source: grades, which have an order.
+
+Learners see a grade's place on its scale as a number. The answer is the nearest grade.
+"""
+
+import io
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fivefold as ff
+from fivefold.metrics.metric import Builtin, mean
+from fivefold.report.page import figure, marked
+from fivefold.report.sections import Sections
+from fivefold.runtime.heads import EVEN, Head
+from fivefold.runtime.links import Clipped, NumberLink
+from fivefold.scoring.ranks import normal_scores
+from fivefold.storage import stored
+from fivefold.tables import Target
+from fivefold.targets import Targets
+from fivefold.task import HeadScores, PseudoRows, Task
+
+
+def steps_off(y, predictions, weights, classes):
+    return mean(np.abs(np.rint(predictions) - y), weights)
+
+
+@stored("GradeLink", "top")
+@dataclass(frozen=True)
+class GradeLink:
+    """Learners see the scale as −1 to 1."""
+
+    top: float
+    output, form = "predictions", "grades"
+
+    def __call__(self, outputs):
+        return np.clip((outputs + 1) / 2, 0, 1) * self.top
+
+
+@stored("GradeHead", "grades")
+@dataclass(frozen=True, eq=False)
+class GradeHead(Head):
+    grades: np.ndarray
+
+    def decide(self, predictions, threshold):
+        return self.grades[np.rint(predictions).astype(int)]
+
+    def columns(self, predictions):
+        return {"place": predictions}
+
+
+@stored("GradePerformance", "misses")
+@dataclass(frozen=True, eq=False)
+class GradePerformance:
+    misses: np.ndarray  # how many rows are off by each number of steps
+
+    def without_rows(self):
+        return self
+
+
+class GradeSections(Sections):
+    limits, names, higher_is_better = (0, np.inf), (), False
+    error_heading = segment_heading = "Steps off"
+
+    def aim(self):
+        return marked("the grade <b>{}</b>", self.summary.target)
+
+    def answer_name(self):
+        return "place on the scale"
+
+    def subject(self, k):
+        return "The grade"
+
+    def size(self, value):
+        return f"{value:.2f} steps"
+
+    def erring(self, error):
+        return f"it is {self.size(error)} off"
+
+    def comparison(self):
+        clause = "it is <b>{}</b> off, and the middle grade <b>{}</b>."
+        return self._compared("off", "the middle grade", clause, self._tested("steps_off"))
+
+    def blind_spots(self):
+        return ""
+
+    def figures(self):
+        return [figure("Steps off", "Rows by their miss.", lambda ax: ax.plot(self.seen.misses))]
+
+    def mistake(self, actual, predicted, size):
+        scale = self.summary.extras["scale"]
+        return scale[int(actual)], scale[round(predicted)], self.size(size)
+
+
+@stored("GradesTask", "top")
+@dataclass(frozen=True)
+class Grades(Task):
+    top: int
+
+    name, kind, options, joins = "grades", "regression", frozenset({"monotonic"}), False
+    default_metric = Builtin(steps_off, higher_is_better=False)
+    reported, precision = (default_metric,), float
+    classes, row_shape, usual_threshold = 0, (), EVEN
+
+    @classmethod
+    def read_target(cls, table, name, options, reason):
+        return Target.of_labels(table, name, cls.name, None, reason)
+
+    @classmethod
+    def of(cls, target, options):
+        return cls(target.class_count - 1)
+
+    def coded(self, values, target):
+        return values
+
+    def labels(self, target):
+        return None
+
+    def strata(self, y):
+        return y.astype(np.intp)
+
+    def target_notices(self, target, rows, training, design, test):
+        return []
+
+    def journal_subject(self, target):
+        return {"top": self.top}
+
+    def example(self, rows):
+        return Grades(2), np.arange(rows) % 3.0
+
+    def default_loss(self, metric):
+        return ff.losses.Squared()
+
+    def steering(self, metric):
+        return ff.metrics.mse
+
+    def loss_input(self, predictions):
+        return predictions
+
+    def skewed(self, y, loss):
+        return False
+
+    def constant(self, targets, loss):
+        return np.median(targets.y)
+
+    def link(self, targets, loss, form, logged, rescaled=True):
+        return GradeLink(self.top) if rescaled else NumberLink()
+
+    def standardised(self, loss, targets):
+        return loss
+
+    def linked(self, link, targets):
+        scaled = isinstance(link, GradeLink)
+        return replace(targets, y=2 * targets.y / self.top - 1) if scaled else targets, 0
+
+    def calibrated(self, link, outputs, targets, loss):
+        return link
+
+    def final_link(self, predictions, targets, training, calibrate):
+        return Clipped(0, self.top)
+
+    def threshold(self, metric, targets, predictions):
+        return EVEN
+
+    def decide(self, predictions, threshold):
+        return predictions
+
+    def head(self, target, rows, held, design, seed):
+        return GradeHead(target.classes), {"scale": target.classes}
+
+    def head_seconds(self, rows):
+        return 0.0
+
+    def head_scores(self, head, rows, held, training):
+        return HeadScores()
+
+    def best_constant(self, metric, training):
+        return self.constant(training, None)
+
+    def perfect(self, y):
+        return y
+
+    def errors(self, y, predictions, threshold):
+        return np.abs(np.rint(predictions) - y)
+
+    def degenerate(self, metric, y, predictions, threshold):
+        return not np.ptp(y)
+
+    def pseudo_rows(self, held):
+        one = np.zeros(1, int), np.ones(1)
+        lowest = Targets(np.zeros(1))
+        return PseudoRows(lowest, np.array([self.top]), *one), PseudoRows(lowest, np.zeros(1), *one)
+
+    def heaviness(self, held):
+        return 0.0
+
+    def influences(self, held, *rivals):
+        return []
+
+    def rank_pair(self, held):
+        return normal_scores(held.targets.y), normal_scores(held.predictions)
+
+    def score_notices(self, target, metric, out_of_fold, test):
+        return []
+
+    def skill_terms(self, targets, predictions):
+        return targets.y[:, None], predictions[:, None], targets.weights
+
+    def mistakes(self, held):
+        return (self.errors(held.targets.y, held.predictions, EVEN),) * 2
+
+    def performance(self, held, rows, head, training):
+        return GradePerformance(np.bincount(self.mistakes(held)[0].astype(int)))
+
+    def sections(self):
+        return GradeSections
+
+
+def marks(rows, seed):
+    rng = np.random.default_rng(seed)
+    hours, sleep = rng.normal(size=(2, rows))
+    place = np.digitize(hours + sleep / 2 + rng.normal(0, 0.15, rows), [-1, -0.3, 0.3, 1])
+    return pl.DataFrame({"hours": hours, "sleep": sleep, "grade": np.array(list("ABCDE"))[place]})
+
+
+TABLE, NEW = marks(300, 0), marks(200, 1)
+SEARCH = {"task": "grades", "trials": 4, "folds": 2, "families": "linear,trees,knn,mlp"}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ff.fit(TABLE, "grade", **SEARCH)
+
+
+def test_it_is_searched_and_scored_by_its_own_metric(model):
+    summary = model.summary
+    assert (summary["task"], summary["scale"], summary["warnings"]) == ("grades", [*"ABCDE"], [])
+    assert {row["family"] for row in summary["leaderboard"]} >= {"linear", "trees", "knn", "mlp"}
+    said, truth = (np.array(list(map(ord, one))) for one in (model.predict(NEW), NEW["grade"]))
+    assert model.evaluate(NEW)["steps_off"]["value"] == pytest.approx(np.abs(said - truth).mean())
+    assert np.abs(said - truth).mean() < summary["test"]["constant"]["steps_off"] / 3
+
+
+def test_it_is_saved_loaded_reported_and_refitted(model, tmp_path):
+    model.save(tmp_path / "grades.ff")
+    loaded = ff.load(tmp_path / "grades.ff")
+    assert loaded.summary == model.summary
+    assert_array_equal(loaded.predict(NEW), model.predict(NEW))
+    assert loaded.predict({"hours": 3, "sleep": 1}).tolist() == ["E"]
+    loaded.report(tmp_path / "grades.html")
+    page = (tmp_path / "grades.html").read_text("utf-8")
+    assert "predicts the grade <b>grade</b>" in page and "Rows by their miss" in page
+    assert "The grade rises with higher <b>hours</b>" in page
+    assert loaded.refit(NEW).summary["test"]["scores"]["steps_off"]["value"] < 0.5
+
+
+def test_the_command_writes_its_answers_and_their_shares(model, run):
+    model.save("grades.ff")
+    NEW[:5].write_csv("new.csv")
+    written = pl.read_csv(io.StringIO(run("predict", "grades.ff", "new.csv", "--explain")[1]))
+    assert written["prediction"].to_list() == model.predict(NEW[:5]).tolist()
+    assert_allclose(
+        written["share_hours", "share_sleep", "base"].sum_horizontal(), written["place"]
+    )
+
+
+def test_what_it_does_not_take_is_refused(model, tmp_path):
+    with pytest.raises(ff.InputError, match="costs is for classes, but the task is grades"):
+        ff.fit(TABLE, "grade", costs={"A": 1}, **SEARCH)
+    with pytest.raises(ff.InputError, match="no ONNX form"):
+        model.export(tmp_path / "grades.onnx")
+
+
+def test_a_task_that_leaves_anything_unsaid_cannot_be_made():
+    class Hasty(Task):
+        pass
+
+    with pytest.raises(TypeError, match="pseudo_rows"):
+        Hasty()
