@@ -155,7 +155,7 @@ class AutoClassifier(ClassifierMixin, _Auto):
 class AutoRegressor(RegressorMixin, _Auto):
     """`fit`'s search for numbers, on an array or a frame. The fitted `Model` is `model_`.
 
-    Rows whose `y` looks like a slip or a marker, such as 99999, are left out with a warning,
+    Rows whose `y` looks like a typo or a marker, such as 99999, are left out with a warning,
     unless `keep_far_targets`.
     """
 
@@ -166,7 +166,7 @@ class AutoRegressor(RegressorMixin, _Auto):
         self._search(X, y, known, sample_weight, groups, task="regression")
         if far := getattr(self.model_._only().roles.target, "far", ()):
             warnings.warn(
-                f"Rows whose y is {listed(far)} were left out, as it looks like a slip or a marker "
+                f"Rows whose y is {listed(far)} were left out, as it looks like a typo or a marker "
                 "for a missing value. If it is real, give keep_far_targets=True.",
                 stacklevel=2,
             )

@@ -63,5 +63,5 @@ class LabelDifference:
         return chance
 
     def negligible(self, total: Array, by_chance: Array) -> Array:
-        """A few slips are allowed only where there are rows enough to be sure."""
+        """A few exceptions are allowed only where there are rows enough to be sure."""
         return (total + 3 <= 0.05 * by_chance) | ((total <= 0) & (by_chance >= 12))

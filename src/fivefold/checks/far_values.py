@@ -1,4 +1,4 @@
-"""Values of a numeric target that are no measurements: a slip, or a marker such as -999.
+"""Values of a numeric target that are no measurements: a typo, or a marker such as -999.
 
 Under squared error one of them outweighs every other row. A heavy tail is told apart by its own
 spacings: the further apart its largest values lie, the further out a value must be.
@@ -78,7 +78,7 @@ def _far_notice(name: str, aside: Array) -> Notice:
     shown = ", ".join(f"{value:.12g}" for value in np.unique(aside)[: _MOST[0]])
     message = (
         f"{rows} left out of training and scores, as {name} is {shown} there: so far from its "
-        "other values that it looks like a slip, or a marker for a missing one. If it is real, fit "
+        "other values that it looks like a typo, or a marker for a missing one. If it is real, fit "
         f"with {name} given the kind number."
     )
     return Notice("far_target", message, (name,))

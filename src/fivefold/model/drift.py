@@ -13,7 +13,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.fitted.sketch import PILE, Histogram
-from fivefold.runtime.oddities import Oddities, read_batch
+from fivefold.runtime.input_warnings import InputWarnings, read_batch
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables.batches import batches
 from fivefold.tables.levels import shown
@@ -53,7 +53,7 @@ def check(
     pipeline: Pipeline, sketch: Sequence[Histogram], importance: Mapping[str, Any], source: Any
 ) -> dict[str, Any]:
     counts: list[Any] = [0] * len(sketch)
-    odd: Oddities | None = None
+    odd: InputWarnings | None = None
     for batch in batches(source, pipeline.layout, pipeline.needed):
         rows, found = read_batch(batch, pipeline)
         counts = [total + one.count(rows) for total, one in zip(counts, sketch, strict=True)]

@@ -12,8 +12,8 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
 from fivefold.model.model import Model
+from fivefold.runtime.input_warnings import InputWarnings, read_batch
 from fivefold.runtime.lost_columns import check_main_columns
-from fivefold.runtime.oddities import Oddities, read_batch
 from fivefold.tables.batches import Batch, batches
 from fivefold.tables.rows import Rows
 
@@ -91,7 +91,7 @@ class Request:
             check_main_columns(odd.lost, odd.rows, notices, absence, importance)
             warnings.warn(" ".join(notice.message for notice in notices), stacklevel=2)
 
-    def _answer(self, batch: Batch) -> tuple[Any, Oddities]:
+    def _answer(self, batch: Batch) -> tuple[Any, InputWarnings]:
         """The batch's output; or under `top` its best rows, of which few will need explaining."""
         rows, odd = read_batch(batch, self.model._pipeline)
         positions, cells = batch.start + np.arange(len(rows)), pl.DataFrame(batch.source.columns)

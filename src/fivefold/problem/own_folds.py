@@ -15,7 +15,7 @@ from fivefold.options import Options
 from fivefold.problem.roles import Labelled, Roles, first_known
 from fivefold.tables import Table
 
-_MOST_FOLDS = 200  # each keeps a model for every member of the blend; more is likely a slip
+_MOST_FOLDS = 200  # each keeps a model for every member of the blend; more is likely a mistake
 _NEVER_HELD = ("-1", "-1.0")  # in a column, as for scikit-learn's PredefinedSplit
 _WORTH_A_WARNING = 0.01  # the share of held rows whose group or copy was trained on
 

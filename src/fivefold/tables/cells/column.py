@@ -159,11 +159,11 @@ class Cells:
         return values if len(values) == len(places) else values.gather(places)
 
     def mostly(self, values: pl.Series, excused: pl.Series | bool = False) -> bool:
-        """Whether the `distinct` cells that gave no value, and are not excused, are slips."""
+        """Whether the `distinct` cells that gave no value, and are not excused, are typos."""
         read = self.count(values.is_not_null())
         undetected = self.distinct.str.contains(UNDETECTED) & (values.n_unique() > FEW_VALUES)
         cells = self.count(self.distinct.is_not_null() & ~(undetected | excused))
-        return read > 0 if self.asked else are_slips(values, read, cells)
+        return read > 0 if self.asked else unparsed_are_typos(values, read, cells)
 
     def once(self, work: Callable[["Cells"], _T]) -> _T:
         """The result of `work(self)`, kept so that detecting and reading share it."""
@@ -185,8 +185,8 @@ class Cells:
         self.context.doubts.setdefault((code, message), {})[self.name] = None
 
 
-def are_slips(values: pl.Series, read: int, cells: int) -> bool:
-    """Whether the cells that were not read are slips. Among 0, 1 and 2, "3+" is a level."""
+def unparsed_are_typos(values: pl.Series, read: int, cells: int) -> bool:
+    """Whether the cells that were not read are typos. Among 0, 1 and 2, "3+" is a level."""
     share = 0.7 if values.dtype.is_float() else 0.9  # whole numbers among words may be codes
     return read > 0 and (
         read == cells or (read >= share * cells and values.n_unique() > FEW_VALUES)

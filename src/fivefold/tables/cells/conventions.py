@@ -98,7 +98,7 @@ def unit_counts(cells: Cells, how: Conventions) -> Counter[Unit]:
 
 
 def units_of(cells: Cells, how: Conventions) -> list[Unit]:
-    """The commonest unit of each dimension, less those that may be slips or the ends of codes."""
+    """The commonest unit of each dimension, less those that may be typos or the ends of codes."""
     found, commonest = unit_counts(cells, how), dict[str, Unit]()
     for unit, rows in found.most_common():
         stray = rows <= _STRAY * found.total() if unit.name == "%" else rows == 1 and not unit.known

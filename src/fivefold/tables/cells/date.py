@@ -9,7 +9,7 @@ import polars as pl
 
 from fivefold.errors import InputError
 from fivefold.tables import dates, zones
-from fivefold.tables.cells.column import Cells, are_slips, spaced, without, written
+from fivefold.tables.cells.column import Cells, spaced, unparsed_are_typos, without, written
 from fivefold.tables.cells.reader import MAIN, Reader
 from fivefold.tables.dates import DAY_FIRST, MONTH_FIRST, ORDERS, YEAR_FIRST
 from fivefold.tables.frames import spelt
@@ -42,12 +42,16 @@ class Date(Reader):
         if pattern and (dtype == pl.String or dtype.is_integer()):
             sample = written(spelt(spaced(cells.column)))
             values = dates.by_format(sample, pattern)
-            if are_slips(values, values.count(), sample.count()):
+            if unparsed_are_typos(values, values.count(), sample.count()):
                 return cls.fit(cells)
         if not cells.has_figures or cells.share(_TWO_FIELDS) < 0.5:
             return None
         values = dates.fields(cells.sample).select(pl.coalesce(ORDERS)).to_series()
-        return cls.fit(cells) if are_slips(values, values.count(), len(cells.sample)) else None
+        return (
+            cls.fit(cells)
+            if unparsed_are_typos(values, values.count(), len(cells.sample))
+            else None
+        )
 
     @classmethod
     def fit(cls, cells: Cells) -> Self:

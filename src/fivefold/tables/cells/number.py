@@ -11,7 +11,7 @@ import polars as pl
 from fivefold.errors import InputError
 from fivefold.tables import numbers
 from fivefold.tables.cells.boolean import TRUE_FALSE, YES_NO, flags
-from fivefold.tables.cells.column import Cells, are_slips, spaced, without, written
+from fivefold.tables.cells.column import Cells, spaced, unparsed_are_typos, without, written
 from fivefold.tables.cells.conventions import conventions_of, decimal_mark, units_of
 from fivefold.tables.cells.reader import MAIN, Reader
 from fivefold.tables.grammar import Amount, Conventions, Written
@@ -20,7 +20,7 @@ from fivefold.tables.units import NO_UNIT, meaning
 _ONLY_A_POINT = re.compile(r"\.(?!\d{3}$)|^-?0?\.")
 # V45.1, C-536, 250A, 1.2.3
 _CODE = r"^(?:[A-Za-z]{1,4}[-.]?\d[\w.-]*|\d[\d.-]*[A-Za-z][\w.-]*|\d+(?:\.\d+){2,})$"
-_CODES = 0.005  # of the cells: fewer are taken for slips of the finger
+_CODES = 0.005  # of the cells: fewer are taken for typos
 _ALIKE = 10  # numbers without the unit are in it if they are within this factor of those with it
 
 
@@ -173,7 +173,7 @@ class Number(Quantity):
 
 
 def _fitted(cells: Cells) -> Quantity | None:
-    """The reader for written amounts, if it leaves out only slips and they are no codes."""
+    """The reader for written amounts, if it leaves out only typos and they are no codes."""
     how, mark, forms = conventions_of(cells), decimal_mark(cells), cells.written
     units = units_of(cells, how)
     grouped = mark is not None and forms.figures.str.contains(f"[{numbers.OTHER[mark]}]").any()
@@ -240,4 +240,4 @@ def _shown_mark(sample: pl.Series) -> str | None:
         return None
     amounts = forms.amounts(Conventions())
     values = forms.sums([a.factors if a and a.unit.known else () for a in amounts], mark)
-    return mark if are_slips(values, values.count(), sample.count()) else None
+    return mark if unparsed_are_typos(values, values.count(), sample.count()) else None

@@ -19,7 +19,7 @@ _WRAPPING = (
 _SEPARATORS = (";", r"\|", r",\s", ",", r"[x×*]", "/", r"\s")
 _GLANCE = 50  # cells, which may each hold thousands of numbers
 _MOST_RAGGED = 20  # places; later ones are empty in most rows
-_NEARLY_ALL = 0.9  # of the cells; the rest are slips
+_NEARLY_ALL = 0.9  # of the cells; the rest are typos
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fivefold.tables.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Oddities:
+class InputWarnings:
     rows: int
     of_cells: list[Notice]  # from reading them
     of_file: list[Notice]
@@ -23,8 +23,8 @@ class Oddities:
     ranges: Any  # `Ranges.counts`, or 0 for a model that has none
     order: list[str]  # of the columns
 
-    def __add__(self, later: "Oddities") -> "Oddities":
-        return Oddities(
+    def __add__(self, later: "InputWarnings") -> "InputWarnings":
+        return InputWarnings(
             self.rows + later.rows,
             merged(self.of_cells + later.of_cells, self.order),
             self.of_file + later.of_file,
@@ -51,10 +51,10 @@ class Oddities:
         ]
 
 
-def read_batch(batch: Batch, pipeline: Pipeline) -> tuple[Rows, Oddities]:
+def read_batch(batch: Batch, pipeline: Pipeline) -> tuple[Rows, InputWarnings]:
     table, of_file = batch.table(pipeline.layout), batch.source.notices
     rows, odd = rows_of(table, pipeline.schema, pipeline.exposure)
-    return rows, Oddities(
+    return rows, InputWarnings(
         len(rows),
         [notice for notice in table.notices if notice not in of_file],
         of_file,
