@@ -127,7 +127,7 @@ def test_labels_keep_their_type_and_order_and_threshold(labels, options, tmp_pat
     frame = frame.with_columns(y=pl.Series(labels).gather((frame["y"] == "yes").cast(int)))
     model = ff.fit(frame, "y", families="linear", **QUICK | options)
     if "metric" in options:
-        model.summary["threshold"] = 0.2
+        model.threshold = 0.2
     check(model, frame, tmp_path)
     about = session_of(model, tmp_path).get_modelmeta().custom_metadata_map
     assert json.loads(about["classes"]) == labels

@@ -62,3 +62,14 @@ def test_a_file_without_rows_holds_none_and_answers_the_same(task, tmp_path):
     assert_allclose(bare.explain(frame[:3]).sum_horizontal(), answers)
     bare.report(tmp_path / "report.html")
     assert "saved without its rows" in (tmp_path / "report.html").read_text()
+
+
+def test_editing_the_summary_changes_no_answer_and_added_keys_are_saved(tmp_path):
+    frame = mixed()
+    model = ff.fit(frame, "y", families="linear", trials=1, folds=2)
+    answers, threshold = model.predict(frame), model.threshold
+    model.summary.update(threshold=0.999, owner="sales")
+    assert_array_equal(model.predict(frame), answers)
+    model.save(tmp_path / "model.ff")
+    summary = ff.load(tmp_path / "model.ff").summary
+    assert (summary["threshold"], summary["owner"]) == (threshold, "sales")

@@ -111,7 +111,7 @@ def test_rows_may_be_held_out_often_or_never_and_the_line_repeats_the_run(splitt
     ids=str,
 )
 def test_the_gap_is_left_out_before_every_held_part(time, gap):
-    sealed, folds = split(time=time, embargo=gap)
+    sealed, folds = split(time=time, gap=gap)
     days = DAYS[sealed.train.positions]
     leads = [DAYS[sealed.test_rows].min() - days.max()]
     for fold in folds:
