@@ -11,7 +11,7 @@ FORMAT_1 = Path(__file__).parent / "formats" / "version_1"
 
 
 def mixed(task="binary", rows=300, seed=0):
-    """Numbers with gaps, two categories and a date; `y` depends on `a`, `b` and `colour`."""
+    """Numbers with gaps, two categories and a due date; `y` depends on `a`, `b` and `colour`."""
     rng = np.random.default_rng(seed)
     a, b = rng.standard_normal((2, rows))
     colour = rng.choice(["red", "green", "blue"], rows)
@@ -28,7 +28,7 @@ def mixed(task="binary", rows=300, seed=0):
             "b": pl.Series(np.where(rng.random(rows) < 0.05, np.nan, b), nan_to_null=True),
             "colour": colour,
             "shop": [f"s{n}" for n in rng.integers(0, 30, rows)],
-            "day": days,
+            "due": days,
             "y": y,
         }
     )

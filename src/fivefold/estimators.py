@@ -98,6 +98,7 @@ class _Auto(_Arguments, BaseEstimator):
         if options.pop("keep_far_targets", False):
             numbers.append(_TARGET)
         problem["kinds"] = dict.fromkeys(numbers, "number") or None
+        problem |= {"time": False, "group": False}  # how rows are split is the caller's to say
         columns = {}
         if sample_weight is not None:
             columns[_WEIGHT], problem["weight"] = (

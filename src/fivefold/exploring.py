@@ -1,6 +1,7 @@
 """`explore`: read, seal the test rows as `fit` would, and measure the rest."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,10 +11,13 @@ from fivefold.arrays import Array
 from fivefold.diagnosis.advice import advise, followed
 from fivefold.diagnosis.survey import Survey, SurveyTarget, survey
 from fivefold.errors import InputError, Notice
+from fivefold.folds import Split
 from fivefold.kernels.threads import limit
 from fivefold.options import Options, takes
 from fivefold.problem.given import given_options, object_options
+from fivefold.problem.roles import Roles
 from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.uses import Use, possible_uses
 from fivefold.report.command import fit_command
 from fivefold.report.explore import explore_page
 from fivefold.report.page import notebook_html
@@ -51,6 +55,8 @@ class _Visible:
     goal: SurveyTarget | None
     notices: list[Notice]
     test_rows: Array
+    split: Split
+    other_uses: Sequence[Use]
 
 
 @takes(Options)
@@ -72,7 +78,8 @@ def explore(options: Options) -> Exploration:
         if not options.rows:
             seen = replace(seen, rows=seen.schema.hashed().renamed(seen.rows))
         found = survey(seen.rows, seen.goal)
-        advice = advise(found, seen.rows, seen.notices, given)
+        others = [(use.role, use.column) for use in seen.other_uses]
+        advice = advise(found, seen.rows, seen.notices, given, seen.split, others)
     name = None if seen.goal is None else seen.goal.name
     command, remarks = fit_command(read.name, followed(advice, given), object_options(options))
     summary = {
@@ -98,13 +105,19 @@ def _training(table: Table, options: Options) -> _Visible:
         target.name, target.training.y, () if labels is None else tuple(map(str, labels))
     )
     notices = problem.notices + target.notices
-    return _Visible(problem.schema, problem.rows, goal, notices, problem.test_rows)
+    uses = problem.roles.split, problem.other_uses
+    return _Visible(problem.schema, problem.rows, goal, notices, problem.test_rows, *uses)
 
 
 def _every_row(table: Table, options: Options) -> _Visible:
     if len(table.frame) < 2:
         raise InputError(f"Exploring takes at least 2 rows, and there are {len(table.frame)}.")
-    roles = [options.weight, options.group]
+    roles = [options.weight, options.column("group")]
     schema, found = Schema.learn(table, [table.column(name) for name in roles if name is not None])
     rows, odd = schema.rows(table)
-    return _Visible(schema, rows, None, [*table.notices, *found, *odd], np.empty(0, np.intp))
+    none = Roles((), None, None, None, None)
+    uses = [
+        use for use in possible_uses(table, none, options) if getattr(options, use.role) is None
+    ]
+    notices = [*table.notices, *found, *odd]
+    return _Visible(schema, rows, None, notices, np.empty(0, np.intp), none.split, uses)

@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from fivefold.arrays import Array
 
 INNER_PARTS = 5
+_SAMPLE_HALF_LIFE = 0.5
 _SHARES_TRIED = 24  # of the groups, to find the one that holds out the wanted share of rows
 
 
@@ -23,6 +25,14 @@ class Fold:
     train: Array
     held: Array
     inner: tuple["Fold", ...] | None = None
+
+
+class Split(NamedTuple):
+    """The columns that rows are split by."""
+
+    time: str | None
+    group: str | None
+    guessed: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +102,13 @@ class Design:
         places[order] = within / np.bincount(stratum, size[order])[stratum]
         return places[unit]
 
+    def recency(self, half_life: float) -> Array:
+        """Weights with a mean of 1, which halve for each such share of the rows that is later."""
+        assert self.time is not None
+        earlier = np.searchsorted(np.sort(self.time), self.time, "right") / len(self.time)
+        weights = np.exp2((earlier - 1) / half_life)
+        return weights / weights.mean()
+
     def clusters(self) -> Array:
         """Labels, from 0, of the sets of rows that are resampled together for an interval."""
         if self.time is None:
@@ -149,7 +166,8 @@ def hold_out(design: Design, share: float, rng: np.random.Generator) -> Fold:
     return _cut(design, held, ~held)
 
 
-def _split(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
+def split_into(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
+    """Up to `count` folds, with no inner splits."""
     forward = design.time is not None  # then a first part is only ever trained on
     parts = count + forward
     part = (design.places(rng, parts) * parts).astype(int)
@@ -162,7 +180,7 @@ def _split(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
 
 def with_inner(fold: Fold, design: Design, rng: np.random.Generator) -> Fold:
     """The fold, with its training rows split again by the same rules."""
-    return replace(fold, inner=tuple(_split(design[fold.train], INNER_PARTS, rng)))
+    return replace(fold, inner=tuple(split_into(design[fold.train], INNER_PARTS, rng)))
 
 
 def cross_validation(
@@ -170,7 +188,7 @@ def cross_validation(
 ) -> list[Fold]:
     """Up to `count` folds, or only the `last` few of them: fewer if there are too few units or
     moments to fill them."""
-    return [with_inner(fold, design, rng) for fold in _split(design, count, rng)[-last:]]
+    return [with_inner(fold, design, rng) for fold in split_into(design, count, rng)[-last:]]
 
 
 def within(folds: Iterable[Fold], kept: Array) -> list[Fold]:
@@ -186,11 +204,17 @@ def within(folds: Iterable[Fold], kept: Array) -> list[Fold]:
 
 
 def sampled(fold: Fold, design: Design, rows: int, rng: np.random.Generator) -> Fold:
-    """The fold with about `rows` training rows (the latest, under time order), held rows as is."""
+    """The fold with about `rows` training rows, and its held rows as they are.
+
+    In time order recent rows are the likelier. The latest alone would know of no other season.
+    """
     if rows >= len(fold.train):
         return fold
     within = design[fold.train]
-    places = replace(within, units=np.arange(len(fold.train))).places(rng)
+    if within.time is None:
+        places = replace(within, units=np.arange(len(fold.train))).places(rng)
+    else:
+        places = within.recency(_SAMPLE_HALF_LIFE) / rng.exponential(size=len(fold.train))
     keep = np.zeros(len(places), bool)
     keep[np.argsort(places, kind="stable")[-rows:]] = True
     keep[np.unique(within.strata, return_index=True)[1]] = True  # lose no class

@@ -13,7 +13,7 @@ from functools import wraps
 from numbers import Real
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
 from fivefold.errors import InputError, check_count, check_share, unknown
 from fivefold.option_values import FOR_ARRAYS, as_folds, as_levels, as_prices, check_target
@@ -22,6 +22,7 @@ from fivefold.urls import is_url
 if TYPE_CHECKING:
     from fivefold.metrics import Metric
 
+GUESSED = "time", "group"  # the options that False turns off
 Arguments = ParamSpec("Arguments")
 Gathered = TypeVar("Gathered")
 Result = TypeVar("Result")
@@ -77,11 +78,19 @@ class ProblemOptions:
     task: str | None = option(None, "binary, multiclass or regression; otherwise guessed.")
     positive: Any = option(None, "Which of two classes counts as positive.", str, "LABEL")
     weight: str | None = option(None, "The column of how much each row counts.", str, "COLUMN")
-    group: str | None = option(
-        None, "Rows that share this column's value stay on one side of every split.", str, "COLUMN"
+    group: str | Literal[False] | None = option(
+        None,
+        "Rows that share this column's value stay on one side of every split. Otherwise guessed, "
+        "unless it is False.",
+        str,
+        "COLUMN",
     )
-    time: str | None = option(
-        None, "Train on this column's earlier rows, and test on the later.", str, "COLUMN"
+    time: str | Literal[False] | None = option(
+        None,
+        "Train on this column's earlier rows, and test on the later. Otherwise guessed, unless it "
+        "is False.",
+        str,
+        "COLUMN",
     )
     gap: str | timedelta | float | None = option(
         None, "With time, leave out such a span as 14d before each held-out part.", str, "SPAN"
@@ -161,7 +170,9 @@ class SearchOptions:
     max_latency: float | None = option(
         None, "Seconds in which the model must answer one row, at some cost in error.", float
     )
-    refit_all: bool = option(False, "After the test, retrain on every row.", bool)
+    refit_all: bool | None = option(
+        None, "Whether to retrain on every row after the test; by default, only with time.", bool
+    )
     threads: int | None = option(None, "The most to use; otherwise every core.", int)
     journal: str | os.PathLike[str] | None = option(
         None, "Record trials in this file; the same call then resumes.", Path
@@ -201,6 +212,10 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
         """Whether the answers have an axis for the targets."""
         return isinstance(self.target, list)
 
+    def column(self, role: str) -> Any:
+        """The column that was named for a role such as `group`, or None."""
+        return None if (name := getattr(self, role)) is False else name
+
     def for_each_target(self) -> list["Options"]:
         """`positive` is one for all of several targets, or a list like theirs."""
         if not self.several:
@@ -218,7 +233,7 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
         if self.test_size != 0:
             check_share("test_size", self.test_size)
         object.__setattr__(self, "folds", as_folds(self.folds))
-        if self.gap is not None and self.time is None:
+        if self.gap is not None and self.column("time") is None:
             raise InputError("gap is a span of time, so name the column that holds it, as time.")
         if is_url(self.journal):
             raise InputError("journal must be a local file, not a URL.")

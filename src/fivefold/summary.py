@@ -1,6 +1,6 @@
 """What a fit or a forecast found. Users get it as a plain dict, which `--json` prints."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields
 from typing import Any, NotRequired, Self, TypeAlias, TypedDict
@@ -37,6 +37,23 @@ class Trial(TypedDict):
     finished: NotRequired[float]  # seconds into the search
 
 
+class OtherUse(TypedDict):
+    kind: str  # later or new_groups
+    column: str
+    rows: int
+    scores: dict[str, Interval]  # as the test has them
+    worse: bool  # clearly, than in the use that the test is of
+
+
+class Period(TypedDict):
+    start: str | float
+    end: str | float
+    rows: int
+    score: float  # by the chosen metric
+    bias: float  # the mean prediction less the mean target
+    test: bool
+
+
 def _optional(default: Any = None) -> Any:
     """A field that the dict has only where it applies."""
     return field(default=default, metadata={"optional": True})
@@ -66,6 +83,9 @@ class RunSummary:
         found, names = plain(found), {one.name for one in fields(cls)}
         extras = {key: found.pop(key) for key in list(found) if key not in names}
         return cls(**found, extras=extras)
+
+    def warns_of(self, code: str) -> bool:
+        return any(warning["code"] == code for warning in self.warnings)
 
     def with_warnings(self, warnings: list[StatedWarning]) -> Self:
         changed = copy(self)  # `replace` would fill in the keys that an older file lacked
@@ -97,15 +117,19 @@ class Summary(RunSummary):
     training_rows: int
     columns: dict[str, str]
     readings: dict[str, str] | None = None
+    split: dict[str, Any] | None = None  # the time, the group, and whether either was guessed
     folds: int
     test: TestScores | None
     estimate: Interval
+    other_uses: Sequence[OtherUse] = ()
+    by_period: Sequence[Period] = ()
     quantiles: dict[str, dict[str, float]] | None = _optional()
     resumed_trials: int
     converged: bool = False
     winner: dict[str, Any] | None
     holds_rows: bool = False
     refit_all: bool
+    trained_through: str | float | None = None
     latency: dict[str, Any] | None = _optional()
     importance: dict[str, Any]  # by column, largest first
     diagnosis: str
@@ -116,6 +140,10 @@ class Summary(RunSummary):
     def score(self) -> Interval:
         """By the chosen metric: the test's, or without one the estimate."""
         return self.test["scores"][self.metric] if self.test else self.estimate
+
+    def split_by(self, role: str) -> str | None:
+        """The column of the `time` or the `group`. An older file has only its options to say."""
+        return (self.split or self.options).get(role)
 
     @property
     def scored_at(self) -> Any:

@@ -91,8 +91,8 @@ CELLS = {
     "a few far": ({"a": lambda i, c: "50" if i < 10 else c}, ""),
     "many far": ({"a": lambda i, c: "50" if i % 10 == 0 else c}, "far outside"),
     "small": ({"a": lambda i, c: f"{float(c) / 1000:.6f}"}, "larger or smaller"),
-    "the last date proves the order": ({"day": day_first}, ""),
-    "no date proves it": ({"day": lambda i, c: day_first(0, c)}, "day or the month first"),
+    "the last date proves the order": ({"due": day_first}, ""),
+    "no date proves it": ({"due": lambda i, c: day_first(0, c)}, "day or the month first"),
     "a late comma": ({"a": lambda i, c: "1,250" if i < 299 else "1,5"}, "decimal or between"),
     "one percent sign": ({"a": lambda i, c: c if i else "1%"}, "% signs"),
 }
@@ -249,7 +249,7 @@ def test_the_top_rows_come_with_the_largest_shares_as_reasons(run, task):
 
 
 def test_a_low_prediction_has_the_reasons_that_lowered_it(run, model):
-    Path("new.csv").write_text("a,b,colour,shop,day\n-2.50,,red,s1,2020-05-05\n")
+    Path("new.csv").write_text("a,b,colour,shop,due\n-2.50,,red,s1,2020-05-05\n")
     [row] = pl.read_csv(
         io.StringIO(run("predict", "model.ff", "new.csv", "--reasons", 9)[1])
     ).to_dicts()

@@ -168,7 +168,7 @@ def test_no_command_sends_a_tables_escapes_to_a_terminal(run, point):
         ["predict", "t.ff", "few.csv", "--keep", "y", "--explain"],
         ["predict", "t.ff", "few.csv", "--out", name],
         ["predict", "t.ff", "few.csv", "--keep", "absent"],
-        ["cluster", "t.csv", "--clusters", 2, "--drop", "day", "--drop", "b"],
+        ["cluster", "t.csv", "--clusters", 2, "--drop", "due", "--drop", "b"],
     ):
         run(*command)
         shown = b""

@@ -68,7 +68,7 @@ def test_related_columns_of_any_kind_are_found():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"seed": 3, "test_size": 0.4}, {"group": "shop"}, {"time": "day"}]
+    "options", [{}, {"seed": 3, "test_size": 0.4}, {"group": "shop"}, {"time": "due"}]
 )
 def test_it_seals_the_rows_that_fit_seals(options):
     sealed = ff.explore(mixed(), "y", **options, **QUICK).test_rows
@@ -95,7 +95,7 @@ def test_nothing_of_the_sealed_rows_reaches_the_page(tmp_path):
 def test_the_page_shows_each_column_in_a_captioned_figure(task, tmp_path):
     exploration = ff.explore(mixed(task or "binary"), task and "y")
     html, summary = page(exploration, tmp_path), exploration.summary
-    kinds = {"a": "number", "b": "number", "colour": "category", "shop": "category", "day": "date"}
+    kinds = {"a": "number", "b": "number", "colour": "category", "shop": "category", "due": "date"}
     assert summary["rows"] == 300 and kinds.items() <= summary["columns"].items()
     assert json.loads(json.dumps(summary)) == summary
     assert all(f"<b>{name}</b>" in html for name in kinds)
@@ -113,7 +113,7 @@ def test_names_are_shown_as_typed(tmp_path):
     frame = mixed().with_columns(
         pl.col("y").replace({"yes": script, "no": "$x^$"}), pl.col("colour").replace("red", script)
     )
-    frame = frame.rename({"a": script, "y": '"><img src=x>', "day": "日付 <i>"})
+    frame = frame.rename({"a": script, "y": '"><img src=x>', "due": "日付 <i>"})
     html = page(ff.explore(frame, '"><img src=x>'), tmp_path)
     assert "<script" not in html and "<img" not in html and "日付 <i>" not in html
     assert "&lt;script&gt;alert(1)" in html and "$x^$" in html and "日付 &lt;i&gt;" in html
@@ -172,13 +172,14 @@ def test_the_metric_and_the_log_follow_from_the_target(y, metric, log):
     assert ("log target" in advice) == log
 
 
-def test_groups_and_time_are_noticed_but_never_both_set():
-    dated = mixed()
+def test_a_guess_is_in_the_command_and_an_open_use_in_the_advice():
+    dated = mixed().rename({"due": "day"})
     visits = dated.with_columns(patient_id=np.arange(300) // 6)
     assert advised(dated)[1].endswith("--time day")
-    assert "--time" not in advised(dated.rename({"day": "birth_date"}))[1]
+    assert "--time" not in "".join(advised(mixed()))
     advice, command = advised(visits)
-    assert command.endswith("--group patient_id") and "--time day" in advice
+    assert command.endswith("--time day") and "--group patient_id" in advice
+    assert advised(visits.drop("day"))[1].endswith("--group patient_id")
     assert "--group" not in advised(visits, time="day")[1]
 
 
@@ -190,8 +191,8 @@ def test_a_group_is_noticed_by_the_columns_that_it_fixes():
 
 def test_a_leak_is_dropped_beside_the_users_own_drops():
     frame = mixed("regression").with_columns((2 * pl.col("y") + 1).alias("it's late"))
-    command = advised(frame, drop="day", metric="r2")[1]
-    assert shlex.split(command)[5:] == ["--drop", "day", "--drop", "it's late", "--metric", "r2"]
+    command = advised(frame, drop="due", metric="r2")[1]
+    assert shlex.split(command)[5:] == ["--drop", "due", "--drop", "it's late", "--metric", "r2"]
 
 
 def test_objects_are_left_out_of_the_command_with_a_remark():
@@ -203,7 +204,7 @@ def test_objects_are_left_out_of_the_command_with_a_remark():
 
 def test_the_command_runs_and_carries_the_options(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    mixed().drop("day").write_csv("-my rows", separator="\t", include_header=False)
+    mixed().drop("due").write_csv("-my rows", separator="\t", include_header=False)
     options = {"header": False, "separator": "\t", "missing": [-99], "seed": 4, "blend": False}
     options |= {"kinds": {"column_3": "category"}, "positive": "no"} | QUICK
     exploration = ff.explore("-my rows", "column_5", **options)

@@ -70,7 +70,7 @@ def awkward():
         .otherwise(pl.when(row % 2 > 0).then(np.inf).otherwise(-1e39)),
         colour=pl.when(row % 5 > 0).then("colour"),
         shop=pl.when(row % 4 > 0).then("shop").otherwise(pl.lit("new")),
-        day=pl.when(row % 3 > 0).then("day").when(row % 2 > 0).then(pl.date(1968, 2, 29)),
+        due=pl.when(row % 3 > 0).then("due").when(row % 2 > 0).then(pl.date(1968, 2, 29)),
     )
     return pl.concat([mixed(rows=300)[:60], new]).drop("y")
 
@@ -149,7 +149,7 @@ def test_other_spellings_of_a_level_mean_what_they_mean_to_predict(kinds, tmp_pa
 
 
 def test_odd_names_and_no_rows(tmp_path):
-    names = {"a": "_0", "b": "probabilities", "colour": "цвет, <b>/x:0", "shop": "_7", "day": "n"}
+    names = {"a": "_0", "b": "probabilities", "colour": "цвет, <b>/x:0", "shop": "_7", "due": "n"}
     frame = mixed("regression").rename(names)
     model = ff.fit(frame, "y", families="trees", **QUICK)
     check(model, frame, tmp_path)

@@ -146,6 +146,13 @@ def models():
     yield "segments", model(uneven())
     yield "people", model(people())
     yield "screen", model(wide())
+    dated = amount.with_columns(day=np.datetime64("2024-01-01") + np.arange(len(amount)))
+    with patch("fivefold.tuning.recency._VARIANTS", [(0.3, True)]):
+        rows = [
+            {"a": None, "b": 1.0, "colour": "red", "day": day}
+            for day in ("2024-06-01", "2040-01-01")
+        ]
+        yield "later", (model(dated)[0], rows)
 
     write_text_encoder(Path("encoder"))
     nearby = replace(PretrainedEncoder.found("encoder"), name="encoder")  # no absolute path

@@ -15,11 +15,11 @@ LINKS = {"identity": np.ravel, "exp": np.exp, "logistic": expit, "softmax": soft
 
 def cell_of(row, name):
     """What a spreadsheet would look up."""
-    if name.startswith("day["):
+    if name.startswith("due["):
         part = name[4:-1]
-        return row["day"].isoweekday() if part == "weekday" else getattr(row["day"], part, 0)
-    if name == "day":
-        return (row["day"].toordinal() - 719_163) * 86_400
+        return row["due"].isoweekday() if part == "weekday" else getattr(row["due"], part, 0)
+    if name == "due":
+        return (row["due"].toordinal() - 719_163) * 86_400
     return row[name]
 
 
@@ -79,7 +79,7 @@ def test_the_terms_alone_give_the_predictions(case, tmp_path):
     assert_allclose(by_hand(terms, rows), expected, rtol=1e-9)
     if case in ("multiclass", "gamma"):
         model.export(tmp_path / "model.onnx")
-        rows = rows.with_columns(pl.col("day").dt.epoch("s").cast(float))
+        rows = rows.with_columns(pl.col("due").dt.epoch("s").cast(float))
         inputs = {name: rows[name].to_numpy()[:, None] for name in rows.columns}
         exported = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)[-1]
         assert_allclose(exported, answers, rtol=1e-9)

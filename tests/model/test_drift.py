@@ -55,7 +55,7 @@ CHANGES = {
     "a": (pl.when(pl.int_range(600) % 2 == 0).then("a"), "50% of cells are missing, against 0%"),
     "colour": (pl.lit("red"), "100% of values are 'red'"),
     "shop": ("new " + pl.col("shop"), "100% of values are new levels"),
-    "day": (pl.lit(None), "100% of cells are missing"),
+    "due": (pl.lit(None), "100% of cells are missing"),
 }
 
 
@@ -69,11 +69,11 @@ def test_the_one_column_that_changed_is_named(model, name):
 
 
 def test_a_change_is_weighed_by_importance_and_later_dates_are_none(model):
-    later = pl.col("day") + pl.duration(days=2000)
-    found = model.check(NEW.with_columns(pl.col("a", "idle") + 1, day=later))
+    later = pl.col("due") + pl.duration(days=2000)
+    found = model.check(NEW.with_columns(pl.col("a", "idle") + 1, due=later))
     assert found["drifted"] == ["a"]
     assert found["columns"]["idle"]["distance"] > 0.3
-    assert found["columns"]["day"]["change"] is None
+    assert found["columns"]["due"]["change"] is None
 
 
 def test_batches_and_dicts_give_what_the_frame_does(model, tmp_path, monkeypatch):

@@ -64,8 +64,8 @@ def test_keys_of_other_shapes_are_named(shape):
 
 def test_the_key_is_named_before_its_traits_and_explore_groups_by_it():
     frame = customers().with_columns(income=WHO.sin(), customer=WHO).drop("who")
-    assert keys_in(frame) == [("customer",)]
-    assert not keys_in(frame, group="customer")
+    assert keys_in(frame, group=False) == [("customer",)]
+    assert not keys_in(frame)  # which is then the group
     assert ff.explore(customers(), "y").summary["command"].endswith("--group who")
 
 
@@ -103,9 +103,9 @@ def test_with_group_and_time_the_test_is_later_and_of_other_customers():
     assert len(train) > 0.4 * len(frame)
 
 
-def test_a_panel_is_fitted_and_refit_all_takes_the_rows_of_neither_side():
+def test_the_model_of_a_panel_learns_from_the_rows_of_neither_side():
     options = {"group": "who", "time": "month", "trials": 1, "families": "knn", "threads": 1}
-    model = ff.fit(panel(), "y", refit_all=True, **options)
+    model = ff.fit(panel(), "y", **options)
     assert (model.summary["folds"], codes(model)) == (5, set())
     assert len(model.learners[0][0].y_) == 3600
 

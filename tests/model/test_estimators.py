@@ -45,7 +45,7 @@ def test_a_limit_on_latency_reaches_the_search():
 @pytest.mark.parametrize("library", ["polars", "pandas"])
 def test_frames_keep_their_categories_and_labels(library):
     frame = mixed().to_pandas() if library == "pandas" else mixed()
-    X, y = frame[["a", "b", "colour", "day"]], frame["y"]
+    X, y = frame[["a", "b", "colour", "due"]], frame["y"]
     model = pickle.loads(pickle.dumps(AutoClassifier(trials=2).fit(X, y)))
     assert model.model_.summary["columns"]["colour"] == "category"
     assert np.mean(model.predict(X) == y.to_numpy()) > 0.9

@@ -21,7 +21,7 @@ def test_the_seal_the_test_rows_features_do_not_touch_the_model(task):
         "b": None,
         "colour": pl.lit("RED"),
         "shop": pl.lit("new"),
-        "day": pl.date(1999, 1, 1),
+        "due": pl.date(1999, 1, 1),
     }
     changed = frame.with_columns(
         pl.when(sealed).then(v).otherwise(n).alias(n) for n, v in changes.items()
@@ -90,7 +90,8 @@ def test_with_a_time_the_test_is_the_latest_rows():
     order = rng.permutation(400)
     frame = pl.DataFrame({"day": days, "x": rng.random(400), "y": walk})[order]
     ordered, naive = (
-        ff.fit(frame, "y", trials=3, folds=2, **options) for options in ({"time": "day"}, {})
+        ff.fit(frame, "y", trials=3, folds=2, **options)
+        for options in ({"time": "day"}, {"time": False})
     )
     assert sorted(order[ordered.test_rows]) == list(range(320, 400))
     assert ordered.summary["estimate"]["value"] > 1.5 * naive.summary["estimate"]["value"]

@@ -90,7 +90,7 @@ def test_a_function_of_logits_sets_the_threshold_and_probabilities_stay_calibrat
 
 def test_a_part_for_many_classes_reaches_every_family():
     options = {"families": "linear,mlp,trees", "trials": 3, **QUICK}
-    model = ff.fit(mixed("multiclass").drop("day", "shop"), "y", loss=ff.losses.Hinge(), **options)
+    model = ff.fit(mixed("multiclass").drop("due", "shop"), "y", loss=ff.losses.Hinge(), **options)
     assert "trial_failed" not in codes(model)
     constant = model.summary["test"]["constant"]["Hinge"]
     assert all(row["score"] < constant / 2 for row in model.summary["leaderboard"])
@@ -163,17 +163,17 @@ def constrained(request):
     task = "binary" if request.param == "binary" else "regression"
     more = {"absolute": {"loss": "absolute"}, "additive": {"families": "additive"}}
     frame, loss = mixed(task), more.get(request.param, {})
-    model = ff.fit(frame, "y", monotonic={"a": 1, "b": -1, "day": 1}, trials=3, **loss | QUICK)
+    model = ff.fit(frame, "y", monotonic={"a": 1, "b": -1, "due": 1}, trials=3, **loss | QUICK)
     return model, frame
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=8)
-@given(column=st.sampled_from(["a", "b", "day"]), row=st.integers(0, 299))
+@given(column=st.sampled_from(["a", "b", "due"]), row=st.integers(0, 299))
 def test_no_step_goes_the_wrong_way_in_or_beyond_the_training_range(constrained, column, row):
     model, frame = constrained
     grid = np.concatenate([[-1e6], np.linspace(-4, 4, 300), [1e6]])
-    values = np.datetime64("2019-06-01") + 5 * np.arange(302) if column == "day" else grid
+    values = np.datetime64("2019-06-01") + 5 * np.arange(302) if column == "due" else grid
     rows = frame[[row] * 302].with_columns(pl.Series(column, values))
     answers = model.predict_proba(rows)[:, 1] if model.classes else model.predict(rows)
     assert np.all(np.diff(answers) * (-1 if column == "b" else 1) >= 0)

@@ -26,7 +26,7 @@ def with_all(column, cell, rows=20):
 
 @pytest.mark.parametrize(
     ("column", "cell", "cause"),
-    [("size", "large", "unreadable"), ("size", None, "missing"), ("kind", "2", "of a level")],
+    [("size", "large", "unreadable"), ("kind", "2", "of a level")],
 )
 def test_rows_that_all_lack_the_main_column_are_refused(column, cell, cause):
     model, rows = model_of(column), with_all(column, cell)
@@ -63,3 +63,12 @@ def test_the_command_judges_all_batches_together_and_writes_nothing(run, tmp_pat
     assert not (tmp_path / "answers.csv").exists()
     pl.concat([with_all("size", "large", 199), with_all("size", "1", 1)]).write_csv("new.csv")
     assert run("predict", "model.ff", "new.csv", "--out", "answers.csv")[0] == 0
+
+
+def test_a_blank_main_column_is_refused_only_where_training_had_blanks_to_learn_from():
+    with pytest.warns(UserWarning, match="Every cell of 'size' is empty"):
+        assert np.isfinite(model_of("size").predict(with_all("size", None))).all()
+    some = NEW.with_columns(y=5 * SIZE, size=pl.when(pl.int_range(200) % 8 > 0).then("size"))
+    model = ff.fit(some, "y", trials=1, families="linear", folds=2, threads=1)
+    with pytest.raises(ff.InputError, match="all 20 rows, 'size' is missing"):
+        model.predict(with_all("size", None))

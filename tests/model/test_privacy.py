@@ -61,7 +61,7 @@ def table(folder):
 
 @pytest.fixture(scope="module")
 def model(table, folder):
-    return ff.fit(table, "y", journal=folder / "journal", **QUICK)
+    return ff.fit(table, "y", group=False, journal=folder / "journal", **QUICK)
 
 
 def test_no_file_holds_a_name_or_a_rare_word(model, table, folder):

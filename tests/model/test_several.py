@@ -205,10 +205,10 @@ def test_a_refit_keeps_each_target_s_members_and_positive_class(labels):
 
 
 def test_under_a_budget_every_target_gets_trials(table, monkeypatch):
-    ff.fit(table, NAMES, time="day", **QUICK)  # loading the kernels is off the clock
+    ff.fit(table, NAMES, time="due", **QUICK)  # loading the kernels is off the clock
     FakeClock(monkeypatch, tick=5e-4)
     monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: 1.0)
-    options = {"budget": 1, "threads": 1, "time": "day", "refit_all": True}
+    options = {"budget": 1, "threads": 1, "time": "due", "refit_all": True}
     model = ff.fit(table, NAMES, families=["linear"], **options)
     assert all(part.summary["winner"] for part in model.targets.values())
 

@@ -169,7 +169,7 @@ def test_a_fit_that_is_already_late_spends_no_time_on_evidence(monkeypatch):
 
 
 def test_neighbours_fit_the_smallest_of_the_folds_that_look_forward():
-    model = ff.fit(mixed("regression", 180), "y", time="day", families="knn", trials=1)
+    model = ff.fit(mixed("regression", 180), "y", time="due", families="knn", trials=1)
     assert "trial_failed" not in codes(model)
 
 

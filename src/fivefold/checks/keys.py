@@ -5,7 +5,6 @@ neighbours with different values are as far apart as any two rows. A measurement
 test, and a category with a few levels has too few values to be a key.
 """
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +12,10 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.checks.differences import Difference
+from fivefold.checks.entities import named_as_key
 from fivefold.errors import Notice
-from fivefold.tables.rows import Rows
+from fivefold.tables.rows import Column, Rows
 
-_SUBJECTS = re.compile(
-    r"(\b|_)(id|patient|subject|customer|client|user|account|household|session|group)$|(?-i:[a-z]I[dD]$)",
-    re.IGNORECASE,
-)
 # Agreement is 1 if the rows of a value share their target, and 0 if they differ as by chance.
 # Each way to be a key: the least agreement, count of repeated values, and share of rows that repeat
 # an earlier one. Fewer signs will do if the agreement is nearly exact, or the name is a subject's.
@@ -41,11 +37,6 @@ class _Agreement(NamedTuple):
     evidence: Array  # the repeats, less where one class is so common that agreeing says little
 
 
-def named_as_subject(name: str) -> bool:
-    """Whether it seems to say whose row this is."""
-    return bool(_SUBJECTS.search(name))
-
-
 def repeated_key(rows: Rows, y: Array, units: Array, difference: Difference) -> list[Notice]:
     """The rows of one of `units` are kept together already, so one of them stands for all."""
     order = np.random.default_rng(0).permutation(len(y))
@@ -61,13 +52,14 @@ def repeated_key(rows: Rows, y: Array, units: Array, difference: Difference) -> 
         column = rows.columns[j]
         coded = column.kind != "date" and not (rows.values[glance, j] % 1 > 0).any()
         weight = seen.within[j] * np.sqrt(seen.keys[j])
-        return seen.keys[j] >= _FEW, named_as_subject(column.source), coded, weight
+        return seen.keys[j] >= _FEW, named_as_key(column.source), coded, weight
 
     for j in sorted(np.flatnonzero(promising).tolist(), key=likelihood, reverse=True)[:_SUSPECTS]:
         column = rows.columns[j]
         alone = Rows((column,), rows.values[order, j, None], rows.texts)
         found = _agreement(_values(alone), y[order], difference)
         if _is_key(_Agreement(*(part[0] for part in found)), column.source, len(order)):
+            column = _code_for(rows, j)
             message = (
                 f"Rows with the same {column.source} have much the same target, and its "
                 f"{found.keys[0]:,} repeated values fall on both sides of each split. If you will "
@@ -77,8 +69,15 @@ def repeated_key(rows: Rows, y: Array, units: Array, difference: Difference) -> 
     return []
 
 
+def _code_for(rows: Rows, position: int) -> Column:
+    """A measurement, such as a user's mean rating, repeats only as its subject does."""
+    named = (column for column in rows.columns if named_as_key(column.source))
+    measured = (rows.values[:, position] % 1 > 0).any()
+    return next(named, rows.columns[position]) if measured else rows.columns[position]
+
+
 def _is_key(found: _Agreement, name: str, rows: int) -> bool:
-    ways = [_NAMED] if named_as_subject(name) else [_STRONG, _NEARLY_EXACT]
+    ways = [_NAMED] if named_as_key(name) else [_STRONG, _NEARLY_EXACT]
     signs = np.array([found.within, found.keys, found.repeats / rows])
     return bool(
         (signs >= ways).all(axis=1).any()

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fivefold.errors import InputError
-from fivefold.options import About, Options, declared
+from fivefold.options import GUESSED, About, Options, declared
 from fivefold.urls import is_url
 
 
@@ -52,12 +52,17 @@ def _parameter(name: str, default: Any, about: About) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
+def _turning_off(name: str) -> Parameter:
+    return _parameter(f"no_{name}", False, About(f"Do not guess a {name}.", bool, None, ()))
+
+
 def with_flags(*groups: Any) -> Any:
     """Give a command the options of these classes. It receives them as `**flags`."""
 
     def extend(command: Any) -> Any:
         own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         more = [_parameter(name, *option) for name, option in declared(*groups).items()]
+        more += [_turning_off(name) for name in GUESSED if name in declared(*groups)]
         command.__signature__ = signature(command).replace(parameters=own + more)
         return command
 
@@ -67,6 +72,9 @@ def with_flags(*groups: Any) -> Any:
 def as_options(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the library's options."""
     options = {name: value for name, value in flags.items() if value is not None}
+    for name in (name for name in GUESSED if options.pop(f"no_{name}", False)):
+        if options.setdefault(name, False) is not False:
+            raise InputError(f"Give --{name} or --no-{name}, not both.")
     for name, (_, about) in declared(Options).items():
         if about.typed is dict and name in options:
             if bad := [entry for entry in options[name] if "=" not in entry]:

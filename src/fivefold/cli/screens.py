@@ -7,7 +7,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fivefold.cli.terminal import say
-from fivefold.diagnosis.phrases import CONVERGED, HOLDS_ROWS, how_quick, what_won
+from fivefold.diagnosis.phrases import (
+    CONVERGED,
+    HOLDS_ROWS,
+    how_quick,
+    how_split,
+    other_use,
+    what_won,
+)
 from fivefold.errors import printable
 from fivefold.model.model import Model
 from fivefold.summary import Summary
@@ -77,6 +84,7 @@ def _show_several(summary: dict[str, Any]) -> None:
     say(
         f"Predicting {', '.join(each)} from {summary['rows']:,} rows.",
         f"Task: {summary['task']}." + (f" Positive classes: {positive}." if positive else ""),
+        *filter(None, [how_split(summary["split"])]),
         f"Trials for a target: up to {summary['trials']}{resumed}, in {summary['seconds']:.1f} s.",
         "",
         f"Test on {test['rows']:,} rows that the search never saw:"
@@ -93,6 +101,11 @@ def _show_several(summary: dict[str, Any]) -> None:
     ]
     _table(["target", metric, "95% interval", *others], rows, bold=len(each))
     say(
+        *(
+            f"For {use['target']}: {other_use(use, metric, _number)}"
+            for use in summary["other_uses"]
+            if use["worse"]
+        ),
         *filter(None, [how_quick(summary.get("latency"), metric)]),
         *[HOLDS_ROWS] * summary["holds_rows"],
         "",
@@ -114,6 +127,7 @@ def show_fit(model: Model) -> None:
     say(
         f"Predicting {summary.target}{unit} from {summary.rows:,} rows.",
         f"Task: {summary.task}, as {summary.task_reason}.{positive}",
+        *filter(None, [how_split(summary.split)]),
         f"{searched}{resumed} in {summary.seconds:.1f} s: {_winner(summary)}.",
         *[CONVERGED] * summary.converged,
         "",
@@ -121,10 +135,11 @@ def show_fit(model: Model) -> None:
     if test:
         say(f"Test on {test['rows']:,} rows that the search never saw:")
         show_scores(test["scores"], test["constant"])
-        if {"group", "time"} <= summary.options.keys() and "test" not in summary.options:
+        if summary.split_by("group") and summary.split_by("time") and "test" not in summary.options:
             trained = summary.training_rows
-            say(f"Only the {trained:,} earlier rows of the other groups were trained on.")
-        say("")
+            say(f"That is of a model of the {trained:,} earlier rows of the other groups.")
+    say(*(other_use(use, metric, _number) for use in summary.other_uses if use["worse"]))
+    say(*[""] * bool(test))
     if levels := summary.quantiles:
         say(f"Quantiles, {'on the test rows' if test else 'cross-validated'}:")
         rows = [[q, f"{s['below']:.1%}", _number(s["pinball"])] for q, s in levels.items()]
@@ -140,8 +155,10 @@ def show_fit(model: Model) -> None:
     if (threshold := summary.threshold) not in (None, 0.5):
         say(f"A row is called {summary.positive} above a probability of {threshold:.3g}.")
     telling = [name for name, value in summary.importance.items() if value and value > 0][:4]
-    silent = any(warning["code"] == "few_flagged" for warning in summary.warnings)
-    but = ", but it seldom predicts the rare class" * (silent and summary.diagnosis == "good_fit")
+    good = summary.diagnosis == "good_fit"
+    but = ", but it seldom predicts the rare class" * (summary.warns_of("few_flagged") and good)
+    if summary.warns_of("getting_worse"):
+        but += f", {'but' if good and not but else 'and'} it is getting worse over time"
     say(
         f"Verdict: {_VERDICTS[summary.diagnosis]}{but}."
         + (f" Most telling: {', '.join(telling)}." if telling else "")
@@ -151,4 +168,5 @@ def show_fit(model: Model) -> None:
     if summary.holds_rows:
         say(HOLDS_ROWS)
     if summary.refit_all and test:
-        say("The saved model was then retrained on every row, test rows included.")
+        through = f", through {summary.trained_through}" * (summary.trained_through is not None)
+        say(f"The saved model was then retrained on every row, test rows included{through}.")

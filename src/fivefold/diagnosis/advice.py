@@ -1,22 +1,20 @@
 """What a survey suggests for the fit: sentences, each with the options that carry it out."""
 
-import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.checks.keys import named_as_subject
-from fivefold.diagnosis.association import STRONG, bins_of, strength
+from fivefold.diagnosis.phrases import how_split
 from fivefold.diagnosis.survey import Survey, SurveyTarget
 from fivefold.errors import Notice
+from fivefold.folds import Split
 from fivefold.tables.rows import Rows
 
 _RARE = 0.1  # a class with less than this share of a table of two
-_BIRTHDAYS = re.compile(r"birth|born|\bdob\b", re.IGNORECASE)
 _ANSWERS = ("target", "label", "class", "outcome", "y")
 _RESEALS = "That changes which rows are sealed."
 
@@ -92,57 +90,33 @@ def _log_target(goal: SurveyTarget) -> Iterator[Advice]:
         )
 
 
-def _subject(rows: Rows, target: str, notices: list[Notice]) -> tuple[str, int] | None:
-    """A column that seems to say whose row it is, and how many values it has.
+def _splits(
+    rows: Rows, notices: list[Notice], split: Split, others: Sequence[tuple[str, str]]
+) -> Iterator[Advice]:
+    """`others` are the role and the column of each use that is open.
 
-    It was warned of as a key. Or it has many values, most of which repeat; and it is named like an
-    identifier, or is a category within which half of the other columns hardly change.
+    The command names a guess, unless that would take a number out of the features; and a key that
+    gives the target away.
     """
-    for name in (notice.columns[0] for notice in notices if notice.code == "repeated_key"):
-        j = rows.sources()[name][0]
-        cells = rows.text(j) if rows.columns[j].kind == "text" else rows.values[:, j]
-        return name, len(np.unique(cells))
-    for j, column in enumerate(rows.columns):
-        named = named_as_subject(column.name)
-        likely = len(column.levels) >= 20 or (named and column.kind in ("number", "category"))
-        if column.name == target or column.name != column.source or not likely:
-            continue
-        _, subject, sizes = np.unique(rows.values[:, j], return_inverse=True, return_counts=True)
-        if len(sizes) < 10 or len(rows) < 1.5 * len(sizes) or sizes.max() > len(rows) / 5:
-            continue
-        if not named:
-            others = np.delete(bins_of(rows[:2000]), j, axis=1).T[:30]
-            fixed = sum(strength(subject[:2000], other) >= STRONG for other in others)
-            if fixed < max(2, len(others) / 2):
-                continue
-        return column.name, len(sizes)
-    return None
-
-
-def _clock(rows: Rows) -> str | None:
-    """The date column that most likely says when a row happened: one in order, if there is one."""
-    dates = {rows.columns[j].name: rows.values[:, j] for j in rows.positions("date")}
-    usable = [n for n, t in dates.items() if not (_BIRTHDAYS.search(n) or np.isnan(t).any())]
-    return max(usable, key=lambda name: abs(np.sign(np.diff(dates[name])).sum()), default=None)
-
-
-def _splits(rows: Rows, notices: list[Notice], given: Mapping[str, Any]) -> Iterator[Advice]:
-    """Groups and time order together can leave few rows to train on, so one at most is set."""
-    settled = "group" in given or "time" in given
-    if "group" not in given and (subject := _subject(rows, given["target"], notices)):
-        name, count = subject
+    if said := how_split(split._asdict()):
+        dated = split.time in [rows.columns[j].source for j in rows.positions("date")]
         yield Advice(
-            f"Each of the {count:,} values of {name} has about {len(rows) / count:.0f} rows. "
-            "If the model is for new ones, keep each on one side of every split: "
-            f"--group {shlex.quote(name)}. {_RESEALS}",
-            {} if settled else {"group": name},
+            said, {"group": split.group} if split.group else {"time": split.time} if dated else {}
         )
-        settled = True
-    if "time" not in given and (clock := _clock(rows)):
+    keys = [
+        n.columns[0]
+        for n in notices
+        if n.code == "repeated_key" and not (split.time or split.group)
+    ]
+    for role, name in others:
+        flag = f"--{role} {shlex.quote(name)}. {_RESEALS}"
         yield Advice(
-            f"{clock} holds dates. If the model is for later rows, train on the earlier ones and "
-            f"test on the latest: --time {shlex.quote(clock)}. {_RESEALS}",
-            {} if settled else {"time": clock},
+            f"If the model is for rows with a later {name}, train on the earlier ones and test on "
+            f"the latest: {flag}"
+            if role == "time"
+            else f"Rows share their {name}. If the model is for new ones, keep each on one side of "
+            f"every split: {flag}",
+            {"group": name} if role == "group" and name in keys else {},
         )
 
 
@@ -167,7 +141,12 @@ def _drops(found: Survey, notices: list[Notice]) -> Iterator[Advice]:
 
 
 def advise(
-    found: Survey, rows: Rows, notices: list[Notice], given: Mapping[str, Any]
+    found: Survey,
+    rows: Rows,
+    notices: list[Notice],
+    given: Mapping[str, Any],
+    split: Split,
+    others: Sequence[tuple[str, str]],
 ) -> list[Advice]:
     """`given` holds the options that the user chose. Advice never overrules them."""
     advice = []
@@ -179,8 +158,7 @@ def advise(
         metric = given.get("metric") or advice[0].options.get("metric")
         if not goal.labels and metric != "poisson_deviance":
             advice += _log_target(goal)
-    taken = followed(advice, given)
-    return [*advice, *_splits(rows, notices, taken), *_drops(found, notices)]
+    return [*advice, *_splits(rows, notices, split, others), *_drops(found, notices)]
 
 
 def followed(advice: list[Advice], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What the terminal and the page both say of a model, from its summary."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-from fivefold.summary import Summary
+from fivefold.summary import OtherUse, Summary
 
 LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
 HOLDS_ROWS = (
@@ -56,4 +57,30 @@ def how_quick(latency: dict[str, Any] | None, metric: str) -> str:
     return (
         f"{said} That changed {metric} by {change['value']:+.2g} "
         f"({change['low']:+.2g} to {change['high']:+.2g})."
+    )
+
+
+def how_split(split: dict[str, Any] | None) -> str:
+    """What was guessed, and how to turn that off; nothing if nothing was."""
+    if not split or not split["guessed"]:
+        return ""
+    if split["time"]:
+        said, role = f"{split['time']} seems to say when each row happened, so the model is", "time"
+        said += " scored on later rows"
+    else:
+        said, role = f"{split['group']} seems to say whose row each is, so the model is", "group"
+        said += " scored on new ones"
+    return f"The column {said}. If that is wrong, give {role}=False (--no-{role})."
+
+
+def other_use(use: OtherUse, metric: str, number: Callable[[Any], str], name: str = "") -> str:
+    """The score in a use that is clearly worse. `name` is the metric's, if it has another."""
+    score, column = use["scores"][metric], use["column"]
+    rows, role = f"rows with a later {column}", "time"
+    if use["kind"] == "new_groups":
+        rows, role = f"a {column} that it has not met", "group"
+    return (
+        f"On {rows}, it does worse: expect {name or metric} {number(score['value'])} "
+        f"({number(score['low'])} to {number(score['high'])}). "
+        f"If that is its use, fit with {role}={column!r}."
     )

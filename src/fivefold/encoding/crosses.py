@@ -17,7 +17,7 @@ from fivefold.kernels.crosses import cell_totals, leave_one_out
 from fivefold.runtime.additive import LevelAxis, NumberAxis
 from fivefold.runtime.crosses import CrossMeans
 from fivefold.runtime.numbers import PERIODS
-from fivefold.tables.rows import Rows
+from fivefold.tables.rows import CALENDAR, Rows
 from fivefold.targets import Targets
 
 Axis: TypeAlias = NumberAxis | LevelAxis
@@ -101,7 +101,7 @@ def _axes(sample: Rows) -> list[Axis]:
         recur = count <= min(_MOST_VALUES, len(sample) / _ROWS_A_VALUE)
         sizes = [size for size in _BINS if 2 * size < count or not recur] + [count] * recur
         axes += [number_axis(sample, j, None, size) for size in sizes]
-    parts = [(j, part) for j in sample.positions("date") for part in range(len(PERIODS))]
+    parts = [(j, part) for j in sample.positions("date", CALENDAR) for part in range(len(PERIODS))]
     return axes + [number_axis(sample, j, part, max(PERIODS)) for j, part in parts]
 
 

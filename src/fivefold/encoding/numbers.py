@@ -27,7 +27,7 @@ from fivefold.runtime.numbers import (
     calendar,
     combine,
 )
-from fivefold.tables.rows import Rows
+from fivefold.tables.rows import CALENDAR, Rows
 from fivefold.targets import Targets
 
 _QUANTILE_CELLS, _QUANTILE_ROWS = 1_000_000, (500, 8000)  # a sample that is enough for quantiles
@@ -38,6 +38,7 @@ MOST_CALENDARS = (
 )
 _SEASONAL_CELLS = 200_000  # of dates, to choose them by
 _BEYOND = 10  # ranges of the training values: a new value is held this near to them
+_DATES_BEYOND = 0.25  # a trend is carried on for as long as a test is, and then held level
 _UNITS_A_RANGE = 3  # under range scaling, which then spreads about as z-scores do
 _FINEST_UNIT = 1e-12  # of the range, so that no scaled value overflows float32
 _NO_WIDTH = 1e-300  # too small to divide by
@@ -68,7 +69,7 @@ def _chooses_nothing(rows: Rows, pairs: int) -> bool:
 def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
     """With the `pairs` that best explain what the numbers, taken one at a time, do not."""
     numbers, dates = (
-        np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date",))
+        np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date", CALENDAR))
     )
     if len(dates) > MOST_CALENDARS:
         dates = _most_seasonal(rows, y, dates)
@@ -133,7 +134,9 @@ class Scaled:
             unit = unit if self.scaling == "log" else np.where(upper > lower, upper - lower, unit)
             unit = np.where(unit > 0, np.maximum(unit, span * _FINEST_UNIT), span)
         factor = np.divide(1, unit, out=np.zeros_like(unit), where=unit > _NO_WIDTH)
-        limits = low - _BEYOND * span, high + _BEYOND * span
+        reach = np.full(len(span), float(_BEYOND))
+        reach[np.flatnonzero(np.isin(source.numbers, rows.positions("date")))] = _DATES_BEYOND
+        limits = low - reach * span, high + reach * span
         flagged = np.flatnonzero(np.isnan(values).any(axis=0))
         yield ScaledNumbers(source, self.scaling, median, factor, *limits, flagged), None
 

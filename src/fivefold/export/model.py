@@ -1,8 +1,9 @@
 """A whole model as one ONNX graph, from raw columns to the answer."""
 
 import json
+import math
 from collections.abc import Collection
-from functools import singledispatch
+from functools import partial, singledispatch
 from itertools import count
 
 import numpy as np
@@ -12,6 +13,7 @@ from fivefold.errors import InputError
 from fivefold.export.blend import predict_blend
 from fivefold.export.columns import read_columns
 from fivefold.export.graph import Graph, Outputs, Tensor, hstack, onnx, take, where
+from fivefold.export.imputing import averaged
 from fivefold.runtime.heads import EVEN, BinaryHead, ClassHead, CostHead, Head, NumberHead
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.runtime.quantiles import QuantileHead
@@ -30,7 +32,12 @@ def to_onnx(pipeline: Pipeline, target: str, threshold: float | None) -> bytes:
     _check_columns(schema, ["prediction"] + ["probabilities"] * bool(head.classes))
     graph = Graph(name for name in map("_{}".format, count()) if name not in schema.kinds)
     values = read_columns(graph, schema, pipeline.layout, pipeline.exposure)
-    predictions = predict_blend(pipeline.blend, values)
+    predict = partial(predict_blend, pipeline.blend)
+    if donors := pipeline.blend.donors:
+        width = len(schema.columns) + (pipeline.exposure is not None)
+        predictions = averaged(donors, predict, values, width, math.prod(head.nothing().shape[1:]))
+    else:
+        predictions = predict(values)
     if pipeline.exposure is not None:
         predictions = predictions * values.columns([len(schema.columns)])
     outputs, about = _answers(head, predictions, EVEN if threshold is None else threshold)

@@ -10,6 +10,7 @@ from fivefold.arrays import Array
 from fivefold.summary import StatedWarning, Summary, plain, shown_objects
 
 _LISTED = "target", "classes", "positive", "costs", "threshold"  # where the task has them
+_STACKED = "leaderboard", "other_uses", "by_period"
 _WORST_FIRST = "underfit", "overfit", "good_fit"
 _ADDED = "limit", "seconds", "learners", "full_seconds", "full_learners"  # as they answer in turn
 
@@ -34,6 +35,11 @@ class Joint:
         found |= {key: all(every(key)) for key in ("refit_all", "converged")}
         found |= {key: max(every(key)) for key in ("trials", "resumed_trials", "holds_rows")}
         found |= {key: averaged(every(key)) for key in ("estimate", "quantiles") if key in first}
+        found |= {
+            key: [{"target": own.target, **row} for own in each for row in getattr(own, key)]
+            for key in _STACKED
+            if key in first
+        }
         if "latency" in first:
             found["latency"] |= {key: sum(own[key] for own in every("latency")) for key in _ADDED}
             found["latency"]["difference"] = averaged([o["difference"] for o in every("latency")])
@@ -46,9 +52,6 @@ class Joint:
                 own.target: own.test["scores"] if own.test else {own.metric: own.estimate}
                 for own in each
             },
-            "leaderboard": [
-                {"target": own.target, **row} for own in each for row in own.leaderboard
-            ],
             "winner": None,
             "options": self.options,
             "importance": mean_importance(every("importance")),

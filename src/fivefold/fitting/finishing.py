@@ -17,10 +17,13 @@ from fivefold.fitted.sketch import sketch_of, sketch_seconds
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitting import summarising
 from fivefold.fitting.baseline import Baseline
+from fivefold.fitting.donors import donors_of
 from fivefold.fitting.last_values import last_values_notices
 from fivefold.fitting.latency import Latency, RowTimer, latency_notices
 from fivefold.fitting.lineage import Lineage
 from fivefold.fitting.notices import model_notices, search_notices
+from fivefold.fitting.other_uses import other_uses
+from fivefold.fitting.periods import Periods
 from fivefold.fitting.wider_test import Scored, WiderTest, widens
 from fivefold.options import Options
 from fivefold.problem.given import given_options, object_options
@@ -30,6 +33,7 @@ from fivefold.runtime.blend import Blend
 from fivefold.runtime.heads import Head
 from fivefold.runtime.pipeline import Pipeline, rows_of
 from fivefold.runtime.ranges import Ranges
+from fivefold.runtime.widening import widening
 from fivefold.selection.dataset import Dataset
 from fivefold.storage import Deferred
 from fivefold.summary import Summary
@@ -119,7 +123,7 @@ class Finish:
             self.result = conclude(self.evaluator, outcomes, options.blend, budget.seconds, weights)
         self.refits, self.latency = refits_on_training_rows(problem, options), None
         if options.max_latency is not None:
-            may_bag = not (self.refits or (options.refit_all and target.test))
+            may_bag = not (self.refits or (problem.refits_all and target.test))
             timer = RowTimer(problem, measures=budget.timed)
             self.latency = Latency.of(options.max_latency, timer, self.result, outcomes, may_bag)
             if (chosen := self.latency.chosen) is not self.latency.full:
@@ -132,25 +136,43 @@ class Finish:
         problem, target, result, options = self.problem, self.target, self.result, self.options
         held, blend = result.out_of_fold[self.evaluator.once], self._final_blend()
         head, described = self._head(held)
+        donors = donors_of(self.rows, target.training.y, problem.monotonic)
+        blend, ranges = (
+            replace(blend, donors=donors if result.members else None),
+            Ranges.of(self.rows),
+        )
         test_rows, odd = self._test_rows()
         unseen, scored = self._scored(blend, test_rows)
         test = None
         if test_rows is not None:
-            more = target.task.head_scores(head, test_rows, unseen, target.training)
+            more = target.task.head_scores(
+                widening(head, blend, ranges), test_rows, unseen, target.training
+            )
             test = summarising.test_scores(scored.held, self.baseline, more)
             described |= more.summary
+        score = test["scores"][target.metric.name] if test else None
+        periods, stated = (
+            Periods(target, result, unseen if test else None),
+            score or result.estimate,
+        )
+        test = test and periods.widened(test, self.baseline.reported())
+        uses = other_uses(problem, target, result, self.baseline, stated, closing(self.budget))
         evidence = self._evidence(scored, head, test_rows)
-        notices = self._notices(odd, held, unseen, scored)
-        refits_all = bool(options.refit_all) and not self.budget.stop.urgent
+        notices = self._notices(odd, held, unseen, scored) + periods.notices(score)
+        refits_all = problem.refits_all and not self.budget.stop.urgent
         if refits_all and test_rows is not None:
-            blend = self._refitted_with(test_rows)
+            every, refitted = self._refitted_with(test_rows)
+            blend, ranges = replace(refitted, donors=blend.donors), Ranges.of(every)
         latency = self.latency and self.latency.section(blend, result, unseen, test_rows)
         notices += latency_notices(latency) if latency else []
         summary = Summary.of(
             **summarising.of_problem(problem, target, options),
             **summarising.of_search(self.search, result),
             **described,
+            other_uses=uses,
+            by_period=periods.summary(),
             refit_all=refits_all,
+            trained_through=periods.trained_through(refits_all),
             latency=latency,
             test=test,
             importance=evidence.importance,
@@ -158,7 +180,7 @@ class Finish:
             warnings=[notice.as_dict() for notice in notices],
             seconds=self.budget.elapsed(),
         )
-        parts = problem.table.layout, problem.schema, blend, head, Ranges.of(self.rows)
+        parts = problem.table.layout, problem.schema, blend, head, ranges
         drawn = target.test.positions if target.test and options.test is None else problem.test_rows
         folds, predictions = self.evaluator.data.folds, result.out_of_fold.predictions
         fitted = FittedTarget(
@@ -275,8 +297,8 @@ class Finish:
         for_sketch = sketch_seconds(rows) / self.budget.sharers
         return gather_evidence(inputs, self.budget.child(sketch=for_sketch).child(seconds))
 
-    def _refitted_with(self, test_rows: Rows) -> Blend:
-        """The members, trained on the training and the test rows together."""
+    def _refitted_with(self, test_rows: Rows) -> tuple[Rows, Blend]:
+        """The training and the test rows together, and the members as trained on them."""
         target, test = self.target, self.target.test
         assert test is not None
         rows, targets, design = self.rows, target.training, target.design
@@ -286,4 +308,4 @@ class Finish:
         if whole is None or self.options.test is not None:  # the user's own test is in no `whole`
             rows, targets = rows.joined(test_rows), targets.joined(test.targets)
             design = design.joined(test.design)
-        return self.result.refitted(Dataset(rows, targets, target.task.classes, ()), design)
+        return rows, self.result.refitted(Dataset(rows, targets, target.task.classes, ()), design)

@@ -39,7 +39,7 @@ def refit_table(
     options = _options(old, joint, table, changes)
     budget = replace(Budget.of(options.budget, options.trials), end=math.inf)
     with running(options.threads, quiet=True) as progress:
-        problem = read_problem(options, budget, JournalHead())[0]
+        problem = read_problem(options, budget, JournalHead(split=old[0].roles.split))[0]
         if lacking := [n for n in old[0].pipeline.schema.sources if n not in problem.schema.kinds]:
             raise InputError(f"The table has no column {listed(lacking)}, which the model uses.")
         problem = with_refit_folds(problem, options, budget)

@@ -19,6 +19,7 @@ from fivefold.tuning.cluster import Cluster
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.journal import Journal
+from fivefold.tuning.recency import with_recency
 from fivefold.tuning.runners import Threads
 from fivefold.tuning.screening import with_screens
 from fivefold.tuning.search import Search, SearchRecord
@@ -107,7 +108,7 @@ def evaluators_for(
             target.design,
             target.metric,
             target.loss,
-            screened,
+            with_recency(screened, rows, target.design),
             seed,
             len(problem.repeats),
             problem.monotonic,

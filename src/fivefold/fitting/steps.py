@@ -11,6 +11,7 @@ from fivefold.fitted.joint import Joint
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitting.families import chosen_families, without_row_holders
 from fivefold.fitting.finishing import EVIDENCE_SHARE, finish, refits_on_training_rows
+from fivefold.fitting.other_uses import other_uses_seconds
 from fivefold.fitting.progress import Progress
 from fivefold.fitting.searching import search
 from fivefold.fitting.wider_test import widening_seconds
@@ -54,10 +55,11 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
             progress,
             seed=options.seed,
             named=options.families is not None,
-            refits=refits_on_training_rows(problem, options) + options.refit_all,
+            refits=refits_on_training_rows(problem, options) + problem.refits_all,
             blend=options.blend,
             reserves={
                 "evidence": EVIDENCE_SHARE * budget.seconds,
+                "other uses": other_uses_seconds(problem, budget),
                 "wider test": widening_seconds(problem, budget.seconds),
             },
             scheduler=options.scheduler,

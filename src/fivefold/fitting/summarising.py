@@ -37,6 +37,7 @@ def of_problem(problem: TableProblem, target: TableTarget, options: Options) -> 
             if name != target.name
         },
         "readings": problem.schema.readings(problem.table.layout),
+        "split": problem.roles.split._asdict(),
         "options": given_options(options),
         "objects": object_options(options),
     }

@@ -169,7 +169,7 @@ class WiderTest:
         roles, count = self.roles, len(positions)
         weights = np.ones(count) if roles.weight is None else table.weights(roles.weight)
         offset = np.zeros(count) if targets.offset is None else targets.offset
-        time = np.zeros(count) if roles.time is None else table.moments(roles.time)
+        time = np.zeros(count) if (times := roles.times(table)) is None else times
         units = positions.astype(np.uint64)
         if roles.group is not None:
             groups = table.frame[roles.group]

@@ -144,12 +144,12 @@ class Model:
     def predict_interval(self, rows: Any, level: float = 0.9, *, query: str | None = None) -> Array:
         """[rows, 2]: a low and a high value, between which the truth lies in `level` of cases."""
         rows = self._rows(rows, query)
-        return self._pipeline.head.interval(rows, self._pipeline.predict(rows), level)
+        return self._pipeline.answering.interval(rows, self._pipeline.predict(rows), level)
 
     def predict_quantiles(self, rows: Any, *, query: str | None = None) -> Array:
         """[rows, quantiles]: at the levels that `fit` was given, in order. They never cross."""
         rows = self._rows(rows, query)
-        return self._pipeline.head.quantiles(rows, self._pipeline.predict(rows))
+        return self._pipeline.answering.quantiles(rows, self._pipeline.predict(rows))
 
     def explain(self, rows: Any, *, query: str | None = None) -> pl.DataFrame:
         """What each column adds to each row's prediction, then a last column, the base value.
@@ -173,7 +173,7 @@ class Model:
         for one in self._fitted:
             held, _, read = one.held_out(source, threshold)
             held = replace(held, heaviness=one.pipeline.heaviness)
-            more = held.task.head_scores(one.pipeline.head, read, held, None)
+            more = held.task.head_scores(one.pipeline.answering, read, held, None)
             each.append(intervals(held, held.task.metrics(one.metric)) | more.scores)
         return averaged(each)
 
@@ -255,7 +255,7 @@ class Model:
         if not self._joint:
             return self._fitted[0].pipeline
         blends = Blends(tuple(one.pipeline.blend for one in self._fitted))
-        heads = Heads({one.summary.target: one.pipeline.head for one in self._fitted})
+        heads = Heads({one.summary.target: one.pipeline.answering for one in self._fitted})
         fullest = max(self._fitted, key=lambda one: one.summary.training_rows)
         return replace(fullest.pipeline, blend=cast(Blend, blends), head=heads)
 
@@ -275,7 +275,7 @@ class Model:
         self, rows: Rows, predictions: Array, threshold: float | None, level: float | None
     ) -> dict[str, Any]:
         threshold = self.threshold if threshold is None else threshold
-        return self._pipeline.head.answers(rows, predictions, threshold, level)
+        return self._pipeline.answering.answers(rows, predictions, threshold, level)
 
     def _explained(self, rows: Rows) -> list[pl.DataFrame]:
         from fivefold.diagnosis import explain

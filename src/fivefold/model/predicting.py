@@ -13,7 +13,6 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
 from fivefold.model.model import Model
 from fivefold.runtime.input_warnings import InputWarnings, read_batch
-from fivefold.runtime.lost_columns import check_main_columns
 from fivefold.tables.batches import Batch, batches
 from fivefold.tables.rows import Rows
 
@@ -87,8 +86,7 @@ class Request:
         if best is not None:
             yield self._frame(best)
         if odd and (notices := odd.notices(pipeline)):
-            absence, importance = pipeline.schema.absence, self.model._importance
-            check_main_columns(odd.lost, odd.rows, notices, absence, importance)
+            pipeline.check_main_columns(odd.lost, odd.rows, notices, self.model._importance)
             warnings.warn(" ".join(notice.message for notice in notices), stacklevel=2)
 
     def _answer(self, batch: Batch) -> tuple[Any, InputWarnings]:

@@ -37,7 +37,7 @@ def with_folds(
     if head.problem and problem.own_folds is None:
         return replace(problem, repeats=head.problem.repeats)
     budget = budget.divided(len(problem.targets))
-    folds = problem.own_folds or _folds(problem, options, budget)
+    folds = problem.own_folds or _folds(problem, options, budget, head.settings.late_folds)
     if not folds and problem.train.design.embargo:
         raise too_long(problem.roles.time, "any fold")
     if not folds:
@@ -64,14 +64,19 @@ def _teaches(problem: TableProblem, fold: Fold) -> bool:
     return bool((np.fmax.reduce(y) > np.fmin.reduce(y)).any())
 
 
-def _folds(problem: TableProblem, options: Options, budget: Budget) -> list[Fold]:
+def _folds(problem: TableProblem, options: Options, budget: Budget, late: bool) -> list[Fold]:
     design, rng = problem.train.design, np.random.default_rng([options.seed, 1])
     count, characters = len(problem.rows), sum(map(len, problem.rows.texts))
     heavy = load(problem, budget) > 1 or characters > _MOST_FOLDED_TEXT
+    # In time order the first fold is left out: it would learn from too little of the past.
+    parts = options.folds + (late and design.time is not None)
     if count <= (_FEWEST_FOR_HOLD_OUT if heavy else _MOST_FOLDED_ROWS):
         if tenths := affordable_tenths(problem, options, budget):
-            return cross_validation(design, 10, rng, last=tenths)
-        folds = cross_validation(design, options.folds, rng)
+            # In time order a tenth is too short to tell what holds up.
+            return cross_validation(
+                design, parts if parts > options.folds else 10, rng, last=tenths
+            )
+        folds = cross_validation(design, parts, rng, last=options.folds)
         return folds if affords_every_fold(problem, budget) else folds[-1:]
     fold = hold_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
     return [with_inner(fold, design, rng)] if len(fold.held) and len(fold.train) else []

@@ -9,6 +9,7 @@ from fivefold.errors import Notice
 from fivefold.folds import Design, Fold
 from fivefold.metrics.metric import Metric
 from fivefold.problem.roles import Labelled, Roles
+from fivefold.problem.uses import Use
 from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.tables import Schema, Table
 from fivefold.tables.reservoir import Sample
@@ -71,4 +72,6 @@ class TableProblem(Problem):
     own_folds: list[Fold] | None  # if the user chose them
     identifier: str | None  # the column that names the rows
     sample: Sample | None  # if the rows are only some of the table's
+    refits_all: bool  # whether the test rows are learned from, once they are scored
+    other_uses: tuple[Use, ...] = ()  # that the split does not test
     notices: list[Notice]

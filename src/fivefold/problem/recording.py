@@ -71,6 +71,7 @@ def _subject(
         "weight": roles.weight,
         "group": roles.group,
         "time": roles.time,
+        "guessed": roles.guessed or None,
         "test_size": float(options.test_size) if options.test is None else 0.0,
         "folds": options.folds if folds is None else fingerprint(within(folds, first.known)),
         "gap": first.design.embargo or None,

@@ -9,7 +9,7 @@ from fivefold.arrays import Array
 from fivefold.checks.copies import join_copies
 from fivefold.checks.far_values import left_out
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Design
+from fivefold.folds import Design, Split
 from fivefold.tables import Table, Target
 from fivefold.targets import Targets
 
@@ -60,12 +60,17 @@ class Roles:
     time: str | None
     exposure: str | None
     fold: str | None = None  # that numbers the user's own folds
+    guessed: bool = False  # whether the time or the group was
 
     @property
     def target(self) -> Target:
         """The only one."""
         [target] = self.targets
         return target
+
+    @property
+    def split(self) -> Split:
+        return Split(self.time, self.group, self.guessed)
 
     @property
     def target_names(self) -> list[str]:
@@ -90,6 +95,16 @@ class Roles:
         offset = None if exposure is None else np.log(exposure[kept])
         return kept, Targets(y[kept], None if weights is None else weights[kept], offset), notices
 
+    def times(self, table: Table) -> Array | None:
+        """A guess must refuse no table, so under one a row with no time counts as the earliest."""
+        if self.time not in table.frame.columns:
+            return None
+        if not self.guessed:
+            return table.moments(self.time)
+        times = table.times(self.time)
+        known = np.isfinite(times)
+        return np.where(known, times, times[known].min() if known.any() else 0)
+
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
         """Those rows, with no strata yet. Roles that the table lacks are skipped."""
         present, (kept, targets, notices) = set(table.frame.columns), self.answers(table)
@@ -98,7 +113,7 @@ class Roles:
             raise InputError(f"No row has both a {named} and a weight or exposure above zero.")
         table, weights = table.take(kept), targets.weight
         units = table.groups(self.group) if self.group in present else np.arange(len(kept))
-        time = table.moments(self.time) if self.time in present else None
+        time = self.times(table)
         if time is None:  # in time order, a repeat on a later day is a new event
             aside = [name for name in self.names if name != self.exposure]
             units, found = join_copies(table, units, first_known(targets.y), exclude=aside)

@@ -1,5 +1,6 @@
 """Reads the problem out of a table and seals the test rows. `fit` and `explore` both start here."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
+from fivefold.folds import Split, cross_validation
 from fivefold.metrics.names import resolve
 from fivefold.options import Options
 from fivefold.problem.constraints import constraints
@@ -17,6 +19,7 @@ from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.problem.roles import Labelled, Roles
 from fivefold.problem.sampling import placed, sample_notices
 from fivefold.problem.splitting import check_variety, own_test, split
+from fivefold.problem.uses import guesses, other_uses, possible_uses
 from fivefold.runtime.pipeline import rows_of
 from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.raw import RawTable
@@ -34,7 +37,7 @@ _NEW = JournalHead()
 def read_for(options: Options, cells: RawTable | None = None, head: JournalHead = _NEW) -> Table:
     """The table, with the targets' cells read as labels may need."""
     readers = head.problem.layout.readers if head.problem else None
-    roles, kind = (options.target, options.group), asked_kinds(options).get("task")
+    roles, kind = (options.target, options.column("group")), asked_kinds(options).get("task")
     numbers = None if kind is None else kind == "regression"
     return tables.read(options.table, Reading.of(options), *roles, numbers, cells, readers)
 
@@ -45,7 +48,47 @@ def seal(
     """Find the tasks, set the test rows aside, and learn the columns' kinds from the rest."""
     if sample is not None:
         table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
-    roles, tasks = _roles(table, options, head)
+    named, tasks = _roles(table, options, head)
+    uses = possible_uses(table, named, options)
+    if kept := _kept(head.split, table, named, options):
+        problem = _sealed(table, options, head, sample, kept, tasks)
+    else:
+        for roles in guesses(uses, named, options):
+            with suppress(InputError):  # a guess refuses no table
+                if _is_testable(problem := _sealed(table, options, head, sample, roles, tasks)):
+                    break
+        else:
+            problem = _sealed(table, options, head, sample, named, tasks)
+    return replace(problem, other_uses=other_uses(uses, problem.roles, problem.targets[0].notices))
+
+
+def _kept(split: Split | None, table: Table, named: Roles, options: Options) -> Roles | None:
+    """A journal or a refit goes on with the split that it has, unless the user says another."""
+    if split is None or named.time or named.group:
+        return None
+    if not split.guessed:
+        return named
+    role, column = ("time", split.time) if split.time else ("group", split.group)
+    usable = getattr(options, role) is None and column in table.frame.columns
+    return replace(named, **split._asdict()) if usable else None
+
+
+def _is_testable(problem: TableProblem) -> bool:
+    """Whether the split leaves something to learn from in a fold, and to score in the test."""
+    folds = cross_validation(problem.train.design, 2, np.random.default_rng(0))
+    sides = [problem.train.targets.y[fold.train] for fold in folds[-1:]]
+    sides += [problem.test.targets.y] if problem.test else []
+    return bool(folds) and all((np.fmax.reduce(y) > np.fmin.reduce(y)).all() for y in sides)
+
+
+def _sealed(
+    table: Table,
+    options: Options,
+    head: JournalHead,
+    sample: Sample | None,
+    roles: Roles,
+    tasks: list[Task],
+) -> TableProblem:
     every, notices = roles.labelled(table)
     check_variety(every.targets.y, roles)
     design = replace(
@@ -60,14 +103,15 @@ def seal(
     else:
         train, test = before_own_test(every, roles, cells), None
     unused = len(every.targets) - len(train.targets) - (len(test.targets) if test else 0)
-    whole = placed(every, sample) if unused and options.refit_all else None
+    refits_all = roles.time is not None if options.refit_all is None else bool(options.refit_all)
+    whole = placed(every, sample) if unused and refits_all else None
     train, test = placed(train, sample), test and placed(test, sample)
     test_rows = test.positions if test else train.positions[:0]
 
-    schema, guesses = _schema(train.table, roles, head)
+    schema, guessed = _schema(train.table, roles, head)
     rows, odd = rows_of(train.table, schema, roles.exposure)
-    notices = [*table.notices, *notices, *guesses, *odd]
-    identifier = identifier_of(train.table, guesses, roles)
+    notices = [*table.notices, *notices, *guessed, *odd]
+    identifier = identifier_of(train.table, guessed, roles)
     if cells is not None:
         test, found = own_test(cells, train, rows, roles, identifier)
         notices += found
@@ -91,12 +135,13 @@ def seal(
         own_folds=folds,
         identifier=identifier,
         sample=sample,
+        refits_all=refits_all,
         notices=notices + sample_notices(sample, len(rows)),
     )
 
 
 def _roles(table: Table, options: Options, head: JournalHead) -> tuple[Roles, list[Task]]:
-    named = [options.weight, options.group, options.time, options.exposure]
+    named = map(options.column, ("weight", "group", "time", "exposure"))
     weight, group, time, exposure = (None if name is None else table.column(name) for name in named)
     recorded = {target.name: target for target in head.problem.targets} if head.problem else {}
     targets, tasks = list[Target](), list[Task]()
@@ -141,8 +186,9 @@ def _own_cells(table: Table, options: Options) -> RawTable | None:
 
 def _schema(train: Table, roles: Roles, head: JournalHead) -> tuple[Schema, list[Notice]]:
     # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
+    # A guess takes no time from the features, as the user did not ask for that.
     dated = roles.time is not None and train.frame[roles.time].dtype.is_temporal()
-    aside = [name for name in roles.names if not (dated and name == roles.time)]
+    aside = [name for name in roles.names if name != roles.time or not (dated or roles.guessed)]
     schema, notices = Schema.learn(train, aside)
     recorded = head.problem.kinds if head.problem else {}
     if kinds := {name: kind for name, kind in recorded.items() if schema.kinds[name] != kind}:

@@ -19,6 +19,7 @@ _GRAVE = {
     "untested_classes": (_FLATTERED, "merge the rare classes, which the test lacks"),
     "no_signal": ("The model is no better than a guess", "find other columns, or more rows"),
     "use_forecast": ("Repeating the last known value does better", "make a forecast instead"),
+    "getting_worse": ("It is getting worse over time", "fit it again as new rows arrive"),
     "few_flagged": ("It seldom flags the rare class", "say what each kind of mistake costs"),
     "uncertain_score": ("A few rows decide the score", "check the rows that it got most wrong"),
     "folds_overlap": ("The cross-validated scores may be too good", "choose other folds"),

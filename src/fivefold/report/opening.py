@@ -4,6 +4,7 @@ from functools import cached_property, partial
 
 from markupsafe import Markup
 
+from fivefold.diagnosis import phrases
 from fivefold.diagnosis.segments import Condition
 from fivefold.report import wording
 from fivefold.report.amounts import quoted, rounded
@@ -27,7 +28,7 @@ class Opening:
         self.comparison = self.sections.comparison()
         self.drivers = drivers_of(evidence, self.sections)
         self.cautions = cautions_of(summary.warnings)
-        self.no_signal = any(warning["code"] == "no_signal" for warning in summary.warnings)
+        self.no_signal = summary.warns_of("no_signal")
 
     @cached_property
     def paragraph(self) -> Markup:
@@ -35,6 +36,8 @@ class Opening:
             marked("This model predicts {}.", self.sections.aim()),
             self._how_good(),
             *self._by_the_chosen_measure(),
+            *self._other_uses(),
+            phrases.how_split(self.summary.split),
             self.sections.blind_spots(),
             *self._range(),
             *self.doubts,
@@ -63,8 +66,9 @@ class Opening:
 
     def _how_good(self) -> Markup:
         if test := self.summary.test:
-            given = self.summary.options
-            later = "later " * ("time" in given and "test" not in given)
+            later = "later " * (
+                bool(self.summary.split_by("time")) and "test" not in self.summary.options
+            )
             rows = f"On {test['rows']:,} {later}test rows that it never saw"
         else:
             rows = "No rows were set aside for a test. In cross-validation, which flatters a little"
@@ -90,6 +94,14 @@ class Opening:
             name, better = wording.metric_name(metric), wording.better(summary)
             said.append(marked(text + "; {} is better.", name, *both, better))
         return said
+
+    def _other_uses(self) -> list[Markup]:
+        """Each is by the chosen metric, so the model's own score by that stands beside it."""
+        summary, name = self.summary, wording.metric_name(self.summary.metric)
+        worse = [use for use in summary.other_uses if use["worse"]]
+        said = [phrases.other_use(use, summary.metric, number, name) for use in worse]
+        own = marked("Its {} there is <b>{}</b>.", name, number(summary.score["value"]))
+        return [*[own] * bool(worse), *(marked("<strong>{}</strong>", one) for one in said)]
 
     def _range(self) -> list[str]:
         """How the outer quantiles did."""

@@ -52,6 +52,13 @@ def metric_name(metric: str) -> str:
     return METRICS[metric][0] if metric in METRICS else metric
 
 
+def reason(summary: Summary, key: str) -> str:
+    """What stands under the verdict."""
+    if not summary.warns_of("getting_worse"):
+        return REASONS[key]
+    return "but getting worse over time" if key == "holds" else f"{REASONS[key]}, and getting worse"
+
+
 def better(summary: Summary) -> str:
     return "higher" if summary.higher_is_better else "lower"
 

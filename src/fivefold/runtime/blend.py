@@ -9,6 +9,7 @@ import numpy as np
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.kernels.threads import blocks, parallel_map, serial_blas
 from fivefold.runtime.encoding import Encoding
+from fivefold.runtime.imputing import Donors
 from fivefold.runtime.links import ClassLink, FinalLink, Link
 from fivefold.storage import Deferred, stored
 from fivefold.tables.rows import Rows
@@ -71,7 +72,7 @@ class Bag:
         return self.link(total / len(self.members))
 
 
-@stored("Blend", "bags weights calibration")
+@stored("Blend", "bags weights calibration donors")
 @dataclass(frozen=True, eq=False)
 class Blend:
     """Predicts numbers, or probabilities: [rows] for the positive class, else [rows, classes]."""
@@ -79,10 +80,13 @@ class Blend:
     bags: tuple[Bag, ...]
     weights: tuple[float, ...] = (1.0,)
     calibration: FinalLink | None = None
+    donors: Donors | None = None  # for blanks that its members never met
 
     def predict(self, rows: Rows) -> Array:
         """`rows` must not be empty."""
+        return self.donors.averaged(self._as_given, rows) if self.donors else self._as_given(rows)
 
+    def _as_given(self, rows: Rows) -> Array:
         def part(some: slice) -> Array:
             encoded: dict[Encoding, Matrix] = {}
             return self.mix([bag.predict(rows[some], encoded) for bag in self.bags])
@@ -97,6 +101,11 @@ class Blend:
         pairs = zip(self.weights, predictions, strict=True)
         mixed = np.asarray(sum(weight * values.astype(float) for weight, values in pairs))
         return mixed if self.calibration is None else self.calibration(mixed)
+
+    @property
+    def filled(self) -> list[int]:
+        """The positions of the columns whose blanks are averaged over."""
+        return self.donors.filled_columns.tolist() if self.donors else []
 
     @property
     def holds_rows(self) -> bool:

@@ -56,6 +56,10 @@ class FusedBlend:
         return trees if len(trees) == len(bag.members) else []
 
     def predict(self, rows: Rows) -> Array:
+        donors = self.blend.donors
+        return donors.averaged(self._as_given, rows) if donors else self._as_given(rows)
+
+    def _as_given(self, rows: Rows) -> Array:
         wide = self.wide(rows)
         encoded: dict[Encoding, Matrix] = {e: wide.take(places, 1) for e, places in self.places}
         sums = self.nodes(wide) if self.nodes else wide

@@ -17,6 +17,8 @@ EVEN = 0.5  # the threshold at which the likelier of two classes wins
 class Head:
     """What it cannot answer, it refuses."""
 
+    levels: tuple[float, ...] = ()  # of its quantiles
+
     @property
     def classes(self) -> list[Any] | None:
         return None
@@ -56,6 +58,9 @@ class Head:
         answers |= self.columns(predictions)
         if level is not None:
             answers |= zip(("low", "high"), self.interval(rows, predictions, level).T, strict=True)
+        if self.levels:
+            names = (f"q_{one}" for one in self.levels)
+            answers |= zip(names, self.quantiles(rows, predictions).T, strict=True)
         return answers
 
 

@@ -1,6 +1,6 @@
 """Refuses new rows in which the columns that a model mostly goes by tell it nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -30,9 +30,15 @@ def lost_columns(rows: Rows) -> list[str]:
 
 
 def check_main_columns(
-    lost: list[str], rows: int, notices: list[Notice], absence: Absence, importance: Importance
+    lost: list[str],
+    rows: int,
+    notices: list[Notice],
+    absence: Absence,
+    importance: Importance,
+    filled: Collection[str],
 ) -> None:
-    """A single row is always answered, as are blanks that the training rows make likely."""
+    """A single row is always answered, as are blanks that the training rows make likely, and
+    those that are `filled` from donors."""
     said = {(notice.code, name) for notice in notices for name in notice.columns}
 
     def cause(name: str) -> str | None:
@@ -40,7 +46,8 @@ def check_main_columns(
             return "unreadable"
         if ("unseen", name) in said:
             return "of a level unseen in training" if rows >= _FEWEST_UNSEEN else None
-        return "missing" if name in absence.shares and absence.unlikely(name, rows) else None
+        unlikely = name in absence.shares and absence.unlikely(name, rows)
+        return "missing" if unlikely and name not in filled else None
 
     worth = {name: value for name, value in importance.items() if value and value > 0}
     causes = {name: why for name in lost if rows > 1 and name in worth and (why := cause(name))}

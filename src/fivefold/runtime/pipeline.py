@@ -16,6 +16,7 @@ from fivefold.runtime.fused import fused
 from fivefold.runtime.heads import Head
 from fivefold.runtime.lost_columns import Importance, check_main_columns, lost_columns
 from fivefold.runtime.ranges import Ranges
+from fivefold.runtime.widening import widening
 from fivefold.storage import stored
 from fivefold.tables import Layout, Schema, Table
 from fivefold.tables.direct import DirectReader
@@ -68,9 +69,19 @@ class Pipeline:
             read = rows, table.notices + odd
         rows, notices = read
         if importance and notices and len(rows) > 1:
-            lost = lost_columns(rows)
-            check_main_columns(lost, len(rows), notices, self.schema.absence, importance)
+            self.check_main_columns(lost_columns(rows), len(rows), notices, importance)
         return self._warned_of(rows, notices)
+
+    def check_main_columns(
+        self, lost: list[str], rows: int, notices: list[Notice], importance: Importance
+    ) -> None:
+        filled = [self.schema.columns[j].source for j in self.blend.filled]
+        check_main_columns(lost, rows, notices, self.schema.absence, importance, filled)
+
+    @cached_property
+    def answering(self) -> Head:
+        """The head, with ranges that widen for what is odd about a row."""
+        return widening(self.head, self.blend, self.ranges)
 
     @cached_property
     def _direct(self) -> DirectReader:

@@ -1,6 +1,6 @@
 """Quantiles of the target, from a blend's prediction and what was learned of its residuals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class QuantileHead(NumberHead):
     """
 
     conformal: Conformal
-    levels: tuple[float, ...]
+    levels: tuple[float, ...] = field()  # with no default
     anchors: tuple[float, ...]  # rising
     corrections: tuple[Bag | None, ...]  # None where none helped
 
@@ -49,10 +49,3 @@ class QuantileHead(NumberHead):
         quantiles = self.conformal.possible(predictions[:, None] + spread[:, None] * ratios)
         # Sorting never raises the pinball loss, summed over the levels.
         return np.sort(quantiles, axis=1)[:, np.argsort(np.argsort(self.levels))]
-
-    def answers(
-        self, rows: Rows, predictions: Array, threshold: Any, level: float | None = None
-    ) -> dict[str, Any]:
-        names = (f"q_{one}" for one in self.levels)
-        quantiles = dict(zip(names, self.quantiles(rows, predictions).T, strict=True))
-        return super().answers(rows, predictions, threshold, level) | quantiles

@@ -34,7 +34,7 @@ _RESCALED = (
 @stored("Ranges", "positions low high small large")
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """Of numbers that vary. Dates are left out, since new rows are expected to be later."""
+    """Of numbers and dates that vary."""
 
     positions: Array  # in the rows
     low: Array
@@ -45,12 +45,15 @@ class Ranges:
     @classmethod
     def of(cls, rows: Rows) -> "Ranges":
         low, high = np.fmin.reduce(rows.values), np.fmax.reduce(rows.values)
-        varied = np.array([j for j in rows.positions("number") if low[j] < high[j]], np.intp)
+        varied = np.array(
+            [j for j in rows.positions("number", "date") if low[j] < high[j]], np.intp
+        )
         step = len(rows) // max(_SAMPLE_CELLS // len(rows.columns), _SAMPLE_ROWS) + 1
         sizes = np.abs(rows.values[::step, varied])
         sizes = np.sort(np.where(sizes > 0, sizes, np.nan), axis=0)  # which puts NaN last
         counts, each = (sizes > 0).sum(axis=0), np.arange(len(varied))
         outer, known = (_OUTERMOST * counts).astype(np.intp), counts >= _FEWEST_TRAINING
+        known &= ~np.isin(varied, rows.positions("date"))  # a date has no size
         small = np.where(known, sizes[outer, each], 0)
         large = np.where(known, sizes[counts - 1 - outer, each], np.inf)
         return cls(varied, low[varied], high[varied], small, large)
@@ -61,6 +64,13 @@ class Ranges:
             if not ((values < floor) | (values > ceiling)).any():
                 return []  # as for nearly every single row
         return self.of_counts(self.counts(rows), len(rows), rows.columns)
+
+    def spans_beyond_dates(self, rows: Rows) -> Array:
+        """How far each row's furthest date is outside its range, in widths of that."""
+        dated = np.isin(self.positions, rows.positions("date"))
+        values, low, high = rows.values[:, self.positions[dated]], self.low[dated], self.high[dated]
+        outside = np.maximum(low - values, values - high) / (high - low)
+        return np.fmax.reduce(outside, axis=1, initial=0)
 
     def counts(self, rows: Rows) -> Array:
         """[5, numbers]: how many values are far, absurd, not 0, too small and too large.

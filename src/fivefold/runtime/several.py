@@ -23,6 +23,10 @@ class Blends:
         return np.column_stack([blend.predict(rows) for blend in self.each])
 
     @property
+    def filled(self) -> list[int]:
+        return [j for j in self.each[0].filled if all(j in blend.filled for blend in self.each)]
+
+    @property
     def holds_rows(self) -> bool:
         return any(blend.holds_rows for blend in self.each)
 

@@ -5,6 +5,7 @@ metric that is a mean over rows, this is the paired t interval. It is symmetric 
 so what is reported is also held to what the two scores' own intervals allow.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _WORK = 500_000  # cells to resample; large test sets get fewer draws
 _FEWEST_DRAWS, _MOST_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
 _TIME_SHARE = 0.2  # of what is left of a budget
 _MOST_CALLS = 100  # draws for a user's metric, which is called once for each
+_NOTABLE = 0.2
 
 
 class Lead(NamedTuple):
@@ -81,3 +83,14 @@ def paired_t(a: HeldOut, b: HeldOut, metric: Metric, level: float) -> Lead:
     of_a, of_b = sampled(scores_at, draws, _TIME_SHARE, metric.fewest_draws)[1].T
     with np.errstate(invalid="ignore"):
         return Lead(ours - theirs, reach(of_a - of_b), theirs, reach(of_b))
+
+
+def clearly_worse(held: HeldOut, metric: Metric, score: Interval, reference: float | None) -> bool:
+    """Whether all of the interval of `held`'s score is worse than the reference, and the score is
+    a fifth further from that of perfect answers."""
+    if score["value"] is None or reference is None:
+        return False
+    perfect = replace(held, predictions=held.task.perfect(held.targets.y)).score(metric)
+    best = min(metric.sign * (score[end] - reference) for end in ("low", "high"))
+    room = abs(reference - perfect) if np.isfinite(perfect) else 0
+    return bool(best > 0 and abs(score["value"] - reference) > _NOTABLE * room)

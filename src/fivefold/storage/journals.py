@@ -2,7 +2,8 @@
 
 from typing import Any
 
-# What format 1 did otherwise in splitting and proposing. Its journals go on in the same way.
+# What older formats did otherwise in splitting and proposing. Their journals go on in the same way.
+_SETTINGS_2 = {"late_folds": False}
 _SETTINGS_1 = {"split_stream": (), "by_first_moment": True, "repeats": False, "rounds_grow": False}
 
 
@@ -13,5 +14,5 @@ def journal_head(record: Any) -> dict[str, Any] | None:
     """
     if not (isinstance(record, dict) and "journal" in record):
         return None
-    settings = {} if "version" in record else _SETTINGS_1
+    settings = _SETTINGS_2 if "version" in record else _SETTINGS_2 | _SETTINGS_1
     return {"settings": settings, "problem": None, "superseded": 0} | record

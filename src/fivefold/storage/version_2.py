@@ -20,6 +20,8 @@ _ADDED: dict[str, Fields] = {  # with the value that the older file meant
     "StringCells": {"missing": ()},
     "DateCells": {"last_year": 2068, "names": ("CST", "AST", "BST", "IST")},
     "Schema": {"rare": {}},
+    "Roles": {"guessed": False},
+    "Blend": {"donors": None},
     "PretrainedEncoder": {"files": None},
 }
 

@@ -55,6 +55,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def words(name: str) -> str:
+    """In lower case with single spaces: `userId` and `USER_ID` are both "user id"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
+
+
 def named_as_identifier(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 

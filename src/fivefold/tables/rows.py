@@ -9,6 +9,7 @@ from fivefold.arrays import Array
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "ignored"]
 EXPOSURE: Any = "exposure"  # the kind of a last column that no learner sees
+CALENDAR: Any = "calendar"  # that of a date of which a learner sees only the parts that recur
 UNSEEN = -1.0
 LARGEST = 1e38  # a number beyond this is missing, since learners may work in float32
 

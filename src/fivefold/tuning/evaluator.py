@@ -185,7 +185,7 @@ class TrialEvaluator:
         self, recipe: Recipe, link: Link, plan: Plan, budget: Budget
     ) -> Iterator[tuple[Any, Array]]:
         """For each candidate: a function that gives its learners, and its out-of-fold outputs."""
-        data = self._linked(self.data, link)
+        data = self._linked(self.data, self.design, link, plan)
         folds = [self.subsampled(fold, plan.rows) for fold in data.folds]
         if recipe.patience:
             for stage in stages(recipe.candidates[0], data, folds, recipe.values, link.output):
@@ -216,10 +216,13 @@ class TrialEvaluator:
                 np.concatenate([outputs[i] for _, outputs in done]),
             )
 
-    def _linked(self, data: Dataset, link: Link) -> Dataset:
-        """The rows, with the target as a learner behind the link is to see it."""
+    def _linked(self, data: Dataset, design: Design, link: Link, plan: Plan) -> Dataset:
+        """The rows, with the target and the weights that a learner behind the link is to see."""
         data = replace(data, targets=data.targets.rates(self.loss))
-        return data.with_targets(link.form, *self.task.linked(link, data.targets))
+        targets, classes = self.task.linked(link, data.targets)
+        if (half_life := plan.settings.get("half_life")) and design.time is not None:
+            targets = targets.resampled(design.recency(half_life))
+        return data.with_targets((link.form, half_life), targets, classes)
 
     def _calibrated(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
         """The link, tuned on these rows' outputs; and its predictions for them."""
@@ -233,10 +236,18 @@ class TrialEvaluator:
                 return
         raise _Hopeless
 
-    def refit(self, plan: Plan, result: Result, fold: Fold, data: Dataset | None = None) -> Bag:
+    def refit(
+        self,
+        plan: Plan,
+        result: Result,
+        fold: Fold,
+        data: Dataset | None = None,
+        design: Design | None = None,
+    ) -> Bag:
         """The result's candidate, trained on another fold of these rows, or of `data`."""
         recipe, link = self.recipe(plan), result.bag.link
-        data, stop = self._linked(data or self.data, link), result.values[result.best]
+        data = self._linked(data or self.data, design or self.design, link, plan)
+        stop = result.values[result.best]
         fold = Fold(fold.train, fold.held[:0], fold.inner)
         with serial_blas, np.errstate(all="ignore"):
             if recipe.patience:

@@ -117,3 +117,21 @@ class BaseFamily(ABC):
     @abstractmethod
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         """The candidates of one trial, with their encoder."""
+
+
+class Extended(BaseFamily):
+    """Another family, to which a subclass adds settings."""
+
+    def __init__(self, family: BaseFamily) -> None:
+        self.family = family
+        for name in ("name", "least_effort", "most_effort", "first_effort", "blends", "holds_rows"):
+            setattr(self, name, getattr(family, name))
+
+    def objection(self, stats: DatasetStats) -> str | None:
+        return self.family.objection(stats)
+
+    def priority(self, stats: DatasetStats) -> float:
+        return self.family.priority(stats)
+
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        return self.family.cost(settings, stats, effort)

@@ -23,6 +23,7 @@ from fivefold.tuning.members import constant_blend
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
 _WEIGHING_SHARE, _CHOOSING_SHARE = 0.15, 0.4  # of the time that a budget has left
+_NEAR = 0.25  # of the best trial's loss
 _ROWS_A_NEIGHBOUR = 3  # k-NN's candidates stop at a third of the rows
 # The blend aims to answer three times the rows that it was given, up to 100,000, within a tenth of
 # the budget and a second, on two cores with a margin.
@@ -73,7 +74,9 @@ class SearchResult:
             outcome, result, _ = self.members[position]
             rows = len(every) * outcome.plan.rows // evaluator.stats.rows
             sample = evaluator.subsampled(fold, rows, design)
-            bags[position] = evaluator.refit(outcome.plan, result, sample, data)
+            if design.time is not None and result.varied == "rounds":
+                result = _with_more_rounds(result, len(every), evaluator.data.folds)
+            bags[position] = evaluator.refit(outcome.plan, result, sample, data, design)
 
         with suppress(Expired):
             parallel_map(refit, range(len(bags)))
@@ -99,6 +102,12 @@ class SearchResult:
             outcome.plan, rows=max(rows, _ROWS_A_NEIGHBOUR * result.settings.get("k", 0))
         )
         return Blend((self.evaluator.refit(plan, result, fold),)), fold.train
+
+
+def _with_more_rounds(result: Result, rows: int, folds: Sequence[Fold]) -> Result:
+    """Folds in time order train on far fewer rows than there are, so their trees stop too soon."""
+    growth = np.sqrt(rows / np.mean([len(fold.train) for fold in folds]))
+    return replace(result, values=[round(growth * rounds) for rounds in result.values])
 
 
 def _sharing_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
@@ -184,12 +193,21 @@ def conclude(
     if weights is not None:
         pairs = zip(results_of(outcomes), weights, strict=True)
         return _result_of(evaluator, Ensemble([(*done, w) for done, w in pairs], 0.0, 0.0))
+    if evaluator.design.time is not None:
+        outcomes = _near_the_best(outcomes)
     a_row = _CORES * (seconds / 10 + 1) / min(_ANSWERED * len(evaluator.data.y), _MOST_ANSWERED)
     clusters = evaluator.design[evaluator.held].clusters()
     with portion(_CHOOSING_SHARE).pacing():
         selector = EnsembleSelector(outcomes, evaluator.scorer, blending)
         ensemble = selector.choose(clusters, a_row, np.random.default_rng(evaluator.seed))
     return _result_of(evaluator, ensemble)
+
+
+def _near_the_best(outcomes: list[Outcome]) -> list[Outcome]:
+    """In time order, a poor trial may join a blend only as its drift cancels another's in these few
+    periods. That does not last."""
+    least = min(result.loss for _, result in results_of(outcomes))
+    return [o for o, result in results_of(outcomes) if result.loss <= least + _NEAR * abs(least)]
 
 
 def _result_of(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Fold
+from fivefold.folds import Fold, Split
 from fivefold.storage.foreign import names_of
 from fivefold.tables import Layout, Target
 from fivefold.tables.rows import Kind
@@ -48,6 +48,7 @@ class SearchSettings:
     by_first_moment: bool = False  # as in `Design`
     repeats: bool = True  # whether a small table is cross-validated several times
     rounds_grow: bool = True
+    late_folds: bool = True  # whether the first fold in time order trains on two parts, not one
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ class JournalHead:
     families: list[str] | None = None
     settings: SearchSettings = SearchSettings()
     problem: RecordedProblem | None = None
+    split: Split | None = None  # a model that is refitted has one too
 
     @classmethod
     def of(cls, path: str | os.PathLike[str] | None) -> "JournalHead":
@@ -68,7 +70,9 @@ class JournalHead:
                 head = _head_of(file)
         except OSError as error:
             raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
-        return cls(head["journal"]["families"], SearchSettings(**head["settings"]), head["problem"])
+        subject, settings = head["journal"], SearchSettings(**head["settings"])
+        split = Split(subject["time"], subject["group"], bool(subject.get("guessed")))
+        return cls(subject["families"], settings, head["problem"], split)
 
 
 def _head_of(file: BinaryIO) -> dict[str, Any]:

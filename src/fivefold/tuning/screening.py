@@ -8,7 +8,7 @@ from fivefold.encoding.screening import Screen
 from fivefold.learners.base import as_steps
 from fivefold.tables.rows import Rows
 from fivefold.tuning.families import FAMILIES
-from fivefold.tuning.family import BaseFamily, Recipe, Space
+from fivefold.tuning.family import BaseFamily, Extended, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
@@ -31,16 +31,8 @@ def _narrowed(stats: DatasetStats, most: int) -> DatasetStats:
     return replace(stats, numbers=min(most or stats.numbers, stats.numbers))
 
 
-class Screened(BaseFamily):
+class Screened(Extended):
     """A family with one more setting, `screen`: the most numbers to use, or 0 for all."""
-
-    def __init__(self, family: BaseFamily) -> None:
-        self.family, self.name = family, family.name
-        self.least_effort, self.most_effort = family.least_effort, family.most_effort
-        self.first_effort, self.blends = family.first_effort, family.blends
-
-    def objection(self, stats: DatasetStats) -> str | None:
-        return self.family.objection(stats)
 
     def priority(self, stats: DatasetStats) -> float:
         favoured = self.name == "linear" and stats.numbers > stats.rows

@@ -116,7 +116,7 @@ def _shared_moments(features: Any, data: Dataset, fold: Fold, X: Matrix, weights
     """Where several targets share the features' output, they share its Gram matrix too."""
     if (cache := data.cache_for(features)) is data.cache:
         return None
-    key = "moments", features_key(features), fold
+    key = "moments", features_key(features), fold, hash(weights.tobytes())
     return lambda: cache.get(key, lambda: all_moments(X, np.zeros(len(weights)), weights))
 
 

@@ -88,6 +88,7 @@ TYPES = {
     "DenseText": declared("encoding.texts.DenseText"),
     "TextVectors": declared("encoding.texts.TextVectors", "encoder count"),
     "Crosses": declared("encoding.crosses.Crosses", "count smoothing"),
+    "WithoutTrend": declared("encoding.trends.WithoutTrend", "positions steps"),
     "Factors": declared("encoding.factors.Factors", "rank"),
     "Screen": declared("encoding.screening.Screen", "fewest most steps"),
     # Hypotheses, losses and penalties

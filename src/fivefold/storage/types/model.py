@@ -20,7 +20,7 @@ TYPES = {
         f"{RUN} task_reason classes positive threshold training_rows columns folds test estimate "
         "resumed_trials winner refit_all importance diagnosis options objects",
         optional="encoding own_metric costs fitted_threshold scored_threshold readings quantiles "
-        "converged holds_rows latency",
+        "converged holds_rows latency split other_uses by_period trained_through",
     ),
     "Foreign": declared("storage.objects.Foreign", optional="value skops"),
     "Deferred": declared("storage.objects.Deferred", "value"),

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from fivefold.arrays import Array
+from fivefold.encoding.trends import trending, without_trend
+from fivefold.folds import Design
 from fivefold.runtime.conformal import Conformal
 from fivefold.runtime.links import Clipped
 from fivefold.tables.rows import Rows
@@ -33,13 +35,25 @@ def possible_range(targets: Targets, errors: Array) -> Clipped:
     )
 
 
-def conformal_of(rows: Rows, targets: Targets, predictions: Array) -> Conformal:
+def conformal_of(
+    rows: Rows, targets: Targets, predictions: Array, design: Design | None = None
+) -> Conformal:
+    """In time order, a period's errors say little of the next one's: the spread does not follow the
+    date, and each period's bias counts with both signs."""
+    timed = design if design is not None and design.time is not None else None
+    if timed and timed.time is not None:
+        rows = without_trend(rows, trending(rows, timed.time))
     possible = possible_range(targets, targets.y - predictions)
     residuals, weights = targets.y - predictions, targets.weights
     spread = spread_of(rows, predictions, residuals)
     ratios = residuals / spread(rows, predictions)
 
     count = int(np.clip(weights.sum() ** 2 / (weights @ weights) / _ROWS_A_BAND, 1, _MOST_BANDS))
+    if timed:
+        period = timed.clusters()
+        bias = (np.bincount(period, ratios) / np.bincount(period))[period]
+        ratios, count = np.append(ratios, ratios - 2 * bias), 1
+        predictions, weights = np.tile(predictions, 2), np.tile(weights, 2)
     edges = _quantiles(predictions, weights, np.arange(1, count) / count)
     band = np.searchsorted(edges, predictions)
     bands = [band == k for k in np.unique(band)]

@@ -6,7 +6,6 @@ from typing import Any
 from fivefold.folds import Design
 from fivefold.options import Options
 from fivefold.runtime.heads import Head
-from fivefold.runtime.quantiles import QuantileHead
 from fivefold.tables import Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
@@ -30,7 +29,9 @@ class Quantiles(Regression):
         from fivefold.tuning.quantiles import quantile_head  # which needs LightGBM
 
         seen = rows, held.targets, held.predictions
-        head, out_of_fold = quantile_head(self.levels, conformal_of(*seen), *seen, design, seed)
+        head, out_of_fold = quantile_head(
+            self.levels, conformal_of(*seen, design), *seen, design, seed
+        )
         return head, {"quantiles": by_level(held.targets, out_of_fold, self.levels)}
 
     def head_seconds(self, rows: int) -> float:
@@ -39,7 +40,7 @@ class Quantiles(Regression):
         return seconds_for(self.levels, rows)
 
     def head_scores(
-        self, head: QuantileHead, rows: Rows, held: HeldOut, training: Targets | None
+        self, head: Head, rows: Rows, held: HeldOut, training: Targets | None
     ) -> HeadScores:
         quantiles = head.quantiles(rows, held.predictions)
         return HeadScores(

@@ -157,7 +157,7 @@ class Regression(TakesOwnLoss):
     def head(
         self, target: Target, rows: Rows, held: HeldOut, design: Design, seed: int
     ) -> tuple[Head, dict[str, Any]]:
-        return NumberHead(conformal_of(rows, held.targets, held.predictions)), {}
+        return NumberHead(conformal_of(rows, held.targets, held.predictions, design)), {}
 
     def head_seconds(self, rows: int) -> float:
         return 0.0

@@ -1,0 +1,108 @@
+"""Which columns may say when each row happened. The target is never looked at."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.checks.entities import completes_grid, likely_keys
+from fivefold.tables.names import words
+from fivefold.tables.table import floats
+
+# Dates that are no use to split by: a birth, or what comes after the row's own time.
+_NEVER = re.compile(
+    r"birth|geburt|geboorte|naissance|nacimiento|nasci|expir|\b(born|dob|bday|due|until|last|next"
+    r"|deadline|maturity|death|died|cancel\w*|churn\w*|renewal|retire\w*|built|remod\w*)\b"
+)
+# Dates that tell of a row's subject, more often than of the row.
+_OF_A_SUBJECT = re.compile(
+    r"\b(since|first|join\w*|sign ?(ed ?)?up|regist\w*|hire\w*|member\w*|enrol\w*|found\w*"
+    r"|launch\w*|releas\w*|open\w*|account|customer|end|updated?|modified|manufactur\w*)\b"
+)
+_BARE = re.compile(r"(date|day|datetime|time|timestamp|time stamp|month|week|period|ts|ds|dt)")
+_YEAR = re.compile(r"\b(year|yr|jahr|anno|année|año)\b|^(time|date)$")
+_STAMP = re.compile(r"\b(date|time|timestamp|ts|epoch|unixtime|month|period|yyyymm\w*|at)$")
+_YEARS = 1700, 2100
+# Numbers that are times, if they are named so: 202401, 20240131, and seconds or ms since 1970.
+_STAMPS = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
+_FEWEST_OPEN, _FEWEST_PLAIN = 4, 5  # different moments
+_MOST_BLANK, _MOST_AT_ONCE = 0.02, 0.5  # of the rows
+_IN_ORDER = 0.6  # the mean sign of the steps down the table, as in runs of five or more
+_TOGETHER = 0.9  # the correlation of two dates that would give much the same split
+_LIFETIME = 30 * 365 * 86_400  # seconds
+_MOST_TRIED, _SAMPLE = 12, 20_000  # columns; rows
+
+
+class EventTime(NamedTuple):
+    name: str
+    plain: bool
+
+
+def event_times(frame: pl.DataFrame, names: Iterable[str]) -> list[EventTime]:
+    """Of these columns, the likeliest first. Only the first can be plain."""
+    names = list(names)
+    timed = [name for name in names if _holds_times(frame[name])][:_MOST_TRIED]
+    found = {name: times for name in timed if _can_split(times := floats(frame[name]))}
+    own = [name for name in found if not _OF_A_SUBJECT.search(words(name))]
+
+    def likelihood(name: str) -> tuple[float, ...]:
+        """An order's date comes before its delivery's."""
+        times, bare = found[name], bool(_BARE.fullmatch(words(name)))
+        return name in own, not _are_years(times), _in_order(times), bare, -np.nanmedian(times)
+
+    if not (ranked := sorted(found, key=likelihood, reverse=True)):
+        return []
+    first, times = ranked[0], found[ranked[0]]
+    if _are_years(times):  # a year may as well be a car's or a wine's
+        plain = _indexes_series(frame, first, names)
+    elif _in_order(times) or _BARE.fullmatch(words(first)):
+        plain = True
+    else:
+        rivals = [found[name] for name in own if not _are_years(found[name])]
+        brief = np.nanmax(times) - np.nanmin(times) < _LIFETIME
+        plain = brief and all(_correlation(times, other) > _TOGETHER for other in rivals)
+    plain = plain and first in own and len(np.unique(times[~np.isnan(times)])) >= _FEWEST_PLAIN
+    return [EventTime(name, bool(plain) and name == first) for name in ranked]
+
+
+def _holds_times(column: pl.Series) -> bool:
+    name, dtype = words(column.name), column.dtype
+    if not (dtype.is_temporal() or dtype.is_numeric()) or _NEVER.search(name):
+        return False
+    if dtype.is_temporal():
+        return True
+    spans = [*[_YEARS] * bool(_YEAR.search(name)), *_STAMPS * bool(_STAMP.search(name))]
+    return any(column.drop_nans().is_between(*span).all() for span in spans)
+
+
+def _can_split(times: Array) -> bool:
+    known = times[np.isfinite(times)]
+    if len(known) < (1 - _MOST_BLANK) * len(times):
+        return False
+    counts = np.unique(known, return_counts=True)[1]
+    return len(counts) >= _FEWEST_OPEN and counts.max() <= _MOST_AT_ONCE * len(known)
+
+
+def _are_years(times: Array) -> bool:
+    return bool(_YEARS[0] <= np.nanmin(times) and np.nanmax(times) <= _YEARS[1])
+
+
+def _in_order(times: Array) -> bool:
+    signs = np.sign(np.diff(times[~np.isnan(times)]))
+    return bool(abs(signs[signs != 0].mean()) >= _IN_ORDER)
+
+
+def _correlation(one: Array, other: Array) -> float:
+    known = ~np.isnan(one + other)
+    return float(np.corrcoef(one[known][:_SAMPLE], other[known][:_SAMPLE])[0, 1])
+
+
+def _indexes_series(frame: pl.DataFrame, time: str, names: list[str]) -> bool:
+    """Whether each time comes once in the table, or once for each value of some key."""
+    if frame[time].n_unique() == len(frame):
+        return True
+    keys = likely_keys(frame, (name for name in names if name != time), fewest=2)
+    return any(completes_grid(frame[key], frame[time]) for key in keys)

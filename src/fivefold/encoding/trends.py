@@ -1,0 +1,47 @@
+"""Hiding the columns that only tell how late a row is."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.encoding.encoder import Fitted, Step
+from fivefold.encoding.relevance import spaced
+from fivefold.tables.rows import CALENDAR, Rows
+from fivefold.targets import Targets
+
+_TRENDING = 0.85  # rank correlation with the time; a flag for the second of two years has 0.87
+_ROWS = 1000
+
+
+def trending(rows: Rows, time: Array) -> tuple[int, ...]:
+    """Where the numbers and dates are that rise or fall with the time."""
+    from scipy.stats import rankdata
+
+    some, positions = spaced(len(rows), _ROWS), np.array(rows.positions("number", "date"), np.intp)
+    values = np.column_stack([time[some], np.nan_to_num(rows.values[some][:, positions])])
+    ranks = rankdata(values, axis=0) - (len(values) + 1) / 2
+    sizes = np.linalg.norm(ranks, axis=0)
+    agreement = np.abs(ranks[:, 0] @ ranks[:, 1:])
+    return tuple(positions[agreement > _TRENDING * sizes[0] * sizes[1:]].tolist())
+
+
+def without_trend(rows: Rows, positions: tuple[int, ...]) -> Rows:
+    """These columns are hidden, but for a date's month, day, weekday and hour."""
+    columns = list(rows.columns)
+    for j in positions:
+        columns[j] = replace(columns[j], kind=CALENDAR if columns[j].kind == "date" else "ignored")
+    return replace(rows, columns=tuple(columns))
+
+
+@dataclass(frozen=True)
+class WithoutTrend:
+    """Shows its `steps` the rows without the trend in these columns."""
+
+    positions: tuple[int, ...]
+    steps: tuple[Step, ...]
+
+    def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        for step in self.steps:
+            yield from step.fit(without_trend(rows, self.positions), targets, inner)

@@ -1,0 +1,135 @@
+"""In time order: the score and the bias of each held period, and whether they are getting worse."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import Notice
+from fivefold.metrics import r2
+from fivefold.metrics.metric import Metric
+from fivefold.problem.problem import TableTarget
+from fivefold.scoring.intervals import intervals
+from fivefold.scoring.paired import clearly_worse
+from fivefold.summary import Interval, Period, TestScores
+from fivefold.task import HeldOut
+from fivefold.tuning.finish import SearchResult
+
+_SURE, _LARGE = 3, 0.5  # a bias counts beyond so many standard errors, and so much of a usual error
+_FEWEST = 20  # rows in the last period, to judge it
+
+
+@dataclass(frozen=True, eq=False)
+class HeldPeriod:
+    held: HeldOut
+    times: Array
+    test: bool
+
+    @property
+    def errors(self) -> Array:
+        """Predicted less actual. Of many classes, those of the one that is furthest off."""
+        held = self.held
+        errors = held.predictions - held.task.perfect(held.targets.y)
+        errors = errors.reshape(len(errors), -1)
+        return errors[:, np.abs(held.targets.weights @ errors).argmax()]
+
+    @property
+    def bias(self) -> float:
+        return float(np.average(self.errors, weights=self.held.targets.weights))
+
+
+class Periods:
+    """Those of the folds, and then the test's."""
+
+    def __init__(self, target: TableTarget, found: SearchResult, test: HeldOut | None) -> None:
+        self.target, self.found, self.each = target, found, list[HeldPeriod]()
+        if (time := target.design.time) is None:
+            return
+        ends = np.cumsum([len(fold.held) for fold in found.evaluator.data.folds])
+        for fold, end in zip(found.evaluator.data.folds, ends, strict=True):
+            held = found.out_of_fold[end - len(fold.held) : end]
+            self.each.append(HeldPeriod(held, time[fold.held], False))
+        self.each.sort(key=lambda period: period.times.min())
+        if test is not None and target.test and target.test.design.time is not None:
+            self.each.append(HeldPeriod(test, target.test.design.time, True))
+
+    def moment(self, time: float) -> str | float:
+        """A date in ISO form, or a number as the table has it."""
+        assert self.target.roles.time is not None
+        if not self.target.train.table.frame[self.target.roles.time].dtype.is_temporal():
+            return int(time) if time.is_integer() else float(time)
+        moment = datetime(1970, 1, 1) + timedelta(seconds=float(time))
+        return moment.isoformat().removesuffix("T00:00:00")
+
+    def trained_through(self, with_test: bool) -> str | float | None:
+        sides = [self.target.train, *[self.target.test, self.target.whole] * with_test]
+        times = [side.design.time.max() for side in sides if side and side.design.time is not None]
+        return self.moment(max(times)) if times else None
+
+    def summary(self) -> list[Period]:
+        return [
+            {
+                "start": self.moment(period.times.min()),
+                "end": self.moment(period.times.max()),
+                "rows": len(period.times),
+                "score": period.held.score(self.target.metric),
+                "bias": period.bias,
+                "test": period.test,
+            }
+            for period in self.each
+        ]
+
+    def widened(self, test: TestScores, metrics: list[Metric]) -> TestScores:
+        """A test is one period, and the next may differ as much as the periods have. So the worse
+        end of each score's interval is at least two of their standard deviations away."""
+        scores = dict(test["scores"])
+        for metric in metrics if len(self.each) > 1 else ():
+            each = np.array([period.held.score(metric) for period in self.each])
+            score, end = scores[metric.name], "low" if metric.higher_is_better else "high"
+            if score["value"] is None or len(each := each[np.isfinite(each)]) < 2:
+                continue
+            far = score["value"] + metric.sign * 2 * each.std(ddof=1)
+            far = max(far, 0) if each.min() >= 0 and metric is not r2 else far
+            scores[metric.name] = score | {
+                end: metric.sign * max(metric.sign * far, metric.sign * score[end])
+            }
+        return test | {"scores": scores}
+
+    def notices(self, test_score: Interval | None) -> list[Notice]:
+        """The last period must be the worst, and clearly worse than those before it."""
+        if len(self.each) < 2 or len(self.each[-1].times) < _FEWEST or not self.found.members:
+            return []
+        (*earlier, last), metric = self.each, self.target.metric
+        score = test_score if last.test else intervals(last.held, [metric])[metric.name]
+        signs = [*_worse_score(earlier, last, metric, score), *_worse_bias(earlier, last)]
+        if not signs:
+            return []
+        message = (
+            f"The model is getting worse over time: from {self.moment(last.times.min())} on, "
+            f"{', and '.join(signs)}. Fit it again as new rows arrive, and look for what changed."
+        )
+        return [Notice("getting_worse", message, (str(self.target.roles.time),))]
+
+
+def _worse_score(
+    earlier: list[HeldPeriod], last: HeldPeriod, metric: Metric, score: Interval | None
+) -> list[str]:
+    scores = np.array([period.held.score(metric) for period in earlier])
+    if not len(scores := scores[np.isfinite(scores)]) or not score or score["value"] is None:
+        return []
+    worst = metric.sign * score["value"] > max(metric.sign * scores)
+    if not (worst and clearly_worse(last.held, metric, score, scores.mean())):
+        return []
+    return [f"its {metric.name} is {score['value']:.3g}, against {scores.mean():.3g} before"]
+
+
+def _worse_bias(earlier: list[HeldPeriod], last: HeldPeriod) -> list[str]:
+    weights = last.held.targets.weights / last.held.targets.weights.sum()
+    sums = np.bincount(last.held.clusters, weights * (last.errors - last.bias))
+    usual = np.sqrt(np.mean(np.concatenate([period.errors for period in earlier]) ** 2))
+    bars = _SURE * np.linalg.norm(sums), _LARGE * usual, *(abs(one.bias) for one in earlier)
+    if len(sums) < 2 or abs(last.bias) <= max(bars):
+        return []
+    way = "high" if last.bias > 0 else "low"
+    return [f"its predictions are too {way} by {abs(last.bias):.3g} on average"]

@@ -1,0 +1,71 @@
+"""What a model is for: later rows, new groups, or more rows like these. The split follows it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fivefold.checks.entities import entities
+from fivefold.checks.event_times import event_times
+from fivefold.errors import Notice
+from fivefold.folds import Design
+from fivefold.options import Options
+from fivefold.problem.roles import Labelled, Roles
+from fivefold.tables import Table
+
+_FEWEST_ROWS = 40  # with fewer, no split but a random one leaves enough to test on
+
+
+@dataclass(frozen=True)
+class Use:
+    kind: Literal["later", "new_groups"]
+    column: str
+    plain: bool = False
+
+    @property
+    def role(self) -> str:
+        return "time" if self.kind == "later" else "group"
+
+    def roles(self, roles: Roles) -> Roles:
+        """Those of a split for this use alone."""
+        time, group = (self.column, None) if self.kind == "later" else (None, self.column)
+        return replace(roles, time=time, group=group, guessed=True)
+
+    def design(self, rows: Labelled, roles: Roles) -> Design:
+        own, count = self.roles(roles), len(rows.targets)
+        units = np.arange(count) if own.group is None else rows.table.groups(own.group)
+        return Design(rows.design.strata, units, own.times(rows.table))
+
+
+def possible_uses(table: Table, roles: Roles, options: Options) -> list[Use]:
+    """The likeliest time and the likeliest group. A user's own test or folds leave none open."""
+    if len(table.frame) < _FEWEST_ROWS or options.test is not None:
+        return []
+    if not isinstance(options.folds, int):
+        return []
+    frame, kinds = table.data().frame, table.layout.kinds
+    aside = {*roles.target_names, roles.weight, roles.exposure}
+    names = [n for n in frame.columns if n not in aside and kinds.get(n) not in ("ignored", "text")]
+    times, groups = event_times(frame, names), entities(frame, names)
+    return [
+        *(Use("later", one.name, one.plain) for one in times[:1]),
+        *(Use("new_groups", one.name, one.plain) for one in groups[:1]),
+    ]
+
+
+def guesses(uses: list[Use], roles: Roles, options: Options) -> list[Roles]:
+    """The roles to try, in order. A user who names a time or a group has said what the use is."""
+    if roles.time or roles.group:
+        return []
+    return [use.roles(roles) for use in uses if use.plain and getattr(options, use.role) is None]
+
+
+def other_uses(uses: list[Use], roles: Roles, notices: list[Notice]) -> tuple[Use, ...]:
+    """Those that the split does not test. A key that only the target shows is one too."""
+    keys = [Use("new_groups", n.columns[0]) for n in notices if n.code == "repeated_key"]
+    first = {use.kind: use for use in reversed([*uses, *keys])}
+    return tuple(
+        use
+        for _, use in sorted(first.items())
+        if getattr(roles, use.role) is None and use.column not in roles.names
+    )

@@ -1,0 +1,72 @@
+"""Intervals and quantiles widen where a row says less than the training rows did."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.runtime.blend import Blend
+from fivefold.runtime.conformal import Conformal
+from fivefold.runtime.heads import Head, NumberHead
+from fivefold.runtime.ranges import Ranges
+from fivefold.tables.rows import Rows
+
+_MOST_SPANS = 4  # of the training dates: further off, a range widens no more
+
+
+def widening(head: Head, blend: Blend, ranges: Ranges | None) -> Head:
+    """The head, as it answers new rows."""
+    if isinstance(head, NumberHead) and isinstance(head.conformal, Conformal) and ranges:
+        return Widening(head, head.conformal, blend, ranges)
+    return head
+
+
+@dataclass(frozen=True, eq=False)
+class Widening(Head):
+    head: NumberHead
+    conformal: Conformal
+    blend: Blend
+    ranges: Ranges
+
+    @property
+    def levels(self) -> tuple[float, ...]:  # type: ignore[override]
+        return self.head.levels
+
+    def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
+        def ends(rows: Rows, predictions: Array) -> Array:
+            return self.head.interval(rows, predictions, level)
+
+        ranges = self._widened(ends, rows, predictions, [(1 - level) / 2, (1 + level) / 2])
+        low, high = ranges.T
+        return np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
+
+    def quantiles(self, rows: Rows, predictions: Array) -> Array:
+        return self._widened(self.head.quantiles, rows, predictions, self.levels)
+
+    def _widened(
+        self,
+        ends: Callable[[Rows, Array], Array],
+        rows: Rows,
+        predictions: Array,
+        shares: Sequence[float],
+    ) -> Array:
+        """For a blank, the noise and the spread over its donors add as variances do. For a date
+        that is far outside the training dates, the range grows as a random walk's does."""
+        found, donors = ends(rows, predictions), self.blend.donors
+        reach, spans = found - predictions[:, None], self.ranges.spans_beyond_dates(rows)
+        changed = spans > 1
+        if donors and len(lacking := donors.lacking(rows)):
+
+            def answers(filled: Rows) -> Array:
+                own = self.blend.predict(filled)
+                return np.column_stack([own, ends(filled, own) - own[:, None]])
+
+            draws = donors.draws(answers, rows[lacking])
+            noise, centres = draws[..., 1:].mean(axis=1), draws[..., 0]
+            spread = np.quantile(centres, shares, axis=1, method="weibull") - centres.mean(axis=1)
+            squares = noise * np.abs(noise) + spread.T * np.abs(spread.T)
+            reach[lacking], changed[lacking] = np.sign(squares) * np.sqrt(np.abs(squares)), True
+        reach *= np.sqrt(np.clip(spans, 1, _MOST_SPANS))[:, None]
+        found[changed] = self.conformal.possible(predictions[changed, None] + reach[changed])
+        return found
