@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 BUDGET ?= 10
 RELEASED ?= 6547622f54d309c0759fa61d637844d8db9f87f7
 
-.PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-predict
+.PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-in-use bench-predict
 
 demo: .venv/.base
 	$(BIN)/fivefold fit src/fivefold/data/penguins.csv --target species --budget 5 \
@@ -35,6 +35,9 @@ bench-quality: .venv/.bench
 
 bench-honesty: .venv/.base
 	$(BIN)/python benchmarks/honesty.py
+
+bench-in-use: .venv/.bench
+	$(BIN)/python benchmarks/in_use.py $(DATA)
 
 bench-predict: .venv/.bench
 	$(BIN)/python benchmarks/predict.py $(DATA)

@@ -313,6 +313,24 @@ def drift():
         )
 
 
+def in_use():
+    yield "Table", "Split by", "Stated", "Its top", "In use", "÷ LightGBM", "Holds", "With a blank"
+
+    def share(value):
+        return "" if value is None else f"{value:.0%}"
+
+    ratios = []
+    for name, run in results("in_use").items():
+        errors = [short(run[key]) if key in run else "" for key in ("stated", "top", "error")]
+        if "top" in run and run["error"] > 1.1 * run["top"]:
+            errors[2] = f"**{errors[2]}**"
+        ratios += [ratio] if (ratio := run.get("over_lightgbm")) else []
+        split = (run["split"] or "") + (f" (new `{run['other']}`)" if run.get("other") else "")
+        held = share(run.get("coverage")), share(run["coverage_blank"])
+        yield f"`{name}`", split, *errors, f"{ratio:.2f}" if ratio else "", *held
+    yield "Geometric mean", *[""] * 4, f"{geometric_mean(ratios):.2f}", "", ""
+
+
 def forecasts():
     head = "Seasonal naive", "Best peer", "Its MASE", "Ours", "Ratio", "80% bands hold", "Seconds"
     yield "Collection", *head

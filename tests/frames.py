@@ -27,7 +27,7 @@ def mixed(task="binary", rows=300, seed=0):
             "a": a,
             "b": pl.Series(np.where(rng.random(rows) < 0.05, np.nan, b), nan_to_null=True),
             "colour": colour,
-            "shop": [f"s{n}" for n in rng.integers(0, 30, rows)],
+            "till": [f"s{n}" for n in rng.integers(0, 30, rows)],
             "due": days,
             "y": y,
         }

@@ -78,8 +78,8 @@ def day_first(row, cell):
 CELLS = {
     "clean": ({}, ""),
     "unseen": (
-        {"shop": lambda i, c: c if i % 50 else "new", "colour": lambda i, c: c if i < 298 else "x"},
-        "8 cells of 'colour', 'shop'",
+        {"till": lambda i, c: c if i % 50 else "new", "colour": lambda i, c: c if i < 298 else "x"},
+        "8 cells of 'colour', 'till'",
     ),
     "unreadable": (
         {"b": lambda i, c: c if i % 100 else "1 o 2", "a": lambda i, c: c if i != 250 else "oops"},
@@ -249,7 +249,7 @@ def test_the_top_rows_come_with_the_largest_shares_as_reasons(run, task):
 
 
 def test_a_low_prediction_has_the_reasons_that_lowered_it(run, model):
-    Path("new.csv").write_text("a,b,colour,shop,due\n-2.50,,red,s1,2020-05-05\n")
+    Path("new.csv").write_text("a,b,colour,till,due\n-2.50,,red,s1,2020-05-05\n")
     [row] = pl.read_csv(
         io.StringIO(run("predict", "model.ff", "new.csv", "--reasons", 9)[1])
     ).to_dicts()

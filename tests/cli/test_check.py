@@ -19,7 +19,7 @@ def test_check_exits_with_1_on_drift_and_2_on_bad_input(run):
 
     with closing(sqlite3.connect("rows.db")) as database:
         new.to_pandas().to_sql("rows", database)
-    query = "select a, b, 'red' as colour, shop, due from rows"
+    query = "select a, b, 'red' as colour, till, due from rows"
     code, output, _ = run("check", "model.ff", "sqlite:///rows.db", "--query", query, "--json")
     assert (code, json.loads(output)["drifted"]) == (1, ["colour"])
     assert run("check", "model.ff", "absent.csv")[0] == 2

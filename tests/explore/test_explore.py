@@ -68,7 +68,7 @@ def test_related_columns_of_any_kind_are_found():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"seed": 3, "test_size": 0.4}, {"group": "shop"}, {"time": "due"}]
+    "options", [{}, {"seed": 3, "test_size": 0.4}, {"group": "till"}, {"time": "due"}]
 )
 def test_it_seals_the_rows_that_fit_seals(options):
     sealed = ff.explore(mixed(), "y", **options, **QUICK).test_rows
@@ -95,7 +95,7 @@ def test_nothing_of_the_sealed_rows_reaches_the_page(tmp_path):
 def test_the_page_shows_each_column_in_a_captioned_figure(task, tmp_path):
     exploration = ff.explore(mixed(task or "binary"), task and "y")
     html, summary = page(exploration, tmp_path), exploration.summary
-    kinds = {"a": "number", "b": "number", "colour": "category", "shop": "category", "due": "date"}
+    kinds = {"a": "number", "b": "number", "colour": "category", "till": "category", "due": "date"}
     assert summary["rows"] == 300 and kinds.items() <= summary["columns"].items()
     assert json.loads(json.dumps(summary)) == summary
     assert all(f"<b>{name}</b>" in html for name in kinds)

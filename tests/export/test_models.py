@@ -69,7 +69,7 @@ def awkward():
         .then("b")
         .otherwise(pl.when(row % 2 > 0).then(np.inf).otherwise(-1e39)),
         colour=pl.when(row % 5 > 0).then("colour"),
-        shop=pl.when(row % 4 > 0).then("shop").otherwise(pl.lit("new")),
+        till=pl.when(row % 4 > 0).then("till").otherwise(pl.lit("new")),
         due=pl.when(row % 3 > 0).then("due").when(row % 2 > 0).then(pl.date(1968, 2, 29)),
     )
     return pl.concat([mixed(rows=300)[:60], new]).drop("y")
@@ -149,7 +149,7 @@ def test_other_spellings_of_a_level_mean_what_they_mean_to_predict(kinds, tmp_pa
 
 
 def test_odd_names_and_no_rows(tmp_path):
-    names = {"a": "_0", "b": "probabilities", "colour": "цвет, <b>/x:0", "shop": "_7", "due": "n"}
+    names = {"a": "_0", "b": "probabilities", "colour": "цвет, <b>/x:0", "till": "_7", "due": "n"}
     frame = mixed("regression").rename(names)
     model = ff.fit(frame, "y", families="trees", **QUICK)
     check(model, frame, tmp_path)
@@ -167,7 +167,7 @@ def test_a_column_named_as_an_output_is_refused(tmp_path):
 
 
 def test_text_is_refused_by_name(tmp_path):
-    frame = mixed().with_columns(note=pl.format("a {} thing from {}", "colour", "shop"))
+    frame = mixed().with_columns(note=pl.format("a {} thing from {}", "colour", "till"))
     model = ff.fit(frame, "y", families="linear", kinds={"note": "text"}, **QUICK)
     with pytest.raises(ff.InputError, match="'note'"):
         model.export(tmp_path / "model.onnx")

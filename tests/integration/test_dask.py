@@ -56,10 +56,10 @@ def test_batches_are_predicted_on_workers_as_they_are_here(client, tmp_path, mon
     monkeypatch.setattr("fivefold.tables.limits.BATCH", 2048)
     monkeypatch.setattr("fivefold.tables.batches._BLOCK", 32)
     model = ff.fit(mixed(), "y", trials=1, families=["linear"], folds=2)
-    mixed().with_columns(shop=pl.lit("new")).write_csv(path := tmp_path / "new.csv")
+    mixed().with_columns(till=pl.lit("new")).write_csv(path := tmp_path / "new.csv")
     before = sum(tasks_done(client).values())
     for request in (Request(model, ["a"]), Request(model, top=5)):
-        with pytest.warns(match="300 cells of 'shop'") as caught:
+        with pytest.warns(match="300 cells of 'till'") as caught:
             here, there = (pl.concat(request.frames(path, s)) for s in (None, client))
         assert here.equals(there) and len(caught) == 2
     assert sum(tasks_done(client).values()) > before + 4

@@ -67,7 +67,7 @@ def test_the_terms_alone_give_the_predictions(case, tmp_path):
     fitted = ff.fit(frame, "y", families="additive", trials=1, folds=2, threads=1, **options)
     assert "trial_failed" not in codes(fitted)
     fitted.save(tmp_path / "model.ff")
-    model, odd = ff.load(tmp_path / "model.ff"), frame[:2].with_columns(a=50.0, shop=pl.lit("new"))
+    model, odd = ff.load(tmp_path / "model.ff"), frame[:2].with_columns(a=50.0, till=pl.lit("new"))
     rows = pl.concat([frame[:30], mixed(task, 30, seed=1), odd]).drop("y")
     terms, answers = (
         model.terms,

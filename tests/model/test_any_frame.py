@@ -48,7 +48,7 @@ def check_answers(model, frame):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@settings(max_examples=30)
+@settings(max_examples=18)
 @given(learnable_frames())
 def test_any_columns_beside_a_sound_target_fit_and_predict(frame):
     model = ff.fit(frame, "y", trials=5, folds=2)

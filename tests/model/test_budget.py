@@ -162,3 +162,10 @@ def test_a_search_with_nothing_more_to_gain_stops_and_says_so(clock):
     long = ff.fit(mixed(), "y", budget=3600, threads=1, families="knn").summary
     assert long["converged"] and long["seconds"] < 200
     assert not ff.fit(mixed(), "y", budget=2, threads=1, families="knn").summary["converged"]
+
+
+@pytest.mark.parametrize("seconds", [0.0019, 0.06])
+def test_the_budget_holds_where_another_use_is_measured(clock, seconds):
+    frame, metric = mixed().rename({"till": "store"}), costing(clock, seconds, "binary")
+    summary = ff.fit(frame, "y", metric=metric, budget=5, threads=1, families="linear").summary
+    assert summary["seconds"] <= 1.1 * 5 + 1 and len(summary["other_uses"]) == (seconds < 0.002)

@@ -54,7 +54,7 @@ CHANGES = {
     "gain": (pl.col("gain") * 2.2, "the commonest aside, are above"),
     "a": (pl.when(pl.int_range(600) % 2 == 0).then("a"), "50% of cells are missing, against 0%"),
     "colour": (pl.lit("red"), "100% of values are 'red'"),
-    "shop": ("new " + pl.col("shop"), "100% of values are new levels"),
+    "till": ("new " + pl.col("till"), "100% of values are new levels"),
     "due": (pl.lit(None), "100% of cells are missing"),
 }
 

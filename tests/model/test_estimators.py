@@ -49,3 +49,9 @@ def test_frames_keep_their_categories_and_labels(library):
     model = pickle.loads(pickle.dumps(AutoClassifier(trials=2).fit(X, y)))
     assert model.model_.summary["columns"]["colour"] == "category"
     assert np.mean(model.predict(X) == y.to_numpy()) > 0.9
+
+
+def test_one_number_is_a_weight_for_every_row():
+    X, y = load_diabetes(return_X_y=True)
+    plain, weighted = (AutoRegressor(**QUICK).fit(X, y, sample_weight=w) for w in (None, 2.0))
+    assert np.allclose(plain.predict(X), weighted.predict(X))

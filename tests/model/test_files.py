@@ -73,3 +73,9 @@ def test_editing_the_summary_changes_no_answer_and_added_keys_are_saved(tmp_path
     model.save(tmp_path / "model.ff")
     summary = ff.load(tmp_path / "model.ff").summary
     assert (summary["threshold"], summary["owner"]) == (threshold, "sales")
+
+
+def test_a_summary_that_was_taken_stays_as_it_was_when_the_threshold_is_set():
+    model = ff.fit(mixed(), "y", families="linear", trials=1, folds=2)
+    before, model.threshold = model.summary, 0.1
+    assert (before["threshold"], model.summary["threshold"]) == (0.5, 0.1)

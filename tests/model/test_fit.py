@@ -31,7 +31,7 @@ def test_the_summary_is_json_with_the_promised_keys(fitted):
     promised += " resumed_trials leaderboard importance diagnosis warnings seconds"
     assert set(promised.split()) <= summary.keys()
     assert (summary["rows"], summary["trials"], summary["warnings"]) == (400, 6, [])
-    kinds = {"a": "number", "b": "number", "colour": "category", "shop": "category", "due": "date"}
+    kinds = {"a": "number", "b": "number", "colour": "category", "till": "category", "due": "date"}
     assert summary["columns"] == kinds
     assert next(iter(summary["importance"])) == "a"
     assert sum(weight for _, weight in model.learners) == pytest.approx(1)
@@ -82,7 +82,7 @@ def test_unseen_and_unreadable_cells_give_one_warning(fitted):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_learns_every_task_as_one_plain_learner(family, task):
     model = ff.fit(
-        mixed(task, 500).drop("due", "shop"), "y", families=[family], trials=2, blend=False, folds=2
+        mixed(task, 500).drop("due", "till"), "y", families=[family], trials=2, blend=False, folds=2
     )
     assert (
         model.summary["test"]["scores"]["r2" if task == "regression" else "accuracy"]["value"]

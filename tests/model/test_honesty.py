@@ -20,7 +20,7 @@ def test_the_seal_the_test_rows_features_do_not_touch_the_model(task):
         "a": 1e6,
         "b": None,
         "colour": pl.lit("RED"),
-        "shop": pl.lit("new"),
+        "till": pl.lit("new"),
         "due": pl.date(1999, 1, 1),
     }
     changed = frame.with_columns(
@@ -54,7 +54,7 @@ def test_copies_stay_on_one_side():
 
 def test_a_random_category_of_many_levels_gives_no_signal():
     shops = [f"s{n}" for n in np.random.default_rng(1).integers(300, size=1500)]
-    model = ff.fit(noise(1500, 1).with_columns(shop=pl.Series(shops)), "y", trials=8, folds=3)
+    model = ff.fit(noise(1500, 1).with_columns(till=pl.Series(shops)), "y", trials=8, folds=3)
     assert model.summary["estimate"]["value"] == pytest.approx(0.5, abs=0.05)
     assert auc_of(model) == pytest.approx(0.5, abs=0.08)
     assert "no_signal" in codes(model)
@@ -121,3 +121,8 @@ def test_the_split_does_not_follow_a_column_that_was_drawn_from_the_same_seed():
     x = np.random.default_rng(0).uniform(size=400)
     sealed = ff.explore(pl.DataFrame({"x": x, "y": np.sin(x)}), "y", seed=0).test_rows
     assert x[sealed].mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_test_table_with_no_rows_is_refused_as_that():
+    with pytest.raises(ff.InputError, match="has no rows"):
+        ff.fit(mixed(), "y", test=mixed().head(0), trials=1)

@@ -90,7 +90,7 @@ def test_a_function_of_logits_sets_the_threshold_and_probabilities_stay_calibrat
 
 def test_a_part_for_many_classes_reaches_every_family():
     options = {"families": "linear,mlp,trees", "trials": 3, **QUICK}
-    model = ff.fit(mixed("multiclass").drop("due", "shop"), "y", loss=ff.losses.Hinge(), **options)
+    model = ff.fit(mixed("multiclass").drop("due", "till"), "y", loss=ff.losses.Hinge(), **options)
     assert "trial_failed" not in codes(model)
     constant = model.summary["test"]["constant"]["Hinge"]
     assert all(row["score"] < constant / 2 for row in model.summary["leaderboard"])

@@ -1,5 +1,7 @@
 """What a model keeps of its search: its out-of-fold predictions, and how to fit it again."""
 
+from copy import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -48,7 +50,7 @@ def test_an_out_of_fold_prediction_never_saw_its_own_label():
     assert before[7] == after[7]
 
 
-@pytest.mark.parametrize(("task", "rows"), [("multiclass", 400), ("regression", 2600)])
+@pytest.mark.parametrize(("task", "rows"), [("multiclass", 400), ("regression", 2510)])
 def test_a_refit_has_the_same_members_and_its_own_test(task, rows, tmp_path, monkeypatch):
     old, new = ff.fit(mixed(task), "y", trials=5, threads=1), mixed(task, rows, seed=1)
     monkeypatch.setattr("fivefold.tuning.schedule.Schedule.propose", None)
@@ -114,3 +116,9 @@ def test_a_refit_fits_no_more_folds_than_the_old_budget_would_pay_for(limit, fol
     new = old.refit(frame)
     assert new.out_of_fold["fold"].n_unique() == folds
     assert_allclose(new.predict({"x": [-1.0, 1.0]}), [-1, 1], atol=0.1)
+
+
+def test_a_copy_keeps_the_user_s_loss():
+    frame = mixed("regression")
+    model = ff.fit(frame, "y", loss=lambda s, y: (s - y) ** 2, families="linear", trials=1, **QUICK)
+    assert members(copy(model).refit(frame)) == members(model)

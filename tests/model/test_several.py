@@ -131,7 +131,7 @@ def test_explanations_add_up_for_each_target(model, table):
 
 
 def test_encodings_and_gram_matrices_are_made_once_and_change_nothing(monkeypatch):
-    table, counts = numbers().drop("shop"), {"encoded": 0, "gram": 0}
+    table, counts = numbers().drop("till"), {"encoded": 0, "gram": 0}
 
     def counted(name, function):
         def call(*given, **named):
@@ -246,7 +246,7 @@ def test_the_commands(run, table, tmp_path):
     ("targets", "cause"),
     [
         (["y", "flag"], "all numbers or all binary.*'flag' is binary"),
-        (["colour", "shop"], "'colour' is multiclass"),
+        (["colour", "till"], "'colour' is multiclass"),
         (["y", "y"], "different names"),
         (["y", "Y"], "twice"),
         ([], "different names"),
@@ -268,3 +268,19 @@ def test_what_takes_one_target_says_so(model, table, tmp_path):
             call()
     with pytest.raises(ff.InputError, match="no column '<z>'"):
         ff.fit(table, NAMES, test=table.drop("<z>"), **QUICK)
+
+
+def test_what_a_user_adds_to_a_target_s_model_is_saved(tmp_path):
+    model = ff.fit(numbers(), NAMES, **QUICK)
+    model.targets["y"].summary["owner"], model.targets["y"].note = "sales", "checked"
+    model.save(tmp_path / "m.ff")
+    one, other = ff.load(tmp_path / "m.ff").targets.values()
+    assert (one.summary["owner"], one.note) == ("sales", "checked")
+    assert "owner" not in other.summary and not hasattr(other, "note")
+
+
+def test_targets_that_would_get_different_metrics_get_one():
+    frame = numbers().with_columns(years=pl.col("a").abs() + 1)  # only y is never negative
+    model = ff.fit(frame, NAMES, exposure="years", **QUICK)
+    assert [one.summary["metric"] for one in model.targets.values()] == ["rmse", "rmse"]
+    assert f"rmse {model.summary['test']['scores']['rmse']['value']:.4g}" in repr(model)

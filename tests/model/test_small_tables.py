@@ -43,7 +43,7 @@ def test_repeats_do_not_pass_for_more_rows(monkeypatch):
 
 
 def test_repeated_folds_resume_exactly(tmp_path):
-    frame, journal = mixed(rows=100).drop("shop"), tmp_path / "journal"
+    frame, journal = mixed(rows=100).drop("till"), tmp_path / "journal"
     ff.fit(frame, "y", journal=journal, **LINEAR)
     resumed, unbroken = (
         ff.fit(frame, "y", families="linear", trials=2, journal=path) for path in (journal, None)

@@ -62,13 +62,13 @@ def test_a_loaded_model_draws_the_same_page_whatever_the_users_style(tmp_path):
 
 def test_the_positive_class_keeps_its_name_when_it_sorts_first():
     table = awkward.table("binary")
-    model = ff.fit(table, "y", positive=awkward.MATHS, families="linear", trials=1)
+    model = ff.fit(table, "y", positive=awkward.MATHS, families="linear", trials=1, time=False)
     wrong = re.findall(r'<td class="whole">(\d+)</td><td class="">(.*?)</td>', page_of(model))
     assert wrong and all(table["y"][int(row)] == unescape(actual) for row, actual in wrong)
 
 
 def test_a_constant_guess_with_no_test_has_a_page():
-    page = page_of(ff.fit(awkward.table("regression"), "y", budget=1e-6, test_size=0))
+    page = page_of(ff.fit(awkward.table("regression"), "y", budget=1e-6, test_size=0, time=False))
     assert "a constant guess" in page and "No rows were set aside" in page
     assert titles(page) == set(FIGURES["regression"])
 

@@ -90,7 +90,7 @@ def test_an_estimator_is_tuned_explained_reported_and_saved(tmp_path):
     ids=lambda one: type(one).__name__,
 )
 def test_any_classifier_gives_probabilities(estimator, task):
-    frame = mixed(task).drop("due", "shop")
+    frame = mixed(task).drop("due", "till")
     model = ff.fit(frame, "y", families=estimator, trials=3, **QUICK)
     assert (model.summary["trials"], codes(model)) == (1, set())
     assert_allclose(model.predict_proba(frame).sum(axis=1), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,8 @@ def row_weights(sample_weight: Any, rows: int) -> Array | None:
     """One finite weight of zero or more for each row, as float64; None stays None."""
     if sample_weight is None:
         return None
+    if isinstance(sample_weight, Real):  # as scikit-learn allows
+        sample_weight = np.full(rows, sample_weight)
     with as_input_error():
         weights = check_array(
             np.atleast_1d(np.asarray(sample_weight)),

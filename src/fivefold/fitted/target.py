@@ -49,6 +49,12 @@ class FittedTarget:
         """Nor are the other options that are the user's own objects."""
         return {}
 
+    def __copy__(self) -> "FittedTarget":
+        """Unlike a pickle, it keeps the user's own objects."""
+        own = object.__new__(FittedTarget)
+        vars(own).update(vars(self))
+        return own
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: v for name, v in vars(self).items() if name not in ("metric", "objects")}
 

@@ -45,6 +45,8 @@ def other_uses(
     """Those that there was time to measure. `stated` is the model's own score."""
     if not found.members or not problem.other_uses or budget.stop.urgent:
         return []
+    if found.evaluator.slow_metric:  # whose interval alone would take all the time
+        return []
     share, measured = _SHARE / len(problem.other_uses), list[OtherUse]()
     for use in problem.other_uses:
         own = budget.child(budget.share(share))

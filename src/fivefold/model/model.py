@@ -4,8 +4,9 @@ Predicting needs only the runtime. What scores, reports, explains or exports is 
 """
 
 import os
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -33,6 +34,7 @@ class Model:
     _fitted: tuple[FittedTarget, ...]
     _joint: Joint | None  # for a list of targets, whose answers have an axis for them
     _added: dict[str, Any] = field(default_factory=dict)  # the user's own keys of the summary
+    _on_targets: Sequence[dict[str, Any]] = ()  # what the user added to each of `targets`
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -47,7 +49,10 @@ class Model:
     @cached_property
     def targets(self) -> dict[str, "Model"]:
         """By its name, each target's own model."""
-        return {one.summary.target: Model((one,), None) for one in self._fitted}
+        models = {one.summary.target: Model((one,), None) for one in self._fitted}
+        for model, own in zip(models.values(), self._on_targets, strict=False):
+            vars(model).update(own)
+        return models
 
     @property
     def classes(self) -> list[Any] | None:
@@ -72,7 +77,7 @@ class Model:
         for k, one in enumerate(self._fitted):
             one.set_threshold(value[k] if listed else value)
         for model in (self, *self.targets.values()):
-            model.summary.update(model._found())
+            model.summary = model.summary | model._found()
 
     @property
     def learners(self) -> list[tuple[Any, float]]:
@@ -219,10 +224,16 @@ class Model:
     def __copy__(self) -> "Model":
         """With a threshold of its own."""
         model = Model(tuple(map(copy, self._fitted)), self._joint)
-        found, made = self._found(), ("summary", "targets", "_pipeline", "_importance")
-        model._added = {key: value for key, value in self.summary.items() if key not in found}
-        vars(model).update({k: v for k, v in vars(self).items() if k not in (*made, *vars(model))})
+        vars(model).update(self._users_own())
+        if self._joint:
+            model._on_targets = [one._users_own() for one in self.targets.values()]
         return model
+
+    def _users_own(self) -> dict[str, Any]:
+        """The attributes, and the keys of the summary, that the user added."""
+        found, ours = self._found(), {*dir(Model), *(one.name for one in fields(self))}
+        added = {key: value for key, value in self.summary.items() if key not in found}
+        return {"_added": added} | {k: v for k, v in vars(self).items() if k not in ours}
 
     def __repr__(self) -> str:
         first, each = self._fitted[0].summary, [one.summary for one in self._fitted]

@@ -108,6 +108,8 @@ class Roles:
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
         """Those rows, with no strata yet. Roles that the table lacks are skipped."""
         present, (kept, targets, notices) = set(table.frame.columns), self.answers(table)
+        if len(table.frame) == 0:
+            raise InputError(f"{table.name or 'The table'} has no rows.")
         if len(kept) == 0:
             named = " or ".join(self.target_names)
             raise InputError(f"No row has both a {named} and a weight or exposure above zero.")

@@ -117,13 +117,17 @@ def _sealed(
         notices += found
     if folds := own_folds(train, roles, options):
         notices += leaks(folds, train.design, roles)
-    targets = (
-        _target(position, task, roles, rows, (train, test, whole), options)
-        for position, task in enumerate(tasks)
-    )
+
+    def targets(options: Options) -> tuple[TableTarget, ...]:
+        sides = train, test, whole
+        return tuple(_target(k, task, roles, rows, sides, options) for k, task in enumerate(tasks))
+
+    each = targets(options)
+    if len({target.metric.name for target in each}) > 1:  # whose mean would mean nothing
+        each = targets(replace(options, metric=tasks[0].default_metric))
     return TableProblem(
         rows=rows,
-        targets=tuple(targets),
+        targets=each,
         monotonic=constraints(options.monotonic, table, rows),
         table=table.take(np.arange(0)),
         rows_read=sample.rows_read if sample else len(table.frame),

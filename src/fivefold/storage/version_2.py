@@ -114,7 +114,8 @@ def _model(old: Fields) -> Stored:
         task = Stored("QuantilesTask", {"levels": head.fields["levels"]})
     new = {"summary": summary, "task": _deferred(task), "rescoring": None}
     fitted = Stored("FittedTarget", old | new)
-    return Stored("Model", {"fitted": (fitted,), "joint": None, "added": added} | notes)
+    whole = {"fitted": (fitted,), "joint": None, "added": added, "on_targets": ()}
+    return Stored("Model", whole | notes)
 
 
 def _several_model(old: Fields) -> Stored:
@@ -129,7 +130,9 @@ def _several_model(old: Fields) -> Stored:
     fitted = tuple(model.fields["fitted"][0] for model in old["targets"].values())
     known = {"targets", *TYPES["Summary"].attributes}
     added = {key: value for key, value in summary.items() if key not in known}
-    new = {"fitted": fitted, "joint": Stored("Joint", joint), "added": added}
+    each = [model.fields for model in old["targets"].values()]
+    own = [{"_added": one["added"]} | one.get(NOTES, {}) for one in each]
+    new = {"fitted": fitted, "joint": Stored("Joint", joint), "added": added, "on_targets": own}
     return Stored("Model", new | _notes(old))
 
 

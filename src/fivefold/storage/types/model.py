@@ -8,7 +8,9 @@ RUN = (
 )
 TYPES = {
     "Model": declared(
-        "model.model.Model", "fitted=_fitted joint=_joint added=_added", optional=NOTES
+        "model.model.Model",
+        "fitted=_fitted joint=_joint added=_added on_targets=_on_targets",
+        optional=NOTES,
     ),
     "FittedTarget": declared(
         "fitted.target.FittedTarget",
