@@ -23,6 +23,7 @@ nav:
       - Cells: cells.md
       - Explore: explore.md
   - Models:
+      - Later rows and new groups: later-rows.md
       - The search: search.md
       - Open search: open-search.md
       - Quantiles and several targets: answers.md

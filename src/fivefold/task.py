@@ -177,8 +177,11 @@ class Task(ABC):
         """What a learner behind the link is to learn, and how many classes that has."""
 
     @abstractmethod
-    def calibrated(self, link: Any, outputs: Array, targets: Targets, loss: Any) -> Link:
-        """The link, tuned on a learner's out-of-fold outputs."""
+    def calibrated(
+        self, link: Any, outputs: Array, targets: Targets, loss: Any, later: bool
+    ) -> Link:
+        """The link, tuned on a learner's out-of-fold outputs. If those are for `later` rows, their
+        bias is partly a drift that may not last."""
 
     @abstractmethod
     def final_link(

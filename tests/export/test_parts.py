@@ -247,7 +247,7 @@ def test_number_links(loss, logged):
     task, targets = Regression(), Targets(np.floor(np.exp(Y / 2)))
     link = task.link(targets, loss, "logits", logged)
     learner = fitted(trees(loss), link.inverse(targets.y))
-    check(alone(learner, task.calibrated(link, np.zeros(len(targets)), targets, loss)))
+    check(alone(learner, task.calibrated(link, np.zeros(len(targets)), targets, loss, False)))
 
 
 def test_extra_trees():

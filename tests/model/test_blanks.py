@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import fivefold as ff
@@ -87,16 +87,16 @@ def test_no_donor_has_a_number_of_a_real_row():
     assert_allclose(np.corrcoef(donors.values.T), np.corrcoef(values.T), atol=0.15)
 
 
-def test_a_far_date_is_warned_of_and_gets_a_held_answer_and_a_wider_range():
+def test_a_far_date_is_warned_of_and_gets_a_sensible_answer_and_a_wider_range():
     days = np.datetime64("2004-01-01") + np.arange(364)
     frame = NEW[:364].select(
         "c", y=12 + pl.col("c") + pl.col("b") + np.arange(364) / 100, date=days
     )
     model, rows = (
         ff.fit(frame, "y", **QUICK),
-        {"c": [0.0] * 3, "date": ["2004-07-01", "2032-07-01", "1948-07-01"]},
+        {"c": [0.0] * 4, "date": ["2004-07-01", "2032-07-01", "1948-07-01", "2008-07-01"]},
     )
     with pytest.warns(UserWarning, match="'date' lie far outside"):
         said, widths = model.predict(rows), np.diff(model.predict_interval(rows))[:, 0]
-    assert_array_equal(np.abs(said - said[0]) < 4, True)
+    assert (np.abs(said - said[0]) < [1, 1, 1, 4]).all()
     assert (widths[1:] > 1.5 * widths[0]).all()

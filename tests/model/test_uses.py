@@ -11,9 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fivefold as ff
 from fivefold.encoding.trends import trending
 from fivefold.folds import Design, Fold, sampled
+from fivefold.losses import Squared
 from fivefold.options import Options
 from fivefold.problem.sealing import read_for, seal
+from fivefold.runtime.links import NumberLink
 from fivefold.tables.rows import Column, Rows
+from fivefold.targets import Targets
+from fivefold.tasks.numbers.links import calibrated
 
 QUICK = {"trials": 1, "families": "linear", "folds": 3, "threads": 1}
 N, RNG = 300, np.random.default_rng(0)
@@ -229,3 +233,12 @@ def test_weights_halve_and_a_sample_in_time_order_spans_the_past():
     assert_allclose([weights.mean(), *weights[30:] / weights[:-30]], [1, *[2] * 270])
     kept = sampled(Fold(ROW, ROW[:0]), design, 90, np.random.default_rng(0)).train
     assert 5 < np.sum(kept < 100) < np.sum(kept >= 200)
+
+
+def test_a_log_target_is_corrected_for_its_noise_and_not_for_its_drift():
+    outputs, noise = RNG.normal(size=(2, 50_000))
+    targets, link = Targets(np.exp(outputs + 0.3 + 0.5 * noise)), NumberLink(logged=True, factor=2)
+    factors = [
+        calibrated(link, outputs, targets, Squared(), later).factor for later in (True, False)
+    ]
+    assert_allclose(factors, np.exp([0.5**2 / 2, 0.3 + 0.5**2 / 2]), rtol=0.02)

@@ -156,7 +156,7 @@ class Grades(Task):
         scaled = isinstance(link, GradeLink)
         return replace(targets, y=2 * targets.y / self.top - 1) if scaled else targets, 0
 
-    def calibrated(self, link, outputs, targets, loss):
+    def calibrated(self, link, outputs, targets, loss, later):
         return link
 
     def final_link(self, predictions, targets, training, calibrate):

@@ -14,6 +14,9 @@ def averaged(
     donors: Donors, predict: Callable[[Tensor], Tensor], values: Tensor, width: int, outputs: int
 ) -> Tensor:
     """`values` is [rows, width], and what `predict` gives is [rows, outputs]."""
+    low, high = np.full(width, -np.inf), np.full(width, np.inf)
+    low[donors.dates], high[donors.dates] = donors.bounds
+    values = where(values < low, np.nan, where(values > high, np.nan, values))
     blanks = np.isnan(values.columns(donors.filled_columns)).astype(np.float32)
     lacking = blanks.sum(keepdims=False).apply("NonZero", dtype=np.int64).apply("Reshape", [-1])
     rows = values.apply("Gather", lacking)

@@ -17,6 +17,7 @@ from fivefold.tables.rows import Rows
 _DONORS, _CHOICES = 1024, 64
 _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 4000, 1_000_000, 128  # that they are learned from
 _FEW_BLANKS, _FEW_BLANKS_SHARE = 20, 0.02  # below both, a learner cannot tell what a blank means
+_FAR_SPANS, _FAR_SECONDS = 4, 5 * 365 * 86_400  # beyond both, a date is likely a typo or a marker
 _SHRINKAGE = 3  # rows, with which the mean target counts in that of a level
 
 
@@ -39,6 +40,9 @@ def donors_of(rows: Rows, y: Array, monotonic: Collection[int]) -> Donors | None
     levelled, centre, spread = np.isin(positions, [*means]), *_moments(numbers)
     sizes = np.array([len(means.get(j, ())) for j in positions])
     has_say = (spread > 0) & ~np.isin(positions, [*monotonic])
+    dates = positions[np.isin(positions, rows.positions("date")) & complete[positions] & has_say]
+    low, high = (end.reduce(rows.values[:, dates]) for end in (np.fmin, np.fmax))
+    reach = np.maximum(_FAR_SPANS * (high - low), _FAR_SECONDS)
     return Donors(
         positions,
         complete[positions],
@@ -48,6 +52,8 @@ def donors_of(rows: Rows, y: Array, monotonic: Collection[int]) -> Donors | None
         np.where(levelled, np.cumsum(sizes) - sizes, -1),
         centre,
         np.divide(1, spread, out=np.zeros_like(spread), where=has_say),
+        dates,
+        np.array([low - reach, high + reach]),
     )
 
 

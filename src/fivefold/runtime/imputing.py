@@ -24,7 +24,7 @@ _TIE = 1e-9  # a donor is so much further off than the one before it, so that ro
 _CLOSEST = 0.95  # a squared correlation counts as no more than this
 
 
-@stored("Donors", "positions complete choices chosen levels starts centre factor")
+@stored("Donors", "positions complete choices chosen levels starts centre factor dates bounds")
 @dataclass(frozen=True, eq=False)
 class Donors:
     """Rows are compared by z-scores. A category's are those of its levels' mean targets."""
@@ -37,6 +37,16 @@ class Donors:
     starts: Array  # [columns]: in `levels`; −1 for a number
     centre: Array
     factor: Array  # 0 for a column that is to have no say
+    dates: Array  # positions in the rows
+    bounds: Array  # [2, dates]: a date outside these says nothing, and counts as a blank
+
+    def blanked(self, rows: Rows) -> Rows:
+        dates = rows.values.take(self.dates, axis=1)
+        if not (far := (dates < self.bounds[0]) | (dates > self.bounds[1])).any():
+            return rows
+        values = rows.values.copy()
+        values[:, self.dates] = np.where(far, np.nan, dates)
+        return replace(rows, values=values)
 
     def lacking(self, rows: Rows) -> Array:
         """The positions of the rows that have such a blank."""
@@ -44,7 +54,7 @@ class Donors:
 
     def averaged(self, predict: Predict, rows: Rows) -> Array:
         """`predict`, as the mean over the donors for the rows that are `lacking`."""
-        predictions = predict(rows)
+        predictions = predict(rows := self.blanked(rows))
         if len(lacking := self.lacking(rows)):
             predictions[lacking] = self.draws(predict, rows[lacking]).mean(axis=1)
         return predictions

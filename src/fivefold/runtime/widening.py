@@ -56,7 +56,7 @@ class Widening(Head):
         found, donors = ends(rows, predictions), self.blend.donors
         reach, spans = found - predictions[:, None], self.ranges.spans_beyond_dates(rows)
         changed = spans > 1
-        if donors and len(lacking := donors.lacking(rows)):
+        if donors and len(lacking := donors.lacking(rows := donors.blanked(rows))):
 
             def answers(filled: Rows) -> Array:
                 own = self.blend.predict(filled)

@@ -226,7 +226,8 @@ class TrialEvaluator:
 
     def _calibrated(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
         """The link, tuned on these rows' outputs; and its predictions for them."""
-        link = self.task.calibrated(link, outputs, targets.rates(self.loss), self.loss)
+        later = self.design.time is not None
+        link = self.task.calibrated(link, outputs, targets.rates(self.loss), self.loss, later)
         return link, targets.exposed(link(outputs))
 
     def _check_hope(self, link: Link, path: Array, plan: Plan) -> None:

@@ -153,7 +153,9 @@ class Classification(TakesOwnLoss):
             return targets, self.classes
         return replace(targets, y=self.indicators(targets.y)), 0
 
-    def calibrated(self, link: ClassLink, outputs: Array, targets: Targets, loss: Any) -> ClassLink:
+    def calibrated(
+        self, link: ClassLink, outputs: Array, targets: Targets, loss: Any, later: bool
+    ) -> ClassLink:
         """A user's loss that minds some class more has tilted the logits, which is undone."""
         own = link.form == "logits" and hasattr(loss, "implied_costs")
         if own and np.ptp(costs := loss.implied_costs(self.classes)):

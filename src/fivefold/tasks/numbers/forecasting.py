@@ -24,7 +24,7 @@ class Forecasting(Regression):
         return NumberLink()
 
     def calibrated(
-        self, link: NumberLink, outputs: Array, targets: Targets, loss: Any
+        self, link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> NumberLink:
         """A backtest's bias is mostly that of its few moments, and would not last."""
         return link

@@ -60,8 +60,13 @@ def link_for(targets: Targets, loss: Any, logged: bool) -> NumberLink:
     return NumberLink(float(y.mean()), float(y.std()) or 1.0)
 
 
-def calibrated(link: NumberLink, outputs: Array, targets: Targets, loss: Any) -> NumberLink:
-    """So a learner that cannot train on the loss still aims where the loss is least."""
+def calibrated(
+    link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
+) -> NumberLink:
+    """So a learner that cannot train on the loss still aims where the loss is least.
+
+    For `later` rows, a log target gets only the factor that its noise calls for, and not its drift.
+    """
     if _invariance(loss) not in ("affine", "scale"):
         return _tuned(link, outputs, targets, loss)
     if not link.logged:
@@ -69,7 +74,10 @@ def calibrated(link: NumberLink, outputs: Array, targets: Targets, loss: Any) ->
     wanted, given, weights = targets.y + link.shift, link(outputs) + link.shift, targets.weights
     if given.max() > _RULING * given.sum():  # then its own noise would scale every prediction
         weights = weights / np.maximum(given, np.quantile(given, _CAPPED))
-    return replace(link, factor=float(link.factor * (weights @ wanted) / (weights @ given)))
+    factor = link.factor * (weights @ wanted) / (weights @ given)
+    if later:
+        factor /= link.factor * np.exp(np.average(np.log(wanted / given), weights=weights))
+    return replace(link, factor=float(factor))
 
 
 def _tuned(link: NumberLink, outputs: Array, targets: Targets, loss: Any) -> NumberLink:

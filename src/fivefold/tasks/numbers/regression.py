@@ -139,9 +139,9 @@ class Regression(TakesOwnLoss):
         return replace(targets, y=link.inverse(targets.y)), 0
 
     def calibrated(
-        self, link: NumberLink, outputs: Array, targets: Targets, loss: Any
+        self, link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> NumberLink:
-        return links.calibrated(link, outputs, targets, loss)
+        return links.calibrated(link, outputs, targets, loss, later)
 
     def final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
