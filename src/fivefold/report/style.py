@@ -65,7 +65,7 @@ def axis(ax: Axes | None) -> Axes:
 
 def label(ax: Axes, x: object = "", y: object = "") -> Axes:
     """Name the two axes. Dollar signs are not read as mathematics."""
-    ax.set_xlabel(short(x, 48), parse_math=False)
+    ax.set_xlabel(short(x, 42), parse_math=False)
     ax.set_ylabel(short(y, 36), parse_math=False)
     return ax
 
