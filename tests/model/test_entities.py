@@ -134,3 +134,8 @@ def test_columns_far_outside_their_training_range_are_named(tmp_path):
     with warnings.catch_warnings(action="error"):
         model.predict(frame.with_columns(column_0=one_odd_row))
         model.predict(frame[:0])
+
+
+def test_a_subject_s_code_is_advised_in_place_of_a_measurement_of_it():
+    frame = customers().with_columns(mean_rating=WHO.sin(), userId=WHO // 10).drop("who")
+    assert keys_in(frame, group=False) == [("userId",)]

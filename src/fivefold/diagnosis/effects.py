@@ -7,9 +7,9 @@ import scipy
 from sklearn.feature_extraction.text import CountVectorizer
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.inputs import Predict
 from fivefold.diagnosis.samples import Sample
 from fivefold.tables.private import common_words
+from fivefold.tables.rows import Predict
 
 GRID = 12
 _LEVELS = 8

@@ -2,19 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.metrics.metric import Metric
 from fivefold.runtime.heads import Head
-from fivefold.tables.rows import Rows
+from fivefold.tables.rows import Predict, Rows
 from fivefold.targets import Targets
 from fivefold.task import HeldOut, Task
-
-# Numbers, or probabilities: [rows] for the positive class, else [rows, classes].
-Predict: TypeAlias = Callable[[Rows], Array]
 
 
 @dataclass(frozen=True, eq=False)

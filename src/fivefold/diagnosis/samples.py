@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.diagnosis.inputs import DiagnosisInputs, Predict
-from fivefold.tables.rows import Rows
+from fivefold.diagnosis.inputs import DiagnosisInputs
+from fivefold.tables.rows import Predict, Rows
 from fivefold.targets import Targets
 
 CELLS_AT_ONCE = 1_000_000  # of made-up rows, in one call of a model

@@ -12,11 +12,10 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.evidence import Evidence
-from fivefold.diagnosis.inputs import Predict
 from fivefold.diagnosis.samples import rows_at_once
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.runtime.heads import Head
-from fivefold.tables.rows import Rows
+from fivefold.tables.rows import Predict, Rows
 
 _STEPS_AT_ONCE = 200_000
 

@@ -43,5 +43,6 @@ class WithoutTrend:
     steps: tuple[Step, ...]
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
+        shown = without_trend(rows, self.positions)
         for step in self.steps:
-            yield from step.fit(without_trend(rows, self.positions), targets, inner)
+            yield from step.fit(shown, targets, inner)

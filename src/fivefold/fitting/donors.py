@@ -11,13 +11,14 @@ from scipy.special import ndtr, ndtri
 from fivefold.arrays import Array
 from fivefold.encoding.relevance import spaced, targets_of
 from fivefold.runtime.imputing import Donors
+from fivefold.runtime.numbers import DAY
 from fivefold.tables.private import FEWEST
 from fivefold.tables.rows import Rows
 
 _DONORS, _CHOICES = 1024, 64
 _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 4000, 1_000_000, 128  # that they are learned from
 _FEW_BLANKS, _FEW_BLANKS_SHARE = 20, 0.02  # below both, a learner cannot tell what a blank means
-_FAR_SPANS, _FAR_SECONDS = 4, 5 * 365 * 86_400  # beyond both, a date is likely a typo or a marker
+_FAR_SPANS, _FAR_SECONDS = 4, 5 * 365 * DAY  # beyond both, a date is likely a typo or a marker
 _SHRINKAGE = 3  # rows, with which the mean target counts in that of a level
 
 

@@ -136,11 +136,11 @@ class Finish:
         problem, target, result, options = self.problem, self.target, self.result, self.options
         held, blend = result.out_of_fold[self.evaluator.once], self._final_blend()
         head, described = self._head(held)
-        donors = donors_of(self.rows, target.training.y, problem.monotonic)
-        blend, ranges = (
-            replace(blend, donors=donors if result.members else None),
-            Ranges.of(self.rows),
-        )
+        if result.members:
+            blend = replace(
+                blend, donors=donors_of(self.rows, target.training.y, problem.monotonic)
+            )
+        ranges = Ranges.of(self.rows)
         test_rows, odd = self._test_rows()
         unseen, scored = self._scored(blend, test_rows)
         test = None
@@ -151,10 +151,8 @@ class Finish:
             test = summarising.test_scores(scored.held, self.baseline, more)
             described |= more.summary
         score = test["scores"][target.metric.name] if test else None
-        periods, stated = (
-            Periods(target, result, unseen if test else None),
-            score or result.estimate,
-        )
+        periods = Periods(target, result, unseen if test else None)
+        stated = score or result.estimate
         test = test and periods.widened(test, self.baseline.reported())
         uses = other_uses(problem, target, result, self.baseline, stated, closing(self.budget))
         evidence = self._evidence(scored, head, test_rows)

@@ -71,14 +71,14 @@ def _held_out(
 ) -> tuple[HeldOut, HeldOut] | None:
     """The usual held rows and those of the use, from training that takes so many core seconds."""
     evaluator, rng = found.evaluator, np.random.default_rng([found.evaluator.seed, 5])
-    data, timed = evaluator.data, evaluator.design.time is not None
+    data, forward = evaluator.data, evaluator.design.time is not None
     if use.kind == "later":
         splits = [hold_out(design, _LATER, rng)]
     else:
         splits = split_into(design, _GROUP_FOLDS, rng)
     count, members, share = _affordable(found, len(splits), seconds, budget.timed)
     sides, folds = [], []
-    for split, fold in zip(splits[:count], cycle(data.folds[-1:] if timed else data.folds)):
+    for split, fold in zip(splits[:count], cycle(data.folds[-1:] if forward else data.folds)):
         train, usual = (np.intersect1d(side, split.train) for side in (fold.train, fold.held))
         if len(train) and len(usual) and len(split.held) and np.ptp(data.y[train]):
             most = min(len(train), max(outcome.plan.rows for outcome, *_ in found.members))

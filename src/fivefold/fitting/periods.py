@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class HeldPeriod:
     times: Array
     test: bool
 
-    @property
+    @cached_property
     def errors(self) -> Array:
         """Predicted less actual. Of many classes, those of the one that is furthest off."""
         held = self.held
@@ -34,7 +35,7 @@ class HeldPeriod:
         errors = errors.reshape(len(errors), -1)
         return errors[:, np.abs(held.targets.weights @ errors).argmax()]
 
-    @property
+    @cached_property
     def bias(self) -> float:
         return float(np.average(self.errors, weights=self.held.targets.weights))
 

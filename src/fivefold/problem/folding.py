@@ -13,6 +13,7 @@ from fivefold.options import Options
 from fivefold.problem.embargo import too_long
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.sizing import affordable_tenths, affords_every_fold, load
+from fivefold.problem.splitting import varied
 from fivefold.tuning.journal import JournalHead
 
 # One hold-out replaces the folds past so many rows. It does so on a smaller table, down to the
@@ -60,8 +61,7 @@ def with_refit_folds(problem: TableProblem, options: Options, budget: Budget) ->
 
 def _teaches(problem: TableProblem, fold: Fold) -> bool:
     """Whether it trains on more than one class or value of some target."""
-    y = problem.train.targets.y[fold.train]
-    return bool((np.fmax.reduce(y) > np.fmin.reduce(y)).any())
+    return bool(varied(problem.train.targets.y[fold.train]).any())
 
 
 def _folds(problem: TableProblem, options: Options, budget: Budget, late: bool) -> list[Fold]:
@@ -69,13 +69,12 @@ def _folds(problem: TableProblem, options: Options, budget: Budget, late: bool) 
     count, characters = len(problem.rows), sum(map(len, problem.rows.texts))
     heavy = load(problem, budget) > 1 or characters > _MOST_FOLDED_TEXT
     # In time order the first fold is left out: it would learn from too little of the past.
-    parts = options.folds + (late and design.time is not None)
+    forward = late and design.time is not None
+    parts = options.folds + forward
     if count <= (_FEWEST_FOR_HOLD_OUT if heavy else _MOST_FOLDED_ROWS):
         if tenths := affordable_tenths(problem, options, budget):
             # In time order a tenth is too short to tell what holds up.
-            return cross_validation(
-                design, parts if parts > options.folds else 10, rng, last=tenths
-            )
+            return cross_validation(design, parts if forward else 10, rng, last=tenths)
         folds = cross_validation(design, parts, rng, last=options.folds)
         return folds if affords_every_fold(problem, budget) else folds[-1:]
     fold = hold_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)

@@ -1,14 +1,16 @@
 """Reads the problem out of a table and seals the test rows. `fit` and `explore` both start here."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.folds import Split, cross_validation
+from fivefold.folds import Split, split_into
 from fivefold.metrics.names import resolve
 from fivefold.options import Options
 from fivefold.problem.constraints import constraints
@@ -18,7 +20,7 @@ from fivefold.problem.own_folds import fold_column, leaks, own_folds
 from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.problem.roles import Labelled, Roles
 from fivefold.problem.sampling import placed, sample_notices
-from fivefold.problem.splitting import check_variety, own_test, split
+from fivefold.problem.splitting import check_variety, own_test, split, varied
 from fivefold.problem.uses import guesses, other_uses, possible_uses
 from fivefold.runtime.pipeline import rows_of
 from fivefold.tables import Reading, Schema, Table, Target
@@ -50,15 +52,10 @@ def seal(
         table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
     named, tasks = _roles(table, options, head)
     uses = possible_uses(table, named, options)
-    if kept := _kept(head.split, table, named, options):
-        problem = _sealed(table, options, head, sample, kept, tasks)
-    else:
-        for roles in guesses(uses, named, options):
-            with suppress(InputError):  # a guess refuses no table
-                if _is_testable(problem := _sealed(table, options, head, sample, roles, tasks)):
-                    break
-        else:
-            problem = _sealed(table, options, head, sample, named, tasks)
+    sealed = partial(_sealed, table, options, head, sample, tasks=tasks)
+    kept = _kept(head.split, table, named, options)
+    guessed = None if kept else _first_testable(sealed, guesses(uses, named, options))
+    problem = guessed or sealed(kept or named)
     return replace(problem, other_uses=other_uses(uses, problem.roles, problem.targets[0].notices))
 
 
@@ -73,12 +70,22 @@ def _kept(split: Split | None, table: Table, named: Roles, options: Options) -> 
     return replace(named, **split._asdict()) if usable else None
 
 
+def _first_testable(
+    sealed: Callable[[Roles], TableProblem], tried: list[Roles]
+) -> TableProblem | None:
+    for roles in tried:
+        with suppress(InputError):  # a guess refuses no table
+            if _is_testable(problem := sealed(roles)):
+                return problem
+    return None
+
+
 def _is_testable(problem: TableProblem) -> bool:
     """Whether the split leaves something to learn from in a fold, and to score in the test."""
-    folds = cross_validation(problem.train.design, 2, np.random.default_rng(0))
+    folds = split_into(problem.train.design, 2, np.random.default_rng(0))
     sides = [problem.train.targets.y[fold.train] for fold in folds[-1:]]
     sides += [problem.test.targets.y] if problem.test else []
-    return bool(folds) and all((np.fmax.reduce(y) > np.fmin.reduce(y)).all() for y in sides)
+    return bool(folds) and all(varied(y).all() for y in sides)
 
 
 def _sealed(

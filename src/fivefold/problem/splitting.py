@@ -43,6 +43,11 @@ def split(
     return roles.part(every, kept), roles.part(every, held)
 
 
+def varied(y: Array) -> Array:
+    """For each target of y, [rows, targets]: whether it has more than one class or value."""
+    return np.fmax.reduce(y) > np.fmin.reduce(y)
+
+
 def check_variety(y: Array, roles: Roles) -> None:
     """`y` is [rows, targets]."""
     for name, own in zip(roles.target_names, y.T, strict=True):

@@ -4,18 +4,14 @@ This is multiple imputation from a hot deck: the blank is filled from each of th
 are nearest in the columns that go with it. The donors are made up, so the model holds no real row.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.storage import stored
-from fivefold.tables.rows import Rows
-
-Predict: TypeAlias = Callable[[Rows], Array]
+from fivefold.tables.rows import Predict, Rows
 
 DRAWS = 32  # donors for a row
 CLIP = 3  # standard deviations, so that one far value does not choose the donors

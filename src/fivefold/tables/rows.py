@@ -1,5 +1,6 @@
 """A table's rows as one matrix: what every floor above `tables` works on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -91,3 +92,7 @@ class Rows:
         used, index[present] = np.unique(index[present], return_inverse=True)
         values[:, where] = index
         return Rows(self.columns, values, self.texts[used.astype(np.intp)])
+
+
+# Numbers, or probabilities: [rows] for the positive class, else [rows, classes].
+Predict: TypeAlias = Callable[[Rows], Array]

@@ -40,17 +40,16 @@ def conformal_of(
 ) -> Conformal:
     """In time order, a period's errors say little of the next one's: the spread does not follow the
     date, and each period's bias counts with both signs."""
-    timed = design if design is not None and design.time is not None else None
-    if timed and timed.time is not None:
-        rows = without_trend(rows, trending(rows, timed.time))
+    period = None
+    if design and design.time is not None:
+        rows, period = without_trend(rows, trending(rows, design.time)), design.clusters()
     possible = possible_range(targets, targets.y - predictions)
     residuals, weights = targets.y - predictions, targets.weights
     spread = spread_of(rows, predictions, residuals)
     ratios = residuals / spread(rows, predictions)
 
     count = int(np.clip(weights.sum() ** 2 / (weights @ weights) / _ROWS_A_BAND, 1, _MOST_BANDS))
-    if timed:
-        period = timed.clusters()
+    if period is not None:
         bias = (np.bincount(period, ratios) / np.bincount(period))[period]
         ratios, count = np.append(ratios, ratios - 2 * bias), 1
         predictions, weights = np.tile(predictions, 2), np.tile(weights, 2)
