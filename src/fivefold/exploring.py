@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.budget import Budget
 from fivefold.diagnosis.advice import advise, followed
 from fivefold.diagnosis.survey import Survey, SurveyTarget, survey
 from fivefold.errors import InputError, Notice
 from fivefold.folds import Split
 from fivefold.kernels.threads import limit
 from fivefold.options import Options, takes
+from fivefold.problem.flattening import flattened
 from fivefold.problem.given import given_options, object_options
+from fivefold.problem.problem import TableProblem
 from fivefold.problem.roles import Roles
-from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.sampling import read_sample
+from fivefold.problem.sealing import read_for, seal, seal_flat
 from fivefold.problem.uses import Use, possible_uses
 from fivefold.report.command import fit_command
 from fivefold.report.explore import explore_page
@@ -50,6 +54,7 @@ class Exploration:
 class _Visible:
     """What may be looked at."""
 
+    table: Table  # which may have no rows
     schema: Schema
     rows: Rows
     goal: SurveyTarget | None
@@ -71,10 +76,15 @@ def explore(options: Options) -> Exploration:
     """
     if options.several:
         raise InputError("explore looks at one target at a time. Name one, or none.")
+    if options.target is None and options.related is not None:
+        raise InputError("Features are derived from related tables for a target, so name one.")
     given = given_options(options)
     with limit(options.threads):
-        read = read_for(options)
-        seen = _every_row(read, options) if options.target is None else _training(read, options)
+        if options.target is None:
+            seen = _every_row(read_for(options), options)
+        else:
+            seen = _training(_sealed(options))
+        read = seen.table
         if not options.rows:
             seen = replace(seen, rows=seen.schema.hashed().renamed(seen.rows))
         found = survey(seen.rows, seen.goal)
@@ -86,7 +96,7 @@ def explore(options: Options) -> Exploration:
         "table": read.name,
         "encoding": read.layout.origin.code_page,
         "target": name,
-        "rows": len(read.frame),
+        "rows": read.rows_read,
         "sealed_rows": len(seen.test_rows),
         "columns": {column: kind for column, kind in seen.schema.kinds.items() if column != name},
         "readings": seen.schema.readings(read.layout),
@@ -97,8 +107,14 @@ def explore(options: Options) -> Exploration:
     return Exploration(summary, seen.test_rows, found)
 
 
-def _training(table: Table, options: Options) -> _Visible:
-    problem = seal(table, options)
+def _sealed(options: Options) -> TableProblem:
+    if options.related is None:
+        return seal(read_for(options), options)
+    budget = Budget.of(options.budget, options.trials)
+    return seal_flat(flattened(*read_sample(options, budget), options, budget))
+
+
+def _training(problem: TableProblem) -> _Visible:
     [target] = problem.targets
     labels = target.task.labels(target.roles.target)
     goal = SurveyTarget(
@@ -106,7 +122,8 @@ def _training(table: Table, options: Options) -> _Visible:
     )
     notices = problem.notices + target.notices
     uses = problem.roles.split, problem.other_uses
-    return _Visible(problem.schema, problem.rows, goal, notices, problem.test_rows, *uses)
+    sealed = problem.in_table(problem.test_rows)
+    return _Visible(problem.table, problem.schema, problem.rows, goal, notices, sealed, *uses)
 
 
 def _every_row(table: Table, options: Options) -> _Visible:
@@ -120,4 +137,4 @@ def _every_row(table: Table, options: Options) -> _Visible:
         use for use in possible_uses(table, none, options) if getattr(options, use.role) is None
     ]
     notices = [*table.notices, *found, *odd]
-    return _Visible(schema, rows, None, notices, np.empty(0, np.intp), none.split, uses)
+    return _Visible(table, schema, rows, None, notices, np.empty(0, np.intp), none.split, uses)

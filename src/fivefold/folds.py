@@ -44,17 +44,20 @@ class Design:
     time: Array | None = None  # if given, held rows come after training rows
     by_first_moment: bool = False  # whether a group is held out from its start, not after a cut
     embargo: float = 0.0  # the span of time before the held rows that is not trained on
+    subjects: Array | None = None  # whose each row is, where the same ones come at every cut-off
 
     def __getitem__(self, rows: Array) -> "Design":
-        time = None if self.time is None else self.time[rows]
-        return replace(self, strata=self.strata[rows], units=self.units[rows], time=time)
+        time, subjects = (None if own is None else own[rows] for own in (self.time, self.subjects))
+        strata, units = self.strata[rows], self.units[rows]
+        return replace(self, strata=strata, units=units, time=time, subjects=subjects)
 
     def joined(self, other: "Design") -> "Design":
         """These rows, then the other's. If those have no time, they are the latest."""
         units = np.append(self.units, other.units + self.units.max() + 1)
         later = np.full(len(other.units), np.inf) if other.time is None else other.time
         time = None if self.time is None else np.append(self.time, later)
-        return replace(self, strata=np.append(self.strata, other.strata), units=units, time=time)
+        strata = np.append(self.strata, other.strata)
+        return replace(self, strata=strata, units=units, time=time, subjects=None)
 
     def embargoed(self, fold: Fold) -> Fold:
         """The fold, without the training rows that lie in the embargo."""
@@ -113,6 +116,10 @@ class Design:
         """Labels, from 0, of the sets of rows that are resampled together for an interval."""
         if self.time is None:
             return np.unique(self.units, return_inverse=True)[1]
+        if self.subjects is not None:
+            subjects, labels = np.unique(self.subjects, return_inverse=True)
+            if len(subjects) > len(np.unique(self.time)) / 2:
+                return labels
         stretches = max(2, round(2 * len(self.units) ** (1 / 3)))
         places = self.places(np.random.default_rng(0))
         return np.unique((places * stretches).astype(int), return_inverse=True)[1]

@@ -135,6 +135,47 @@ class ProblemOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RelatedOptions:
+    """Other tables to learn from, and a target that is made from their events."""
+
+    related: Any = option(
+        None,
+        "Other tables: a folder, a workbook, a database, a file or NAME=FILE. In Python, also a "
+        "dict of files and frames by name.",
+        list,
+        "TABLES",
+    )
+    links: Mapping[str, str] | None = option(
+        None,
+        "Columns that hold the same keys, such as orders.buyer=customer_id; otherwise guessed.",
+        dict,
+        "TABLE.COLUMN=COLUMN",
+        "--link",
+        "--links",
+    )
+    times: Mapping[str, Any] | None = option(
+        None,
+        "The column of when a table's rows happened, or False for none; otherwise guessed.",
+        dict,
+        "TABLE=COLUMN",
+        "--times",
+    )
+    within: str | timedelta | float | None = option(
+        None,
+        "Make the target from the related table or table.column that it names, over such a span "
+        "ahead as 30d.",
+        str,
+        "SPAN",
+    )
+    aggregate: str | None = option(
+        None, "With within: any or count for a table; sum, mean, min or max for a column."
+    )
+    where: str | None = option(
+        None, "With within: which events count, such as status = 'paid'.", str, "SQL"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class SearchOptions:
     """How to look for the model."""
 
@@ -201,7 +242,7 @@ class ClusterOptions(ReadingOptions):
 
 
 @dataclass(frozen=True)
-class Options(SearchOptions, ProblemOptions, ReadingOptions):
+class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
     """The arguments of `fit` and `explore`."""
 
     table: Any
@@ -233,7 +274,8 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
         if self.test_size != 0:
             check_share("test_size", self.test_size)
         object.__setattr__(self, "folds", as_folds(self.folds))
-        if self.gap is not None and self.column("time") is None:
+        self._check_related()
+        if self.gap is not None and self.column("time") is None and self.within is None:
             raise InputError("gap is a span of time, so name the column that holds it, as time.")
         if is_url(self.journal):
             raise InputError("journal must be a local file, not a URL.")
@@ -267,6 +309,24 @@ class Options(SearchOptions, ProblemOptions, ReadingOptions):
             check_share("threshold", self.threshold, ends=True)
             if self.costs is not None:
                 raise InputError("costs sets the threshold, so give costs or threshold, not both.")
+
+    def _check_related(self) -> None:
+        needs = {"links": "related", "times": "related", "within": "related"}
+        for name, other in (needs | {"aggregate": "within", "where": "within"}).items():
+            if getattr(self, name) is not None and getattr(self, other) is None:
+                raise InputError(f"{name} goes with {other}, so give that too.")
+        for name, like in (("links", "{'orders.buyer': 'id'}"), ("times", "{'orders': 'date'}")):
+            if not isinstance(value := getattr(self, name), Mapping | None):
+                raise InputError(f"{name} must be like {like}, not {value!r:.60}.")
+        if self.within is None:
+            return
+        if not isinstance(self.target, str):
+            raise InputError("With within, target is one related table, or one table.column.")
+        if self.time is not None or self.test is not None or not isinstance(self.folds, int):
+            raise InputError(
+                "With within, the rows are made at cut-offs and split by those. So give no time, "
+                "no test table and no folds of your own."
+            )
 
 
 def check_rows(rows: Any) -> None:

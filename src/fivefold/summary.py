@@ -54,6 +54,25 @@ class Period(TypedDict):
     test: bool
 
 
+class RelatedTable(TypedDict):
+    link: str  # such as "orders.buyer = customer_id"
+    linked_to: list[str | None]  # the tables that it is reached from; None is the main one
+    time: str | None
+    rows: int
+    matched: float  # the share of the rows on the side that repeats, whose key the other has
+    features: list[str]
+    adds: float | None  # the score that is lost when its features are shuffled together
+
+
+class CutOffs(TypedDict):
+    target: str  # in words
+    within: str
+    times: list[str | float]
+    ends: list[str | float]  # of their windows
+    rows: list[int]
+    tested: int  # how many of the last are the test
+
+
 def _optional(default: Any = None) -> Any:
     """A field that the dict has only where it applies."""
     return field(default=default, metadata={"optional": True})
@@ -118,6 +137,8 @@ class Summary(RunSummary):
     columns: dict[str, str]
     readings: dict[str, str] | None = None
     split: dict[str, Any] | None = None  # the time, the group, and whether either was guessed
+    related: dict[str, RelatedTable] | None = _optional()
+    cut_offs: CutOffs | None = _optional()
     folds: int
     test: TestScores | None
     estimate: Interval

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from sqlalchemy import URL
 
 _HARMLESS = "host", "port", "user", "dbname", "sslmode", "driver"  # parameters with no secret
+_IN_A_FILE = "sqlite", "duckdb"
 _DOWNLOADS = re.compile(r"\s*(?:https?|s?ftp|s3a?|gc?s|az|abfss?|hdfs|hf|file):", re.IGNORECASE)
 _START = re.compile(r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE)  # `Path` leaves one slash of two
 _MEANT_AS_URL = re.compile(
-    r"^(?:jdbc:)?(?:postgres(?:ql)?|sqlite|mysql|mariadb|mssql|oracle)(?:\+\w+)?:/"
+    r"^(?:jdbc:)?(?:postgres(?:ql)?|sqlite|duckdb|mysql|mariadb|mssql|oracle)(?:\+\w+)?:/"
     r"|(?:password|pwd)\s*=|^(?![a-z]:/)[^/\\]*:[^\\]+@[\w.-]*[/:]",
     re.IGNORECASE,
 )
@@ -47,7 +48,7 @@ def parsed(source: Any) -> "URL":
     if start := _START.match(text):
         scheme, rest = start[1].lower(), text[start.end() :]
         place, query = re.split(r"(?=\?[\w+%]+=)|\Z", rest, maxsplit=1)
-        if scheme.startswith("sqlite") and not _MEANT_AS_URL.search(place):
+        if scheme.startswith(_IN_A_FILE) and not _MEANT_AS_URL.search(place):
             place = "/" + place.removeprefix("/")
         elif ":" in place:  # the password runs to the last @, so its own need no escape
             place = place.replace("@", "%40", max(0, place.count("@") - 1))
@@ -62,7 +63,7 @@ def parsed(source: Any) -> "URL":
 def _is_whole(url: "URL") -> bool:
     """Whether the parts that are shown are free of the marks that stand around a password."""
     values = [one for key in _HARMLESS for one in url.normalized_query.get(key, ())]
-    ends = "(?i)(password|pwd)=" if url.get_backend_name() == "sqlite" else "[@=]"
+    ends = "(?i)(password|pwd)=" if url.get_backend_name() in _IN_A_FILE else "[@=]"
     parts = [(url.username, "[:=]"), (url.host, "[@=;]|%3[aA]"), (url.database, ends)]
     parts += [(value, "=") for value in values]
     return not any(re.search(marks, part or "") for part, marks in parts)
@@ -70,6 +71,8 @@ def _is_whole(url: "URL") -> bool:
 
 def shown(source: Any) -> str:
     """A path as it is. A URL with no password, which a driver may still find for itself."""
+    if named := re.fullmatch(r"([^=:/\\]+=)([\w+]+://.+)", str(source)):  # as --related takes it
+        return named[1] + shown(named[2])
     return public(parsed(source)) if is_url(source) else str(source)
 
 
@@ -100,9 +103,9 @@ def without_secrets(message: str, arguments: Iterable[str]) -> str:
     return message
 
 
-def sqlite_file(url: "URL") -> Path | None:
+def database_file(url: "URL") -> Path | None:
     """Some libraries put three slashes before an absolute path, and some four."""
-    if url.get_backend_name() != "sqlite":
+    if url.get_backend_name() not in _IN_A_FILE:
         return None
     name = (url.database or "").removeprefix("file:")
     spellings = [Path(os.path.expanduser(name)), Path(f"/{name}")]
@@ -111,4 +114,4 @@ def sqlite_file(url: "URL") -> Path | None:
 
 def local_file(source: str | Path) -> Path | None:
     """The file or folder that a table is in, unless it is on a server."""
-    return sqlite_file(parsed(source)) if is_url(source) else Path(os.path.expanduser(source))
+    return database_file(parsed(source)) if is_url(source) else Path(os.path.expanduser(source))

@@ -47,7 +47,7 @@ class Entity(NamedTuple):
     name: str
 
 
-def _named_as_subject(name: str) -> bool:
+def named_as_subject(name: str) -> bool:
     """Whether it seems to say whose row this is."""
     return _says(_SUBJECT, name)
 
@@ -95,7 +95,7 @@ def _fills_grid(keys: int, indices: int, rows: int) -> bool:
 
 
 def named_as_key(name: str) -> bool:
-    return _named_as_subject(name) or named_as_identifier(name) or _says(_PLACE, name)
+    return named_as_subject(name) or named_as_identifier(name) or _says(_PLACE, name)
 
 
 def _says(pattern: re.Pattern[str], name: str) -> bool:
@@ -124,7 +124,7 @@ def _entity(frame: pl.DataFrame, name: str, names: list[str], keys: list[str]) -
     few = (part[j] for j, count in counts.items() if _fills_grid(len(kept), count, len(key)))
     grid = any(completes_grid(ordered, index) for index in few)
     in_runs = bool(key.rle_id()[-1] < len(kept))
-    subject, place = _named_as_subject(name), _says(_PLACE, name)
+    subject, place = named_as_subject(name), _says(_PLACE, name)
     coded, worded = place or named_as_identifier(name), whole.dtype == pl.String
     if not (subject or coded or ((grid or in_runs) and (worded or traits)) or worded * traits > 1):
         return None

@@ -18,16 +18,16 @@ _NEVER = re.compile(
     r"|deadline|maturity|death|died|cancel\w*|churn\w*|renewal|retire\w*|built|remod\w*)\b"
 )
 # Dates that tell of a row's subject, more often than of the row.
-_OF_A_SUBJECT = re.compile(
+OF_A_SUBJECT = re.compile(
     r"\b(since|first|join\w*|sign ?(ed ?)?up|regist\w*|hire\w*|member\w*|enrol\w*|found\w*"
     r"|launch\w*|releas\w*|open\w*|account|customer|end|updated?|modified|manufactur\w*)\b"
 )
-_BARE = re.compile(r"(date|day|datetime|time|timestamp|time stamp|month|week|period|ts|ds|dt)")
+BARE = re.compile(r"(date|day|datetime|time|timestamp|time stamp|month|week|period|ts|ds|dt)")
 _YEAR = re.compile(r"\b(year|yr|jahr|anno|année|año)\b|^(time|date)$")
 _STAMP = re.compile(r"\b(date|time|timestamp|ts|epoch|unixtime|month|period|yyyymm\w*|at)$")
-_YEARS = 1700, 2100
+YEARS = 1700, 2100
 # Numbers that are times, if they are named so: 202401, 20240131, and seconds or ms since 1970.
-_STAMPS = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
+STAMPS = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
 _FEWEST_OPEN, _FEWEST_PLAIN = 4, 5  # different moments
 _MOST_BLANK, _MOST_AT_ONCE = 0.02, 0.5  # of the rows
 _IN_ORDER = 0.6  # the mean sign of the steps down the table, as in runs of five or more
@@ -44,13 +44,13 @@ class EventTime(NamedTuple):
 def event_times(frame: pl.DataFrame, names: Iterable[str]) -> list[EventTime]:
     """Of these columns, the likeliest first. Only the first can be plain."""
     names = list(names)
-    timed = [name for name in names if _holds_times(frame[name])][:_MOST_TRIED]
+    timed = [name for name in names if holds_times(frame[name])][:_MOST_TRIED]
     found = {name: times for name in timed if _can_split(times := floats(frame[name]))}
-    own = [name for name in found if not _OF_A_SUBJECT.search(words(name))]
+    own = [name for name in found if not OF_A_SUBJECT.search(words(name))]
 
     def likelihood(name: str) -> tuple[float, ...]:
         """An order's date comes before its delivery's."""
-        times, bare = found[name], bool(_BARE.fullmatch(words(name)))
+        times, bare = found[name], bool(BARE.fullmatch(words(name)))
         return name in own, not _are_years(times), _in_order(times), bare, -np.nanmedian(times)
 
     if not (ranked := sorted(found, key=likelihood, reverse=True)):
@@ -58,7 +58,7 @@ def event_times(frame: pl.DataFrame, names: Iterable[str]) -> list[EventTime]:
     first, times = ranked[0], found[ranked[0]]
     if _are_years(times):  # a year may as well be a car's or a wine's
         plain = _indexes_series(frame, first, names)
-    elif _in_order(times) or _BARE.fullmatch(words(first)):
+    elif _in_order(times) or BARE.fullmatch(words(first)):
         plain = True
     else:
         rivals = [found[name] for name in own if not _are_years(found[name])]
@@ -68,13 +68,13 @@ def event_times(frame: pl.DataFrame, names: Iterable[str]) -> list[EventTime]:
     return [EventTime(name, bool(plain) and name == first) for name in ranked]
 
 
-def _holds_times(column: pl.Series) -> bool:
+def holds_times(column: pl.Series) -> bool:
     name, dtype = words(column.name), column.dtype
     if not (dtype.is_temporal() or dtype.is_numeric()) or _NEVER.search(name):
         return False
     if dtype.is_temporal():
         return True
-    spans = [*[_YEARS] * bool(_YEAR.search(name)), *_STAMPS * bool(_STAMP.search(name))]
+    spans = [*[YEARS] * bool(_YEAR.search(name)), *STAMPS * bool(_STAMP.search(name))]
     return any(column.drop_nans().is_between(*span).all() for span in spans)
 
 
@@ -87,7 +87,7 @@ def _can_split(times: Array) -> bool:
 
 
 def _are_years(times: Array) -> bool:
-    return bool(_YEARS[0] <= np.nanmin(times) and np.nanmax(times) <= _YEARS[1])
+    return bool(YEARS[0] <= np.nanmin(times) and np.nanmax(times) <= YEARS[1])
 
 
 def _in_order(times: Array) -> bool:

@@ -14,6 +14,7 @@ from fivefold.arrays import Array
 from fivefold.checks.differences import Difference
 from fivefold.checks.entities import named_as_key
 from fivefold.errors import Notice
+from fivefold.folds import Design
 from fivefold.tables.rows import Column, Rows
 
 # Agreement is 1 if the rows of a value share their target, and 0 if they differ as by chance.
@@ -37,8 +38,10 @@ class _Agreement(NamedTuple):
     evidence: Array  # the repeats, less where one class is so common that agreeing says little
 
 
-def repeated_key(rows: Rows, y: Array, units: Array, difference: Difference) -> list[Notice]:
-    """The rows of one of `units` are kept together already, so one of them stands for all."""
+def repeated_key(rows: Rows, y: Array, design: Design, difference: Difference) -> list[Notice]:
+    """The rows of a unit are kept together already, and a subject's are meant to come again. So
+    one of them stands for all."""
+    units = design.units if design.subjects is None else design.subjects
     order = np.random.default_rng(0).permutation(len(y))
     order = order[pl.Series(units[order]).is_first_distinct().to_numpy()]
     if len(order) < 2 * _FEW:

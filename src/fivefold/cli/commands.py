@@ -14,8 +14,10 @@ import fivefold as ff
 from fivefold.cli.destinations import Destinations, are_answers, free_name
 from fivefold.cli.flags import (
     TABLE_FORMATS,
+    At,
     Force,
     ModelFile,
+    Related,
     Rows,
     Sql,
     TableFile,
@@ -26,8 +28,8 @@ from fivefold.cli.forecast import forecast
 from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import print_json, quoted, say, warn_of, write_each
 from fivefold.errors import InputError
-from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions
-from fivefold.urls import is_url
+from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions, RelatedOptions
+from fivefold.urls import is_url, shown
 
 app = typer.Typer(
     help="From a table to a tuned model, an honest test score and a report.",
@@ -93,7 +95,9 @@ def fit(
     **flags: Any,
 ) -> None:
     """Find, test and save a model that predicts one column, or several."""
-    outputs = Destinations(table, flags["test"], flags["journal"], force=force)
+    outputs = Destinations(
+        table, flags["test"], flags["journal"], related=flags["related"], force=force
+    )
     outputs.file(out or free_name(table, ".ff"), "model")
     if report:
         outputs.file(report, "report")
@@ -109,9 +113,9 @@ def fit(
             warn_of(model.summary)
             print_json(model.summary) if as_json else show_fit(model)
     saved = f"Saved the model to {path}" + (f" and the report to {report}." if report else ".")
-    say(
-        saved, f"Next: fivefold predict {quoted(path)} new.csv --out predictions.csv", aside=as_json
-    )
+    related = "".join(f" --related {quoted(shown(one))}" for one in flags["related"] or ())
+    then = f"Next: fivefold predict {quoted(path)} new.csv{related} --out predictions.csv"
+    say(saved, then, aside=as_json)
 
 
 app.command()(forecast)
@@ -140,6 +144,8 @@ def predict(
         str | None, Option(metavar="ADDRESS", help="Predict on this Dask cluster's workers.")
     ] = None,
     query: Sql = None,
+    related: Related = None,
+    at: At = None,
     trusted: Trusted = None,
     force: Force = False,
 ) -> None:
@@ -152,8 +158,8 @@ def predict(
     request = Request(_load(model, trusted), keep or [], interval, threshold, explain, reasons, top)
     if out:
         alike = partial(_are_predictions, request.model, request.keep)
-        Destinations(table, model, force=force).table(out, "predictions", alike)
-    table = queried(table, query)
+        Destinations(table, model, related=related, force=force).table(out, "predictions", alike)
+    table = request.model._flat(queried(table, query), related, at)
     with answering_once(), closing(request.frames(table, scheduler)) as frames:
         write_table(frames, out, "predictions")
 
@@ -165,18 +171,44 @@ def _are_predictions(model: "ff.Model", keep: Sequence[str], header: list[str]) 
 
 
 @app.command()
+def features(
+    model: ModelFile,
+    table: TableFile,
+    out: Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")] = None,
+    keep: Keep = None,
+    query: Sql = None,
+    related: Related = None,
+    at: At = None,
+    trusted: Trusted = None,
+    force: Force = False,
+) -> None:
+    """Write the columns that a model derives from its related tables, for each row."""
+    from fivefold.cli.output import write_table
+    from fivefold.tables import queried
+
+    if out:
+        Destinations(table, model, related=related, force=force).table(
+            out, "features", lambda _: False
+        )
+    fitted, table = _load(model, trusted), queried(table, query)
+    write_table([fitted._features(table, related, at, keep or ())], out, "features")
+
+
+@app.command()
 def evaluate(
     model: ModelFile,
     table: TableFile,
     threshold: Threshold = None,
     as_json: AsJson = False,
     query: Sql = None,
+    related: Related = None,
+    at: At = None,
     trusted: Trusted = None,
 ) -> None:
     """Score a model on rows whose answers are known."""
     from fivefold.cli.screens import show_scores
 
-    scores = _load(model, trusted).evaluate(table, threshold, query=query)
+    scores = _load(model, trusted).evaluate(table, threshold, query=query, related=related, at=at)
     print_json(scores) if as_json else show_scores(scores)
 
 
@@ -186,12 +218,14 @@ def check(
     table: TableFile,
     as_json: AsJson = False,
     query: Sql = None,
+    related: Related = None,
+    at: At = None,
     trusted: Trusted = None,
 ) -> None:
     """Say which columns have drifted from the training rows. Exits with 1 if any has."""
     from fivefold.cli.drift import show_drift
 
-    found = _load(model, trusted).check(table, query=query)
+    found = _load(model, trusted).check(table, query=query, related=related, at=at)
     print_json(found) if as_json else show_drift(found)
     if found["drifted"]:
         raise typer.Exit(1)
@@ -204,12 +238,16 @@ def compare(
     table: TableFile,
     as_json: AsJson = False,
     query: Sql = None,
+    related: Related = None,
+    at: At = None,
     trusted: Trusted = None,
 ) -> None:
     """Say how far one model's scores lie from another's, on the same rows."""
     from fivefold.cli.screens import show_scores
 
-    differences = ff.compare(_load(a, trusted), _load(b, trusted), table, query=query)
+    differences = ff.compare(
+        _load(a, trusted), _load(b, trusted), table, query=query, related=related, at=at
+    )
     if as_json:
         print_json(differences)
     else:
@@ -219,7 +257,7 @@ def compare(
 
 
 @app.command()
-@with_flags(ProblemOptions, ReadingOptions)
+@with_flags(ProblemOptions, RelatedOptions, ReadingOptions)
 def explore(
     table: TableFile,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
@@ -229,7 +267,7 @@ def explore(
 ) -> None:
     """Write an HTML page that shows what a table holds."""
     path = out or free_name(table, "-explore.html")
-    Destinations(table, flags["test"], force=force).file(path, "report")
+    Destinations(table, flags["test"], related=flags["related"], force=force).file(path, "report")
     exploration = ff.explore(table, target, **as_options(flags))
     with write_each({path: exploration.report}):
         warn_of(exploration.summary)
@@ -274,6 +312,8 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="Answer to this name too, such as a proxy's. Repeatable."),
     ] = None,
+    related: Related = None,
+    at: At = None,
     trusted: Trusted = None,
 ) -> None:
     """Answer requests for predictions over HTTP, with a form to try a row."""
@@ -285,7 +325,7 @@ def serve(
             "Open it for a form, or POST to /predict. Ctrl-C stops.",
         )
 
-    serving.serve(_load(model, trusted), host, port, ready, allow_host or ())
+    serving.serve(_load(model, trusted), host, port, ready, allow_host or (), related, at)
 
 
 @app.command()

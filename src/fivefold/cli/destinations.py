@@ -18,9 +18,15 @@ _ANSWER = r"(prediction|p_.*|low|high|q_[\d.e-]+|reason_\d+|share_.*|base)"
 class Destinations:
     """One command's files: those that it reads, and the outputs checked so far."""
 
-    def __init__(self, *inputs: Path | str | None, force: bool) -> None:
+    def __init__(
+        self, *inputs: Path | str | None, related: list[str] | None = None, force: bool
+    ) -> None:
         from fivefold.storage.files import forced
 
+        if related:
+            from fivefold.related.stores import local_files
+
+            inputs += tuple(local_files(related))
         self._used = [file for one in inputs if one and (file := local_file(one))]
         self._force = force
         forced.set(force)

@@ -22,6 +22,17 @@ _TABLES = (
 )
 TableFile = Annotated[Any, Argument(help=_TABLES, parser=table)]
 Sql = Annotated[str | None, Option(metavar="SQL", help=declared(Options)["query"][1].text)]
+Related = Annotated[
+    list[str] | None,
+    Option(metavar="TABLES", help="The related tables, if the fit had them. Repeatable."),
+]
+At = Annotated[
+    str | None,
+    Option(
+        metavar="TIME",
+        help="With --related: when the rows are, or a column that says. [default: from the events]",
+    ),
+]
 Force = Annotated[
     bool, Option("--force", help="Replace a file that is not such an output of fivefold's.")
 ]

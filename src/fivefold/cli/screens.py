@@ -10,6 +10,7 @@ from fivefold.cli.terminal import say
 from fivefold.diagnosis.phrases import (
     CONVERGED,
     HOLDS_ROWS,
+    how_cut_off,
     how_quick,
     how_split,
     other_use,
@@ -112,9 +113,29 @@ def _show_several(summary: dict[str, Any]) -> None:
     )
 
 
+def _show_related(summary: Summary) -> None:
+    if not summary.related:
+        return
+    say("", "Related tables (to change a link or a time, give --link or --times):")
+    rows = [
+        [
+            name,
+            f"{one['rows']:,}",
+            one["link"],
+            f"{one['matched']:.0%}",
+            one["time"] or "none",
+            str(len(one["features"])),
+        ]
+        for name, one in summary.related.items()
+    ]
+    _table(["table", "rows", "link", "matched", "time", "features"], rows)
+    say(*filter(None, [how_cut_off(summary.cut_offs)]), "")
+
+
 def show_fit(model: Model) -> None:
     if model._joint:
         _show_several(model.summary)
+        _show_related(model._fitted[0].summary)
         return
     fitted = model._only()
     summary = fitted.summary
@@ -128,6 +149,9 @@ def show_fit(model: Model) -> None:
         f"Predicting {summary.target}{unit} from {summary.rows:,} rows.",
         f"Task: {summary.task}, as {summary.task_reason}.{positive}",
         *filter(None, [how_split(summary.split)]),
+    )
+    _show_related(summary)
+    say(
         f"{searched}{resumed} in {summary.seconds:.1f} s: {_winner(summary)}.",
         *[CONVERGED] * summary.converged,
         "",

@@ -1,21 +1,21 @@
 """Permutation importance: how much worse the score gets when one column is shuffled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.budget import Expired, check_deadline
+from fivefold.budget import Budget, Expired, Stopwatch, check_deadline
 from fivefold.diagnosis.inputs import DiagnosisInputs
-from fivefold.diagnosis.samples import Sample, rows_at_once
+from fivefold.diagnosis.samples import Sample, draw, rows_at_once
 from fivefold.kernels.threads import blocks, parallel_map
 
 _REPEATS = 5
 _MANY_COLUMNS = 60
 _FEWEST_ROWS = 40
-_ROWS_WHEN_WIDE = 200
+_ROWS_WHEN_WIDE, _GROUP_ROWS = 200, 4000
 
 
 def permutation_importance(inputs: DiagnosisInputs, held: Sample, work: int) -> dict[str, float]:
@@ -42,6 +42,33 @@ def permutation_importance(inputs: DiagnosisInputs, held: Sample, work: int) -> 
             loss = inputs.metric.sign * np.mean(np.subtract(done, whole))
             losses[names[column]] = float(loss) + 0.0  # never −0.0
     return dict(sorted(losses.items(), key=lambda item: np.nan_to_num(-item[1], nan=np.inf)))
+
+
+def group_importance(
+    inputs: DiagnosisInputs, groups: Mapping[str, Sequence[str]], budget: Budget
+) -> dict[str, float]:
+    """The loss of score for each group of columns, of those that there is time for."""
+    place = {name: j for j, name in enumerate(inputs.rows.sources())}
+    columns = {name: np.array([place[n] for n in own]) for name, own in groups.items() if own}
+    if not columns:
+        return {}
+    watch = Stopwatch()
+    held = draw(inputs, inputs.fold_held, _ROWS_WHEN_WIDE, inputs.fold_model)
+    count = budget.affords(0.7, (len(columns) + 1) * watch.elapsed() / len(held), _GROUP_ROWS)
+    held = draw(inputs, inputs.fold_held, count, inputs.fold_model) if count > len(held) else held
+    with budget.enforced():
+        scores = _shuffled(
+            inputs,
+            held,
+            [(own, 0) for own in columns.values()],
+            lambda predictions: replace(held, predictions=predictions).score(inputs),
+        )
+    whole, pairs = held.score(inputs), zip(columns, scores, strict=True)
+    return {
+        name: inputs.metric.sign * (score - whole) + 0.0
+        for name, score in pairs
+        if score is not None
+    }
 
 
 def _screened(inputs: DiagnosisInputs, held: Sample, work: int) -> Array:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from fivefold.summary import OtherUse, Summary
+from fivefold.summary import CutOffs, OtherUse, Summary
 
 LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
 HOLDS_ROWS = (
@@ -71,6 +71,16 @@ def how_split(split: dict[str, Any] | None) -> str:
         said, role = f"{split['group']} seems to say whose row each is, so the model is", "group"
         said += " scored on new ones"
     return f"The column {said}. If that is wrong, give {role}=False (--no-{role})."
+
+
+def how_cut_off(cut_offs: CutOffs | None) -> str:
+    if cut_offs is None:
+        return ""
+    times, tested = cut_offs["times"], cut_offs["tested"]
+    test = f" The test is the last{f' {tested}' * (tested > 1)}." * bool(tested)
+    return (
+        f"Each row was taken at up to {len(times)} cut-offs, from {times[0]} to {times[-1]}.{test}"
+    )
 
 
 def other_use(use: OtherUse, metric: str, number: Callable[[Any], str], name: str = "") -> str:

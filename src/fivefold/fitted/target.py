@@ -19,6 +19,7 @@ from fivefold.tables.rows import Rows
 
 if TYPE_CHECKING:  # these bring SciPy, which predicting does not need
     from fivefold.metrics.metric import Metric
+    from fivefold.related.derivation import Derivation
     from fivefold.task import HeldOut
 
 
@@ -36,6 +37,7 @@ class FittedTarget:
     out_of_fold: OutOfFold | None
     rescoring: Deferred | None  # if there is a threshold, from format 3
     sketch: Deferred = field(default_factory=Deferred)  # holds None in format 1
+    derivation: "Derivation | None" = None  # of features from related tables
 
     @cached_property
     def metric(self) -> "Metric | None":

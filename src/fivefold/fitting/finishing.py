@@ -13,7 +13,7 @@ from fivefold.errors import Notice
 from fivefold.fitted.joint import Joint, mean_importance
 from fivefold.fitted.out_of_fold import OutOfFold
 from fivefold.fitted.rescoring import ProbabilityCounts, Rescoring
-from fivefold.fitted.sketch import sketch_of, sketch_seconds
+from fivefold.fitted.sketch import Histogram, sketch_of, sketch_seconds
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitting import summarising
 from fivefold.fitting.baseline import Baseline
@@ -24,6 +24,7 @@ from fivefold.fitting.lineage import Lineage
 from fivefold.fitting.notices import model_notices, search_notices
 from fivefold.fitting.other_uses import other_uses
 from fivefold.fitting.periods import Periods
+from fivefold.fitting.related_tables import related_tables
 from fivefold.fitting.wider_test import Scored, WiderTest, widens
 from fivefold.options import Options
 from fivefold.problem.given import given_options, object_options
@@ -73,7 +74,7 @@ def finish(
             fitted.append(Finish(problem, *own).fitted())
     importance = [one.summary.importance for one in fitted]
     ranked = mean_importance(importance) if options.several else importance[0]
-    sketch = Deferred(sketch_of(problem.rows, problem.train.design.units, ranked))
+    sketch = Deferred(_sketch(problem, ranked))
     for one in fitted:
         one.sketch, one.summary = sketch, replace(one.summary, seconds=round(budget.elapsed(), 3))
     if not options.several:
@@ -81,6 +82,16 @@ def finish(
     tested = len(problem.test.targets) if problem.test else None
     given = given_options(options), object_options(options)
     return tuple(fitted), Joint(*given, len(problem.rows), problem.test_rows, tested)
+
+
+def _sketch(problem: TableProblem, importance: dict[str, Any]) -> tuple[Histogram, ...]:
+    """New rows come at one cut-off, so are compared with the last. Some features only ever grow."""
+    rows, design = problem.rows, problem.train.design
+    if design.subjects is not None and design.time is not None:
+        rows, design = rows[last := design.time == design.time.max()], design[last]
+    growing = problem.flattening.derivation.growing if problem.flattening else ()
+    sketch = sketch_of(rows, design.units, importance)
+    return tuple(one for one in sketch if rows.columns[one.position].source not in growing)
 
 
 def _for_each_alone(options: Options, names: list[str]) -> list[Options]:
@@ -155,7 +166,11 @@ class Finish:
         stated = score or result.estimate
         test = test and periods.widened(test, self.baseline.reported())
         uses = other_uses(problem, target, result, self.baseline, stated, closing(self.budget))
-        evidence = self._evidence(scored, head, test_rows)
+        inputs = self._diagnosis_inputs(scored, head, test_rows)
+        related, evidence = (
+            related_tables(problem, inputs, closing(self.budget)),
+            self._evidence(inputs),
+        )
         notices = self._notices(odd, held, unseen, scored) + periods.notices(score)
         refits_all = problem.refits_all and not self.budget.stop.urgent
         if refits_all and test_rows is not None:
@@ -167,6 +182,7 @@ class Finish:
             **summarising.of_problem(problem, target, options),
             **summarising.of_search(self.search, result),
             **described,
+            related=related,
             other_uses=uses,
             by_period=periods.summary(),
             refit_all=refits_all,
@@ -183,17 +199,20 @@ class Finish:
         folds, predictions = self.evaluator.data.folds, result.out_of_fold.predictions
         fitted = FittedTarget(
             summary,
-            np.sort(scored.positions) if widens(problem) else drawn,
+            np.sort(scored.positions) if widens(problem) else problem.in_table(drawn),
             Pipeline(*parts, held.heaviness, problem.roles.exposure),
             target.roles,
             Deferred(target.task),
             Deferred(evidence),
             Deferred(Lineage.of(result)),
-            OutOfFold.of(folds, target.train.positions, predictions),
+            OutOfFold.of(folds, problem.in_table(target.train.positions), predictions),
             None if summary.threshold is None else Deferred(self._rescoring(scored.held)),
         )
         given = {name: getattr(options, name) for name in ("loss", "metric", "folds")}
-        fitted.metric = target.metric
+        fitted.metric, fitted.derivation = (
+            target.metric,
+            problem.flattening and problem.flattening.derivation,
+        )
         fitted.objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
         return fitted
 
@@ -266,7 +285,9 @@ class Finish:
         a_row = watch.elapsed() / len(test_rows)
         return unseen, wider.scored(unseen, blend.predict, a_row, closing(self.budget))
 
-    def _evidence(self, scored: Scored, head: Head, test_rows: Rows | None) -> Evidence:
+    def _diagnosis_inputs(
+        self, scored: Scored, head: Head, test_rows: Rows | None
+    ) -> DiagnosisInputs:
         result, last, rows = self.result, self.evaluator.data.folds[-1], self.rows
         held, seconds = self.evaluator.held[self.evaluator.once], self.budget.share(EVIDENCE_SHARE)
 
@@ -274,7 +295,7 @@ class Finish:
             leader, used = result.leader_on(count)
             return leader.predict, used
 
-        inputs = DiagnosisInputs(
+        return DiagnosisInputs(
             self.target.metric,
             rows,
             self.target.training,
@@ -284,7 +305,7 @@ class Finish:
             leader_on if result.members else None,
             result.leader_seconds(seconds),
             scored.held,
-            scored.positions,
+            self.problem.in_table(scored.positions),
             head,
             rows[held] if test_rows is None else test_rows,
             self.beats_constant,
@@ -292,7 +313,10 @@ class Finish:
             scored.names,
             bool(self.options.rows),
         )
-        for_sketch = sketch_seconds(rows) / self.budget.sharers
+
+    def _evidence(self, inputs: DiagnosisInputs) -> Evidence:
+        for_sketch = sketch_seconds(self.rows) / self.budget.sharers
+        seconds = self.budget.share(EVIDENCE_SHARE)
         return gather_evidence(inputs, self.budget.child(sketch=for_sketch).child(seconds))
 
     def _refitted_with(self, test_rows: Rows) -> tuple[Rows, Blend]:

@@ -15,6 +15,7 @@ from fivefold.fitting.searching import search
 from fivefold.fitting.steps import read_problem, running
 from fivefold.options import Options, ProblemOptions, ReadingOptions, declared
 from fivefold.problem.folding import with_refit_folds
+from fivefold.problem.problem import TableProblem
 from fivefold.tables.names import listed
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
@@ -24,7 +25,13 @@ from fivefold.tuning.search import SearchRecord
 from fivefold.urls import is_url
 
 _OF_THE_OLD_RUN = "test", "journal", "scheduler", "trusted", "families"
-_MAY_CHANGE = [*declared(ReadingOptions, ProblemOptions), "refit_all", "threads", "max_rows"]
+_MAY_CHANGE = [
+    *declared(ReadingOptions, ProblemOptions),
+    "refit_all",
+    "threads",
+    "max_rows",
+    "related",
+]
 _REASON = "the model that was refitted has that task"
 
 
@@ -40,8 +47,7 @@ def refit_table(
     budget = replace(Budget.of(options.budget, options.trials), end=math.inf)
     with running(options.threads, quiet=True) as progress:
         problem = read_problem(options, budget, JournalHead(split=old[0].roles.split))[0]
-        if lacking := [n for n in old[0].pipeline.schema.sources if n not in problem.schema.kinds]:
-            raise InputError(f"The table has no column {listed(lacking)}, which the model uses.")
+        _check_columns(old[0], problem)
         problem = with_refit_folds(problem, options, budget)
         records = search(
             problem, _families(old), budget, progress, seed=options.seed, lineages=lineages
@@ -53,6 +59,17 @@ def refit_table(
         if before.threshold_was_set and not changes.keys() & {"threshold", "costs"}:
             after.set_threshold(before.summary.threshold)
     return new, joint
+
+
+def _check_columns(old: FittedTarget, problem: TableProblem) -> None:
+    """Derived features are chosen afresh, as a longer history allows longer windows."""
+    used, present = old.pipeline.schema.sources, set(problem.schema.kinds)
+    if old.derivation and problem.flattening:
+        present |= {one.name for one in old.derivation.features}
+        if absent := [n for n in old.derivation.tables if n not in problem.flattening.tables]:
+            raise InputError(f"related has no table {listed(absent)}, which the model uses.")
+    if lacking := [name for name in used if name not in present]:
+        raise InputError(f"The table has no column {listed(lacking)}, which the model uses.")
 
 
 def _options(
@@ -71,6 +88,10 @@ def _options(
     if given.get("costs"):  # an older model's may leave classes out, which its summary has
         given["costs"] = summary.costs
     given |= {} if is_url(table) else {"query": None}
+    if first.derivation and changes.get("related") is None:
+        raise InputError("This model learns from related tables. Give the new ones, as related.")
+    if changes.get("related") is not None and not first.derivation:
+        raise InputError("This model was fitted on one table. To add related ones, use fit.")
     if lacking := [name for name in given if name in run.objects.keys() - {*objects, *changes}]:
         raise InputError(
             f"A saved model does not hold your own {' or '.join(lacking)}. "

@@ -13,16 +13,18 @@ from fivefold.fitting.families import chosen_families, without_row_holders
 from fivefold.fitting.finishing import EVIDENCE_SHARE, finish, refits_on_training_rows
 from fivefold.fitting.other_uses import other_uses_seconds
 from fivefold.fitting.progress import Progress
+from fivefold.fitting.related_tables import related_tables_seconds
 from fivefold.fitting.searching import search
 from fivefold.fitting.wider_test import widening_seconds
 from fivefold.kernels.nodes import load_walk
 from fivefold.kernels.threads import limit, serial_blas
 from fivefold.options import Options
+from fivefold.problem.flattening import Flat, flattened
 from fivefold.problem.folding import with_folds
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.recording import digest_of, head_for, journal_for
 from fivefold.problem.sampling import read_sample
-from fivefold.problem.sealing import read_for, seal
+from fivefold.problem.sealing import read_for, seal, seal_flat
 from fivefold.problem.sizing import with_affordable_texts
 from fivefold.problem.text_encoding import with_text_encoder
 from fivefold.tasks.choosing import asked_kinds
@@ -60,6 +62,7 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
             reserves={
                 "evidence": EVIDENCE_SHARE * budget.seconds,
                 "other uses": other_uses_seconds(problem, budget),
+                "related tables": related_tables_seconds(problem, budget),
                 "wider test": widening_seconds(problem, budget.seconds),
             },
             scheduler=options.scheduler,
@@ -74,15 +77,22 @@ def read_problem(
     options: Options, budget: Budget, head: JournalHead
 ) -> tuple[TableProblem, JournalHead, str]:
     """With the journal's head as it applies to this table, and the digest that says whether it
-    does. Reading is not charged to the budget."""
+    does. Reading is not charged to the budget, but deriving features is."""
     with budget.watch.paused():
         cells, sample = read_sample(options, budget)
-        digest = "" if options.journal is None else digest_of(cells, options)
+    flat = None if options.related is None else flattened(cells, sample, options, budget)
+    with budget.watch.paused():
+        digest = (
+            "" if options.journal is None else digest_of(flat.cells if flat else cells, options)
+        )
         head = head_for(head, digest)
-        table = read_for(options, cells, head)
-        del cells
-    problem = with_affordable_texts(seal(table, options, head, sample), budget)
-    del table
+        table = flat or read_for(options, cells, head)
+        del cells, flat
+    sealed = (
+        seal_flat(table, head) if isinstance(table, Flat) else seal(table, options, head, sample)
+    )
+    problem = with_affordable_texts(sealed, budget)
+    del table, sealed
     with budget.watch.paused():
         return with_text_encoder(problem, options), head, digest
 

@@ -19,9 +19,11 @@ from fivefold.tuning.search import SearchRecord
 
 
 def of_problem(problem: TableProblem, target: TableTarget, options: Options) -> dict[str, Any]:
+    made = problem.flattening and problem.flattening.cut_offs
     return {
+        "cut_offs": made,
         "task": target.task.name,
-        "task_reason": target.roles.target.reason,
+        "task_reason": f"the target is {made['target']}" if made else target.roles.target.reason,
         "target": target.name,
         "metric": target.metric.name,
         "higher_is_better": target.metric.higher_is_better,

@@ -33,7 +33,8 @@ _OF_TIME_LEFT = 0.5  # for predicting; the rest is for the intervals and the evi
 
 def widens(problem: TableProblem) -> bool:
     """With several targets, the table would be read again for each."""
-    return problem.sample is not None and len(problem.test_rows) > 0 and len(problem.targets) == 1
+    more = problem.sample is not None and problem.sample.source is not None
+    return more and len(problem.test_rows) > 0 and len(problem.targets) == 1
 
 
 def widening_seconds(problem: TableProblem, budget: float) -> float:
@@ -115,6 +116,7 @@ class WiderTest:
         """The further sealed rows, parsed."""
         rng, start = np.random.default_rng([self.seed, 4]), 0
         frames, places = list[pl.DataFrame](), list[Array]()
+        assert self.sample.source is not None
         for part in self.sample.source.batches():
             frame = part.frame
             luck, positions = rng.random((len(frame), 2)), np.arange(start, start + len(frame))

@@ -17,7 +17,7 @@ from fivefold.task import HeldOut
 
 
 def compare(
-    a: Model, b: Model, rows: Any, *, query: str | None = None
+    a: Model, b: Model, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
 ) -> dict[str, dict[str, float | None]]:
     """For each metric, a's score less b's: its `value`, and the `low` and `high` of a 95% interval.
 
@@ -29,10 +29,16 @@ def compare(
         b: Another, of the same target and classes.
         rows: A file or a frame that has the target, and that neither model was trained on.
         query: The rows to read, if `rows` is a database's URL.
+        related: The related tables, if either model has them.
+        at: The time of the rows, as in `evaluate`.
     """
     _check_alike(a, b)
     rows, one, other = queried(rows, query), a._only(), b._only()
-    (ours, at, _), (theirs, their_rows, _) = one.held_out(rows), other.held_out(rows)
+    derives = bool(one.derivation or other.derivation)
+    (ours, our_rows, _), (theirs, their_rows, _) = (
+        own.held_out(rows if derives and not own.derivation else model._labelled(rows, related, at))
+        for model, own in ((a, one), (b, other))
+    )
     priced = ours.task
     if costs := one.summary.costs or other.summary.costs:
         priced = priced.of(one.roles.target, Options(None, costs=costs))
@@ -41,7 +47,7 @@ def compare(
         metrics.setdefault(other.metric.name, other.metric)
     if one.summary.positive != other.summary.positive:
         theirs = _mirrored(theirs)
-    ours, theirs = _on_the_same_rows(ours, at, theirs, their_rows)
+    ours, theirs = _on_the_same_rows(ours, our_rows, theirs, their_rows)
     return {name: paired(ours, theirs, metric) for name, metric in metrics.items()}
 
 

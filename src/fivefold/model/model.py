@@ -4,11 +4,12 @@ Predicting needs only the runtime. What scores, reports, explains or exports is 
 """
 
 import os
+import warnings
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
@@ -24,7 +25,11 @@ from fivefold.runtime.several import Blends, Heads, by_target
 from fivefold.runtime.terms import terms_of
 from fivefold.storage import write_atomically
 from fivefold.tables import queried
+from fivefold.tables.names import find
 from fivefold.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from fivefold.related.derivation import Derivation
 
 
 @dataclass(eq=False, repr=False)
@@ -130,7 +135,13 @@ class Model:
         return Model(*refit_table(self._fitted, self._joint, table, options))
 
     def predict(
-        self, rows: Any, threshold: float | None = None, *, query: str | None = None
+        self,
+        rows: Any,
+        threshold: float | None = None,
+        *,
+        query: str | None = None,
+        related: Any = None,
+        at: Any = None,
     ) -> Array:
         """A number, or a label of the target's own type, for each row.
 
@@ -139,42 +150,77 @@ class Model:
                 a pandas Series, a list of such rows, or a dict of lists.
             threshold: Of two classes, the positive one wins above this probability.
             query: The rows to read from a database.
+            related: The related tables, if `fit` had them, as they now stand.
+            at: The time to predict at, or a column of such times; unless the rows have their own.
+                By default it is just after the last event.
         """
-        return self._decided(self._pipeline.predict(self._rows(rows, query)), threshold)
+        return self._decided(
+            self._pipeline.predict(self._rows(rows, query, related, at)), threshold
+        )
 
-    def predict_proba(self, rows: Any, *, query: str | None = None) -> Array:
+    def predict_proba(
+        self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
+    ) -> Array:
         """[rows, classes]: the probability of each of `classes`."""
-        return self._pipeline.head.probabilities(self._pipeline.predict(self._rows(rows, query)))
+        return self._pipeline.head.probabilities(
+            self._pipeline.predict(self._rows(rows, query, related, at))
+        )
 
-    def predict_interval(self, rows: Any, level: float = 0.9, *, query: str | None = None) -> Array:
+    def predict_interval(
+        self,
+        rows: Any,
+        level: float = 0.9,
+        *,
+        query: str | None = None,
+        related: Any = None,
+        at: Any = None,
+    ) -> Array:
         """[rows, 2]: a low and a high value, between which the truth lies in `level` of cases."""
-        rows = self._rows(rows, query)
+        rows = self._rows(rows, query, related, at)
         return self._pipeline.answering.interval(rows, self._pipeline.predict(rows), level)
 
-    def predict_quantiles(self, rows: Any, *, query: str | None = None) -> Array:
+    def predict_quantiles(
+        self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
+    ) -> Array:
         """[rows, quantiles]: at the levels that `fit` was given, in order. They never cross."""
-        rows = self._rows(rows, query)
+        rows = self._rows(rows, query, related, at)
         return self._pipeline.answering.quantiles(rows, self._pipeline.predict(rows))
 
-    def explain(self, rows: Any, *, query: str | None = None) -> pl.DataFrame:
+    def features(
+        self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
+    ) -> pl.DataFrame:
+        """The columns that the model derives from its related tables, for each row."""
+        return self._features(queried(rows, query), related, at)
+
+    def explain(
+        self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
+    ) -> pl.DataFrame:
         """What each column adds to each row's prediction, then a last column, the base value.
 
         A row adds up to the predicted number, to the probability of the positive class, or with
         many classes to that of the predicted class.
         """
-        return self._stacked(self._explained(self._rows(rows, query)))
+        return self._stacked(self._explained(self._rows(rows, query, related, at)))
 
     def evaluate(
-        self, rows: Any, threshold: float | None = None, *, query: str | None = None
+        self,
+        rows: Any,
+        threshold: float | None = None,
+        *,
+        query: str | None = None,
+        related: Any = None,
+        at: Any = None,
     ) -> dict[str, dict[str, float | None]]:
         """Score the model on rows that have the target, at its own `threshold` or another.
+
+        A target of events is made from `related`: at `at`, or else over the last whole window.
 
         Returns:
             For each metric, its `value` and the `low` and `high` end of a 95% interval.
         """
         from fivefold.scoring.intervals import intervals
 
-        source, each = queried(rows, query), []
+        source, each = self._labelled(queried(rows, query), related, at), []
         for one in self._fitted:
             held, _, read = one.held_out(source, threshold)
             held = replace(held, heaviness=one.pipeline.heaviness)
@@ -182,7 +228,9 @@ class Model:
             each.append(intervals(held, held.task.metrics(one.metric)) | more.scores)
         return averaged(each)
 
-    def check(self, rows: Any, *, query: str | None = None) -> dict[str, Any]:
+    def check(
+        self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
+    ) -> dict[str, Any]:
         """Compare new rows with the training rows, column by column. They need no target.
 
         Returns:
@@ -193,7 +241,8 @@ class Model:
 
         if (sketch := self._fitted[0].sketch.value) is None:
             raise InputError("A file of format 1 holds no sketch of its columns. Fit again.")
-        return check(self._pipeline, sketch, self._importance, queried(rows, query))
+        source = self._flat(queried(rows, query), related, at, counted=True)
+        return check(self._pipeline, sketch, self._importance, source)
 
     def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         """Write one HTML page that explains the model. It needs no data. `rows` is as in `save`."""
@@ -275,8 +324,38 @@ class Model:
         each = [one.summary.importance for one in self._fitted]
         return mean_importance(each) if self._joint else each[0]
 
-    def _rows(self, rows: Any, query: str | None = None) -> Rows:
-        return self._pipeline.read(queried(rows, query), self._importance)
+    def _rows(
+        self, rows: Any, query: str | None = None, related: Any = None, at: Any = None
+    ) -> Rows:
+        return self._pipeline.read(self._flat(queried(rows, query), related, at), self._importance)
+
+    def _derivation(self, related: Any, at: Any) -> "Derivation | None":
+        if (found := self._fitted[0].derivation) is None and not (related is None and at is None):
+            raise InputError("This model was fitted on one table, so takes no related and no at.")
+        return found
+
+    def _features(
+        self, source: Any, related: Any, at: Any, keep: Sequence[str] = ()
+    ) -> pl.DataFrame:
+        if (derivation := self._derivation(related, at)) is None:
+            raise InputError("Only a model that was fitted with related tables derives features.")
+        derived = derivation.derived(source, related, at)
+        if notices := derived.cells.notices:
+            warnings.warn(" ".join(notice.message for notice in notices), stacklevel=3)
+        given = derived.cells.columns
+        kept = {(own := find(name, list(given))): given[own] for name in keep}
+        return pl.DataFrame(kept | derived.features.to_dict())
+
+    def _flat(self, source: Any, related: Any, at: Any, counted: bool = False) -> Any:
+        """The rows with the model's derived columns; or only those that are `counted`."""
+        derivation = self._derivation(related, at)
+        return source if derivation is None else derivation.flat(source, related, at, counted)
+
+    def _labelled(self, source: Any, related: Any, at: Any) -> Any:
+        """Likewise, and with the target."""
+        if (derivation := self._derivation(related, at)) is None:
+            return source
+        return derivation.labelled(source, related, at, self._fitted[0].summary)
 
     def _decided(self, predictions: Array, threshold: float | None) -> Array:
         threshold = self.threshold if threshold is None else threshold

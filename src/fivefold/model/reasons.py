@@ -41,7 +41,7 @@ def reasons(
     phrases = np.full(ranked.shape, None, object)
     for j, (name, own) in enumerate(rows.sources().items()):
         at, rank = np.nonzero((ranked == j) & worthy)
-        said = [_value(name, cell) for cell in spelt(simplified(cells[name].gather(at)))]
+        said = [_value(name, cell) for cell in spelt(_rounded(simplified(cells[name].gather(at))))]
         for text in (position for position in own if rows.columns[position].kind == "text"):
             words = telling_words(pipeline, rows[at], text, predictions[at], direction[at])
             for k in np.flatnonzero(list(map(len, words))):
@@ -50,6 +50,13 @@ def reasons(
         phrases[at, rank] = [f"{phrase} ({_signed(share)})" for phrase, share in pairs]
     columns = (pl.Series(column.tolist(), dtype=pl.String) for column in phrases.T)
     return {f"reason_{rank}": column for rank, column in enumerate(columns, 1)}
+
+
+def _rounded(cells: pl.Series) -> pl.Series:
+    """A typed fraction has more digits than anyone would write."""
+    if not cells.dtype.is_float():
+        return cells
+    return cells.round(2).zip_with((cells.abs() >= 100).fill_null(False), cells.round_sig_figs(4))
 
 
 def _value(name: str, cell: str | None) -> str:

@@ -1,13 +1,17 @@
 """What a model takes and gives, for those who call it from outside Python."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fivefold.model.model import Model
 from fivefold.tables.levels import is_hashed
 from fivefold.tables.rows import Kind
+
+if TYPE_CHECKING:
+    from fivefold.related.derivation import Derivation
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,26 @@ def inputs_of(model: Model) -> list[Input]:
     return inputs
 
 
-def tried(model: Model, method: Any) -> Any:
+def main_inputs(model: Model, derivation: "Derivation", at: Any) -> list[Input]:
+    """Those of the main table alone, for a model that derives the others. `at` is every row's."""
+    derived = {one.name for one in derivation.features}
+    own = {one.name: one for one in inputs_of(model) if one.name not in derived}
+    inputs = {name: Input(name, "category", "the key to related rows") for name in derivation.keys}
+    inputs |= {name: Input(name, "date", "date") for name in derivation.dates}
+    if (clock := derivation.clock) and not derivation.target:
+        inputs[clock.column] = Input(
+            clock.column, "date" if clock.form == "date" else "number", "when the row is"
+        )
+    return [
+        one for one in (inputs | own).values() if not (clock and at and one.name == clock.column)
+    ]
+
+
+def tried(model: Model, method: Any, inputs: Sequence[Input] = ()) -> Any:
     """What a `method` gives for a row of missing values: an answer of the usual type."""
     row = {
-        one.name: 1 if one.name == model._pipeline.exposure else None for one in inputs_of(model)
+        one.name: 1 if one.name == model._pipeline.exposure else None
+        for one in inputs or inputs_of(model)
     }
     with warnings.catch_warnings(action="ignore"):
         return method([row])

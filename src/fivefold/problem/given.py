@@ -1,16 +1,16 @@
 """The options of a run as plain data: what is needed to repeat it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fivefold.metrics.metric import Builtin
 from fivefold.objective.settings import name_of
 from fivefold.options import Options, declared
-from fivefold.problem.embargo import as_typed
 from fivefold.problem.sources import source
 from fivefold.summary import plain
 from fivefold.tables import Reading
+from fivefold.tables.spans import as_typed
 from fivefold.urls import is_url, shown
 
 
@@ -36,8 +36,10 @@ def given_options(options: Options) -> dict[str, Any]:
             value = str(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
         if name == "folds" and not isinstance(value, int | str):
             value = f"<{_call(value) or type(value).__name__ + '(...)'}>"
-        if name == "gap" and value is not None:
+        if name in ("gap", "within") and value is not None:
             value = as_typed(value)
+        if name == "related" and value is not None:
+            value = _located(value) or "<tables>"
         if plain(value) != plain(default):
             given[name] = value
     return plain(given)
@@ -50,7 +52,20 @@ def object_options(options: Options) -> dict[str, str]:
     for name in ("test", "scheduler", "folds"):
         if not isinstance(value := getattr(options, name), str | int | os.PathLike | None):
             found[name] = (name == "folds" and _call(value)) or f"my_{name}"
+    if options.related is not None and _located(options.related) is None:
+        found["related"] = "my_tables"
     return found
+
+
+def _located(related: Any) -> Any:
+    """The paths and URLs of related tables, with no password; None if any is a frame."""
+    if isinstance(related, str | os.PathLike):
+        return shown(related)
+    if isinstance(related, Mapping):
+        places = _located(list(related.values()))
+        return places and dict(zip(map(str, related), places, strict=True))
+    each = [_located(one) for one in related] if isinstance(related, list | tuple) else [None]
+    return each if all(each) else None
 
 
 def _call(splitter: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fivefold.arrays import Array
 from fivefold.errors import Notice
@@ -16,6 +16,9 @@ from fivefold.tables.reservoir import Sample
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import Task
+
+if TYPE_CHECKING:
+    from fivefold.problem.flattening import Flattening
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,7 @@ class Problem:
     repeats: tuple[tuple[Fold, ...], ...] = ()  # the folds of each cross-validation
     monotonic: dict[int, int] = field(default_factory=dict)  # directions, by position in the rows
     text_encoder: PretrainedEncoder | None = None
+    derived: int = 0  # how many columns were made from related tables
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -75,3 +79,9 @@ class TableProblem(Problem):
     refits_all: bool  # whether the test rows are learned from, once they are scored
     other_uses: tuple[Use, ...] = ()  # that the split does not test
     notices: list[Notice]
+    flattening: "Flattening | None" = None  # if the table was made from related ones
+
+    def in_table(self, positions: Array) -> Array:
+        """The user's rows for these, which differ only if each came at several cut-offs."""
+        origins = self.flattening and self.flattening.origins
+        return positions if origins is None else origins[positions]

@@ -61,6 +61,7 @@ class Roles:
     exposure: str | None
     fold: str | None = None  # that numbers the user's own folds
     guessed: bool = False  # whether the time or the group was
+    subject: str | None = None  # the key of rows that come at several cut-offs
 
     @property
     def target(self) -> Target:
@@ -78,7 +79,7 @@ class Roles:
 
     @property
     def names(self) -> list[str]:
-        others = self.weight, self.group, self.time, self.exposure, self.fold
+        others = self.weight, self.group, self.time, self.exposure, self.fold, self.subject
         return [*self.target_names, *(name for name in others if name is not None)]
 
     def answers(self, table: Table) -> tuple[Array, Targets, list[Notice]]:
@@ -122,7 +123,8 @@ class Roles:
             notices += found
         if weights is not None:  # only their proportions matter, and k-NN counts them as rows
             targets = replace(targets, weight=weights / weights.mean())
-        design = Design(np.zeros(len(kept), np.intp), units, time)
+        subjects = table.groups(self.subject) if self.subject in present else None
+        design = Design(np.zeros(len(kept), np.intp), units, time, subjects=subjects)
         return Labelled(table, kept, targets, design), notices
 
     def part(self, every: Labelled, rows: Array) -> Labelled:

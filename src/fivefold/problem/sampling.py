@@ -32,7 +32,7 @@ def sample_limits(options: Options, budget: Budget) -> SampleLimits:
 def read_sample(options: Options, budget: Budget) -> tuple[RawTable, Sample | None]:
     """The table's cells; or those of a sample, which knows the way to the rest."""
     given = options.target if options.several else [options.target]
-    targets = [str(name) for name in given]
+    targets = [str(name) for name in given if name is not None and options.within is None]
     source = Source(options.table, Reading.of(options), targets)
     return drawn(source, targets, sample_limits(options, budget), options.seed)
 

@@ -15,6 +15,7 @@ from fivefold.metrics.names import resolve
 from fivefold.options import Options
 from fivefold.problem.constraints import constraints
 from fivefold.problem.embargo import before_own_test, embargo_in
+from fivefold.problem.flattening import Flat
 from fivefold.problem.identifiers import identifier_of
 from fivefold.problem.own_folds import fold_column, leaks, own_folds
 from fivefold.problem.problem import TableProblem, TableTarget
@@ -44,14 +45,28 @@ def read_for(options: Options, cells: RawTable | None = None, head: JournalHead 
     return tables.read(options.table, Reading.of(options), *roles, numbers, cells, readers)
 
 
+def seal_flat(flat: Flat, head: JournalHead = _NEW) -> TableProblem:
+    """Of a table that was made from related ones."""
+    derivation, head = flat.flattening.derivation, replace(head, split=head.split or flat.guessed)
+    subject = derivation.target and derivation.target.path.root
+    table = read_for(flat.options, flat.cells, head)
+    problem = seal(table, flat.options, head, flat.sample, subject)
+    return replace(problem, derived=len(derivation.features), flattening=flat.flattening)
+
+
 def seal(
-    table: Table, options: Options, head: JournalHead = _NEW, sample: Sample | None = None
+    table: Table,
+    options: Options,
+    head: JournalHead = _NEW,
+    sample: Sample | None = None,
+    subject: str | None = None,
 ) -> TableProblem:
     """Find the tasks, set the test rows aside, and learn the columns' kinds from the rest."""
     if sample is not None:
         table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
     named, tasks = _roles(table, options, head)
-    uses = possible_uses(table, named, options)
+    named = replace(named, subject=subject)
+    uses = [] if subject else possible_uses(table, named, options)
     sealed = partial(_sealed, table, options, head, sample, tasks=tasks)
     kept = _kept(head.split, table, named, options)
     guessed = None if kept else _first_testable(sealed, guesses(uses, named, options))

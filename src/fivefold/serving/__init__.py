@@ -5,6 +5,7 @@ import socket
 import warnings
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
+from typing import Any
 
 from fivefold.errors import InputError, require
 from fivefold.model.model import Model
@@ -14,11 +15,18 @@ _LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"
 
 
 def serve(
-    model: Model, host: str, port: int, ready: Callable[[str], None], names: Sequence[str] = ()
+    model: Model,
+    host: str,
+    port: int,
+    ready: Callable[[str], None],
+    names: Sequence[str] = (),
+    related: Any = None,
+    at: Any = None,
 ) -> None:
     """Answer until a signal comes. `ready` is given the address, once requests are taken.
 
-    `names` are further ones that a request's `Host` may have, such as a proxy's.
+    `names` are further ones that a request's `Host` may have, such as a proxy's. The `related`
+    tables are read once, here.
     """
     uvicorn, _ = require("uvicorn", "serve"), require("fastapi", "serve")
     from fastapi.middleware.trustedhost import TrustedHostMiddleware
@@ -28,7 +36,7 @@ def serve(
 
     if odd := [name for name in names if not re.fullmatch(r"\*|(\*\.)?[\w.-]+|\[[\w:]+\]", name)]:
         raise InputError(f"--allow-host takes a name such as models.example.org, not {odd[0]!r}.")
-    app = app_for(model)
+    app = app_for(model, related, at)
     with _listening(host, port) as listener:
         address, port, *_ = listener.getsockname()
         loopback = ip_address(address).is_loopback

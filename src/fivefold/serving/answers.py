@@ -9,7 +9,7 @@ import numpy as np
 
 from fivefold.errors import InputError
 from fivefold.model.model import Model
-from fivefold.model.signature import inputs_of
+from fivefold.model.signature import inputs_of, main_inputs
 from fivefold.tables.names import listed, match
 
 # Requests take turns, so these bound how long one can keep the others waiting.
@@ -34,9 +34,11 @@ def check_size(what: str, count: int) -> None:
 class Answerer:
     """Call it from one thread at a time: Python's record of warnings is the whole process's."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._inputs = {one.name: one for one in inputs_of(model)}
+    def __init__(self, model: Model, related: Any = None, at: Any = None) -> None:
+        derivation, self._model, self._at = model._derivation(related, at), model, at
+        self._related = derivation and derivation.opened(related)
+        self.inputs = inputs_of(model) if derivation is None else main_inputs(model, derivation, at)
+        self._inputs = {one.name: one for one in self.inputs}
 
     def __call__(self, body: bytes) -> str:
         rows = self._needed(_rows_in(body))
@@ -48,7 +50,7 @@ class Answerer:
     def answers(self, rows: list[dict[str, Any]], importance: Any = None) -> list[dict[str, Any]]:
         """For each row, the columns that the `predict` command writes."""
         pipeline = self._model._pipeline
-        read = pipeline.read(rows, importance)
+        read = pipeline.read(self._model._flat(rows, self._related, self._at), importance)
         columns = self._model._answers(read, pipeline.predict(read), threshold=None, level=None)
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]

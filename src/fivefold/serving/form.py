@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from fivefold._version import __version__
 from fivefold.errors import printable
 from fivefold.model.model import Model
-from fivefold.model.signature import inputs_of
+from fivefold.model.signature import Input
 
 _HERE = Path(__file__).parent
 _MENU = 50  # more levels than this are easier typed than picked
@@ -21,7 +21,7 @@ def subject(model: Model) -> str:
     return f"Predict {', '.join(target) if isinstance(target, list) else target}"
 
 
-def form_page(model: Model) -> str:
+def form_page(model: Model, inputs: list[Input]) -> str:
     environment = Environment(
         loader=FileSystemLoader([_HERE, _HERE.parent / "report" / "templates"]),
         autoescape=True,
@@ -30,7 +30,7 @@ def form_page(model: Model) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    inputs, script = inputs_of(model), (_HERE / "form.js").read_text("utf-8")
+    script = (_HERE / "form.js").read_text("utf-8")
     menus = [sorted(one.levels) if len(one.levels) <= _MENU else [] for one in inputs]
     return environment.get_template("form.html").render(
         subject=subject(model),

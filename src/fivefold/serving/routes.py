@@ -13,7 +13,7 @@ from fivefold._version import __version__
 from fivefold.errors import InputError
 from fivefold.kernels.nodes import few_rows
 from fivefold.model.model import Model
-from fivefold.model.signature import inputs_of, tried
+from fivefold.model.signature import tried
 from fivefold.serving import openapi
 from fivefold.serving.answers import Answerer, Refusal
 from fivefold.serving.form import form_page, subject
@@ -23,10 +23,11 @@ _JSON = "application/json"
 _LINGER_SECONDS = 2  # enough for a client nearby to finish sending what was refused
 
 
-def app_for(model: Model) -> FastAPI:
-    answerer, inputs, page = Answerer(model), inputs_of(model), form_page(model)
-    (sample,) = tried(model, answerer.answers)
-    tried(model, lambda row: answerer.answers(row * (few_rows() + 1)))  # loads the kernels
+def app_for(model: Model, related: Any = None, at: Any = None) -> FastAPI:
+    answerer = Answerer(model, related, at)
+    inputs, page = answerer.inputs, form_page(model, answerer.inputs)
+    (sample,) = tried(model, answerer.answers, inputs)
+    tried(model, lambda row: answerer.answers(row * (few_rows() + 1)), inputs)  # loads the kernels
     # One thread predicts, so warnings cannot stray, and the loop stays free to answer /health.
     worker = ThreadPoolExecutor(1, "predict")
     uploads = Uploads()

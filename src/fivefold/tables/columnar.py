@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -70,9 +70,17 @@ def feather(file: IO[bytes], owner: str, limited: bool) -> Iterator[pl.DataFrame
 
     with _reading(owner, "Feather"):
         opened = pa.ipc.open_file(file)
-        yield _frame(opened.schema.empty_table(), opened.schema)
-        for batch in map(opened.get_batch, range(opened.num_record_batches)):
-            yield _frame(pa.Table.from_batches([batch]), opened.schema)
+        batches = map(opened.get_batch, range(opened.num_record_batches))
+        yield from arrow_frames(opened.schema, batches)
+
+
+def arrow_frames(schema: Any, batches: Iterable[Any]) -> Iterator[pl.DataFrame]:
+    """An empty one, and then one for each batch."""
+    import pyarrow as pa
+
+    yield _frame(schema.empty_table(), schema)
+    for batch in batches:
+        yield _frame(pa.Table.from_batches([batch]), schema)
 
 
 @contextmanager

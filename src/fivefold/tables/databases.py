@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from fivefold.errors import InputError, require
+from fivefold.tables.columnar import arrow_frames
 from fivefold.tables.frames import from_objects
 from fivefold.tables.names import distinct
-from fivefold.urls import concealed, is_url, parsed, public, sqlite_file
+from fivefold.urls import concealed, database_file, is_url, parsed, public
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -20,7 +21,11 @@ if TYPE_CHECKING:
 _CELLS_AT_ONCE = 500_000  # as Python objects, these take some tens of megabytes
 _CONNECT_SECONDS = "10"  # the driver would wait for minutes on a host that does not answer
 # The only styles that the driver reads in full. The order of day and month in a query is kept.
-_STYLES = "set local datestyle = iso; set local intervalstyle = postgres"
+_STYLES = (
+    "set local datestyle = iso; set local intervalstyle = postgres; "
+    "set local standard_conforming_strings = on"
+)
+_NO_TABLE = "The query gives no table. Write one that starts with select."
 _DENIED = "not authorized", "authorization denied"
 
 
@@ -47,11 +52,35 @@ class Query:
     sql: str
 
     @property
+    def is_duckdb(self) -> bool:
+        return self.url.get_backend_name() == "duckdb"
+
+    @property
     def name(self) -> str:
         return public(self.url)
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The rows as the database sends them; one empty frame if there are none."""
+        if (file := database_file(self.url)) and not file.is_file():
+            raise InputError(f"Cannot read {self.name}: there is no file {file.absolute()}.")
+        return self._from_duckdb(str(file)) if self.is_duckdb else self._from_sqlalchemy()
+
+    def _from_duckdb(self, file: str) -> Iterator[pl.DataFrame]:
+        duckdb = require("duckdb", "sql")
+        try:
+            with duckdb.connect(file, read_only=True) as connection:
+                connection.execute("set autoinstall_known_extensions = false")
+                kinds = [statement.type for statement in connection.extract_statements(self.sql)]
+                if kinds != [duckdb.StatementType.SELECT]:  # `copy` would write another file
+                    raise InputError(_NO_TABLE)
+                result = connection.execute(self.sql)
+                reader = result.to_arrow_reader(max(1, _CELLS_AT_ONCE // len(result.description)))
+                yield from arrow_frames(reader.schema, reader)
+        except (duckdb.Error, OSError) as error:
+            cause = str(error).strip().split("\n")[0].rstrip(".")
+            raise InputError(f"Cannot read {self.name}: {cause}.") from None
+
+    def _from_sqlalchemy(self) -> Iterator[pl.DataFrame]:
         sqlalchemy = require("sqlalchemy", "sql")
         try:
             with _engine(sqlalchemy, self.url).connect() as connection:
@@ -61,7 +90,7 @@ class Query:
                 connection.execution_options(stream_results=True)
                 result = connection.exec_driver_sql(self.sql)
                 if not result.returns_rows:
-                    raise InputError("The query gives no table. Write one that starts with select.")
+                    raise InputError(_NO_TABLE)
                 names = distinct(list(result.keys()))
                 count = max(1, _CELLS_AT_ONCE // max(1, len(names)))
                 yield _frame(names, result.fetchmany(count))
@@ -81,9 +110,7 @@ class Query:
 
 
 def _engine(sqlalchemy: Any, url: "URL") -> Any:
-    if file := sqlite_file(url):
-        if not file.is_file():
-            raise InputError(f"Cannot read {public(url)}: there is no file {file.absolute()}.")
+    if file := database_file(url):
         return sqlalchemy.create_engine(
             "sqlite://", creator=lambda: _read_only(file.resolve()), poolclass=sqlalchemy.NullPool
         )

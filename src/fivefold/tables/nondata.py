@@ -19,6 +19,7 @@ from fivefold.tables.frames import simplified
 from fivefold.tables.raw import RawTable
 from fivefold.tables.subtotals import ROUNDING
 
+CODES = "second_header", "total_row", "footnote"  # of the notices
 _COLUMNS = 60  # so many, evenly spread, speak for a wider table
 _SAMPLE = 100  # rows that show what a column's data look like
 HEADER_ROWS = 3  # survey tools write the question and its id below the name; loggers, two rows

@@ -49,7 +49,7 @@ class Sample:
     positions: Array  # rising
     chances: Array  # that each had of being drawn
     rows_read: int
-    source: Source
+    source: Source | None  # None if the other rows cannot be read again
     seconds: float  # that one pass took
 
 
@@ -97,7 +97,7 @@ class _Reservoir:
             self.thin(batch.name)
 
     def _classes(self, frame: pl.DataFrame) -> Array:
-        if self.classes is None or not len(frame):
+        if self.classes is None or not len(frame) or not self.targets:
             return np.zeros(len(frame))
         targets = (find(name, frame.columns) for name in self.targets)
         cells = {name: spelt(simplified(frame[name].alias(""))) for name in targets}

@@ -29,6 +29,10 @@ _ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^>]*?\br=["'](\d{1,10}))?""")
 _SHARED = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
 
 
+class EmptySheet(InputError):
+    """It has no cell."""
+
+
 def is_workbook(archive: zipfile.ZipFile) -> bool:
     return not _PARTS.isdisjoint(archive.namelist())
 
@@ -47,6 +51,18 @@ def split(
     columns = {j: _column([row.get(j) for row in rows]) for j in used}
     body = pl.DataFrame({str(j): columns.get(j, nothing) for j in places})
     return None if top is None else head[top], stripped(body)
+
+
+def sheet_names(path: str) -> list[str]:
+    """Of the visible sheets."""
+    import python_calamine as calamine
+
+    try:
+        sheets = calamine.load_workbook(path).sheets_metadata
+    except (calamine.CalamineError, OSError) as error:
+        raise InputError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
+    shown = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
+    return [sheet.name for sheet in sheets if (sheet.typ, sheet.visible) == shown]
 
 
 def _table(file: IO[bytes], sheet: str | int | None, owner: str) -> list[Row]:
@@ -75,7 +91,7 @@ def _table(file: IO[bytes], sheet: str | int | None, owner: str) -> list[Row]:
     except (calamine.CalamineError, ElementTree.ParseError, KeyError, RuntimeError) as error:
         raise InputError(f"Cannot read {owner}: {str(error).splitlines()[0]}") from None
     if not first:
-        raise InputError(f"{owner} is empty.")
+        raise EmptySheet(f"{owner} is empty.")
     return first
 
 

@@ -11,7 +11,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TypeVar
 
-from fivefold.storage.types import cells, forecaster, learners, model, reading
+from fivefold.storage.types import cells, forecaster, learners, model, reading, related
 from fivefold.storage.types.declaring import NOTES, StoredType, declared
 
 __all__ = ["NAMES", "NOTES", "TYPES", "find", "stored"]
@@ -19,7 +19,7 @@ __all__ = ["NAMES", "NOTES", "TYPES", "find", "stored"]
 Class = TypeVar("Class", bound=type)
 TYPES = {
     name: kind
-    for part in (model, forecaster, reading, cells, learners)
+    for part in (model, forecaster, reading, related, cells, learners)
     for name, kind in part.TYPES.items()
 }
 NAMES = {kind.home: name for name, kind in TYPES.items()}

@@ -15,6 +15,7 @@ TYPES = {
     "FittedTarget": declared(
         "fitted.target.FittedTarget",
         "summary test_rows pipeline roles task evidence lineage out_of_fold rescoring sketch",
+        optional="derivation",
     ),
     "Joint": declared("fitted.joint.Joint", "options objects training_rows test_rows tested"),
     "Summary": declared(
@@ -22,7 +23,7 @@ TYPES = {
         f"{RUN} task_reason classes positive threshold training_rows columns folds test estimate "
         "resumed_trials winner refit_all importance diagnosis options objects",
         optional="encoding own_metric costs fitted_threshold scored_threshold readings quantiles "
-        "converged holds_rows latency split other_uses by_period trained_through",
+        "converged holds_rows latency split other_uses by_period trained_through related cut_offs",
     ),
     "Foreign": declared("storage.objects.Foreign", optional="value skops"),
     "Deferred": declared("storage.objects.Deferred", "value"),

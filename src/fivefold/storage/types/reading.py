@@ -15,7 +15,9 @@ TYPES = {
     "ScreenedTarget": declared(
         "checks.far_values.ScreenedTarget", "name task classes positive reason far usual"
     ),
-    "Roles": declared("problem.roles.Roles", "targets weight group time exposure fold guessed"),
+    "Roles": declared(
+        "problem.roles.Roles", "targets weight group time exposure fold guessed", optional="subject"
+    ),
     # A journal's head, and its trials
     "RecordedProblem": declared(
         "tuning.journal.RecordedProblem", "given layout targets kinds train test repeats"

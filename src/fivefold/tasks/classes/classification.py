@@ -105,7 +105,7 @@ class Classification(TakesOwnLoss):
         return [
             *leak_notices(rows, y, design.strata, difference),
             *rare_classes(y, self.labels(target), target.name),
-            *repeated_key(rows, y, design.units, difference),
+            *repeated_key(rows, y, design, difference),
             *([] if test is None else untested_classes(training, test, target.name)),
         ]
 

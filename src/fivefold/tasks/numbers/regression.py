@@ -82,7 +82,7 @@ class Regression(TakesOwnLoss):
     ) -> list[Notice]:
         y, difference = training.y, RankDifference()
         leaks = leak_notices(rows, y, design.strata, difference)
-        return leaks + repeated_key(rows, y, design.units, difference)
+        return leaks + repeated_key(rows, y, design, difference)
 
     def journal_subject(self, target: Target) -> dict[str, Any]:
         return {}

@@ -1,0 +1,24 @@
+"""What each related table adds: the score that is lost when its features are shuffled together."""
+
+from fivefold.budget import Budget
+from fivefold.diagnosis import DiagnosisInputs
+from fivefold.diagnosis.importance import group_importance
+from fivefold.problem.problem import TableProblem
+from fivefold.summary import RelatedTable
+
+_SHARE = 0.015  # of the budget
+
+
+def related_tables_seconds(problem: TableProblem, budget: Budget) -> float:
+    return _SHARE * budget.seconds * (problem.flattening is not None)
+
+
+def related_tables(
+    problem: TableProblem, inputs: DiagnosisInputs, budget: Budget
+) -> dict[str, RelatedTable] | None:
+    if problem.flattening is None:
+        return None
+    used, tables = set(problem.schema.sources), problem.flattening.tables
+    kept = {name: [one for one in own["features"] if one in used] for name, own in tables.items()}
+    adds = group_importance(inputs, kept, budget.child(budget.share(_SHARE)))
+    return {n: own | {"features": kept[n], "adds": adds.get(n)} for n, own in tables.items()}

@@ -1,0 +1,237 @@
+"""Which features to make along a path. Windows are scaled to the events before the test."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.related.clocks import Clock
+from fivefold.related.database import Database
+from fivefold.related.deriving import FeatureGroup, level_names
+from fivefold.related.features import STATISTICS, YEAR, Feature
+from fivefold.related.keys import keys_of
+from fivefold.related.loaded import Loaded
+from fivefold.related.paths import Field, Path
+from fivefold.tables.kinds import is_text
+from fivefold.tables.names import named_as_code, named_as_identifier
+from fivefold.tables.private import private_levels
+from fivefold.tables.spans import UNITS, in_words
+from fivefold.tables.table import floats
+from fivefold.tables.units import DAY
+
+_ROUND_SPANS = np.array(
+    [1, 5, 15, *(60 * n for n in (1, 5, 15, 30)), *(3600 * n for n in (1, 3, 6, 12))]
+    + [DAY * n for n in (1, 3, 7, 14, 30, 60, 90, 180, 365, 730, 1825, 3650)]
+)
+_ROUND_NUMBERS = np.outer(10.0 ** np.arange(-6, 12), [1, 2, 5]).ravel()
+_SAMPLE = 50_000  # events
+_LEVELS, _COMMON = 4, 0.02  # of a category, whose shares are features; the least share of one
+_FEW_LEVELS, _FEWEST_ROWS = 100, 20
+_LONG_TEXT = 40  # characters: a shorter cell that few rows share is a name
+MOST_FEATURES = 400
+# When there are too many, features are kept in this order.
+_CORE, _USUAL, _FURTHER = range(3)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The spans of one path's features."""
+
+    unit: float
+    windows: tuple[float, ...]
+    dated: bool
+    seasonal: float = 0  # the window to look at a year ago, if the history is so long
+
+    @classmethod
+    def of(cls, times: Array, first: Array, dated: bool, within: float | None) -> "Scales":
+        """From sorted events, of which those that are `first` begin a key's."""
+        pauses = np.diff(times)[~first[1:]]
+        history = float(np.ptp(times)) if len(times) else 0.0
+        ages = times - times[first][np.cumsum(first) - 1]
+        pause = float(np.median(pauses[pauses > 0])) if pauses.any() else history / 16 or 1
+        if within:
+            spans = [within / 4, within, 3 * within, 12 * within]
+        else:  # from a few events, towards as far back as a key's events usually go
+            factor = np.clip((np.median(ages) / (3 * pause)) ** (1 / 3) if len(ages) else 2, 2, 6)
+            spans = [3 * pause * factor**k for k in range(4)]
+        rounded = sorted({span if span == within else _round(span, dated) for span in spans})
+        windows = [span for span in rounded if span < history / 1.5] or rounded[:1]
+        sizes = UNITS.values() if dated else [min(1, _round(pause, False))]
+        unit = next((size for size in sizes if 3 * size <= windows[0]), min(sizes))
+        unit = max(unit, DAY * (dated and pause >= DAY))
+        seasonal = within if dated and within and 2 * within <= YEAR < history / 1.5 else 0
+        return cls(unit, tuple(map(float, windows)), dated, seasonal)
+
+    @property
+    def half_lives(self) -> list[float]:
+        return sorted({self.windows[0], self.windows[len(self.windows) // 2]})
+
+    def feature(self, subject: str, statistic: str, span: float = 0, **rest: Any) -> Feature:
+        length = in_words(span, self.dated)
+        units = next((f"{n}s" for n, size in UNITS.items() if size == self.unit), "seconds")
+        name = STATISTICS[statistic].words.format(
+            subject,
+            span=length,
+            window=f", last {length.removeprefix('1 ')}" * bool(span),
+            units=units if self.dated else "steps",
+            mean="share" if rest.get("measure") in ("level", "missing") else "mean",
+        )
+        return Feature(name, statistic, span=span, **rest)
+
+
+def _round(span: float, dated: bool) -> float:
+    choices = _ROUND_SPANS if dated else _ROUND_NUMBERS
+    return float(choices[np.abs(np.log(choices / span)).argmin()])
+
+
+class Candidates:
+    """Of one path, from its events before `until`. `fields` are the columns that may be used."""
+
+    def __init__(
+        self, path: Path, database: Database, until: float, dated: bool, within: float | None
+    ) -> None:
+        self.path, self.database, self.timed = path, database, until < math.inf
+        events = database.events(path)
+        self.dated_events = self.timed and database.specs[path.table].timed
+        # Whole keys' events, so that the pauses between them are the true ones.
+        step = len(events.times) // _SAMPLE + 1
+        starts, stops = events.starts[:-1][::step], events.starts[1:][::step]
+        sizes = np.minimum(stops - starts, _SAMPLE)
+        some = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        first = np.isin(some, starts)
+        early = events.times[some] < until
+        self.sample = events.order[some[early]].astype(np.int64)
+        times, first = events.times[some[early]], first[early]
+        self.scales = Scales(DAY if dated else 1, (), dated)
+        if self.dated_events:
+            self.scales = Scales.of(times, first, dated, within)
+            self.lasting = bool(np.diff(times)[~first[1:]].any())
+
+    def ranked(self, fields: Sequence[Field], keys: Sequence[str]) -> list[tuple[int, Feature]]:
+        """With how far down the order of keeping each stands. `keys` link to further tables."""
+        path, table = self.path, self.database.tables[self.path.table]
+        if path.through and not path.through.single and not (self.dated_events and self.lasting):
+            return []  # the key is one occasion's, such as a race's, and tells of no other
+        found = list(self._of_times())
+        if path.later:
+            own = Field(path.later.column)
+            delay = f"delay to {path.name}"
+            found += [
+                (_USUAL, self.scales.feature(delay, statistic, field=own, measure="delay"))
+                for statistic in ("mean", "last")
+            ]
+        for field in fields:
+            if path.single:
+                cells = of_a_row(table, field.column, self.scales, self.timed, f"{path.name}.")
+                found += [(_CORE, one) for one in cells if field.column not in keys]
+            else:
+                found += self._of_field(field, field.column in keys and not field.joins)
+        return found
+
+    def group(self, features: Sequence[Feature]) -> FeatureGroup:
+        return FeatureGroup(self.path, tuple(features), self.scales.unit)
+
+    def _of_times(self) -> Iterator[tuple[int, Feature]]:
+        scales, single = self.scales, self.path.single
+        plan: list[tuple[int, str, float]] = [(_CORE, "count", 0)] * (
+            self.dated_events or not single
+        )
+        plan += [(_CORE, "recency", 0)] * self.dated_events
+        if self.dated_events and not single:
+            plan += [(_CORE, "count", span) for span in scales.windows]
+            plan += [(_USUAL, "faded count", span) for span in scales.half_lives]
+        # The rhythm of a table's events is that of their parents.
+        if self.dated_events and not (single or self.path.key.joins or self.path.later):
+            plan += [(_CORE, "age", 0), (_USUAL, "occasions", 0), (_USUAL, "mean pause", 0)]
+            plan += [(_USUAL, "rate", scales.half_lives[-1]), (_USUAL, "overdue", 0)]
+            plan += [(_FURTHER, "last pause", 0), (_FURTHER, "pause spread", 0)]
+            plan += [(_USUAL, "count a year ago", scales.seasonal)] * bool(scales.seasonal)
+        return ((rank, scales.feature(self.path.name, *rest)) for rank, *rest in plan)
+
+    def _of_field(self, field: Field, is_key: bool) -> Iterator[tuple[int, Feature]]:
+        holder, scales = self.database.holder(self.path.table, field), self.scales
+        rows = self.database.rows_holding(self.path.table, field)
+        rows = self.sample if rows is None else rows[self.sample]
+        column, subject = (
+            holder.frame[field.column].gather(rows[rows >= 0]),
+            f"{self.path.name}.{field}",
+        )
+        windows, half_lives = scales.windows, scales.half_lives if self.dated_events else []
+        if column.dtype.is_temporal() or not column.count():
+            return
+
+        def made(plan: Sequence[tuple[int, str, float]], said: str, **rest: Any) -> Any:
+            return [(rank, scales.feature(said, *how, field=field, **rest)) for rank, *how in plan]
+
+        shares = [(_USUAL, "mean", 0.0), *((_FURTHER, "faded mean", h) for h in half_lives)]
+        if not (is_key or _is_coded(holder, column)):
+            plan = [
+                (_CORE, "mean", 0.0),
+                (_CORE, "sum", 0.0),
+                *[(_CORE, "last", 0.0)] * self.dated_events,
+            ]
+            plan += [(_USUAL, "max", 0), (_USUAL, "min", 0), (_FURTHER, "spread", 0)]
+            plan += [(_USUAL if k % 2 else _FURTHER, "sum", w) for k, w in enumerate(windows)]
+            plan += [(_USUAL, "faded mean", half_life) for half_life in half_lives]
+            plan += [(_FURTHER, "faded sum", half_life) for half_life in half_lives[-1:]]
+            yield from made(plan, subject)
+            if 0.05 < np.isnan(floats(column)).mean() < 0.95:
+                yield from made(shares, f"{self.path.name} with no {field}", measure="missing")
+            return
+        cells = keys_of(holder.cells[field.column].gather(rows[rows >= 0])).drop_nulls()
+        if not 1 < (count := cells.n_unique()) < 0.95 * max(len(cells), _FEWEST_ROWS):
+            return
+        plan = [(_USUAL, "distinct", 0.0)] * (count > 2)
+        plan += [(_USUAL, "last code", 0.0)] * (
+            self.dated_events and count <= _FEW_LEVELS and not is_key
+        )
+        yield from made(plan, subject, measure="code")
+        for level in [] if is_key else _common_levels(field.column, cells):
+            said = f"{self.path.name} with {field} = {level}"
+            recent = [(_FURTHER, "faded sum", half_life) for half_life in half_lives[-1:]]
+            yield from made([*shares, *recent], said, measure="level", level=level)
+
+
+def _is_coded(table: Loaded, column: pl.Series) -> bool:
+    """Whether its values are levels, as text is and as the numbers of a `status_id` are."""
+    if (kind := table.table.layout.kinds.get(column.name)) is not None:
+        return kind != "number"
+    whole = column.dtype.is_numeric() and bool((column.drop_nans() % 1 == 0).all())
+    named = named_as_identifier(column.name) or named_as_code(column.name)
+    return column.dtype == pl.String or (whole and named)
+
+
+def _common_levels(name: str, cells: pl.Series) -> list[str]:
+    """A level becomes part of a feature's name, so none is taken that may name a person."""
+    spellings = cells.cast(pl.String).unique().sort()
+    hidden = pl.Series(private_levels(name, spellings.to_list(), ()))
+    counts = level_names(cells).alias("level").value_counts()
+    counts = counts.filter(~pl.col("level").is_in(level_names(spellings.filter(hidden)).implode()))
+    ranked = counts.sort("count", "level", descending=[True, False]).rows()
+    least = max(_COMMON * len(cells), _FEWEST_ROWS)
+    common = [level for level, count in ranked if count >= least and len(level) <= _LONG_TEXT]
+    return common[: _LEVELS if len(spellings) > 2 else 1]
+
+
+def of_a_row(
+    table: Loaded, name: str, scales: Scales, timed: bool, prefix: str = ""
+) -> Iterator[Feature]:
+    """The feature, if any, that a column of a look-up gives. In time, a date gives its age."""
+    column, field = table.frame[name], Field(name)
+    given = name in table.table.layout.kinds
+    if timed and column.dtype.is_temporal() and not given:
+        if scales.dated:
+            yield scales.feature(prefix + name, "since", field=field, level=Clock.of(column).period)
+        return
+    coded = not column.dtype.is_temporal() and _is_coded(table, column)
+    if coded and not given and 2 * column.n_unique() > max(column.count(), _FEWEST_ROWS):
+        if column.dtype != pl.String or not is_text(column):
+            return
+        if floats(column.str.len_chars().drop_nulls()).mean() < _LONG_TEXT:
+            return
+    measure = "code" if coded and column.dtype != pl.String else "number"
+    yield scales.feature(prefix + name, "cell", field=field, measure=measure)

@@ -1,0 +1,158 @@
+"""When a table's rows happened, as seconds since 1970 or as plain numbers."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.checks.event_times import STAMPS, YEARS, holds_times
+from fivefold.errors import InputError
+from fivefold.tables import Reading, dates, read
+from fivefold.tables.table import floats
+from fivefold.tables.units import DAY
+
+# Numbers that are dates: their range, the period that each stands for, and the most seconds in one.
+_FORMS = {
+    "year": (YEARS, "1y", 366 * DAY),
+    "yyyymm": (STAMPS[0], "1mo", 31 * DAY),
+    "yyyymmdd": (STAMPS[1], "1d", DAY),
+    "seconds": (STAMPS[2], None, 1),
+    "milliseconds": (STAMPS[3], None, 1e-3),
+}
+_TO_A_DAY = {"year": (10_000, 101), "yyyymm": (100, 1), "yyyymmdd": (1, 0)}
+_FEWEST_MONTHS, _GLANCE = 3, 10_000
+_STRAYS = 0.05  # of the events at each end, at most
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A column of times. One with no hour stands for a `period`, and is over only at its end."""
+
+    column: str
+    form: str  # date, number, or a key of `_FORMS`
+    period: str | None
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "Clock":
+        some = column.alias("").gather_every(len(column) // _GLANCE + 1).drop_nulls()
+        if column.dtype.is_temporal():
+            moments = some.cast(pl.Datetime("us"))
+            months = moments.n_unique() >= _FEWEST_MONTHS and _starts(moments, "1mo").all()
+            days = 2 * _starts(moments, "1d").sum() > len(moments)
+            return cls(column.name, "date", "1mo" if months else "1d" if days else None)
+        for form, (span, period, _) in _FORMS.items() if holds_times(column) else ():
+            if some.drop_nans().is_between(*span).all():
+                return cls(column.name, form, period)
+        return cls(column.name, "number", None)
+
+    @property
+    def dated(self) -> bool:
+        return self.form != "number"
+
+    @property
+    def step(self) -> float:
+        """How much later a row is whose cell is larger by one."""
+        return _FORMS[self.form][2] if self.form in _FORMS else 1
+
+    def starts(self, column: pl.Series) -> Array:
+        """NaN for a row with no time."""
+        times = floats(self._moments(column))
+        times *= 1 if self.form in _TO_A_DAY else self.step
+        times[np.isinf(times)] = np.nan
+        return times
+
+    def ends(self, column: pl.Series) -> Array:
+        """The last instant at which each row may have happened."""
+        times, period = (
+            self.starts(column),
+            self.period or ("1d" if column.dtype == pl.Date else ""),
+        )
+        if period:
+            days, ends = times % DAY == 0, times + DAY
+            if period != "1d":
+                moments = self._moments(column).cast(pl.Datetime("us"))
+                whole = _starts(moments, period).fill_null(False).to_numpy()
+                np.copyto(ends, floats(moments.dt.offset_by(period)), where=whole)
+            np.nextafter(ends, -np.inf, out=times, where=days)
+        return times
+
+    def cells(self, times: Array) -> pl.Series:
+        """The column that has these `starts`."""
+        if self.form in ("number", "seconds", "milliseconds"):
+            return pl.Series(self.column, times / self.step, nan_to_null=True)
+        ticks = pl.Series(self.column, np.round(1e6 * times), nan_to_null=True)
+        moments = ticks.cast(pl.Int64).cast(pl.Datetime("us"))
+        if self.form == "date":
+            return dates.as_days_if_whole(moments)
+        return moments.dt.to_string("%Y%m%d").cast(pl.Int64) // _TO_A_DAY[self.form][0]
+
+    def _moments(self, column: pl.Series) -> pl.Series:
+        if self.form not in _TO_A_DAY:
+            return column
+        scale, rest = _TO_A_DAY[self.form]
+        days = column.cast(pl.Int64, strict=False) * scale + rest
+        return dates.by_format(days.cast(pl.String), "%Y%m%d")
+
+
+def _starts(moments: pl.Series, period: str) -> pl.Series:
+    return moments.dt.truncate(period) == moments
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The stretch of time that a log covers. A few events that lie far from the rest are strays."""
+
+    start: float
+    end: float
+    longest_pause: float  # between two events, in its later half
+
+    @classmethod
+    def of(cls, times: Array, usual: "Extent | None" = None) -> "Extent | None":
+        """None if there is no time. `usual` is that of the same log at the fit."""
+        times = np.sort(times)
+        if not len(times := times[: np.searchsorted(times, np.inf)]):
+            return None
+        few = max(2, int(_STRAYS * len(times))) * (len(times) > 8)
+        middle = times[few : len(times) - few]
+        own = cls(middle[0], middle[-1], np.diff(middle[len(middle) // 2 :]).max(initial=0))
+        far = max(
+            max((one.end - one.start) / 4, 3 * one.longest_pause) for one in (own, usual or own)
+        )
+        early, late = times[: few + 1], times[len(times) - few - 1 :]
+        start = early[1:][np.diff(early) > far].max(initial=times[0])
+        end = late[:-1][np.diff(late) > far].min(initial=times[-1])
+        return cls(float(start), float(end), float(own.longest_pause))
+
+    @property
+    def after(self) -> float:
+        """Just after the last event."""
+        return float(np.floor(self.end) + 1)
+
+
+def moment_of(at: Any, dated: bool, reading: Reading) -> float:
+    """The option `at`, which is read as a cell would be."""
+    kind = "date" if dated else "number"
+    try:
+        if hasattr(at, "__len__") and not isinstance(at, str):
+            raise InputError
+        cells = read(
+            pl.DataFrame({"at": [str(at)]}),
+            Reading(date_format=reading.date_format, kinds={"at": kind}),
+        )
+        if np.isfinite(moment := floats(cells.frame["at"])[0]):
+            return float(moment)
+    except InputError:
+        pass
+    like = "a date such as 2025-03-01" if dated else "a number, as the times are"
+    raise InputError(f"at must be {like}, or a column of the rows; not {at!r:.60}.")
+
+
+def written(time: float, dated: bool) -> str | float:
+    """A date in ISO form, to the second; or a number as a table would have it."""
+    if not dated:
+        return int(time) if float(time).is_integer() else float(time)
+    moment = datetime(1970, 1, 1) + timedelta(seconds=float(np.floor(time)))
+    return moment.isoformat().removesuffix("T00:00:00").removesuffix("T23:59:59")

@@ -1,0 +1,55 @@
+"""The option `where`: an SQL condition on one row at a time, which Polars evaluates."""
+
+import re
+
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.tables.frames import simplified, spelt
+from fivefold.tables.names import listed, match
+
+_TEXT, _NAME = r"'(?:[^']|'')*'", r'"(?:[^"]|"")*"|[^\W\d]\w*'
+_TOKEN = re.compile(f"{_TEXT}|{_NAME}")
+# These could read a file or later rows, or hide such a word.
+_REFUSED = re.compile(r"(?i)\b(?:select|from|join|union|over|table|with)\b|--|/\*|[$\\`;#\[]")
+_WITH_TEXT = r"(?i)\s*(?:=|==|!=|<>|(?:not\s+)?(?:in\s*\(|i?like))\s*'"
+
+
+def columns_in(where: str, names: list[str]) -> list[str]:
+    return list(match(map(_unquoted, _TOKEN.findall(where)), names).values())
+
+
+def satisfied(where: str, table: str, frame: pl.DataFrame, cells: pl.DataFrame) -> Array:
+    """A mask. `frame` is parsed; a column that is compared with text is taken from the `cells`."""
+    if not isinstance(where, str) or _REFUSED.search(re.sub(f'{_TEXT}|"[^"]*"', " ", where)):
+        raise InputError(
+            f"where must be a condition on one row of {table}, such as status = 'paid', with no "
+            f"query, window or comment in it; not {where!r:.80}."
+        )
+    columns = {}
+    for token in _TOKEN.finditer(where):
+        for spelling, name in match([_unquoted(token[0])], frame.columns).items():
+            as_text = re.match(_WITH_TEXT, where[token.end() :])
+            as_text = as_text and not frame[name].dtype.is_temporal()
+            typed = spelt(simplified(cells[name])).str.strip_chars() if as_text else frame[name]
+            columns[spelling] = typed
+    try:
+        chosen = pl.DataFrame(columns).sql(
+            'select ({}) as chosen from "{}"'.format(where, table.replace('"', '""')),
+            table_name=table,
+        )
+    except pl.exceptions.PolarsError as error:
+        cause = re.split(r"\n|; valid columns", str(error))[0]
+    else:
+        if chosen.dtypes == [pl.Boolean] and columns and len(chosen) == len(frame):
+            return chosen.to_series().fill_null(False).to_numpy()
+        cause = "it is not true or false of each row"
+    raise InputError(
+        f"where cannot be used on {table}: {cause}. Text goes in single quotes, and the columns "
+        f"are {listed(frame.columns)}."
+    )
+
+
+def _unquoted(token: str) -> str:
+    return token[1:-1].replace('""', '"') if token.startswith('"') else token

@@ -1,0 +1,74 @@
+"""Whether the logs cover the time and the keys that are asked about."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fivefold.errors import Notice
+from fivefold.related.clocks import Clock, written
+from fivefold.related.database import Database
+from fivefold.related.deriving import FeatureGroup
+from fivefold.tables.spans import UNITS, in_words
+
+_PAUSES, _OF_A_WINDOW = 2, 0.5  # a log is stale after both: its longest pauses, its shortest window
+_LOST_HISTORY, _FEWEST_EVENTS = 0.25, 200
+
+
+def coverage_notices(
+    groups: Iterable[FeatureGroup], database: Database, latest: float, dated: bool
+) -> list[Notice]:
+    """`latest` is the time of the last row."""
+    notices, shortest = list[Notice](), dict[str, float]()
+    for group in groups:
+        name, spans = group.path.table, [one.span for one in group.features if one.span]
+        if spans and database.specs[name].clock:
+            shortest[name] = min(shortest.get(name, np.inf), *spans)
+    for name, window in shortest.items():
+        found, usual = database.extent(name), database.specs[name].extent
+        if usual is None:
+            continue
+        if found is None:
+            message = f"{name} has no events, so every row is taken to have had none."
+            notices.append(Notice("stale_events", message, (name,)))
+            continue
+        if (lag := latest - found.after) > max(
+            _PAUSES * usual.longest_pause, _OF_A_WINDOW * window
+        ):
+            unit = next((size for size in UNITS.values() if size <= lag and dated), 1)
+            message = (
+                f"The events of {name} stop at {written(found.end, dated)}, which is "
+                f"{in_words(lag // unit * unit, dated)} before {written(latest, dated)}. So every "
+                "recent count is too low, and every time since an event too long. Give the later "
+                "events, or an earlier time."
+            )
+            notices.append(Notice("stale_events", message, (name,)))
+        many = name in database.tables and len(database.tables[name].cells) >= _FEWEST_EVENTS
+        if many and found.start - usual.start > _LOST_HISTORY * (usual.end - usual.start):
+            message = (
+                f"The events of {name} start at {written(found.start, dated)}, but at the fit they "
+                f"went back to {written(usual.start, dated)}. So counts and sums over all the past "
+                "are too low. Give the whole log."
+            )
+            notices.append(Notice("short_log", message, (name,)))
+    return notices
+
+
+def log_notices(database: Database, clock: Clock | None) -> list[Notice]:
+    """Of events with no time, and of those that lie far from all the others."""
+    notices = []
+    for name in (name for name in database.tables if clock and database.specs[name].timed):
+        times, extent = database.times(name), database.extent(name)
+        if count := int(np.isnan(times).sum()):
+            message = (
+                f"{count:,} of the {len(times):,} rows of {name} have no time, so were left out. "
+                "Fill those in, if they matter."
+            )
+            notices.append(Notice("undated_events", message, (name,)))
+        if clock and extent and (count := int((times > extent.end).sum())):
+            message = (
+                f"{name} is taken to end at {written(extent.end, clock.dated)}, as only {count:,} of "
+                f"its rows lie far beyond, up to {written(np.nanmax(times), clock.dated)}. Check "
+                "their times."
+            )
+            notices.append(Notice("stray_events", message, (name,)))
+    return notices

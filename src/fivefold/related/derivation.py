@@ -1,0 +1,239 @@
+"""What a model keeps of its related tables: how to derive its features, and no event."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.related.clocks import Clock, moment_of, written
+from fivefold.related.coverage import coverage_notices
+from fivefold.related.database import Database
+from fivefold.related.deriving import FeatureGroup, Moments, cell_of
+from fivefold.related.features import STATISTICS, Feature
+from fivefold.related.keys import found_in
+from fivefold.related.labels import EventTarget
+from fivefold.related.loaded import MAIN, Loaded
+from fivefold.related.paths import Field, Path, TableSpec
+from fivefold.related.stores import stores_of
+from fivefold.summary import Summary
+from fivefold.tables import Layout, Reading, read
+from fivefold.tables.names import listed, match
+from fivefold.tables.raw import RawTable
+from fivefold.tables.rows import Kind
+from fivefold.tables.units import DAY
+
+_FEWEST_KEYS = 20  # that can all be new only by a mistake
+# Of a cut-off, from its seconds.
+CALENDAR = {
+    "month": pl.first().dt.month(),
+    "weekday": pl.first().dt.weekday(),
+    "hour": pl.first().dt.hour(),
+}
+
+
+class Derived(NamedTuple):
+    cells: RawTable  # the rows as they were given, with the notices about all the tables
+    time: pl.Series | None  # if they had none of their own
+    features: pl.DataFrame
+    counted: Array  # a mask of the rows that a fit would have learned from
+    target: pl.Series | None
+
+    def flat(self) -> RawTable:
+        added = (one for one in (self.time, self.target, *self.features) if one is not None)
+        return replace(self.cells, frame=self.cells.frame.with_columns(added))
+
+
+@dataclass(frozen=True)
+class Derivation:
+    layout: Layout  # of the main table
+    clock: Clock | None  # the rows' own time, or the cut-off; None for mere look-ups
+    tables: dict[str, TableSpec]
+    groups: tuple[FeatureGroup, ...]
+    own: tuple[Feature, ...]  # from the main table's dates, and from the cut-off
+    kinds: dict[str, Kind]  # that the fit gives to the flat table's columns
+    target: EventTarget | None = None
+    starts: tuple[Path, ...] = ()  # a row counts from its first event on any of these
+
+    @property
+    def features(self) -> list[Feature]:
+        return [*self.own, *(one for group in self.groups for one in group.features)]
+
+    @property
+    def growing(self) -> set[str]:
+        """The features that rise with the mere passing of time, so that drift in them is no news."""
+        return {f.name for f in self.features if STATISTICS[f.statistic].grows and not f.span} | {
+            one.name for one in self.own
+        }
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*(group.path for group in self.groups), *self.starts]
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(path.root for path in self.paths))
+
+    @property
+    def dates(self) -> list[str]:
+        return [one.field.column for one in self.own if one.field]
+
+    @property
+    def needs(self) -> list[tuple[Path, list[Field]]]:
+        paths = [*([self.target.path] if self.target else []), *self.starts]
+        return [*((path, []) for path in paths), *((g.path, g.fields) for g in self.groups)]
+
+    def opened(self, related: Any) -> Database:
+        """The tables that it needs, read as they were at the fit."""
+        if isinstance(related, Database):
+            return related
+        stores = {} if related is None else stores_of(related)
+        found = match(self.tables, stores)
+        if absent := [name for name in self.tables if name not in found]:
+            given = f"related has only {listed(stores)}" if stores else "none was given"
+            raise InputError(
+                f"The model needs the related table{'s' * (len(absent) > 1)} {listed(absent)}, but "
+                f"{given}. Give them as at the fit, as related (--related)."
+            )
+        return Database.read({name: stores[own] for name, own in found.items()}, self.tables)
+
+    def columns(self, moments: Moments, database: Database) -> pl.DataFrame:
+        """The features. The database holds all that these rows need."""
+        found = {c.name: c for group in self.groups for c in group.columns(moments, database)}
+        for one in self.own:
+            if one.field:
+                found[one.name] = cell_of(one, moments.main, moments.rows, moments.at, DAY)
+            else:
+                cut_offs = (
+                    pl.Series(1e6 * moments.at, nan_to_null=True)
+                    .cast(pl.Int64)
+                    .cast(pl.Datetime("us"))
+                )
+                found[one.name] = cut_offs.to_frame().select(CALENDAR[str(one.level)]).to_series()
+        return pl.DataFrame({one.name: found[one.name] for one in self.features})
+
+    def counted(self, moments: Moments, database: Database) -> Array:
+        counts = (moments.measured(p, database, lambda one: [one.count()], 1) for p in self.starts)
+        return sum(counts)[0] > 0 if self.starts else np.ones(len(moments), bool)  # type: ignore[index]
+
+    def flat(self, rows: Any, related: Any, at: Any, counted: bool = False) -> RawTable:
+        """New rows with their features, which with no `related` they must have already."""
+        if related is None and at is None:
+            rows = self.layout.load(rows, self.keys)
+            if all(one.name in rows.frame for one in self.features):
+                return rows
+        derived = self.derived(rows, related, at)
+        cells = derived.flat()
+        return replace(cells, frame=cells.frame.filter(derived.counted)) if counted else cells
+
+    def labelled(self, rows: Any, related: Any, at: Any, fit: Summary) -> RawTable:
+        """With the target, which is blank in the rows that a fit would have left out."""
+        derived = self.derived(rows, related, at, labelled=True)
+        if not (self.target and self.clock) or derived.target is None:
+            return derived.flat()
+        blank = np.flatnonzero(~derived.counted | derived.target.is_null().to_numpy())
+        if len(blank) == len(derived.counted):
+            raise InputError("No row has both an earlier event and a target then. Give another at.")
+        cells = derived._replace(target=derived.target.scatter(blank, None)).flat()
+        notices, dated = list(cells.notices), self.clock.dated
+        learned = moment_of(fit.trained_through, dated, Reading()) + self.target.within
+        if (first := np.nanmin(self.clock.starts(cells.frame[self.clock.column]))) < learned:
+            message = (
+                f"The model has learned from the outcomes up to {written(learned, dated)}, and these "
+                f"start at {written(first, dated)}, so the scores are too good. Give later events."
+            )
+            notices.append(Notice("test_overlap", message))
+        return replace(cells, nondata=tuple(blank.tolist()), notices=notices)
+
+    def derived(self, rows: Any, related: Any, at: Any, labelled: bool = False) -> Derived:
+        """For new rows. If `labelled`, they are to be scored, and a target of events is made."""
+        database, cells = self.opened(related), self.layout.load(rows, self.keys)
+        own = [self.clock.column] if self.clock and not self.target else []
+        needed = [*self.keys, *self.dates, *own * (labelled and at is None)]
+        table = self.layout.parse(cells, self.dates, own)
+        main = Loaded(MAIN, pl.DataFrame(self.layout.matched(cells, needed)), table)
+        times = self._times(main, cells, database, at, labelled)
+        moments, target = (
+            Moments(main, np.arange(len(cells.frame)), times),
+            labelled and self.target,
+        )
+        places, features, counted, values, notices = [], [], [], [], [*table.notices]
+        for part, held in database.parts(main, self.needs):
+            places.append(part)
+            features.append(self.columns(moments[part], held))
+            counted.append(self.counted(moments[part], held))
+            values.append(target.values(moments[part], held) if target else np.empty(0))
+            if len(places) == 1:
+                notices += [one for loaded in held.tables.values() for one in loaded.notices]
+                notices += self._unmatched(moments[part], held)
+        if self.clock and np.isfinite(times).any():
+            notices += coverage_notices(self.groups, database, np.nanmax(times), self.clock.dated)
+        order = np.argsort(np.concatenate(places))
+        return Derived(
+            replace(cells, notices=notices),
+            self.clock.cells(times)
+            if self.clock and self.clock.column not in table.frame
+            else None,
+            features[0] if len(places) == 1 else pl.concat(features)[order],
+            np.concatenate(counted)[order],
+            target.cells(np.concatenate(values)[order]) if target else None,
+        )
+
+    def _times(
+        self, main: Loaded, cells: RawTable, database: Database, at: Any, labelled: bool
+    ) -> Array:
+        clock, count = self.clock, len(cells.frame)
+        if clock is None:
+            if at is not None:
+                raise InputError("at is for a model of events, and this one only looks rows up.")
+            return np.full(count, np.inf)
+        if clock.column in main.frame.columns:
+            if at is not None:
+                raise InputError(f"Each row is as of its own {clock.column}, so leave out at.")
+            return clock.starts(main.frame[clock.column])
+        if at is None:
+            times = np.full(count, self._default_time(database, labelled))
+        elif isinstance(at, str) and (name := match([at], cells.frame.columns).get(at)):
+            kinds = {name: "date" if clock.dated else "number"}
+            reading = Reading(date_format=self.layout.reading.date_format, kinds=kinds)
+            column = read(
+                cells.frame.select(pl.nth(cells.frame.columns.index(name))), reading
+            ).frame[name]
+            times = Clock.of(column).starts(column)
+        else:
+            times = np.full(count, moment_of(at, clock.dated, self.layout.reading))
+        if labelled and self.target:
+            self.target.check_over(np.nanmax(times, initial=-np.inf), database, clock.dated)
+        return times
+
+    def _default_time(self, database: Database, labelled: bool) -> float:
+        """Just after the last event; or to be scored, the last time whose window is over."""
+        assert self.clock is not None
+        scored = labelled and self.target
+        logs = [scored.path] if scored else [path for path in self.paths if not path.single]
+        ends = [own for path in logs or self.paths if (own := database.extent(path.table))]
+        if not ends:
+            raise InputError("The related tables hold no event, so say when the rows are, as at.")
+        if scored:
+            return scored.last_cut_off(ends[0], self.clock.dated)
+        return max(extent.after for extent in ends)
+
+    def _unmatched(self, moments: Moments, database: Database) -> list[Notice]:
+        """A model of events has learned from no row without one, so it has no answer for them."""
+        lost = {}
+        for path in (p for p in self.paths if not p.through):
+            keys, events = moments.keys(path, database), database.events(path)
+            many = keys.n_unique() >= _FEWEST_KEYS and (
+                len(events.keys) or self.tables[path.table].extent is None
+            )
+            if many and not found_in(keys, events.keys).any():
+                lost[path] = (
+                    f"No {path.column} of these rows, such as {listed(keys.drop_nulls().unique(maintain_order=True)[:2])}, is "
+                    f"among the keys of {path.table}, such as {listed(events.keys[:2]) or 'none'}. "
+                    "Check that they are written alike, and that this is the right table."
+                )
+        if self.starts and all(path in lost for path in self.starts):
+            raise InputError(lost[self.starts[0]])
+        return [Notice("few_matched", said, (path.table,)) for path, said in lost.items()]

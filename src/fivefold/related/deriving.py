@@ -1,0 +1,155 @@
+"""Works out the features of one path, for rows that each have a key and a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.related.clocks import Clock
+from fivefold.related.database import Database
+from fivefold.related.features import OF_A_ROW, STATISTICS, Amounts, Feature, Past
+from fivefold.related.histories import Histories
+from fivefold.related.keys import taken
+from fivefold.related.loaded import Loaded
+from fivefold.related.paths import Field, Path
+from fivefold.tables.table import floats
+from fivefold.tables.units import DAY
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Rows of the main table, each as of a time. A row may come at several."""
+
+    main: Loaded
+    rows: Array
+    at: Array  # inf if the problem has no time; NaN if the row has none
+
+    def __getitem__(self, chosen: Array) -> "Moments":
+        return Moments(self.main, self.rows[chosen], self.at[chosen])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def keys(self, path: Path, database: Database) -> pl.Series:
+        if path.through is None:
+            return self.main.keys(path.column).gather(self.rows)
+        keys = database.tables[path.through.table].keys(path.column)
+        return taken(keys, self.last_rows(path.through, database))
+
+    def last_rows(self, path: Path, database: Database) -> Array:
+        """Positions in the path's table; −1 for a row with no earlier one."""
+        [rows] = self.measured(path, database, lambda one: [Past(one, 1, 0).last_row(0)], 1)
+        return np.nan_to_num(rows, nan=-1).astype(np.int64)
+
+    def measured(
+        self,
+        path: Path,
+        database: Database,
+        measure: Callable[[Histories], list[Array]],
+        count: int,
+    ) -> Array:
+        return database.events(path).measured(self.keys(path, database), self.at, measure, count)
+
+
+@dataclass(frozen=True)
+class FeatureGroup:
+    """The features of one path. Those of one field stand together."""
+
+    path: Path
+    features: tuple[Feature, ...]
+    unit: float = DAY  # of times
+
+    @property
+    def fields(self) -> list[Field]:
+        return list(dict.fromkeys(one.field for one in self.features if one.field))
+
+    def columns(self, moments: Moments, database: Database) -> list[pl.Series]:
+        cells = [one for one in self.features if one.statistic in OF_A_ROW]
+        others = [one for one in self.features if one.statistic not in OF_A_ROW]
+        found = self._statistics(others, moments, database) if others else []
+        if cells:
+            rows = moments.last_rows(self.path, database)
+            table = database.tables[self.path.table]
+            found += [cell_of(one, table, rows, moments.at, self.unit) for one in cells]
+        return found
+
+    def _statistics(
+        self, features: Sequence[Feature], moments: Moments, database: Database
+    ) -> list[pl.Series]:
+        path, clock = self.path, self.path.later or database.specs[self.path.table].clock
+        runs = [list(run) for _, run in groupby(features, lambda f: (f.field, f.measure, f.level))]
+        sources = [run[0].field and values_of(run[0], path, database, self.unit) for run in runs]
+        lag = DAY * bool(clock and clock.period == "1d")  # so that yesterday is one day ago
+
+        def measure(histories: Histories) -> list[Array]:
+            past, found = Past(histories, self.unit, lag), []
+            for run, source in zip(runs, sources, strict=True):
+                subject = Amounts(past, source(histories.positions)) if source else past
+                found += [STATISTICS[one.statistic].of(subject, one.span) for one in run]
+            return found
+
+        def column(feature: Feature, values: Array) -> pl.Series:
+            if feature.statistic != "last code" or feature.field is None:
+                return pl.Series(feature.name, values, nan_to_null=True)
+            levels = database.holder(path.table, feature.field).distinct(feature.field.column)
+            codes = np.nan_to_num(values, nan=-1).astype(np.int64)
+            return taken(levels.cast(pl.String), codes).alias(feature.name)
+
+        return list(map(column, features, moments.measured(path, database, measure, len(features))))
+
+
+def values_of(
+    feature: Feature, path: Path, database: Database, unit: float = 1
+) -> Callable[[Array], Array]:
+    """Gives the number of each of some events, by their positions in the path's table."""
+    assert feature.field is not None
+    holder, name = database.holder(path.table, feature.field), feature.field.column
+    through = database.rows_holding(path.table, feature.field)
+    column = holder.frame[name]
+
+    def rows(positions: Array) -> Array:
+        return positions.astype(np.int64) if through is None else through[positions]
+
+    def numbers(positions: Array) -> Array:
+        values = floats(taken(column, rows(positions)))
+        return np.where(np.isfinite(values), values, np.nan)
+
+    if feature.measure == "number":
+        return numbers
+    if feature.measure == "missing":
+        return lambda positions: 1.0 * np.isnan(numbers(positions))
+    if feature.measure == "delay":
+        clock = database.specs[path.table].clock
+        assert clock is not None
+        delays = np.round((floats(column) - clock.starts(holder.frame[clock.column])) / unit, 6)
+        return delays.take
+    codes, levels = holder.codes(name), holder.distinct(name)
+    coded = np.append(np.arange(len(levels)), -1.0)
+    if feature.measure == "level":
+        coded = np.append(1.0 * (level_names(levels) == feature.level).to_numpy(), 0)
+
+    def of_codes(positions: Array) -> Array:
+        at = rows(positions)
+        return coded[np.where(at < 0, -1, codes[at] if len(codes) else -1)]
+
+    return of_codes
+
+
+def level_names(keys: pl.Series) -> pl.Series:
+    return keys.cast(pl.String).str.to_lowercase()
+
+
+def cell_of(feature: Feature, table: Loaded, rows: Array, at: Array, unit: float) -> pl.Series:
+    """Of these rows of a look-up, or of the main table. A date is unknown until it has passed."""
+    assert feature.field is not None
+    name = feature.field.column
+    column = table.keys(name).cast(pl.String) if feature.measure == "code" else table.frame[name]
+    column = taken(column, rows)
+    if feature.statistic == "cell":
+        return column.alias(feature.name)
+    clock = Clock(name, "date", feature.level)
+    since = np.where(clock.ends(column) < at, at - clock.starts(column), np.nan)
+    return pl.Series(feature.name, np.round(since / unit, 6), nan_to_null=True)

@@ -1,0 +1,100 @@
+"""A target that is made from events, and the cut-offs at which it is made."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.related.clocks import Extent, written
+from fivefold.related.database import Database
+from fivefold.related.deriving import Moments, values_of
+from fivefold.related.features import Feature
+from fivefold.related.histories import Histories
+from fivefold.related.paths import Field, Path
+from fivefold.tables.spans import UNITS, in_words
+
+OF_A_TABLE, OF_A_COLUMN = ("any", "count"), ("sum", "mean", "min", "max")
+_WORDS = {"count": "number", "min": "lowest", "max": "highest"}
+_OVERLAP = 4  # cut-offs to a window; more would repeat the same outcomes
+_FEWEST_CUT_OFFS, _MOST_CUT_OFFS = 12, 400
+
+
+@dataclass(frozen=True)
+class EventTarget:
+    """The `aggregate` of a path's events in [cut-off, cut-off + `within`)."""
+
+    name: str
+    path: Path
+    column: str | None
+    aggregate: str
+    within: float
+
+    def values(self, moments: Moments, database: Database) -> Array:
+        """NaN where there is no event to take a mean or an extreme of."""
+        own = self.column and values_of(Feature("", "", Field(self.column)), self.path, database)
+
+        def measure(events: Histories) -> list[Array]:
+            values = own(events.positions) if own else np.ones(len(events.times))
+            if self.aggregate in ("min", "max"):
+                return [events.ahead(getattr(np, f"f{self.aggregate}"), values, self.within)]
+            total = np.nan_to_num(events.ahead(np.add, np.nan_to_num(values), self.within))
+            if self.aggregate == "mean":
+                return [total / events.ahead(np.add, 1.0 * ~np.isnan(values), self.within)]
+            return [total > 0 if self.aggregate == "any" else total]
+
+        return moments.measured(self.path, database, measure, 1)[0]
+
+    def cells(self, values: Array) -> pl.Series:
+        column = pl.Series(self.name, values, nan_to_null=True)
+        return column.cast(pl.Boolean) if self.aggregate == "any" else column
+
+    def in_words(self, dated: bool) -> str:
+        where = f" where {self.path.where}" * bool(self.path.where)
+        ahead = f"in the next {in_words(self.within, dated)}"
+        if self.aggregate == "any":
+            return f"whether {self.path.table} has a row{where} {ahead}"
+        subject = ".".join(filter(None, [self.path.table, self.column]))
+        return f"the {_WORDS.get(self.aggregate, self.aggregate)} of {subject}{where} {ahead}"
+
+    def last_cut_off(self, extent: Extent, dated: bool) -> float:
+        """The latest round time whose window is over."""
+        return (extent.after - self.within) // self._grain(dated) * self._grain(dated)
+
+    def check_over(self, latest: float, database: Database, dated: bool) -> None:
+        """A window that the log does not cover would count as one with no event."""
+        extent, usual = database.extent(self.path.table), database.specs[self.path.table].extent
+        if extent and latest + self.within > extent.after + (usual or extent).longest_pause:
+            raise InputError(
+                f"The outcomes from {written(latest, dated)} are not yet known: they take "
+                f"{self.path.table} up to {written(latest + self.within, dated)}, and it stops at "
+                f"{written(extent.end, dated)}. Give an earlier at, or the later events."
+            )
+
+    def cut_offs(self, extent: Extent, dated: bool, tested: bool, most: int) -> Array:
+        """About so many at most, in order. One of them lies just a window before another."""
+        grain, last = self._grain(dated), self.last_cut_off(extent, dated)
+        # A window each to train on, to choose by and to test on; and some past before the first.
+        windows = 2 + tested
+        spare = last - (windows - 1) * self.within - extent.start
+        if spare < grain / 2:
+            history = in_words((extent.after - extent.start) // grain * grain, dated)
+            raise InputError(
+                f"The history is too short for within: {self.path.table} covers {history}, from "
+                f"{written(extent.start, dated)} to {written(extent.end, dated)}. To learn"
+                f"{', choose and test' if tested else ' and choose'} on windows of "
+                f"{in_words(self.within, dated)} that do not overlap takes over {windows} times "
+                "that. Give a shorter within, or a longer history."
+            )
+        first = extent.start + min(self.within, spare / 4)
+        step = (last - first) / min(max(most, _FEWEST_CUT_OFFS), _MOST_CUT_OFFS)
+        if step < self.within:
+            step = self.within / min(_OVERLAP, math.floor(self.within / step))
+        lags = np.ceil(np.arange((last - first) // step + 1) * step / grain - 1e-9) * grain
+        return np.unique(last - lags[last - lags > extent.start])
+
+    def _grain(self, dated: bool) -> float:
+        sizes = UNITS.values() if dated else [1]
+        return next((size for size in sizes if self.within % size == 0), self.within / _OVERLAP)

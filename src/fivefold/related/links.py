@@ -1,0 +1,328 @@
+"""Which columns link the tables: as the user said, as a database declares, or by names and values."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import permutations, product
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fivefold.checks.entities import named_as_key
+from fivefold.errors import InputError, unknown
+from fivefold.related.keys import found_in
+from fivefold.related.loaded import MAIN, Loaded
+from fivefold.tables.names import find, listed, match, named_as_quantity, plain, words
+
+# How sure a link is.
+GIVEN, DECLARED, NAMED, BY_TEXT, SHARED, SAME_NAME, BY_VALUES = range(7, 0, -1)
+_KEY_WORD = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
+_SOME, _MOST = 0.02, 0.8  # shares that match: where the names agree, and where they do not
+_CLEARLY = 0.1  # the lead of one guess from values over the next
+_FEWEST_KEYS = 20  # different ones, for values alone to link two columns that both repeat
+_GLANCE = 1000
+
+
+class Side(NamedTuple):
+    table: str
+    column: str
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}" if self.table else self.column
+
+
+@dataclass(frozen=True)
+class Link:
+    """The `child` refers to the `parent`, if either side's keys are unique."""
+
+    child: Side
+    parent: Side
+    rank: int
+    score: float = 1.0
+
+    def __str__(self) -> str:
+        return f"{self.child} = {self.parent}"
+
+    @property
+    def tables(self) -> frozenset[str]:
+        return frozenset((self.child.table, self.parent.table))
+
+    def sides(self, near: str) -> tuple[Side, Side]:
+        """That of this table, and the other."""
+        return (self.child, self.parent) if self.child.table == near else (self.parent, self.child)
+
+
+def split_name(name: object, tables: Iterable[str]) -> tuple[str, str]:
+    """The related table that a name such as orders.total starts with, or `MAIN`; and the rest."""
+    text, tables = str(name), list(tables)
+    for cut in reversed([found.start() for found in re.finditer(r"\.", text)]):
+        if table := match([text[:cut]], tables).get(text[:cut]):
+            return table, text[cut + 1 :]
+    return MAIN, text
+
+
+def depths(links: Iterable[Link]) -> dict[str, int]:
+    """How many links lie between the main table and each that it is connected with."""
+    found, links = {MAIN: 0}, list(links)
+    while reached := sorted(
+        t for k in links if k.tables & found.keys() for t in k.tables - {*found}
+    ):
+        found |= dict.fromkeys(reached, max(found.values()) + 1)
+    return found
+
+
+class Linker:
+    """`aside` are columns that link nothing, such as the target. `main_names` are what the main
+    table may be called."""
+
+    def __init__(
+        self, tables: Mapping[str, Loaded], aside: Iterable[Side], main_names: Sequence[str]
+    ) -> None:
+        self.tables, self.main_names, aside = tables, main_names, set(aside)
+        self.keys = {
+            name: [
+                s for c in table.frame if (s := Side(name, c.name)) not in aside and _may_be_key(c)
+            ]
+            for name, table in tables.items()
+        }
+        self.unique = {s for own in self.keys.values() for s in own if self.is_unique(s)}
+        self.unmatched: list[Link] = []  # whose names agree, but not their keys
+
+    def links(
+        self, given: Mapping[str, str], declared: Iterable[tuple[str, str, str, str]]
+    ) -> list[Link]:
+        """Tables that the user linked get no guessed link between them, nor one that is nearer."""
+        said = [self._given(one, other) for one, other in given.items()]
+        placed = {link.child.table or link.parent.table for link in said}
+        found = [*self._declared(declared), *self._references()]
+        found += self._shared({side for k in [*said, *found] for side in (k.child, k.parent)})
+        placed &= depths(said).keys() | {t for k in said if MAIN not in k.tables for t in k.tables}
+        found = [k for k in found if not any(k.tables == one.tables for one in said)]
+        found = [k for k in found if not (MAIN in k.tables and k.tables & placed)]
+        links = said + self._best_of_each_pair(found)
+        while more := self._last_resort(depths(links)):
+            links += more
+        return links
+
+    def is_unique(self, side: Side) -> bool:
+        return self.tables[side.table].is_unique(side.column)
+
+    def matched(self, side: Side, other: Side) -> float:
+        """The share of one side's rows whose key the other has."""
+        some = self.tables[side.table].some_keys(side.column)
+        return found_in(some, self._distinct(other)).sum() / max(len(some), 1)
+
+    def why_unlinked(self, table: str) -> str:
+        for link in self.unmatched:
+            if table in link.tables:
+                return self._mismatch(link)
+        return (
+            f"No link was found between {table!r} and the other tables: none of its columns "
+            f"({listed(self.tables[table].frame.columns)}) holds their keys. Say which does, as "
+            f"links={{'{table}.COLUMN': 'COLUMN'}} (--link)."
+        )
+
+    def _mismatch(self, link: Link) -> str:
+        one, other = (
+            listed(self._distinct(side)[:2]) or "none" for side in (link.child, link.parent)
+        )
+        return (
+            f"The keys of {link.child} do not match those of {link.parent}: the one has {one}, and "
+            f"the other {other}. Write them alike, or give other links."
+        )
+
+    def _distinct(self, side: Side) -> pl.Series:
+        return self.tables[side.table].distinct(side.column)
+
+    def overlap(self, link: Link) -> float:
+        if any(self.tables[name].partial for name in link.tables) and link.rank >= NAMED:
+            return 1.0  # the first rows of two tables need have no key in common
+        return max(self.matched(link.child, link.parent), self.matched(link.parent, link.child))
+
+    def _given(self, *names: str) -> Link:
+        sides = []
+        for name in names:
+            table, column = split_name(name, self.tables.keys() - {MAIN})
+            own = self.tables[table].frame.columns
+            if table == MAIN and "." in column and not match([column], own):
+                table, column = split_name(name, self.main_names)
+                if table == MAIN:
+                    raise unknown("related table", column.split(".")[0], list(self.tables)[1:])
+                table = MAIN
+            try:
+                sides.append(Side(table, find(column, own)))
+            except InputError as error:
+                raise InputError(f"links names {name!r}. {error}") from None
+        if (link := Link(sides[0], sides[1], GIVEN)).child.table == link.parent.table:
+            raise InputError(
+                f"The link {link} is within one table. Write each side as table.column."
+            )
+        if not self.overlap(link):
+            raise InputError(self._mismatch(link))
+        return link
+
+    def _declared(self, keys: Iterable[tuple[str, str, str, str]]) -> Iterator[Link]:
+        def side(table: str, column: str) -> Side | None:
+            table = match([table], self.tables).get(
+                table, MAIN if table in self.main_names else "?"
+            )
+            own = self.tables[table].frame.columns if table in self.tables else []
+            return Side(table, name) if (name := match([column], own).get(column)) else None
+
+        for key in keys:
+            child, parent = side(*key[:2]), side(*key[2:])
+            if child and parent and child.table != parent.table:
+                yield Link(child, parent, DECLARED)
+
+    def _pairs(self, one: str, other: str) -> Iterable[tuple[Side, Side]]:
+        return product(self.keys[one], self.keys[other])
+
+    def _references(self) -> Iterator[Link]:
+        """To a column whose keys are unique: by its name, or by text that it holds."""
+        for child, parent in (p for two in permutations(self.tables, 2) for p in self._pairs(*two)):
+            if parent not in self.unique:
+                continue
+            texts = all(self._is_text(side) for side in (child, parent))
+            if self._refers(child, parent) and (texts or _keyed(child) or not _same(child, parent)):
+                if self.overlap(link := Link(child, parent, NAMED)) >= (
+                    _SOME if _keyed(child) else 0.5
+                ):
+                    yield link
+                elif _keyed(child):
+                    self.unmatched.append(link)
+            elif texts and len(self._distinct(child)) > 1 and self.matched(child, parent) >= _MOST:
+                yield Link(child, parent, BY_TEXT)
+
+    def _shared(self, keys: set[Side]) -> Iterator[Link]:
+        """Columns of one name that repeat on both sides, and are keys by that name or elsewhere."""
+        for one, other in permutations(self.tables, 2):
+            for child, parent in self._pairs(one, other) if one > other else ():
+                keyed = named_as_key(child.column) and _coded(child)
+                if (
+                    _same(child, parent)
+                    and not _generic(child)
+                    and (keyed or {child, parent} <= keys)
+                ):
+                    if self.overlap(link := Link(child, parent, SHARED)) >= _SOME:
+                        yield link
+                    elif keyed:
+                        self.unmatched.append(link)
+
+    def _best_of_each_pair(self, links: list[Link]) -> list[Link]:
+        """Two tables may be linked in several roles, as a flight is to two airports."""
+        kept: list[Link] = []
+        for link in sorted(links, key=lambda link: -link.rank):
+            rivals = [one for one in kept if one.tables == link.tables]
+            if not any({link.child, link.parent} == {one.child, one.parent} for one in rivals):
+                for one in rivals:
+                    if one.child == link.child and one.rank == link.rank > SHARED:
+                        raise equally_likely([one, link])
+                if all(one.parent == link.parent or one.rank == SHARED for one in rivals):
+                    kept.append(link)
+        return kept
+
+    def _last_resort(self, placed: Mapping[str, int]) -> list[Link]:
+        """For one table that has no link yet: columns of one name, or else of like values."""
+        for rank, table in product((SAME_NAME, BY_VALUES), self.tables):
+            pairs = (p for near in placed for p in self._pairs(table, near) if table not in placed)
+            scored = (Link(*pair, rank, self._likeness(*pair, rank)) for pair in pairs)
+            if not (found := [link for link in scored if link.score >= 0.5]):
+                continue
+            best = max(link.score for link in found)
+            found = [k for k in found if rank == SAME_NAME or k.score > best - _CLEARLY]
+            nearest = min(placed[link.parent.table] for link in found)
+            found = [link for link in found if placed[link.parent.table] == nearest]
+            if rank == BY_VALUES and len(found) > 1:
+                raise equally_likely(found)
+            return found
+        return []
+
+    def _likeness(self, side: Side, near: Side, rank: int) -> float:
+        if self._is_text(side) != self._is_text(near) or any(
+            named_as_quantity(one.column) for one in (side, near)
+        ):
+            return 0.0
+        if rank == SAME_NAME:
+            if not _same(side, near) or len(self._distinct(side)) < 2:
+                return 0.0
+            if not _generic(side):
+                keyed = self._is_text(side) or {side, near} & self.unique or _keyed(side)
+                return self.overlap(Link(side, near, rank)) * bool(keyed)
+        # A table's own `id` refers to nothing. It is the same key only in a table of the same rows.
+        both = {side, near} <= self.unique
+        if both and (_generic(side) or _generic(near)):
+            rival = any(
+                one not in self.unique and self._likeness(one, near, BY_VALUES) >= 0.5
+                for one in self.keys[side.table]
+            )
+            same = _same(side, near) or not _generic(side)
+            return self.matched(side, near) * (same and not rival)
+        if rank == SAME_NAME:
+            return 0.0
+        child, parent = (near, side) if side in self.unique and not both else (side, near)
+        own, theirs = self._distinct(child), self._distinct(parent)
+        if parent not in self.unique and len(own) < _FEWEST_KEYS:
+            return 0.0
+        if not self._is_text(parent) and not (
+            _keyed(parent) or _keyed(child) or self.keys[parent.table][0] == parent
+        ):
+            return 0.0
+        if (share := self.matched(child, parent)) < _MOST or self._is_text(child):
+            return share * (share >= _MOST)
+        # Any small whole number is among keys that count from 1. A key spreads over them all.
+        places = np.flatnonzero(found_in(theirs, own).to_numpy())
+        return share * (np.ptp(places) + 1) / len(theirs)
+
+    def _is_text(self, side: Side) -> bool:
+        return self.tables[side.table].some_keys(side.column).dtype == pl.String
+
+    def _refers(self, child: Side, parent: Side) -> bool:
+        """Whether its name is the parent's, or says whose key it is: as `order_id` of orders.id."""
+        if _generic(child):
+            return False
+        if _same(child, parent):
+            return True
+        stem = _singular(re.sub(f"{_KEY_WORD}$|^id", "", plain(child.column)))
+        names = self.main_names if parent.table == MAIN else [parent.table]
+        own = _singular(re.sub(f"{_KEY_WORD}$", "", plain(parent.column)))
+        called = {_singular(plain(name)) for name in names}
+        return _coded(parent) and (stem == own or (stem in called and own in {"", *called}))
+
+
+def equally_likely(links: Sequence[Link]) -> InputError:
+    first = links[0]
+    return InputError(
+        f"Two links of {first.child.table or first.parent.table!r} are equally likely: {first}, "
+        f"and {links[1]}. Say which, as links={{{str(first.child)!r}: {str(first.parent)!r}}} (--link)."
+    )
+
+
+def _may_be_key(column: pl.Series) -> bool:
+    """Text, or whole numbers. A column that is named as a key may have been parsed as anything."""
+    first = column.head(_GLANCE).alias("").drop_nulls()
+    if column.dtype == pl.String or _coded(Side(MAIN, column.name)):
+        return True
+    return column.dtype.is_numeric() and bool((first.drop_nans() % 1 == 0).all())
+
+
+def _same(one: Side, other: Side) -> bool:
+    return plain(one.column) == plain(other.column)
+
+
+def _generic(side: Side) -> bool:
+    return bool(re.fullmatch(rf"{_KEY_WORD}|index|name|rowid|column\d+", plain(side.column)))
+
+
+def _coded(side: Side) -> bool:
+    return bool(
+        re.search(rf"\b{_KEY_WORD}$|^id\b|[a-z]{{4}}(?<!pa|al|ap|br)id$", words(side.column))
+    )
+
+
+def _keyed(side: Side) -> bool:
+    return _coded(side) or named_as_key(side.column)
+
+
+def _singular(word: str) -> str:
+    return re.sub(r"(?<=ss)es$|(?<=ch)es$|(?<!s)s$", "", re.sub("ies$", "y", word))

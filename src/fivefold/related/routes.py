@@ -1,0 +1,82 @@
+"""From the links between tables to the paths that features are made along."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from fivefold.related.links import Link, Side, depths
+from fivefold.related.loaded import MAIN, Loaded
+from fivefold.related.paths import Field, Join, Path
+
+_DEEPEST = 2  # links to a table of events; a look-up may lie one further
+
+
+class Routes:
+    """Only links that lead away from the main table are followed."""
+
+    def __init__(self, links: Sequence[Link], tables: Mapping[str, Loaded]) -> None:
+        self.links, self.tables, self.depths = links, tables, depths(links)
+
+    def onward(self, table: str) -> Iterator[tuple[Link, Side, Side]]:
+        """Each link to a table that is one further, with its near and its far side."""
+        for link in self.links:
+            near, far = link.sides(table)
+            if table in link.tables and self.depths[far.table] == self.depths[table] + 1:
+                yield link, near, far
+
+    def entering(self, table: str) -> list[tuple[Link, Side, Side]]:
+        every = (step for name in self.depths for step in self.onward(name))
+        return [step for step in every if step[2].table == table]
+
+    def is_unique(self, side: Side) -> bool:
+        return self.tables[side.table].is_unique(side.column)
+
+    def keys(self, table: str) -> list[str]:
+        sides = (link.sides(table)[0] for link in self.links if table in link.tables)
+        return list(dict.fromkeys(side.column for side in sides))
+
+    def parents(self, table: str) -> list[Join]:
+        """The tables in which each of its rows has one row, however near they are."""
+        pairs = (link.sides(table) for link in self.links if table in link.tables)
+        return [Join(own.column, *far) for own, far in pairs if far.table and self.is_unique(far)]
+
+    def paths(self) -> list[Path]:
+        """Each is named for its table; or, if several lead there, for its key as well."""
+        found: dict[tuple[str, Field, str], Path] = {}
+        for path in self._from(None):
+            found.setdefault((path.table, path.key, path.root), path)
+        counts = Counter(path.table for path in found.values())
+        named = [_named(path, counts[path.table] > 1) for path in found.values()]
+        names = Counter(path.name for path in named)
+        return [p if names[p.name] == 1 else replace(p, name=f"{p.name}[{p.root}]") for p in named]
+
+    def looked_up(self, table: str, joins: tuple[Join, ...] = ()) -> Iterator[tuple[Join, ...]]:
+        """The ways from a table of events to the look-ups that describe them."""
+        for _, near, far in self.onward(table):
+            if self.is_unique(far) and not self.is_unique(near):
+                yield (further := (*joins, Join(near.column, *far)))
+                if self.depths[far.table] <= _DEEPEST:
+                    yield from self.looked_up(far.table, further)
+
+    def _from(self, source: Path | None) -> Iterator[Path]:
+        for _, near, far in self.onward(source.table if source else MAIN):
+            single = self.is_unique(far)
+            if self.depths[far.table] > _DEEPEST + bool(single and source and source.single):
+                continue
+            if source is None or source.single:
+                path = Path("", near.column, far.table, Field(far.column), source, single)
+            elif self.is_unique(near):  # its rows belong to the source's, as lines do to orders
+                key = Field(source.key.column, (Join(far.column, *near), *source.key.joins))
+                path = Path("", source.column, far.table, key, source.through)
+            elif single:
+                continue  # it is `looked_up`
+            else:  # both sides repeat, so a join would explode: only the last row's key is followed
+                path = Path("", near.column, far.table, Field(far.column), source)
+            yield path
+            yield from self._from(path)
+
+
+def _named(path: Path, several: bool) -> Path:
+    if path.through and not path.through.single:
+        return replace(path, name=f"{path.table}[last {path.column}]")
+    return replace(path, name=f"{path.table}[{path.column}]" if several else path.table)

@@ -1,0 +1,86 @@
+"""Which column says when each row of a related table happened."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from fivefold.checks.event_times import BARE, OF_A_SUBJECT, event_times, holds_times
+from fivefold.errors import InputError
+from fivefold.related.clocks import Clock
+from fivefold.related.loaded import Loaded
+from fivefold.tables.names import plain, words
+from fivefold.tables.table import floats
+
+_BIRTH = re.compile(r"birth|\b(born|dob|bday|built)\b")
+# Columns that are overwritten as time goes on.
+UPDATED = re.compile(
+    r"\b(last|latest|recent|recency|current|updated?|modified|next|until|lifetime|ltv|clv|ytd"
+    r"|to date)\b|expir|renew"
+)
+_TIME_NAME = re.compile(r"\b(date|time|timestamp|datetime|ts|at|when)$")
+_STEP_NAME = re.compile(r"\b(day|week|month|time|t|step|period|tick|cycle|round)$")
+_SAMPLE = 20_000
+
+
+def guessed_clock(
+    table: Loaded, keys: Collection[str], single: bool, counter: str | None
+) -> Clock | None:
+    """Of a table whose `keys` repeat, unless it is `single`.
+
+    A `counter` says that times may be plain numbers, and what the rows' own is called.
+    """
+    frame = table.frame.gather_every(len(table.frame) // _SAMPLE + 1)
+    kinds = table.table.layout.kinds
+    names = [n for n in frame.columns if n not in keys and kinds.get(n) != "ignored"]
+    dates = [n for n in names if frame[n].dtype.is_temporal() and not _BIRTH.search(words(n))]
+    dates = [name for name in dates if table.frame[name].count()]
+    if single:  # a look-up's dates tell of its subject, or were written since
+        own = [n for n in dates if not (OF_A_SUBJECT.search(words(n)) or UPDATED.search(words(n)))]
+        found = [n for n in own if 2 * frame[n].count() > len(frame)]
+    elif dates:
+        found = [one.name for one in event_times(frame, dates)] or dates
+        varying = [name for name in found if _varies_by_key(frame, name, keys)]
+        found = varying or found
+    else:
+        numbers = [name for name in names if frame[name].dtype.is_numeric()]
+        found = [name for name in numbers if holds_times(frame[name])]
+        found.sort(key=lambda name: -frame[name].n_unique())
+        if counter is not None:
+            found += [name for name in numbers if plain(name) == plain(counter)]
+            found += [n for n in numbers if BARE.fullmatch(words(n)) or _STEP_NAME.search(words(n))]
+    if single and found:
+        found.sort(key=lambda name: np.nanmedian(floats(frame[name])))
+    return Clock.of(table.frame[found[0]]) if found else None
+
+
+def given_clock(table: Loaded, name: str) -> Clock:
+    column = table.frame[name]
+    if not (column.dtype.is_temporal() or column.dtype.is_numeric()):
+        raise _unread(table, column)
+    return Clock.of(column)
+
+
+def check_no_unread_time(table: Loaded) -> None:
+    """Events that were taken to have no time would show the future."""
+    for column in table.frame:
+        named = column.dtype == pl.String and _TIME_NAME.search(words(column.name))
+        if named and column.head(_SAMPLE).str.contains(r"\d").any():
+            raise _unread(table, column)
+
+
+def _unread(table: Loaded, column: pl.Series) -> InputError:
+    return InputError(
+        f"{table.qualified(column.name)} is to say when each row happened, but its cells are not "
+        f"read as dates or numbers: the first is {next(iter(column.drop_nulls()), '')!r:.60}. "
+        "Write them as 2025-03-01, or pass date_format."
+    )
+
+
+def _varies_by_key(frame: pl.DataFrame, name: str, keys: Collection[str]) -> bool:
+    """A date that is the same in all of a customer's rows is the customer's, not the event's."""
+    cells = [frame[key].alias("key") for key in keys]
+    return any(
+        key.n_unique() < pl.DataFrame([key, frame[name].alias("date")]).n_unique() for key in cells
+    )

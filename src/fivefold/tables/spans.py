@@ -1,0 +1,61 @@
+"""Spans of time, such as 14d: as they are typed, and in words."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fivefold.errors import InputError
+from fivefold.tables.units import DAY, seconds
+
+UNITS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
+_NUMBER = r"\d*\.?\d+"
+_PART = rf"({_NUMBER}) *([a-z]+) *"
+
+
+def as_typed(span: Any) -> str:
+    """The span as the command takes it."""
+    if isinstance(span, timedelta | np.timedelta64):
+        length = float(np.timedelta64(span).astype("m8[us]") / np.timedelta64(1, "s"))
+        count, unit = (length, "s") if length % DAY else (length / DAY, "d")
+        return np.format_float_positional(count, trim="-") + unit
+    if isinstance(span, Real) and not isinstance(span, bool):
+        return np.format_float_positional(float(span), trim="-")
+    return str(span)
+
+
+def length_of(
+    span: Any, option: str, time: str, dated: bool | None, sizes: Mapping[float, float]
+) -> float:
+    """In seconds if the column `time` is `dated`, or else in its own units.
+
+    `sizes` says how long a month and a year are taken to be, by their mean lengths.
+    """
+    text = as_typed(span).strip().lower()
+    if re.fullmatch(_NUMBER, text):
+        if dated and float(text):
+            raise InputError(f'{time} holds dates, so {option} needs a unit, such as "{text}d".')
+        return float(text)
+    parts = [(float(count), seconds(unit) or 0) for count, unit in re.findall(_PART, text)]
+    if not (re.fullmatch(f"(?:{_PART})+", text) and all(size for _, size in parts)):
+        raise InputError(
+            f'{option} must be a span such as "14d" or "12h" (in s, min, h, d, w, mo or y), or a '
+            f"number of 0 or more for a numeric time; not {span!r}."
+        )
+    if dated is False:
+        raise InputError(
+            f"{time} holds numbers, so give {option} as a number in its units, not {text}."
+        )
+    return math.fsum(count * sizes.get(size, size) for count, size in parts)
+
+
+def in_words(length: float, dated: bool) -> str:
+    """Such as "90 days", in the largest unit that it is a whole number of."""
+    if not dated:
+        return f"{length:.10g}"
+    unit = next((name for name, size in UNITS.items() if length % size == 0), "second")
+    return f"{length / UNITS[unit]:,.10g} {unit}{'s' * (length != UNITS[unit])}"
