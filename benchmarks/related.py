@@ -1,6 +1,6 @@
 """Models of related tables, scored on later rows. No link, time or feature is given.
 
-    python benchmarks/related.py DATA [BUDGET [NAME ...]]
+python benchmarks/related.py DATA [BUDGET [NAME ...]]
 """
 
 import sys
@@ -111,7 +111,7 @@ def race_labels(events, days, label, cut_offs):
 
 
 def races(data, budget, table, days, label, published_rows):
-    """RelBench shows no event after 2010 to a test row; in use, a row has all before its own time."""
+    """In use, a test row has all events before its own time. RelBench shows it none after 2009."""
     tables, step = read(data, "f1"), timedelta(days)
     earlier = [TEST_FROM - k * step for k in range(1, 61 * 365 // days)]
     train = race_labels(tables[table], days, label, earlier)
@@ -124,11 +124,18 @@ def races(data, budget, table, days, label, published_rows):
         model, seconds = timed_fit(train, "label", time="date", metric=metric, **options)
         rows, score = test.drop("label"), mean_absolute_error if numbers else roc_auc_score
         scores = [
-            score(test["label"], model.predict(rows, related=own) if numbers else model.predict_proba(rows, related=own)[:, 1])
+            score(
+                test["label"],
+                model.predict(rows, related=own)
+                if numbers
+                else model.predict_proba(rows, related=own)[:, 1],
+            )
             for own in (tables, frozen)
         ]
         runs.append((*scores, seconds))
-    figures = dict(zip(("in_use", "frozen", "seconds"), np.mean(runs, axis=0).tolist(), strict=True))
+    figures = dict(
+        zip(("in_use", "frozen", "seconds"), np.mean(runs, axis=0).tolist(), strict=True)
+    )
     return figures | {"rows": len(test), "published_rows": published_rows}
 
 

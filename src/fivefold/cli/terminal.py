@@ -33,7 +33,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def quoted(path: Path) -> str:
+def quoted(path: Path | str) -> str:
     return shlex.quote(str(path))
 
 

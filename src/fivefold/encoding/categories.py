@@ -40,7 +40,8 @@ def ranks_of(slots: Slots, rows: Rows, most: int, least_rows: int) -> Array:
     counts = np.bincount(slots(rows).ravel(), minlength=slots.sizes.sum())
     ranks = np.zeros(len(counts), np.intp)
     for start, size in zip(slots.starts, slots.sizes, strict=True):
-        common = start + np.argsort(-counts[start : start + size], kind="stable")[:most]
+        ranked = start + np.argsort(-counts[start : start + size], kind="stable")
+        common = ranked[: min(most, size - 1)]  # so that with 0 there are no more ranks than slots
         common = common[counts[common] >= least_rows]
         ranks[common] = np.arange(1, len(common) + 1)
     return ranks

@@ -7,11 +7,12 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding.encoder import Fitted, Step
-from fivefold.encoding.relevance import targets_of
+from fivefold.encoding.relevance import spaced, targets_of
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 
 _HIDDEN = Column("", "ignored")
+MOST_ROWS = 50_000  # that are looked at
 _CLIP = 3  # standard deviations, so that one far value cannot make a column look telling
 
 
@@ -51,11 +52,14 @@ class Screen:
     fewest: int
     most: int
     steps: tuple[Step, ...]
+    among: tuple[int, ...] = ()  # the only numbers that may be hidden, if not all
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
-        numbers = np.array(rows.positions("number"))
-        scores = squared_z(np.take(rows.values, numbers, axis=1), targets)
-        telling = np.count_nonzero(scores > 2 * np.log(len(numbers)))
+        numbers = np.array(rows.positions("number"), np.intp)
+        numbers = numbers[np.isin(numbers, self.among or numbers)]
+        some = spaced(len(rows), MOST_ROWS)
+        scores = squared_z(np.take(rows.values[some], numbers, axis=1), targets[some])
+        telling = np.count_nonzero(scores > 2 * np.log(len(numbers) or 1))
         count = int(np.clip(telling, self.fewest, self.most))
         columns = list(rows.columns)
         for j in numbers[np.argsort(-scores, kind="stable")[count:]].tolist():

@@ -209,10 +209,8 @@ class Finish:
             None if summary.threshold is None else Deferred(self._rescoring(scored.held)),
         )
         given = {name: getattr(options, name) for name in ("loss", "metric", "folds")}
-        fitted.metric, fitted.derivation = (
-            target.metric,
-            problem.flattening and problem.flattening.derivation,
-        )
+        fitted.metric = target.metric
+        fitted.derivation = problem.flattening.derivation if problem.flattening else None
         fitted.objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
         return fitted
 

@@ -88,7 +88,7 @@ def evaluators_for(
     """Targets that the same rows have get the very same folds, and so share work on them."""
     # With one fold, there is one copy of an encoding.
     cache = Cache(CACHE_BYTES if len(problem.repeats[0]) > 1 else CACHE_BYTES // 2)
-    screened, evaluators = with_screens(families, problem.rows), []
+    screened, evaluators = with_screens(families, problem.rows, problem.derived), []
     subsets: dict[bytes, tuple[Rows, Sequence[Fold]]] = {
         np.ones(len(problem.rows), bool).tobytes(): (problem.rows, problem.folds)
     }

@@ -11,7 +11,7 @@ from fivefold.tables.spans import length_of
 from fivefold.tables.units import DAY, YEAR
 
 # A month and a year are at their longest, so that no less than the span is left out.
-_LONGEST = {YEAR / 12: 31 * DAY, YEAR: 366 * DAY}
+LONGEST = {YEAR / 12: 31 * DAY, YEAR: 366 * DAY}
 
 
 def embargo_in(table: Table, time: str | None, gap: Any) -> float:
@@ -20,7 +20,7 @@ def embargo_in(table: Table, time: str | None, gap: Any) -> float:
         return 0.0
     dtype = table.frame[time].dtype
     dated = True if dtype.is_temporal() else False if dtype.is_numeric() else None
-    return length_of(gap, "gap", time, dated, _LONGEST)
+    return length_of(gap, "gap", time, dated, LONGEST)
 
 
 def before_own_test(every: Labelled, roles: Roles, test: Any) -> Labelled:

@@ -43,7 +43,7 @@ class Problem:
     repeats: tuple[tuple[Fold, ...], ...] = ()  # the folds of each cross-validation
     monotonic: dict[int, int] = field(default_factory=dict)  # directions, by position in the rows
     text_encoder: PretrainedEncoder | None = None
-    derived: int = 0  # how many columns were made from related tables
+    derived: tuple[int, ...] = ()  # where the numbers are that were made from related tables
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -83,5 +83,5 @@ class TableProblem(Problem):
 
     def in_table(self, positions: Array) -> Array:
         """The user's rows for these, which differ only if each came at several cut-offs."""
-        origins = self.flattening and self.flattening.origins
+        origins = self.flattening.origins if self.flattening else None
         return positions if origins is None else origins[positions]

@@ -48,10 +48,14 @@ def read_for(options: Options, cells: RawTable | None = None, head: JournalHead 
 def seal_flat(flat: Flat, head: JournalHead = _NEW) -> TableProblem:
     """Of a table that was made from related ones."""
     derivation, head = flat.flattening.derivation, replace(head, split=head.split or flat.guessed)
-    subject = derivation.target and derivation.target.path.root
-    table = read_for(flat.options, flat.cells, head)
+    names = frozenset(one.name for one in derivation.features)
+    subject = derivation.target.path.root if derivation.target else None
+    table = replace(read_for(flat.options, flat.cells, head), derived=names)
     problem = seal(table, flat.options, head, flat.sample, subject)
-    return replace(problem, derived=len(derivation.features), flattening=flat.flattening)
+    numbers = (
+        j for j in problem.rows.positions("number") if problem.rows.columns[j].source in names
+    )
+    return replace(problem, derived=tuple(numbers), flattening=flat.flattening)
 
 
 def seal(
@@ -61,7 +65,10 @@ def seal(
     sample: Sample | None = None,
     subject: str | None = None,
 ) -> TableProblem:
-    """Find the tasks, set the test rows aside, and learn the columns' kinds from the rest."""
+    """Find the tasks, set the test rows aside, and learn the columns' kinds from the rest.
+
+    A `subject` is the key of rows that come at several cut-offs, which settles the use.
+    """
     if sample is not None:
         table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
     named, tasks = _roles(table, options, head)
@@ -162,7 +169,7 @@ def _sealed(
         identifier=identifier,
         sample=sample,
         refits_all=refits_all,
-        notices=notices + sample_notices(sample, len(rows)),
+        notices=notices + sample_notices(None if roles.subject else sample, len(rows)),
     )
 
 
@@ -245,6 +252,8 @@ def _target(
         metric.check_targets(test.targets.y, f"the test table's {name}")
     seen = rows if known.all() else rows[known], train.targets, train.design
     notices: list[Notice] = task.target_notices(target, *seen, None if roles.time else drawn)
+    derived = train.table.derived  # which repeat as their keys do, and are none themselves
+    notices = [n for n in notices if n.code != "repeated_key" or derived.isdisjoint(n.columns)]
     own = replace(roles, targets=(target,))
     return TableTarget(
         name,

@@ -44,7 +44,7 @@ def possible_uses(table: Table, roles: Roles, options: Options) -> list[Use]:
     if not isinstance(options.folds, int):
         return []
     frame, kinds = table.data().frame, table.layout.kinds
-    aside = {*roles.target_names, roles.weight, roles.exposure}
+    aside = {*roles.target_names, roles.weight, roles.exposure, *table.derived}
     names = [n for n in frame.columns if n not in aside and kinds.get(n) not in ("ignored", "text")]
     times, groups = event_times(frame, names), entities(frame, names)
     return [

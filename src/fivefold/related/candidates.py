@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -29,12 +29,17 @@ _ROUND_SPANS = np.array(
 )
 _ROUND_NUMBERS = np.outer(10.0 ** np.arange(-6, 12), [1, 2, 5]).ravel()
 _SAMPLE = 50_000  # events
+# Events of a key. With so many, as of a weather station, a total over all the past is a mere clock.
+_DENSE = 500
 _LEVELS, _COMMON = 4, 0.02  # of a category, whose shares are features; the least share of one
-_FEW_LEVELS, _FEWEST_ROWS = 100, 20
+_FEW_LEVELS, _FEWEST_ROWS, _NEARLY_ALL = 50, 20, 0.95
 _LONG_TEXT = 40  # characters: a shorter cell that few rows share is a name
 MOST_FEATURES = 400
 # When there are too many, features are kept in this order.
 _CORE, _USUAL, _FURTHER = range(3)
+Plan: TypeAlias = list[
+    tuple[int, str, float]
+]  # each feature's place in that order, statistic and span
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class Scales:
 
     @property
     def half_lives(self) -> list[float]:
-        return sorted({self.windows[0], self.windows[len(self.windows) // 2]})
+        return sorted({*self.windows[:1], *self.windows[len(self.windows) // 2 :][:1]})
 
     def feature(self, subject: str, statistic: str, span: float = 0, **rest: Any) -> Feature:
         length = in_words(span, self.dated)
@@ -89,7 +94,7 @@ def _round(span: float, dated: bool) -> float:
 
 
 class Candidates:
-    """Of one path, from its events before `until`. `fields` are the columns that may be used."""
+    """Of one path, from its events before `until`."""
 
     def __init__(
         self, path: Path, database: Database, until: float, dated: bool, within: float | None
@@ -107,14 +112,17 @@ class Candidates:
         self.sample = events.order[some[early]].astype(np.int64)
         times, first = events.times[some[early]], first[early]
         self.scales = Scales(DAY if dated else 1, (), dated)
+        self.dense = self.lasting = False
         if self.dated_events:
             self.scales = Scales.of(times, first, dated, within)
+            so_far = np.arange(len(times)) - np.flatnonzero(first)[np.cumsum(first) - 1]
+            self.dense = bool(len(times) and np.median(so_far) > _DENSE)
             self.lasting = bool(np.diff(times)[~first[1:]].any())
 
     def ranked(self, fields: Sequence[Field], keys: Sequence[str]) -> list[tuple[int, Feature]]:
-        """With how far down the order of keeping each stands. `keys` link to further tables."""
+        """Of these fields, each with its place in the order of keeping. `keys` link onward."""
         path, table = self.path, self.database.tables[self.path.table]
-        if path.through and not path.through.single and not (self.dated_events and self.lasting):
+        if path.by_last_row and not (self.dated_events and self.lasting):
             return []  # the key is one occasion's, such as a race's, and tells of no other
         found = list(self._of_times())
         if path.later:
@@ -130,6 +138,8 @@ class Candidates:
                 found += [(_CORE, one) for one in cells if field.column not in keys]
             else:
                 found += self._of_field(field, field.column in keys and not field.joins)
+        if self.dense:
+            return [(rank, f) for rank, f in found if not f.grows or f.statistic == "recency"]
         return found
 
     def group(self, features: Sequence[Feature]) -> FeatureGroup:
@@ -137,9 +147,7 @@ class Candidates:
 
     def _of_times(self) -> Iterator[tuple[int, Feature]]:
         scales, single = self.scales, self.path.single
-        plan: list[tuple[int, str, float]] = [(_CORE, "count", 0)] * (
-            self.dated_events or not single
-        )
+        plan: Plan = [(_CORE, "count", 0)] * (self.dated_events or not single)
         plan += [(_CORE, "recency", 0)] * self.dated_events
         if self.dated_events and not single:
             plan += [(_CORE, "count", span) for span in scales.windows]
@@ -150,50 +158,63 @@ class Candidates:
             plan += [(_USUAL, "rate", scales.half_lives[-1]), (_USUAL, "overdue", 0)]
             plan += [(_FURTHER, "last pause", 0), (_FURTHER, "pause spread", 0)]
             plan += [(_USUAL, "count a year ago", scales.seasonal)] * bool(scales.seasonal)
-        return ((rank, scales.feature(self.path.name, *rest)) for rank, *rest in plan)
+        return ((rank, scales.feature(self.path.name, one, span)) for rank, one, span in plan)
 
-    def _of_field(self, field: Field, is_key: bool) -> Iterator[tuple[int, Feature]]:
-        holder, scales = self.database.holder(self.path.table, field), self.scales
-        rows = self.database.rows_holding(self.path.table, field)
+    def _of_field(self, field: Field, is_key: bool) -> list[tuple[int, Feature]]:
+        """A field that is looked up says what kind each event was, so its totals mean little."""
+        table, name = self.path.table, self.path.name
+        holder, rows = self.database.holder(table, field), self.database.rows_holding(table, field)
         rows = self.sample if rows is None else rows[self.sample]
-        column, subject = (
-            holder.frame[field.column].gather(rows[rows >= 0]),
-            f"{self.path.name}.{field}",
+        column = holder.frame[field.column].gather(rows := rows[rows >= 0])
+        if column.dtype.is_temporal() or column.n_unique() < 2:
+            return []
+        windows, half_lives, subject = (
+            self.scales.windows,
+            self.scales.half_lives,
+            f"{name}.{field}",
         )
-        windows, half_lives = scales.windows, scales.half_lives if self.dated_events else []
-        if column.dtype.is_temporal() or not column.count():
-            return
+        if self.dense:  # a mean is then steady, and a sum tells little more than it does
+            windows, half_lives = windows[:1], list(windows)
+        timed, own = self.dated_events, not field.joins
 
-        def made(plan: Sequence[tuple[int, str, float]], said: str, **rest: Any) -> Any:
-            return [(rank, scales.feature(said, *how, field=field, **rest)) for rank, *how in plan]
+        def made(plan: Plan, said: str, **rest: Any) -> list[tuple[int, Feature]]:
+            further = len(field.joins)
+            each = ((rank + further, statistic, span) for rank, statistic, span in plan)
+            return [(r, self.scales.feature(said, s, w, field=field, **rest)) for r, s, w in each]
 
-        shares = [(_USUAL, "mean", 0.0), *((_FURTHER, "faded mean", h) for h in half_lives)]
+        shares: Plan = [
+            (_USUAL, "mean", 0),
+            *((_FURTHER, "faded mean", h) for h in half_lives[-1:]),
+        ]
         if not (is_key or _is_coded(holder, column)):
-            plan = [
-                (_CORE, "mean", 0.0),
-                (_CORE, "sum", 0.0),
-                *[(_CORE, "last", 0.0)] * self.dated_events,
-            ]
-            plan += [(_USUAL, "max", 0), (_USUAL, "min", 0), (_FURTHER, "spread", 0)]
-            plan += [(_USUAL if k % 2 else _FURTHER, "sum", w) for k, w in enumerate(windows)]
-            plan += [(_USUAL, "faded mean", half_life) for half_life in half_lives]
-            plan += [(_FURTHER, "faded sum", half_life) for half_life in half_lives[-1:]]
-            yield from made(plan, subject)
-            if 0.05 < np.isnan(floats(column)).mean() < 0.95:
-                yield from made(shares, f"{self.path.name} with no {field}", measure="missing")
-            return
-        cells = keys_of(holder.cells[field.column].gather(rows[rows >= 0])).drop_nulls()
-        if not 1 < (count := cells.n_unique()) < 0.95 * max(len(cells), _FEWEST_ROWS):
-            return
-        plan = [(_USUAL, "distinct", 0.0)] * (count > 2)
-        plan += [(_USUAL, "last code", 0.0)] * (
-            self.dated_events and count <= _FEW_LEVELS and not is_key
-        )
-        yield from made(plan, subject, measure="code")
-        for level in [] if is_key else _common_levels(field.column, cells):
-            said = f"{self.path.name} with {field} = {level}"
-            recent = [(_FURTHER, "faded sum", half_life) for half_life in half_lives[-1:]]
-            yield from made([*shares, *recent], said, measure="level", level=level)
+            plan: Plan = [(_CORE, "mean", 0), *[(_CORE, "last", 0)] * timed]
+            if own:
+                plan += [(_CORE, "sum", 0), (_USUAL, "max", 0), (_USUAL, "min", 0)]
+                plan += [(_USUAL, "faded mean", half_life) for half_life in half_lives]
+                plan += [(_FURTHER - k % 2, "sum", span) for k, span in enumerate(windows)]
+                plan += [
+                    (_FURTHER, "spread", 0),
+                    *((_FURTHER, "faded sum", h) for h in half_lives[-1:]),
+                ]
+            found = made(plan, subject)
+            if own and _COMMON < np.isnan(floats(column)).mean() < 1 - _COMMON:
+                found += made(shares, f"{name} with no {field}", measure="missing")
+            return found
+        cells = keys_of(holder.cells[field.column].gather(rows)).drop_nulls()
+        count = cells.n_unique()
+        if count >= _NEARLY_ALL * max(len(cells), _FEWEST_ROWS) or (
+            not own and count > _FEW_LEVELS
+        ):
+            return []
+        plan = [(_USUAL, "distinct", 0)] * (count > 2)
+        if is_key or len(field.joins) > 1:
+            return made(plan, subject, measure="code")
+        plan += [(_USUAL, "last code", 0)] * (timed and count <= _FEW_LEVELS)
+        found = made(plan, subject, measure="code")
+        shares += [(_FURTHER, "faded sum", half_life) for half_life in half_lives[-1:] if own]
+        for level in _common_levels(field.column, cells):
+            found += made(shares, f"{name} with {field} = {level}", measure="level", level=level)
+        return found
 
 
 def _is_coded(table: Loaded, column: pl.Series) -> bool:

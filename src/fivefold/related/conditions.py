@@ -30,8 +30,9 @@ def satisfied(where: str, table: str, frame: pl.DataFrame, cells: pl.DataFrame) 
     columns = {}
     for token in _TOKEN.finditer(where):
         for spelling, name in match([_unquoted(token[0])], frame.columns).items():
-            as_text = re.match(_WITH_TEXT, where[token.end() :])
-            as_text = as_text and not frame[name].dtype.is_temporal()
+            as_text = (
+                re.match(_WITH_TEXT, where[token.end() :]) and not frame[name].dtype.is_temporal()
+            )
             typed = spelt(simplified(cells[name])).str.strip_chars() if as_text else frame[name]
             columns[spelling] = typed
     try:

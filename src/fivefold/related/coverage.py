@@ -4,20 +4,25 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fivefold.arrays import Array
 from fivefold.errors import Notice
-from fivefold.related.clocks import Clock, written
+from fivefold.related.clocks import written
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup
 from fivefold.tables.spans import UNITS, in_words
 
 _PAUSES, _OF_A_WINDOW = 2, 0.5  # a log is stale after both: its longest pauses, its shortest window
+_LATE_ROWS = 0.9  # the quantile of the rows' times that is judged
 _LOST_HISTORY, _FEWEST_EVENTS = 0.25, 200
 
 
 def coverage_notices(
-    groups: Iterable[FeatureGroup], database: Database, latest: float, dated: bool
+    groups: Iterable[FeatureGroup], database: Database, times: Array, dated: bool
 ) -> list[Notice]:
-    """`latest` is the time of the last row."""
+    """For rows at these times."""
+    if not np.isfinite(times).any():
+        return []
+    latest = float(np.nanquantile(times, _LATE_ROWS, method="higher"))
     notices, shortest = list[Notice](), dict[str, float]()
     for group in groups:
         name, spans = group.path.table, [one.span for one in group.features if one.span]
@@ -53,10 +58,10 @@ def coverage_notices(
     return notices
 
 
-def log_notices(database: Database, clock: Clock | None) -> list[Notice]:
+def log_notices(database: Database, dated: bool) -> list[Notice]:
     """Of events with no time, and of those that lie far from all the others."""
     notices = []
-    for name in (name for name in database.tables if clock and database.specs[name].timed):
+    for name in (name for name in database.tables if database.specs[name].timed):
         times, extent = database.times(name), database.extent(name)
         if count := int(np.isnan(times).sum()):
             message = (
@@ -64,11 +69,11 @@ def log_notices(database: Database, clock: Clock | None) -> list[Notice]:
                 "Fill those in, if they matter."
             )
             notices.append(Notice("undated_events", message, (name,)))
-        if clock and extent and (count := int((times > extent.end).sum())):
+        if extent and (count := int((times > extent.end).sum())):
             message = (
-                f"{name} is taken to end at {written(extent.end, clock.dated)}, as only {count:,} of "
-                f"its rows lie far beyond, up to {written(np.nanmax(times), clock.dated)}. Check "
-                "their times."
+                f"{name} is taken to end at {written(extent.end, dated)}, as only "
+                f"{count:,} of its rows lie far beyond, up to "
+                f"{written(np.nanmax(times), dated)}. Check their times."
             )
             notices.append(Notice("stray_events", message, (name,)))
     return notices

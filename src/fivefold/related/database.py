@@ -48,6 +48,13 @@ class Database:
                     continue
         return cls(stores, specs, tables)
 
+    def read_as(self, specs: Mapping[str, TableSpec]) -> "Database":
+        """Of the same cells, under the specs that a model keeps."""
+        other = Database(self.stores, specs, {n: t for n, t in self.tables.items() if n in specs})
+        other._events, other._joined = self._events, self._joined
+        other._extents = {name: spec.extent for name, spec in specs.items()}
+        return other
+
     def times(self, table: str) -> Array:
         """The last instant at which each row may have become known; −inf for a look-up's."""
         spec, frame = self.specs[table], self.tables[table].frame
@@ -117,7 +124,9 @@ class Database:
                     found = Extent.of(self._latest(table, spec.clock) + spec.delay, spec.extent)
                 self._extents[table] = found and replace(spec.extent or found, end=found.end)
             else:
-                self._extents[table] = spec.clock and Extent.of(self.times(table), spec.extent)
+                self._extents[table] = (
+                    Extent.of(self.times(table), spec.extent) if spec.clock else None
+                )
         return self._extents[table]
 
     def _latest(self, table: str, clock: Clock) -> Array:

@@ -12,7 +12,7 @@ from fivefold.related.clocks import Clock, moment_of, written
 from fivefold.related.coverage import coverage_notices
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, Moments, cell_of
-from fivefold.related.features import STATISTICS, Feature
+from fivefold.related.features import Feature
 from fivefold.related.keys import found_in
 from fivefold.related.labels import EventTarget
 from fivefold.related.loaded import MAIN, Loaded
@@ -22,7 +22,6 @@ from fivefold.summary import Summary
 from fivefold.tables import Layout, Reading, read
 from fivefold.tables.names import listed, match
 from fivefold.tables.raw import RawTable
-from fivefold.tables.rows import Kind
 from fivefold.tables.units import DAY
 
 _FEWEST_KEYS = 20  # that can all be new only by a mistake
@@ -53,7 +52,6 @@ class Derivation:
     tables: dict[str, TableSpec]
     groups: tuple[FeatureGroup, ...]
     own: tuple[Feature, ...]  # from the main table's dates, and from the cut-off
-    kinds: dict[str, Kind]  # that the fit gives to the flat table's columns
     target: EventTarget | None = None
     starts: tuple[Path, ...] = ()  # a row counts from its first event on any of these
 
@@ -63,10 +61,8 @@ class Derivation:
 
     @property
     def growing(self) -> set[str]:
-        """The features that rise with the mere passing of time, so that drift in them is no news."""
-        return {f.name for f in self.features if STATISTICS[f.statistic].grows and not f.span} | {
-            one.name for one in self.own
-        }
+        """The features that move with the mere passing of time, so that their drift is no news."""
+        return {one.name for one in self.features if one.grows or one in self.own}
 
     @property
     def paths(self) -> list[Path]:
@@ -115,8 +111,9 @@ class Derivation:
         return pl.DataFrame({one.name: found[one.name] for one in self.features})
 
     def counted(self, moments: Moments, database: Database) -> Array:
-        counts = (moments.measured(p, database, lambda one: [one.count()], 1) for p in self.starts)
-        return sum(counts)[0] > 0 if self.starts else np.ones(len(moments), bool)  # type: ignore[index]
+        """A mask of the rows that a fit learns from."""
+        counts = [moments.measured(p, database, lambda one: [one.count()], 1) for p in self.starts]
+        return sum(counts, np.zeros(1))[0] > 0 if counts else np.ones(len(moments), bool)
 
     def flat(self, rows: Any, related: Any, at: Any, counted: bool = False) -> RawTable:
         """New rows with their features, which with no `related` they must have already."""
@@ -141,8 +138,9 @@ class Derivation:
         learned = moment_of(fit.trained_through, dated, Reading()) + self.target.within
         if (first := np.nanmin(self.clock.starts(cells.frame[self.clock.column]))) < learned:
             message = (
-                f"The model has learned from the outcomes up to {written(learned, dated)}, and these "
-                f"start at {written(first, dated)}, so the scores are too good. Give later events."
+                f"The model has learned from the outcomes up to {written(learned, dated)}, and "
+                f"these start at {written(first, dated)}. So the scores are too good: give later "
+                "events."
             )
             notices.append(Notice("test_overlap", message))
         return replace(cells, nondata=tuple(blank.tolist()), notices=notices)
@@ -168,8 +166,8 @@ class Derivation:
             if len(places) == 1:
                 notices += [one for loaded in held.tables.values() for one in loaded.notices]
                 notices += self._unmatched(moments[part], held)
-        if self.clock and np.isfinite(times).any():
-            notices += coverage_notices(self.groups, database, np.nanmax(times), self.clock.dated)
+        if self.clock:
+            notices += coverage_notices(self.groups, database, times, self.clock.dated)
         order = np.argsort(np.concatenate(places))
         return Derived(
             replace(cells, notices=notices),
@@ -224,15 +222,15 @@ class Derivation:
         """A model of events has learned from no row without one, so it has no answer for them."""
         lost = {}
         for path in (p for p in self.paths if not p.through):
-            keys, events = moments.keys(path, database), database.events(path)
-            many = keys.n_unique() >= _FEWEST_KEYS and (
-                len(events.keys) or self.tables[path.table].extent is None
+            keys, theirs = (
+                moments.keys(path, database).unique(maintain_order=True),
+                database.events(path).keys,
             )
-            if many and not found_in(keys, events.keys).any():
+            if len(keys) >= _FEWEST_KEYS and len(theirs) and not found_in(keys, theirs).any():
                 lost[path] = (
-                    f"No {path.column} of these rows, such as {listed(keys.drop_nulls().unique(maintain_order=True)[:2])}, is "
-                    f"among the keys of {path.table}, such as {listed(events.keys[:2]) or 'none'}. "
-                    "Check that they are written alike, and that this is the right table."
+                    f"No {path.column} of these rows, such as {listed(keys[:2])}, is among the "
+                    f"keys of {path.table}, such as {listed(theirs[:2])}. Check that they are "
+                    "written alike, and that this is the right table."
                 )
         if self.starts and all(path in lost for path in self.starts):
             raise InputError(lost[self.starts[0]])

@@ -1,7 +1,7 @@
 """Works out the features of one path, for rows that each have a key and a time."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -66,6 +66,11 @@ class FeatureGroup:
     def fields(self) -> list[Field]:
         return list(dict.fromkeys(one.field for one in self.features if one.field))
 
+    def without(self, columns: Collection[str]) -> "FeatureGroup":
+        """Without the features of these columns of its own table."""
+        fields = set(map(Field, columns))
+        return replace(self, features=tuple(f for f in self.features if f.field not in fields))
+
     def columns(self, moments: Moments, database: Database) -> list[pl.Series]:
         cells = [one for one in self.features if one.statistic in OF_A_ROW]
         others = [one for one in self.features if one.statistic not in OF_A_ROW]
@@ -81,7 +86,9 @@ class FeatureGroup:
     ) -> list[pl.Series]:
         path, clock = self.path, self.path.later or database.specs[self.path.table].clock
         runs = [list(run) for _, run in groupby(features, lambda f: (f.field, f.measure, f.level))]
-        sources = [run[0].field and values_of(run[0], path, database, self.unit) for run in runs]
+        sources = [
+            values_of(run[0], path, database, self.unit) if run[0].field else None for run in runs
+        ]
         lag = DAY * bool(clock and clock.period == "1d")  # so that yesterday is one day ago
 
         def measure(histories: Histories) -> list[Array]:

@@ -28,6 +28,11 @@ class Feature:
     level: str | None = None
     span: float = 0  # a window's length or a half-life; 0 for all the past
 
+    @property
+    def grows(self) -> bool:
+        """Whether it moves with the mere passing of time."""
+        return STATISTICS[self.statistic].grows and (not self.span or self.statistic == "rate")
+
 
 class Past:
     """The statistics of when events happened. Times are in `unit`s, and `lag` is added to ages.
@@ -161,7 +166,7 @@ class Amounts:
 class Statistic(NamedTuple):
     of: Callable[..., Array]
     words: str  # with {} for the events or their column
-    grows: bool = False  # whether it rises with the mere passing of time, over all the past
+    grows: bool = False  # whether, over all the past, it moves with the mere passing of time
 
 
 _WEIGHTED = ", weighted by a half-life of {span}"

@@ -131,7 +131,7 @@ class Histories:
         return np.where(self.stop > self.start, self.at - first, np.nan)
 
     def ahead(self, reduction: np.ufunc, values: Array, span: float) -> Array:
-        """Of the events in [at, at + span): for targets, never for features. NaN if there is none."""
+        """Of the events in [at, at + span): for targets only. NaN if there is none."""
         end = self.kernels.first_from(self.times, self.stop, self.end, self.at + span)
         bounds = np.column_stack([self.stop, end]).ravel()
         reduced = reduction.reduceat(np.append(values, 0), bounds)[::2]

@@ -19,7 +19,7 @@ from fivefold.tables.spans import UNITS, in_words
 OF_A_TABLE, OF_A_COLUMN = ("any", "count"), ("sum", "mean", "min", "max")
 _WORDS = {"count": "number", "min": "lowest", "max": "highest"}
 _OVERLAP = 4  # cut-offs to a window; more would repeat the same outcomes
-_FEWEST_CUT_OFFS, _MOST_CUT_OFFS = 12, 400
+FEWEST_CUT_OFFS, _MOST_CUT_OFFS = 12, 400
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class EventTarget:
                 "that. Give a shorter within, or a longer history."
             )
         first = extent.start + min(self.within, spare / 4)
-        step = (last - first) / min(max(most, _FEWEST_CUT_OFFS), _MOST_CUT_OFFS)
+        step = (last - first) / min(max(most, FEWEST_CUT_OFFS), _MOST_CUT_OFFS)
         if step < self.within:
             step = self.within / min(_OVERLAP, math.floor(self.within / step))
         lags = np.ceil(np.arange((last - first) // step + 1) * step / grain - 1e-9) * grain

@@ -1,4 +1,4 @@
-"""Which columns link the tables: as the user said, as a database declares, or by names and values."""
+"""Which columns link the tables: as the user said, as a database says, or by names and values."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -111,7 +111,7 @@ class Linker:
     def matched(self, side: Side, other: Side) -> float:
         """The share of one side's rows whose key the other has."""
         some = self.tables[side.table].some_keys(side.column)
-        return found_in(some, self._distinct(other)).sum() / max(len(some), 1)
+        return int(found_in(some, self._distinct(other)).sum()) / max(len(some), 1)
 
     def why_unlinked(self, table: str) -> str:
         for link in self.unmatched:
@@ -292,9 +292,10 @@ class Linker:
 
 def equally_likely(links: Sequence[Link]) -> InputError:
     first = links[0]
+    said = {str(first.child): str(first.parent)}
     return InputError(
         f"Two links of {first.child.table or first.parent.table!r} are equally likely: {first}, "
-        f"and {links[1]}. Say which, as links={{{str(first.child)!r}: {str(first.parent)!r}}} (--link)."
+        f"and {links[1]}. Say which, as links={said} (--link)."
     )
 
 

@@ -43,6 +43,16 @@ class Path:
     where: str | None = None
 
     @property
+    def by_last_row(self) -> bool:
+        """Whether its key is that of a row's last event, and so changes with time."""
+        return self.through is not None and not self.through.single
+
+    @property
+    def tables(self) -> set[str]:
+        before = self.through.tables if self.through else set()
+        return {self.table, *(join.table for join in self.key.joins), *before}
+
+    @property
     def root(self) -> str:
         """The main table's column."""
         return self.through.root if self.through else self.column

@@ -77,6 +77,6 @@ class Routes:
 
 
 def _named(path: Path, several: bool) -> Path:
-    if path.through and not path.through.single:
+    if path.by_last_row:
         return replace(path, name=f"{path.table}[last {path.column}]")
     return replace(path, name=f"{path.table}[{path.column}]" if several else path.table)

@@ -9,6 +9,8 @@ from fivefold import tables
 from fivefold.errors import InputError, Notice, unknown
 from fivefold.options import Options
 from fivefold.related.clocks import Clock
+from fivefold.related.database import Database
+from fivefold.related.derivation import Derivation
 from fivefold.related.links import Link, Linker, Side, split_name
 from fivefold.related.loaded import MAIN, Loaded, naming
 from fivefold.related.paths import TableSpec
@@ -51,11 +53,28 @@ class Survey:
         self.specs = self._specs()
         self.notices += [one for name in self.specs for one in self.tables[name].notices]
 
-    def described(self) -> dict[str, RelatedTable]:
-        """As yet with no features."""
+    @property
+    def dated(self) -> bool:
+        """Whether times are dates, and not plain numbers."""
+        clocks = [self.own.clock, *(spec.clock for spec in self.specs.values())]
+        return all(clock.dated for clock in clocks if clock)
+
+    def database(self) -> Database:
+        held = {name: self.tables[name] for name in self.specs if not self.tables[name].partial}
+        return Database(self.stores, self.specs, held)
+
+    def described(self, derivation: Derivation) -> dict[str, RelatedTable]:
+        """A feature is of the table whose column it is made from."""
+        features: dict[str, list[str]] = {name: [] for name in self.specs}
+        for group in derivation.groups:
+            for one in group.features:
+                joins = one.field.joins if one.field else ()
+                features[joins[-1].table if joins else group.path.table].append(one.name)
 
         def of(name: str, spec: TableSpec) -> RelatedTable:
             steps = self.routes.entering(name)
+            used = {g.path.key.column for g in derivation.groups if g.path.table == name}
+            steps = [step for step in steps if step[2].column in used] or steps
             _, near, far = steps[0]
             sides = (near, far) if self.routes.is_unique(far) else (far, near)
             timed = self.specs[spec.parents[0].table] if spec.parents else spec
@@ -63,10 +82,10 @@ class Survey:
             return {
                 "link": "; ".join(f"{far} = {near}" for _, near, far in steps),
                 "linked_to": sorted({near.table or None for _, near, _ in steps}, key=str),
-                "time": timed.clock and owner + timed.clock.column,
+                "time": owner + timed.clock.column if timed.clock else None,
                 "rows": self.stores[name].rows or len(self.tables[name].cells),
                 "matched": self.linker.matched(*sides),
-                "features": [],
+                "features": features[name],
                 "adds": None,
             }
 
@@ -210,6 +229,6 @@ class Survey:
         sides = {c.dated: Side(name, c.column) for name, c in every.items() if c}
         if len(sides) > 1:
             raise InputError(
-                f"{sides[True]} holds dates, but {sides[False]} holds plain numbers, so nothing says "
-                "which came first. Write both as dates, or give other times."
+                f"{sides[True]} holds dates, but {sides[False]} holds plain numbers, so nothing "
+                "says which came first. Write both as dates, or give other times."
             )

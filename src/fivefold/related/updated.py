@@ -1,10 +1,11 @@
 """Finds columns that were plainly written after the rows' times, such as a lifetime total.
 
-Such a column puts rows in the order of their whole logs, and not in that of their pasts. Or, among
-rows with the same value of it, more in the past goes with less in the future, as only a total has it.
+Its name may say so. Or it puts rows in the order of their whole logs, and not in that of their
+pasts. Or, among rows with the same value of it, more in the past goes with less in the future,
+which is so of a total, and not of a trait such as income.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,85 +14,123 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, Moments
+from fivefold.related.features import OF_A_ROW
+from fivefold.related.links import Side
+from fivefold.related.loaded import MAIN
+from fivefold.related.timing import UPDATED
+from fivefold.tables.names import words
 from fivefold.tables.table import floats
 
-_ROWS, _PAIRS, _FEWEST = 4000, 8000, 30
+_ROWS, _PAIRS, _FEWEST_ROWS, _FEWEST_PAIRS = 4000, 8000, 30, 160
 _EXACT, _CLOSE, _APART = 0.005, 0.15, 0.04  # shares of pairs that two orders disagree on
 _TRADE_OFF, _SURE = -0.3, 4  # a correlation of signs; standard errors
+_LATE = 0.05  # of a column's dates, that lie after their rows' times
 _FEW_LEVELS = 10
 _OF_THE_LOG = "count", "occasions", "sum", "mean", "max", "last", "recency", "distinct"
 _ADDING_UP = "count", "sum"
 
 
 def updated_later(
-    columns: Sequence[pl.Series],
+    attributes: Sequence[str],
+    at_cut_offs: bool,
     groups: Sequence[FeatureGroup],
-    moments: Moments,
-    end: float,
+    training: Moments,
     database: Database,
-) -> list[str]:
-    """The names of such `columns`, which have a cell for each of the `moments`."""
-    if len(moments) < _FEWEST or not columns:
-        return []
-    at_the_end, logs = replace(moments, at=np.full(len(moments), end)), []
+) -> list[Side]:
+    """Among the main table's `attributes`, and the related tables' own fields.
+
+    Unless they are taken `at_cut_offs`, the main table's rows are each of its own time. So there a
+    name alone shows nothing.
+    """
+    moments = training[np.sort(np.random.default_rng(0).permutation(len(training))[:_ROWS])]
+    columns = {Side(MAIN, n): moments.main.frame[n].gather(moments.rows) for n in attributes}
+    overwritten = {
+        side
+        for side, cells in columns.items()
+        if at_cut_offs
+        or (cells.dtype.is_temporal() and np.mean(floats(cells) > moments.at) > _LATE)
+    }
     for group in groups:
-        own = tuple(one for one in group.features if one.statistic in _OF_THE_LOG and not one.span)
-        if own and database.specs[group.path.table].timed and not group.path.single:
-            sides = (
-                replace(group, features=own).columns(m, database) for m in (moments, at_the_end)
-            )
-            logs += [
-                (one.statistic, *map(floats, two)) for one, *two in zip(own, *sides, strict=True)
-            ]
-    pairs = np.random.default_rng(0).integers(len(moments), size=(2, _PAIRS))
-    orders = [(_signs(past, pairs), _signs(whole, pairs)) for _, past, whole in logs]
-
-    def was_updated(column: pl.Series) -> bool:
-        values, levelled = _numbers(column)
-        if np.count_nonzero(values != np.nanmedian(values)) < _FEWEST / 3:
-            return False
-        signs = _signs(values, pairs)
-        for (statistic, past, whole), (by_past, by_whole) in zip(logs, orders, strict=True):
-            own = _signs(_level_means(values, whole), pairs) if levelled else signs
-            if (discord := _discord(own, by_whole)) > _CLOSE:
-                continue
-            if discord <= _EXACT and _discord(own, by_past) >= _APART:
-                return True
-            if statistic in _ADDING_UP and not levelled and _trades_off(values, past, whole - past):
-                return True
-        return False
-
-    return [column.name for column in columns if column.count() and was_updated(column)]
+        own = dict(_last_cells(group, moments, database))
+        columns, overwritten = (
+            columns | own,
+            overwritten | (own.keys() if group.path.single else set()),
+        )
+    named = [
+        s for s in overwritten if UPDATED.search(words(s.column)) and columns[s].dtype != pl.String
+    ]
+    suspects = [(side, values) for side, cells in columns.items() for values in _as_numbers(cells)]
+    for group in (one for one in groups if suspects and not one.path.single):
+        if (extent := database.extent(group.path.table)) and not group.path.by_last_row:
+            numbers = [values for _, values in suspects]
+            found = _following_the_whole_log(numbers, group, moments, extent.after, database)
+            named += [side for (side, _), shown in zip(suspects, found, strict=True) if shown]
+    return [side for side in columns if side in named]
 
 
-def sample_of(count: int) -> Array:
-    return np.sort(np.random.default_rng(0).permutation(count)[:_ROWS])
+def _last_cells(
+    group: FeatureGroup, moments: Moments, database: Database
+) -> Iterator[tuple[Side, pl.Series]]:
+    """A look-up's cells, and those of a log's last event. The user gave them no kind."""
+    table, kinds = group.path.table, database.specs[group.path.table].layout.kinds
+    features = {
+        one.field.column: replace(one, statistic=one.statistic.replace("since", "cell"))
+        for one in group.features
+        if one.field and not one.field.joins and one.field.column not in kinds
+        if one.statistic in (*OF_A_ROW, "last") and one.measure != "delay"
+    }
+    found = replace(group, features=tuple(features.values())).columns(moments, database)
+    return zip((Side(table, name) for name in features), found, strict=True)
 
 
-def _numbers(column: pl.Series) -> tuple[Array, bool]:
-    """And whether they only number levels."""
+def _following_the_whole_log(
+    suspects: Sequence[Array], group: FeatureGroup, moments: Moments, end: float, database: Database
+) -> Array:
+    """A mask of the suspects. A key counts once, or its rows would agree with each other."""
+    rows = np.flatnonzero(moments.keys(group.path, database).is_first_distinct().to_numpy())
+    own = tuple(one for one in group.features if one.statistic in _OF_THE_LOG and not one.span)
+    if len(rows) < _FEWEST_ROWS or not own:
+        return np.zeros(len(suspects), bool)
+    moments, values = moments[rows], np.array(suspects)[:, rows]
+    past, whole = (
+        np.array([floats(c) for c in replace(group, features=own).columns(one, database)])
+        for one in (moments, replace(moments, at=np.full(len(rows), end)))
+    )
+    pairs = np.random.default_rng(0).integers(len(rows), size=(2, min(_PAIRS, len(rows) ** 2)))
+    signs = _signs(values, pairs)
+    by_past, by_whole = (_discord(signs, _signs(log, pairs)) for log in (past, whole))
+    found = (by_whole <= _EXACT) & (by_past >= _APART)
+    totals = np.isin([one.statistic for one in own], _ADDING_UP)
+    for j, k in zip(*np.nonzero((by_whole <= _CLOSE) & totals), strict=True):
+        found[j, k] |= _trades_off(values[j], past[k], whole[k] - past[k])
+    return found.any(axis=1) & np.array(list(map(_varies, values)))
+
+
+def _varies(values: Array) -> bool:
+    """Whether enough rows differ from the rest that an agreement is no chance."""
+    known = values[~np.isnan(values)]
+    return bool(len(known) and np.sum(known != np.median(known)) >= _FEWEST_ROWS / 3)
+
+
+def _as_numbers(column: pl.Series) -> list[Array]:
+    """The column, or an indicator of each of a few levels."""
     if column.dtype != pl.String:
-        return floats(column), False
-    few = column.n_unique() <= _FEW_LEVELS
-    return floats(column.rank("dense")) if few else np.zeros(len(column)), True
-
-
-def _level_means(levels: Array, values: Array) -> Array:
-    codes, known = np.nan_to_num(levels).astype(int), ~np.isnan(values)
-    sums = np.bincount(codes, np.nan_to_num(values))
-    return (sums / np.maximum(np.bincount(codes, known), 1))[codes]
+        return [floats(column)]
+    levels = column.drop_nulls().unique()
+    return [floats(column == level) for level in levels if len(levels) <= _FEW_LEVELS]
 
 
 def _signs(values: Array, pairs: Array) -> Array:
-    return np.nan_to_num(np.sign(values[pairs[0]] - values[pairs[1]])).astype(np.int8)
+    """[columns, pairs]: which of two rows is the greater; 0 if neither."""
+    first, second = values[:, pairs[0]], values[:, pairs[1]]
+    return (first > second).astype(np.float32) - (first < second)
 
 
-def _discord(one: Array, other: Array) -> float:
-    """Of the pairs that neither order ties, rising together or opposed. With too few, a half."""
-    agreement = one * other
-    if (count := np.count_nonzero(agreement)) < _PAIRS / 50:
-        return 0.5
-    return (1 - abs(int(agreement.sum())) / count) / 2
+def _discord(one: Array, other: Array) -> Array:
+    """Of the pairs that neither order ties, whether they agree or are opposed. With few, a half."""
+    counts = np.abs(one) @ np.abs(other).T
+    agreement = np.abs(one @ other.T) / np.maximum(counts, 1)
+    return (1 - agreement * (counts >= _FEWEST_PAIRS)) / 2
 
 
 def _trades_off(values: Array, past: Array, future: Array) -> bool:

@@ -58,4 +58,4 @@ def in_words(length: float, dated: bool) -> str:
     if not dated:
         return f"{length:.10g}"
     unit = next((name for name, size in UNITS.items() if length % size == 0), "second")
-    return f"{length / UNITS[unit]:,.10g} {unit}{'s' * (length != UNITS[unit])}"
+    return f"{length / UNITS[unit]:,.10g} {unit}{'' if length == UNITS[unit] else 's'}"

@@ -143,6 +143,7 @@ class Table:
     orders: dict[str, list[str]] = field(
         default_factory=dict
     )  # of a target's levels, if they have one
+    derived: frozenset[str] = frozenset()  # the columns that were made from related tables
 
     def column(self, wanted: Any) -> str:
         """The name of the column that the user means."""

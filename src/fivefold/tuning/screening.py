@@ -1,10 +1,12 @@
-"""On a table with more numbers than rows, a family first tries those that a screen lets through."""
+"""A family first tries the numbers that a screen lets through, where they are more than the rows,
+or many were derived from related tables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from fivefold.encoding import Encoder
-from fivefold.encoding.screening import Screen
+from fivefold.encoding.screening import MOST_ROWS, Screen
 from fivefold.learners.base import as_steps
 from fivefold.tables.rows import Rows
 from fivefold.tuning.families import FAMILIES
@@ -14,17 +16,23 @@ from fivefold.tuning.stats import DatasetStats
 
 _WIDE = 500  # numbers
 _FEW, _MANY = 32, 400  # that are let through, at most
+_FEW_DERIVED, _MANY_DERIVED = 20, 60
 _LEEWAY = 16  # the most over the fewest
 _FIRST_SETTINGS = 2  # of a portfolio, that are tried on the few before any is tried on more
 _LINEAR_CLAIM = 6  # times its usual one: with so few rows, little else can be learned
 _A_CELL = 2e-8  # seconds to screen
 
 
-def with_screens(families: Mapping[str, BaseFamily], rows: Rows) -> Mapping[str, BaseFamily]:
+def with_screens(
+    families: Mapping[str, BaseFamily], rows: Rows, derived: tuple[int, ...] = ()
+) -> Mapping[str, BaseFamily]:
     """A user's own estimator sees every column."""
-    if len(rows.positions("number")) < _WIDE:
+    screened: Callable[[BaseFamily], BaseFamily] = Screened
+    if len(derived) > 2 * _FEW_DERIVED:
+        screened = partial(DerivedScreened, derived=derived)
+    elif len(rows.positions("number")) < _WIDE:
         return families
-    return {name: Screened(one) if name in FAMILIES else one for name, one in families.items()}
+    return {name: screened(one) if name in FAMILIES else one for name, one in families.items()}
 
 
 def _narrowed(stats: DatasetStats, most: int) -> DatasetStats:
@@ -61,7 +69,45 @@ class Screened(Extended):
         most = settings.get("screen", 0)
         fewest = most // _LEEWAY  # which is all that a learner can count on
         recipe = self.family.recipe(settings, _narrowed(stats, fewest), effort, seed)
-        if most:  # the candidates of a trial have one encoder between them
-            encoder: Encoder = as_steps(recipe.candidates[0].features)[0]
-            encoder.steps = [Screen(fewest, most, tuple(encoder.steps))]
-        return recipe
+        return _with_screen(recipe, fewest, most)
+
+
+class DerivedScreened(Extended):
+    """With the setting `screen`: how many of the `derived` numbers to use, or 0 for all."""
+
+    def __init__(self, family: BaseFamily, derived: tuple[int, ...]) -> None:
+        super().__init__(family)
+        self.derived = derived
+        self.counts = (_MANY_DERIVED, _FEW_DERIVED, 0)[len(derived) < 1.5 * _MANY_DERIVED :]
+
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
+        """Each of its settings has the next count, and then again the one after that."""
+        plain, counts = self.family.portfolio(self._narrowed(stats, self.counts[0])), self.counts
+        return [
+            own | {"screen": counts[(turn + position) % len(counts)]}
+            for turn in range(2)
+            for position, own in enumerate(plain)
+        ]
+
+    def search_space(self, stats: DatasetStats) -> Space:
+        return self.family.search_space(stats) | {"screen": self.counts}
+
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        count = settings.get("screen", 0)
+        screening = _A_CELL * min(stats.rows, MOST_ROWS) * len(self.derived) * bool(count)
+        return screening + self.family.cost(settings, self._narrowed(stats, count), effort)
+
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
+        count = settings.get("screen", 0)
+        recipe = self.family.recipe(settings, self._narrowed(stats, count), effort, seed)
+        return _with_screen(recipe, count, count, self.derived)
+
+    def _narrowed(self, stats: DatasetStats, count: int) -> DatasetStats:
+        return _narrowed(stats, count and count + stats.numbers - len(self.derived))
+
+
+def _with_screen(recipe: Recipe, fewest: int, most: int, among: tuple[int, ...] = ()) -> Recipe:
+    if most:  # the candidates of a trial have one encoder between them
+        encoder: Encoder = as_steps(recipe.candidates[0].features)[0]
+        encoder.steps = [Screen(fewest, most, tuple(encoder.steps), among)]
+    return recipe

@@ -4,7 +4,7 @@ from fivefold.storage.types.declaring import declared
 
 TYPES = {
     "Derivation": declared(
-        "related.derivation.Derivation", "layout clock tables groups own kinds target starts"
+        "related.derivation.Derivation", "layout clock tables groups own target starts"
     ),
     "RelatedTable": declared("related.paths.TableSpec", "layout clock parents delay extent"),
     "TimeColumn": declared("related.clocks.Clock", "column form period"),

@@ -1,0 +1,105 @@
+"""Under `within`: the main table's rows at each cut-off, their targets, and which are the test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.options import Options
+from fivefold.problem.embargo import LONGEST
+from fivefold.related.clocks import written
+from fivefold.related.database import Database
+from fivefold.related.derivation import Derivation
+from fivefold.related.deriving import Moments
+from fivefold.related.labels import FEWEST_CUT_OFFS, EventTarget
+from fivefold.related.loaded import Loaded
+from fivefold.summary import CutOffs
+from fivefold.tables.spans import in_words, length_of
+
+# For each second of the budget: targets to make, and events times the running sums over them.
+_TARGETS_A_SECOND, _SUMS_A_SECOND = 60_000, 2.5e7
+_SUMS_A_PATH, _SUMS_A_FIELD = 15, 12
+_FEWEST_ROWS = 2000
+_BEFORE = 1 - 1e-9  # of a window, as the embargo: one that ends at a cut-off does not reach it
+
+
+@dataclass(frozen=True, eq=False)
+class AtCutOffs:
+    """Each row comes at every cut-off after its first event, unless it has no target there."""
+
+    target: EventTarget
+    dated: bool
+    moments: Moments
+    y: pl.Series
+    times: Array
+    tested: int  # how many of the last
+
+    @classmethod
+    def of(
+        cls,
+        outline: Derivation,
+        main: Loaded,
+        rows: Array,
+        database: Database,
+        options: Options,
+        seconds: float,
+    ) -> "AtCutOffs":
+        """Where the events are too many for so many seconds, of a random share of the `rows`."""
+        assert outline.clock and outline.target
+        target, dated, share = outline.target, outline.clock.dated, options.test_size
+        extent = database.extent(target.path.table)
+        if extent is None or not len(database.events(target.path).order):
+            which = f"where {target.path.where}" if target.path.where else "with a key and a time"
+            raise InputError(f"{target.path.table} has no row {which}, so nothing to predict.")
+        sums = sum(
+            len(database.events(path).order) * (_SUMS_A_PATH + _SUMS_A_FIELD * len(fields))
+            for path, fields in outline.needs
+        )
+        targets = _TARGETS_A_SECOND * seconds
+        count = min(len(rows) * _SUMS_A_SECOND * seconds / sums, targets / FEWEST_CUT_OFFS)
+        if (count := max(int(count), _FEWEST_ROWS)) < len(rows):
+            rows = np.sort(np.random.default_rng([options.seed, 6]).choice(rows, count, False))
+        times = target.cut_offs(extent, dated, bool(share), int(targets / len(rows)))
+        moments = Moments(main, np.tile(rows, len(times)), np.repeat(times, len(rows)))
+        moments = moments[np.flatnonzero(outline.counted(moments, database))]
+        values = target.values(moments, database)
+        moments, values = moments[known := np.flatnonzero(~np.isnan(values))], values[known]
+        times = np.unique(moments.at)
+        if not len(times) or times[-1] - times[0] < target.within * (1 + bool(share)):
+            raise InputError(
+                f"Too few cut-offs have rows to learn {target.in_words(dated)} from. Give a "
+                "shorter within, or a longer history."
+            )
+        # The test's windows take up that share of the history.
+        start = times[-1] + target.within - share * (times[-1] - times[0] + target.within)
+        tested = max(1, int(np.sum(times >= max(start, times[0] + 2 * target.within))))
+        return cls(target, dated, moments, target.cells(values), times, tested * bool(share))
+
+    @property
+    def until(self) -> float:
+        """The test's first cut-off, or with no test the last of all."""
+        return float(self.times[-max(self.tested, 1)])
+
+    def training(self) -> Moments:
+        """The rows of a cut-off in the middle of the training ones."""
+        at = self.moments.at
+        earlier = at[at <= self.until - self.target.within * bool(self.tested)]
+        return self.moments[np.flatnonzero(at == np.quantile(earlier, 0.5, method="lower"))]
+
+    def embargo(self, gap: object) -> str | float:
+        """As the option `gap`: a window, or the user's own gap if that is longer."""
+        own = 0 if gap is None else length_of(gap, "gap", "The cut-off", self.dated, LONGEST)
+        span = max(self.target.within * _BEFORE, own)
+        return f"{span:.9f}s" if self.dated else span
+
+    def described(self) -> CutOffs:
+        return {
+            "target": self.target.in_words(self.dated),
+            "within": in_words(self.target.within, self.dated),
+            "times": [written(time, self.dated) for time in self.times],
+            "ends": [written(time + self.target.within, self.dated) for time in self.times],
+            "rows": np.unique(self.moments.at, return_counts=True)[1].tolist(),
+            "tested": self.tested,
+        }

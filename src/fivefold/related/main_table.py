@@ -1,0 +1,66 @@
+"""The main table's own columns, in a fit on related tables."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from fivefold.options import Options
+from fivefold.related.candidates import Scales, of_a_row
+from fivefold.related.clocks import Clock
+from fivefold.related.features import Feature
+from fivefold.related.loaded import Loaded
+from fivefold.tables.kinds import is_identifier, is_text
+from fivefold.tables.names import match
+from fivefold.tables.rows import Kind
+from fivefold.tables.units import DAY
+
+_MOST_KEY_LEVELS = 200  # a key with more is no feature itself
+
+
+@dataclass(frozen=True, eq=False)
+class MainColumns:
+    main: Loaded
+    options: Options
+    keys: Collection[str]
+    clock: Clock | None
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        """Those that would be features, and that the user gave no kind."""
+        options, layout = self.options, self.main.table.layout
+        roles = [str(options.column(role)) for role in ("weight", "group", "exposure", "folds")]
+        aside = {*match(roles, layout.readers).values(), *layout.targets, *self.keys, *self._given}
+        aside |= {self.clock.column} if self.clock else set()
+        return [name for name in layout.readers if name not in aside and name != options.target]
+
+    def features(self, updated: Collection[str]) -> Iterator[Feature]:
+        """A date gives the time since it, and nothing until it has passed."""
+        for name in self.attributes:
+            if self.clock and self.main.frame[name].dtype.is_temporal() and name not in updated:
+                yield from of_a_row(self.main, name, Scales(DAY, (), self.clock.dated), True)
+
+    def kinds(self, updated: Collection[str]) -> dict[str, Kind]:
+        """A column is judged here, since at many cut-offs even an identifier repeats."""
+        main, kinds = self.main, dict[str, Kind]()
+        for name in self.attributes:
+            column, repeats = main.frame[name], self.options.within is not None
+            words = column.dtype == pl.String and name not in main.table.parts
+            dated = self.clock and column.dtype.is_temporal()
+            if name in updated or dated or (repeats and is_identifier(column, main.table)):
+                kinds[name] = "ignored"
+            elif repeats and words and is_text(column):
+                kinds[name] = "text"
+        for name in (name for name in self.keys if name not in self._given):
+            if len(main.distinct(name)) > _MOST_KEY_LEVELS or main.is_unique(name):
+                kinds[name] = "ignored"
+            elif main.frame[name].dtype != pl.String:
+                kinds[name] = "category"
+        return kinds
+
+    @cached_property
+    def _given(self) -> set[str]:
+        said = match(map(str, self.options.kinds or {}), self.main.frame.columns).values()
+        kinds = self.main.table.layout.kinds
+        return {*said, *(name for name in kinds if kinds[name] == "ignored")}

@@ -1,0 +1,70 @@
+"""Leaves out of a derivation what tells nothing, and the tables and columns that it never reads."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from fivefold.related.conditions import columns_in
+from fivefold.related.database import Database
+from fivefold.related.derivation import Derivation
+from fivefold.related.features import Feature
+from fivefold.related.paths import Field, Path, TableSpec
+
+
+def pruned(derivation: Derivation, features: pl.DataFrame) -> Derivation:
+    """Without the features that are constant in these training rows, or copy an earlier one."""
+    seen: dict[int, str] = {}
+    for column in features:
+        if column.n_unique() > 1:
+            plain = column.round_sig_figs(9) if column.dtype.is_float() else column
+            seen.setdefault(hash(plain.hash().to_numpy().tobytes()), column.name)
+    kept = set(seen.values())
+
+    def of(every: Sequence[Feature]) -> tuple[Feature, ...]:
+        return tuple(one for one in every if one.name in kept)
+
+    groups = (replace(group, features=of(group.features)) for group in derivation.groups)
+    return replace(
+        derivation, groups=tuple(g for g in groups if g.features), own=of(derivation.own)
+    )
+
+
+def with_needed_tables(derivation: Derivation, database: Database) -> Derivation:
+    """With only the tables and the columns that it reads, so that new ones need no others."""
+    columns: dict[str, set[str]] = {}
+
+    def need(table: str, field: Field) -> None:
+        for join in field.joins:
+            need(table, Field(join.column))
+            need(table := join.table, Field(join.key))
+        if table not in columns:
+            spec = derivation.tables[table]
+            columns[table] = {spec.clock.column} if spec.clock else set()
+            for parent in spec.parents:
+                need(table, Field(parent.key, (parent,)))
+        columns[table].add(field.column)
+
+    def follow(path: Path, fields: Sequence[Field]) -> None:
+        names = columns_in(path.where or "", list(derivation.tables[path.table].layout.readers))
+        names += [path.later.column] if path.later else []
+        for field in [path.key, *fields, *map(Field, names)]:
+            need(path.table, field)
+        if path.through:
+            follow(path.through, [Field(path.column)])
+
+    for path, fields in derivation.needs:
+        follow(path, fields)
+    if (target := derivation.target) and target.column:
+        need(target.path.table, Field(target.column))
+
+    def narrowed(name: str, spec: TableSpec) -> TableSpec:
+        readers = {n: reader for n, reader in spec.layout.readers.items() if n in columns[name]}
+        return replace(
+            spec, layout=replace(spec.layout, readers=readers), extent=database.extent(name)
+        )
+
+    tables = {
+        name: narrowed(name, spec) for name, spec in derivation.tables.items() if name in columns
+    }
+    return replace(derivation, tables=tables)
