@@ -22,7 +22,7 @@ from timing import best_of, record
 
 import fivefold as ff
 
-CUT_OFFS, CUSTOMERS = 100, 100
+CUT_OFFS, CUSTOMERS = 100, (1, 100)
 _PEER = """
 import sys, time, warnings
 import featuretools as ft, pandas as pd
@@ -50,7 +50,7 @@ def featuretools(data):
     related = {"purchases": purchases}
     model = ff.fit(customers, "purchases", within="90d", related=related, trials=1)
     times = [datetime(1997, 4, 1) + timedelta(4 * k) for k in range(CUT_OFFS)]
-    for count in (CUSTOMERS, 20 * CUSTOMERS):
+    for count in CUSTOMERS:
         rows = pl.DataFrame({"time": times}).join(customers.sample(count, seed=0), how="cross")
         rows = rows.select("customer_id", "time")
         ours, made = best_of(lambda rows=rows: model.features(rows, related=related, at="time"))

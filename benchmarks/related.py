@@ -110,6 +110,12 @@ def race_labels(events, days, label, cut_offs):
     return pl.concat(each).sort("date", "driverId")
 
 
+def race_score(model, test, rows, tables):
+    if model.classes is None:
+        return mean_absolute_error(test["label"], model.predict(rows, related=tables))
+    return roc_auc_score(test["label"], model.predict_proba(rows, related=tables)[:, 1])
+
+
 def races(data, budget, table, days, label, published_rows):
     """In use, a test row has all events before its own time. RelBench shows it none after 2009."""
     tables, step = read(data, "f1"), timedelta(days)
@@ -122,20 +128,10 @@ def races(data, budget, table, days, label, published_rows):
         options = {"related": frozen, "budget": budget, "seed": seed, "gap": step}
         metric = "mae" if numbers else "auc"
         model, seconds = timed_fit(train, "label", time="date", metric=metric, **options)
-        rows, score = test.drop("label"), mean_absolute_error if numbers else roc_auc_score
-        scores = [
-            score(
-                test["label"],
-                model.predict(rows, related=own)
-                if numbers
-                else model.predict_proba(rows, related=own)[:, 1],
-            )
-            for own in (tables, frozen)
-        ]
-        runs.append((*scores, seconds))
-    figures = dict(
-        zip(("in_use", "frozen", "seconds"), np.mean(runs, axis=0).tolist(), strict=True)
-    )
+        in_use = race_score(model, test, test.drop("label"), tables)
+        runs.append((in_use, race_score(model, test, test.select("driverId"), frozen), seconds))
+    names, means = ("in_use", "frozen", "seconds"), np.mean(runs, axis=0).tolist()
+    figures = dict(zip(names, means, strict=True))
     return figures | {"rows": len(test), "published_rows": published_rows}
 
 

@@ -179,13 +179,14 @@ def show_fit(model: Model) -> None:
     if (threshold := summary.threshold) not in (None, 0.5):
         say(f"A row is called {summary.positive} above a probability of {threshold:.3g}.")
     telling = [name for name, value in summary.importance.items() if value and value > 0][:4]
+    between = "; " if any("," in name for name in telling) else ", "
     good = summary.diagnosis == "good_fit"
     but = ", but it seldom predicts the rare class" * (summary.warns_of("few_flagged") and good)
     if summary.warns_of("getting_worse"):
         but += f", {'but' if good and not but else 'and'} it is getting worse over time"
     say(
         f"Verdict: {_VERDICTS[summary.diagnosis]}{but}."
-        + (f" Most telling: {', '.join(telling)}." if telling else "")
+        + (f" Most telling: {between.join(telling)}." if telling else "")
     )
     if quick := how_quick(summary.latency, summary.metric):
         say(quick)

@@ -85,8 +85,13 @@ def finish(
 
 
 def _sketch(problem: TableProblem, importance: dict[str, Any]) -> tuple[Histogram, ...]:
-    """New rows come at one cut-off, so are compared with the last. Some features only ever grow."""
+    """New rows come at one cut-off, so are compared with the last that is learned from."""
     rows, design = problem.rows, problem.train.design
+    if design.subjects is not None and problem.refits_all and problem.test:
+        rows, design = (
+            rows_of(problem.test.table, problem.schema, problem.roles.exposure)[0],
+            problem.test.design,
+        )
     if design.subjects is not None and design.time is not None:
         rows, design = rows[last := design.time == design.time.max()], design[last]
     growing = problem.flattening.derivation.growing if problem.flattening else ()

@@ -38,6 +38,7 @@ from fivefold.tables.sources import Source
 from fivefold.urls import is_url
 
 _CELLS_A_SECOND = 700_000  # of the flat table, for each second of the budget
+_CELLS_A_ROW = 50  # that a row itself costs as much as
 _UNTIMED_SECONDS, _FEWEST_ROWS = 30, 2000
 _GLANCE = 5000  # training rows, in which features are compared
 
@@ -135,7 +136,7 @@ class _Flattener:
         """With the positions of the rows that it has room for."""
         survey, database, options = self.survey, self.database, self.options
         derivation, updated = self.planner.derivation(training, until, database)
-        width = len(derivation.features) + self.main.frame.width
+        width = len(derivation.features) + self.main.frame.width + _CELLS_A_ROW
         most = options.max_rows or max(_FEWEST_ROWS, int(self.room / width))
         kept, sample = _thinned(labels, most, options.seed)
         moments = moments[kept]

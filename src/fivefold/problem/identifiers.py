@@ -20,7 +20,7 @@ def identifier_of(table: Table, notices: list[Notice], roles: Roles) -> str | No
     named = (name for name in others if named_as_identifier(name) or name.endswith("ID"))
     distinct = (name for name in named if table.frame[name].n_unique() == len(table.frame))
     found = (name for notice in notices if notice.code == "identifier" for name in notice.columns)
-    return next(distinct, None) or next(found, None) or roles.group or roles.time
+    return next(distinct, None) or next(found, None) or roles.subject or roles.group or roles.time
 
 
 def with_identifier(test: Labelled, loaded: RawTable, name: str | None) -> Labelled:

@@ -76,14 +76,15 @@ class Scales:
         return sorted({*self.windows[:1], *self.windows[len(self.windows) // 2 :][:1]})
 
     def feature(self, subject: str, statistic: str, span: float = 0, **rest: Any) -> Feature:
-        length = in_words(span, self.dated)
+        length, indicator = in_words(span, self.dated), rest.get("measure") in ("level", "missing")
         units = next((f"{n}s" for n, size in UNITS.items() if size == self.unit), "seconds")
         name = STATISTICS[statistic].words.format(
             subject,
             span=length,
             window=f", last {length.removeprefix('1 ')}" * bool(span),
             units=units if self.dated else "steps",
-            mean="share" if rest.get("measure") in ("level", "missing") else "mean",
+            mean="share" if indicator else "mean",
+            sum="number" if indicator else "sum",
         )
         return Feature(name, statistic, span=span, **rest)
 

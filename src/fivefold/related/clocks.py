@@ -10,6 +10,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.checks.event_times import STAMPS, YEARS, holds_times
 from fivefold.errors import InputError
+from fivefold.kernels.threads import blocks
 from fivefold.tables import Reading, dates, read
 from fivefold.tables.table import floats
 from fivefold.tables.units import DAY
@@ -24,6 +25,7 @@ _FORMS = {
 }
 _TO_A_DAY = {"year": (10_000, 101), "yyyymm": (100, 1), "yyyymmdd": (1, 0)}
 _FEWEST_MONTHS, _GLANCE = 3, 10_000
+_AT_ONCE = 2**17  # rows
 _STRAYS = 0.05  # of the events at each end, at most
 
 
@@ -66,6 +68,12 @@ class Clock:
 
     def ends(self, column: pl.Series) -> Array:
         """The last instant at which each row may have happened."""
+        times = np.empty(len(column))
+        for part in blocks(len(column), _AT_ONCE):
+            times[part] = self._ends(column[part])
+        return times
+
+    def _ends(self, column: pl.Series) -> Array:
         times, period = (
             self.starts(column),
             self.period or ("1d" if column.dtype == pl.Date else ""),
@@ -111,8 +119,8 @@ class Extent:
 
     @classmethod
     def of(cls, times: Array, usual: "Extent | None" = None) -> "Extent | None":
-        """None if there is no time. `usual` is that of the same log at the fit."""
-        times = np.sort(times)
+        """None if there is no time. It sorts the `times`. `usual` is the log's at the fit."""
+        times.sort()
         if not len(times := times[: np.searchsorted(times, np.inf)]):
             return None
         few = max(2, int(_STRAYS * len(times))) * (len(times) > 8)

@@ -11,7 +11,7 @@ from fivefold.errors import InputError
 from fivefold.related.clocks import Clock, Extent
 from fivefold.related.conditions import satisfied
 from fivefold.related.histories import Events
-from fivefold.related.keys import alike, found_in, taken
+from fivefold.related.keys import Coded, alike, found_in
 from fivefold.related.loaded import Loaded, naming
 from fivefold.related.paths import Field, Join, Path, TableSpec
 from fivefold.related.stores import Store, TooLarge
@@ -74,13 +74,13 @@ class Database:
             last = joins[-1]
             target = self.events(Path("", "", last.table, Field(last.key)))
             self._joined[table, joins] = target.first_rows(
-                self.keys(table, Field(last.column, joins[:-1]))
+                self.keys(table, Field(last.column, joins[:-1])).keys()
             )
         return self._joined[table, joins]
 
-    def keys(self, table: str, field: Field) -> pl.Series:
-        keys = self.holder(table, field).keys(field.column)
-        return taken(keys, self.joined(table, field.joins)) if field.joins else keys
+    def keys(self, table: str, field: Field) -> Coded:
+        keys = self.holder(table, field).coded(field.column)
+        return keys.at(self.joined(table, field.joins)) if field.joins else keys
 
     def holder(self, table: str, field: Field) -> Loaded:
         return self.tables[field.joins[-1].table if field.joins else table]

@@ -35,9 +35,9 @@ class Moments:
 
     def keys(self, path: Path, database: Database) -> pl.Series:
         if path.through is None:
-            return self.main.keys(path.column).gather(self.rows)
-        keys = database.tables[path.through.table].keys(path.column)
-        return taken(keys, self.last_rows(path.through, database))
+            return self.main.keys(path.column, self.rows)
+        rows = self.last_rows(path.through, database)
+        return database.tables[path.through.table].keys(path.column, rows)
 
     def last_rows(self, path: Path, database: Database) -> Array:
         """Positions in the path's table; −1 for a row with no earlier one."""
@@ -114,35 +114,32 @@ def values_of(
     """Gives the number of each of some events, by their positions in the path's table."""
     assert feature.field is not None
     holder, name = database.holder(path.table, feature.field), feature.field.column
-    through = database.rows_holding(path.table, feature.field)
-    column = holder.frame[name]
+    through, column = database.rows_holding(path.table, feature.field), holder.frame[name]
 
-    def rows(positions: Array) -> Array:
-        return positions.astype(np.int64) if through is None else through[positions]
+    def cells(every: Array, positions: Array, none: float) -> Array:
+        if through is None:
+            return every[positions]
+        rows = through[positions]
+        return np.where(rows < 0, none, every[rows] if len(every) else none)
 
-    def numbers(positions: Array) -> Array:
-        values = floats(taken(column, rows(positions)))
-        return np.where(np.isfinite(values), values, np.nan)
-
-    if feature.measure == "number":
-        return numbers
-    if feature.measure == "missing":
-        return lambda positions: 1.0 * np.isnan(numbers(positions))
+    if feature.measure in ("code", "level"):
+        levels, codes = holder.coded(name)
+        numbers = np.append(np.arange(len(levels)), -1.0)
+        if feature.measure == "level":
+            numbers = np.append(1.0 * (level_names(levels) == feature.level).to_numpy(), 0)
+        return lambda positions: numbers[cells(codes, positions, -1)]
     if feature.measure == "delay":
         clock = database.specs[path.table].clock
         assert clock is not None
-        delays = np.round((floats(column) - clock.starts(holder.frame[clock.column])) / unit, 6)
-        return delays.take
-    codes, levels = holder.codes(name), holder.distinct(name)
-    coded = np.append(np.arange(len(levels)), -1.0)
-    if feature.measure == "level":
-        coded = np.append(1.0 * (level_names(levels) == feature.level).to_numpy(), 0)
+        return np.round((floats(column) - clock.starts(holder.frame[clock.column])) / unit, 6).take
+    every = holder.numbers(name)
 
-    def of_codes(positions: Array) -> Array:
-        at = rows(positions)
-        return coded[np.where(at < 0, -1, codes[at] if len(codes) else -1)]
+    def amounts(positions: Array) -> Array:
+        values = cells(every, positions, np.nan).astype(float)
+        missing = ~np.isfinite(values)
+        return 1.0 * missing if feature.measure == "missing" else np.where(missing, np.nan, values)
 
-    return of_codes
+    return amounts
 
 
 def level_names(keys: pl.Series) -> pl.Series:
@@ -153,8 +150,8 @@ def cell_of(feature: Feature, table: Loaded, rows: Array, at: Array, unit: float
     """Of these rows of a look-up, or of the main table. A date is unknown until it has passed."""
     assert feature.field is not None
     name = feature.field.column
-    column = table.keys(name).cast(pl.String) if feature.measure == "code" else table.frame[name]
-    column = taken(column, rows)
+    coded = feature.measure == "code"
+    column = table.keys(name, rows).cast(pl.String) if coded else taken(table.frame[name], rows)
     if feature.statistic == "cell":
         return column.alias(feature.name)
     clock = Clock(name, "date", feature.level)

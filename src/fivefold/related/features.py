@@ -5,7 +5,7 @@ The names of the statistics are stored in models, so their meanings never change
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ class Past:
         return self.events.count(YEAR) - self.events.count(YEAR - span)
 
     def faded_count(self, half_life: float) -> Array:
-        return self.faded(np.ones(len(self.events.times)), half_life)
+        return self.to_now(self.events.faded_count(half_life), half_life)
 
     def occasions(self, span: float) -> Array:
         return self.events.total(self._occasions, span)
@@ -81,9 +81,10 @@ class Past:
         """A position in the table. Of rows that tie, the first."""
         return -self.events.greatest(-1.0 * self.events.positions, self.events.tied)
 
-    def faded(self, values: Array, half_life: float) -> Array:
+    def to_now(self, sums: Array, half_life: float) -> Array:
+        """Faded sums as of the last event, faded further to each row's time."""
         left = np.exp2(-np.nan_to_num(self.events.recency) / half_life)
-        return np.round(self.events.faded(values, half_life) * left, _DECIMALS)
+        return np.round(sums * left, _DECIMALS)
 
     def _in_units(self, times: Array) -> Array:
         return np.round(times / self.unit, _DECIMALS)
@@ -106,20 +107,23 @@ class Amounts:
     """The statistics of a number that each event has. NaN is a missing one."""
 
     def __init__(self, past: Past, values: Array) -> None:
-        self.faded, self.events, self.values = past.faded, past.events, values
+        self.past, self.events, self.values = past, past.events, values
+        self.complete = not np.isnan(values).any()
+        self._faded = cache(partial(self.events.faded, values))
 
     def sum(self, span: float) -> Array:
         return self.events.total(self._sums, span)
 
     def mean(self, span: float) -> Array:
-        return self.sum(span) / self.events.total(self._counts, span)
+        return self.sum(span) / self._count(span)
 
     def faded_sum(self, half_life: float) -> Array:
-        return self.faded(self.values, half_life)
+        return self.past.to_now(self._faded(half_life), half_life)
 
     def faded_mean(self, half_life: float) -> Array:
-        weights = self.events.faded(self._known, half_life)
-        return self.events.faded(self.values, half_life) / weights
+        if self.complete:
+            return self._faded(half_life) / self.events.faded_count(half_life)
+        return self._faded(half_life) / self.events.faded(self._known, half_life)
 
     def max(self, _: float) -> Array:
         return self.events.greatest(self.values)
@@ -129,7 +133,7 @@ class Amounts:
 
     def spread(self, _: float) -> Array:
         """The standard deviation. Where it is under a millionth of the mean, it is rounding."""
-        count, mean = self.events.total(self._counts), self.mean(0)
+        count, mean = self._count(0), self.mean(0)
         variance = self.events.total(self.events.running(self.values**2)) / count - mean**2
         return np.where(count > 1, np.sqrt(variance * (variance > 1e-12 * mean**2) + 0.0), np.nan)
 
@@ -149,6 +153,9 @@ class Amounts:
         codes = self.values.astype(np.int32)
         new = self.events.kernels.is_new(codes, self.events.carried, codes.max(initial=0) + 1)
         return self.events.total(self.events.running(new))
+
+    def _count(self, span: float) -> Array:
+        return self.events.count(span) if self.complete else self.events.total(self._counts, span)
 
     @cached_property
     def _known(self) -> Array:
@@ -186,7 +193,7 @@ OF_TIMES = {
 OF_AMOUNTS = {
     "sum": Statistic(Amounts.sum, "sum of {}{window}", True),
     "mean": Statistic(Amounts.mean, "{mean} of {}{window}"),
-    "faded sum": Statistic(Amounts.faded_sum, "sum of {}" + _WEIGHTED),
+    "faded sum": Statistic(Amounts.faded_sum, "{sum} of {}" + _WEIGHTED),
     "faded mean": Statistic(Amounts.faded_mean, "{mean} of {}" + _WEIGHTED),
     "max": Statistic(Amounts.max, "highest {}", True),
     "min": Statistic(Amounts.min, "lowest {}", True),

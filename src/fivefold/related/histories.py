@@ -15,7 +15,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.kernels import compiled
 from fivefold.kernels.threads import allowed, parallel_map
-from fivefold.related.keys import positions_in
+from fivefold.related.keys import Coded, positions_in
 
 _AT_ONCE = 2**17  # events and rows; their running sums then stay in the processor's cache
 
@@ -28,10 +28,10 @@ class Events:
     times: Array
 
     @classmethod
-    def of(cls, keys: pl.Series, times: Array) -> "Events":
+    def of(cls, keys: Coded, times: Array) -> "Events":
         """Rows with no key or no time are left out. Ties keep the table's order."""
-        kernels, distinct = compiled("running"), keys.unique().drop_nulls().sort()
-        codes = np.array(positions_in(keys, distinct))
+        kernels, distinct = compiled("running"), keys.distinct
+        codes = keys.codes.astype(np.int32, copy=False)
         order, starts = kernels.grouped(codes, times, len(distinct))
         ordered, threads = np.empty(len(order)), allowed()
         cuts = np.linspace(0, len(distinct), threads + 1).astype(int)
@@ -89,6 +89,7 @@ class Histories:
         self.start, self.end, self.at = start, end, at
         self.stop = self.kernels.first_from(times, start, end, at)
         self.since = cache(partial(_since, times, start, self.stop, at))
+        self._faded_counts: dict[float, Array] = {}
         self.fading = cache(partial(_fading, times, carried))
 
     def running(self, values: Array, carried: Array | None = None) -> Array:
@@ -111,6 +112,11 @@ class Histories:
     def faded(self, values: Array, half_life: float) -> Array:
         """The sum in which an event's weight halves with each `half_life`, at the last event."""
         return self.latest(self.running(values, self.fading(half_life)), 0)
+
+    def faded_count(self, half_life: float) -> Array:
+        if half_life not in self._faded_counts:
+            self._faded_counts[half_life] = self.faded(np.ones(len(self.times)), half_life)
+        return self._faded_counts[half_life]
 
     def greatest(self, values: Array, carried: Array | None = None) -> Array:
         carried = self.carried if carried is None else carried
@@ -155,4 +161,6 @@ def load_kernels() -> None:
         new = events.kernels.is_new(np.zeros(1, np.int32), events.carried, 1)
         return [events.greatest(new), events.latest(events.running(new))]
 
-    Events.of(pl.Series([1]), np.zeros(1)).measured(pl.Series([1]), np.ones(1), measure, 2)
+    Events.of(Coded.of(pl.Series([1])), np.zeros(1)).measured(
+        pl.Series([1]), np.ones(1), measure, 2
+    )

@@ -1,5 +1,8 @@
 """The values by which tables are linked. They are taken as typed, since a key is no amount."""
 
+from typing import NamedTuple
+
+import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
@@ -39,7 +42,34 @@ def positions_in(keys: pl.Series, distinct: pl.Series) -> Array:
     return keys.replace_strict(distinct, places, default=-1, return_dtype=pl.Int32).to_numpy()
 
 
+class Coded(NamedTuple):
+    """A column of keys as positions among its distinct ones, with −1 for none."""
+
+    distinct: pl.Series  # sorted
+    codes: Array
+
+    @classmethod
+    def of(cls, cells: pl.Series) -> "Coded":
+        """Each spelling is made a key once."""
+        table = simplified(cells).to_frame().to_arrow(compat_level=pl.CompatLevel.newest())
+        parts = table.column(0).dictionary_encode().chunks
+        keys = keys_of(pl.Series(parts[-1].dictionary if parts else []))
+        distinct = keys.unique().drop_nulls().sort()
+        narrow = np.min_scalar_type(-len(distinct) - 1)
+        places = np.append(positions_in(keys, distinct), -1).astype(narrow)
+        codes = [places[pl.Series(part.indices).fill_null(-1).to_numpy()] for part in parts]
+        return cls(distinct, np.concatenate([places[:0], *codes]))
+
+    def at(self, rows: Array) -> "Coded":
+        """Of these rows, where −1 is none."""
+        codes = self.codes[rows] if len(self.codes) else rows
+        return self._replace(codes=np.where(rows < 0, -1, codes))
+
+    def keys(self) -> pl.Series:
+        return taken(self.distinct, self.codes)
+
+
 def taken(column: pl.Series, positions: Array) -> pl.Series:
     """Null where the position is −1."""
-    places = pl.Series(positions)
+    places = pl.Series(positions, dtype=pl.Int64)
     return column.gather(places.set(places < 0, None)) if len(column) else column.clear(len(places))

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.related.keys import keys_of, positions_in
+from fivefold.related.keys import Coded, keys_of
 from fivefold.tables import Table
 
 MAIN = ""  # stands for the main table's name
@@ -21,9 +22,9 @@ class Loaded:
     cells: pl.DataFrame
     table: Table
     partial: bool = False  # whether these are only the first rows of a larger table
-    _keys: dict[str, pl.Series] = field(default_factory=dict)
-    _distinct: dict[str, pl.Series] = field(default_factory=dict)
-    _codes: dict[str, Array] = field(default_factory=dict)
+    _coded: dict[str, Coded] = field(default_factory=dict)
+    _numbers: dict[str, Array] = field(default_factory=dict)
+    _some: dict[str, pl.Series] = field(default_factory=dict)
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -43,35 +44,41 @@ class Loaded:
     def qualified(self, column: str) -> str:
         return f"{self.name}.{column}" if self.name else column
 
-    def keys(self, column: str) -> pl.Series:
-        if column not in self._keys:
-            keys = keys_of(self.cells[column])
-            totals = list(self.table.nondata)
-            self._keys[column] = keys.clone().scatter(totals, None) if totals else keys
-        return self._keys[column]
+    def coded(self, column: str) -> Coded:
+        if column not in self._coded:
+            self._coded[column] = Coded.of(self.cells[column])
+            self._coded[column].codes[list(self.table.nondata)] = -1
+        return self._coded[column]
+
+    def keys(self, column: str, rows: Array | None = None) -> pl.Series:
+        """Of all rows, or of these, where −1 is none."""
+        coded = self.coded(column)
+        return (coded if rows is None else coded.at(rows)).keys()
+
+    def numbers(self, column: str) -> Array:
+        """With NaN for a missing one. They are the frame's own, where it has them in one piece."""
+        if column not in self._numbers:
+            cells = self.frame[column]
+            cells = cells if cells.dtype.is_numeric() else cells.cast(pl.Float32)
+            self._numbers[column] = cells.to_numpy()
+        return self._numbers[column]
 
     def distinct(self, column: str) -> pl.Series:
-        """The keys, sorted."""
-        if column not in self._distinct:
-            self._distinct[column] = self.keys(column).unique().drop_nulls().sort()
-        return self._distinct[column]
-
-    def codes(self, column: str) -> Array:
-        """Each row's position in `distinct`, or −1."""
-        if column not in self._codes:
-            self._codes[column] = positions_in(self.keys(column), self.distinct(column))
-        return self._codes[column]
+        return self.coded(column).distinct
 
     def some_keys(self, column: str) -> pl.Series:
         """Of evenly spread rows."""
-        return keys_of(self.cells[column].gather_every(len(self.cells) // _GLANCE + 1)).drop_nulls()
+        if column not in self._some:
+            cells = self.cells[column].gather_every(len(self.cells) // _GLANCE + 1)
+            self._some[column] = keys_of(cells).drop_nulls()
+        return self._some[column]
 
     def is_unique(self, column: str, share: float = _NEARLY_ALL) -> bool:
         """Whether about every row has a key of its own."""
         some, rows = self.some_keys(column), len(self.cells)
         if not len(some) or some.n_unique() < share * len(some):
             return False
-        known = self.keys(column).count()
+        known = int(np.count_nonzero(self.coded(column).codes >= 0))
         return 2 * known > rows and len(self.distinct(column)) >= share * known
 
 

@@ -17,6 +17,7 @@ _GRAVE = {
     "test_overlap": (_FLATTERED, "test on rows that are apart from the training rows"),
     "repeated_key": (_FLATTERED, "test on values of {} that the model has not met"),
     "untested_classes": (_FLATTERED, "merge the rare classes, which the test lacks"),
+    "stale_events": ("Some events are missing", "give {} up to the last row's time"),
     "no_signal": ("The model is no better than a guess", "find other columns, or more rows"),
     "use_forecast": ("Repeating the last known value does better", "make a forecast instead"),
     "getting_worse": ("It is getting worse over time", "fit it again as new rows arrive"),

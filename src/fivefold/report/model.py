@@ -11,6 +11,7 @@ from fivefold.report.command import free_names
 from fivefold.report.opening import Opening
 from fivefold.report.page import render
 from fivefold.report.periods import period_figures
+from fivefold.report.related import related_figures
 from fivefold.report.sections import Sections
 from fivefold.report.term_figures import term_figures
 
@@ -38,6 +39,7 @@ def model_page(sections: Sections, terms: Any = None, *, frame: str = "base.html
         score=summary.score,
         curve=model_figures.curve_figures(summary, evidence),
         performance=sections.figures(),
+        related=related_figures(summary),
         periods=period_figures(summary),
         importance=model_figures.importance_figure(summary, evidence),
         words=[model_figures.words_figure(sections, words) for words in evidence.words],

@@ -33,7 +33,7 @@ class Opening:
     @cached_property
     def paragraph(self) -> Markup:
         sentences = [
-            marked("This model predicts {}.", self.sections.aim()),
+            marked("This model predicts {}.", self._aim()),
             self._how_good(),
             *self._by_the_chosen_measure(),
             *self._other_uses(),
@@ -63,6 +63,10 @@ class Opening:
         ends += [below.format(high)] if high else []
         long = " characters long" * (kind == "text")
         return marked("{} is {}{}", column, " and ".join(ends), long)
+
+    def _aim(self) -> Markup:
+        made = self.summary.cut_offs
+        return marked("<b>{}</b>", made["target"]) if made else self.sections.aim()
 
     def _how_good(self) -> Markup:
         if test := self.summary.test:

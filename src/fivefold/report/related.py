@@ -1,0 +1,109 @@
+"""The figures of related tables: how they link, the cut-offs, and what each table adds."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import PurePath
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from fivefold.report.page import figure
+from fivefold.report.style import BLUE, CHANCE, FAINT, GREY, ORANGE, label, legend, short
+from fivefold.report.wording import metric_name
+from fivefold.summary import CutOffs, RelatedTable, Summary
+
+_MOST_TABLES = 16  # that are drawn
+_A_TABLE = 0.42  # inches
+
+
+def related_figures(summary: Summary) -> list[Markup]:
+    tables = dict(list((summary.related or {}).items())[:_MOST_TABLES])
+    if not tables:
+        return []
+    main = PurePath(summary.table or "main table").name.partition(".")[0]
+    columns = _by_depth(tables)
+    figures = [
+        figure(
+            "The tables and their links",
+            "Blue tables are logs of events. Grey ones are looked up.",
+            partial(_draw_links, main, tables, columns),
+            max(1.4, _A_TABLE * max(map(len, columns))),
+        )
+    ]
+    if adds := {name: one["adds"] for name, one in tables.items() if one["adds"] is not None}:
+        caption = "How much worse the score gets on held-out rows when its features are shuffled."
+        draw = partial(_draw_adds, adds, metric_name(summary.metric))
+        figures.append(figure("What each table adds", caption, draw, 0.9 + 0.25 * len(adds)))
+    if summary.cut_offs:
+        caption = (
+            "Each line is a cut-off's window of outcomes. Its rows see only the events to the left "
+            "of it. A model learns only from windows that end before the ones it is scored on."
+        )
+        figures.append(figure("The cut-offs", caption, partial(_draw_cut_offs, summary.cut_offs)))
+    return figures
+
+
+def _by_depth(tables: dict[str, RelatedTable]) -> list[list[str | None]]:
+    """The tables come nearest first."""
+    depths: dict[str | None, int] = {None: 0}
+    columns = defaultdict[int, list[str | None]](list, {0: [None]})
+    for name, one in tables.items():
+        depths[name] = depths[one["linked_to"][0]] + 1
+        columns[depths[name]].append(name)
+    return list(columns.values())
+
+
+def _draw_links(
+    main: str, tables: dict[str, RelatedTable], columns: list[list[str | None]], ax: Axes
+) -> None:
+    places = {
+        name: (x + 0.5, 1 - (k + 0.5) / len(column))
+        for x, column in enumerate(columns)
+        for k, name in enumerate(column)
+    }
+    for name, (x, y) in places.items():
+        timed = name is not None and tables[name]["time"]
+        edge = ORANGE if name is None else BLUE if timed else GREY
+        box = {"boxstyle": "round,pad=0.35", "facecolor": FAINT, "edgecolor": edge}
+        text = short(main if name is None else name, 56 // len(columns))
+        ax.text(x, y, text, ha="center", va="center", bbox=box, size=8)
+        for near in [] if name is None else tables[name]["linked_to"]:
+            ax.plot(*zip(places[near], (x, y), strict=True), color=GREY, linewidth=0.8)
+    ax.set(xlim=(0, len(columns)), ylim=(0, 1))
+    ax.set_axis_off()
+
+
+def _draw_adds(adds: dict[str, float], metric: str, ax: Axes) -> None:
+    names = sorted(adds, key=adds.__getitem__)
+    ax.barh(range(len(names)), [adds[name] for name in names], color=BLUE, height=0.6)
+    ax.set_yticks(range(len(names)), [short(name, 24) for name in names])
+    ax.axvline(0, **CHANCE)
+    label(ax, f"loss of {metric}", "").grid(axis="y", visible=False)
+
+
+def _draw_cut_offs(cut_offs: CutOffs, ax: Axes) -> None:
+    dated = isinstance(cut_offs["times"][0], str)
+    starts, ends = (
+        np.array(own, "datetime64[s]" if dated else float)
+        for own in (cut_offs["times"], cut_offs["ends"])
+    )
+    rows, first_test = np.arange(1, len(starts) + 1), len(starts) - cut_offs["tested"]
+    tested = rows > first_test
+    overlapping = ~tested & (ends > starts[first_test]) if tested.any() else tested
+    kinds = {
+        "training": (~tested & ~overlapping, BLUE),
+        "overlaps the test": (overlapping, GREY),
+        "test": (tested, ORANGE),
+    }
+    drawn = {
+        name: ax.hlines(rows[own], starts[own], ends[own], colour, linewidth=min(3, 90 / len(rows)))
+        for name, (own, colour) in kinds.items()
+        if own.any()
+    }
+    legend(ax, list(drawn.values()), list(drawn))
+    ticks = starts[0] + (ends[-1] - starts[0]) * np.linspace(0, 1, 4)
+    long = dated and ends[-1] - starts[0] > np.timedelta64(4, "D")
+    shown = [str(one)[: 10 if long else 16] if dated else f"{one:.6g}" for one in ticks]
+    ax.set_xticks(ticks, shown, rotation=30, ha="right")
+    label(ax, "", "cut-off").locator_params("y", integer=True)
