@@ -2,7 +2,9 @@
 
 import math
 import warnings
+from dataclasses import replace
 from datetime import date, timedelta
+from itertools import pairwise
 from statistics import fmean, pstdev
 
 import numpy as np
@@ -33,9 +35,7 @@ def by_loop(statistic, span, events, at, unit=DAY):
     times, known = [t for t, _ in past], [(t, v) for t, v in past if v is not None]
     values, recent = [v for _, v in known], [v for t, v in known if not span or t >= at - span]
     last = [v for t, v in known if t == times[-1]]
-    pauses = [
-        (b - a) / unit for a, b in zip(times, times[1:], strict=False) if a // unit != b // unit
-    ]
+    pauses = [(b - a) / unit for a, b in pairwise(times) if a // unit != b // unit]
     occasions = len({t // unit for t in times})
 
     def weight(time):
@@ -184,8 +184,6 @@ def test_a_day_with_no_hour_is_over_only_at_its_end(written):
     [("any", bool), ("count", len), ("sum", sum), ("mean", fmean), ("min", min), ("max", max)],
 )
 def test_a_target_is_of_the_window_from_its_cut_off(model, aggregate, reduce):
-    from dataclasses import replace
-
     derivation, orders = model._fitted[0].derivation, SHOP["orders"].filter(status="paid")
     column = None if aggregate in ("any", "count") else "total"
     target = replace(derivation.target, aggregate=aggregate, column=column)

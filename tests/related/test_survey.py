@@ -132,11 +132,12 @@ def test_a_look_up_needs_no_time_and_many_rows_are_summed_up():
     assert frame["mean of schools.mark"].to_list() == pytest.approx(expected["mark"].to_list())
 
 
-def test_a_row_of_a_dated_table_is_unknown_until_its_date():
-    ended = {"customer_id": np.arange(1, 61), "cancelled_at": stamps(RNG.uniform(30, 240, 60))}
+@pytest.mark.parametrize("name", ["cancelled_at", "account_closed", "updated_at"])
+def test_a_row_of_a_dated_table_is_unknown_until_its_date(name):
+    ended = {"customer_id": np.arange(1, 61), name: stamps(RNG.uniform(30, 240, 60))}
     ended = pl.DataFrame(ended | {"fee": RNG.random(60)})
     frame = flat(related={"ended": ended}).cells.frame.join(ended, "customer_id", "left")
-    known = (frame["cancelled_at"] < frame["cut-off"]).fill_null(False)
+    known = (frame[name] < frame["cut-off"]).fill_null(False)
     assert frame["ended.fee"].is_not_null().equals(known) and known.any()
 
 
@@ -161,7 +162,9 @@ def test_columns_that_were_updated_later_are_left_out_whatever_their_names():
     assert warned(found) == {"updated_later": tuple(name for name in late if name != "b")}
     assert found.options.kinds["c"] == "ignored" and "days since first_order" in found.cells.frame
     rows = labelled(customers, orders)
-    found = flat(rows, "regular", {"orders": orders, "people": whole})
+    related = {"orders": orders, "people": whole}
+    assert said(flat(rows, "regular", related), "features")["people"] == []  # `a` seems its time
+    found = flat(rows, "regular", related, times={"people": False})
     assert warned(found) == {"updated_later": tuple(f"people.{name}" for name in late)}
     assert said(found, "features")["people"] == ["days since people.first_order", "people.income"]
 
@@ -230,7 +233,7 @@ def test_a_column_of_a_related_table_can_be_dropped_or_given_a_kind():
     [
         ("orders.status = 'paid' and Total > 9", (col("status") == "paid") & (col("total") > 9)),
         ("ok = 'yes'", col("ok") == "yes"),
-        ("ok and ordered_at >= '2024-01-01'", col("ok") == "yes"),
+        ("ok != 'no' and ordered_at >= '2024-01-01'", col("ok") == "yes"),
     ],
 )
 def test_where_chooses_the_events_of_the_target(where, chosen):

@@ -168,9 +168,10 @@ class _Flattener:
             return name in present or split_name(name, self.survey.stores)[0] == MAIN
 
         coded = {one.name for one in derivation.features if one.measure == "code"}
-        kinds = {c.name: "number" for c in features if c.dtype.is_float()} | of_main
+        kinds = {c.name: "number" for c in features if c.dtype.is_float()}
         kinds |= {c.name: "category" for c in features if c.name in coded and c.dtype == pl.String}
         kinds |= {name: kind for name, kind in (reading.kinds or {}).items() if is_flat(name)}
+        kinds = {n: kind for n, kind in kinds.items() if not match([str(n)], of_main)} | of_main
         done: dict[str, Any] = dict.fromkeys(declared(RelatedOptions))
         gap = self.options.gap if self.options.column("time") else None
         drop = list(filter(is_flat, reading.drop))

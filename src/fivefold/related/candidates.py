@@ -243,17 +243,22 @@ def of_a_row(
     table: Loaded, name: str, scales: Scales, timed: bool, prefix: str = ""
 ) -> Iterator[Feature]:
     """The feature, if any, that a column of a look-up gives. In time, a date gives its age."""
-    column, field = table.frame[name], Field(name)
-    given = name in table.table.layout.kinds
-    if timed and column.dtype.is_temporal() and not given:
+    column, field, kinds = table.frame[name], Field(name), table.table.layout.kinds
+    if timed and column.dtype.is_temporal():
         if scales.dated:
             yield scales.feature(prefix + name, "since", field=field, level=Clock.of(column).period)
-        return
-    coded = not column.dtype.is_temporal() and _is_coded(table, column)
-    if coded and not given and 2 * column.n_unique() > max(column.count(), _FEWEST_ROWS):
-        if column.dtype != pl.String or not is_text(column):
-            return
-        if floats(column.str.len_chars().drop_nulls()).mean() < _LONG_TEXT:
-            return
-    measure = "code" if coded and column.dtype != pl.String else "number"
-    yield scales.feature(prefix + name, "cell", field=field, measure=measure)
+    elif name in kinds or not names_rows(table, column):
+        coded = column.dtype.is_numeric() and _is_coded(table, column)
+        yield scales.feature(
+            prefix + name, "cell", field=field, measure="code" if coded else "number"
+        )
+
+
+def names_rows(table: Loaded, column: pl.Series) -> bool:
+    """Whether few rows share its levels, and they are no long text. Repeated, it would seem a
+    category."""
+    if not _is_coded(table, column) or 2 * column.n_unique() <= max(column.count(), _FEWEST_ROWS):
+        return False
+    if column.dtype != pl.String or not is_text(column):
+        return True
+    return bool(floats(column.str.len_chars().drop_nulls()).mean() < _LONG_TEXT)

@@ -19,7 +19,7 @@ from fivefold.tables.names import find, listed, match, named_as_quantity, plain,
 GIVEN, DECLARED, NAMED, BY_TEXT, SHARED, SAME_NAME, BY_VALUES = range(7, 0, -1)
 _KEY_WORD = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
 _SOME, _MOST = 0.02, 0.8  # shares that match: where the names agree, and where they do not
-_CLEARLY = 0.1  # the lead of one guess from values over the next
+_LIKELY, _CLEARLY = 0.5, 0.1  # the least score of a guess; and its lead over the next
 _FEWEST_KEYS = 20  # different ones, for values alone to link two columns that both repeat
 _GLANCE = 1000
 
@@ -227,7 +227,7 @@ class Linker:
         for rank, table in product((SAME_NAME, BY_VALUES), self.tables):
             pairs = (p for near in placed for p in self._pairs(table, near) if table not in placed)
             scored = (Link(*pair, rank, self._likeness(*pair, rank)) for pair in pairs)
-            if not (found := [link for link in scored if link.score >= 0.5]):
+            if not (found := [link for link in scored if link.score >= _LIKELY]):
                 continue
             best = max(link.score for link in found)
             found = [k for k in found if rank == SAME_NAME or k.score > best - _CLEARLY]
@@ -239,40 +239,36 @@ class Linker:
         return []
 
     def _likeness(self, side: Side, near: Side, rank: int) -> float:
-        if self._is_text(side) != self._is_text(near) or any(
-            named_as_quantity(one.column) for one in (side, near)
-        ):
+        """From 0 to 1, for a column of a table with no link yet, and one of a table that has."""
+        amounts = named_as_quantity(side.column) or named_as_quantity(near.column)
+        if amounts or self._is_text(side) != self._is_text(near) or len(self._distinct(side)) < 2:
             return 0.0
-        if rank == SAME_NAME:
-            if not _same(side, near) or len(self._distinct(side)) < 2:
-                return 0.0
-            if not _generic(side):
-                keyed = self._is_text(side) or {side, near} & self.unique or _keyed(side)
-                return self.overlap(Link(side, near, rank)) * bool(keyed)
-        # A table's own `id` refers to nothing. It is the same key only in a table of the same rows.
-        both = {side, near} <= self.unique
-        if both and (_generic(side) or _generic(near)):
-            rival = any(
-                one not in self.unique and self._likeness(one, near, BY_VALUES) >= 0.5
-                for one in self.keys[side.table]
+        if {side, near} <= self.unique and (_generic(side) or _generic(near)):
+            # A table's own `id` refers to nothing, unless the two tables are of the same rows.
+            others = (one for one in self.keys[side.table] if one not in self.unique)
+            refers = any(self._by_values(one, near) >= _LIKELY for one in others)
+            return self.matched(side, near) * (
+                not refers and (_same(side, near) or not _generic(side))
             )
-            same = _same(side, near) or not _generic(side)
-            return self.matched(side, near) * (same and not rival)
         if rank == SAME_NAME:
+            keyed = self._is_text(side) or _keyed(side) or bool({side, near} & self.unique)
+            return self.overlap(Link(side, near, rank)) * (
+                keyed and _same(side, near) and not _generic(side)
+            )
+        turned = side in self.unique and near not in self.unique
+        return self._by_values(near, side) if turned else self._by_values(side, near)
+
+    def _by_values(self, child: Side, parent: Side) -> float:
+        """Most of the child's keys are the parent's; or the parent is a sample of the child's."""
+        own, theirs, text = self._distinct(child), self._distinct(parent), self._is_text(parent)
+        keyed = text or _keyed(parent) or _keyed(child) or self.keys[parent.table][0] == parent
+        if not keyed or (parent not in self.unique and len(own) < _FEWEST_KEYS):
             return 0.0
-        child, parent = (near, side) if side in self.unique and not both else (side, near)
-        own, theirs = self._distinct(child), self._distinct(parent)
-        if parent not in self.unique and len(own) < _FEWEST_KEYS:
-            return 0.0
-        if not self._is_text(parent) and not (
-            _keyed(parent) or _keyed(child) or self.keys[parent.table][0] == parent
-        ):
-            return 0.0
-        if (share := self.matched(child, parent)) < _MOST or self._is_text(child):
-            return share * (share >= _MOST)
-        # Any small whole number is among keys that count from 1. A key spreads over them all.
-        places = np.flatnonzero(found_in(theirs, own).to_numpy())
-        return share * (np.ptp(places) + 1) / len(theirs)
+        share, places = self.matched(child, parent), np.flatnonzero(found_in(theirs, own))
+        if share >= _MOST:  # Any small whole number is among keys from 1. A key spreads over them.
+            return share if text else share * (np.ptp(places) + 1) / len(theirs)
+        covered = len(places) >= max(_FEWEST_KEYS, _MOST * len(theirs)) and child not in self.unique
+        return covered * (_LIKELY + share / 2)
 
     def _is_text(self, side: Side) -> bool:
         return self.tables[side.table].some_keys(side.column).dtype == pl.String

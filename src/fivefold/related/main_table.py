@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from fivefold.options import Options
-from fivefold.related.candidates import Scales, of_a_row
+from fivefold.related.candidates import Scales, names_rows, of_a_row
 from fivefold.related.clocks import Clock
 from fivefold.related.features import Feature
 from fivefold.related.loaded import Loaded
@@ -28,12 +28,18 @@ class MainColumns:
 
     @cached_property
     def attributes(self) -> list[str]:
-        """Those that would be features, and that the user gave no kind."""
+        """Those that would be features."""
         options, layout = self.options, self.main.table.layout
         roles = [str(options.column(role)) for role in ("weight", "group", "exposure", "folds")]
-        aside = {*match(roles, layout.readers).values(), *layout.targets, *self.keys, *self._given}
+        aside = {*match(roles, layout.readers).values(), *layout.targets, *self.keys}
+        aside |= {name for name, kind in layout.kinds.items() if kind == "ignored"}
         aside |= {self.clock.column} if self.clock else set()
         return [name for name in layout.readers if name not in aside and name != options.target]
+
+    @cached_property
+    def given(self) -> set[str]:
+        """Those that the user gave a kind."""
+        return set(match(map(str, self.options.kinds or {}), self.main.frame.columns).values())
 
     def features(self, updated: Collection[str]) -> Iterator[Feature]:
         """A date gives the time since it, and nothing until it has passed."""
@@ -46,21 +52,16 @@ class MainColumns:
         main, kinds = self.main, dict[str, Kind]()
         for name in self.attributes:
             column, repeats = main.frame[name], self.options.within is not None
-            words = column.dtype == pl.String and name not in main.table.parts
-            dated = self.clock and column.dtype.is_temporal()
-            if name in updated or dated or (repeats and is_identifier(column, main.table)):
+            if name in updated or (self.clock and column.dtype.is_temporal()):
                 kinds[name] = "ignored"
-            elif repeats and words and is_text(column):
-                kinds[name] = "text"
-        for name in (name for name in self.keys if name not in self._given):
+            elif repeats and name not in self.given and name not in main.table.parts:
+                if is_identifier(column, main.table) or names_rows(main, column):
+                    kinds[name] = "ignored"
+                elif column.dtype == pl.String and is_text(column):
+                    kinds[name] = "text"
+        for name in (name for name in self.keys if name not in self.given):
             if len(main.distinct(name)) > _MOST_KEY_LEVELS or main.is_unique(name):
                 kinds[name] = "ignored"
             elif main.frame[name].dtype != pl.String:
                 kinds[name] = "category"
         return kinds
-
-    @cached_property
-    def _given(self) -> set[str]:
-        said = match(map(str, self.options.kinds or {}), self.main.frame.columns).values()
-        kinds = self.main.table.layout.kinds
-        return {*said, *(name for name in kinds if kinds[name] == "ignored")}

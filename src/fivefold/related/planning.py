@@ -75,9 +75,13 @@ class Planner:
         """
         groups, late = self._groups(until, database), list[Side]()
         if self.clock:
-            at_cut_offs = self.target is not None
-            late = updated_later(self.own.attributes, at_cut_offs, groups, training, database)
+            guessed = [name for name in self.own.attributes if name not in self.own.given]
+            late = updated_later(guessed, self.target is not None, groups, training, database)
         self.notices += about("updated_later", map(str, late), _UPDATED_LATER)
+        # Where a table's own time was, even that a row is there yet would tell.
+        timed = ((name, spec.clock) for name, spec in self.survey.specs.items() if spec.clock)
+        lost = {name for name, clock in timed if Side(name, clock.column) in late}
+        groups = [group for group in groups if not lost & group.path.tables]
         groups = [g.without({s.column for s in late if s.table == g.path.table}) for g in groups]
         updated = [side.column for side in late if side.table == MAIN]
         own = *self.own.features(updated), *self._of_the_cut_off(database)

@@ -1,12 +1,12 @@
 """From the links between tables to the paths that features are made along."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fivefold.related.links import Link, Side, depths
 from fivefold.related.loaded import MAIN, Loaded
 from fivefold.related.paths import Field, Join, Path
+from fivefold.tables.names import distinct
 
 _DEEPEST = 2  # links to a table of events; a look-up may lie one further
 
@@ -45,10 +45,11 @@ class Routes:
         found: dict[tuple[str, Field, str], Path] = {}
         for path in self._from(None):
             found.setdefault((path.table, path.key, path.root), path)
-        counts = Counter(path.table for path in found.values())
-        named = [_named(path, counts[path.table] > 1) for path in found.values()]
-        names = Counter(path.name for path in named)
-        return [p if names[p.name] == 1 else replace(p, name=f"{p.name}[{p.root}]") for p in named]
+        paths = list(found.values())
+        names = distinct(
+            [_name(path, [p for p in paths if p.table == path.table]) for path in paths]
+        )
+        return [replace(path, name=name) for path, name in zip(paths, names, strict=True)]
 
     def looked_up(self, table: str, joins: tuple[Join, ...] = ()) -> Iterator[tuple[Join, ...]]:
         """The ways from a table of events to the look-ups that describe them."""
@@ -76,7 +77,10 @@ class Routes:
             yield from self._from(path)
 
 
-def _named(path: Path, several: bool) -> Path:
+def _name(path: Path, to_its_table: list[Path]) -> str:
     if path.by_last_row:
-        return replace(path, name=f"{path.table}[last {path.column}]")
-    return replace(path, name=f"{path.table}[{path.column}]" if several else path.table)
+        return f"{path.table}[last {path.column}]"
+    if len(to_its_table) == 1:
+        return path.table
+    one_column = all(other.column == path.column for other in to_its_table)
+    return f"{path.table}[{path.key.column if one_column else path.column}]"

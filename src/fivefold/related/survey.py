@@ -22,6 +22,7 @@ from fivefold.tables import Reading
 from fivefold.tables.names import about, find, match, plain
 from fivefold.tables.workbooks import EmptySheet
 
+_MOST = 0.8  # of the rows that refer to a look-up, that find one
 _NO_TIME = "", "false", "none", "no"
 
 
@@ -206,7 +207,10 @@ class Survey:
                 return column and given_clock(table, find(column, table.frame.columns))
         counted = not own.dated if own else str(self.options.within).replace(".", "").isdigit()
         is_target = self.options.within and split_name(f"{self.options.target}.", [name])[0]
-        single = self.is_look_up(name) and not is_target
+        # That only some rows have one, as of a cancellation, may itself be news.
+        steps = self.routes.entering(name)
+        whole = all(self.linker.matched(near, far) >= _MOST for _, near, far in steps)
+        single = self.is_look_up(name) and whole and not is_target
         counter = (own.column if own else "") if counted else None
         return guessed_clock(table, self.routes.keys(name), single, counter)
 

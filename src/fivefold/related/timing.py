@@ -27,7 +27,7 @@ _SAMPLE = 20_000
 def guessed_clock(
     table: Loaded, keys: Collection[str], single: bool, counter: str | None
 ) -> Clock | None:
-    """Of a table whose `keys` repeat, unless it is `single`.
+    """Of a table whose `keys` repeat, unless it is `single`: a look-up with a row for each key.
 
     A `counter` says that times may be plain numbers, and what the rows' own is called.
     """

@@ -14,9 +14,10 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, Moments
-from fivefold.related.features import OF_A_ROW
+from fivefold.related.features import OF_A_ROW, Feature
 from fivefold.related.links import Side
 from fivefold.related.loaded import MAIN
+from fivefold.related.paths import Field
 from fivefold.related.timing import UPDATED
 from fivefold.tables.names import words
 from fivefold.tables.table import floats
@@ -45,19 +46,14 @@ def updated_later(
     moments = training[np.sort(np.random.default_rng(0).permutation(len(training))[:_ROWS])]
     columns = {Side(MAIN, n): moments.main.frame[n].gather(moments.rows) for n in attributes}
     overwritten = {
-        side
-        for side, cells in columns.items()
-        if at_cut_offs
-        or (cells.dtype.is_temporal() and np.mean(floats(cells) > moments.at) > _LATE)
+        side for side, cells in columns.items() if at_cut_offs or _is_late(cells, moments)
     }
     for group in groups:
         own = dict(_last_cells(group, moments, database))
-        columns, overwritten = (
-            columns | own,
-            overwritten | (own.keys() if group.path.single else set()),
-        )
+        columns |= own
+        overwritten |= set(own) if group.path.single else set()
     named = [
-        s for s in overwritten if UPDATED.search(words(s.column)) and columns[s].dtype != pl.String
+        s for s in overwritten if columns[s].dtype != pl.String and UPDATED.search(words(s.column))
     ]
     suspects = [(side, values) for side, cells in columns.items() for values in _as_numbers(cells)]
     for group in (one for one in groups if suspects and not one.path.single):
@@ -68,19 +64,31 @@ def updated_later(
     return [side for side in columns if side in named]
 
 
+def _is_late(cells: pl.Series, moments: Moments) -> bool:
+    return cells.dtype.is_temporal() and bool(np.mean(floats(cells) > moments.at) > _LATE)
+
+
 def _last_cells(
     group: FeatureGroup, moments: Moments, database: Database
 ) -> Iterator[tuple[Side, pl.Series]]:
-    """A look-up's cells, and those of a log's last event. The user gave them no kind."""
-    table, kinds = group.path.table, database.specs[group.path.table].layout.kinds
+    """Those of a log's last event; or a look-up's, with its time. The user gave them no kind."""
+    table, clock = database.tables[group.path.table], database.specs[group.path.table].clock
     features = {
         one.field.column: replace(one, statistic=one.statistic.replace("since", "cell"))
         for one in group.features
-        if one.field and not one.field.joins and one.field.column not in kinds
+        if one.field and not one.field.joins
         if one.statistic in (*OF_A_ROW, "last") and one.measure != "delay"
     }
-    found = replace(group, features=tuple(features.values())).columns(moments, database)
-    return zip((Side(table, name) for name in features), found, strict=True)
+    if group.path.single:
+        moments = replace(moments, at=np.full(len(moments), np.inf))
+        if clock and not UPDATED.search(words(clock.column)):
+            features[clock.column] = Feature(clock.column, "cell", Field(clock.column))
+    typed = table.cells.select(pl.selectors.categorical() | pl.selectors.enum()).columns
+    names = [name for name in features if name in typed or name not in table.table.layout.kinds]
+    found = replace(group, features=tuple(map(features.__getitem__, names))).columns(
+        moments, database
+    )
+    return zip((Side(table.name, name) for name in names), found, strict=True)
 
 
 def _following_the_whole_log(
