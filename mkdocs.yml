@@ -24,6 +24,7 @@ nav:
       - Explore: explore.md
   - Models:
       - Later rows and new groups: later-rows.md
+      - Related tables and events: related-tables.md
       - The search: search.md
       - Open search: open-search.md
       - Quantiles and several targets: answers.md

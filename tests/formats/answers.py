@@ -1,6 +1,7 @@
 """What a frozen file is asked, when it is made and in every test after."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,9 @@ def _asked(saved, rows):
     if not isinstance(saved, ff.Model):
         return {"output": (saved.predict if hasattr(saved, "predict") else saved.transform)(rows)}
     rows = pl.DataFrame(rows)
+    if "related" in saved.summary:
+        related = Path(__file__).parent / f"version_3/{saved.summary['options']['related']}"
+        rows = rows.with_columns(saved.features(rows, related=related))
     given = {"predictions": saved.predict(rows)}
     if saved.summary["task"] == "regression":
         given["intervals"] = saved.predict_interval(rows)

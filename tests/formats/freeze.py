@@ -1,6 +1,6 @@
 """Makes the files of version_3/, which hold every stored type, and records what they answer.
 
-    python tests/formats/freeze.py
+    PYTHONPATH=tests python tests/formats/freeze.py
 
 Once a format is released its files must stay as they are: first point `FOLDER` at a new version's.
 """
@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 import polars as pl
 from answers import answers
+from shops import shop
 
 import fivefold as ff
 from fivefold import features, hypotheses, losses, optimizers, penalties
@@ -116,6 +117,15 @@ def write_text_encoder(folder):
     onnx.save(network, folder / "model.onnx")
 
 
+def write_shop(folder):
+    """With a path of each kind, and enough features that they are screened."""
+    customers, tables = shop(25, 100)
+    folder.mkdir()
+    for name, table in (tables | {"customers": customers}).items():
+        table.write_csv(folder / f"{name}.csv")
+    return folder
+
+
 def model(table, family="linear", settings=None, target="y", drop=("note",), **options):
     """One trial of a family, with these settings in place of its first."""
     table = table.drop(drop, strict=False)
@@ -153,6 +163,11 @@ def models():
             for day in ("2024-06-01", "2040-01-01")
         ]
         yield "later", (model(dated)[0], rows)
+
+    options = {"within": "14d", "where": "total > 5", "related": write_shop(Path("shop"))}
+    customers = pl.read_csv("shop/customers.csv")
+    fitted = ff.fit(customers, "orders", families="linear", trials=1, folds=2, **options)
+    yield "related", (fitted, customers.head(4).to_dicts())
 
     write_text_encoder(Path("encoder"))
     nearby = replace(PretrainedEncoder.found("encoder"), name="encoder")  # no absolute path

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 PYPROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 ABSENT = """dask distributed fastapi gymnasium huggingface_hub mlflow onnx onnxruntime pandas
-psycopg pyreadstat safetensors skops sqlalchemy sympy tokenizers uvicorn"""
+duckdb psycopg pyreadstat safetensors skops sqlalchemy sympy tokenizers uvicorn"""
 
 
 class Absent(PathFinder):

@@ -14,13 +14,16 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
+import polars as pl
 import pytest
 import sqlalchemy
 from frames import PENGUINS
 from polars.testing import assert_frame_equal
+from shops import buyers, shop
 
 import fivefold as ff
 from fivefold.report.wording import how_to_repeat
+from fivefold.tables.limits import LIMITS
 
 INITDB = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
 pytestmark = pytest.mark.skipif(INITDB is None, reason="PostgreSQL is not installed")
@@ -170,3 +173,30 @@ def test_a_failure_names_its_cause_and_no_password(url, spoil, query, cause):
         ff.read_table(spoil(url), query=query)
     assert "SECRET" not in "".join(traceback.format_exception(caught.value))
     assert len(ff.read_table(url, query=ALL)) == 344
+
+
+def test_related_tables_are_read_with_their_foreign_keys_and_filtered_by_the_server(
+    place, url, tmp_path, monkeypatch
+):
+    customers, tables = shop(60)
+    orders = tables["orders"].with_columns(seller=pl.col("buyer").shuffle(0))
+    tables |= {"orders": orders, "lines": tables["lines"].with_columns(pl.col("order").cast(str))}
+    address = f"postgresql+psycopg://ana:{quote(PASSWORD, '')}@{place}/"
+    with sqlalchemy.create_engine(
+        address + "postgres", isolation_level="AUTOCOMMIT"
+    ).connect() as own:
+        own.exec_driver_sql("create database shop")
+    with sqlalchemy.create_engine(address + "shop").begin() as own:
+        for name, table in (tables | {"customers": customers}).items():
+            table.to_pandas().to_sql(name, own, index=False)
+        own.exec_driver_sql("alter table customers add primary key (customer_id)")
+        own.exec_driver_sql("alter table orders add foreign key (buyer) references customers")
+    url, query = url.replace("/postgres", "/shop"), "select * from customers order by 1"
+    model = buyers(url, url, query=query)
+    assert model.summary["related"]["orders"]["link"] == "orders.buyer = customer_id"
+    model.save(tmp_path / "a.ff")
+    assert b"SECRET" not in (tmp_path / "a.ff").read_bytes()
+    expected = model.features(customers, related=tables)
+    assert_frame_equal(model.features(url, query=query, related=url), expected)
+    monkeypatch.setitem(LIMITS, "rows", len(orders) - 1)
+    assert_frame_equal(model.features(customers, related=url), expected)

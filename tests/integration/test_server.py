@@ -18,6 +18,7 @@ from fastapi.openapi.models import OpenAPI
 from playwright.sync_api import expect, sync_playwright
 from report import awkward
 from report.awkward import JAPANESE, LONG, MATHS, SCRIPT
+from shops import buyers, shop
 
 import fivefold as ff
 from fivefold.serving.answers import LIMITS
@@ -214,3 +215,15 @@ def test_the_form_predicts_fits_a_phone_and_keeps_names_as_text(port):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert (events, requests) == ([], {home, f"{home}predict"})
+
+
+def test_a_model_of_related_tables_is_served_with_them(tmp_path):
+    customers, tables = shop()
+    for name, table in tables.items():
+        table.write_parquet(tmp_path / f"{name}.parquet")
+    (model := buyers(customers, tables)).save(path := tmp_path / "model.ff")
+    rows = customers[:3].with_columns(pl.col("signed_up").cast(str))
+    expected = model.predict_proba(rows, related=tables, at="2024-07-01")[:, 1]
+    with serving(path, "--related", tmp_path, "--at", "2024-07-01") as (_, port):
+        status, reply = ask(port, rows.to_dicts())
+    assert status == 200 and [row["p_True"] for row in reply["rows"]] == pytest.approx(expected)

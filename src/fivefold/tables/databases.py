@@ -73,8 +73,8 @@ class Query:
                 kinds = [statement.type for statement in connection.extract_statements(self.sql)]
                 if kinds != [duckdb.StatementType.SELECT]:  # `copy` would write another file
                     raise InputError(_NO_TABLE)
-                result = connection.execute(self.sql)
-                reader = result.to_arrow_reader(max(1, _CELLS_AT_ONCE // len(result.description)))
+                result = connection.sql(self.sql)
+                reader = result.to_arrow_reader(max(1, _CELLS_AT_ONCE // len(result.columns)))
                 yield from arrow_frames(reader.schema, reader)
         except (duckdb.Error, OSError) as error:
             cause = str(error).strip().split("\n")[0].rstrip(".")
