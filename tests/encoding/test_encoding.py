@@ -20,6 +20,7 @@ from fivefold.encoding import (
 )
 from fivefold.encoding.numbers import numeric_features
 from fivefold.folds import Design, cross_validation
+from fivefold.runtime.categories import SPECIAL_SLOTS
 from fivefold.runtime.numbers import calendar
 from fivefold.runtime.wide import WideEncoding
 from fivefold.tables.rows import UNSEEN, Column, Rows
@@ -150,3 +151,10 @@ def test_merged_blocks_give_each_encoding_s_own_columns():
             assert encoding not in wide.places
         else:
             assert_array_equal(together[:, wide.places[encoding]], own)
+
+
+def test_codes_stay_within_an_embedding_where_blanks_and_unseen_levels_are_common():
+    """As they are once the test rows are trained on too."""
+    values = np.repeat([np.nan, UNSEEN, 0, 1], 5)[:, None]
+    rows = Rows((Column("c", "category", ("a", "b")),), values)
+    assert Encoder([Codes()]).fit_transform(rows, np.zeros(20)).max() < 2 + SPECIAL_SLOTS

@@ -20,7 +20,8 @@ _ADDED: dict[str, Fields] = {  # with the value that the older file meant
     "StringCells": {"missing": ()},
     "DateCells": {"last_year": 2068, "names": ("CST", "AST", "BST", "IST")},
     "Schema": {"rare": {}},
-    "Roles": {"guessed": False},
+    "Roles": {"guessed": False, "subject": None},
+    "Screen": {"among": ()},
     "Blend": {"donors": None},
     "PretrainedEncoder": {"files": None},
 }
@@ -113,7 +114,7 @@ def _model(old: Fields) -> Stored:
     if head.name == "QuantileHead":
         task = Stored("QuantilesTask", {"levels": head.fields["levels"]})
     new = {"summary": summary, "task": _deferred(task), "rescoring": None}
-    fitted = Stored("FittedTarget", old | new)
+    fitted = Stored("FittedTarget", old | new | {"derivation": None})
     whole = {"fitted": (fitted,), "joint": None, "added": added, "on_targets": ()}
     return Stored("Model", whole | notes)
 

@@ -90,7 +90,7 @@ TYPES = {
     "Crosses": declared("encoding.crosses.Crosses", "count smoothing"),
     "WithoutTrend": declared("encoding.trends.WithoutTrend", "positions steps"),
     "Factors": declared("encoding.factors.Factors", "rank"),
-    "Screen": declared("encoding.screening.Screen", "fewest most steps", optional="among"),
+    "Screen": declared("encoding.screening.Screen", "fewest most steps among"),
     # Hypotheses, losses and penalties
     "Linear": declared("hypotheses.Linear", "bias"),
     "MLP": declared(

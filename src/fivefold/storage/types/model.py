@@ -14,8 +14,8 @@ TYPES = {
     ),
     "FittedTarget": declared(
         "fitted.target.FittedTarget",
-        "summary test_rows pipeline roles task evidence lineage out_of_fold rescoring sketch",
-        optional="derivation",
+        "summary test_rows pipeline roles task evidence lineage out_of_fold rescoring sketch "
+        "derivation",
     ),
     "Joint": declared("fitted.joint.Joint", "options objects training_rows test_rows tested"),
     "Summary": declared(

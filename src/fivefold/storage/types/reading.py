@@ -16,7 +16,7 @@ TYPES = {
         "checks.far_values.ScreenedTarget", "name task classes positive reason far usual"
     ),
     "Roles": declared(
-        "problem.roles.Roles", "targets weight group time exposure fold guessed", optional="subject"
+        "problem.roles.Roles", "targets weight group time exposure fold guessed subject"
     ),
     # A journal's head, and its trials
     "RecordedProblem": declared(
