@@ -217,3 +217,12 @@ def test_the_command_goes_from_a_folder_to_a_list_with_reasons(run, tmp_path):
     )
     assert code == 2 and "uses that file" in error
     assert run("explore", *given, "--target", "<b>orders", "--within", "30d")[0] == 0
+
+
+def test_a_pandas_table_may_have_a_made_target_or_a_sampled_categorical_one():
+    related = {"orders": SHOP["orders"].select("buyer", "ordered_at").to_pandas()}
+    model = buyers(CUSTOMERS.to_pandas(), related, aggregate="count", max_rows=500)
+    assert model.summary["task"] == "regression"
+    rows = labelled(CUSTOMERS, SHOP["orders"]).to_pandas().astype({"regular": "category"})
+    model = ff.fit(rows, "regular", related=related, max_rows=150, **QUICK)
+    assert model.summary["test"]["scores"]["auc"]["value"] > 0.9

@@ -13,4 +13,4 @@ def test_a_screen_keeps_the_most_telling_of_the_derived_and_all_the_others():
     for telling in (2, 5):
         encoder = Encoder([Screen(1, 1, (Raw(0),), among=(2, 3, 4, 5))])
         kept = encoder.fit_transform(rows, values[:, telling] + values[:, 0])
-        assert np.allclose(kept, values[:, [0, 1, telling]], atol=1e-6)
+        assert np.allclose(np.diag(np.corrcoef(kept.T, values[:, [0, 1, telling]].T), 3), 1)

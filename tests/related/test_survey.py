@@ -245,6 +245,111 @@ def test_where_chooses_the_events_of_the_target(where, chosen):
     assert last["orders"].sum() == own["buyer"].is_in(last["customer_id"].implode()).sum() > 0
 
 
+def test_plain_columns_are_not_taken_for_updated_ones_by_chance_or_by_a_word():
+    for seed in (4, 7, 22):
+        (customers, related), rng = shop(80, seed=seed), np.random.default_rng(seed)
+        plain = {"vip": rng.random(80) < 0.2, "plan": rng.choice(list("abcde"), 80)}
+        plain |= {name: rng.random(80) for name in ("rated_current", "renewable", "last_mile_km")}
+        assert warned(flat(customers.with_columns(**plain), related=related)) == {}
+
+
+def test_cells_that_were_written_with_a_later_date_go_with_it():
+    gone = RNG.random(120) < 0.4
+    ended = pl.when(pl.Series(gone)).then(stamps(RNG.uniform(30, 240, 120)))
+    customers = CUSTOMERS.with_columns(
+        ended_at=ended,
+        why=pl.when(pl.Series(gone)).then(RNG.integers(0, 99, 120)),
+        state=np.where(gone, "off", "on"),
+        current_plan=RNG.choice(["a", "b"], 120),
+    )
+    later = col("ordered_at").diff(-1).over("buyer").dt.total_days()
+    balances = CUSTOMERS.select("customer_id", updated_at=stamps([400] * 120), owed=RNG.random(120))
+    related = {"orders": ORDERS.with_columns(days_to_next_order=later), "balances": balances}
+    late = "why state current_plan balances.updated_at balances.owed orders.days_to_next_order"
+    assert set(warned(flat(customers, related=related))["updated_later"]) == set(late.split())
+
+
+def test_a_look_up_of_the_rows_own_time_is_the_rest_of_the_row():
+    loans = LABELS.select("customer_id", "applied_at", income=RNG.random(120))
+    frame = flat(LABELS, "regular", {"loans": loans}).cells.frame
+    assert frame["loans.income"].equals(loans["income"])
+
+
+@pytest.mark.parametrize(
+    ("row", "event"),
+    [
+        (
+            col("at").dt.replace_time_zone("Asia/Tokyo"),
+            col("day").dt.replace_time_zone("Asia/Tokyo"),
+        ),
+        (col("at").dt.replace_time_zone("America/Panama"), col("day").dt.date()),
+        (col("at").dt.to_string("%FT%T-05:00"), col("day").dt.to_string("%FT%T+09:00")),
+    ],
+)
+def test_a_day_is_a_local_day(row, event):
+    """Each row, at 21:00, has one event on its own day and one on the day before."""
+    days = np.arange(10, 130)
+    rows = LABELS.select("customer_id", "regular", at=stamps(days + 21 / 24)).with_columns(row)
+    orders = pl.DataFrame(
+        {"customer_id": np.tile(np.arange(1, 121), 2), "day": stamps([*days, *days - 1])}
+    )
+    orders = orders.with_columns(event, n=RNG.random(240))
+    frame = flat(rows, "regular", {"orders": orders}, time="at").cells.frame
+    assert frame["mean of orders.n"].equals(orders["n"][120:])
+
+
+def test_times_with_no_zone_beside_those_with_one_are_named():
+    orders = ORDERS.with_columns(col("ordered_at").dt.replace_time_zone("Asia/Tokyo"))
+    found = flat(LABELS, "regular", {"orders": orders})
+    assert warned(found) == {"mixed_zones": ("applied_at",)}
+    assert (found.cells.frame["number of orders"] > 3).equals(LABELS["regular"])
+
+
+@pytest.mark.parametrize(("period", "within", "ahead"), [("1w", "2w", "2w"), ("1mo", "1mo", "1mo")])
+def test_a_weeks_or_a_months_total_is_known_at_its_end_and_is_one_target(period, within, ahead):
+    start = col("ordered_at").dt.truncate(period).alias("start")
+    totals = ORDERS.group_by("buyer", start).agg(n=pl.len())
+    frame = flat(CUSTOMERS, "orders.n", {"orders": totals}, within=within).cells.frame
+    for row in frame.sample(25, seed=0).rows(named=True):
+        own, at = ORDERS.filter(buyer=row["customer_id"]), pl.lit(row["cut-off"]).cast(pl.Datetime)
+        inside = col("ordered_at").is_between(at, at.dt.offset_by(ahead), "left")
+        assert row["sum of orders.n"] == len(own.filter(col("ordered_at") < at))
+        assert row["orders.n"] == len(own.filter(inside))
+    beside = flat(related={"totals": totals}, within="3d").cells.frame
+    assert (beside["sum of totals.n"] <= beside["number of orders"]).all()
+
+
+def test_a_tables_own_id_and_a_shared_column_do_not_beat_the_key():
+    users = CUSTOMERS.select(id="customer_id", store_id=RNG.integers(1, 9, 120))
+    orders = ORDERS.select("ordered_at", id=pl.int_range(1, pl.len() + 1), user_id="buyer")
+    orders = orders.with_columns(
+        store_id=RNG.integers(1, 9, len(orders)), product_id=RNG.integers(1, 121, len(orders))
+    )
+    products = pl.DataFrame({"id": np.arange(1, 121), "price": RNG.random(120)})
+    links = said(flat(users, related={"products": products, "orders": orders}), "link")
+    assert links == {"orders": "orders.user_id = id", "products": "products.id = orders.product_id"}
+    with pytest.raises(ff.InputError, match="equally likely"):
+        flat(users, related={"orders": orders.filter(col("user_id") < 50)})
+
+
+def test_of_two_links_that_are_given_the_first_is_the_targets():
+    related = {"orders": ORDERS.with_columns(seller=col("buyer").shuffle(0))}
+    frame = flat(
+        related=related, links=dict.fromkeys(["orders.buyer", "orders.seller"], "customer_id")
+    ).cells.frame
+    both = frame.join(flat().cells.frame, ["customer_id", "cut-off"])
+    assert both["orders"].equals(both["orders_right"]) and "number of orders[seller]" in frame
+
+
+def test_odd_names_and_a_table_that_tells_nothing_break_nothing():
+    odd = {"^t$": RNG.random(len(ORDERS)), "*": RNG.choice(["a", "b"], len(ORDERS))}
+    orders = pl.DataFrame(ORDERS.to_dict() | odd)
+    customers = pl.DataFrame(CUSTOMERS.to_dict() | {"^a.*$": RNG.integers(0, 5, 120)})
+    assert "sum of orders.^t$" in flat(customers, related={"orders": orders}).cells.frame
+    late = ORDERS.with_columns(col("ordered_at").dt.offset_by("1y"))
+    assert warned(flat(LABELS, "regular", {"orders": late})) == {"no_features": ("orders",)}
+
+
 MISMATCHED = ORDERS.with_columns(customer_id="C" + col("buyer").cast(str)).drop("buyer")
 REFUSED = {
     "No link was found between 'moons'": {"related": {"moons": pl.DataFrame({"mass": [0.5, 1.5]})}},
@@ -269,6 +374,13 @@ REFUSED = {
         "table": LABELS.drop("applied_at"),
         "target": "regular",
     },
+    "'orders' is a log of events, by its day": {
+        "table": LABELS.drop("applied_at"),
+        "target": "regular",
+        "related": {"orders": ORDERS.select("buyer", day=col("ordered_at").dt.ordinal_day())},
+    },
+    "'orders': It has no rows": {"related": {"orders": ORDERS.clear()}},
+    "A pandas index is no column": {"table": CUSTOMERS.to_pandas().set_index("customer_id")},
     "holds dates, but applied_at holds plain numbers": {
         "table": LABELS.with_columns(applied_at=pl.int_range(pl.len())),
         "target": "regular",

@@ -72,7 +72,7 @@ def last_values_notices(
     time, train, test = roles.time, target.train, target.test
     if time is None or train.design.time is None or target.task.kind != "regression":
         return []
-    if len(train.targets) > _MOST_ROWS:
+    if len(train.targets) > _MOST_ROWS or roles.subject:
         return []
     if test is None:
         moments = train.design.time

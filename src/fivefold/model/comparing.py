@@ -60,6 +60,10 @@ def _check_alike(a: Model, b: Model) -> None:
         raise InputError(
             f"One model predicts {first!r} and the other {second!r}. Compare models of one target."
         )
+    each = (model._only().summary.cut_offs for model in (a, b))
+    first, second = (made["target"] if made else "a column" for made in each)
+    if first != second:
+        raise InputError(f"One model predicts {first}, and the other {second}.")
     if a.classes != b.classes:
         first, second = (listed(m.classes) if m.classes else "a number" for m in (a, b))
         raise InputError(

@@ -16,7 +16,7 @@ from fivefold.related.deriving import Moments
 from fivefold.related.labels import FEWEST_CUT_OFFS, EventTarget
 from fivefold.related.loaded import Loaded
 from fivefold.summary import CutOffs
-from fivefold.tables.spans import in_words, length_of
+from fivefold.tables.spans import length_of
 
 # For each second of the budget: targets to make, and events times the running sums over them.
 _TARGETS_A_SECOND, _SUMS_A_SECOND = 60_000, 2.5e7
@@ -97,9 +97,9 @@ class AtCutOffs:
     def described(self) -> CutOffs:
         return {
             "target": self.target.in_words(self.dated),
-            "within": in_words(self.target.within, self.dated),
+            "within": self.target.length(self.dated),
             "times": [written(time, self.dated) for time in self.times],
-            "ends": [written(time + self.target.within, self.dated) for time in self.times],
+            "ends": [written(end, self.dated) for end in self.target.ends(self.times)],
             "rows": np.unique(self.moments.at, return_counts=True)[1].tolist(),
             "tested": self.tested,
         }

@@ -1,6 +1,7 @@
 """A fit on related tables begins here: with one flat table, and the options that seal it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,7 +32,8 @@ from fivefold.related.timing import given_clock
 from fivefold.related.trimming import pruned, with_needed_tables
 from fivefold.summary import CutOffs, RelatedTable
 from fivefold.tables import Reading, nondata
-from fivefold.tables.names import match
+from fivefold.tables.frames import is_pandas
+from fivefold.tables.names import about, match
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import A_CELL, Sample, SampleLimits, drawn
 from fivefold.tables.sources import Source
@@ -40,6 +42,10 @@ from fivefold.urls import is_url
 _CELLS_A_SECOND = 700_000  # of the flat table, for each second of the budget
 _CELLS_A_ROW = 50  # that a row itself costs as much as
 _UNTIMED_SECONDS, _FEWEST_ROWS = 30, 2000
+_IDLE = (
+    "No feature of {} differs between the training rows, as when none of its rows comes before "
+    "theirs. Check its time, or give another in times."
+)
 _GLANCE = 5000  # training rows, in which features are compared
 
 
@@ -64,7 +70,16 @@ class Flat:
 
 def flattened(cells: RawTable, sample: Sample | None, options: Options, budget: Budget) -> Flat:
     """`cells` are the main table's, or a `sample` of them."""
-    flattener = _Flattener(cells, sample, options, budget)
+    try:
+        flattener = _Flattener(cells, sample, options, budget)
+    except InputError as error:
+        given = [
+            options.table,
+            *(options.related.values() if isinstance(options.related, Mapping) else ()),
+        ]
+        if any(is_pandas(one) and any(one.index.names) for one in given):
+            error.args = (f"{error} A pandas index is no column: call reset_index().",)
+        raise
     return flattener.as_given() if options.within is None else flattener.at_cut_offs()
 
 
@@ -78,8 +93,9 @@ class _Flattener:
             _CELLS_A_SECOND * self.seconds, sample_limits(options, budget).whole / A_CELL
         )
         with budget.watch.paused():
-            self.cells, self.main = _main(cells, options)
-            self.survey = Survey(self.main, options, _row_times(self.main, options))
+            self.cells, main = _main(cells, options)
+            self.survey = Survey(main, options, _row_times(main, options))
+            self.main = self.survey.main
             self.planner = Planner(self.survey, options)
             self.outline, self.whole = self.planner.outline(), self.survey.database()
             # If a table is too large to hold, these are a sample whose events do fit.
@@ -122,6 +138,7 @@ class _Flattener:
         options = replace(
             flat.options,
             kinds={CUT_OFF: "ignored", **amount, **(flat.options.kinds or {})},
+            table=None,  # whose columns are not the flat table's
             time=CUT_OFF,
             gap=made.embargo(self.options.gap),
             test_size=float(np.mean(at >= made.until)) * bool(made.tested),
@@ -142,11 +159,18 @@ class _Flattener:
         moments = moments[kept]
         features = derivation.columns(moments, database)
         early = np.flatnonzero(moments.at <= until)
-        derivation = pruned(derivation, features[early[:: len(early) // _GLANCE + 1]])
+        logs = {
+            g.path.table: 0
+            for g in derivation.groups
+            if g.features and survey.specs[g.path.table].timed
+        }
+        derivation = pruned(derivation, features, early[:: len(early) // _GLANCE + 1])
+        idle = [name for name in logs if all(g.path.table != name for g in derivation.groups)]
         derivation = with_needed_tables(derivation, database)
         features = pl.DataFrame([features[one.name] for one in derivation.features])
 
         notices: list[Notice] = [*self.cells.notices, *survey.notices, *self.planner.notices]
+        notices += about("no_features", idle, _IDLE)
         if clock := derivation.clock:
             notices += log_notices(database, clock.dated)
             fitted = database.read_as(derivation.tables)

@@ -7,8 +7,9 @@ import polars as pl
 
 from fivefold.errors import InputError, unknown
 from fivefold.options import Options
-from fivefold.related.labels import OF_A_COLUMN, OF_A_TABLE, EventTarget
-from fivefold.related.links import equally_likely, split_name
+from fivefold.related.clocks import MONTHS
+from fivefold.related.labels import OF_A_COLUMN, OF_A_TABLE, WEEK, EventTarget
+from fivefold.related.links import GIVEN, equally_likely, split_name
 from fivefold.related.loaded import MAIN, naming
 from fivefold.related.paths import Path
 from fivefold.related.survey import Survey
@@ -49,7 +50,14 @@ def event_target(survey: Survey, paths: Sequence[Path], options: Options) -> Eve
     within = length_of(options.within, "within", f"The time of {table}", survey.dated, _WHOLE_DAYS)
     if not within > 0:
         raise InputError(f"within must be a span above 0, not {options.within!r}.")
-    return EventTarget(options.target, path, name, aggregate, within)
+    clock = survey.specs[table].clock
+    period = clock.period if clock and clock.period != "1d" else None
+    if period and within < 0.9 * (MONTHS[period] * YEAR / 12 if period in MONTHS else WEEK):
+        raise InputError(
+            f"The times of {table} all start a period of {period}, so each row is taken to be of "
+            f"a whole one. within cannot be shorter, as {options.within!r} is."
+        )
+    return EventTarget(options.target, path, name, aggregate, within, period)
 
 
 def _path_to(table: str, every: Sequence[Path], survey: Survey) -> Path:
@@ -62,7 +70,7 @@ def _path_to(table: str, every: Sequence[Path], survey: Survey) -> Path:
     for name in [table, *(join.table for join in paths[0].key.joins)]:
         links = [link for link, *_ in survey.routes.entering(name)]
         best = [link for link in links if link.rank == max(one.rank for one in links)]
-        if len(best) > 1:
+        if len(best) > 1 and best[0].rank != GIVEN:  # of the user's own, the first
             raise equally_likely(best)
         own = best[0].sides(name)[0].column
         paths = [p for p in paths if own in (p.key.column, *(j.column for j in p.key.joins))]

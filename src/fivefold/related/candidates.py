@@ -13,7 +13,7 @@ from fivefold.related.clocks import Clock
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, level_names
 from fivefold.related.features import STATISTICS, YEAR, Feature
-from fivefold.related.keys import keys_of
+from fivefold.related.keys import taken
 from fivefold.related.loaded import Loaded
 from fivefold.related.paths import Field, Path
 from fivefold.tables.kinds import is_text
@@ -166,7 +166,7 @@ class Candidates:
         table, name = self.path.table, self.path.name
         holder, rows = self.database.holder(table, field), self.database.rows_holding(table, field)
         rows = self.sample if rows is None else rows[self.sample]
-        column = holder.frame[field.column].gather(rows := rows[rows >= 0])
+        column = taken(holder.frame[field.column], rows := rows[rows >= 0])
         if column.dtype.is_temporal() or column.n_unique() < 2:
             return []
         windows, half_lives, subject = (
@@ -187,7 +187,7 @@ class Candidates:
             (_USUAL, "mean", 0),
             *((_FURTHER, "faded mean", h) for h in half_lives[-1:]),
         ]
-        if not (is_key or _is_coded(holder, column)):
+        if not (is_key or _is_coded(holder, field.column)):
             plan: Plan = [(_CORE, "mean", 0), *[(_CORE, "last", 0)] * timed]
             if own:
                 plan += [(_CORE, "sum", 0), (_USUAL, "max", 0), (_USUAL, "min", 0)]
@@ -201,7 +201,7 @@ class Candidates:
             if own and _COMMON < np.isnan(floats(column)).mean() < 1 - _COMMON:
                 found += made(shares, f"{name} with no {field}", measure="missing")
             return found
-        cells = keys_of(holder.cells[field.column].gather(rows)).drop_nulls()
+        cells = holder.keys(field.column, rows).drop_nulls()
         count = cells.n_unique()
         if count >= _NEARLY_ALL * max(len(cells), _FEWEST_ROWS) or (
             not own and count > _FEW_LEVELS
@@ -218,12 +218,13 @@ class Candidates:
         return found
 
 
-def _is_coded(table: Loaded, column: pl.Series) -> bool:
+def _is_coded(table: Loaded, name: str) -> bool:
     """Whether its values are levels, as text is and as the numbers of a `status_id` are."""
-    if (kind := table.table.layout.kinds.get(column.name)) is not None:
+    column = table.frame[name].alias("")[:_SAMPLE]
+    if (kind := table.table.layout.kinds.get(name)) is not None:
         return kind != "number"
     whole = column.dtype.is_numeric() and bool((column.drop_nans() % 1 == 0).all())
-    named = named_as_identifier(column.name) or named_as_code(column.name)
+    named = named_as_identifier(name) or named_as_code(name)
     return column.dtype == pl.String or (whole and named)
 
 
@@ -247,17 +248,18 @@ def of_a_row(
     if timed and column.dtype.is_temporal():
         if scales.dated:
             yield scales.feature(prefix + name, "since", field=field, level=Clock.of(column).period)
-    elif name in kinds or not names_rows(table, column):
-        coded = column.dtype.is_numeric() and _is_coded(table, column)
+    elif name in kinds or not names_rows(table, name):
+        coded = column.dtype.is_numeric() and _is_coded(table, name)
         yield scales.feature(
             prefix + name, "cell", field=field, measure="code" if coded else "number"
         )
 
 
-def names_rows(table: Loaded, column: pl.Series) -> bool:
+def names_rows(table: Loaded, name: str) -> bool:
     """Whether few rows share its levels, and they are no long text. Repeated, it would seem a
     category."""
-    if not _is_coded(table, column) or 2 * column.n_unique() <= max(column.count(), _FEWEST_ROWS):
+    column = table.frame[name].alias("")
+    if not _is_coded(table, name) or 2 * column.n_unique() <= max(column.count(), _FEWEST_ROWS):
         return False
     if column.dtype != pl.String or not is_text(column):
         return True

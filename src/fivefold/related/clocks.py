@@ -1,17 +1,16 @@
 """When a table's rows happened, as seconds since 1970 or as plain numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.checks.event_times import STAMPS, YEARS, holds_times
-from fivefold.errors import InputError
 from fivefold.kernels.threads import blocks
-from fivefold.tables import Reading, dates, read
+from fivefold.related.local_time import in_zone
+from fivefold.tables import dates
 from fivefold.tables.table import floats
 from fivefold.tables.units import DAY
 
@@ -24,7 +23,8 @@ _FORMS = {
     "milliseconds": (STAMPS[3], None, 1e-3),
 }
 _TO_A_DAY = {"year": (10_000, 101), "yyyymm": (100, 1), "yyyymmdd": (1, 0)}
-_FEWEST_MONTHS, _GLANCE = 3, 10_000
+MONTHS = {"1y": 12, "1q": 3, "1mo": 1}  # in each period
+_FEWEST_PERIODS, _FEWEST_WEEKS, _GLANCE = 3, 5, 10_000
 _AT_ONCE = 2**17  # rows
 _STRAYS = 0.05  # of the events at each end, at most
 
@@ -36,19 +36,21 @@ class Clock:
     column: str
     form: str  # date, number, or a key of `_FORMS`
     period: str | None
+    zone: str | float | None = None  # that seconds since 1970 are put into
 
     @classmethod
     def of(cls, column: pl.Series) -> "Clock":
         some = column.alias("").gather_every(len(column) // _GLANCE + 1).drop_nulls()
         if column.dtype.is_temporal():
             moments = some.cast(pl.Datetime("us"))
-            months = moments.n_unique() >= _FEWEST_MONTHS and _starts(moments, "1mo").all()
-            days = 2 * _starts(moments, "1d").sum() > len(moments)
-            return cls(column.name, "date", "1mo" if months else "1d" if days else None)
+            return cls(column.name, "date", _period(moments))
         for form, (span, period, _) in _FORMS.items() if holds_times(column) else ():
             if some.drop_nans().is_between(*span).all():
                 return cls(column.name, form, period)
         return cls(column.name, "number", None)
+
+    def with_zone(self, zone: str | float | None) -> "Clock":
+        return replace(self, zone=zone) if self.form in ("seconds", "milliseconds") else self
 
     @property
     def dated(self) -> bool:
@@ -59,12 +61,12 @@ class Clock:
         """How much later a row is whose cell is larger by one."""
         return _FORMS[self.form][2] if self.form in _FORMS else 1
 
-    def starts(self, column: pl.Series) -> Array:
+    def starts(self, column: pl.Series, events: bool = False) -> Array:
         """NaN for a row with no time."""
         times = floats(self._moments(column))
         times *= 1 if self.form in _TO_A_DAY else self.step
         times[np.isinf(times)] = np.nan
-        return times
+        return times if self.zone is None else in_zone(times, self.zone, events)
 
     def ends(self, column: pl.Series) -> Array:
         """The last instant at which each row may have happened."""
@@ -74,13 +76,10 @@ class Clock:
         return times
 
     def _ends(self, column: pl.Series) -> Array:
-        times, period = (
-            self.starts(column),
-            self.period or ("1d" if column.dtype == pl.Date else ""),
-        )
-        if period:
-            days, ends = times % DAY == 0, times + DAY
-            if period != "1d":
+        times = self.starts(column, events=True)
+        if period := self.period or ("1d" if column.dtype == pl.Date else None):
+            days, ends = times % DAY == 0, times + DAY * (7 if period == "1w" else 1)
+            if period in MONTHS:
                 moments = self._moments(column).cast(pl.Datetime("us"))
                 whole = _starts(moments, period).fill_null(False).to_numpy()
                 np.copyto(ends, floats(moments.dt.offset_by(period)), where=whole)
@@ -103,6 +102,23 @@ class Clock:
         scale, rest = _TO_A_DAY[self.form]
         days = column.cast(pl.Int64, strict=False) * scale + rest
         return dates.by_format(days.cast(pl.String), "%Y%m%d")
+
+
+def _period(moments: pl.Series) -> str | None:
+    """The longest that each of them starts, as the rows of a weekly or a monthly total do."""
+    count, days = moments.n_unique(), _starts(moments, "1d")
+    for period in MONTHS if count >= _FEWEST_PERIODS else ():
+        if _starts(moments, period).all():
+            return period
+    if days.all() and count >= _FEWEST_WEEKS and moments.dt.weekday().n_unique() == 1:
+        return "1w"
+    return "1d" if 2 * int(days.sum()) > len(moments) else None
+
+
+def months_later(times: Array, months: int | Array) -> Array:
+    """The starts of the months that are so many after those of these times."""
+    later = times.astype("datetime64[s]").astype("datetime64[M]") + months
+    return later.astype("datetime64[s]").astype(float)
 
 
 def _starts(moments: pl.Series, period: str) -> pl.Series:
@@ -138,24 +154,6 @@ class Extent:
     def after(self) -> float:
         """Just after the last event."""
         return float(np.floor(self.end) + 1)
-
-
-def moment_of(at: Any, dated: bool, reading: Reading) -> float:
-    """The option `at`, which is read as a cell would be."""
-    kind = "date" if dated else "number"
-    try:
-        if hasattr(at, "__len__") and not isinstance(at, str):
-            raise InputError
-        cells = read(
-            pl.DataFrame({"at": [str(at)]}),
-            Reading(date_format=reading.date_format, kinds={"at": kind}),
-        )
-        if np.isfinite(moment := floats(cells.frame["at"])[0]):
-            return float(moment)
-    except InputError:
-        pass
-    like = "a date such as 2025-03-01" if dated else "a number, as the times are"
-    raise InputError(f"at must be {like}, or a column of the rows; not {at!r:.60}.")
 
 
 def written(time: float, dated: bool) -> str | float:

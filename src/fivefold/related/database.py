@@ -13,6 +13,7 @@ from fivefold.related.conditions import satisfied
 from fivefold.related.histories import Events
 from fivefold.related.keys import Coded, alike, found_in
 from fivefold.related.loaded import Loaded, naming
+from fivefold.related.local_time import localised
 from fivefold.related.paths import Field, Join, Path, TableSpec
 from fivefold.related.stores import Store, TooLarge
 from fivefold.tables import nondata
@@ -132,7 +133,9 @@ class Database:
     def _latest(self, table: str, clock: Clock) -> Array:
         layout, latest = self.specs[table].layout, np.empty(0)
         for batch in self.stores[table].latest(layout.reading, clock.column):
-            times = clock.ends(layout.parse(batch, [clock.column]).frame[clock.column])
+            cells = pl.DataFrame(layout.matched(batch, [clock.column]))
+            parsed = Loaded(table, cells, layout.parse(batch, [clock.column]))
+            times = clock.ends(localised(parsed, self.specs[table].zone, True).frame[clock.column])
             latest = np.sort(np.append(latest, times[np.isfinite(times)]))[-_LATEST:]
         return latest
 
@@ -214,4 +217,4 @@ def _loaded(name: str, cells: RawTable, spec: TableSpec) -> Loaded:
     layout, needed = spec.layout, list(spec.layout.readers)
     cells = replace(cells, frame=pl.DataFrame(layout.matched(cells, needed)))
     data = nondata.set_aside(cells, layout.reading.missing, layout.kinds)
-    return Loaded(name, cells.frame, layout.parse(data, needed))
+    return localised(Loaded(name, cells.frame, layout.parse(data, needed)), spec.zone, True)

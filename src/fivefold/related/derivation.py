@@ -8,7 +8,7 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.related.clocks import Clock, moment_of, written
+from fivefold.related.clocks import Clock, written
 from fivefold.related.coverage import coverage_notices
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, Moments, cell_of
@@ -16,21 +16,18 @@ from fivefold.related.features import Feature
 from fivefold.related.keys import found_in
 from fivefold.related.labels import EventTarget
 from fivefold.related.loaded import MAIN, Loaded
+from fivefold.related.local_time import localised
 from fivefold.related.paths import Field, Path, TableSpec
 from fivefold.related.stores import stores_of
+from fivefold.related.times_asked import times_asked
 from fivefold.summary import Summary
-from fivefold.tables import Layout, Reading, read
-from fivefold.tables.names import listed, match
+from fivefold.tables import Layout
+from fivefold.tables.names import about_cells, listed, match
 from fivefold.tables.raw import RawTable
 from fivefold.tables.units import DAY
 
+_CALENDAR = {"month": "%m", "weekday": "%u", "hour": "%H"}  # the parts of a cut-off
 _FEWEST_KEYS = 20  # that can all be new only by a mistake
-# Of a cut-off, from its seconds.
-CALENDAR = {
-    "month": pl.first().dt.month(),
-    "weekday": pl.first().dt.weekday(),
-    "hour": pl.first().dt.hour(),
-}
 
 
 class Derived(NamedTuple):
@@ -54,6 +51,10 @@ class Derivation:
     own: tuple[Feature, ...]  # from the main table's dates, and from the cut-off
     target: EventTarget | None = None
     starts: tuple[Path, ...] = ()  # a row counts from its first event on any of these
+
+    @property
+    def zone(self) -> str | float | None:
+        return next((spec.zone for spec in self.tables.values()), None)
 
     @property
     def features(self) -> list[Feature]:
@@ -102,12 +103,8 @@ class Derivation:
             if one.field:
                 found[one.name] = cell_of(one, moments.main, moments.rows, moments.at, DAY)
             else:
-                cut_offs = (
-                    pl.Series(1e6 * moments.at, nan_to_null=True)
-                    .cast(pl.Int64)
-                    .cast(pl.Datetime("us"))
-                )
-                found[one.name] = cut_offs.to_frame().select(CALENDAR[str(one.level)]).to_series()
+                cut_offs = Clock("", "date", None).cells(moments.at).cast(pl.Datetime("us"))
+                found[one.name] = cut_offs.dt.to_string(_CALENDAR[str(one.level)]).cast(pl.Int8)
         return pl.DataFrame({one.name: found[one.name] for one in self.features})
 
     def counted(self, moments: Moments, database: Database) -> Array:
@@ -135,7 +132,8 @@ class Derivation:
             raise InputError("No row has both an earlier event and a target then. Give another at.")
         cells = derived._replace(target=derived.target.scatter(blank, None)).flat()
         notices, dated = list(cells.notices), self.clock.dated
-        learned = moment_of(fit.trained_through, dated, Reading()) + self.target.within
+        last = times_asked(fit.trained_through, pl.DataFrame({"row": [0]}), dated, None, None)
+        learned = self.target.ends(last)[0]
         if (first := np.nanmin(self.clock.starts(cells.frame[self.clock.column]))) < learned:
             message = (
                 f"The model has learned from the outcomes up to {written(learned, dated)}, and "
@@ -151,12 +149,11 @@ class Derivation:
         own = [self.clock.column] if self.clock and not self.target else []
         needed = [*self.keys, *self.dates, *own * (labelled and at is None)]
         table = self.layout.parse(cells, self.dates, own)
-        main = Loaded(MAIN, pl.DataFrame(self.layout.matched(cells, needed)), table)
+        main = Loaded(MAIN, pl.DataFrame(self.layout.matched(cells, needed, own)), table)
+        main = localised(main, self.zone, events=False)
         times = self._times(main, cells, database, at, labelled)
-        moments, target = (
-            Moments(main, np.arange(len(cells.frame)), times),
-            labelled and self.target,
-        )
+        moments = Moments(main, np.arange(len(cells.frame)), times)
+        target = self.target if labelled else None
         places, features, counted, values, notices = [], [], [], [], [*table.notices]
         for part, held in database.parts(main, self.needs):
             places.append(part)
@@ -193,15 +190,9 @@ class Derivation:
             return clock.starts(main.frame[clock.column])
         if at is None:
             times = np.full(count, self._default_time(database, labelled))
-        elif isinstance(at, str) and (name := match([at], cells.frame.columns).get(at)):
-            kinds = {name: "date" if clock.dated else "number"}
-            reading = Reading(date_format=self.layout.reading.date_format, kinds=kinds)
-            column = read(
-                cells.frame.select(pl.nth(cells.frame.columns.index(name))), reading
-            ).frame[name]
-            times = Clock.of(column).starts(column)
         else:
-            times = np.full(count, moment_of(at, clock.dated, self.layout.reading))
+            form = self.layout.reading.date_format
+            times = times_asked(at, cells.frame, clock.dated, form, self.zone)
         if labelled and self.target:
             self.target.check_over(np.nanmax(times, initial=-np.inf), database, clock.dated)
         return times
@@ -213,7 +204,11 @@ class Derivation:
         logs = [scored.path] if scored else [path for path in self.paths if not path.single]
         ends = [own for path in logs or self.paths if (own := database.extent(path.table))]
         if not ends:
-            raise InputError("The related tables hold no event, so say when the rows are, as at.")
+            names = listed(dict.fromkeys(path.table for path in logs or self.paths))
+            said = "".join(f" {n.message}" for t in database.tables.values() for n in t.notices)
+            raise InputError(
+                f"No row of {names} has a time, so say when the rows are, as at.{said}"
+            )
         if scored:
             return scored.last_cut_off(ends[0], self.clock.dated)
         return max(extent.after for extent in ends)
@@ -222,10 +217,8 @@ class Derivation:
         """A model of events has learned from no row without one, so it has no answer for them."""
         lost = {}
         for path in (p for p in self.paths if not p.through):
-            keys, theirs = (
-                moments.keys(path, database).unique(maintain_order=True),
-                database.events(path).keys,
-            )
+            keys = moments.keys(path, database).unique(maintain_order=True)
+            theirs = database.events(path).keys
             if len(keys) >= _FEWEST_KEYS and len(theirs) and not found_in(keys, theirs).any():
                 lost[path] = (
                     f"No {path.column} of these rows, such as {listed(keys[:2])}, is among the "
@@ -234,4 +227,17 @@ class Derivation:
                 )
         if self.starts and all(path in lost for path in self.starts):
             raise InputError(lost[self.starts[0]])
-        return [Notice("few_matched", said, (path.table,)) for path, said in lost.items()]
+        notices = [Notice("few_matched", said, (path.table,)) for path, said in lost.items()]
+        key = self.target.path.root if self.target else None
+        if (
+            key
+            and (
+                count := moments.main.keys(key, moments.rows).null_count()
+                - len(moments.main.table.nondata)
+            )
+            > 0
+        ):
+            notices += about_cells(
+                "few_matched", {key: count}, "held no key, so no event was found."
+            )
+        return notices

@@ -136,9 +136,9 @@ class Histories:
         first = np.append(self.times, np.nan)[self.start]
         return np.where(self.stop > self.start, self.at - first, np.nan)
 
-    def ahead(self, reduction: np.ufunc, values: Array, span: float) -> Array:
-        """Of the events in [at, at + span): for targets only. NaN if there is none."""
-        end = self.kernels.first_from(self.times, self.stop, self.end, self.at + span)
+    def ahead(self, reduction: np.ufunc, values: Array, ends: Array) -> Array:
+        """Of the events in [at, ends): for targets only. NaN if there is none."""
+        end = self.kernels.first_from(self.times, self.stop, self.end, ends)
         bounds = np.column_stack([self.stop, end]).ravel()
         reduced = reduction.reduceat(np.append(values, 0), bounds)[::2]
         return np.where(end > self.stop, reduced, np.nan)

@@ -13,7 +13,7 @@ _NO_KEY = ["", "NULL", "null", "NaN", "nan", "None", "N/A", "#N/A", "<NA>", "\\N
 
 def keys_of(cells: pl.Series) -> pl.Series:
     """Whole numbers if all are, or else text. Either way 007, 7.0 and 7 are one key."""
-    cells = simplified(cells).alias("")
+    cells = simplified(cells.alias("")).alias("")
     if not cells.dtype.is_integer():
         cells = spelt(cells).str.strip_chars()
     if (whole := cells.cast(pl.Int64, strict=False)).count() == cells.count():
@@ -51,7 +51,12 @@ class Coded(NamedTuple):
     @classmethod
     def of(cls, cells: pl.Series) -> "Coded":
         """Each spelling is made a key once."""
-        table = simplified(cells).to_frame().to_arrow(compat_level=pl.CompatLevel.newest())
+        table = (
+            simplified(cells.alias(""))
+            .alias("key")
+            .to_frame()
+            .to_arrow(compat_level=pl.CompatLevel.newest())
+        )
         parts = table.column(0).dictionary_encode().chunks
         keys = keys_of(pl.Series(parts[-1].dictionary if parts else []))
         distinct = keys.unique().drop_nulls().sort()
@@ -71,5 +76,5 @@ class Coded(NamedTuple):
 
 def taken(column: pl.Series, positions: Array) -> pl.Series:
     """Null where the position is −1."""
-    places = pl.Series(positions, dtype=pl.Int64)
+    column, places = column.alias(""), pl.Series(positions, dtype=pl.Int64)
     return column.gather(places.set(places < 0, None)) if len(column) else column.clear(len(places))

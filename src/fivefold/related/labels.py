@@ -2,22 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.related.clocks import Extent, written
+from fivefold.related.clocks import MONTHS, Extent, months_later, written
 from fivefold.related.database import Database
 from fivefold.related.deriving import Moments, values_of
 from fivefold.related.features import Feature
 from fivefold.related.histories import Histories
 from fivefold.related.paths import Field, Path
 from fivefold.tables.spans import UNITS, in_words
+from fivefold.tables.units import DAY, YEAR
 
 OF_A_TABLE, OF_A_COLUMN = ("any", "count"), ("sum", "mean", "min", "max")
 _WORDS = {"count": "number", "min": "lowest", "max": "highest"}
+WEEK = 7 * DAY
 _OVERLAP = 4  # cut-offs to a window; more would repeat the same outcomes
 FEWEST_CUT_OFFS, _MOST_CUT_OFFS = 12, 400
 
@@ -31,18 +34,28 @@ class EventTarget:
     column: str | None
     aggregate: str
     within: float
+    period: str | None = None  # a week or longer, if each event is of one; cut-offs then start one
+
+    def ends(self, cut_offs: Array) -> Array:
+        """Of their windows."""
+        return (
+            months_later(cut_offs, self._months)
+            if self.period in MONTHS
+            else cut_offs + self.within
+        )
 
     def values(self, moments: Moments, database: Database) -> Array:
         """NaN where there is no event to take a mean or an extreme of."""
         own = self.column and values_of(Feature("", "", Field(self.column)), self.path, database)
 
         def measure(events: Histories) -> list[Array]:
+            ahead = partial(events.ahead, ends=self.ends(np.nan_to_num(events.at)))
             values = own(events.positions) if own else np.ones(len(events.times))
             if self.aggregate in ("min", "max"):
-                return [events.ahead(getattr(np, f"f{self.aggregate}"), values, self.within)]
-            total = np.nan_to_num(events.ahead(np.add, np.nan_to_num(values), self.within))
+                return [ahead(getattr(np, f"f{self.aggregate}"), values)]
+            total = np.nan_to_num(ahead(np.add, np.nan_to_num(values)))
             if self.aggregate == "mean":
-                return [total / events.ahead(np.add, 1.0 * ~np.isnan(values), self.within)]
+                return [total / ahead(np.add, 1.0 * ~np.isnan(values))]
             return [total > 0 if self.aggregate == "any" else total]
 
         return moments.measured(self.path, database, measure, 1)[0]
@@ -51,9 +64,14 @@ class EventTarget:
         column = pl.Series(self.name, values, nan_to_null=True)
         return column.cast(pl.Boolean) if self.aggregate == "any" else column
 
+    def length(self, dated: bool) -> str:
+        if self.period in MONTHS:
+            return f"{self._months} month{'s' * (self._months > 1)}"
+        return in_words(self.within, dated)
+
     def in_words(self, dated: bool) -> str:
         where = f" where {self.path.where}" * bool(self.path.where)
-        ahead = f"in the next {in_words(self.within, dated)}"
+        ahead = f"in the next {self.length(dated)}"
         if self.aggregate == "any":
             return f"whether {self.path.table} has a row{where} {ahead}"
         subject = ".".join(filter(None, [self.path.table, self.column]))
@@ -61,15 +79,20 @@ class EventTarget:
 
     def last_cut_off(self, extent: Extent, dated: bool) -> float:
         """The latest round time whose window is over."""
+        if self.period in MONTHS:
+            return float(months_later(np.array(extent.after), -self._months))
+        if self.period:
+            return extent.after - math.ceil(self.within / WEEK) * WEEK
         return (extent.after - self.within) // self._grain(dated) * self._grain(dated)
 
     def check_over(self, latest: float, database: Database, dated: bool) -> None:
         """A window that the log does not cover would count as one with no event."""
         extent, usual = database.extent(self.path.table), database.specs[self.path.table].extent
-        if extent and latest + self.within > extent.after + (usual or extent).longest_pause:
+        end = self.ends(np.array([max(latest, 0) if self.period else latest]))[0]
+        if extent and end > extent.after + (usual or extent).longest_pause * (not self.period):
             raise InputError(
                 f"The outcomes from {written(latest, dated)} are not yet known: they take "
-                f"{self.path.table} up to {written(latest + self.within, dated)}, and it stops at "
+                f"{self.path.table} up to {written(end, dated)}, and it stops at "
                 f"{written(extent.end, dated)}. Give an earlier at, or the later events."
             )
 
@@ -92,8 +115,18 @@ class EventTarget:
         step = (last - first) / min(max(most, FEWEST_CUT_OFFS), _MOST_CUT_OFFS)
         if step < self.within:
             step = self.within / min(_OVERLAP, math.floor(self.within / step))
+        if self.period:
+            size = MONTHS[self.period] * YEAR / 12 if self.period in MONTHS else WEEK
+            back = np.arange(0, int((last - first) / size) + 1, max(1, round(step / size)))[::-1]
+            if self.period in MONTHS:
+                return months_later(np.array(last), -back * MONTHS[self.period])
+            return last - back * WEEK
         lags = np.ceil(np.arange((last - first) // step + 1) * step / grain - 1e-9) * grain
         return np.unique(last - lags[last - lags > extent.start])
+
+    @property
+    def _months(self) -> int:
+        return round(12 * self.within / YEAR)
 
     def _grain(self, dated: bool) -> float:
         sizes = UNITS.values() if dated else [1]

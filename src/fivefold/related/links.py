@@ -14,12 +14,13 @@ from fivefold.errors import InputError, unknown
 from fivefold.related.keys import found_in
 from fivefold.related.loaded import MAIN, Loaded
 from fivefold.tables.names import find, listed, match, named_as_quantity, plain, words
+from fivefold.tables.private import named_as_person
 
 # How sure a link is.
-GIVEN, DECLARED, NAMED, BY_TEXT, SHARED, SAME_NAME, BY_VALUES = range(7, 0, -1)
+GIVEN, DECLARED, NAMED, BY_TEXT, BY_VALUES, SHARED, SAME_NAME, SAME_ROWS = range(8, 0, -1)
 _KEY_WORD = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
 _SOME, _MOST = 0.02, 0.8  # shares that match: where the names agree, and where they do not
-_LIKELY, _CLEARLY = 0.5, 0.1  # the least score of a guess; and its lead over the next
+_LIKELY, _SURE, _CLEARLY = 0.5, 0.9, 0.1  # scores of a guess; and its lead over the next
 _FEWEST_KEYS = 20  # different ones, for values alone to link two columns that both repeat
 _GLANCE = 1000
 
@@ -96,6 +97,7 @@ class Linker:
         said = [self._given(one, other) for one, other in given.items()]
         placed = {link.child.table or link.parent.table for link in said}
         found = [*self._declared(declared), *self._references()]
+        found += self._to_the_main_key([*said, *found])
         found += self._shared({side for k in [*said, *found] for side in (k.child, k.parent)})
         placed &= depths(said).keys() | {t for k in said if MAIN not in k.tables for t in k.tables}
         found = [k for k in found if not any(k.tables == one.tables for one in said)]
@@ -194,6 +196,33 @@ class Linker:
             elif texts and len(self._distinct(child)) > 1 and self.matched(child, parent) >= _MOST:
                 yield Link(child, parent, BY_TEXT)
 
+    def _to_the_main_key(self, known: list[Link]) -> Iterator[Link]:
+        """From columns that are named as keys, by their values, if no name says which it is."""
+        taken = {side for link in known for side in (link.child, link.parent)}
+        own = [side for side in self.keys[MAIN] if side in self.unique and _keyed(side)]
+        for table in () if taken.intersection(own) else list(self.tables)[1:]:
+            named = (s for s in self.keys[table] if _keyed(s) or named_as_person(s.column))
+            free = [s for s in named if s not in taken and s not in self.unique]
+            free = [s for s in free if not any(_same(s, one) for one in self.keys[MAIN])]
+            pairs = (pair for pair in product(free, own) if len({*map(self._is_text, pair)}) == 1)
+            yield from self._likeliest([Link(*p, BY_VALUES, self._by_values(*p)) for p in pairs])
+
+    def _likeliest(self, guesses: list[Link]) -> list[Link]:
+        """One guess from values, or none. It must lead, and be all but sure if it has a rival.
+
+        A column that names a person is a rival even if it spreads over only a part of the keys.
+        """
+        if not guesses or (best := max(guesses, key=lambda link: link.score)).score < _LIKELY:
+            return []
+        for link in (link for link in guesses if link is not best):
+            close = link.score >= _LIKELY and (
+                link.score > best.score - _CLEARLY or best.score < _SURE
+            )
+            person = named_as_person(link.child.column) and not named_as_person(best.child.column)
+            if close or (person and link.score > 0):
+                raise equally_likely([best, link])
+        return [best]
+
     def _shared(self, keys: set[Side]) -> Iterator[Link]:
         """Columns of one name that repeat on both sides, and are keys by that name or elsewhere."""
         for one, other in permutations(self.tables, 2):
@@ -223,19 +252,15 @@ class Linker:
         return kept
 
     def _last_resort(self, placed: Mapping[str, int]) -> list[Link]:
-        """For one table that has no link yet: columns of one name, or else of like values."""
-        for rank, table in product((SAME_NAME, BY_VALUES), self.tables):
-            pairs = (p for near in placed for p in self._pairs(table, near) if table not in placed)
-            scored = (Link(*pair, rank, self._likeness(*pair, rank)) for pair in pairs)
-            if not (found := [link for link in scored if link.score >= _LIKELY]):
-                continue
-            best = max(link.score for link in found)
-            found = [k for k in found if rank == SAME_NAME or k.score > best - _CLEARLY]
-            nearest = min(placed[link.parent.table] for link in found)
-            found = [link for link in found if placed[link.parent.table] == nearest]
-            if rank == BY_VALUES and len(found) > 1:
-                raise equally_likely(found)
-            return found
+        """For one table that has no link yet, to the nearest that has."""
+        ranks = SAME_NAME, BY_VALUES, SAME_ROWS
+        for rank, depth, table in product(ranks, sorted({*placed.values()}), self.tables):
+            nearest = (name for name in placed if placed[name] == depth and table not in placed)
+            pairs = (pair for near in nearest for pair in self._pairs(table, near))
+            guesses = [Link(*pair, rank, self._likeness(*pair, rank)) for pair in pairs]
+            likely = [link for link in guesses if link.score >= _LIKELY]
+            if found := likely if rank == SAME_NAME else self._likeliest(guesses):
+                return found
         return []
 
     def _likeness(self, side: Side, near: Side, rank: int) -> float:
@@ -245,18 +270,18 @@ class Linker:
             return 0.0
         if {side, near} <= self.unique and (_generic(side) or _generic(near)):
             # A table's own `id` refers to nothing, unless the two tables are of the same rows.
-            others = (one for one in self.keys[side.table] if one not in self.unique)
-            refers = any(self._by_values(one, near) >= _LIKELY for one in others)
-            return self.matched(side, near) * (
-                not refers and (_same(side, near) or not _generic(side))
-            )
+            if not _generic(side):
+                return self.matched(side, near) * (rank == SAME_ROWS and _keyed(side))
+            share = min(self.matched(side, near), self.matched(near, side))
+            return share * (rank == SAME_ROWS and _same(side, near) and share >= _MOST)
         if rank == SAME_NAME:
             keyed = self._is_text(side) or _keyed(side) or bool({side, near} & self.unique)
-            return self.overlap(Link(side, near, rank)) * (
-                keyed and _same(side, near) and not _generic(side)
-            )
+            alike = keyed and _same(side, near) and not _generic(side)
+            return self.overlap(Link(side, near, rank)) if alike else 0.0
         turned = side in self.unique and near not in self.unique
-        return self._by_values(near, side) if turned else self._by_values(side, near)
+        return (
+            self._by_values(*(near, side) if turned else (side, near)) if rank == BY_VALUES else 0.0
+        )
 
     def _by_values(self, child: Side, parent: Side) -> float:
         """Most of the child's keys are the parent's; or the parent is a sample of the child's."""

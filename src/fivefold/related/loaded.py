@@ -58,7 +58,7 @@ class Loaded:
     def numbers(self, column: str) -> Array:
         """With NaN for a missing one. They are the frame's own, where it has them in one piece."""
         if column not in self._numbers:
-            cells = self.frame[column]
+            cells = self.frame[column].alias("")
             cells = cells if cells.dtype.is_numeric() else cells.cast(pl.Float32)
             self._numbers[column] = cells.to_numpy()
         return self._numbers[column]
@@ -69,7 +69,7 @@ class Loaded:
     def some_keys(self, column: str) -> pl.Series:
         """Of evenly spread rows."""
         if column not in self._some:
-            cells = self.cells[column].gather_every(len(self.cells) // _GLANCE + 1)
+            cells = self.cells[column].alias("").gather_every(len(self.cells) // _GLANCE + 1)
             self._some[column] = keys_of(cells).drop_nulls()
         return self._some[column]
 

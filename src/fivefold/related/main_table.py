@@ -55,7 +55,7 @@ class MainColumns:
             if name in updated or (self.clock and column.dtype.is_temporal()):
                 kinds[name] = "ignored"
             elif repeats and name not in self.given and name not in main.table.parts:
-                if is_identifier(column, main.table) or names_rows(main, column):
+                if is_identifier(column, main.table) or names_rows(main, name):
                     kinds[name] = "ignored"
                 elif column.dtype == pl.String and is_text(column):
                     kinds[name] = "text"

@@ -66,6 +66,7 @@ class TableSpec:
     clock: Clock | None = None
     parents: tuple[Join, ...] = ()  # with no clock, a row takes the latest of their times
     delay: float = 0  # until it is known, for a table of labels
+    zone: str | float | None = None  # the name or the offset of all tables' local time
     extent: Extent | None = None  # at the fit
 
     @property

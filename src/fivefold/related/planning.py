@@ -18,7 +18,7 @@ from fivefold.related.loaded import MAIN
 from fivefold.related.main_table import MainColumns
 from fivefold.related.paths import Field, Join, Path
 from fivefold.related.survey import Survey
-from fivefold.related.timing import UPDATED
+from fivefold.related.timing import UPDATED, named_as_updated
 from fivefold.related.updated import updated_later
 from fivefold.tables.names import about, match, words
 from fivefold.tables.units import DAY, YEAR
@@ -152,7 +152,8 @@ class Planner:
             aside |= set(match(self.main.frame.columns, columns).values())  # the same rows' own
         if joins:
             aside |= set(self.routes.keys(name))
-            aside |= {column for column in columns if self.clock and UPDATED.search(words(column))}
+            frame = self.survey.tables[name].frame
+            aside |= {c.name for c in frame if self.clock and named_as_updated(c, c.name)}
         return [column for column in columns if column not in aside]
 
     def _of_the_cut_off(self, database: Database) -> list[Feature]:

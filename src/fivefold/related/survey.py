@@ -5,24 +5,33 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from fivefold import tables
+from fivefold.checks.event_times import OF_A_SUBJECT
 from fivefold.errors import InputError, Notice, unknown
 from fivefold.options import Options
 from fivefold.related.clocks import Clock
 from fivefold.related.database import Database
 from fivefold.related.derivation import Derivation
+from fivefold.related.histories import Events
 from fivefold.related.links import Link, Linker, Side, split_name
 from fivefold.related.loaded import MAIN, Loaded, naming
+from fivefold.related.local_time import has_zone, localised, zone_of
 from fivefold.related.paths import TableSpec
 from fivefold.related.routes import Routes
 from fivefold.related.stores import Store, TooLarge, declared_links, stores_of
 from fivefold.related.timing import check_no_unread_time, given_clock, guessed_clock
 from fivefold.summary import RelatedTable
 from fivefold.tables import Reading
-from fivefold.tables.names import about, find, match, plain
+from fivefold.tables.names import about, find, match, plain, words
 from fivefold.tables.workbooks import EmptySheet
 
 _MOST = 0.8  # of the rows that refer to a look-up, that find one
+_NO_ZONE = (
+    "The times in {} have no zone, and were taken to be in that of the other tables. If they are "
+    "in another, rows see later events: write their offsets."
+)
 _NO_TIME = "", "false", "none", "no"
 
 
@@ -48,6 +57,10 @@ class Survey:
             with naming(name):
                 if table := self._read(name, store):
                     self.tables[name] = table
+        self.zone = zone_of(self.tables.values())
+        self.tables = {n: localised(t, self.zone, n != MAIN) for n, t in self.tables.items()}
+        self.main = self.tables[MAIN]
+        self.own = replace(own, clock=own.clock.with_zone(self.zone)) if own.clock else own
         self.linker = Linker(self.tables, self._no_keys(), self.main_names)
         links = self.linker.links(options.links or {}, declared_links(self.stores))
         self.routes = Routes(self._connected(links), self.tables)
@@ -93,13 +106,18 @@ class Survey:
         return {name: of(name, self.specs[name]) for name in self.routes.depths if name != MAIN}
 
     def _read(self, name: str, store: Store) -> Loaded | None:
-        """None for the main table itself, and for an empty sheet."""
+        """None for the main table itself, and for one with no rows."""
         reading, partial = self._reading(name), False
         try:
             cells = store.whole(reading)
         except TooLarge:
             cells, partial = store.head(reading), True
         except EmptySheet:
+            return None
+        if not len(cells.frame):
+            if store.named:
+                raise InputError("It has no rows.")
+            self.notices += about("unlinked", [name], "Left out, as it has no rows: {}.")
             return None
         names, clock = cells.frame.columns, self.own.clock
         is_main = set(map(plain, names)) == set(map(plain, self.main.frame.columns))
@@ -189,7 +207,11 @@ class Survey:
             parents = [] if clock or name in self.timeless else self.routes.parents(name)
             parents = [j for j in parents if clocks[j.table] and not self.is_look_up(j.table)]
             layout, delay = self.tables[name].table.layout, self.own.gap or 0.0
-            specs[name] = TableSpec(layout, clock, tuple(parents), delay * (name in self.labelled))
+            delay, clock = (
+                delay * (name in self.labelled),
+                clock.with_zone(self.zone) if clock else None,
+            )
+            specs[name] = TableSpec(layout, clock, tuple(parents), delay, self.zone)
             timed = self.options.within or self.own.clock
             if timed and not (specs[name].timed or self.is_look_up(name) or name in self.timeless):
                 check_no_unread_time(self.tables[name])
@@ -199,26 +221,51 @@ class Survey:
         """Whether it has one row for each key by which it is reached."""
         return all(self.routes.is_unique(far) for *_, far in self.routes.entering(table))
 
+    def _is_whole(self, table: str, share: float = _MOST) -> bool:
+        """That only some rows have one in it, as of a cancellation, may itself be news."""
+        steps = self.routes.entering(table)
+        return all(self.linker.matched(near, far) >= share for _, near, far in steps)
+
     def _clock(self, name: str, given: Mapping[str, Any]) -> Clock | None:
         table, own = self.tables[name], self.own.clock
         if name in given or name in self.labelled:
             with naming(name):
                 column = given.get(name, own and own.column)
                 return column and given_clock(table, find(column, table.frame.columns))
-        counted = not own.dated if own else str(self.options.within).replace(".", "").isdigit()
+        counted = not own.dated if own else str(self.options.within or 0).replace(".", "").isdigit()
         is_target = self.options.within and split_name(f"{self.options.target}.", [name])[0]
-        # That only some rows have one, as of a cancellation, may itself be news.
-        steps = self.routes.entering(name)
-        whole = all(self.linker.matched(near, far) >= _MOST for _, near, far in steps)
-        single = self.is_look_up(name) and whole and not is_target
+        single = self.is_look_up(name) and self._is_whole(name) and not is_target
         counter = (own.column if own else "") if counted else None
-        return guessed_clock(table, self.routes.keys(name), single, counter)
+        clock = guessed_clock(table, self.routes.keys(name), single, counter)
+        return None if clock and self._is_the_rows_own(name, clock) else clock
+
+    def _is_the_rows_own(self, name: str, clock: Clock) -> bool:
+        """Whether it is the rest of each row: one for one, and of the same time."""
+        (_, near, far), table, own = (
+            self.routes.entering(name)[0],
+            self.tables[name],
+            self.own.clock,
+        )
+        if not (
+            own
+            and near.table == MAIN
+            and self.routes.is_unique(near)
+            and self.routes.is_unique(far)
+        ):
+            return False
+        rows = Events.of(table.coded(far.column), np.zeros(len(table.cells))).first_rows(
+            self.main.keys(near.column)
+        )
+        theirs = clock.starts(table.frame[clock.column])[rows[rows >= 0]]
+        return bool(np.all(theirs == own.starts(self.main.frame[own.column])[rows >= 0]))
 
     def _check_no_events(self, clocks: Mapping[str, Clock | None]) -> None:
         """For rows with no time, any event might have come after the outcome."""
         for name, clock in clocks.items():
-            events = clock and clock.form != "year" and not self.is_look_up(name)
-            if clock and events and self.options.time is None:
+            if not clock or self.options.time is not None:
+                continue
+            whole = self._is_whole(name, 0.5 if OF_A_SUBJECT.search(words(clock.column)) else _MOST)
+            if not (whole and self.is_look_up(name)):
                 dated = [c.name for c in self.main.frame if c.dtype.is_temporal()]
                 raise InputError(
                     f"{name!r} is a log of events, by its {clock.column}, but no column plainly "
@@ -236,3 +283,9 @@ class Survey:
                 f"{sides[True]} holds dates, but {sides[False]} holds plain numbers, so nothing "
                 "says which came first. Write both as dates, or give other times."
             )
+        hourly = (
+            Side(n, c.column) for n, c in every.items() if c and c.form == "date" and not c.period
+        )
+        if self.zone is not None:
+            bare = [str(s) for s in hourly if not has_zone(self.tables[s.table].cells[s.column])]
+            self.notices += about("mixed_zones", bare, _NO_ZONE)

@@ -14,14 +14,22 @@ from fivefold.tables.names import plain, words
 from fivefold.tables.table import floats
 
 _BIRTH = re.compile(r"birth|\b(born|dob|bday|built)\b")
-# Columns that are overwritten as time goes on.
-UPDATED = re.compile(
-    r"\b(last|latest|recent|recency|current|updated?|modified|next|until|lifetime|ltv|clv|ytd"
-    r"|to date)\b|expir|renew"
+# The names of columns that are overwritten as time goes on: of dates, and of any kind.
+UPDATED = re.compile(r"\b(last|latest|recent|updated?|modified|next|until|renewal|renews)\b|expir")
+_AHEAD = r"^next \w|\b(days|weeks|months|years|hours|time) (to|until|till|before) (next|churn|end)"
+LOOKS_AHEAD = re.compile(_AHEAD)
+_AS_OF_TODAY = re.compile(
+    rf"{_AHEAD}|^(is )?(last|latest|current|currently|most recent) (?!name|mile)\w|\bsince last\b"
+    r"|\b(recency|lifetime|ltv|clv|ytd|to date)\b"
 )
+MODIFIED = re.compile(r"\b(updated?|modified|as of)\b")
 _TIME_NAME = re.compile(r"\b(date|time|timestamp|datetime|ts|at|when)$")
 _STEP_NAME = re.compile(r"\b(day|week|month|time|t|step|period|tick|cycle|round)$")
 _SAMPLE = 20_000
+
+
+def named_as_updated(column: pl.Series, name: str) -> bool:
+    return bool((UPDATED if column.dtype.is_temporal() else _AS_OF_TODAY).search(words(name)))
 
 
 def guessed_clock(

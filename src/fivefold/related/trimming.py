@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from fivefold.arrays import Array
 from fivefold.related.conditions import columns_in
 from fivefold.related.database import Database
 from fivefold.related.derivation import Derivation
@@ -12,10 +13,10 @@ from fivefold.related.features import Feature
 from fivefold.related.paths import Field, Path, TableSpec
 
 
-def pruned(derivation: Derivation, features: pl.DataFrame) -> Derivation:
+def pruned(derivation: Derivation, features: pl.DataFrame, rows: Array) -> Derivation:
     """Without the features that are constant in these training rows, or copy an earlier one."""
     seen: dict[int, str] = {}
-    for column in features:
+    for column in features[rows] if features.width else ():
         if column.n_unique() > 1:
             plain = column.round_sig_figs(9) if column.dtype.is_float() else column
             seen.setdefault(hash(plain.hash().to_numpy().tobytes()), column.name)

@@ -15,14 +15,15 @@ from fivefold.arrays import Array
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, Moments
 from fivefold.related.features import OF_A_ROW, Feature
+from fivefold.related.keys import taken
 from fivefold.related.links import Side
 from fivefold.related.loaded import MAIN
 from fivefold.related.paths import Field
-from fivefold.related.timing import UPDATED
+from fivefold.related.timing import LOOKS_AHEAD, MODIFIED, UPDATED, named_as_updated
 from fivefold.tables.names import words
 from fivefold.tables.table import floats
 
-_ROWS, _PAIRS, _FEWEST_ROWS, _FEWEST_PAIRS = 4000, 8000, 30, 160
+_ROWS, _PAIRS, _FEWEST_ROWS = 4000, 8000, 30
 _EXACT, _CLOSE, _APART = 0.005, 0.15, 0.04  # shares of pairs that two orders disagree on
 _TRADE_OFF, _SURE = -0.3, 4  # a correlation of signs; standard errors
 _LATE = 0.05  # of a column's dates, that lie after their rows' times
@@ -44,7 +45,7 @@ def updated_later(
     name alone shows nothing.
     """
     moments = training[np.sort(np.random.default_rng(0).permutation(len(training))[:_ROWS])]
-    columns = {Side(MAIN, n): moments.main.frame[n].gather(moments.rows) for n in attributes}
+    columns = {Side(MAIN, n): taken(moments.main.frame[n], moments.rows) for n in attributes}
     overwritten = {
         side for side, cells in columns.items() if at_cut_offs or _is_late(cells, moments)
     }
@@ -52,9 +53,14 @@ def updated_later(
         own = dict(_last_cells(group, moments, database))
         columns |= own
         overwritten |= set(own) if group.path.single else set()
-    named = [
-        s for s in overwritten if columns[s].dtype != pl.String and UPDATED.search(words(s.column))
-    ]
+    named = [side for side in overwritten if named_as_updated(columns[side], side.column)]
+    named += [side for side in columns if side.table and LOOKS_AHEAD.search(words(side.column))]
+    for date in (side for side in overwritten if _is_late(columns[side], moments)):
+        if (
+            not (clock := date.table and database.specs[date.table].clock)
+            or clock.column != date.column
+        ):
+            named += _written_with(date, columns)
     suspects = [(side, values) for side, cells in columns.items() for values in _as_numbers(cells)]
     for group in (one for one in groups if suspects and not one.path.single):
         if (extent := database.extent(group.path.table)) and not group.path.by_last_row:
@@ -62,6 +68,29 @@ def updated_later(
             found = _following_the_whole_log(numbers, group, moments, extent.after, database)
             named += [side for (side, _), shown in zip(suspects, found, strict=True) if shown]
     return [side for side in columns if side in named]
+
+
+def _written_with(date: Side, columns: dict[Side, pl.Series]) -> list[Side]:
+    """Of a table with a date that lies after its rows' times: the cells that say that it is filled
+    in, as a reason does of a cancellation. If it is when the row was modified, also its amounts."""
+    others = {
+        s: c.alias("")
+        for s, c in columns.items()
+        if s.table == date.table and not c.dtype.is_temporal()
+    }
+    if date.table and MODIFIED.search(words(date.column)):
+        return [side for side, cells in others.items() if cells.dtype.is_numeric()]
+    filled = ~np.isnan(floats(columns[date]))
+    if (rarer := min(filled.sum(), (~filled).sum())) < _FEWEST_ROWS / 3:
+        return []
+
+    def tells(cells: pl.Series) -> bool:
+        levels = cells if cells.n_unique() <= _FEW_LEVELS else cells.is_null()
+        counts = pl.DataFrame({"level": levels, "filled": filled}).group_by("level")
+        odd = pl.min_horizontal(pl.col("filled").sum(), (~pl.col("filled")).sum())
+        return bool(counts.agg(odd=odd)["odd"].sum() <= _LATE * rarer)
+
+    return [side for side, cells in others.items() if tells(cells)]
 
 
 def _is_late(cells: pl.Series, moments: Moments) -> bool:
@@ -77,7 +106,7 @@ def _last_cells(
         one.field.column: replace(one, statistic=one.statistic.replace("since", "cell"))
         for one in group.features
         if one.field and not one.field.joins
-        if one.statistic in (*OF_A_ROW, "last") and one.measure != "delay"
+        if one.statistic in (*OF_A_ROW, "last", "last code") and one.measure != "delay"
     }
     if group.path.single:
         moments = replace(moments, at=np.full(len(moments), np.inf))
@@ -96,34 +125,35 @@ def _following_the_whole_log(
 ) -> Array:
     """A mask of the suspects. A key counts once, or its rows would agree with each other."""
     rows = np.flatnonzero(moments.keys(group.path, database).is_first_distinct().to_numpy())
-    own = tuple(one for one in group.features if one.statistic in _OF_THE_LOG and not one.span)
+    own = tuple(one for one in group.features if one.statistic in _OF_THE_LOG)
     if len(rows) < _FEWEST_ROWS or not own:
         return np.zeros(len(suspects), bool)
     moments, values = moments[rows], np.array(suspects)[:, rows]
-    past, whole = (
-        np.array([floats(c) for c in replace(group, features=own).columns(one, database)])
-        for one in (moments, replace(moments, at=np.full(len(rows), end)))
-    )
+
+    def of_the_log(moments: Moments) -> Array:
+        """The last is the time from a key's first event to its last."""
+        ends = Feature("first", "age"), Feature("last", "recency")
+        *found, age, recency = map(
+            floats, replace(group, features=own + ends).columns(moments, database)
+        )
+        return np.array([*found, np.round(np.nan_to_num(age - recency), 4)])
+
+    past, whole = of_the_log(moments), of_the_log(replace(moments, at=np.full(len(rows), end)))
     pairs = np.random.default_rng(0).integers(len(rows), size=(2, min(_PAIRS, len(rows) ** 2)))
     signs = _signs(values, pairs)
-    by_past, by_whole = (_discord(signs, _signs(log, pairs)) for log in (past, whole))
+    by_past, by_whole = (_discord(signs, _signs(log, pairs), len(rows)) for log in (past, whole))
     found = (by_whole <= _EXACT) & (by_past >= _APART)
-    totals = np.isin([one.statistic for one in own], _ADDING_UP)
+    totals = [*(one.statistic in _ADDING_UP and not one.span for one in own), True]
     for j, k in zip(*np.nonzero((by_whole <= _CLOSE) & totals), strict=True):
         found[j, k] |= _trades_off(values[j], past[k], whole[k] - past[k])
-    return found.any(axis=1) & np.array(list(map(_varies, values)))
-
-
-def _varies(values: Array) -> bool:
-    """Whether enough rows differ from the rest that an agreement is no chance."""
-    known = values[~np.isnan(values)]
-    return bool(len(known) and np.sum(known != np.median(known)) >= _FEWEST_ROWS / 3)
+    return np.logical_or.reduce(found, axis=1)
 
 
 def _as_numbers(column: pl.Series) -> list[Array]:
     """The column, or an indicator of each of a few levels."""
     if column.dtype != pl.String:
         return [floats(column)]
+    column = column.alias("")
     levels = column.drop_nulls().unique()
     return [floats(column == level) for level in levels if len(levels) <= _FEW_LEVELS]
 
@@ -134,11 +164,14 @@ def _signs(values: Array, pairs: Array) -> Array:
     return (first > second).astype(np.float32) - (first < second)
 
 
-def _discord(one: Array, other: Array) -> Array:
-    """Of the pairs that neither order ties, whether they agree or are opposed. With few, a half."""
-    counts = np.abs(one) @ np.abs(other).T
-    agreement = np.abs(one @ other.T) / np.maximum(counts, 1)
-    return (1 - agreement * (counts >= _FEWEST_PAIRS)) / 2
+def _discord(one: Array, other: Array, rows: int) -> Array:
+    """The share that two orders disagree on, or agree on if that is less, of the pairs that neither
+    ties. It is a half where Kendall's τ is within chance."""
+    agreement, untied = np.abs(one @ other.T), (np.abs(one), np.abs(other))
+    tau = agreement / np.sqrt(np.maximum(np.outer(*(own.sum(axis=1) for own in untied)), 1))
+    return (
+        1 - (tau * np.sqrt(rows) >= _SURE) * agreement / np.maximum(untied[0] @ untied[1].T, 1)
+    ) / 2
 
 
 def _trades_off(values: Array, past: Array, future: Array) -> bool:

@@ -82,7 +82,8 @@ def read(
     }
     kinds |= dict.fromkeys(spilt, "ignored")
     kinds |= given
-    for target in (name for name in targets if name in kinds and is_pandas(source)):
+    whole = is_pandas(source) and len(source) == len(loaded.frame)  # and not a sample of it
+    for target in (name for name in targets if name in kinds and whole):
         classes = source.iloc[:, pandas_names(source).index(target)]
         if classes.dtype.name == "category":
             columns[target] = nondata.empty(uncategorised(classes), loaded.nondata)

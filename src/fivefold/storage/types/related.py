@@ -6,8 +6,8 @@ TYPES = {
     "Derivation": declared(
         "related.derivation.Derivation", "layout clock tables groups own target starts"
     ),
-    "RelatedTable": declared("related.paths.TableSpec", "layout clock parents delay extent"),
-    "TimeColumn": declared("related.clocks.Clock", "column form period"),
+    "RelatedTable": declared("related.paths.TableSpec", "layout clock parents delay zone extent"),
+    "TimeColumn": declared("related.clocks.Clock", "column form period zone"),
     "Extent": declared("related.clocks.Extent", "start end longest_pause"),
     "Join": declared("related.paths.Join", "column table key"),
     "Field": declared("related.paths.Field", "column joins"),
@@ -16,5 +16,7 @@ TYPES = {
     "DerivedFeature": declared(
         "related.features.Feature", "name statistic field measure level span"
     ),
-    "EventTarget": declared("related.labels.EventTarget", "name path column aggregate within"),
+    "EventTarget": declared(
+        "related.labels.EventTarget", "name path column aggregate within period"
+    ),
 }

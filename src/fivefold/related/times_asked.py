@@ -1,0 +1,37 @@
+"""The option `at`: one time, or the name of a column of them. It is read as a cell would be."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.related.clocks import Clock
+from fivefold.related.loaded import MAIN, Loaded
+from fivefold.related.local_time import localised
+from fivefold.tables import Reading, read
+from fivefold.tables.names import match
+
+
+def times_asked(
+    at: Any, rows: pl.DataFrame, dated: bool, date_format: str | None, zone: str | float | None
+) -> Array:
+    """One for each row."""
+
+    def times(cells: pl.Series) -> Array:
+        frame = cells.alias("at").to_frame()
+        reading = Reading(date_format=date_format, kinds={"at": "date" if dated else "number"})
+        column = localised(Loaded(MAIN, frame, read(frame, reading)), zone, False).frame["at"]
+        return Clock.of(column).starts(column)
+
+    if isinstance(at, str) and (name := match([at], rows.columns).get(at)):
+        return times(rows[name])
+    many = hasattr(at, "__len__") and not isinstance(at, str)
+    with suppress(InputError):
+        if not many and np.isfinite(moment := times(pl.Series([str(at)]))[0]):
+            return np.full(len(rows), moment)
+    like = "a date such as 2025-03-01" if dated else "a number, as the times are"
+    given = f"this {type(at).__name__}" if many else f"{at!r:.60}"
+    raise InputError(f"at must be {like}, or the name of a column of the rows; not {given}.")
