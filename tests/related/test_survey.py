@@ -253,6 +253,13 @@ def test_plain_columns_are_not_taken_for_updated_ones_by_chance_or_by_a_word():
         assert warned(flat(customers.with_columns(**plain), related=related)) == {}
 
 
+def test_a_lifetime_total_that_was_copied_into_a_log_is_left_out_and_a_sparse_column_is_not():
+    orders = ORDERS.with_columns(
+        spent=col("total").sum().over("buyer"), fee=pl.when(col("buyer") < 5).then("total")
+    )
+    assert warned(flat(related={"orders": orders})) == {"updated_later": ("orders.spent",)}
+
+
 def test_cells_that_were_written_with_a_later_date_go_with_it():
     gone = RNG.random(120) < 0.4
     ended = pl.when(pl.Series(gone)).then(stamps(RNG.uniform(30, 240, 120)))

@@ -5,8 +5,9 @@ pasts. Or, among rows with the same value of it, more in the past goes with less
 which is so of a total, and not of a trait such as income.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -14,11 +15,10 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, Moments
-from fivefold.related.features import OF_A_ROW, Feature
+from fivefold.related.features import Feature
 from fivefold.related.keys import taken
 from fivefold.related.links import Side
 from fivefold.related.loaded import MAIN
-from fivefold.related.paths import Field
 from fivefold.related.timing import LOOKS_AHEAD, MODIFIED, UPDATED, named_as_updated
 from fivefold.tables.names import words
 from fivefold.tables.table import floats
@@ -46,28 +46,32 @@ def updated_later(
     """
     moments = training[np.sort(np.random.default_rng(0).permutation(len(training))[:_ROWS])]
     columns = {Side(MAIN, n): taken(moments.main.frame[n], moments.rows) for n in attributes}
-    overwritten = {
-        side for side, cells in columns.items() if at_cut_offs or _is_late(cells, moments)
-    }
+    overwritten = {s for s, cells in columns.items() if at_cut_offs or _is_late(cells, moments)}
+    found: list[Side] = []
     for group in groups:
-        own = dict(_last_cells(group, moments, database))
-        columns |= own
-        overwritten |= set(own) if group.path.single else set()
-    named = [side for side in overwritten if named_as_updated(columns[side], side.column)]
-    named += [side for side in columns if side.table and LOOKS_AHEAD.search(words(side.column))]
-    for date in (side for side in overwritten if _is_late(columns[side], moments)):
-        if (
-            not (clock := date.table and database.specs[date.table].clock)
-            or clock.column != date.column
-        ):
-            named += _written_with(date, columns)
+        table, fields = database.tables[group.path.table], _guessed_fields(group, database)
+        own = (
+            _cells(group, fields, moments, database)
+            if group.path.single
+            else _constants(group, fields, moments, database)
+        )
+        sides = {Side(table.name, name): cells for name, cells in own.items()}
+        columns, overwritten = (
+            columns | sides,
+            overwritten | set(sides if group.path.single else ()),
+        )
+        found += [Side(table.name, name) for name in fields if LOOKS_AHEAD.search(words(name))]
+    found += [side for side in overwritten if named_as_updated(columns[side], side.column)]
+    times = {Side(name, spec.clock.column) for name, spec in database.specs.items() if spec.clock}
+    for date in (side for side in overwritten - times if _is_late(columns[side], moments)):
+        found += _written_with(date, columns)
     suspects = [(side, values) for side, cells in columns.items() for values in _as_numbers(cells)]
     for group in (one for one in groups if suspects and not one.path.single):
         if (extent := database.extent(group.path.table)) and not group.path.by_last_row:
             numbers = [values for _, values in suspects]
-            found = _following_the_whole_log(numbers, group, moments, extent.after, database)
-            named += [side for (side, _), shown in zip(suspects, found, strict=True) if shown]
-    return [side for side in columns if side in named]
+            shown = _following_the_whole_log(numbers, group, moments, extent.after, database)
+            found += [side for side, _ in compress(suspects, shown)]
+    return [side for side in dict.fromkeys([*columns, *found]) if side in found]
 
 
 def _written_with(date: Side, columns: dict[Side, pl.Series]) -> list[Side]:
@@ -97,27 +101,35 @@ def _is_late(cells: pl.Series, moments: Moments) -> bool:
     return cells.dtype.is_temporal() and bool(np.mean(floats(cells) > moments.at) > _LATE)
 
 
-def _last_cells(
-    group: FeatureGroup, moments: Moments, database: Database
-) -> Iterator[tuple[Side, pl.Series]]:
-    """Those of a log's last event; or a look-up's, with its time. The user gave them no kind."""
-    table, clock = database.tables[group.path.table], database.specs[group.path.table].clock
-    features = {
-        one.field.column: replace(one, statistic=one.statistic.replace("since", "cell"))
-        for one in group.features
-        if one.field and not one.field.joins
-        if one.statistic in (*OF_A_ROW, "last", "last code") and one.measure != "delay"
-    }
-    if group.path.single:
-        moments = replace(moments, at=np.full(len(moments), np.inf))
-        if clock and not UPDATED.search(words(clock.column)):
-            features[clock.column] = Feature(clock.column, "cell", Field(clock.column))
-    typed = table.cells.select(pl.selectors.categorical() | pl.selectors.enum()).columns
-    names = [name for name in features if name in typed or name not in table.table.layout.kinds]
-    found = replace(group, features=tuple(map(features.__getitem__, names))).columns(
-        moments, database
+def _guessed_fields(group: FeatureGroup, database: Database) -> list[str]:
+    """Its table's own columns that it uses, and that the user gave no kind."""
+    table = database.tables[group.path.table]
+    typed = {c.name for c in table.cells if isinstance(c.dtype, pl.Categorical | pl.Enum)}
+    given = table.table.layout.kinds.keys() - typed
+    return [one.column for one in group.fields if not one.joins and one.column not in given]
+
+
+def _cells(
+    group: FeatureGroup, names: list[str], moments: Moments, database: Database
+) -> dict[str, pl.Series]:
+    """A look-up's, with its time, whether or not the rows could see them."""
+    frame, clock = database.tables[group.path.table].frame, database.specs[group.path.table].clock
+    names = names + [c.column for c in [clock] if c and not UPDATED.search(words(c.column))]
+    rows = replace(moments, at=np.full(len(moments), np.inf)).last_rows(group.path, database)
+    return {name: taken(frame[name], rows) for name in names}
+
+
+def _constants(
+    group: FeatureGroup, names: list[str], moments: Moments, database: Database
+) -> dict[str, pl.Series]:
+    """A log's numbers that are the same in all of a key's events, as if copied from a look-up."""
+    numbers = [f.field for f in group.features if f.statistic == "max" and str(f.field) in names]
+    ends = tuple(Feature("", end, field) for field in numbers for end in ("min", "max"))
+    found = replace(group, features=ends).columns(
+        replace(moments, at=np.full(len(moments), np.inf)), database
     )
-    return zip((Side(table.name, name) for name in names), found, strict=True)
+    each = zip(numbers, found[::2], found[1::2], strict=True)
+    return {str(field): high for field, low, high in each if high.count() and low.equals(high)}
 
 
 def _following_the_whole_log(
@@ -141,7 +153,10 @@ def _following_the_whole_log(
     past, whole = of_the_log(moments), of_the_log(replace(moments, at=np.full(len(rows), end)))
     pairs = np.random.default_rng(0).integers(len(rows), size=(2, min(_PAIRS, len(rows) ** 2)))
     signs = _signs(values, pairs)
-    by_past, by_whole = (_discord(signs, _signs(log, pairs), len(rows)) for log in (past, whole))
+    known = np.isfinite(values).astype(np.float32)
+    by_past, by_whole = (
+        _discord(signs, _signs(log, pairs), known @ np.isfinite(log).T) for log in (past, whole)
+    )
     found = (by_whole <= _EXACT) & (by_past >= _APART)
     totals = [*(one.statistic in _ADDING_UP and not one.span for one in own), True]
     for j, k in zip(*np.nonzero((by_whole <= _CLOSE) & totals), strict=True):
@@ -164,9 +179,9 @@ def _signs(values: Array, pairs: Array) -> Array:
     return (first > second).astype(np.float32) - (first < second)
 
 
-def _discord(one: Array, other: Array, rows: int) -> Array:
+def _discord(one: Array, other: Array, rows: Array) -> Array:
     """The share that two orders disagree on, or agree on if that is less, of the pairs that neither
-    ties. It is a half where Kendall's τ is within chance."""
+    ties. It is a half where Kendall's τ is within chance for the `rows` that have both."""
     agreement, untied = np.abs(one @ other.T), (np.abs(one), np.abs(other))
     tau = agreement / np.sqrt(np.maximum(np.outer(*(own.sum(axis=1) for own in untied)), 1))
     return (
