@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 BUDGET ?= 10
 RELEASED ?= 6547622f54d309c0759fa61d637844d8db9f87f7
 
-.PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-in-use bench-predict
+.PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-in-use bench-related bench-predict
 
 demo: .venv/.base
 	$(BIN)/fivefold fit src/fivefold/data/penguins.csv --target species --budget 5 \
@@ -38,6 +38,10 @@ bench-honesty: .venv/.base
 
 bench-in-use: .venv/.bench
 	$(BIN)/python benchmarks/in_use.py $(DATA)
+
+bench-related: .venv/.bench
+	$(BIN)/python benchmarks/related.py $(DATA)
+	$(BIN)/python benchmarks/events.py $(DATA)
 
 bench-predict: .venv/.bench
 	$(BIN)/python benchmarks/predict.py $(DATA)

@@ -68,7 +68,7 @@ def featuretools(data):
             "features": made.width,
             "peer_features": theirs.width - 1,
         }
-        record("events", f"featuretools, {count:,} customers", figures | {"ratio": peer / ours})
+        record("events", f"featuretools, {len(rows):,} rows", figures | {"ratio": peer / ours})
 
 
 def simulated(events, customers):
@@ -125,9 +125,10 @@ def job(name, folder):
         return {"seconds": seconds, "grown": grown, "table": orders.estimated_size()}
     options = {"within": "7d", "related": related, "budget": 60}
     if name == "outgrown":
+        from fivefold.problem import sampling
         from fivefold.related import stores
 
-        stores.memory_limit = lambda: 2e9
+        stores.memory_limit = sampling.memory_limit = lambda: 2e9
     seconds, grown, model = watched(lambda: ff.fit(customers, "orders", **options))
     figures = {"seconds": seconds, "once_read": model.summary["seconds"], "grown": grown}
     figures["auc"] = model.summary["test"]["scores"]["auc"]["value"]

@@ -27,6 +27,11 @@ WORKLOADS = {
     "network 784-256-256-10": ("Network 784-256-256-10", "PyTorch"),
     "autodiff chain": ("Gradient of a chain", "autograd"),
 }
+RELBENCH = {  # as published: the best, and GraphSAGE's
+    "f1 not finished": (0.730, 0.717),
+    "f1 top three": (0.824, 0.726),
+    "f1 position": (3.762, 4.011),
+}
 ASIDES = {
     "quantile": "{below:.0%} of rows below",
     "monotonic": "{wrong_steps} wrong steps",
@@ -329,6 +334,44 @@ def in_use():
         held = share(run.get("coverage")), share(run["coverage_blank"])
         yield f"`{name}`", split, *errors, f"{ratio:.2f}" if ratio else "", *held
     yield "Geometric mean", *[""] * 4, f"{geometric_mean(ratios):.2f}", "", ""
+
+
+def from_events():
+    yield "Question", "Stated", "In use", "LightGBM's", "Ratio", "Seconds"
+    for name, run in results("related").items():
+        if "peer" in run:
+            errors = run["stated"], run["error"], run["peer"], run["error"] / run["peer"]
+            yield f"`{name}`", *(f"{error:.3f}" for error in errors), f"{run['seconds']:.0f}"
+
+
+def relbench():
+    yield "Task", "Test rows", "In use", "No event after 2009", "Best published", "GraphSAGE"
+    for name, published in RELBENCH.items():
+        run = results("related")[name]
+        scores = (f"{score:.3f}" for score in (run["in_use"], run["frozen"], *published))
+        yield (
+            name.removeprefix("f1 ") + (", MAE" if "position" in name else ", AUC"),
+            run["rows"],
+            *scores,
+        )
+
+
+def late_flights():
+    run = results("related")["nycflights13"]
+    yield "", "The flights alone", "With the five other tables"
+    yield "AUC", f"{run['alone']:.3f}", f"{run['related']:.3f}"
+
+
+def event_costs():
+    yield "Workload", "Seconds", "Beside it"
+    for name, run in results("events").items():
+        if "ratio" in run:
+            beside = f"{run['ratio']:.0f} times as fast, for {run['features']} features to its {run['peer_features']}"
+        elif "table" in run:
+            beside = f"Memory grows by {run['grown'] / run['table']:.1f} times the table's {run['table'] / 1e6:.0f} MB"
+        else:
+            beside = f"{run['once_read']:.0f} s once read; memory grows by {run['grown'] / 1e9:.1f} GB; all are then predicted in {run['predict_seconds']:.0f} s"
+        yield name, short(run.get("ours") or run["seconds"], 2), beside
 
 
 def forecasts():

@@ -87,10 +87,10 @@ def test_every_statistic_is_the_plain_loops(events, rows):
 
     def measure(own):
         past, amounts = Past(own, DAY, 0), values[own.positions]
-        coded = Amounts(past, np.nan_to_num(amounts, nan=-1))
+        coded = Amounts(own, np.nan_to_num(amounts, nan=-1))
         subjects = dict.fromkeys(OF_TIMES, past) | {"last code": coded, "distinct": coded}
         every = OF_TIMES | OF_AMOUNTS
-        return [every[n].of(subjects.get(n, Amounts(past, amounts)), span) for n, span in asked]
+        return [every[n].of(subjects.get(n, Amounts(own, amounts)), span) for n, span in asked]
 
     wanted, at = pl.Series([key for key, _ in rows]), np.array([time for _, time in rows])
     with pytest.MonkeyPatch.context() as patch:

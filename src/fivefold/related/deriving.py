@@ -94,7 +94,7 @@ class FeatureGroup:
         def measure(histories: Histories) -> list[Array]:
             past, found = Past(histories, self.unit, lag), []
             for run, source in zip(runs, sources, strict=True):
-                subject = Amounts(past, source(histories.positions)) if source else past
+                subject = Amounts(histories, source(histories.positions)) if source else past
                 found += [STATISTICS[one.statistic].of(subject, one.span) for one in run]
             return found
 

@@ -50,7 +50,7 @@ class Past:
         return self.events.count(YEAR) - self.events.count(YEAR - span)
 
     def faded_count(self, half_life: float) -> Array:
-        return self.to_now(self.events.faded_count(half_life), half_life)
+        return _to_now(self.events, self.events.faded_count(half_life), half_life)
 
     def occasions(self, span: float) -> Array:
         return self.events.total(self._occasions, span)
@@ -81,11 +81,6 @@ class Past:
         """A position in the table. Of rows that tie, the first."""
         return -self.events.greatest(-1.0 * self.events.positions, self.events.tied)
 
-    def to_now(self, sums: Array, half_life: float) -> Array:
-        """Faded sums as of the last event, faded further to each row's time."""
-        left = np.exp2(-np.nan_to_num(self.events.recency) / half_life)
-        return np.round(sums * left, _DECIMALS)
-
     def _in_units(self, times: Array) -> Array:
         return np.round(times / self.unit, _DECIMALS)
 
@@ -100,14 +95,21 @@ class Past:
     @cached_property
     def _pauses(self) -> "Amounts":
         pauses = np.diff(self.events.times, prepend=np.nan)
-        return Amounts(self, np.where(self.events.carried > self._same_occasion, pauses, np.nan))
+        return Amounts(
+            self.events, np.where(self.events.carried > self._same_occasion, pauses, np.nan)
+        )
+
+
+def _to_now(events: Histories, sums: Array, half_life: float) -> Array:
+    """Faded sums as of the last event, faded further to each row's time."""
+    return np.round(sums * np.exp2(-np.nan_to_num(events.recency) / half_life), _DECIMALS)
 
 
 class Amounts:
     """The statistics of a number that each event has. NaN is a missing one."""
 
-    def __init__(self, past: Past, values: Array) -> None:
-        self.past, self.events, self.values = past, past.events, values
+    def __init__(self, events: Histories, values: Array) -> None:
+        self.events, self.values = events, values
         self.complete = not np.isnan(values).any()
         self._faded = cache(partial(self.events.faded, values))
 
@@ -118,7 +120,7 @@ class Amounts:
         return self.sum(span) / self._count(span)
 
     def faded_sum(self, half_life: float) -> Array:
-        return self.past.to_now(self._faded(half_life), half_life)
+        return _to_now(self.events, self._faded(half_life), half_life)
 
     def faded_mean(self, half_life: float) -> Array:
         if self.complete:
