@@ -366,12 +366,15 @@ def event_costs():
     yield "Workload", "Seconds", "Beside it"
     for name, run in results("events").items():
         if "ratio" in run:
-            beside = f"{run['ratio']:.0f} times as fast, for {run['features']} features to its {run['peer_features']}"
+            text = "{ratio:.0f} times as fast, for {features} features to its {peer_features}"
         elif "table" in run:
-            beside = f"Memory grows by {run['grown'] / run['table']:.1f} times the table's {run['table'] / 1e6:.0f} MB"
+            run |= {"times": run["grown"] / run["table"], "mb": run["table"] / 1e6}
+            text = "Memory grows by {times:.1f} times the table's {mb:.0f} MB"
         else:
-            beside = f"{run['once_read']:.0f} s once read; memory grows by {run['grown'] / 1e9:.1f} GB; all are then predicted in {run['predict_seconds']:.0f} s"
-        yield name, short(run.get("ours") or run["seconds"], 2), beside
+            run |= {"gb": run["grown"] / 1e9}
+            text = "{once_read:.0f} s once read; memory grows by {gb:.1f} GB; "
+            text += "all are then predicted in {predict_seconds:.0f} s"
+        yield name, short(run.get("ours") or run["seconds"], 2), text.format(**run)
 
 
 def forecasts():

@@ -1,10 +1,9 @@
 import re
 import shlex
-from pathlib import Path
 
-import matplotlib
 import polars as pl
 import pytest
+from manual import PAGES, ROOT, run_examples
 from typer.main import get_command
 
 import fivefold as ff
@@ -12,24 +11,6 @@ from fivefold.cli.commands import app
 from fivefold.metrics.metric import BUILTIN
 from fivefold.tables.cells import reader
 from fivefold.tuning.families import FAMILIES
-
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "CONTRIBUTING.md"]
-WITH_CODE = [page for page in PAGES[:-1] if "```python" in page.read_text()]
-matplotlib.use("agg")
-
-
-def run_examples(page):
-    namespace = {"__name__": "__main__"}
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(compile(block, page.name, "exec"), namespace)
-    return namespace
-
-
-@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
-def test_the_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run_examples(page)
 
 
 def test_what_contributing_adds_works_in_a_fit(monkeypatch):

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import signal
-import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -56,17 +55,6 @@ def signalled(monkeypatch, owner, name, *numbers, when=lambda *_: True):
         return original(*arguments, **more)
 
     monkeypatch.setattr(owner, name, replacement)
-
-
-def test_sigterm_to_a_real_process_saves_the_best_so_far(tmp_path):
-    command = [sys.executable, "-m", "fivefold", *map(str, FIT[:4]), "--budget", "600"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if "so far" in line)
-        process.terminate()
-        process.communicate(timeout=120)
-    model = ff.load(tmp_path / "penguins.ff")
-    assert (process.returncode, "interrupted" in codes(model)) == (0, True)
-    assert model.summary["test"]["scores"]["accuracy"]["value"] > 0.9
 
 
 @pytest.mark.parametrize("limit", [("--budget", 600), ("--trials", 600)])

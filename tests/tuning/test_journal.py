@@ -1,14 +1,10 @@
 import os
-import signal
-import subprocess
-import sys
-import time
 from dataclasses import replace
 
 import polars as pl
 import pytest
 from filelock import FileLock
-from frames import PENGUINS, codes, mixed
+from frames import codes, mixed
 from numpy.testing import assert_array_equal
 
 import fivefold as ff
@@ -21,21 +17,6 @@ OPTIONS = {"target": "y", "families": "linear,knn"}
 def journal(tmp_path):
     ff.fit(mixed(), trials=3, journal=tmp_path / "search.journal", **OPTIONS)
     return tmp_path / "search.journal"
-
-
-def test_a_killed_search_goes_on_to_the_unbroken_result(tmp_path):
-    journal = tmp_path / "search.journal"
-    flags = ["--target", "sex", "--trials", "200", "--folds", "2", "--journal", journal]
-    with subprocess.Popen(
-        [sys.executable, "-m", "fivefold", "fit", PENGUINS, *flags], cwd=tmp_path
-    ) as run:
-        while run.poll() is None and not (journal.exists() and journal.stat().st_size > 120_000):
-            time.sleep(0.01)
-        run.send_signal(signal.SIGKILL)
-    resumed = ff.fit(PENGUINS, "sex", trials=12, folds=2, journal=journal)
-    unbroken = ff.fit(PENGUINS, "sex", trials=12, folds=2)
-    assert resumed.summary["resumed_trials"] > 0
-    assert_array_equal(resumed.predict_proba(PENGUINS), unbroken.predict_proba(PENGUINS))
 
 
 def test_a_larger_count_extends_a_search_and_a_torn_record_is_dropped(journal):

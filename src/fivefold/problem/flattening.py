@@ -73,11 +73,8 @@ def flattened(cells: RawTable, sample: Sample | None, options: Options, budget: 
     try:
         flattener = _Flattener(cells, sample, options, budget)
     except InputError as error:
-        given = [
-            options.table,
-            *(options.related.values() if isinstance(options.related, Mapping) else ()),
-        ]
-        if any(is_pandas(one) and any(one.index.names) for one in given):
+        related = options.related.values() if isinstance(options.related, Mapping) else ()
+        if any(is_pandas(one) and any(one.index.names) for one in (options.table, *related)):
             error.args = (f"{error} A pandas index is no column: call reset_index().",)
         raise
     return flattener.as_given() if options.within is None else flattener.at_cut_offs()
@@ -159,14 +156,11 @@ class _Flattener:
         moments = moments[kept]
         features = derivation.columns(moments, database)
         early = np.flatnonzero(moments.at <= until)
-        logs = {
-            g.path.table: 0
-            for g in derivation.groups
-            if g.features and survey.specs[g.path.table].timed
-        }
+        tried = dict.fromkeys(group.path.table for group in derivation.groups if group.features)
         derivation = pruned(derivation, features, early[:: len(early) // _GLANCE + 1])
-        idle = [name for name in logs if all(g.path.table != name for g in derivation.groups)]
         derivation = with_needed_tables(derivation, database)
+        used = {group.path.table for group in derivation.groups}
+        idle = [name for name in tried if name not in used and survey.specs[name].timed]
         features = pl.DataFrame([features[one.name] for one in derivation.features])
 
         notices: list[Notice] = [*self.cells.notices, *survey.notices, *self.planner.notices]
@@ -178,9 +172,8 @@ class _Flattener:
         frame = self.cells.frame[moments.rows].with_columns(features)
         cells = replace(self.cells, frame=frame, numbered=False, notices=notices)
         sealing = self._for_sealing(derivation, features, self.planner.own.kinds(updated))
-        return Flat(
-            cells, sample, sealing, Flattening(derivation, survey.described(derivation))
-        ), kept
+        flattening = Flattening(derivation, survey.described(derivation))
+        return Flat(cells, sample, sealing, flattening), kept
 
     def _for_sealing(
         self, derivation: Derivation, features: pl.DataFrame, of_main: dict[str, Any]

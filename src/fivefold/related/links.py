@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations, product
+from itertools import chain, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +87,7 @@ class Linker:
             ]
             for name, table in tables.items()
         }
-        self.unique = {s for own in self.keys.values() for s in own if self.is_unique(s)}
+        self.unique = {s for s in chain(*self.keys.values()) if tables[s.table].is_unique(s.column)}
         self.unmatched: list[Link] = []  # whose names agree, but not their keys
 
     def links(
@@ -107,13 +107,8 @@ class Linker:
             links += more
         return links
 
-    def is_unique(self, side: Side) -> bool:
-        return self.tables[side.table].is_unique(side.column)
-
     def matched(self, side: Side, other: Side) -> float:
-        """The share of one side's rows whose key the other has."""
-        some = self.tables[side.table].some_keys(side.column)
-        return int(found_in(some, self._distinct(other)).sum()) / max(len(some), 1)
+        return self.tables[side.table].share_in(side.column, self._distinct(other))
 
     def why_unlinked(self, table: str) -> str:
         for link in self.unmatched:

@@ -9,7 +9,7 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.related.keys import Coded, keys_of
+from fivefold.related.keys import Coded, found_in, keys_of
 from fivefold.tables import Table
 
 MAIN = ""  # stands for the main table's name
@@ -72,6 +72,11 @@ class Loaded:
             cells = self.cells[column].alias("").gather_every(len(self.cells) // _GLANCE + 1)
             self._some[column] = keys_of(cells).drop_nulls()
         return self._some[column]
+
+    def share_in(self, column: str, keys: pl.Series) -> float:
+        """Of the rows that have a key, those whose key is among these."""
+        some = self.some_keys(column)
+        return int(found_in(some, keys).sum()) / max(len(some), 1)
 
     def is_unique(self, column: str, share: float = _NEARLY_ALL) -> bool:
         """Whether about every row has a key of its own."""

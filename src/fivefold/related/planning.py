@@ -107,7 +107,7 @@ class Planner:
 
     def _is_undated(self, path: Path) -> bool:
         """Whether these are a row's own events with no time. Rows that many share are facts."""
-        settled = path.table in self.survey.timeless or self.survey.specs[path.table].timed
+        settled = path.table in self.survey.times.timeless or self.survey.specs[path.table].timed
         if not self.clock or path.single or settled or path.through or path.key.joins:
             return False
         if self.target:

@@ -31,6 +31,10 @@ class Routes:
     def is_unique(self, side: Side) -> bool:
         return self.tables[side.table].is_unique(side.column)
 
+    def matched(self, side: Side, other: Side) -> float:
+        keys = self.tables[other.table].distinct(other.column)
+        return self.tables[side.table].share_in(side.column, keys)
+
     def keys(self, table: str) -> list[str]:
         sides = (link.sides(table)[0] for link in self.links if table in link.tables)
         return list(dict.fromkeys(side.column for side in sides))

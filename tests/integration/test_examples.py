@@ -1,13 +1,12 @@
 import re
 import runpy
 import sys
-from pathlib import Path
 
 import matplotlib
 import pytest
+from manual import ROOT, WITH_CODE, run_examples
 from matplotlib import pyplot
 
-ROOT = Path(__file__).parents[1]
 SCRIPTS = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/look.py"})
 
 
@@ -42,3 +41,9 @@ def test_the_spam_filter_reads_a_file(run, tmp_path, capsys):
     (tmp_path / "messages.csv").write_text("label,text\n" + "".join(rows))
     run(ROOT / "examples/spam.py", "messages.csv")
     assert re.findall(r"recall (\S+)", capsys.readouterr().out) == ["1.000"] * 3
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+def test_the_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
