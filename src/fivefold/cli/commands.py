@@ -159,7 +159,7 @@ def predict(
     if out:
         alike = partial(_are_predictions, request.model, request.keep)
         Destinations(table, model, related=related, force=force).table(out, "predictions", alike)
-    table = request.model._flat(queried(table, query), related, at)
+    table = request.model._related(related, at).flat(queried(table, query))
     with answering_once(), closing(request.frames(table, scheduler)) as frames:
         write_table(frames, out, "predictions")
 
@@ -191,7 +191,7 @@ def features(
             out, "features", lambda _: False
         )
     fitted, table = _load(model, trusted), queried(table, query)
-    write_table([fitted._features(table, related, at, keep or ())], out, "features")
+    write_table([fitted._related(related, at).features(table, keep or ())], out, "features")
 
 
 @app.command()

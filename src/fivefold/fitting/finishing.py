@@ -88,10 +88,8 @@ def _sketch(problem: TableProblem, importance: dict[str, Any]) -> tuple[Histogra
     """New rows come at one cut-off, so are compared with the last that is learned from."""
     rows, design = problem.rows, problem.train.design
     if design.subjects is not None and problem.refits_all and problem.test:
-        rows, design = (
-            rows_of(problem.test.table, problem.schema, problem.roles.exposure)[0],
-            problem.test.design,
-        )
+        rows, _ = rows_of(problem.test.table, problem.schema, problem.roles.exposure)
+        design = problem.test.design
     if design.subjects is not None and design.time is not None:
         rows, design = rows[last := design.time == design.time.max()], design[last]
     growing = problem.flattening.derivation.growing if problem.flattening else ()
@@ -172,10 +170,8 @@ class Finish:
         test = test and periods.widened(test, self.baseline.reported())
         uses = other_uses(problem, target, result, self.baseline, stated, closing(self.budget))
         inputs = self._diagnosis_inputs(scored, head, test_rows)
-        related, evidence = (
-            related_tables(problem, inputs, closing(self.budget)),
-            self._evidence(inputs),
-        )
+        related = related_tables(problem, inputs, closing(self.budget))
+        evidence = self._evidence(inputs)
         notices = self._notices(odd, held, unseen, scored) + periods.notices(score)
         refits_all = problem.refits_all and not self.budget.stop.urgent
         if refits_all and test_rows is not None:

@@ -1,7 +1,6 @@
 """In time order: the score and the bias of each held period, and whether they are getting worse."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +13,7 @@ from fivefold.problem.problem import TableTarget
 from fivefold.scoring.intervals import intervals
 from fivefold.scoring.paired import clearly_worse
 from fivefold.summary import Interval, Period, TestScores
+from fivefold.tables import dates
 from fivefold.task import HeldOut
 from fivefold.tuning.finish import SearchResult
 
@@ -58,10 +58,8 @@ class Periods:
     def moment(self, time: float) -> str | float:
         """A date in ISO form, or a number as the table has it."""
         assert self.target.roles.time is not None
-        if not self.target.train.table.frame[self.target.roles.time].dtype.is_temporal():
-            return int(time) if time.is_integer() else float(time)
-        moment = datetime(1970, 1, 1) + timedelta(seconds=float(time))
-        return moment.isoformat().removesuffix("T00:00:00")
+        column = self.target.train.table.frame[self.target.roles.time]
+        return dates.as_plain(time, column.dtype.is_temporal())
 
     def trained_through(self, with_test: bool) -> str | float | None:
         sides = [self.target.train, *[self.target.test, self.target.whole] * with_test]

@@ -7,8 +7,10 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
+from fivefold.fitted.target import FittedTarget
 from fivefold.metrics.metric import Builtin
 from fivefold.model.model import Model
+from fivefold.model.related_input import RelatedInput
 from fivefold.options import Options
 from fivefold.scoring.paired import paired
 from fivefold.tables import queried
@@ -35,10 +37,12 @@ def compare(
     _check_alike(a, b)
     rows, one, other = queried(rows, query), a._only(), b._only()
     derives = bool(one.derivation or other.derivation)
-    (ours, our_rows, _), (theirs, their_rows, _) = (
-        own.held_out(rows if derives and not own.derivation else model._labelled(rows, related, at))
-        for model, own in ((a, one), (b, other))
-    )
+
+    def held_out(own: FittedTarget) -> tuple[HeldOut, Array]:
+        flat = derives and not own.derivation  # the related tables are then the other model's
+        return own.held_out(rows if flat else RelatedInput(own, related, at).labelled(rows))[:2]
+
+    (ours, our_rows), (theirs, their_rows) = held_out(one), held_out(other)
     priced = ours.task
     if costs := one.summary.costs or other.summary.costs:
         priced = priced.of(one.roles.target, Options(None, costs=costs))

@@ -4,12 +4,11 @@ Predicting needs only the runtime. What scores, reports, explains or exports is 
 """
 
 import os
-import warnings
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import polars as pl
 
@@ -18,6 +17,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.fitted.joint import Joint, averaged, mean_importance
 from fivefold.fitted.target import FittedTarget
+from fivefold.model.related_input import RelatedInput
 from fivefold.options import check_rows
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.pipeline import Pipeline
@@ -25,11 +25,7 @@ from fivefold.runtime.several import Blends, Heads, by_target
 from fivefold.runtime.terms import terms_of
 from fivefold.storage import write_atomically
 from fivefold.tables import queried
-from fivefold.tables.names import find
 from fivefold.tables.rows import Rows
-
-if TYPE_CHECKING:
-    from fivefold.related.derivation import Derivation
 
 
 @dataclass(eq=False, repr=False)
@@ -190,7 +186,7 @@ class Model:
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> pl.DataFrame:
         """The columns that the model derives from its related tables, for each row."""
-        return self._features(queried(rows, query), related, at)
+        return self._related(related, at).features(queried(rows, query))
 
     def explain(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -220,7 +216,7 @@ class Model:
         """
         from fivefold.scoring.intervals import intervals
 
-        source, each = self._labelled(queried(rows, query), related, at), []
+        source, each = self._related(related, at).labelled(queried(rows, query)), []
         for one in self._fitted:
             held, _, read = one.held_out(source, threshold)
             held = replace(held, heaviness=one.pipeline.heaviness)
@@ -241,7 +237,7 @@ class Model:
 
         if (sketch := self._fitted[0].sketch.value) is None:
             raise InputError("A file of format 1 holds no sketch of its columns. Fit again.")
-        source = self._flat(queried(rows, query), related, at, counted=True)
+        source = self._related(related, at).flat(queried(rows, query), counted=True)
         return check(self._pipeline, sketch, self._importance, source)
 
     def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
@@ -327,35 +323,11 @@ class Model:
     def _rows(
         self, rows: Any, query: str | None = None, related: Any = None, at: Any = None
     ) -> Rows:
-        return self._pipeline.read(self._flat(queried(rows, query), related, at), self._importance)
+        source = self._related(related, at).flat(queried(rows, query))
+        return self._pipeline.read(source, self._importance)
 
-    def _derivation(self, related: Any, at: Any) -> "Derivation | None":
-        if (found := self._fitted[0].derivation) is None and not (related is None and at is None):
-            raise InputError("This model was fitted on one table, so takes no related and no at.")
-        return found
-
-    def _features(
-        self, source: Any, related: Any, at: Any, keep: Sequence[str] = ()
-    ) -> pl.DataFrame:
-        if (derivation := self._derivation(related, at)) is None:
-            raise InputError("Only a model that was fitted with related tables derives features.")
-        derived = derivation.derived(source, related, at)
-        if notices := derived.cells.notices:
-            warnings.warn(" ".join(notice.message for notice in notices), stacklevel=3)
-        given = derived.cells.columns
-        kept = {(own := find(name, list(given))): given[own] for name in keep}
-        return pl.DataFrame(kept | derived.features.to_dict())
-
-    def _flat(self, source: Any, related: Any, at: Any, counted: bool = False) -> Any:
-        """The rows with the model's derived columns; or only those that are `counted`."""
-        derivation = self._derivation(related, at)
-        return source if derivation is None else derivation.flat(source, related, at, counted)
-
-    def _labelled(self, source: Any, related: Any, at: Any) -> Any:
-        """Likewise, and with the target."""
-        if (derivation := self._derivation(related, at)) is None:
-            return source
-        return derivation.labelled(source, related, at, self._fitted[0].summary)
+    def _related(self, related: Any, at: Any) -> RelatedInput:
+        return RelatedInput(self._fitted[0], related, at)
 
     def _decided(self, predictions: Array, threshold: float | None) -> Array:
         threshold = self.threshold if threshold is None else threshold

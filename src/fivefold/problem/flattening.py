@@ -23,7 +23,7 @@ from fivefold.related.coverage import coverage_notices, log_notices
 from fivefold.related.derivation import Derivation
 from fivefold.related.deriving import Moments
 from fivefold.related.histories import load_kernels
-from fivefold.related.links import split_name
+from fivefold.related.links import split_name, split_target
 from fivefold.related.loaded import MAIN, Loaded
 from fivefold.related.planning import CUT_OFF, Planner
 from fivefold.related.stores import stores_of
@@ -202,7 +202,7 @@ def _main(cells: RawTable, options: Options) -> tuple[RawTable, Loaded]:
     own = replace(reading, kinds=kinds, drop=[n for n in reading.drop if match([str(n)], names)])
     target = None if options.within is not None else options.target
     absent = isinstance(target, str) and not match([target], names)
-    if absent and split_name(f"{target}.", stores_of(options.related))[0]:
+    if absent and split_target(target, stores_of(options.related))[0]:
         raise InputError(
             f"{target!r} is of a related table. To predict it, say how far ahead, such as "
             'within="30d" (--within).'

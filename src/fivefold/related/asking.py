@@ -7,9 +7,9 @@ import polars as pl
 
 from fivefold.errors import InputError, unknown
 from fivefold.options import Options
-from fivefold.related.clocks import MONTHS
-from fivefold.related.labels import OF_A_COLUMN, OF_A_TABLE, WEEK, EventTarget
-from fivefold.related.links import GIVEN, equally_likely, split_name
+from fivefold.related.clocks import mean_length
+from fivefold.related.labels import OF_A_COLUMN, OF_A_TABLE, EventTarget
+from fivefold.related.links import GIVEN, equally_likely, split_target
 from fivefold.related.loaded import MAIN, naming
 from fivefold.related.paths import Path
 from fivefold.related.survey import Survey
@@ -21,12 +21,12 @@ _WHOLE_DAYS = {YEAR / 12: 30 * DAY, YEAR: 365 * DAY}
 
 
 def event_target(survey: Survey, paths: Sequence[Path], options: Options) -> EventTarget:
-    table, column = split_name(f"{options.target}.", survey.specs)
+    table, column = split_target(options.target, survey.specs)
     if table == MAIN:
         raise unknown("related table", options.target.split(".")[0], list(survey.specs))
     frame = survey.tables[table].frame
     with naming(table):
-        name = find(column[:-1], frame.columns) if column else None
+        name = None if column is None else find(column, frame.columns)
     choices = OF_A_COLUMN if name else OF_A_TABLE
     if (aggregate := options.aggregate or choices[0]) not in choices:
         raise InputError(
@@ -52,7 +52,7 @@ def event_target(survey: Survey, paths: Sequence[Path], options: Options) -> Eve
         raise InputError(f"within must be a span above 0, not {options.within!r}.")
     clock = survey.specs[table].clock
     period = clock.period if clock and clock.period != "1d" else None
-    if period and within < 0.9 * (MONTHS[period] * YEAR / 12 if period in MONTHS else WEEK):
+    if period and within < 0.9 * mean_length(period):
         raise InputError(
             f"The times of {table} all start a period of {period}, so each row is taken to be of "
             f"a whole one. within cannot be shorter, as {options.within!r} is."

@@ -12,7 +12,7 @@ from fivefold.arrays import Array
 from fivefold.related.clocks import Clock
 from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup, level_names
-from fivefold.related.features import STATISTICS, YEAR, Feature
+from fivefold.related.features import A_YEAR_AGO, STATISTICS, Feature
 from fivefold.related.keys import taken
 from fivefold.related.loaded import Loaded
 from fivefold.related.paths import Field, Path
@@ -68,7 +68,7 @@ class Scales:
         sizes = UNITS.values() if dated else [min(1, _round(pause, False))]
         unit = next((size for size in sizes if 3 * size <= windows[0]), min(sizes))
         unit = max(unit, DAY * (dated and pause >= DAY))
-        seasonal = within if dated and within and 2 * within <= YEAR < history / 1.5 else 0
+        seasonal = within if dated and within and 2 * within <= A_YEAR_AGO < history / 1.5 else 0
         return cls(unit, tuple(map(float, windows)), dated, seasonal)
 
     @property

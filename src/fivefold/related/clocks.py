@@ -1,7 +1,6 @@
 """When a table's rows happened, as seconds since 1970 or as plain numbers."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,7 @@ from fivefold.kernels.threads import blocks
 from fivefold.related.local_time import in_zone
 from fivefold.tables import dates
 from fivefold.tables.table import floats
-from fivefold.tables.units import DAY
+from fivefold.tables.units import DAY, YEAR
 
 # Numbers that are dates: their range, the period that each stands for, and the most seconds in one.
 _FORMS = {
@@ -24,6 +23,7 @@ _FORMS = {
 }
 _TO_A_DAY = {"year": (10_000, 101), "yyyymm": (100, 1), "yyyymmdd": (1, 0)}
 MONTHS = {"1y": 12, "1q": 3, "1mo": 1}  # in each period
+WEEK = 7 * DAY
 _FEWEST_PERIODS, _FEWEST_WEEKS, _GLANCE = 3, 5, 10_000
 _AT_ONCE = 2**17  # rows
 _STRAYS = 0.05  # of the events at each end, at most
@@ -90,8 +90,7 @@ class Clock:
         """The column that has these `starts`."""
         if self.form in ("number", "seconds", "milliseconds"):
             return pl.Series(self.column, times / self.step, nan_to_null=True)
-        ticks = pl.Series(self.column, np.round(1e6 * times), nan_to_null=True)
-        moments = ticks.cast(pl.Int64).cast(pl.Datetime("us"))
+        moments = dates.from_seconds(times).alias(self.column)
         if self.form == "date":
             return dates.as_days_if_whole(moments)
         return moments.dt.to_string("%Y%m%d").cast(pl.Int64) // _TO_A_DAY[self.form][0]
@@ -113,6 +112,11 @@ def _period(moments: pl.Series) -> str | None:
     if days.all() and count >= _FEWEST_WEEKS and moments.dt.weekday().n_unique() == 1:
         return "1w"
     return "1d" if 2 * int(days.sum()) > len(moments) else None
+
+
+def mean_length(period: str) -> float:
+    """Of a week or more, in seconds."""
+    return MONTHS[period] * YEAR / 12 if period in MONTHS else WEEK
 
 
 def months_later(times: Array, months: int | Array) -> Array:
@@ -157,8 +161,7 @@ class Extent:
 
 
 def written(time: float, dated: bool) -> str | float:
-    """A date in ISO form, to the second; or a number as a table would have it."""
+    """A date is cut to the second, and the last instant of a day is that day."""
     if not dated:
-        return int(time) if float(time).is_integer() else float(time)
-    moment = datetime(1970, 1, 1) + timedelta(seconds=float(np.floor(time)))
-    return moment.isoformat().removesuffix("T00:00:00").removesuffix("T23:59:59")
+        return dates.as_plain(time, dated)
+    return str(dates.as_plain(np.floor(time), dated)).removesuffix("T23:59:59")

@@ -15,11 +15,9 @@ from fivefold.related.keys import Coded, alike, found_in
 from fivefold.related.loaded import Loaded, naming
 from fivefold.related.local_time import localised
 from fivefold.related.paths import Field, Join, Path, TableSpec
-from fivefold.related.stores import Store, TooLarge
+from fivefold.related.stores import LATEST_ROWS, Store, TooLarge
 from fivefold.tables import nondata
 from fivefold.tables.raw import RawTable
-
-_LATEST = 1000  # times, that are kept of each batch of a large table
 
 
 class Database:
@@ -98,9 +96,8 @@ class Database:
         return rows
 
     def events(self, path: Path) -> Events:
-        if (
-            own := replace(path, name="", column="", through=None, single=False)
-        ) not in self._events:
+        own = replace(path, name="", column="", through=None, single=False)
+        if own not in self._events:
             table, times = self.tables[path.table], self.times(path.table)
             for count, join in enumerate(path.key.joins, start=1):
                 if self.specs[join.table].timed:
@@ -136,7 +133,7 @@ class Database:
             cells = pl.DataFrame(layout.matched(batch, [clock.column]))
             parsed = Loaded(table, cells, layout.parse(batch, [clock.column]))
             times = clock.ends(localised(parsed, self.specs[table].zone, True).frame[clock.column])
-            latest = np.sort(np.append(latest, times[np.isfinite(times)]))[-_LATEST:]
+            latest = np.sort(np.append(latest, times[np.isfinite(times)]))[-LATEST_ROWS:]
         return latest
 
     def parts(

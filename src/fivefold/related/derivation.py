@@ -22,6 +22,7 @@ from fivefold.related.stores import stores_of
 from fivefold.related.times_asked import times_asked
 from fivefold.summary import Summary
 from fivefold.tables import Layout
+from fivefold.tables.dates import from_seconds
 from fivefold.tables.names import about_cells, listed, match
 from fivefold.tables.raw import RawTable
 from fivefold.tables.units import DAY
@@ -34,7 +35,7 @@ class Derived(NamedTuple):
     cells: RawTable  # the rows as they were given, with the notices about all the tables
     time: pl.Series | None  # if they had none of their own
     features: pl.DataFrame
-    counted: Array  # a mask of the rows that a fit would have learned from
+    counted: Array  # a mask of the rows that a fit would have learned from; or, unasked, of all
     target: pl.Series | None
 
     def flat(self) -> RawTable:
@@ -103,14 +104,16 @@ class Derivation:
             if one.field:
                 found[one.name] = cell_of(one, moments.main, moments.rows, moments.at, DAY)
             else:
-                cut_offs = Clock("", "date", None).cells(moments.at).cast(pl.Datetime("us"))
+                cut_offs = from_seconds(moments.at)
                 found[one.name] = cut_offs.dt.to_string(_CALENDAR[str(one.level)]).cast(pl.Int8)
         return pl.DataFrame({one.name: found[one.name] for one in self.features})
 
     def counted(self, moments: Moments, database: Database) -> Array:
         """A mask of the rows that a fit learns from."""
+        if not self.starts:
+            return np.ones(len(moments), bool)
         counts = [moments.measured(p, database, lambda one: [one.count()], 1) for p in self.starts]
-        return sum(counts, np.zeros(1))[0] > 0 if counts else np.ones(len(moments), bool)
+        return np.concatenate(counts).sum(axis=0) > 0
 
     def flat(self, rows: Any, related: Any, at: Any, counted: bool = False) -> RawTable:
         """New rows with their features, which with no `related` they must have already."""
@@ -118,13 +121,13 @@ class Derivation:
             rows = self.layout.load(rows, self.keys)
             if all(one.name in rows.frame for one in self.features):
                 return rows
-        derived = self.derived(rows, related, at)
+        derived = self.derived(rows, related, at, counting=counted)
         cells = derived.flat()
         return replace(cells, frame=cells.frame.filter(derived.counted)) if counted else cells
 
     def labelled(self, rows: Any, related: Any, at: Any, fit: Summary) -> RawTable:
         """With the target, which is blank in the rows that a fit would have left out."""
-        derived = self.derived(rows, related, at, labelled=True)
+        derived = self.derived(rows, related, at, labelled=True, counting=True)
         if not (self.target and self.clock) or derived.target is None:
             return derived.flat()
         blank = np.flatnonzero(~derived.counted | derived.target.is_null().to_numpy())
@@ -143,7 +146,9 @@ class Derivation:
             notices.append(Notice("test_overlap", message))
         return replace(cells, nondata=tuple(blank.tolist()), notices=notices)
 
-    def derived(self, rows: Any, related: Any, at: Any, labelled: bool = False) -> Derived:
+    def derived(
+        self, rows: Any, related: Any, at: Any, labelled: bool = False, counting: bool = False
+    ) -> Derived:
         """For new rows. If `labelled`, they are to be scored, and a target of events is made."""
         database, cells = self.opened(related), self.layout.load(rows, self.keys)
         own = [self.clock.column] if self.clock and not self.target else []
@@ -158,7 +163,9 @@ class Derivation:
         for part, held in database.parts(main, self.needs):
             places.append(part)
             features.append(self.columns(moments[part], held))
-            counted.append(self.counted(moments[part], held))
+            counted.append(
+                self.counted(moments[part], held) if counting else np.ones(len(part), bool)
+            )
             values.append(target.values(moments[part], held) if target else np.empty(0))
             if len(places) == 1:
                 notices += [one for loaded in held.tables.values() for one in loaded.notices]
@@ -228,16 +235,10 @@ class Derivation:
         if self.starts and all(path in lost for path in self.starts):
             raise InputError(lost[self.starts[0]])
         notices = [Notice("few_matched", said, (path.table,)) for path, said in lost.items()]
-        key = self.target.path.root if self.target else None
-        if (
-            key
-            and (
-                count := moments.main.keys(key, moments.rows).null_count()
-                - len(moments.main.table.nondata)
-            )
-            > 0
-        ):
-            notices += about_cells(
-                "few_matched", {key: count}, "held no key, so no event was found."
-            )
+        if self.target:
+            key, main = self.target.path.root, moments.main
+            blank = main.keys(key, moments.rows).null_count() - len(main.table.nondata)
+            if blank > 0:
+                said = "held no key, so no event was found."
+                notices += about_cells("few_matched", {key: blank}, said)
         return notices

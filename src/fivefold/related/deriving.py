@@ -33,6 +33,9 @@ class Moments:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def as_of(self, time: float) -> "Moments":
+        return Moments(self.main, self.rows, np.full(len(self), time))
+
     def keys(self, path: Path, database: Database) -> pl.Series:
         if path.through is None:
             return self.main.keys(path.column, self.rows)

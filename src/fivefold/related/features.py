@@ -15,7 +15,7 @@ from fivefold.related.histories import Histories
 from fivefold.related.paths import Field
 from fivefold.tables.units import DAY
 
-YEAR = 364 * DAY  # so that a year ago was the same weekday
+A_YEAR_AGO = 364 * DAY  # so that it was the same weekday
 _DECIMALS = 6  # of times and faded sums, beyond which there is only rounding
 
 
@@ -47,7 +47,7 @@ class Past:
         return self.events.count(span)
 
     def count_a_year_ago(self, span: float) -> Array:
-        return self.events.count(YEAR) - self.events.count(YEAR - span)
+        return self.events.count(A_YEAR_AGO) - self.events.count(A_YEAR_AGO - span)
 
     def faded_count(self, half_life: float) -> Array:
         return _to_now(self.events, self.events.faded_count(half_life), half_life)

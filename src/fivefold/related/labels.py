@@ -9,18 +9,17 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.related.clocks import MONTHS, Extent, months_later, written
+from fivefold.related.clocks import MONTHS, WEEK, Extent, mean_length, months_later, written
 from fivefold.related.database import Database
 from fivefold.related.deriving import Moments, values_of
 from fivefold.related.features import Feature
 from fivefold.related.histories import Histories
 from fivefold.related.paths import Field, Path
 from fivefold.tables.spans import UNITS, in_words
-from fivefold.tables.units import DAY, YEAR
+from fivefold.tables.units import YEAR
 
 OF_A_TABLE, OF_A_COLUMN = ("any", "count"), ("sum", "mean", "min", "max")
 _WORDS = {"count": "number", "min": "lowest", "max": "highest"}
-WEEK = 7 * DAY
 _OVERLAP = 4  # cut-offs to a window; more would repeat the same outcomes
 FEWEST_CUT_OFFS, _MOST_CUT_OFFS = 12, 400
 
@@ -116,7 +115,7 @@ class EventTarget:
         if step < self.within:
             step = self.within / min(_OVERLAP, math.floor(self.within / step))
         if self.period:
-            size = MONTHS[self.period] * YEAR / 12 if self.period in MONTHS else WEEK
+            size = mean_length(self.period)
             back = np.arange(0, int((last - first) / size) + 1, max(1, round(step / size)))[::-1]
             if self.period in MONTHS:
                 return months_later(np.array(last), -back * MONTHS[self.period])

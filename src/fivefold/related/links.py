@@ -63,6 +63,12 @@ def split_name(name: object, tables: Iterable[str]) -> tuple[str, str]:
     return MAIN, text
 
 
+def split_target(target: object, tables: Iterable[str]) -> tuple[str, str | None]:
+    """Likewise for a target of events, which may be a table's name alone: then it has no column."""
+    table, rest = split_name(f"{target}.", tables)
+    return table, rest[:-1] if rest else None
+
+
 def depths(links: Iterable[Link]) -> dict[str, int]:
     """How many links lie between the main table and each that it is connected with."""
     found, links = {MAIN: 0}, list(links)
@@ -221,7 +227,9 @@ class Linker:
     def _shared(self, keys: set[Side]) -> Iterator[Link]:
         """Columns of one name that repeat on both sides, and are keys by that name or elsewhere."""
         for one, other in permutations(self.tables, 2):
-            for child, parent in self._pairs(one, other) if one > other else ():
+            if one < other:  # each pair once
+                continue
+            for child, parent in self._pairs(one, other):
                 keyed = named_as_key(child.column) and _coded(child)
                 if (
                     _same(child, parent)

@@ -47,8 +47,7 @@ def localised(table: Loaded, zone: str | float | None, events: bool) -> Loaded:
             times = utc + np.nan_to_num(offsets)
             if 2 * np.sum(times % DAY == 0) <= frame[name].count():  # or they are its own days
                 times = in_zone(utc, zone, events)
-            ticks = pl.Series(np.round(1e6 * times), nan_to_null=True).cast(pl.Int64)
-            frame = frame.with_columns(ticks.cast(pl.Datetime("us")).alias(name))
+            frame = frame.with_columns(dates.from_seconds(times).alias(name))
     return (
         table if frame is table.frame else replace(table, table=replace(table.table, frame=frame))
     )

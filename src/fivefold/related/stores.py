@@ -35,7 +35,8 @@ _TABLE_FILE = re.compile(
 _DATABASE_FILES = {b"SQLite format 3": "sqlite", b"DUCK": "duckdb"}  # by their first bytes
 _SHARE_OF_MEMORY = 1 / 12  # that one table's cells may take
 _A_STRING = 16  # bytes, beside its letters
-_HEAD_ROWS, _LATEST_ROWS = 200_000, 1000
+_HEAD_ROWS = 200_000
+LATEST_ROWS = 1000  # of a large table, from which its end is found
 
 
 class TooLarge(Exception):
@@ -94,7 +95,7 @@ class DatabaseTable(Store):
     table: str = ""
 
     def whole(self, reading: Reading) -> RawTable:
-        return self._where("true")
+        return self._where("true", self._first_rows())
 
     def head(self, reading: Reading) -> RawTable:
         return _held(self._select(f"limit {_HEAD_ROWS}"), unlimited=True)
@@ -111,7 +112,7 @@ class DatabaseTable(Store):
                 column = f"ltrim(trim(cast({identifier(name)} as text)), '0')"
                 values = map(literal, [*texts, *(texts + ".0" if own.dtype.is_integer() else ())])
             tests.append(f"{column} in ({', '.join(values) or 'null'})")
-        return self._where(" or ".join(tests))
+        return self._where(" or ".join(tests), first)
 
     def latest(self, reading: Reading, time: str) -> Iterator[RawTable]:
         first = self._first_rows()
@@ -119,14 +120,15 @@ class DatabaseTable(Store):
         name = identifier(cells.name)
         if cells.dtype == pl.String and dates.iso(cells) is None:  # which SQL cannot put in order
             return self._select("", f"distinct {name}")
-        return self._select(f"where {name} is not null order by 1 desc limit {_LATEST_ROWS}", name)
+        return self._select(f"where {name} is not null order by 1 desc limit {LATEST_ROWS}", name)
 
     def _first_rows(self) -> pl.DataFrame:
         return _held(self._select("limit 100"), unlimited=True).frame
 
-    def _where(self, condition: str) -> RawTable:
+    def _where(self, condition: str, first: pl.DataFrame) -> RawTable:
+        """The `first` rows say how much room each takes."""
         counted = _held(self._select(f"where {condition}", "count(*)"), unlimited=True)
-        first, rows = self._first_rows(), counted.frame.item()
+        rows = counted.frame.item()
         self.rows = max(rows, self.rows or 0)
         _check_room(rows, rows * _size(first) // max(len(first), 1))
         return _held(self._select(f"where {condition}"))

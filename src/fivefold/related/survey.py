@@ -11,7 +11,7 @@ from fivefold.options import Options
 from fivefold.related.clocks import Clock
 from fivefold.related.database import Database
 from fivefold.related.derivation import Derivation
-from fivefold.related.links import Link, Linker, Side, split_name
+from fivefold.related.links import Link, Linker, Side, depths, split_name, split_target
 from fivefold.related.loaded import MAIN, Loaded, naming
 from fivefold.related.local_time import localised, zone_of
 from fivefold.related.paths import TableSpec
@@ -159,8 +159,8 @@ class Survey:
 
     def _connected(self, links: list[Link]) -> list[Link]:
         """A table that was merely found beside others may have nothing to do with them."""
-        reached = Routes(links, self.tables).depths
-        wanted = split_name(f"{self.options.target}.", self.tables.keys() - {MAIN})[0]
+        reached = depths(links)
+        wanted = split_target(self.options.target, self.tables.keys() - {MAIN})[0]
         apart = [name for name in self.tables if name not in reached]
         for name in apart:
             unmatched = any(name in link.tables for link in self.linker.unmatched)

@@ -9,7 +9,7 @@ from fivefold.errors import InputError, Notice, unknown
 from fivefold.options import Options
 from fivefold.related.clocks import Clock
 from fivefold.related.histories import Events
-from fivefold.related.links import Side, split_name
+from fivefold.related.links import Side, split_target
 from fivefold.related.loaded import MAIN, naming
 from fivefold.related.local_time import has_zone
 from fivefold.related.paths import Join
@@ -71,7 +71,7 @@ class TableTimes:
                 column = given[name]
                 return given_clock(table, find(column, table.frame.columns)) if column else None
         counted = not own.dated if own else str(within or 0).replace(".", "").isdigit()
-        is_target = within and split_name(f"{self.options.target}.", [name])[0]
+        is_target = within and split_target(self.options.target, [name])[0]
         single = self._is_look_up(name, _MOST) and not is_target
         counter = (own.column if own else "") if counted else None
         clock = guessed_clock(table, self.routes.keys(name), single, counter)

@@ -56,10 +56,9 @@ def updated_later(
             else _constants(group, fields, moments, database)
         )
         sides = {Side(table.name, name): cells for name, cells in own.items()}
-        columns, overwritten = (
-            columns | sides,
-            overwritten | set(sides if group.path.single else ()),
-        )
+        columns |= sides
+        if group.path.single:
+            overwritten.update(sides)
         found += [Side(table.name, name) for name in fields if LOOKS_AHEAD.search(words(name))]
     found += [side for side in overwritten if named_as_updated(columns[side], side.column)]
     times = {Side(name, spec.clock.column) for name, spec in database.specs.items() if spec.clock}
@@ -115,7 +114,7 @@ def _cells(
     """A look-up's, with its time, whether or not the rows could see them."""
     frame, clock = database.tables[group.path.table].frame, database.specs[group.path.table].clock
     names = names + [c.column for c in [clock] if c and not UPDATED.search(words(c.column))]
-    rows = replace(moments, at=np.full(len(moments), np.inf)).last_rows(group.path, database)
+    rows = moments.as_of(np.inf).last_rows(group.path, database)
     return {name: taken(frame[name], rows) for name in names}
 
 
@@ -125,9 +124,7 @@ def _constants(
     """A log's numbers that are the same in all of a key's events, as if copied from a look-up."""
     numbers = [f.field for f in group.features if f.statistic == "max" and str(f.field) in names]
     ends = tuple(Feature("", end, field) for field in numbers for end in ("min", "max"))
-    found = replace(group, features=ends).columns(
-        replace(moments, at=np.full(len(moments), np.inf)), database
-    )
+    found = replace(group, features=ends).columns(moments.as_of(np.inf), database)
     each = zip(numbers, found[::2], found[1::2], strict=True)
     return {str(field): high for field, low, high in each if high.count() and low.equals(high)}
 
@@ -150,7 +147,7 @@ def _following_the_whole_log(
         )
         return np.array([*found, np.round(np.nan_to_num(age - recency), 4)])
 
-    past, whole = of_the_log(moments), of_the_log(replace(moments, at=np.full(len(rows), end)))
+    past, whole = of_the_log(moments), of_the_log(moments.as_of(end))
     pairs = np.random.default_rng(0).integers(len(rows), size=(2, min(_PAIRS, len(rows) ** 2)))
     signs = _signs(values, pairs)
     known = np.isfinite(values).astype(np.float32)

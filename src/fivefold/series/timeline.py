@@ -9,7 +9,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.series.steps import DAY, HOUR
-from fivefold.tables import Table, zones
+from fivefold.tables import Table, dates, zones
 
 _PACKED = (1900_01_01, 2100_12_31, 10_000, "%Y%m%d"), (1900_01, 2100_12, 100, "%Y%m")
 
@@ -52,7 +52,7 @@ class Timeline:
     def column(self, times: Array) -> pl.Series:
         if not self.dated:
             return pl.Series(np.rint(times).astype(np.int64) if self.kind == "whole" else times)
-        moments = pl.Series(np.rint(times * 1e6).astype(np.int64)).cast(pl.Datetime("us"))
+        moments = dates.from_seconds(times)
         if self.zone is None:
             return moments.cast(pl.Date) if self.kind == "date" else moments
         if not self.local:

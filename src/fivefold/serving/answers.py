@@ -35,8 +35,9 @@ class Answerer:
     """Call it from one thread at a time: Python's record of warnings is the whole process's."""
 
     def __init__(self, model: Model, related: Any = None, at: Any = None) -> None:
-        derivation, self._model, self._at = model._derivation(related, at), model, at
-        self._related = derivation and derivation.opened(related)
+        self._model, self._related = model, model._related(related, at)
+        self._related.open()
+        derivation = self._related.derivation
         self.inputs = inputs_of(model) if derivation is None else main_inputs(model, derivation, at)
         self._inputs = {one.name: one for one in self.inputs}
 
@@ -50,7 +51,7 @@ class Answerer:
     def answers(self, rows: list[dict[str, Any]], importance: Any = None) -> list[dict[str, Any]]:
         """For each row, the columns that the `predict` command writes."""
         pipeline = self._model._pipeline
-        read = pipeline.read(self._model._flat(rows, self._related, self._at), importance)
+        read = pipeline.read(self._related.flat(rows), importance)
         columns = self._model._answers(read, pipeline.predict(read), threshold=None, level=None)
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]

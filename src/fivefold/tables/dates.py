@@ -1,9 +1,12 @@
 """The grammar of dates: three fields in an order that may be open, a time of day, and a zone."""
 
+from datetime import datetime, timedelta
 from functools import cache
 
+import numpy as np
 import polars as pl
 
+from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.tables import numbers
 
@@ -158,3 +161,17 @@ def seconds(column: pl.Series) -> pl.Series:
     ticks = column.cast(pl.Int64).cast(pl.Float64).to_numpy()
     elapsed = ticks * 86_400 if column.dtype == pl.Date else ticks / 1e6
     return pl.Series(elapsed.clip(-62_135_596_800, 253_402_300_799))
+
+
+def from_seconds(times: Array) -> pl.Series:
+    """The moments that are so many seconds after 1970. NaN is a missing one."""
+    ticks = pl.Series(np.rint(1e6 * times), nan_to_null=True)
+    return ticks.cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def as_plain(time: float, dated: bool) -> str | float:
+    """Seconds since 1970 as a date in ISO form; or a number as a table would have it."""
+    if not dated:
+        return int(time) if float(time).is_integer() else float(time)
+    moment = datetime(1970, 1, 1) + timedelta(seconds=float(time))
+    return moment.isoformat().removesuffix("T00:00:00")
