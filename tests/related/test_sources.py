@@ -87,6 +87,16 @@ def test_a_table_too_large_to_hold_is_read_for_some_keys_at_a_time(
     assert max(summary["cut_offs"]["rows"]) <= len(CUSTOMERS) / 2
 
 
+@pytest.mark.parametrize("source", [folder, sqlite, duck])
+def test_no_rows_get_no_answers_beside_a_table_too_large_to_hold(
+    model, source, tmp_path, monkeypatch
+):
+    related, expected = source(tmp_path), model.features(CUSTOMERS[:0], related=SHOP)
+    monkeypatch.setitem(stores.limits.LIMITS, "rows", len(SHOP["orders"]) - 1)
+    assert_frame_equal(model.features(CUSTOMERS[:0], related=related), expected)
+    assert model.predict(CUSTOMERS[:0], related=related).shape == (0,)
+
+
 @pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
 def test_a_foreign_key_settles_the_link_and_names_stay_text(connect, tmp_path, monkeypatch):
     orders = (

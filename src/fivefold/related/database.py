@@ -147,6 +147,9 @@ class Database:
         if not self.large:
             yield rows, self
             return
+        if not len(rows):
+            yield rows, self.narrowed(main, rows, needs)
+            return
         hashes = main.keys(needs[0][0].root).hash().to_numpy() / 2.0**64
         while len(rows):
             own = rows[hashes[rows] <= np.quantile(hashes[rows], 1 / count, method="lower")]
