@@ -26,6 +26,13 @@ def check_target(target: Any, table: Any) -> None:
         )
 
 
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """Of an option that takes one value or several."""
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
 def as_folds(folds: Any) -> Any:
     """A count, even if it was typed as text; or else a column's name or a splitter, as it is."""
     if isinstance(folds, str) and re.fullmatch(r" *[-+]?\d{1,9} *", folds):

@@ -16,13 +16,21 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
 from fivefold.errors import InputError, check_count, check_share, unknown
-from fivefold.option_values import FOR_ARRAYS, as_folds, as_levels, as_prices, check_target
+from fivefold.option_values import (
+    FOR_ARRAYS,
+    as_folds,
+    as_levels,
+    as_prices,
+    as_tuple,
+    check_target,
+)
 from fivefold.urls import is_url
 
 if TYPE_CHECKING:
     from fivefold.metrics import Metric
 
 GUESSED = "time", "group"  # the options that False turns off
+DECIDING = "costs", "flag_share", "threshold"  # each of which settles who is called positive
 Arguments = ParamSpec("Arguments")
 Gathered = TypeVar("Gathered")
 Result = TypeVar("Result")
@@ -69,6 +77,11 @@ class ReadingOptions:
         "--kinds",
     )
     drop: Any = option((), "Columns to leave out.", list, "COLUMN")
+
+    @property
+    def left_out(self) -> tuple[Any, ...]:
+        """The columns that must not be features."""
+        return as_tuple(self.drop)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +133,17 @@ class ProblemOptions:
     )
     threshold: float | None = option(
         None, "Call a row positive above this probability; otherwise it suits the metric.", float
+    )
+    flag_share: float | None = option(
+        None,
+        "Set the threshold so that this share of rows, such as 0.02, is called positive.",
+        float,
+    )
+    audit: Any = option(
+        (),
+        "Columns, such as sex, that are never features, and by whose levels the test is reported.",
+        list,
+        "COLUMN",
     )
     loss: str | Callable[..., Any] | None = option(
         None,
@@ -253,6 +277,10 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         """Whether the answers have an axis for the targets."""
         return isinstance(self.target, list)
 
+    @property
+    def left_out(self) -> tuple[Any, ...]:
+        return (*as_tuple(self.drop), *self.audit)
+
     def column(self, role: str) -> Any:
         """The column that was named for a role such as `group`, or None."""
         return None if (name := getattr(self, role)) is False else name
@@ -305,10 +333,17 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
                 check_count(name, getattr(self, name), 1)
         if self.costs is not None:
             object.__setattr__(self, "costs", as_prices(self.costs))
+        object.__setattr__(self, "audit", as_tuple(self.audit))
+        self._check_decision()
+
+    def _check_decision(self) -> None:
         if self.threshold is not None:
             check_share("threshold", self.threshold, ends=True)
-            if self.costs is not None:
-                raise InputError("costs sets the threshold, so give costs or threshold, not both.")
+        if self.flag_share is not None:
+            check_share("flag_share", self.flag_share)
+        if len(given := [name for name in DECIDING if getattr(self, name) is not None]) > 1:
+            one, other = given[:2]
+            raise InputError(f"{one} sets the threshold, so give {one} or {other}, not both.")
 
     def _check_related(self) -> None:
         needs = {"links": "related", "times": "related", "within": "related"}
@@ -340,6 +375,12 @@ def declared(*groups: Any) -> dict[str, tuple[Any, About]]:
     """The default and the manual of each option in these classes."""
     every = (one for group in groups for one in fields(group) if one.metadata)
     return {one.name: (one.default, one.metadata["about"]) for one in every}
+
+
+REFIT_OPTIONS = [
+    *declared(ReadingOptions, ProblemOptions),
+    *("related", "max_rows", "refit_all", "threads"),
+]
 
 
 def takes(

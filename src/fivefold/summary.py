@@ -73,6 +73,23 @@ class CutOffs(TypedDict):
     tested: int  # how many of the last are the test
 
 
+class Audit(TypedDict):
+    column: str
+    levels: list[dict[str, Any]]  # each has its `level` and `rows`, and an interval for each figure
+    others: int  # rows of the levels that are too small or too many to list
+    proxies: dict[str, float]  # features that go with the column, by their strength from 0 to 1
+
+
+class Comparison(TypedDict):
+    """Of a refitted model with the one that it came from, on rows that neither was trained on."""
+
+    rows: int
+    new: NotRequired[Interval]  # by the chosen metric
+    old: NotRequired[Interval]
+    difference: NotRequired[Interval]  # the new less the old
+    reason: NotRequired[str]  # in place of those, if there are no rows
+
+
 def _optional(default: Any = None) -> Any:
     """A field that the dict has only where it applies."""
     return field(default=default, metadata={"optional": True})
@@ -139,6 +156,8 @@ class Summary(RunSummary):
     split: dict[str, Any] | None = None  # the time, the group, and whether either was guessed
     related: dict[str, RelatedTable] | None = _optional()
     cut_offs: CutOffs | None = _optional()
+    audit: list[Audit] | None = _optional()
+    previous: Comparison | None = _optional()
     folds: int
     test: TestScores | None
     estimate: Interval

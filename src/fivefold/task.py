@@ -84,6 +84,7 @@ class Task(ABC):
     options: ClassVar[frozenset[str]]  # that it takes, of those in `tasks.choosing.TASK_OPTIONS`
     joins: ClassVar[bool]  # whether its target can be one of several
     default_metric: ClassVar[Metric]
+    steady_metric: ClassVar[Metric]  # that shows a change in quality on the fewest rows
     reported: ClassVar[tuple[Metric, ...]]  # beside the chosen metric
     precision: ClassVar[type]  # that out-of-fold predictions are kept in
 
@@ -274,6 +275,10 @@ class Task(ABC):
     @abstractmethod
     def performance(self, held: HeldOut, rows: Rows, head: Head, training: Targets) -> Performance:
         """For its sections to draw. The `rows` may be only the first of those that are `held`."""
+
+    @abstractmethod
+    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
+        """What each figure of an audit is the mean of. Rows that do not count are masked."""
 
     @abstractmethod
     def sections(self) -> Any:

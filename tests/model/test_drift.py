@@ -13,7 +13,7 @@ from scipy.stats import chi2_contingency
 
 import fivefold as ff
 from fivefold.fitted.sketch import sketch_of
-from fivefold.model.drift import View, _largest_change
+from fivefold.model.shifts import View, _largest
 from fivefold.tables.levels import tag
 from fivefold.tables.rows import Column, Rows
 
@@ -88,10 +88,10 @@ def test_batches_and_dicts_give_what_the_frame_does(model, tmp_path, monkeypatch
 def test_a_change_counts_when_its_g_statistic_is_large_enough(counts):
     old, new = np.reshape(counts, (2, 2))
     g = chi2_contingency([old, new], False, "log-likelihood").statistic
-    view = View(old, new, np.array([[True, False]]), 1, str)
-    below, above = (_largest_change(view, 1, np.exp(-g / 2 + slack)) for slack in (1e-6, -1e-6))
+    view = View(old, new, np.array([[True, False]]), 0, str)
+    [below], above = ([*_largest(view, 1, np.exp(-g / 2 + slack), 1)] for slack in (1e-6, -1e-6))
     assert below.distance == pytest.approx(abs(old[0] / old.sum() - new[0] / new.sum()))
-    assert above.distance == 0
+    assert above == []
 
 
 def test_rows_that_go_together_count_for_fewer():

@@ -102,7 +102,7 @@ class Grades(Task):
 
     name, kind, options, joins = "grades", "regression", frozenset({"monotonic"}), False
     default_metric = Builtin(steps_off, higher_is_better=False)
-    reported, precision = (default_metric,), float
+    steady_metric, reported, precision = default_metric, (default_metric,), float
     classes, row_shape, usual_threshold = 0, (), EVEN
 
     @classmethod
@@ -214,6 +214,9 @@ class Grades(Task):
 
     def performance(self, held, rows, head, training):
         return GradePerformance(np.bincount(self.mistakes(held)[0].astype(int)))
+
+    def audit_terms(self, held):
+        return {"mae": self.errors(held.targets.y, held.predictions, held.threshold)}
 
     def sections(self):
         return GradeSections

@@ -14,22 +14,28 @@ import fivefold as ff
 from fivefold.cli.destinations import Destinations, are_answers, free_name
 from fivefold.cli.flags import (
     TABLE_FORMATS,
+    AsJson,
     At,
     Force,
     ModelFile,
+    Out,
     Related,
+    Report,
     Rows,
     Sql,
     TableFile,
+    Threshold,
+    Trusted,
     as_options,
+    load_model,
     with_flags,
 )
 from fivefold.cli.forecast import forecast
+from fivefold.cli.monitoring import check, compare, evaluate, refit
 from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import print_json, quoted, say, warn_of, write_each
-from fivefold.errors import InputError
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions, RelatedOptions
-from fivefold.urls import is_url, shown
+from fivefold.urls import shown
 
 app = typer.Typer(
     help="From a table to a tuned model, an honest test score and a report.",
@@ -39,17 +45,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Out = Annotated[Path | None, Option(help="Where to write. [default: a new file in this folder]")]
-Threshold = Annotated[float | None, Option(help="Call a row positive above this probability.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy a column into the output. Repeatable.")
-]
-
-
-Trusted = Annotated[
-    list[str] | None,
-    Option(metavar="TYPE", help="Another library's type that the model may hold. Repeatable."),
 ]
 
 
@@ -68,19 +65,6 @@ def _top(
     """Holds the options that come before a command."""
 
 
-def _load(path: Path, trusted: list[str] | None, or_forecaster: bool = False) -> Any:
-    if is_url(path):
-        raise InputError("A URL stands where the model's file should. Give the model first.")
-    model = ff.load(path, trusted=trusted)
-    if not isinstance(model, ff.Model):
-        if isinstance(model, ff.Forecaster):
-            if or_forecaster:
-                return model
-            raise InputError(f"{path} is a forecaster. Use: fivefold forecast TABLE --load {path}")
-        raise InputError(f"{path} holds a {type(model).__name__}, not a model from `fivefold fit`.")
-    return model
-
-
 @app.command()
 @with_flags(Options)
 def fit(
@@ -89,7 +73,7 @@ def fit(
         list[str], Option(metavar="COLUMN", help="The column to predict. Repeatable.")
     ],
     out: Out = None,
-    report: Annotated[Path | None, Option(help="Also write an HTML report here.")] = None,
+    report: Report = None,
     as_json: AsJson = False,
     force: Force = False,
     **flags: Any,
@@ -155,7 +139,9 @@ def predict(
     from fivefold.model.predicting import Request
     from fivefold.tables import queried
 
-    request = Request(_load(model, trusted), keep or [], interval, threshold, explain, reasons, top)
+    request = Request(
+        load_model(model, trusted), keep or [], interval, threshold, explain, reasons, top
+    )
     if out:
         alike = partial(_are_predictions, request.model, request.keep)
         Destinations(table, model, related=related, force=force).table(out, "predictions", alike)
@@ -190,70 +176,12 @@ def features(
         Destinations(table, model, related=related, force=force).table(
             out, "features", lambda _: False
         )
-    fitted, table = _load(model, trusted), queried(table, query)
+    fitted, table = load_model(model, trusted), queried(table, query)
     write_table([fitted._related(related, at).features(table, keep or ())], out, "features")
 
 
-@app.command()
-def evaluate(
-    model: ModelFile,
-    table: TableFile,
-    threshold: Threshold = None,
-    as_json: AsJson = False,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
-) -> None:
-    """Score a model on rows whose answers are known."""
-    from fivefold.cli.screens import show_scores
-
-    scores = _load(model, trusted).evaluate(table, threshold, query=query, related=related, at=at)
-    print_json(scores) if as_json else show_scores(scores)
-
-
-@app.command()
-def check(
-    model: ModelFile,
-    table: TableFile,
-    as_json: AsJson = False,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
-) -> None:
-    """Say which columns have drifted from the training rows. Exits with 1 if any has."""
-    from fivefold.cli.drift import show_drift
-
-    found = _load(model, trusted).check(table, query=query, related=related, at=at)
-    print_json(found) if as_json else show_drift(found)
-    if found["drifted"]:
-        raise typer.Exit(1)
-
-
-@app.command()
-def compare(
-    a: ModelFile,
-    b: ModelFile,
-    table: TableFile,
-    as_json: AsJson = False,
-    query: Sql = None,
-    related: Related = None,
-    at: At = None,
-    trusted: Trusted = None,
-) -> None:
-    """Say how far one model's scores lie from another's, on the same rows."""
-    from fivefold.cli.screens import show_scores
-
-    differences = ff.compare(
-        _load(a, trusted), _load(b, trusted), table, query=query, related=related, at=at
-    )
-    if as_json:
-        print_json(differences)
-    else:
-        say(f"The score of {a} less that of {b}:")
-        show_scores(differences, heading="difference")
-        say("Where an interval holds 0, these rows do not tell the models apart.")
+for command in (evaluate, check, compare, refit):
+    app.command()(command)
 
 
 @app.command()
@@ -285,7 +213,7 @@ def report(
 ) -> None:
     """Write an HTML page that explains a model."""
     path = Destinations(model, force=force).file(out or free_name(model, ".html"), "report")
-    _load(model, trusted, or_forecaster=True).report(path, rows=rows)
+    load_model(model, trusted, or_forecaster=True).report(path, rows=rows)
     say(f"Wrote {path}.")
 
 
@@ -299,7 +227,7 @@ def export(
 ) -> None:
     """Write a model as an ONNX graph, to serve without fivefold."""
     path = Destinations(model, force=force).file(out or free_name(model, ".onnx"), "graph")
-    _load(model, trusted).export(path, rows=rows)
+    load_model(model, trusted).export(path, rows=rows)
     say(f"Wrote {path}.")
 
 
@@ -312,11 +240,18 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="Answer to this name too, such as a proxy's. Repeatable."),
     ] = None,
+    log: Annotated[
+        Path | None,
+        Option(help="Add each row, its answer and the model to this private JSON Lines file."),
+    ] = None,
     related: Related = None,
     at: At = None,
     trusted: Trusted = None,
 ) -> None:
-    """Answer requests for predictions over HTTP, with a form to try a row."""
+    """Answer requests for predictions over HTTP, with a form to try a row.
+
+    If the model's file is replaced, the next request gets the new model.
+    """
     from fivefold import serving
 
     def ready(address: str) -> None:
@@ -325,7 +260,8 @@ def serve(
             "Open it for a form, or POST to /predict. Ctrl-C stops.",
         )
 
-    serving.serve(_load(model, trusted), host, port, ready, allow_host or (), related, at)
+    load = partial(load_model, trusted=trusted)
+    serving.serve(model, load, host, port, ready, allow_host or (), related, at, log)
 
 
 @app.command()

@@ -1,11 +1,13 @@
 """The options in `fivefold.options`, as flags."""
 
+from collections.abc import Collection
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import fivefold as ff
 from fivefold.errors import InputError
 from fivefold.options import GUESSED, About, Options, declared
 from fivefold.urls import is_url
@@ -46,6 +48,27 @@ Rows = Annotated[
 ]
 TABLE_FORMATS = "CSV, or as its name says: .tsv, .jsonl, .json, .parquet, .feather, .xlsx, .gz."
 ModelFile = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Out = Annotated[Path | None, Option(help="Where to write. [default: a new file in this folder]")]
+Threshold = Annotated[float | None, Option(help="Call a row positive above this probability.")]
+Trusted = Annotated[
+    list[str] | None,
+    Option(metavar="TYPE", help="Another library's type that the model may hold. Repeatable."),
+]
+Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
+
+
+def load_model(path: Path, trusted: list[str] | None, or_forecaster: bool = False) -> Any:
+    if is_url(path):
+        raise InputError("A URL stands where the model's file should. Give the model first.")
+    model = ff.load(path, trusted=trusted)
+    if not isinstance(model, ff.Model):
+        if isinstance(model, ff.Forecaster):
+            if or_forecaster:
+                return model
+            raise InputError(f"{path} is a forecaster. Use: fivefold forecast TABLE --load {path}")
+        raise InputError(f"{path} holds a {type(model).__name__}, not a model from `fivefold fit`.")
+    return model
 
 
 def _parameter(name: str, default: Any, about: About) -> Parameter:
@@ -67,12 +90,13 @@ def _turning_off(name: str) -> Parameter:
     return _parameter(f"no_{name}", False, About(f"Do not guess a {name}.", bool, None, ()))
 
 
-def with_flags(*groups: Any) -> Any:
-    """Give a command the options of these classes. It receives them as `**flags`."""
+def with_flags(*groups: Any, only: Collection[str] | None = None) -> Any:
+    """Give a command these classes' options, or `only` some. It receives them as `**flags`."""
 
     def extend(command: Any) -> Any:
         own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        more = [_parameter(name, *option) for name, option in declared(*groups).items()]
+        options = declared(*groups).items()
+        more = [_parameter(name, *option) for name, option in options if not only or name in only]
         more += [_turning_off(name) for name in GUESSED if name in declared(*groups)]
         command.__signature__ = signature(command).replace(parameters=own + more)
         return command

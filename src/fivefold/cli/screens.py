@@ -8,12 +8,16 @@ from rich.text import Text
 
 from fivefold.cli.terminal import say
 from fivefold.diagnosis.phrases import (
+    AUDIT,
     CONVERGED,
     HOLDS_ROWS,
+    audit_figures,
     how_cut_off,
     how_quick,
     how_split,
     other_use,
+    slice_name,
+    stand_ins,
     what_won,
 )
 from fivefold.errors import printable
@@ -25,7 +29,7 @@ _RUNNERS_UP = 5
 _BESIDE = "r2", "pinball", "coverage", "accuracy", "f1"  # the chosen metric, for each of several
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return "undefined"
     return (
@@ -37,11 +41,11 @@ def _number(value: float | None) -> str:
     )
 
 
-def _range(score: dict[str, Any]) -> str:
-    return "" if score["value"] is None else f"{_number(score['low'])} to {_number(score['high'])}"
+def interval(score: dict[str, Any]) -> str:
+    return "" if score["value"] is None else f"{number(score['low'])} to {number(score['high'])}"
 
 
-def _table(header: list[str], rows: list[list[str]], bold: int | None = None) -> None:
+def show_table(header: list[str], rows: list[list[str]], bold: int | None = None) -> None:
     table = Table(
         *(Column(Text(name)) for name in header), box=None, header_style="dim", padding=(0, 0, 0, 2)
     )
@@ -58,10 +62,38 @@ def _table(header: list[str], rows: list[list[str]], bold: int | None = None) ->
 def show_scores(
     scores: dict[str, Any], constant: dict[str, float] | None = None, heading: str = "score"
 ) -> None:
-    rows = [[name, _number(score["value"]), _range(score)] for name, score in scores.items()]
-    if constant:
-        rows = [[*row, _number(constant[row[0]])] for row in rows]
-    _table(["metric", heading, "95% interval", *["constant guess"] * bool(constant)], rows, bold=0)
+    header = ["metric", heading, "95% interval"]
+    rows = [[name, number(score["value"]), interval(score)] for name, score in scores.items()]
+    expected = {name: score.get("expected") for name, score in scores.items()}
+    for title, values in (("constant guess", constant or {}), ("expected", expected)):
+        if any(value is not None for value in values.values()):
+            header, rows = [*header, title], [[*row, number(values[row[0]])] for row in rows]
+    show_table(header, rows, bold=0)
+
+
+def _audited(value: float | None, is_share: bool) -> str:
+    return "" if value is None else f"{value:.1%}" if is_share else number(value)
+
+
+def show_audit(summary: Summary) -> None:
+    for one in summary.audit or ():
+        say("", f"Audit of {summary.target} by {one['column']}, which is no feature:")
+        figures = audit_figures(one)
+        rows = [
+            [slice_name(level["level"]), f"{level['rows']:,}"]
+            + [_audited(level[name]["value"], bool(summary.classes)) for name in figures]
+            for level in one["levels"]
+        ]
+        show_table([one["column"], "rows", *(AUDIT[name][0].lower() for name in figures)], rows)
+        say(stand_ins(one))
+    if summary.audit:
+        say("The report has the intervals, and says what these figures do and do not show.")
+
+
+def show_retraining(summary: Summary) -> None:
+    if summary.refit_all and summary.test:
+        through = f", through {summary.trained_through}" * (summary.trained_through is not None)
+        say(f"The saved model was then retrained on every row, test rows included{through}.")
 
 
 def _settings(settings: dict[str, Any]) -> str:
@@ -96,14 +128,14 @@ def _show_several(summary: dict[str, Any]) -> None:
     mean = test["scores"] if test else {metric: summary["estimate"]}
     others = [name for name in _BESIDE if name in mean and name != metric]
     rows = [
-        [name, _number(scores[metric]["value"]), _range(scores[metric])]
-        + [_number(scores[other]["value"]) for other in others]
+        [name, number(scores[metric]["value"]), interval(scores[metric])]
+        + [number(scores[other]["value"]) for other in others]
         for name, scores in [*each.items(), ("mean", mean)]
     ]
-    _table(["target", metric, "95% interval", *others], rows, bold=len(each))
+    show_table(["target", metric, "95% interval", *others], rows, bold=len(each))
     say(
         *(
-            f"For {use['target']}: {other_use(use, metric, _number)}"
+            f"For {use['target']}: {other_use(use, metric, number)}"
             for use in summary["other_uses"]
             if use["worse"]
         ),
@@ -128,7 +160,7 @@ def _show_related(summary: Summary) -> None:
         ]
         for name, one in summary.related.items()
     ]
-    _table(["table", "rows", "link", "matched", "time", "features"], rows)
+    show_table(["table", "rows", "link", "matched", "time", "features"], rows)
     say(*filter(None, [how_cut_off(summary.cut_offs)]), "")
 
 
@@ -136,6 +168,8 @@ def show_fit(model: Model) -> None:
     if model._joint:
         _show_several(model.summary)
         _show_related(model._fitted[0].summary)
+        for one in model._fitted:
+            show_audit(one.summary)
         return
     fitted = model._only()
     summary = fitted.summary
@@ -162,22 +196,24 @@ def show_fit(model: Model) -> None:
         if summary.split_by("group") and summary.split_by("time") and "test" not in summary.options:
             trained = summary.training_rows
             say(f"That is of a model of the {trained:,} earlier rows of the other groups.")
-    say(*(other_use(use, metric, _number) for use in summary.other_uses if use["worse"]))
+    say(*(other_use(use, metric, number) for use in summary.other_uses if use["worse"]))
     say(*[""] * bool(test))
     if levels := summary.quantiles:
         say(f"Quantiles, {'on the test rows' if test else 'cross-validated'}:")
-        rows = [[q, f"{s['below']:.1%}", _number(s["pinball"])] for q, s in levels.items()]
-        _table(["level", "rows at or below", "pinball"], rows)
+        rows = [[q, f"{s['below']:.1%}", number(s["pinball"])] for q, s in levels.items()]
+        show_table(["level", "rows at or below", "pinball"], rows)
         say("")
     better = "higher" if summary.higher_is_better else "lower"
     say(f"Cross-validated {metric} ({better} is better), best of each family:")
     leaders = list({row["family"]: row for row in reversed(summary.leaderboard)}.values())
     leaders.sort(key=summary.leaderboard.index)
-    rows = [[row["family"], _number(row["score"]), _settings(row["settings"])] for row in leaders]
-    _table(["family", metric, "settings"], rows[: _RUNNERS_UP + 1])
-    say(f"Corrected for the search, expect {_number(estimate['value'])} ({_range(estimate)}).", "")
+    rows = [[row["family"], number(row["score"]), _settings(row["settings"])] for row in leaders]
+    show_table(["family", metric, "settings"], rows[: _RUNNERS_UP + 1])
+    say(f"Corrected for the search, expect {number(estimate['value'])} ({interval(estimate)}).", "")
     if (threshold := summary.threshold) not in (None, 0.5):
-        say(f"A row is called {summary.positive} above a probability of {threshold:.3g}.")
+        share = summary.options.get("flag_share")
+        flags = f", which flags about {100 * share:g}% of rows" if share else ""
+        say(f"A row is called {summary.positive} above a probability of {threshold:.3g}{flags}.")
     telling = [name for name, value in summary.importance.items() if value and value > 0][:4]
     between = "; " if any("," in name for name in telling) else ", "
     good = summary.diagnosis == "good_fit"
@@ -192,6 +228,5 @@ def show_fit(model: Model) -> None:
         say(quick)
     if summary.holds_rows:
         say(HOLDS_ROWS)
-    if summary.refit_all and test:
-        through = f", through {summary.trained_through}" * (summary.trained_through is not None)
-        say(f"The saved model was then retrained on every row, test rows included{through}.")
+    show_retraining(summary)
+    show_audit(summary)

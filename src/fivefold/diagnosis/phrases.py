@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from fivefold.summary import CutOffs, OtherUse, Summary
+from fivefold.summary import Audit, CutOffs, OtherUse, Summary
 
 LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
 HOLDS_ROWS = (
@@ -12,6 +12,21 @@ HOLDS_ROWS = (
     "For a file with none, fit with rows=False (--no-rows)."
 )
 CONVERGED = "The search stopped early, as more trials had ceased to help."
+AUDIT = {
+    "flagged": ("Flagged", "the share of rows that are called positive"),
+    "false_positive_rate": ("False alarms", "of the rows that are negative, the share flagged"),
+    "false_negative_rate": ("Missed", "of the rows that are positive, the share not flagged"),
+    "precision": ("Precision", "of the rows that are flagged, the share that is positive"),
+    "predicted": ("Predicted", "the mean prediction"),
+    "actual": ("Actual", "the mean outcome, which a well calibrated model's prediction matches"),
+    "bias": ("Bias", "the one less the other"),
+    "mae": ("Error", "how far off a prediction is, on average"),
+    "accuracy": ("Right", "the share of rows that get the right class"),
+    "confidence": (
+        "Confidence",
+        "the mean probability of the class given, which should match that",
+    ),
+}
 FAMILIES = {  # one model, and several
     "trees": ("decision trees", "sets of decision trees"),
     "linear": ("a linear model", "linear models"),
@@ -93,4 +108,50 @@ def other_use(use: OtherUse, metric: str, number: Callable[[Any], str], name: st
         f"On {rows}, it does worse: expect {name or metric} {number(score['value'])} "
         f"({number(score['low'])} to {number(score['high'])}). "
         f"If that is its use, fit with {role}={column!r}."
+    )
+
+
+def lead(summary: Summary) -> int:
+    """1 if a refitted model is clearly better than the old one, −1 if clearly worse, or else 0."""
+    change = summary.previous and summary.previous.get("difference")
+    if not change or change["value"] is None or change["low"] <= 0 <= change["high"]:
+        return 0
+    return 1 if (change["value"] > 0) == summary.higher_is_better else -1
+
+
+def against_previous(summary: Summary, number: Callable[[Any], str], name: str = "") -> str:
+    """Nothing, unless it was refitted. `name` is the metric's, if it has another."""
+    if (found := summary.previous) is None:
+        return ""
+    if not found["rows"]:
+        return f"It could not be compared with the old model. {found['reason']}"
+    verdict = "Luck could explain the difference", "It is clearly better", "It is clearly worse"
+    change = found["difference"]
+    by = (
+        "" if change["value"] is None else f" ({number(change['low'])} to {number(change['high'])})"
+    )
+    return (
+        f"On {found['rows']:,} rows that neither model was trained on, the new one has "
+        f"{name or summary.metric} {number(found['new']['value'])} and the old "
+        f"{number(found['old']['value'])}. {verdict[lead(summary)]}{by}."
+    )
+
+
+def slice_name(label: Any) -> str:
+    return "(missing)" if label is None else str(label)
+
+
+def audit_figures(audit: Audit) -> list[str]:
+    """The names of those that each level has."""
+    return [key for level in audit["levels"][:1] for key in level if key not in ("level", "rows")]
+
+
+def stand_ins(audit: Audit) -> str:
+    column = audit["column"]
+    if not audit["proxies"]:
+        return f"No single feature stands in for {column}, though several together may."
+    named = ", ".join(f"{name} ({strength:.2f})" for name, strength in audit["proxies"].items())
+    return (
+        f"These features stand in for {column}, on a scale from 0 (unrelated) to 1 (they give it "
+        f"away): {named}. Through them, the model can still treat its levels differently."
     )

@@ -10,7 +10,7 @@ from fivefold.arrays import Array
 from fivefold.summary import StatedWarning, Summary, plain, shown_objects
 
 _LISTED = "target", "classes", "positive", "costs", "threshold"  # where the task has them
-_STACKED = "leaderboard", "other_uses", "by_period"
+_STACKED = "leaderboard", "other_uses", "by_period", "audit"
 _WORST_FIRST = "underfit", "overfit", "good_fit"
 _ADDED = "limit", "seconds", "learners", "full_seconds", "full_learners"  # as they answer in turn
 
@@ -40,6 +40,8 @@ class Joint:
             for key in _STACKED
             if key in first
         }
+        if "previous" in first:
+            found["previous"] = dict(zip(names, every("previous"), strict=True))
         if "latency" in first:
             found["latency"] |= {key: sum(own[key] for own in every("latency")) for key in _ADDED}
             found["latency"]["difference"] = averaged([o["difference"] for o in every("latency")])

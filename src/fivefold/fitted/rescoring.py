@@ -11,6 +11,7 @@ from fivefold.metrics.metric import Metric
 from fivefold.scoring.baselines import guessing
 from fivefold.scoring.estimate import estimate_of
 from fivefold.scoring.intervals import intervals
+from fivefold.scoring.means import audit_figures
 from fivefold.scoring.paired import paired
 from fivefold.summary import Interval, Summary
 from fivefold.targets import Targets
@@ -63,15 +64,21 @@ class ProbabilityCounts:
 
 @dataclass(frozen=True, eq=False)
 class Rescoring:
-    """What that takes. The last three are kept only if the chosen metric depends on a threshold."""
+    """What that takes. Three are kept only if the chosen metric depends on a threshold."""
 
     unseen: ProbabilityCounts  # the test rows; or without a test, the training rows out of fold
     out_of_fold: ProbabilityCounts | None = None
     constant: Array | None = None  # the best guess by that metric
     optimism: float = 0.0  # of the out-of-fold score, owed to the search
+    audited: tuple[tuple[ProbabilityCounts, ...], ...] = ()  # `unseen`, by audited column and level
 
     def summary(self, old: Summary, task: Task, metric: Metric | None, threshold: float) -> Summary:
         """`metric` is None if it is the user's own and the model was loaded: it has no score."""
+
+        def rescored(level: dict[str, Any], counts: ProbabilityCounts) -> dict[str, Any]:
+            figures = audit_figures(counts.held_out(task, threshold))
+            return level | figures | {"predicted": level["predicted"]}  # which rounding would move
+
         undefined: Interval = dict.fromkeys(("value", "low", "high"))
         estimate, test = old.estimate, old.test and old.test.copy()
         if self.out_of_fold is not None:
@@ -88,7 +95,11 @@ class Rescoring:
             elif self.constant is not None:
                 test["difference"] = test["scores"][old.metric] = undefined
         warnings = [one for one in old.warnings if one["code"] != "few_flagged"]
-        return replace(old, estimate=estimate, test=test, warnings=warnings)
+        audit = old.audit and [
+            one | {"levels": list(map(rescored, one["levels"], counts))}
+            for one, counts in zip(old.audit, self.audited, strict=True)
+        ]
+        return replace(old, estimate=estimate, test=test, warnings=warnings, audit=audit)
 
     def evidence(self, old: Evidence, task: Task, threshold: float) -> Evidence:
         """With the confusion matrix at the threshold."""

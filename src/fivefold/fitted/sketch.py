@@ -14,16 +14,17 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.tables.levels import tag
 from fivefold.tables.rows import UNSEEN, Rows
+from fivefold.tables.units import DAY
 
-Measure = Literal["presence", "value", "level", "length", "vocabulary"]
+Measure = Literal["presence", "date", "value", "level", "length", "vocabulary"]
 
 PILE = 0.2  # of a column's values: so many equal ones would hide a change in the others
 # The sketch takes time from the budget, so it is of a sample. Shares come within a few points.
 _ROWS, _CELLS = 20_000, 600_000
 _TEXTS, _FEWEST_TEXTS, _LETTERS = 1000, 200, 400  # of all columns; of each; and of a text
 _FEATURES = 300  # of a wider table, the most important
-_BINS, _FEWEST = 24, 5  # for a number; and the rows that earn a bin, a level or a word its place
-_LEVELS, _FEWEST_OF_MANY = 30, 30  # among more levels, a smaller count may lead by luck
+_BINS, _FEWEST = 24, 5  # for a number; and the rows that earn a bin or a word its place
+_LEVELS = 2000  # the commonest; the others share a bin
 _MARGIN = 0.05  # of the range, past which a value is in a bin of its own
 _COMMON_WORDS = 100
 _A_FEATURE, _A_TEXT = 1.2e-3, 0.03  # seconds to sketch a column
@@ -34,7 +35,8 @@ _WORD = re.compile(r"\w+")
 class Histogram:
     """The bins lie below, between and above the `edges`. A last one is for missing values.
 
-    A category has a bin for unseen levels, one for each common level, and one for the rest.
+    A category has a bin for unseen levels, one for each level, and one for the rest. Dates have one
+    for their range and one for the start of 1970; in format 2, only their presence was kept.
     """
 
     position: int  # of the column, in the rows
@@ -51,6 +53,22 @@ class Histogram:
 
     def count(self, rows: Rows) -> Array:
         return np.bincount(self.bins(rows), minlength=len(self.edges) + 2)
+
+    @property
+    def has_examples(self) -> bool:
+        return self.measure in ("value", "level", "date") and len(self.edges) > 0
+
+    def examples(self, bins: Array, rows: Rows, rng: np.random.Generator) -> Array:
+        """A value in each of these bins: for a number, one that the `rows` hold, if any does."""
+        edges = self.edges
+        low, high = (np.append(own, np.nan) for own in ([edges[0], *edges], [*edges, edges[-1]]))
+        if self.measure == "date":
+            return low[bins] + (high - low)[bins] * rng.random(len(bins))
+        if self.measure == "level":
+            return np.where(bins == 0, UNSEEN, np.ceil(low[bins]))
+        values = (low + high) / 2
+        values[self.bins(rows)] = rows.values[:, self.position]
+        return values[bins]
 
 
 def sketch_of(rows: Rows, units: Array, importance: Mapping[str, Any]) -> tuple[Histogram, ...]:
@@ -83,14 +101,14 @@ def sketch_seconds(rows: Rows) -> float:
 
 
 def _histograms(sample: Rows) -> Iterator[Histogram]:
-    """The bins for a sample of one column. Of dates only presence counts, as new ones are later."""
+    """The bins for a sample of one column."""
     [column], values = sample.columns, sample.values[:, 0]
     if column.kind == "date":
-        yield Histogram(0, "presence", np.empty(0))
+        span = [np.nanmin(values), np.nanmax(values)] if np.isfinite(values).any() else [0, 0]
+        earliest = span[0] - _MARGIN * np.ptp(span) - DAY
+        yield Histogram(0, "date", np.unique([earliest, span[1] + DAY, -DAY, DAY]))
     elif column.kind == "category":
-        counts = np.bincount(values[values >= 0].astype(np.intp))[:_LEVELS]
-        least = _FEWEST if len(column.levels) <= _LEVELS else _FEWEST_OF_MANY
-        yield Histogram(0, "level", UNSEEN / 2 + np.arange(np.sum(counts >= least) + 1))
+        yield Histogram(0, "level", UNSEEN / 2 + np.arange(min(len(column.levels), _LEVELS) + 1))
     elif column.kind == "text":
         distinct = dict.fromkeys(sample.text(0))  # or a repeated text would give its words away
         texts = Counter(word for text in distinct for word in sorted(set(_words(text))))

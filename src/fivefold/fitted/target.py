@@ -1,26 +1,64 @@
 """The fitted model of one target."""
 
+import warnings
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.errors import InputError, check_share
+from fivefold.errors import InputError, Notice, check_share
 from fivefold.fitted.out_of_fold import OutOfFold
-from fivefold.problem.roles import Roles
+from fivefold.folds import Design
+from fivefold.problem.roles import Labelled, Roles
 from fivefold.runtime.heads import EVEN
-from fivefold.runtime.pipeline import Pipeline
+from fivefold.runtime.pipeline import Pipeline, rows_of
 from fivefold.storage import Deferred
-from fivefold.summary import Summary
+from fivefold.summary import Audit, Summary
 from fivefold.tables import Schema
-from fivefold.tables.private import without_cells
+from fivefold.tables.levels import hashed, shown
+from fivefold.tables.private import is_contact, named_as_person, without_cells
 from fivefold.tables.rows import Rows
 
 if TYPE_CHECKING:  # these bring SciPy, which predicting does not need
     from fivefold.metrics.metric import Metric
     from fivefold.related.derivation import Derivation
     from fivefold.task import HeldOut
+
+
+class NewRows(NamedTuple):
+    """Rows with a target, on which a fitted model is scored."""
+
+    held: "HeldOut"
+    positions: Array  # in their table
+    rows: Rows
+    design: Design
+    left_out: Array  # the positions of those that the model was trained on
+
+    def part(self, rows: Array) -> "HeldOut":
+        """In time order, they are resampled in stretches of their own."""
+        return replace(self.held[rows], clusters=self.design[rows].clusters())
+
+
+class AllTrainedOn(InputError):
+    @classmethod
+    def of(cls, count: int) -> "AllTrainedOn":
+        return cls(
+            f"All {count:,} rows were trained on, so their score would say nothing of new rows. "
+            "Give newer ones. To score these all the same, give training_rows=True "
+            "(--training-rows)."
+        )
+
+
+def warn_of_training_rows(left_out: int, scored: int, stacklevel: int) -> None:
+    if left_out:
+        message = (
+            f"{left_out:,} of the {left_out + scored:,} rows were trained on, so were left out. "
+            f"The scores are of the other {scored:,}."
+        )
+        warnings.warn(message, stacklevel=stacklevel)
 
 
 @dataclass(eq=False, repr=False)
@@ -38,6 +76,7 @@ class FittedTarget:
     rescoring: Deferred | None  # if there is a threshold, from format 3
     sketch: Deferred = field(default_factory=Deferred)  # holds None in format 1
     derivation: "Derivation | None" = None  # of features from related tables
+    hashes: Deferred = field(default_factory=Deferred)  # of its training rows, from format 3
 
     @cached_property
     def metric(self) -> "Metric | None":
@@ -64,14 +103,11 @@ class FittedTarget:
     def threshold_was_set(self) -> bool:
         return (self.summary.fitted_threshold, self.summary.scored_threshold) != (None, None)
 
-    def check_threshold(self, value: Any) -> None:
+    def set_threshold(self, value: Any) -> None:
+        """The summary and the evidence are scored again, unless the file is too old for that."""
         if self.summary.threshold is None:
             raise InputError("A threshold is only for a model of two classes.")
         check_share("threshold", value, ends=True)
-
-    def set_threshold(self, value: Any) -> None:
-        """The summary and the evidence are scored again, unless the file is too old for that."""
-        self.check_threshold(value)
         summary, task, value = self.summary, self.task.value, float(value)
         if not self.threshold_was_set and self.rescoring is None:
             summary = replace(summary, scored_threshold=summary.threshold)
@@ -84,21 +120,44 @@ class FittedTarget:
             )
         self.summary = replace(summary, threshold=value)
 
-    def held_out(
-        self, source: Any, threshold: float | None = None
-    ) -> tuple["HeldOut", Array, Rows]:
-        """The rows that have the target, with its predictions; their positions; their columns."""
+    def held_out(self, source: Any, training_rows: bool = False) -> NewRows:
+        """The rows that have the target, less those that it was trained on unless they are asked
+        for. If that leaves none, it is an error."""
         from fivefold.task import HeldOut
 
-        if threshold is not None:
-            self.check_threshold(threshold)
         pipeline, roles, task = self.pipeline, self.roles, self.task.value
         every, notices = roles.labelled(pipeline.table(source, roles.target_names, roles.names))
         own = every.of_target(0, roles.target, task)
-        rows = pipeline.rows(own.table, notices)
-        threshold = next(t for t in (threshold, self.summary.threshold, EVEN) if t is not None)
-        held = HeldOut(task, own.targets, pipeline.predict(rows), own.design.clusters(), threshold)
-        return held, own.positions, rows
+        rows, odd = rows_of(own.table, pipeline.schema, pipeline.exposure)
+        learned, known = (
+            (np.zeros(len(rows), bool), []) if training_rows else self._learned(own, rows)
+        )
+        if learned.all():
+            raise AllTrainedOn.of(len(rows))
+        left_out = own.positions[learned]
+        if learned.any():
+            own = own[np.flatnonzero(~learned)]
+            rows, odd = rows_of(own.table, pipeline.schema, pipeline.exposure)
+        pipeline.warn_of(rows, [*own.table.notices, *notices, *odd, *known])
+        threshold = EVEN if self.summary.threshold is None else self.summary.threshold
+        predicted = own.targets, pipeline.predict(rows), own.design.clusters()
+        held = HeldOut(task, *predicted, threshold, pipeline.heaviness)
+        return NewRows(held, own.positions, rows, own.design, left_out)
+
+    def _learned(self, own: Labelled, rows: Rows) -> tuple[Array, list[Notice]]:
+        """A mask of the rows that it was trained on."""
+        if (hashes := self.hashes.value) is None:
+            return np.zeros(len(rows), bool), []
+        learned, known = hashes.among(rows, own.targets.y, own.design.time)
+        if self.derivation and self.derivation.target:
+            overlaps, notices = self.derivation.overlap(own.design.time, hashes.last_time)
+            return learned | overlaps, notices
+        message = (
+            f"{known:,} rows have the features of a training row, but many have another target. "
+            "So they were scored as new outcomes. If they are old ones, corrected, the scores are "
+            "too good."
+        )
+        return learned, [Notice("test_overlap", message)] * bool(known)
 
     def anonymous(self, schema: Schema, without_rows: bool) -> "FittedTarget":
         """With no row, and nothing that names one. `schema` is its own, hashed."""
@@ -110,4 +169,17 @@ class FittedTarget:
         names = (*schema.kinds, *(column.name for column in schema.columns))
         readable = *names, *levels, *(self.pipeline.head.classes or ())
         own.summary = self.summary.with_warnings(without_cells(self.summary.warnings, readable))
+        if own.summary.audit:
+            own.summary = replace(own.summary, audit=list(map(_unnamed, own.summary.audit)))
         return own
+
+
+def _unnamed(audit: Audit) -> Audit:
+    """Only levels that plainly name people are hidden: a faith or a people may look like a name."""
+    of_people = named_as_person(audit["column"])
+
+    def level(name: Any) -> Any:
+        private = isinstance(name, str) and name[:1] != "#" and (of_people or is_contact(name))
+        return shown(hashed(name)) if private else name
+
+    return audit | {"levels": [one | {"level": level(one["level"])} for one in audit["levels"]]}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fivefold.arrays import Array
 from fivefold.budget import Budget, Stopwatch
 from fivefold.diagnosis import DiagnosisInputs, Evidence, gather_evidence
 from fivefold.errors import Notice
@@ -15,7 +16,9 @@ from fivefold.fitted.out_of_fold import OutOfFold
 from fivefold.fitted.rescoring import ProbabilityCounts, Rescoring
 from fivefold.fitted.sketch import Histogram, sketch_of, sketch_seconds
 from fivefold.fitted.target import FittedTarget
+from fivefold.fitted.training_hashes import TrainingHashes, hashing_seconds
 from fivefold.fitting import summarising
+from fivefold.fitting.audit import Audited
 from fivefold.fitting.baseline import Baseline
 from fivefold.fitting.donors import donors_of
 from fivefold.fitting.last_values import last_values_notices
@@ -24,12 +27,15 @@ from fivefold.fitting.lineage import Lineage
 from fivefold.fitting.notices import model_notices, search_notices
 from fivefold.fitting.other_uses import other_uses
 from fivefold.fitting.periods import Periods
+from fivefold.fitting.previous import Previous
 from fivefold.fitting.related_tables import related_tables
 from fivefold.fitting.wider_test import Scored, WiderTest, widens
+from fivefold.folds import Design
 from fivefold.options import Options
 from fivefold.problem.given import given_options, object_options
 from fivefold.problem.identifiers import names_in
 from fivefold.problem.problem import TableProblem, TableTarget
+from fivefold.problem.roles import Labelled
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.heads import Head
 from fivefold.runtime.pipeline import Pipeline, rows_of
@@ -40,6 +46,7 @@ from fivefold.storage import Deferred
 from fivefold.summary import Summary
 from fivefold.tables import Reading
 from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
 from fivefold.task import HeldOut
 from fivefold.tuning.finish import conclude, eligible, restored
 from fivefold.tuning.search import SearchRecord
@@ -64,13 +71,13 @@ def finish(
     records: Sequence[SearchRecord],
     budget: Budget,
     options: Options,
-    weights: Sequence[Sequence[float]] = (),
+    previous: Sequence[Previous] = (),
 ) -> tuple[tuple[FittedTarget, ...], Joint | None]:
-    """Each target in turn. `weights`, if given, are those of each one's trials in its blend."""
+    """Each target in turn. A refit has a `previous` model of each, whose blend it keeps."""
     fitted, alone = [], _for_each_alone(options, problem.roles.target_names)
     for k, turn in enumerate(budget.turns(len(records))):
         with closing(turn).pacing():
-            own = problem.targets[k], records[k], turn, alone[k], weights[k] if weights else None
+            own = problem.targets[k], records[k], turn, alone[k], previous[k] if previous else None
             fitted.append(Finish(problem, *own).fitted())
     importance = [one.summary.importance for one in fitted]
     ranked = mean_importance(importance) if options.several else importance[0]
@@ -122,12 +129,13 @@ class Finish:
         search: SearchRecord,
         budget: Budget,
         options: Options,
-        weights: Sequence[float] | None,
+        previous: Previous | None,
     ) -> None:
         self.problem, self.target, self.search = problem, target, search
         self.budget, self.options, self.evaluator = budget, options, search.schedule.evaluator
         self.rows: Rows = self.evaluator.data.X
-        outcomes = search.outcomes
+        self.previous, outcomes = previous, search.outcomes
+        weights = previous.fitted.lineage.value.weights if previous else None
         if weights is None and not options.rows:
             outcomes = eligible(self.evaluator, outcomes, options.blend, options.rows is None)
         # Learners that a journal left out are fitted again. The earlier run paid for them.
@@ -171,11 +179,16 @@ class Finish:
         uses = other_uses(problem, target, result, self.baseline, stated, closing(self.budget))
         inputs = self._diagnosis_inputs(scored, head, test_rows)
         related = related_tables(problem, inputs, closing(self.budget))
+        side, at = self._unseen_side()
+        audited = [Audited.of(side.table.frame[name][at], unseen) for name in problem.audited]
+        audit = [one.summary(self.rows, target.train.table.frame[one.column]) for one in audited]
         evidence = self._evidence(inputs)
         notices = self._notices(odd, held, unseen, scored) + periods.notices(score)
         refits_all = problem.refits_all and not self.budget.stop.urgent
+        trained = self.rows, target.training, target.design
         if refits_all and test_rows is not None:
-            every, refitted = self._refitted_with(test_rows)
+            every, targets, design = trained = self._with(test_rows)
+            refitted = result.refitted(Dataset(every, targets, target.task.classes, ()), design)
             blend, ranges = replace(refitted, donors=blend.donors), Ranges.of(every)
         latency = self.latency and self.latency.section(blend, result, unseen, test_rows)
         notices += latency_notices(latency) if latency else []
@@ -184,6 +197,8 @@ class Finish:
             **summarising.of_search(self.search, result),
             **described,
             related=related,
+            audit=audit or None,
+            previous=self.previous and self.previous.comparison(problem, target, unseen, at),
             other_uses=uses,
             by_period=periods.summary(),
             refit_all=refits_all,
@@ -207,10 +222,11 @@ class Finish:
             Deferred(evidence),
             Deferred(Lineage.of(result)),
             OutOfFold.of(folds, problem.in_table(target.train.positions), predictions),
-            None if summary.threshold is None else Deferred(self._rescoring(scored.held)),
+            None if summary.threshold is None else Deferred(self._rescoring(scored.held, audited)),
         )
         given = {name: getattr(options, name) for name in ("loss", "metric", "folds")}
         fitted.metric = target.metric
+        fitted.hashes = Deferred(TrainingHashes.of(*trained))
         fitted.derivation = problem.flattening.derivation if problem.flattening else None
         fitted.objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
         return fitted
@@ -232,13 +248,20 @@ class Finish:
             notices += target.task.score_notices(target.roles.target, target.metric, held, test)
         return notices
 
-    def _rescoring(self, unseen: HeldOut) -> Rescoring:
+    def _unseen_side(self) -> tuple[Labelled, Array]:
+        """The side that the scores are from, and the positions of its scored rows."""
+        if (test := self.target.test) is None:
+            return self.target.train, self.evaluator.held[self.evaluator.once]
+        return test, np.arange(len(test.targets))
+
+    def _rescoring(self, unseen: HeldOut, audited: list[Audited]) -> Rescoring:
+        levels = tuple(tuple(map(ProbabilityCounts.of, one.held)) for one in audited)
         counts, result, metric = ProbabilityCounts.of(unseen), self.result, self.target.metric
         if metric.needs != "predictions":
-            return Rescoring(counts)
+            return Rescoring(counts, audited=levels)
         constant = self.baseline.on(unseen, metric).predictions[0]
         folds = ProbabilityCounts.of(result.out_of_fold)
-        return Rescoring(counts, folds, np.array(constant), result.ensemble.optimism)
+        return Rescoring(counts, folds, np.array(constant), result.ensemble.optimism, levels)
 
     def _head(self, held: HeldOut) -> tuple[Head, dict[str, Any]]:
         step = -(-len(held.targets) * max(len(self.rows.columns), _HEAD_WIDTH) // _HEAD_CELLS)
@@ -267,10 +290,7 @@ class Finish:
         problem, train, test = self.problem, self.target.train, self.target.test
         if test is None or test_rows is None:
             unseen = self.result.out_of_fold[self.evaluator.once]
-            held, names = (
-                self.evaluator.held[self.evaluator.once],
-                names_in(train.table, problem.identifier),
-            )
+            held, names = self._unseen_side()[1], names_in(train.table, problem.identifier)
             names = None if names is None else names.gather(held)
             return unseen, Scored(unseen, train.positions[held], [], names)
         watch, clusters = Stopwatch(), test.design.clusters()
@@ -314,12 +334,12 @@ class Finish:
         )
 
     def _evidence(self, inputs: DiagnosisInputs) -> Evidence:
-        for_sketch = sketch_seconds(self.rows) / self.budget.sharers
+        for_sketch = sketch_seconds(self.rows) / self.budget.sharers + hashing_seconds(self.rows)
         seconds = self.budget.share(EVIDENCE_SHARE)
         return gather_evidence(inputs, self.budget.child(sketch=for_sketch).child(seconds))
 
-    def _refitted_with(self, test_rows: Rows) -> tuple[Rows, Blend]:
-        """The training and the test rows together, and the members as trained on them."""
+    def _with(self, test_rows: Rows) -> tuple[Rows, Targets, Design]:
+        """The training and the test rows together."""
         target, test = self.target, self.target.test
         assert test is not None
         rows, targets, design = self.rows, target.training, target.design
@@ -329,4 +349,4 @@ class Finish:
         if whole is None or self.options.test is not None:  # the user's own test is in no `whole`
             rows, targets = rows.joined(test_rows), targets.joined(test.targets)
             design = design.joined(test.design)
-        return rows, self.result.refitted(Dataset(rows, targets, target.task.classes, ()), design)
+        return rows, targets, design

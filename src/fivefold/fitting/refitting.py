@@ -1,7 +1,7 @@
 """The steps of `fit`, with a model's own members in place of a search."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,17 @@ from fivefold.fitted.joint import Joint
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitting.finishing import finish
 from fivefold.fitting.lineage import Lineage
+from fivefold.fitting.previous import Previous
 from fivefold.fitting.searching import search
 from fivefold.fitting.steps import read_problem, running
-from fivefold.options import Options, ProblemOptions, ReadingOptions, declared
+from fivefold.options import DECIDING, REFIT_OPTIONS, Options, ReadingOptions, declared
 from fivefold.problem.folding import with_refit_folds
 from fivefold.problem.problem import TableProblem
+from fivefold.problem.sampling import read_sample
+from fivefold.tables import queried
+from fivefold.tables.appending import appended
 from fivefold.tables.names import listed
+from fivefold.tables.raw import RawTable
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.journal import JournalHead
@@ -25,13 +30,6 @@ from fivefold.tuning.search import SearchRecord
 from fivefold.urls import is_url
 
 _OF_THE_OLD_RUN = "test", "journal", "scheduler", "trusted", "families"
-_MAY_CHANGE = [
-    *declared(ReadingOptions, ProblemOptions),
-    "refit_all",
-    "threads",
-    "max_rows",
-    "related",
-]
 _REASON = "the model that was refitted has that task"
 
 
@@ -43,22 +41,55 @@ def refit_table(
         raise InputError("A file of format 1 lacks what a refit needs. Fit again.")
     if not all(lineage.plans for lineage in lineages):
         raise InputError("This model is a constant guess, with no members to refit. Use fit.")
-    options = _options(old, joint, table, changes)
+    for name in changes.keys() - set(REFIT_OPTIONS):
+        raise unknown("option of refit", name, REFIT_OPTIONS)
+    options = _options(old, joint, _table(old, table, changes), changes)
     budget = replace(Budget.of(options.budget, options.trials), end=math.inf)
     with running(options.threads, quiet=True) as progress:
-        problem = read_problem(options, budget, JournalHead(split=old[0].roles.split))[0]
+        with budget.watch.paused():
+            read = read_sample(options, budget)
+        problem = read_problem(options, budget, _head(old[0], changes), lambda *_: read)[0]
         _check_columns(old[0], problem)
         problem = with_refit_folds(problem, options, budget)
         records = search(
             problem, _families(old), budget, progress, seed=options.seed, lineages=lineages
         )
         _check_fitted(records)
-        new, joint = finish(problem, records, budget, options, [own.weights for own in lineages])
+        if options.test is not None:
+            test = queried(options.test, options.query if is_url(options.test) else None)
+            read = problem.table.layout.load(test, problem.roles.target_names), None
+        previous = [Previous(one, *read, options.related) for one in old]
+        new, joint = finish(problem, records, budget, options, previous)
     for before, after in zip(old, new, strict=True):
         after.summary = replace(after.summary, task_reason=_REASON)
-        if before.threshold_was_set and not changes.keys() & {"threshold", "costs"}:
+        if before.threshold_was_set and not changes.keys() & set(DECIDING):
             after.set_threshold(before.summary.threshold)
     return new, joint
+
+
+def _head(old: FittedTarget, changes: dict[str, Any]) -> JournalHead:
+    hashes, own_split = old.hashes.value, changes.keys() & {"test_size", "time"}
+    events = old.derivation and old.derivation.target  # which are tested at whole cut-offs
+    new_after = hashes.last_time if hashes and not (own_split or events) else None
+    return JournalHead(split=old.roles.split, new_after=new_after)
+
+
+def _table(old: Sequence[FittedTarget], given: Any, changes: dict[str, Any]) -> Any:
+    """Of a list of tables, their rows in turn."""
+    if not isinstance(given, list | tuple) or not given or isinstance(given[0], Mapping):
+        return given
+    if len(given) == 1:
+        return given[0]
+    first, layout = old[0], old[0].pipeline.layout
+    reading = {name: changes[name] for name in declared(ReadingOptions) if name in changes}
+    query = reading.pop("query", None) or first.summary.options.get("query")
+    layout = replace(layout, reading=replace(layout.reading, **reading))
+    needed = [*(one.summary.target for one in old), *first.pipeline.needed]
+    needed += [name for name in first.roles.names if name != first.roles.fold]
+    if derivation := first.derivation:  # which makes some of those
+        needed = [name for name in needed if name in derivation.layout.readers]
+    sources = [queried(one, query if is_url(one) else None) for one in given]
+    return appended(sources, layout, list(dict.fromkeys(needed)))
 
 
 def _check_columns(old: FittedTarget, problem: TableProblem) -> None:
@@ -76,8 +107,6 @@ def _options(
     old: Sequence[FittedTarget], joint: Joint | None, table: Any, changes: dict[str, Any]
 ) -> Options:
     """The old run's, with the task as it found it. Objects that no file holds must be at hand."""
-    for name in changes.keys() - set(_MAY_CHANGE):
-        raise unknown("option of refit", name, _MAY_CHANGE)
     first, summary = old[0], old[0].summary
     run = joint or summary
     given = {name: value for name, value in run.options.items() if name not in _OF_THE_OLD_RUN}
@@ -87,7 +116,10 @@ def _options(
         objects.setdefault("loss", first.lineage.value.loss)
     if given.get("costs"):  # an older model's may leave classes out, which its summary has
         given["costs"] = summary.costs
+    if changes.keys() & set(DECIDING):
+        given = {name: value for name, value in given.items() if name not in DECIDING}
     given |= {} if is_url(table) else {"query": None}
+    changes = changes | {"query": None} if isinstance(table, RawTable) else changes
     if first.derivation and changes.get("related") is None:
         raise InputError("This model learns from related tables. Give the new ones, as related.")
     if changes.get("related") is not None and not first.derivation:

@@ -1,6 +1,6 @@
 """The steps of `fit`: read, seal, fold, search, finish. Each is a function of those before it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,8 @@ from fivefold.problem.sampling import read_sample
 from fivefold.problem.sealing import read_for, seal, seal_flat
 from fivefold.problem.sizing import with_affordable_texts
 from fivefold.problem.text_encoding import with_text_encoder
+from fivefold.tables.raw import RawTable
+from fivefold.tables.reservoir import Sample
 from fivefold.tasks.choosing import asked_kinds
 from fivefold.tasks.loss_and_metric import with_median_as_mae
 from fivefold.tuning.journal import JournalHead
@@ -74,12 +76,15 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
 
 
 def read_problem(
-    options: Options, budget: Budget, head: JournalHead
+    options: Options,
+    budget: Budget,
+    head: JournalHead,
+    read: Callable[[Options, Budget], tuple[RawTable, Sample | None]] = read_sample,
 ) -> tuple[TableProblem, JournalHead, str]:
     """With the journal's head as it applies to this table, and the digest that says whether it
     does. Reading is not charged to the budget, but deriving features is."""
     with budget.watch.paused():
-        cells, sample = read_sample(options, budget)
+        cells, sample = read(options, budget)
     flat = None if options.related is None else flattened(cells, sample, options, budget)
     with budget.watch.paused():
         digest = (

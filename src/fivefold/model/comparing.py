@@ -1,27 +1,35 @@
 """`compare`: two models' scores on the same rows, and how sure their difference is."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.fitted.target import FittedTarget
+from fivefold.fitted.target import AllTrainedOn, FittedTarget, NewRows, warn_of_training_rows
 from fivefold.metrics.metric import Builtin
 from fivefold.model.model import Model
 from fivefold.model.related_input import RelatedInput
 from fivefold.options import Options
 from fivefold.scoring.paired import paired
+from fivefold.scoring.promise import Promise
+from fivefold.scoring.same_rows import mirrored, on_the_same_rows
 from fivefold.tables import queried
 from fivefold.tables.names import listed
-from fivefold.task import HeldOut
 
 
 def compare(
-    a: Model, b: Model, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
+    a: Model,
+    b: Model,
+    rows: Any,
+    *,
+    query: str | None = None,
+    related: Any = None,
+    at: Any = None,
+    training_rows: bool = False,
 ) -> dict[str, dict[str, float | None]]:
     """For each metric, a's score less b's: its `value`, and the `low` and `high` of a 95% interval.
+
+    `expected` is the difference between the scores that their fits stated.
 
     Each model reads its own columns and decides by its own threshold or costs. Both are judged
     alike: by a's positive class, and by a's weights and costs, or if it has none, by b's.
@@ -29,30 +37,46 @@ def compare(
     Args:
         a: A model from `fit` or `load`.
         b: Another, of the same target and classes.
-        rows: A file or a frame that has the target, and that neither model was trained on.
+        rows: A file or a frame that has the target.
         query: The rows to read, if `rows` is a database's URL.
         related: The related tables, if either model has them.
         at: The time of the rows, as in `evaluate`.
+        training_rows: Whether to score rows that either was trained on. By default they are left
+            out, with a warning.
     """
     _check_alike(a, b)
     rows, one, other = queried(rows, query), a._only(), b._only()
     derives = bool(one.derivation or other.derivation)
 
-    def held_out(own: FittedTarget) -> tuple[HeldOut, Array]:
+    def held_out(own: FittedTarget) -> NewRows:
         flat = derives and not own.derivation  # the related tables are then the other model's
-        return own.held_out(rows if flat else RelatedInput(own, related, at).labelled(rows))[:2]
+        source = rows if flat else RelatedInput(own, related, at).labelled(rows)
+        return own.held_out(source, training_rows)
 
-    (ours, our_rows), (theirs, their_rows) = held_out(one), held_out(other)
+    first, second = held_out(one), held_out(other)
+    left_out = len(np.union1d(first.left_out, second.left_out))
+    if left_out and not len(np.intersect1d(first.positions, second.positions)):
+        raise AllTrainedOn.of(left_out)
+    ours, theirs = first.held, second.held
     priced = ours.task
     if costs := one.summary.costs or other.summary.costs:
         priced = priced.of(one.roles.target, Options(None, costs=costs))
     metrics = {metric.name: metric for metric in priced.metrics(one.metric)}
     if isinstance(other.metric, Builtin):  # a function of the user's is tied to b's positive class
         metrics.setdefault(other.metric.name, other.metric)
-    if one.summary.positive != other.summary.positive:
-        theirs = _mirrored(theirs)
-    ours, theirs = _on_the_same_rows(ours, our_rows, theirs, their_rows)
-    return {name: paired(ours, theirs, metric) for name, metric in metrics.items()}
+    if mirror := one.summary.positive != other.summary.positive:
+        theirs = mirrored(theirs)
+    ours, theirs = on_the_same_rows(ours, first.positions, theirs, second.positions)
+    warn_of_training_rows(left_out, len(ours.targets), stacklevel=3)
+    promises = [Promise.of(own.summary, list(metrics.values())).stated for own in (one, other)]
+
+    def expected(name: str) -> float | None:
+        """Scores of another positive class, or by other costs, are of another thing."""
+        alike = not mirror and (name != "cost" or one.summary.costs == other.summary.costs)
+        stated = [own[name]["value"] for own in promises if name in own]
+        return stated[0] - stated[1] if alike and len(stated) == 2 else None
+
+    return {n: paired(ours, theirs, m) | {"expected": expected(n)} for n, m in metrics.items()}
 
 
 def _check_alike(a: Model, b: Model) -> None:
@@ -73,25 +97,3 @@ def _check_alike(a: Model, b: Model) -> None:
         raise InputError(
             f"One model predicts {first}, and the other {second}. Their classes must match."
         )
-
-
-def _mirrored(held: HeldOut) -> HeldOut:
-    """With the other of two classes as the positive one. A row on the threshold keeps its class."""
-    targets, threshold = replace(held.targets, y=1 - held.targets.y), 1 - held.threshold
-    predictions = 1 - held.predictions.astype(float)
-    threshold = float(np.nextafter(threshold, -1))
-    return replace(held, targets=targets, predictions=predictions, threshold=threshold)
-
-
-def _on_the_same_rows(a: HeldOut, at: Array, b: HeldOut, other: Array) -> list[HeldOut]:
-    """Those that both kept, by their positions, resampled in the coarser of the two's clusters."""
-    _, ours, theirs = np.intersect1d(at, other, return_indices=True)
-    if not len(ours) or not np.array_equal(a.targets.y[ours], b.targets.y[theirs]):
-        raise InputError("The models read different targets from these rows. Give them as a frame.")
-    targets = b.targets[theirs] if a.targets.weight is None else a.targets[ours]
-    each = (np.unique(c, return_inverse=True)[1] for c in (a.clusters[ours], b.clusters[theirs]))
-    clusters = min(each, key=np.max)
-    return [
-        replace(held, targets=targets, predictions=held.predictions[kept], clusters=clusters)
-        for held, kept in ((a, ours), (b, theirs))
-    ]

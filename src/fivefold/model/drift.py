@@ -1,108 +1,109 @@
-"""Which columns of new rows have drifted from the training rows, and how much that matters.
+"""Which columns of new rows have drifted from the training rows, and how far that moves answers.
 
-A column's *distance* is the largest difference between the new and the training rows in the share
-that lies in any one range or set of levels, among those that chance does not explain.
+A shift's *weight* is measured on the model: rows that hold the values which have become commoner
+are given those which have become rarer. It is how far their answers then move, as a root mean
+square, in standard deviations of the answers.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
-from fivefold.fitted.sketch import PILE, Histogram
+from fivefold.fitted.sketch import Histogram
+from fivefold.fitted.target import FittedTarget
+from fivefold.model.shifts import Shift, shifts
 from fivefold.runtime.input_warnings import InputWarnings, read_batch
 from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables.batches import batches
-from fivefold.tables.levels import shown
-from fivefold.tables.names import listed
-from fivefold.tables.rows import Column
+from fivefold.tables.rows import Rows
 
 _FALSE_ALARM = 0.01  # a bound on the chance that rows from the same source show any distance
 _LEAST_DISTANCE = 0.1  # with enough rows, any two months differ by more than chance
 _LEAST_SCORE = 0.04  # distance × weight
-# Importance is measured among values like training's, so it cannot excuse a column that has left
-# them altogether. At this weight, a column that seemed useless drifts at a distance of 0.8.
+_LEAST_STRANGE = 0.08  # √share × weight of strange values: the root mean square move over all rows
+# A column that moves no answer may yet show a fault in the data. At this weight, it drifts at a
+# distance of 0.8.
 _LEAST_WEIGHT = 0.05
+_KEPT_ROWS, _KEPT_CELLS, _MOVED_ROWS = 4000, 2_000_000, 200  # of the new; and for each shift
 _MEASURED_HERE = {"unseen", "empty_column"}  # so `predict`'s warnings of them are not repeated
-_SUBJECTS = {
-    "value": "values are",
-    "length": "texts have a length",
-    "vocabulary": "texts have a percentage of common words",
-}
 
 
-class Change(NamedTuple):
-    distance: float = 0.0
-    words: str | None = None
-
-
-class View(NamedTuple):
-    """One way to compare: counts of the training and the new rows, and sets of their bins."""
-
-    old: Array
-    new: Array
-    sets: Array  # bool [sets, bins]
-    choices: Array | float  # for each set, the number of such sets that it could have been
-    phrase: Callable[[Array], str]  # of a set, to follow "40% of"
-
-
-def check(
-    pipeline: Pipeline, sketch: Sequence[Histogram], importance: Mapping[str, Any], source: Any
-) -> dict[str, Any]:
-    counts: list[Any] = [0] * len(sketch)
+def checked_rows(source: Any, pipeline: Pipeline) -> Iterator[Rows]:
+    """In batches, and then one warning of all that is odd about them."""
     odd: InputWarnings | None = None
     for batch in batches(source, pipeline.layout, pipeline.needed):
         rows, found = read_batch(batch, pipeline)
-        counts = [total + one.count(rows) for total, one in zip(counts, sketch, strict=True)]
         odd = found if odd is None else odd + found
+        yield rows
     if odd is None or not odd.rows:
         raise InputError("The table has no rows to check.")
     if said := [n.message for n in odd.notices(pipeline) if n.code not in _MEASURED_HERE]:
-        warnings.warn(" ".join(said), stacklevel=3)
+        warnings.warn(" ".join(said), stacklevel=5)
 
-    sketched = [rows.columns[histogram.position] for histogram in sketch]
-    weights = _weights(importance, [column.source for column in sketched])
-    total = sum(weights[column.source] ** 2 for column in sketched)
-    changes: dict[str, Change] = {}
+
+def check(
+    fitted: Sequence[FittedTarget], importance: Mapping[str, Any], parts: Iterable[Rows]
+) -> dict[str, Any]:
+    sketch: Sequence[Histogram] = fitted[0].sketch.value
+    counts, sample = _counted(sketch, parts)
+    sketched = [sample.columns[histogram.position] for histogram in sketch]
+    usual = _by_importance(importance, [column.source for column in sketched])
+    total, moves = sum(usual[column.source] ** 2 for column in sketched), _Moves(fitted, sample)
+    entries = {name: [_entry(None, weight)] for name, weight in usual.items()}
     for histogram, new, column in zip(sketch, counts, sketched, strict=True):
-        views = list(_views(histogram, new, column))
         # The columns that matter most get most of the level, and so are tested most keenly.
-        level = _FALSE_ALARM * weights[column.source] ** 2 / (total * len(views))
-        own = [_largest_change(view, histogram.design_effect, level) for view in views]
-        best = max(own, key=lambda change: change.distance)
-        if best.words and column.name != column.source:
-            best = best._replace(words=f"In {column.name}, {best.words}")
-        if best.distance >= changes.get(column.source, Change()).distance:
-            changes[column.source] = best
-    columns = {name: _entry(change, weights[name]) for name, change in changes.items()}
-    worst = sorted(
-        columns, key=lambda name: (not columns[name]["drifted"], -columns[name]["score"])
-    )
+        level = _FALSE_ALARM * usual[column.source] ** 2 / total
+        for shift in shifts(histogram, new, column, level):
+            if column.name != column.source:
+                shift = shift._replace(words=f"In {column.name}, {shift.words}")
+            weight = moves.weight(histogram, shift) or usual[column.source]
+            entries[column.source].append(_entry(shift, weight))
+    columns = {name: max(own, key=_gravity) for name, own in entries.items()}
+    worst = sorted(columns, key=lambda name: _gravity(columns[name]), reverse=True)
     return {
         "drifted": [name for name in worst if columns[name]["drifted"]],
         "columns": {name: columns[name] for name in worst},
     }
 
 
-def _entry(change: Change, weight: float) -> dict[str, Any]:
-    score = change.distance * weight
+def _counted(sketch: Sequence[Histogram], parts: Iterable[Rows]) -> tuple[list[Array], Rows]:
+    """Each histogram's counts, and a random sample that does not depend on the batches."""
+    counts: list[Any] = [0] * len(sketch)
+    rng, keys, kept = np.random.default_rng(0), np.empty(0), list[Rows]()
+    for rows in parts:
+        counts = [total + one.count(rows) for total, one in zip(counts, sketch, strict=True)]
+        most = min(_KEPT_ROWS, _KEPT_CELLS // len(rows.columns))
+        first = np.argsort(luck := rng.random(len(rows)))[:most]
+        both = kept[0].joined(rows[first]) if kept else rows[first]
+        first = np.argsort(keys := np.append(keys, luck[first]))[:most]
+        keys, kept = keys[first], [both[first].compact()]
+    return counts, kept[0]
+
+
+def _entry(shift: Shift | None, weight: float) -> dict[str, Any]:
+    distance, strange = (shift.distance, shift.strange) if shift else (0.0, 0.0)
+    widespread = distance >= _LEAST_DISTANCE and distance * weight >= _LEAST_SCORE
     return {
-        "drifted": change.distance >= _LEAST_DISTANCE and score >= _LEAST_SCORE,
-        "score": score,
-        "distance": change.distance,
+        "drifted": widespread or strange**0.5 * weight >= _LEAST_STRANGE,
+        "score": distance * weight,
+        "distance": distance,
         "weight": weight,
-        "change": change.words,
+        "change": shift.words if shift else None,
     }
 
 
-def _weights(importance: Mapping[str, Any], names: list[str]) -> dict[str, float]:
-    """1 for the most important. A loss grows as the square of a column's effect, hence the root.
+def _gravity(entry: dict[str, Any]) -> tuple[bool, float]:
+    return entry["drifted"], entry["score"]
 
-    A column whose importance was not measured gets the median weight.
-    """
+
+def _by_importance(importance: Mapping[str, Any], names: list[str]) -> dict[str, float]:
+    """The weights where none is measured: 1 for the most important. A loss grows as the square of
+    a column's effect, hence the root. A column of unknown importance gets the median."""
     known = {name: max(loss, 0) for name, loss in importance.items() if loss is not None}
     most = max(known.values(), default=0) or 1
     weights = {name: max((loss / most) ** 0.5, _LEAST_WEIGHT) for name, loss in known.items()}
@@ -110,75 +111,28 @@ def _weights(importance: Mapping[str, Any], names: list[str]) -> dict[str, float
     return {name: weights.get(name, usual) for name in names}
 
 
-def _views(histogram: Histogram, counts: Array, column: Column) -> Iterator[View]:
-    old, new = histogram.counts[:-1], counts[:-1]
-    yield _either(histogram.counts[-1], old.sum(), counts[-1], new.sum(), "cells are missing")
-    if histogram.measure == "level":
-        yield from _of_levels(old, new, histogram.novelty, column.levels)
-    elif histogram.measure != "presence":
-        yield from _of_ranges(old, new, histogram.edges, _SUBJECTS[histogram.measure])
+class _Moves:
+    def __init__(self, fitted: Sequence[FittedTarget], sample: Rows) -> None:
+        self._fitted, self._sample = fitted, sample
 
+    def weight(self, histogram: Histogram, shift: Shift) -> float | None:
+        """Of several targets, the greatest. None for a text, which a histogram cannot make up."""
+        bins, rng = histogram.bins(self._sample), np.random.default_rng(0)
+        moved, left = np.flatnonzero(shift.surplus[bins] > 0), np.maximum(-shift.surplus, 0)
+        if not (len(moved) and left.any() and histogram.has_examples):
+            return None
+        now, then = (self._sample[moved[:_MOVED_ROWS]] for _ in range(2))
+        drawn = rng.choice(len(left), len(then), p=left / left.sum())
+        then.values[:, histogram.position] = histogram.examples(drawn, self._sample, rng)
+        weights = [_LEAST_WEIGHT]
+        for one, usual in zip(self._fitted, self._usual, strict=True):
+            new, old = (one.pipeline.predict(rows).astype(float) for rows in (now, then))
+            if variance := np.concatenate([usual, old]).var(axis=0).sum():
+                weights.append(float(np.sqrt(np.square(new - old).mean(axis=0).sum() / variance)))
+        return max(weights)
 
-def _either(old: float, old_rest: float, new: float, new_rest: float, words: str) -> View:
-    counts = np.array([old, old_rest]), np.array([new, new_rest])
-    return View(*counts, np.array([[True, False]]), 1, lambda _: words)
-
-
-def _of_levels(old: Array, new: Array, novelty: float, levels: Sequence[str]) -> Iterator[View]:
-    """Some unseen levels are to be expected, and fewer than that is no drift."""
-    if new[0] > novelty * new.sum():
-        expected = novelty * old.sum(), (1 - novelty) * old.sum()
-        yield _either(*expected, new[0], new[1:].sum(), "values are new levels")
-    old, new = (np.append(counts[1:-1], counts[0] + counts[-1]) for counts in (old, new))
-
-    def phrase(chosen: Array) -> str:
-        common = [shown(levels[j]) for j in np.flatnonzero(chosen[:-1]).tolist()]
-        parts = [listed(common)] if common else []
-        return "values are " + " or ".join([*parts, "rare"] if chosen[-1] else parts)
-
-    sets = np.vstack([np.eye(len(old), dtype=bool), new * old.sum() > old * new.sum()])
-    yield View(old, new, sets, 2 * np.append(np.full(len(old), len(old)), 2.0 ** len(old)), phrase)
-
-
-def _of_ranges(old: Array, new: Array, edges: Array, subject: str) -> Iterator[View]:
-    """Most changes are shifts, so the few ranges with an open end get half of the level."""
-    first, last = np.triu_indices(len(old))
-    bins = np.arange(len(old))
-    sets = (first[:, None] <= bins) & (bins <= last[:, None])
-    choices = 2 * np.where(sets[:, 0] | sets[:, -1], len(old), len(sets))
-
-    def span(chosen: Array) -> str:
-        low, high = np.flatnonzero(chosen)[[0, -1]]
-        if low == 0 or high == len(edges):
-            return f"above {_shown(edges[low - 1])}" if low else f"below {_shown(edges[high])}"
-        return f"between {_shown(edges[low - 1])} and {_shown(edges[high])}"
-
-    yield View(old, new, sets, choices, lambda chosen: f"{subject} {span(chosen)}")
-    if old.max() >= PILE * old.sum():
-        rest = bins != old.argmax()
-        aside = subject.replace(" ", ", the commonest aside, ", 1)
-        yield View(old * rest, new * rest, sets, choices, lambda chosen: f"{aside} {span(chosen)}")
-
-
-def _shown(edge: float) -> str:
-    return f"{edge:,.0f}" if 1e4 <= abs(edge) < 1e15 else f"{edge:.5g}"
-
-
-def _largest_change(view: View, design_effect: float, level: float) -> Change:
-    """For each of the choices, a G statistic so large has a chance below about exp(−G / 2)."""
-    totals = np.array([[view.old.sum()], [view.new.sum()]], float)
-    if not totals.all():
-        return Change()
-    inside = np.array([view.old, view.new], float) @ view.sets.T
-    seen = np.array([inside, totals - inside])  # [in or out, old or new, sets]
-    expected = seen.sum(axis=1, keepdims=True) * totals / totals.sum()
-    ratios = np.divide(seen, expected, out=np.ones_like(seen), where=seen > 0)
-    half_g = (seen * np.log(ratios)).sum(axis=(0, 1)) / design_effect
-    old, new = inside / totals
-    distances = np.abs(new - old) * (half_g > np.log(view.choices / level))
-    if not distances.any():
-        return Change()
-    best = np.lexsort((new > old, distances.round(9)))[-1]  # of two, say where the rows have gone
-    phrase = view.phrase(view.sets[best])
-    words = f"{new[best]:.0%} of {phrase}, against {old[best]:.0%} in training"
-    return Change(float(distances[best]), words)
+    @cached_property
+    def _usual(self) -> list[Array]:
+        """The answers for rows like training's, as many as are moved."""
+        each = (one.pipeline.predict(one.evidence.value.background) for one in self._fitted)
+        return [own[np.arange(_MOVED_ROWS) % len(own)] for own in each]

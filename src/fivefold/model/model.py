@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
@@ -26,6 +26,9 @@ from fivefold.runtime.terms import terms_of
 from fivefold.storage import write_atomically
 from fivefold.tables import queried
 from fivefold.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from fivefold.model.evaluating import Evaluation
 
 
 @dataclass(eq=False, repr=False)
@@ -122,7 +125,8 @@ class Model:
         """A new model from the same members and settings, with no search, and its own sealed test.
 
         Args:
-            table: The new rows, with the same columns.
+            table: The new rows, with the same columns; or a list of tables, such as the old one
+                and this month's. `summary["previous"]` compares the new model with this one.
             options: Any of `fit`'s for reading or splitting that are to differ. After a load, your
                 own `loss`, `metric` or `folds` must be given again.
         """
@@ -206,23 +210,38 @@ class Model:
         query: str | None = None,
         related: Any = None,
         at: Any = None,
-    ) -> dict[str, dict[str, float | None]]:
+        training_rows: bool = False,
+        strict: bool = False,
+    ) -> dict[str, dict[str, Any]]:
         """Score the model on rows that have the target, at its own `threshold` or another.
 
+        Rows that it was trained on are left out, with a warning, unless `training_rows` is True.
         A target of events is made from `related`: at `at`, or else over the last whole window.
 
         Returns:
-            For each metric, its `value` and the `low` and `high` end of a 95% interval.
+            For each metric: its `value`, the `low` and `high` end of a 95% interval, and the value
+            that the fit `expected`. With `strict`, also whether it is clearly `worse` than that.
         """
-        from fivefold.scoring.intervals import intervals
+        return self._evaluation(rows, threshold, query, related, at, training_rows).scores(strict)
 
-        source, each = self._related(related, at).labelled(queried(rows, query)), []
-        for one in self._fitted:
-            held, _, read = one.held_out(source, threshold)
-            held = replace(held, heaviness=one.pipeline.heaviness)
-            more = held.task.head_scores(one.pipeline.answering, read, held, None)
-            each.append(intervals(held, held.task.metrics(one.metric)) | more.scores)
-        return averaged(each)
+    def evaluate_by(
+        self,
+        rows: Any,
+        column: str,
+        *,
+        threshold: float | None = None,
+        query: str | None = None,
+        related: Any = None,
+        at: Any = None,
+        training_rows: bool = False,
+    ) -> pl.DataFrame:
+        """`evaluate` for each level of a column, range of a number, or period of a date.
+
+        Returns:
+            That column, `rows`, each score with its `_low` and `_high` end, and `worse`.
+        """
+        found = self._evaluation(rows, threshold, query, related, at, training_rows)
+        return self._stacked(found.frames(column))
 
     def check(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -233,12 +252,12 @@ class Model:
             `drifted`, the columns whose change matters, and `columns`, with each one's `score`,
             `distance`, `weight` and `change` in words. Both have the worst first.
         """
-        from fivefold.model.drift import check
+        from fivefold.model.drift import check, checked_rows
 
-        if (sketch := self._fitted[0].sketch.value) is None:
+        if self._fitted[0].sketch.value is None:
             raise InputError("A file of format 1 holds no sketch of its columns. Fit again.")
         source = self._related(related, at).flat(queried(rows, query), counted=True)
-        return check(self._pipeline, sketch, self._importance, source)
+        return check(self._fitted, self._importance, checked_rows(source, self._pipeline))
 
     def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         """Write one HTML page that explains the model. It needs no data. `rows` is as in `save`."""
@@ -328,6 +347,14 @@ class Model:
 
     def _related(self, related: Any, at: Any) -> RelatedInput:
         return RelatedInput(self._fitted[0], related, at)
+
+    def _evaluation(
+        self, rows: Any, threshold: Any, query: Any, related: Any, at: Any, training_rows: bool
+    ) -> "Evaluation":
+        from fivefold.model.evaluating import Evaluation
+
+        source = self._related(related, at).labelled(queried(rows, query))
+        return Evaluation(self._fitted, source, threshold, training_rows)
 
     def _decided(self, predictions: Array, threshold: float | None) -> Array:
         threshold = self.threshold if threshold is None else threshold

@@ -17,8 +17,7 @@ class RelatedInput:
     def __init__(self, fitted: FittedTarget, related: Any, at: Any) -> None:
         if fitted.derivation is None and not (related is None and at is None):
             raise InputError("This model was fitted on one table, so takes no related and no at.")
-        self.derivation, self._summary = fitted.derivation, fitted.summary
-        self._related, self._at = related, at
+        self.derivation, self._related, self._at = fitted.derivation, related, at
 
     def open(self) -> None:
         """Read the tables now, once for all the rows to come."""
@@ -35,7 +34,7 @@ class RelatedInput:
         """Likewise, and with the target."""
         if self.derivation is None:
             return source
-        return self.derivation.labelled(source, self._related, self._at, self._summary)
+        return self.derivation.labelled(source, self._related, self._at)
 
     def features(self, source: Any, keep: Sequence[str] = ()) -> pl.DataFrame:
         """The derived columns alone, after any of the rows' own that are to be kept."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from fivefold.metrics.metric import Builtin
 from fivefold.objective.settings import name_of
+from fivefold.option_values import as_tuple
 from fivefold.options import Options, declared
 from fivefold.problem.sources import source
 from fivefold.summary import plain
@@ -25,7 +26,7 @@ def _described(value: Any) -> Any:
 
 def given_options(options: Options) -> dict[str, Any]:
     """The options that differ from their defaults: what is needed to repeat the run."""
-    values = vars(options) | vars(Reading.of(options))
+    values = vars(options) | vars(Reading.of(options)) | {"drop": as_tuple(options.drop)}
     given = {} if options.target is None else {"target": options.target}
     for name, (default, _) in declared(Options).items():
         value = getattr(values[name], "name", values[name]) if name == "metric" else values[name]

@@ -78,6 +78,7 @@ class TableProblem(Problem):
     sample: Sample | None  # if the rows are only some of the table's
     refits_all: bool  # whether the test rows are learned from, once they are scored
     other_uses: tuple[Use, ...] = ()  # that the split does not test
+    audited: tuple[str, ...] = ()  # columns
     notices: list[Notice]
     flattening: "Flattening | None" = None  # if the table was made from related ones
 

@@ -141,8 +141,11 @@ def _sealed(
     rows, odd = rows_of(train.table, schema, roles.exposure)
     notices = [*table.notices, *notices, *guessed, *odd]
     identifier = identifier_of(train.table, guessed, roles)
+    audited = tuple(dict.fromkeys(map(table.column, options.audit)))
+    if roles.exposure in audited:
+        raise InputError("The exposure is part of every prediction, so it cannot be audited.")
     if cells is not None:
-        test, found = own_test(cells, train, rows, roles, identifier)
+        test, found = own_test(cells, train, [*rows.sources(), *audited], roles, identifier)
         notices += found
     if folds := own_folds(train, roles, options):
         notices += leaks(folds, train.design, roles)
@@ -169,6 +172,7 @@ def _sealed(
         identifier=identifier,
         sample=sample,
         refits_all=refits_all,
+        audited=audited,
         notices=notices + sample_notices(None if roles.subject else sample, len(rows)),
     )
 

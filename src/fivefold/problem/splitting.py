@@ -13,8 +13,9 @@ from fivefold.problem.embargo import too_long
 from fivefold.problem.identifiers import with_identifier
 from fivefold.problem.roles import Labelled, Roles
 from fivefold.tables.raw import RawTable
-from fivefold.tables.rows import Rows
 from fivefold.tuning.journal import JournalHead
+
+_FEWEST_NEW, _FEWEST_TESTED = 30, 100  # rows
 
 
 def split(
@@ -28,6 +29,7 @@ def split(
         places = every.positions if every.table.positions is None else every.table.positions
         kept, held = (np.flatnonzero(np.isin(places, side)) for side in sides)
     else:
+        options = replace(options, test_size=_test_size(every, options.test_size, head.new_after))
         kept, held = _test_rows(every, options, roles.group is not None, head.settings.split_stream)
     if not len(held):
         return every, None
@@ -41,6 +43,17 @@ def split(
         )
     check_variety(every.targets.y[kept], roles)
     return roles.part(every, kept), roles.part(every, held)
+
+
+def _test_size(every: Labelled, usual: float, new_after: float | None) -> float:
+    """A refit is tested on the later half of the new rows. On a longer test it would be trained
+    on no more than the old model was, and so be no fair rival."""
+    if new_after is None or (time := every.design.time) is None:
+        return usual
+    new = int(np.count_nonzero(time > new_after))
+    if new < _FEWEST_NEW:
+        return usual
+    return min(usual, max(new / 2, min(new, _FEWEST_TESTED)) / len(time))
 
 
 def varied(y: Array) -> Array:
@@ -63,10 +76,10 @@ def check_variety(y: Array, roles: Roles) -> None:
 
 
 def own_test(
-    cells: RawTable, train: Labelled, rows: Rows, roles: Roles, identifier: str | None
+    cells: RawTable, train: Labelled, needed: list[str], roles: Roles, identifier: str | None
 ) -> tuple[Labelled | None, list[Notice]]:
-    """The user's test table, read as the training `rows` were."""
-    table = train.table.layout.read(cells, [*roles.target_names, *rows.sources()], roles.names)
+    """The user's test table, read as the training rows were."""
+    table = train.table.layout.read(cells, [*roles.target_names, *needed], roles.names)
     test, found = roles.labelled(table)
     rest, copied = _without_copies(train, with_identifier(test, cells, identifier), roles)
     return rest, [*table.notices, *found, *_overlap(train, test, roles), *copied]

@@ -20,7 +20,6 @@ from fivefold.related.local_time import localised
 from fivefold.related.paths import Field, Path, TableSpec
 from fivefold.related.stores import stores_of
 from fivefold.related.times_asked import times_asked
-from fivefold.summary import Summary
 from fivefold.tables import Layout
 from fivefold.tables.dates import from_seconds
 from fivefold.tables.names import about_cells, listed, match
@@ -125,7 +124,7 @@ class Derivation:
         cells = derived.flat()
         return replace(cells, frame=cells.frame.filter(derived.counted)) if counted else cells
 
-    def labelled(self, rows: Any, related: Any, at: Any, fit: Summary) -> RawTable:
+    def labelled(self, rows: Any, related: Any, at: Any) -> RawTable:
         """With the target, which is blank in the rows that a fit would have left out."""
         derived = self.derived(rows, related, at, labelled=True, counting=True)
         if not (self.target and self.clock) or derived.target is None:
@@ -134,17 +133,21 @@ class Derivation:
         if len(blank) == len(derived.counted):
             raise InputError("No row has both an earlier event and a target then. Give another at.")
         cells = derived._replace(target=derived.target.scatter(blank, None)).flat()
-        notices, dated = list(cells.notices), self.clock.dated
-        last = times_asked(fit.trained_through, pl.DataFrame({"row": [0]}), dated, None, None)
-        learned = self.target.ends(last)[0]
-        if (first := np.nanmin(self.clock.starts(cells.frame[self.clock.column]))) < learned:
-            message = (
-                f"The model has learned from the outcomes up to {written(learned, dated)}, and "
-                f"these start at {written(first, dated)}. So the scores are too good: give later "
-                "events."
-            )
-            notices.append(Notice("test_overlap", message))
-        return replace(cells, nondata=tuple(blank.tolist()), notices=notices)
+        return replace(cells, nondata=tuple(blank.tolist()))
+
+    def overlap(self, cut_offs: Any, last: float) -> tuple[Array, list[Notice]]:
+        """A mask of the rows whose window of outcomes was mostly learned from, by a model whose
+        `last` cut-off was this; and a notice if a part of any other's was."""
+        assert self.target and self.clock
+        learned, dated = self.target.ends(np.array([last]))[0], self.clock.dated
+        mostly = (cut_offs + self.target.ends(cut_offs)) / 2 < learned
+        if (first := cut_offs[~mostly].min(initial=np.inf)) >= learned:
+            return mostly, []
+        message = (
+            f"The model has learned from the outcomes up to {written(learned, dated)}, and these "
+            f"start at {written(first, dated)}. So the scores are a little too good."
+        )
+        return mostly, [Notice("test_overlap", message)]
 
     def derived(
         self, rows: Any, related: Any, at: Any, labelled: bool = False, counting: bool = False

@@ -1,8 +1,9 @@
 """Pages and plots, drawn from plain summaries."""
 
+from fivefold.report.evaluation import evaluation_page
 from fivefold.report.forecast import forecast_page
 from fivefold.report.model import model_page
 from fivefold.report.page import notebook_html
 from fivefold.report.several import several_page
 
-__all__ = ["forecast_page", "model_page", "notebook_html", "several_page"]
+__all__ = ["evaluation_page", "forecast_page", "model_page", "notebook_html", "several_page"]

@@ -13,6 +13,7 @@ from fivefold.report.page import render
 from fivefold.report.periods import period_figures
 from fivefold.report.related import related_figures
 from fivefold.report.sections import Sections
+from fivefold.report.style import number
 from fivefold.report.term_figures import term_figures
 
 _LEADERS = 10
@@ -32,6 +33,7 @@ def model_page(sections: Sections, terms: Any = None, *, frame: str = "base.html
         evidence=evidence,
         wording=wording,
         phrases=phrases,
+        number=number,
         opening=opening,
         sections=sections,
         table=PurePath(summary.table or "").name,

@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fivefold._version import __version__
+from fivefold.diagnosis.phrases import slice_name
 from fivefold.errors import printable
 from fivefold.report.style import COLOURS, FAINT, GREY, INK, MUTED, number, percent
 
@@ -108,11 +109,12 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "percent": percent, "commas": "{:,}".format}
+    environment.filters["slice_name"] = slice_name
     return environment
 
 
 def render(template: str, **context: Any) -> str:
-    """A template of `templates/`, filled in. It may use the filters number, percent, commas."""
+    """A template of `templates/`, filled in."""
     return _environment().get_template(template).render(version=__version__, **context)
 
 

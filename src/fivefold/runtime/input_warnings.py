@@ -36,7 +36,7 @@ class InputWarnings:
         )
 
     def notices(self, pipeline: Pipeline) -> list[Notice]:
-        """In the order in which `Pipeline.rows` gives them."""
+        """In the order in which `Pipeline.read` gives them."""
         schema, ranges = pipeline.schema, pipeline.ranges
         of_cells = sorted(
             self.of_cells,

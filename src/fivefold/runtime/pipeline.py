@@ -52,13 +52,8 @@ class Pipeline:
         """The model's columns, the others that are `needed`, and any that are `wanted`."""
         return self.layout.read(source, [*needed, *self.needed], wanted)
 
-    def rows(self, table: Table, notices: Sequence[Notice] = ()) -> Rows:
-        """The table as numbers. All that is odd about it makes one warning."""
-        rows, odd = rows_of(table, self.schema, self.exposure)
-        return self._warned_of(rows, [*table.notices, *notices, *odd])
-
     def read(self, source: Any, importance: Importance | None = None) -> Rows:
-        """`rows(table(source))`, with no frame on the way for rows that are Python objects.
+        """New rows as numbers, with no frame on the way for those that are Python objects.
 
         Given the columns' `importance`, it refuses rows that have all lost the main ones.
         """
@@ -70,7 +65,8 @@ class Pipeline:
         rows, notices = read
         if importance and notices and len(rows) > 1:
             self.check_main_columns(lost_columns(rows), len(rows), notices, importance)
-        return self._warned_of(rows, notices)
+        self.warn_of(rows, notices)
+        return rows
 
     def check_main_columns(
         self, lost: list[str], rows: int, notices: list[Notice], importance: Importance
@@ -90,10 +86,10 @@ class Pipeline:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def _warned_of(self, rows: Rows, notices: list[Notice]) -> Rows:
+    def warn_of(self, rows: Rows, notices: list[Notice]) -> None:
+        """All that is odd about the rows makes one warning."""
         if found := notices + (self.ranges.notices(rows) if self.ranges else []):
             warnings.warn(" ".join(notice.message for notice in found), stacklevel=5)
-        return rows
 
     def predict(self, rows: Rows) -> Array:
         """Numbers or probabilities, from which the head gives each kind of answer."""

@@ -85,12 +85,16 @@ def paired_t(a: HeldOut, b: HeldOut, metric: Metric, level: float) -> Lead:
         return Lead(ours - theirs, reach(of_a - of_b), theirs, reach(of_b))
 
 
+def perfect_score(held: HeldOut, metric: Metric) -> float:
+    return replace(held, predictions=held.task.perfect(held.targets.y)).score(metric)
+
+
 def clearly_worse(held: HeldOut, metric: Metric, score: Interval, reference: float | None) -> bool:
     """Whether all of the interval of `held`'s score is worse than the reference, and the score is
     a fifth further from that of perfect answers."""
     if score["value"] is None or reference is None:
         return False
-    perfect = replace(held, predictions=held.task.perfect(held.targets.y)).score(metric)
+    perfect = perfect_score(held, metric)
     best = min(metric.sign * (score[end] - reference) for end in ("low", "high"))
     room = abs(reference - perfect) if np.isfinite(perfect) else 0
     return bool(best > 0 and abs(score["value"] - reference) > _NOTABLE * room)

@@ -5,6 +5,7 @@ import socket
 import warnings
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 
 from fivefold.errors import InputError, require
@@ -15,28 +16,32 @@ _LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"
 
 
 def serve(
-    model: Model,
+    path: Path,
+    load: Callable[[Path], Model],
     host: str,
     port: int,
     ready: Callable[[str], None],
     names: Sequence[str] = (),
     related: Any = None,
     at: Any = None,
+    log: Path | None = None,
 ) -> None:
     """Answer until a signal comes. `ready` is given the address, once requests are taken.
 
     `names` are further ones that a request's `Host` may have, such as a proxy's. The `related`
-    tables are read once, here.
+    tables are read whenever the model is.
     """
     uvicorn, _ = require("uvicorn", "serve"), require("fastapi", "serve")
     from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
+    from fivefold.serving.log import AnswerLog
+    from fivefold.serving.model_file import ModelFile
     from fivefold.serving.routes import app_for
     from fivefold.serving.uploads import Connection
 
     if odd := [name for name in names if not re.fullmatch(r"\*|(\*\.)?[\w.-]+|\[[\w:]+\]", name)]:
         raise InputError(f"--allow-host takes a name such as models.example.org, not {odd[0]!r}.")
-    app = app_for(model, related, at)
+    app = app_for(ModelFile(path, load, related, at), AnswerLog(log) if log else None)
     with _listening(host, port) as listener:
         address, port, *_ = listener.getsockname()
         loopback = ip_address(address).is_loopback

@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,15 @@ class Answerer:
         self.inputs = inputs_of(model) if derivation is None else main_inputs(model, derivation, at)
         self._inputs = {one.name: one for one in self.inputs}
 
-    def __call__(self, body: bytes) -> str:
-        rows = self._needed(_rows_in(body))
+    def __call__(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
+        """`log` is given the rows, with any keys that the model passes over, and their answers."""
+        given = _rows_in(body)
+        rows, keys = self._needed(given)
         with warnings.catch_warnings(record=True, action="always") as caught:
             answers = self.answers(rows, self._model._importance)
+        if log:
+            others = ({k: v for k, v in row.items() if k not in keys} for row in given)
+            log([other | own for other, own in zip(others, rows, strict=True)], answers)
         said = [str(one.message) for one in caught if one.category is UserWarning]
         return json.dumps({"rows": answers, "warnings": said}, default=str)
 
@@ -56,8 +62,8 @@ class Answerer:
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]
 
-    def _needed(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The model's own cells, checked. Other keys go no further, whatever they hold."""
+    def _needed(self, rows: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], set[str]]:
+        """The model's own cells, checked, and their keys. No others reach the model."""
         keys = dict.fromkeys(key for row in rows for key in row)
         check_size("cells", len(rows) * len(keys))
         found = match(self._inputs, keys)
@@ -73,7 +79,7 @@ class Answerer:
                         f"In row {number}, {name!r} holds a list or an object. "
                         "Give a number, a string, true, false or null."
                     )
-        return [{name: row[key] for name, key in found.items()} for row in rows]
+        return [{name: row[key] for name, key in found.items()} for row in rows], {*found.values()}
 
 
 def _rows_in(body: bytes) -> list[dict[str, Any]]:

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,28 +13,30 @@ from fastapi.responses import HTMLResponse
 
 from fivefold._version import __version__
 from fivefold.errors import InputError
-from fivefold.kernels.nodes import few_rows
-from fivefold.model.model import Model
-from fivefold.model.signature import tried
 from fivefold.serving import openapi
-from fivefold.serving.answers import Answerer, Refusal
-from fivefold.serving.form import form_page, subject
+from fivefold.serving.answers import Refusal
+from fivefold.serving.log import AnswerLog
+from fivefold.serving.model_file import ModelFile
 from fivefold.serving.uploads import Uploads
 
-_JSON = "application/json"
+_JSON, _MODEL = "application/json", "fivefold-model"
 _LINGER_SECONDS = 2  # enough for a client nearby to finish sending what was refused
 
 
-def app_for(model: Model, related: Any = None, at: Any = None) -> FastAPI:
-    answerer = Answerer(model, related, at)
-    inputs, page = answerer.inputs, form_page(model, answerer.inputs)
-    (sample,) = tried(model, answerer.answers, inputs)
-    tried(model, lambda row: answerer.answers(row * (few_rows() + 1)), inputs)  # loads the kernels
+def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
     # One thread predicts, so warnings cannot stray, and the loop stays free to answer /health.
     worker = ThreadPoolExecutor(1, "predict")
     uploads = Uploads()
     # FastAPI's own pages about the schema load their scripts from other sites.
-    app = FastAPI(title=subject(model), version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(version=__version__, openapi_url=None)
+
+    def in_turn(work: Callable[..., Any], *arguments: Any) -> Awaitable[Any]:
+        return asyncio.wrap_future(worker.submit(work, *arguments))
+
+    def answered(body: bytes) -> Response:
+        served = file.current()
+        answer = served.answerer(body, partial(log.write, served.name) if log else None)
+        return Response(answer, headers={_MODEL: served.name}, media_type=_JSON)
 
     @app.post("/predict", operation_id="predict", openapi_extra=openapi.PREDICT)
     async def predict(request: Request) -> Response:
@@ -40,12 +44,11 @@ def app_for(model: Model, related: Any = None, at: Any = None) -> FastAPI:
         try:
             async with uploads.body(request) as body:
                 try:
-                    answer = await asyncio.wrap_future(worker.submit(answerer, body))
+                    return await in_turn(answered, body)
                 except InputError as error:
                     return Response(_cause(error), getattr(error, "status", 422), media_type=_JSON)
         except Refusal as refusal:
             return _EarlyRefusal(_cause(refusal), refusal.status, {"connection": "close"}, _JSON)
-        return Response(answer, media_type=_JSON)
 
     @app.get("/health", operation_id="health")
     async def health() -> dict[str, str]:
@@ -54,9 +57,14 @@ def app_for(model: Model, related: Any = None, at: Any = None) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     async def form() -> HTMLResponse:
-        return HTMLResponse(page)
+        return HTMLResponse((await in_turn(file.current)).page)
 
-    app.openapi()["components"] = {"schemas": openapi.schemas(inputs, sample)}
+    @app.get("/openapi.json", include_in_schema=False)
+    async def schema() -> dict[str, Any]:
+        served, fixed = await in_turn(file.current), app.openapi()
+        info = fixed["info"] | {"title": served.title}
+        return fixed | {"info": info, "components": {"schemas": served.schemas}}
+
     return app
 
 

@@ -79,7 +79,9 @@ def _roles(old: Fields) -> Stored:
         task = Stored("MulticlassTask", {"costs": costs, "count": len(classes)})
     else:
         costs = costs if positive or not costs else costs[::-1]
-        task = Stored("BinaryTask", {"costs": costs, "fixed": costs and costs[0] / sum(costs)})
+        task = Stored(
+            "BinaryTask", {"costs": costs, "fixed": costs and costs[0] / sum(costs), "share": None}
+        )
     return _Split("Roles", old | {"targets": (target,)}, task)
 
 
@@ -114,7 +116,7 @@ def _model(old: Fields) -> Stored:
     if head.name == "QuantileHead":
         task = Stored("QuantilesTask", {"levels": head.fields["levels"]})
     new = {"summary": summary, "task": _deferred(task), "rescoring": None}
-    fitted = Stored("FittedTarget", old | new | {"derivation": None})
+    fitted = Stored("FittedTarget", old | new | {"derivation": None, "hashes": _deferred(None)})
     whole = {"fitted": (fitted,), "joint": None, "added": added, "on_targets": ()}
     return Stored("Model", whole | notes)
 

@@ -15,6 +15,8 @@ from fivefold.tables.names import distinct, name_of
 
 _REMARK = r"(?:\s|(?://|#|```).*\n)"  # a comment, or the fence round a pasted block
 OPENING = re.compile(rf'{_REMARK}*+\[?\s*\{{\s*"')
+LOG_PREFIX = "fivefold_"  # of the keys that the server adds to a row in its log
+LOG_START = f'{{"{LOG_PREFIX}model": '
 _BETWEEN = re.compile(rf"(?:{_REMARK}|[,\[\]])*+")
 
 
@@ -34,6 +36,8 @@ def frames(text: Text) -> Iterator[pl.DataFrame]:
             rows.append(row)
             keys, end = keys | row if row.keys() - keys.keys() else keys, after
         held = piece[end:]  # an object that the piece ends within
+        if f"{LOG_PREFIX}model" in keys and _is_unfinished_log_line(held) and not text.read(1):
+            held = ""
         if held and (at := getattr(fault, "pos", end)) < len(piece):
             raise _misfit(text, piece, at, f"is not JSON ({getattr(fault, 'msg', 'too large')})")
         if len(rows) == 1 and not text.more and len(piece.split("\n")) > text.lines:
@@ -44,6 +48,11 @@ def frames(text: Text) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(dict(zip(distinct(list(map(name_of, keys))), columns, strict=True)))
     if held:
         raise _misfit(text, held, 0, "has an object that is never closed")
+
+
+def _is_unfinished_log_line(rest: str) -> bool:
+    """A server that is killed, or is still writing, leaves one. Its request was not answered."""
+    return rest.count("\n") == 1 and LOG_START.startswith(rest[:-1][: len(LOG_START)])
 
 
 def _refuse_columns(only: dict[str, Any], name: str) -> None:

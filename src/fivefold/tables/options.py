@@ -1,22 +1,17 @@
 """The options that say how to read a table."""
 
 import codecs
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 from fivefold.errors import InputError, unknown
+from fivefold.option_values import as_tuple
 from fivefold.options import ReadingOptions, declared
 from fivefold.tables.dates import EXCEL
 from fivefold.tables.rows import Kind
 
 _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-
-
-def _listed(value: Any) -> tuple[Any, ...]:
-    if value is None:
-        return ()
-    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 @dataclass(frozen=True)
@@ -25,13 +20,15 @@ class Reading(ReadingOptions):
 
     @classmethod
     def of(cls, options: ReadingOptions) -> "Reading":
-        return cls(**{name: getattr(options, name) for name in declared(ReadingOptions)})
+        given = {name: getattr(options, name) for name in declared(ReadingOptions)}
+        given["drop"] = options.left_out
+        return cls(**given)
 
     def __post_init__(self) -> None:
         vars(self).update(
             separator=_SEPARATORS.get(str(self.separator), self.separator),
-            missing=tuple(str(marker).strip() for marker in _listed(self.missing)),
-            drop=_listed(self.drop),
+            missing=tuple(str(marker).strip() for marker in as_tuple(self.missing)),
+            drop=as_tuple(self.drop),
         )
         if not isinstance(self.header, bool):
             raise InputError(f"header must be True or False, not {self.header!r}.")

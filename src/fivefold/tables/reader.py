@@ -72,7 +72,7 @@ def read(
         name: kind.categories.to_list() for name, kind in ordered if isinstance(kind, pl.Enum)
     }
     if lost := [name for name in targets if given.get(name) == "ignored"]:
-        raise InputError(f"{lost[0]!r} is the target, so it cannot be dropped or ignored.")
+        raise InputError(f"{lost[0]!r} is the target, so it cannot be dropped, ignored or audited.")
     spilt = [n for n in loaded.unnamed if columns[n].count() <= _SPILT * len(columns[n])]
     spilt = [name for name in spilt if name not in given and name not in targets]
     kinds: dict[str, Kind] = {

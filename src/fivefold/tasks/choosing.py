@@ -20,6 +20,7 @@ from fivefold.tasks.numbers.regression import Regression
 TASK_OPTIONS = {  # that only some tasks take, with what they are for
     "positive": "two classes",
     "threshold": "two classes",
+    "flag_share": "two classes",
     "costs": "classes",
     "monotonic": "a number or two classes",
     "exposure": "a number",

@@ -59,6 +59,7 @@ class JournalHead:
     settings: SearchSettings = SearchSettings()
     problem: RecordedProblem | None = None
     split: Split | None = None  # a model that is refitted has one too
+    new_after: float | None = None  # and in time order, the last time that it learned from
 
     @classmethod
     def of(cls, path: str | os.PathLike[str] | None) -> "JournalHead":

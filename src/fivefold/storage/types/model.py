@@ -15,7 +15,7 @@ TYPES = {
     "FittedTarget": declared(
         "fitted.target.FittedTarget",
         "summary test_rows pipeline roles task evidence lineage out_of_fold rescoring sketch "
-        "derivation",
+        "derivation hashes",
     ),
     "Joint": declared("fitted.joint.Joint", "options objects training_rows test_rows tested"),
     "Summary": declared(
@@ -23,7 +23,8 @@ TYPES = {
         f"{RUN} task_reason classes positive threshold training_rows columns folds test estimate "
         "resumed_trials winner refit_all importance diagnosis options objects",
         optional="encoding own_metric costs fitted_threshold scored_threshold readings quantiles "
-        "converged holds_rows latency split other_uses by_period trained_through related cut_offs",
+        "converged holds_rows latency split other_uses by_period trained_through related cut_offs "
+        "audit previous",
     ),
     "Foreign": declared("storage.objects.Foreign", optional="value skops"),
     "Deferred": declared("storage.objects.Deferred", "value"),
@@ -31,15 +32,20 @@ TYPES = {
     "Histogram": declared(
         "fitted.sketch.Histogram", "position measure edges words counts design_effect novelty"
     ),
+    "TrainingHashes": declared(
+        "fitted.training_hashes.TrainingHashes", "hashes chance feature_chance last_time"
+    ),
     "OutOfFold": declared("fitted.out_of_fold.OutOfFold", "rows folds predictions"),
-    "Rescoring": declared("fitted.rescoring.Rescoring", "unseen out_of_fold constant optimism"),
+    "Rescoring": declared(
+        "fitted.rescoring.Rescoring", "unseen out_of_fold constant optimism audited"
+    ),
     "ProbabilityCounts": declared(
         "fitted.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
     ),
     # Its task
     "RegressionTask": declared("tasks.numbers.regression.Regression"),
     "QuantilesTask": declared("tasks.numbers.quantiles.Quantiles", "levels"),
-    "BinaryTask": declared("tasks.classes.binary.Binary", "costs fixed"),
+    "BinaryTask": declared("tasks.classes.binary.Binary", "costs fixed share"),
     "MulticlassTask": declared("tasks.classes.multiclass.Multiclass", "costs count"),
     # Its columns
     "Schema": declared(

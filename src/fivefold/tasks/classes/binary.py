@@ -21,6 +21,7 @@ from fivefold.tasks.classes.classification import DOUBT, Classification
 from fivefold.tasks.classes.decisions import (
     best_threshold,
     class_costs,
+    flagging_threshold,
     implied_threshold,
     loss_costs,
 )
@@ -34,11 +35,12 @@ class Binary(Classification):
     """y is 1 for the positive class, and a prediction is the probability of that."""
 
     name = "binary"
-    options = frozenset({"loss", "positive", "costs", "threshold", "monotonic"})
+    options = frozenset({"loss", "positive", "costs", "threshold", "flag_share", "monotonic"})
     joins = True
     default_metric, classes, row_shape = metrics.auc, 2, ()
 
     fixed: float | None = None  # the user's threshold, or that which their costs or loss imply
+    share: float | None = None  # of the rows that are to be called positive
 
     @classmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
@@ -51,12 +53,15 @@ class Binary(Classification):
     def of(cls, target: Target, options: Options) -> Task:
         if options.threshold is not None:
             return cls(float(options.threshold))
+        if options.flag_share is not None:
+            return cls(share=float(options.flag_share))
         task = cls()._with_costs(target, class_costs(options.costs, target))
         costs = task.costs or loss_costs(options.loss, task)
         return replace(task, fixed=implied_threshold(*costs)) if costs else task
 
     def journal_subject(self, target: Target) -> dict[str, Any]:
-        return super().journal_subject(target) | {"threshold": None if self.costs else self.fixed}
+        own = {"threshold": None if self.costs else self.fixed, "flag_share": self.share}
+        return super().journal_subject(target) | own
 
     def example(self, rows: int) -> tuple[Task, Array]:
         return Binary(), np.arange(rows) % 2
@@ -80,6 +85,8 @@ class Binary(Classification):
     def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
         """Calibrated probabilities make ½ best for accuracy, and precision or recall alone would
         run to an extreme. For other metrics of labels it is the best on a grid."""
+        if self.share is not None:
+            return flagging_threshold(self.share, targets, predictions)
         untuned = isinstance(metric, Builtin) and metric.name in _UNTUNED
         if self.fixed is not None or untuned or metric.needs != "predictions":
             return self.usual_threshold
@@ -110,6 +117,17 @@ class Binary(Classification):
     ) -> list[Notice]:
         chosen = self.fixed is not None or out_of_fold.threshold != EVEN
         return [] if chosen else few_flagged(out_of_fold, self.labels(target), target.name)
+
+    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
+        actual, flagged = held.targets.y == 1, held.predictions > held.threshold
+        return {
+            "flagged": flagged,
+            "false_positive_rate": np.ma.array(flagged, mask=actual),
+            "false_negative_rate": np.ma.array(~flagged, mask=~actual),
+            "precision": np.ma.array(actual, mask=~flagged),
+            "predicted": held.predictions,
+            "actual": actual,
+        }
 
     def sections(self) -> Any:
         from fivefold.tasks.classes.sections import BinarySections

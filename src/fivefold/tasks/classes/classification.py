@@ -43,7 +43,7 @@ _ROWS_TO_COUNT = 10  # in the verdict, a class with fewer counts for less than t
 @dataclass(frozen=True, kw_only=True)
 class Classification(TakesOwnLoss):
     kind = "classification"
-    reported, precision = reported(kind), np.float32
+    steady_metric, reported, precision = metrics.log_loss, reported(kind), np.float32
 
     costs: tuple[float, ...] | None = None  # of getting a row wrong, by its y
 

@@ -25,6 +25,14 @@ def implied_threshold(false_alarm: float, miss: float) -> float:
     return false_alarm / (false_alarm + miss)
 
 
+def flagging_threshold(share: float, targets: Targets, predictions: Array) -> float:
+    """Above which lies as nearly that share of the rows, by weight, as ties allow."""
+    values, place = np.unique(predictions.astype(float), return_inverse=True)
+    above = 1 - np.cumsum(np.bincount(place, targets.weights)) / targets.weights.sum()
+    last = int(np.abs(above - share).argmin())  # of the values that are not flagged
+    return float(values[last] + np.append(values, 1)[last + 1]) / 2
+
+
 def best_threshold(metric: Metric, targets: Targets, predictions: Array) -> float:
     low, high = np.clip(np.quantile(predictions, _GRID_QUANTILES), *_GRID_LIMITS)
     logits = np.linspace(np.log(low / (1 - low)), np.log(high / (1 - high)), _THRESHOLDS)

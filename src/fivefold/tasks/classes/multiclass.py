@@ -87,6 +87,11 @@ class Multiclass(Classification):
     ) -> list[Notice]:
         return []
 
+    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
+        called = self.decide(held.predictions, held.threshold)
+        confidence = held.predictions[np.arange(len(called)), called]
+        return {"accuracy": called == held.targets.y, "confidence": confidence}
+
     def sections(self) -> Any:
         from fivefold.tasks.classes.sections import ClassSections
 

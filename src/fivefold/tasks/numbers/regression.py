@@ -56,6 +56,7 @@ class Regression(TakesOwnLoss):
     options = frozenset({"loss", "exposure", "monotonic"})
     joins = True
     default_metric, reported, precision = metrics.rmse, reported(kind), float
+    steady_metric = metrics.mae
     classes, row_shape, usual_threshold = 0, (), EVEN
 
     @classmethod
@@ -224,6 +225,15 @@ class Regression(TakesOwnLoss):
         self, held: HeldOut, rows: Rows, head: Head, training: Targets
     ) -> NumberPerformance:
         return number_performance(held, rows, head, training)
+
+    def audit_terms(self, held: HeldOut) -> dict[str, Array]:
+        y, predicted = held.targets.y, held.predictions
+        return {
+            "predicted": predicted,
+            "actual": y,
+            "bias": predicted - y,
+            "mae": abs(predicted - y),
+        }
 
     def sections(self) -> Any:
         from fivefold.tasks.numbers.sections import NumberSections

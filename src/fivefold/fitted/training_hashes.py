@@ -1,0 +1,125 @@
+"""A hash of each row that a model was trained on, by which it knows such a row again.
+
+The upper bits are of the features as the model reads them, and the lower of the target. How they
+are computed is part of the file format.
+"""
+
+from dataclasses import dataclass
+
+import mmh3
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc
+
+from fivefold.arrays import Array
+from fivefold.checks.copies import chance_of_equal_rows
+from fivefold.folds import Design
+from fivefold.kernels.threads import blocks
+from fivefold.tables.rows import Rows
+from fivefold.targets import Targets
+
+_TARGET_BITS = np.uint64(20)
+_LEVEL = 1e-3  # how seldom fresh rows may repeat so many training rows by chance
+_CORRECTED = 0.02  # up to this share of known rows may have had their target corrected
+# Where more rows than this are copies that the split kept together, the table was made wrongly.
+_MOST_NATURAL_COPIES = 0.2
+_CELLS_AT_ONCE, _A_CELL, _A_ROW = 2**18, 4e-9, 4e-7  # and the seconds for each
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingHashes:
+    hashes: Array  # sorted, so they do not tell the rows' order
+    chance: float  # that a fresh row equals one of them
+    feature_chance: float  # that its features do
+    last_time: float | None
+
+    @classmethod
+    def of(cls, rows: Rows, targets: Targets, design: Design) -> "TrainingHashes":
+        hashes = _hashed(rows, y := targets.y)
+        order = np.argsort(hashes)
+        hashes, units = hashes[order], design.units[order]
+        of_features = len(y) * chance_of_equal_rows(map(pl.Series, rows.values.T))
+        of_rows = of_features * chance_of_equal_rows([pl.Series(y)])
+        return cls(
+            hashes,
+            _repeat_chance(hashes, units, of_rows),
+            _repeat_chance(hashes >> _TARGET_BITS, units, of_features),
+            None if design.time is None else float(design.time.max()),
+        )
+
+    def among(self, rows: Rows, y: Array, time: Array | None) -> tuple[Array, int]:
+        """A mask of the training rows; none if chance explains so many equal ones.
+
+        Where many rows with known features have another target, they are the same subjects with
+        new outcomes. To leave out only those whose outcome is unchanged would bias a score, so all
+        stay, and their count comes second.
+        """
+        hashes, none = _hashed(rows, y), np.zeros(len(y), bool)
+        possible = ~none if time is None or self.last_time is None else time <= self.last_time
+        features, count = hashes >> _TARGET_BITS, int(possible.sum())
+        times = _occurrences(self.hashes, hashes) * possible
+        if not _beyond_chance(copies := times > 0, count, self.chance):
+            return none, 0
+        known = (_occurrences(self.hashes >> _TARGET_BITS, features) > 0) & possible
+        few = _CORRECTED * known.sum()
+        if self.feature_chance < _CORRECTED and (known & ~copies).sum() <= few:
+            return known, 0
+        changed = known & ~np.isin(features, features[copies])
+        if changed.sum() > few and _beyond_chance(changed, count, self.feature_chance):
+            return none, int(known.sum())
+        earlier = pl.DataFrame({"hash": hashes}).select(pl.int_range(pl.len()).over("hash"))
+        return earlier.to_series().to_numpy() < times, 0  # further equal rows are there by chance
+
+
+def hashing_seconds(rows: Rows) -> float:
+    """Modelled."""
+    return _A_CELL * rows.values.size + _A_ROW * len(rows)
+
+
+def _hashed(rows: Rows, y: Array) -> Array:
+    """Numbers count to the precision of float32, as files and their readers differ beyond that."""
+    exact = {j: _mixed(rows.values[:, j].round(3).view(np.uint64)) for j in rows.positions("date")}
+    for j in rows.positions("text"):
+        texts = (text.encode(errors="replace") for text in rows.text(j))
+        exact[j] = np.array([mmh3.hash(text, 0, False) for text in texts], np.uint64)
+    factors = _mixed(np.arange(1, len(rows.columns) + 1, dtype=np.uint64))
+    sums = np.empty(len(rows), np.uint64)
+    for some in blocks(len(rows), _CELLS_AT_ONCE // len(factors) + 1):
+        cells = _bits(values := rows.values[some])
+        for j, own in exact.items():
+            cells[:, j] = np.where(np.isnan(values[:, j]), 0, own[some])
+        sums[some] = cells @ factors
+    return _mixed(sums) << _TARGET_BITS | _mixed(_bits(y)) >> (64 - _TARGET_BITS)
+
+
+def _bits(values: Array) -> Array:
+    """One pattern for every NaN, and one for 0 and −0."""
+    single = values.astype(np.float32) + np.float32(0)
+    single[np.isnan(single)] = np.inf
+    return single.view(np.uint32).astype(np.uint64)
+
+
+def _mixed(bits: Array) -> Array:
+    """The last step of SplitMix64: each bit of the result depends on every bit given."""
+    bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> 31
+
+
+def _occurrences(ordered: Array, values: Array) -> Array:
+    return np.searchsorted(ordered, values, "right") - np.searchsorted(ordered, values)
+
+
+def _repeat_chance(ordered: Array, units: Array, expected: float) -> float:
+    """The share of rows that another equals, which is Good and Turing's estimate; or if that is
+    more, what the `expected` count of equal rows under independent columns gives."""
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    sizes = np.diff(starts, append=len(ordered))
+    apart = np.minimum.reduceat(units, starts) < np.maximum.reduceat(units, starts)
+    repeated, of_other_units = (sizes[own].sum() / len(ordered) for own in (sizes > 1, apart))
+    return float(max(min(repeated, _MOST_NATURAL_COPIES), of_other_units, -np.expm1(-expected)))
+
+
+def _beyond_chance(equal: Array, count: int, chance: float) -> bool:
+    """Allowing for twice as many training rows, as new rows may favour the common cases."""
+    return bool(equal.any() and bdtrc(equal.sum() - 1, count, 1 - (1 - chance) ** 2) < _LEVEL)

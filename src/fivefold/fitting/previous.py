@@ -1,0 +1,77 @@
+"""The model that a refit comes from, and how the new one compares with it."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.fitted.target import AllTrainedOn, FittedTarget
+from fivefold.problem.problem import TableProblem, TableTarget
+from fivefold.scoring.intervals import intervals
+from fivefold.scoring.paired import paired
+from fivefold.scoring.same_rows import mirrored, on_the_same_rows
+from fivefold.summary import Comparison
+from fivefold.tables.raw import RawTable
+from fivefold.tables.reservoir import Sample
+from fivefold.task import HeldOut
+
+_MOST_ROWS, _FEWEST_ROWS = 20_000, 10
+_AT = "the cut-off of each row"
+
+
+@dataclass(frozen=True, eq=False)
+class Previous:
+    """It reads the cells for itself, as the new model may read them in other units."""
+
+    fitted: FittedTarget
+    cells: RawTable  # of the table that the unseen rows are in
+    sample: Sample | None  # if those are only some of its rows
+    related: Any
+
+    def comparison(
+        self, problem: TableProblem, target: TableTarget, unseen: HeldOut, at: Array
+    ) -> Comparison:
+        """`unseen` are the new model's test rows, or without a test its rows out of fold. They lie
+        `at` these positions of that side."""
+        some = np.sort(np.random.default_rng(0).permutation(len(at))[:_MOST_ROWS])
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the new model's say the same
+                theirs = self.fitted.held_out(self._rows(problem, target, at[some]))
+            labels = target.task.labels(target.roles.target)
+            own = self.fitted.task.value.labels(self.fitted.roles.target)
+            held = theirs.held
+            if labels is not None and labels.tolist() != own.tolist():
+                if len(labels) != 2 or labels.tolist() != own.tolist()[::-1]:
+                    raise InputError("Its classes are other ones.")
+                held = mirrored(held)
+            new, old = on_the_same_rows(unseen, some, held, some[theirs.positions])
+        except AllTrainedOn:
+            return _none("It was trained on all of the rows that the new one was not.")
+        except InputError as error:
+            return _none(str(error))
+        if len(new.targets) < _FEWEST_ROWS:
+            return _none(f"Only {len(new.targets)} rows are new to both.")
+        metric = target.metric
+        ours, its = (intervals(one, [metric])[metric.name] for one in (new, old))
+        difference = paired(new, old, metric, ours)
+        return Comparison(rows=len(new.targets), new=ours, old=its, difference=difference)
+
+    def _rows(self, problem: TableProblem, target: TableTarget, at: Array) -> RawTable:
+        if self.fitted.hashes.value is None:
+            raise InputError("Its file, of an earlier format, does not say which rows it saw.")
+        side, derivation = target.test or target.train, self.fitted.derivation
+        places = problem.in_table(side.positions[at])
+        places = places if self.sample is None else np.searchsorted(self.sample.positions, places)
+        frame, when = self.cells.frame[places], None
+        if derivation and derivation.target:
+            when = _AT
+            frame = frame.with_columns(side.table.frame[str(target.roles.time)][at].alias(when))
+        cells = replace(self.cells, frame=frame, nondata=(), notices=[])
+        return derivation.labelled(cells, self.related, when) if derivation else cells
+
+
+def _none(reason: str) -> Comparison:
+    return Comparison(rows=0, reason=reason)

@@ -1,0 +1,147 @@
+"""A model on new rows whose answers are known: as a whole, by slices, and against its promise."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+import polars as pl
+
+from fivefold import tables
+from fivefold.diagnosis.standing import Slice, Standing
+from fivefold.errors import InputError
+from fivefold.fitted.joint import averaged
+from fivefold.fitted.target import FittedTarget, warn_of_training_rows
+from fivefold.model.drift import check
+from fivefold.scoring.paired import perfect_score
+from fivefold.scoring.promise import Promise, is_worse
+from fivefold.summary import Interval
+from fivefold.tables.levels import is_hashed
+from fivefold.tables.names import find, match
+from fivefold.tables.private import named_as_person
+from fivefold.tables.raw import RawTable
+from fivefold.tables.slices import slices_of
+
+_MOST_SLICES = 1000
+_SUGGESTED, _FEW_LEVELS = 2, 20  # leading columns to slice by unasked, each of at most so many
+
+
+class TargetEvaluation:
+    def __init__(
+        self, fitted: FittedTarget, cells: RawTable, threshold: Any, training_rows: bool, among: int
+    ) -> None:
+        if threshold is not None:
+            (fitted := copy(fitted)).set_threshold(threshold)
+        self.fitted, self._cells, self._among = fitted, cells, among
+        self.new = fitted.held_out(cells, training_rows)
+        self._sliced: dict[Any, tuple[pl.Series, list[Slice]]] = {}
+        self._promise = Promise.of(fitted.summary, self.new.held.task.metrics(fitted.metric))
+
+    @cached_property
+    def standing(self) -> Standing:
+        held, promise = self.new.held, self._promise
+        scores = promise.scores(held, self._among)
+        more = held.task.head_scores(self.fitted.pipeline.answering, self.new.rows, held, None)
+        scores |= {name: promise.beside(name, score) for name, score in more.scores.items()}
+        judged = (one for one in promise.metrics if scores[one.name]["worse"] is not None)
+        perfect = {metric.name: perfect_score(held, metric) for metric in judged}
+        return Standing(self.fitted.summary, len(held.targets), scores, perfect)
+
+    def by(self, column: Any) -> tuple[pl.Series, list[Slice]]:
+        """With the slices' labels as a column."""
+        if column not in self._sliced:
+            self._sliced[column] = self._slices(column)
+        return self._sliced[column]
+
+    def _slices(self, column: Any) -> tuple[pl.Series, list[Slice]]:
+        labels, members = slices_of(self._column(column).gather(self.new.positions))
+        if len(labels) > _MOST_SLICES:
+            raise InputError(
+                f"{labels.name!r} has {len(labels):,} levels, and at most {_MOST_SLICES:,} are "
+                "scored apart. Give a coarser column."
+            )
+        return labels, [
+            Slice(label, len(own), self._promise.scores(self.new.part(own), len(labels)))
+            for label, own in zip(labels, members, strict=True)
+        ]
+
+    def suggested(self) -> list[str]:
+        """Columns to slice by: the audited, the time, and the leading ones that name nobody."""
+        summary, schema = self.fitted.summary, self.fitted.pipeline.schema.hashed()
+        plain = {
+            column.name
+            for column in schema.columns
+            if column.kind in ("number", "category")
+            and len(column.levels) <= _FEW_LEVELS
+            and not any(map(is_hashed, column.levels))
+            and not named_as_person(column.name)
+        }
+        leading = [name for name in summary.importance if name in plain][:_SUGGESTED]
+        time = None if summary.cut_offs else self.fitted.roles.time  # those all come at one time
+        names = [one["column"] for one in summary.audit or ()]
+        names += [*filter(None, [time]), *leading]
+        return list(match(dict.fromkeys(names), self._cells.frame.columns))
+
+    def _column(self, wanted: Any) -> pl.Series:
+        """Read as at the fit, if that table had it."""
+        cells, layout = self._cells, self.fitted.pipeline.layout
+        name = find(wanted, cells.frame.columns)
+        alone = replace(cells, frame=cells.frame[name].to_frame(), notices=[])
+        if known := match([name], layout.readers).get(name):
+            return layout.parse(alone, [known]).frame[known].alias(name)
+        return tables.read(None, layout.reading, loaded=alone).frame[name]
+
+
+class Evaluation:
+    """The table is opened once, for every target and every question."""
+
+    def __init__(
+        self, fitted: Sequence[FittedTarget], source: Any, threshold: Any, training_rows: bool
+    ) -> None:
+        pipeline, targets = fitted[0].pipeline, [one.summary.target for one in fitted]
+        cells = pipeline.layout.load(source, [*targets, *pipeline.needed])
+        self.each = [
+            TargetEvaluation(one, cells, threshold, training_rows, len(fitted)) for one in fitted
+        ]
+        most = max((one.new for one in self.each), key=lambda new: len(new.left_out))
+        self.table, self.left_out = PurePath(cells.name or "").name, len(most.left_out)
+        warn_of_training_rows(self.left_out, len(most.positions), stacklevel=5)
+
+    @property
+    def worse(self) -> bool:
+        return any(one.standing.verdict == "worse" for one in self.each)
+
+    def scores(self, strict: bool) -> dict[str, Interval]:
+        """Of several targets the mean, which is `worse` if any is."""
+        mean = averaged([one.standing.scores for one in self.each])
+        worse = {name: bool(score.pop("worse")) for name, score in mean.items()}
+        return {name: own | {"worse": worse[name]} if strict else own for name, own in mean.items()}
+
+    def page(self, by: Sequence[Any], importance: Mapping[str, Any]) -> str:
+        """With no column to go `by`, it has those that are suggested."""
+        from fivefold.report import evaluation_page
+
+        fitted = [one.fitted for one in self.each]
+        rows = max((one.new.rows for one in self.each), key=len)
+        drift = None if fitted[0].sketch.value is None else check(fitted, importance, [rows])
+        sliced = (map(one.by, by or one.suggested()) for one in self.each)
+        named = ({labels.name: slices for labels, slices in own} for own in sliced)
+        each = list(zip((one.standing for one in self.each), named, strict=True))
+        return evaluation_page(each, drift, self.left_out, self.table)
+
+    def frames(self, column: Any) -> list[pl.DataFrame]:
+        """For each target, a row for each slice."""
+        return [_frame(*one.by(column)) for one in self.each]
+
+
+def _frame(labels: pl.Series, slices: list[Slice]) -> pl.DataFrame:
+    columns = [pl.Series("rows", [one.rows for one in slices])]
+    for name in slices[0].scores:
+        for key, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
+            values = [one.scores[name][key] for one in slices]
+            columns.append(pl.Series(name + suffix, values, pl.Float64))
+    columns.append(pl.Series("worse", [is_worse(one.scores) for one in slices]))
+    taken = labels.name in (column.name for column in columns)
+    return pl.DataFrame([labels.alias(labels.name + "_" * taken), *columns])

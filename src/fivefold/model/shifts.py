@@ -1,0 +1,155 @@
+"""How a column of new rows differs from its histogram in training, beyond chance.
+
+A *distance* is the largest difference between the new and the training rows in the share that lies
+in any one range or set of levels, among those that chance does not explain.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.fitted.sketch import PILE, Histogram
+from fivefold.tables.dates import as_plain
+from fivefold.tables.levels import shown
+from fivefold.tables.names import listed
+from fivefold.tables.rows import Column
+
+_STRANGE = 10  # times as common as in training: values that it hardly had, such as a marker
+_LEVELS = 30  # the commonest, that are also compared one by one
+_FEWEST, _FEWEST_OF_MANY = 5, 30  # rows to be one; among more levels, a few may lead by luck
+_SUBJECTS = {
+    "value": "values are",
+    "length": "texts have a length",
+    "vocabulary": "texts have a percentage of common words",
+}
+
+
+class Shift(NamedTuple):
+    distance: float
+    words: str
+    surplus: Array  # by bin: the new rows' share less training's, so below 0 where they have left
+    strange: float  # the share of all the new rows that hold values which training hardly had
+
+
+class View(NamedTuple):
+    """One way to compare: counts of the training and the new rows, and sets of their bins."""
+
+    old: Array
+    new: Array
+    sets: Array  # bool [sets, bins]
+    log_choices: Array | float  # for each set, of the number of such sets that it could have been
+    phrase: Callable[[Array], str]  # of a set, to follow "40% of"
+
+
+def shifts(histogram: Histogram, counts: Array, column: Column, level: float) -> list[Shift]:
+    """`level` bounds the chance of finding any in rows from the same source."""
+    views = list(_views(histogram, counts, column))
+    effect, rows = histogram.design_effect, counts.sum()
+    return [one for view in views for one in _largest(view, effect, level / len(views), rows)]
+
+
+def _views(histogram: Histogram, counts: Array, column: Column) -> Iterator[View]:
+    missing = np.arange(len(counts)) == len(counts) - 1
+    yield _one_set(histogram.counts, counts, missing, "cells are missing")
+    old, new = histogram.counts * ~missing, counts * ~missing
+    if histogram.measure == "level":
+        yield from _of_levels(old, new, histogram.novelty, column.levels)
+    elif histogram.measure == "date":
+        yield from _of_dates(old, new, histogram.edges)
+    elif histogram.measure != "presence":
+        yield from _of_ranges(old, new, histogram.edges, _SUBJECTS[histogram.measure])
+
+
+def _one_set(old: Array, new: Array, chosen: Array, words: str) -> View:
+    return View(old, new, chosen[None], 0, lambda _: words)
+
+
+def _of_levels(old: Array, new: Array, novelty: float, levels: Sequence[str]) -> Iterator[View]:
+    """Some unseen levels are to be expected, and fewer than that is no drift."""
+    bins = np.arange(len(old))
+    unseen = bins == 0
+    if new[0] > novelty * new.sum():
+        expected = np.where(unseen, novelty * old.sum(), (1 - novelty) * old)
+        yield _one_set(expected, new, unseen, "values are new levels")
+    least = _FEWEST if len(levels) <= _LEVELS else _FEWEST_OF_MANY
+    common = int(np.sum(old[1:-2][:_LEVELS] >= least))
+    pools = np.where(unseen | (bins > common), common, bins - 1) == np.arange(common + 1)[:, None]
+
+    def phrase(chosen: Array) -> str:
+        named = [shown(levels[j]) for j in np.flatnonzero(chosen[1 : common + 1]).tolist()]
+        parts = [listed(named)] if named else []
+        return "values are " + " or ".join([*parts, "rare"] if chosen[0] else parts)
+
+    grown = pools[pools @ new * old.sum() > pools @ old * new.sum()].any(axis=0)
+    choices = np.append(np.full(len(pools), np.log(2 * len(pools))), (len(pools) + 1) * np.log(2))
+    yield View(old, new, np.vstack([pools, grown]), choices, phrase)
+    if (count := min(len(levels), len(old) - 2)) > common + 1:
+        new = new * ~unseen
+        grown = new * old.sum() > old * new.sum()
+        words = f"values are among {grown.sum():,} of the {len(levels):,} levels"
+        yield _one_set(old, new, grown, words)._replace(log_choices=count * np.log(2))
+
+
+def _of_dates(old: Array, new: Array, edges: Array) -> Iterator[View]:
+    """New dates are expected to be later. An unknown one is often written as the start of 1970."""
+    bins = np.arange(len(old))
+    epoch = bins == np.searchsorted(edges, 0)
+    yield _one_set(old, new, epoch, "dates are at the start of 1970")
+    if first := int(np.argmax(old > 0)):
+        words = f"dates are before {str(as_plain(edges[first - 1], True))[:10]}"
+        yield _one_set(old, new, bins < first, words)
+
+
+def _of_ranges(old: Array, new: Array, edges: Array, subject: str) -> Iterator[View]:
+    """Most changes are shifts, so the few ranges with an open end get half of the level."""
+    first, last = np.triu_indices(len(edges) + 1)
+    bins = np.arange(len(old))
+    sets = (first[:, None] <= bins) & (bins <= last[:, None])
+    choices = np.log(2 * np.where((first == 0) | (last == len(edges)), len(edges) + 1, len(sets)))
+
+    def span(chosen: Array) -> str:
+        low, high = np.flatnonzero(chosen)[[0, -1]]
+        if low == 0 or high == len(edges):
+            return f"above {_shown(edges[low - 1])}" if low else f"below {_shown(edges[high])}"
+        return f"between {_shown(edges[low - 1])} and {_shown(edges[high])}"
+
+    yield View(old, new, sets, choices, lambda chosen: f"{subject} {span(chosen)}")
+    if old.max() >= PILE * old.sum():
+        rest = bins != old.argmax()
+        aside = subject.replace(" ", ", the commonest aside, ", 1)
+        yield View(old * rest, new * rest, sets, choices, lambda chosen: f"{aside} {span(chosen)}")
+
+
+def _shown(edge: float) -> str:
+    return f"{edge:,.0f}" if 1e4 <= abs(edge) < 1e15 else f"{edge:.5g}"
+
+
+def _largest(view: View, design_effect: float, level: float, rows: int) -> Iterator[Shift]:
+    """The largest shift, and the largest to strange values.
+
+    For each of the choices, a G statistic so large has a chance below about exp(−G / 2).
+    """
+    totals = np.array([[view.old.sum()], [view.new.sum()]], float)
+    if not totals.all():
+        return
+    inside = np.array([view.old, view.new], float) @ view.sets.T
+    seen = np.array([inside, totals - inside])  # [in or out, old or new, sets]
+    expected = seen.sum(axis=1, keepdims=True) * totals / totals.sum()
+    ratios = np.divide(seen, expected, out=np.ones_like(seen), where=seen > 0)
+    half_g = (seen * np.log(ratios)).sum(axis=(0, 1)) / design_effect
+    old, new = inside / totals
+    distances = np.abs(new - old) * (half_g > view.log_choices - np.log(level))
+    strange, by_bin = new > _STRANGE * old, view.new / totals[1] - view.old / totals[0]
+    # Of two that are as large, say where the rows have gone.
+    each = (np.lexsort((new > old, own.round(9)))[-1] for own in (distances, distances * strange))
+    for best in (k for k in dict.fromkeys(each) if distances[k]):
+        gained = view.sets[best] == (new[best] > old[best])
+        phrase = view.phrase(view.sets[best])
+        yield Shift(
+            float(distances[best]),
+            f"{new[best]:.0%} of {phrase}, against {old[best]:.0%} in training",
+            by_bin * (gained == (by_bin > 0)),
+            float(strange[best] * inside[1, best] / rows),
+        )

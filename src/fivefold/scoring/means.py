@@ -1,0 +1,37 @@
+"""The mean of a figure of each row, with a 95% interval from a formula."""
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from fivefold.arrays import Array
+from fivefold.summary import Interval
+from fivefold.task import HeldOut
+
+
+def mean_interval(values: Array, held: HeldOut) -> Interval:
+    """Wilson's interval for a share, and Student's for any other mean. Both count the rows of a
+    cluster, and rows of unequal weight, for fewer. Masked rows are left out."""
+    counted = ~np.ma.getmaskarray(values)
+    is_share, values = values.dtype == bool, np.ma.getdata(values)[counted].astype(float)
+    weights = held.targets.weights[counted]
+    clusters = np.unique(held.clusters[counted], return_inverse=True)[1]
+    if (count := clusters.max(initial=-1) + 1) == 0:
+        return dict.fromkeys(("value", "low", "high"))
+    weights = weights / weights.sum()
+    mean = float(np.average(values, weights=weights))
+    variance = np.square(np.bincount(clusters, weights * (values - mean))).sum()
+    if not is_share:
+        if count == 1:
+            return {"value": mean, "low": None, "high": None}
+        reach = float(stdtrit(count - 1, 0.975) * np.sqrt(variance * count / (count - 1)))
+        return {"value": mean, "low": mean - reach, "high": mean + reach}
+    of_a_row = variance / (mean * (1 - mean)) if 0 < mean < 1 else 0.0
+    shrinking = ndtri(0.975) ** 2 * max(of_a_row, weights @ weights)  # z² / n
+    centre = (mean + shrinking / 2) / (1 + shrinking)
+    reach = np.sqrt(shrinking * (mean * (1 - mean) + shrinking / 4)) / (1 + shrinking)
+    low, high = float(max(centre - reach, 0)), float(min(centre + reach, 1))
+    return {"value": mean, "low": min(low, mean), "high": max(high, mean)}
+
+
+def audit_figures(held: HeldOut) -> dict[str, Interval]:
+    return {name: mean_interval(own, held) for name, own in held.task.audit_terms(held).items()}

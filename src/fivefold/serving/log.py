@@ -1,0 +1,105 @@
+"""`serve --log`: a line of JSON for each row that was answered, which reads back as a table."""
+
+import json
+import math
+import os
+import stat
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from fivefold.errors import InputError
+from fivefold.tables.json_lines import LOG_PREFIX, LOG_START
+
+_PRIVATE = 0o600
+_PIECE = 2**16  # bytes
+
+
+class AnswerLog:
+    """The file is opened for each request, so it can be moved away at any time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._failing = path, False
+        try:
+            with self._opened():
+                pass
+        except OSError as error:
+            raise InputError(f"Cannot keep the log {path}: {error.strerror}.") from None
+
+    def write(self, model: str, rows: list[dict[str, Any]], answers: list[dict[str, Any]]) -> None:
+        """All of a request's lines or none. A failure is a warning, once until it works again."""
+        about = {
+            "model": model,
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "request": uuid.uuid4().hex,
+        }
+        own = {LOG_PREFIX + name: value for name, value in about.items()}
+        content = "".join(_line(own, *both) for both in zip(rows, answers, strict=True)).encode()
+        try:
+            with self._opened() as file:
+                _append(file, memoryview(content))
+        except OSError as error:
+            if not self._failing:
+                message = f"Cannot write the log {self._path}: {error.strerror}."
+                warnings.warn(f"{message} Requests are answered, but not logged.", stacklevel=2)
+            self._failing = True
+        else:
+            self._failing = False
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        """Private, and without any half of a line that a kill left."""
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+        file = os.open(self._path, flags, _PRIVATE)
+        try:
+            if stat.S_ISREG((status := os.fstat(file)).st_mode):
+                if not LOG_START.encode().startswith(os.read(file, len(LOG_START))):
+                    raise OSError(0, "a file is there that is not such a log")
+                if status.st_mode & 0o077:
+                    os.chmod(self._path, _PRIVATE)
+                _drop_unfinished_line(file, status.st_size)
+            yield file
+        finally:
+            os.close(file)
+
+
+def _line(own: dict[str, str], row: dict[str, Any], answer: dict[str, Any]) -> str:
+    """An answer whose name one of the row's cells has takes the prefix too."""
+    cells = {key: _cell(value) for key, value in row.items() if key not in own}
+    named = {LOG_PREFIX * (name in cells) + name: value for name, value in answer.items()}
+    return json.dumps(own | cells | named, default=str) + "\n"
+
+
+def _cell(value: Any) -> Any:
+    """NaN and infinity, which Python reads, are no JSON."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    if isinstance(value, list) and not any(isinstance(part, list | dict) for part in value):
+        return list(map(_cell, value))
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def _append(file: int, content: memoryview) -> None:
+    status = os.fstat(file)
+    try:
+        while content:
+            content = content[os.write(file, content) :]
+    except OSError:
+        if stat.S_ISREG(status.st_mode):
+            os.ftruncate(file, status.st_size)
+        raise
+
+
+def _drop_unfinished_line(file: int, size: int) -> None:
+    end, whole, step = size, 0, 1
+    while end and not whole:
+        start = os.lseek(file, max(end - step, 0), os.SEEK_SET)
+        if (found := os.read(file, end - start).rfind(b"\n")) >= 0:
+            whole = start + found + 1
+        end, step = start, _PIECE
+    if whole < size:
+        os.ftruncate(file, whole)

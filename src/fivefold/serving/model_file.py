@@ -1,0 +1,77 @@
+"""The model that a server answers with, which follows its file."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fivefold.errors import InputError
+from fivefold.kernels.nodes import few_rows
+from fivefold.model.model import Model
+from fivefold.model.signature import tried
+from fivefold.serving import openapi
+from fivefold.serving.answers import Answerer
+from fivefold.serving.form import form_page, subject
+
+_NAME_DIGITS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    """All that one model gives. It has answered a row, and its kernels are loaded."""
+
+    name: str  # the start of its file's SHA-256
+    answerer: Answerer
+    title: str
+    page: str
+    schemas: dict[str, Any]
+
+    @classmethod
+    def of(cls, name: str, model: Model, related: Any, at: Any) -> "Served":
+        answerer = Answerer(model, related, at)
+        inputs = answerer.inputs
+        (sample,) = tried(model, answerer.answers, inputs)
+        tried(model, lambda row: answerer.answers(row * (few_rows() + 1)), inputs)
+        page, schemas = form_page(model, inputs), openapi.schemas(inputs, sample)
+        return cls(name, answerer, subject(model), page, schemas)
+
+
+class ModelFile:
+    """Use it from the thread that predicts, so that a model changes only between requests."""
+
+    def __init__(
+        self, path: Path, load: Callable[[Path], Model], related: Any = None, at: Any = None
+    ) -> None:
+        self._path, self._load, self._tables = path, load, (related, at)
+        self._seen = self._status()
+        self._served = self._read()
+
+    def current(self) -> Served:
+        """The file's model; or if it will not answer, the last that did."""
+        if (status := self._status()) != self._seen:
+            self._seen = status
+            try:
+                self._served = self._read()
+            except Exception as error:  # whatever a file holds, the server must go on
+                if self._status() == status:  # or it is being written, and is tried again
+                    kept = f"Model {self._served.name} goes on answering."
+                    warnings.warn(f"The new model was refused. {error} {kept}", stacklevel=2)
+        return self._served
+
+    def _read(self) -> Served:
+        model = self._load(self._path)
+        with open(self._path, "rb") as file:
+            name = hashlib.file_digest(file, "sha256").hexdigest()[:_NAME_DIGITS]
+        if self._status() != self._seen:  # so the name may be another model's
+            raise InputError(f"{self._path} changed while it was read. Try again.")
+        return Served.of(name, model, *self._tables)
+
+    def _status(self) -> tuple[int, ...] | None:
+        try:
+            found = os.stat(self._path)
+        except OSError:
+            return None
+        return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
