@@ -1,4 +1,4 @@
-"""A user's loss, constraints, exposure and costs, additive models and refit, against peers."""
+"""A user's loss, constraints, exposure and costs, and additive models, against peers."""
 
 import argparse
 import time
@@ -25,7 +25,7 @@ RULES = {
 # The price of missing a row of the rarer class, where a false alarm costs 1.
 MISSES = {"adult": 3, "credit_g": 5, "spambase": 0.2, "telco_churn": 10, "titanic": 2}
 READABLE = ["adult", "ames", "bank_marketing", "credit_g", "telco_churn"]
-REFITTED = ["adult", "ames", "california_housing", "concrete", "credit_g", "telco_churn"]
+
 MOST_LEVELS = 255  # of a category, for the peers
 
 
@@ -166,20 +166,7 @@ def ebm(data, budget):
         yield table.name, {"error": found, "seconds": seconds}
 
 
-def refit(data, budget):
-    """The old model was searched on two thirds of the training rows."""
-    for table in tables(data, REFITTED):
-        earlier = table.train[: 2 * len(table.train) // 3]
-        old = ff.fit(earlier, table.target, task=table.task, budget=budget, test_size=0)
-        ours, seconds = timed(lambda t=table, m=old: m.refit(t.train))
-        peer, searching = timed(lambda t=table: fitted(t, budget))
-        errors = {"ours": error(table, ours), "peer": error(table, peer)}
-        yield table.name, errors | {"seconds": seconds, "peer_seconds": searching}
-
-
-CASES = {
-    case.__name__: case for case in (quantile, monotonic, exposure, costs, additive, ebm, refit)
-}
+CASES = {case.__name__: case for case in (quantile, monotonic, exposure, costs, additive, ebm)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -38,7 +38,6 @@ ASIDES = {
     "exposure": "Predicts {total:.1%} of the claims",
     "costs": "",
     "additive": "",
-    "refit": "{seconds:.1f} s against {peer_seconds:.1f}",
 }
 
 
@@ -316,6 +315,26 @@ def drift():
             f"{moved - len(missed)} of {moved}",
             ", ".join(missed),
         )
+
+
+def alarms():
+    yield "Task", "Tables", "False alarms", "Caught, by the metric", "Caught, by rows' errors"
+    runs = results("alarms").values()
+    for task in ("regression", "binary", "multiclass", None):
+        own = [run for run in runs if task in (None, run["task"])]
+        each = ([x for run in own for x in run[key]] for key in ("fresh", "metric", "rows"))
+        yield task or "All", len(own), *(f"{sum(x) / len(x):.1%} of {len(x)}" for x in each)
+
+
+def refits():
+    yield "Table", *(f"{what}, {budget} s" for budget in (10, 30) for what in ("Time", "Error"))
+    rows = {
+        f"`{name}`": [run[f"{key} {budget}"] for budget in (10, 30) for key in ("time", "error")]
+        for name, run in results("refits").items()
+    }
+    rows["Geometric mean"] = list(map(geometric_mean, zip(*rows.values(), strict=True)))
+    for name, ratios in rows.items():
+        yield name, *(f"{ratio:.{2 + k % 2}f}" for k, ratio in enumerate(ratios))
 
 
 def in_use():

@@ -52,3 +52,8 @@ def codes(model):
 def message(model, code):
     (found,) = (w["message"] for w in model.summary["warnings"] if w["code"] == code)
     return found
+
+
+def as_promised(scores):
+    """What `evaluate` gives on the very rows that these scores of a fit are from."""
+    return {name: score | {"expected": score["value"]} for name, score in scores.items()}

@@ -84,8 +84,8 @@ class Comparison(TypedDict):
     """Of a refitted model with the one that it came from, on rows that neither was trained on."""
 
     rows: int
-    new: NotRequired[Interval]  # by the chosen metric
-    old: NotRequired[Interval]
+    new: NotRequired[float]  # by the chosen metric
+    old: NotRequired[float]
     difference: NotRequired[Interval]  # the new less the old
     reason: NotRequired[str]  # in place of those, if there are no rows
 

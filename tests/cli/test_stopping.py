@@ -122,7 +122,7 @@ def test_a_closed_pipe_stops_nothing(run, point):
 @pytest.mark.parametrize("command", ["predict", "evaluate", "--help"])
 def test_output_to_a_full_disk_is_one_line(run, point, capfd, command):
     ff.fit(mixed(), "y", trials=1).save("m.ff")
-    mixed().write_csv("t.csv")
+    mixed(seed=1).write_csv("t.csv")
     capfd.readouterr()
     point("stdout", "/dev/full")
     code, _, errors = run(command, "m.ff", "t.csv")

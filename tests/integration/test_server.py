@@ -2,19 +2,23 @@
 
 import json
 import re
+import resource
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from threading import Event, Timer
 
 import polars as pl
 import pytest
 from fastapi.openapi.models import OpenAPI
+from frames import mixed
 from playwright.sync_api import expect, sync_playwright
 from report import awkward
 from report.awkward import JAPANESE, LONG, MATHS, SCRIPT
@@ -227,3 +231,73 @@ def test_a_model_of_related_tables_is_served_with_them(tmp_path):
     with serving(path, "--related", tmp_path, "--at", "2024-07-01") as (_, port):
         status, reply = ask(port, rows.to_dicts())
     assert status == 200 and [row["p_True"] for row in reply["rows"]] == pytest.approx(expected)
+
+
+@pytest.fixture(scope="module")
+def two_models(tmp_path_factory):
+    """Their files' bytes, by the answer that each gives for every row."""
+    path, contents = tmp_path_factory.mktemp("two") / "model.ff", {}
+    for level in (100, 200):
+        table = mixed("regression").with_columns(y=pl.col("y") / 100 + level).select("a", "y")
+        ff.fit(table, "y", families="linear", trials=1, threads=1).save(path)
+        contents[level] = path.read_bytes()
+    return contents
+
+
+def replace(path, content):
+    path.with_suffix(".new").write_bytes(content)
+    path.with_suffix(".new").replace(path)
+
+
+def levels(port, count=20):
+    status, reply = ask(port, [{"a": n / count} for n in range(count)])
+    assert status == 200
+    return {round(row["prediction"]) for row in reply["rows"]}
+
+
+def test_a_model_is_replaced_fifty_times_under_load(two_models, tmp_path):
+    path, log, done = tmp_path / "model.ff", tmp_path / "log.jsonl", Event()
+    replace(path, two_models[100])
+
+    def client(port):
+        return [levels(port) for _ in iter(done.is_set, True)]
+
+    with serving(path, "--log", log) as (_, port), ThreadPoolExecutor(4) as pool:
+        clients = [pool.submit(client, port) for _ in range(4)]
+        try:
+            for level in [200, 100] * 25:
+                replace(path, two_models[level])
+                assert levels(port) == {level}
+        finally:
+            done.set()
+        answers = [one for own in clients for one in own.result()]
+    assert {tuple(one) for one in answers} == {(100,), (200,)}
+    logged = pl.read_ndjson(log)
+    assert len(logged) == 20 * (len(answers) + 50)
+    names = {(sha256(content).hexdigest()[:12], level) for level, content in two_models.items()}
+    assert {*logged.select("fivefold_model", pl.col("prediction").round()).rows()} == names
+
+
+def test_a_full_disk_stops_the_log_and_no_answer(two_models, tmp_path):
+    replace(path := tmp_path / "model.ff", two_models[100])
+    with serving(path, "--log", log := tmp_path / "log.jsonl") as (process, port):
+        _, most = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (10_000, most))
+        assert [levels(port) for _ in range(10)] == [{100}] * 10
+        assert "not logged" in process.stderr.readline()
+        assert len(pl.read_ndjson(log)) == 40
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (most, most))
+        assert levels(port) == {100} and len(pl.read_ndjson(log)) == 60
+
+
+def test_after_a_kill_every_answered_request_is_in_the_log(two_models, tmp_path):
+    replace(path := tmp_path / "model.ff", two_models[100])
+    log, answered = tmp_path / "log.jsonl", 0
+    for delay in (0.2, 0.3, 0.4):
+        with serving(path, "--log", log) as (process, port), suppress(OSError, HTTPException):
+            levels(port, 1)
+            Timer(delay, process.kill).start()
+            while levels(port, 2000):
+                answered += 2000
+        assert len(ff.read_table(log)) > answered
+    assert answered

@@ -100,5 +100,5 @@ def test_a_loaded_model_still_knows_its_metric(name, tmp_path):
     table = pl.DataFrame({"x": X[:, 0], "y": AMOUNTS})
     ff.fit(table, "y", metric=name, **QUICK).save(tmp_path / "model.ff")
     model, metric = ff.load(tmp_path / "model.ff"), resolve(name)
-    score = model.evaluate(table)[metric.name]["value"]
+    score = model.evaluate(table, training_rows=True)[metric.name]["value"]
     assert score == pytest.approx(metric(AMOUNTS, model.predict(table)))

@@ -41,7 +41,7 @@ def test_a_difference_of_means_has_the_paired_t_interval():
     found = ff.compare(a, b, new)["mse"]
     assert_allclose(found["value"], errors[0].mean() - errors[1].mean())
     assert_allclose([found["low"], found["high"]], [low, high], atol=0.06 * (high - low))
-    assert ff.compare(a, a, new)["mse"] == {"value": 0, "low": 0, "high": 0}
+    assert ff.compare(a, a, new)["mse"] == {"value": 0, "low": 0, "high": 0, "expected": None}
 
 
 def test_each_model_keeps_its_own_positive_class_and_costs():
@@ -71,8 +71,8 @@ def test_weights_that_one_model_has_count_for_both():
     a, b = plain("number"), ff.fit(table[:300], "y", weight="w", drop="v", **QUICK)
     errors = [np.abs(model.predict(table) - AMOUNT) for model in (a, b)]
     expected = np.average(errors[0] - errors[1], weights=table["w"])
-    assert_allclose(ff.compare(a, b, table)["mae"]["value"], expected)
-    assert_allclose(ff.compare(b, a, table)["mae"]["value"], -expected)
+    assert_allclose(ff.compare(a, b, table, training_rows=True)["mae"]["value"], expected)
+    assert_allclose(ff.compare(b, a, table, training_rows=True)["mae"]["value"], -expected)
 
 
 def test_models_of_different_things_are_refused():

@@ -57,7 +57,10 @@ def test_the_cheapest_class_is_called_and_its_cost_scored(case, tmp_path):
         labels = np.array(model.classes)
         assert list(called) == list(labels[cheapest(probabilities, list(costs.values()))])
         assert (called != labels[probabilities.argmax(axis=1)]).any()
-        assert_allclose(model.evaluate(table)["cost"]["value"], mean_cost(table, called, costs))
+        assert_allclose(
+            model.evaluate(table, training_rows=True)["cost"]["value"],
+            mean_cost(table, called, costs),
+        )
         test, held = model.summary["test"], table[model.test_rows]
         score = test["scores"]["cost"]
         assert_allclose(score["value"], mean_cost(held, called[model.test_rows], costs))
@@ -112,8 +115,8 @@ def test_a_threshold_can_be_set_and_is_saved(threshold, tmp_path):
     for again in ff.load(tmp_path / "model.ff"), pickle.loads(pickle.dumps(model)):
         assert again.threshold == again.summary["threshold"] == threshold
         assert list(again.predict(table)) == list(first.predict(table, threshold))
-        scores = again.evaluate(table)
-        assert scores == first.evaluate(table, threshold=threshold)
+        scores = again.evaluate(table, training_rows=True)
+        assert scores == first.evaluate(table, threshold=threshold, training_rows=True)
         assert_allclose(
             scores["cost"]["value"], mean_cost(table, again.predict(table), COSTS["two"])
         )

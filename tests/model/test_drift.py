@@ -89,8 +89,10 @@ def test_a_change_counts_when_its_g_statistic_is_large_enough(counts):
     old, new = np.reshape(counts, (2, 2))
     g = chi2_contingency([old, new], False, "log-likelihood").statistic
     view = View(old, new, np.array([[True, False]]), 0, str)
-    [below], above = ([*_largest(view, 1, np.exp(-g / 2 + slack), 1)] for slack in (1e-6, -1e-6))
-    assert below.distance == pytest.approx(abs(old[0] / old.sum() - new[0] / new.sum()))
+    below, above = ([*_largest(view, 1, np.exp(-g / 2 + slack), 1)] for slack in (1e-6, -1e-6))
+    assert max((one.distance for one in below), default=0) == pytest.approx(
+        abs(old[0] / old.sum() - new[0] / new.sum())
+    )
     assert above == []
 
 
@@ -152,3 +154,39 @@ def test_a_key_that_is_no_unicode_is_one_more_unknown_name(model):
     with pytest.raises(ff.InputError, match="no column 'a'"):
         model.predict({"\ud800": 1})
     assert model.check(NEW.row(0, named=True) | {"\ud800": 1})["drifted"] == []
+
+
+def districts(rows, seed, count=200):
+    rng, effects = np.random.default_rng(seed), np.random.default_rng(9).standard_normal(200)
+    district, x = rng.integers(count, size=rows), rng.standard_normal(rows)
+    day = rng.integers(730, size=rows)
+    y = effects[district] + 1.5 * x + np.sin(day * 2 * np.pi / 365) + rng.normal(0, 0.3, rows)
+    named = {"district": [f"d{n}" for n in district], "day": np.datetime64("2021-01-01") + day}
+    return pl.DataFrame(named | {"x": x, "idle": rng.standard_normal(rows), "y": y})
+
+
+def marked(name):
+    return pl.when(pl.int_range(pl.len()) % 33 == 0).then(-999).otherwise(name).alias(name)
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside")
+@pytest.mark.parametrize("family", ["linear", "trees"])
+def test_drift_that_moves_the_answers_is_found(family):
+    options = QUICK | {"families": family, "time": False, "group": False}
+    model, new = ff.fit(districts(3000, 0), "y", **options), districts(600, 1)
+    assert model.check(new)["drifted"] == []
+    assert model.check(districts(600, 1, count=50))["drifted"] == ["district"]
+    assert model.check(new.with_columns(marked("x")))["drifted"] == ["x"]
+    assert model.check(new.with_columns(day=pl.date(1970, 1, 1)))["drifted"] == ["day"]
+    assert model.check(new.with_columns(day=pl.date(1904, 1, 1)))["drifted"] == ["day"]
+    if family == "trees":  # whose answers a marker in an idle column does not move
+        found = model.check(new.with_columns(marked("idle")))
+        assert found["drifted"] == [] and found["columns"]["idle"]["change"]
+
+
+def test_the_score_of_a_shift_is_about_how_far_the_answers_move(model):
+    rows = table(5000, seed=2)
+    moved = rows.with_columns(pl.col("a") + 0.5)
+    before, after = model.predict(rows), model.predict(moved)
+    expected = np.abs(after - before).mean() / before.std()
+    assert model.check(moved)["columns"]["a"]["score"] == pytest.approx(expected, rel=0.3)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from clocks import FakeClock
-from frames import PENGUINS, codes, mixed
+from frames import PENGUINS, as_promised, codes, mixed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics as oracle
 
@@ -49,7 +49,7 @@ def test_the_test_score_is_that_of_the_model_on_the_sealed_rows(fitted):
     score = summary["test"]["scores"][summary["metric"]]
     assert score["low"] < score["value"] < score["high"]
     assert score["value"] == pytest.approx(expected)
-    assert model.evaluate(test) == summary["test"]["scores"]
+    assert model.evaluate(test) == as_promised(summary["test"]["scores"])
 
 
 def test_a_saved_model_answers_the_same(fitted, tmp_path):
@@ -186,7 +186,8 @@ def test_refit_all_learns_from_the_test_rows_and_keeps_the_score():
     assert refitted.summary["refit_all"]
     assert refitted.summary["test"] == tested.summary["test"]
     before, after = (
-        m.evaluate(frame[tested.test_rows])["rmse"]["value"] for m in (tested, refitted)
+        m.evaluate(frame[tested.test_rows], training_rows=True)["rmse"]["value"]
+        for m in (tested, refitted)
     )
     assert after < before
 

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from frames import codes, mixed, noise
+from frames import as_promised, codes, mixed, noise
 from numpy.testing import assert_array_equal
 
 import fivefold as ff
@@ -101,7 +101,7 @@ def test_one_s_own_test_table_is_scored_and_training_rows_in_it_are_not():
     train, test = mixed(), mixed(rows=100, seed=1)
     model = ff.fit(train, "y", test=test, trials=1, folds=2)
     assert (model.summary["training_rows"], len(model.test_rows)) == (300, 0)
-    assert model.summary["test"]["scores"] == model.evaluate(test)
+    assert as_promised(model.summary["test"]["scores"]) == model.evaluate(test)
     assert not codes(model)
     mingled = ff.fit(train, "y", test=pl.concat([train[:3], test, train[50:90]]), trials=1, folds=2)
     assert mingled.summary["test"] == model.summary["test"] and codes(mingled) == {"test_overlap"}

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import polars as pl
 import pytest
-from frames import codes, mixed
+from frames import as_promised, codes, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -148,7 +148,9 @@ def test_a_prediction_is_proportional_to_its_exposure(options, tmp_path):
     assert_allclose(model.explain(new[:3]).sum_horizontal(), predictions[:3])
     if not options:
         assert model.summary["metric"] == "poisson_deviance"
-        assert model.evaluate(frame[model.test_rows]) == model.summary["test"]["scores"]
+        assert model.evaluate(frame[model.test_rows]) == as_promised(
+            model.summary["test"]["scores"]
+        )
         model.export(tmp_path / "model.onnx")
         inputs = {name: new[name].to_numpy()[:, None] for name in ("age", "years")}
         [exported] = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)

@@ -1,16 +1,18 @@
 """What a model keeps of its search: its out-of-fold predictions, and how to fit it again."""
 
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from frames import FORMAT_1, codes, mixed, noise
+from frames import FORMAT_1, as_promised, codes, mixed, noise
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 import fivefold as ff
+from fivefold.storage import Deferred
 
 QUICK = {"folds": 2, "threads": 1}
 
@@ -59,7 +61,7 @@ def test_a_refit_has_the_same_members_and_its_own_test(task, rows, tmp_path, mon
     assert (len(model.test_rows), codes(model)) == (pytest.approx(rows / 5, abs=2), set())
     assert not set(model.out_of_fold["row"]) & set(model.test_rows)
     metric, test = model.summary["metric"], new[model.test_rows]
-    assert model.evaluate(test)[metric] == model.summary["test"]["scores"][metric]
+    assert model.evaluate(test)[metric] == as_promised(model.summary["test"]["scores"])[metric]
     assert model.evaluate(test)[metric]["value"] < 1.1 * old.evaluate(test)[metric]["value"]
     assert members(model.refit(mixed(task, 100, seed=2))) == members(old)
 
@@ -108,11 +110,25 @@ def test_what_cannot_be_refitted_says_why():
         model.refit(mixed(), budget=3)
 
 
-@pytest.mark.parametrize(("limit", "folds"), [({"budget": 10}, 1), ({"trials": 1}, 2)])
-def test_a_refit_fits_no_more_folds_than_the_old_budget_would_pay_for(limit, folds):
-    x = np.random.default_rng(0).standard_normal((10_000, 2))
+@pytest.mark.parametrize(
+    ("rows", "row_seconds", "trials", "folds"),
+    [
+        (10_000, 1e-3, None, 1),
+        (10_000, 1e-6, None, 2),
+        (10_000, 1e-3, 1, 2),
+        (1000, 1e-2, None, 3),
+        (200, 1, None, 5),
+    ],
+)
+def test_a_refit_fits_no_more_folds_than_the_old_budget_would_pay_for(
+    rows, row_seconds, trials, folds
+):
+    x = np.random.default_rng(0).standard_normal((rows, 2))
     frame = pl.DataFrame({"x": x[:, 0], "y": x.sum(axis=1)})
-    old = ff.fit(frame[:300], "y", families=["linear"], threads=1, **limit)
+    old = ff.fit(frame[:300], "y", families=["linear"], threads=1, trials=1)
+    [own] = old._fitted
+    own.summary = replace(own.summary, options=own.summary.options | {"trials": trials})
+    own.lineage = Deferred(replace(own.lineage.value, row_seconds=row_seconds))
     new = old.refit(frame)
     assert new.out_of_fold["fold"].n_unique() == folds
     assert_allclose(new.predict({"x": [-1.0, 1.0]}), [-1, 1], atol=0.1)

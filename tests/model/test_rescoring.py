@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 import pytest
+from frames import as_promised
 from sklearn import metrics
 
 import fivefold as ff
@@ -42,7 +43,9 @@ def test_the_test_is_scored_at_the_new_threshold(options, tmp_path):
         oracle = getattr(metrics, f"{name}_score")
         expected = oracle(test["y"], model.predict(test), sample_weight=weights)
         assert scores[name]["value"] == pytest.approx(expected)
-    assert scores["accuracy"] == pytest.approx(model.evaluate(test)["accuracy"], abs=0.03)
+    assert as_promised(scores)["accuracy"] == pytest.approx(
+        model.evaluate(test)["accuracy"], abs=0.03
+    )
     assert scores["recall"]["value"] > before["test"]["scores"]["recall"]["value"]
     assert scores["auc"] == before["test"]["scores"]["auc"]
     assert "few_flagged" not in {one["code"] for one in summary["warnings"]}

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from frames import codes, mixed
+from frames import as_promised, codes, mixed
 from numpy.testing import assert_array_equal
 
 import fivefold as ff
@@ -59,7 +59,7 @@ def test_a_saved_model_keeps_the_tail_and_the_spread_of_its_errors(tmp_path):
     model = ff.fit(frame, "y", **LINEAR)
     model.save(tmp_path / "model.ff")
     loaded = ff.load(tmp_path / "model.ff")
-    assert loaded.evaluate(frame[model.test_rows]) == model.summary["test"]["scores"]
+    assert loaded.evaluate(frame[model.test_rows]) == as_promised(model.summary["test"]["scores"])
     calm, wild = np.diff(loaded.predict_interval(pl.DataFrame({"x": 0.0, "noise": [-1.0, 1]})))
     assert wild > 4 * calm
 

@@ -78,8 +78,13 @@ def test_at_is_by_default_just_after_the_last_event(model):
 
 
 def test_evaluate_takes_only_whole_windows_and_says_which_were_learned(model):
+    last = datetime.fromisoformat(model.summary["trained_through"])
+    for at in (None, last + timedelta(5)):
+        with pytest.raises(ff.InputError, match="rows were trained on"):
+            model.evaluate(CUSTOMERS, related=WHOLE if at else SHOP, at=at)
+    assert model.evaluate(CUSTOMERS, related=SHOP, training_rows=True)["auc"]["value"] > 0.7
     with pytest.warns(UserWarning, match="has learned from the outcomes up to"):
-        model.evaluate(CUSTOMERS, related=SHOP)
+        model.evaluate(CUSTOMERS, related=WHOLE, at=last + timedelta(25))
     with pytest.raises(ff.InputError, match="not yet known: they take orders up to"):
         model.evaluate(CUSTOMERS, related=SHOP, at=NOW)
 
@@ -144,8 +149,10 @@ def test_check_passes_the_next_month_and_sees_a_change_of_unit():
 def test_a_refit_learns_from_the_later_events_and_can_be_compared(model):
     new = model.refit(CUSTOMERS, related=WHOLE)
     assert new.summary["trained_through"] > "2024-09-20" > model.summary["trained_through"]
-    with pytest.warns(UserWarning, match="has learned"):
-        assert abs(ff.compare(new, model, CUSTOMERS, related=WHOLE)["auc"]["value"]) < 0.1
+    previous = new.summary["previous"]
+    assert previous["rows"] > 150 and abs(previous["difference"]["value"]) < 0.1
+    with pytest.raises(ff.InputError, match="rows were trained on"):
+        ff.compare(new, model, CUSTOMERS, related=WHOLE)
     with pytest.raises(ff.InputError, match="Give the new ones, as related"):
         model.refit(CUSTOMERS)
 

@@ -4,6 +4,7 @@ import json
 import sys
 import warnings
 from datetime import date, timedelta
+from pathlib import Path
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -69,7 +70,7 @@ def test_an_address_beyond_loopback_earns_a_warning(model, monkeypatch, host, co
     monkeypatch.setattr(serving, "_listening", lambda *_: listener)
     monkeypatch.setattr("uvicorn.Server", uvicorn.Server)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        serving.serve(model, host, 8000, addresses.append)
+        serving.serve(Path(__file__), lambda _: model, host, 8000, addresses.append)
     assert sum("no password" in str(one.message) for one in caught) == count
     assert host in addresses[0] and uvicorn.Server().run.called
 
@@ -136,6 +137,6 @@ def test_the_extras_are_named(model, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     monkeypatch.setitem(sys.modules, "mlflow", None)
     with pytest.raises(ImportError, match=r"\[serve\]"):
-        serving.serve(model, "127.0.0.1", 0, print)
+        serving.serve(tmp_path, ff.load, "127.0.0.1", 0, print)
     with pytest.raises(ImportError, match=r"\[mlflow\]"):
         ff.mlflow.save_model(model, tmp_path)

@@ -55,10 +55,11 @@ def test_a_model_reads_a_query_wherever_it_reads_rows(url):
     model = ff.load("model.ff")
     assert (model.predict(url, query=ALL) == model.predict(PENGUINS)).all()
     assert (model.predict_proba(url, query=ALL) == model.predict_proba(PENGUINS)).all()
-    assert model.evaluate(url, query=ALL) == model.evaluate(PENGUINS)
+    every = {"training_rows": True}
+    assert model.evaluate(url, query=ALL, **every) == model.evaluate(PENGUINS, **every)
     assert len(model.explain(url, query=f"{ALL} limit 2")) == 2
     assert len(model.predict(url, query=f"{ALL} where 0")) == 0
-    assert ff.compare(model, from_file, url, query=ALL)["accuracy"]["value"] == 0
+    assert ff.compare(model, from_file, url, query=ALL, **every)["accuracy"]["value"] == 0
     assert model.refit(url).summary["rows"] == model.refit(PENGUINS).summary["rows"] == 344
 
 

@@ -132,8 +132,8 @@ def against_previous(summary: Summary, number: Callable[[Any], str], name: str =
     )
     return (
         f"On {found['rows']:,} rows that neither model was trained on, the new one has "
-        f"{name or summary.metric} {number(found['new']['value'])} and the old "
-        f"{number(found['old']['value'])}. {verdict[lead(summary)]}{by}."
+        f"{name or summary.metric} {number(found['new'])} and the old "
+        f"{number(found['old'])}. {verdict[lead(summary)]}{by}."
     )
 
 

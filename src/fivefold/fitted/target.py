@@ -141,7 +141,7 @@ class FittedTarget:
         pipeline.warn_of(rows, [*own.table.notices, *notices, *odd, *known])
         threshold = EVEN if self.summary.threshold is None else self.summary.threshold
         predicted = own.targets, pipeline.predict(rows), own.design.clusters()
-        held = HeldOut(task, *predicted, threshold, pipeline.heaviness)
+        held = HeldOut(task, *predicted, threshold)
         return NewRows(held, own.positions, rows, own.design, left_out)
 
     def _learned(self, own: Labelled, rows: Rows) -> tuple[Array, list[Notice]]:

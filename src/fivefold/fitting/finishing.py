@@ -26,7 +26,7 @@ from fivefold.fitting.latency import Latency, RowTimer, latency_notices
 from fivefold.fitting.lineage import Lineage
 from fivefold.fitting.notices import model_notices, search_notices
 from fivefold.fitting.other_uses import other_uses
-from fivefold.fitting.periods import Periods
+from fivefold.fitting.periods import Periods, widened
 from fivefold.fitting.previous import Previous
 from fivefold.fitting.related_tables import related_tables
 from fivefold.fitting.wider_test import Scored, WiderTest, widens
@@ -175,7 +175,9 @@ class Finish:
         score = test["scores"][target.metric.name] if test else None
         periods = Periods(target, result, unseen if test else None)
         stated = score or result.estimate
-        test = test and periods.widened(test, self.baseline.reported())
+        earlier = self.previous.fitted.lineage.value.periods if self.previous else ()
+        by_period = periods.scores(self.baseline.reported(), earlier)
+        test = test and widened(test, self.baseline.reported(), by_period)
         uses = other_uses(problem, target, result, self.baseline, stated, closing(self.budget))
         inputs = self._diagnosis_inputs(scored, head, test_rows)
         related = related_tables(problem, inputs, closing(self.budget))
@@ -220,7 +222,7 @@ class Finish:
             target.roles,
             Deferred(target.task),
             Deferred(evidence),
-            Deferred(Lineage.of(result)),
+            Deferred(Lineage.of(result, by_period)),
             OutOfFold.of(folds, problem.in_table(target.train.positions), predictions),
             None if summary.threshold is None else Deferred(self._rescoring(scored.held, audited)),
         )

@@ -1,9 +1,11 @@
 """What a model keeps of its search, so that it can be fitted again without one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fivefold.fitting.periods import PeriodScores
 from fivefold.learners.own_loss import OwnLoss
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.finish import SearchResult
@@ -17,9 +19,11 @@ class Lineage:
     weights: tuple[float, ...]
     shares: tuple[float, ...]  # of a fold's rows, that each trained on
     loss: Any  # None for a user's own, which is not kept
+    periods: Sequence[PeriodScores] = ()  # in time order; from format 3
+    row_seconds: float | None = None  # of one core, to train every member, for each row
 
     @classmethod
-    def of(cls, found: SearchResult) -> "Lineage":
+    def of(cls, found: SearchResult, periods: Sequence[PeriodScores]) -> "Lineage":
         evaluator, plans, shares = found.evaluator, [], []
         for outcome, result, _ in found.members:
             plan, rows = outcome.plan, min(outcome.plan.rows, evaluator.stats.rows)
@@ -29,7 +33,10 @@ class Lineage:
             plans.append(replace(plan, pinned=plan.pinned or (result.best, rows)))
             shares.append(rows / evaluator.stats.rows)
         loss = None if isinstance(evaluator.loss, OwnLoss) else evaluator.loss
-        return cls(tuple(plans), found.blend.weights[: len(plans)], tuple(shares), loss)
+        seconds = sum(outcome.seconds for outcome, *_ in found.members)
+        trained = sum(len(fold.train) for fold in evaluator.data.folds)
+        weights = found.blend.weights[: len(plans)]
+        return cls(tuple(plans), weights, tuple(shares), loss, periods, seconds / trained)
 
     def plans_for(self, evaluator: TrialEvaluator, target: int, targets: int) -> list[Plan]:
         """For a refit of this one of so many targets."""

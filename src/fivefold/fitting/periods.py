@@ -1,7 +1,9 @@
 """In time order: the score and the bias of each held period, and whether they are getting worse."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +21,8 @@ from fivefold.tuning.finish import SearchResult
 
 _SURE, _LARGE = 3, 0.5  # a bias counts beyond so many standard errors, and so much of a usual error
 _FEWEST = 20  # rows in the last period, to judge it
+_MOST_EARLIER = 6
+PeriodScores: TypeAlias = tuple[float, dict[str, float]]  # its last time, and each metric's score
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,21 +83,14 @@ class Periods:
             for period in self.each
         ]
 
-    def widened(self, test: TestScores, metrics: list[Metric]) -> TestScores:
-        """A test is one period, and the next may differ as much as the periods have. So the worse
-        end of each score's interval is at least two of their standard deviations away."""
-        scores = dict(test["scores"])
-        for metric in metrics if len(self.each) > 1 else ():
-            each = np.array([period.held.score(metric) for period in self.each])
-            score, end = scores[metric.name], "low" if metric.higher_is_better else "high"
-            if score["value"] is None or len(each := each[np.isfinite(each)]) < 2:
-                continue
-            far = score["value"] + metric.sign * 2 * each.std(ddof=1)
-            far = max(far, 0) if each.min() >= 0 and metric is not r2 else far
-            scores[metric.name] = score | {
-                end: metric.sign * max(metric.sign * far, metric.sign * score[end])
-            }
-        return test | {"scores": scores}
+    def scores(self, metrics: list[Metric], earlier: Sequence[PeriodScores]) -> list[PeriodScores]:
+        """A refit holds out few periods, so those `earlier` ones count too that came before."""
+        own = [
+            (float(period.times.max()), {one.name: period.held.score(one) for one in metrics})
+            for period in self.each
+        ]
+        before = [one for one in earlier if own and one[0] < own[0][0]]
+        return [*before[-_MOST_EARLIER:], *own]
 
     def notices(self, test_score: Interval | None) -> list[Notice]:
         """The last period must be the worst, and clearly worse than those before it."""
@@ -109,6 +106,23 @@ class Periods:
             f"{', and '.join(signs)}. Fit it again as new rows arrive, and look for what changed."
         )
         return [Notice("getting_worse", message, (str(self.target.roles.time),))]
+
+
+def widened(test: TestScores, metrics: list[Metric], periods: list[PeriodScores]) -> TestScores:
+    """A test is one period, and the next may differ as much as the periods have. So the worse
+    end of each score's interval is at least two of their standard deviations away."""
+    scores = dict(test["scores"])
+    for metric in metrics:
+        each = np.array([own.get(metric.name, np.nan) for _, own in periods])
+        score, end = scores[metric.name], "low" if metric.higher_is_better else "high"
+        if score["value"] is None or len(each := each[np.isfinite(each)]) < 2:
+            continue
+        far = score["value"] + metric.sign * 2 * each.std(ddof=1)
+        far = max(far, 0) if each.min() >= 0 and metric is not r2 else far
+        scores[metric.name] = score | {
+            end: metric.sign * max(metric.sign * far, metric.sign * score[end])
+        }
+    return test | {"scores": scores}
 
 
 def _worse_score(

@@ -10,7 +10,6 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.fitted.target import AllTrainedOn, FittedTarget
 from fivefold.problem.problem import TableProblem, TableTarget
-from fivefold.scoring.intervals import intervals
 from fivefold.scoring.paired import paired
 from fivefold.scoring.same_rows import mirrored, on_the_same_rows
 from fivefold.summary import Comparison
@@ -47,7 +46,9 @@ class Previous:
                 if len(labels) != 2 or labels.tolist() != own.tolist()[::-1]:
                     raise InputError("Its classes are other ones.")
                 held = mirrored(held)
-            new, old = on_the_same_rows(unseen, some, held, some[theirs.positions])
+            new, old = on_the_same_rows(
+                replace(unseen[some], heaviness=0.0), some, held, some[theirs.positions]
+            )
         except AllTrainedOn:
             return _none("It was trained on all of the rows that the new one was not.")
         except InputError as error:
@@ -55,8 +56,7 @@ class Previous:
         if len(new.targets) < _FEWEST_ROWS:
             return _none(f"Only {len(new.targets)} rows are new to both.")
         metric = target.metric
-        ours, its = (intervals(one, [metric])[metric.name] for one in (new, old))
-        difference = paired(new, old, metric, ours)
+        ours, its, difference = new.score(metric), old.score(metric), paired(new, old, metric)
         return Comparison(rows=len(new.targets), new=ours, old=its, difference=difference)
 
     def _rows(self, problem: TableProblem, target: TableTarget, at: Array) -> RawTable:

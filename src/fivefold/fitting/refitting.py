@@ -14,6 +14,7 @@ from fivefold.fitting.lineage import Lineage
 from fivefold.fitting.previous import Previous
 from fivefold.fitting.searching import search
 from fivefold.fitting.steps import read_problem, running
+from fivefold.kernels.threads import allowed
 from fivefold.options import DECIDING, REFIT_OPTIONS, Options, ReadingOptions, declared
 from fivefold.problem.folding import with_refit_folds
 from fivefold.problem.problem import TableProblem
@@ -30,6 +31,8 @@ from fivefold.tuning.search import SearchRecord
 from fivefold.urls import is_url
 
 _OF_THE_OLD_RUN = "test", "journal", "scheduler", "trusted", "families"
+# Of the old budget: for training, if fewer folds allow; and that the closing steps are sized for.
+_TRAINING_SHARE, _CLOSING_SHARE = 0.15, 0.5
 _REASON = "the model that was refitted has that task"
 
 
@@ -48,9 +51,9 @@ def refit_table(
     with running(options.threads, quiet=True) as progress:
         with budget.watch.paused():
             read = read_sample(options, budget)
-        problem = read_problem(options, budget, _head(old[0], changes), lambda *_: read)[0]
+        problem = read_problem(options, budget, _head(old[0], changes), read)[0]
         _check_columns(old[0], problem)
-        problem = with_refit_folds(problem, options, budget)
+        problem = with_refit_folds(problem, options, budget, _affordable_rows(lineages, budget))
         records = search(
             problem, _families(old), budget, progress, seed=options.seed, lineages=lineages
         )
@@ -58,13 +61,19 @@ def refit_table(
         if options.test is not None:
             test = queried(options.test, options.query if is_url(options.test) else None)
             read = problem.table.layout.load(test, problem.roles.target_names), None
+        closing = replace(budget, seconds=_CLOSING_SHARE * budget.seconds)
         previous = [Previous(one, *read, options.related) for one in old]
-        new, joint = finish(problem, records, budget, options, previous)
+        new, joint = finish(problem, records, closing, options, previous)
     for before, after in zip(old, new, strict=True):
         after.summary = replace(after.summary, task_reason=_REASON)
         if before.threshold_was_set and not changes.keys() & set(DECIDING):
             after.set_threshold(before.summary.threshold)
     return new, joint
+
+
+def _affordable_rows(lineages: list[Lineage], budget: Budget) -> float:
+    a_row = sum(lineage.row_seconds or 0 for lineage in lineages)
+    return budget.share(_TRAINING_SHARE) * allowed() / a_row if a_row else math.inf
 
 
 def _head(old: FittedTarget, changes: dict[str, Any]) -> JournalHead:

@@ -1,6 +1,6 @@
 """The steps of `fit`: read, seal, fold, search, finish. Each is a function of those before it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -79,12 +79,13 @@ def read_problem(
     options: Options,
     budget: Budget,
     head: JournalHead,
-    read: Callable[[Options, Budget], tuple[RawTable, Sample | None]] = read_sample,
+    read: tuple[RawTable, Sample | None] | None = None,
 ) -> tuple[TableProblem, JournalHead, str]:
     """With the journal's head as it applies to this table, and the digest that says whether it
-    does. Reading is not charged to the budget, but deriving features is."""
+    does. Reading is not charged to the budget, but deriving features is. The table may have
+    been `read` already."""
     with budget.watch.paused():
-        cells, sample = read(options, budget)
+        cells, sample = read or read_sample(options, budget)
     flat = None if options.related is None else flattened(cells, sample, options, budget)
     with budget.watch.paused():
         digest = (

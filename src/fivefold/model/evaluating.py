@@ -35,7 +35,8 @@ class TargetEvaluation:
         if threshold is not None:
             (fitted := copy(fitted)).set_threshold(threshold)
         self.fitted, self._cells, self._among = fitted, cells, among
-        self.new = fitted.held_out(cells, training_rows)
+        new = fitted.held_out(cells, training_rows)
+        self.new = new._replace(held=replace(new.held, heaviness=fitted.pipeline.heaviness))
         self._sliced: dict[Any, tuple[pl.Series, list[Slice]]] = {}
         self._promise = Promise.of(fitted.summary, self.new.held.task.metrics(fitted.metric))
 

@@ -14,7 +14,7 @@ from fivefold.problem.embargo import too_long
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.sizing import affordable_tenths, affords_every_fold, load
 from fivefold.problem.splitting import varied
-from fivefold.tuning.journal import JournalHead
+from fivefold.tuning.journal import JournalHead, SearchSettings
 
 # One hold-out replaces the folds past so many rows. It does so on a smaller table, down to the
 # fewest rows whose tenth still ranks candidates, if there is much text or little time.
@@ -25,10 +25,11 @@ _MOST_REPEATS = 3  # the rest of the noise is in the rows themselves
 # Out-of-fold predictions to aim for: a second of budget, at most, and where no clock may decide.
 _A_SECOND, _ENOUGH, _UNTIMED = 40, 1500, 400
 _MOST_CELLS = 50_000  # past this, with the characters of text, the time is better spent on trials
-# A refit chooses nothing, so a large table needs only enough held rows for its intervals and
-# threshold. Two folds of ten give them, and a bag that has seen more rows, for under half the work
-# of five. Where the old budget would pay for only one, one is fitted, or it would outlast a search.
-_LARGE, _REFIT_PARTS, _REFIT_FOLDS = 2000, 10, 2
+# A refit chooses nothing, so it needs only enough held rows for its calibration and intervals.
+# These are so many folds of so many, in order of preference.
+_REFIT_FOLDS = (5, 5), (4, 5), (3, 5)  # on a small table, a smaller bag errs clearly more
+_REFIT_FOLDS_IF_LARGE = (2, 10), (1, 10)
+_LARGE, _FEWEST_HELD, _FEWEST_RARE = 2000, 300, 25
 
 
 def with_folds(
@@ -51,11 +52,25 @@ def with_folds(
     return replace(problem, repeats=tuple(map(tuple, [folds, *further])))
 
 
-def with_refit_folds(problem: TableProblem, options: Options, budget: Budget) -> TableProblem:
-    if len(problem.rows) < _LARGE or options.folds != Options.folds:
+def with_refit_folds(
+    problem: TableProblem, options: Options, budget: Budget, affordable: float
+) -> TableProblem:
+    """`affordable` is how many training rows the folds may have in all."""
+    count = len(problem.rows)
+    if options.folds != Options.folds or (count < _LARGE and math.isinf(affordable)):
         return with_folds(problem, options, budget, JournalHead())
-    fitted = min(_REFIT_FOLDS, affordable_tenths(problem, options, budget) or _REFIT_FOLDS)
-    problem = with_folds(problem, replace(options, folds=_REFIT_PARTS), budget, JournalHead())
+    # Quantiles and thresholds are learned from the held rows, and so is a rare class's calibration.
+    tuned = problem.targets[0].metric.needs == "predictions" and problem.targets[0].task.classes
+    rare = count - np.bincount(problem.train.design.strata).max() or count
+    needed = max(_FEWEST_HELD / count, _FEWEST_RARE / (options.flag_share or 1) / count)
+    needed = 1 if tuned or options.quantiles else max(needed, _FEWEST_RARE / rare)
+    choices = _REFIT_FOLDS_IF_LARGE if count >= _LARGE else _REFIT_FOLDS
+    fitted, parts = choices[0]
+    for fewer, among in choices[1:]:
+        if fitted * (1 - 1 / parts) * count > affordable and fewer / among >= needed:
+            fitted, parts = fewer, among
+    once = JournalHead(settings=SearchSettings(repeats=False))
+    problem = with_folds(problem, replace(options, folds=parts), budget, once)
     return replace(problem, repeats=(problem.folds[-fitted:],))
 
 

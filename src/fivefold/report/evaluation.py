@@ -14,6 +14,7 @@ from fivefold.report import wording
 from fivefold.report.page import figure, render
 from fivefold.report.style import BLUE, CHANCE, ORANGE, label, name_ticks, number, plain_ticks
 from fivefold.scoring.promise import is_worse
+from fivefold.tables.names import listed
 
 _ORDER = "worse", "unsure", "holds"
 
@@ -33,12 +34,17 @@ def evaluation_page(
         }
         for standing, slices in each
     ]
-    weak = [one for own in targets for one in own["columns"] if one["worse"]]  # type: ignore[attr-defined]
+    weak = {
+        name: listed(labels)
+        for _, sliced in each
+        for name, slices in sliced.items()
+        if (labels := [slice_name(one.label) for one in slices if is_worse(one.scores)])
+    }
     return render(
         "evaluation.html",
         targets=targets,
         verdict=min((standing.verdict for standing, _ in each), key=_ORDER.index),
-        weak=list(dict.fromkeys(one["name"] for one in weak)),
+        weak=weak,
         drift=drift,
         left_out=left_out,
         table=table,
@@ -56,7 +62,6 @@ def _column(standing: Standing, name: str, slices: list[Slice]) -> dict[str, Any
         "metric": metric,
         "slices": [(one, one.scores[metric], is_worse(one.scores)) for one in shown],
         "more": len(slices) - len(shown),
-        "worse": [slice_name(one.label) for one in slices if is_worse(one.scores)],
         "figure": _figure(name, metric, shown),
     }
 

@@ -24,7 +24,10 @@ def mean_interval(values: Array, held: HeldOut) -> Interval:
         if count == 1:
             return {"value": mean, "low": None, "high": None}
         reach = float(stdtrit(count - 1, 0.975) * np.sqrt(variance * count / (count - 1)))
-        return {"value": mean, "low": mean - reach, "high": mean + reach}
+        low, high = mean - reach, mean + reach
+        if values.min() > 0 and values.max() < 1:  # they are probabilities, or as good as
+            low, high = max(low, 0.0), min(high, 1.0)
+        return {"value": mean, "low": low, "high": high}
     of_a_row = variance / (mean * (1 - mean)) if 0 < mean < 1 else 0.0
     shrinking = ndtri(0.975) ** 2 * max(of_a_row, weights @ weights)  # z² / n
     centre = (mean + shrinking / 2) / (1 + shrinking)

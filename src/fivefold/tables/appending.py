@@ -1,6 +1,7 @@
 """Several tables of the same columns, such as last year's and this month's, as one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from fivefold.errors import InputError
 from fivefold.tables import nondata
 from fivefold.tables.frames import simplified, spelt
 from fivefold.tables.names import match
-from fivefold.tables.raw import RawTable, stacked
+from fivefold.tables.raw import Origin, RawTable, stacked
 from fivefold.tables.table import Layout, floats
 
 
@@ -32,8 +33,9 @@ def appended(sources: Sequence[Any], layout: Layout, needed: Sequence[str]) -> R
     notices = [notice for part in parts for notice in part.notices]
     whole = RawTable(stacked(frames, name), name, not written, notices=notices)
     whole = replace(whole, origin=(written or parts)[0].origin)
-    _check_read_alike(whole, parts, layout, needed)
-    return whole
+    if not (parsed := _written_differently(whole, parts, layout, needed)):
+        return whole
+    return replace(whole, frame=whole.frame.with_columns(parsed), origin=Origin())
 
 
 def _data(source: Any, layout: Layout, needed: Sequence[str]) -> RawTable:
@@ -44,20 +46,24 @@ def _data(source: Any, layout: Layout, needed: Sequence[str]) -> RawTable:
     return replace(part, frame=part.frame.rename(names))
 
 
-def _check_read_alike(
+def _written_differently(
     whole: RawTable, parts: list[RawTable], layout: Layout, needed: Sequence[str]
-) -> None:
-    """1,250 or 03/04/2024 may mean one thing in one table, and another in the next."""
+) -> list[pl.Series]:
+    """1,250 or 03/04/2024 may mean one thing in one table, and another in the next. Such columns
+    are parsed table by table."""
     written = [name for name in needed if whole.frame[name].dtype == pl.String]
-    names = [name for name in written if layout.readers[name].kind in ("number", "date")]
-    together, start = layout.parse(whole, names).frame, 0
-    for part in parts:
-        for own in layout.parse(part, names).frame:
-            alone, among = floats(own), floats(together[own.name].slice(start, len(own)))
-            if len(odd := np.flatnonzero(~np.isclose(alone, among, 1e-9, 0) & ~np.isnan(alone))):
-                raise InputError(
-                    f"The tables write {own.name!r} in different ways, so that "
-                    f"{str(part.frame[own.name][int(odd[0])])[:60]!r} of {part.name or 'a frame'} "
-                    "would be misread among the others. Save them alike."
-                )
-        start += len(part.frame)
+    columns = []
+    for name in (name for name in written if layout.readers[name].kind in ("number", "date")):
+        each = [layout.parse(part, [name]) for part in parts]
+        apart = stacked([table.frame for table in each], whole.name)[name]
+        with suppress(InputError):
+            together = floats(layout.parse(whole, [name]).frame[name])
+            if np.allclose(floats(apart), together, 1e-9, 0, equal_nan=True):
+                continue
+        if layout.readers[name].unit_names or any(table.parts for table in each):
+            raise InputError(
+                f"The tables write the numbers of {name!r} in different ways, so that some would "
+                "be misread among the others. Save them alike."
+            )
+        columns.append(apart)
+    return columns
