@@ -87,6 +87,7 @@ class Comparison(TypedDict):
     new: NotRequired[float]  # by the chosen metric
     old: NotRequired[float]
     difference: NotRequired[Interval]  # the new less the old
+    verdict: NotRequired[str]  # better, worse or alike
     reason: NotRequired[str]  # in place of those, if there are no rows
 
 

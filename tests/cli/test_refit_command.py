@@ -47,7 +47,7 @@ def test_a_clearly_worse_model_exits_with_1(old, run):
     old.save("old.ff")
     pl.concat([days(152, 15, slope=3), days(167, 5)]).write_csv("t.csv")
     code, output, _ = run("refit", "old.ff", "t.csv", "--strict", "--json")
-    assert code == 1 and json.loads(output)["previous"]["difference"]["low"] > 0
+    assert code == 1 and json.loads(output)["previous"]["verdict"] == "worse"
 
 
 def test_with_no_new_rows_it_says_that_there_is_no_comparison(old):

@@ -190,3 +190,8 @@ def test_the_score_of_a_shift_is_about_how_far_the_answers_move(model):
     before, after = model.predict(rows), model.predict(moved)
     expected = np.abs(after - before).mean() / before.std()
     assert model.check(moved)["columns"]["a"]["score"] == pytest.approx(expected, rel=0.3)
+
+
+def test_test_rows_that_the_model_went_on_to_learn_are_no_drift():
+    rows = table().with_columns(pl.col("a") + 3 * (pl.int_range(600) >= 480), t=pl.int_range(600))
+    assert ff.fit(rows, "y", time="t", **QUICK).check(rows)["drifted"] == []

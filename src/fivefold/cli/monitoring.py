@@ -139,7 +139,6 @@ def refit(
 ) -> None:
     """Train a model again on newer rows, with no search, and compare it with the old one."""
     from fivefold.cli.monitoring_screens import show_refit
-    from fivefold.diagnosis.phrases import lead
 
     outputs = Destinations(model, *tables, flags["test"], related=flags["related"], force=force)
     outputs.file(out or free_name(model, ".ff"), "model")
@@ -154,5 +153,5 @@ def refit(
         f"Saved the model to {path}" + f" and the report to {report}" * bool(report) + ".",
         aside=as_json,
     )
-    if strict and any(lead(one.summary) < 0 for one in new._fitted):
+    if strict and any(one.summary.previous.get("verdict") == "worse" for one in new._fitted):
         raise typer.Exit(1)

@@ -111,21 +111,17 @@ def other_use(use: OtherUse, metric: str, number: Callable[[Any], str], name: st
     )
 
 
-def lead(summary: Summary) -> int:
-    """1 if a refitted model is clearly better than the old one, −1 if clearly worse, or else 0."""
-    change = summary.previous and summary.previous.get("difference")
-    if not change or change["value"] is None or change["low"] <= 0 <= change["high"]:
-        return 0
-    return 1 if (change["value"] > 0) == summary.higher_is_better else -1
-
-
 def against_previous(summary: Summary, number: Callable[[Any], str], name: str = "") -> str:
     """Nothing, unless it was refitted. `name` is the metric's, if it has another."""
     if (found := summary.previous) is None:
         return ""
     if not found["rows"]:
         return f"It could not be compared with the old model. {found['reason']}"
-    verdict = "Luck could explain the difference", "It is clearly better", "It is clearly worse"
+    verdicts = {
+        "better": "It is clearly better",
+        "worse": "It is clearly worse",
+        "alike": "The difference is slight, or may be luck",
+    }
     change = found["difference"]
     by = (
         "" if change["value"] is None else f" ({number(change['low'])} to {number(change['high'])})"
@@ -133,7 +129,7 @@ def against_previous(summary: Summary, number: Callable[[Any], str], name: str =
     return (
         f"On {found['rows']:,} rows that neither model was trained on, the new one has "
         f"{name or summary.metric} {number(found['new'])} and the old "
-        f"{number(found['old'])}. {verdict[lead(summary)]}{by}."
+        f"{number(found['old'])}. {verdicts[found['verdict']]}{by}."
     )
 
 

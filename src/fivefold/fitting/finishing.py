@@ -92,11 +92,14 @@ def finish(
 
 
 def _sketch(problem: TableProblem, importance: dict[str, Any]) -> tuple[Histogram, ...]:
-    """New rows come at one cut-off, so are compared with the last that is learned from."""
+    """Of the rows that are learned from; or of their last cut-off, as new rows come at one."""
     rows, design = problem.rows, problem.train.design
-    if design.subjects is not None and problem.refits_all and problem.test:
-        rows, _ = rows_of(problem.test.table, problem.schema, problem.roles.exposure)
-        design = problem.test.design
+    if problem.refits_all and (test := problem.test):
+        later = rows_of(test.table, problem.schema, problem.roles.exposure)[0]
+        if design.subjects is None:
+            rows, design = rows.joined(later), design.joined(test.design)
+        else:
+            rows, design = later, test.design
     if design.subjects is not None and design.time is not None:
         rows, design = rows[last := design.time == design.time.max()], design[last]
     growing = problem.flattening.derivation.growing if problem.flattening else ()

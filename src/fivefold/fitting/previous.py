@@ -9,8 +9,9 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.fitted.target import AllTrainedOn, FittedTarget
+from fivefold.metrics.metric import Metric
 from fivefold.problem.problem import TableProblem, TableTarget
-from fivefold.scoring.paired import paired
+from fivefold.scoring.paired import paired, perfect_score
 from fivefold.scoring.same_rows import mirrored, on_the_same_rows
 from fivefold.summary import Comparison
 from fivefold.tables.raw import RawTable
@@ -18,6 +19,7 @@ from fivefold.tables.reservoir import Sample
 from fivefold.task import HeldOut
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 10
+_SLIGHT = 0.02  # of the old model's error
 _AT = "the cut-off of each row"
 
 
@@ -55,9 +57,7 @@ class Previous:
             return _none(str(error))
         if len(new.targets) < _FEWEST_ROWS:
             return _none(f"Only {len(new.targets)} rows are new to both.")
-        metric = target.metric
-        ours, its, difference = new.score(metric), old.score(metric), paired(new, old, metric)
-        return Comparison(rows=len(new.targets), new=ours, old=its, difference=difference)
+        return _compared(new, old, target.metric)
 
     def _rows(self, problem: TableProblem, target: TableTarget, at: Array) -> RawTable:
         if self.fitted.hashes.value is None:
@@ -71,6 +71,15 @@ class Previous:
             frame = frame.with_columns(side.table.frame[str(target.roles.time)][at].alias(when))
         cells = replace(self.cells, frame=frame, nondata=(), notices=[])
         return derivation.labelled(cells, self.related, when) if derivation else cells
+
+
+def _compared(new: HeldOut, old: HeldOut, metric: Metric) -> Comparison:
+    ours, its, change = new.score(metric), old.score(metric), paired(new, old, metric)
+    verdict, slight = "alike", _SLIGHT * abs(its - perfect_score(old, metric))
+    sure = change["value"] is not None and not change["low"] <= 0 <= change["high"]
+    if sure and not abs(change["value"]) <= slight:
+        verdict = "worse" if metric.sign * change["value"] > 0 else "better"
+    return Comparison(rows=len(new.targets), new=ours, old=its, difference=change, verdict=verdict)
 
 
 def _none(reason: str) -> Comparison:

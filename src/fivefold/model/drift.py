@@ -25,7 +25,7 @@ from fivefold.tables.rows import Rows
 _FALSE_ALARM = 0.01  # a bound on the chance that rows from the same source show any distance
 _LEAST_DISTANCE = 0.1  # with enough rows, any two months differ by more than chance
 _LEAST_SCORE = 0.04  # distance × weight
-_LEAST_STRANGE = 0.08  # √share × weight of strange values: the root mean square move over all rows
+_LEAST_STRANGE = 0.06  # √share × weight of strange values: the root mean square move over all rows
 # A column that moves no answer may yet show a fault in the data. At this weight, it drifts at a
 # distance of 0.8.
 _LEAST_WEIGHT = 0.05

@@ -108,6 +108,7 @@ def _of_ranges(old: Array, new: Array, edges: Array, subject: str) -> Iterator[V
     bins = np.arange(len(old))
     sets = (first[:, None] <= bins) & (bins <= last[:, None])
     choices = np.log(2 * np.where((first == 0) | (last == len(edges)), len(edges) + 1, len(sets)))
+    choices[(last == 0) | (first == len(edges))] = np.log(2)  # beyond the range, as markers are
 
     def span(chosen: Array) -> str:
         low, high = np.flatnonzero(chosen)[[0, -1]]
