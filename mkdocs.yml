@@ -30,8 +30,10 @@ nav:
       - Quantiles and several targets: answers.md
       - Forecasts: forecast.md
       - Reports: reports.md
+      - Audit by group: audit.md
   - In production:
       - Shipping: shipping.md
+      - Month by month: second-month.md
       - Deployment: deployment.md
       - Export: export.md
   - The five parts:
