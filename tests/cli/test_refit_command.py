@@ -78,3 +78,8 @@ def test_tables_that_are_saved_otherwise_give_the_same_model(old, tmp_path):
     assert new.predict(JUNE) == pytest.approx(expected) == new.predict(second)
     with pytest.raises(ff.InputError, match="has no column 'shop'"):
         old.refit([first, JUNE.drop("shop")])
+
+
+def test_an_old_model_that_cannot_read_the_new_cells_is_not_called_worse(old):
+    previous = old.refit(JUNE.with_columns(x=pl.format("{} km", "x"))).summary["previous"]
+    assert previous["rows"] == 0 and "cannot read these rows" in previous["reason"]

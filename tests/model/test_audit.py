@@ -1,5 +1,7 @@
 """`audit` against fairlearn, and `flag_share`."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -132,3 +134,32 @@ def test_flag_share_sets_the_threshold_that_the_scores_are_at(model):
 def test_what_does_not_suit_is_refused(options, message):
     with pytest.raises(ff.InputError, match=message):
         ff.fit(TABLE, **{"target": "y"} | options, **QUICK)
+
+
+def test_a_refit_keeps_out_what_the_old_model_was_kept_from():
+    old = ff.fit(TABLE[:200], "y", audit="sex", drop=["w", "till"], **QUICK)
+    columns = old.refit(TABLE[:300].drop("till"), audit="colour", drop="b").summary["columns"]
+    assert [name for name, kind in columns.items() if kind != "ignored"] == ["a", "due"]
+
+
+@pytest.mark.parametrize("name", ["sex", "people.sex"])
+def test_it_does_not_reach_the_model_through_a_related_table(name):
+    people = TABLE[:300].select("sex", "b").with_row_index("person_id")
+    main = TABLE[:300].select("a", "y", *["sex"] * (name == "sex")).with_row_index("person_id")
+    model = ff.fit(main, "y", related={"people": people}, audit=name, **QUICK)
+    assert [level["level"] for level in model.summary["audit"][0]["levels"]] == ["f", "m"]
+    assert model._pipeline.needed == ["a", "people.b"]
+
+
+def test_a_share_that_ties_rule_out_earns_a_warning():
+    model = ff.fit(TABLE.select("sex", "y"), "y", flag_share=0.02, **QUICK)
+    assert "The nearest flags 0.0%" in model.summary["warnings"][0]["message"]
+
+
+def test_the_page_of_new_rows_does_not_list_audited_people(run):
+    frame = TABLE.with_columns(contact=pl.col("sex") + "@example.org")
+    ff.fit(frame[:300], "y", audit=["contact", "sex"], **QUICK).save("m.ff")
+    frame[300:].write_csv("t.csv")
+    assert run("evaluate", "m.ff", "t.csv", "--report", "r.html")[0] == 0
+    page = Path("r.html").read_text()
+    assert "By sex" in page and "example.org" not in page

@@ -113,3 +113,11 @@ def test_one_of_several_targets_is_enough_to_be_worse(run):
     assert run("evaluate", "m.ff", "t.csv", "--strict", "--report", "r.html")[0] == 1
     found = model.evaluate_by("t.csv", "colour")
     assert found.select("target", "worse").rows() == [("y", True)] * 3 + [("z", False)] * 3
+
+
+def test_rows_that_cannot_judge_it_say_so(model, run):
+    model.save("m.ff")
+    NEW[:2].with_columns(y=model.predict(NEW[:2]) + np.array([0, 0.6])).write_csv("t.csv")
+    assert "Too few rows to tell" in run("evaluate", "m.ff", "t.csv")[1]
+    with pytest.raises(ff.InputError, match=r"No row has a value of y\..*'y'"):
+        model.evaluate(NEW.with_columns(y=pl.lit("soon")))

@@ -97,6 +97,8 @@ def test_a_repeat_at_a_later_time_is_a_new_row():
         model.evaluate(table)
     with warnings.catch_warnings(action="error"):
         model.evaluate(table.with_columns(pl.col("week") + 30))
+    with pytest.warns(UserWarning, match="290 rows are from before the last training row"):
+        model.evaluate(table.with_columns(pl.col("a") + 0.001))
 
 
 def test_the_hash_is_part_of_the_format():
@@ -108,3 +110,12 @@ def test_the_hash_is_part_of_the_format():
         0x89ECBA1C5322A5CF,
         0x618F0044AAD00000,
     ]
+
+
+@pytest.mark.parametrize("cell", ["{}", "the order {} came late, and the box was torn"])
+def test_one_column_that_never_repeats_is_enough(cell):
+    cells = [cell.format(n * 37 % 1009) for n in range(200)]
+    table = pl.DataFrame({"x": cells, "y": np.arange(200) % 2})
+    model = ff.fit(table, "y", kinds={"x": "text" if " " in cell else "number"}, **QUICK)
+    with pytest.warns(UserWarning, match="^160 of the 200 rows"):
+        model.evaluate(table)

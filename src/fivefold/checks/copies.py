@@ -1,6 +1,6 @@
 """Rows that are copies of each other. On two sides of a split, they would flatter a model."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 import numpy as np
@@ -34,7 +34,7 @@ def _fingerprints(columns: list[pl.Series]) -> Array:
     return pl.DataFrame({str(j): column for j, column in enumerate(columns)}).hash_rows().to_numpy()
 
 
-def chance_of_equal_rows(columns: Iterable[pl.Series]) -> float:
+def _chance(columns: list[pl.Series]) -> float:
     """The probability that two rows are equal if columns are independent: Π_column Σ_value p²."""
     chance = 1.0
     for column in columns:
@@ -74,7 +74,7 @@ def join_copies(
     columns += features
     _, original, sizes = np.unique(_fingerprints(columns), return_inverse=True, return_counts=True)
     pairs = float(sizes @ (sizes - 1.0))
-    if pairs == 0 or pairs < _BEYOND_CHANCE * chance_of_equal_rows(columns) * rows * (rows - 1):
+    if pairs == 0 or pairs < _BEYOND_CHANCE * _chance(columns) * rows * (rows - 1):
         return units, []
     copied = np.flatnonzero((sizes[original] > 1) & (sizes[original] <= _most_copies(rows)))
     if len(copied) == 0:
@@ -117,7 +117,7 @@ def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> Array:
         for side in (train, test)
     )
     shared = np.isin(theirs, ours)
-    by_chance = min(1.0, chance_of_equal_rows(columns) * len(ours))
+    by_chance = min(1.0, _chance(columns) * len(ours))
     # As many as repeat within the training rows are no sign that the tables overlap.
     usual = 1 - len(np.unique(ours)) / len(ours)
     return shared if shared.mean() > max(_BEYOND_CHANCE * by_chance, min(3 * usual, 0.5)) else none
@@ -126,7 +126,7 @@ def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> Array:
 def copy_finder(train: Table, exclude: Collection[str]) -> Callable[[Table], Array] | None:
     """What marks the copies of these rows among others; None if rows are often equal by chance."""
     columns = list(_features(train, exclude))
-    if not columns or _BEYOND_CHANCE * chance_of_equal_rows(columns) * len(train.frame) > 1:
+    if not columns or _BEYOND_CHANCE * _chance(columns) * len(train.frame) > 1:
         return None
 
     def prints(table: Table) -> Array:

@@ -51,7 +51,7 @@ def _show_slices(standing: Standing, labels: pl.Series, slices: list[Slice]) -> 
 
 def show_refit(model: Model) -> None:
     summary = model.summary
-    say(f"Trained the same model on {summary['rows']:,} rows, in {summary['seconds']:.1f} s.")
+    say(f"Read {summary['rows']:,} rows, and trained the same model in {summary['seconds']:.1f} s.")
     for own in (one.summary for one in model._fitted):
         if own.test:
             say("", f"Test of {own.target} on {own.test['rows']:,} rows:")

@@ -211,7 +211,7 @@ def show_fit(model: Model) -> None:
     show_table(["family", metric, "settings"], rows[: _RUNNERS_UP + 1])
     say(f"Corrected for the search, expect {number(estimate['value'])} ({interval(estimate)}).", "")
     if (threshold := summary.threshold) not in (None, 0.5):
-        share = summary.options.get("flag_share")
+        share = not summary.warns_of("flag_share") and summary.options.get("flag_share")
         flags = f", which flags about {100 * share:g}% of rows" if share else ""
         say(f"A row is called {summary.positive} above a probability of {threshold:.3g}{flags}.")
     telling = [name for name, value in summary.importance.items() if value and value > 0][:4]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from fivefold.scoring.promise import is_worse
 from fivefold.summary import Interval, Summary
 
-_LISTED = 30
+_LISTED, _FEWEST_ROWS = 30, 20
 _HIDDEN = 1.5  # times the stated error: rows that cannot rule this out tell too little
 
 
@@ -34,11 +34,13 @@ class Standing:
         return sorted(judged, key=lambda name: not self.scores[name]["worse"])
 
     @property
-    def verdict(self) -> Literal["worse", "holds", "unsure"]:
+    def verdict(self) -> Literal["worse", "may_be_worse", "unknown", "holds"]:
         if is_worse(self.scores):
             return "worse"
         worst = (max(self.growth(name, end) for end in ("low", "high")) for name in self.judged)
-        return "holds" if any(growth < _HIDDEN for growth in worst) else "unsure"
+        if self.rows >= _FEWEST_ROWS and any(growth < _HIDDEN for growth in worst):
+            return "holds"
+        return "may_be_worse" if self.judged and self.growth(self.judged[0]) > 1 else "unknown"
 
     def growth(self, metric: str, end: str = "value") -> float:
         """The distance from perfect answers, as a multiple of that which was stated."""
@@ -53,7 +55,8 @@ class Standing:
         return {
             "worse": f"Clearly worse than the fit promised: {both}.",
             "holds": f"No sign that it is worse than the fit promised: {both}.",
-            "unsure": f"It may be worse than the fit promised, but not clearly: {both}.",
+            "unknown": f"Too few rows to tell whether it is as good as the fit promised: {both}.",
+            "may_be_worse": f"It may be worse than the fit promised, but not clearly: {both}.",
         }[self.verdict]
 
 

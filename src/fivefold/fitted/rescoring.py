@@ -94,7 +94,7 @@ class Rescoring:
                 test["difference"] = paired(held, guesses, metric, scores[metric.name])
             elif self.constant is not None:
                 test["difference"] = test["scores"][old.metric] = undefined
-        warnings = [one for one in old.warnings if one["code"] != "few_flagged"]
+        warnings = [one for one in old.warnings if one["code"] not in ("few_flagged", "flag_share")]
         audit = old.audit and [
             one | {"levels": list(map(rescored, one["levels"], counts))}
             for one, counts in zip(old.audit, self.audited, strict=True)

@@ -28,6 +28,16 @@ if TYPE_CHECKING:  # these bring SciPy, which predicting does not need
     from fivefold.task import HeldOut
 
 
+_NEW_OUTCOMES = (
+    "{:,} rows have the features of a training row, but many have another target. So they were "
+    "scored as new outcomes. If they are old ones, corrected, the scores are too good."
+)
+_EARLIER = (
+    "{:,} rows are from before the last training row, so the scores are too good for later ones. "
+    "They may also be training rows whose cells have changed."
+)
+
+
 class NewRows(NamedTuple):
     """Rows with a target, on which a fitted model is scored."""
 
@@ -36,6 +46,7 @@ class NewRows(NamedTuple):
     rows: Rows
     design: Design
     left_out: Array  # the positions of those that the model was trained on
+    notices: list[Notice]
 
     def part(self, rows: Array) -> "HeldOut":
         """In time order, they are resampled in stretches of their own."""
@@ -138,11 +149,12 @@ class FittedTarget:
         if learned.any():
             own = own[np.flatnonzero(~learned)]
             rows, odd = rows_of(own.table, pipeline.schema, pipeline.exposure)
-        pipeline.warn_of(rows, [*own.table.notices, *notices, *odd, *known])
+        notices = [one for one in notices if one.code != "duplicates"]  # which is about splits
+        pipeline.warn_of(rows, notices := [*own.table.notices, *notices, *odd, *known])
         threshold = EVEN if self.summary.threshold is None else self.summary.threshold
         predicted = own.targets, pipeline.predict(rows), own.design.clusters()
         held = HeldOut(task, *predicted, threshold)
-        return NewRows(held, own.positions, rows, own.design, left_out)
+        return NewRows(held, own.positions, rows, own.design, left_out, notices)
 
     def _learned(self, own: Labelled, rows: Rows) -> tuple[Array, list[Notice]]:
         """A mask of the rows that it was trained on."""
@@ -152,12 +164,12 @@ class FittedTarget:
         if self.derivation and self.derivation.target:
             overlaps, notices = self.derivation.overlap(own.design.time, hashes.last_time)
             return learned | overlaps, notices
-        message = (
-            f"{known:,} rows have the features of a training row, but many have another target. "
-            "So they were scored as new outcomes. If they are old ones, corrected, the scores are "
-            "too good."
-        )
-        return learned, [Notice("test_overlap", message)] * bool(known)
+        earlier, time = 0, own.design.time
+        if time is not None and hashes.last_time is not None:
+            earlier = int(np.sum(~learned & (time < hashes.last_time)))
+        said = [_NEW_OUTCOMES.format(known)] * bool(known)
+        said += [_EARLIER.format(earlier)] * bool(2 * earlier > np.sum(~learned))
+        return learned, [Notice("test_overlap", message) for message in said[:1]]
 
     def anonymous(self, schema: Schema, without_rows: bool) -> "FittedTarget":
         """With no row, and nothing that names one. `schema` is its own, hashed."""

@@ -12,7 +12,6 @@ import polars as pl
 from scipy.special import bdtrc
 
 from fivefold.arrays import Array
-from fivefold.checks.copies import chance_of_equal_rows
 from fivefold.folds import Design
 from fivefold.kernels.threads import blocks
 from fivefold.tables.rows import Rows
@@ -23,6 +22,7 @@ _LEVEL = 1e-3  # how seldom fresh rows may repeat so many training rows by chanc
 _CORRECTED = 0.02  # up to this share of known rows may have had their target corrected
 # Where more rows than this are copies that the split kept together, the table was made wrongly.
 _MOST_NATURAL_COPIES = 0.2
+_SAMPLE = 2000
 _CELLS_AT_ONCE, _A_CELL, _A_ROW = 2**18, 4e-9, 4e-7  # and the seconds for each
 
 
@@ -38,8 +38,8 @@ class TrainingHashes:
         hashes = _hashed(rows, y := targets.y)
         order = np.argsort(hashes)
         hashes, units = hashes[order], design.units[order]
-        of_features = len(y) * chance_of_equal_rows(map(pl.Series, rows.values.T))
-        of_rows = of_features * chance_of_equal_rows([pl.Series(y)])
+        of_features = len(y) * _chance_of_a_pair(rows.values)
+        of_rows = of_features * _chance_of_a_pair(y[:, None])
         return cls(
             hashes,
             _repeat_chance(hashes, units, of_rows),
@@ -108,6 +108,17 @@ def _mixed(bits: Array) -> Array:
 
 def _occurrences(ordered: Array, values: Array) -> Array:
     return np.searchsorted(ordered, values, "right") - np.searchsorted(ordered, values)
+
+
+def _chance_of_a_pair(values: Array) -> float:
+    """That two different rows are equal, if the columns are independent."""
+    chance, some = 1.0, values[:: len(values) // _SAMPLE + 1]
+    for column in some.T:
+        counts = np.unique(column, return_counts=True)[1]
+        chance *= float(counts @ (counts - 1)) / (len(some) * (len(some) - 1))
+        if chance < 1e-18:
+            break
+    return chance
 
 
 def _repeat_chance(ordered: Array, units: Array, expected: float) -> float:

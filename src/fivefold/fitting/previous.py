@@ -41,6 +41,12 @@ class Previous:
         try:
             with warnings.catch_warnings(action="ignore"):  # the new model's say the same
                 theirs = self.fitted.held_out(self._rows(problem, target, at[some]))
+            known = {one.columns for one in problem.notices if one.code == "unreadable"}
+            for one in theirs.notices:
+                if one.code == "unreadable" and one.columns not in known:
+                    raise InputError(
+                        f"It cannot read these rows as the new one does. {one.message}"
+                    )
             labels = target.task.labels(target.roles.target)
             own = self.fitted.task.value.labels(self.fitted.roles.target)
             held = theirs.held

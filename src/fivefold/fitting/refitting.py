@@ -15,13 +15,14 @@ from fivefold.fitting.previous import Previous
 from fivefold.fitting.searching import search
 from fivefold.fitting.steps import read_problem, running
 from fivefold.kernels.threads import allowed
+from fivefold.option_values import as_tuple
 from fivefold.options import DECIDING, REFIT_OPTIONS, Options, ReadingOptions, declared
 from fivefold.problem.folding import with_refit_folds
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.sampling import read_sample
 from fivefold.tables import queried
 from fivefold.tables.appending import appended
-from fivefold.tables.names import listed
+from fivefold.tables.names import listed, match
 from fivefold.tables.raw import RawTable
 from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
@@ -30,7 +31,7 @@ from fivefold.tuning.own_family import Refitted
 from fivefold.tuning.search import SearchRecord
 from fivefold.urls import is_url
 
-_OF_THE_OLD_RUN = "test", "journal", "scheduler", "trusted", "families"
+_OF_THE_OLD_RUN = "drop", "test", "journal", "scheduler", "trusted", "families"
 # Of the old budget: for training, if fewer folds allow; and that the closing steps are sized for.
 _TRAINING_SHARE, _CLOSING_SHARE = 0.15, 0.5
 _REASON = "the model that was refitted has that task"
@@ -51,6 +52,7 @@ def refit_table(
     with running(options.threads, quiet=True) as progress:
         with budget.watch.paused():
             read = read_sample(options, budget)
+        options = _with_old_drops(options, (joint or old[0].summary).options, read[0])
         problem = read_problem(options, budget, _head(old[0], changes), read)[0]
         _check_columns(old[0], problem)
         problem = with_refit_folds(problem, options, budget, _affordable_rows(lineages, budget))
@@ -69,6 +71,17 @@ def refit_table(
         if before.threshold_was_set and not changes.keys() & set(DECIDING):
             after.set_threshold(before.summary.threshold)
     return new, joint
+
+
+def _with_old_drops(options: Options, old: dict[str, Any], cells: RawTable) -> Options:
+    """What the old model was kept from stays out, if the table still has it."""
+    earlier = [*old.get("drop", ()), *(n for n in old.get("audit", ()) if n not in options.audit)]
+    present = match(map(str, earlier), cells.frame.columns)
+    related = options.related is not None
+    kept = [
+        n for n in earlier if str(n) in present or str(n).isdigit() or (related and "." in str(n))
+    ]
+    return replace(options, drop=list(dict.fromkeys([*kept, *as_tuple(options.drop)])))
 
 
 def _affordable_rows(lineages: list[Lineage], budget: Budget) -> float:

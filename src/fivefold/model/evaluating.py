@@ -17,10 +17,10 @@ from fivefold.fitted.target import FittedTarget, warn_of_training_rows
 from fivefold.model.drift import check
 from fivefold.scoring.paired import perfect_score
 from fivefold.scoring.promise import Promise, is_worse
-from fivefold.summary import Interval
+from fivefold.summary import Audit, Interval
 from fivefold.tables.levels import is_hashed
 from fivefold.tables.names import find, match
-from fivefold.tables.private import named_as_person
+from fivefold.tables.private import is_contact, named_as_person
 from fivefold.tables.raw import RawTable
 from fivefold.tables.slices import slices_of
 
@@ -52,7 +52,7 @@ class TargetEvaluation:
 
     def by(self, column: Any) -> tuple[pl.Series, list[Slice]]:
         """With the slices' labels as a column."""
-        if column not in self._sliced:
+        if (column := str(column)) not in self._sliced:
             self._sliced[column] = self._slices(column)
         return self._sliced[column]
 
@@ -81,7 +81,7 @@ class TargetEvaluation:
         }
         leading = [name for name in summary.importance if name in plain][:_SUGGESTED]
         time = None if summary.cut_offs else self.fitted.roles.time  # those all come at one time
-        names = [one["column"] for one in summary.audit or ()]
+        names = [one["column"] for one in summary.audit or () if _names_nobody(one)]
         names += [*filter(None, [time]), *leading]
         return list(match(dict.fromkeys(names), self._cells.frame.columns))
 
@@ -135,6 +135,12 @@ class Evaluation:
     def frames(self, column: Any) -> list[pl.DataFrame]:
         """For each target, a row for each slice."""
         return [_frame(*one.by(column)) for one in self.each]
+
+
+def _names_nobody(audit: Audit) -> bool:
+    levels = [str(one["level"]) for one in audit["levels"]]
+    private = named_as_person(audit["column"]) or any(n[:1] == "#" or is_contact(n) for n in levels)
+    return 0 < len(levels) <= _FEW_LEVELS and not private
 
 
 def _frame(labels: pl.Series, slices: list[Slice]) -> pl.DataFrame:

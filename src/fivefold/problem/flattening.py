@@ -29,7 +29,7 @@ from fivefold.related.planning import CUT_OFF, Planner
 from fivefold.related.stores import stores_of
 from fivefold.related.survey import RowTimes, Survey
 from fivefold.related.timing import given_clock
-from fivefold.related.trimming import pruned, with_needed_tables
+from fivefold.related.trimming import pruned, with_needed_tables, without_audited
 from fivefold.summary import CutOffs, RelatedTable
 from fivefold.tables import Reading, nondata
 from fivefold.tables.frames import is_pandas
@@ -91,7 +91,9 @@ class _Flattener:
         )
         with budget.watch.paused():
             self.cells, main = _main(cells, options)
-            self.survey = Survey(main, options, _row_times(main, options))
+            # An audited column of a related table must be derived, to be read.
+            own = [name for name in options.audit if match([str(name)], main.frame.columns)]
+            self.survey = Survey(main, replace(options, audit=own), _row_times(main, options))
             self.main = self.survey.main
             self.planner = Planner(self.survey, options)
             self.outline, self.whole = self.planner.outline(), self.survey.database()
@@ -150,6 +152,7 @@ class _Flattener:
         """With the positions of the rows that it has room for."""
         survey, database, options = self.survey, self.database, self.options
         derivation, updated = self.planner.derivation(training, until, database)
+        derivation = without_audited(derivation, options.audit)
         width = len(derivation.features) + self.main.frame.width + _CELLS_A_ROW
         most = options.max_rows or max(_FEWEST_ROWS, int(self.room / width))
         kept, sample = _thinned(labels, most, options.seed)

@@ -113,7 +113,9 @@ class Roles:
             raise InputError(f"{table.name or 'The table'} has no rows.")
         if len(kept) == 0:
             named = " or ".join(self.target_names)
-            raise InputError(f"No row has both a {named} and a weight or exposure above zero.")
+            counts = " and a weight or exposure above zero" * bool(self.weight or self.exposure)
+            said = "".join(f" {one.message}" for one in table.notices if one.code == "unreadable")
+            raise InputError(f"No row has a value of {named}{counts}.{said}")
         table, weights = table.take(kept), targets.weight
         units = table.groups(self.group) if self.group in present else np.arange(len(kept))
         time = self.times(table)

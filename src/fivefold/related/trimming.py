@@ -1,7 +1,8 @@
 """Leaves out of a derivation what tells nothing, and the tables and columns that it never reads."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -10,7 +11,9 @@ from fivefold.related.conditions import columns_in
 from fivefold.related.database import Database
 from fivefold.related.derivation import Derivation
 from fivefold.related.features import Feature
+from fivefold.related.links import split_name
 from fivefold.related.paths import Field, Path, TableSpec
+from fivefold.tables.names import match, plain
 
 
 def pruned(derivation: Derivation, features: pl.DataFrame, rows: Array) -> Derivation:
@@ -29,6 +32,20 @@ def pruned(derivation: Derivation, features: pl.DataFrame, rows: Array) -> Deriv
     return replace(
         derivation, groups=tuple(g for g in groups if g.features), own=of(derivation.own)
     )
+
+
+def without_audited(derivation: Derivation, audited: Collection[Any]) -> Derivation:
+    """Without the features of any table's column that is named as an audited one is. That which
+    is itself audited stays, and the flat table ignores it."""
+    names = [str(one) for one in audited]
+    columns = {plain(split_name(name, derivation.tables)[1]) for name in names}
+
+    def stays(one: Feature) -> bool:
+        shows = one.field is not None and plain(one.field.column) in columns
+        return not shows or bool(match([one.name], names))
+
+    groups = (replace(g, features=tuple(filter(stays, g.features))) for g in derivation.groups)
+    return replace(derivation, groups=tuple(groups))
 
 
 def with_needed_tables(derivation: Derivation, database: Database) -> Derivation:

@@ -22,6 +22,7 @@ _GRAVE = {
     "use_forecast": ("Repeating the last known value does better", "make a forecast instead"),
     "getting_worse": ("It is getting worse over time", "fit it again as new rows arrive"),
     "few_flagged": ("It seldom flags the rare class", "say what each kind of mistake costs"),
+    "flag_share": ("It cannot flag the share that was asked for", "take the top rows instead"),
     "uncertain_score": ("A few rows decide the score", "check the rows that it got most wrong"),
     "folds_overlap": ("The cross-validated scores may be too good", "choose other folds"),
     "short_budget": ("The search was short of time", "give it longer"),

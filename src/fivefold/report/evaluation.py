@@ -16,7 +16,7 @@ from fivefold.report.style import BLUE, CHANCE, ORANGE, label, name_ticks, numbe
 from fivefold.scoring.promise import is_worse
 from fivefold.tables.names import listed
 
-_ORDER = "worse", "unsure", "holds"
+_ORDER = "worse", "may_be_worse", "unknown", "holds"
 
 
 def evaluation_page(

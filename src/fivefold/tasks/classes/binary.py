@@ -24,6 +24,7 @@ from fivefold.tasks.classes.decisions import (
     flagging_threshold,
     implied_threshold,
     loss_costs,
+    share_missed,
 )
 from fivefold.tasks.classes.rare import few_flagged
 
@@ -115,6 +116,8 @@ class Binary(Classification):
     def score_notices(
         self, target: Target, metric: Metric, out_of_fold: HeldOut, test: HeldOut | None
     ) -> list[Notice]:
+        if self.share is not None:
+            return share_missed(self.share, out_of_fold)
         chosen = self.fixed is not None or out_of_fold.threshold != EVEN
         return [] if chosen else few_flagged(out_of_fold, self.labels(target), target.name)
 

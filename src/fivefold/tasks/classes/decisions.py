@@ -7,16 +7,18 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget.loops import sampled
-from fivefold.errors import InputError
+from fivefold.errors import InputError, Notice
 from fivefold.metrics.metric import Metric
 from fivefold.tables import Target
 from fivefold.tables.names import listed
 from fivefold.targets import Targets
+from fivefold.task import HeldOut
 from fivefold.tasks.own_losses import TakesOwnLoss, as_own_loss
 
 _THRESHOLDS = 60  # tried, evenly spaced in log odds
 _TIME_SHARE, _FEWEST_THRESHOLDS = 0.3, 8  # of what is left of a budget; however late it is
 _GRID_QUANTILES, _GRID_LIMITS = (0.01, 0.999), (1e-4, 1 - 1e-4)  # positives may be very rare
+_NEAR_SHARE = 0.25  # of the share that was asked for
 _SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a lucky spike loses
 
 
@@ -31,6 +33,17 @@ def flagging_threshold(share: float, targets: Targets, predictions: Array) -> fl
     above = 1 - np.cumsum(np.bincount(place, targets.weights)) / targets.weights.sum()
     last = int(np.abs(above - share).argmin())  # of the values that are not flagged
     return float(values[last] + np.append(values, 1)[last + 1]) / 2
+
+
+def share_missed(share: float, held: HeldOut) -> list[Notice]:
+    flagged = float(np.average(held.predictions > held.threshold, weights=held.targets.weights))
+    if abs(flagged - share) <= _NEAR_SHARE * share:
+        return []
+    message = (
+        f"No threshold flags {100 * share:g}% of the rows, as too many have the same probability, "
+        f"or they are too few. The nearest flags {flagged:.1%}. For an exact count, use --top."
+    )
+    return [Notice("flag_share", message)]
 
 
 def best_threshold(metric: Metric, targets: Targets, predictions: Array) -> float:
