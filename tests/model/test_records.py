@@ -158,7 +158,7 @@ def test_every_method_takes_every_form(model, frame):
     assert_allclose(model.predict_interval(rows), model.predict_interval(frame))
     assert_allclose(model.explain(rows[0]), model.explain(frame[:1]))
     assert model.evaluate(rows, training_rows=True) == model.evaluate(frame, training_rows=True)
-    assert ff.compare(model, model, rows)["rmse"]["value"] == 0
+    assert ff.compare(model, model, rows, training_rows=True)["rmse"]["value"] == 0
     assert model.predict([]).shape == (0,)
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(rows), model.predict(rows))
 

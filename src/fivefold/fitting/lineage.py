@@ -19,8 +19,8 @@ class Lineage:
     weights: tuple[float, ...]
     shares: tuple[float, ...]  # of a fold's rows, that each trained on
     loss: Any  # None for a user's own, which is not kept
-    periods: Sequence[PeriodScores] = ()  # in time order; from format 3
-    row_seconds: float | None = None  # of one core, to train every member, for each row
+    periods: Sequence[PeriodScores]  # in time order; from format 3
+    row_seconds: float | None  # of one core, to train every member, for each row
 
     @classmethod
     def of(cls, found: SearchResult, periods: Sequence[PeriodScores]) -> "Lineage":

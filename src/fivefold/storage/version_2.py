@@ -167,6 +167,7 @@ _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     ),
     "Roles": _roles,
     "Plan": _plan,
+    "Lineage": lambda old: Stored("Lineage", old | {"periods": (), "row_seconds": None}),
     "Model": _model,
     "SeveralModel": _several_model,
     "Blends": lambda old: _deferred(None),  # these two are now made from the targets' own

@@ -28,9 +28,7 @@ TYPES = {
     ),
     "Foreign": declared("storage.objects.Foreign", optional="value skops"),
     "Deferred": declared("storage.objects.Deferred", "value"),
-    "Lineage": declared(
-        "fitting.lineage.Lineage", "plans weights shares loss", optional="periods row_seconds"
-    ),
+    "Lineage": declared("fitting.lineage.Lineage", "plans weights shares loss periods row_seconds"),
     "Histogram": declared(
         "fitted.sketch.Histogram", "position measure edges words counts design_effect novelty"
     ),
