@@ -40,7 +40,7 @@ def main():
         "mlflow": lambda: ff.mlflow.save_model(model, "folder"),
         "onnx": lambda: model.export("model.onnx"),
         "rl": lambda: ff.learn_policy("CartPole-v1"),
-        "serve": lambda: serve(model, "127.0.0.1", 0, print),
+        "serve": lambda: serve(Path("model.ff"), ff.load, "127.0.0.1", 0, print),
         "skops": lambda: fit(families=LogisticRegression()).save("own.ff"),
         "sql": lambda: ff.read_table("sqlite:///empty.db", query="select 1"),
         "stats": lambda: ff.read_table("table.sav"),
