@@ -178,9 +178,13 @@ class Summary(RunSummary):
     objects: dict[str, str]  # Python for those of them that were objects
 
     @property
+    def scores(self) -> dict[str, Interval]:
+        """The test's; or without one, the estimate of the chosen metric."""
+        return self.test["scores"] if self.test else {self.metric: self.estimate}
+
+    @property
     def score(self) -> Interval:
-        """By the chosen metric: the test's, or without one the estimate."""
-        return self.test["scores"][self.metric] if self.test else self.estimate
+        return self.scores[self.metric]
 
     def split_by(self, role: str) -> str | None:
         """The column of the `time` or the `group`. An older file has only its options to say."""

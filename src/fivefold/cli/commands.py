@@ -33,7 +33,7 @@ from fivefold.cli.flags import (
 from fivefold.cli.forecast import forecast
 from fivefold.cli.monitoring import check, compare, evaluate, refit
 from fivefold.cli.signals import stopping_gracefully
-from fivefold.cli.terminal import print_json, quoted, say, warn_of, write_each
+from fivefold.cli.terminal import quoted, save_and_show, say, warn_of, write_each
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions, RelatedOptions
 from fivefold.urls import shown
 
@@ -93,13 +93,10 @@ def fit(
         always_shown.set(True)
         model = ff.fit(table, target if len(target) > 1 else target[0], **as_options(flags))
         path = out or free_name(table, ".ff")  # the name may have been taken meanwhile
-        with write_each({path: model.save} | ({report: model.report} if report else {})):
-            warn_of(model.summary)
-            print_json(model.summary) if as_json else show_fit(model)
-    saved = f"Saved the model to {path}" + (f" and the report to {report}." if report else ".")
+        save_and_show(model, path, report, show_fit, as_json)
     related = "".join(f" --related {quoted(shown(one))}" for one in flags["related"] or ())
     then = f"Next: fivefold predict {quoted(path)} new.csv{related} --out predictions.csv"
-    say(saved, then, aside=as_json)
+    say(then, aside=as_json)
 
 
 app.command()(forecast)

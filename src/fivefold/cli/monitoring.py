@@ -24,7 +24,7 @@ from fivefold.cli.flags import (
     table,
     with_flags,
 )
-from fivefold.cli.terminal import print_json, say, warn_of, write_each
+from fivefold.cli.terminal import print_json, save_and_show, say, write_each
 from fivefold.options import REFIT_OPTIONS, Options
 
 TrainingRows = Annotated[
@@ -145,13 +145,6 @@ def refit(
     if report:
         outputs.file(report, "report")
     new = load_model(model, trusted).refit(tables, **as_options(flags))
-    path = out or free_name(model, ".ff")
-    with write_each({path: new.save} | ({report: new.report} if report else {})):
-        warn_of(new.summary)
-        print_json(new.summary) if as_json else show_refit(new)
-    say(
-        f"Saved the model to {path}" + f" and the report to {report}" * bool(report) + ".",
-        aside=as_json,
-    )
+    save_and_show(new, out or free_name(model, ".ff"), report, show_refit, as_json)
     if strict and any(one.summary.previous.get("verdict") == "worse" for one in new._fitted):
         raise typer.Exit(1)

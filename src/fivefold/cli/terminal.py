@@ -50,3 +50,14 @@ def write_each(writers: dict[Path, Callable[[Path], None]]) -> Iterator[None]:
     yield
     if failures:
         raise InputError(" ".join(failures + written))
+
+
+def save_and_show(
+    model: Any, path: Path, report: Path | None, show: Callable[[Any], None], as_json: bool
+) -> None:
+    """The end of `fit` and of `refit`."""
+    with write_each({path: model.save} | ({report: model.report} if report else {})):
+        warn_of(model.summary)
+        print_json(model.summary) if as_json else show(model)
+    also = f" and the report to {report}" if report else ""
+    say(f"Saved the model to {path}{also}.", aside=as_json)

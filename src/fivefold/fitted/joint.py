@@ -50,10 +50,7 @@ class Joint:
             "training_rows": self.training_rows,
             "columns": {name: kind for name, kind in first["columns"].items() if name not in names},
             "test": self.tested and averaged(every("test")) | {"rows": self.tested},
-            "targets": {
-                own.target: own.test["scores"] if own.test else {own.metric: own.estimate}
-                for own in each
-            },
+            "targets": {own.target: own.scores for own in each},
             "winner": None,
             "options": self.options,
             "importance": mean_importance(every("importance")),

@@ -19,11 +19,6 @@ from fivefold.task import HeldOut
 _NOTABLE = 0.1
 
 
-def stated_scores(summary: Summary) -> dict[str, Interval]:
-    """The test's; or without a test, the estimate of the chosen metric."""
-    return summary.test["scores"] if summary.test else {summary.metric: summary.estimate}
-
-
 @dataclass(frozen=True, eq=False)
 class Promise:
     metrics: list[Metric]  # the chosen one first
@@ -33,7 +28,7 @@ class Promise:
     @classmethod
     def of(cls, summary: Summary, metrics: list[Metric]) -> "Promise":
         """An old file's scores of labels may be those at another threshold, and so are none."""
-        stated, stale = stated_scores(summary), summary.scored_at != summary.threshold
+        stated, stale = summary.scores, summary.scored_at != summary.threshold
         lost = {metric.name for metric in metrics if stale and metric.needs == "predictions"}
         known = {n: s for n, s in stated.items() if n not in lost and s["value"] is not None}
         return cls(metrics, known, summary.test["constant"] if summary.test else {})
