@@ -1,11 +1,9 @@
 """A pretrained text encoder: where its files are, and the check that they have not changed."""
 
-import glob
-import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +25,7 @@ from fivefold.runtime.encoder_settings import (
     Layer,
     read_json,
 )
+from fivefold.runtime.hub import checksum_of, downloaded
 from fivefold.storage import stored
 
 _NETWORKS = "onnx/model.onnx", "model.onnx", "model.safetensors"  # the first that is there is used
@@ -97,28 +96,12 @@ def _folder(name: str, revision: str | None, files: Sequence[str]) -> Path:
 
 def _downloaded(name: str, revision: str | None, files: Sequence[str]) -> Path:
     """The folder in the hub's cache, with the tokenizer and those of the files that exist."""
-    hub = require("huggingface_hub", "text")
-    patterns = [TOKENIZER, *map(glob.escape, files)]  # it warns if none matches
-    download = partial(hub.snapshot_download, name, revision=revision, allow_patterns=patterns)
-    try:
-        return Path(download())
-    except Exception as error:  # for a proxy's error, the library does not look in its cache
-        with suppress(OSError, ValueError):
-            return Path(download(local_files_only=True))
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"The text encoder {name} is no folder, and could not be had from the Hugging Face "
-            f"hub: {cause}"
-        ) from None
+    files = [TOKENIZER, *files]  # it warns if none matches
+    return downloaded(f"The text encoder {name}", name, revision, files, "text")
 
 
 def _digest(folder: Path, network: str, files: Sequence[str] | None) -> str:
-    digest = hashlib.sha256()
-    for path in (folder / name for name in (network, TOKENIZER, POOLING, *(files or ()))):
-        if path.is_file():
-            with open(path, "rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
+    return checksum_of(folder, (network, TOKENIZER, POOLING, *(files or ())))
 
 
 def _tokenizer(folder: Path, settings: EncoderSettings) -> tuple[Callable[[str], list[int]], int]:
@@ -126,10 +109,11 @@ def _tokenizer(folder: Path, settings: EncoderSettings) -> tuple[Callable[[str],
     tokenizers, saved = require("tokenizers", "text"), read_json(folder / TOKENIZER)
     if settings.normalizer:
         saved["normalizer"] = json.loads(settings.normalizer)
+    cut = {"max_length": settings.most_tokens, "direction": settings.cut_end.title(), "stride": 0}
+    saved |= {"padding": None, "truncation": cut | {"strategy": "LongestFirst"}}
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(saved))
-    tokenizer.padding = None
-    tokenizer.truncation = tokenizers.Truncation(settings.most_tokens, direction=settings.cut_end)
-    compiled = tokenizer.compile()
+    # Chronos needs a release before 1.0, in which a tokenizer encodes as it is.
+    compiled = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
     def tokens(text: str) -> list[int]:
         return list(compiled.encode(settings.prompt + text).ids) or [0]
