@@ -18,11 +18,15 @@ import polars as pl
 from fivefold import storage
 from fivefold._version import __version__
 from fivefold.errors import InputError, require, unknown
+from fivefold.forecasting.forecaster import Forecaster
 from fivefold.model.model import Model
 from fivefold.model.signature import inputs_of, tried
 from fivefold.runtime.pretrained import PretrainedEncoder
+from fivefold.series.bands import LEVEL
+from fivefold.series.chronos import Chronos
 from fivefold.storage.documents import Writer, is_ours
 from fivefold.storage.foreign import to_skops
+from fivefold.tables.inputs import Input
 
 __all__ = ["load_model", "log_model", "save_model"]
 
@@ -32,7 +36,7 @@ _METHODS = ["predict", "predict_proba", "predict_interval", "predict_quantiles"]
 
 
 def save_model(
-    model: Model,
+    model: Model | Forecaster,
     path: str | os.PathLike[str],
     *,
     rows: bool | None = None,
@@ -48,7 +52,7 @@ def save_model(
     """Write a folder that `mlflow.pyfunc.load_model` opens, with the signature and the scores.
 
     Args:
-        model: From `fit` or `load`.
+        model: From `fit`, `forecast` or `load`.
         path: A folder that is new or empty.
         rows: As in `Model.save`.
         signature: MLflow's `ModelSignature`, or False for none. By default, the model's columns.
@@ -68,7 +72,7 @@ def save_model(
     described = mlflow_model or mlflow.models.Model()
     described.signature = _signature(model) if signature is None else signature or None
     described.metadata = {"scores": _scores(model)} | (metadata or described.metadata or {})
-    kinds = {one.name: one.kind for one in inputs_of(model)}
+    kinds = {one.name: one.kind for one in _inputs(model)}
     with _whole_folder(folder) as draft:
         try:
             _write_environment(draft, model, conda_env, pip_requirements, extra_pip_requirements)
@@ -109,11 +113,11 @@ def _whole_folder(folder: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {folder}: {error.strerror}.") from None
 
 
-def log_model(model: Model, name: str = "model", **options: Any) -> Any:
+def log_model(model: Model | Forecaster, name: str = "model", **options: Any) -> Any:
     """Log the model, and its scores as metrics, to the active run or else to a run of its own.
 
     Args:
-        model: From `fit` or `load`.
+        model: From `fit`, `forecast` or `load`.
         name: Of the logged model.
         options: Those of `save_model`, and of MLflow's, such as `registered_model_name` or `tags`.
 
@@ -128,22 +132,26 @@ def log_model(model: Model, name: str = "model", **options: Any) -> Any:
     return logged
 
 
-def load_model(model_uri: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) -> Model:
-    """The `Model` itself, from a folder or a URI that MLflow knows. `trusted` is as in `load`."""
+def load_model(model_uri: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) -> Any:
+    """What was saved, from a folder or a URI that MLflow knows. `trusted` is as in `load`."""
     folder = require("mlflow", "mlflow").artifacts.download_artifacts(os.fspath(model_uri))
     return storage.load(Path(folder, _FILE), trusted=trusted)
 
 
 @dataclass(frozen=True)
 class _Pyfunc:
-    model: Model
+    model: Model | Forecaster
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> Any:
+        if isinstance(self.model, Forecaster):
+            return self.model._answers(rows, level=(params or {}).get("level", LEVEL))[
+                0
+            ].to_pandas()
         if (method := (params or {}).get("method", "predict")) not in _METHODS:
             raise unknown("method", method, _METHODS)
         return getattr(self.model, method)(rows)
 
-    def get_raw_model(self) -> Model:
+    def get_raw_model(self) -> Model | Forecaster:
         return self.model
 
 
@@ -153,27 +161,43 @@ def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> _Pyfu
 
 
 def _mlflow_for(model: Any) -> Any:
-    if not isinstance(model, Model):
-        raise InputError(f"Give a model from fit or load, not this {type(model).__name__}.")
+    if not isinstance(model, Model | Forecaster):
+        raise InputError(
+            f"Give a model from fit, forecast or load, not this {type(model).__name__}."
+        )
     return require("mlflow", "mlflow")
 
 
-def _signature(model: Model) -> Any:
+def _inputs(model: Model | Forecaster) -> list[Input]:
+    return inputs_of(model) if isinstance(model, Model) else model._source.inputs(model._history)
+
+
+def _signature(model: Model | Forecaster) -> Any:
     """Columns are typed Any: as doubles, MLflow would refuse whole numbers, and "5 kg"."""
     from mlflow.models import infer_signature
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
-    signature = infer_signature(None, tried(model, model.predict), {"method": "predict"})
-    signature.inputs = Schema([ColSpec(AnyType(), one.name) for one in inputs_of(model)])
+    optional: Sequence[str] = ()
+    if isinstance(model, Model):
+        signature = infer_signature(None, tried(model, model.predict), {"method": "predict"})
+    else:
+        signature, source = infer_signature(None, None, {"level": LEVEL}), model._source
+        signature.outputs = Schema(
+            [ColSpec(AnyType(), name) for name in model._warmed_up().columns]
+        )
+        optional = () if source.known else source.reader.time * bool(source.reader.series)
+    names = [one.name for one in _inputs(model)]
+    signature.inputs = Schema([ColSpec(AnyType(), name, name not in optional) for name in names])
     return signature
 
 
-def _scores(model: Model) -> dict[str, float]:
+def _scores(model: Model | Forecaster) -> dict[str, float]:
     """Such as test_auc, test_auc_low and estimated_auc, in the letters that MLflow allows."""
     summary = model.summary
     tested = summary["test"]["scores"] if summary["test"] else {}
     scores = {f"test_{metric}": score for metric, score in tested.items()}
-    scores[f"estimated_{summary['metric']}"] = summary["estimate"]
+    if "estimate" in summary:
+        scores[f"estimated_{summary['metric']}"] = summary["estimate"]
     return {
         re.sub(r"[^\w.-]", "_", name) + suffix: score[key]
         for name, score in scores.items()
@@ -182,7 +206,7 @@ def _scores(model: Model) -> dict[str, float]:
     }
 
 
-def _write_environment(folder: Path, model: Model, conda: Any, given: Any, extra: Any) -> None:
+def _write_environment(folder: Path, model: Any, conda: Any, given: Any, extra: Any) -> None:
     import yaml
     from mlflow.utils import environment
 
@@ -202,13 +226,15 @@ def _write_environment(folder: Path, model: Model, conda: Any, given: Any, extra
     environment._PythonEnv.current().to_yaml(folder / "python_env.yaml")
 
 
-def _requirements(model: Model) -> list[str]:
+def _requirements(model: Any) -> list[str]:
     """Another library's estimator is sure to load only in the version that saved it."""
     writer, extras, modules = Writer(), {"mlflow"}, set()
     writer.write(model)
     for _, part in writer.seen.values():
         if isinstance(part, PretrainedEncoder):
             extras.add("text")
+        elif isinstance(part, Chronos):
+            extras.add("pretrained")
         elif isinstance(part, storage.Foreign) and (types := _foreign_types(part.value)):
             extras.add("skops")
             modules |= {"sklearn", "skops", *(name.partition(".")[0] for name in types)}

@@ -203,7 +203,7 @@ class Summary(RunSummary):
 
 @dataclass(frozen=True, kw_only=True)
 class ForecastSummary(RunSummary):
-    time: str
+    time: str | list[str]
     series: list[str]
     known: list[str]
     series_count: int
@@ -216,6 +216,11 @@ class ForecastSummary(RunSummary):
     backtest: dict[str, Any] | None
     test: dict[str, Any] | None
     weights: dict[str, float]  # by family
+    absent: str | None = None
+    holidays: str | None = None
+    totals: bool | None = None
+    peers: str | None = None  # the column that groups the series
+    pretrained: dict[str, Any] | None = None
 
 
 def shown_objects(objects: dict[str, str]) -> dict[str, Any]:

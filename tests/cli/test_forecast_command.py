@@ -52,3 +52,21 @@ def test_without_out_the_output_is_only_csv(run, sales):
 def test_mistakes_are_refused_before_the_search(run, sales, flags, message):
     code, _, errors = run("forecast", sales, *flags)
     assert code == 2 and message in errors and "Searching" not in errors
+
+
+def test_it_explains_and_is_evaluated(run, sales):
+    lines = Path(sales).read_text().splitlines()
+    Path("old.csv").write_text(
+        "\n".join(line for line in lines if ";2022-1" not in line and "2023" not in line)
+    )
+    more = "--known", "price", "--future", sales, "--explain", "--out", "next.csv", "--save", "f.ff"
+    for _ in range(2):  # its own output may be replaced
+        code, out, _ = run("forecast", "old.csv", *ASKED, *QUICK, *more)
+        assert code == 0 and "aims at the mean" in out
+    written = pl.read_csv("next.csv")
+    assert written["prediction"].to_list() == pytest.approx(written[:, 5:].sum_horizontal())
+    code, out, _ = run("evaluate", "f.ff", sales, "--json")
+    assert code == 0 and json.loads(out)["mae"]["value"] < 2
+    Path("new.csv").write_text("shop;month;price;units\n007;2022-10;3;999")
+    code, out, _ = run("evaluate", "f.ff", "new.csv", "--strict")
+    assert code == 1 and "is clearly worse" in out

@@ -18,7 +18,10 @@ def answers(saved, rows):
 
 def _asked(saved, rows):
     if isinstance(saved, ff.Forecaster):
-        return {"forecast": saved.predict().select("prediction", "low", "high").to_numpy()}
+        if saved._pipeline.pretrained:  # whose weights are not here
+            return {"checksum": [saved._pipeline.pretrained.model.checksum]}
+        answer = saved.predict(rows or None)
+        return {"forecast": answer.select("prediction", "low", "high").to_numpy()}
     if hasattr(saved, "act"):
         return {"actions": [saved.act(row) for row in rows]}
     if not isinstance(saved, ff.Model):

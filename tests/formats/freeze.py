@@ -20,7 +20,9 @@ from shops import shop
 
 import fivefold as ff
 from fivefold import features, hypotheses, losses, optimizers, penalties
+from fivefold.forecasting.pipeline import Pretrained
 from fivefold.runtime.pretrained import PretrainedEncoder
+from fivefold.series.chronos import Chronos
 from fivefold.tuning.families import FAMILIES
 
 FIRST = Path(__file__).resolve().parent / "version_1"
@@ -183,6 +185,31 @@ def forecasters():
     for name, dates in calendars.items():
         table = pl.DataFrame({"date": dates, "y": 20 + rng.standard_normal(len(dates)).cumsum()})
         yield name, (ff.forecast(table, "y", time="date", horizon=3, families="ets", trials=1), [])
+    yield "demand", (fitted := demand(series=["store", "item"], holidays="US", totals=True))
+    named = Pretrained(Chronos("amazon/chronos-2", "0" * 40, "0" * 64), 0.5, 0.5)
+    yield (
+        "chronos",
+        (replace(fitted[0], _pipeline=replace(fitted[0]._pipeline, pretrained=named)), []),
+    )
+
+
+def demand(**options):
+    """With rows of the days ahead."""
+    day, k = np.tile(np.arange(63), 4), np.arange(4).repeat(63)
+    offer = rng.random(len(day)) < 0.2
+    dates = (np.datetime64("2024-05-06") + day.astype("timedelta64[D]")).astype(str)
+    table = pl.DataFrame({"store": k // 2, "item": k % 2, "date": dates, "offer": offer})
+    table = table.with_columns(y=rng.poisson((20 + 10 * k + 20 * offer) * (day % 7 < 6)))
+    options |= {
+        "time": "date",
+        "horizon": 3,
+        "known": "offer",
+        "families": "linear,ets",
+        "trials": 2,
+    }
+    fitted = ff.forecast(table.filter(day < 60), "y", journal="demand.journal", **options)
+    Path("demand.journal.lock").unlink(missing_ok=True)
+    return fitted, table.filter(day >= 60).drop("y").to_dicts()
 
 
 def learners():

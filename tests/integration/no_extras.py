@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 PYPROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
-ABSENT = """dask distributed fastapi gymnasium huggingface_hub mlflow onnx onnxruntime pandas
-duckdb psycopg pyreadstat safetensors skops sqlalchemy sympy tokenizers uvicorn"""
+ABSENT = """chronos dask distributed fastapi gymnasium huggingface_hub mlflow onnx onnxruntime
+pandas duckdb psycopg pyreadstat safetensors skops sqlalchemy sympy tokenizers torch uvicorn"""
 
 
 class Absent(PathFinder):
@@ -32,6 +32,11 @@ def main():
     model.report("report.html")
     assert "Gentoo" in model.predict(ff.example_table())
 
+    days = "".join(f"2024-12-{day},{day % 7}\n" for day in range(10, 30))
+    Path("t.csv").write_text("t,y\n" + days)
+    quick = {"time": "t", "horizon": 2, "trials": 1, "families": "ets"}
+    assert len(ff.forecast("t.csv", "y", holidays="US-CA", **quick).predict()) == 2
+
     Path("empty.db").touch()
     Path("table.sav").write_bytes(b"$FL2@(#) SPSS DATA FILE".ljust(200, b"\0"))
     symbolic = ff.Learner(optimizer=ff.optimizers.LBFGS(), gradient="symbolic")
@@ -39,6 +44,7 @@ def main():
         "dask": lambda: fit(scheduler="inproc://nowhere"),
         "mlflow": lambda: ff.mlflow.save_model(model, "folder"),
         "onnx": lambda: model.export("model.onnx"),
+        "pretrained": lambda: ff.forecast("t.csv", "y", time="t", horizon=1, pretrained="a/b"),
         "rl": lambda: ff.learn_policy("CartPole-v1"),
         "serve": lambda: serve(Path("model.ff"), ff.load, "127.0.0.1", 0, print),
         "skops": lambda: fit(families=LogisticRegression()).save("own.ff"),

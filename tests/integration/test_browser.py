@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 from report import awkward
+from shop import stores
 
 import fivefold as ff
 
@@ -59,4 +60,25 @@ def test_a_page_is_quiet_fits_the_screen_and_shows_names_as_typed(browser, about
     assert kind == "text" or awkward.JAPANESE in shown
     assert page.locator("figure").count() == page.locator("figure > figcaption").count() > 0
     assert (events, requests) == ([], [path.as_uri()])
+    page.close()
+
+
+def test_a_forecast_s_page_shows_the_series_that_is_chosen(browser, tmp_path):
+    (forecaster, _, later), path = stores(totals=True), tmp_path / "page.html"
+    forecaster.report(path, later)
+    page, events = browser.new_page(viewport={"width": 360, "height": 800}), []
+    for event in ("console", "pageerror"):
+        page.on(event, lambda happened: events.append(happened))
+    page.goto(path.as_uri())
+    page.get_by_text("step by step").click()
+    answer = forecaster.predict(later)
+    for label, rows in {"Total of all": answer[-3:], "<b>A, 1": answer[3:6]}.items():
+        page.get_by_label("Show").select_option(label=label)
+        shown = [line.split("\t") for line in page.inner_text("#steps").splitlines()]
+        assert [row[0] for row in shown] == rows["when"].cast(str).to_list()
+        assert [float(row[1]) for row in shown] == pytest.approx(rows["prediction"], rel=0.005)
+    (least_sure := page.locator("[data-series]").first).click()
+    assert page.get_attribute("#chart", "aria-label") == least_sure.inner_text()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert (events, page.evaluate(ILLEGIBLE)) == ([], [])
     page.close()

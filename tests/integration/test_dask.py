@@ -9,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 from frames import codes, mixed
 from numpy.testing import assert_array_equal
+from shop import stores
 from sklearn.linear_model import Ridge
 
 import fivefold as ff
@@ -42,6 +43,13 @@ def test_a_user_s_family_and_loss_go_to_the_workers(client):
     remote = ff.fit(frame, "y", scheduler=client, **options)
     assert {"linear", "Ridge"} <= {row["family"] for row in remote.summary["leaderboard"]}
     assert_array_equal(remote.predict(frame), ff.fit(frame, "y", **options).predict(frame))
+
+
+def test_a_forecast_runs_on_the_workers(client):
+    options, before = {"families": None, "trials": 6}, sum(tasks_done(client).values())
+    (remote, _, later), (local, _, _) = stores(scheduler=client, **options), stores(**options)
+    assert sum(tasks_done(client).values()) > before
+    assert remote.predict(later).equals(local.predict(later))
 
 
 def test_both_workers_give_the_local_result_and_keep_no_rows(client, local):

@@ -11,6 +11,7 @@ from frames import PENGUINS
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_array_equal
 from packaging.requirements import Requirement
+from shop import stores
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
@@ -184,3 +185,17 @@ def test_the_folder_names_no_one_unless_asked_to(tmp_path):
     for options, named in (({}, False), ({"rows": True}, True)):
         ff.mlflow.save_model(model, folder := tmp_path / str(named), **options)
         assert any(b"qxz" in file.read_bytes() for file in folder.iterdir()) == named
+
+
+@pytest.mark.parametrize("known", ["offer", None])
+def test_a_forecaster_is_logged_and_answers_for_rows_of_the_days_ahead(known):
+    forecaster, _, later = stores(known=known)
+    logged = ff.mlflow.log_model(forecaster)
+    loaded, rows = (
+        mlflow.pyfunc.load_model(logged.model_uri),
+        later if known else later[::3][["store", "item"]],
+    )
+    answer = pl.from_pandas(loaded.predict(rows, params={"level": 0.5}))
+    assert answer[:, -3:].equals(forecaster.predict(later, level=0.5)[:, -3:])
+    assert ff.mlflow.load_model(logged.model_uri).summary == forecaster.summary
+    assert "test_bias" in loaded.metadata.metadata["scores"]

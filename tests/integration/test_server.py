@@ -22,6 +22,7 @@ from frames import mixed
 from playwright.sync_api import expect, sync_playwright
 from report import awkward
 from report.awkward import JAPANESE, LONG, MATHS, SCRIPT
+from shop import stores
 from shops import buyers, shop
 
 import fivefold as ff
@@ -301,3 +302,14 @@ def test_after_a_kill_every_answered_request_is_in_the_log(two_models, tmp_path)
                 answered += 2000
         assert len(ff.read_table(log)) > answered
     assert answered
+
+
+def test_a_forecaster_is_served_and_logged(tmp_path):
+    (forecaster, _, later), path = stores(), tmp_path / "sales.ff"
+    forecaster.save(path)
+    with serving(path, "--log", tmp_path / "log.jsonl") as (_, port):
+        status, reply = ask(port, later.to_dict("records"))
+        OpenAPI.model_validate(ask(port, path="/openapi.json")[1])
+    expected = forecaster.predict(later)["prediction"].to_list()
+    assert (status, [row["prediction"] for row in reply["rows"]]) == (200, expected)
+    assert ff.read_table(tmp_path / "log.jsonl")["prediction"].to_list() == pytest.approx(expected)

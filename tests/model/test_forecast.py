@@ -1,6 +1,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.forecasting.sealing import read_series, seal_series
 from fivefold.forecasting.windows import TrainingWindows, WindowCounts
+from fivefold.series.limits import Limits
 from fivefold.series.options import ForecastOptions
+from fivefold.series.peers import Likeness
 from fivefold.tuning.warmup import gauge
 
 HORIZON = 7
@@ -88,7 +91,12 @@ def test_changing_the_future_changes_no_feature_or_scale_before_it():
     def lessons(table):
         options = ForecastOptions(table, "units", known="offer", test_size=0, **SHOPS)
         problem = seal_series(read_series(options), options)
-        return TrainingWindows.of(problem.train, problem.framing, WindowCounts(200, 2000), seed=0)
+        # Which columns group the series, and how alike they are, is learned from all training rows.
+        framing = replace(
+            problem.framing, likeness=Likeness(0.5, 0.2, 1.0), limits=Limits(False, np.inf, ())
+        )
+        snapshot = replace(problem.train, framing=framing)
+        return TrainingWindows.of(snapshot, WindowCounts(200, 2000), "rmsse", seed=0)
 
     table = PAST.drop(index=range(40, 90, 6))
     later = table.day > table.day.max() - pd.Timedelta(days=20)
@@ -126,14 +134,30 @@ def test_bands_hold_their_share_and_widen():
         assert (high - low)[:, 5].mean() > 2 * (high - low)[:, 0].mean()
 
 
-def test_many_zeros_get_their_mean():
+def test_bands_hold_at_steps_that_no_backtest_reaches():
+    walks = 500 + np.random.default_rng(0).normal(size=(300, 54)).cumsum(axis=1)
+    table = pl.DataFrame({"s": np.arange(300).repeat(24), "t": np.tile(np.arange(24), 300)})
+    table = table.with_columns(y=walks[:, :24].ravel())
+    answer = ff.forecast(table, "y", time="t", horizon=30, series="s", **CLASSICAL).predict()
+    low, high = (answer[end].to_numpy().reshape(-1, 30) for end in ("low", "high"))
+    held = ((low <= walks[:, 24:]) & (walks[:, 24:] <= high)).mean(axis=0)
+    assert held.min() > 0.7 and held.max() < 0.9
+
+
+@pytest.mark.parametrize("sold", [0.2, 0.7])
+def test_lumpy_sales_get_their_mean_unless_the_median_is_asked_for(sold):
     rng = np.random.default_rng(0)
-    table = PAST.assign(units=rng.poisson(3, len(PAST)) * (rng.random(len(PAST)) < 0.2))
+    table = shops(count=24)
+    table = table.assign(units=rng.geometric(1 / 3, len(table)) * (rng.random(len(table)) < sold))
     forecaster = ff.forecast(table, "units", **SHOPS | CLASSICAL)
     answer = forecaster.predict()
     assert forecaster.summary["metric"] == "rmsse"
-    assert answer["prediction"].mean() == pytest.approx(0.6, abs=0.2)
+    assert answer["prediction"].mean() == pytest.approx(3 * sold, rel=0.15)
     assert answer["low"].min() == 0
+    bias = forecaster.summary["test"]["scores"]["bias"]
+    assert bias["low"] < 0 < bias["high"]
+    median = ff.forecast(table, "units", metric="mae", families="linear", trials=1, **SHOPS)
+    assert median.predict()["prediction"].mean() < 0.8 * 3 * sold
 
 
 def test_short_and_constant_series_get_sensible_forecasts(forecaster):
@@ -189,13 +213,86 @@ def test_a_series_with_no_value_is_named(forecaster):
     assert 2 not in answer["shop"]
 
 
+def test_reasons_add_up_and_name_the_known_column(forecaster):
+    reasons = forecaster.explain(FUTURE)
+    assert reasons.columns[2:] == ["level", "season", "holiday", "offer", "adjustment"]
+    assert_allclose(reasons[:, 2:].sum_horizontal(), forecaster.predict(FUTURE)["prediction"])
+    size = 10.0 ** (1 + FUTURE.shop.to_numpy() % 3)
+    assert_allclose(reasons["offer"] / size, 0.55 * FUTURE.offer, atol=0.15)
+    weekend = FUTURE.day.dt.day_of_week.to_numpy() >= 5
+    assert_allclose(reasons["season"] / size, 0.3 * (weekend - 2 / 7), atol=0.08)
+
+
+def test_actual_values_are_scored_as_they_arrive(forecaster):
+    answer = (
+        forecaster.predict(FUTURE)
+        .to_pandas()
+        .merge(FUTURE.reset_index(drop=True)[["units"]], left_index=True, right_index=True)
+    )
+    early = FUTURE.day < FUTURE.day.min() + pd.Timedelta(days=3)
+    scores = forecaster.evaluate(pd.concat([PAST, FUTURE[early]]), strict=True)
+    seen = answer[early.to_numpy()]
+    assert scores["mae"]["value"] == pytest.approx((seen.prediction - seen.units).abs().mean())
+    assert scores["bias"]["value"] == pytest.approx(seen.prediction.sum() / seen.units.sum() - 1)
+    assert scores["coverage"]["value"] == seen.units.between(seen.low, seen.high).mean()
+    assert scores["rmsse"]["expected"] == forecaster.summary["test"]["scores"]["rmsse"]["value"]
+    assert scores["rmsse"]["worse"] is False
+    assert forecaster.evaluate(FUTURE.assign(units=1.5 * FUTURE.units), strict=True)["rmsse"][
+        "worse"
+    ]
+    with pytest.raises(ff.InputError, match="ends at 2024-06-23"):
+        forecaster.evaluate(PAST)
+
+
+def test_past_the_horizon_it_is_scored_from_later_origins():
+    table = shops(count=2)
+    earlier, last = split(table)
+    forecaster = ff.forecast(split(earlier)[0], "units", **SHOPS | CLASSICAL)
+    answers = pl.concat([forecaster.predict(), forecaster.predict(history=earlier)])
+    errors = answers["prediction"].to_numpy() - pd.concat([split(earlier)[1], last]).units
+    assert forecaster.evaluate(table)["mae"]["value"] == pytest.approx(errors.abs().mean())
+
+
+def test_odd_known_values_are_met_as_a_model_meets_them():
+    table = shops().assign(price=lambda rows: 4 - rows.offer + rows.index % 3 / 10)
+    past, future = split(table)
+    forecaster = ff.forecast(past, "units", known="price", **SHOPS | CLASSICAL)
+    with pytest.warns(UserWarning, match="'price' lie far outside the range"):
+        forecaster.predict(future.assign(price=100 * future.price))
+    blank = future.index % 5 == 0
+    with pytest.warns(UserWarning, match="'price' is missing in some steps ahead"):
+        unsure = forecaster.predict(future.assign(price=future.price.mask(blank)))
+    sure = forecaster.predict(future)
+    assert unsure.filter(~blank).equals(sure.filter(~blank))
+    widths = [(answer["high"] - answer["low"]).filter(blank) for answer in (unsure, sure)]
+    assert (widths[0] > 1.5 * widths[1]).all()
+
+
+def test_a_journal_resumes_and_refuses_another_search(forecaster, tmp_path):
+    journal = tmp_path / "search.ffj"
+    ff.forecast(PAST, "units", journal=journal, **SEARCH | {"trials": 4})
+    resumed = ff.forecast(PAST, "units", journal=journal, **SEARCH)
+    assert resumed.predict(FUTURE).equals(forecaster.predict(FUTURE))
+    written = journal.read_bytes()
+    ff.forecast(PAST, "units", journal=journal, **SEARCH)
+    assert journal.read_bytes() == written
+    with pytest.raises(ff.InputError, match="horizon was 7 and is now 5"):
+        ff.forecast(PAST, "units", journal=journal, **SEARCH | {"horizon": 5})
+    with pytest.raises(ff.InputError, match="training rows differ"):
+        ff.forecast(PAST[1:], "units", journal=journal, **SEARCH)
+    with pytest.raises(ff.InputError, match="task was 'forecast'"):
+        ff.fit(PAST, "units", journal=journal, trials=1)
+    assert journal.read_bytes() == written
+
+
 def test_the_report_draws_the_series_and_shows_names_as_text(tmp_path):
     table = PAST[PAST.shop < 2].assign(shop=lambda rows: rows.shop.map({0: "<b>$x$", 1: "B"}))
     ff.forecast(table, "units", **SHOPS | CLASSICAL).report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<svg") == 3
+    assert page.count("<figure") == 3
     assert (
-        "on average" in page.partition("<main>")[0] and "MASE" not in page.partition("<details>")[0]
+        "on average" in page.partition("<main>")[0]
+        and "RMSSE" not in page.partition("<details>")[0]
     )
     assert "&lt;b&gt;$x$" in page and "<b>$x$" not in page
     assert all(words in page for words in (">History<", ">Test<", ">Forecast<", "seasonal naive"))
@@ -229,6 +326,10 @@ def test_predict_names_what_is_wrong(forecaster, arguments, message):
         ({"known": "ofer"}, "Did you mean 'offer'"),
         ({"season": 2.5}, "season must be"),
         ({"metric": "auc"}, "mase, rmsse"),
+        ({"absent": "nil"}, "zero, unknown"),
+        ({"holidays": True}, "must be a place"),
+        ({"totals": "yes"}, "True or False"),
+        ({"pretrained": True}, "a folder, or a name"),
         ({"test_size": 0.3}, "last horizon"),
         ({"families": "arima"}, "no family 'arima'"),
         ({"families": ["ets", ff.Family(ff.Learner(), name="ets")], "trials": 1}, "'ets' is taken"),
@@ -253,7 +354,7 @@ def test_a_slow_machine_makes_fewer_windows_unless_trials_are_counted(monkeypatc
     def windows(slowness, trials=None):
         monkeypatch.setattr("fivefold.tuning.warmup.machine_slowness", lambda: slowness)
         gauge(budget := Budget.of(30, trials))
-        return WindowCounts.of(problem.train, problem.framing, budget).windows
+        return WindowCounts.of(problem.train, budget).windows
 
     assert windows(3) == pytest.approx(windows(1) / 3, abs=1)
     assert windows(3, trials=5) == windows(1, trials=5)

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fivefold as ff
-from fivefold.serving.answers import Answerer
+from fivefold.serving.answers import ModelAnswerer
 
 RNG = np.random.default_rng(0)
 SIZE, AGE = RNG.normal(size=(2, 200))
@@ -34,7 +34,7 @@ def test_rows_that_all_lack_the_main_column_are_refused(column, cell, cause):
     for ask in (
         lambda: model.predict(rows),
         lambda: model.predict_interval(rows.to_dicts()),
-        lambda: Answerer(model)(body),
+        lambda: ModelAnswerer(model)(body),
     ):
         with pytest.raises(ff.InputError, match=f"all 20 rows, '{column}' is {cause}"):
             ask()

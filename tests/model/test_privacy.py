@@ -72,7 +72,7 @@ def test_no_file_holds_a_name_or_a_rare_word(model, table, folder):
     ff.save(model, folder / "saved")
     model.report(folder / "report")
     ff.explore(table, "y").report(folder / "explored")
-    (folder / "form").write_text(form_page(saved := ff.load(folder / "model"), inputs_of(saved)))
+    (folder / "form").write_text(form_page("Predict", inputs_of(ff.load(folder / "model"))))
     for name in ("model", "saved", "journal", "report", "explored", "form"):
         assert not marks_in(folder / name), name
     for name in ("model", "report", "explored", "form"):

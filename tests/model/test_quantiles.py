@@ -15,7 +15,7 @@ from sklearn.metrics import mean_pinball_loss
 import fivefold as ff
 from fivefold.budget import Budget
 from fivefold.folds import Design
-from fivefold.serving.answers import Answerer
+from fivefold.serving.answers import ModelAnswerer
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 from fivefold.tasks.numbers.conformal import conformal_of
@@ -116,7 +116,7 @@ def test_several_targets_have_them_and_are_served():
     assert predicted.shape == (300, 2, 3) and predicted[:, 0].min() == 0
     assert list(model.summary["quantiles"]) == ["0.1", "0.5", "0.9"]
     request = json.dumps({"rows": table["a", "b"].head(1).to_dicts()}).encode()
-    [answer] = json.loads(Answerer(model)(request))["rows"]
+    [answer] = json.loads(ModelAnswerer(model)(request))["rows"]
     assert_allclose([[answer[f"{name}_q_{q}"] for q in LEVELS] for name in "yz"], predicted[0])
 
 

@@ -17,7 +17,7 @@ from fivefold.budget import Budget
 from fivefold.fitting.steps import read_problem
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
-from fivefold.serving.answers import Answerer
+from fivefold.serving.answers import ModelAnswerer
 from fivefold.tuning.journal import JournalHead
 
 CUSTOMERS, WHOLE = shop(200, 300)
@@ -158,13 +158,13 @@ def test_a_refit_learns_from_the_later_events_and_can_be_compared(model):
 
 
 def test_the_server_derives_each_requests_features(model):
-    answerer, rows = Answerer(model, SHOP), CUSTOMERS[:3]
+    answerer, rows = ModelAnswerer(model, SHOP), CUSTOMERS[:3]
     assert {one.name for one in answerer.inputs} == set(rows.columns)
     reply = json.loads(answerer(json.dumps({"rows": rows.to_dicts()}, default=str).encode()))
     expected = model.predict_proba(rows, related=SHOP)[:, 1]
     assert [row["p_True"] for row in reply["rows"]] == pytest.approx(expected)
     with pytest.raises(ff.InputError, match="needs the related tables"):
-        Answerer(model)
+        ModelAnswerer(model)
 
 
 def test_own_labels_are_each_as_of_their_own_time():

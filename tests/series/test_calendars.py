@@ -1,5 +1,7 @@
 """Real series' dates. No search is needed for these, so they name one classical family."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,6 +33,10 @@ def forecast(times, horizon=3, values=None, **options):
         ("SMS", 30, [2, 24]),
         ("SME", 30, [2, 24]),
         ("4W", 30, [13]),
+        ("30D", 30, [12]),
+        ("35D", 30, [10]),
+        ("91D", 30, [4]),
+        ("364D", 30, []),
         ("MS", 30, [12]),
         ("ME", 26, [12]),
         ("BME", 30, [12]),
@@ -83,10 +89,49 @@ def test_absent_dates_and_any_order_leave_the_week_in_place():
         (["2023M11", "2023m12", "2024 M1"], ["2024-02-01", "2024-03-01"]),
         (["2020-W52", "2020 W53", "2021W1"], ["2021-01-11", "2021-01-18"]),
         (["2022-12-30", "2023-01-30", "2023-02-28"], ["2023-03-30", "2023-04-30"]),
+        (["Nov-22", "Dec-22", "Jan-23"], ["2023-02-01", "2023-03-01"]),
+        (["99-Nov", "99-Dec", "00-Jan"], ["2000-02-01", "2000-03-01"]),
+        ([202350, 202351, 202352], ["202401", "202402"]),
+        ([202050, 202051, 202052], ["202053", "202101"]),
+        ([202411, 202412, 202501], ["202502", "202503"]),
+        ([20240227, 20240228, 20240229], ["20240301", "20240302"]),
+        (
+            [f"2023-{month}-01T00:00:00+02:00" for month in ("08", "09", "10")],
+            ["2023-11-01 00:00:00+02:00", "2023-12-01 00:00:00+02:00"],
+        ),
+        (
+            [f"2023-0{month}-01T00:00:00+0{1 + (month > 3)}:00" for month in range(2, 10)],
+            ["2023-10-01 00:00:00+02:00", "2023-11-01 00:00:00+01:00"],
+        ),
     ],
 )
 def test_periods_as_people_write_them(times, following):
     assert list(map(str, forecast(times, 2).predict()["when"])) == following
+
+
+@pytest.mark.parametrize("ticks", [1, 1000])
+def test_unix_times_have_their_seasons(ticks):
+    forecaster = forecast(ticks * (1_700_000_000 + 3600 * np.arange(30)), 1)
+    assert forecaster.summary["seasons"] == [24, 168]
+    assert forecaster.predict()["when"][0] == ticks * (1_700_000_000 + 3600 * 30)
+
+
+@pytest.mark.parametrize(
+    ("parts", "seasons", "following"),
+    [
+        ({"year": 2023, "month": [10, 11, 12]}, [12], (2024, 1)),
+        ({"Month": ["Oct", "November", "Dec"], "Year": 2023}, [12], (1, 2024)),
+        ({"yr": 2023, "quarter": ["Q2", "Q3", "Q4"]}, [4], (2024, 1)),
+        ({"year": 2023, "week": [50, 51, 52]}, [52], (2024, 1)),
+        ({"year": 2024, "month": 2, "day": [27, 28, 29]}, [7, 365], (2024, 3, 1)),
+        ({"date": "2024-02-29", "hour": [21, 22, 23]}, [24, 168], (date(2024, 3, 1), 0)),
+    ],
+)
+def test_a_time_may_be_in_several_columns(parts, seasons, following):
+    table = pd.DataFrame(parts | {"y": [1.0, 2, 3]})
+    forecaster = ff.forecast(table, "y", horizon=1, **QUICK | {"time": list(parts)})
+    assert forecaster.summary["seasons"] == seasons
+    assert forecaster.predict().select(list(parts)).row(0) == following
 
 
 def test_years_with_decimals_have_their_season():
@@ -105,7 +150,15 @@ def test_numbers_count_the_steps():
     ("times", "message"),
     [
         (["2024-01-01", "2024-01-02", "2024-01-02"], "2024-01-02 is repeated, in rows 2 and 3"),
-        ([202411, 202412, 202501], "date_format='%Y%m'"),
+        ([202409, 202410, 202411], "could be months or weeks"),
+        ([202251, 202252, 202253], "202253.* is no time"),
+        (["Jan-01", "Jan-02", "Jan-03"], "a day without its year"),
+        (["2021", "2022", "2021 Q1", "2021 Q2", "2021 JAN"], "mixes years .*quarters .*months"),
+        (["CDID", "Unit", "Notes", "Release", "2021", "2021 Q1"], "mixes .* notes.*'CDID'"),
+        (
+            ["CDID", "Unit", "Notes", "Release", "2021", "2022"],
+            "under the header are notes.*'CDID'",
+        ),
         (["soon", "later", "never"], "not a date or a number"),
         (["2024Q3", "2024Q4", "2024Q5"], "not a date or a number in 1 rows, such as row 3"),
         (["2024-01-01"], "no step"),

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from fivefold.kernels.seasons import interpolated, regression_slopes, seasonal_effects
 from fivefold.kernels.smoothing import filtered, first_states
-from fivefold.series.methods import Pasts, _grid, classical, seasonal_naive
+from fivefold.series.methods import OUTLIER, Pasts, _grid, classical, seasonal_naive, unusual
 
 START = np.zeros(1, np.intp)
 
@@ -74,7 +74,7 @@ def test_a_clean_season_is_found_under_a_trend(season):
     pattern = np.random.default_rng(season).normal(size=season)
     effects = np.tile(pattern - pattern.mean(), 6)
     past = effects[: 5 * season] + 0.3 * np.arange(5 * season)
-    assert_allclose(seasonal_effects(past[None], START, season, season)[0], effects, atol=1e-6)
+    assert_allclose(seasonal_effects(past[None], START, season, season)[0][0], effects, atol=1e-6)
 
 
 def test_only_lone_outliers_that_do_not_recur_are_left_out():
@@ -86,14 +86,14 @@ def test_only_lone_outliers_that_do_not_recur_are_left_out():
     pasts[4] = np.arange(120) == 100  # a rare sale
     offer = np.zeros((6, 1, 120))
     pasts[5, 70], offer[5, 0, 70] = 150, 1
-    cleaned = Pasts.of(pasts, (52,)).without_outliers((52,), offer)
+    cleaned = Pasts.of(pasts, (52,)).without_outliers((52,), unusual(offer), OUTLIER)
     assert np.argwhere(~cleaned.observed).tolist() == [[0, 100]]
     assert cleaned.values[0, 100] == pytest.approx(100, abs=3)
 
 
 def test_a_random_walk_is_seldom_given_a_long_season():
     walks = np.random.default_rng(0).normal(size=(100, 900)).cumsum(axis=1)
-    effects = seasonal_effects(walks, np.zeros(100, np.intp), 365, 0)
+    effects = seasonal_effects(walks, np.zeros(100, np.intp), 365, 0)[0]
     assert effects.any(axis=1).mean() < 0.15
 
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import fivefold as ff
 from fivefold import serving
 from fivefold.model.signature import inputs_of, tried
-from fivefold.serving.answers import LIMITS, Answerer
+from fivefold.serving.answers import LIMITS, ModelAnswerer
 
 ROW = {"n": 1.5, "level": "a", "day": "2024-02-01", "mass": "5 kg", "tags": "x;y", "years": 2}
 
@@ -39,7 +39,7 @@ def model():
 
 
 def ask(model, *rows):
-    return json.loads(Answerer(model)(json.dumps({"rows": rows}).encode()))
+    return json.loads(ModelAnswerer(model)(json.dumps({"rows": rows}).encode()))
 
 
 def test_the_answers_are_the_models(model):
@@ -105,7 +105,7 @@ def test_the_inputs_are_the_columns_that_a_row_must_name(model):
 def test_a_bad_request_is_refused_with_its_cause(model, request_, status, cause):
     body = request_ if isinstance(request_, bytes) else json.dumps(request_).encode()
     with pytest.raises(ff.InputError, match=cause) as caught:
-        Answerer(model)(body)
+        ModelAnswerer(model)(body)
     assert getattr(caught.value, "status", 422) == status
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fivefold as ff
-from fivefold.serving.answers import Answerer
+from fivefold.serving.answers import ModelAnswerer
 from fivefold.serving.log import AnswerLog
 from fivefold.serving.model_file import ModelFile
 
@@ -25,7 +25,7 @@ def model():
 
 
 def logged(model, path, *requests):
-    log, answerer = AnswerLog(path), Answerer(model)
+    log, answerer = AnswerLog(path), ModelAnswerer(model)
     for rows in requests:
         answerer(json.dumps({"rows": rows}).encode(), lambda *both: log.write("m", *both))
 
@@ -86,4 +86,4 @@ def test_a_replaced_model_is_taken_up_and_a_damaged_one_is_not(model, tmp_path):
             assert file.current() is file.current() is first
         assert len(caught) == 1
     ff.fit(mixed(), "colour", **QUICK).save(path)
-    assert file.current().title == "Predict colour" and file.current().name != first.name
+    assert file.current().answerer.title == "Predict colour" and file.current().name != first.name

@@ -257,7 +257,7 @@ def serve(
             "Open it for a form, or POST to /predict. Ctrl-C stops.",
         )
 
-    load = partial(load_model, trusted=trusted)
+    load = partial(load_model, trusted=trusted, or_forecaster=True)
     serving.serve(model, load, host, port, ready, allow_host or (), related, at, log)
 
 

@@ -1,5 +1,6 @@
 """The forecast command."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,12 +18,17 @@ from fivefold.series.options import ForecastOptions
 if TYPE_CHECKING:
     from fivefold.summary import ForecastSummary
 
+_PART = "share_"
+
 
 @with_flags(ForecastOptions)
 def forecast(
     table: TableFile,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to forecast.")] = None,
-    time: Annotated[str | None, Option(metavar="COLUMN", help="The column of dates.")] = None,
+    time: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="The column of dates, or each of its parts."),
+    ] = None,
     horizon: Annotated[int | None, Option(metavar="STEPS", help="How far ahead.")] = None,
     out: Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")] = None,
     report: Annotated[Path | None, Option(help="Also write an HTML report here.")] = None,
@@ -32,6 +38,9 @@ def forecast(
         Path | None, Option(help="The known columns of the steps ahead. [default: the table]")
     ] = None,
     level: Annotated[float, Option(help="The share of values that the bands should hold.")] = 0.8,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the level, season, holiday and known columns' parts.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
     rows: Rows = None,
     force: Force = False,
@@ -45,7 +54,7 @@ def forecast(
         raise InputError(f"There is no file {future}.")
     options = as_options({"target": target, "time": time, "horizon": horizon} | flags)
     saved = _loaded(load, options) if load else None
-    outputs = Destinations(table, load, future, force=force)
+    outputs = Destinations(table, load, future, flags["journal"], force=force)
     if out:
         outputs.table(out, "a forecast", partial(_is_forecast, saved.summary if saved else options))
     if report:
@@ -59,7 +68,12 @@ def forecast(
 
         source = queried(table, options.get("query"))
         forecaster = saved or _found(table, future or source, options)
-        writers = {save: forecaster.save, report: forecaster.report}
+        history, known = source if load else None, forecaster.summary["known"]
+        plans = future or (source if known else None)
+        writers: dict[Any, Any] = {
+            save: forecaster.save,
+            report: partial(forecaster.report, future=None if load else plans),
+        }
         with write_each(
             {path: partial(write, rows=rows) for path, write in writers.items() if path}
         ):
@@ -69,14 +83,23 @@ def forecast(
                 print_json(forecaster.summary)
             elif not load:
                 say(*_lines(forecaster._summary), aside=not out)
-            ahead = forecaster.predict(future or source, source if load else None, level)
+            ahead = forecaster.predict(plans, history, level)
+            if explain:
+                with warnings.catch_warnings(action="ignore"):  # the same again
+                    ahead = _with_reasons(ahead, forecaster.explain(plans, history))
             write_table([ahead], out, "a forecast")
 
 
 def _is_forecast(settings: dict[str, Any], header: list[str]) -> bool:
-    series = settings.get("series") or []
-    copied = [*([series] if isinstance(series, str) else series), settings.get("time", "")]
+    named = (settings.get(role) or [] for role in ("series", "time"))
+    copied = [name for names in named for name in ([names] if isinstance(names, str) else names)]
+    header = [name for name in header if not name.startswith(_PART)]
     return are_answers(header, copied) and header[-2:] == ["low", "high"]
+
+
+def _with_reasons(forecasts: Any, reasons: Any) -> Any:
+    parts = reasons.get_columns()[forecasts.get_column_index("prediction") :]
+    return forecasts.with_columns(part.alias(_PART + part.name) for part in parts)
 
 
 def _found(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
@@ -88,28 +111,31 @@ def _found(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
     if "known" in options:  # a future that lacks something is refused before the search
         asked = ForecastOptions(table, **options)
         sealed = seal_series(read_series(asked), asked)
-        sealed.source.extended(sealed.history, asked.horizon, future)
+        source = sealed.source
+        ahead = source.table(future, "future", [*source.reader.time, *source.known])
+        source.extended(sealed.history, asked.horizon, ahead)
     always_shown.set(True)
     return ff.forecast(table, **options)
 
 
 def _loaded(path: Path, options: dict[str, Any]) -> "ff.Forecaster":
-    if settled := sorted(options.keys() - {"query"}):
+    if settled := sorted(options.keys() - {"query", "trusted"}):
         raise InputError(f"A saved forecaster has its own {settled[0]}. Leave that flag out.")
-    forecaster = ff.load(path)
+    forecaster = ff.load(path, trusted=options.get("trusted"))
     if not isinstance(forecaster, ff.Forecaster):
         raise InputError(f"{path} is not a forecaster from `fivefold forecast --save`.")
     return forecaster
 
 
 def _lines(summary: "ForecastSummary") -> list[str]:
-    from fivefold.series.phrases import against_naive, mixture
+    from fivefold.series.phrases import against_naive, aim, mixture
 
     seasons = " and ".join(map(str, summary.seasons))
     lines = [
         f"Forecasting {summary.target} of {summary.series_count:,} series, "
         f"for a horizon of {summary.horizon} and a step of {summary.step}"
         + (f", with seasons of {seasons} steps." if seasons else "."),
+        aim(summary),
         f"After {summary.trials} trials in {summary.seconds:.1f} s: {mixture(summary)}.",
         against_naive(summary),
     ]
@@ -119,4 +145,6 @@ def _lines(summary: "ForecastSummary") -> list[str]:
             f"Test {metric} {score:.3f}, against {test['seasonal_naive'][metric]:.3f}. "
             f"The {test['level']:.0%} bands held {test['coverage']:.0%} of {test['rows']:,} values."
         )
+    if test and (bias := test["scores"]["bias"]["value"]) is not None:
+        lines.append(f"Its bias there, in the sum of all those values, was {bias:+.1%}.")
     return lines

@@ -25,6 +25,7 @@ from fivefold.cli.flags import (
     with_flags,
 )
 from fivefold.cli.terminal import print_json, save_and_show, say, write_each
+from fivefold.errors import InputError
 from fivefold.options import REFIT_OPTIONS, Options
 
 TrainingRows = Annotated[
@@ -58,7 +59,13 @@ def evaluate(
 
     if report:
         Destinations(table, model, related=related, force=force).file(report, "report")
-    fitted, by = load_model(model, trusted), by or []
+    fitted, by = load_model(model, trusted, or_forecaster=True), by or []
+    if isinstance(fitted, ff.Forecaster):
+        if by or report or threshold is not None or training_rows or related or at:
+            raise InputError("For a forecaster, evaluate takes only --strict, --json and --query.")
+        return _evaluate_forecasts(
+            fitted.evaluate(table, query=query, strict=True), strict, as_json
+        )
     found = fitted._evaluation(table, threshold, query, related, at, training_rows)
     frames = {column: fitted._stacked(found.frames(column)) for column in by}
     page = found.page(by, fitted._importance).encode() if report else b""
@@ -74,6 +81,22 @@ def evaluate(
     if report:
         say(f"Wrote {report}.", aside=as_json)
     if strict and found.worse:
+        raise typer.Exit(1)
+    return None
+
+
+def _evaluate_forecasts(scores: dict[str, Any], strict: bool, as_json: bool) -> None:
+    from fivefold.cli.screens import show_scores
+
+    worse = any(score["worse"] for score in scores.values())
+    for score in () if strict else scores.values():
+        del score["worse"]
+    if as_json:
+        print_json(scores)
+    else:
+        show_scores(scores)
+        say(f"It is {'' if worse else 'not '}clearly worse than in its test.")
+    if strict and worse:
         raise typer.Exit(1)
 
 

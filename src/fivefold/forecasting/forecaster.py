@@ -1,7 +1,6 @@
 """A fitted forecaster: what `forecast` returns and `load` reads. It needs no training library."""
 
 import os
-import warnings
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,14 +12,17 @@ import polars as pl
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice, check_share
+from fivefold.forecasting.asking import Question, judged
+from fivefold.forecasting.pipeline import ForecastPipeline
 from fivefold.options import check_rows
-from fivefold.runtime.blend import Blend
-from fivefold.series.bands import LEVEL, Bands, Forecasts
-from fivefold.series.panel import Panel
-from fivefold.series.source import History, SeriesSource
-from fivefold.series.windows import Framing, Windows
-from fivefold.summary import ForecastSummary
-from fivefold.tables import queried
+from fivefold.series.bands import LEVEL, Forecasts
+from fivefold.series.history import History
+from fivefold.series.reading import Name
+from fivefold.series.snapshot import DOUBTS
+from fivefold.series.source import SeriesSource
+from fivefold.series.totals import Hierarchy
+from fivefold.summary import ForecastSummary, plain
+from fivefold.tables import Table, queried
 from fivefold.tables.levels import is_tag, tag
 from fivefold.tables.private import hold_given_names, is_contact, named_as_person, without_cells
 from fivefold.urls import is_url
@@ -36,13 +38,6 @@ def _has_tags(history: History) -> bool:
     return any(is_tag(cell or "") for name in history.names for cell in name)
 
 
-def corrections(blend: Blend | None, framing: Framing, windows: Windows) -> Array:
-    """How far the blend moves each row from the classical combination, in spreads."""
-    if blend is None or not len(windows):
-        return np.zeros(len(windows))
-    return blend.predict(framing.rows(windows))
-
-
 @dataclass(eq=False, repr=False)
 class Forecaster:
     """What `forecast` found. It holds the series, so it needs no table to forecast from."""
@@ -50,10 +45,8 @@ class Forecaster:
     _summary: ForecastSummary
     _source: SeriesSource
     _history: History
-    _framing: Framing
-    _blend: Blend | None
-    _bands: Bands
-    _backtest: Forecasts  # the latest, of the series that the report draws
+    _pipeline: ForecastPipeline
+    _backtest: Forecasts  # the test's, or else the latest
     _added: dict[str, Any] = field(default_factory=dict)  # the user's own keys of the summary
 
     @cached_property
@@ -72,32 +65,77 @@ class Forecaster:
         """The next `horizon` steps of each series: its name, the time, `prediction`, `low`, `high`.
 
         Args:
-            future: A table with the `known` columns of those steps. Its other rows are ignored.
+            future: A table with the `known` columns of those steps. It may add new series, if their
+                names or other columns say what they are like. Its other rows are ignored.
             history: A newer table to forecast from, in place of the fitted one. It may hold other
                 series; and without `future`, the known columns, in rows whose target is empty.
             level: The share of values that should fall between `low` and `high`.
             query: The rows to read from a database, for whichever of the two is a URL.
         """
         check_share("level", level)
-        if query is not None and not (is_url(future) or is_url(history)):
-            raise InputError("query is for a database, so give its URL as future or history.")
-        future, history = (queried(t, query) if is_url(t) else t for t in (future, history))
-        past, notices = self._history, list[Notice]()
-        if history is not None:
-            past, notices = self._source.history(history)
-        elif _has_tags(past):
-            past = past if future is None else self._named_as_in(future)
-            notices = [_HASHED_NAMES] * _has_tags(past)
-        panel, odd = self._source.extended(
-            past, self._framing.horizon, history if future is None else future
-        )
-        if found := notices + odd:
-            warnings.warn(" ".join(notice.message for notice in found), stacklevel=2)
-        return self._source.frame(past, panel, self._ahead(panel, np.arange(len(panel)), level))
+        question, table = self._question(future, history, query)
+        snapshot = question.snapshot(table)
+        forecasts = question.outcomes(snapshot, level).forecasts
+        question.warn()
+        return question.frame(snapshot, forecasts)
 
-    def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
-        """Write one HTML page with the history, the backtest and the bands. See `save`."""
-        storage.write_atomically(path, self._saved(rows)._page().encode())
+    def explain(
+        self, future: Any = None, history: Any = None, *, query: str | None = None
+    ) -> pl.DataFrame:
+        """The reasons for each row of `predict`, which add up to its prediction.
+
+        They are the `level`, the `season`, the `holiday` or other special day, each known column
+        against its usual value, and the `adjustment` that learners, limits and totals make to
+        those.
+        """
+        question, table = self._question(future, history, query)
+        reasons = question.explained(table)
+        question.warn()
+        return reasons
+
+    def evaluate(
+        self, rows: Any, *, query: str | None = None, strict: bool = False
+    ) -> dict[str, dict[str, Any]]:
+        """Score it on the actual values that have come since. Earlier rows are ignored.
+
+        Past the horizon it forecasts again, from the values that had come by then.
+
+        Returns:
+            For each metric, `bias`, and the `coverage` of the 80% bands: the `value`, the `low` and
+            `high` end of a 95% interval, and the value that the test `expected`. With `strict`,
+            also whether the chosen metric is clearly `worse` than that.
+        """
+        source, reader, test = self._source, self._source.reader, self._summary.test or {}
+        table = source.table(
+            queried(rows, query), "rows", [*reader.time, reader.target, *source.known]
+        )
+        question = Question(source, self._pipeline, source.named_as_in(self._history, table), [])
+        scored, metric = question.scored(table, self._summary.metric), self._summary.metric
+        question.warn()
+        stated = test.get("scores", {}) | {"coverage": {"value": test.get("coverage")}}
+        coverage = {"value": scored.coverage, "low": None, "high": None}
+        return {
+            name: score
+            | {"expected": stated.get(name, {}).get("value")}
+            | (
+                {"worse": judged(score, stated.get(name, {})) if name == metric else None}
+                if strict
+                else {}
+            )
+            for name, score in plain(scored.scores() | {"coverage": coverage}).items()
+        }
+
+    def report(
+        self, path: str | os.PathLike[str], future: Any = None, *, rows: bool | None = None
+    ) -> None:
+        """Write one HTML page with the history, the test and the bands of every series.
+
+        Args:
+            path: Where to write.
+            future: As in `predict`. With known columns, the steps ahead are drawn only if it is
+            given. rows: As in `save`.
+        """
+        storage.write_atomically(path, self._page(future, rows).encode())
 
     def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         """Write the forecaster, with its series, to a file that `load` reads.
@@ -116,7 +154,7 @@ class Forecaster:
     def _repr_html_(self) -> str:
         from fivefold.report import notebook_html
 
-        return notebook_html(self._saved()._page())
+        return notebook_html(self._page())
 
     def _saved(self, rows: bool | None = None) -> "Forecaster":
         check_rows(rows)
@@ -126,19 +164,9 @@ class Forecaster:
             return saved
         if source.schema is not None:
             saved._source = replace(source, schema=(schema := source.schema.hashed()))
-            saved._framing = replace(self._framing, known=schema.columns)
-        personal = [
-            named_as_person(column)
-            or hold_given_names(column, {name[j] or "" for name in self._history.names})
-            for j, column in enumerate(source.reader.series)
-        ]
-        names = [
-            tuple(
-                tag(cell) if cell and (always or is_contact(cell)) else cell
-                for cell, always in zip(name, personal, strict=True)
-            )
-            for name in self._history.names
-        ]
+            framing = replace(self._pipeline.framing, known=schema.columns)
+            saved._pipeline = replace(self._pipeline, framing=framing)
+        names = self._private(self._history.names)
         saved._history = replace(self._history, names=names)
         readable = [*source.reader.layout.readers, *(cell for name in names for cell in name)]
         saved._summary = self._summary.with_warnings(
@@ -146,26 +174,76 @@ class Forecaster:
         )
         return saved
 
-    def _named_as_in(self, future: Any) -> History:
-        """The history, in which each hash gives way to its name if that table has it."""
-        source = self._source
-        names = source.reader.names(source._table(future, "future"))
-        spelt = {tag(cell): cell for name in set(names) for cell in name if cell}
-        names = [tuple(spelt.get(cell, cell) for cell in name) for name in self._history.names]
-        return replace(self._history, names=names)
+    def _private(self, names: list[Name]) -> list[Name]:
+        """With hashes for the cells that may name a person."""
+        personal = [
+            named_as_person(column) or hold_given_names(column, {name[j] or "" for name in names})
+            for j, column in enumerate(self._source.reader.series)
+        ]
+        return [
+            tuple(
+                tag(cell) if cell and (always or is_contact(cell)) else cell
+                for cell, always in zip(name, personal, strict=True)
+            )
+            for name in names
+        ]
 
-    def _ahead(self, panel: Panel, series: Array, level: float) -> Forecasts:
-        """`panel` ends with the steps ahead."""
-        framing = self._framing
-        windows = framing.windows(panel, series, panel.lengths[series] - framing.horizon)
-        return self._bands.around(windows, corrections(self._blend, framing, windows), level)
+    def _question(
+        self, future: Any, history: Any, query: str | None = None, fewest: int | None = None
+    ) -> tuple[Question, Table | None]:
+        """With the table of the steps ahead, if it has anything to say. A new series must have the
+        whole horizon there if there are known columns, or else the `fewest` rows."""
+        if query is not None and not (is_url(future) or is_url(history)):
+            raise InputError("query is for a database, so give its URL as future or history.")
+        future, history = (queried(t, query) if is_url(t) else t for t in (future, history))
+        source, past, notices, table = self._source, self._history, list[Notice](), None
+        if history is not None:
+            past, notices = source.history(history, past)
+            future = history if future is None and source.known else future
+        if future is not None and (source.known or source.described or fewest or _has_tags(past)):
+            table = source.table(
+                future, "future", [*source.reader.time, *source.known] * bool(source.known)
+            )
+            fewest = fewest or (self._summary.horizon if source.known else 1)
+            past = source.with_new(source.named_as_in(past, table), table, fewest)
+        notices += [_HASHED_NAMES] * _has_tags(past)
+        told = {w["code"] for w in self._summary.warnings if history is None} & DOUBTS
+        return Question(source, self._pipeline, past, notices, told), table
 
-    def _page(self) -> str:
+    def _answers(
+        self, rows: Any, history: Any = None, level: float = LEVEL
+    ) -> tuple[pl.DataFrame, Array]:
+        """For a server: the forecast that each row names, or with no rows, all of `predict`. With
+        the row that each answers."""
+        if not len(rows):
+            return (answers := self.predict(None, history, level)), np.full(len(answers), -1)
+        check_share("level", level)
+        question, table = self._question(rows, history, fewest=1)
+        assert table is not None
+        found = question.of_rows(table, level)
+        question.warn()
+        return found
+
+    def _warmed_up(self) -> pl.DataFrame:
+        """A forecast of the first series, for its types. It loads kernels and weights."""
+        question = Question(self._source, self._pipeline, self._history, [])
+        snapshot = question.snapshot(None, whole=False)
+        none = np.zeros((len(snapshot.pasts), question.horizon), bool)
+        found = self._pipeline.forecasts(snapshot, self._source.reader, np.arange(1), LEVEL, none)
+        return question.frame(snapshot, found.forecasts)
+
+    def _page(self, future: Any = None, rows: bool | None = None) -> str:
         from fivefold.report import forecast_page
 
-        history, ahead = self._history, None
-        drawn = np.unique(self._backtest.series) if len(self._backtest.series) else np.arange(1)
-        if not self._source.known:
-            panel = self._source.extended(history, self._framing.horizon, None)[0]
-            history, ahead = History(history.names, panel), self._ahead(panel, drawn, LEVEL)
-        return forecast_page(self._summary, history, drawn, self._backtest, ahead)
+        (question, table), source = self._question(future, None), self._source
+        snapshot, ahead = question.snapshot(table, whole=table is not None), None
+        if table is not None or not source.known:
+            ahead = question.outcomes(snapshot, LEVEL).forecasts
+        history, fitted = snapshot.history, question.history.names[: len(self._history)]
+        # New series come between the fitted ones and their totals.
+        numbers = {name: number for number, name in enumerate(history.names)}
+        moved = [numbers[n] for n in (Hierarchy.of(fitted)[1] if history.hierarchy else fitted)]
+        backtest = replace(self._backtest, series=np.array(moved)[self._backtest.series])
+        history = history if rows else replace(history, names=self._private(history.names))
+        zone = None if source.reader.timeline.local else source.reader.timeline.zone
+        return forecast_page(self._saved(rows)._summary, history, zone, backtest, ahead)

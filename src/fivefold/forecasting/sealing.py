@@ -5,43 +5,63 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fivefold import tables
+from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice, check_count
-from fivefold.series.options import ForecastOptions
-from fivefold.series.panel import Panel
-from fivefold.series.reading import SeriesReader, with_index
-from fivefold.series.scores import POWERS
-from fivefold.series.source import (
-    ANSWERS,
-    History,
-    SeriesSource,
-    are_numbers,
-    known_schema,
-    known_values,
-)
-from fivefold.series.steps import step_of
+from fivefold.runtime.ranges import Ranges
+from fivefold.series import spellings
+from fivefold.series.calendars import Calendar, holidays_of
+from fivefold.series.framing import Framing
+from fivefold.series.grid import Grid, check_one_step, guessed_absent
+from fivefold.series.history import History
+from fivefold.series.limits import Limits
+from fivefold.series.options import POWERS, ForecastOptions
+from fivefold.series.panel import STEPS_AT_ONCE, Panel
+from fivefold.series.peers import Likeness
+from fivefold.series.reading import Records, SeriesReader, with_index
+from fivefold.series.snapshot import Snapshot
+from fivefold.series.source import ANSWERS, SeriesSource, are_numbers, group_labels, known_schema
+from fivefold.series.steps import DAY, Even, Step, step_of, usual_length
 from fivefold.series.timeline import Timeline
-from fivefold.series.windows import Framing
-from fivefold.tables import Reading, Table
+from fivefold.tables import Reading, Table, dates, zones
+from fivefold.tables.names import find
+from fivefold.tables.rows import Rows
+from fivefold.tables.sources import Source
 
-_MOST_ZEROS = 0.5  # past this share, the median is zero, which no planner can use
 _FEWEST_BEFORE_TEST = 4  # steps, in the longest series
 _MOST_SEASON = 100_000  # steps
+_MOST_GROUPINGS = 12  # columns, that are tried as a series' peers
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesTable:
+    """With what only the cells as they were given can show."""
+
+    table: Table
+    zone: str | None
+    numeric: set[str]  # the columns that may name series by numbers: a frame's text stays text
 
 
 @dataclass(frozen=True, eq=False)
 class SealedSeries:
-    """Everything but `history` and the calendar comes from `train`."""
+    """Everything but the history, the calendar and what absent times mean comes from `train`."""
 
     table: Table  # with no rows: it knows the name and how the cells were read
     source: SeriesSource
     history: History
-    train: Panel  # the history less its test; the same series, though some may be empty
+    train: Snapshot  # before the test, with the totals; some series may have no past
     tested: bool
-    framing: Framing
     metric: str
     notices: list[Notice]
+
+    @property
+    def framing(self) -> Framing:
+        return self.train.framing
+
+    def latest(self) -> Snapshot:
+        return replace(self.train, pasts=self.train.history.panel.lengths)
 
 
 def _several(value: Any) -> list[Any]:
@@ -59,78 +79,137 @@ def _given_seasons(season: Any) -> tuple[int, ...]:
     return tuple(sorted({int(length) for length in lengths} - {1}))
 
 
-def _source(options: ForecastOptions) -> Any:
-    return with_index(options.table, [options.time, *_several(options.series)])
-
-
-def read_series(options: ForecastOptions) -> Table:
-    """The table, with the cells that name its series left as they are written."""
-    reading = Reading.of(options)
-    kinds: dict[Any, Any] = dict.fromkeys(_several(options.series), "category")
+def read_series(options: ForecastOptions) -> SeriesTable:
+    """The cells that name the series are left as they are written."""
+    reading, times, series = Reading.of(options), _several(options.time), _several(options.series)
+    if options.holidays:
+        holidays_of(options.holidays, range(0))
+    source = with_index(options.table, times + series)
+    loaded = Source(source, reading, (str(options.target),)).whole()
+    time = loaded.columns[find(times[0] if times else None, loaded.frame.columns)]
+    zone = getattr(time.dtype, "time_zone", None)
+    if len(times) == 1 and time.dtype == pl.String:
+        distinct = time.drop_nulls().unique(maintain_order=True).str.strip_chars()
+        spellings.check_one_kind(time.name, time, distinct)
+        if not reading.date_format and len(distinct):
+            reading = replace(reading, date_format=spellings.month_and_year(time.name, distinct))
+        fields = dates.fields(distinct.filter(distinct.str.contains(r"\d:\d\d.*[-+A-Z]")))
+        zone = zones.zone_with(
+            *zones.to_utc(fields.select(pl.coalesce(dates.ORDERS)).to_series(), fields)
+        )
+    kinds: dict[Any, Any] = dict.fromkeys(series, "category")
     reading = replace(reading, kinds=dict(reading.kinds or {}) | kinds)
-    return tables.read(_source(options), reading, options.target, numbers=True).data()
+    table = tables.read(source, reading, options.target, numbers=True, loaded=loaded).data()
+    numeric = {c.name for c in loaded.frame if loaded.name is not None or c.dtype.is_numeric()}
+    return SeriesTable(table, zone, numeric)
 
 
-def _reader(table: Table, options: ForecastOptions) -> tuple[SeriesReader, list[str]]:
+def _reader(read: SeriesTable, options: ForecastOptions) -> tuple[SeriesReader, list[str]]:
     """With the names of the known columns."""
-    target, time = table.column(options.target), table.column(options.time)
-    series, known = (list(map(table.column, _several(n))) for n in (options.series, options.known))
-    named = [target, time, *series, *known]
+    table, target = read.table, read.table.column(options.target)
+    time, series, known = (
+        list(map(table.column, _several(n))) for n in (options.time, options.series, options.known)
+    )
+    named = [target, *time, *series, *known]
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(f"{twice[0]!r} can be only one of target, time, series and known.")
-    if taken := [name for name in (time, *series) if name in ANSWERS]:
+    if taken := [name for name in (*time, *series) if name in ANSWERS]:
         raise InputError(f"A forecast has a column {taken[0]!r} of its own. Rename the table's.")
-    timeline = Timeline.of(table, time, _source(options))
-    return SeriesReader(table.layout, target, time, tuple(series), timeline), known
+    timeline = Timeline.of(table, tuple(time), read.zone)
+    if options.holidays and not timeline.dated:
+        raise InputError(f"holidays need dates, but the time {time[0]!r} holds numbers.")
+    return SeriesReader(table.layout, target, tuple(time), tuple(series), timeline), known
 
 
-def seal_series(table: Table, options: ForecastOptions) -> SealedSeries:
-    (reader, known), horizon = _reader(table, options), int(options.horizon)
-    records = reader.records(table)
-    notices = [*table.notices, *reader.check_repeats(records)]
-    earlier, later = records.neighbours()
+def _grid(reader: SeriesReader, records: Records, options: ForecastOptions) -> Grid:
+    earlier, later, _ = records.neighbours()
     if not len(earlier):
         raise InputError(
             f"No series has a {reader.target} at two times, so there is no step to forecast by."
         )
     step = step_of(earlier, later, reader.timeline.dated)
-    seasons = step.seasons if options.season is None else _given_seasons(options.season)
+    absent: Any = options.absent
+    if absent is None:
+        check_one_step(reader, records, step, absent := guessed_absent(records, step))
+    return Grid(step, absent, int(options.horizon), options.totals)
 
-    bare, absent = reader.panel(records, step, np.arange(len(table.frame), dtype=float)[:, None])
-    tested = options.test_size != 0 and bare.lengths.max() >= horizon + _FEWEST_BEFORE_TEST
+
+def _groupings(table: Table, reader: SeriesReader, records: Records, known: list[str]) -> list[str]:
+    """The columns that are constant within each series, and that some series share."""
+    found, used = [], {reader.target, *reader.time, *known}
+    some = records.positions[:STEPS_AT_ONCE], records.rows[records.series[:STEPS_AT_ONCE]]
+    for column in table.frame:
+        if column.name not in used and table.layout.kinds.get(column.name) != "ignored":
+            shared = 1 < column.gather(records.rows).n_unique() < len(records.names)
+            if shared and column.gather(some[0]).eq_missing(column.gather(some[1])).all():
+                found.append(column.name)
+    return found[:_MOST_GROUPINGS]
+
+
+def _sample(panel: Panel, pasts: Array) -> tuple[Array, Panel]:
+    """Series evenly spread, of about so many steps in all as are handled at once."""
+    series = np.arange(0, len(panel), 1 + pasts.sum() // STEPS_AT_ONCE)
+    return series, panel.some(series, pasts[series])
+
+
+def _calendar(step: Step, timeline: Timeline, holidays: str | None) -> Calendar | None:
+    if not timeline.dated:
+        return None
+    in_utc = not timeline.local and isinstance(step, Even) and step.size < DAY
+    return Calendar(usual_length(step), holidays, timeline.zone if in_utc else None)
+
+
+def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
+    table, (reader, known), horizon = read.table, _reader(read, options), int(options.horizon)
+    records = reader.records(table)
+    notices = [*table.notices, *reader.check_repeats(records)]
+    grid, columns = _grid(reader, records, options), _groupings(table, reader, records, known)
+    panel, places, absent = grid.panel(reader, records, bool(columns))
+    names, rows = records.names[: len(panel)], records.rows[: len(panel)]
+
+    tested = options.test_size != 0 and panel.lengths.max() >= horizon + _FEWEST_BEFORE_TEST
     if options.test_size != 0 and not tested:
         message = (
             f"No series is long enough to spare its last {horizon} steps, so there is no test."
         )
         notices.append(Notice("no_test", message))
-    sealed = horizon * tested
-    rows = bare.without_last(sealed).known[:, 0]  # of the table, that are before the test
-    schema, found = known_schema(table.take(rows[~np.isnan(rows)].astype(np.int64)), known)
-    values, odd = known_values(table, schema)
-    panel = (
-        reader.panel(records, step, values)[0] if schema else replace(bare, known=bare.known[:, :0])
-    )
-    train = panel.without_last(sealed)
-
-    zeros = np.sum(train.values == 0) / np.sum(~np.isnan(train.values))
-    metric = options.metric or ("rmsse" if zeros > _MOST_ZEROS else "mase")
-    columns = schema.columns if schema else ()
-    framing = Framing(horizon, seasons, POWERS[metric], reader.timeline.dated, columns)
+    pasts = (panel.lengths - horizon * tested).clip(0)
+    numbered = [n for j, n in enumerate(reader.series) if are_numbers([name[j] for name in names])]
+    numbered = [name for name in numbered if name in read.numeric]
     source = SeriesSource(
-        reader, step, tuple(known), schema, _numbered(table, reader, records.names, options)
+        reader, grid, tuple(known), None, tuple(numbered), described=bool(columns)
     )
-    notices += [*absent, *found, *odd]
-    history, empty = History(records.names, panel), table.take(np.arange(0))
-    return SealedSeries(empty, source, history, train, bool(tested), framing, metric, notices)
+    notices += absent
+    if known:
+        before = places < (panel.starts + pasts)[records.series]
+        schema, found = known_schema(table.take(records.positions[before]), known)
+        values, odd = (source := replace(source, schema=schema)).known_values(table)
+        panel, notices = (
+            grid.with_known(panel, places, values[records.positions]),
+            notices + found + odd,
+        )
+    del records, places
 
-
-def _numbered(
-    table: Table, reader: SeriesReader, names: list[tuple[Any, ...]], options: ForecastOptions
-) -> tuple[str, ...]:
-    """The columns that name series by whole numbers. A frame's text stays text."""
-    whole = [n for j, n in enumerate(reader.series) if are_numbers([name[j] for name in names])]
-    if table.name is not None or not whole:
-        return tuple(whole)
-    return tuple(
-        c.name for c in table.layout.cells(_source(options), whole) if c.dtype.is_numeric()
+    (some, sample), used = _sample(panel, pasts), source.schema.columns if source.schema else ()
+    labels = {None: [""] * len(names)} | {n: group_labels(table.frame[n], rows) for n in columns}
+    numbers = {n: np.unique(own, return_inverse=True)[1][some] for n, own in labels.items()}
+    grouping, likeness = Likeness.of(sample, numbers) if len(names) > 1 else (None, None)
+    ranges = Ranges.of(Rows(used, sample.known)) if used else None
+    source = replace(source, ranges=ranges, grouping=grouping)
+    metric, timeline = options.metric or "rmsse", reader.timeline
+    framing = Framing(
+        horizon,
+        grid.step.seasons if options.season is None else _given_seasons(options.season),
+        POWERS[metric],
+        timeline.dated,
+        used,
+        _calendar(grid.step, timeline, options.holidays),
+        Limits.of(sample, reader.target),
+        likeness,
+    )
+    history = History(names, panel, labels[grouping] if grouping else None)
+    whole = source.with_totals(history)
+    train = Snapshot(framing, grid.step, whole, (whole.panel.lengths - horizon * tested).clip(0))
+    return SealedSeries(
+        table.take(np.arange(0)), source, history, train, bool(tested), metric, notices
     )

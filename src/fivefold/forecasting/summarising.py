@@ -1,21 +1,21 @@
 """The parts of a `ForecastSummary`."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fivefold.arrays import Array
+from fivefold.forecasting.pipeline import Outcomes, Pretrained
+from fivefold.forecasting.scoring import Scored, by_step
 from fivefold.forecasting.sealing import SealedSeries
-from fivefold.series.bands import LEVEL, Forecasts
+from fivefold.series.framing import METHODS, Framing
 from fivefold.series.options import ForecastOptions
-from fivefold.series.scores import POWERS, by_group, scaled_error
-from fivefold.series.windows import METHODS, Framing, Windows
+from fivefold.series.scores import scaled_error
+from fivefold.series.windows import Windows
 from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import results_of
 from fivefold.tuning.search import SearchRecord
-
-_FEWEST_FOR_INTERVAL, _UPPER_END = 5, 0.975  # series; and of a 95% interval
 
 
 def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
     return {
         "task": "forecast",
         "target": source.reader.target,
-        "time": source.reader.time,
+        "time": time[0] if len(time := source.reader.time) == 1 else time,
         "series": source.reader.series,
         "known": source.known,
         "table": sealed.table.name,
@@ -32,7 +32,11 @@ def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
         "rows": sealed.table.rows_read,
         "series_count": len(sealed.history.panel),
         "horizon": framing.horizon,
-        "step": str(source.step),
+        "step": str(source.grid.step),
+        "absent": source.grid.absent,
+        "holidays": options.holidays,
+        "totals": options.totals,
+        "peers": source.grouping,
         "dated": framing.dated,
         "season": framing.season,
         "seasons": framing.seasons,
@@ -44,16 +48,6 @@ def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
         "leaderboard": [],
         "weights": {METHODS[0]: 1.0},
     }
-
-
-def _by_step(windows: Windows, predictions: Array, scale: Array, power: int) -> dict[str, Any]:
-    """The scaled error at each step ahead that has one, and that of seasonal naive."""
-    steps = np.unique(windows.step[~np.isnan(windows.actual) & (scale > 0)]) + 1
-    ours, naive = (
-        by_group(windows.step, guess - windows.actual, scale, power)
-        for guess in (predictions, windows.seasonal_naive)
-    )
-    return {"steps": steps, "errors": ours, "seasonal_naive": naive}
 
 
 def of_search(
@@ -85,49 +79,37 @@ def of_search(
             "windows": int(np.sum(held.step == 0)),
             "score": score(predictions),
             "seasonal_naive": score(held.seasonal_naive),
-            "by_step": _by_step(held, predictions, held.scale, framing.power),
+            "by_step": by_step(held, predictions, held.scale, framing.power),
         },
         "leaderboard": sorted(leaderboard, key=lambda row: row["score"]),
-        "weights": {n: w for n, w in sorted(weights.items(), key=lambda pair: -pair[1]) if w},
+        "weights": _heaviest_first(weights),
     }
 
 
-def _with_interval(each: Array) -> dict[str, float]:
-    """The mean over series, with Student's interval if there are enough of them."""
-    count = len(each)
-    mean, reach = each.mean() if count else np.nan, np.nan
-    if count >= _FEWEST_FOR_INTERVAL:
-        reach = stdtrit(count - 1, _UPPER_END) * each.std(ddof=1) / np.sqrt(count)
-    return {"value": mean, "low": np.maximum(mean - reach, 0), "high": mean + reach}
-
-
-def test_section(
-    sealed: SealedSeries, windows: Windows, forecasts: Forecasts
-) -> dict[str, Any] | None:
-    """Each series' scale is that of its whole past before the test."""
-    if not len(windows):
+def test_section(sealed: SealedSeries, tested: Outcomes) -> dict[str, Any] | None:
+    history = sealed.train.history
+    scored = Scored.of(sealed.train, tested.windows, tested.forecasts, sealed.metric)
+    if not len((parts := scored.among(0, history.parts)).windows):
         return None
-    framing, actual, seen = sealed.framing, windows.actual, ~np.isnan(windows.actual)
-    scales = {
-        name: sealed.train.naive_errors(framing.season, power)[windows.series] ** (1 / power)
-        for name, power in POWERS.items()
-    } | {"mae": np.ones(len(windows))}
+    if history.hierarchy is None:
+        return parts.section()
+    totals = scored.totals(history.hierarchy.counts, sealed.source.reader.series)
+    return parts.section() | {"totals": totals}
 
-    def scores(predictions: Array) -> dict[str, Any]:
-        return {
-            name: _with_interval(
-                by_group(windows.series, predictions - actual, scales[name], POWERS.get(name, 1))
-            )
-            for name in dict.fromkeys([sealed.metric, *scales])
-        }
 
-    inside = (forecasts.low <= actual) & (actual <= forecasts.high)
+def of_pretrained(
+    summary: dict[str, Any], pretrained: Pretrained, rows: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """The others' weights give way to its own. `rows` has its place on the leaderboard, if any."""
+    rest = 1 - pretrained.weight
+    weights = {name: rest * w for name, w in summary["weights"].items()}
+    rows = rows + [row | {"weight": rest * row["weight"]} for row in summary["leaderboard"]]
     return {
-        "rows": seen.sum(),
-        "series_count": len(np.unique(windows.series)),
-        "scores": scores(forecasts.prediction),
-        "seasonal_naive": {name: s["value"] for name, s in scores(windows.seasonal_naive).items()},
-        "level": LEVEL,
-        "coverage": inside[seen].mean(),
-        "by_step": _by_step(windows, forecasts.prediction, scales[sealed.metric], framing.power),
+        "pretrained": asdict(pretrained.model),
+        "weights": _heaviest_first(weights | {"pretrained": pretrained.weight}),
+        "leaderboard": sorted(rows, key=lambda row: row["score"]),
     }
+
+
+def _heaviest_first(weights: dict[str, float]) -> dict[str, float]:
+    return {name: w for name, w in sorted(weights.items(), key=lambda pair: -pair[1]) if w}

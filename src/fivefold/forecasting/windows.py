@@ -13,10 +13,11 @@ from fivefold.kernels.threads import allowed
 from fivefold.problem.problem import Problem, ProblemTarget
 from fivefold.runtime.blend import Blend
 from fivefold.selection.dataset import Dataset
+from fivefold.series.framing import Framing
 from fivefold.series.origins import FOLDS, backtest_distances, chosen_origins
-from fivefold.series.panel import Panel
 from fivefold.series.scores import by_group
-from fivefold.series.windows import Framing, Windows
+from fivefold.series.snapshot import Sample, Snapshot
+from fivefold.series.windows import Windows
 from fivefold.storage import Deferred
 from fivefold.targets import Targets
 from fivefold.tasks.numbers.forecasting import Forecasting
@@ -27,7 +28,7 @@ _A_WINDOW, _A_STEP, _A_KNOWN_STEP = 4e-5, 1.3e-6, 2e-7
 _WINDOWS_SHARE = 0.1  # of the budget, for making one set of windows
 _MOST_CORES = 3  # that this is counted on to keep busy, as a quarter of it holds the GIL
 _ROWS_A_SECOND, _MOST_ROWS = 2000, 400_000  # of the budget, that learners can get through
-_FARTHEST, _HEAVIEST = 15.0, 10.0  # spreads, and times the mean weight: no one row may rule a fit
+_FARTHEST, _HEAVIEST = 15.0, 10.0  # spreads, and times the usual weight: no one row may rule a fit
 _HALF_KEPT, _MOST_KEPT = 4.0, 0.9  # the t² at which half of the correction is kept; never all
 _ERRORS = {1: metrics.mae, 2: metrics.rmse}  # by their power
 
@@ -40,9 +41,10 @@ class WindowCounts:
     rows: int
 
     @classmethod
-    def of(cls, panel: Panel, framing: Framing, budget: Budget) -> "WindowCounts":
+    def of(cls, snapshot: Snapshot, budget: Budget) -> "WindowCounts":
         speed = min(allowed(), _MOST_CORES) / budget.slowness if budget.timed else 1.0
-        steps = min(framing.context, panel.lengths.max()) + framing.horizon
+        framing = snapshot.framing
+        steps = min(framing.context, snapshot.pasts.max()) + framing.horizon
         each = (_A_WINDOW + steps * (_A_STEP + _A_KNOWN_STEP * len(framing.known))) / speed
         rows = min(_MOST_ROWS, _ROWS_A_SECOND * budget.seconds)
         return cls(int(np.ceil(_WINDOWS_SHARE * budget.seconds / each)), int(np.ceil(rows)))
@@ -52,10 +54,10 @@ class WindowCounts:
         return max(1, min(self.windows // 2, self.rows // horizon) // FOLDS)
 
 
-def some_series(panel: Panel, count: int, seed: int) -> Array:
+def some_series(snapshot: Snapshot, count: int, seed: int) -> Array:
     """At most so many of those that have a past, in order."""
-    order = np.random.default_rng(seed).permutation(len(panel))
-    return np.sort(order[panel.lengths[order] > 0][:count])
+    order = np.random.default_rng(seed).permutation(len(snapshot.pasts))
+    return np.sort(order[snapshot.pasts[order] > 0][:count])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,26 +65,31 @@ class TrainingWindows:
     """Rows to learn from: those with a value, whose past varies."""
 
     framing: Framing
+    sample: Sample  # the windows number its series
     windows: Windows
     distance: Array  # of each row's origin from the end of its series
     backtest: Array  # the distances that are held out, farthest first
 
     @classmethod
     def of(
-        cls, panel: Panel, framing: Framing, counts: WindowCounts, seed: int
+        cls, snapshot: Snapshot, counts: WindowCounts, metric: str, seed: int
     ) -> "TrainingWindows | None":
-        horizon, kept = framing.horizon, some_series(panel, counts.series(framing.horizon), seed)
-        sample = panel.some(kept)
-        most = max(FOLDS, counts.series(horizon) * FOLDS // len(kept))
-        backtest = backtest_distances(sample.lengths, framing, most)
-        rng = np.random.default_rng(seed)
-        chosen = chosen_origins(sample, horizon, backtest, counts.windows, counts.rows, rng)
+        framing, horizon = snapshot.framing, snapshot.framing.horizon
+        sample = snapshot.some(some_series(snapshot, counts.series(horizon), seed))
+        panel, rng = sample.panel, np.random.default_rng(seed)
+        most = max(FOLDS, counts.series(horizon) * FOLDS // len(panel))
+        backtest = backtest_distances(panel.lengths, framing, most)
+        chosen = chosen_origins(panel, horizon, backtest, counts.windows, counts.rows, rng)
         if not len(chosen.series):
             return None
-        windows = framing.windows(panel, kept[chosen.series], chosen.origins, chosen.wanted)
+        windows = Windows.of(
+            framing, panel, sample.peers, chosen.series, chosen.origins, chosen.wanted
+        )
         windows = windows[~np.isnan(windows.actual) & (windows.spread > 0) & (windows.scale > 0)]
+        if metric == "mae":
+            windows = replace(windows, scale=np.ones(len(windows)))
         distance = panel.lengths[windows.series] - windows.origin
-        return cls(framing, windows, distance, backtest) if len(windows) else None
+        return cls(framing, sample, windows, distance, backtest) if len(windows) else None
 
     @cached_property
     def design(self) -> Design:
@@ -103,9 +110,10 @@ class TrainingWindows:
     def dataset(self) -> Dataset:
         """The weights turn errors in spreads into the scaled errors that are reported."""
         windows = self.windows
-        weight = np.minimum((windows.spread / windows.scale) ** self.framing.power, _HEAVIEST)
+        weight = (windows.spread / windows.scale) ** self.framing.power
+        weight = np.minimum(weight / np.median(weight), _HEAVIEST)
         y = windows.scaled(windows.actual).clip(-_FARTHEST, _FARTHEST)
-        return Dataset(self.framing.rows(windows), Targets(y, weight), 0, ())
+        return Dataset(windows.rows(self.framing.known), Targets(y, weight), 0, ())
 
     def problem(self, seed: int) -> Problem | None:
         """None if the series are too short for a fold."""

@@ -44,6 +44,14 @@ def moving_average(y: Array, reach: int) -> Array:
 
 
 @kernel
+def moving_averages(pasts: Array, starts: Array, reach: int) -> Array:
+    means = pasts.copy()
+    for w in range(len(pasts)):
+        means[w, starts[w] :] = moving_average(pasts[w, starts[w] :], reach)
+    return means
+
+
+@kernel
 def _detrended(y: Array, season: int) -> Array:
     """Less the centred mean of a season, which goes on in a straight line at each end."""
     n, half = len(y), season // 2
@@ -64,8 +72,9 @@ def _detrended(y: Array, season: int) -> Array:
 
 
 @kernel
-def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float]:
-    """Each phase's mean, with later cycles counting more; and the share of variance it explains.
+def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float, float]:
+    """Each phase's mean, with later cycles counting more; the share of variance that it explains;
+    and the weight of one value in it.
 
     Each cycle is predicted from the others. The slope of that regression shrinks the means, and
     so does its t statistic, in which autocorrelated residuals count as fewer.
@@ -105,31 +114,32 @@ def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float]:
         mean += sums[phase] / weights[phase] / season
     for phase in range(season):
         sums[phase] = shrunk * (sums[phase] / weights[phase] - mean)
-    return sums, 1 - unexplained / (yy + _TINY)
+    return sums, 1 - unexplained / (yy + _TINY), shrunk / cycles / (2 * reach + 1)
 
 
 @kernel
-def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> Array:
-    """Classical additive decomposition: what the season adds at each step, past and ahead.
+def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> tuple[Array, Array]:
+    """Classical additive decomposition: what the season adds at each step, past and ahead; and for
+    each window, the weight of a value in its own effect.
 
     It is zero without a season and a half to go by. A long season's effects are smoothed as far as
     that helps to predict one cycle from the others.
     """
-    effects = np.zeros((len(pasts), pasts.shape[1] + horizon))
+    effects, leverage = np.zeros((len(pasts), pasts.shape[1] + horizon)), np.zeros(len(pasts))
     for w in range(len(pasts)):
         y = pasts[w, starts[w] :]
         if len(y) < season + max(season // 2, 4):
             continue
         rest, best, reach = _detrended(y, season), 0.0, np.intp(0)
         while reach * _SMOOTHED_SHARE < season:
-            pattern, explained = _pattern(rest, season, reach)
+            pattern, explained, weight = _pattern(rest, season, reach)
             if explained > best:
-                best = explained
+                best, leverage[w] = explained, weight
                 for phase in range(season):
                     for t in range(starts[w] + phase, effects.shape[1], season):
                         effects[w, t] = pattern[phase]
             reach = 2 * reach + 1
-    return effects
+    return effects, leverage
 
 
 @kernel

@@ -2,37 +2,18 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 from fivefold.model.model import Model
-from fivefold.tables.levels import is_hashed
-from fivefold.tables.rows import Kind
+from fivefold.tables.inputs import Input, schema_inputs
 
 if TYPE_CHECKING:
     from fivefold.related.derivation import Derivation
 
 
-@dataclass(frozen=True)
-class Input:
-    """One of the user's columns that a row must name."""
-
-    name: str
-    kind: Kind
-    reading: str  # in words, such as "number, in kg"
-    levels: tuple[str, ...] = ()  # of a category, commonest first, but for those that are hashed
-    has_parts: bool = False  # whether a cell gives several values, as a set of labels does
-
-
 def inputs_of(model: Model) -> list[Input]:
     pipeline = model._pipeline
-    schema, readings = pipeline.schema, pipeline.schema.readings(pipeline.layout)
-    levels = {c.name: tuple(filterfalse(is_hashed, c.levels)) for c in schema.columns}
-    inputs = [
-        Input(name, schema.kinds[name], readings[name], levels.get(name, ()), name in schema.keys)
-        for name in schema.sources
-    ]
+    inputs = schema_inputs(pipeline.schema, pipeline.layout)
     if pipeline.exposure is not None:
         inputs.append(Input(pipeline.exposure, "number", "the exposure: a number, 0 or more"))
     return inputs

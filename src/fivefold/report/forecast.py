@@ -1,6 +1,6 @@
 """The page about a forecaster."""
 
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import numpy as np
 from markupsafe import Markup
@@ -11,28 +11,36 @@ from matplotlib.ticker import MaxNLocator
 from fivefold.arrays import Array
 from fivefold.report.amounts import rounded
 from fivefold.report.page import figure, render
+from fivefold.report.series_chooser import drawn_steps, packed
 from fivefold.report.style import BLUE, GREY, INK, ORANGE, label, legend, plain_ticks, short
+from fivefold.scripts import inline_script
 from fivefold.series.bands import LEVEL, Forecasts
-from fivefold.series.phrases import against_naive, mixture
-from fivefold.series.source import History
+from fivefold.series.history import History
+from fivefold.series.phrases import against_naive, aim, mixture
+from fivefold.series.steps import DAY
 from fivefold.summary import ForecastSummary
 
-_HORIZONS, _FEWEST_STEPS = 6, 40  # of each series, that are drawn
-_LEADERS = 10
+_DRAWN, _LEAST_SURE, _LEADERS = 6, 10, 10  # series, series, and trials
+_SMALL = 0.1  # of the typical forecast
+_MARKED_STEPS = 40  # fewer than this get a dot each
 _GROWTH, _FEWEST_WINDOWS = 1.25, 10  # below either, a rise in error with the step is not told
 
 
 def forecast_page(
     summary: ForecastSummary,
     history: History,
-    drawn: Array,
+    zone: str | None,
     backtest: Forecasts,
     ahead: Forecasts | None,
 ) -> str:
-    """One HTML document. If there are forecasts `ahead`, the history ends with their steps."""
-    scored = summary.test or summary.backtest
+    """One HTML document. The history ends with the steps ahead; its times are in UTC if there is a
+    `zone` to show them in."""
+    scored, panel = summary.test or summary.backtest, history.panel
     parts = [("Test" if summary.test else "Backtest", ORANGE, backtest)]
     parts += [("Forecast", BLUE, ahead)] if ahead else []
+    names, drawn = _names(summary, history), _drawn(history, backtest)
+    clock = {"dated": summary.dated, "zone": zone or "UTC"}
+    clock["hourly"] = bool(np.any(panel.times[panel.ends[:, None] - [1, 2]] % DAY))
     return render(
         "forecast.html",
         summary=summary,
@@ -43,8 +51,15 @@ def forecast_page(
         ratio=_ratio(summary),
         growth=_growth(summary),
         verdict=against_naive(summary),
+        aim=aim(summary),
         mixture=mixture(summary),
-        series=[_series_figure(summary, history, int(number), parts) for number in drawn],
+        series=[_series_figure(summary, history, n, names[n], parts) for n in drawn.tolist()],
+        names=names,
+        parts=history.parts,
+        ahead=ahead is not None,
+        least_sure=_least_sure(history, ahead or backtest),
+        data=packed(history, summary.horizon, backtest, ahead) | clock,
+        **inline_script(Path(__file__).parent / "templates" / "forecast.js"),
         steps=_steps_figure(summary, scored["by_step"]) if scored else None,
         leaders=[
             r
@@ -52,6 +67,39 @@ def forecast_page(
             if i < _LEADERS or r["weight"] or not r["settings"]
         ],
     )
+
+
+def _names(summary: ForecastSummary, history: History) -> list[str]:
+    names = [", ".join(map(str, name)) or summary.target for name in history.names[: history.parts]]
+    totals = ([cell for cell in name if cell is not None] for name in history.names[len(names) :])
+    return names + [f"Total of {', '.join(cells) or 'all'}" for cells in totals]
+
+
+def _drawn(history: History, backtest: Forecasts) -> Array:
+    """A few series, from the largest to the smallest."""
+    series, which = np.unique(backtest.series, return_inverse=True)
+    if not len(series):
+        return np.arange(min(_DRAWN, len(history)))
+    ranked = series[np.argsort(-np.bincount(which, np.abs(backtest.prediction)), kind="stable")]
+    return ranked[np.linspace(0, len(ranked) - 1, min(_DRAWN, len(ranked))).astype(int)]
+
+
+def _least_sure(history: History, forecasts: Forecasts) -> list[dict[str, float]]:
+    """The series whose bands are widest beside their forecasts. So that these are not just those
+    that hardly sell, a forecast counts as at least a share of the typical one."""
+    own = forecasts[forecasts.series < history.parts]
+    series, which, counts = np.unique(own.series, return_inverse=True, return_counts=True)
+    if len(series) < 2:
+        return []
+    middle, low, high = (
+        np.bincount(which, v) / counts for v in (own.prediction, own.low, own.high)
+    )
+    sizes = np.abs(middle) + _SMALL * np.median(np.abs(middle))
+    doubt = np.divide(high - low, sizes, out=high - low, where=sizes > 0)
+    return [
+        {"series": int(series[k]), "prediction": middle[k], "low": low[k], "high": high[k]}
+        for k in np.argsort(-doubt, kind="stable")[:_LEAST_SURE]
+    ]
 
 
 def _ratio(summary: ForecastSummary) -> float | None:
@@ -74,38 +122,41 @@ def _growth(summary: ForecastSummary) -> float | None:
 
 
 def _series_figure(
-    summary: ForecastSummary, history: History, number: int, parts: list[tuple[str, str, Forecasts]]
+    summary: ForecastSummary,
+    history: History,
+    number: int,
+    name: str,
+    parts: list[tuple[str, str, Forecasts]],
 ) -> Markup:
     panel = history.panel
     own = slice(panel.ends[number] - panel.lengths[number], panel.ends[number])
     times, values = panel.times[own], panel.values[own]
     times = times.astype(np.int64).astype("datetime64[s]") if summary.dated else times
-    recent = slice(-max(_HORIZONS * summary.horizon, _FEWEST_STEPS), None)
+    recent = slice(-drawn_steps(history, summary.horizon) - summary.horizon, None)
 
     def draw(ax: Axes) -> None:
         seen = ~np.isnan(values[recent])
         lines = ax.plot(times[recent][seen], values[recent][seen], color=INK, linewidth=1)
         names = ["History"]
-        for name, colour, forecasts in parts:
+        for part, colour, forecasts in parts:
             if (rows := forecasts.series == number).any():
                 at, marker = times[forecasts.position[rows]], "o" if rows.sum() == 1 else ""
                 band = forecasts.low[rows], forecasts.high[rows]
                 ax.fill_between(at, *band, color=colour, alpha=0.2, linewidth=4 * bool(marker))
                 lines += ax.plot(at, forecasts.prediction[rows], color=colour, marker=marker)
-                names.append(name)
+                names.append(part)
         if summary.dated:
             ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
             ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         plain_ticks(ax.yaxis)
         legend(label(ax, "", summary.target), lines, names)
 
-    name = ", ".join(map(str, history.names[number])) or summary.target
     return figure(short(name, 60), "", draw, height=2.4)
 
 
 def _steps_figure(summary: ForecastSummary, errors: dict[str, list[float]]) -> Markup:
     def draw(ax: Axes) -> None:
-        marker = "o" if len(errors["steps"]) < _FEWEST_STEPS else ""
+        marker = "o" if len(errors["steps"]) < _MARKED_STEPS else ""
         lines = ax.plot(errors["steps"], errors["errors"], color=BLUE, marker=marker)
         lines += ax.plot(errors["steps"], errors["seasonal_naive"], color=GREY, marker=marker)
         ax.set_ylim(bottom=0)

@@ -8,8 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.seasons import interpolated, regression_slopes, seasonal_effects
+from fivefold.kernels.seasons import (
+    interpolated,
+    moving_averages,
+    regression_slopes,
+    seasonal_effects,
+)
 from fivefold.kernels.smoothing import smoothed
+from fivefold.kernels.special_days import day_effects
+from fivefold.series.calendars import DayKinds
 
 _ALPHAS = (0.01, 0.05, 0.12, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85, 1.0)
 # The forms of trend: how many numbers each fits, and its pairs of β / α and φ.
@@ -24,11 +31,12 @@ _GAMMAS = (0.2, 0.55)  # of 1 − α, for a season that changes
 _ECHOING, _MOST_CORRELATED = ((0.0, 0.01, 0.05), (0.0, 1.0), (0.0, 0.15, 0.35, 0.6, 0.9)), 0.95
 _ECHO_PENALTY = 3
 _FILLING_ROUNDS = 3  # of finding the seasons and filling missing values, each from the other
+_SPECIAL_ROUNDS = 0.05, 0.02, 0.01, 0.0  # small effects wait until the large ones are settled
 _TRUST = 100.0  # values; no model is so right that a longer past should single one out
 _LEAST_LEVEL = 0.2  # of the mean, so that one value near zero does not get all the weight
 # An outlier stands out by so many large changes, which is 4.7 deviations of normal noise. A large
 # change is this quantile of the past's changes, of which there must be enough.
-_OUTLIER, _LARGE_CHANGE, _FEWEST_CHANGES = 2.0, 0.9, 20
+OUTLIER, _LARGE_CHANGE, _FEWEST_CHANGES = 2.0, 0.9, 20
 _THETA_GRID = np.vstack([np.linspace(0.1, 1, 16), np.zeros((5, 16))])
 
 
@@ -45,7 +53,7 @@ def _grid(seasonal: bool) -> Array:
     return np.array(settings).T.copy()
 
 
-def _quantile(values: Array, share: float) -> Array:
+def row_quantile(values: Array, share: float) -> Array:
     """Of each row's values that are not NaN. NumPy's own goes through the rows one by one."""
     counts = np.sum(~np.isnan(values), axis=1, keepdims=True)
     return np.take_along_axis(np.sort(values), (share * (counts - 1)).astype(int), axis=1)
@@ -54,11 +62,20 @@ def _quantile(values: Array, share: float) -> Array:
 def _spikes(values: Array, observed: Array) -> Array:
     """How far each value lies beyond both its neighbours, in large changes, if there are any."""
     changes, seen = np.diff(values), observed[:, 1:] & observed[:, :-1]
-    large = _quantile(np.where(seen, np.abs(changes), np.nan), _LARGE_CHANGE)
+    large = row_quantile(np.where(seen, np.abs(changes), np.nan), _LARGE_CHANGE)
     large[(large == 0) | (seen.sum(axis=1, keepdims=True) < _FEWEST_CHANGES)] = np.inf
     rise, fall = changes[:, :-1], -changes[:, 1:]
     beyond = np.clip(0, np.minimum(rise, fall), np.maximum(rise, fall))
     return np.pad(np.nan_to_num(beyond) / large, [(0, 0), (1, 1)])
+
+
+def unusual(known: Array) -> Array:
+    """The steps at which a column of `known`, [windows, columns, steps], is far from its median."""
+    found = np.zeros(known.shape[::2], bool)
+    for column in np.moveaxis(known, 1, 0):
+        far = np.abs(column - row_quantile(column, 0.5))
+        found |= far > row_quantile(far, _LARGE_CHANGE)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +106,19 @@ class Pasts:
     def holding(self, values: Array) -> "Pasts":
         return Pasts(values, self.starts, self.observed)
 
-    def without_outliers(self, seasons: tuple[int, ...], known: Array) -> "Pasts":
-        """A lone value far above or below both its neighbours counts as missing, unless it comes
-        again a season away or a column of `known`, [windows, columns, steps], is unusual then too.
-        The last value stays, as it may begin a new level."""
+    def without_outliers(self, seasons: tuple[int, ...], excused: Array, bar: float) -> "Pasts":
+        """A lone value that is `bar` large changes beyond both its neighbours counts as missing,
+        unless it is `excused`, or comes again a season away. The last value stays."""
         if self.width < _FEWEST_CHANGES:
             return self
         spikes = _spikes(self.values - self.seasonal(seasons, 0), self.observed)
-        wild = np.abs(spikes) > _OUTLIER
+        wild = np.abs(spikes) > bar
         if not wild.any():
             return self
-        for column in np.moveaxis(known, 1, 0):
-            far = np.abs(column - _quantile(column, 0.5))
-            wild &= ~(far > _quantile(far, _LARGE_CHANGE))
+        wild &= ~excused
         for lag in np.add.outer(seasons, (0, 1)).ravel().astype(int):  # a leap year is one longer
             earlier, later = spikes[:, :-lag], spikes[:, lag:]
-            again = (earlier * later > 0) & (np.minimum(abs(earlier), abs(later)) > _OUTLIER / 2)
+            again = (earlier * later > 0) & (np.minimum(abs(earlier), abs(later)) > bar / 2)
             wild[:, :-lag] &= ~again
             wild[:, lag:] &= ~again
         return Pasts.of(np.where(self.observed & ~wild, self.values, np.nan), seasons)
@@ -119,11 +133,17 @@ class Pasts:
 
     def seasonal(self, seasons: tuple[int, ...], horizon: int) -> Array:
         """What the seasons add, past and ahead. Each is found in what the shorter ones leave."""
+        return self.decomposed(seasons, horizon)[0]
+
+    def decomposed(self, seasons: tuple[int, ...], horizon: int) -> tuple[Array, Array]:
+        """`seasonal`; and for each window, how much say a value has in its own seasonal effect."""
         effects = np.zeros((len(self.values), self.width + horizon))
+        leverage = np.zeros((len(self.values), 1))
         for season in seasons:
             rest = self.values - effects[:, : self.width]
-            effects += seasonal_effects(rest, self.starts, season, horizon)
-        return effects
+            own, say = seasonal_effects(rest, self.starts, season, horizon)
+            effects, leverage = effects + own, leverage + say[:, None]
+        return effects, leverage
 
     def same_phase(self, season: int, horizon: int, cycle: int = 1) -> Array:
         """For each step ahead, the value so many seasons before the last of its phase; or NaN."""
@@ -144,6 +164,32 @@ def theta(pasts: Pasts, weights: Array, horizon: int) -> tuple[Array, Array]:
     alpha, slope = settings[:, :1], settings[:, 4:]
     lag = (1 - (1 - alpha).clip(0) ** pasts.lengths[:, None]) / alpha
     return level + slope / 2 * (np.arange(horizon) + lag), variance
+
+
+def special_days(
+    pasts: Pasts, seasons: tuple[int, ...], reach: int, kinds: DayKinds, days: Array, excused: Array
+) -> tuple[Array, Array]:
+    """The effects of the `days`, past and ahead, as multiples of the usual value; and what they
+    added in the past. For a past with a negative value, the usual value is taken as 1.
+
+    A peak also lifts the level and the season round it, so each is found again from the other.
+    """
+    relative: Array = np.asarray(~(pasts.values < 0).any(axis=1))
+    effects, added = np.zeros(days.shape), np.zeros(pasts.values.shape)
+    rows, heard = np.arange(len(days)), pasts.observed & ~excused
+    for least in _SPECIAL_ROUNDS:
+        usual = pasts[rows].holding(pasts.values[rows] - added[rows])
+        pattern = usual.seasonal(seasons, 0)
+        level = pattern + moving_averages(usual.values - pattern, usual.starts, reach)
+        unit = np.where(relative[rows, None], level.clip(0), 1.0)
+        given = (np.where(heard[rows], a, 0.0) for a in (pasts.values[rows] - level, unit))
+        effects[rows] = day_effects(
+            *given, days[rows], kinds.keys, kinds.limits, relative[rows], least
+        )
+        effects[relative] = effects[relative].clip(-1)
+        added[rows] = effects[rows, : pasts.width] * np.nan_to_num(unit)
+        rows = rows[effects[rows].any(axis=1)]
+    return effects, added
 
 
 def known_effects(pasts: Pasts, known: Array, seasons: tuple[int, ...]) -> Array:
@@ -177,13 +223,16 @@ class Fits(NamedTuple):
     adjusted: Array  # the pasts without their seasons
     factor: Array
     term: Array
+    leverage: Array  # of a value on its own seasonal effect
 
     @property
     def combination(self) -> Array:
         return self.ets + self.share * (self.theta - self.ets)
 
 
-def _fits(pasts: Pasts, weights: Array, factor: Array, term: Array, season: int) -> Fits:
+def _fits(
+    pasts: Pasts, weights: Array, factor: Array, term: Array, leverage: Array, season: int
+) -> Fits:
     """`factor` and `term` are the seasons' part of each step, past and ahead."""
     width, horizon = pasts.width, term.shape[1] - pasts.width
     adjusted = (pasts.values - term[:, :width]) / factor[:, :width]
@@ -195,7 +244,8 @@ def _fits(pasts: Pasts, weights: Array, factor: Array, term: Array, season: int)
     ours, its = (each.mean(axis=1, keepdims=True) for each in (variance, its_variance))
     share = np.divide(ours, ours + its, out=np.zeros_like(ours), where=its > 0).clip(max=0.5)
     forecasts = ets * factor + term, line * factor + term
-    return Fits(*forecasts, share, np.sqrt(variance) * factor, settings, adjusted, factor, term)
+    deviation = np.sqrt(variance) * factor
+    return Fits(*forecasts, share, deviation, settings, adjusted, factor, term, leverage)
 
 
 def _relative(pasts: Pasts) -> Array:
@@ -213,13 +263,13 @@ def classical(pasts: Pasts, seasons: tuple[int, ...], horizon: int) -> Fits:
     Seasons add. For a positive past they also multiply: Theta then uses that form, and exponential
     smoothing the mean of the two.
     """
-    season, term = min(seasons, default=1), pasts.seasonal(seasons, horizon)
-    fits = _fits(pasts, pasts.observed.astype(float), np.ones_like(term), term, season)
+    season, (term, leverage) = min(seasons, default=1), pasts.decomposed(seasons, horizon)
+    fits = _fits(pasts, pasts.observed.astype(float), np.ones_like(term), term, leverage, season)
     if len(rows := np.flatnonzero(np.nanmin(pasts.values, axis=1) > 0)):
         positive = pasts[rows]
         factor = np.exp(positive.holding(np.log(positive.values)).seasonal(seasons, horizon))
         weights = _relative(positive.holding(positive.values / factor[:, : pasts.width]))
-        other = _fits(positive, weights, factor, np.zeros_like(factor), season)
+        other = _fits(positive, weights, factor, np.zeros_like(factor), leverage[rows], season)
         other = other._replace(
             ets=(other.ets + fits.ets[rows]) / 2,
             deviation=(other.deviation + fits.deviation[rows]) / 2,

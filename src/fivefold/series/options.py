@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, fields
+from os import PathLike
 from typing import Any
 
 from fivefold.errors import InputError, check_count, unknown
 from fivefold.options import Options, ProblemOptions, ReadingOptions, SearchOptions, option
 
+POWERS = {"mase": 1, "rmsse": 2, "mae": 1}  # of the errors that each metric averages
 _MOST_HORIZON = 10_000  # steps
 
 
@@ -25,13 +27,23 @@ class ForecastOptions(ReadingOptions):
     _: KW_ONLY
     time: Any = None
     horizon: Any = None
-    series: Any = option(None, "The columns that tell the series apart.", list, "COLUMN")
+    series: Any = option(
+        None, "The columns that tell the series apart, from the coarsest.", list, "COLUMN"
+    )
     known: Any = option(None, "Columns whose future is known, such as a price.", list, "COLUMN")
     season: Any = option(
         None, "The steps in a season, or 1 for none; otherwise read from the dates.", list, "STEPS"
     )
+    absent: str | None = option(
+        None, "What a time without a row means: zero or unknown. Otherwise guessed.", str, "WORD"
+    )
+    holidays: str | None = option(None, "Of a country, such as US, or of US-CA.", str, "PLACE")
+    totals: bool = option(False, "Also forecast the sums at each level of series.", bool)
+    pretrained: Any = option(
+        None, "A Chronos model to blend in: its name on the hub, or its folder.", str, "NAME"
+    )
     metric: str | None = option(
-        None, "mase aims at the median and rmsse at the mean; rmsse if most values are zero."
+        None, "rmsse, the default, aims at the mean; mase and mae at the median."
     )
     test_size: float | None = option(None, "0 for no test; otherwise the last horizon.", float)
     budget: float = _as_in(SearchOptions, "budget")
@@ -40,6 +52,9 @@ class ForecastOptions(ReadingOptions):
         None, "Only these of combination, ets, theta, seasonal_naive and those of fit.", list
     )
     threads: int | None = _as_in(SearchOptions, "threads")
+    journal: Any = _as_in(SearchOptions, "journal")
+    trusted: Any = _as_in(SearchOptions, "trusted")
+    scheduler: Any = _as_in(SearchOptions, "scheduler")
     seed: int = _as_in(ProblemOptions, "seed")
 
     def __post_init__(self) -> None:
@@ -52,8 +67,19 @@ class ForecastOptions(ReadingOptions):
             raise InputError(
                 f"horizon can be at most {_MOST_HORIZON:,} steps, not {self.horizon:,}."
             )
-        if self.metric not in (None, "mase", "rmsse"):
-            raise unknown("metric of forecasts", self.metric, ["mase", "rmsse"])
+        if self.metric not in (None, *POWERS):
+            raise unknown("metric of forecasts", self.metric, list(POWERS))
+        if self.absent not in (None, "zero", "unknown"):
+            raise unknown("meaning of absent", self.absent, ["zero", "unknown"])
+        if not isinstance(self.holidays, str | None):
+            raise InputError(f"holidays must be a place, such as 'US', not {self.holidays!r:.60}.")
+        if not isinstance(self.pretrained, str | PathLike | None):
+            raise InputError("pretrained must be a folder, or a name such as 'amazon/chronos-2'.")
+        if not isinstance(self.totals, bool):
+            raise InputError(f"totals must be True or False, not {self.totals!r}.")
+        if self.totals and self.series in (None, [], ()):
+            raise InputError("totals are sums of series, so name the columns of those, as series.")
         if self.test_size not in (None, 0):
             raise InputError("A forecast's test is its last horizon: give test_size=0, or none.")
-        Options(None, budget=self.budget, trials=self.trials, threads=self.threads, seed=self.seed)
+        shared = "budget", "trials", "threads", "journal", "trusted", "scheduler", "seed"
+        Options(None, **{name: getattr(self, name) for name in shared})

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.series.framing import Framing
 from fivefold.series.panel import Panel, ranges
-from fivefold.series.windows import Framing
 
 FOLDS = 3
 _BACKTEST_WINDOWS = 3000  # over all series: enough to tell candidates apart

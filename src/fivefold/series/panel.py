@@ -1,11 +1,15 @@
 """Many series of unequal length, end to end in one array."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from fivefold.arrays import Array
+
+STEPS_AT_ONCE = 1_000_000  # so that a large table needs few whole copies
 
 
 def ranges(lengths: Array) -> tuple[Array, Array]:
@@ -14,9 +18,22 @@ def ranges(lengths: Array) -> tuple[Array, Array]:
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
 
 
+def in_parts(lengths: Array) -> Iterator[Array]:
+    """The numbers of runs of these lengths, a few at a time."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // STEPS_AT_ONCE)) + 1
+    return (np.arange(*ends) for ends in pairwise([0, *cuts, len(lengths)]))
+
+
+def carried_forward(values: Array, firsts: Array) -> Array:
+    """Each NaN takes the value before it, but not across the `firsts` of runs."""
+    source = np.where(np.isnan(values), 0, np.arange(len(values)))
+    source[firsts] = firsts
+    return values[np.maximum.accumulate(source)]
+
+
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Every step of every series, with NaN for a missing value. A series' first value is there."""
+    """Every step of every series, with NaN for a missing value."""
 
     lengths: Array
     values: Array
@@ -26,9 +43,18 @@ class Panel:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    def __add__(self, other: "Panel") -> "Panel":
+        parts = (self.lengths, self.values, self.times, self.known)
+        others = (other.lengths, other.values, other.times, other.known)
+        return Panel(*map(np.concatenate, zip(parts, others, strict=True)))
+
     @cached_property
     def ends(self) -> Array:
         return np.cumsum(self.lengths)
+
+    @cached_property
+    def starts(self) -> Array:
+        return self.ends - self.lengths
 
     def places(self, series: Array, origins: Array, offsets: Array) -> Array:
         """[windows, offsets]: where the step so far from each origin is; −1 outside its series.
@@ -36,23 +62,22 @@ class Panel:
         An origin is a count of steps in the past, so offset 0 is the first step ahead.
         """
         at, lengths = origins[:, None] + offsets, self.lengths[series, None]
-        return np.where((at >= 0) & (at < lengths), self.ends[series, None] - lengths + at, -1)
+        return np.where((at >= 0) & (at < lengths), self.starts[series, None] + at, -1)
 
     def values_at(self, places: Array) -> Array:
         return np.where(places >= 0, self.values[places], np.nan)
 
-    def _keeping(self, kept: Array, lengths: Array) -> "Panel":
+    def some(self, series: Array, lengths: Array | None = None) -> "Panel":
+        """Those series; or the first steps of each, which may be none."""
+        lengths = self.lengths[series] if lengths is None else lengths
+        run, position = ranges(lengths)
+        kept = self.starts[series][run] + position
         return Panel(lengths, self.values[kept], self.times[kept], self.known[kept])
 
-    def some(self, series: Array) -> "Panel":
-        """`series` must be in order."""
-        return self._keeping(np.isin(ranges(self.lengths)[0], series), self.lengths[series])
-
-    def without_last(self, steps: int) -> "Panel":
-        """A series may be left with nothing."""
+    def blank_after(self, pasts: Array) -> "Panel":
+        """With no value past so many steps of each series."""
         series, position = ranges(self.lengths)
-        lengths = (self.lengths - steps).clip(0)
-        return self._keeping(position < lengths[series], lengths)
+        return replace(self, values=np.where(position < pasts[series], self.values, np.nan))
 
     def followed_by(self, times: Array, known: Array) -> "Panel":
         """With steps whose values are yet to come: `times` is [series, steps]."""

@@ -1,5 +1,6 @@
 """A forecaster's summary in words, for its page and for the terminal."""
 
+from fivefold.series.options import POWERS
 from fivefold.summary import ForecastSummary
 
 _NAMES = {
@@ -7,6 +8,7 @@ _NAMES = {
     "ets": "exponential smoothing",
     "theta": "Theta",
     "seasonal_naive": "seasonal naive",
+    "pretrained": "the pretrained model",
     "linear": "linear models",
 }
 _ALIKE = 0.02  # a smaller difference in error is not worth a number
@@ -17,6 +19,12 @@ def mixture(summary: ForecastSummary) -> str:
     return ", ".join(
         f"{_NAMES.get(name, name)} ({share:.0%})" for name, share in shares if share >= 0.005
     )
+
+
+def aim(summary: ForecastSummary) -> str:
+    if POWERS[summary.metric] == 2:
+        return "It aims at the mean, so its forecasts can be added up."
+    return "It aims at the median, so the sum of its forecasts is low if sales are lumpy."
 
 
 def against_naive(summary: ForecastSummary) -> str:

@@ -1,30 +1,28 @@
-"""From a table's rows to series: their names, their times on an even grid, and their values."""
+"""From a table's rows to records: their series, their times and their values."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.series.panel import Panel, ranges
-from fivefold.series.steps import DAY, HOUR, Step
+from fivefold.kernels.threads import blocks
+from fivefold.series.panel import STEPS_AT_ONCE
+from fivefold.series.steps import DAY, HOUR
 from fivefold.series.timeline import Timeline
 from fivefold.tables import Layout, Table
 from fivefold.tables.frames import is_pandas, spelt
+from fivefold.tables.names import listed
 from fivefold.tables.rows import LARGEST
 from fivefold.tables.table import floats
 
-_MOST_STEPS, _MOST_STEPS_A_ROW = 1_000_000, 20  # a grid past both is nearly all absent times
+Name: TypeAlias = tuple[Any, ...]  # of a series: its cells, as text
+
 # Clocks go back early on a Sunday: in these months (from 0), north and south, before this hour.
 _CLOCK_MONTHS, _CLOCK_HOUR, _SUNDAY = (2, 3, 8, 9, 10), 4, 3
-
-
-def whose(columns: tuple[str, ...], name: tuple[Any, ...]) -> str:
-    """Words that say which series is meant, if there are several."""
-    parts = [f"{column} {cell!r}" for column, cell in zip(columns, name, strict=True)]
-    return " of " + ", ".join(parts) if parts else ""
 
 
 def with_index(source: Any, names: list[Any]) -> Any:
@@ -35,21 +33,33 @@ def with_index(source: Any, names: list[Any]) -> Any:
     return source.reset_index(levels) if levels else source
 
 
+def as_text(column: pl.Series) -> pl.Series:
+    return spelt(column).str.strip_chars()
+
+
 @dataclass(frozen=True, eq=False)
 class Records:
     """A table's rows that have a value, in order of series and then of time."""
 
-    names: list[tuple[Any, ...]]  # of the series, in order of appearance
+    names: list[Name]  # of the series, in order of appearance; those with no value come last
+    rows: Array  # of the table: one of each series
     series: Array
     times: Array
     values: Array
     positions: Array  # in the table
-    empty: list[tuple[Any, ...]]  # the names of the series that have no value
+    blank: tuple[Array, Array]  # the series and the time of each row that has no value
 
-    def neighbours(self) -> tuple[Array, Array]:
-        """Each pair of different times that follow one another in a series."""
-        follows = (np.diff(self.series) == 0) & (np.diff(self.times) > 0)
-        return self.times[:-1][follows], self.times[1:][follows]
+    @cached_property
+    def counts(self) -> Array:
+        """Of each series that has any."""
+        return np.diff(np.searchsorted(self.series, np.arange(self.series[-1] + 2, dtype=np.int32)))
+
+    def neighbours(self) -> tuple[Array, Array, Array]:
+        """Pairs of different times that follow one another in a series, and that series. Of a very
+        large table, those of its first series."""
+        series, times = self.series[: 2 * STEPS_AT_ONCE], self.times[: 2 * STEPS_AT_ONCE]
+        follows = (np.diff(series) == 0) & (np.diff(times) > 0)
+        return times[:-1][follows], times[1:][follows], series[1:][follows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +68,34 @@ class SeriesReader:
 
     layout: Layout
     target: str
-    time: str
+    time: tuple[str, ...]  # one column, or the parts of a date
     series: tuple[str, ...]
     timeline: Timeline
 
-    def names(self, table: Table) -> list[tuple[Any, ...]]:
-        """The cells that name each row's series, as text."""
-        cells = [spelt(table.frame[name]).str.strip_chars().to_list() for name in self.series]
-        return list(zip(*cells, strict=True)) if cells else [()] * len(table.frame)
+    def whose(self, name: Name) -> str:
+        """Words that say which series is meant, if there are several."""
+        parts = [f"{column} {cell!r}" for column, cell in zip(self.series, name, strict=True)]
+        return " of " + ", ".join(parts) if parts else ""
 
-    def _whose(self, records: Records, series: int) -> str:
-        return whose(self.series, records.names[series])
+    def times(self, table: Table) -> Array:
+        return self.timeline.times(table, self.time)
+
+    def names(self, table: Table) -> tuple[list[Name], Array]:
+        """The series' names, in order of appearance; and which of them each row has."""
+        numbers, which = dict[Name, int](), np.zeros(len(table.frame), np.int32)
+        if not self.series:
+            return [()], which
+        for rows in blocks(len(which), STEPS_AT_ONCE):
+            cells = pl.DataFrame({f"_{j}": table.frame[n][rows] for j, n in enumerate(self.series)})
+            distinct = cells.unique(maintain_order=True)
+            spellings = zip(*map(as_text, distinct), strict=True)
+            own = [numbers.setdefault(name, len(numbers)) for name in spellings]
+            distinct = distinct.with_columns(number=pl.Series(own, dtype=pl.Int32))
+            found = cells.join(
+                distinct, cells.columns, "left", nulls_equal=True, maintain_order="left"
+            )
+            which[rows] = found["number"].to_numpy()
+        return list(numbers), which
 
     def clocks_change(self, times: Array) -> Array:
         """Whether each time is in the hours that a clock may skip or repeat."""
@@ -79,8 +106,8 @@ class SeriesReader:
         night = (times % DAY >= HOUR) & (times % DAY < _CLOCK_HOUR * HOUR)
         return (days % 7 == _SUNDAY) & np.isin(months, _CLOCK_MONTHS) & night
 
-    def records(self, table: Table) -> Records:
-        names, times = self.names(table), self.timeline.times(table, self.time)
+    def values(self, table: Table) -> Array:
+        """NaN where there is none."""
         column = table.frame[self.target]
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or not column.count()):
             cells = column.drop_nulls().cast(pl.String)
@@ -89,74 +116,50 @@ class SeriesReader:
                 f"To be forecast, {self.target!r} must hold numbers, not {example!r:.60}."
             )
         values = floats(column)
-        if not len(kept := np.flatnonzero(np.abs(values) <= LARGEST)):
+        values[(values > LARGEST) | (values < -LARGEST)] = np.nan
+        return values
+
+    def records(self, table: Table) -> Records:
+        (names, series), times, values = self.names(table), self.times(table), self.values(table)
+        if (blank := np.isnan(values)).all():
             raise InputError(f"No row has a value of {self.target!r} to forecast from.")
-        numbers: dict[tuple[Any, ...], int] = {}
-        series = np.array([numbers.setdefault(names[row], len(numbers)) for row in kept.tolist()])
-        order = np.lexsort((times[kept], series))
-        rows, empty = kept[order], [name for name in dict.fromkeys(names) if name not in numbers]
-        return Records(list(numbers), series[order], times[rows], values[rows], rows, empty)
+        positions, rows = np.arange(len(times), dtype=np.uint32), np.zeros(len(names), np.uint32)
+        rows[series] = positions
+        if blank.any():
+            valued = np.bincount(series[~blank], minlength=len(names)) > 0
+            order = np.argsort(~valued, kind="stable")
+            names, rows = [names[k] for k in order], rows[order]
+            series = np.argsort(order).astype(np.int32)[series]
+        blanks = series[blank], times[blank]
+        if blank.any() or not _in_order(series, times):
+            positions = positions[~blank]
+            for key in (times, series.astype(np.min_scalar_type(len(names)))):
+                positions = positions[np.argsort(key[positions], kind="stable")]
+            series = series[positions]
+            times = times[positions]
+            values = values[positions]
+        return Records(names, rows, series, times, values, positions, blanks)
 
     def check_repeats(self, records: Records) -> list[Notice]:
         """A time may come twice only in the hour that the clocks repeat."""
-        times, timeline = records.times, self.timeline
-        again = np.flatnonzero((np.diff(records.series) == 0) & (np.diff(times) == 0))
+        series, times = records.series, records.times
+        again = np.flatnonzero((series[1:] == series[:-1]) & (times[1:] == times[:-1]))
         if not len(again):
             return []
         changed = self.clocks_change(times[again]) & ~np.isin(again + 1, again)
         if changed.all():
             message = f"{len(again):,} times come twice as the clocks go back, and were averaged."
-            return [Notice("clock_change", message, (self.time,))]
+            return [Notice("clock_change", message, self.time)]
         first = again[changed.argmin()]
-        owned = self._whose(records, records.series[first])
         rows = " and ".join(f"{row + 1:,}" for row in records.positions[first : first + 2])
         raise InputError(
-            f"The {self.time!r} {timeline.shown(times[first])}{owned} is "
+            f"The {listed(self.time)} {self.timeline.shown(times[first])}"
+            f"{self.whose(records.names[series[first]])} is "
             f"repeated, in rows {rows}. If the table holds several series, name every column that "
             f"tells them apart, as series. Otherwise add up or remove the repeated rows."
         )
 
-    def panel(self, records: Records, step: Step, known: Array) -> tuple[Panel, list[Notice]]:
-        """The records on a grid of steps. `known` has a row for each of the table's."""
-        series, times, timeline = records.series, records.times, self.timeline
-        firsts = np.flatnonzero(np.diff(series, prepend=-1))
-        at = step.between(times[firsts][series], times)
-        lengths = np.maximum.reduceat(at, firsts) + 1
-        crowded = np.flatnonzero((np.diff(series) == 0) & (np.diff(at) == 0) & (np.diff(times) > 0))
-        uneven = f"The {self.time!r} is not evenly spaced: its usual step is {step}, but"
-        if len(crowded):
-            pair = " and ".join(map(timeline.shown, times[crowded[0] : crowded[0] + 2]))
-            owned = self._whose(records, series[crowded[0]])
-            raise InputError(
-                f"{uneven} {pair}{owned} fall in one step. Add up or average such rows; or for a "
-                "calendar of your own, number the steps and give season."
-            )
-        if lengths.sum() > max(_MOST_STEPS, _MOST_STEPS_A_ROW * len(times)):
-            widest = np.diff(at).argmax()
-            pair = " and ".join(map(timeline.shown, times[widest : widest + 2]))
-            raise InputError(
-                f"{uneven} nearly all steps are absent, as between {pair}. Check the dates."
-            )
-        owner, position = ranges(lengths)
-        place = (np.cumsum(lengths) - lengths)[series] + at
-        totals, counts = (np.bincount(place, w, len(owner)) for w in (records.values, None))
-        values = np.divide(totals, counts, out=np.full(len(owner), np.nan), where=counts > 0)
-        grid = step.after(times[firsts][owner], position).astype(float)
-        columns = np.full((len(owner), known.shape[1]), np.nan)
-        grid[place], columns[place] = times, known[records.positions]
-        notices = []
-        if records.empty:
-            message = (
-                f"A series with no {self.target} at all gets no forecast. That leaves out "
-                f"{len(records.empty):,}, such as that{whose(self.series, records.empty[0])}."
-            )
-            notices.append(Notice("empty_series", message, self.series))
-        if absent := int(np.sum(counts == 0)):
-            owned = self._whose(records, owner[counts.argmin()])
-            message = (
-                f"{absent:,} of {len(values):,} steps have no {self.target}, such as "
-                f"{timeline.shown(grid[counts.argmin()])}{owned}. They "
-                "are taken as unknown. If they are zeros, add those rows."
-            )
-            notices.append(Notice("absent_times", message, (self.time,)))
-        return Panel(lengths, values, grid, columns), notices
+
+def _in_order(series: Array, times: Array) -> bool:
+    later = (series[1:] == series[:-1]) & (times[1:] >= times[:-1])
+    return bool(np.all(later | (series[1:] > series[:-1])))

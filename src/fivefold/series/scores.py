@@ -3,8 +3,7 @@
 import numpy as np
 
 from fivefold.arrays import Array
-
-POWERS = {"mase": 1, "rmsse": 2}
+from fivefold.series.bands import LEVEL
 
 
 def by_group(groups: Array, errors: Array, scale: Array, power: int) -> Array:
@@ -18,3 +17,9 @@ def by_group(groups: Array, errors: Array, scale: Array, power: int) -> Array:
 def scaled_error(series: Array, errors: Array, scale: Array, power: int) -> float:
     each = by_group(series, errors, scale, power)
     return float(each.mean()) if len(each) else np.nan
+
+
+def pinball(actual: Array, low: Array, high: Array) -> Array:
+    """Each row's loss at the two ends of the usual band."""
+    tail = (1 - LEVEL) / 2
+    return tail * (high - low) + (low - actual).clip(0) + (actual - high).clip(0)

@@ -1,27 +1,24 @@
 """The way between a user's tables and series: a history in, the known future in, a forecast out."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.series.bands import Forecasts
-from fivefold.series.panel import Panel
-from fivefold.series.reading import SeriesReader, whose, with_index
-from fivefold.series.steps import Step
+from fivefold.runtime.ranges import Ranges
+from fivefold.series.grid import Grid
+from fivefold.series.history import History
+from fivefold.series.reading import Name, SeriesReader, as_text, with_index
 from fivefold.tables import Schema, Table
+from fivefold.tables.inputs import Input, schema_inputs
+from fivefold.tables.levels import digest, is_tag, tag
 from fivefold.tables.names import listed
+from fivefold.tables.rows import Rows
 
 ANSWERS = "prediction", "low", "high"
-
-
-@dataclass(frozen=True, eq=False)
-class History:
-    names: list[tuple[Any, ...]]  # of each series: its cells, as text
-    panel: Panel
 
 
 def are_numbers(cells: list[Any]) -> bool:
@@ -30,12 +27,9 @@ def are_numbers(cells: list[Any]) -> bool:
     return column.cast(pl.Int64, strict=False).cast(pl.String).equals(column)
 
 
-def known_values(table: Table, schema: Schema | None) -> tuple[Array, list[Notice]]:
-    """The known columns of each row, as `Rows` holds them."""
-    if schema is None or not len(table.frame):
-        return np.empty((len(table.frame), len(schema.columns) if schema else 0)), []
-    rows, notices = schema.rows(table)
-    return rows.values, notices
+def group_labels(column: pl.Series, rows: Array) -> list[str]:
+    """Only hashes are kept, as a label may be a person's name."""
+    return [digest(cell or "") for cell in as_text(column.gather(rows))]
 
 
 def known_schema(table: Table, known: list[str]) -> tuple[Schema | None, list[Notice]]:
@@ -55,77 +49,171 @@ def known_schema(table: Table, known: list[str]) -> tuple[Schema | None, list[No
     return schema, notices + found
 
 
+class Placed(NamedTuple):
+    """Where each row of a table is, beside a history."""
+
+    series: Array  # −1 if the history has none of its name
+    step: Array  # after the series' last, from 0
+
+
 @dataclass(frozen=True, eq=False)
 class SeriesSource:
     reader: SeriesReader
-    step: Step
+    grid: Grid
     known: tuple[str, ...]
     schema: Schema | None  # of those known columns that are used
     numbered: tuple[str, ...]  # the columns that name series by whole numbers
+    ranges: Ranges | None = None  # of the known columns
+    grouping: str | None = None  # the column that gives a series its peers
+    described: bool = False  # whether any column says what a new series is like
 
-    def _table(self, source: Any, role: str, *more: str) -> Table:
-        """A table that has no name of its own is called by its `role` in errors."""
-        layout, needed = (
-            self.reader.layout,
-            [*self.reader.series, self.reader.time, *more, *self.known],
-        )
-        loaded = layout.load(with_index(source, needed), needed)
+    def with_totals(self, history: History) -> History:
+        """If they were asked for."""
+        return history.with_totals(self.grid.step) if self.grid.together else history
+
+    def table(self, source: Any, role: str, needed: list[str]) -> Table:
+        """With the series' names. A table that has no name of its own is called by its `role`."""
+        layout, needed = self.reader.layout, [*self.reader.series, *needed]
+        wanted = [*self.reader.time, *filter(None, [self.grouping])]
+        loaded = layout.load(with_index(source, needed + wanted), needed or wanted)
         layout.matched(replace(loaded, name=loaded.name or role), needed)
-        return layout.read(loaded, needed).data()
+        return layout.read(loaded, needed, wanted).data()
 
-    def history(self, source: Any) -> tuple[History, list[Notice]]:
-        table = self._table(source, "history", self.reader.target)
-        records = self.reader.records(table)
-        repeats = self.reader.check_repeats(records)
-        known, odd = known_values(table, self.schema)
-        panel, absent = self.reader.panel(records, self.step, known)
-        if len(records.times) > len(panel) and not np.any(
-            self.step.between(*records.neighbours()) == 1
-        ):
+    def known_values(self, table: Table) -> tuple[Array, list[Notice]]:
+        """The known columns of each row, as `Rows` holds them."""
+        if self.schema is None or not len(table.frame):
+            return np.empty((len(table.frame), len(self.schema.columns) if self.schema else 0)), []
+        rows, notices = self.schema.rows(table)
+        return rows.values, notices
+
+    def history(self, source: Any, fitted: History) -> tuple[History, list[Notice]]:
+        """Without the column that groups them, series keep their `fitted` groups."""
+        reader, grid = self.reader, self.grid
+        table = self.table(source, "history", [*reader.time, reader.target, *self.known])
+        records = reader.records(table)
+        repeats, (earlier, later, _) = reader.check_repeats(records), records.neighbours()
+        panel, places, absent = grid.panel(reader, records, self.described)
+        steps = grid.step.between(earlier, later)
+        if len(steps) and grid.absent == "unknown" and not np.any(steps == 1):
             raise InputError(
-                f"No two rows of history are one step apart. The forecaster's step is {self.step}."
+                f"No two rows of history are one step apart. The forecaster's step is {grid.step}."
             )
-        return History(records.names, panel), [*table.notices, *repeats, *odd, *absent]
+        known, odd = self.known_values(table)
+        names, panel = (
+            records.names[: len(panel)],
+            grid.with_known(panel, places, known[records.positions]),
+        )
+        groups = self._groups(table, records.rows[: len(panel)], names, fitted)
+        return History(names, panel, groups), [*table.notices, *repeats, *odd, *absent]
 
-    def extended(self, history: History, horizon: int, future: Any) -> tuple[Panel, list[Notice]]:
-        """The series, followed by the steps ahead with their known columns."""
+    def _groups(self, table: Table, rows: Array, names: list[Name], fitted: History) -> Any:
+        if self.grouping is None or fitted.groups is None:
+            return None
+        if self.grouping in table.frame.columns:
+            return group_labels(table.frame[self.grouping], rows)
+        earlier = dict(zip(map(_hashed, fitted.names), fitted.groups, strict=True))
+        return [earlier.get(_hashed(name), repr(_hashed(name))) for name in names]
+
+    def named_as_in(self, history: History, table: Table) -> History:
+        """Each hash among its names gives way to the name itself, if the table has that."""
+        if not any(is_tag(cell or "") for name in history.names for cell in name):
+            return history
+        spelt = {tag(cell): cell for name in self.reader.names(table)[0] for cell in name if cell}
+        names = [tuple(spelt.get(cell, cell) for cell in name) for name in history.names]
+        return replace(history, names=names)
+
+    def with_new(self, history: History, table: Table, fewest: int) -> History:
+        """With the series that only the table has, in so many rows ahead, if they can borrow."""
+        (names, which), old = self.reader.names(table), set(history.names)
+        later = np.ones(len(which), bool)
+        if self.has_times(table):
+            later = self.reader.times(table) > history.panel.times[history.panel.ends - 1].max()
+        counts = np.bincount(which[later], minlength=len(names))
+        new = [k for k, name in enumerate(names) if name not in old and counts[k] >= fewest]
+        new = [k for k in new if self.described and None not in names[k]]
+        if not new:
+            return history
+        rows, names = np.unique(which, return_index=True)[1][new], [names[k] for k in new]
+        return history.with_new(names, self._groups(table, rows, names, history))
+
+    def inputs(self, history: History) -> list[Input]:
+        """The columns of a row of the steps ahead."""
+        reader, inputs = self.reader, []
+        for j, name in enumerate(reader.series):
+            cells = dict.fromkeys(own[j] for own in history.names)
+            levels = tuple(cell for cell in cells if cell and not is_tag(cell))
+            inputs.append(Input(name, "category", "a series' name", levels))
+        dated = reader.timeline.dated and not reader.timeline.patterns
+        inputs += [
+            Input(name, "date" if dated else "number", "the step ahead") for name in reader.time
+        ]
+        used = (
+            {one.name: one for one in schema_inputs(self.schema, reader.layout)}
+            if self.schema
+            else {}
+        )
+        return inputs + [used.get(name, Input(name, "category", "not used")) for name in self.known]
+
+    def has_times(self, table: Table) -> bool:
+        return all(n in table.frame.columns and table.frame[n].count() for n in self.reader.time)
+
+    def placed(self, history: History, table: Table, names: list[Name] | None = None) -> Placed:
+        """Among the history's `names`, or those with its totals', which all end with the last."""
+        numbers = {name: number for number, name in enumerate(names or history.names)}
+        own, which = self.reader.names(table)
+        series = np.array([numbers.get(name, -1) for name in own], np.int64)[which]
+        if not self.has_times(table):
+            return Placed(series, np.full(len(series), -1))
+        last = history.panel.times[history.panel.ends - 1][series.clip(max=len(history) - 1)]
+        return Placed(series, self.grid.step.between(last, self.reader.times(table)) - 1)
+
+    def extended(
+        self, history: History, steps: int, table: Table | None = None, whole: bool = True
+    ) -> tuple[History, list[Notice]]:
+        """Followed by so many steps, with the known columns that the table gives for them. If it is
+        `whole`, it must give them for each."""
         panel, reader = history.panel, self.reader
         last = panel.times[panel.ends - 1]
-        times = self.step.after(last[:, None], np.arange(1, horizon + 1)).astype(float)
-        known = np.full((*times.shape, panel.known.shape[1]), np.nan)
-        if not self.known:
-            return panel.followed_by(times, known), []
-        if future is None:
+        times = self.grid.step.after(last[:, None], np.arange(1, steps + 1)).astype(float)
+        known, notices = np.full((*times.shape, panel.known.shape[1]), np.nan), list[Notice]()
+        if self.known and table is None and whole:
             raise InputError(
-                f"This forecast needs the known {listed(self.known)} of the {horizon} steps ahead. "
-                f"Give them as future, beside {listed([*reader.series, reader.time])}."
+                f"This forecast needs the known {listed(self.known)} of the {steps} steps ahead. "
+                f"Give them as future, beside {listed([*reader.series, *reader.time])}."
             )
-        table = self._table(future, "future")
-        numbers = {name: number for number, name in enumerate(history.names)}
-        series = np.array([numbers.get(name, -1) for name in reader.names(table)], np.int64)
-        ahead = self.step.between(last[series], reader.timeline.times(table, reader.time)) - 1
-        used = np.flatnonzero((series >= 0) & (ahead >= 0) & (ahead < horizon))
-        counts = np.zeros(times.shape, int)
-        np.add.at(counts, (series[used], ahead[used]), 1)
-        for wrong, what in ((counts == 0, "no row"), (counts > 1, "more than one row")):
-            if len(cells := np.argwhere(wrong & ~reader.clocks_change(times))):
-                first, step = cells[0]
-                raise InputError(
-                    f"future has {what} for {len(cells):,} of the steps ahead, such as "
-                    f"{reader.timeline.shown(times[first, step])}"
-                    f"{whose(reader.series, history.names[first])}. "
-                    f"Give {listed(self.known)} once for each."
-                )
-        known[series[used], ahead[used]], odd = known_values(table.take(used), self.schema)
-        return panel.followed_by(times, known), [*table.notices, *odd]
+        if self.known and table is not None:
+            series, ahead = self.placed(history, table)
+            used = np.flatnonzero((series >= 0) & (ahead >= 0) & (ahead < steps))
+            counts = np.zeros(times.shape, int)
+            np.add.at(counts, (series[used], ahead[used]), 1)
+            for wrong, what in (
+                (whole & (counts == 0), "no row"),
+                (counts > 1, "more than one row"),
+            ):
+                if len(cells := np.argwhere(wrong & ~reader.clocks_change(times))):
+                    first, step = cells[0]
+                    raise InputError(
+                        f"future has {what} for {len(cells):,} of the steps ahead, such as "
+                        f"{reader.timeline.shown(times[first, step])}"
+                        f"{reader.whose(history.names[first])}. "
+                        f"Give {listed(self.known)} once for each."
+                    )
+            values, odd = self.known_values(table.take(used))
+            known[series[used], ahead[used]], notices = values, table.notices + odd
+            if self.ranges and self.schema and len(used):
+                notices += self.ranges.notices(Rows(self.schema.columns, values))
+        return replace(history, panel=panel.followed_by(times, known)), notices
 
-    def frame(self, history: History, panel: Panel, forecasts: Forecasts) -> pl.DataFrame:
-        """A row for each forecast. `panel` is the history, extended."""
+    def keys(self, history: History, series: Array, positions: Array) -> pl.DataFrame:
+        """The columns that name these steps of a history."""
         columns = {}
         for j, name in enumerate(self.reader.series):
             cells = [names[j] for names in history.names]
             kind = pl.Int64 if name in self.numbered and are_numbers(cells) else pl.String
-            columns[name] = pl.Series(cells, dtype=pl.String).cast(kind)[forecasts.series]
-        places = (panel.ends - panel.lengths)[forecasts.series] + forecasts.position
-        columns[self.reader.time] = self.reader.timeline.column(panel.times[places])
-        return pl.DataFrame(columns | {name: getattr(forecasts, name) for name in ANSWERS})
+            columns[name] = pl.Series(cells, dtype=pl.String).cast(kind)[series]
+        times = history.panel.times[history.panel.starts[series] + positions]
+        return pl.DataFrame(columns | self.reader.timeline.columns(times, self.reader.time))
+
+
+def _hashed(name: Name) -> Name:
+    return tuple(tag(cell or "") for cell in name)

@@ -174,6 +174,12 @@ class TwiceMonthly:
 Step: TypeAlias = Even | Opening | Monthly | TwiceMonthly
 
 
+def usual_length(step: Step) -> float:
+    """Of one step, where it is open: a day for business days."""
+    times = step.after(np.zeros(1), np.arange(1, 26))
+    return float(np.diff(times).min() if isinstance(step, Opening) else np.diff(times).mean())
+
+
 def _usual(gaps: Array) -> float:
     """The commonest gap; or a less common one that divides the rest, as when many are absent."""
     sizes, counts = np.unique(gaps, return_counts=True)
@@ -226,17 +232,22 @@ def step_of(earlier: Array, later: Array, dated: bool) -> Step:
         near = np.abs(gaps / _usual(gaps) - 1) < _ROUNDED
         return Even(float(gaps[near].mean()), False)
     size = _usual(gaps := gaps.round(_DECIMALS).clip(10.0**-_DECIMALS))
-    near_months = abs(size - round(size / _MONTH) * _MONTH) <= _MONTH_SLACK
-    in_weeks = size == 4 * WEEK and len(gaps) > 1 and not np.any(gaps % size)
-    if size >= _SHORTEST_MONTH and near_months and not in_weeks:
-        return _monthly(earlier, later)
+    in_months = np.abs(gaps - np.rint(gaps / _MONTH).clip(1) * _MONTH) <= _MONTH_SLACK
+    if size >= _SHORTEST_MONTH and np.mean(in_months) > 0.5:
+        months = _monthly(earlier, later)
+        even = len(gaps) > 1 and not np.any(np.rint(gaps / DAY) % round(size / DAY))  # 30 days, say
+        if not even or np.all(months.after(earlier, months.between(earlier, later)) == later):
+            return months
     times = np.unique(np.append(earlier, later))
     if _HALF_MONTH[0] <= size <= _HALF_MONTH[1] and (halves := _twice_monthly(times)):
         return halves
     if np.median(gaps) >= (1 - _ROUNDED) * DAY:  # days, whatever the hour of each
         days = np.rint(gaps / DAY).clip(1)
-        size = _usual(days) * DAY
-        if size < WEEK and np.any(days % _usual(days)):  # perhaps Monday, Wednesday and Friday
+        usual = _usual(days)
+        # Days on which something was sold may be any number apart.
+        scattered = np.mean(np.abs(days / usual - np.rint(days / usual).clip(1)) > _ROUNDED) > 0.25
+        size = (np.gcd.reduce(days.astype(int)) if scattered else usual) * float(DAY)
+        if usual * DAY < WEEK and np.any(days % usual):  # perhaps Monday, Wednesday and Friday
             return _opening(times, DAY) or Even(size, True)
     elif np.mean(gaps % size == 0) < 0.5:  # a logger's clock, which is never quite on time
         typical = float(np.median(gaps))

@@ -1,17 +1,19 @@
-"""A time column as floats, and floats as a column like it."""
+"""A table's time as floats, and floats as columns like its own."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError
+from fivefold.series import spellings
 from fivefold.series.steps import DAY, HOUR
 from fivefold.tables import Table, dates, zones
+from fivefold.tables.names import listed
 
-_PACKED = (1900_01_01, 2100_12_31, 10_000, "%Y%m%d"), (1900_01, 2100_12, 100, "%Y%m")
+_CLOCKS_SEEN = 100_000  # rows, that show which hours there are
 
 
 @dataclass(frozen=True)
@@ -24,32 +26,67 @@ class Timeline:
     kind: Literal["date", "moment", "whole", "number"]
     zone: str | None = None
     local: bool = False
+    patterns: tuple[str, ...] = ()  # of each column, if they are numbers that spell a date
 
     @classmethod
-    def of(cls, table: Table, name: str, source: Any) -> "Timeline":
-        dtype, times = table.frame[name].dtype, table.moments(name)
-        if not dtype.is_temporal():
-            whole = bool(np.all(times % 1 == 0))
-            if whole and len(times):
-                _check_not_packed(name, times)
-            return cls("whole" if whole else "number")
-        given = dtype if table.name else table.layout.cells(source, [name]).dtypes[0]
-        if not (zone := getattr(given, "time_zone", None)):
+    def of(cls, table: Table, names: tuple[str, ...], zone: str | None) -> "Timeline":
+        """`zone` is that of the cells as they were given."""
+        dtype, patterns = table.frame[names[0]].dtype, tuple[str, ...]()
+        if len(names) > 1:
+            patterns = spellings.of_parts([table.frame[name] for name in names])
+        elif not dtype.is_temporal():
+            times = np.unique(cls("number").times(table, names))
+            if np.any(times % 1) or not len(times):
+                return cls("number")
+            if not (patterns := spellings.of_numbers(names[0], times)):
+                return cls("whole")
+        if patterns:
+            clock = cls("moment", patterns=patterns).times(table, names) % DAY
+            return cls("moment" if clock.any() else "date", patterns=patterns)
+        if not zone:
             return cls("date" if dtype == pl.Date else "moment")
-        clock = cls("moment", zone, local=True).times(table, name) % DAY
-        return cls("moment", zone, local=len(np.unique(clock)) < DAY // HOUR)
+        some = table.take(np.arange(min(_CLOCKS_SEEN, len(table.frame))))
+        hours = cls("moment", zone, local=True).times(some, names) % DAY // HOUR
+        return cls("moment", zone, local=len(np.unique(hours)) < DAY // HOUR)
 
     @property
     def dated(self) -> bool:
         return self.kind in ("date", "moment")
 
-    def times(self, table: Table, name: str) -> Array:
+    def times(self, table: Table, names: tuple[str, ...]) -> Array:
+        if self.patterns:
+            return self._spelt(table, names)
+        [name] = names
+        column = table.frame[name]
+        if column.null_count() or column.dtype == pl.String:
+            is_time = pl.Series(np.isfinite(table.times(name)))
+            if notes := spellings.notes_above(is_time, column):
+                raise InputError(f"In {name!r}: {notes}")
         times = table.moments(name)
-        if self.local and self.zone and table.frame[name].dtype != pl.Date:
-            return times + zones.offsets(table.frame[name], self.zone).to_numpy()
+        if self.local and self.zone and column.dtype != pl.Date:
+            return times + zones.offsets(column, self.zone).to_numpy()
         return times
 
-    def column(self, times: Array) -> pl.Series:
+    def _spelt(self, table: Table, names: tuple[str, ...]) -> Array:
+        cells = pl.DataFrame([table.frame[name] for name in names])
+        moments = spellings.parsed(cells.get_columns(), self.patterns)
+        if moments.null_count():
+            row = int(moments.is_null().arg_max() or 0)
+            raise InputError(
+                f"In row {table.places()[row] + 1:,}, {listed(cells.row(row))} is no time, though "
+                f"{listed(names)} reads as {' '.join(self.patterns)} elsewhere. Weeks are ISO's; "
+                "for a calendar of your own, number the steps and give season."
+            )
+        return dates.seconds(moments).to_numpy()
+
+    def columns(self, times: Array, names: tuple[str, ...]) -> dict[str, pl.Series]:
+        """As the table has them."""
+        if not self.patterns:
+            return {names[0]: self._column(times)}
+        moments = dates.from_seconds(times)
+        return {n: spellings.written(moments, p) for n, p in zip(names, self.patterns, strict=True)}
+
+    def _column(self, times: Array) -> pl.Series:
         if not self.dated:
             return pl.Series(np.rint(times).astype(np.int64) if self.kind == "whole" else times)
         moments = dates.from_seconds(times)
@@ -65,15 +102,4 @@ class Timeline:
         return exact.fill_null(later)
 
     def shown(self, time: float) -> str:
-        return str(self.column(np.array([time]))[0])
-
-
-def _check_not_packed(name: str, times: Array) -> None:
-    """202412 and 202501 are not 89 steps apart."""
-    for least, most, year, pattern in _PACKED:
-        months = times % year // (year // 100)
-        if least <= times.min() and times.max() <= most and np.all((months >= 1) & (months <= 12)):
-            raise InputError(
-                f"The time {name!r} holds numbers that look like dates, such as {times[0]:.0f}. "
-                f"Pass date_format={pattern!r}."
-            )
+        return str(self._column(np.array([time]))[0])

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from fivefold.errors import InputError, require
-from fivefold.model.model import Model
 
 _CLOSING_SECONDS = 5  # for the requests under way; a container is killed ten after SIGTERM
 _LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"
@@ -17,7 +16,7 @@ _LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"
 
 def serve(
     path: Path,
-    load: Callable[[Path], Model],
+    load: Callable[[Path], Any],
     host: str,
     port: int,
     ready: Callable[[str], None],

@@ -3,19 +3,25 @@
 import json
 import math
 import warnings
-from collections.abc import Callable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fivefold.errors import InputError
+from fivefold.forecasting.forecaster import Forecaster
+from fivefold.kernels.nodes import few_rows
 from fivefold.model.model import Model
-from fivefold.model.signature import inputs_of, main_inputs
+from fivefold.model.signature import inputs_of, main_inputs, tried
+from fivefold.series.bands import LEVEL
+from fivefold.tables.inputs import Input
 from fivefold.tables.names import listed, match
 
 # Requests take turns, so these bound how long one can keep the others waiting.
 LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
 _SHAPE = 'Send {"rows": [{"column": value, ...}, ...]}.'
+Cells: TypeAlias = list[dict[str, Any]]  # of each row
 
 
 class Refusal(InputError):
@@ -32,29 +38,52 @@ def check_size(what: str, count: int) -> None:
         raise Refusal(413, cause)
 
 
-class Answerer:
+class Answerer(ABC):
     """Call it from one thread at a time: Python's record of warnings is the whole process's."""
 
-    def __init__(self, model: Model, related: Any = None, at: Any = None) -> None:
-        self._model, self._related = model, model._related(related, at)
-        self._related.open()
-        derivation = self._related.derivation
-        self.inputs = inputs_of(model) if derivation is None else main_inputs(model, derivation, at)
-        self._inputs = {one.name: one for one in self.inputs}
+    title: str
+    inputs: list[Input]
+    options: dict[str, Any]  # the JSON schemas of what a request may have beside its rows
+
+    @abstractmethod
+    def warmed_up(self) -> dict[str, Any]:
+        """Load what answering needs, and give an answer of the usual types."""
+
+    @abstractmethod
+    def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
+        """For each answer, the row that asked for it; and the answers."""
 
     def __call__(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
         """`log` is given the rows, with any keys that the model passes over, and their answers."""
-        given = _rows_in(body)
-        rows, keys = self._needed(given)
+        request = _request_in(body, self.options)
         with warnings.catch_warnings(record=True, action="always") as caught:
-            answers = self.answers(rows, self._model._importance)
+            asked, answers = self.answered(**request)
         if log:
-            others = ({k: v for k, v in row.items() if k not in keys} for row in given)
-            log([other | own for other, own in zip(others, rows, strict=True)], answers)
+            log(asked, answers)
         said = [str(one.message) for one in caught if one.category is UserWarning]
         return json.dumps({"rows": answers, "warnings": said}, default=str)
 
-    def answers(self, rows: list[dict[str, Any]], importance: Any = None) -> list[dict[str, Any]]:
+
+class ModelAnswerer(Answerer):
+    def __init__(self, model: Model, related: Any = None, at: Any = None) -> None:
+        self._model, self._related = model, model._related(related, at)
+        self._related.open()
+        derivation, target = self._related.derivation, model.summary["target"]
+        self.title = f"Predict {', '.join(target) if isinstance(target, list) else target}"
+        self.inputs = inputs_of(model) if derivation is None else main_inputs(model, derivation, at)
+        self._inputs, self.options = {one.name: one for one in self.inputs}, {}
+
+    def warmed_up(self) -> dict[str, Any]:
+        tried(self._model, lambda row: self._answers(row * (few_rows() + 1)), self.inputs)
+        return tried(self._model, self._answers, self.inputs)[0]
+
+    def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
+        own, keys = self._needed(rows)
+        others = ({k: v for k, v in row.items() if k not in keys} for row in rows)
+        asked = [other | cells for other, cells in zip(others, own, strict=True)]
+        return asked, self._answers(own, self._model._importance)
+
+    def _answers(self, rows: Cells, importance: Any = None) -> Cells:
         """For each row, the columns that the `predict` command writes."""
         pipeline = self._model._pipeline
         read = pipeline.read(self._related.flat(rows), importance)
@@ -82,21 +111,56 @@ class Answerer:
         return [{name: row[key] for name, key in found.items()} for row in rows], {*found.values()}
 
 
-def _rows_in(body: bytes) -> list[dict[str, Any]]:
+class ForecastAnswerer(Answerer):
+    """A row names a series and a step ahead, with its known columns; with no time, all steps."""
+
+    def __init__(self, forecaster: Forecaster, related: Any = None, at: Any = None) -> None:
+        if related or at:
+            raise InputError("A forecaster takes no related tables.")
+        self._forecaster, self.title = forecaster, f"Forecast {forecaster._summary.target}"
+        self.inputs = forecaster._source.inputs(forecaster._history)
+        self.options = {
+            "history": {"type": "array", "items": {"type": "object"}},
+            "level": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
+        }
+
+    def warmed_up(self) -> dict[str, Any]:
+        return self._forecaster._warmed_up().row(0, named=True)
+
+    def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
+        history = options.get("history")
+        for name, own in (("rows", rows), ("history", [] if history is None else history)):
+            _check_rows(name, own)
+            check_size("cells", len(own) * len({key for row in own for key in row}))
+            if not all(_is_cell(cell, False) for row in own for cell in row.values()):
+                raise InputError(f'A cell of "{name}" holds a list or an object.')
+        source = self._forecaster._source
+        if rows and any(rows[0].get(name) is None for name in source.reader.time):
+            check_size("rows", len(rows) * self._forecaster._summary.horizon)
+        frame, which = self._forecaster._answers(rows, history, options.get("level", LEVEL))
+        return [rows[k] if rows else {} for k in which], frame.to_dicts()
+
+
+def _request_in(body: bytes, options: Collection[str]) -> dict[str, Any]:
     try:
         request = json.loads(body)
     except (ValueError, RecursionError) as error:
         raise Refusal(400, f"The body is not JSON ({error}). {_SHAPE}") from None
+    _check_rows("rows", request.get("rows") if isinstance(request, dict) else None)
+    if others := [key for key in request if key not in ("rows", *options)]:
+        allowed = ", ".join(f'"{name}"' for name in ("rows", *options))
+        raise InputError(f"The body takes only {allowed}, not {listed(others)}.")
+    return request
+
+
+def _check_rows(name: str, rows: Any) -> None:
     # The model would take a string for the path of a file to read, so nothing but a list will do.
-    if not (isinstance(request, dict) and isinstance(rows := request.get("rows"), list)):
-        raise InputError(f'The body has no list named "rows". {_SHAPE}')
-    if others := [key for key in request if key != "rows"]:
-        raise InputError(f'The body takes only "rows", not {listed(others)}.')
+    if not isinstance(rows, list):
+        raise InputError(f'The body has no list named "{name}". {_SHAPE}')
     check_size("rows", len(rows))
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, dict):
             raise InputError(f"Row {number} is not an object. {_SHAPE}")
-    return rows
 
 
 def _is_cell(value: Any, has_parts: bool) -> bool:

@@ -1,27 +1,20 @@
 """The page at `/`: a form to try one row, in the look of the reports."""
 
-from base64 import b64encode
-from hashlib import sha256
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fivefold._version import __version__
 from fivefold.errors import printable
-from fivefold.model.model import Model
-from fivefold.model.signature import Input
+from fivefold.scripts import inline_script
+from fivefold.tables.inputs import Input
 
 _HERE = Path(__file__).parent
 _MENU = 50  # more levels than this are easier typed than picked
 _SUGGESTED = 1000  # of those, the commonest are offered as one types
 
 
-def subject(model: Model) -> str:
-    target = model.summary["target"]
-    return f"Predict {', '.join(target) if isinstance(target, list) else target}"
-
-
-def form_page(model: Model, inputs: list[Input]) -> str:
+def form_page(subject: str, inputs: list[Input]) -> str:
     environment = Environment(
         loader=FileSystemLoader([_HERE, _HERE.parent / "report" / "templates"]),
         autoescape=True,
@@ -30,14 +23,12 @@ def form_page(model: Model, inputs: list[Input]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    script = (_HERE / "form.js").read_text("utf-8")
     menus = [sorted(one.levels) if len(one.levels) <= _MENU else [] for one in inputs]
     return environment.get_template("form.html").render(
-        subject=subject(model),
+        subject=subject,
         inputs=inputs,
         menus=menus,
         suggested=_SUGGESTED,
-        script=script,
-        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        **inline_script(_HERE / "form.js"),
         version=__version__,
     )

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from fivefold.errors import InputError
-from fivefold.kernels.nodes import few_rows
+from fivefold.forecasting.forecaster import Forecaster
 from fivefold.model.model import Model
-from fivefold.model.signature import tried
 from fivefold.serving import openapi
-from fivefold.serving.answers import Answerer
-from fivefold.serving.form import form_page, subject
+from fivefold.serving.answers import Answerer, ForecastAnswerer, ModelAnswerer
+from fivefold.serving.form import form_page
 
 _NAME_DIGITS = 12
 
@@ -25,25 +24,22 @@ class Served:
 
     name: str  # the start of its file's SHA-256
     answerer: Answerer
-    title: str
     page: str
     schemas: dict[str, Any]
 
     @classmethod
-    def of(cls, name: str, model: Model, related: Any, at: Any) -> "Served":
-        answerer = Answerer(model, related, at)
-        inputs = answerer.inputs
-        (sample,) = tried(model, answerer.answers, inputs)
-        tried(model, lambda row: answerer.answers(row * (few_rows() + 1)), inputs)
-        page, schemas = form_page(model, inputs), openapi.schemas(inputs, sample)
-        return cls(name, answerer, subject(model), page, schemas)
+    def of(cls, name: str, model: Model | Forecaster, related: Any, at: Any) -> "Served":
+        kind: Any = ModelAnswerer if isinstance(model, Model) else ForecastAnswerer
+        answerer = kind(model, related, at)
+        schemas = openapi.schemas(answerer.inputs, answerer.warmed_up(), answerer.options)
+        return cls(name, answerer, form_page(answerer.title, answerer.inputs), schemas)
 
 
 class ModelFile:
     """Use it from the thread that predicts, so that a model changes only between requests."""
 
     def __init__(
-        self, path: Path, load: Callable[[Path], Model], related: Any = None, at: Any = None
+        self, path: Path, load: Callable[[Path], Any], related: Any = None, at: Any = None
     ) -> None:
         self._path, self._load, self._tables = path, load, (related, at)
         self._seen = self._status()

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fivefold.model.signature import Input
 from fivefold.serving.answers import LIMITS
+from fivefold.tables.inputs import Input
 
 _TYPES = {bool: "boolean", int: "integer", float: "number"}
 # A string is read as a file's cell is, so any column takes one.
@@ -37,14 +37,15 @@ PREDICT = {
 }
 
 
-def schemas(inputs: list[Input], answer: dict[str, Any]) -> dict[str, Any]:
+def schemas(inputs: list[Input], answer: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     """`answer` is that for any one row."""
     rows = _array(_named("Row")) | {"maxItems": LIMITS["rows"]}
     types = {name: {"type": _TYPES.get(type(value), "string")} for name, value in answer.items()}
     return {
         "Row": _object({one.name: _cell(one) for one in inputs}),
         "Answer": _object(types),
-        "Request": _object({"rows": rows}) | {"additionalProperties": False},
+        "Request": _object({"rows": rows} | options)
+        | {"required": ["rows"], "additionalProperties": False},
         "Response": _object(
             {"rows": _array(_named("Answer")), "warnings": _array({"type": "string"})}
         ),

@@ -62,7 +62,7 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
     @app.get("/openapi.json", include_in_schema=False)
     async def schema() -> dict[str, Any]:
         served, fixed = await in_turn(file.current), app.openapi()
-        info = fixed["info"] | {"title": served.title}
+        info = fixed["info"] | {"title": served.answerer.title}
         return fixed | {"info": info, "components": {"schemas": served.schemas}}
 
     return app

@@ -24,6 +24,12 @@ _ADDED: dict[str, Fields] = {  # with the value that the older file meant
     "Screen": {"among": ()},
     "Blend": {"donors": None},
     "PretrainedEncoder": {"files": None},
+    "Timeline": {"patterns": ()},
+    "Bands": {"regression": None},
+    "History": {"groups": None},
+    "SeriesSource": {"ranges": None, "grouping": None, "described": False},
+    "Framing": dict.fromkeys(("calendar", "limits", "likeness"))
+    | {"features": ("guesses", "shape", "dates", "known changes"), "corrections": ("outliers",)},
 }
 
 
@@ -153,7 +159,14 @@ def _notes(old: Fields) -> Fields:
 
 def _forecaster(old: Fields) -> Stored:
     summary, added = _summary("ForecastSummary", old["summary"])
-    return Stored("Forecaster", old | {"summary": summary, "added": added})
+    parts = {name: old.pop(name) for name in ("framing", "blend", "bands")}
+    pipeline = Stored("ForecastPipeline", parts | {"pretrained": None})
+    return Stored("Forecaster", old | {"summary": summary, "added": added, "pipeline": pipeline})
+
+
+def _series_source(old: Fields) -> Stored:
+    grid = {"step": old.pop("step"), "absent": "unknown", "patience": 0, "together": False}
+    return Stored("SeriesSource", old | {"grid": Stored("Grid", grid)})
 
 
 _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
@@ -173,4 +186,6 @@ _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Blends": lambda old: _deferred(None),  # these two are now made from the targets' own
     "Heads": lambda old: _deferred(None),
     "Forecaster": _forecaster,
+    "SeriesSource": _series_source,
+    "SeriesReader": lambda old: Stored("SeriesReader", old | {"time": (old["time"],)}),
 }

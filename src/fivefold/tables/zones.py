@@ -1,6 +1,8 @@
 """Time zones as people write them: EST, UTC+2, Europe/Paris."""
 
+import zoneinfo
 from contextlib import suppress
+from datetime import UTC, timedelta
 
 import numpy as np
 import polars as pl
@@ -23,6 +25,8 @@ AMBIGUOUS: dict[str, tuple[str, set[str]]] = {
     "BST": ("British time", {"GMT"}),
     "IST": ("India's time", set()),
 }
+_USUAL_ZONES = """Europe/Paris Europe/London Europe/Athens America/New_York America/Chicago
+America/Denver America/Los_Angeles Australia/Sydney Pacific/Auckland Asia/Kolkata"""
 
 
 def to_utc(local: pl.Series, fields: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
@@ -63,3 +67,22 @@ def history(zone: str) -> tuple[Array, Array]:
         early = at(middle) == daily[changed]
         before, after = np.where(early, middle, before), np.where(early, after, middle)
     return after.astype(float), np.append(daily[0], daily[changed + 1])
+
+
+def zone_with(moments: pl.Series, offsets: pl.Series) -> str | None:
+    """A zone that had these offsets at these moments in UTC. A lone offset is taken as fixed."""
+    seen = pl.DataFrame({"at": moments, "offset": offsets}).drop_nulls().sort("at")
+    changes = pl.col("offset") != pl.col("offset").shift()
+    ends = seen.filter((changes | changes.shift(-1)).fill_null(True))
+    if not ends["offset"].abs().sum():
+        return None
+    fixed = f"Etc/GMT{-round(ends['offset'][0] / 3600):+d}"
+    known = zoneinfo.available_timezones()
+    for name in (fixed, *_USUAL_ZONES.split(), *sorted(known)):
+        zone = zoneinfo.ZoneInfo(name) if name in known else None
+        if zone and all(
+            at.replace(tzinfo=UTC).astimezone(zone).utcoffset() == timedelta(seconds=offset)
+            for at, offset in ends.iter_rows()
+        ):
+            return name
+    return None

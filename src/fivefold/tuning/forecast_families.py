@@ -10,7 +10,8 @@ from fivefold.encoding import Encoder
 from fivefold.encoding.encoder import Fitted
 from fivefold.learners.base import Supervised
 from fivefold.runtime.predictors import Network as Layers
-from fivefold.series.windows import METHODS, OneColumn
+from fivefold.series.framing import METHODS
+from fivefold.series.windows import OneColumn
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tuning.families.linear import Linear
@@ -24,14 +25,14 @@ _ROWS_A_LEAF = 500  # a leaf holds at least one in so many rows, since neighbour
 
 
 @dataclass(frozen=True)
-class _Pick:
+class PickColumn:
     position: int
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         yield OneColumn(self.position), None
 
 
-class _AsGiven(Supervised):
+class AsGiven(Supervised):
     """Answers with its one feature."""
 
     def __init__(self, features: Any = None) -> None:
@@ -66,7 +67,7 @@ class Classical(BaseFamily):
         return _A_TRIAL + _A_ROW * (stats.rows + stats.held)
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        learner = _AsGiven(Encoder([_Pick(METHODS.index(self.name))]))
+        learner = AsGiven(Encoder([PickColumn(METHODS.index(self.name))]))
         return Recipe([learner], "method", [None], answer_cost=lambda _: _A_ROW)
 
 

@@ -39,6 +39,15 @@ class RecordedProblem:
 
 
 @dataclass(frozen=True)
+class RecordedWindows:
+    """Of a forecast: how many its first budget paid for. A resumed search must have the same."""
+
+    given: str  # a digest of the series
+    windows: int
+    rows: int
+
+
+@dataclass(frozen=True)
 class SearchSettings:
     """How rows are drawn and trials proposed. A journal keeps those that it was begun with."""
 
@@ -58,6 +67,7 @@ class JournalHead:
     families: list[str] | None = None
     settings: SearchSettings = SearchSettings()
     problem: RecordedProblem | None = None
+    windows: RecordedWindows | None = None
     split: Split | None = None  # a model that is refitted has one too
     new_after: float | None = None  # and in time order, the last time that it learned from
 
@@ -72,8 +82,10 @@ class JournalHead:
         except OSError as error:
             raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
         subject, settings = head["journal"], SearchSettings(**head["settings"])
+        if isinstance(head["problem"], RecordedWindows):
+            return cls(windows=head["problem"])
         split = Split(subject["time"], subject["group"], bool(subject.get("guessed")))
-        return cls(subject["families"], settings, head["problem"], split)
+        return cls(subject["families"], settings, head["problem"], split=split)
 
 
 def _head_of(file: BinaryIO) -> dict[str, Any]:
@@ -89,7 +101,7 @@ class Journal:
         self,
         path: str | os.PathLike[str],
         subject: dict[str, Any],
-        problem: RecordedProblem,
+        problem: RecordedProblem | RecordedWindows,
         trusted: Any = None,
     ) -> None:
         self.path, self._trusted = Path(path), names_of(trusted)
@@ -110,7 +122,7 @@ class Journal:
                 raise InputError(f"Cannot keep the journal {path}: {error.strerror}.") from None
             raise
 
-    def _open(self, subject: dict[str, Any], problem: RecordedProblem) -> None:
+    def _open(self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows) -> None:
         if not self.path.exists() or (self.path.is_file() and self.path.stat().st_size == 0):
             self._begin(subject, problem, b"")
         with open(self.path, "r+b") as file:
@@ -127,7 +139,9 @@ class Journal:
             self.outcomes = []
             self.notices.append(Notice("journal_restarted", _RESTARTED.format(self.path)))
 
-    def _begin(self, subject: dict[str, Any], problem: RecordedProblem, earlier: bytes) -> None:
+    def _begin(
+        self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows, earlier: bytes
+    ) -> None:
         head = {"journal": subject, "settings": asdict(self.settings), "problem": problem}
         first = storage.encode(head | {"superseded": len(earlier)})
         storage.write_atomically(self.path, first + earlier)

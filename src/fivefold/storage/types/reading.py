@@ -22,6 +22,7 @@ TYPES = {
     "RecordedProblem": declared(
         "tuning.journal.RecordedProblem", "given layout targets kinds train test repeats"
     ),
+    "RecordedWindows": declared("tuning.journal.RecordedWindows", "given windows rows"),
     "Fold": declared("folds.Fold", "train held inner"),
     "Plan": declared(
         "tuning.outcome.Plan", "number family settings effort rows cost patience bar pinned"

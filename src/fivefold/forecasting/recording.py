@@ -1,0 +1,51 @@
+"""A forecast's search as a journal records it."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from fivefold.forecasting.sealing import SealedSeries
+from fivefold.problem.problem import Problem
+from fivefold.series.options import ForecastOptions
+from fivefold.tuning.family import BaseFamily
+from fivefold.tuning.journal import Journal, RecordedWindows
+from fivefold.tuning.own_family import Family
+
+
+def journal_for(
+    sealed: SealedSeries,
+    problem: Problem,
+    counts: tuple[int, int],
+    options: ForecastOptions,
+    families: Mapping[str, BaseFamily],
+) -> Journal:
+    """Opened, and refused if it is of another search. If the same series now give other features,
+    its trials are run again."""
+    reader, panel, targets = sealed.source.reader, sealed.history.panel, problem.targets[0].training
+    subject = {
+        "task": "forecast",
+        "target": reader.target,
+        "time": list(reader.time),
+        "group": list(reader.series),
+        "known": list(sealed.source.known),
+        "horizon": sealed.framing.horizon,
+        "seasons": list(sealed.framing.seasons),
+        "holidays": options.holidays,
+        "totals": options.totals,
+        "tested": sealed.tested,
+        "metric": sealed.metric,
+        "seed": int(options.seed),
+        "families": list(families),
+        "own families": [repr(one) for one in families.values() if isinstance(one, Family)] or None,
+        "data": _digest(problem.rows.values, targets.y, targets.weight),
+    }
+    given = _digest(panel.lengths, panel.values, panel.times, panel.known)
+    return Journal(options.journal, subject, RecordedWindows(given, *counts), options.trusted)
+
+
+def _digest(*arrays: np.ndarray | None) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(b"" if array is None else np.ravel(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,102 @@
+"""How much of the forecast a pretrained model gets. It is too slow to run on every window."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.budget import Budget, Stopwatch
+from fivefold.forecasting.pipeline import Pretrained
+from fivefold.forecasting.windows import TrainingWindows
+from fivefold.series.bands import LEVEL, Bands
+from fivefold.series.chronos import Chronos
+from fivefold.series.scores import by_group, pinball, scaled_error
+from fivefold.series.windows import Windows
+
+_BACKTEST_SHARE, TEST_SHARE = 0.3, 0.3  # of the budget
+_FIRST, _AT_ONCE = 4, 32  # windows
+_COUNTED = 256  # windows, under a count of trials
+_WEIGHTS = np.linspace(0, 1, 21)
+_PRIOR, _PRIOR_WINDOWS = 0.4, 20  # the weight before any window, and how many that counts as
+
+
+@dataclass(frozen=True, eq=False)
+class PretrainedBacktest:
+    """Its forecasts of some held windows, drawn at random."""
+
+    model: Chronos
+    rows: Array  # of the training windows
+    forecasts: Array  # [3, rows]
+    seconds: float
+    count: int  # of windows
+
+    @classmethod
+    def of(
+        cls,
+        model: Chronos,
+        training: TrainingWindows | None,
+        held: Array,
+        budget: Budget,
+        seed: int,
+    ) -> "PretrainedBacktest":
+        rows, forecasts, watch, done = [held[:0]], [np.empty((3, 0))], Stopwatch(), 0
+        units = training.design.units[held] if training else held
+        order = np.random.default_rng(seed).permutation(np.unique(units))
+        order = order if budget.timed else order[:_COUNTED]
+        while training and done < len(order):
+            spare = budget.share(_BACKTEST_SHARE) - watch.elapsed()
+            count = int(min(_AT_ONCE, spare * done / watch.elapsed())) if done else _FIRST
+            if count < 1 or budget.stop.asked:
+                break
+            rows.append(held[np.isin(units, order[done : done + count])])
+            panel, windows = training.sample.panel, training.windows[rows[-1]]
+            forecasts.append(model.forecasts(training.framing, panel, windows))
+            done = min(len(order), done + count)
+        return cls(model, np.concatenate(rows), np.hstack(forecasts), watch.elapsed(), done)
+
+    def affordable(self, budget: Budget, most: int) -> int:
+        """How many series it can be tested on."""
+        if not (budget.timed and self.count):
+            return min(most, _COUNTED)
+        return int(np.clip(budget.share(TEST_SHARE) * self.count / self.seconds, 1, most))
+
+    def seconds_for(self, windows: int) -> float:
+        return windows * self.seconds / max(1, self.count)
+
+    def leaderboard_row(self, training: TrainingWindows, weight: float) -> dict[str, object]:
+        windows = training.windows[self.rows]
+        errors = self.forecasts[0] - windows.actual
+        return {
+            "family": "pretrained",
+            "settings": {"windows": self.count},
+            "score": scaled_error(windows.series, errors, windows.scale, training.framing.power),
+            "seconds": round(self.seconds, 3),
+            "weight": weight,
+        }
+
+
+def weighed(
+    model: Chronos, unseen: list[tuple[Windows, Array, Array]], bands: Bands, power: int
+) -> Pretrained:
+    """From windows with the blend's forecasts, in spreads, and the pretrained model's. Each set of
+    them is of its own moments, and so has an equal say."""
+    best, counts = [], []
+    for windows, scaled, its in unseen:
+        used = ~np.isnan(windows.actual) & (windows.spread > 0) & (windows.scale > 0)
+        windows, ours, its = (
+            windows[used],
+            bands.around(windows, scaled, LEVEL)[:, used],
+            its[:, used],
+        )
+        which = windows.series * (windows.origin.max(initial=0) + 1) + windows.origin
+        mixes = ours + _WEIGHTS[:, None, None] * (its - ours)
+        if len(windows):
+            errors = [
+                by_group(which, m[0] - windows.actual, windows.scale, power).mean() for m in mixes
+            ]
+            losses = [np.sum(pinball(windows.actual, *m[1:]) / windows.scale) for m in mixes]
+            best.append(_WEIGHTS[[np.argmin(errors), np.argmin(losses)]])
+            counts.append(len(np.unique(which)))
+    trust = sum(counts) / (sum(counts) + _PRIOR_WINDOWS)
+    weights = _PRIOR + trust * (np.mean(best or [np.zeros(2)], axis=0) - _PRIOR)
+    return Pretrained(model, *weights.tolist())

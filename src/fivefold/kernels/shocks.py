@@ -1,0 +1,84 @@
+"""Finds shocks: spells in which a series left its usual course, and after which it came back."""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import kernel
+
+# A shock lies so many deviations off, and that share of the level; its edges lie so many off.
+_DEVIATIONS, _LEAST_SHARE, _EDGE = 5.0, 0.25, 2.0
+_MOST_SHOCKS, _MOST_SHOCKED = 3, 0.3  # with more spells, or more of its steps, they are usual
+_MAD_TO_DEVIATION, _LEAST_DEVIATION = 1.48, 0.3  # the latter of the mean change
+_MOVING = 13  # what recurs may move by a thirteenth of its season, as Easter does
+
+
+@kernel
+def running_median(y: Array, reach: int) -> Array:
+    """The median of the values within `reach` steps of each. They are kept sorted as it moves."""
+    n, count = len(y), 0
+    window, medians = np.empty(2 * reach + 2), np.empty(n)
+    for t in range(-reach, n):
+        if t + reach < n:
+            at = count
+            while at and window[at - 1] > y[t + reach]:
+                window[at], at = window[at - 1], at - 1
+            window[at], count = y[t + reach], count + 1
+        if t - reach > 0:
+            count -= 1
+            for at in range(np.searchsorted(window[:count], y[t - reach - 1]), count):
+                window[at] = window[at + 1]
+        if t >= 0:
+            medians[t] = (window[(count - 1) // 2] + window[count // 2]) / 2
+    return medians
+
+
+@kernel
+def _surprises(rest: Array, lag: int) -> Array:
+    """How far each residual is beyond those a season before and after it; 0 if it recurs there."""
+    n, slack, surprises = len(rest), lag // _MOVING, np.zeros(len(rest))
+    for t in range(n):
+        least = np.inf
+        for other in (t - lag, t + lag):
+            if 0 <= other < n:
+                least = min(least, abs(rest[t] - rest[other]), 2 * abs(rest[t]))
+                for near in range(max(0, other - slack), min(n, other + slack + 1)):
+                    least *= 2 * rest[near] * rest[t] < rest[t] ** 2
+        surprises[t] = least if least < np.inf else 0.0
+    return surprises
+
+
+@kernel
+def shocked(y: Array, smoothing: int, reach: int, lag: int, shortest: int) -> Array:
+    """Which steps are in a shock of at least `shortest` steps.
+
+    Running medians take out the short seasons (within `smoothing` steps) and give the level (within
+    `reach`), so a level that shifts for good is no shock. Nor is what recurs after `lag` steps,
+    unless that is 0.
+    """
+    n, found = len(y), np.zeros(len(y), np.bool_)
+    smooth = running_median(y, smoothing)
+    level = running_median(smooth, reach)
+    rest = smooth - level
+    noise = np.abs(rest[lag:] - rest[: n - lag]) if lag else np.abs(rest)
+    usual = _MAD_TO_DEVIATION * np.sort(noise)[len(noise) // 2]
+    least = np.full(n, _LEAST_DEVIATION * np.abs(y[1:] - y[:-1]).mean())
+    if np.mean(y % 1 == 0) > 0.5:  # counts vary at least as Poisson's do, and their medians jump
+        least = np.maximum(least, np.sqrt(np.maximum(np.abs(smooth), np.abs(level))))
+        usual = max(usual, 0.5)
+    deviation = np.maximum(least / np.sqrt(2 * smoothing + 1), usual)
+    surprises = (_surprises(rest, lag) if lag else np.abs(rest)) / deviation
+    start = spells = 0
+    while start < n:
+        end, deep = start, 0
+        while end < n and surprises[end] > _EDGE and rest[end] * rest[start] > 0:
+            far = abs(rest[end]) > _LEAST_SHARE * abs(level[end])
+            end, deep = end + 1, deep + (far and surprises[end] > _DEVIATIONS)
+        if 2 * deep > max(shortest, (end - start) // 2) and end - start >= shortest:
+            spells += 1
+            if start > smoothing and end + max(2, smoothing) <= n:
+                # It must also stand out from what came just before it, and just after.
+                depth, inside, span = rest[start:end].mean(), y[start:end].mean(), end - start
+                before, after = y[max(0, start - span) : start].mean(), y[end : end + span].mean()
+                found[start:end] = min((inside - before) / depth, (inside - after) / depth) > 0.5
+        start = max(end, start + 1)
+    return found & (spells <= _MOST_SHOCKS and found.sum() <= _MOST_SHOCKED * n)

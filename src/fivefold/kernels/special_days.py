@@ -1,0 +1,82 @@
+"""The effects of holidays and other special days, by forward selection among kinds of day.
+
+A kind of day is a key in one of several keyings, such as "25 December" among the dates of the year.
+Its effect is a multiple of the value that is expected then.
+"""
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import kernel
+
+_MOST_KINDS, _LEAST_EFFECT = 48, 0.03
+_TINY = 1e-300
+
+
+@kernel
+def _effects(
+    residual: Array, expected: Array, keys: Array, limits: Array, relative: bool, least: float
+) -> Array:
+    """Each key's effect. `keys` is [days, keyings], and −1 where a day has none."""
+    fewest, bars, used = limits[0], limits[1], int(np.sum(expected != 0))
+    effects, largest = np.zeros(len(bars)), 0.0
+    for _ in range(_MOST_KINDS):
+        counts, ee, er, rr = np.zeros((4, len(bars)))
+        for day in range(len(expected)):
+            e, r = expected[day], residual[day]
+            for key in keys[day]:
+                if key >= 0 and e:
+                    counts[key] += 1
+                    ee[key] += e * e
+                    er[key] += e * r
+                    rr[key] += r * r
+        total, best, most, move = np.sum(residual * residual), -1, least * largest, 0.0
+        for key in range(len(bars)):
+            if counts[key] < fewest[key] or effects[key]:
+                continue
+            slope = er[key] / ee[key]
+            gain = slope * er[key]
+            # Counts vary more where they are higher, and a kind whose days disagree is in doubt.
+            noise = (total - rr[key]) / max(1, used - counts[key]) * max(1.0, 1 + slope * relative)
+            noise = max(noise, (rr[key] - gain) / max(1, counts[key] - 1)) + _TINY
+            if gain > max(most, bars[key] * noise) and abs(slope) >= _LEAST_EFFECT * relative:
+                best, most, move = key, gain, slope * (1 - (bars[key] * noise / gain) ** 2)
+        if best < 0:
+            break
+        effects[best], largest = move, max(largest, most)
+        for day in range(len(expected)):
+            for key in keys[day]:
+                residual[day] -= (key == best) * move * expected[day]
+    return effects
+
+
+@kernel
+def day_effects(
+    residuals: Array,
+    expected: Array,
+    days: Array,
+    keys: Array,
+    limits: Array,
+    relative: Array,
+    least: float,
+) -> Array:
+    """[windows, steps past and ahead]: the effect at each, as a multiple of what is expected.
+
+    `residuals` and `expected` are of the past, and are 0 at a step that has no say. `days` are rows
+    of `keys`, and rise. `limits` has, for each key, the fewest days and the least t² that show an
+    effect. Where a window is not `relative`, 1 is expected throughout. A kind that explains less
+    than the share `least` of what the first does is left out.
+    """
+    effects, width = np.zeros(days.shape), residuals.shape[1]
+    for w in range(len(days)):
+        rows, r, e, count = np.empty(width, np.intp), np.zeros(width), np.zeros(width), 0
+        for t in range(width):
+            if not count or days[w, t] != rows[count - 1]:
+                rows[count], count = days[w, t], count + 1
+            r[count - 1] += residuals[w, t]
+            e[count - 1] += expected[w, t]
+        own = _effects(r[:count], e[:count], keys[rows[:count]], limits, relative[w], least)
+        for t in range(days.shape[1]):
+            for key in keys[days[w, t]]:
+                effects[w, t] += own[key] if key >= 0 else 0.0
+    return effects

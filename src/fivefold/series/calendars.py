@@ -1,0 +1,160 @@
+"""What kind of day each step is: a holiday, the month's last working day, and so on."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.series.steps import DAY, WEEK
+from fivefold.tables import zones
+
+_NEAR, _FAR = 3, 30  # days from a holiday: that may have an effect; that learners are told of
+_ENDS = 3  # days at each end of a month
+_PAYDAYS = 14, 24  # from 0; pay comes on the last working day up to these
+_WEEKDAYS = 5
+_CLOSING = 3  # keyings: the holiday, whether it is one, and the date in the year
+# The fewest days and the least t² that show an effect. The more keys there are, and the less reason
+# to expect one, the higher the bar.
+_NAMED, _ANY, _BESIDE, _YEARLY, _MONTHLY = (1, 4.0), (2, 4.0), (1, 14.0), (2, 22.0), (3, 15.0)
+_changes = lru_cache(zones.history)
+
+
+def holidays_of(place: str, years: range) -> Any:
+    """`place` is a country, or a country and one of its parts, such as US-CA."""
+    import holidays
+
+    country, _, part = place.partition("-")
+    country = country.upper() if len(country) <= 3 else country.title().replace(" ", "")
+    try:
+        return holidays.country_holidays(
+            country, part.upper() or None, years, expand=False, language="en_US"
+        )
+    except (NotImplementedError, TypeError, ValueError):
+        raise InputError(
+            f"There are no holidays of {place!r}. Give a country's code, such as US or DE, or that "
+            "and a region's, such as US-CA."
+        ) from None
+
+
+class DayKinds(NamedTuple):
+    """Of a run of days."""
+
+    first: int  # in days since 1970
+    keys: Array  # [days, keyings], or −1; no two keyings share a key
+    closing: int  # how many of the first keyings have days on which a series may be closed
+    limits: Array  # [2, keys]
+    features: Array  # [days, columns], for the learners; the first counts the step's holidays
+
+    def rows(self, times: Array) -> Array:
+        return (times // DAY).astype(np.intp) - self.first
+
+
+@dataclass(frozen=True)
+class Calendar:
+    step: float  # its usual length, in seconds
+    holidays: str | None = None
+    zone: str | None = None  # if the times are in UTC, but the series follow a zone's clocks
+
+    @property
+    def daily(self) -> bool:
+        """Whether a step lies within one day."""
+        return self.step < WEEK / 2
+
+    def local(self, times: Array) -> Array:
+        if self.zone is None:
+            return times
+        moments, offsets = _changes(self.zone)
+        return times + offsets[np.searchsorted(moments, times, "right")]
+
+    def shifts(self, origins: Array, offsets: Array) -> Array:
+        """[windows, offsets]: by how many steps the clocks are then further ahead than at each
+        origin's time."""
+        times = origins[:, None] + self.step * offsets
+        ahead = (self.local(times) - times) - (self.local(origins) - origins)[:, None]
+        return np.rint(ahead / self.step).astype(np.intp)
+
+    def kinds(self, times: Array) -> DayKinds:
+        """Of whole years round these local times."""
+        ends = np.array([times.min(), times.max()]).astype(np.int64).astype("datetime64[s]")
+        first, last = ends.astype("datetime64[Y]").astype(int).tolist()
+        return _kinds(self, first - 1, last + 2)
+
+
+@lru_cache(maxsize=16)
+def _kinds(calendar: Calendar, first: int, end: int) -> DayKinds:
+    """Years count from 1970."""
+    days = np.arange(*(np.datetime64(year, "Y").astype("datetime64[D]") for year in (first, end)))
+    holiday, weekend = np.full(len(days), -1), {5, 6}
+    if calendar.holidays:
+        named = holidays_of(calendar.holidays, range(max(1970 + first, 1), min(1970 + end, 10_000)))
+        at = (np.array(list(named), "datetime64[D]") - days[0]).astype(int)
+        within = (at >= 0) & (at < len(days))
+        holiday[at[within]] = np.unique(list(named.values()), return_inverse=True)[1][within]
+        weekend = named.weekend
+    span = max(1, round(calendar.step / DAY)) if not calendar.daily else 1
+    place, at = np.arange(len(days)), np.r_[-2 * len(days), np.flatnonzero(holiday >= 0), 2**31]
+    following = np.searchsorted(at, place)
+    until, since = at[following] - place, place - at[np.searchsorted(at, place, "right") - 1]
+    coming, passed = (np.r_[-1, holiday[holiday >= 0], -1][k] for k in (following, following - 1))
+    features = [np.searchsorted(at, place + span) - following]
+    features += [until.clip(max=_FAR), since.clip(max=_FAR)]
+    if calendar.daily:
+        offset = np.where(until <= since, -until, since)
+        beside = np.where(offset < 0, coming, passed) * (2 * _NEAR + 1) + _NEAR + offset
+        keyings = [
+            (holiday, _NAMED),
+            (holiday.clip(max=0), _ANY),
+            *_days_of_months(days, weekend, holiday >= 0),
+            (np.where((abs(offset) <= _NEAR) & (offset != 0), beside, -1), _BESIDE),
+        ]
+    else:  # a week's date may be its first day or its last
+        keyings = [(np.where(until < span, coming, -1), _NAMED)]
+        keyings += [(np.where((since > 0) & (since < span), passed, -1), _NAMED)]
+    sizes = np.array([keys.max() + 1 for keys, _ in keyings])
+    keys = np.column_stack([keys for keys, _ in keyings])
+    return DayKinds(
+        int(days[0].astype(int)),
+        np.where(keys >= 0, keys + np.cumsum(sizes) - sizes, -1),
+        _CLOSING * calendar.daily,
+        np.repeat([limits for _, limits in keyings], sizes, axis=0).T.copy(),
+        np.column_stack(features).astype(float),
+    )
+
+
+def _days_of_months(
+    days: Array, weekend: set[int], holiday: Array
+) -> list[tuple[Array, tuple[int, float]]]:
+    months = days.astype("datetime64[M]")
+    starts, ends = (month.astype("datetime64[D]") for month in (months, months + 1))
+    month, day = months.astype(int) % 12, (days - starts).astype(int)
+    left, weekday = (ends - days).astype(int) - 1, (days.astype(int) + 3) % 7
+    week = [weekday not in weekend for weekday in range(7)]
+    nth, last = 7 * (day // 7) + weekday, left < 7
+    keyings = [
+        (31 * month + day, _YEARLY),
+        (35 * month + nth, _YEARLY),  # the fourth Thursday of November
+        (np.where(last, 7 * month + weekday, -1), _YEARLY),
+        (day, _MONTHLY),
+        (nth, _MONTHLY),
+        (np.where(last, weekday, -1), _MONTHLY),
+        (np.where(left < _ENDS, left, -1), _MONTHLY),
+        (np.where(left == 0, month % 3, -1), _MONTHLY),  # a quarter's last day
+    ]
+    for closed in [days[:0], days[holiday]][: 1 + holiday.any()]:
+        working = np.busdaycalendar(week, closed)
+        before, after = (
+            np.busday_count(a, b, busdaycal=working) for a, b in ((starts, days), (days + 1, ends))
+        )
+        paid = [np.busday_offset(starts + d, 0, "backward", busdaycal=working) for d in _PAYDAYS]
+        kinds = (
+            np.where(before < _WEEKDAYS, before, -1),
+            np.where(after < _ENDS, after, -1),
+            np.where(after == 0, month % 3, -1),
+            np.select([days == payday for payday in paid], list(range(len(paid))), -1),
+        )
+        is_working = np.is_busday(days, busdaycal=working)
+        keyings += [(np.where(is_working, kind, -1), _MONTHLY) for kind in kinds]
+    return keyings

@@ -1,0 +1,123 @@
+"""A pretrained Chronos model, run by its makers' package. This is the only use of PyTorch."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, require
+from fivefold.kernels.threads import allowed
+from fivefold.runtime.hub import checksum_of, downloaded
+from fivefold.series.bands import LEVEL
+from fivefold.series.framing import Framing
+from fivefold.series.panel import Panel
+from fivefold.series.windows import Windows
+
+_FILES = "config.json", "model.safetensors"  # and so no pickle
+_DECILES = [tenth / 10 for tenth in range(1, 10)]
+_MOST_KNOWN = 3  # columns; each costs as much as the series itself
+_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Chronos:
+    """What a saved forecaster knows of one. `name` is a folder, or has a `revision` on the hub."""
+
+    name: str
+    revision: str | None
+    checksum: str
+
+    @classmethod
+    def found(cls, given: str | os.PathLike[str]) -> "Chronos":
+        """And loaded."""
+        require("chronos", "pretrained")
+        local = Path(given).expanduser().is_dir()
+        name = str(Path(given).expanduser().resolve() if local else given)
+        folder = Path(name) if local else _fetched(name, None)
+        if not all((folder / file).is_file() for file in _FILES):
+            raise InputError(
+                f"{name} is no Chronos model: it needs {' and '.join(_FILES)}. To fetch one, give "
+                "pretrained='amazon/chronos-2'."
+            )
+        found = cls(name, None if local else folder.name, checksum_of(folder, _FILES))
+        _pipeline(found)
+        return found
+
+    def forecasts(self, framing: Framing, panel: Panel, windows: Windows) -> Array:
+        """[3, rows]: the mean or the median, and the two ends of the usual band.
+
+        It knows nothing of holidays, so their effects are added.
+        """
+        pairs = np.column_stack([windows.series, windows.origin])
+        distinct, which = np.unique(pairs, axis=0, return_inverse=True)
+        found = self._of_origins(framing, panel, *distinct.T)[:, which.ravel(), windows.step]
+        return windows.bounded(found + windows.holiday)
+
+    def _of_origins(self, framing: Framing, panel: Panel, series: Array, origins: Array) -> Array:
+        pipeline, horizon = _pipeline(self), framing.horizon
+        torch, inputs = require("torch", "pretrained"), list[Any]()
+        takes_known = isinstance(pipeline, require("chronos", "pretrained").Chronos2Pipeline)
+        columns = range(
+            len(framing.known) if takes_known and len(framing.known) <= _MOST_KNOWN else 0
+        )
+        for one, origin in zip(series[:, None], origins[:, None], strict=True):
+            [places] = panel.places(
+                one, origin, np.arange(-min(framing.context, origin[0]), horizon)
+            )
+            past = torch.tensor(panel.values_at(places[:-horizon]), dtype=torch.float32)
+            known = np.where(places[:, None] >= 0, panel.known[places], np.nan).astype(np.float32)
+            covariates = {
+                "past_covariates": {str(j): known[:-horizon, j] for j in columns},
+                "future_covariates": {str(j): known[-horizon:, j] for j in columns},
+            }
+            inputs.append({"target": past} | covariates if columns else past)
+        shares, parts = list(getattr(pipeline, "quantiles", _DECILES)), []
+        with _threads(torch):
+            for start in range(0, len(inputs), _BATCH):
+                found, _ = pipeline.predict_quantiles(
+                    inputs[start : start + _BATCH], horizon, shares
+                )
+                parts += [np.asarray(one, float).reshape(horizon, -1) for one in found]
+        quantiles = np.sort(parts)
+        masses = np.diff([0, *np.convolve(shares, [0.5, 0.5], "valid"), 1])
+        median, low, high = (
+            quantiles[..., np.abs(np.subtract(shares, share)).argmin()]
+            for share in (0.5, (1 - LEVEL) / 2, (1 + LEVEL) / 2)
+        )
+        return np.stack([median if framing.power == 1 else quantiles @ masses, low, high])
+
+
+def _fetched(name: str, revision: str | None) -> Path:
+    return downloaded(f"The pretrained model {name}", name, revision, _FILES, "pretrained")
+
+
+@lru_cache(maxsize=1)
+def _pipeline(model: Chronos) -> Any:
+    chronos = require("chronos", "pretrained")
+    folder = _fetched(model.name, model.revision) if model.revision else Path(model.name)
+    if checksum_of(folder, _FILES) != model.checksum:
+        raise InputError(
+            f"The pretrained model {model.name} is missing, or is not the one that the forecaster "
+            "was made with. Put that one back, or forecast again."
+        )
+    require("transformers.utils.logging", "pretrained").disable_progress_bar()
+    try:
+        return chronos.BaseChronosPipeline.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # each library has its own, for a damaged file
+        raise InputError(f"Cannot read the pretrained model {model.name}: {error}") from None
+
+
+@contextmanager
+def _threads(torch: Any) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(allowed())
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,47 @@
+"""Series with their names, and their totals."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.series.panel import Panel
+from fivefold.series.reading import Name
+from fivefold.series.steps import Step
+from fivefold.series.sums import Sums
+from fivefold.series.totals import Hierarchy
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Totals are added when they are needed, and come last, with None for the cells summed over."""
+
+    names: list[Name]
+    panel: Panel
+    groups: list[str] | None = None  # of each series but the totals: a hash of its peers' label
+    hierarchy: Hierarchy | None = field(default=None, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def parts(self) -> int:
+        """How many series are no totals."""
+        return self.hierarchy.counts[0] if self.hierarchy else len(self)
+
+    def with_totals(self, step: Step) -> "History":
+        hierarchy, names = Hierarchy.of(self.names)
+        totals = [Sums.of(self.panel, step, groups).panel for groups in hierarchy.ancestors()]
+        panel = self.panel + sum(totals[1:], totals[0])
+        return replace(self, names=names, panel=panel, hierarchy=hierarchy)
+
+    def with_new(self, names: list[Name], groups: list[str]) -> "History":
+        """Each has one step, at the end of the others, with no value."""
+        panel, count = self.panel, len(names)
+        last = np.full(count, panel.times[panel.ends - 1].max())
+        blank = np.full((count, panel.known.shape[1]), np.nan)
+        panel += Panel(np.ones(count, np.int64), np.full(count, np.nan), last, blank)
+        return History(self.names + names, panel, self.groups and self.groups + groups)
+
+    def group_numbers(self) -> Array:
+        return np.unique(self.groups or [""] * self.parts, return_inverse=True)[1]
