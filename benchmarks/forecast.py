@@ -31,7 +31,7 @@ def mase(forecasts, actual, scale):
 def ours(entry, past, actual, scale, budget):
     import fivefold as ff
 
-    options = {"time": "time", "horizon": entry["horizon"], "series": "series"}
+    options = {"time": "time", "horizon": entry["horizon"], "series": "series", "metric": "mase"}
     ff.forecast(past[:2000], "value", trials=6, **options)  # loads the libraries and kernels
     start = time.perf_counter()
     forecaster = ff.forecast(past, "value", budget=budget, **options)

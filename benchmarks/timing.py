@@ -30,7 +30,7 @@ def with_peak(run):
 
 def record(file, name, figures):
     """Print one workload's figures, and replace its entry in results/`file`.json."""
-    shown = (f"{k} {v:.3g}" if isinstance(v, float) else f"{k} {v}" for k, v in figures.items())
+    shown = (f"{k} {v:.4g}" if isinstance(v, float) else f"{k} {v}" for k, v in figures.items())
     print(f"{name}: {', '.join(shown)}", flush=True)
     path = RESULTS / f"{file}.json"
     results = json.loads(path.read_text()) if path.exists() else {}

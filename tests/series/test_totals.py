@@ -27,7 +27,7 @@ def test_the_tree_gives_what_the_matrices_give(names, seed):
     )
     forecasts, spreads = np.random.default_rng(seed).uniform(1, 9, (2, len(every), 1))
     expected = np.linalg.lstsq(summing / spreads, forecasts / spreads)[0]
-    assert_allclose(hierarchy.reconciled(forecasts, spreads), expected)
+    assert_allclose(hierarchy.least_squares(forecasts, spreads**2), expected)
     assert_allclose(hierarchy.added_up(expected), summing @ expected)
 
 

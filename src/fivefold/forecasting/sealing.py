@@ -25,7 +25,7 @@ from fivefold.series.snapshot import Snapshot
 from fivefold.series.source import ANSWERS, SeriesSource, are_numbers, group_labels, known_schema
 from fivefold.series.steps import DAY, Even, Step, step_of, usual_length
 from fivefold.series.timeline import Timeline
-from fivefold.tables import Reading, Table, dates, zones
+from fivefold.tables import Reading, Table, dates, limits, zones
 from fivefold.tables.names import find
 from fivefold.tables.rows import Rows
 from fivefold.tables.sources import Source
@@ -85,7 +85,8 @@ def read_series(options: ForecastOptions) -> SeriesTable:
     if options.holidays:
         holidays_of(options.holidays, range(0))
     source = with_index(options.table, times + series)
-    loaded = Source(source, reading, (str(options.target),)).whole()
+    with limits.of_series():
+        loaded = Source(source, reading, (str(options.target),)).whole()
     time = loaded.columns[find(times[0] if times else None, loaded.frame.columns)]
     zone = getattr(time.dtype, "time_zone", None)
     if len(times) == 1 and time.dtype == pl.String:

@@ -174,6 +174,7 @@ class _Run:
         )
         with closing(budget).pacing():
             found = conclude(record.schedule.evaluator, record.outcomes, True, budget.seconds)
+        found.evaluator.data.cache.clear()  # the folds' encodings, which later steps do not use
         kept = training.shrinkage(found) if found.members and options.families is None else 1.0
         return Choice(record, found, training, kept * bool(found.members), seconds, slow)
 

@@ -24,7 +24,7 @@ from fivefold.tasks.numbers.forecasting import Forecasting
 from fivefold.tuning.finish import SearchResult
 
 # Core seconds to make a window: at all, and for each step of its past and each known column there.
-_A_WINDOW, _A_STEP, _A_KNOWN_STEP = 4e-5, 1.3e-6, 2e-7
+_A_WINDOW, _A_STEP, _A_KNOWN_STEP = 5e-5, 1.6e-6, 2e-7
 _WINDOWS_SHARE = 0.1  # of the budget, for making one set of windows
 _MOST_CORES = 3  # that this is counted on to keep busy, as a quarter of it holds the GIL
 _ROWS_A_SECOND, _MOST_ROWS = 2000, 400_000  # of the budget, that learners can get through

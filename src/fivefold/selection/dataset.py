@@ -45,6 +45,10 @@ class Cache:
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Cache, (self._capacity,)  # a copy in another process starts empty
 
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
+
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
             making = self._making.setdefault(key, threading.Lock())

@@ -12,7 +12,7 @@ from fivefold.runtime.ranges import Ranges
 from fivefold.series.grid import Grid
 from fivefold.series.history import History
 from fivefold.series.reading import Name, SeriesReader, as_text, with_index
-from fivefold.tables import Schema, Table
+from fivefold.tables import Schema, Table, limits
 from fivefold.tables.inputs import Input, schema_inputs
 from fivefold.tables.levels import digest, is_tag, tag
 from fivefold.tables.names import listed
@@ -75,7 +75,8 @@ class SeriesSource:
         """With the series' names. A table that has no name of its own is called by its `role`."""
         layout, needed = self.reader.layout, [*self.reader.series, *needed]
         wanted = [*self.reader.time, *filter(None, [self.grouping])]
-        loaded = layout.load(with_index(source, needed + wanted), needed or wanted)
+        with limits.of_series():
+            loaded = layout.load(with_index(source, needed + wanted), needed or wanted)
         layout.matched(replace(loaded, name=loaded.name or role), needed)
         return layout.read(loaded, needed, wanted).data()
 

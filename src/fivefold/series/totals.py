@@ -13,10 +13,6 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.series.reading import Name
 
-# Parts err together, so their sum's variance lies between the sum of theirs and the square of the
-# sum of their deviations. Its log is taken to be so far towards the latter.
-_TOGETHER = 0.0
-
 
 def _by(groups: Array, values: Array) -> Array:
     sums = np.zeros((groups.max() + 1, values.shape[1]))
@@ -63,13 +59,23 @@ class Hierarchy:
         return np.vstack([parts, *(_by(groups, parts) for groups in self.ancestors())])
 
     def reconciled(self, forecasts: Array, spreads: Array) -> Array:
-        """The parts' forecasts, from all the series' and their expected errors: [series, steps]."""
+        """The parts' forecasts, from all the series' and their expected errors: [series, steps].
+
+        Parts mostly err together, so their errors add up rather than cancel. Each variance is
+        therefore taken over the sum of its parts' spreads, which gives a total about as much say as
+        all its parts have.
+        """
+        summed = self.added_up(spreads[: self.counts[0]])
+        variances = np.divide(spreads**2, summed, out=np.zeros_like(summed), where=summed > 0)
+        return self.least_squares(forecasts, variances)
+
+    def least_squares(self, forecasts: Array, weighting: Array) -> Array:
+        """The parts whose sums are nearest the forecasts, in squares over `weighting`."""
         cuts = np.cumsum(self.counts[:-1])
-        own, variances = np.split(forecasts, cuts), np.split(spreads**2, cuts)
+        own, variances = np.split(forecasts, cuts), np.split(weighting, cuts)
         for level, parents in enumerate(self.parents):
-            summed, apart = _by(parents, own[level]), _by(parents, variances[level])
-            together = _by(parents, np.sqrt(variances[level])) ** 2
-            theirs, its = apart ** (1 - _TOGETHER) * together**_TOGETHER, variances[level + 1]
+            summed, theirs = _by(parents, own[level]), _by(parents, variances[level])
+            its = variances[level + 1]
             trust = np.divide(theirs, theirs + its, out=np.zeros_like(its), where=its > 0)
             own[level + 1] = summed + trust * (own[level + 1] - summed)
             variances[level + 1] = (1 - trust) * theirs

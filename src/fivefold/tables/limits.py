@@ -1,7 +1,11 @@
 """How large a table may be. A file is measured before the memory to hold it is taken."""
 
+from contextvars import ContextVar
+from typing import Any
+
 import polars as pl
 
+from fivefold.budget import setting
 from fivefold.errors import InputError
 
 LIMITS = {
@@ -15,6 +19,8 @@ LIMITS = {
     "cells in a sheet": 50_000_000,
     "classes": 1_000,
 }
+_SERIES_ROWS = 100_000_000
+_raised: ContextVar[dict[str, int]] = ContextVar("raised limits")
 BATCH = 2**22  # bytes: long enough that the fixed cost of reading a batch is lost in using it
 _WIDE = 1000  # columns, whose fixed cost is that of a batch
 
@@ -24,8 +30,13 @@ def batch_bytes(columns: int = 0) -> int:
 
 
 def check(what: str, count: int, owner: str) -> None:
-    if count > LIMITS[what]:
-        raise InputError(f"{owner} is over the limit of {LIMITS[what]:,} {what}. Use a part of it.")
+    if count > (most := _raised.get({}).get(what, LIMITS[what])):
+        raise InputError(f"{owner} is over the limit of {most:,} {what}. Use a part of it.")
+
+
+def of_series() -> Any:
+    """A context for reading series, which are long and narrow, and cannot be sampled by rows."""
+    return setting(_raised, {"rows": _SERIES_ROWS})
 
 
 def check_shape(rows: int, columns: int, owner: str) -> None:
