@@ -50,6 +50,9 @@ bench-predict: .venv/.bench
 	$(BIN)/python benchmarks/drift.py $(DATA)
 
 bench-forecast: .venv/.bench
+	$(BIN)/python benchmarks/demand.py $(DATA)
+	$(BIN)/python benchmarks/totals.py $(DATA)
+	$(BIN)/python benchmarks/many_series.py $(DATA)
 	$(BIN)/python benchmarks/forecast.py $(DATA)
 
 $(BIN)/python:

@@ -411,6 +411,56 @@ def forecasts():
         yield "Geometric mean", *[""] * 4, f"{geometric_mean(ratios):.3f}", "", ""
 
 
+def demand():
+    yield (
+        "Collection",
+        "Method",
+        "RMSSE",
+        "÷ Chronos-2",
+        "Band loss",
+        "÷ Chronos-2",
+        "80% bands hold",
+        "Bias",
+        "Seconds",
+    )
+    runs = results("demand")
+    for key, run in runs.items():
+        name, method = key.split(", ")
+        peer, errors = runs[f"{name}, Chronos-2"], []
+        for error in ("rmsse", "band loss"):
+            errors += [short(run[error]), f"{run[error] / peer[error]:.3f}"]
+        yield (
+            name,
+            method,
+            *errors,
+            f"{run['coverage']:.0%}",
+            f"{run['bias']:+.1%}",
+            f"{run['seconds']:.0f}",
+        )
+
+
+def totals():
+    methods = "mint_shrink", "wls_var", "wls_struct", "ols"
+    yield "Collection, level", *(f"÷ `{method}`" for method in methods), "80% bands hold"
+    for name, run in results("totals").items():
+        yield name, *(f"{run['ours'] / run[m]:.3f}" for m in methods), f"{run['coverage']:.0%}"
+
+
+def many_series():
+    yield (
+        "Table",
+        "Series",
+        "Seconds charged",
+        "With reading",
+        "To predict",
+        "Table, MB",
+        "Memory gained, MB",
+    )
+    for name, run in results("many_series").items():
+        figures = "series", "charged seconds", "seconds", "predict seconds", "table MB", "added MB"
+        yield name, *(short(run[figure], 2) for figure in figures)
+
+
 def markdown(match):
     head, *rows = globals()[match[1]]()
     lines = [f"| {' | '.join(map(str, row))} |\n" for row in (head, *rows)]

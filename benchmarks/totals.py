@@ -1,6 +1,6 @@
 """Totals that add up, beside hierarchicalforecast's MinT over the same base forecasts.
 
-python benchmarks/totals.py DATA [--budget 20]
+python benchmarks/totals.py DATA [--budget 60]
 """
 
 import argparse

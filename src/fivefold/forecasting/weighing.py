@@ -17,7 +17,10 @@ _BACKTEST_SHARE, TEST_SHARE = 0.3, 0.3  # of the budget
 _FIRST, _AT_ONCE = 4, 32  # windows
 _COUNTED = 256  # windows, under a count of trials
 _WEIGHTS = np.linspace(0, 1, 21)
-_PRIOR, _PRIOR_WINDOWS = 0.4, 20  # the weight before any window, and how many that counts as
+# A backtest's pasts are shorter than the forecast's, which costs the other families more, as they
+# must learn each season from it. So the weight that it gives is raised to this power.
+_CAUTION = 1.6
+_PRIOR, _PRIOR_WINDOWS = 0.5, 20  # the weight before any window, and how many that counts as
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,5 +101,5 @@ def weighed(
             best.append(_WEIGHTS[[np.argmin(errors), np.argmin(losses)]])
             counts.append(len(np.unique(which)))
     trust = sum(counts) / (sum(counts) + _PRIOR_WINDOWS)
-    weights = _PRIOR + trust * (np.mean(best or [np.zeros(2)], axis=0) - _PRIOR)
+    weights = (_PRIOR + trust * (np.mean(best or [np.zeros(2)], axis=0) - _PRIOR)) ** _CAUTION
     return Pretrained(model, *weights.tolist())
