@@ -72,7 +72,7 @@ def test_a_forecast_s_page_shows_the_series_that_is_chosen(browser, tmp_path):
     page.goto(path.as_uri())
     page.get_by_text("step by step").click()
     answer = forecaster.predict(later)
-    for label, rows in {"Total of all": answer[-3:], "<b>A, 1": answer[3:6]}.items():
+    for label, rows in {"Total of all": answer[-3:], "<b>A, item 1": answer[3:6]}.items():
         page.get_by_label("Show").select_option(label=label)
         shown = [line.split("\t") for line in page.inner_text("#steps").splitlines()]
         assert [row[0] for row in shown] == rows["when"].cast(str).to_list()

@@ -6,7 +6,7 @@ import pytest
 from shop import stores
 
 import fivefold as ff
-from fivefold.serving.answers import ForecastAnswerer
+from fivefold.serving.forecasts import ForecastAnswerer
 
 
 def ask(forecaster, **request):

@@ -12,7 +12,9 @@ import polars as pl
 from fivefold import storage
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice, check_share
-from fivefold.forecasting.asking import Question, judged
+from fivefold.forecasting.asking import Question
+from fivefold.forecasting.evaluating import evaluated
+from fivefold.forecasting.explaining import reasons
 from fivefold.forecasting.pipeline import ForecastPipeline
 from fivefold.options import check_rows
 from fivefold.series.bands import LEVEL, Forecasts
@@ -21,7 +23,7 @@ from fivefold.series.reading import Name
 from fivefold.series.snapshot import DOUBTS
 from fivefold.series.source import SeriesSource
 from fivefold.series.totals import Hierarchy
-from fivefold.summary import ForecastSummary, plain
+from fivefold.summary import ForecastSummary
 from fivefold.tables import Table, queried
 from fivefold.tables.levels import is_tag, tag
 from fivefold.tables.private import hold_given_names, is_contact, named_as_person, without_cells
@@ -89,9 +91,9 @@ class Forecaster:
         those.
         """
         question, table = self._question(future, history, query)
-        reasons = question.explained(table)
+        found = reasons(question, table)
         question.warn()
-        return reasons
+        return found
 
     def evaluate(
         self, rows: Any, *, query: str | None = None, strict: bool = False
@@ -105,25 +107,13 @@ class Forecaster:
             `high` end of a 95% interval, and the value that the test `expected`. With `strict`,
             also whether the chosen metric is clearly `worse` than that.
         """
-        source, reader, test = self._source, self._source.reader, self._summary.test or {}
-        table = source.table(
-            queried(rows, query), "rows", [*reader.time, reader.target, *source.known]
-        )
+        source, reader = self._source, self._source.reader
+        needed = [*reader.time, reader.target, *source.known]
+        table = source.table(queried(rows, query), "rows", needed)
         question = Question(source, self._pipeline, source.named_as_in(self._history, table), [])
-        scored, metric = question.scored(table, self._summary.metric), self._summary.metric
+        scores = evaluated(question, table, self._summary, strict)
         question.warn()
-        stated = test.get("scores", {}) | {"coverage": {"value": test.get("coverage")}}
-        coverage = {"value": scored.coverage, "low": None, "high": None}
-        return {
-            name: score
-            | {"expected": stated.get(name, {}).get("value")}
-            | (
-                {"worse": judged(score, stated.get(name, {})) if name == metric else None}
-                if strict
-                else {}
-            )
-            for name, score in plain(scored.scores() | {"coverage": coverage}).items()
-        }
+        return scores
 
     def report(
         self, path: str | os.PathLike[str], future: Any = None, *, rows: bool | None = None

@@ -14,16 +14,18 @@ from fivefold.series.scores import by_group
 from fivefold.series.snapshot import Snapshot
 from fivefold.series.windows import Windows
 
+_FEW_MISSING = 0.1  # of a total's parts, which then count with their last values
 _FEWEST_FOR_INTERVAL, _UPPER_END = 5, 0.975  # series; and of a 95% interval
 
 
 def with_actuals(snapshot: Snapshot, windows: Windows) -> Windows:
-    """Of the horizon after the snapshot. A total has one only where each of its parts has."""
-    history, horizon = snapshot.history, snapshot.framing.horizon
-    parts, panel = np.arange(history.parts), history.panel
-    actual = panel.values_at(panel.places(parts, snapshot.pasts[parts], np.arange(horizon)))
-    if history.hierarchy:
-        actual = history.hierarchy.added_up(np.where(snapshot.pasts[parts, None], actual, 0.0))
+    """Of the horizon after the snapshot. A total has one only where nearly all its parts have."""
+    history, panel = snapshot.history, snapshot.history.panel
+    steps = np.arange(snapshot.framing.horizon)
+    actual = panel.values_at(panel.places(np.arange(len(panel)), snapshot.pasts, steps))
+    if hierarchy := history.hierarchy:
+        missing = np.isnan(actual[: history.parts]) & (snapshot.pasts[: history.parts, None] > 0)
+        actual[hierarchy.added_up(missing - _FEW_MISSING) > 0] = np.nan
     return replace(windows, actual=actual[windows.series, windows.step])
 
 

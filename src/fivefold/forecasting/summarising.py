@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.forecasting.choosing import Choice
 from fivefold.forecasting.pipeline import Outcomes, Pretrained
 from fivefold.forecasting.scoring import Scored, by_step
 from fivefold.forecasting.sealing import SealedSeries
-from fivefold.series.framing import METHODS, Framing
+from fivefold.series.framing import METHODS
 from fivefold.series.options import ForecastOptions
 from fivefold.series.scores import scaled_error
-from fivefold.series.windows import Windows
-from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import results_of
-from fivefold.tuning.search import SearchRecord
 
 
 def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
@@ -45,15 +43,16 @@ def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
         "seed": options.seed,
         "trials": 0,
         "backtest": None,
+        "test": None,
         "leaderboard": [],
         "weights": {METHODS[0]: 1.0},
     }
 
 
-def of_search(
-    found: SearchResult, search: SearchRecord, held: Windows, shrinkage: float, framing: Framing
-) -> dict[str, Any]:
+def of_search(choice: Choice) -> dict[str, Any]:
     """Scores are the backtest's, which the choice has seen."""
+    found, search, shrinkage = choice.found, choice.search, choice.shrinkage
+    held, framing = choice.training.windows[choice.held], choice.training.framing
 
     def score(predictions: Array) -> float:
         return scaled_error(held.series, predictions - held.actual, held.scale, framing.power)
@@ -98,12 +97,14 @@ def test_section(sealed: SealedSeries, tested: Outcomes) -> dict[str, Any] | Non
 
 
 def of_pretrained(
-    summary: dict[str, Any], pretrained: Pretrained, rows: list[dict[str, Any]]
+    summary: dict[str, Any], pretrained: Pretrained, choice: Choice | None
 ) -> dict[str, Any]:
-    """The others' weights give way to its own. `rows` has its place on the leaderboard, if any."""
+    """The others' weights give way to its own."""
     rest = 1 - pretrained.weight
     weights = {name: rest * w for name, w in summary["weights"].items()}
-    rows = rows + [row | {"weight": rest * row["weight"]} for row in summary["leaderboard"]]
+    rows = [row | {"weight": rest * row["weight"]} for row in summary["leaderboard"]]
+    if choice and choice.pretrained:
+        rows.append(choice.pretrained.leaderboard_row(choice.training, pretrained.weight))
     return {
         "pretrained": asdict(pretrained.model),
         "weights": _heaviest_first(weights | {"pretrained": pretrained.weight}),

@@ -13,7 +13,7 @@ from fivefold.series.chronos import Chronos
 from fivefold.series.scores import by_group, pinball, scaled_error
 from fivefold.series.windows import Windows
 
-_BACKTEST_SHARE, TEST_SHARE = 0.3, 0.3  # of the budget
+_BACKTEST_SHARE, _TEST_SHARE = 0.3, 0.3  # of the budget
 _FIRST, _AT_ONCE = 4, 32  # windows
 _COUNTED = 256  # windows, under a count of trials
 _WEIGHTS = np.linspace(0, 1, 21)
@@ -61,7 +61,7 @@ class PretrainedBacktest:
         """How many series it can be tested on."""
         if not (budget.timed and self.count):
             return min(most, _COUNTED)
-        return int(np.clip(budget.share(TEST_SHARE) * self.count / self.seconds, 1, most))
+        return int(np.clip(budget.share(_TEST_SHARE) * self.count / self.seconds, 1, most))
 
     def seconds_for(self, windows: int) -> float:
         return windows * self.seconds / max(1, self.count)

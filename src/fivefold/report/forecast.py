@@ -70,9 +70,14 @@ def forecast_page(
 
 
 def _names(summary: ForecastSummary, history: History) -> list[str]:
-    names = [", ".join(map(str, name)) or summary.target for name in history.names[: history.parts]]
-    totals = ([cell for cell in name if cell is not None] for name in history.names[len(names) :])
-    return names + [f"Total of {', '.join(cells) or 'all'}" for cells in totals]
+    """A cell that is a number says little without its column."""
+
+    def shown(name: tuple[str | None, ...]) -> str:
+        pairs = zip(summary.series, name, strict=False)
+        return ", ".join(f"{column} " * cell.isdigit() + cell for column, cell in pairs if cell)
+
+    names = [shown(name) or summary.target for name in history.names[: history.parts]]
+    return names + [f"Total of {shown(name) or 'all'}" for name in history.names[len(names) :]]
 
 
 def _drawn(history: History, backtest: Forecasts) -> Array:

@@ -102,4 +102,4 @@ class Timeline:
         return exact.fill_null(later)
 
     def shown(self, time: float) -> str:
-        return str(self._column(np.array([time]))[0])
+        return str(self._column(np.array([time]))[0]).removesuffix(" 00:00:00")

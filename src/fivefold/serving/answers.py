@@ -10,11 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fivefold.errors import InputError
-from fivefold.forecasting.forecaster import Forecaster
 from fivefold.kernels.nodes import few_rows
 from fivefold.model.model import Model
 from fivefold.model.signature import inputs_of, main_inputs, tried
-from fivefold.series.bands import LEVEL
 from fivefold.tables.inputs import Input
 from fivefold.tables.names import listed, match
 
@@ -103,7 +101,7 @@ class ModelAnswerer(Answerer):
                     "For a missing value, give null."
                 )
             for name, key in found.items():
-                if not _is_cell(row[key], self._inputs[name].has_parts):
+                if not is_cell(row[key], self._inputs[name].has_parts):
                     raise InputError(
                         f"In row {number}, {name!r} holds a list or an object. "
                         "Give a number, a string, true, false or null."
@@ -111,49 +109,19 @@ class ModelAnswerer(Answerer):
         return [{name: row[key] for name, key in found.items()} for row in rows], {*found.values()}
 
 
-class ForecastAnswerer(Answerer):
-    """A row names a series and a step ahead, with its known columns; with no time, all steps."""
-
-    def __init__(self, forecaster: Forecaster, related: Any = None, at: Any = None) -> None:
-        if related or at:
-            raise InputError("A forecaster takes no related tables.")
-        self._forecaster, self.title = forecaster, f"Forecast {forecaster._summary.target}"
-        self.inputs = forecaster._source.inputs(forecaster._history)
-        self.options = {
-            "history": {"type": "array", "items": {"type": "object"}},
-            "level": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
-        }
-
-    def warmed_up(self) -> dict[str, Any]:
-        return self._forecaster._warmed_up().row(0, named=True)
-
-    def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
-        history = options.get("history")
-        for name, own in (("rows", rows), ("history", [] if history is None else history)):
-            _check_rows(name, own)
-            check_size("cells", len(own) * len({key for row in own for key in row}))
-            if not all(_is_cell(cell, False) for row in own for cell in row.values()):
-                raise InputError(f'A cell of "{name}" holds a list or an object.')
-        source = self._forecaster._source
-        if rows and any(rows[0].get(name) is None for name in source.reader.time):
-            check_size("rows", len(rows) * self._forecaster._summary.horizon)
-        frame, which = self._forecaster._answers(rows, history, options.get("level", LEVEL))
-        return [rows[k] if rows else {} for k in which], frame.to_dicts()
-
-
 def _request_in(body: bytes, options: Collection[str]) -> dict[str, Any]:
     try:
         request = json.loads(body)
     except (ValueError, RecursionError) as error:
         raise Refusal(400, f"The body is not JSON ({error}). {_SHAPE}") from None
-    _check_rows("rows", request.get("rows") if isinstance(request, dict) else None)
+    check_rows("rows", request.get("rows") if isinstance(request, dict) else None)
     if others := [key for key in request if key not in ("rows", *options)]:
         allowed = ", ".join(f'"{name}"' for name in ("rows", *options))
         raise InputError(f"The body takes only {allowed}, not {listed(others)}.")
     return request
 
 
-def _check_rows(name: str, rows: Any) -> None:
+def check_rows(name: str, rows: Any) -> None:
     # The model would take a string for the path of a file to read, so nothing but a list will do.
     if not isinstance(rows, list):
         raise InputError(f'The body has no list named "{name}". {_SHAPE}')
@@ -163,9 +131,9 @@ def _check_rows(name: str, rows: Any) -> None:
             raise InputError(f"Row {number} is not an object. {_SHAPE}")
 
 
-def _is_cell(value: Any, has_parts: bool) -> bool:
+def is_cell(value: Any, has_parts: bool) -> bool:
     if isinstance(value, list):
-        return has_parts and all(_is_cell(part, False) for part in value)
+        return has_parts and all(is_cell(part, False) for part in value)
     return not isinstance(value, dict)
 
 

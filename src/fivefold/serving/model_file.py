@@ -12,7 +12,8 @@ from fivefold.errors import InputError
 from fivefold.forecasting.forecaster import Forecaster
 from fivefold.model.model import Model
 from fivefold.serving import openapi
-from fivefold.serving.answers import Answerer, ForecastAnswerer, ModelAnswerer
+from fivefold.serving.answers import Answerer, ModelAnswerer
+from fivefold.serving.forecasts import ForecastAnswerer
 from fivefold.serving.form import form_page
 
 _NAME_DIGITS = 12

@@ -1,0 +1,96 @@
+"""A forecaster's scores on the actual values that have come since, beside those of its test."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError, Notice
+from fivefold.forecasting.asking import Question
+from fivefold.forecasting.scoring import Scored, with_actuals
+from fivefold.series.bands import LEVEL, Forecasts
+from fivefold.series.panel import STEPS_AT_ONCE
+from fivefold.series.windows import Windows
+from fivefold.summary import ForecastSummary, plain
+from fivefold.tables import Table
+from fivefold.tables.names import listed
+
+_NOTABLE, _UNSURE = 0.25, 0.3  # of a score: a smaller rise; the reach of one with no interval
+_MOST_GROWTH = 20  # times its steps, that actual values may lengthen a history
+
+
+def evaluated(
+    question: Question, table: Table, summary: ForecastSummary, strict: bool
+) -> dict[str, dict[str, Any]]:
+    scored, test = _scored(question, table, summary.metric), summary.test or {}
+    stated = test.get("scores", {}) | {"coverage": {"value": test.get("coverage")}}
+    coverage = {"value": scored.coverage, "low": None, "high": None}
+    scores = plain(scored.scores() | {"coverage": coverage})
+    for name, score in scores.items():
+        score["expected"] = stated.get(name, {}).get("value")
+        if strict:
+            score["worse"] = _worse(score, stated.get(name, {})) if name == summary.metric else None
+    return scores
+
+
+def _actuals(question: Question, table: Table) -> Array:
+    """[series, whole horizons]: the values after the history, or NaN."""
+    source, reader, history = question.source, question.source.reader, question.history
+    (series, step), values = source.placed(history, table), reader.values(table)
+    later, given = (series >= 0) & (step >= 0), ~np.isnan(values)
+    if strangers := int(np.sum((series < 0) & given)):
+        message = f"{strangers:,} rows are of unknown series, so are not scored."
+        question.notices.append(Notice("unknown_series", message, reader.series))
+    if not len(new := np.flatnonzero(later & given)):
+        raise InputError(
+            f"No row has a {reader.target} that comes after its series' history, which ends at "
+            f"{reader.timeline.shown(history.panel.times.max())}. The forecaster has learned from "
+            "all that went before."
+        )
+    question.notices.extend(table.notices + reader.check_repeats(reader.records(table)))
+    first, last = step[new].min(), step[new].max()
+    steps = (last // question.horizon + 1) * question.horizon
+    most = _MOST_GROWTH * (len(history.panel.values) + len(new)) + STEPS_AT_ONCE
+    if steps * len(history) > most:
+        row = new[step[new].argmax()] + 1
+        raise InputError(f"Row {row:,} lies far ahead. Check its {listed(reader.time)}.")
+    actual, rows = np.full((len(history), steps), np.nan), later & (step <= last)
+    if source.grid.absent == "zero":
+        actual[:, first : last + 1] = 0
+    actual[series[rows], step[rows]] = values[rows]
+    return actual
+
+
+def _scored(question: Question, table: Table, metric: str) -> Scored:
+    """Past the horizon, it forecasts again from the values that had come by then."""
+    history, horizon, actual = question.history, question.horizon, _actuals(question, table)
+    steps, parts = actual.shape[1], np.arange(len(history))
+    extended, odd = question.source.extended(history, steps, table, whole=False)
+    question.notices.extend(odd)
+    extended.panel.values[extended.panel.places(parts, history.panel.lengths, np.arange(steps))] = (
+        actual
+    )
+    first, windows, forecasts = question.before(extended, steps), [], []
+    for start in range(0, steps, horizon):
+        wanted = np.zeros((len(first.pasts), horizon), bool)
+        wanted[parts] = ~np.isnan(actual[:, start : start + horizon])
+        if wanted.any():
+            snapshot = replace(first, pasts=first.pasts + start)
+            found = question.outcomes(snapshot, LEVEL, wanted)
+            windows.append(with_actuals(snapshot, found.windows))
+            forecasts.append(found.forecasts)
+    scored = Scored.of(first, Windows.joined(windows), Forecasts.joined(forecasts), metric)
+    return scored.among(0, len(history))
+
+
+def _worse(score: dict[str, Any], stated: dict[str, Any]) -> bool | None:
+    """Whether an error is clearly worse than that of the test. Each is of a few moments that all
+    the series share, so they differ by more than their intervals say."""
+    if score["value"] is None or stated.get("value") is None:
+        return None
+    reaches = (
+        _UNSURE * one["value"] if one["low"] is None else one["high"] - one["value"]
+        for one in (score, stated)
+    )
+    return bool(score["value"] - stated["value"] > np.hypot(*reaches) + _NOTABLE * stated["value"])
