@@ -43,6 +43,30 @@ def test_a_price_that_is_absent_with_the_sales_does_not_foretell_them():
     assert forecaster.predict(later)["prediction"].mean() == pytest.approx(0.7, rel=0.2)
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_an_offer_is_not_carried_over_the_days_without_a_sale(shared):
+    rng = np.random.default_rng(0)
+    offer = np.tile(rng.random(200) < 0.2, 20) if shared else rng.random(4000) < 0.2
+    table = counts(1).assign(offer=offer, y=rng.poisson(0.4 + 2 * offer))
+    past, later = table[(table.y > 0) & (table.when < DAYS[-14])], table[table.when >= DAYS[-14]]
+    forecaster = forecast(past, 14, series="item", known="offer")
+    means = forecaster.predict(later).to_pandas().merge(later).groupby("offer").prediction.mean()
+    assert_allclose(means, [0.4, 2.4], rtol=0.15)
+    assert "known_guessed" in codes(forecaster)
+
+
+def test_a_log_of_one_product_does_not_say_that_the_others_sold_nothing():
+    log = (table := counts(3))[table.y > 0]
+    forecaster, later = (
+        forecast(log[log.when < DAYS[-7]], 7, series="item"),
+        log[log.when >= DAYS[-7]],
+    )
+    errors = forecaster.predict().to_pandas().merge(table).eval("abs(prediction - y)")
+    assert forecaster.evaluate(later)["mae"]["value"] == pytest.approx(errors.mean())
+    with pytest.warns(UserWarning, match="Only the 1 series"):
+        assert forecaster.evaluate(later[later.item == "p0"])["mae"]["value"] < 2.5
+
+
 def test_a_live_series_is_forecast_from_the_last_date_and_an_ended_one_is_named():
     table = stacked(DAYS, **dict.fromkeys("abcd", noisy(np.full(200, 50.0))))
     last = table.item.map({"a": DAYS[-1], "b": DAYS[-1], "c": DAYS[-3], "d": DAYS[99]})
@@ -91,6 +115,9 @@ def test_new_series_borrow_from_their_like(kinds):
     }
     for name, usual in expected.items():
         assert_allclose(answers[name,]["prediction"], np.where(weekend, *usual), rtol=0.25)
+    assert forecaster.explain().filter(item="ice new")["level"].mean() == pytest.approx(
+        157, rel=0.2
+    )
     assert forecaster.predict(history=kinds.drop(columns="kind")).equals(forecaster.predict())
 
 

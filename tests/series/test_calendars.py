@@ -152,6 +152,7 @@ def test_numbers_count_the_steps():
         (["2024-01-01", "2024-01-02", "2024-01-02"], "2024-01-02 is repeated, in rows 2 and 3"),
         ([202409, 202410, 202411], "could be months or weeks"),
         ([202251, 202252, 202253], "202253.* is no time"),
+        (["2009/10", "2010/11", "2011/12"], "years that span two"),
         (["Jan-01", "Jan-02", "Jan-03"], "a day without its year"),
         (["2021", "2022", "2021 Q1", "2021 Q2", "2021 JAN"], "mixes years .*quarters .*months"),
         (["CDID", "Unit", "Notes", "Release", "2021", "2021 Q1"], "mixes .* notes.*'CDID'"),

@@ -88,3 +88,14 @@ def test_a_balance_may_fall_through_zero_but_sales_may_not(name, whole, passes):
     )
     prediction, low, high = ends(forecast(table, 20, name).predict())
     assert (prediction[-1] < -100 and low[-1] < high[-1]) if passes else low.min() == 0
+
+
+@pytest.mark.parametrize(
+    ("months", "start", "length", "depth"), [(36, 26, 5, 0.3), (30, 20, 2, 0.5)]
+)
+def test_a_shock_is_found_in_a_short_history(months, start, length, depth):
+    times = pd.date_range("2019-01-01", periods=months + 6, freq="MS")
+    usual = 1000 + 200 * np.sin(np.pi * np.arange(len(times)) / 6)
+    values = noisy(usual, 0.015)
+    values[start : start + length] *= depth
+    assert_allclose(of_values(times, values, 6).predict()["prediction"], usual[-6:], rtol=0.06)

@@ -98,3 +98,14 @@ def test_a_holiday_on_which_nothing_sells_is_zero():
     closed = (DAYS.month == 12) & (DAYS.day == 25)
     _, _, high = ends(of_values(DAYS, noisy(WEEK * ~closed), 14).predict())
     assert np.array_equal(high == 0, closed[-14:])
+
+
+def test_a_strong_offer_is_no_special_day_and_its_band_is_wider():
+    offer = np.random.default_rng(0).random(len(DAYS)) < 0.08
+    offer[-3:] = True
+    table = pd.DataFrame({"when": DAYS, "offer": offer, "y": noisy(100 + 400.0 * offer, 0.05)})
+    forecaster = forecast(table[-744:-14], 14, known="offer")
+    prediction, low, high = ends(forecaster.predict(table))
+    assert_allclose(prediction, 100 + 400 * offer[-14:], rtol=0.06)
+    assert not forecaster.explain(table)["holiday"].to_numpy().any()
+    assert (high - low)[-1] > 2.5 * (high - low)[~offer[-14:]].max()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from shop import forecast, stacked
+from shop import forecast, noisy, stacked
 
 import fivefold as ff
 from fivefold.series.totals import Hierarchy
@@ -74,3 +74,13 @@ def test_totals_need_names(sales):
         forecast(sales, 7, totals=True)
     with pytest.raises(ff.InputError, match="empty cell in its name"):
         forecast(sales.replace("south", None), 7, series=["region", "store", "item"], totals=True)
+
+
+@pytest.mark.parametrize("sold", [[np.nan], [200.0, 200.0]])
+def test_a_new_product_adds_to_its_total_and_takes_from_no_other(sold):
+    items = {f"p{k}": noisy(np.full(90, [10.0, 200][k % 2]), 0.05, k) for k in range(6)}
+    table = stacked(DAYS, **items, new=sold).assign(
+        dear=lambda rows: ~rows.item.isin(["p0", "p2", "p4"])
+    )
+    answer = forecast(table, 1, series="item", totals=True).predict()
+    assert_allclose(answer["prediction"], [10, 200] * 3 + [200, 830], rtol=0.07)

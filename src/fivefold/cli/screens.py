@@ -42,7 +42,11 @@ def number(value: float | None) -> str:
 
 
 def interval(score: dict[str, Any]) -> str:
-    return "" if score["value"] is None else f"{number(score['low'])} to {number(score['high'])}"
+    return (
+        ""
+        if score["value"] is None or score["low"] is score["high"] is None
+        else f"{number(score['low'])} to {number(score['high'])}"
+    )
 
 
 def show_table(header: list[str], rows: list[list[str]], bold: int | None = None) -> None:

@@ -17,6 +17,7 @@ from fivefold.tables import Table
 from fivefold.tables.names import listed
 
 _NOTABLE, _UNSURE = 0.25, 0.3  # of a score: a smaller rise; the reach of one with no interval
+_RECENT, _CHANCE = 30, 0.01  # steps that show how often a series sells; of no sale in a log
 _MOST_GROWTH = 20  # times its steps, that actual values may lengthen a history
 
 
@@ -43,6 +44,10 @@ def _actuals(question: Question, table: Table) -> Array:
         message = f"{strangers:,} rows are of unknown series, so are not scored."
         question.notices.append(Notice("unknown_series", message, reader.series))
     if not len(new := np.flatnonzero(later & given)):
+        if strangers:
+            names, which = reader.names(table)
+            whose = reader.whose(names[which[series.argmin()]])
+            raise InputError(f"No later row is of a series that it knows; that{whose} is new.")
         raise InputError(
             f"No row has a {reader.target} that comes after its series' history, which ends at "
             f"{reader.timeline.shown(history.panel.times.max())}. The forecaster has learned from "
@@ -57,9 +62,22 @@ def _actuals(question: Question, table: Table) -> Array:
         raise InputError(f"Row {row:,} lies far ahead. Check its {listed(reader.time)}.")
     actual, rows = np.full((len(history), steps), np.nan), later & (step <= last)
     if source.grid.absent == "zero":
-        actual[:, first : last + 1] = 0
+        actual[_logged(question, series[new], last + 1 - first), first : last + 1] = 0
     actual[series[rows], step[rows]] = values[rows]
     return actual
+
+
+def _logged(question: Question, series: Array, steps: int) -> Array:
+    """The series that a log of so many steps is of: all, unless it lacks most of those that were
+    nearly sure to sell."""
+    panel, every = question.history.panel, np.arange(len(question.history))
+    past = panel.values_at(panel.places(every, panel.lengths, np.arange(-_RECENT, 0)))
+    sure, named = np.mean(~(past > 0), axis=1) ** steps < _CHANCE, np.isin(every, series)
+    if 2 * np.sum(sure & ~named) <= sure.sum():
+        return every
+    message = f"Only the {named.sum():,} series that these rows name are scored."
+    question.notices.append(Notice("some_series", message))
+    return every[named]
 
 
 def _scored(question: Question, table: Table, metric: str) -> Scored:

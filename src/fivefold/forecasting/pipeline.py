@@ -17,6 +17,7 @@ from fivefold.series.windows import Windows
 from fivefold.tables.names import listed
 
 _ROWS_AT_ONCE, _STEPS_AT_ONCE = 100_000, 2_000_000
+_YOUNG, _UNSEEN = 15, 10.0  # steps; and times what such parts bring, which widens their total
 _DRAWS = 8  # of what a missing known value might be
 _FEW_BLANKS = 0.02  # of a series' past: with no more, a learner cannot tell what a blank means
 
@@ -137,13 +138,21 @@ class ForecastPipeline:
 
 
 def _reconciled(snapshot: Snapshot, windows: Windows, ends: Array) -> Array:
-    """Each band moves with its forecast."""
-    hierarchy, rows = snapshot.history.hierarchy, (windows.series, windows.step)
+    """Each band moves with its forecast. A total's past hardly shows its young parts, so it has the
+    less say, and the wider a band, the more they bring."""
+    hierarchy, parts, pasts = snapshot.history.hierarchy, snapshot.history.parts, snapshot.pasts
     assert hierarchy is not None
-    forecasts, spreads = np.zeros((2, len(snapshot.pasts), snapshot.framing.horizon))
-    forecasts[rows], spreads[rows] = ends[0], ends[2] - ends[1]
-    forecasts[: snapshot.history.parts] = hierarchy.reconciled(forecasts, spreads)
+    rows, (forecasts, widths) = (
+        (windows.series, windows.step),
+        np.zeros((2, len(pasts), snapshot.framing.horizon)),
+    )
+    forecasts[rows], widths[rows] = ends[0], ends[2] - ends[1]
+    young = (pasts[:parts, None] < min(_YOUNG, pasts[-1])) * 1.0
+    brought, doubt = (hierarchy.added_up(young * own[:parts]) for own in (forecasts, widths**2))
+    brought[:parts] = doubt[:parts] = 0
+    forecasts[:parts] = hierarchy.reconciled(forecasts, np.hypot(widths, _UNSEEN * brought))
     forecasts[rows] = windows.bounded(forecasts[rows])
-    summed = hierarchy.added_up(forecasts[: snapshot.history.parts])[rows]
-    low, high = windows.bounded(ends[1:] + summed - ends[0])
+    summed = hierarchy.added_up(forecasts[:parts])[rows]
+    down, up = np.hypot(ends[1:] - ends[0], np.sqrt(doubt[rows]) / 2)
+    low, high = windows.bounded(np.stack([summed - down, summed + up]))
     return np.stack([summed, np.minimum(low, summed), np.maximum(high, summed)])

@@ -26,7 +26,7 @@ from fivefold.series.source import ANSWERS, SeriesSource, are_numbers, group_lab
 from fivefold.series.steps import DAY, Even, Step, step_of, usual_length
 from fivefold.series.timeline import Timeline
 from fivefold.tables import Reading, Table, dates, limits, zones
-from fivefold.tables.names import find
+from fivefold.tables.names import find, listed
 from fivefold.tables.rows import Rows
 from fivefold.tables.sources import Source
 
@@ -181,6 +181,13 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
         reader, grid, tuple(known), None, tuple(numbered), described=bool(columns)
     )
     notices += absent
+    if known and grid.absent == "zero" and len(places) < len(panel.values):
+        message = (
+            f"{listed(known)} had to be guessed for the days without a row. For a truer effect, "
+            "add "
+            f"those rows, with a {reader.target} of 0."
+        )
+        notices.append(Notice("known_guessed", message, tuple(known)))
     if known:
         before = places < (panel.starts + pasts)[records.series]
         schema, found = known_schema(table.take(records.positions[before]), known)

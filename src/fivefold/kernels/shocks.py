@@ -33,6 +33,11 @@ def running_median(y: Array, reach: int) -> Array:
 
 
 @kernel
+def _median(values: Array) -> float:
+    return np.sort(values)[len(values) // 2]
+
+
+@kernel
 def _surprises(rest: Array, lag: int) -> Array:
     """How far each residual is beyond those a season before and after it; 0 if it recurs there."""
     n, slack, surprises = len(rest), lag // _MOVING, np.zeros(len(rest))
@@ -59,13 +64,17 @@ def shocked(y: Array, smoothing: int, reach: int, lag: int, shortest: int) -> Ar
     smooth = running_median(y, smoothing)
     level = running_median(smooth, reach)
     rest = smooth - level
-    noise = np.abs(rest[lag:] - rest[: n - lag]) if lag else np.abs(rest)
-    usual = _MAD_TO_DEVIATION * np.sort(noise)[len(noise) // 2]
-    least = np.full(n, _LEAST_DEVIATION * np.abs(y[1:] - y[:-1]).mean())
+    # In a short past, a shock is much of the noise; but only its edges are in the noise's changes.
+    noise, width = smooth[lag:] - smooth[: n - lag] if lag else rest, 2 * smoothing + 1
+    changes = np.abs(noise[width:] - noise[:-width])
+    usual = _MAD_TO_DEVIATION * min(_median(np.abs(noise - _median(noise))), _median(changes))
+    least = np.full(
+        n, _LEAST_DEVIATION * np.abs(y[1:] - y[:-1]).mean() * (usual == 0 or y.min() == 0)
+    )
     if np.mean(y % 1 == 0) > 0.5:  # counts vary at least as Poisson's do, and their medians jump
         least = np.maximum(least, np.sqrt(np.maximum(np.abs(smooth), np.abs(level))))
         usual = max(usual, 0.5)
-    deviation = np.maximum(least / np.sqrt(2 * smoothing + 1), usual)
+    deviation = np.maximum(least / np.sqrt(width), usual + 1e-300)
     surprises = (_surprises(rest, lag) if lag else np.abs(rest)) / deviation
     start = spells = 0
     while start < n:

@@ -36,6 +36,10 @@ _LEAST_SPREAD = 0.02  # of the error of seasonal naive, so that a lucky fit is n
 _ROUNDING = 1e-9  # of the values: a smaller spread is only that
 _FEWEST_FOR_SPREAD, _UNKNOWN_SPREAD = 3, 0.2  # with fewer values, errors are this share of the last
 _MOST_LEVERAGE = 0.6
+_LIFT_POWER, _LIFTS = (
+    0.75,
+    (0.25, 8.0),
+)  # errors grow with a lift: by its root for counts, or in step
 
 
 def mean(values: Array, axis: int = 1) -> Array:
@@ -168,11 +172,11 @@ class Decomposition:
         framing, calendar, seasons = self.framing, self.framing.calendar, self.framing.seasons
         past = np.where(self.shut[:, : self.width], np.nan, self.given)
         pasts = Pasts.of(np.where(self.empty, 0.0, past), seasons)
-        excused = unusual(self._regressors[..., : self.width])
+        excused = unusual(known := self._regressors[..., : self.width])
         effects = np.zeros((len(past), self.horizon))
         if self.days and calendar and calendar.step <= _MOST_SPECIAL_STEP:
             reach = max(_LEVEL_WEEKS * max(self._weekly, default=0), _LEVEL_STEPS)
-            effects, added = special_days(pasts, self._weekly, reach, *self.days, excused)
+            effects, added = special_days(pasts, self._weekly, reach, *self.days, known)
             pasts, effects = pasts.holding(pasts.values - added), effects[:, self.width :]
         if framing.power == 1 and "outliers" in framing.corrections:
             pasts = pasts.without_outliers(seasons, excused, OUTLIER)
@@ -232,6 +236,13 @@ class Decomposition:
         return np.nan_to_num(naive) ** (1 / power)
 
     @cached_property
+    def lift(self) -> Array:
+        """By what factor the known columns and special days raise a positive series, ahead."""
+        usual = self.fits.combination.clip(0) + self.fits.deviation
+        factor = np.nan_to_num(1 + (self.effects + self.special) / usual, nan=1).clip(*_LIFTS)
+        return np.where((self.given < 0).any(axis=1, keepdims=True), 1.0, factor)
+
+    @cached_property
     def spread(self) -> Array:
         """The error to expect at each step ahead; zero if the past never varies."""
         fits, y = self.fits, self.raw.values
@@ -241,6 +252,8 @@ class Decomposition:
             # ahead are larger by that effect's noise.
             leverage = fits.leverage.clip(max=_MOST_LEVERAGE)
             deviation = deviation * np.sqrt((1 + leverage) / (1 - leverage))
+        if "lift" in self.framing.corrections:
+            deviation = deviation * self.lift**_LIFT_POWER
         spread = np.hypot(deviation, fits.share * (fits.ets - fits.theta))
         guess = _UNKNOWN_SPREAD * np.abs(y[:, -1:]) * np.sqrt(np.arange(1, self.horizon + 1))
         spread = np.where(self.raw.lengths[:, None] < _FEWEST_FOR_SPREAD, guess, spread)

@@ -118,11 +118,14 @@ def features_of(own: Decomposition, borrowed: Borrowed) -> list[Array]:
     return [*columns, *np.moveaxis(own.known[:, own.width :], 2, 0)]
 
 
-def signs_of_doubt(features: Array, naive: Array, seasons: int) -> Array:
-    """[rows, 4]: how far all the guesses disagree, and the recent means; how far the longest
-    season's last cycle, moved to today's level, is from the forecast; and seasonal naive's error.
+def signs_of_doubt(features: Array, naive: Array, lift: Array, seasons: int) -> Array:
+    """[rows, 5]: how far all the guesses disagree, and the recent means; how far the longest
+    season's last cycle, moved to today's level, is from the forecast; seasonal naive's error; and
+    the lift.
     The guesses must be the first group, and `naive` in spreads."""
     guesses = features[:, len(METHODS) :][:, : len(_MEANS) + 2 + _A_SEASON * seasons]
     apart = [np.log(_AGREEMENT + some.std(axis=1)) for some in (guesses, guesses[:, :_RECENT])]
     last = np.log1p(np.abs(guesses[:, -2])) * bool(seasons)
-    return np.column_stack([*apart, last, np.log(naive.clip(_LEAST_NAIVE, _FARTHEST))])
+    return np.column_stack(
+        [*apart, last, np.log(naive.clip(_LEAST_NAIVE, _FARTHEST)), np.log(lift)]
+    )

@@ -11,7 +11,7 @@ from fivefold.tables.rows import Column
 
 METHODS = "combination", "ets", "theta", "seasonal_naive"  # the first columns of every row
 FEATURES = "guesses", "shape", "dates", "known changes", "peers", "special days"
-CORRECTIONS = "shocks", "last value", "outliers", "wild values", "leverage"
+CORRECTIONS = "shocks", "last value", "outliers", "wild values", "leverage", "lift"
 _CYCLES, _FEWEST_CYCLES = 6, 3  # of the longest season, that a window looks back
 _CONTEXT = 400, 1500  # steps; it looks back further only for the fewest cycles
 

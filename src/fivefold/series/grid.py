@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
@@ -24,6 +25,10 @@ _FEWEST_EVEN, _EVEN = (
     1.15,
 )  # differences of a series' times, the largest within that of the least
 _MONTH = 28 * DAY
+_SHARED, _LASTING = (
+    0.98,
+    0.6,
+)  # of the times, at which series agree; a correlation with the step before
 
 
 def guessed_absent(records: Records, step: Step) -> Absent:
@@ -157,14 +162,15 @@ class Grid:
         return np.where(ended & (not self.together), 0, behind), ended
 
     def with_known(self, panel: Panel, places: Array, known: Array) -> Panel:
-        """`known` has a row for each record. A day without a sale keeps the last price, say: a
-        blank would tell the learners that nothing was sold."""
+        """`known` has a row for each record. In a log of sales it is filled in for the days without
+        one, as a blank would tell the learners that nothing was sold."""
         columns = np.full((len(panel.values), known.shape[1]), np.nan)
         columns[places] = known
-        if self.absent == "zero" and known.size:
-            source = np.full(len(columns), np.nan)
-            source[places], source[panel.starts] = places, panel.starts
-            columns = columns[carried_forward(source, panel.starts).astype(np.intp)]
+        if self.absent == "zero":
+            absent = np.ones(len(columns), bool)
+            absent[places] = False
+            for column in columns.T:
+                column[absent] = _likely(panel, column, absent)
         return replace(panel, known=columns)
 
     def _uneven(self, reader: SeriesReader) -> str:
@@ -189,3 +195,34 @@ class Grid:
                 "fall in one step. Add up or average such rows; or for a calendar of your own, "
                 "number the steps and give season."
             )
+
+
+def _likely(panel: Panel, column: Array, absent: Array) -> Array:
+    """A known column's values at the absent steps: those of the other series, if all agree at each
+    time, as on a holiday; the last, if it changes seldom, as a price does; or else the usual
+    one."""
+    series, seen = ranges(panel.lengths)[0], ~np.isnan(column)
+    frame = pl.DataFrame(
+        {"series": series, "time": panel.times, "x": pl.Series(column, nan_to_null=True)}
+    )
+    x = pl.col("x")
+    usual, least, most, count = (
+        frame.select(
+            usual=x.quantile(0.5, "lower").over("series"),
+            least=x.min().over("time"),
+            most=x.max().over("time"),
+            count=x.count().over("time"),
+        )
+        .to_numpy()
+        .T
+    )
+    shared = seen & (count > 1)
+    if shared.any() and np.mean((least == most)[shared]) >= _SHARED:
+        usual = np.where(count > 0, least, usual)
+    else:
+        apart = np.nan_to_num(column - usual)
+        pairs = seen[1:] & seen[:-1] & (np.diff(series) == 0)
+        if (apart[1:] * apart[:-1])[pairs].sum() > _LASTING * (apart[:-1] ** 2)[pairs].sum():
+            usual = carried_forward(column, panel.starts)
+    blank = np.mean(~seen[~absent]) > 0.5  # as in a column that names only the rare events
+    return np.where(blank, np.nan, usual[absent])

@@ -167,20 +167,24 @@ def theta(pasts: Pasts, weights: Array, horizon: int) -> tuple[Array, Array]:
 
 
 def special_days(
-    pasts: Pasts, seasons: tuple[int, ...], reach: int, kinds: DayKinds, days: Array, excused: Array
+    pasts: Pasts, seasons: tuple[int, ...], reach: int, kinds: DayKinds, days: Array, known: Array
 ) -> tuple[Array, Array]:
     """The effects of the `days`, past and ahead, as multiples of the usual value; and what they
     added in the past. For a past with a negative value, the usual value is taken as 1.
 
     A peak also lifts the level and the season round it, so each is found again from the other.
+    What the `known` columns of the past, [windows, columns, steps], account for is no special
+    day's.
     """
     relative: Array = np.asarray(~(pasts.values < 0).any(axis=1))
     effects, added = np.zeros(days.shape), np.zeros(pasts.values.shape)
-    rows, heard = np.arange(len(days)), pasts.observed & ~excused
+    rows, heard = np.arange(len(days)), pasts.observed & ~unusual(known)
+    explained = known_effects(pasts, known, seasons) if known.size else np.zeros(added.shape)
     for least in _SPECIAL_ROUNDS:
-        usual = pasts[rows].holding(pasts.values[rows] - added[rows])
+        usual = pasts[rows].holding(pasts.values[rows] - added[rows] - explained[rows])
         pattern = usual.seasonal(seasons, 0)
         level = pattern + moving_averages(usual.values - pattern, usual.starts, reach)
+        level += explained[rows]
         unit = np.where(relative[rows, None], level.clip(0), 1.0)
         given = (np.where(heard[rows], a, 0.0) for a in (pasts.values[rows] - level, unit))
         effects[rows] = day_effects(

@@ -33,6 +33,12 @@ _MONTH_DAYS = 28
 
 def check_one_kind(name: str, cells: pl.Series, distinct: pl.Series) -> None:
     """Offices of statistics put notes under the header, and then years, quarters and months."""
+    years = distinct.str.extract_groups(r"^\d\d(\d\d)[-/](\d\d)$").struct.unnest().cast(pl.Int64)
+    if len(distinct) > 2 and ((years[:, 0] + 1) % 100 == years[:, 1]).fill_null(False).all():
+        raise InputError(
+            f"The time {name!r} holds years that span two, such as {distinct[0]!r}. "
+            "Give the first of each alone."
+        )
     found = {kind: distinct.filter(distinct.str.contains(form)) for kind, form in _PERIODS.items()}
     kinds = [f"{kind} (such as {own[0]!r})" for kind, own in found.items() if len(own)]
     if len(kinds) > 1:

@@ -10,7 +10,7 @@ from fivefold.arrays import Array
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.runtime.encoding import Origin
 from fivefold.series.borrowing import Borrowed, PeerForecasts, for_peers
-from fivefold.series.decomposition import Decomposition
+from fivefold.series.decomposition import Decomposition, mean
 from fivefold.series.features import features_of, in_spreads, signs_of_doubt
 from fivefold.series.framing import Framing
 from fivefold.series.methods import Pasts, seasonal_naive
@@ -153,7 +153,8 @@ def _windows(own: Decomposition, borrowed: Borrowed, wanted: Array) -> Windows:
     floor: Array = np.where((own.given < 0).any(axis=1, keepdims=True), -np.inf, 0.0)
     bounds = framing.limits.bounds(own.given) if framing.limits else (floor, np.array(np.inf))
     given = Pasts.of(np.where(none, 0.0, own.given), framing.seasons)
-    level = (fits.combination - fits.term) / fits.factor
+    moved = mean(np.where(borrowed.closed, np.nan, borrowed.forecast - own.forecast))
+    level = (fits.combination - fits.term) / fits.factor + np.nan_to_num(moved)
     holiday = np.where(
         own.closed["holiday"][:, own.width :], -fits.combination - own.effects, own.special
     )
@@ -163,7 +164,7 @@ def _windows(own: Decomposition, borrowed: Borrowed, wanted: Array) -> Windows:
     naive = rows(in_spreads(own.naive_error, borrowed.spread))
     return Windows(
         features,
-        signs_of_doubt(features, naive, len(framing.seasons)),
+        signs_of_doubt(features, naive, rows(own.lift), len(framing.seasons)),
         own.series[window],
         own.origins[window],
         step,
