@@ -1,6 +1,6 @@
 """Totals that add up, beside hierarchicalforecast's MinT over the same base forecasts.
 
-python benchmarks/totals.py DATA [--budget 60]
+python benchmarks/totals.py DATA [--budget 20]
 """
 
 import argparse
@@ -76,7 +76,7 @@ def measure(collection, names, budget):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--budget", type=float, default=60)
+    parser.add_argument("--budget", type=float, default=20)
     asked = parser.parse_args()
     for name, collection, names in collections(asked.data):
         for level, figures in measure(collection, names, asked.budget):

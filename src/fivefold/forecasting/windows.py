@@ -29,6 +29,7 @@ _WINDOWS_SHARE = 0.1  # of the budget, for making one set of windows
 _MOST_CORES = 3  # that this is counted on to keep busy, as a quarter of it holds the GIL
 _ROWS_A_SECOND, _MOST_ROWS = 2000, 400_000  # of the budget, that learners can get through
 _FARTHEST, _HEAVIEST = 15.0, 10.0  # spreads, and times the usual weight: no one row may rule a fit
+_RECENCY = 3  # a row counts as this power of the share of its series that is past
 _HALF_KEPT, _MOST_KEPT = 4.0, 0.9  # the t² at which half of the correction is kept; never all
 _ERRORS = {1: metrics.mae, 2: metrics.rmse}  # by their power
 
@@ -108,10 +109,12 @@ class TrainingWindows:
         return tuple(folds)
 
     def dataset(self) -> Dataset:
-        """The weights turn errors in spreads into the scaled errors that are reported."""
+        """The weights turn errors in spreads into the scaled errors that are reported; and later
+        origins count more, as they are more like the one that will be forecast from."""
         windows = self.windows
         weight = (windows.spread / windows.scale) ** self.framing.power
         weight = np.minimum(weight / np.median(weight), _HEAVIEST)
+        weight *= (windows.origin / (windows.origin + self.distance)) ** _RECENCY
         y = windows.scaled(windows.actual).clip(-_FARTHEST, _FARTHEST)
         return Dataset(windows.rows(self.framing.known), Targets(y, weight), 0, ())
 

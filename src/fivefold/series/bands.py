@@ -144,6 +144,8 @@ class Bands:
         as these do. Where nothing varies, or the other has no answer, these stand."""
         usual, ours = (self.around(windows, scaled, one) for one in (LEVEL, level))
         ends = mix(usual, np.where((windows.spread > 0) & np.isfinite(its), its, usual))
+        # An end just above 0 would leave out every day without a sale.
+        ends[1] = np.where(usual[1] <= windows.floor, windows.floor, ends[1])
         ratio = np.ones(len(scaled))
         np.divide(ours[2] - ours[1], usual[2] - usual[1], out=ratio, where=usual[2] > usual[1])
         down, up = (ends[1] - ends[0]).clip(max=0), (ends[2] - ends[0]).clip(0)

@@ -25,6 +25,7 @@ _FEWEST_EVEN, _EVEN = (
     1.15,
 )  # differences of a series' times, the largest within that of the least
 _MONTH = 28 * DAY
+_SLOW = 0.25  # the quantile of sales, up to which a day is like one without any
 _SHARED, _LASTING = (
     0.98,
     0.6,
@@ -199,16 +200,18 @@ class Grid:
 
 def _likely(panel: Panel, column: Array, absent: Array) -> Array:
     """A known column's values at the absent steps: those of the other series, if all agree at each
-    time, as on a holiday; the last, if it changes seldom, as a price does; or else the usual
-    one."""
+    time, as on a holiday; the last, if it changes seldom, as a price does; or else its usual value
+    on the slowest days."""
     series, seen = ranges(panel.lengths)[0], ~np.isnan(column)
     frame = pl.DataFrame(
         {"series": series, "time": panel.times, "x": pl.Series(column, nan_to_null=True)}
     )
-    x = pl.col("x")
+    sales = pl.Series(np.where(absent, np.nan, panel.values), nan_to_null=True)
+    frame, x = frame.with_columns(y=sales), pl.col("x")
+    slow = pl.col("y") <= pl.col("y").quantile(_SLOW)
     usual, least, most, count = (
         frame.select(
-            usual=x.quantile(0.5, "lower").over("series"),
+            usual=x.filter(slow).quantile(0.5, "lower").over("series"),
             least=x.min().over("time"),
             most=x.max().over("time"),
             count=x.count().over("time"),
