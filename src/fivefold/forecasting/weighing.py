@@ -13,13 +13,13 @@ from fivefold.series.chronos import Chronos
 from fivefold.series.scores import by_group, pinball, scaled_error
 from fivefold.series.windows import Windows
 
-_BACKTEST_SHARE, _TEST_SHARE = 0.3, 0.3  # of the budget
+_BACKTEST_SHARE, _TEST_SHARE = 0.15, 0.2  # of the budget
 _FIRST, _AT_ONCE = 4, 32  # windows
 _COUNTED = 256  # windows, under a count of trials
 _WEIGHTS = np.linspace(0, 1, 21)
 # A backtest's pasts are shorter than the forecast's, which costs the other families more, as they
 # must learn each season from it. So the weight that it gives is raised to this power.
-_CAUTION = 1.6
+_CAUTION = 2
 _PRIOR, _PRIOR_WINDOWS = 0.5, 20  # the weight before any window, and how many that counts as
 
 

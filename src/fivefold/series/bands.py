@@ -24,7 +24,7 @@ _DEGREES, _PRIOR_WINDOWS = 5, 5
 _PRIOR = stdtrit(_DEGREES, _SHARES) * ndtri((1 + LEVEL) / 2) / stdtrit(_DEGREES, (1 + LEVEL) / 2)
 # However many series there are, they share the backtest's few moments. So the errors' size, their
 # tails and their lean to one side are each believed only so far.
-_SIZE_TRUST, _TAILS_TRUST, _LEAN_TRUST = 0.8, 0.7, 0.5
+_SIZE_TRUST, _TAILS_TRUST, _LEAN_TRUST = 0.7, 0.7, 0.5
 _STRENGTH, _FEW_WINDOWS = 0.03, 200  # of the regression's penalty, which doubles at so few
 _ROUNDS, _FARTHEST, _MOST_MOVE = (
     12,
