@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
-import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, Notice
-from fivefold.series.panel import Panel, carried_forward, in_parts, ranges
+from fivefold.series.panel import Panel, in_parts, ranges
 from fivefold.series.reading import Records, SeriesReader
 from fivefold.series.steps import DAY, Step, step_of
+from fivefold.series.unsold_days import likely_values
 from fivefold.tables.names import listed
 
 Absent: TypeAlias = Literal["zero", "unknown"]
@@ -25,11 +25,6 @@ _FEWEST_EVEN, _EVEN = (
     1.15,
 )  # differences of a series' times, the largest within that of the least
 _MONTH = 28 * DAY
-_SLOW = 0.25  # the quantile of sales, up to which a day is like one without any
-_SHARED, _LASTING = (
-    0.98,
-    0.6,
-)  # of the times, at which series agree; a correlation with the step before
 
 
 def guessed_absent(records: Records, step: Step) -> Absent:
@@ -112,9 +107,9 @@ class Grid:
             if len(at) < len(owner):
                 grid[here] = step.after(firsts[series][owner], position)
             grid[at] = times[rows]
-            if len(lacking := np.flatnonzero((seen == 0) & ~over)):
-                absent += len(lacking)
-                example = example or (series[owner[lacking[0]]], here.start + lacking[0])
+            if len(unfilled := np.flatnonzero((seen == 0) & ~over)):
+                absent += len(unfilled)
+                example = example or (series[owner[unfilled[0]]], here.start + unfilled[0])
         series, when = (each[records.blank[0] < len(counts)] for each in records.blank)
         at = step.between(firsts[series], when)
         if self.absent == "zero":  # an empty cell is unknown all the same
@@ -124,20 +119,30 @@ class Grid:
             np.append(lengths, [1] * empty).astype(np.int64), values, grid, np.empty((len(grid), 0))
         )
 
-        notices = []
-        if len(records.names) > len(panel):
+        lacking = (absent, example[0], grid[example[1]]) if example else None
+        return panel, places, self._notices(reader, records, panel, lacking, ended)
+
+    def _notices(
+        self,
+        reader: SeriesReader,
+        records: Records,
+        panel: Panel,
+        lacking: tuple[int, int, float] | None,
+        ended: Array,
+    ) -> list[Notice]:
+        """`lacking` is the count of absent steps, with the series and the time of one."""
+        notices, names = [], records.names
+        if len(names) > len(panel):
             message = (
                 f"A series with no {reader.target} at all gets no forecast. That leaves out "
-                f"{len(records.names) - len(panel):,}, such as "
-                f"that{reader.whose(records.names[len(panel)])}."
+                f"{len(names) - len(panel):,}, such as that{reader.whose(names[len(panel)])}."
             )
             notices.append(Notice("empty_series", message, reader.series))
-        if example:
-            other = "unknown" if self.absent == "zero" else "zero"
+        if lacking:
+            (count, series, time), other = lacking, "unknown" if self.absent == "zero" else "zero"
             message = (
-                f"{absent:,} of {total:,} steps have no {reader.target}, such as "
-                f"{reader.timeline.shown(grid[example[1]])}"
-                f"{reader.whose(records.names[example[0]])}. "
+                f"{count:,} of {len(panel.values):,} steps have no {reader.target}, such as "
+                f"{reader.timeline.shown(time)}{reader.whose(names[series])}. "
                 f"They are taken as {self.absent}. If they are {other}, pass absent={other!r}."
             )
             notices.append(Notice("absent_times", message, reader.time))
@@ -145,10 +150,10 @@ class Grid:
             fate = "count as 0 since" if self.together else "go on from their own last times"
             message = (
                 f"{ended.sum():,} series stop well before the others, such as "
-                f"that{reader.whose(records.names[ended.argmax()])}. They {fate}."
+                f"that{reader.whose(names[ended.argmax()])}. They {fate}."
             )
             notices.append(Notice("ended_series", message, reader.series))
-        return panel, places, notices
+        return notices
 
     def _extension(self, behind: Array) -> tuple[Array, Array]:
         """The steps by which each series is carried on to the table's end; and which have ended.
@@ -171,7 +176,7 @@ class Grid:
             absent = np.ones(len(columns), bool)
             absent[places] = False
             for column in columns.T:
-                column[absent] = _likely(panel, column, absent)
+                column[absent] = likely_values(panel, column, absent)
         return replace(panel, known=columns)
 
     def _uneven(self, reader: SeriesReader) -> str:
@@ -196,36 +201,3 @@ class Grid:
                 "fall in one step. Add up or average such rows; or for a calendar of your own, "
                 "number the steps and give season."
             )
-
-
-def _likely(panel: Panel, column: Array, absent: Array) -> Array:
-    """A known column's values at the absent steps: those of the other series, if all agree at each
-    time, as on a holiday; the last, if it changes seldom, as a price does; or else its usual value
-    on the slowest days."""
-    series, seen = ranges(panel.lengths)[0], ~np.isnan(column)
-    frame = pl.DataFrame(
-        {"series": series, "time": panel.times, "x": pl.Series(column, nan_to_null=True)}
-    )
-    sales = pl.Series(np.where(absent, np.nan, panel.values), nan_to_null=True)
-    frame, x = frame.with_columns(y=sales), pl.col("x")
-    slow = pl.col("y") <= pl.col("y").quantile(_SLOW)
-    usual, least, most, count = (
-        frame.select(
-            usual=x.filter(slow).quantile(0.5, "lower").over("series"),
-            least=x.min().over("time"),
-            most=x.max().over("time"),
-            count=x.count().over("time"),
-        )
-        .to_numpy()
-        .T
-    )
-    shared = seen & (count > 1)
-    if shared.any() and np.mean((least == most)[shared]) >= _SHARED:
-        usual = np.where(count > 0, least, usual)
-    else:
-        apart = np.nan_to_num(column - usual)
-        pairs = seen[1:] & seen[:-1] & (np.diff(series) == 0)
-        if (apart[1:] * apart[:-1])[pairs].sum() > _LASTING * (apart[:-1] ** 2)[pairs].sum():
-            usual = carried_forward(column, panel.starts)
-    blank = np.mean(~seen[~absent]) > 0.5  # as in a column that names only the rare events
-    return np.where(blank, np.nan, usual[absent])
