@@ -122,8 +122,8 @@ class Forecaster:
 
         Args:
             path: Where to write.
-            future: As in `predict`. With known columns, the steps ahead are drawn only if it is
-            given. rows: As in `save`.
+            future: As in `predict`. With known columns, the steps ahead are drawn only with it.
+            rows: As in `save`.
         """
         storage.write_atomically(path, self._page(future, rows).encode())
 

@@ -26,11 +26,8 @@ _PRIOR = stdtrit(_DEGREES, _SHARES) * ndtri((1 + LEVEL) / 2) / stdtrit(_DEGREES,
 # tails and their lean to one side are each believed only so far.
 _SIZE_TRUST, _TAILS_TRUST, _LEAN_TRUST = 0.7, 0.7, 0.5
 _STRENGTH, _FEW_WINDOWS = 0.03, 200  # of the regression's penalty, which doubles at so few
-_ROUNDS, _FARTHEST, _MOST_MOVE = (
-    12,
-    5.0,
-    1.2,
-)  # the last two: an error's ratio; the log of a width's
+_ROUNDS = 12
+_FARTHEST, _MOST_MOVE = 5.0, 1.2  # an error over what is expected of it; the log of a width
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,7 @@ from fivefold.series.peers import Likeness, Peers
 
 _HALF_LIFE, _HALF_LIFE_CYCLES = 8, 2  # steps or short seasons, of a value's say in the share
 _SEEN, _FEWEST_STEPS = 1.5, 8  # cycles, and steps, after which a series shows its own pattern
-_MOST_PRIOR = (
-    0.5  # values, that the peers' level counts as in a share: a new series may well differ
-)
+_MOST_PRIOR = 0.5  # values, that the peers' level counts as: a new series may well differ
 _PRIOR_VALUES = 3  # that the peers' noise counts as, in a young series' spread
 
 

@@ -36,10 +36,8 @@ _LEAST_SPREAD = 0.02  # of the error of seasonal naive, so that a lucky fit is n
 _ROUNDING = 1e-9  # of the values: a smaller spread is only that
 _FEWEST_FOR_SPREAD, _UNKNOWN_SPREAD = 3, 0.2  # with fewer values, errors are this share of the last
 _MOST_LEVERAGE = 0.6
-_LIFT_POWER, _LIFTS = (
-    0.75,
-    (0.25, 8.0),
-)  # errors grow with a lift: by its root for counts, or in step
+# Errors grow with a lift: by its root for counts, or else in step with it.
+_LIFT_POWER, _LIFTS = 0.75, (0.25, 8.0)
 
 
 def mean(values: Array, axis: int = 1) -> Array:

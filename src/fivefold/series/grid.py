@@ -20,10 +20,8 @@ _MOST_STEPS, _MOST_STEPS_A_ROW = {"unknown": 1_000_000, "zero": 100_000_000}, 20
 # Whole numbers that are never 0 are a log of sales if that share of the steps is absent; or a
 # smaller share, if some of them are as low as 1 or 2.
 _MANY_ABSENT, _SOME_ABSENT, _SMALL_COUNT, _SOME_SMALL = 0.3, 0.01, 2, 0.01
-_FEWEST_EVEN, _EVEN = (
-    4,
-    1.15,
-)  # differences of a series' times, the largest within that of the least
+# A series is even if it has so many differences of times, the largest within that of the least.
+_FEWEST_EVEN, _EVEN = 4, 1.15
 _MONTH = 28 * DAY
 
 

@@ -7,10 +7,8 @@ from fivefold.arrays import Array
 from fivefold.series.panel import Panel, carried_forward, ranges
 
 _SLOW = 0.25  # the quantile of sales, up to which a day is like one without any
-_SHARED, _LASTING = (
-    0.98,
-    0.6,
-)  # of the times, at which series agree; a correlation with the step before
+_SHARED = 0.98  # of the times, at which the series agree
+_LASTING = 0.6  # a correlation with the step before
 
 
 def likely_values(panel: Panel, column: Array, absent: Array) -> Array:
