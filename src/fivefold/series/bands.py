@@ -25,6 +25,7 @@ _PRIOR = stdtrit(_DEGREES, _SHARES) * ndtri((1 + LEVEL) / 2) / stdtrit(_DEGREES,
 # However many series there are, they share the backtest's few moments. So the errors' size, their
 # tails and their lean to one side are each believed only so far.
 _SIZE_TRUST, _TAILS_TRUST, _LEAN_TRUST = 0.7, 0.7, 0.5
+_UNTESTED = 0.12  # a band widens as this power of how far its step is past the tested ones
 _STRENGTH, _FEW_WINDOWS = 0.03, 200  # of the regression's penalty, which doubles at so few
 _ROUNDS = 12
 _FARTHEST, _MOST_MOVE = 5.0, 1.2  # an error over what is expected of it; the log of a width
@@ -71,12 +72,12 @@ def _gamma_regression(X: Array, y: Array, weights: Array, strength: float) -> Ar
 
 def _shrunk(seen: Array, trust: float, tested: float) -> Array:
     """Quantiles between those `seen` and the prior's. Where errors were only seen at a share of
-    the steps ahead, `tested`, small ones say that much less."""
+    the steps ahead, `tested`, small ones say that much less, and the band is wider."""
     low, high = np.interp([(1 - LEVEL) / 2, (1 + LEVEL) / 2], _SHARES, seen)
     size = max((high - low) / 2 / normal_reach(LEVEL), 1e-3)
     lean = (seen + seen[::-1]) / 2 / size
     shape = _PRIOR + trust * (_TAILS_TRUST * (seen / size - lean - _PRIOR) + _LEAN_TRUST * lean)
-    return shape * size ** (_SIZE_TRUST * trust * (tested if size < 1 else 1))
+    return shape * size ** (_SIZE_TRUST * trust * (tested if size < 1 else 1)) / tested**_UNTESTED
 
 
 @dataclass(frozen=True, eq=False)
