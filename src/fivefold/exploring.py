@@ -118,7 +118,9 @@ def _training(problem: TableProblem) -> _Visible:
     [target] = problem.targets
     labels = target.task.labels(target.roles.target)
     goal = SurveyTarget(
-        target.name, target.training.y, () if labels is None else tuple(map(str, labels))
+        target.name,
+        target.task.completed(target.training).y,
+        () if labels is None else tuple(map(str, labels)),
     )
     notices = problem.notices + target.notices
     uses = problem.roles.split, problem.other_uses

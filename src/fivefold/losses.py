@@ -5,7 +5,7 @@ Scores are [rows] for one output and [rows, outputs] otherwise. Any NumPy functi
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ __all__ = [
     "Absolute",
     "CrossEntropy",
     "Gamma",
+    "Hazard",
     "Hinge",
     "Huber",
     "Poisson",
@@ -211,6 +212,44 @@ class Tweedie(_LogLink):
         a, b = self.degree, self.degree - 1
         expected, seen = np.exp(a * scores), y * np.exp(b * scores)
         return expected - seen, a * expected - b * seen
+
+
+@dataclass(frozen=True)
+class Hazard(_LogLink):
+    """For a time to an event: exp(s) t − d s, where s is the log of the hazard.
+
+    A row was watched for a time t, and d is 1 if the event then came. y is t if it did, and −t if
+    it has not yet. With a column of y for each interval of time, as `targets` makes them, the
+    hazard is constant within each: the piecewise exponential model.
+    """
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return _over_outputs(np.exp(scores) * np.abs(y) - (y > 0) * scores)
+
+    def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        expected = np.exp(scores) * np.abs(y)
+        return expected - (y > 0), expected
+
+    def check_targets(self, y: Array) -> None:
+        """Any number will do."""
+
+    @staticmethod
+    def targets(durations: Any, events: Any, edges: Any = ()) -> Array:
+        """y, from how long each row was watched and whether the event came.
+
+        The rising `edges` part the intervals, each of which includes its end. With none, y is
+        [rows]; and otherwise [rows, edges + 1].
+        """
+        times, bounds = np.asarray(durations, float), np.concatenate([[0], edges, [np.inf]])
+        if not ((times >= 0).all() and np.isin(events, (0, 1)).all()):
+            raise InputError("durations must be 0 or more, and events 0 or 1.")
+        if np.shape(events) != (len(times),) or not (np.diff(bounds) > 0).all():
+            raise InputError("Give an event for each duration, and edges that rise from above 0.")
+        spent = np.clip(times[:, None] - bounds[:-1], 0, np.diff(bounds))
+        own = np.searchsorted(bounds[1:], times)[:, None] == np.arange(len(bounds) - 1)
+        ended = own & np.asarray(events, bool)[:, None]
+        y = np.where(ended, np.maximum(spent, np.finfo(np.float32).tiny), -spent)
+        return y if len(bounds) > 2 else y[:, 0]
 
 
 @dataclass(frozen=True)

@@ -88,8 +88,19 @@ class ReadingOptions:
 class ProblemOptions:
     """What to predict, and how to split the rows."""
 
-    task: str | None = option(None, "binary, multiclass or regression; otherwise guessed.")
-    positive: Any = option(None, "Which of two classes counts as positive.", str, "LABEL")
+    task: str | None = option(
+        None, "binary, multiclass, regression or survival; otherwise guessed."
+    )
+    event: str | None = option(
+        None,
+        "The column of whether an event has happened yet. The target is then how long each row was "
+        "watched, and the model predicts the time to the event.",
+        str,
+        "COLUMN",
+    )
+    positive: Any = option(
+        None, "Which of two classes counts as positive; or the label of the event.", str, "LABEL"
+    )
     weight: str | None = option(None, "The column of how much each row counts.", str, "COLUMN")
     group: str | Literal[False] | None = option(
         None,
@@ -121,7 +132,7 @@ class ProblemOptions:
     )
     seed: int = option(0, "Of every random choice.", int)
     metric: "str | Metric | None" = option(
-        None, "What to be best at; otherwise auc, log_loss or rmse, by task."
+        None, "What to be best at; otherwise auc, log_loss, rmse or concordance, by task."
     )
     costs: Mapping[Any, Any] | None = option(
         None,
@@ -278,6 +289,11 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         return isinstance(self.target, list)
 
     @property
+    def answers(self) -> Any:
+        """The column or columns that say what became of a row."""
+        return self.target if self.event is None else [self.target, self.event]
+
+    @property
     def left_out(self) -> tuple[Any, ...]:
         return (*as_tuple(self.drop), *self.audit)
 
@@ -299,6 +315,10 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
 
     def __post_init__(self) -> None:
         check_target(self.target, self.table)
+        if self.event is not None:
+            if self.target is None or self.several or self.within is not None:
+                raise InputError("With event, target is one column: how long each row was watched.")
+            object.__setattr__(self, "task", self.task or "survival")
         if self.test_size != 0:
             check_share("test_size", self.test_size)
         object.__setattr__(self, "folds", as_folds(self.folds))

@@ -1,11 +1,12 @@
 """What every task must say about itself. The tasks are in `fivefold.tasks`.
 
-Other code asks a task, and never tests which one it is. No answer has a default, so a task that
-lacks one cannot be made.
+Other code asks a task, and never tests which one it is. A task that lacks an abstract
+answer cannot be made.
 """
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -14,6 +15,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.errors import Notice
 from fivefold.folds import Design
+from fivefold.metrics.classification import given_to_truth
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.options import Options
 from fivefold.runtime.heads import EVEN, Head
@@ -284,11 +286,37 @@ class Task(ABC):
     def sections(self) -> Any:
         """Its subclass of `report.sections.Sections`. Import that here, as it needs Matplotlib."""
 
-    # What follows from those
+    # What follows from those, unless y is known only in part
+
+    def for_training(self, training: Targets) -> "Task":
+        """With all that it needs to know of the training rows before any learner does."""
+        return self
+
+    def searched(self, families: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The families, with any settings that are the task's own."""
+        return families
+
+    @property
+    def width(self) -> int:
+        """How many numbers a prediction is."""
+        return math.prod(self.row_shape)
 
     @property
     def outputs(self) -> int:
-        return math.prod(self.row_shape)
+        """How many a learner gives."""
+        return self.width
+
+    def completed(self, targets: Targets) -> Targets:
+        """With y as a plain number or class, for encoders and surveys."""
+        return targets
+
+    def likelihoods(self, y: Array, predictions: Array) -> Array:
+        """The probability given to each row's y, if the log loss steers."""
+        return given_to_truth(y, predictions, self.classes)
+
+    def residuals(self, y: Array, predictions: Array) -> Array:
+        """Predicted less actual."""
+        return predictions - self.perfect(y)
 
     def metrics(self, chosen: Metric | None) -> list[Metric]:
         """Those to report: the chosen one first."""

@@ -68,7 +68,9 @@ def left_out(target: Target, table: Table, y: Array, use: str) -> list[Notice]:
     aside = target.set_aside(table) if isinstance(target, ScreenedTarget) else y[:0]
     notices = [_far_notice(name, aside)] if len(aside) else []
     if missing := int(np.isnan(y).sum()) - len(table.nondata) - len(aside):
-        message = f"{missing:,} of {len(y):,} rows have no usable {name}{use}"
+        message = (
+            f"{missing:,} of {len(y):,} rows have no usable {' or '.join(target.columns)}{use}"
+        )
         notices.append(Notice("missing_target", message, (name,)))
     return notices
 

@@ -34,6 +34,7 @@ from fivefold.cli.forecast import forecast
 from fivefold.cli.monitoring import check, compare, evaluate, refit
 from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import quoted, save_and_show, say, warn_of, write_each
+from fivefold.option_values import as_times
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions, RelatedOptions
 from fivefold.urls import shown
 
@@ -112,11 +113,20 @@ def predict(
         float | None, Option(metavar="LEVEL", help="Add a low and a high value, such as at 0.9.")
     ] = None,
     threshold: Threshold = None,
+    times: Annotated[
+        list[str] | None,
+        Option(help="For a time to an event: the chance of none yet at such times as 6,12,24."),
+    ] = None,
+    elapsed: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="How long each row has lasted. --times then count from now."),
+    ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add each column's share of each prediction.")
     ] = False,
     top: Annotated[
-        int | None, Option(metavar="N", help="Only the N likeliest or highest rows, in that order.")
+        int | None,
+        Option(metavar="N", help="Only the N likeliest, highest or soonest rows, in order."),
     ] = None,
     reasons: Annotated[
         int | None, Option(metavar="K", help="Add each row's K main reasons, in words.")
@@ -136,11 +146,10 @@ def predict(
     from fivefold.model.predicting import Request
     from fivefold.tables import queried
 
-    request = Request(
-        load_model(model, trusted), keep or [], interval, threshold, explain, reasons, top
-    )
+    asked = interval, threshold, explain, reasons, top, as_times(times) if times else None, elapsed
+    request = Request(load_model(model, trusted), keep or [], *asked)
     if out:
-        alike = partial(_are_predictions, request.model, request.keep)
+        alike = partial(_are_predictions, request.model, [*request.keep, *filter(None, [elapsed])])
         Destinations(table, model, related=related, force=force).table(out, "predictions", alike)
     table = request.model._related(related, at).flat(queried(table, query))
     with answering_once(), closing(request.frames(table, scheduler)) as frames:

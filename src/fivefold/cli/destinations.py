@@ -12,7 +12,7 @@ from fivefold.errors import InputError
 from fivefold.urls import is_url, local_file, parsed
 
 _MARK = "user.fivefold"
-_ANSWER = r"(prediction|p_.*|low|high|q_[\d.e-]+|reason_\d+|share_.*|base)"
+_ANSWER = r"(prediction|p_.*|low|high|(q|survival)_[\d.e-]+|reason_\d+|share_.*|base)"
 
 
 class Destinations:

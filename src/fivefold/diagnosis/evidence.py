@@ -214,14 +214,18 @@ def _effects(
         _EFFECT_ROWS[0],
         budget.affords(_EFFECT, _EFFECTS * GRID * _on_all_threads(a_row), most),
     )
+    training = replace(training, predictions=inputs.head.explained(training.predictions))
     read = training.first(max(_FIRST_ROWS, budget.affords(_READ, a_row, _ROWS)))
     found: dict[int, Effect | Words | None] = {}
 
+    def predict(rows: Rows) -> Array:
+        return inputs.head.explained(inputs.fold_model(rows))
+
     def measure(column: int) -> None:
         if column in texts:
-            found[column] = telling_words(inputs.fold_model, read, column)
+            found[column] = telling_words(predict, read, column)
         else:
-            found[column] = effect_of(inputs.fold_model, training, column, count)
+            found[column] = effect_of(predict, training, column, count)
 
     with suppress(Expired):
         parallel_map(measure, texts + others)

@@ -27,13 +27,14 @@ def explain(
 
     A row adds up to the predicted number, or the probability of the positive or predicted class.
     """
+    head = head or Head()
     background, names = evidence.background, list(rows.sources())
     orders = np.random.default_rng(0).random((len(background), len(names))).argsort(axis=1)
     # Each order is also walked backwards, which makes the shares exact for pairs that interact.
     orders = np.vstack([orders, orders[:, ::-1]])
     shares = np.empty((len(rows), len(names) + 1))
     for some in blocks(len(rows), max(1, _STEPS_AT_ONCE // orders.size)):
-        shares[some] = _walk(predict, rows[some].compact(), background, orders, head or Head())
+        shares[some] = _walk(predict, rows[some].compact(), background, orders, head)
     base = "base"
     while base in names:
         base += "_"
@@ -45,7 +46,7 @@ def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array, head: H
     both, (walks, columns) = background.joined(rows), orders.shape
     place = {name: j for j, name in enumerate(rows.sources())}
     source = np.array([place[column.source] for column in rows.columns])
-    known = predict(both).reshape(len(both), -1).astype(float)
+    known = head.explained(predict(both)).reshape(len(both), -1).astype(float)
     origin = np.arange(walks) % len(background)
     starts, ends = both.values[origin], both.values[len(background) :]
     output = head.stakes(known[len(background) :]).argmax(axis=1)
@@ -64,7 +65,7 @@ def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array, head: H
     def take(some: slice) -> None:
         at = inner[some]
         values = np.where(turns[walk[at]] <= step[at, None], ends[row[at]], starts[walk[at]])
-        predictions = predict(replace(both, values=values)).reshape(len(at), -1)
+        predictions = head.explained(predict(replace(both, values=values))).reshape(len(at), -1)
         after[at] = predictions[np.arange(len(at)), output[row[at]]]
 
     parallel_map(take, blocks(len(inner), rows_at_once(len(source))))

@@ -12,6 +12,7 @@ from fivefold.problem.problem import TableTarget
 from fivefold.problem.roles import Roles
 from fivefold.series.steps import step_of
 from fivefold.task import HeldOut
+from fivefold.tasks import Regression
 
 # The first columns are looked at; and of those, text first, some are tried alone and in pairs.
 _MOST_COLUMNS, _MOST_NAMES = 30, 6
@@ -70,7 +71,7 @@ def last_values_notices(
 ) -> list[Notice]:
     """`unseen` is of the test; or without one, of the `held` rows, whose later half is used."""
     time, train, test = roles.time, target.train, target.test
-    if time is None or train.design.time is None or target.task.kind != "regression":
+    if time is None or train.design.time is None or not isinstance(target.task, Regression):
         return []
     if len(train.targets) > _MOST_ROWS or roles.subject:
         return []

@@ -35,7 +35,7 @@ class HeldPeriod:
     def errors(self) -> Array:
         """Predicted less actual. Of many classes, those of the one that is furthest off."""
         held = self.held
-        errors = held.predictions - held.task.perfect(held.targets.y)
+        errors = held.task.residuals(held.targets.y, held.predictions)
         errors = errors.reshape(len(errors), -1)
         return errors[:, np.abs(held.targets.weights @ errors).argmax()]
 

@@ -108,7 +108,7 @@ def evaluators_for(
             target.design,
             target.metric,
             target.loss,
-            with_recency(screened, rows, target.design),
+            with_recency(target.task.searched(screened), rows, target.design),
             seed,
             len(problem.repeats),
             problem.monotonic,
@@ -125,7 +125,7 @@ def _closing_reserves(evaluator: TrialEvaluator, budget: Budget) -> dict[str, fl
     for_rows = min(_MOST_FOR_ROWS, _A_HELD_ROW * len(evaluator.held))
     modelled = {
         "blend": (_CLOSING + for_rows + _A_CELL * data.X.values.size, _MOST_CLOSING_SHARE),
-        "classes": (_A_PROBABILITY * len(data.y) * (task.outputs - 1), _MOST_CLASSES_SHARE),
+        "classes": (_A_PROBABILITY * len(data.y) * (task.width - 1), _MOST_CLASSES_SHARE),
         "head": (task.head_seconds(len(evaluator.once)), _MOST_HEAD_SHARE),
     }
     return {"metric": metric_reserve(evaluator, budget)} | {

@@ -76,7 +76,7 @@ class WiderTest:
         """As many further rows as there are time and memory for. `own` are the sample's test rows,
         which are the whole test if the rest cannot be read."""
         reading = min(self.sample.seconds, _MOST_READING_SHARE * budget.seconds)
-        most = max(0, MOST_PREDICTIONS // self.task.outputs - len(self.test.targets))
+        most = max(0, MOST_PREDICTIONS // self.task.width - len(self.test.targets))
         rows = budget.child(reading=reading).affords(_OF_TIME_LEFT, seconds_a_row, most)
         further = self.test_size * (self.sample.rows_read - len(self.sample.positions))
         watch, scored = Stopwatch(), self._widened(own, predict, min(rows / further, 1), budget)

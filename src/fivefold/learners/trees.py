@@ -87,7 +87,7 @@ class BoostedTrees(Supervised):
         }
         return lightgbm.Dataset(
             np.where(np.isnan(self._directions()), 0, Z) if self.monotonic else Z,
-            label,
+            label if label.ndim == 1 else None,  # several outputs are learned by their derivatives
             weight=None if weights is None else weights / weights.mean(),
             categorical_feature=list(range(Z.shape[1] - self.categories, Z.shape[1])),
             params=_REPEATABLE | settings,
@@ -110,7 +110,7 @@ class BoostedTrees(Supervised):
         import lightgbm
 
         model = copy(self)
-        model.outputs_ = 1
+        model.outputs_ = y[0].size
         if self._classifies:
             model.classes_, y = np.unique(y, return_inverse=True)
             model.outputs_ = len(model.classes_) if len(model.classes_) > 2 else 1

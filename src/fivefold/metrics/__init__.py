@@ -1,6 +1,6 @@
 """Measures of predictions. Each built-in one scores many candidates at once."""
 
-from fivefold.metrics import averages  # noqa: F401  (it registers its metrics)
+from fivefold.metrics import averages, survival  # noqa: F401  (they register their metrics)
 from fivefold.metrics.classification import (
     accuracy,
     auc,

@@ -11,6 +11,8 @@ import numpy as np
 from fivefold.arrays import Array, Output
 from fivefold.errors import InputError, unknown
 
+Kind = Literal["classification", "regression", "survival"]
+
 
 class Undefined(InputError):
     """A user's metric or loss is not finite. Unlike the failure of a trial, it ends the search."""
@@ -165,7 +167,7 @@ class Builtin(Metric):
     """A metric whose `function(y, predictions, weights, classes)` scores many at once."""
 
     higher_is_better: bool = field(default=True, kw_only=True)
-    kind: Literal["classification", "regression"] = "regression"
+    kind: Kind = "regression"
     reported: bool = True  # whether it is shown beside the chosen metric
     domain: Domain | None = None
     vectorised: ClassVar[bool] = True
@@ -187,7 +189,7 @@ class Builtin(Metric):
 
     def for_classes(self, classes: Array | None) -> Metric:
         if self.kind != ("regression" if classes is None else "classification"):
-            other = "classes" if self.kind == "regression" else "numbers"
+            other = "numbers" if classes is None else "classes"
             raise InputError(f"{self.name} is a metric for {self.kind}, but this predicts {other}.")
         return self
 
@@ -204,7 +206,7 @@ class Builtin(Metric):
         """Score predictions of y. Stack several candidates' on a first axis to score them all."""
         y, predictions = np.asarray(y), np.asarray(predictions)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        if self.kind == "regression":
+        if self.kind != "classification":
             return self.score(y.astype(float), predictions, weights, 0)[()]
         labels = np.union1d(y, predictions) if self.needs == "predictions" else np.unique(y)
         if len(labels) == 1 and labels[0] in (0, 1):
@@ -239,7 +241,7 @@ def _registered(name: str) -> Builtin:
 
 
 def builtin(
-    kind: Literal["classification", "regression"],
+    kind: Kind,
     higher_is_better: bool,
     needs: Output = "predictions",
     reported: bool = True,

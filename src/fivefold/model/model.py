@@ -18,6 +18,7 @@ from fivefold.errors import InputError
 from fivefold.fitted.joint import Joint, averaged, mean_importance
 from fivefold.fitted.target import FittedTarget
 from fivefold.model.related_input import RelatedInput
+from fivefold.option_values import as_times
 from fivefold.options import check_rows
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.pipeline import Pipeline
@@ -145,6 +146,8 @@ class Model:
     ) -> Array:
         """A number, or a label of the target's own type, for each row.
 
+        For a time to an event, it is the expected time, up to the longest that was watched.
+
         Args:
             rows: A file, a pandas or Polars frame, or a database's URL. Also one row as a dict or
                 a pandas Series, a list of such rows, or a dict of lists.
@@ -185,6 +188,33 @@ class Model:
         """[rows, quantiles]: at the levels that `fit` was given, in order. They never cross."""
         rows = self._rows(rows, query, related, at)
         return self._pipeline.answering.quantiles(rows, self._pipeline.predict(rows))
+
+    def predict_survival(
+        self,
+        rows: Any,
+        times: Any,
+        *,
+        elapsed: Any = None,
+        query: str | None = None,
+        related: Any = None,
+        at: Any = None,
+    ) -> Array:
+        """[rows, times]: the chance of no event yet at each time, if `fit` had an `event`.
+
+        `times` are in the target's unit, up to the longest that was watched. With `elapsed`, which
+        is a column's name or numbers, they count from now, for rows that have lasted so long. A
+        chance is then NaN where the two add up to more than the longest.
+        """
+        from fivefold.model.elapsed import elapsed_for
+
+        pipeline, times = self._pipeline, as_times(times)
+        pipeline.head.at(times, None)  # which refuses before any row is read
+        source = self._related(related, at).flat(queried(rows, query))
+        if elapsed is not None:
+            source = pipeline.layout.load(source, pipeline.needed)
+            elapsed = elapsed_for(source, elapsed, pipeline.layout)
+        curves = pipeline.predict(pipeline.read(source, self._importance))
+        return pipeline.head.at(times, elapsed).survival(curves)
 
     def features(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
@@ -361,10 +391,18 @@ class Model:
         return self._pipeline.head.decide(predictions, threshold)
 
     def _answers(
-        self, rows: Rows, predictions: Array, threshold: float | None, level: float | None
+        self,
+        rows: Rows,
+        predictions: Array,
+        threshold: float | None,
+        level: float | None,
+        times: tuple[float, ...] | None = None,
+        elapsed: Array | None = None,
     ) -> dict[str, Any]:
         threshold = self.threshold if threshold is None else threshold
-        return self._pipeline.answering.answers(rows, predictions, threshold, level)
+        return self._pipeline.answering.at(times, elapsed).answers(
+            rows, predictions, threshold, level
+        )
 
     def _explained(self, rows: Rows) -> list[pl.DataFrame]:
         from fivefold.diagnosis import explain

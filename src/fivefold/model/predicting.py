@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,9 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
+from fivefold.model.elapsed import elapsed_for
 from fivefold.model.model import Model
+from fivefold.runtime.heads import Head
 from fivefold.runtime.input_warnings import InputWarnings, read_batch
 from fivefold.tables.batches import Batch, batches
 from fivefold.tables.rows import Rows
@@ -26,14 +28,15 @@ class Predicted:
     kept: pl.DataFrame
     rows: Rows
     predictions: Array
+    elapsed: Array | None = None
 
-    def top(self, count: int) -> "Predicted":
-        """Those with the greatest number or probability, from the greatest; ties in table order."""
-        merit = self.predictions if self.predictions.ndim == 1 else self.predictions.max(axis=1)
-        at = np.argsort(-merit, kind="stable")[:count]
+    def top(self, count: int, head: Head) -> "Predicted":
+        """From the greatest merit; ties in table order."""
+        at = np.argsort(-head.merit(self.predictions), kind="stable")[:count]
         cells, kept = _taken(self.cells, at), _taken(self.kept, at)
         rows = self.rows[at].compact()
-        return Predicted(self.positions[at], cells, kept, rows, self.predictions[at])
+        elapsed = None if self.elapsed is None else self.elapsed[at]
+        return Predicted(self.positions[at], cells, kept, rows, self.predictions[at], elapsed)
 
     def joined(self, later: "Predicted") -> "Predicted":
         return Predicted(
@@ -42,6 +45,7 @@ class Predicted:
             pl.concat([self.kept, later.kept], how="vertical_relaxed"),
             self.rows.joined(later.rows),
             np.concatenate([self.predictions, later.predictions]),
+            None if self.elapsed is None else np.append(self.elapsed, np.asarray(later.elapsed)),
         )
 
 
@@ -61,8 +65,11 @@ class Request:
     explained: bool = False
     reasons: int | None = None
     top: int | None = None
+    times: tuple[float, ...] | None = None
+    elapsed: str | None = None  # a column
 
     def __post_init__(self) -> None:
+        self.model._pipeline.head.at(self.times, None if self.elapsed is None else np.empty(0))
         for name, count in (("--reasons", self.reasons), ("--top", self.top)):
             if count is not None:
                 check_count(name, count, 1)
@@ -75,14 +82,15 @@ class Request:
     def frames(self, source: Any, scheduler: Any = None) -> Generator[pl.DataFrame, None, None]:
         """The output, in one or more parts. After the last, all that was odd makes one warning."""
         pipeline, run = self.model._pipeline, _mapper(scheduler)
-        results = run(self._answer, batches(source, pipeline.layout, pipeline.needed, self.keep))
+        keep = [*self.keep, *filter(None, [self.elapsed])]
+        results = run(self._answer, batches(source, pipeline.layout, pipeline.needed, keep))
         odd = best = None
         for answer, found in results:
             odd = found if odd is None else odd + found
             if self.top is None:
                 yield answer
             else:
-                best = answer if best is None else best.joined(answer).top(self.top)
+                best = answer if best is None else best.joined(answer).top(self.top, pipeline.head)
         if best is not None:
             yield self._frame(best)
         if odd and (notices := odd.notices(pipeline)):
@@ -91,18 +99,23 @@ class Request:
 
     def _answer(self, batch: Batch) -> tuple[Any, InputWarnings]:
         """The batch's output; or under `top` its best rows, of which few will need explaining."""
-        rows, odd = read_batch(batch, self.model._pipeline)
+        pipeline, elapsed = self.model._pipeline, None
+        rows, odd = read_batch(batch, pipeline)
+        if self.elapsed is not None:  # it is then written too, as if it were kept
+            kept = replace(batch.source, frame=batch.kept)
+            elapsed = elapsed_for(kept, self.elapsed, pipeline.layout)
         positions, cells = batch.start + np.arange(len(rows)), pl.DataFrame(batch.source.columns)
-        found = Predicted(positions, cells, batch.kept, rows, self.model._pipeline.predict(rows))
+        found = Predicted(positions, cells, batch.kept, rows, pipeline.predict(rows), elapsed)
         if self.top is None:
             return self._frame(found), odd
-        best = found.top(self.top)
+        best = found.top(self.top, pipeline.head)
         self.model._answers(best.rows, best.predictions, self.threshold, self.level)  # may refuse
         return best, odd
 
     def _frame(self, found: Predicted) -> pl.DataFrame:
         model, rows = self.model, found.rows
-        columns = model._answers(rows, found.predictions, self.threshold, self.level)
+        asked = self.threshold, self.level, self.times, found.elapsed
+        columns = model._answers(rows, found.predictions, *asked)
         if self.explained or self.reasons:
             shares = model._shares(rows)
         if self.reasons:

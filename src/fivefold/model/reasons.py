@@ -77,7 +77,7 @@ def telling_words(
     Those of a long text are left out in groups, and the groups that matter most are split again.
     """
     texts, outputs = rows.text(position), np.zeros(len(rows), np.intp)
-    if predictions.ndim > 1:
+    if (predictions := pipeline.head.explained(predictions)).ndim > 1:
         outputs = pipeline.head.stakes(predictions).argmax(axis=1)
         predictions = predictions[np.arange(len(rows)), outputs]
     words = [list(dict.fromkeys(_WORD.findall(text.lower()))) for text in texts]
@@ -88,7 +88,9 @@ def telling_words(
         owner = np.repeat(some, [len(groups[i]) for i in some])
         changed = [_without(texts[i], set(group)) for i in some for group in groups[i]]
         after = pipeline.blend.predict(_with_texts(rows[owner].compact(), position, changed))
-        after = after.reshape(len(owner), -1)[np.arange(len(owner)), outputs[owner]]
+        after = pipeline.head.explained(after).reshape(len(owner), -1)[
+            np.arange(len(owner)), outputs[owner]
+        ]
         falls = direction[owner] * (predictions[owner] - after)
         unfinished = [i for i in some if len(words[i]) > _GROUPS]
         for i in some:

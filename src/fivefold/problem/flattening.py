@@ -203,7 +203,7 @@ def _main(cells: RawTable, options: Options) -> tuple[RawTable, Loaded]:
     reading, names = Reading.of(options), cells.frame.columns
     kinds = {n: kind for n, kind in (reading.kinds or {}).items() if match([str(n)], names)}
     own = replace(reading, kinds=kinds, drop=[n for n in reading.drop if match([str(n)], names)])
-    target = None if options.within is not None else options.target
+    target = None if options.within is not None else options.answers
     absent = isinstance(target, str) and not match([target], names)
     if absent and split_target(target, stores_of(options.related))[0]:
         raise InputError(

@@ -75,7 +75,8 @@ class Roles:
 
     @property
     def target_names(self) -> list[str]:
-        return [target.name for target in self.targets]
+        """Of all the columns that the targets are read from."""
+        return [name for target in self.targets for name in target.columns]
 
     @property
     def names(self) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fivefold import tables
 from fivefold.arrays import Array
+from fivefold.checks.durations import likely_event
 from fivefold.errors import InputError, Notice
 from fivefold.folds import Split, split_into
 from fivefold.metrics.names import resolve
@@ -23,6 +24,7 @@ from fivefold.problem.roles import Labelled, Roles
 from fivefold.problem.sampling import placed, sample_notices
 from fivefold.problem.splitting import check_variety, own_test, split, varied
 from fivefold.problem.uses import guesses, other_uses, possible_uses
+from fivefold.report.command import fit_command
 from fivefold.runtime.pipeline import rows_of
 from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.raw import RawTable
@@ -35,12 +37,13 @@ from fivefold.tuning.journal import JournalHead
 from fivefold.urls import is_url
 
 _NEW = JournalHead()
+_ITS_OWN = "The target must be a column of its own, not the weight, group, time or exposure."
 
 
 def read_for(options: Options, cells: RawTable | None = None, head: JournalHead = _NEW) -> Table:
     """The table, with the targets' cells read as labels may need."""
     readers = head.problem.layout.readers if head.problem else None
-    roles, kind = (options.target, options.column("group")), asked_kinds(options).get("task")
+    roles, kind = (options.answers, options.column("group")), asked_kinds(options).get("task")
     numbers = None if kind is None else kind == "regression"
     return tables.read(options.table, Reading.of(options), *roles, numbers, cells, readers)
 
@@ -184,13 +187,13 @@ def _roles(table: Table, options: Options, head: JournalHead) -> tuple[Roles, li
     targets, tasks = list[Target](), list[Task]()
     for own in options.for_each_target():
         if (name := table.column(own.target)) in (weight, group, time, exposure):
-            raise InputError(
-                "The target must be a column of its own, not the weight, group, time or exposure."
-            )
+            raise InputError(_ITS_OWN)
         if name in (target.name for target in targets):
             raise InputError("One column is named twice among the targets. Name each once.")
         targets.append(recorded.get(name) or target_of(table, name, own))
         tasks.append(task_for(targets[-1], own))
+        if {weight, group, time, exposure} & {*targets[-1].columns}:
+            raise InputError(_ITS_OWN)
         if options.several and not (tasks[-1].joins and tasks[-1].name == tasks[0].name):
             found = [
                 f"{t.name!r} is {t.task}, as {t.reason}" for t in {targets[0]: 0, targets[-1]: 0}
@@ -248,6 +251,7 @@ def _target(
     if sides[1] and not sides[1].having(position).any():
         raise InputError(f"No test row has a value of {name!r}. Give some, or leave it out.")
     test, whole = (side and side.of_target(position, target, task) for side in sides[1:])
+    task = task.for_training(train.targets)
     asked = metric_for(None if options.metric is None else resolve(options.metric), task, target)
     loss, metric = loss_and_metric(options.loss, asked, task, train.targets, name)
     drawn = test.targets if test and options.test is None else None
@@ -258,6 +262,8 @@ def _target(
     notices: list[Notice] = task.target_notices(target, *seen, None if roles.time else drawn)
     derived = train.table.derived  # which repeat as their keys do, and are none themselves
     notices = [n for n in notices if n.code != "repeated_key" or derived.isdisjoint(n.columns)]
+    if options.event is None:
+        notices += _censoring_notices(train.table, name)
     own = replace(roles, targets=(target,))
     return TableTarget(
         name,
@@ -273,3 +279,14 @@ def _target(
         whole,
         notices,
     )
+
+
+def _censoring_notices(table: Table, target: str) -> list[Notice]:
+    if (event := likely_event(table, target)) is None:
+        return []
+    command = fit_command(table.name, {"target": target, "event": event})[0]
+    message = (
+        f"{event} seems to say whether {target} has ended. If so, many rows are still going, and a "
+        f"plain fit predicts times that are too short. Fit the time to the event instead: {command}"
+    )
+    return [Notice("censored", message, (event,))]

@@ -63,7 +63,7 @@ def varied(y: Array) -> Array:
 
 def check_variety(y: Array, roles: Roles) -> None:
     """`y` is [rows, targets]."""
-    for name, own in zip(roles.target_names, y.T, strict=True):
+    for name, own in zip((one.name for one in roles.targets), y.T, strict=True):
         if not len(own := own[~np.isnan(own)]) and len(y):
             raise InputError(
                 f"No training row has a value of {name!r}. Give some, or leave it out."

@@ -12,6 +12,10 @@ _FLATTERED = "These figures may be too good"
 _GRAVE = {
     "all_failed": ("Nothing was learned", "mend what made the trials fail, and fit again"),
     "metric_direction": ("The model was trained to be bad", "turn the metric round and fit again"),
+    "censored": (
+        "Its times may be too short",
+        "if {} says whether a row has ended, fit with it as the event",
+    ),
     "leak": (_FLATTERED, "check that {} is known before the outcome is"),
     "sorted": (_FLATTERED, "check that {} is no mere record number"),  # in formats 1 and 2
     "test_overlap": (_FLATTERED, "test on rows that are apart from the training rows"),

@@ -28,6 +28,7 @@ METRICS = {
     "pinball": ("pinball loss", "Error of a quantile; lower is better"),
     "coverage": ("coverage", "Share of rows within the outer quantiles, or below the only one"),
     "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
+    "concordance": ("concordance", "Chance of telling which of two events comes first"),
     "cost": ("cost", "Mean cost of the mistakes, for a row"),
 }
 VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}

@@ -27,6 +27,20 @@ class Head:
         """What each class is ranked by, to choose one of many."""
         return predictions
 
+    def explained(self, predictions: Array) -> Array:
+        """What reasons and effects are of: a number for each row, or one for each class."""
+        return predictions
+
+    def merit(self, predictions: Array) -> Array:
+        """What rows are ranked by, the greatest first."""
+        return predictions if predictions.ndim == 1 else predictions.max(axis=1)
+
+    def at(self, times: tuple[float, ...] | None, elapsed: Array | None) -> Any:
+        """The head that answers at these times, for rows that have lasted so long."""
+        if times is None and elapsed is None:
+            return self
+        raise InputError("This model predicts no time to an event. For that, fit with event.")
+
     def nothing(self) -> Array:
         """The blend's predictions for no rows."""
         return np.empty(0)

@@ -10,7 +10,7 @@ import numpy as np
 from fivefold.arrays import Array, Output
 from fivefold.storage import stored
 
-ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators"]
+ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators", "periods"]
 
 VOTE_FLOOR = 0.02  # the share of a vote that is spread over the classes, so that none is ruled out
 _FLOOR = 1e-9  # the same for probabilities: only enough to keep their logs finite

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.metrics.classification import given_to_truth, log_loss
+from fivefold.metrics.classification import log_loss
 from fivefold.metrics.metric import Builtin, Metric
 from fivefold.targets import Targets
 from fivefold.task import Task
@@ -50,7 +50,7 @@ class Scorer:
         """All that `loss` needs of predictions. That of a blend is the blend of its members'."""
         if self.steering is not log_loss:
             return predictions
-        given = given_to_truth(self.targets.y, predictions, self.task.classes)
+        given = self.task.likelihoods(self.targets.y, predictions)
         return np.maximum(given, _LEAST_PROBABILITY).astype(np.float32)
 
     def loss(self, statistic: Array, counts: Array | None = None) -> Array:

@@ -45,9 +45,20 @@ class Target:
         if name in table.orders:
             order = np.argsort(Lookup(table.orders[name], keep_case=True)(spelt(labels)))
             labels, counts = labels.gather(order), counts[order]
-        classes = labels.to_numpy().copy() if labels.dtype.is_numeric() else _objects(labels)
         position = _positive(labels, counts, positive) if len(labels) == 2 else None
-        return cls(name, task, classes, position, reason)
+        return cls.with_classes(name, task, labels, position, reason)
+
+    @classmethod
+    def with_classes(
+        cls, name: str, task: str, labels: pl.Series, positive: int | None, reason: str
+    ) -> "Target":
+        classes = labels.to_numpy().copy() if labels.dtype.is_numeric() else _objects(labels)
+        return cls(name, task, classes, positive, reason)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that its values are read from."""
+        return (self.name,)
 
     @property
     def class_count(self) -> int:
@@ -95,12 +106,18 @@ def _usable(column: pl.Series) -> pl.Series:
     return column
 
 
+def labels_in(table: Table, name: str) -> tuple[pl.Series, Array]:
+    """The labels in order, and how many rows have each."""
+    labels, counts = _usable(table.frame[name]).drop_nulls().value_counts().sort("label")
+    return labels, counts.to_numpy().astype(np.int64)
+
+
 def counted(table: Table, name: str) -> tuple[pl.Series, Array]:
-    """The labels in order, and how many rows have each. There must be two at least."""
+    """The same of a target, which must have two labels at least."""
     if (rows := len(table.frame)) < 2:
         have = "only one row" if rows else "no rows"
         raise InputError(f"{table.name or 'The table'} has {have} of data. Fitting needs more.")
-    labels, counts = _usable(table.frame[name]).drop_nulls().value_counts().sort("label")
+    labels, counts = labels_in(table, name)
     if len(labels) == 0:
         raise InputError(f"The target {name!r} is empty in every row.")
     if len(labels) == 1:
@@ -108,7 +125,7 @@ def counted(table: Table, name: str) -> tuple[pl.Series, Array]:
             f"The target {name!r} has only one class or value, {labels[0]!r}, so there is nothing "
             "to learn. Give rows with others too; an empty cell counts as unknown."
         )
-    return labels, counts.to_numpy().astype(np.int64)
+    return labels, counts
 
 
 def are_classes(values: Array, counts: Array) -> tuple[bool, str]:

@@ -6,5 +6,6 @@
 from fivefold.tasks.classes.binary import Binary
 from fivefold.tasks.classes.multiclass import Multiclass
 from fivefold.tasks.numbers.regression import Regression
+from fivefold.tasks.survival.survival import Survival
 
-__all__ = ["Binary", "Multiclass", "Regression"]
+__all__ = ["Binary", "Multiclass", "Regression", "Survival"]

@@ -16,8 +16,10 @@ from fivefold.tasks.classes.multiclass import Multiclass
 from fivefold.tasks.loss_and_metric import loss_kind
 from fivefold.tasks.numbers.quantiles import Quantiles
 from fivefold.tasks.numbers.regression import Regression
+from fivefold.tasks.survival.survival import Survival
 
 TASK_OPTIONS = {  # that only some tasks take, with what they are for
+    "event": "a time to an event",
     "positive": "two classes",
     "threshold": "two classes",
     "flag_share": "two classes",
@@ -27,7 +29,11 @@ TASK_OPTIONS = {  # that only some tasks take, with what they are for
     "loss": "a number or classes",
 }
 _ASKED_FOR_BY: dict[str, type[Task]] = {"quantiles": Quantiles}  # an option that is a task's own
-_OF_KIND: dict[str, type[Task]] = {"regression": Regression, "classification": Multiclass}
+_OF_KIND: dict[str, type[Task]] = {
+    "regression": Regression,
+    "classification": Multiclass,
+    "survival": Survival,
+}
 
 
 def asked_kinds(options: Options) -> dict[str, str]:

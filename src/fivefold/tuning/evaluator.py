@@ -222,6 +222,7 @@ class TrialEvaluator:
         targets, classes = self.task.linked(link, data.targets)
         if (half_life := plan.settings.get("half_life")) and design.time is not None:
             targets = targets.resampled(design.recency(half_life))
+        data = replace(data, targets=self.task.completed(data.targets))  # for the encoders
         return data.with_targets((link.form, half_life), targets, classes)
 
     def _calibrated(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:

@@ -13,7 +13,7 @@ from fivefold.hypotheses import Linear
 from fivefold.learners.learner import Learner
 from fivefold.learners.own_loss import OwnLoss
 from fivefold.learners.parts import default_optimizer
-from fivefold.losses import CrossEntropy, Gamma, Huber, Poisson, Squared, Tweedie
+from fivefold.losses import CrossEntropy, Gamma, Hazard, Huber, Poisson, Squared, Tweedie
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.continuation import can_follow, follow_path
@@ -30,6 +30,7 @@ from fivefold.selection.sharing.lockstep import lockstep
 from fivefold.selection.sharing.plain import PlainFits
 
 NEWTON = Newton()
+_SMOOTH_LOSSES = Squared, CrossEntropy, Huber, Poisson, Gamma, Tweedie, Hazard, OwnLoss
 _LOCKSTEP_CELLS = 2_000_000  # it pays once the rows no longer fit the cache
 
 
@@ -139,7 +140,7 @@ class LinearFits:
         loss, penalty = candidate.loss or Squared(), candidate.penalty or L2(0)
         shares = (
             type(candidate.hypothesis or Linear()) is Linear
-            and type(loss) in (Squared, CrossEntropy, Huber, Poisson, Gamma, Tweedie, OwnLoss)
+            and type(loss) in _SMOOTH_LOSSES
             and type(penalty) in (L1, L2, ElasticNet)
             and candidate.class_weight is None
             and candidate.gradient == "automatic"

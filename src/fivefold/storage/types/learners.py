@@ -105,6 +105,7 @@ TYPES = {
     "Quantile": declared("losses.Quantile", "level"),
     "Poisson": declared("losses.Poisson"),
     "Gamma": declared("losses.Gamma"),
+    "Hazard": declared("losses.Hazard"),
     "Tweedie": declared("losses.Tweedie", "power"),
     "OwnLoss": declared(
         "learners.own_loss.OwnLoss",

@@ -47,6 +47,7 @@ TYPES = {
     "QuantilesTask": declared("tasks.numbers.quantiles.Quantiles", "levels"),
     "BinaryTask": declared("tasks.classes.binary.Binary", "costs fixed share"),
     "MulticlassTask": declared("tasks.classes.multiclass.Multiclass", "costs count"),
+    "SurvivalTask": declared("tasks.survival.survival.Survival", "baseline"),
     # Its columns
     "Schema": declared(
         "tables.schema.Schema", "kinds columns keep_case keys absence longest_text rare"
@@ -82,5 +83,9 @@ TYPES = {
     "NumberPerformance": declared(
         "tasks.numbers.performance.NumberPerformance",
         "actual predicted levels coverage errors",
+    ),
+    "SurvivalPerformance": declared(
+        "tasks.survival.performance.SurvivalPerformance",
+        "times predicted observed checked_times checked horizon",
     ),
 }

@@ -15,6 +15,9 @@ TYPES = {
     "ScreenedTarget": declared(
         "checks.far_values.ScreenedTarget", "name task classes positive reason far usual"
     ),
+    "DurationTarget": declared(
+        "tasks.survival.target.DurationTarget", "name task classes positive reason far usual event"
+    ),
     "Roles": declared(
         "problem.roles.Roles", "targets weight group time exposure fold guessed subject"
     ),

@@ -1,0 +1,37 @@
+"""Linear models, networks and trees also try a hazard of their own for each period of time."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fivefold.tuning.family import BaseFamily, Extended, Recipe, Space
+from fivefold.tuning.outcome import Settings
+from fivefold.tuning.stats import DatasetStats
+
+# The families that learn several outputs of one loss, with how much slower three make them.
+_SLOWNESS = {"linear": 4.0, "mlp": 1.0, "trees": 2.5}
+
+
+def with_periods(families: Mapping[str, BaseFamily]) -> Mapping[str, BaseFamily]:
+    return {name: ByPeriod(one) if name in _SLOWNESS else one for name, one in families.items()}
+
+
+class ByPeriod(Extended):
+    """With the setting `by_period`. Without it, a column weighs alike at all times, as in Cox's
+    model, and fewer rows are needed."""
+
+    def portfolio(self, stats: DatasetStats) -> list[Settings]:
+        first, *others = self.family.portfolio(stats)
+        turns = [(first, False), (first, True)]
+        turns += [(own, timed) for own in others for timed in (False, True)]
+        return [own | {"by_period": timed} for own, timed in turns]
+
+    def search_space(self, stats: DatasetStats) -> Space:
+        return self.family.search_space(stats) | {"by_period": (False, True)}
+
+    def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
+        slowness = _SLOWNESS[self.name] if settings["by_period"] else 1
+        return slowness * self.family.cost(settings, stats, effort)
+
+    def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
+        recipe = self.family.recipe(settings, stats, effort, seed)
+        return replace(recipe, class_form="periods") if settings["by_period"] else recipe

@@ -1,0 +1,105 @@
+"""The two columns of a time to an event: how long a row was watched, and whether it came."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.checks.durations import event_label
+from fivefold.checks.far_values import ScreenedTarget, far_values
+from fivefold.errors import InputError
+from fivefold.metrics.survival import signed
+from fivefold.tables import Table, Target
+from fivefold.tables.names import listed
+from fivefold.tables.target import labels_in
+
+_MOST_FAR = 0.01  # of the rows. A larger pile, however far out, is where the watching stopped
+
+
+@dataclass(frozen=True, eq=False)
+class DurationTarget(ScreenedTarget):
+    """Its values are durations, negated where the event has not come."""
+
+    event: Target  # whose positive class is the event
+
+    @classmethod
+    def read(cls, table: Table, name: str, task: str, column: Any, positive: Any) -> Target:
+        if (column := table.column(column)) == name:
+            raise InputError("event must be a column of its own, beside the target's durations.")
+        event = _event(table, column, task, positive)
+        times = _durations(Target.of_numbers(table, name, task, ""), table)
+        far = far_values(times, table.frame.drop(name))
+        if table.layout.kinds.get(name) == "number" or (
+            np.isin(times, far).sum() > max(2, _MOST_FAR * len(times))
+        ):
+            far = far[:0]
+        reason = f"{column} says whether the event has come by the end of {name}"
+        return cls(name, task, None, None, reason, tuple(far.tolist()), (-np.inf, np.inf), event)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.name, self.event.name
+
+    @property
+    def label(self) -> Any:
+        """That of the event."""
+        assert self.event.classes is not None and self.event.positive is not None
+        return self.event.classes.tolist()[self.event.positive]
+
+    def values(self, table: Table) -> Array:
+        times, labels = _durations(self, table), self.event.values(table)
+        unknown = np.isnan(labels) | np.isin(times, self.far)
+        return np.where(unknown, np.nan, signed(times, labels == self.event.positive))
+
+
+def _durations(target: Target, table: Table) -> Array:
+    times = Target.values(target, table)
+    if len(bad := np.flatnonzero(times < 0)):
+        raise InputError(
+            f"{target.name!r} is how long a row was watched, so it cannot be negative, but it is "
+            f"{times[bad[0]]:g} in row {table.places()[bad[0]] + 1}"
+            + (f", and below zero in {len(bad) - 1:,} more" if len(bad) > 1 else "")
+            + ". Mend those rows; or if that stands for unknown, list it in missing."
+        )
+    return times + 0.0  # never −0
+
+
+def _event(table: Table, name: str, task: str, positive: Any) -> Target:
+    labels = labels_in(table, name)[0]
+    if len(labels) > 2:
+        raise InputError(
+            f"The event column {name!r} must have two labels, for has happened and not yet, but it "
+            f"has {len(labels):,}: {listed(labels)}. To predict one kind of event, make a column "
+            "that is 1 for that kind and 0 for all else."
+        )
+    if not len(labels):
+        raise InputError(f"The event column {name!r} is empty in every row.")
+    event = Target.with_classes(name, task, labels, None, "")
+    assert event.classes is not None
+    if positive is not None:
+        try:
+            position: int | None = event.position(positive, "positive")
+        except InputError:
+            if len(labels) == 2:
+                raise
+            position = None
+    else:
+        position = event_label(name, labels)
+    if position is None and len(labels) == 1:
+        raise InputError(
+            f"{name!r} is {labels[0]!r} in every row that has a value, so no event has happened, "
+            "and there is nothing to learn. Give rows with events too; an empty cell counts as "
+            "unknown. If that label is the event, name it as positive."
+        )
+    if position is None:
+        raise InputError(
+            f"Which label of {name!r} says that the event has happened: {labels[0]!r} or "
+            f"{labels[1]!r}? Name it as positive (--positive)."
+        )
+    if len(labels) == 1 and table.frame[name].null_count() > len(table.nondata):
+        raise InputError(
+            f"{name!r} is either {labels[0]!r} or empty. An empty cell counts as unknown, which "
+            "would leave only the rows that have ended. Fill in 0 or no for the rest."
+        )
+    return Target(name, task, event.classes, position, "")
