@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
-from timing import record
+from timing import record, resident
 
 
 def walmart(data):
@@ -37,13 +37,6 @@ def daily(data, series=30_000, days=1095):
 
 
 TABLES = {"walmart": (walmart, 39), "30,000 daily": (daily, 28)}
-
-
-def resident():
-    """Megabytes: now, and at most since the last call."""
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    Path("/proc/self/clear_refs").write_text("5")
-    return (int(status[name].split()[0]) / 1e3 for name in ("VmRSS", "VmHWM"))
 
 
 def measure(name, path, budget):

@@ -35,3 +35,10 @@ def record(file, name, figures):
     path = RESULTS / f"{file}.json"
     results = json.loads(path.read_text()) if path.exists() else {}
     path.write_text(json.dumps(results | {name: figures}, indent=1) + "\n")
+
+
+def resident():
+    """Megabytes: now, and at most since the last call."""
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    Path("/proc/self/clear_refs").write_text("5")
+    return (int(status[name].split()[0]) / 1e3 for name in ("VmRSS", "VmHWM"))

@@ -288,7 +288,7 @@ class Task(ABC):
 
     # What follows from those, unless y is known only in part
 
-    def for_training(self, training: Targets) -> "Task":
+    def for_training(self, training: Targets, design: Design) -> "Task":
         """With all that it needs to know of the training rows before any learner does."""
         return self
 

@@ -251,7 +251,7 @@ def _target(
     if sides[1] and not sides[1].having(position).any():
         raise InputError(f"No test row has a value of {name!r}. Give some, or leave it out.")
     test, whole = (side and side.of_target(position, target, task) for side in sides[1:])
-    task = task.for_training(train.targets)
+    task = task.for_training(train.targets, train.design)
     asked = metric_for(None if options.metric is None else resolve(options.metric), task, target)
     loss, metric = loss_and_metric(options.loss, asked, task, train.targets, name)
     drawn = test.targets if test and options.test is None else None

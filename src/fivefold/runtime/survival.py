@@ -106,6 +106,24 @@ class HazardLink:
         return np.exp(-np.minimum(totals, _MOST_HAZARD, out=totals), out=totals)
 
 
+@stored("Recalibrated", "link usual")
+@dataclass(frozen=True, eq=False)
+class Recalibrated:
+    """A blend's last step. A mixture of curves is less sure than it could be, so its hazard in each
+    period goes through a link of its own."""
+
+    link: HazardLink
+    usual: Array  # [periods]: the baseline's hazard over each
+
+    def ratios(self, curves: Array) -> Array:
+        """[rows, periods]: of their hazards to the baseline's."""
+        ends = curves[:, np.flatnonzero(np.diff(self.link.periods, append=np.inf))]
+        return np.diff(-np.log(ends.clip(np.exp(-_MOST_HAZARD), 1)), prepend=0) / self.usual
+
+    def __call__(self, curves: Array) -> Array:
+        return self.link(self.ratios(curves))
+
+
 @stored("SurvivalHead", "baseline times elapsed")
 @dataclass(frozen=True, eq=False)
 class SurvivalHead(Head):

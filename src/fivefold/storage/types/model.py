@@ -47,7 +47,7 @@ TYPES = {
     "QuantilesTask": declared("tasks.numbers.quantiles.Quantiles", "levels"),
     "BinaryTask": declared("tasks.classes.binary.Binary", "costs fixed share"),
     "MulticlassTask": declared("tasks.classes.multiclass.Multiclass", "costs count"),
-    "SurvivalTask": declared("tasks.survival.survival.Survival", "baseline"),
+    "SurvivalTask": declared("tasks.survival.survival.Survival", "baseline later"),
     # Its columns
     "Schema": declared(
         "tables.schema.Schema", "kinds columns keep_case keys absence longest_text rare"

@@ -22,14 +22,14 @@ from fivefold.metrics.survival import (
 )
 from fivefold.options import Options
 from fivefold.runtime.heads import EVEN, Head
-from fivefold.runtime.links import ClassForm, Clipped
-from fivefold.runtime.survival import Baseline, HazardLink, SurvivalHead
+from fivefold.runtime.links import ClassForm
+from fivefold.runtime.survival import Baseline, HazardLink, Recalibrated, SurvivalHead
 from fivefold.scoring.ranks import normal_scores
 from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import HeadScores, HeldOut, PseudoRows, Task
-from fivefold.tasks.survival import links, outcomes
+from fivefold.tasks.survival import calibration, links, outcomes
 from fivefold.tasks.survival.families import with_periods
 from fivefold.tasks.survival.notices import survival_notices
 from fivefold.tasks.survival.performance import SurvivalPerformance, survival_performance
@@ -45,6 +45,7 @@ class Survival(Task):
     """A prediction is a curve; see `runtime.survival`. A learner has one output, or a few."""
 
     baseline: Baseline = None  # type: ignore[assignment]  # until `for_training`
+    later: bool = False  # whether held rows are later than those that were trained on
 
     name, kind = "survival", "regression"
     options, joins = frozenset({"event", "positive"}), False
@@ -65,13 +66,13 @@ class Survival(Task):
     def of(cls, target: Target, options: Options) -> Task:
         return cls()
 
-    def for_training(self, training: Targets) -> Task:
+    def for_training(self, training: Targets, design: Design) -> Task:
         if (events := np.count_nonzero(training.y >= 0)) < _FEWEST_EVENTS:
             raise InputError(
                 f"{'Only one' if events else 'None'} of the {len(training):,} training rows has "
                 "had the event, which is too few to learn from. Give more rows that have ended."
             )
-        return Survival(links.baseline_of(training))
+        return Survival(links.baseline_of(training), design.time is not None)
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -142,12 +143,14 @@ class Survival(Task):
     def calibrated(
         self, link: HazardLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> HazardLink:
-        return links.calibrated(self.baseline, link, outputs, targets)
+        return calibration.calibrated(self.baseline, link, outputs, targets, later)
 
     def final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
-    ) -> Clipped:
-        return Clipped(0.0, 1.0)
+    ) -> Recalibrated | None:
+        if not calibrate:
+            return None
+        return calibration.recalibrated(self.baseline, predictions, targets, self.later)
 
     def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
         return EVEN
@@ -275,7 +278,7 @@ class Survival(Task):
 @cache
 def _example(rows: int) -> tuple[Task, Array]:
     y = np.where(np.arange(rows) % 4, 1.0, -1.0) * (1 + np.arange(rows) % 7)
-    return Survival().for_training(Targets(y)), y
+    return Survival(links.baseline_of(Targets(y))), y
 
 
 def _round_times(horizon: float) -> tuple[float, ...]:
