@@ -52,8 +52,9 @@ def peers_chances(name, train, test, duration, event, times):
 def on_split(table, duration, event, seed, budget):
     """Brier's score at the quartiles of the training events' times, on a quarter of the rows."""
     table = table[table[duration] > 0].sample(frac=1, random_state=seed)
+    table = table.astype({event: bool})
     test, train = table[: len(table) // 4], table[len(table) // 4 :]
-    times = np.quantile(train[duration][train[event] == 1], [0.25, 0.5, 0.75])
+    times = np.quantile(train[duration][train[event]], [0.25, 0.5, 0.75])
     model = ff.fit(train, duration, event=event, budget=budget)
     chances = {"ours": model.predict_survival(test, times)}
     chances |= {name: peers_chances(name, train, test, duration, event, times) for name in PEERS}

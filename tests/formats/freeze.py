@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 import polars as pl
 from answers import answers
+from lifetimes import customers
 from shops import shop
 
 import fivefold as ff
@@ -121,9 +122,9 @@ def write_text_encoder(folder):
 
 def write_shop(folder):
     """With a path of each kind, and enough features that they are screened."""
-    customers, tables = shop(25, 100)
+    buyers, tables = shop(25, 100)
     folder.mkdir()
-    for name, table in (tables | {"customers": customers}).items():
+    for name, table in (tables | {"customers": buyers}).items():
         table.write_csv(folder / f"{name}.csv")
     return folder
 
@@ -166,10 +167,13 @@ def models():
         ]
         yield "later", (model(dated)[0], rows)
 
+    lives = customers()[0].rename({"tenure": "y"})
+    yield "survival", model(lives, "trees", {"leaves": 2}, event="churned", blend=True)
+
     options = {"within": "14d", "where": "total > 5", "related": write_shop(Path("shop"))}
-    customers = pl.read_csv("shop/customers.csv")
-    fitted = ff.fit(customers, "orders", families="linear", trials=1, folds=2, **options)
-    yield "related", (fitted, customers.head(4).to_dicts())
+    buyers = pl.read_csv("shop/customers.csv")
+    fitted = ff.fit(buyers, "orders", families="linear", trials=1, folds=2, **options)
+    yield "related", (fitted, buyers.head(4).to_dicts())
 
     write_text_encoder(Path("encoder"))
     nearby = replace(PretrainedEncoder.found("encoder"), name="encoder")  # no absolute path

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from fivefold.cli.terminal import say
+from fivefold.cli.terminal import quoted, say
 from fivefold.diagnosis.phrases import (
     AUDIT,
     CONVERGED,
@@ -186,6 +186,11 @@ def show_fit(model: Model) -> None:
     say(
         f"Predicting {summary.target}{unit} from {summary.rows:,} rows.",
         f"Task: {summary.task}, as {summary.task_reason}.{positive}",
+        *(
+            f"If {event} says whether {summary.target} has ended, add --event {quoted(event)}."
+            for warning in summary.warnings
+            for event in warning["columns"] * (warning["code"] == "censored")
+        ),
         *filter(None, [how_split(summary.split)]),
     )
     _show_related(summary)
@@ -222,6 +227,7 @@ def show_fit(model: Model) -> None:
     between = "; " if any("," in name for name in telling) else ", "
     good = summary.diagnosis == "good_fit"
     but = ", but it seldom predicts the rare class" * (summary.warns_of("few_flagged") and good)
+    but += f", {'but' if good else 'and'} its times may be too short" * summary.warns_of("censored")
     if summary.warns_of("getting_worse"):
         but += f", {'but' if good and not but else 'and'} it is getting worse over time"
     say(

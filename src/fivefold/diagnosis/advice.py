@@ -152,6 +152,13 @@ def advise(
     advice = []
     if (goal := found.goal) is None:
         advice.append(_likely_target(rows))
+    elif "event" in given:
+        advice.append(
+            Advice(
+                f"Where a row has not had the event yet, {goal.name} is shown as the time at which "
+                "rows that have lasted so long have it, on average."
+            )
+        )
     else:
         if "metric" not in given:
             advice.append(_class_metric(goal) if goal.labels else _number_metric(goal))

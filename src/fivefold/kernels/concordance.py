@@ -16,26 +16,40 @@ def _total_below(tree: Array, rank: int) -> float:
 
 
 @kernel
-def concordant_pairs(turns: Array, ranks: Array, firsts: Array, seconds: Array) -> Array:
-    """[resamples, 2]: the weight of the pairs in which the later row ranks higher, a tie counting
-    half; and that of all pairs.
+def _event_weights(turns: Array, weights: Array, last: int) -> Array:
+    """Each row's weight over G², where G is Kaplan and Meier's chance of not being censored before
+    its turn; 0 for a censored row, or one after the `last` turn."""
+    found, left, watched = np.zeros(len(turns)), weights.sum(), 1.0
+    for i in range(np.searchsorted(turns, last + 1)):
+        if turns[i] % 2 == 0 and watched > 0:
+            found[i] = weights[i] / watched**2
+        elif left > 0:
+            watched *= 1 - weights[i] / left
+        left -= weights[i]
+    return found
 
-    Rows are in order of `turns`, and those of one turn make no pair. A pair weighs its earlier
-    row's `firsts` times its later row's `seconds`, both [resamples, rows]. A Fenwick tree holds the
-    later rows' weights by rank, so a resample takes n log n steps.
+
+@kernel
+def uno_concordance(order: Array, turns: Array, ranks: Array, resamples: Array, last: int) -> Array:
+    """For each row of weights in `resamples`: of the pairs whose first is an event, the share in
+    which the other ranks higher. A tie counts half.
+
+    `turns` and `ranks` are in the `order` of time. An even turn is that of events, and rows of one
+    turn make no pair. A Fenwick tree holds the later rows' weights by rank: n log n steps in all.
     """
-    totals, size = np.zeros((len(firsts), 2)), ranks.max() + 2
-    for draw in range(len(firsts)):
+    shares, size = np.zeros(len(resamples)), ranks.max() + 2
+    for draw in range(len(resamples)):
+        weights = resamples[draw][order]
+        firsts, right, every = _event_weights(turns, weights, last), 0.0, 0.0
         tree, later, unentered = np.zeros(size), 0.0, len(turns) - 1
-        for i in range(len(turns) - 1, -1, -1):
+        for i in np.flatnonzero(firsts)[::-1]:
             while turns[unentered] > turns[i]:
-                weight, place = seconds[draw, unentered], ranks[unentered] + 1
+                place = ranks[unentered] + 1
                 while place < size:
-                    tree[place] += weight
+                    tree[place] += weights[unentered]
                     place += place & -place
-                later, unentered = later + weight, unentered - 1
-            if firsts[draw, i] > 0:
-                lower = (_total_below(tree, ranks[i]) + _total_below(tree, ranks[i] + 1)) / 2
-                totals[draw, 0] += firsts[draw, i] * (later - lower)
-                totals[draw, 1] += firsts[draw, i] * later
-    return totals
+                later, unentered = later + weights[unentered], unentered - 1
+            lower = (_total_below(tree, ranks[i]) + _total_below(tree, ranks[i] + 1)) / 2
+            right, every = right + firsts[i] * (later - lower), every + firsts[i] * later
+        shares[draw] = right / every
+    return shares

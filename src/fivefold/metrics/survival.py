@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.concordance import concordant_pairs
+from fivefold.kernels.concordance import uno_concordance
 from fivefold.metrics.metric import builtin
 
 _STILL_WATCHED = 0.1  # of the rows, at the last time that is scored: later weights would be wild
@@ -56,9 +56,8 @@ class LifeTable:
 
     @cached_property
     def horizon(self) -> float:
-        """The last time that is scored. All resamples have the same."""
-        at_risk = self.at_risk.reshape(-1, len(self.times)).sum(axis=0)
-        return float(self.times[at_risk >= _STILL_WATCHED * at_risk[0] * (1 - 1e-9)][-1])
+        """The last time that is scored."""
+        return float(self.times[self.at_risk >= _STILL_WATCHED * self.at_risk[0] * (1 - 1e-9)][-1])
 
 
 def signed(times: Array, happened: Array) -> Array:
@@ -87,26 +86,30 @@ def concordance(y: Array, predictions: Array, weights: Array | None, classes: in
     time. A pair weighs 1 / G², where G is the chance of being watched until that event."""
     if predictions.ndim > 1:
         return np.array([concordance.score(y, own, weights, classes) for own in predictions])
-    table, weights = LifeTable.of(y, weights), np.ones(len(y)) if weights is None else weights
-    counted = (y >= 0) & (y <= table.horizon)
-    firsts = weights * counted * inverse(table.watched)[..., table.places] ** 2
-    order = np.argsort(turns := 2 * table.places + (y < 0))
+    weights = np.ones(len(y)) if weights is None else weights
+    resamples = np.require(weights.reshape(-1, len(y)), float, ["C", "W"])
+    table = LifeTable.of(y, resamples.sum(axis=0))
+    order, last = (
+        np.argsort(turns := 2 * table.places + (y < 0)),
+        2 * table.passed(table.horizon) - 2,
+    )
     ranks = np.unique(predictions, return_inverse=True)[1]
-    pair = (np.ascontiguousarray(w.reshape(-1, len(y))[:, order], float) for w in (firsts, weights))
-    right, every = concordant_pairs(turns[order], ranks[order], *pair).T
-    return (right / every).reshape(weights.shape[:-1])
+    shares = uno_concordance(order, turns[order], ranks[order], resamples, int(last))
+    return shares.reshape(weights.shape[:-1])
 
 
-def brier_times(table: LifeTable) -> Array:
+def brier_times(y: Array, weights: Array) -> Array:
     """The middles of equal steps up to the horizon, so that a mean over them is an integral."""
-    return (np.arange(_BRIER_TIMES) + 0.5) / _BRIER_TIMES * table.horizon
+    horizon = LifeTable.of(y, weights.reshape(-1, len(y)).sum(axis=0)).horizon
+    return (np.arange(_BRIER_TIMES) + 0.5) / _BRIER_TIMES * horizon
 
 
-def mean_brier(y: Array, chances: Array, weights: Array, table: LifeTable, times: Array) -> Array:
+def mean_brier(y: Array, chances: Array, weights: Array, times: Array) -> Array:
     """Graf's: the squared error of the `chances` of no event yet, [rows, times], over those times.
 
     At each time, the rows whose state is known stand for those that were censored before it.
     """
+    table = LifeTable.of(y, weights)
     later, stands_for = durations(y)[:, None] > times, inverse(table.watched)
     of_events = (y >= 0) * (np.square(chances) * ~later).sum(axis=1)
     ended = (weights * stands_for[..., table.places]) @ of_events

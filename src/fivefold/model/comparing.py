@@ -92,6 +92,9 @@ def _check_alike(a: Model, b: Model) -> None:
     first, second = (made["target"] if made else "a column" for made in each)
     if first != second:
         raise InputError(f"One model predicts {first}, and the other {second}.")
+    events = [(own.get("event"), own.get("positive")) for own in (a.summary, b.summary)]
+    if any(event for event, _ in events) and events[0] != events[1]:
+        raise InputError("The models must predict the time to the same event, or neither to any.")
     if a.classes != b.classes:
         first, second = (listed(m.classes) if m.classes else "a number" for m in (a, b))
         raise InputError(

@@ -18,6 +18,7 @@ class Head:
     """What it cannot answer, it refuses."""
 
     levels: tuple[float, ...] = ()  # of its quantiles
+    times: tuple[float, ...] = ()  # at which it gives the chance of no event yet
 
     @property
     def classes(self) -> list[Any] | None:

@@ -5,7 +5,7 @@ that follows from a curve is linear in it, so a blend of curves is a mixture of 
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,10 +43,6 @@ class Baseline:
         """After so many steps: the interval, and the share of its fall that is over."""
         interval, ends = np.searchsorted(self.knots, steps), np.append(1, self.curve)
         return interval, (ends[interval] - self.survival[steps]) / -np.diff(ends)[interval]
-
-    def event_steps(self, times: Array) -> Array:
-        """Those passed by the end of an event's own step."""
-        return np.minimum(np.searchsorted(self.times, times) + 1, len(self.times))
 
     def ends(self, curves: Array, interval: Array) -> tuple[Array, Array]:
         """Each curve at the start and the end of the intervals, which are [rows or 1, any]."""
@@ -128,7 +124,7 @@ class Recalibrated:
 @dataclass(frozen=True, eq=False)
 class SurvivalHead(Head):
     baseline: Baseline
-    times: tuple[float, ...]  # whose chances stand beside each prediction
+    times: tuple[float, ...] = field()  # with no default
     elapsed: Array | None = None  # of each row, if the times are from now on
 
     def nothing(self) -> Array:

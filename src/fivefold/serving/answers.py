@@ -4,21 +4,27 @@ import json
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fivefold.errors import InputError
 from fivefold.kernels.nodes import few_rows
+from fivefold.model.elapsed import elapsed_for
 from fivefold.model.model import Model
 from fivefold.model.signature import inputs_of, main_inputs, tried
+from fivefold.option_values import as_times
 from fivefold.tables.inputs import Input
 from fivefold.tables.names import listed, match
 
 # Requests take turns, so these bound how long one can keep the others waiting.
 LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
 _SHAPE = 'Send {"rows": [{"column": value, ...}, ...]}.'
+_ASKING_TIMES = {
+    "times": {"type": "array", "items": {"type": "number", "minimum": 0}},
+    "elapsed": {"type": "string"},
+}
 Cells: TypeAlias = list[dict[str, Any]]  # of each row
 
 
@@ -48,7 +54,7 @@ class Answerer(ABC):
         """Load what answering needs, and give an answer of the usual types."""
 
     @abstractmethod
-    def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
+    def answered(self, rows: Cells, **options: Any) -> tuple[Iterable[Any], Cells]:
         """For each answer, the row that asked for it; and the answers."""
 
     def __call__(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
@@ -57,7 +63,7 @@ class Answerer(ABC):
         with warnings.catch_warnings(record=True, action="always") as caught:
             asked, answers = self.answered(**request)
         if log:
-            log(asked, answers)
+            log(list(asked), answers)
         said = [str(one.message) for one in caught if one.category is UserWarning]
         return json.dumps({"rows": answers, "warnings": said}, default=str)
 
@@ -69,23 +75,37 @@ class ModelAnswerer(Answerer):
         derivation, target = self._related.derivation, model.summary["target"]
         self.title = f"Predict {', '.join(target) if isinstance(target, list) else target}"
         self.inputs = inputs_of(model) if derivation is None else main_inputs(model, derivation, at)
-        self._inputs, self.options = {one.name: one for one in self.inputs}, {}
+        self._inputs = {one.name: one for one in self.inputs}
+        self.options = _ASKING_TIMES if model._pipeline.head.times else {}
 
     def warmed_up(self) -> dict[str, Any]:
         tried(self._model, lambda row: self._answers(row * (few_rows() + 1)), self.inputs)
         return tried(self._model, self._answers, self.inputs)[0]
 
-    def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
+    def answered(self, rows: Cells, **options: Any) -> tuple[Iterable[Any], Cells]:
         own, keys = self._needed(rows)
         others = ({k: v for k, v in row.items() if k not in keys} for row in rows)
-        asked = [other | cells for other, cells in zip(others, own, strict=True)]
-        return asked, self._answers(own, self._model._importance)
+        asked = (other | cells for other, cells in zip(others, own, strict=True))  # if it is logged
+        return asked, self._answers(own, self._model._importance, *self._when(rows, **options))
 
-    def _answers(self, rows: Cells, importance: Any = None) -> Cells:
+    def _when(self, rows: Cells, times: Any = None, elapsed: Any = None) -> tuple[Any, Any]:
+        """`elapsed` is the key that has it in each row."""
+        times = None if times is None else as_times(times)
+        check_size("cells", len(rows) * len(times or ()))
+        if elapsed is None:
+            return times, None
+        if not all(
+            isinstance(elapsed, str) and is_cell(row.get(elapsed, {}), False) for row in rows
+        ):
+            raise InputError('"elapsed" must name a key of every row, which holds one value.')
+        layout, column = self._model._pipeline.layout, {elapsed: [row[elapsed] for row in rows]}
+        return times, elapsed_for(layout.load(column, [elapsed]), elapsed, layout)
+
+    def _answers(self, rows: Cells, importance: Any = None, *when: Any) -> Cells:
         """For each row, the columns that the `predict` command writes."""
         pipeline = self._model._pipeline
         read = pipeline.read(self._related.flat(rows), importance)
-        columns = self._model._answers(read, pipeline.predict(read), threshold=None, level=None)
+        columns = self._model._answers(read, pipeline.predict(read), None, None, *when)
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]
 

@@ -9,6 +9,7 @@ from fivefold.tuning.stats import DatasetStats
 
 # The families that learn several outputs of one loss, with how much slower three make them.
 _SLOWNESS = {"linear": 4.0, "mlp": 1.0, "trees": 2.5}
+_MANY_ROWS = 2000
 
 
 def with_periods(families: Mapping[str, BaseFamily]) -> Mapping[str, BaseFamily]:
@@ -19,11 +20,19 @@ class ByPeriod(Extended):
     """With the setting `by_period`. Without it, a column weighs alike at all times, as in Cox's
     model, and fewer rows are needed."""
 
+    def priority(self, stats: DatasetStats) -> float:
+        """Events are few, so that a linear model is often as good as any."""
+        return self.family.priority(stats) * (3 if self.name == "linear" else 1)
+
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        first, *others = self.family.portfolio(stats)
-        turns = [(first, False), (first, True)]
-        turns += [(own, timed) for own in others for timed in (False, True)]
-        return [own | {"by_period": timed} for own, timed in turns]
+        """Each of the usual settings is tried by period a little after it is tried without."""
+        plain, delay = self.family.portfolio(stats), 0.5 if stats.rows > _MANY_ROWS else 2.5
+        turns = {
+            turn + delay * timed: own | {"by_period": timed}
+            for turn, own in enumerate(plain)
+            for timed in (False, True)
+        }
+        return [turns[turn] for turn in sorted(turns)]
 
     def search_space(self, stats: DatasetStats) -> Space:
         return self.family.search_space(stats) | {"by_period": (False, True)}

@@ -50,8 +50,10 @@ def link_for(baseline: Baseline, logged: bool, timed: bool) -> HazardLink:
 
 
 def steps_watched(baseline: Baseline, y: Array) -> Array:
-    times = durations(y)
-    return np.where(y >= 0, baseline.event_steps(times), baseline.steps(times))
+    """An event between two steps counts as one of the later."""
+    steps = baseline.steps(durations(y))
+    between = (y >= 0) & (baseline.times[steps - 1] != y)
+    return np.minimum(steps + between, len(baseline.times))
 
 
 def expected_events(baseline: Baseline, steps: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.metrics.survival import durations
+from fivefold.metrics.survival import durations, inverse
 from fivefold.runtime.survival import Baseline
 from fivefold.tasks.survival.links import steps_watched
 
@@ -17,14 +17,18 @@ def likelihoods(baseline: Baseline, y: Array, curves: Array) -> Array:
     return np.where(y >= 0, start - end, start - share * (start - end))
 
 
-def mean_over_futures(baseline: Baseline, y: Array, curves: Array, values: Array) -> Array:
-    """Of `values`, which has one for each of `mean_times`: for each row, their mean by its curve,
-    given that it has lasted as long as it was watched."""
-    now = baseline.at(curves, durations(y)[:, None])
-    chances = -np.diff(np.minimum(curves, now), prepend=now, append=0)
-    known = now[:, 0] > 0
-    means = (chances * values).sum(axis=1) / np.where(known, now[:, 0], 1)
-    return np.where(known, means, np.broadcast_to(values, chances.shape)[:, -1])
+def _futures(baseline: Baseline, y: Array, curves: Array) -> tuple[Array, Array]:
+    """For rows that have lasted as long as they were watched: the mean time in what is left of each
+    interval, and then the longest; with each curve's chances of those. Both are [rows, knots + 1].
+    """
+    steps = baseline.steps(durations(y))
+    own, rows = baseline.place(steps)[0], np.arange(len(y))
+    moments = np.append(0, np.cumsum(-np.diff(baseline.survival) * baseline.times))
+    left = baseline.survival[steps] - baseline.curve[own]
+    times = np.tile(baseline.mean_times, (len(y), 1))
+    times[rows, own] = (moments[baseline.knots[own]] - moments[steps]) / np.where(left, left, 1)
+    now = baseline.at(curves, durations(y)[:, None]).clip(np.finfo(float).tiny)
+    return times, -np.diff(np.minimum(curves, now), prepend=now, append=0) / now
 
 
 def completed(baseline: Baseline, y: Array, curves: Array) -> Array:
@@ -32,12 +36,22 @@ def completed(baseline: Baseline, y: Array, curves: Array) -> Array:
 
     If the curves are right, these have the mean of their predictions (Buckley and James).
     """
-    later = mean_over_futures(baseline, y, curves, baseline.mean_times)
-    return np.where(y >= 0, y, np.maximum(later, -y)).clip(max=baseline.longest)
+    times, chances = _futures(baseline, y, curves)
+    later = np.maximum((chances * times).sum(axis=1), -y)
+    return np.where(y >= 0, y, later).clip(max=baseline.longest)
 
 
 def misses(baseline: Baseline, y: Array, curves: Array) -> Array:
     """How far each expected time is off; for a censored row, on average by its curve."""
-    expected = baseline.expected(curves)
-    later = mean_over_futures(baseline, y, curves, abs(baseline.mean_times - expected[:, None]))
+    (times, chances), expected = _futures(baseline, y, curves), baseline.expected(curves)
+    later = (chances * abs(times - expected[:, None])).sum(axis=1)
     return np.where(y >= 0, abs(y.clip(max=baseline.longest) - expected), later)
+
+
+def completed_by_baseline(baseline: Baseline, y: Array) -> Array:
+    """`completed`, if every curve is the baseline's: the area under it from a row's time on."""
+    ends = np.append(baseline.times, baseline.longest)
+    beyond = np.append(np.cumsum((np.diff(ends) * baseline.survival[1:])[::-1])[::-1], 0)
+    steps = baseline.steps(durations(y))
+    later = ends[steps] + (beyond * inverse(baseline.survival))[steps]
+    return np.where(y >= 0, y, later).clip(max=baseline.longest)

@@ -27,7 +27,7 @@ _RISKS = {
     1: [("all rows", BLUE)],
     2: [("higher risk", ORANGE), ("lower risk", BLUE)],
     3: [("high risk", ORANGE), ("middle", GREEN), ("low risk", BLUE)],
-    4: [("highest", ORANGE), ("high", COLOURS[3]), ("low", GREEN), ("lowest risk", BLUE)],
+    4: [("highest", ORANGE), ("high", COLOURS[3]), ("low", GREEN), ("lowest", BLUE)],
 }
 
 

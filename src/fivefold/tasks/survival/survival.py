@@ -36,6 +36,7 @@ from fivefold.tasks.survival.performance import SurvivalPerformance, survival_pe
 from fivefold.tasks.survival.target import DurationTarget
 
 _FEWEST_EVENTS = 2
+_A_HELD_ROW = 4e-5  # seconds
 _ROUND = np.array([1, 1.5, 2, 3, 4, 5, 6, 8])  # times a power of ten
 _SHOWN = np.array([0.25, 0.5, 1.0])  # of the horizon: about there are the times that are shown
 
@@ -89,8 +90,7 @@ class Survival(Task):
         return values
 
     def completed(self, targets: Targets) -> Targets:
-        curves = np.broadcast_to(self.baseline.curve, (len(targets), *self.row_shape))
-        return replace(targets, y=outcomes.completed(self.baseline, targets.y, curves))
+        return replace(targets, y=outcomes.completed_by_baseline(self.baseline, targets.y))
 
     def labels(self, target: Target) -> None:
         return None
@@ -168,7 +168,8 @@ class Survival(Task):
         return SurvivalHead(self.baseline, times), described | {"longest": self.baseline.longest}
 
     def head_seconds(self, rows: int) -> float:
-        return 0.0
+        """Not for the head, but for its scores, whose every resample goes through time in order."""
+        return _A_HELD_ROW * rows
 
     def head_scores(
         self, head: Any, rows: Rows, held: HeldOut, training: Targets | None
@@ -195,8 +196,8 @@ class Survival(Task):
             return -(weights @ np.log(self.likelihoods(y, predictions).clip(1e-12))) / weights.sum(
                 -1
             )
-        times = brier_times(table := LifeTable.of(y, weights))
-        return mean_brier(y, self.baseline.at(predictions, times), weights, table, times)
+        times = brier_times(y, weights)
+        return mean_brier(y, self.baseline.at(predictions, times), weights, times)
 
     def best_constant(self, metric: Metric, training: Targets) -> Array:
         return self.baseline.curve
