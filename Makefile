@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 BUDGET ?= 10
 RELEASED ?= 6547622f54d309c0759fa61d637844d8db9f87f7
 
-.PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-in-use bench-related bench-predict
+.PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-in-use bench-related bench-survival bench-predict
 
 demo: .venv/.base
 	$(BIN)/fivefold fit src/fivefold/data/penguins.csv --target species --budget 5 \
@@ -42,6 +42,9 @@ bench-in-use: .venv/.bench
 bench-related: .venv/.bench
 	$(BIN)/python benchmarks/related.py $(DATA)
 	$(BIN)/python benchmarks/events.py $(DATA)
+
+bench-survival: .venv/.bench
+	$(BIN)/python benchmarks/survival.py --budget $(BUDGET) --splits 3
 
 bench-predict: .venv/.bench
 	$(BIN)/python benchmarks/predict.py $(DATA)

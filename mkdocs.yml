@@ -28,6 +28,7 @@ nav:
       - The search: search.md
       - Open search: open-search.md
       - Quantiles and several targets: answers.md
+      - Time to an event: time-to-event.md
       - Forecasts: forecast.md
       - Reports: reports.md
       - Audit by group: audit.md

@@ -461,6 +461,27 @@ def many_series():
         yield name, *(short(run[figure], 2) for figure in figures)
 
 
+def survival():
+    yield "Table", "Rows", "Ours", "Cox", "Forest", "Boosting", "÷ the best", "Over three splits"
+    for name, run in results("survival").items():
+        peers = "cox", "forest", "boosting"
+        first, every = (run[f"{s}ours"] / min(run[s + p] for p in peers) for s in ("", "mean "))
+        scores = (f"{run[one]:.4f}" for one in ("ours", *peers))
+        yield name, f"{run['rows']:,}", *scores, f"{first:.3f}", f"{every:.3f}"
+
+
+def survival_known():
+    yield "Hazard", "Tenths by the predicted chance", "By the true chance"
+    for name, run in results("survival_known").items():
+        yield name, f"{run['predicted']:.3f}", f"{run['true']:.3f}"
+
+
+def survival_large():
+    yield "Rows", "Seconds", "Memory gained, MB", "Concordance"
+    for rows, run in results("survival_large").items():
+        yield rows, f"{run['seconds']:.1f}", f"{run['added MB']:,.0f}", f"{run['concordance']:.3f}"
+
+
 def markdown(match):
     head, *rows = globals()[match[1]]()
     lines = [f"| {' | '.join(map(str, row))} |\n" for row in (head, *rows)]

@@ -33,6 +33,8 @@ def _asked(saved, rows):
     given = {"predictions": saved.predict(rows)}
     if saved.summary["task"] == "regression":
         given["intervals"] = saved.predict_interval(rows)
+    elif saved.summary["task"] == "survival":
+        given["chances"] = saved.predict_survival(rows, [3, 9])
     else:
         given["probabilities"] = saved.predict_proba(rows)
     if "quantiles" in saved.summary:
