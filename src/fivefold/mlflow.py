@@ -32,7 +32,7 @@ __all__ = ["load_model", "log_model", "save_model"]
 
 FLAVOR_NAME = "fivefold"  # MLflow looks for this name
 _FILE = "model.ff"
-_METHODS = ["predict", "predict_proba", "predict_interval", "predict_quantiles"]
+_METHODS = ["predict", "predict_proba", "predict_interval", "predict_quantiles", "predict_survival"]
 
 
 def save_model(
@@ -147,8 +147,11 @@ class _Pyfunc:
             return self.model._answers(rows, level=(params or {}).get("level", LEVEL))[
                 0
             ].to_pandas()
-        if (method := (params or {}).get("method", "predict")) not in _METHODS:
+        if (method := (params := params or {}).get("method", "predict")) not in _METHODS:
             raise unknown("method", method, _METHODS)
+        if method == "predict_survival":
+            times = params.get("times", self.model._pipeline.head.times)
+            return self.model.predict_survival(rows, times, elapsed=params.get("elapsed") or None)
         return getattr(self.model, method)(rows)
 
     def get_raw_model(self) -> Model | Forecaster:
@@ -179,14 +182,18 @@ def _signature(model: Model | Forecaster) -> Any:
 
     optional: Sequence[str] = ()
     if isinstance(model, Model):
-        signature = infer_signature(None, tried(model, model.predict), {"method": "predict"})
+        params: dict[str, Any] = {"method": "predict"}
+        if times := model._pipeline.head.times:  # MLflow passes on no column that is not named
+            params |= {"times": list(times), "elapsed": ""}
+            optional = [model.summary["target"]]
+        signature = infer_signature(None, tried(model, model.predict), params)
     else:
         signature, source = infer_signature(None, None, {"level": LEVEL}), model._source
         signature.outputs = Schema(
             [ColSpec(AnyType(), name) for name in model._warmed_up().columns]
         )
         optional = () if source.known else source.reader.time * bool(source.reader.series)
-    names = [one.name for one in _inputs(model)]
+    names = dict.fromkeys([*(one.name for one in _inputs(model)), *optional])
     signature.inputs = Schema([ColSpec(AnyType(), name, name not in optional) for name in names])
     return signature
 

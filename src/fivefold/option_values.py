@@ -10,7 +10,6 @@ from fivefold.errors import InputError, check_count
 
 _MOST_TARGETS = 100  # each has a blend, a test and a section of the report
 _MOST_LEVELS = 999  # of quantiles: every thousandth
-_MOST_TIMES = 10_000
 FOR_ARRAYS = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
 
 
@@ -63,21 +62,6 @@ def as_levels(quantiles: Any) -> tuple[float, ...]:
             f"0.1, 0.5, 0.9, not {quantiles!r:.60}."
         )
     return tuple(levels)
-
-
-def as_times(times: Any) -> tuple[float, ...]:
-    """The same, whether they were typed as text or not."""
-    given = [times] if isinstance(times, str | Real) else times
-    try:
-        found = [float(word) for one in given for word in str(one).replace(",", " ").split()]
-    except (TypeError, ValueError):
-        found = []
-    if not 0 < len(found) <= _MOST_TIMES or not all(time >= 0 for time in found):
-        raise InputError(
-            f"times must be up to {_MOST_TIMES:,} numbers of 0 or more, in the target's own unit, "
-            f"such as 6, 12, 24; not {times!r:.60}."
-        )
-    return tuple(found)
 
 
 def as_prices(costs: Any) -> dict[str, float]:

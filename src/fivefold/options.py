@@ -318,6 +318,8 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         if self.event is not None:
             if self.target is None or self.several or self.within is not None:
                 raise InputError("With event, target is one column: how long each row was watched.")
+            if self.quantiles is not None:
+                raise InputError("A time to an event has no quantiles. Use predict_survival.")
             object.__setattr__(self, "task", self.task or "survival")
         if self.test_size != 0:
             check_share("test_size", self.test_size)

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from frames import PENGUINS
+from lifetimes import customers
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_array_equal
 from packaging.requirements import Requirement
@@ -199,3 +200,16 @@ def test_a_forecaster_is_logged_and_answers_for_rows_of_the_days_ahead(known):
     assert answer[:, -3:].equals(forecaster.predict(later, level=0.5)[:, -3:])
     assert ff.mlflow.load_model(logged.model_uri).summary == forecaster.summary
     assert "test_bias" in loaded.metadata.metadata["scores"]
+
+
+def test_a_time_to_an_event_gives_its_chances(tmp_path):
+    table = customers()[0]
+    model = ff.fit(table, "tenure", event="churned", families="linear", trials=1)
+    ff.mlflow.save_model(model, tmp_path / "model")
+    served, rows = (
+        mlflow.pyfunc.load_model(str(tmp_path / "model")),
+        table.filter(table["tenure"] < 9),
+    )
+    asked = {"method": "predict_survival", "times": [2.0, 6.0], "elapsed": "tenure"}
+    expected = model.predict_survival(rows, [2, 6], elapsed="tenure")
+    assert (served.predict(rows.to_pandas(), params=asked) == expected).all()

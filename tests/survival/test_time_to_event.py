@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -138,7 +139,9 @@ def changed(name, row, value):
         (TABLE, {"task": "regression"}, "event is for a time to an event"),
         (TABLE, {"metric": "rmse"}, "concordance and brier"),
         (TABLE, {"loss": "poisson"}, "loss is for"),
-        (TABLE, {"quantiles": [0.5]}, "event is for"),
+        (TABLE, {"quantiles": [0.5]}, "no quantiles"),
+        (TABLE.rename({"churned": "subscribed"}), {"event": "subscribed"}, "Which label"),
+        (TABLE.with_columns(churned=pl.date(2024, 1, 5)), {}, "holds dates"),
     ],
 )
 def test_bad_input_gets_its_cause(table, options, cause):
@@ -156,6 +159,7 @@ def test_bad_input_gets_its_cause(table, options, cause):
         ("status", "Gone", "Active", None),
         ("status", "Churned", "Not churned", None),
         ("censored", 0, 1, None),
+        ("still_customer", 0, 1, None),
         ("is_active", "no", "yes", None),
         ("status", "b", "a", "b"),
     ],
@@ -274,7 +278,12 @@ def test_the_command_writes_chances_the_soonest_rows_and_their_reasons(model, ru
     assert_allclose(plain["survival_6", "survival_12"], model.predict_survival(rows, [6, 12]))
     assert_allclose(plain.select("^share_.*$", "base").sum_horizontal(), plain["prediction"])
     top = written("--times", "6", "--elapsed", "tenure", "--top", "3", "--reasons", "1")
-    assert top["row"].to_list() == np.argsort(model.predict(rows))[:3].tolist()
+    ahead = model.predict_survival(rows, 6, elapsed="tenure")[:, 0]
+    assert top["row"].to_list() == np.argsort(ahead)[:3].tolist()
+    assert (
+        top["prediction"] > top["tenure"].to_numpy().clip(model.predict(rows)[top["row"]])
+    ).all()
+    assert written("--top", "3")["row"].to_list() == np.argsort(model.predict(rows))[:3].tolist()
     assert_allclose(
         top["survival_6"], model.predict_survival(rows, 6, elapsed="tenure")[top["row"], 0]
     )
@@ -305,7 +314,11 @@ def test_a_plain_fit_of_a_duration_gives_the_command(run):
     _, shown, warned = run("fit", "customers.csv", "--target", "tenure", *quick)
     assert "add --event churned" in shown.splitlines()[2] and "may be too short" in shown
     assert "fivefold fit customers.csv --target tenure --event churned" in warned
-    for names in ({"tenure": "spend"}, {"churned": "paperless"}):
+    for names in (
+        {"tenure": "hours_per_week"},
+        {"tenure": "call_duration"},
+        {"churned": "paperless"},
+    ):
         other = ff.fit(
             TABLE.rename(names), names.get("tenure", "tenure"), **QUICK | {"event": None}
         )
@@ -316,3 +329,23 @@ def test_explore_neither_shows_the_event_nor_advises_another_metric():
     summary = ff.explore(TABLE, "tenure", event="churned").summary
     assert "--event churned" in summary["command"] and "rmse" not in " ".join(summary["advice"])
     assert summary["columns"]["churned"] == "ignored"
+
+
+def test_an_end_date_is_no_time_to_split_by():
+    ago = np.where(TABLE["churned"] == "Yes", np.random.default_rng(0).integers(20, 700, 600), 0)
+    table = TABLE.with_columns(date=np.datetime64("2024-12-31") - ago).sort("date")
+    model = fit(table)
+    assert model.summary["split"]["time"] is None and "leak" in codes(model)
+    with pytest.raises(ff.InputError, match="ended or was last seen"):
+        fit(table, time="date")
+
+
+def test_durations_may_be_asked_for_as_they_were_written():
+    model = fit(
+        TABLE.with_columns(pl.duration(hours=(24 * pl.col("tenure")).cast(int)).alias("tenure"))
+    )
+    expected = model.predict_survival(NEW, [5 * 86_400, 4800])
+    for times in ([timedelta(days=5), timedelta(minutes=80)], "5d, 1h 20m"):
+        assert_array_equal(model.predict_survival(NEW, times), expected)
+    with pytest.warns(UserWarning, match="taken as seconds"):
+        model.predict_survival(NEW, [5])

@@ -1,9 +1,12 @@
-"""Telling a duration, and a column that says whether it has ended, by their names and labels."""
+"""Telling a duration, a column that says whether it has ended, and one that says when."""
 
 import re
 
+import numpy as np
 import polars as pl
 
+from fivefold.arrays import Array
+from fivefold.errors import InputError
 from fivefold.tables import Table
 from fivefold.tables.cells.boolean import YES_NO
 from fivefold.tables.frames import spelt
@@ -16,12 +19,17 @@ _ENDED = (
     r"quit|attrit\w*|resign\w*|terminat\w*|ended|closed|lapsed?|default\w*|relaps\w*|recur\w*|"
     r"(re)?arrest\w*|progress\w*|converted|sold|unsubscribed|inactive|dropout|observed"
 )
-_GOING = r"active|alive|living|censored|stayed|retained|current|ongoing|running|working|surviv\w*"
-_EITHER = r"cens|censor|cnsr"  # 1 is the event in some trials' files, and censoring in others'
+_GOING = (
+    r"still|active|alive|living|censored|stayed|retained|current|ongoing|running|working|surviv\w*"
+)
+_CENSOR = r"cens|censor|cnsr"  # 1 is the event in some trials' files, and censoring in others'
+_EITHER = rf"{_CENSOR}|subscrib\w*|employ\w*|renew\w*|enrol\w*|member|customer|open|in service"
 _STATE = r"\w*status|f?u?stat|outcome|delta"
+_UNIT = r"(hour|day|week|month|year|cycle)s?"
 _DURATION = (
-    r"tenure|duration|\w*time|\w*survival|surv|life\w*|longevity|follow ?up|spell|tte|"
-    r"(hour|day|week|month|year|cycle)s?"
+    r"tenure|\w*survival|surv|lifetime|lifespan|longevity|follow ?up|spell|tte|"
+    rf"^(duration|\w{{0,3}}time|{_UNIT})( (in )?{_UNIT})?$|"
+    rf"(time|{_UNIT}) (to|until|at|as|with|in|since|active|watched|observed)"
 )
 _FLAGS = YES_NO | {"1": True, "1.0": True, "0": False, "0.0": False}
 
@@ -41,9 +49,11 @@ def event_label(name: str, labels: pl.Series) -> int | None:
     plain. Of 1 and 2 it is 2, as in R."""
     typed = [folded(label) for label in spelt(labels)]
     said = [_has_ended(label) for label in typed]
-    if set(typed) <= _FLAGS.keys() and not _says(_EITHER, name):
-        said = [_FLAGS[label] == (_has_ended(name) is not False) for label in typed]
-    elif typed in (["1", "2"], ["1.0", "2.0"]) and _has_ended(name) is not False:
+    named = _has_ended(name)
+    plain = named is not None or not _says(_EITHER, name)
+    if plain and set(typed) <= _FLAGS.keys():
+        said = [_FLAGS[label] == (named is not False) for label in typed]
+    elif plain and typed in (["1", "2"], ["1.0", "2.0"]) and named is not False:
         said = [False, True]
     if said.count(True) == 1:
         return said.index(True)
@@ -57,10 +67,27 @@ def likely_event(table: Table, target: str) -> str | None:
         return None
     if durations.n_unique() <= 3 or (durations < 0).any():
         return None
-    for pattern in (f"{_ENDED}|{_EITHER}|censored", f"{_STATE}|{_GOING}"):
+    for pattern in (f"{_ENDED}|{_CENSOR}|censored", f"{_STATE}|{_GOING}"):
         for name in table.frame.columns:
             own = name != target and name not in table.derived and _says(pattern, name)
             two = own and len(labels := labels_in(table, name)[0]) == 2
-            if two and (event_label(name, labels) is not None or _says(_EITHER, name)):
+            if two and (event_label(name, labels) is not None or _says(_CENSOR, name)):
                 return name
     return None
+
+
+def check_is_start(name: str, times: Array, y: Array) -> None:
+    """Refuse a time that is when each row ended or was last seen: a split by it would part the
+    events from the rest. y is each duration, negated if it has not ended.
+
+    Most censored rows are then among the latest, though they are old; by a start they would be new.
+    """
+    latest, censored = times >= times.max() - 0.02 * np.ptp(times), y < 0
+    if censored.all() or 2 * np.sum(latest & censored) <= censored.sum():
+        return
+    old = np.quantile(-y[latest & censored], 0.9) >= np.quantile(y[~censored], 0.75)
+    if old and 2 * np.mean(~censored[latest]) < np.mean(~censored):
+        raise InputError(
+            f"{name!r} seems to say when each row ended or was last seen, so it gives the event "
+            "away. Drop it, and as time give each row's start, or nothing."
+        )

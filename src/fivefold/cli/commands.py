@@ -34,7 +34,6 @@ from fivefold.cli.forecast import forecast
 from fivefold.cli.monitoring import check, compare, evaluate, refit
 from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import quoted, save_and_show, say, warn_of, write_each
-from fivefold.option_values import as_times
 from fivefold.options import ClusterOptions, Options, ProblemOptions, ReadingOptions, RelatedOptions
 from fivefold.urls import shown
 
@@ -144,10 +143,12 @@ def predict(
     from fivefold.cli.output import write_table
     from fivefold.kernels.nodes import answering_once
     from fivefold.model.predicting import Request
+    from fivefold.model.times import times_for
     from fivefold.tables import queried
 
-    asked = interval, threshold, explain, reasons, top, as_times(times) if times else None, elapsed
-    request = Request(load_model(model, trusted), keep or [], *asked)
+    fitted = load_model(model, trusted)
+    when = times_for(times, fitted._pipeline) if times else None, elapsed
+    request = Request(fitted, keep or [], interval, threshold, explain, reasons, top, *when)
     if out:
         alike = partial(_are_predictions, request.model, [*request.keep, *filter(None, [elapsed])])
         Destinations(table, model, related=related, force=force).table(out, "predictions", alike)

@@ -18,7 +18,7 @@ from fivefold.errors import InputError
 from fivefold.fitted.joint import Joint, averaged, mean_importance
 from fivefold.fitted.target import FittedTarget
 from fivefold.model.related_input import RelatedInput
-from fivefold.option_values import as_times
+from fivefold.model.times import elapsed_for, times_for
 from fivefold.options import check_rows
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.pipeline import Pipeline
@@ -205,10 +205,7 @@ class Model:
         is a column's name or numbers, they count from now, for rows that have lasted so long. A
         chance is then NaN where the two add up to more than the longest.
         """
-        from fivefold.model.elapsed import elapsed_for
-
-        pipeline, times = self._pipeline, as_times(times)
-        pipeline.head.at(times, None)  # which refuses before any row is read
+        pipeline, times = self._pipeline, times_for(times, self._pipeline)
         source = self._related(related, at).flat(queried(rows, query))
         if elapsed is not None:
             source = pipeline.layout.load(source, pipeline.needed)

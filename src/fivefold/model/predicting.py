@@ -11,8 +11,8 @@ import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
-from fivefold.model.elapsed import elapsed_for
 from fivefold.model.model import Model
+from fivefold.model.times import elapsed_for
 from fivefold.runtime.heads import Head
 from fivefold.runtime.input_warnings import InputWarnings, read_batch
 from fivefold.tables.batches import Batch, batches
@@ -32,7 +32,8 @@ class Predicted:
 
     def top(self, count: int, head: Head) -> "Predicted":
         """From the greatest merit; ties in table order."""
-        at = np.argsort(-head.merit(self.predictions), kind="stable")[:count]
+        merit = head.at(None, self.elapsed).merit(self.predictions)
+        at = np.argsort(-merit, kind="stable")[:count]
         cells, kept = _taken(self.cells, at), _taken(self.kept, at)
         rows = self.rows[at].compact()
         elapsed = None if self.elapsed is None else self.elapsed[at]
@@ -84,13 +85,13 @@ class Request:
         pipeline, run = self.model._pipeline, _mapper(scheduler)
         keep = [*self.keep, *filter(None, [self.elapsed])]
         results = run(self._answer, batches(source, pipeline.layout, pipeline.needed, keep))
-        odd = best = None
+        head, odd, best = pipeline.head.at(self.times, None), None, None
         for answer, found in results:
             odd = found if odd is None else odd + found
             if self.top is None:
                 yield answer
             else:
-                best = answer if best is None else best.joined(answer).top(self.top, pipeline.head)
+                best = answer if best is None else best.joined(answer).top(self.top, head)
         if best is not None:
             yield self._frame(best)
         if odd and (notices := odd.notices(pipeline)):
@@ -108,7 +109,7 @@ class Request:
         found = Predicted(positions, cells, batch.kept, rows, pipeline.predict(rows), elapsed)
         if self.top is None:
             return self._frame(found), odd
-        best = found.top(self.top, pipeline.head)
+        best = found.top(self.top, pipeline.head.at(self.times, None))
         self.model._answers(best.rows, best.predictions, self.threshold, self.level)  # may refuse
         return best, odd
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fivefold import tables
 from fivefold.arrays import Array
-from fivefold.checks.durations import likely_event
+from fivefold.checks.durations import check_is_start, likely_event
 from fivefold.errors import InputError, Notice
 from fivefold.folds import Split, split_into
 from fivefold.metrics.names import resolve
@@ -123,6 +123,8 @@ def _sealed(
 ) -> TableProblem:
     every, notices = roles.labelled(table)
     check_variety(every.targets.y, roles)
+    if options.event is not None and every.design.time is not None:
+        check_is_start(str(roles.time), every.design.time, every.targets.y[:, 0])
     design = replace(
         every.design,
         strata=_strata(every, roles, tasks),

@@ -66,6 +66,25 @@ class Baseline:
         """The mean time, up to the longest: the area under each curve."""
         return self.mean_times[0] + (curves * np.diff(self.mean_times)).sum(axis=-1)
 
+    def futures(self, curves: Array, elapsed: Array) -> tuple[Array, Array]:
+        """For rows that have lasted so long: the mean time in what is left of each interval, and
+        then the longest; with each curve's chances of those. Both are [rows, knots + 1]."""
+        steps, rows = self.steps(elapsed), np.arange(len(elapsed))
+        own, moments = self.place(steps)[0], np.cumsum(-np.diff(self.survival) * self.times)
+        rest = moments[self.knots[own] - 1] - np.append(0, moments)[steps]
+        times, left = (
+            np.tile(self.mean_times, (len(rows), 1)),
+            self.survival[steps] - self.curve[own],
+        )
+        times[rows, own] = rest / np.where(left, left, 1)
+        now = self.at(curves, elapsed[:, None]).clip(np.finfo(float).tiny)
+        return times, -np.diff(np.minimum(curves, now), prepend=now, append=0) / now
+
+    def expected_after(self, curves: Array, elapsed: Array) -> Array:
+        """`expected`, for rows that have lasted so long; and never less than that."""
+        times, chances = self.futures(curves, elapsed)
+        return np.maximum((chances * times).sum(axis=1), elapsed)
+
 
 @stored("HazardLink", "logged timed periods hazards slopes")
 @dataclass(frozen=True, eq=False)
@@ -131,14 +150,21 @@ class SurvivalHead(Head):
         return np.empty((0, len(self.baseline.knots)))
 
     def decide(self, predictions: Array, threshold: float | None) -> Array:
-        return self.explained(super().decide(predictions, threshold))
+        curves = super().decide(predictions, threshold)
+        if self.elapsed is None:
+            return self.baseline.expected(curves)
+        return self.baseline.expected_after(curves, self.elapsed)
 
     def explained(self, predictions: Array) -> Array:
         return self.baseline.expected(predictions)
 
     def merit(self, predictions: Array) -> Array:
-        """The soonest come first."""
-        return -self.explained(predictions)
+        """The soonest come first; from now on, the least likely to last to the first time."""
+        return -(
+            self.explained(predictions)
+            if self.elapsed is None
+            else self.survival(predictions)[:, 0]
+        )
 
     def probabilities(self, predictions: Array) -> Array:
         raise InputError("This model predicts a time to an event. Use predict_survival.")

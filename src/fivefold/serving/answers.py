@@ -11,10 +11,9 @@ import numpy as np
 
 from fivefold.errors import InputError
 from fivefold.kernels.nodes import few_rows
-from fivefold.model.elapsed import elapsed_for
 from fivefold.model.model import Model
 from fivefold.model.signature import inputs_of, main_inputs, tried
-from fivefold.option_values import as_times
+from fivefold.model.times import elapsed_for, times_for
 from fivefold.tables.inputs import Input
 from fivefold.tables.names import listed, match
 
@@ -90,7 +89,7 @@ class ModelAnswerer(Answerer):
 
     def _when(self, rows: Cells, times: Any = None, elapsed: Any = None) -> tuple[Any, Any]:
         """`elapsed` is the key that has it in each row."""
-        times = None if times is None else as_times(times)
+        times = None if times is None else times_for(times, self._model._pipeline)
         check_size("cells", len(rows) * len(times or ()))
         if elapsed is None:
             return times, None

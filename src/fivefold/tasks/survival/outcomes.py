@@ -17,33 +17,19 @@ def likelihoods(baseline: Baseline, y: Array, curves: Array) -> Array:
     return np.where(y >= 0, start - end, start - share * (start - end))
 
 
-def _futures(baseline: Baseline, y: Array, curves: Array) -> tuple[Array, Array]:
-    """For rows that have lasted as long as they were watched: the mean time in what is left of each
-    interval, and then the longest; with each curve's chances of those. Both are [rows, knots + 1].
-    """
-    steps = baseline.steps(durations(y))
-    own, rows = baseline.place(steps)[0], np.arange(len(y))
-    moments = np.append(0, np.cumsum(-np.diff(baseline.survival) * baseline.times))
-    left = baseline.survival[steps] - baseline.curve[own]
-    times = np.tile(baseline.mean_times, (len(y), 1))
-    times[rows, own] = (moments[baseline.knots[own]] - moments[steps]) / np.where(left, left, 1)
-    now = baseline.at(curves, durations(y)[:, None]).clip(np.finfo(float).tiny)
-    return times, -np.diff(np.minimum(curves, now), prepend=now, append=0) / now
-
-
 def completed(baseline: Baseline, y: Array, curves: Array) -> Array:
     """Each row's time up to the longest; for a censored row, as its curve now expects it.
 
     If the curves are right, these have the mean of their predictions (Buckley and James).
     """
-    times, chances = _futures(baseline, y, curves)
-    later = np.maximum((chances * times).sum(axis=1), -y)
-    return np.where(y >= 0, y, later).clip(max=baseline.longest)
+    return np.where(y >= 0, y, baseline.expected_after(curves, durations(y))).clip(
+        max=baseline.longest
+    )
 
 
 def misses(baseline: Baseline, y: Array, curves: Array) -> Array:
     """How far each expected time is off; for a censored row, on average by its curve."""
-    (times, chances), expected = _futures(baseline, y, curves), baseline.expected(curves)
+    (times, chances), expected = baseline.futures(curves, durations(y)), baseline.expected(curves)
     later = (chances * abs(times - expected[:, None])).sum(axis=1)
     return np.where(y >= 0, abs(y.clip(max=baseline.longest) - expected), later)
 

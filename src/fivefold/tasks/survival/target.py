@@ -1,6 +1,6 @@
 """The two columns of a time to an event: how long a row was watched, and whether it came."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,10 @@ class DurationTarget(ScreenedTarget):
             np.isin(times, far).sum() > max(2, _MOST_FAR * len(times))
         ):
             far = far[:0]
-        reason = f"{column} says whether the event has come by the end of {name}"
-        return cls(name, task, None, None, reason, tuple(far.tolist()), (-np.inf, np.inf), event)
+        found = cls(name, task, None, None, "", tuple(far.tolist()), (-np.inf, np.inf), event)
+        ended = int(np.sum(event.values(table) == event.positive))
+        reason = f"{column} is {found.label} in the {ended:,} rows whose {name} ended in the event"
+        return replace(found, reason=reason)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -67,6 +69,11 @@ def _durations(target: Target, table: Table) -> Array:
 
 def _event(table: Table, name: str, task: str, positive: Any) -> Target:
     labels = labels_in(table, name)[0]
+    if labels.dtype.is_temporal():
+        raise InputError(
+            f"The event column {name!r} holds dates. Make one that is 1 where there is a date and "
+            "0 elsewhere, and drop this one."
+        )
     if len(labels) > 2:
         raise InputError(
             f"The event column {name!r} must have two labels, for has happened and not yet, but it "

@@ -1,0 +1,70 @@
+"""The times at which a model of a time to an event is asked: those ahead, and those elapsed.
+
+Both are read as the target was, so `24 months` will do.
+"""
+
+import re
+import warnings
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.errors import InputError
+from fivefold.runtime.pipeline import Pipeline
+from fivefold.tables import Layout, Target
+from fivefold.tables.frames import from_objects
+from fivefold.tables.names import find
+from fivefold.tables.raw import RawTable
+
+_MOST_TIMES = 10_000
+_A_MOMENT = 1e-3  # of the head's own times: a bare number so small was meant in a larger unit
+
+
+def times_for(times: Any, pipeline: Pipeline) -> tuple[float, ...]:
+    """From one or several, or text with commas between them. The head must be able to answer."""
+    pipeline.head.at((0,), None)
+    layout, cells = pipeline.layout, list[Any]()
+    for one in times if np.iterable(times) and not isinstance(times, str) else [times]:
+        cells += (
+            re.split(r"\s*,\s*|(?<=\d)\s+(?=\d)", one.strip()) if isinstance(one, str) else [one]
+        )
+    found = np.array(cells[: _MOST_TIMES + 1], object)
+    if found.ndim == 1 and not all(isinstance(cell, Real) for cell in cells):
+        found = _read(
+            layout.load({"times": cells}, ["times"]), from_objects(cells), layout, "times"
+        )
+    units = layout.readers[layout.targets[0]].unit_names
+    if found.ndim != 1 or not 0 < len(found) <= _MOST_TIMES or not (found.astype(float) >= 0).all():
+        raise InputError(
+            f"times must be up to {_MOST_TIMES:,} numbers of 0 or more, in "
+            f"{units[0] if units else 'the unit of the target'}; not {times!r:.60}."
+        )
+    if units == ("seconds",) and 0 < found.max() < _A_MOMENT * max(pipeline.head.times):
+        warnings.warn("The times were taken as seconds. Give a unit, as in 5d.", stacklevel=3)
+    return pipeline.head.at(tuple(found.astype(float).tolist()), None).times
+
+
+def elapsed_for(cells: RawTable, elapsed: Any, layout: Layout) -> Array:
+    """From a column's name, one time for all rows, or one for each. NaN where there is none."""
+    rows = len(cells.frame)
+    if isinstance(elapsed, str):
+        column = cells.frame[find(elapsed, cells.frame.columns)]
+    elif (values := np.asarray(elapsed, object)).shape in ((), (rows,)):
+        column = from_objects(np.broadcast_to(values, rows).tolist())
+    else:
+        raise InputError(f"elapsed must be a column's name, a number, or {rows:,} numbers.")
+    return _read(cells, column, layout, "elapsed")
+
+
+def _read(cells: RawTable, column: pl.Series, layout: Layout, what: str) -> Array:
+    name = layout.targets[0]
+    table = layout.parse(replace(cells, frame=column.alias(name).to_frame(), notices=[]), [name])
+    times = Target(name, "", None, None, "").values(table)
+    if any(notice.code == "unreadable" for notice in table.notices) or (times < 0).any():
+        written = f"as {name!r} was at the fit ({layout.readers[name]})"
+        raise InputError(f"{what} must be 0 or more, and written {written}.")
+    return times
