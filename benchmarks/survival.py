@@ -31,7 +31,6 @@ MORE = {
     "mgus2": ("survival", "futime", "death", ["id", "ptime", "pstat"]),
     "nwtco": ("survival", "edrel", "rel", ["seqno"]),
     "myeloid": ("survival", "futime", "death", ["id", "txtime", "crtime", "rltime"]),
-    "nafld1": ("survival", "futime", "status", ["id", "case.id"]),
     "pneumon": ("KMsurv", "chldage", "hospital", ["agepn", "wmonth", "sfmonth"]),
 }
 PEERS = {
