@@ -1,7 +1,8 @@
 """`explore`: read, seal the test rows as `fit` would, and measure the rest."""
 
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget
+from fivefold.checks.questions import likely_series
 from fivefold.diagnosis.advice import advise, followed
 from fivefold.diagnosis.survey import Survey, SurveyTarget, survey
 from fivefold.errors import InputError, Notice
@@ -22,11 +24,12 @@ from fivefold.problem.roles import Roles
 from fivefold.problem.sampling import read_sample
 from fivefold.problem.sealing import read_for, seal, seal_flat
 from fivefold.problem.uses import Use, possible_uses
-from fivefold.report.command import fit_command
+from fivefold.report.command import fit_command, flags
 from fivefold.report.explore import explore_page
 from fivefold.report.page import notebook_html
 from fivefold.storage import write_atomically
 from fivefold.tables import Schema, Table
+from fivefold.tables.cells import Reader
 from fivefold.tables.rows import Rows
 
 
@@ -37,13 +40,17 @@ class Exploration:
     summary: dict[str, Any]
     test_rows: Array  # positions of the sealed rows in the table
     _survey: Survey
+    _readers: Mapping[str, Reader]
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page that shows it."""
-        write_atomically(path, explore_page(self.summary, self._survey).encode())
+        write_atomically(path, self._page().encode())
 
     def _repr_html_(self) -> str:
-        return notebook_html(explore_page(self.summary, self._survey))
+        return notebook_html(self._page())
+
+    def _page(self) -> str:
+        return explore_page(self.summary, self._survey, self._readers)
 
     def __repr__(self) -> str:
         summary = self.summary
@@ -101,10 +108,10 @@ def explore(options: Options) -> Exploration:
         "columns": {column: kind for column, kind in seen.schema.kinds.items() if column != name},
         "readings": seen.schema.readings(read.layout),
         "warnings": [notice.as_dict() for notice in seen.notices],
-        "advice": [one.sentence for one in advice] + remarks,
+        "advice": [one.sentence for one in advice] + remarks + _as_a_forecast(seen),
         "command": command,
     }
-    return Exploration(summary, seen.test_rows, found)
+    return Exploration(summary, seen.test_rows, found, read.layout.readers)
 
 
 def _sealed(options: Options) -> TableProblem:
@@ -140,3 +147,11 @@ def _every_row(table: Table, options: Options) -> _Visible:
     ]
     notices = [*table.notices, *found, *odd]
     return _Visible(table, schema, rows, None, notices, np.empty(0, np.intp), none.split, uses)
+
+
+def _as_a_forecast(seen: _Visible) -> list[str]:
+    """Only without a target has the table its rows."""
+    if seen.goal or (found := likely_series(seen.table.frame)) is None:
+        return []
+    words = shlex.join(flags({"time": found[0], "series": found[1]}))
+    return [f"Its rows could be forecast as series, by fivefold forecast with {words}."]

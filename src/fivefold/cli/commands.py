@@ -1,6 +1,9 @@
 """Each command: check where it will write, call the library, show the result."""
 
 import filecmp
+import sys
+import threading
+import webbrowser
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
@@ -8,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import fivefold as ff
 from fivefold.cli.destinations import Destinations, are_answers, free_name
@@ -269,6 +272,25 @@ def serve(
 
     load = partial(load_model, trusted=trusted, or_forecaster=True)
     serving.serve(model, load, host, port, ready, allow_host or (), related, at, log)
+
+
+@app.command("app")
+def local_app(
+    folder: Annotated[Path, Argument(help="Where files and runs are kept.")] = Path(
+        "fivefold-runs"
+    ),
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8500,
+    browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
+) -> None:
+    """Go from a spreadsheet to a model in your browser, with no code."""
+    from fivefold.app import run
+
+    def ready(address: str) -> None:
+        say(f"The app is at {address}", f"It keeps its runs in {folder}. Ctrl-C stops it.")
+        if browser and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+    run(folder, port, ready)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.arrays import Array
+from fivefold.checks.questions import likely_target
 from fivefold.diagnosis.phrases import how_split
 from fivefold.diagnosis.survey import Survey, SurveyTarget
 from fivefold.errors import Notice
@@ -15,7 +16,6 @@ from fivefold.folds import Split
 from fivefold.tables.rows import Rows
 
 _RARE = 0.1  # a class with less than this share of a table of two
-_ANSWERS = ("target", "label", "class", "outcome", "y")
 _RESEALS = "That changes which rows are sealed."
 
 
@@ -32,7 +32,7 @@ def _listed(names: list[str], most: int = 5) -> str:
 
 def _likely_target(rows: Rows) -> Advice:
     columns = [c for c in rows.columns if c.kind in ("number", "category")] or rows.columns
-    name = max(reversed(columns), key=lambda column: column.source.lower() in _ANSWERS).source
+    name = likely_target([column.source for column in columns])
     return Advice(
         f"No target was named, so the command guesses {name}. Explore again with --target to see "
         "what tells most about it, with the test rows sealed.",

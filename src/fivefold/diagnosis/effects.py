@@ -8,11 +8,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.samples import Sample
+from fivefold.runtime.terms import MISSING, OTHER
 from fivefold.tables.private import common_words
 from fivefold.tables.rows import Predict
 
 GRID = 12
-_LEVELS = 8
+_LEVELS, _POOLED = 8, 8  # that are common; and of the rare, that stand for them all
+_FEWEST, _RARE = 10, 0.01  # rows, and a share of the rows, below which a level is rare
 _CLASSES = 4
 _CANDIDATES = 60
 _WORDS = 16
@@ -57,17 +59,44 @@ def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effe
     about, seen = sample.rows.columns[column], sample.rows.values[:, column]
     seen = seen[~np.isnan(seen)]
     if about.kind == "category":
-        grid: Array = np.arange(min(len(about.levels), _LEVELS))
-    elif len(grid := np.unique(seen)) > GRID:
+        return _of_levels(predict, sample, column, count)
+    if len(grid := np.unique(seen)) > GRID:
         # Quantiles of the distinct values too, or a column that is mostly 0 has no other point.
         shares = np.linspace(0.02, 0.98, GRID)
         usual = np.unique(np.quantile(seen, shares, method="nearest"))
         grid = usual if len(usual) > GRID / 2 else np.quantile(grid, shares, method="nearest")
     if len(grid) < 2:
         return None
-    means = _means(predict, sample.first(count), column, grid)
+    return _effect(sample, column, grid, _means(predict, sample.first(count), column, grid))
+
+
+def _of_levels(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
+    """The common levels, and no value if that is common. The rare ones count as one, as each
+    tells of a few rows only."""
+    levels, codes = sample.rows.columns[column].levels, sample.rows.values[:, column]
+    sizes = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(levels))
+    fewest = min(max(_FEWEST, _RARE * len(codes)), len(codes) / _LEVELS)
+    common, rare = (
+        np.flatnonzero(sizes >= fewest)[:_LEVELS],
+        np.flatnonzero((sizes > 0) & (sizes < fewest)),
+    )
+    names, grid = [levels[k] for k in common], common.astype(float)
+    if np.isnan(codes).sum() >= fewest:
+        names, grid = [*names, MISSING], np.append(grid, np.nan)
+    pooled = rare[:: -(-len(rare) // _POOLED)] if sizes[rare].sum() >= fewest else rare[:0]
+    if len(grid) + bool(len(pooled)) < 2:
+        return None
+    means, of_rare = np.split(
+        _means(predict, sample.first(count), column, np.append(grid, pooled)), [len(grid)]
+    )
+    if len(pooled):
+        names, means = [*names, OTHER], np.vstack([means, np.average(of_rare, 0, sizes[pooled])])
+    return _effect(sample, column, np.array(names, object), means)
+
+
+def _effect(sample: Sample, column: int, values: Array, means: Array) -> Effect:
+    about = sample.rows.columns[column]
     moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_CLASSES])
-    values = np.array(about.levels[: len(grid)], object) if about.kind == "category" else grid
     classes = tuple(moving.tolist()) if means.shape[1] > 1 else ()
     correlations = _correlations(sample, column, moving)
     return Effect(about.source, about.kind, values, means[:, moving], classes, correlations)

@@ -43,6 +43,7 @@ class Profile:
     # In each bar: the target's mean, or each class's share, [bars, classes]. NaN if rows are few.
     target: Array | None = None
     strength: float | None = None
+    where_missing: Array | None = None  # the same as a bar of `target`, for the rows with no value
 
 
 def _histogram(values: Array) -> tuple[Histogram, Array, int]:
@@ -90,8 +91,11 @@ def profile(
     distinct = len(set(rows.text(j)[present]) if column.kind == "text" else np.unique(values))
     target = None if y is None else _by_bar(bar, sizes, y[present], classes)
     missing, shares = 1 - present.mean(), sizes / len(rows)
+    parts = column.name, column.kind, missing, distinct, histogram, levels, shares, target, power
+    if y is None or not missing:
+        return Profile(*parts)
     return Profile(
-        column.name, column.kind, missing, distinct, histogram, levels, shares, target, power
+        *parts, _by_bar(1 * present, np.bincount(present, minlength=2), y, classes)[0, ...]
     )
 
 

@@ -236,4 +236,5 @@ class Forecaster:
         backtest = replace(self._backtest, series=np.array(moved)[self._backtest.series])
         history = history if rows else replace(history, names=self._private(history.names))
         zone = None if source.reader.timeline.local else source.reader.timeline.zone
-        return forecast_page(self._saved(rows)._summary, history, zone, backtest, ahead)
+        reader = source.reader.layout.readers[source.reader.target]
+        return forecast_page(self._saved(rows)._summary, history, zone, backtest, ahead, reader)

@@ -14,6 +14,7 @@ from fivefold.tables.frames import simplified, spelt
 from fivefold.tables.rows import Rows
 
 _WORD = re.compile(r"\w+(?:['’]\w+)*")
+_LONG_FRACTION = re.compile(r"-?\d+\.\d{5,}")
 _WORDS = 3  # that are named for a text
 _GROUPS = 24  # of words, left out one at a time; a longer text takes more rounds, not more groups
 _TEXTS_AT_ONCE = 64
@@ -62,6 +63,8 @@ def _rounded(cells: pl.Series) -> pl.Series:
 def _value(name: str, cell: str | None) -> str:
     if not (cell := " ".join((cell or "").split())):
         return f"{name} is missing"
+    if _LONG_FRACTION.fullmatch(cell):  # as a file has it
+        cell = spelt(_rounded(pl.Series([float(cell)])))[0]
     return f"{name} = {cell[:_SHOWN]}{'…' * (len(cell) > _SHOWN)}"
 
 

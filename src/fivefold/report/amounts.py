@@ -1,12 +1,19 @@
 """A column's values as a reader would say them: rounded, and in the column's own unit."""
 
-import numpy as np
+import re
+from itertools import pairwise
+from typing import Any
 
-from fivefold.report.style import number, short
+import numpy as np
+from matplotlib.ticker import MultipleLocator
+
+from fivefold.report.style import compact, number, plain_ticks, short
 from fivefold.tables.cells import Reader
 from fivefold.tables.cells.clock import TimeOfDay
 
 _SIGNS = frozenset("$€£¥₹")  # that stand before the amount
+_SPANS = (86_400, "d"), (3600, "h"), (60, "m"), (1, "s")
+_STEPS = 1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400  # between ticks
 
 
 def rounded(value: float | None, figures: int = 3) -> str:
@@ -23,12 +30,58 @@ def amount(reader: Reader, column: str, value: float | None, figures: int = 3) -
         return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00").replace("T", " ")
     if value is not None and isinstance(reader, TimeOfDay):
         return "{:02}:{:02}".format(*divmod(int(value) // 60, 60))
+    if value is not None and np.isfinite(value) and reader.unit_names == ("seconds",):
+        return _duration(value)
     text, [unit, *others] = rounded(value, figures), reader.unit_names or [""]
     if not unit or others:
         return text.replace(",", "") if value is not None and _is_year(column, value) else text
     if unit in _SIGNS:
+        text += "0" * bool(re.fullmatch(r"−?[\d,]+\.\d", text))  # cents have two digits
         return f"−{unit}{text[1:]}" if text.startswith("−") else f"{unit}{text}"
     return f"{text}%" if unit == "%" else f"{text}\xa0{unit}"
+
+
+def affixes(reader: Reader) -> tuple[str, str]:
+    """What stands before and after a number, for a script that writes it."""
+    unit = reader.unit_names[0] if len(reader.unit_names) == 1 else ""
+    return (unit, "") if unit in _SIGNS else ("", "\xa0" * (unit not in ("", "%")) + unit)
+
+
+def _duration(seconds: float) -> str:
+    """In its two largest units."""
+    if (size := abs(seconds)) < 60:
+        return f"{rounded(seconds)}s"
+    (large, name), (small, other) = next(pair for pair in pairwise(_SPANS) if size >= pair[0][0])
+    count, rest = divmod(round(size / small), large // small)
+    return "−" * bool(seconds < 0) + f"{count:,}{name}" + f"\xa0{rest}{other}" * bool(rest)
+
+
+def typed(reader: Reader, value: float) -> str:
+    """A cell that the reader takes for about this value."""
+    if reader.kind == "date" or reader.unit_names == ("seconds",):
+        day = reader.kind == "date"
+        cell = amount(reader, "", value // 86_400 * 86_400 if day else value)
+        return cell.replace("\xa0", " ").replace("−", "-").replace(",", "")
+    decimals = int(np.clip(3 - np.floor(np.log10(abs(value) or 1)), 0, 12))
+    text = np.format_float_positional(round(value, decimals - (decimals == 3)), trim="-")
+    text, [unit, *_] = (
+        text.replace(".", getattr(reader, "mark", None) or "."),
+        reader.unit_names or [""],
+    )
+    return unit + text if unit in _SIGNS else f"{text} {unit}".replace(" %", "%").strip()
+
+
+def unit_ticks(ticks: Any, reader: Reader, column: str) -> None:
+    """`plain_ticks`, but a column of times or amounts is written as it was."""
+    plain_ticks(ticks)
+    units, (low, high) = reader.unit_names, ticks.get_view_interval()
+    if units == ("seconds",):
+        days = _STEPS[-1] * float(f"{(high - low) / _STEPS[-1] / 4:.1g}")
+        step = next((step for step in _STEPS if 5 * step >= high - low), days)
+        ticks.set_major_locator(MultipleLocator(step))
+        ticks.set_major_formatter(lambda value, _: amount(reader, column, value))
+    elif len(units) == 1 and (units[0] in _SIGNS or units[0] == "%"):
+        ticks.set_major_formatter(lambda value, _: compact(value).join(affixes(reader)))
 
 
 def _is_year(column: str, value: float) -> bool:

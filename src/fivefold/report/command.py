@@ -18,6 +18,11 @@ def _flags(name: str, value: Any) -> list[str]:
     return [word for one in values for word in (f"--{flag}", str(one).replace("\t", "\\t"))]
 
 
+def flags(options: dict[str, Any]) -> list[str]:
+    """The words of a command that give these options."""
+    return [word for name, value in options.items() for word in _flags(name, value)]
+
+
 def fit_command(
     table: str | None, options: dict[str, Any], objects: Collection[str] = ()
 ) -> tuple[str, list[str]]:
@@ -41,9 +46,8 @@ def fit_command(
     for name in [name for name in ("loss", "families") if name in objects and name in options]:
         del options[name]
         remarks.append(f"Only ff.fit can take your own {name}, so the command has the default.")
-    flags = [word for name, value in options.items() for word in _flags(name, value)]
     path = f"./{table}" if table.startswith("-") else table
-    return shlex.join(["fivefold", "fit", path, *flags]), remarks
+    return shlex.join(["fivefold", "fit", path, *flags(options)]), remarks
 
 
 def fit_call(table: str | None, options: dict[str, Any], objects: dict[str, str]) -> str:

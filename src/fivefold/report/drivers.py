@@ -12,6 +12,7 @@ from fivefold.report.amounts import quoted
 from fivefold.report.page import joined, marked
 from fivefold.report.sections import Sections
 from fivefold.report.style import short
+from fivefold.runtime.terms import MISSING, OTHER
 
 _MOST = 4
 _NEGLIGIBLE = 0.05  # of the first column's importance
@@ -70,7 +71,7 @@ def _of_effect(effect: Effect, sections: Sections) -> Driver:
     k = effect.classes[line] if effect.classes else None
     driver, size = partial(Driver, effect.column, sections.subject(k)), sections.size
     top, bottom = int(means.argmax()), int(means.argmin())
-    said = quoted if effect.kind == "category" else partial(sections.amount, effect.column)
+    said = _level if effect.kind == "category" else partial(sections.amount, effect.column)
     if effect.kind == "category" or len(values) == 2:
         high, low = said(values[top]), said(values[bottom])
         detail = f"{size(means[top])} against {size(means[bottom])}"
@@ -88,6 +89,10 @@ def _of_effect(effect: Effect, sections: Sections) -> Driver:
     turn, other, word = (top, bottom, "highest") if peaks else (bottom, top, "lowest")
     detail = f"{size(means[turn])}, against {size(means[other])} near {said(values[other])}"
     return driver(f"is {word} where", f" is near {said(values[turn])}", detail)
+
+
+def _level(name: str) -> str:
+    return {MISSING: "empty", OTHER: "one of its rarer values"}.get(name) or quoted(name)
 
 
 def told_together(drivers: list[Driver]) -> Markup:

@@ -1,6 +1,7 @@
 """The page of an exploration. The columns' many small charts are CSS boxes, which cost nothing."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -11,8 +12,10 @@ from matplotlib.axes import Axes
 from fivefold.diagnosis.association import STRONG
 from fivefold.diagnosis.survey import Survey, View
 from fivefold.report import style
+from fivefold.report.amounts import amount
 from fivefold.report.gauges import Gauge, cell_value, gauge_for
 from fivefold.report.page import figure, render
+from fivefold.tables.cells import Reader
 from fivefold.tables.private import without_cells
 
 
@@ -34,9 +37,16 @@ def _view_figure(view: View, gauge: Gauge | None) -> str:
     return figure("The rows in two dimensions", caption, partial(_draw_view, view, gauge), 3.1)
 
 
-def explore_page(summary: dict[str, Any], found: Survey) -> str:
+def explore_page(summary: dict[str, Any], found: Survey, readers: Mapping[str, Reader]) -> str:
     """One HTML page that needs nothing else."""
-    gauge = None if found.goal is None else gauge_for(found, found.goal)
+
+    def written(name: str, value: float, kind: str = "number") -> str:
+        """A column's value, in its unit if it has one."""
+        unit = kind == "number" and name in readers and readers[name].unit_names
+        return amount(readers[name], name, value, 4) if unit else cell_value(value, kind)
+
+    goal = found.goal
+    gauge = None if goal is None else gauge_for(found, goal, partial(written, goal.name))
     levels = (level for profile in found.profiles for level in profile.levels)
     columns = [*summary["columns"], summary["target"], *(found.goal.labels if found.goal else ())]
     return render(
@@ -48,7 +58,7 @@ def explore_page(summary: dict[str, Any], found: Survey) -> str:
         kinds=Counter(summary["columns"].values()),
         gauge=gauge,
         view=None if found.view is None else _view_figure(found.view, gauge),
-        amount=cell_value,
+        amount=written,
         short=partial(style.short, width=80),
         known=lambda target: not np.isnan(target).any(),
         strong=STRONG,

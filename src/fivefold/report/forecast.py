@@ -1,5 +1,6 @@
 """The page about a forecaster."""
 
+from functools import partial
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -9,16 +10,17 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from fivefold.arrays import Array
-from fivefold.report.amounts import rounded
+from fivefold.report.amounts import affixes, amount, unit_ticks
 from fivefold.report.page import figure, render
 from fivefold.report.series_chooser import drawn_steps, packed
-from fivefold.report.style import BLUE, GREY, INK, ORANGE, label, legend, plain_ticks, short
+from fivefold.report.style import BLUE, GREY, INK, ORANGE, label, legend, short
 from fivefold.scripts import inline_script
 from fivefold.series.bands import LEVEL, Forecasts
 from fivefold.series.history import History
 from fivefold.series.phrases import against_naive, aim, mixture
 from fivefold.series.steps import DAY
 from fivefold.summary import ForecastSummary
+from fivefold.tables.cells import Reader
 
 _DRAWN, _LEAST_SURE, _LEADERS = 6, 10, 10  # series, series, and trials
 _SMALL = 0.1  # of the typical forecast
@@ -32,9 +34,10 @@ def forecast_page(
     zone: str | None,
     backtest: Forecasts,
     ahead: Forecasts | None,
+    reader: Reader,
 ) -> str:
     """One HTML document. The history ends with the steps ahead; its times are in UTC if there is a
-    `zone` to show them in."""
+    `zone` to show them in. The `reader` is the target's."""
     scored, panel = summary.test or summary.backtest, history.panel
     parts = [("Test" if summary.test else "Backtest", ORANGE, backtest)]
     parts += [("Forecast", BLUE, ahead)] if ahead else []
@@ -47,18 +50,22 @@ def forecast_page(
         table=PurePath(summary.table or "").name,
         metric=summary.metric.upper(),
         level=LEVEL,
-        rounded=rounded,
+        rounded=partial(amount, reader, summary.target),
         ratio=_ratio(summary),
         growth=_growth(summary),
         verdict=against_naive(summary),
         aim=aim(summary),
         mixture=mixture(summary),
-        series=[_series_figure(summary, history, n, names[n], parts) for n in drawn.tolist()],
+        series=[
+            _series_figure(summary, history, n, names[n], parts, reader) for n in drawn.tolist()
+        ],
         names=names,
         parts=history.parts,
         ahead=ahead is not None,
         least_sure=_least_sure(history, ahead or backtest),
-        data=packed(history, summary.horizon, backtest, ahead) | clock,
+        data=packed(history, summary.horizon, backtest, ahead)
+        | clock
+        | {"affixes": affixes(reader)},
         **inline_script(Path(__file__).parent / "templates" / "forecast.js"),
         steps=_steps_figure(summary, scored["by_step"]) if scored else None,
         leaders=[
@@ -132,6 +139,7 @@ def _series_figure(
     number: int,
     name: str,
     parts: list[tuple[str, str, Forecasts]],
+    reader: Reader,
 ) -> Markup:
     panel = history.panel
     own = slice(panel.ends[number] - panel.lengths[number], panel.ends[number])
@@ -153,7 +161,7 @@ def _series_figure(
         if summary.dated:
             ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
             ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        plain_ticks(ax.yaxis)
+        unit_ticks(ax.yaxis, reader, summary.target)
         legend(label(ax, "", summary.target), lines, names)
 
     return figure(short(name, 60), "", draw, height=2.4)

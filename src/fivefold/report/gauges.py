@@ -31,6 +31,7 @@ class Gauge:
     """
 
     stacked = False
+    written: Callable[[float], str]  # a value of the target
 
     def __init__(self, goal: SurveyTarget, means: list[Array]) -> None:
         every = np.concatenate([*means, np.quantile(goal.y, [0.1, 0.9])])
@@ -41,14 +42,14 @@ class Gauge:
         return "a number"
 
     def caption(self) -> str:
-        low, high = cell_value(self.low), cell_value(self.high)
+        low, high = self.written(self.low), self.written(self.high)
         return (
             f"The orange box by each bar shows its rows' mean {self.goal.name}: "
             f"{low} when empty, {high} when full."
         )
 
     def text(self, target: Array) -> str:
-        return cell_value(float(target))
+        return self.written(float(target))
 
     def stops(self, target: Array) -> str:
         """The colour stops of a CSS gradient."""
@@ -61,7 +62,7 @@ class Gauge:
         colours = style.BLUE, style.GREY, style.ORANGE
         for k, colour in enumerate(colours):
             dots(*view.points[third == k].T, color=colour)
-        _key(ax, colours, [f"≤ {cell_value(low)}", "between", f"> {cell_value(high)}"])
+        _key(ax, colours, [f"≤ {self.written(low)}", "between", f"> {self.written(high)}"])
 
 
 class ClassGauge(Gauge):
@@ -126,9 +127,12 @@ class BinaryGauge(ClassGauge):
         return Gauge.stops(self, target[1])
 
 
-def gauge_for(found: Survey, goal: SurveyTarget) -> Gauge:
+def gauge_for(found: Survey, goal: SurveyTarget, written: Callable[[float], str]) -> Gauge:
     means = [p.target for p in (*found.profiles, *found.words.values()) if p.target is not None]
-    return {0: Gauge, 2: BinaryGauge}.get(len(goal.labels), ClassGauge)(goal, means)
+    means += [p.where_missing[None] for p in found.profiles if p.where_missing is not None]
+    gauge = {0: Gauge, 2: BinaryGauge}.get(len(goal.labels), ClassGauge)(goal, means)
+    gauge.written = written
+    return gauge
 
 
 def _name_clouds(ax: Axes, view: View, goal: SurveyTarget, palette: dict[int, str]) -> None:

@@ -107,10 +107,13 @@ def effect_figure(sections: Sections, effect: Effect, span: float) -> Markup:
             name_ticks(ax.yaxis, effect.values[order], 26)
             label(ax, answer).set(xlim=limits, ylim=(len(effect.values) - 0.5, -0.5))
             ax.yaxis.grid(True)
-            plain_ticks(ax.xaxis)
+            sections.prediction_ticks(ax.xaxis)
         else:
             lines = ax.plot(_along(ax, effect), effect.means, "o-", markersize=3)
             label(ax, effect.column, answer).set(ylim=limits)
+            sections.prediction_ticks(ax.yaxis)
+            if effect.kind != "date":
+                sections.unit_ticks(ax.xaxis, effect.column)
         if effect.classes:
             legend(ax, lines, [sections.names[k] for k in effect.classes])
 
@@ -120,9 +123,7 @@ def effect_figure(sections: Sections, effect: Effect, span: float) -> Markup:
 
 
 def _along(ax: Axes, effect: Effect) -> Any:
-    plain_ticks(ax.yaxis)
     if effect.kind != "date":
-        plain_ticks(ax.xaxis)
         return effect.values
     locator = AutoDateLocator(minticks=2, maxticks=6)
     ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))

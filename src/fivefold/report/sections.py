@@ -8,8 +8,9 @@ from typing import Any
 from markupsafe import Markup
 
 from fivefold.diagnosis import Evidence
-from fivefold.report.amounts import amount
+from fivefold.report.amounts import amount, unit_ticks
 from fivefold.report.page import marked
+from fivefold.report.style import plain_ticks
 from fivefold.summary import Summary
 from fivefold.tables.cells import Reader
 
@@ -83,6 +84,17 @@ class Sections(ABC):
     def amount(self, column: str, value: float | None, figures: int = 3) -> str:
         """A column's value, in its own unit."""
         return amount(self._readers[column], column, value, figures)
+
+    def unit_ticks(self, ticks: Any, column: str) -> None:
+        """Along an axis of a column's values, once they are drawn."""
+        unit_ticks(ticks, self._readers[column], column)
+
+    def prediction_ticks(self, ticks: Any) -> None:
+        """Along an axis of predictions, which for classes are probabilities."""
+        if self.names:
+            plain_ticks(ticks)
+        else:
+            self.unit_ticks(ticks, self.summary.target)
 
     def _tested(self, metric: str) -> tuple[float, float] | None:
         """The model's test score, and the constant's."""

@@ -30,17 +30,26 @@ def serve(
     `names` are further ones that a request's `Host` may have, such as a proxy's. The `related`
     tables are read whenever the model is.
     """
-    uvicorn, _ = require("uvicorn", "serve"), require("fastapi", "serve")
-    from fastapi.middleware.trustedhost import TrustedHostMiddleware
-
+    require("fastapi", "serve")
     from fivefold.serving.log import AnswerLog
     from fivefold.serving.model_file import ModelFile
     from fivefold.serving.routes import app_for
-    from fivefold.serving.uploads import Connection
 
     if odd := [name for name in names if not re.fullmatch(r"\*|(\*\.)?[\w.-]+|\[[\w:]+\]", name)]:
         raise InputError(f"--allow-host takes a name such as models.example.org, not {odd[0]!r}.")
     app = app_for(ModelFile(path, load, related, at), AnswerLog(log) if log else None)
+    listen(app, host, port, ready, names)
+
+
+def listen(
+    app: Any, host: str, port: int, ready: Callable[[str], None], names: Sequence[str] = ()
+) -> None:
+    """Run a FastAPI app until a signal comes."""
+    uvicorn = require("uvicorn", "serve")
+    from fastapi.middleware.trustedhost import TrustedHostMiddleware
+
+    from fivefold.serving.uploads import Connection
+
     with _listening(host, port) as listener:
         address, port, *_ = listener.getsockname()
         loopback = ip_address(address).is_loopback

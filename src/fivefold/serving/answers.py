@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fivefold.errors import InputError
+from fivefold.errors import InputError, Notice
 from fivefold.kernels.nodes import few_rows
 from fivefold.model.model import Model
 from fivefold.model.signature import inputs_of, main_inputs, tried
 from fivefold.model.times import elapsed_for, times_for
+from fivefold.runtime.pipeline import rows_of
 from fivefold.tables.inputs import Input
 from fivefold.tables.names import listed, match
+from fivefold.tables.rows import Rows
 
 # Requests take turns, so these bound how long one can keep the others waiting.
 LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
@@ -69,7 +71,7 @@ class Answerer(ABC):
 
 class ModelAnswerer(Answerer):
     def __init__(self, model: Model, related: Any = None, at: Any = None) -> None:
-        self._model, self._related = model, model._related(related, at)
+        self.model, self._related = model, model._related(related, at)
         self._related.open()
         derivation, target = self._related.derivation, model.summary["target"]
         self.title = f"Predict {', '.join(target) if isinstance(target, list) else target}"
@@ -78,18 +80,25 @@ class ModelAnswerer(Answerer):
         self.options = _ASKING_TIMES if model._pipeline.head.times else {}
 
     def warmed_up(self) -> dict[str, Any]:
-        tried(self._model, lambda row: self._answers(row * (few_rows() + 1)), self.inputs)
-        return tried(self._model, self._answers, self.inputs)[0]
+        tried(self.model, lambda row: self._answers(row * (few_rows() + 1)), self.inputs)
+        return tried(self.model, self._answers, self.inputs)[0]
 
     def answered(self, rows: Cells, **options: Any) -> tuple[Iterable[Any], Cells]:
         own, keys = self._needed(rows)
         others = ({k: v for k, v in row.items() if k not in keys} for row in rows)
         asked = (other | cells for other, cells in zip(others, own, strict=True))  # if it is logged
-        return asked, self._answers(own, self._model._importance, *self._when(rows, **options))
+        return asked, self._answers(own, self.model._importance, *self._when(rows, **options))
+
+    def read(self, row: dict[str, Any]) -> tuple[Rows, list[Notice]]:
+        """One row as the model sees it, with all that is odd about its cells."""
+        pipeline = self.model._pipeline
+        table = pipeline.table(self._related.flat(self._needed([row])[0]))
+        rows, odd = rows_of(table, pipeline.schema, pipeline.exposure)
+        return rows, table.notices + odd
 
     def _when(self, rows: Cells, times: Any = None, elapsed: Any = None) -> tuple[Any, Any]:
         """`elapsed` is the key that has it in each row."""
-        times = None if times is None else times_for(times, self._model._pipeline)
+        times = None if times is None else times_for(times, self.model._pipeline)
         check_size("cells", len(rows) * len(times or ()))
         if elapsed is None:
             return times, None
@@ -97,14 +106,14 @@ class ModelAnswerer(Answerer):
             isinstance(elapsed, str) and is_cell(row.get(elapsed, {}), False) for row in rows
         ):
             raise InputError('"elapsed" must name a key of every row, which holds one value.')
-        layout, column = self._model._pipeline.layout, {elapsed: [row[elapsed] for row in rows]}
+        layout, column = self.model._pipeline.layout, {elapsed: [row[elapsed] for row in rows]}
         return times, elapsed_for(layout.load(column, [elapsed]), elapsed, layout)
 
     def _answers(self, rows: Cells, importance: Any = None, *when: Any) -> Cells:
         """For each row, the columns that the `predict` command writes."""
-        pipeline = self._model._pipeline
+        pipeline = self.model._pipeline
         read = pipeline.read(self._related.flat(rows), importance)
-        columns = self._model._answers(read, pipeline.predict(read), None, None, *when)
+        columns = self.model._answers(read, pipeline.predict(read), None, None, *when)
         each = zip(*columns.values(), strict=True)
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]
 

@@ -14,7 +14,7 @@ class ForecastAnswerer(Answerer):
     def __init__(self, forecaster: Forecaster, related: Any = None, at: Any = None) -> None:
         if related or at:
             raise InputError("A forecaster takes no related tables.")
-        self._forecaster, self.title = forecaster, f"Forecast {forecaster._summary.target}"
+        self.forecaster, self.title = forecaster, f"Forecast {forecaster._summary.target}"
         self.inputs = forecaster._source.inputs(forecaster._history)
         self.options = {
             "history": {"type": "array", "items": {"type": "object"}},
@@ -22,7 +22,7 @@ class ForecastAnswerer(Answerer):
         }
 
     def warmed_up(self) -> dict[str, Any]:
-        return self._forecaster._warmed_up().row(0, named=True)
+        return self.forecaster._warmed_up().row(0, named=True)
 
     def answered(self, rows: Cells, **options: Any) -> tuple[Cells, Cells]:
         history = options.get("history")
@@ -31,8 +31,8 @@ class ForecastAnswerer(Answerer):
             check_size("cells", len(own) * len({key for row in own for key in row}))
             if not all(is_cell(cell, False) for row in own for cell in row.values()):
                 raise InputError(f'A cell of "{name}" holds a list or an object.')
-        source = self._forecaster._source
+        source = self.forecaster._source
         if rows and any(rows[0].get(name) is None for name in source.reader.time):
-            check_size("rows", len(rows) * self._forecaster._summary.horizon)
-        frame, which = self._forecaster._answers(rows, history, options.get("level", LEVEL))
+            check_size("rows", len(rows) * self.forecaster._summary.horizon)
+        frame, which = self.forecaster._answers(rows, history, options.get("level", LEVEL))
         return [rows[k] if rows else {} for k in which], frame.to_dicts()

@@ -1,34 +1,119 @@
-"""The page at `/`: a form to try one row, in the look of the reports."""
+"""A form to try one row, and its answer as a part of that page."""
 
-from pathlib import Path
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from fivefold.errors import InputError
+from fivefold.report.amounts import amount
+from fivefold.report.page import joined
+from fivefold.serving import words
+from fivefold.serving.answers import Answerer, ModelAnswerer
+from fivefold.serving.fields import Field, model_fields, remarks, unreadable
+from fivefold.serving.forecasts import ForecastAnswerer
+from fivefold.serving.pages import render
 
-from fivefold._version import __version__
-from fivefold.errors import printable
-from fivefold.scripts import inline_script
-from fivefold.tables.inputs import Input
-
-_HERE = Path(__file__).parent
-_MENU = 50  # more levels than this are easier typed than picked
-_SUGGESTED = 1000  # of those, the commonest are offered as one types
+_AT_THE_FIELDS = "unreadable", "unseen", "lost_level"
+_NAMED = 3  # empty fields
 
 
-def form_page(subject: str, inputs: list[Input]) -> str:
-    environment = Environment(
-        loader=FileSystemLoader([_HERE, _HERE.parent / "report" / "templates"]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    menus = [sorted(one.levels) if len(one.levels) <= _MENU else [] for one in inputs]
-    return environment.get_template("form.html").render(
-        subject=subject,
-        inputs=inputs,
-        menus=menus,
-        suggested=_SUGGESTED,
-        **inline_script(_HERE / "form.js"),
-        version=__version__,
-    )
+@dataclass
+class Reply:
+    answers: list[words.Said] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    faults: dict[str, str] = field(default_factory=dict)  # by column; there is then no answer
+    remarks: dict[str, str] = field(default_factory=dict)
+
+
+class Form(ABC):
+    """Like its answerer, it is for one thread at a time."""
+
+    answerer: Answerer
+    fields: list[Field]
+
+    @staticmethod
+    def of(answerer: Any) -> "Form":
+        return (ModelForm if isinstance(answerer, ModelAnswerer) else ForecastForm)(answerer)
+
+    def page(self) -> str:
+        return render("form.html", subject=self.answerer.title, fields=self.fields)
+
+    def reply(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
+        """HTML, for a request of one row."""
+        names = [one.input.name for one in self.fields]
+        try:
+            answered = json.loads(self.answerer(body, log))
+            if len(rows := json.loads(body)["rows"]) != 1:
+                raise InputError("A page shows the answer for one row. For more, accept JSON.")
+            reply = self._reply(rows[0], answered)
+        except InputError as error:
+            named = [name for name in names if repr(name) in str(error)]
+            reply = (
+                Reply(faults={named[0]: str(error)}) if len(named) == 1 else Reply([], [str(error)])
+            )
+        if reply.faults:
+            reply = replace(
+                reply, answers=[], warnings=[f"Please check {joined(list(reply.faults))}."]
+            )
+        return render("reply.html", reply=reply, names=names)
+
+    @abstractmethod
+    def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
+        """Of a row that has been `answered` as for any program."""
+
+
+class ModelForm(Form):
+    answerer: ModelAnswerer
+
+    def __init__(self, answerer: ModelAnswerer) -> None:
+        self.answerer, self.fields = answerer, model_fields(answerer.model, answerer.inputs)
+
+    def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
+        model, fields = self.answerer.model, {one.input.name: one for one in self.fields}
+        read, notices = self.answerer.read(row)
+        unread = (name for one in notices if one.code == "unreadable" for name in one.columns)
+        faults = {
+            name: unreadable(fields[name], row.get(name)) for name in unread if name in fields
+        }
+        doubts = {name: text for name, text in remarks(model, read).items() if name in fields}
+        said = [one.message for one in notices if one.code not in _AT_THE_FIELDS]
+        if doubts:
+            said.append(f"The answer is less sure than usual: see {joined(list(doubts))}.")
+        if empty := [name for name in fields if row.get(name) is None]:
+            others = [f"{len(empty) - _NAMED:,} more"] * (len(empty) > _NAMED)
+            said.append(f"Left empty, and so taken as unknown: {joined(empty[:_NAMED] + others)}.")
+        doubts |= {name: "Empty, so taken as unknown." for name in empty if fields[name].main}
+        return Reply([words.said(one, read) for one in model._fitted], said, faults, doubts)
+
+
+class ForecastForm(Form):
+    answerer: ForecastAnswerer
+
+    def __init__(self, answerer: ForecastAnswerer) -> None:
+        self.answerer, source = answerer, answerer.forecaster._source
+        self._reader, self.fields = source.reader, []
+        first = dict(zip(source.reader.series, answerer.forecaster._history.names[0], strict=True))
+        for one in map(Field.of, answerer.inputs):
+            name = one.input.name
+            if name in source.reader.time and not source.known:
+                one = replace(one, hint="Leave it empty for every step ahead")
+            example = first[name] if first.get(name) in one.input.levels else ""
+            self.fields.append(replace(one, example=example))
+
+    def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
+        reader, lines = self._reader, []
+        for step in answered["rows"]:
+            value, low, high = (
+                amount(reader.layout.readers[reader.target], reader.target, step[end])
+                for end in ("prediction", "low", "high")
+            )
+            when = " ".join(str(step[name]).removesuffix(" 00:00:00") for name in reader.time)
+            lines.append((when, value, words.likely(low, high)))
+        if not lines:
+            return Reply([], answered["warnings"])
+        (when, value, note), *later = lines
+        further = [words.Line(when, f"{value}, {note}") for when, value, note in later]
+        first = words.Said(f"{reader.target}, {when}", value, f"{note} (8 times in 10)", further)
+        return Reply([first], answered["warnings"])

@@ -5,8 +5,9 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fivefold.errors import InputError
 from fivefold.forecasting.forecaster import Forecaster
@@ -14,7 +15,9 @@ from fivefold.model.model import Model
 from fivefold.serving import openapi
 from fivefold.serving.answers import Answerer, ModelAnswerer
 from fivefold.serving.forecasts import ForecastAnswerer
-from fivefold.serving.form import form_page
+
+if TYPE_CHECKING:
+    from fivefold.serving.form import Form
 
 _NAME_DIGITS = 12
 
@@ -25,7 +28,6 @@ class Served:
 
     name: str  # the start of its file's SHA-256
     answerer: Answerer
-    page: str
     schemas: dict[str, Any]
 
     @classmethod
@@ -33,7 +35,14 @@ class Served:
         kind: Any = ModelAnswerer if isinstance(model, Model) else ForecastAnswerer
         answerer = kind(model, related, at)
         schemas = openapi.schemas(answerer.inputs, answerer.warmed_up(), answerer.options)
-        return cls(name, answerer, form_page(answerer.title, answerer.inputs), schemas)
+        return cls(name, answerer, schemas)
+
+    @cached_property
+    def form(self) -> "Form":
+        """Made only once a person comes, as it needs the libraries of a report."""
+        from fivefold.serving.form import Form
+
+        return Form.of(self.answerer)
 
 
 class ModelFile:

@@ -19,7 +19,7 @@ from fivefold.serving.log import AnswerLog
 from fivefold.serving.model_file import ModelFile
 from fivefold.serving.uploads import Uploads
 
-_JSON, _MODEL = "application/json", "fivefold-model"
+_JSON, _HTML, _MODEL = "application/json", "text/html", "fivefold-model"
 _LINGER_SECONDS = 2  # enough for a client nearby to finish sending what was refused
 
 
@@ -33,22 +33,24 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
     def in_turn(work: Callable[..., Any], *arguments: Any) -> Awaitable[Any]:
         return asyncio.wrap_future(worker.submit(work, *arguments))
 
-    def answered(body: bytes) -> Response:
+    def answered(body: bytes, media: str) -> Response:
         served = file.current()
-        answer = served.answerer(body, partial(log.write, served.name) if log else None)
-        return Response(answer, headers={_MODEL: served.name}, media_type=_JSON)
+        answerer = served.form.reply if media == _HTML else served.answerer
+        answer = answerer(body, partial(log.write, served.name) if log else None)
+        return Response(answer, headers={_MODEL: served.name}, media_type=media)
 
     @app.post("/predict", operation_id="predict", openapi_extra=openapi.PREDICT)
     async def predict(request: Request) -> Response:
         """An answer for each row, in order, and the warnings that these rows earned."""
+        media = _HTML if request.headers.get("accept") == _HTML else _JSON  # as the form asks
         try:
             async with uploads.body(request) as body:
                 try:
-                    return await in_turn(answered, body)
+                    return await in_turn(answered, body, media)
                 except InputError as error:
                     return Response(_cause(error), getattr(error, "status", 422), media_type=_JSON)
         except Refusal as refusal:
-            return _EarlyRefusal(_cause(refusal), refusal.status, {"connection": "close"}, _JSON)
+            return early_refusal(refusal, refusal.status)
 
     @app.get("/health", operation_id="health")
     async def health() -> dict[str, str]:
@@ -57,7 +59,7 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     async def form() -> HTMLResponse:
-        return HTMLResponse((await in_turn(file.current)).page)
+        return HTMLResponse(await in_turn(lambda: file.current().form.page()))
 
     @app.get("/openapi.json", include_in_schema=False)
     async def schema() -> dict[str, Any]:
@@ -70,6 +72,11 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
 
 def _cause(error: InputError) -> str:
     return json.dumps({"detail": str(error)})
+
+
+def early_refusal(error: InputError, status: int) -> Response:
+    """For a request whose body may be unread."""
+    return _EarlyRefusal(_cause(error), status, {"connection": "close"}, _JSON)
 
 
 class _EarlyRefusal(Response):

@@ -2,7 +2,9 @@
 const data = JSON.parse(document.getElementById("series-data").textContent);
 const bytes = atob(data.levels), { steps, horizon } = data;
 const menu = document.getElementById("series"), chart = document.getElementById("chart");
-const digits = (value) => value.toLocaleString("en", Math.abs(value) < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+const [before, after] = data.affixes;
+const precision = (size) => (size >= 1000 ? { maximumFractionDigits: 0 } : before ? { minimumFractionDigits: 2, maximumFractionDigits: 2 } : { maximumSignificantDigits: 3 });
+const digits = (value) => before + value.toLocaleString("en", precision(Math.abs(value))) + after;
 
 function values(series, start, count) {
   return Array.from({ length: count }, (_, k) => {
@@ -41,7 +43,7 @@ function draw() {
   const power = 10 ** Math.floor(Math.log10(range / 3)), tick = power * [5, 2, 1].find((m) => m * power <= range / 3);
   for (let k = Math.ceil(least / tick); k * tick <= least + range; k++) {
     shape("line", { x1: left, x2: width, y1: y(k * tick), y2: y(k * tick), stroke: "var(--line)" });
-    shape("text", { x: left - 6, y: y(k * tick) + 4, "text-anchor": "end" }, (k * tick || 0).toLocaleString("en", { notation: "compact", maximumSignificantDigits: 5 }));
+    shape("text", { x: left - 6, y: y(k * tick) + 4, "text-anchor": "end" }, before + (k * tick || 0).toLocaleString("en", { notation: "compact", maximumSignificantDigits: 5 }));
   }
   const labels = width < 560 ? [[first, "start"], [last, "end"]] : [[first, "start"], [(first + last) >> 1, "middle"], [last, "end"]];
   for (const [step, anchor] of labels) shape("text", { x: x(step), y: height - 6, "text-anchor": anchor }, timeAt(series, step));

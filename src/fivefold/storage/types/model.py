@@ -83,6 +83,7 @@ TYPES = {
     "NumberPerformance": declared(
         "tasks.numbers.performance.NumberPerformance",
         "actual predicted levels coverage errors",
+        optional="quantiles",
     ),
     "SurvivalPerformance": declared(
         "tasks.survival.performance.SurvivalPerformance",

@@ -14,6 +14,7 @@ from fivefold.targets import Targets
 from fivefold.task import HeldOut
 
 _POINTS, _COVERED_ROWS = 1000, 20_000  # rows that are drawn, and that coverage is counted on
+_RANGED = 60  # rows whose quantiles are drawn
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
@@ -24,9 +25,10 @@ class NumberPerformance:
     levels: Array
     coverage: Array  # the share of all rows inside their interval, at each level
     errors: tuple[float, float] | None  # the MAE, and the best constant's; None in format 1
+    quantiles: Array | None = None  # [some of the sample, levels], if the model has any
 
     def without_rows(self) -> Self:
-        return replace(self, actual=np.empty(0), predicted=np.empty(0))
+        return replace(self, actual=np.empty(0), predicted=np.empty(0), quantiles=None)
 
 
 def number_performance(
@@ -43,4 +45,5 @@ def number_performance(
         np.array(_LEVELS),
         np.array(inside) / targets.weights.sum(),
         (held.score(mae), guesses.score(mae)),
+        head.quantiles(rows[:_RANGED], predictions[:_RANGED]) if head.levels else None,
     )

@@ -1,15 +1,17 @@
 """What the page of a model of a number says and draws."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 
 from fivefold.report import plots
 from fivefold.report.page import figure, marked
 from fivefold.report.sections import Comparison, Sections
-from fivefold.report.style import number, percent, short
+from fivefold.report.style import BLUE, INK, label, legend, percent, short
 from fivefold.tasks.numbers.performance import NumberPerformance
 
 
@@ -57,13 +59,53 @@ class NumberSections(Sections):
     def figures(self) -> list[Markup]:
         test = self.summary.test
         rows = test["rows"] if test else self.summary.training_rows
-        return _figures(self.seen, rows)
+        return self._of_ranges() + _figures(self.seen, rows, self._in_units)
 
     def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
-        return number(actual), number(predicted), number(size)
+        actual, predicted, off = (
+            self.amount(self.summary.target, v, 4) for v in (actual, predicted, size)
+        )
+        return actual, predicted, off
+
+    def _in_units(self, plot: Callable[[Axes], object], ax: Axes) -> None:
+        plot(ax)
+        for ticks in (ax.xaxis, ax.yaxis):
+            self.prediction_ticks(ticks)
+
+    def _of_ranges(self) -> list[Markup]:
+        """Of a model with quantiles."""
+        seen = self.seen
+        if seen.quantiles is None or not len(seen.actual):
+            return []
+        some = np.argsort(seen.predicted[: len(seen.quantiles)])
+        low, high, actual = (
+            seen.quantiles[some].min(1),
+            seen.quantiles[some].max(1),
+            seen.actual[some],
+        )
+
+        def draw(ax: Axes) -> None:
+            ranges = ax.vlines(np.arange(len(some)), low, high, BLUE, alpha=0.4, linewidth=3)
+            marks = [
+                ranges,
+                *ax.plot(high, "_", color=BLUE),
+                *ax.plot(actual, "o", color=INK, markersize=3),
+            ]
+            label(ax, "rows, from the lowest prediction", self.summary.target).set(xticks=[])
+            self.prediction_ticks(ax.yaxis)
+            legend(ax, marks[::2], ["its quantiles", "actual"])
+
+        levels = sorted(map(float, self.summary.quantiles or ()))
+        span = " to the ".join(dict.fromkeys(map(percent, (levels[0], levels[-1]))))
+        example = " to ".join(dict.fromkeys(self.size(end[len(some) // 2]) for end in (low, high)))
+        caption = (
+            f"Each bar is one row's answer, at the {span} quantile, and its dot is what happened. "
+            f"The middle row was given {example}, and came to {self.size(actual[len(some) // 2])}."
+        )
+        return [figure("The predicted ranges", caption, draw)]
 
 
-def _figures(seen: NumberPerformance, rows: int) -> list[Markup]:
+def _figures(seen: NumberPerformance, rows: int, in_units: Callable[..., None]) -> list[Markup]:
     sample = f" A sample of {len(seen.actual):,} rows." if len(seen.actual) < rows else ""
     of_rows = [
         (
@@ -79,7 +121,11 @@ def _figures(seen: NumberPerformance, rows: int) -> list[Markup]:
         ),
     ]
     return [
-        *(figure(*parts) for parts in of_rows if len(seen.actual)),
+        *(
+            figure(title, text, partial(in_units, plot))
+            for title, text, plot in of_rows
+            if len(seen.actual)
+        ),
         figure(
             "Interval coverage",
             "A 90% prediction interval should hold the actual value for 90% of rows. "

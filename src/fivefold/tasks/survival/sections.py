@@ -104,10 +104,11 @@ class SurvivalSections(Sections):
                 ax.step(seen.times, observed, "--", where="post", color=colour, linewidth=1)
                 names.append(name)
         units = self._readers[self.summary.target].unit_names
-        unit = f" ({units[0]})" if len(units) == 1 else ""
+        unit = f" ({units[0]})" if len(units) == 1 and units != ("seconds",) else ""
         label(ax, short(self.summary.target, 28) + unit, "chance of no event yet")
         ax.set(xlim=(0, seen.times[-1] or 1))
-        plain_ticks(ax.xaxis, ax.yaxis)
+        self.prediction_ticks(ax.xaxis)
+        plain_ticks(ax.yaxis)
         legend(ax, lines, names)
 
     def _calibration(self, ax: Axes) -> None:

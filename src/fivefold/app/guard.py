@@ -1,0 +1,37 @@
+"""Keeps other sites' pages from using the app through the user's browser."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import PlainTextResponse
+
+_HEADERS = [
+    (b"x-frame-options", b"SAMEORIGIN"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+@dataclass(frozen=True)
+class OwnPagesOnly:
+    """The server has checked `Host`. Another site may link to a page, and do nothing else."""
+
+    app: Callable[..., Any]
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        async def with_headers(message: Any) -> None:
+            more = {"headers": [*message["headers"], *_HEADERS]} if "headers" in message else {}
+            await send(message | more)
+
+        refused = scope["type"] == "http" and not _is_own(Request(scope))
+        app = PlainTextResponse("The app answers only its own pages.", 403) if refused else self.app
+        await app(scope, receive, with_headers)
+
+
+def _is_own(request: Request) -> bool:
+    headers, own = request.headers, f"http://{request.headers.get('host')}"
+    followed = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+    near = headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    return headers.get("origin", own) == own and (near or followed)

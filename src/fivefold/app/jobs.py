@@ -1,0 +1,132 @@
+"""Commands that run in processes of their own. All that is known of one is in its folder."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from fivefold.app.workspace import Entry, json_in
+
+State = Literal["running", "done", "failed"]
+_SEARCHING = re.compile(r"Searching: (\d+) of (\S+) s, trials: (\d+)(?:, best (\S+) so far (\S+))?")
+_CLOSING_SECONDS = 10
+_processes: dict[Path, subprocess.Popen[bytes]] = {}  # that this app has started, by folder
+
+
+@dataclass(frozen=True)
+class Best:
+    metric: str
+    score: str
+
+    @property
+    def meaning(self) -> str:
+        from fivefold.report.wording import METRICS
+
+        return ": ".join(METRICS.get(self.metric, (self.metric.upper(), "lower is better")))
+
+
+@dataclass(frozen=True)
+class Progress:
+    left: float  # seconds
+    share: float
+    trials: int
+    best: Best | None
+
+
+class Job(Entry):
+    """Its record has the `command`, and the files that it `makes` if all goes well."""
+
+    def start(self, words: list[str], makes: list[str]) -> None:
+        self.note(command=words, makes=makes, started=f"{datetime.now():%Y-%m-%d %H:%M}")
+        with (self.path / "output.txt").open("wb") as output, self._log.open("wb") as log:
+            _processes[self.path] = subprocess.Popen(
+                [sys.executable, "-P", "-m", "fivefold", *words],
+                cwd=self.root,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=log,
+                env=os.environ | {"PYTHONUTF8": "1"},
+                start_new_session=True,  # or Ctrl-C would reach it twice
+            )
+
+    @property
+    def _log(self) -> Path:
+        return self.path / "log.txt"
+
+    @property
+    def _lines(self) -> list[str]:
+        return self._log.read_text("utf-8", "replace").splitlines() if self._log.exists() else []
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["fivefold", *self.record.get("command", ())])
+
+    @property
+    def state(self) -> State:
+        if (process := _processes.get(self.path)) and process.poll() is None:
+            return "running"
+        made = [(self.path / name).exists() for name in self.record.get("makes", ())]
+        summarised = "--json" not in self.record.get("command", ()) or self.summary
+        return "done" if made and all(made) and summarised else "failed"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return json_in(self.path / "output.txt")
+
+    @property
+    def warnings(self) -> list[str]:
+        found = (re.fullmatch(r"Warning: (?:\[\w+\] )?(.*)", line) for line in self._lines)
+        return [warning[1] for warning in found if warning]
+
+    @property
+    def error(self) -> str:
+        """Of one that failed."""
+        if said := [line for line in self._lines if line.startswith("Error: ")]:
+            return said[-1].removeprefix("Error: ")
+        if self.record.get("stopped"):
+            return "It was stopped before it had found any model."
+        return (
+            "It ended without a result: it was cut off, or the computer ran out of memory. "
+            f"Try again. What it last said is in {(self.place / self._log.name).as_posix()}."
+        )
+
+    @property
+    def progress(self) -> Progress | None:
+        """None until the search has begun."""
+        if not (found := list(filter(None, map(_SEARCHING.match, self._lines)))):
+            return None
+        spent, budget, trials, metric, score = found[-1].groups()
+        since = datetime.now().timestamp() - self._log.stat().st_mtime
+        left = max(0.0, float(budget) - float(spent) - since)
+        best = Best(metric, score) if metric else None
+        return Progress(left, 1 - left / float(budget), int(trials), best)
+
+    def stop(self) -> None:
+        """As Ctrl-C does, once: the best model so far is still tested and saved."""
+        if self.state == "running" and not self.record.get("stopped"):
+            self.note(stopped=True)
+            _processes[self.path].send_signal(
+                signal.SIGINT if os.name == "posix" else signal.SIGTERM
+            )
+
+    def delete(self) -> None:
+        for path in [path for path in _processes if path.is_relative_to(self.path)]:
+            _processes[path].kill()
+            _processes.pop(path).wait()
+        super().delete()
+
+
+def stop_all() -> None:
+    """As the app closes. A search saves what it has found."""
+    for process in (running := list(_processes.values())):
+        process.terminate()
+    for process in running:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_CLOSING_SECONDS)

@@ -1,0 +1,139 @@
+"""The question's form: what it first guesses, and the command that its answers make.
+
+A column is chosen by its place, as "file.column", so that no name has to survive a browser.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fivefold.app.reading import Preview, kinds_in, reading_options
+from fivefold.app.workspace import Upload
+from fivefold.checks.questions import likely_log, likely_series, likely_target
+from fivefold.errors import InputError
+from fivefold.related.stores import stores_of
+from fivefold.report.command import flags
+
+_KINDS_TO_PREDICT = "number", "category"
+
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    command: str  # fit or forecast
+    table: int  # a position among the upload's files
+    related: list[int]
+    options: dict[str, Any]
+
+    def words(self, upload: Upload, run: Path) -> tuple[list[str], list[str]]:
+        """The command, and the files that it makes."""
+        outputs = {"out": "model.ff", "report": "report.html"}
+        if self.command == "forecast":
+            outputs |= {"out": "forecast.csv", "save": "model.ff"}
+        options = self.options | {"related": list(map(upload.file, self.related))}
+        options |= {flag: (run / name).as_posix() for flag, name in outputs.items()}
+        return [self.command, upload.file(self.table), *flags(options), "--json"], [
+            *outputs.values()
+        ]
+
+
+@dataclass(frozen=True)
+class QuestionForm:
+    upload: Upload
+    files: list[Preview]
+
+    def guesses(self) -> dict[str, Any]:
+        largest = max(range(len(self.files)), key=lambda k: self.files[k].rows)
+        file, guessed = self.files[largest], dict[str, Any](question="column", budget="30")
+        guessed |= {"horizon": "12", "days": "30", "aggregate": "any", "others": "on"}
+
+        def place(name: str) -> str:
+            return f"{largest}.{file.columns.index(name)}"
+
+        def among(*kinds: str, but: Any = ()) -> list[str]:
+            found = [name for name, kind in file.kinds.items() if kind in kinds and name not in but]
+            return found or file.columns
+
+        guessed["target"] = place(likely_target(among(*_KINDS_TO_PREDICT)))
+        time, series = likely_series(file.frame) or (likely_target(among("date")), [])
+        guessed |= {"time": place(time), "series": list(map(place, series))}
+        guessed["amount"] = place(likely_target(among("number", but=[time, *series])))
+        if series and file.kinds[time] == "date":
+            guessed["question"] = "forecast"
+        log = likely_log({str(k): one.frame for k, one in enumerate(self.files)})
+        guessed["main"], guessed["log"] = log or (str(int(not largest)), str(largest))
+        return guessed | ({"question": "events"} if log else {})
+
+    def question(self, chosen: Mapping[str, Any]) -> Question:
+        asked = {"column": self._column, "forecast": self._forecast, "events": self._events}
+        if chosen.get("question") not in asked:
+            raise InputError("Choose one of the three questions.")
+        question, given = asked[chosen["question"]](chosen), self.upload.record["reading"]
+        kinds = kinds_in(given, question.table, self.files[question.table].columns)
+        for k in question.related:
+            own = kinds_in(given, k, self.files[k].columns)
+            kinds |= {f"{self._table_name(k)}.{name}": kind for name, kind in own.items()}
+        budget = _whole(chosen, "budget", "The time to search")
+        question.options.update(reading_options(given), kinds=kinds, budget=budget)
+        return question
+
+    def _column(self, chosen: Mapping[str, Any]) -> Question:
+        table, target = self._place(chosen.get("target"))
+        options = {"target": target} | {k: chosen[k] for k in ("task", "positive") if chosen.get(k)}
+        for role in ("event", "group", "order"):
+            option = "time" if role == "order" else role
+            if chosen.get(role):
+                options[option] = chosen[role] != "none" and self._of(table, chosen[role])
+        others = [k for k in range(len(self.files)) if k != table and chosen.get("others")]
+        return Question(f"Predict {target}", "fit", table, others, options)
+
+    def _forecast(self, chosen: Mapping[str, Any]) -> Question:
+        (table, target), horizon = (
+            self._place(chosen.get("amount")),
+            _whole(chosen, "horizon", "The steps ahead"),
+        )
+        series = [self._of(table, place) for place in chosen.get("series", ())]
+        options = {"target": target, "time": self._of(table, chosen.get("time")), "series": series}
+        options["horizon"] = str(horizon)
+        if chosen.get("holidays"):
+            options["holidays"] = chosen["holidays"]
+        return Question(f"Forecast {target}, {horizon} steps ahead", "forecast", table, [], options)
+
+    def _events(self, chosen: Mapping[str, Any]) -> Question:
+        (main, _), (log, _) = (self._place(f"{chosen.get(role)}.0") for role in ("main", "log"))
+        if main == log:
+            raise InputError(
+                "This takes two files: a list, such as of customers, and their events."
+            )
+        days, name = _whole(chosen, "days", "The days ahead"), self._table_name(log)
+        options, title = {"target": name, "within": f"{days}d"}, f"Who will have {name}"
+        if chosen.get("aggregate") == "count":
+            options["aggregate"], title = "count", f"How many {name} each will have"
+        related = [k for k in range(len(self.files)) if k != main]
+        return Question(f"{title} in the next {days} days", "fit", main, related, options)
+
+    def _table_name(self, position: int) -> str:
+        """As the command will know it, among the related tables."""
+        return next(iter(stores_of(self.upload.path / self.upload.names[position])))
+
+    def _place(self, typed: Any) -> tuple[int, str]:
+        for k, file in enumerate(self.files):
+            for j, name in enumerate(file.columns):
+                if typed == f"{k}.{j}":
+                    return k, name
+        raise InputError("Choose a file and a column for each part of the question.")
+
+    def _of(self, table: int, typed: Any) -> str:
+        own, name = self._place(typed)
+        if own != table:
+            files = self.files[own].name, self.files[table].name
+            raise InputError(f"{name} is in {files[0]}, but the question is about {files[1]}.")
+        return name
+
+
+def _whole(chosen: Mapping[str, Any], name: str, what: str) -> int:
+    typed = chosen.get(name, "").strip()
+    if not (typed.isdecimal() and len(typed) < 9 and int(typed)):
+        raise InputError(f"{what} must be a whole number above 0.")
+    return int(typed)

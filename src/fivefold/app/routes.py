@@ -1,0 +1,181 @@
+"""The app's addresses."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
+
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, RedirectResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from fivefold.app.guard import OwnPagesOnly
+from fivefold.app.jobs import Job, stop_all
+from fivefold.app.runs import Run
+from fivefold.app.views import Goto, Views
+from fivefold.app.workspace import LIMITS, Missing, Workspace
+from fivefold.errors import InputError
+from fivefold.serving.answers import Refusal
+from fivefold.serving.routes import early_refusal
+from fivefold.serving.uploads import Uploads
+
+_TOO_LARGE = (
+    f"A file can be at most {LIMITS['bytes'] // 2**30} GB here. Zip it, drop in a part of it, or "
+    "give it to the command line, which has no such limit."
+)
+
+
+def app_for(workspace: Workspace) -> FastAPI:
+    views, worker, bodies = Views(workspace), ThreadPoolExecutor(1, "app"), Uploads()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        stop_all()
+
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
+    app.add_middleware(OwnPagesOnly)
+
+    def in_turn(work: Callable[..., Any], *arguments: Any) -> Awaitable[Any]:
+        return asyncio.wrap_future(worker.submit(work, *arguments))
+
+    async def page(view: Callable[..., str], *arguments: Any) -> Response:
+        found = await in_turn(view, *arguments)
+        return RedirectResponse(found, 303) if isinstance(found, Goto) else HTMLResponse(found)
+
+    async def fields(request: Request) -> dict[str, Any]:
+        async with bodies.body(request) as body:
+            pairs = parse_qsl(body.decode(errors="replace"))
+        series = [value for name, value in pairs if name == "series"]
+        return dict[str, Any](pairs) | ({"series": series} if series else {})
+
+    @app.exception_handler(InputError)
+    @app.exception_handler(OSError)
+    @app.exception_handler(HTTPException)
+    @app.exception_handler(RequestValidationError)
+    async def refused(request: Request, error: Exception) -> Response:
+        if isinstance(error, OSError):
+            error = Refusal(507, f"The app's folder cannot be used: {error.strerror}.")
+        if not isinstance(error, InputError):
+            error = Missing("There is no such page.")
+        status = 404 if isinstance(error, Missing) else getattr(error, "status", 422)
+        if "text/html" not in request.headers.get("accept", "") or request.url.path.endswith(
+            "/predict"
+        ):
+            return early_refusal(error, status)
+        return HTMLResponse(views.page("trouble.html", error=str(error)), status)
+
+    @app.get("/")
+    async def home() -> Response:
+        found = await page(views.home)
+        worker.submit(import_module, "fivefold.app.questions")  # while the user finds a file
+        return found
+
+    @app.post("/example")
+    async def example() -> Response:
+        return await page(views.example)
+
+    @app.post("/uploads")
+    async def new_upload() -> dict[str, int]:
+        return {"upload": (await in_turn(workspace.new_upload)).number}
+
+    @app.put("/uploads/{number}")
+    async def add_file(number: int, name: str, request: Request) -> None:
+        if (room := LIMITS["bytes"]) < int(request.headers.get("content-length", 0)):
+            raise Refusal(413, _TOO_LARGE)
+        try:
+            with workspace.upload(number).adding(name) as file:
+                async for piece in request.stream():
+                    if (room := room - len(piece)) < 0:
+                        raise Refusal(413, _TOO_LARGE)
+                    file.write(piece)
+        except ClientDisconnect:
+            raise Refusal(400, "The file was cut short.") from None
+
+    @app.get("/tables/{number}")
+    async def tables(number: int) -> Response:
+        return await page(views.tables, number)
+
+    @app.post("/tables/{number}")
+    async def set_reading(number: int, request: Request) -> Response:
+        return await page(views.set_reading, number, await fields(request))
+
+    @app.post("/tables/{number}/delete")
+    async def delete_tables(number: int) -> Response:
+        return await page(views.delete_tables, number)
+
+    @app.get("/tables/{number}/ask")
+    async def ask(number: int) -> Response:
+        return await page(views.ask, number)
+
+    @app.post("/tables/{number}/ask")
+    async def start(number: int, request: Request) -> Response:
+        return await page(views.start, number, await fields(request))
+
+    @app.post("/tables/{number}/command")
+    async def command(number: int, request: Request) -> Response:
+        return PlainTextResponse(await in_turn(views.command, number, await fields(request)))
+
+    @app.get("/compare")
+    async def compare(run: Annotated[list[int] | None, Query()] = None) -> Response:
+        return await page(views.compare, run or [])
+
+    @app.get("/runs/{number}/")
+    async def report(number: int) -> Response:
+        return await page(views.run, number)
+
+    @app.get("/runs/{number}/status")
+    async def status(number: int) -> Response:
+        return await page(views.status, number)
+
+    @app.post("/runs/{number}/stop")
+    async def stop(number: int) -> Response:
+        return await page(views.stop, number)
+
+    @app.post("/runs/{number}/delete")
+    async def delete_run(number: int) -> Response:
+        return await page(views.delete_run, number)
+
+    @app.get("/runs/{number}/try")
+    async def try_a_row(number: int) -> Response:
+        return await page(views.run, number, "try")
+
+    @app.post("/runs/{number}/predict")
+    async def reply(number: int, request: Request) -> Response:
+        async with bodies.body(request) as body:
+            return await page(lambda: views.served(number).form.reply(body))
+
+    @app.get("/runs/{number}/new")
+    async def new_rows(number: int) -> Response:
+        return await page(views.run, number, "new")
+
+    @app.post("/runs/{number}/new")
+    async def predict(number: int, request: Request) -> Response:
+        return await page(views.predict, number, await fields(request))
+
+    @app.get("/runs/{number}/predicting")
+    async def predicting(number: int) -> Response:
+        return await page(views.predicting, number)
+
+    @app.get("/runs/{number}/predictions/{batch}/{name}")
+    async def predictions(number: int, batch: int, name: str) -> Response:
+        return _made_by(Run.of(workspace, number).batch(batch), name)
+
+    @app.get("/runs/{number}/{name}")
+    async def made(number: int, name: str) -> Response:
+        return _made_by(Run.of(workspace, number), name)
+
+    return app
+
+
+def _made_by(job: Job, name: str) -> Response:
+    """No upload is ever sent back, so none can run as a page of the app's."""
+    if name not in job.record.get("makes", ()) or not (path := job.path / name).is_file():
+        raise Missing("There is no such file.")
+    return FileResponse(path, filename=None if Path(name).suffix == ".html" else name)

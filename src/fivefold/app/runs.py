@@ -1,0 +1,121 @@
+"""A run: a job that fits, and what is then done with its model."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from fivefold import storage
+from fivefold.app.jobs import Job
+from fivefold.app.workspace import Upload, Workspace
+from fivefold.errors import InputError
+
+_PREDICTIONS = "predictions.csv"
+_MOST_KEPT = 3  # columns that are copied beside the predictions
+
+
+class Run(Job):
+    """Its record also has its `title`, `upload`, the `choices` of its form, and the paths of its
+    `table` and `related` tables."""
+
+    @classmethod
+    def of(cls, workspace: Workspace, number: int) -> "Run":
+        return cls.at(workspace.root, Path("runs", str(number)))
+
+    @classmethod
+    def all_in(cls, workspace: Workspace) -> list["Run"]:
+        return cls.every(workspace.root, Path("runs"))
+
+    @property
+    def forecasts(self) -> bool:
+        return self.record["command"][0] == "forecast"
+
+    @property
+    def of_events(self) -> bool:
+        return "cut_offs" in self.summary
+
+    @property
+    def headline(self) -> str:
+        """How good its model is, in words."""
+        if "headline" not in self.record:
+            self.note(headline=_headline(storage.load(self.path / "model.ff")))
+        return self.record["headline"]
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        return (self.summary.get("test") or {}).get("scores", {})
+
+    @property
+    def _model(self) -> str:
+        return (self.place / "model.ff").as_posix()
+
+    @property
+    def _related(self) -> list[str]:
+        return [word for path in self.record["related"] for word in ("--related", path)]
+
+    @property
+    def serving_command(self) -> str:
+        return shlex.join(["fivefold", "serve", self._model, *self._related])
+
+    def comparing_command(self, other: "Run") -> str:
+        """That scores both on the same rows."""
+        words = "compare", self._model, other._model, self.record["table"], *self._related
+        return shlex.join(["fivefold", *words])
+
+    def batches(self) -> list[Job]:
+        return Job.every(self.root, self.place / "predictions")
+
+    def batch(self, number: int) -> Job:
+        return Job.at(self.root, self.place / "predictions" / str(number))
+
+    def predict(self, upload: Upload | None) -> Job:
+        """For the uploaded rows. A file that is named as a related table was takes its place, and
+        with no other the rows are the fit's own."""
+        from fivefold.report.command import flags
+
+        names = upload.names if upload else []
+        related = {Path(path).name: path for path in self.record["related"]}
+        if len(rows := [name for name in names if name not in related]) > 1:
+            raise InputError("Drop in one file of new rows at a time.")
+        job = Job.new(self.root, self.place / "predictions", rows=(rows or [""])[0])
+        if upload:
+            upload.path.rename(job.path / "rows")
+            upload.path.with_suffix(".json").unlink()
+        paths = {name: (job.place / "rows" / name).as_posix() for name in names}
+        table = paths[rows[0]] if rows else self.record["table"]
+        options: dict[str, Any] = {"out": (job.place / _PREDICTIONS).as_posix()}
+        if self.forecasts:
+            words = ["forecast", table, "--load", self._model]
+        else:
+            words = ["predict", self._model, table]
+            options["related"] = [paths.get(name, path) for name, path in related.items()]
+            options["keep"] = self._kept(self.root / table)
+            options |= {"interval": 0.8} if self.summary["task"] == "regression" else {}
+        job.start([*words, *flags(options)], [_PREDICTIONS])
+        return job
+
+    def _kept(self, table: Path) -> list[str]:
+        """So that a reader can tell the rows apart: their names, or else what matters most."""
+        model = storage.load(self.path / "model.ff")
+        try:
+            layout = model._pipeline.layout
+            present = layout.named(next(layout.source(table, ()).batches())).frame.columns
+        except InputError:  # the command will say why
+            return []
+        summary, derivation = model.summary, model._fitted[0].derivation
+        named = [n for w in summary["warnings"] if w["code"] == "identifier" for n in w["columns"]]
+        for names in ([*(derivation.keys if derivation else ()), *named], summary["importance"]):
+            if kept := [name for name in dict.fromkeys(names) if name in present]:
+                return kept[:_MOST_KEPT]
+        return []
+
+
+def _headline(model: Any) -> str:
+    if not hasattr(model, "_fitted"):
+        from fivefold.series.phrases import against_naive
+
+        return against_naive(model._summary)
+    [one] = model._fitted
+    sections = one.task.value.sections()(
+        one.summary, one.evidence.value, one.pipeline.layout.readers
+    )
+    return f"{found.brief}." if (found := sections.comparison()) else "It has no plain score."

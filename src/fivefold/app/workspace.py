@@ -1,0 +1,139 @@
+"""The app's folder. It is all that the app remembers.
+
+    uploads/1/       the files that were dropped in together
+    uploads/1.json   their names, and how to read them
+    runs/1/          a job that fits, with its model and report
+    runs/1/predictions/1/   a job that predicts with that model
+
+A numbered folder without its record is not ours, and is never shown or deleted.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import IO, Any, Self
+
+from fivefold.errors import InputError
+from fivefold.storage import write_atomically
+
+LIMITS = {"bytes": 2**30, "files": 20}  # of a file; and of those that are dropped in together
+_LONGEST_NAME = 200  # bytes
+
+
+class Missing(InputError):
+    """It was deleted, or never was."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A numbered folder, with its record beside it."""
+
+    root: Path
+    place: Path  # within the root, as commands have it
+
+    @classmethod
+    def new(cls, root: Path, parent: Path, **record: Any) -> Self:
+        (root / parent).mkdir(parents=True, exist_ok=True)
+        first = max((one.number for one in cls.every(root, parent)), default=0) + 1
+        places = (parent / str(number) for number in count(first))
+        entry = cls(root, next(place for place in places if not (root / place).exists()))
+        entry.path.mkdir()
+        entry.note(**record)
+        return entry
+
+    @classmethod
+    def every(cls, root: Path, parent: Path) -> list[Self]:
+        """The newest first."""
+        found = (file.stem for file in (root / parent).glob("*.json") if file.stem.isdecimal())
+        entries = (cls(root, parent / name) for name in found)
+        return sorted((one for one in entries if one.is_ours), key=lambda one: -one.number)
+
+    @classmethod
+    def at(cls, root: Path, place: Path) -> Self:
+        if not (entry := cls(root, place)).is_ours:
+            raise Missing("That is not here. It may have been deleted.")
+        return entry
+
+    @property
+    def number(self) -> int:
+        return int(self.place.name)
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.place
+
+    @property
+    def is_ours(self) -> bool:
+        return "fivefold" in self.record and self.path.is_dir() and not self.path.is_symlink()
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return json_in(self.path.with_suffix(".json"))
+
+    def note(self, **changes: Any) -> None:
+        record = {"fivefold": 1} | self.record | changes
+        write_atomically(self.path.with_suffix(".json"), json.dumps(record, indent=1).encode())
+
+    def delete(self) -> None:
+        shutil.rmtree(self.path)
+        self.path.with_suffix(".json").unlink()
+
+
+def json_in(path: Path) -> dict[str, Any]:
+    """Empty, unless the file holds a whole object."""
+    try:
+        found = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+class Upload(Entry):
+    @property
+    def names(self) -> list[str]:
+        return self.record["files"]
+
+    def file(self, position: int) -> str:
+        """As a command names it."""
+        return (self.place / self.names[position]).as_posix()
+
+    @contextmanager
+    def adding(self, name: str) -> Iterator[IO[bytes]]:
+        """The file counts only once all of it has come."""
+        name = re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|]', "_", name).strip(" .")
+        if not 0 < len(name.encode(errors="replace")) <= _LONGEST_NAME:
+            raise InputError(f"A file's name must have from 1 to {_LONGEST_NAME} letters.")
+        if len(self.names) >= LIMITS["files"]:
+            raise InputError(f"At most {LIMITS['files']} files can be dropped in together.")
+        if (path := self.path / name).exists():
+            raise InputError(f"Two files are named {name}. Rename one.")
+        try:
+            with path.open("xb") as file:
+                yield file
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+        self.note(files=[*self.names, name])
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.root = folder.resolve()
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot keep runs in {folder}: {error.strerror}.") from None
+
+    def new_upload(self) -> Upload:
+        return Upload.new(self.root, Path("uploads"), files=[], reading={})
+
+    def upload(self, number: int) -> Upload:
+        return Upload.at(self.root, Path("uploads", str(number)))
+
+    def uploads(self) -> list[Upload]:
+        return [one for one in Upload.every(self.root, Path("uploads")) if one.names]

@@ -1,0 +1,107 @@
+"""The fields of a form: which matter, what is usual in each, and what is wrong with a cell."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.diagnosis.background import made_up
+from fivefold.fitted.sketch import Histogram
+from fivefold.model.model import Model
+from fivefold.report.amounts import amount, quoted, typed
+from fivefold.tables.inputs import Input
+from fivefold.tables.levels import is_hashed
+from fivefold.tables.rows import UNSEEN, Rows
+
+_MENU = 50  # more levels than this are easier typed than picked
+_ALL_SHOWN, _SHOWN = 10, 8  # up to the first, every field is in view; beyond, the second
+_USUAL = 0.05, 0.95  # quantiles
+
+
+@dataclass(frozen=True)
+class Field:
+    input: Input
+    hint: str = ""
+    example: str = ""
+    main: bool = True  # whether it is in view at first
+
+    @classmethod
+    def of(cls, one: Input) -> "Field":
+        """With no more than its reading to go by."""
+        said = "" if one.reading in ("category", "text", "number") else one.reading
+        return cls(
+            one, "A date, such as 2024-03-25" if one.kind == "date" else said[:1].upper() + said[1:]
+        )
+
+    @property
+    def menu(self) -> list[str]:
+        return sorted(self.input.levels) if len(self.input.levels) <= _MENU else []
+
+
+def model_fields(model: Model, inputs: list[Input]) -> list[Field]:
+    """The most important first, after any that it has no importance for, such as a key. The example
+    is made up: it is an average of similar rows."""
+    pipeline, first = model._pipeline, model._fitted[0]
+    evidence, importance = first.evidence.value, model._importance
+    rows = evidence.background
+    rows = rows if evidence.made_up else made_up(rows, rows)
+    example = rows.values[np.isnan(rows.values).sum(axis=1).argmin()]
+    places = {column.name: j for j, column in enumerate(pipeline.schema.columns)}
+    sketch = {one.position: one for one in first.sketch.value or () if one.measure == "value"}
+
+    def field(one: Input) -> Field:
+        plain, j = Field.of(one), places.get(one.name)
+        if j is None or one.has_parts or one.kind == "text":
+            return replace(plain, example="1" * (one.name == pipeline.exposure))
+        value, reader = example[j], pipeline.layout.readers[one.name]
+        if one.kind == "category":
+            level = pipeline.schema.columns[j].levels[int(value)] if value >= 0 else ""
+            return replace(plain, example="" if is_hashed(level) else level)
+        if j in sketch and len(sketch[j].edges) > 2:
+            whole = not (2 * sketch[j].edges[1:-1] % 1).any()  # they lie between its values
+            value, ends = np.round(value) if whole else value, _usual(sketch[j], whole)
+            low, high = (amount(reader, one.name, end, 2 + whole) for end in ends)
+            plain = replace(plain, hint=f"Usually {low}" + f" to {high}" * (low != high))
+        return replace(plain, example=typed(reader, value) if np.isfinite(value) else "")
+
+    ranks = {name: rank for rank, name in enumerate(importance)}
+    unranked = dict.fromkeys(pipeline.schema.sources, len(ranks))
+    ranked = sorted(inputs, key=lambda one: (unranked | ranks).get(one.name, -1))
+    shown = _SHOWN if len(ranked) > _ALL_SHOWN else _ALL_SHOWN
+    return [replace(field(one), main=rank < shown) for rank, one in enumerate(ranked)]
+
+
+def _usual(histogram: Histogram, whole: bool) -> Array:
+    """A pile at either end has a bin of its own, whose outer edge is a margin beyond its value."""
+    edges, totals = histogram.edges.copy(), np.cumsum(histogram.counts[:-2])
+    margin = (edges[-1] - edges[0]) / 22
+    edges[[0, -1]] += margin, -margin
+    reached = np.array(_USUAL) * totals[-1]
+    low, high = (
+        edges[np.searchsorted(totals, reached[0]) - 1],
+        edges[np.searchsorted(totals, reached[1])],
+    )
+    inner = np.interp(reached, totals, edges)
+    ends = np.array([low, high] if len(edges) < 12 else inner).clip(edges[0], edges[-1])
+    return np.round(ends) if whole else ends
+
+
+def unreadable(field: Field, cell: object) -> str:
+    kind = "a date" if field.input.kind == "date" else "a number"
+    example = field.example or ("2024-03-25" if field.input.kind == "date" else "24")
+    return f"{quoted(cell)} cannot be read as {kind} here. Type one such as {example}."
+
+
+def remarks(model: Model, row: Rows) -> dict[str, str]:
+    """By column: why the answer for its cell is less sure."""
+    said, ranges, [values] = {}, model._pipeline.ranges, row.values
+    for j in row.positions("category"):
+        if values[j] == UNSEEN:
+            said[row.columns[j].source] = "The model has not met this one, and knows little of it."
+    if ranges is not None:
+        seen = values[ranges.positions]
+        for side, beyond in (("Lower", seen < ranges.low), ("Higher", seen > ranges.high)):
+            for column in (row.columns[j] for j in ranges.positions[beyond]):
+                if column.kind == "number":
+                    said[column.source] = f"{side} than any that the model learned from. Check it."
+    return said

@@ -1,0 +1,33 @@
+"""Templates of the pages that a server makes, in the look of the reports."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from fivefold._version import __version__
+from fivefold.errors import printable
+from fivefold.scripts import inline_script
+
+_HERE = Path(__file__).parent / "templates"
+
+
+@cache
+def _environment(*folders: Path) -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader([*folders, _HERE, _HERE.parents[1] / "report" / "templates"]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["commas"] = "{:,}".format
+    environment.globals |= {"version": __version__, "form_script": inline_script(_HERE / "form.js")}
+    return environment
+
+
+def render(template: str, *folders: Path, **context: Any) -> str:
+    """A template of the server's, or of other `folders`, filled in."""
+    return _environment(*folders).get_template(template).render(**context)
