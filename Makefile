@@ -49,6 +49,7 @@ bench-survival: .venv/.bench
 bench-predict: .venv/.bench
 	$(BIN)/python benchmarks/predict.py $(DATA)
 	$(BIN)/python benchmarks/server.py $(DATA)
+	$(BIN)/python benchmarks/app.py $(DATA)
 	$(BIN)/python benchmarks/batches.py $(DATA)
 	$(BIN)/python benchmarks/drift.py $(DATA)
 

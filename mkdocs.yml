@@ -16,6 +16,7 @@ nav:
   - Start:
       - Overview: index.md
       - Tutorial: tutorial.md
+      - Without code: app.md
       - Guide: guide.md
       - Glossary: glossary.md
   - Tables:

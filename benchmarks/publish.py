@@ -482,6 +482,12 @@ def survival_large():
         yield rows, f"{run['seconds']:.1f}", f"{run['added MB']:,.0f}", f"{run['concordance']:.3f}"
 
 
+def app():
+    yield "Table", "First page, s", "File shown, s", "pandas reads it, s"
+    for name, run in results("app").items():
+        yield name, *(f"{run[figure]:.1f}" for figure in ("up", "shown", "pandas"))
+
+
 def markdown(match):
     head, *rows = globals()[match[1]]()
     lines = [f"| {' | '.join(map(str, row))} |\n" for row in (head, *rows)]

@@ -11,6 +11,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.budget import Budget
 from fivefold.checks.questions import likely_series
+from fivefold.command_line import fit_command, flags
 from fivefold.diagnosis.advice import advise, followed
 from fivefold.diagnosis.survey import Survey, SurveyTarget, survey
 from fivefold.errors import InputError, Notice
@@ -24,7 +25,6 @@ from fivefold.problem.roles import Roles
 from fivefold.problem.sampling import read_sample
 from fivefold.problem.sealing import read_for, seal, seal_flat
 from fivefold.problem.uses import Use, possible_uses
-from fivefold.report.command import fit_command, flags
 from fivefold.report.explore import explore_page
 from fivefold.report.page import notebook_html
 from fivefold.storage import write_atomically

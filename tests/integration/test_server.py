@@ -17,6 +17,7 @@ from threading import Event, Timer
 
 import polars as pl
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from fastapi.openapi.models import OpenAPI
 from frames import mixed
 from playwright.sync_api import expect, sync_playwright
@@ -26,7 +27,8 @@ from shop import stores
 from shops import buyers, shop
 
 import fivefold as ff
-from fivefold.serving.answers import LIMITS
+from fivefold.report.style import percent
+from fivefold.serving.limits import LIMITS
 
 CHROMIUM = shutil.which("chromium")
 COMMAND = [sys.executable, "-m", "fivefold"]
@@ -201,21 +203,28 @@ def test_the_form_predicts_fits_a_phone_and_keeps_names_as_text(port):
             page.on(event, lambda happened: events.append(happened))
         page.on("request", lambda request: requests.add(request.url))
         page.goto(home)
-        assert page.locator("label").all_inner_texts() == list(row)
+        assert sorted(page.locator("label").all_inner_texts()) == sorted(row)
         page.get_by_label(JAPANESE).select_option(index=1)
         for name in row.keys() - {JAPANESE, LONG}:
             page.get_by_label(name, exact=True).fill(str(row[name]))
-        page.get_by_role("button").click()
+        page.get_by_role("button", name="Predict").click()
         (answer,) = ask(port, [row])[1]["rows"]
-        expect(page.locator(".card span")).to_have_text(list(answer))
-        label, *shares = page.locator(".card b").all_inner_texts()
-        assert label == answer.pop("prediction")
-        assert list(map(float, shares)) == pytest.approx(list(answer.values()), rel=1e-3)
-        assert page.locator(".warning").count() == 0
+        expect(page.locator(".answer b")).to_have_text(label := answer["prediction"])
+        expect(page.locator(".answer td.n").first).to_have_text(percent(answer[f"p_{label}"]))
 
-        page.get_by_label(SCRIPT).fill("<b>many</b>")
+        (field := page.get_by_label(SCRIPT)).fill("<b>many</b>")
+        expect(page.locator("#state")).to_contain_text("Out of date")
+        held = []
+        page.route("**/predict", lambda route: held.append(route))
         page.keyboard.press("Enter")
+        expect(page.locator("#result")).to_have_attribute("aria-busy", "true")
+        while not held:
+            page.wait_for_timeout(20)
+        held[0].continue_()
         expect(page.locator(".warning")).to_contain_text(SCRIPT)
+        expect(field).to_have_accessible_description(re.compile("“<b>many</b>” cannot be read"))
+        assert page.locator(".answer").count() == 0
+        assert not Axe().run(page).response["violations"]
         for width in (1280, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width

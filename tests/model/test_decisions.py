@@ -16,7 +16,7 @@ from sklearn.metrics import recall_score
 
 import fivefold as ff
 from fivefold import InputError
-from fivefold.report.command import fit_command
+from fivefold.command_line import fit_command
 from fivefold.runtime.heads import CostHead
 from fivefold.tasks import Multiclass
 from fivefold.tasks.classes.decision_figures import gains

@@ -15,11 +15,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fivefold as ff
+from fivefold.command_line import free_names
 from fivefold.diagnosis.effects import Effect
 from fivefold.problem.sources import source
 from fivefold.report import model_page
 from fivefold.report.amounts import amount
-from fivefold.report.command import free_names
 from fivefold.report.opening import Opening
 from fivefold.report.wording import how_to_repeat
 from fivefold.tables.cells.clock import TimeOfDay

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 import fivefold as ff
 from fivefold import serving
 from fivefold.model.signature import inputs_of, tried
-from fivefold.serving.answers import LIMITS, ModelAnswerer
+from fivefold.serving.answers import ModelAnswerer
+from fivefold.serving.limits import LIMITS
 
 ROW = {"n": 1.5, "level": "a", "day": "2024-02-01", "mass": "5 kg", "tags": "x;y", "years": 2}
 

@@ -11,9 +11,9 @@ from typing import Any
 from fivefold.app.reading import Preview, kinds_in, reading_options
 from fivefold.app.workspace import Upload
 from fivefold.checks.questions import likely_log, likely_series, likely_target
+from fivefold.command_line import flags
 from fivefold.errors import InputError
 from fivefold.related.stores import stores_of
-from fivefold.report.command import flags
 
 _KINDS_TO_PREDICT = "number", "category"
 
@@ -96,8 +96,7 @@ class QuestionForm:
         series = [self._of(table, place) for place in chosen.get("series", ())]
         options = {"target": target, "time": self._of(table, chosen.get("time")), "series": series}
         options["horizon"] = str(horizon)
-        if chosen.get("holidays"):
-            options["holidays"] = chosen["holidays"]
+        options |= {name: chosen[name] for name in ("absent", "holidays") if chosen.get(name)}
         return Question(f"Forecast {target}, {horizon} steps ahead", "forecast", table, [], options)
 
     def _events(self, chosen: Mapping[str, Any]) -> Question:

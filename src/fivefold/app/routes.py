@@ -21,9 +21,8 @@ from fivefold.app.runs import Run
 from fivefold.app.views import Goto, Views
 from fivefold.app.workspace import LIMITS, Missing, Workspace
 from fivefold.errors import InputError
-from fivefold.serving.answers import Refusal
-from fivefold.serving.routes import early_refusal
-from fivefold.serving.uploads import Uploads
+from fivefold.serving.limits import Refusal
+from fivefold.serving.uploads import Uploads, early_refusal
 
 _TOO_LARGE = (
     f"A file can be at most {LIMITS['bytes'] // 2**30} GB here. Zip it, drop in a part of it, or "

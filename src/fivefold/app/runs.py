@@ -7,6 +7,7 @@ from typing import Any
 from fivefold import storage
 from fivefold.app.jobs import Job
 from fivefold.app.workspace import Upload, Workspace
+from fivefold.command_line import flags
 from fivefold.errors import InputError
 
 _PREDICTIONS = "predictions.csv"
@@ -14,8 +15,8 @@ _MOST_KEPT = 3  # columns that are copied beside the predictions
 
 
 class Run(Job):
-    """Its record also has its `title`, `upload`, the `choices` of its form, and the paths of its
-    `table` and `related` tables."""
+    """Its record also has its `title`, `upload`, the `choices` of its form, the paths of its
+    `table` and `related` tables, and how many `rows` the first has."""
 
     @classmethod
     def of(cls, workspace: Workspace, number: int) -> "Run":
@@ -70,7 +71,6 @@ class Run(Job):
     def predict(self, upload: Upload | None) -> Job:
         """For the uploaded rows. A file that is named as a related table was takes its place, and
         with no other the rows are the fit's own."""
-        from fivefold.report.command import flags
 
         names = upload.names if upload else []
         related = {Path(path).name: path for path in self.record["related"]}
@@ -89,6 +89,7 @@ class Run(Job):
             words = ["predict", self._model, table]
             options["related"] = [paths.get(name, path) for name, path in related.items()]
             options["keep"] = self._kept(self.root / table)
+            options |= {"top": self.record["rows"]} if self.of_events and not rows else {}
             options |= {"interval": 0.8} if self.summary["task"] == "regression" else {}
         job.start([*words, *flags(options)], [_PREDICTIONS])
         return job

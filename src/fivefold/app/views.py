@@ -16,6 +16,7 @@ from fivefold import storage
 from fivefold.app.jobs import Job
 from fivefold.app.runs import Run
 from fivefold.app.workspace import LIMITS, Missing, Upload, Workspace
+from fivefold.command_line import flags
 from fivefold.data import example_table
 from fivefold.errors import InputError
 from fivefold.scripts import inline_script
@@ -68,7 +69,6 @@ class Views:
 
     def tables(self, number: int) -> str:
         from fivefold.app.reading import kinds_in, reading_options
-        from fivefold.report.command import flags
 
         upload = self.workspace.upload(number)
         files, chosen, commands = self.previews(upload), upload.record["reading"], []
@@ -137,6 +137,7 @@ class Views:
             "related": [*map(upload.file, question.related)],
         }
         about = {"title": question.title, "upload": number, "choices": fields, **tables}
+        about["rows"] = form.files[question.table].rows
         run = Run.new(self.workspace.root, Path("runs"), **about)
         run.start(*question.words(upload, run.place))
         return Goto(f"/runs/{run.number}/")

@@ -41,7 +41,8 @@ class Entry:
         (root / parent).mkdir(parents=True, exist_ok=True)
         first = max((one.number for one in cls.every(root, parent)), default=0) + 1
         places = (parent / str(number) for number in count(first))
-        entry = cls(root, next(place for place in places if not (root / place).exists()))
+        free = (p for p in places if not ((root / p).exists() or (root / f"{p}.json").exists()))
+        entry = cls(root, next(free))
         entry.path.mkdir()
         entry.note(**record)
         return entry

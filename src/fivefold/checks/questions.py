@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, permutations, product
 
 import polars as pl
 
@@ -46,16 +46,18 @@ def likely_series(frame: pl.DataFrame) -> tuple[str, list[str]] | None:
 
 def likely_log(frames: Mapping[str, pl.DataFrame]) -> tuple[str, str] | None:
     """A table with a row for each key, and one with times in which that key repeats."""
-    for log, events in sorted(frames.items(), key=lambda item: -len(item[1])):
-        if not any(map(holds_times, events)):
-            continue
-        for main, rows in sorted(frames.items(), key=lambda item: -len(item[1])):
-            shared = (
-                name for name in rows.columns if name in events.columns and named_as_key(name)
-            )
-            if any(
-                rows[name].is_unique().all() and events[name].is_duplicated().any()
-                for name in shared
-            ):
-                return main, log
+    largest = sorted(frames, key=lambda name: -len(frames[name]))
+    for log, main in permutations(largest, 2):
+        keys = (one for one in frames[main] if named_as_key(one.name) and one.is_unique().all())
+        pairs = product(keys, frames[log])
+        if any(map(holds_times, frames[log])) and any(_refers(*pair) for pair in pairs):
+            return main, log
     return None
+
+
+def _refers(key: pl.Series, column: pl.Series) -> bool:
+    """Whether the column repeats a good many of the keys, and holds little else."""
+    values = column.drop_nulls().unique()
+    if column.dtype != key.dtype or not len(key) / 10 <= len(values) < column.count():
+        return False
+    return bool(values.is_in(key.implode()).sum() >= 0.9 * len(values))

@@ -14,6 +14,7 @@ from fivefold.tables.rows import Rows
 
 _BARS = 16
 _LEVELS = 6
+_COMMON, _COMMON_ROWS = 0.01, 50  # of the rows, or so many: a level with fewer is rare
 _WORDS_TRIED = 150  # the commonest
 _FEWEST_FOR_A_MEAN = 5  # rows
 
@@ -80,7 +81,10 @@ def profile(
     values = (lengths(rows, j) if column.kind == "text" else rows.values[:, j])[present]
     histogram, levels = None, column.levels
     if column.kind == "category":
-        levels = tuple(map(shown, levels if len(levels) <= _LEVELS + 1 else levels[:_LEVELS]))
+        if len(levels) > _LEVELS + 1:  # they come commonest first, and the rare are not named
+            counts = (values[:, None] == np.arange(_LEVELS)).sum(axis=0)
+            levels = levels[: np.sum(counts >= min(_COMMON * len(rows), _COMMON_ROWS))]
+        levels = tuple(map(shown, levels))
         bar = np.where(values < 0, len(levels), values).clip(max=len(levels)).astype(np.intp)
         bars = len(levels)
     elif len(values):

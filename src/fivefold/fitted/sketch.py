@@ -25,7 +25,7 @@ _TEXTS, _FEWEST_TEXTS, _LETTERS = 1000, 200, 400  # of all columns; of each; and
 _FEATURES = 300  # of a wider table, the most important
 _BINS, _FEWEST = 24, 5  # for a number; and the rows that earn a bin or a word its place
 _LEVELS = 2000  # the commonest; the others share a bin
-_MARGIN = 0.05  # of the range, past which a value is in a bin of its own
+MARGIN = 0.05  # of the range, past which a value is in a bin of its own
 _COMMON_WORDS = 100
 _A_FEATURE, _A_TEXT = 1.2e-3, 0.03  # seconds to sketch a column
 _WORD = re.compile(r"\w+")
@@ -105,7 +105,7 @@ def _histograms(sample: Rows) -> Iterator[Histogram]:
     [column], values = sample.columns, sample.values[:, 0]
     if column.kind == "date":
         span = [np.nanmin(values), np.nanmax(values)] if np.isfinite(values).any() else [0, 0]
-        earliest = span[0] - _MARGIN * np.ptp(span) - DAY
+        earliest = span[0] - MARGIN * np.ptp(span) - DAY
         yield Histogram(0, "date", np.unique([earliest, span[1] + DAY, -DAY, DAY]))
     elif column.kind == "category":
         yield Histogram(0, "level", UNSEEN / 2 + np.arange(min(len(column.levels), _LEVELS) + 1))
@@ -142,7 +142,7 @@ def _edges(values: Array) -> Array:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if not len(distinct):
         return distinct
-    margin = _MARGIN * (np.ptp(distinct) or abs(distinct[0]) or 1)
+    margin = MARGIN * (np.ptp(distinct) or abs(distinct[0]) or 1)
     between = (distinct[:-1] + distinct[1:]) / 2
     edges = np.concatenate([[distinct[0] - margin], between, [distinct[-1] + margin]])
     chosen = [0, len(distinct)]

@@ -10,6 +10,7 @@ import numpy as np
 from fivefold import tables
 from fivefold.arrays import Array
 from fivefold.checks.durations import check_is_start, likely_event
+from fivefold.command_line import fit_command
 from fivefold.errors import InputError, Notice
 from fivefold.folds import Split, split_into
 from fivefold.metrics.names import resolve
@@ -24,7 +25,6 @@ from fivefold.problem.roles import Labelled, Roles
 from fivefold.problem.sampling import placed, sample_notices
 from fivefold.problem.splitting import check_variety, own_test, split, varied
 from fivefold.problem.uses import guesses, other_uses, possible_uses
-from fivefold.report.command import fit_command
 from fivefold.runtime.pipeline import rows_of
 from fivefold.tables import Reading, Schema, Table, Target
 from fivefold.tables.raw import RawTable

@@ -1,6 +1,5 @@
 """A column's values as a reader would say them: rounded, and in the column's own unit."""
 
-import re
 from itertools import pairwise
 from typing import Any
 
@@ -36,7 +35,8 @@ def amount(reader: Reader, column: str, value: float | None, figures: int = 3) -
     if not unit or others:
         return text.replace(",", "") if value is not None and _is_year(column, value) else text
     if unit in _SIGNS:
-        text += "0" * bool(re.fullmatch(r"−?[\d,]+\.\d", text))  # cents have two digits
+        if value is not None and "." in text and 0.1 <= abs(value) < 1e7:  # to the cent
+            text = f"{value:,.2f}".replace("-", "−")
         return f"−{unit}{text[1:]}" if text.startswith("−") else f"{unit}{text}"
     return f"{text}%" if unit == "%" else f"{text}\xa0{unit}"
 
@@ -81,7 +81,13 @@ def unit_ticks(ticks: Any, reader: Reader, column: str) -> None:
         ticks.set_major_locator(MultipleLocator(step))
         ticks.set_major_formatter(lambda value, _: amount(reader, column, value))
     elif len(units) == 1 and (units[0] in _SIGNS or units[0] == "%"):
-        ticks.set_major_formatter(lambda value, _: compact(value).join(affixes(reader)))
+
+        def signed(value: float, _: object) -> str:
+            if abs(value) < 10_000:
+                return amount(reader, column, round(value, 9), 6)
+            return "−" * bool(value < 0) + compact(abs(value)).join(affixes(reader))
+
+        ticks.set_major_formatter(signed)
 
 
 def _is_year(column: str, value: float) -> bool:

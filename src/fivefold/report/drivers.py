@@ -74,6 +74,8 @@ def _of_effect(effect: Effect, sections: Sections) -> Driver:
     said = _level if effect.kind == "category" else partial(sections.amount, effect.column)
     if effect.kind == "category" or len(values) == 2:
         high, low = said(values[top]), said(values[bottom])
+        if {*values} == {MISSING, OTHER}:
+            high, low = ("empty", "filled in")[:: 1 if values[top] == MISSING else -1]
         detail = f"{size(means[top])} against {size(means[bottom])}"
         return driver("is higher where", f" is {high} than {low}", detail)
     if effect.kind == "date" and np.ptp(values) > len(values) * _DAY:
@@ -92,7 +94,7 @@ def _of_effect(effect: Effect, sections: Sections) -> Driver:
 
 
 def _level(name: str) -> str:
-    return {MISSING: "empty", OTHER: "one of its rarer values"}.get(name) or quoted(name)
+    return {MISSING: "empty", OTHER: "something rare"}.get(name) or quoted(name)
 
 
 def told_together(drivers: list[Driver]) -> Markup:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fivefold.command_line import free_names
 from fivefold.diagnosis import Evidence, phrases
 from fivefold.report import model_figures, wording
-from fivefold.report.command import free_names
 from fivefold.report.opening import Opening
 from fivefold.report.page import render
 from fivefold.report.periods import period_figures

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fivefold.report.command import fit_call, fit_command
+from fivefold.command_line import fit_call, fit_command
 from fivefold.report.style import number
 from fivefold.summary import Summary
 

@@ -30,7 +30,8 @@ def serve(
     `names` are further ones that a request's `Host` may have, such as a proxy's. The `related`
     tables are read whenever the model is.
     """
-    require("fastapi", "serve")
+    for library in ("uvicorn", "fastapi"):
+        require(library, "serve")
     from fivefold.serving.log import AnswerLog
     from fivefold.serving.model_file import ModelFile
     from fivefold.serving.routes import app_for

@@ -15,32 +15,17 @@ from fivefold.model.model import Model
 from fivefold.model.signature import inputs_of, main_inputs, tried
 from fivefold.model.times import elapsed_for, times_for
 from fivefold.runtime.pipeline import rows_of
+from fivefold.serving.limits import Refusal, check_size
 from fivefold.tables.inputs import Input
 from fivefold.tables.names import listed, match
 from fivefold.tables.rows import Rows
 
-# Requests take turns, so these bound how long one can keep the others waiting.
-LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
 _SHAPE = 'Send {"rows": [{"column": value, ...}, ...]}.'
 _ASKING_TIMES = {
     "times": {"type": "array", "items": {"type": "number", "minimum": 0}},
     "elapsed": {"type": "string"},
 }
 Cells: TypeAlias = list[dict[str, Any]]  # of each row
-
-
-class Refusal(InputError):
-    """Bad input that has a status of its own. Any other is 422."""
-
-    def __init__(self, status: int, cause: str) -> None:
-        super().__init__(cause)
-        self.status = status
-
-
-def check_size(what: str, count: int) -> None:
-    if count > LIMITS[what]:
-        cause = f"The request is over the limit of {LIMITS[what]:,} {what}. Send it in parts."
-        raise Refusal(413, cause)
 
 
 class Answerer(ABC):

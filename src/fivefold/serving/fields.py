@@ -1,16 +1,18 @@
 """The fields of a form: which matter, what is usual in each, and what is wrong with a cell."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.diagnosis.background import made_up
-from fivefold.fitted.sketch import Histogram
+from fivefold.fitted.sketch import MARGIN, PILE, Histogram
 from fivefold.model.model import Model
 from fivefold.report.amounts import amount, quoted, typed
 from fivefold.tables.inputs import Input
 from fivefold.tables.levels import is_hashed
+from fivefold.tables.names import named_as_identifier
 from fivefold.tables.rows import UNSEEN, Rows
 
 _MENU = 50  # more levels than this are easier typed than picked
@@ -65,24 +67,25 @@ def model_fields(model: Model, inputs: list[Input]) -> list[Field]:
         return replace(plain, example=typed(reader, value) if np.isfinite(value) else "")
 
     ranks = {name: rank for rank, name in enumerate(importance)}
-    unranked = dict.fromkeys(pipeline.schema.sources, len(ranks))
-    ranked = sorted(inputs, key=lambda one: (unranked | ranks).get(one.name, -1))
+    own = {name: ranks.get(name, len(ranks)) for name in pipeline.schema.sources}
+    own |= {name: len(ranks) + 1 for name in own if _is_serial(name, pipeline.schema.kinds[name])}
+    ranked = sorted(inputs, key=lambda one: own.get(one.name, -1))
     shown = _SHOWN if len(ranked) > _ALL_SHOWN else _ALL_SHOWN
     return [replace(field(one), main=rank < shown) for rank, one in enumerate(ranked)]
 
 
+def _is_serial(name: str, kind: str) -> bool:
+    """Such as a parcel's number, which a model may use though nobody would think to give it."""
+    return kind == "number" and (named_as_identifier(name) or bool(re.fullmatch("[A-Z]ID", name)))
+
+
 def _usual(histogram: Histogram, whole: bool) -> Array:
-    """A pile at either end has a bin of its own, whose outer edge is a margin beyond its value."""
-    edges, totals = histogram.edges.copy(), np.cumsum(histogram.counts[:-2])
-    margin = (edges[-1] - edges[0]) / 22
-    edges[[0, -1]] += margin, -margin
-    reached = np.array(_USUAL) * totals[-1]
-    low, high = (
-        edges[np.searchsorted(totals, reached[0]) - 1],
-        edges[np.searchsorted(totals, reached[1])],
-    )
-    inner = np.interp(reached, totals, edges)
-    ends = np.array([low, high] if len(edges) < 12 else inner).clip(edges[0], edges[-1])
+    """The outer edges lie a margin beyond the values, and a pile at an end has a bin of its own."""
+    edges, counts = histogram.edges.copy(), histogram.counts[:-2]
+    span = np.ptp(edges) / (1 + 2 * MARGIN)
+    edges[[0, -1]] = np.round(edges[[0, -1]] / span + [MARGIN, -MARGIN], 9) * span
+    ends = np.interp(_USUAL, np.cumsum(counts) / counts.sum(), edges)
+    ends = np.where(counts[[1, -1]] >= PILE * counts.sum(), edges[[0, -1]], ends)
     return np.round(ends) if whole else ends
 
 

@@ -5,7 +5,8 @@ from typing import Any
 from fivefold.errors import InputError
 from fivefold.forecasting.forecaster import Forecaster
 from fivefold.series.bands import LEVEL
-from fivefold.serving.answers import Answerer, Cells, check_rows, check_size, is_cell
+from fivefold.serving.answers import Answerer, Cells, check_rows, is_cell
+from fivefold.serving.limits import check_size
 
 
 class ForecastAnswerer(Answerer):

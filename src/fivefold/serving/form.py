@@ -17,6 +17,7 @@ from fivefold.serving.pages import render
 
 _AT_THE_FIELDS = "unreadable", "unseen", "lost_level"
 _NAMED = 3  # empty fields
+_USUALLY = 0.5  # of the training rows: a field that was empty so often needs no remark
 
 
 @dataclass
@@ -81,7 +82,8 @@ class ModelForm(Form):
         said = [one.message for one in notices if one.code not in _AT_THE_FIELDS]
         if doubts:
             said.append(f"The answer is less sure than usual: see {joined(list(doubts))}.")
-        if empty := [name for name in fields if row.get(name) is None]:
+        shares = model._pipeline.schema.absence.shares
+        if empty := [n for n in fields if row.get(n) is None and shares.get(n, 0) < _USUALLY]:
             others = [f"{len(empty) - _NAMED:,} more"] * (len(empty) > _NAMED)
             said.append(f"Left empty, and so taken as unknown: {joined(empty[:_NAMED] + others)}.")
         doubts |= {name: "Empty, so taken as unknown." for name in empty if fields[name].main}
@@ -110,10 +112,11 @@ class ForecastForm(Form):
                 for end in ("prediction", "low", "high")
             )
             when = " ".join(str(step[name]).removesuffix(" 00:00:00") for name in reader.time)
-            lines.append((when, value, words.likely(low, high)))
+            lines.append((when, value, low, high))
         if not lines:
             return Reply([], answered["warnings"])
-        (when, value, note), *later = lines
-        further = [words.Line(when, f"{value}, {note}") for when, value, note in later]
-        first = words.Said(f"{reader.target}, {when}", value, f"{note} (8 times in 10)", further)
+        (when, value, *ends), *later = lines
+        further = [words.Line(step, "{} ({} to {})".format(*amounts)) for step, *amounts in later]
+        note = words.likely(*ends)
+        first = words.Said(f"{reader.target}, {when}", value, note, further, words.HOW_LIKELY)
         return Reply([first], answered["warnings"])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fivefold.serving.answers import LIMITS
+from fivefold.serving.limits import LIMITS
 from fivefold.tables.inputs import Input
 
 _TYPES = {bool: "boolean", int: "integer", float: "number"}

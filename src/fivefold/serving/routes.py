@@ -1,10 +1,8 @@
 """What the server answers at each path."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,13 +12,12 @@ from fastapi.responses import HTMLResponse
 from fivefold._version import __version__
 from fivefold.errors import InputError
 from fivefold.serving import openapi
-from fivefold.serving.answers import Refusal
+from fivefold.serving.limits import Refusal
 from fivefold.serving.log import AnswerLog
 from fivefold.serving.model_file import ModelFile
-from fivefold.serving.uploads import Uploads
+from fivefold.serving.uploads import Uploads, cause_of, early_refusal
 
 _JSON, _HTML, _MODEL = "application/json", "text/html", "fivefold-model"
-_LINGER_SECONDS = 2  # enough for a client nearby to finish sending what was refused
 
 
 def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
@@ -48,7 +45,9 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
                 try:
                     return await in_turn(answered, body, media)
                 except InputError as error:
-                    return Response(_cause(error), getattr(error, "status", 422), media_type=_JSON)
+                    return Response(
+                        cause_of(error), getattr(error, "status", 422), media_type=_JSON
+                    )
         except Refusal as refusal:
             return early_refusal(refusal, refusal.status)
 
@@ -68,27 +67,3 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
         return fixed | {"info": info, "components": {"schemas": served.schemas}}
 
     return app
-
-
-def _cause(error: InputError) -> str:
-    return json.dumps({"detail": str(error)})
-
-
-def early_refusal(error: InputError, status: int) -> Response:
-    """For a request whose body may be unread."""
-    return _EarlyRefusal(_cause(error), status, {"connection": "close"}, _JSON)
-
-
-class _EarlyRefusal(Response):
-    """Sent at once. The rest of the body is then read and dropped for a moment, since a client
-    that is cut off while it sends sees a broken pipe in place of the cause."""
-
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        start = {"status": self.status_code, "headers": self.raw_headers}
-        await send({"type": "http.response.start"} | start)
-        await send({"type": "http.response.body", "body": self.body, "more_body": True})
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LINGER_SECONDS):
-                while (await receive()).get("more_body"):
-                    pass
-        await send({"type": "http.response.body"})

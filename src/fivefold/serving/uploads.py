@@ -1,19 +1,22 @@
 """Taking in requests, so that slow clients hold little memory, and not for long."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from fastapi import Request
+from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
-from fivefold.serving.answers import Refusal, check_size
+from fivefold.errors import InputError
+from fivefold.serving.limits import Refusal, check_size
 
 _SILENT_SECONDS, _UPLOAD_SECONDS, _WAIT_SECONDS = 10, 60, 30
 _MOST_REQUESTS, _MOST_LARGE = 256, 4
 _LARGE_BYTES = 2**18
+_LINGER_SECONDS = 2  # enough for a client nearby to finish sending what was refused
 
 
 class Uploads:
@@ -86,3 +89,27 @@ class Connection(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
                 self._watch(self.cycle if self.cycle.response_complete else None)
 
         self._timer = self.loop.call_later(_SILENT_SECONDS, look)
+
+
+def cause_of(error: InputError) -> str:
+    return json.dumps({"detail": str(error)})
+
+
+def early_refusal(error: InputError, status: int) -> Response:
+    """For a request whose body may be unread."""
+    return _EarlyRefusal(cause_of(error), status, {"connection": "close"}, "application/json")
+
+
+class _EarlyRefusal(Response):
+    """Sent at once. The rest of the body is then read and dropped for a moment, since a client
+    that is cut off while it sends sees a broken pipe in place of the cause."""
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start"} | start)
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})

@@ -12,6 +12,7 @@ from fivefold.runtime.heads import NumberHead
 from fivefold.tables.rows import Rows
 
 LEVEL = 0.8  # of the range that is called likely
+HOW_LIKELY = "Such a range holds the true value 8 times in 10."
 _LIKELIEST, _NEGLIGIBLE = 4, 0.005  # classes that are listed; and a chance too small to be
 
 
@@ -27,6 +28,7 @@ class Said:
     value: str
     note: str = ""
     lines: Sequence[Line] = ()
+    footnote: str = ""
 
 
 def said(fitted: FittedTarget, row: Rows) -> Said:
@@ -51,7 +53,7 @@ def said(fitted: FittedTarget, row: Rows) -> Said:
     lines = [
         Line(f"{percent(share)} of such rows are under", size(end)) for share, end in sorted(pairs)
     ]
-    return Said(title, size(value), likely(size(low), size(high)) + " (8 times in 10)", lines)
+    return Said(title, size(value), likely(size(low), size(high)), lines, HOW_LIKELY)
 
 
 def likely(low: str, high: str) -> str:

@@ -1,0 +1,134 @@
+"""The app's guesses, commands and folder, with no server or browser."""
+
+import shlex
+
+import numpy as np
+import polars as pl
+import pytest
+from shops import shop
+
+import fivefold as ff
+from fivefold.app.views import Views
+from fivefold.app.workspace import Missing, Workspace
+
+DAYS = np.datetime64("2024-01-01") + np.arange(40)
+SALES = pl.DataFrame(
+    {
+        "store": np.repeat(["north", "south"], 80),
+        "item": np.tile(np.repeat([1, 2], 40), 2),
+        "date": np.tile(DAYS, 4),
+        "sales": np.arange(160) * 1.5,
+        "temperature": np.arange(160) % 9 + 0.5,
+    }
+)
+
+
+@pytest.fixture
+def views(tmp_path):
+    return Views(Workspace(tmp_path / "app"))
+
+
+def dropped(views, **tables):
+    upload = views.workspace.new_upload()
+    for name, table in tables.items():
+        with upload.adding(f"{name}.csv") as file:
+            file.write(table if isinstance(table, bytes) else table.write_csv().encode())
+    return upload.number
+
+
+def command(views, number, **changes):
+    line = views.command(number, views._form(number).guesses() | changes)
+    return line.partition(" --out")[0]
+
+
+def test_each_kind_of_table_gets_its_likely_question(views):
+    views.example()
+    assert command(views, 1) == "fivefold fit uploads/1/penguins.csv --target species --budget 30"
+    assert command(views, dropped(views, sales=SALES)) == (
+        "fivefold forecast uploads/2/sales.csv --target sales --time date --series store "
+        "--series item --horizon 12 --budget 30"
+    )
+    people, tables = shop(25, 100)
+    assert command(views, dropped(views, orders=tables["orders"], people=people)) == (
+        "fivefold fit uploads/3/people.csv --target orders --within 30d --budget 30 "
+        "--related uploads/3/orders.csv"
+    )
+    assert "--time date --series store" in ff.explore(SALES).summary["advice"][-1]
+
+
+def test_how_the_table_is_read_reaches_the_command(views):
+    name = "--out $(x) =\"y'"
+    number = dropped(views, t=SALES.rename({"item": name}))
+    assert views.set_reading(
+        number, {"kind-0-1": "category", "missing": "-9, ?", "next": "1"}
+    ).endswith("/ask")
+    line = views.command(
+        number, {"question": "column", "target": "0.1", "order": "none", "budget": "5"}
+    )
+    words = shlex.split(line)
+    assert words[3:12] == [
+        "--target",
+        name,
+        "--no-time",
+        "--missing",
+        "-9",
+        "--missing",
+        "?",
+        "--kind",
+        f"{name}=category",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"horizon": "soon"}, "whole number"),
+        ({"amount": "7.0"}, "Choose a file and a column"),
+        ({"question": "events", "main": "0", "log": "0"}, "takes two files"),
+        ({"question": None}, "one of the three"),
+    ],
+)
+def test_a_question_that_cannot_be_asked_keeps_its_choices(views, changes, cause):
+    number = dropped(views, sales=SALES)
+    page = views.start(number, views._form(number).guesses() | {"holidays": "NZ"} | changes)
+    assert cause in page and 'value="NZ"' in page and not (views.workspace.root / "runs").exists()
+
+
+def test_a_file_that_cannot_be_read_stays_at_its_step_until_it_can(views):
+    number = dropped(
+        views, t=b"day,y\n" + b"".join(b"0%d/0%d/2024,1\n" % (d, d % 4 + 1) for d in range(1, 9))
+    )
+    assert views.set_reading(number, {"kind-0-0": "number", "next": "1"}) == "/tables/1"
+    assert "No cell of &#39;day&#39; is a number" in views.tables(1) and views.ask(1) == "/tables/1"
+    assert views.set_reading(number, {"date_format": "%d/%m/%Y", "next": "1"}) == "/tables/1/ask"
+    page = views.tables(dropped(views, empty=b""))
+    assert "empty.csv" in page and 'role="alert">empty.csv' in page
+
+
+def test_a_files_name_cannot_leave_its_folder_or_replace_another(views):
+    upload = views.workspace.new_upload()
+    for name in ("../../out.csv", "/etc/out.csv", "..\\out.csv"):
+        with upload.adding(name) as file:
+            file.write(b"a\n1\n")
+    assert sorted(path.name for path in upload.path.iterdir()) == sorted(upload.names)
+    assert len(upload.names) == 3
+    for name in ("..", "", "x" * 300, "/etc/out.csv"):
+        with pytest.raises(ff.InputError), upload.adding(name):
+            pass
+    with pytest.raises(ConnectionError), upload.adding("half.csv"):
+        raise ConnectionError
+    assert len(list(upload.path.iterdir())) == len(upload.names) == 3
+
+
+def test_what_else_is_in_the_folder_is_neither_shown_nor_deleted(views):
+    root = views.workspace.root
+    for theirs in (root / "runs/1", root / "uploads/1"):
+        theirs.mkdir(parents=True)
+        theirs.with_suffix(".json").write_text("[1]")
+    (root / "uploads/2.json").write_text("mine")
+    for delete in (views.delete_run, views.delete_tables):
+        with pytest.raises(Missing):
+            delete(1)
+    assert views.example() == "/tables/3" and "Your runs" not in views.home()
+    views.delete_tables(3)
+    assert sorted(path.name for path in (root / "uploads").iterdir()) == ["1", "1.json", "2.json"]
