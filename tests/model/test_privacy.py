@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import fivefold as ff
 from fivefold.model.signature import inputs_of
-from fivefold.serving.form import form_page
+from fivefold.serving.model_file import Served
 from fivefold.tables import levels
 from fivefold.tables.private import common_words, names_people, private_levels
 
@@ -72,7 +72,7 @@ def test_no_file_holds_a_name_or_a_rare_word(model, table, folder):
     ff.save(model, folder / "saved")
     model.report(folder / "report")
     ff.explore(table, "y").report(folder / "explored")
-    (folder / "form").write_text(form_page("Predict", inputs_of(ff.load(folder / "model"))))
+    (folder / "form").write_text(Served.of("", ff.load(folder / "model"), None, None).form.page())
     for name in ("model", "saved", "journal", "report", "explored", "form"):
         assert not marks_in(folder / name), name
     for name in ("model", "report", "explored", "form"):
