@@ -1,13 +1,16 @@
 """The app's guesses, commands and folder, with no server or browser."""
 
 import shlex
+import time
 
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
 from shops import shop
 
 import fivefold as ff
+from fivefold.app.runs import Run
 from fivefold.app.views import Views
 from fivefold.app.workspace import Missing, Workspace
 
@@ -36,6 +39,10 @@ def dropped(views, **tables):
     return upload.number
 
 
+def kind(views, column):
+    return views.previews(views.workspace.upload(1))[0].kind_field(column)
+
+
 def command(views, number, **changes):
     line = views.command(number, views._form(number).guesses() | changes)
     return line.partition(" --out")[0]
@@ -60,7 +67,7 @@ def test_how_the_table_is_read_reaches_the_command(views):
     name = "--out $(x) =\"y'"
     number = dropped(views, t=SALES.rename({"item": name}))
     assert views.set_reading(
-        number, {"kind-0-1": "category", "missing": "-9, ?", "next": "1"}
+        number, {kind(views, name): "category", "missing": "-9, ?", "next": "1"}
     ).endswith("/ask")
     line = views.command(
         number, {"question": "column", "target": "0.1", "order": "none", "budget": "5"}
@@ -85,6 +92,7 @@ def test_how_the_table_is_read_reaches_the_command(views):
         ({"horizon": "soon"}, "whole number"),
         ({"amount": "7.0"}, "Choose a file and a column"),
         ({"question": "events", "main": "0", "log": "0"}, "takes two files"),
+        ({"question": "column", "target": "0.2"}, "date holds dates"),
         ({"question": None}, "one of the three"),
     ],
 )
@@ -98,7 +106,7 @@ def test_a_file_that_cannot_be_read_stays_at_its_step_until_it_can(views):
     number = dropped(
         views, t=b"day,y\n" + b"".join(b"0%d/0%d/2024,1\n" % (d, d % 4 + 1) for d in range(1, 9))
     )
-    assert views.set_reading(number, {"kind-0-0": "number", "next": "1"}) == "/tables/1"
+    assert views.set_reading(number, {kind(views, "day"): "number", "next": "1"}) == "/tables/1"
     assert "No cell of &#39;day&#39; is a number" in views.tables(1) and views.ask(1) == "/tables/1"
     assert views.set_reading(number, {"date_format": "%d/%m/%Y", "next": "1"}) == "/tables/1/ask"
     page = views.tables(dropped(views, empty=b""))
@@ -131,4 +139,66 @@ def test_what_else_is_in_the_folder_is_neither_shown_nor_deleted(views):
             delete(1)
     assert views.example() == "/tables/3" and "Your runs" not in views.home()
     views.delete_tables(3)
-    assert sorted(path.name for path in (root / "uploads").iterdir()) == ["1", "1.json", "2.json"]
+    assert sorted(path.name for path in (root / "uploads").glob("[!.]*")) == [
+        "1",
+        "1.json",
+        "2.json",
+    ]
+
+
+def test_the_number_of_a_deleted_upload_is_not_given_again(views):
+    views.delete_tables(dropped(views, sales=SALES))
+    assert dropped(views, sales=SALES) == 2
+
+
+def test_a_kind_stays_with_its_column_whatever_sheet_is_read(views):
+    book, upload = openpyxl.Workbook(), views.workspace.new_upload()
+    for sheet, names in ((book.active, ["zip", "y"]), (book.create_sheet("Later"), ["y", "zip"])):
+        for row in (names, *([k % 7, k % 5] for k in range(30))):
+            sheet.append(row)
+    with upload.adding("book.xlsx") as file:
+        book.save(file)
+    assert '<option value="Later">' in views.tables(1)
+    upload.note(asked={"target": "0.1"})
+    views.set_reading(1, {kind(views, "zip"): "category", "sheet": "Later"})
+    assert "--sheet Later --kind zip=category" in views.tables(1) and not upload.record["asked"]
+    views.set_reading(1, {kind(views, "zip"): "category", "sheet": "None such"})
+    views.set_reading(1, {})  # from a page with an error, and so with no kinds
+    assert "--kind zip=category" in views.tables(1)
+
+
+def test_what_stands_in_the_way_of_a_drop_is_named_and_can_be_left_out(views):
+    number = dropped(views, empty=b"", bare=SALES.write_csv(include_header=False).encode())
+    assert "If the first row is data" in views.tables(number)
+    assert views.set_reading(number, {"next": "1"}) == "/tables/1"
+    views.set_reading(number, {"without": "empty.csv", "no_header": "on"})
+    assert (
+        "If the first row is data" not in (page := views.tables(number)) and "empty.csv" not in page
+    )
+
+
+def test_dates_and_times_of_day_may_be_two_columns(views):
+    number = dropped(views, sales=SALES.with_columns(hour=pl.lit("09:00")))
+    assert "--time date --time hour" in command(views, number, time_of_day="0.5")
+
+
+def test_a_newer_log_under_another_name_is_still_the_log(views):
+    people, tables = shop(60, 240)
+    number = dropped(views, people=people, orders=tables["orders"])
+    views.start(number, views._form(number).guesses() | {"budget": "1"})
+    run = ended(Run.of(views.workspace, 1))
+    newer = dropped(views, **{"orders (1)": tables["orders"]})
+    job = ended(run.predict(views.workspace.upload(newer)))
+    assert "'orders=runs/1/predictions/1/rows/orders (1).csv'" in job.command
+    assert len(pl.read_csv(job.path / "predictions.csv")) == len(people)
+    wrong = ended(
+        run.predict(views.workspace.upload(dropped(views, other=b"a,b\n1,2\n"))), "failed"
+    )
+    assert "other.csv" in wrong.error and "runs/" not in wrong.error
+
+
+def ended(job, state="done"):
+    while job.state == "running":
+        time.sleep(0.1)
+    assert job.state == state, job.error
+    return job

@@ -238,7 +238,7 @@ def test_runs_are_stopped_kept_compared_and_deleted_and_a_crash_leaves_the_app_u
         assert not (user.folder / "runs/1").exists() and (user.folder / "runs/3/model.ff").exists()
         user.press("Delete _img")
         expect(user.page.get_by_text("Your tables")).to_have_count(0)
-    assert [path for path in user.folder.rglob("*") if path.is_file()] == []
+    assert [path for path in user.folder.rglob("[!.]*") if path.is_file()] == []
 
 
 def test_it_answers_only_its_own_page_and_refuses_a_large_file_unread(tmp_path):

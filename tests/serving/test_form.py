@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from lifetimes import customers
 from shop import stores
+from shops import shop
 
 import fivefold as ff
 from fivefold.report.amounts import amount
@@ -126,3 +127,21 @@ def test_several_targets_times_to_events_and_forecasts_have_their_own_words():
     forecaster, _, later = stores()
     row = {name: str(cell) for name, cell in later.iloc[0].items()}
     assert row["when"][:10] in (text := reply(form_of(forecaster), **row)[0]) and "likely" in text
+
+
+def test_a_key_with_no_related_rows_gets_a_remark():
+    people, tables = shop()
+    related = {"orders": tables["orders"]}
+    model = ff.fit(people, "orders", related=related, within="30d", **QUICK)
+    form = Served.of("", model, related, None).form
+    busiest = str(tables["orders"]["buyer"][-1])
+    assert "customer_id" not in reply(form, customer_id=busiest)[1]
+    assert "have nothing for this one" in reply(form, customer_id="9999")[1]["customer_id"]
+
+
+def test_a_series_must_be_named_and_a_new_one_gets_a_warning():
+    forecaster, _, later = stores()
+    form, row = form_of(forecaster), {name: str(cell) for name, cell in later.iloc[0].items()}
+    assert [one.input.name for one in form.fields if one.required] == ["store", "item"]
+    assert "has not met this series" not in reply(form, **row)[0]
+    assert "has not met this series" in reply(form, **row | {"item": "7"})[0]

@@ -16,6 +16,7 @@ from fivefold.app.workspace import Entry, json_in
 
 State = Literal["running", "done", "failed"]
 _SEARCHING = re.compile(r"Searching: (\d+) of (\S+) s, trials: (\d+)(?:, best (\S+) so far (\S+))?")
+_FOLDER = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")  # of a user's file
 _CLOSING_SECONDS = 10
 _processes: dict[Path, subprocess.Popen[bytes]] = {}  # that this app has started, by folder
 
@@ -83,13 +84,13 @@ class Job(Entry):
     @property
     def warnings(self) -> list[str]:
         found = (re.fullmatch(r"Warning: (?:\[\w+\] )?(.*)", line) for line in self._lines)
-        return [warning[1] for warning in found if warning]
+        return [_FOLDER.sub("", warning[1]) for warning in found if warning]
 
     @property
     def error(self) -> str:
         """Of one that failed."""
         if said := [line for line in self._lines if line.startswith("Error: ")]:
-            return said[-1].removeprefix("Error: ")
+            return _FOLDER.sub("", said[-1].removeprefix("Error: "))
         if self.record.get("stopped"):
             return "It was stopped before it had found any model."
         return (

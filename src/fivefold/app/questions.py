@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fivefold.app.reading import Preview, kinds_in, reading_options
+from fivefold.app.reading import Preview, reading_options
 from fivefold.app.workspace import Upload
 from fivefold.checks.questions import likely_log, likely_series, likely_target
 from fivefold.command_line import flags
@@ -33,9 +33,8 @@ class Question:
             outputs |= {"out": "forecast.csv", "save": "model.ff"}
         options = self.options | {"related": list(map(upload.file, self.related))}
         options |= {flag: (run / name).as_posix() for flag, name in outputs.items()}
-        return [self.command, upload.file(self.table), *flags(options), "--json"], [
-            *outputs.values()
-        ]
+        words = [self.command, upload.file(self.table), *flags(options), "--json"]
+        return words, list(outputs.values())
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,9 @@ class QuestionForm:
         if chosen.get("question") not in asked:
             raise InputError("Choose one of the three questions.")
         question, given = asked[chosen["question"]](chosen), self.upload.record["reading"]
-        kinds = kinds_in(given, question.table, self.files[question.table].columns)
+        kinds = self.files[question.table].kinds_in(given)
         for k in question.related:
-            own = kinds_in(given, k, self.files[k].columns)
+            own = self.files[k].kinds_in(given)
             kinds |= {f"{self._table_name(k)}.{name}": kind for name, kind in own.items()}
         budget = _whole(chosen, "budget", "The time to search")
         question.options.update(reading_options(given), kinds=kinds, budget=budget)
@@ -80,6 +79,8 @@ class QuestionForm:
 
     def _column(self, chosen: Mapping[str, Any]) -> Question:
         table, target = self._place(chosen.get("target"))
+        if self.files[table].kinds.get(target) == "date":
+            raise InputError(f"{target} holds dates. Choose an amount or a label to predict.")
         options = {"target": target} | {k: chosen[k] for k in ("task", "positive") if chosen.get(k)}
         for role in ("event", "group", "order"):
             option = "time" if role == "order" else role
@@ -89,13 +90,12 @@ class QuestionForm:
         return Question(f"Predict {target}", "fit", table, others, options)
 
     def _forecast(self, chosen: Mapping[str, Any]) -> Question:
-        (table, target), horizon = (
-            self._place(chosen.get("amount")),
-            _whole(chosen, "horizon", "The steps ahead"),
-        )
+        table, target = self._place(chosen.get("amount"))
+        horizon = _whole(chosen, "horizon", "The steps ahead")
+        times = [chosen.get("time"), *filter(None, [chosen.get("time_of_day")])]
+        time = [self._of(table, place) for place in times]
         series = [self._of(table, place) for place in chosen.get("series", ())]
-        options = {"target": target, "time": self._of(table, chosen.get("time")), "series": series}
-        options["horizon"] = str(horizon)
+        options = {"target": target, "time": time, "series": series, "horizon": str(horizon)}
         options |= {name: chosen[name] for name in ("absent", "holidays") if chosen.get(name)}
         return Question(f"Forecast {target}, {horizon} steps ahead", "forecast", table, [], options)
 

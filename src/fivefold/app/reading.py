@@ -1,6 +1,8 @@
 """How the commands will read an upload's files, from their first rows."""
 
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +11,9 @@ import polars as pl
 from fivefold import tables
 from fivefold.app.workspace import Upload
 from fivefold.errors import InputError
-from fivefold.tables import Reading, Schema
+from fivefold.tables import Reading, Schema, workbooks
 from fivefold.tables.frames import simplified, spelt
+from fivefold.tables.header import is_figure
 from fivefold.tables.raw import joined
 from fivefold.tables.sources import Source
 
@@ -39,6 +42,18 @@ class Preview:
     def first_rows(self, columns: int) -> list[tuple[str, ...]]:
         return list(zip(*list(self.first.values())[:columns], strict=True))
 
+    def kind_field(self, column: str) -> str:
+        """By names, as a column's place changes with the sheet or the separator."""
+        return f"kind-{zlib.crc32(ascii((self.name, column)).encode()):x}"
+
+    def kinds_in(self, chosen: Mapping[str, str]) -> dict[str, str]:
+        """Those that the user gave."""
+        return {name: kind for name in self.first if (kind := chosen.get(self.kind_field(name)))}
+
+    @property
+    def may_lack_header(self) -> bool:
+        return any(map(is_figure, self.first))
+
     def may_name_series(self, name: str) -> bool:
         dtype = self.frame[name].dtype
         return self.kinds[name] != "text" and (dtype == pl.String or dtype.is_integer())
@@ -52,10 +67,13 @@ def reading_options(chosen: Mapping[str, str]) -> dict[str, Any]:
     return options | ({"header": False} if chosen.get("no_header") else {})
 
 
-def kinds_in(chosen: Mapping[str, str], position: int, columns: list[str]) -> dict[str, str]:
-    """Those that the user gave the columns of one file."""
-    given = {name: chosen.get(f"kind-{position}-{j}") for j, name in enumerate(columns)}
-    return {name: kind for name, kind in given.items() if kind}
+def sheets_of(upload: Upload) -> list[str]:
+    """Of those of its files that are workbooks."""
+    sheets = []
+    for name in upload.names:
+        with suppress(InputError):
+            sheets += workbooks.sheet_names(str(upload.path / name))
+    return list(dict.fromkeys(sheets))
 
 
 def preview(upload: Upload, position: int) -> Preview:
@@ -67,7 +85,9 @@ def preview(upload: Upload, position: int) -> Preview:
             rows += len(batch.frame)
         cells = joined(batch, frames)
         first = {column.name: _shown(column) for column in cells.frame[:_SHOWN_ROWS]}
-        reading = Reading(**reading_options(chosen), kinds=kinds_in(chosen, position, list(first)))
+        reading = Reading(
+            **reading_options(chosen), kinds=Preview(name, rows, first).kinds_in(chosen)
+        )
         table = tables.read(path, reading, loaded=cells)
         if not rows:
             raise InputError(f"{name} has no rows.")
@@ -76,10 +96,11 @@ def preview(upload: Upload, position: int) -> Preview:
     try:
         schema, notices = Schema.learn(table := table.data(), ())
         kinds, readings = dict[str, str](schema.kinds), schema.readings(table.layout)
-    except InputError:  # a table of keys alone is of no use by itself, but is beside others
+        said = [one.message for one in notices]
+    except InputError as error:  # a table of keys alone is of no use by itself, but is with others
         kinds = readings = dict.fromkeys(first, "ignored")
-        notices = []
-    said = [one.message for one in (*table.notices, *notices)]
+        said = [str(error)] * (len(upload.names) == 1)
+    said = [*(one.message for one in table.notices), *said]
     return Preview(name, rows, first, table.frame, kinds, readings, said)
 
 

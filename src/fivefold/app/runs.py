@@ -69,45 +69,65 @@ class Run(Job):
         return Job.at(self.root, self.place / "predictions" / str(number))
 
     def predict(self, upload: Upload | None) -> Job:
-        """For the uploaded rows. A file that is named as a related table was takes its place, and
-        with no other the rows are the fit's own."""
-
-        names = upload.names if upload else []
-        related = {Path(path).name: path for path in self.record["related"]}
-        if len(rows := [name for name in names if name not in related]) > 1:
-            raise InputError("Drop in one file of new rows at a time.")
-        job = Job.new(self.root, self.place / "predictions", rows=(rows or [""])[0])
+        """For the uploaded rows. A newer copy of a related table takes its place, and with no
+        other file the rows are the fit's own."""
+        names, main = upload.names if upload else [], self.record["table"]
+        newer = {self._copied(upload.path / name): name for name in names} if upload else {}
+        if len(newer) < len(names):
+            raise InputError("Two of these files hold the same table. Drop in one at a time.")
+        job = Job.new(self.root, self.place / "predictions", rows=newer.get(main, ""))
         if upload:
             upload.path.rename(job.path / "rows")
             upload.path.with_suffix(".json").unlink()
-        paths = {name: (job.place / "rows" / name).as_posix() for name in names}
-        table = paths[rows[0]] if rows else self.record["table"]
+        paths = {old: (job.place / "rows" / name).as_posix() for old, name in newer.items()}
+        table = paths.get(main, main)
         options: dict[str, Any] = {"out": (job.place / _PREDICTIONS).as_posix()}
         if self.forecasts:
             words = ["forecast", table, "--load", self._model]
         else:
             words = ["predict", self._model, table]
-            options["related"] = [paths.get(name, path) for name, path in related.items()]
+            options["related"] = [
+                self._named(old, paths.get(old, old)) for old in self.record["related"]
+            ]
             options["keep"] = self._kept(self.root / table)
-            options |= {"top": self.record["rows"]} if self.of_events and not rows else {}
+            options |= {"top": self.record["rows"]} if self.of_events and table == main else {}
             options |= {"interval": 0.8} if self.summary["task"] == "regression" else {}
         job.start([*words, *flags(options)], [_PREDICTIONS])
         return job
 
+    def _copied(self, file: Path) -> str:
+        """Which of the fit's files this is a newer copy of: by its name, or else its columns."""
+        olds = [self.record["table"], *self.record["related"]]
+        if len(named := [old for old in olds if Path(old).name == file.name] or olds) == 1:
+            return named[0]
+        model = storage.load(self.path / "model.ff")
+        new, each = _columns(model, file), {old: _columns(model, self.root / old) for old in olds}
+        return max(olds, key=lambda old: len(new & each[old]) / max(len(new | each[old]), 1))
+
+    def _named(self, old: str, new: str) -> str:
+        """A related file, under the table's name at the fit."""
+        from fivefold.related.stores import stores_of
+
+        name, *others = stores_of(self.root / old)
+        return new if others or Path(old).name == Path(new).name else f"{name}={new}"
+
     def _kept(self, table: Path) -> list[str]:
         """So that a reader can tell the rows apart: their names, or else what matters most."""
-        model = storage.load(self.path / "model.ff")
-        try:
-            layout = model._pipeline.layout
-            present = layout.named(next(layout.source(table, ()).batches())).frame.columns
-        except InputError:  # the command will say why
-            return []
+        present = _columns(model := storage.load(self.path / "model.ff"), table)
         summary, derivation = model.summary, model._fitted[0].derivation
         named = [n for w in summary["warnings"] if w["code"] == "identifier" for n in w["columns"]]
         for names in ([*(derivation.keys if derivation else ()), *named], summary["importance"]):
             if kept := [name for name in dict.fromkeys(names) if name in present]:
                 return kept[:_MOST_KEPT]
         return []
+
+
+def _columns(model: Any, table: Path) -> set[str]:
+    layout = model._pipeline.layout
+    try:
+        return set(layout.named(next(layout.source(table, ()).batches())).frame.columns)
+    except InputError:  # the command will say why
+        return set()
 
 
 def _headline(model: Any) -> str:

@@ -68,21 +68,30 @@ class Views:
         return self._previews[1]
 
     def tables(self, number: int) -> str:
-        from fivefold.app.reading import kinds_in, reading_options
+        from fivefold.app.reading import reading_options, sheets_of
 
         upload = self.workspace.upload(number)
         files, chosen, commands = self.previews(upload), upload.record["reading"], []
         for k, file in enumerate(files):
-            options = reading_options(chosen) | {"kinds": kinds_in(chosen, k, file.columns)}
+            options = reading_options(chosen) | {"kinds": file.kinds_in(chosen)}
             commands.append(shlex.join(["fivefold", "explore", upload.file(k), *flags(options)]))
-        command = "\n".join(commands)
-        return self.page("tables.html", upload=upload, files=files, chosen=chosen, command=command)
+        context = {"command": "\n".join(commands), "sheets": sheets_of(upload)}
+        return self.page("tables.html", upload=upload, files=files, chosen=chosen, **context)
 
     def set_reading(self, number: int, fields: Mapping[str, Any]) -> Goto:
-        upload, going_on = self.workspace.upload(number), "next" in fields
-        upload.note(reading={name: v for name, v in fields.items() if v and name != "next"})
-        readable = not any(file.error for file in self.previews(upload))
-        return Goto(f"/tables/{number}" + "/ask" * (going_on and readable))
+        before = self.previews(upload := self.workspace.upload(number))
+        shown = {file.kind_field(name) for file in before for name in file.columns}
+        kinds = {k: v for k, v in upload.record["reading"].items() if k.startswith("kind-")}
+        kept = {name: kind for name, kind in kinds.items() if name not in shown}
+        given = {name: v for name, v in fields.items() if v and name not in ("next", "without")}
+        upload.note(reading=kept | given)
+        if "without" in fields and len(before) > 1:
+            upload.leave_out(fields["without"])
+        files = self.previews(upload)
+        if [file.columns for file in files] != [file.columns for file in before]:
+            upload.note(asked=None)  # which names columns by their places
+        going_on = "next" in fields and not any(file.error for file in files)
+        return Goto(f"/tables/{number}" + "/ask" * going_on)
 
     def delete_tables(self, number: int) -> Goto:
         upload = self.workspace.upload(number)
@@ -116,9 +125,7 @@ class Views:
         try:
             if (form := self._form(number)) is None:
                 return ""
-            run = Path(
-                "runs", str(max((r.number for r in Run.all_in(self.workspace)), default=0) + 1)
-            )
+            run = Run.next_place(self.workspace.root, Path("runs"))
             return shlex.join(["fivefold", *form.question(fields).words(form.upload, run)[0]])
         except InputError as error:
             return f"# {error}"

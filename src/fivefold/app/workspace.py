@@ -4,6 +4,7 @@
     uploads/1.json   their names, and how to read them
     runs/1/          a job that fits, with its model and report
     runs/1/predictions/1/   a job that predicts with that model
+    runs/.numbers.json      the last number given, so that an old tab never shows another run
 
 A numbered folder without its record is not ours, and is never shown or deleted.
 """
@@ -23,6 +24,7 @@ from fivefold.storage import write_atomically
 
 LIMITS = {"bytes": 2**30, "files": 20}  # of a file; and of those that are dropped in together
 _LONGEST_NAME = 200  # bytes
+_NUMBERS = ".numbers.json"
 
 
 class Missing(InputError):
@@ -39,13 +41,17 @@ class Entry:
     @classmethod
     def new(cls, root: Path, parent: Path, **record: Any) -> Self:
         (root / parent).mkdir(parents=True, exist_ok=True)
-        first = max((one.number for one in cls.every(root, parent)), default=0) + 1
-        places = (parent / str(number) for number in count(first))
-        free = (p for p in places if not ((root / p).exists() or (root / f"{p}.json").exists()))
-        entry = cls(root, next(free))
+        entry = cls(root, cls.next_place(root, parent))
+        write_atomically(root / parent / _NUMBERS, json.dumps({"last": entry.number}).encode())
         entry.path.mkdir()
         entry.note(**record)
         return entry
+
+    @staticmethod
+    def next_place(root: Path, parent: Path) -> Path:
+        last = json_in(root / parent / _NUMBERS).get("last", 0)
+        places = (parent / str(number) for number in count(last + 1))
+        return next(p for p in places if not ((root / p).exists() or (root / f"{p}.json").exists()))
 
     @classmethod
     def every(cls, root: Path, parent: Path) -> list[Self]:
@@ -120,6 +126,10 @@ class Upload(Entry):
             path.unlink(missing_ok=True)
             raise
         self.note(files=[*self.names, name])
+
+    def leave_out(self, name: str) -> None:
+        """The file stays in the folder, as an earlier run may need it."""
+        self.note(files=[own for own in self.names if own != name])
 
 
 class Workspace:

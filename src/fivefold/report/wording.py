@@ -29,6 +29,8 @@ METRICS = {
     "coverage": ("coverage", "Share of rows within the outer quantiles, or below the only one"),
     "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
     "concordance": ("concordance", "Chance of telling which of two events comes first"),
+    "rmsse": ("RMSSE", "Typical error, against that of repeating the last season; lower is better"),
+    "mase": ("MASE", "Mean error, against that of repeating the last season; lower is better"),
     "cost": ("cost", "Mean cost of the mistakes, for a row"),
 }
 VERDICTS = {"underfit": "Underfit", "good_fit": "Good fit", "overfit": "Overfit"}

@@ -81,6 +81,15 @@ class ModelAnswerer(Answerer):
         rows, odd = rows_of(table, pipeline.schema, pipeline.exposure)
         return rows, table.notices + odd
 
+    def unmatched(self, row: dict[str, Any]) -> list[str]:
+        """The row's keys that lead to nothing in the related tables."""
+        if (derivation := self._related.derivation) is None:
+            return []
+        cells = self._related.flat(self._needed([row])[0]).frame.row(0, named=True)
+        groups = derivation.groups
+        found = {g.path.root for g in groups if any(cells[one.name] for one in g.features)}
+        return list({group.path.root for group in groups} - found)
+
     def _when(self, rows: Cells, times: Any = None, elapsed: Any = None) -> tuple[Any, Any]:
         """`elapsed` is the key that has it in each row."""
         times = None if times is None else times_for(times, self.model._pipeline)

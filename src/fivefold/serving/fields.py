@@ -26,6 +26,7 @@ class Field:
     hint: str = ""
     example: str = ""
     main: bool = True  # whether it is in view at first
+    required: bool = False
 
     @classmethod
     def of(cls, one: Input) -> "Field":

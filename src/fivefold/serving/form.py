@@ -16,6 +16,8 @@ from fivefold.serving.forecasts import ForecastAnswerer
 from fivefold.serving.pages import render
 
 _AT_THE_FIELDS = "unreadable", "unseen", "lost_level"
+_UNMATCHED = "The related tables have nothing for this one that the model can use. Check it."
+_NEW_SERIES = "The model has not met this series, so it goes by others like it. Check its name."
 _NAMED = 3  # empty fields
 _USUALLY = 0.5  # of the training rows: a field that was empty so often needs no remark
 
@@ -79,6 +81,7 @@ class ModelForm(Form):
             name: unreadable(fields[name], row.get(name)) for name in unread if name in fields
         }
         doubts = {name: text for name, text in remarks(model, read).items() if name in fields}
+        doubts |= dict.fromkeys(self.answerer.unmatched(row), _UNMATCHED)
         said = [one.message for one in notices if one.code not in _AT_THE_FIELDS]
         if doubts:
             said.append(f"The answer is less sure than usual: see {joined(list(doubts))}.")
@@ -96,13 +99,20 @@ class ForecastForm(Form):
     def __init__(self, answerer: ForecastAnswerer) -> None:
         self.answerer, source = answerer, answerer.forecaster._source
         self._reader, self.fields = source.reader, []
-        first = dict(zip(source.reader.series, answerer.forecaster._history.names[0], strict=True))
+        names = dict(
+            zip(
+                source.reader.series,
+                zip(*answerer.forecaster._history.names, strict=True),
+                strict=True,
+            )
+        )
         for one in map(Field.of, answerer.inputs):
             name = one.input.name
             if name in source.reader.time and not source.known:
                 one = replace(one, hint="Leave it empty for every step ahead")
-            example = first[name] if first.get(name) in one.input.levels else ""
-            self.fields.append(replace(one, example=example))
+            if (cells := names.get(name)) and None not in cells:
+                one = replace(one, required=True, example=next(iter(one.input.levels), ""))
+            self.fields.append(one)
 
     def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
         reader, lines = self._reader, []
@@ -119,4 +129,8 @@ class ForecastForm(Form):
         further = [words.Line(step, "{} ({} to {})".format(*amounts)) for step, *amounts in later]
         note = words.likely(*ends)
         first = words.Said(f"{reader.target}, {when}", value, note, further, words.HOW_LIKELY)
-        return Reply([first], answered["warnings"])
+        forecaster = self.answerer.forecaster
+        is_new = len(forecaster._question([row], None, fewest=1)[0].history) > len(
+            forecaster._history
+        )
+        return Reply([first], answered["warnings"] + [_NEW_SERIES] * is_new)
