@@ -48,7 +48,7 @@ def model_fields(model: Model, inputs: list[Input]) -> list[Field]:
     evidence, importance = first.evidence.value, model._importance
     rows = evidence.background
     rows = rows if evidence.made_up else made_up(rows, rows)
-    example = rows.values[np.isnan(rows.values).sum(axis=1).argmin()]
+    example = _most_ordinary(rows.values)
     places = {column.name: j for j, column in enumerate(pipeline.schema.columns)}
     sketch = {one.position: one for one in first.sketch.value or () if one.measure == "value"}
 
@@ -73,6 +73,12 @@ def model_fields(model: Model, inputs: list[Input]) -> list[Field]:
     ranked = sorted(inputs, key=lambda one: own.get(one.name, -1))
     shown = _SHOWN if len(ranked) > _ALL_SHOWN else _ALL_SHOWN
     return [replace(field(one), main=rank < shown) for rank, one in enumerate(ranked)]
+
+
+def _most_ordinary(values: Array) -> Array:
+    """Of the fullest rows, the one whose cells are nearest the middle of their columns."""
+    ranks = (values[:, None] > values).mean(axis=1) - (values[:, None] < values).mean(axis=1)
+    return values[np.lexsort([(ranks**2).sum(axis=1), np.isnan(values).sum(axis=1)])[0]]
 
 
 def _is_serial(name: str, kind: str) -> bool:
