@@ -245,7 +245,9 @@ def test_the_top_rows_come_with_the_largest_shares_as_reasons(run, task):
     shares = model.explain(frame[top["row"]]).drop("base")
     for row, reason, own in zip(top["row"], top["reason_1"], shares.rows(named=True), strict=True):
         name = max(own, key=own.get)
-        assert reason.startswith(f"{name} = {frame[row, name]} (+")
+        said, _, value = reason.partition(" (+")[0].partition(" = ")
+        assert said == name and len(value) < 8
+        assert float(value) == pytest.approx(frame[row, name], rel=1e-3)
 
 
 def test_a_low_prediction_has_the_reasons_that_lowered_it(run, model):

@@ -61,6 +61,7 @@ ORACLES = {
     for name in ("precision", "f1", "jaccard")
     for how in ("macro", "weighted")
 }
+IN_SCIKIT_LEARN = [name for name in BUILTIN if name != "concordance"]  # see tests/survival
 
 
 def example(metric, classes, rng, rows=30, candidates=3):
@@ -76,7 +77,7 @@ def example(metric, classes, rng, rows=30, candidates=3):
     return y, probabilities[..., 1] if classes == 2 else probabilities, classes
 
 
-@pytest.mark.parametrize("name", BUILTIN)
+@pytest.mark.parametrize("name", IN_SCIKIT_LEARN)
 @settings(max_examples=8)
 @given(seed=st.integers(0, 999), classes=st.integers(2, 4), weighted=st.booleans())
 def test_many_candidates_match_scikit_learn(name, seed, classes, weighted):
@@ -87,7 +88,7 @@ def test_many_candidates_match_scikit_learn(name, seed, classes, weighted):
     assert_allclose(BUILTIN[name](y, predictions, weights), expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("name", BUILTIN)
+@pytest.mark.parametrize("name", IN_SCIKIT_LEARN)
 @pytest.mark.parametrize("classes", [2, 3])
 def test_many_weightings_match_scikit_learn(name, classes):
     rng = np.random.default_rng(0)

@@ -65,7 +65,7 @@ def test_defaults_classify_iris(loss, optimizer, iris):
 @pytest.mark.parametrize("optimizer", BRIEF, ids=name)
 @pytest.mark.parametrize("loss", LOSSES, ids=name)
 def test_every_combination_trains_or_names_one_that_does(loss, optimizer, iris):
-    X, y = iris[0], iris[1] * 4 + 1 if name(loss) == "Gamma" else iris[1]
+    X, y = iris[0], iris[1] * 4 + 1 if name(loss) in ("Gamma", "Hazard") else iris[1]
     for penalty in (None, L1(0.01), L2(0.01), ElasticNet(0.01, 0.01)):
         learner = Learner(loss=loss, penalty=penalty, optimizer=optimizer)
         try:
