@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -142,6 +143,12 @@ def test_a_key_with_no_related_rows_gets_a_remark():
 def test_a_series_must_be_named_and_a_new_one_gets_a_warning():
     forecaster, _, later = stores()
     form, row = form_of(forecaster), {name: str(cell) for name, cell in later.iloc[0].items()}
-    assert [one.input.name for one in form.fields if one.required] == ["store", "item"]
+    assert [one.input.name for one in form.fields if one.required] == ["store", "item", "when"]
     assert "has not met this series" not in reply(form, **row)[0]
     assert "has not met this series" in reply(form, **row | {"item": "7"})[0]
+
+
+@pytest.mark.parametrize("file", ["version_1/linear", "version_1/blend", "version_3/people"])
+def test_a_stored_model_answers_for_its_example_with_no_doubt_of_an_empty_field(file):
+    model = ff.load(Path(__file__).parents[1] / "formats" / f"{file}.ff")
+    assert "likely" in (text := reply(form_of(model))[0]) and "less sure" not in text

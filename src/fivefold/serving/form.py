@@ -80,7 +80,8 @@ class ModelForm(Form):
         faults = {
             name: unreadable(fields[name], row.get(name)) for name in unread if name in fields
         }
-        doubts = {name: text for name, text in remarks(model, read).items() if name in fields}
+        given = {name for name in fields if row.get(name) is not None}
+        doubts = {name: text for name, text in remarks(model, read).items() if name in given}
         doubts |= dict.fromkeys(self.answerer.unmatched(row), _UNMATCHED)
         said = [one.message for one in notices if one.code not in _AT_THE_FIELDS]
         if doubts:
@@ -99,18 +100,15 @@ class ForecastForm(Form):
     def __init__(self, answerer: ForecastAnswerer) -> None:
         self.answerer, source = answerer, answerer.forecaster._source
         self._reader, self.fields = source.reader, []
-        names = dict(
-            zip(
-                source.reader.series,
-                zip(*answerer.forecaster._history.names, strict=True),
-                strict=True,
-            )
-        )
+        names = answerer.forecaster._history.names
+        named = [n for j, n in enumerate(source.reader.series) if all(own[j] for own in names)]
         for one in map(Field.of, answerer.inputs):
             name = one.input.name
-            if name in source.reader.time and not source.known:
+            if name in source.reader.time and source.known:
+                one = replace(one, required=True)
+            elif name in source.reader.time:
                 one = replace(one, hint="Leave it empty for every step ahead")
-            if (cells := names.get(name)) and None not in cells:
+            elif name in named:
                 one = replace(one, required=True, example=next(iter(one.input.levels), ""))
             self.fields.append(one)
 
