@@ -1,6 +1,7 @@
 """A run: a job that fits, and what is then done with its model."""
 
 import shlex
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class Run(Job):
     def headline(self) -> str:
         """How good its model is, in words."""
         if "headline" not in self.record:
-            self.note(headline=_headline(storage.load(self.path / "model.ff")))
+            self.note(headline=_headline(self.model))
         return self.record["headline"]
 
     @property
@@ -46,8 +47,12 @@ class Run(Job):
         return (self.summary.get("test") or {}).get("scores", {})
 
     @property
-    def _model(self) -> str:
+    def _model_file(self) -> str:
         return (self.place / "model.ff").as_posix()
+
+    @cached_property
+    def model(self) -> Any:
+        return storage.load(self.path / "model.ff")
 
     @property
     def _related(self) -> list[str]:
@@ -55,11 +60,11 @@ class Run(Job):
 
     @property
     def serving_command(self) -> str:
-        return shlex.join(["fivefold", "serve", self._model, *self._related])
+        return shlex.join(["fivefold", "serve", self._model_file, *self._related])
 
     def comparing_command(self, other: "Run") -> str:
         """That scores both on the same rows."""
-        words = "compare", self._model, other._model, self.record["table"], *self._related
+        words = "compare", self._model_file, other._model_file, self.record["table"], *self._related
         return shlex.join(["fivefold", *words])
 
     def batches(self) -> list[Job]:
@@ -83,9 +88,9 @@ class Run(Job):
         table = paths.get(main, main)
         options: dict[str, Any] = {"out": (job.place / _PREDICTIONS).as_posix()}
         if self.forecasts:
-            words = ["forecast", table, "--load", self._model]
+            words = ["forecast", table, "--load", self._model_file]
         else:
-            words = ["predict", self._model, table]
+            words = ["predict", self._model_file, table]
             options["related"] = [
                 self._named(old, paths.get(old, old)) for old in self.record["related"]
             ]
@@ -100,8 +105,7 @@ class Run(Job):
         olds = [self.record["table"], *self.record["related"]]
         if len(named := [old for old in olds if Path(old).name == file.name] or olds) == 1:
             return named[0]
-        model = storage.load(self.path / "model.ff")
-        new, each = _columns(model, file), {old: _columns(model, self.root / old) for old in olds}
+        new, each = self._columns(file), {old: self._columns(self.root / old) for old in olds}
         return max(olds, key=lambda old: len(new & each[old]) / max(len(new | each[old]), 1))
 
     def _named(self, old: str, new: str) -> str:
@@ -113,21 +117,20 @@ class Run(Job):
 
     def _kept(self, table: Path) -> list[str]:
         """So that a reader can tell the rows apart: their names, or else what matters most."""
-        present = _columns(model := storage.load(self.path / "model.ff"), table)
-        summary, derivation = model.summary, model._fitted[0].derivation
+        present = self._columns(table)
+        summary, derivation = self.model.summary, self.model._fitted[0].derivation
         named = [n for w in summary["warnings"] if w["code"] == "identifier" for n in w["columns"]]
         for names in ([*(derivation.keys if derivation else ()), *named], summary["importance"]):
             if kept := [name for name in dict.fromkeys(names) if name in present]:
                 return kept[:_MOST_KEPT]
         return []
 
-
-def _columns(model: Any, table: Path) -> set[str]:
-    layout = model._pipeline.layout
-    try:
-        return set(layout.named(next(layout.source(table, ()).batches())).frame.columns)
-    except InputError:  # the command will say why
-        return set()
+    def _columns(self, table: Path) -> set[str]:
+        layout = self.model._pipeline.layout
+        try:
+            return set(layout.named(next(layout.source(table, ()).batches())).frame.columns)
+        except InputError:  # the command will say why
+            return set()
 
 
 def _headline(model: Any) -> str:

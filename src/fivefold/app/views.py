@@ -12,7 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fivefold import storage
 from fivefold.app.jobs import Job
 from fivefold.app.runs import Run
 from fivefold.app.workspace import LIMITS, Missing, Upload, Workspace
@@ -184,7 +183,7 @@ class Views:
         if self._served is None or self._served[0] != number:
             run = Run.of(self.workspace, number)
             related = [run.root / path for path in run.record["related"]] or None
-            self._served = number, Served.of("", storage.load(run.path / "model.ff"), related, None)
+            self._served = number, Served.of("", run.model, related, None)
         return self._served[1]
 
     def predict(self, number: int, fields: Mapping[str, Any]) -> str:

@@ -70,7 +70,7 @@ class Request:
     elapsed: str | None = None  # a column
 
     def __post_init__(self) -> None:
-        self.model._pipeline.head.at(self.times, None if self.elapsed is None else np.empty(0))
+        self._head.at(None, None if self.elapsed is None else np.empty(0))  # may refuse
         for name, count in (("--reasons", self.reasons), ("--top", self.top)):
             if count is not None:
                 check_count(name, count, 1)
@@ -85,18 +85,22 @@ class Request:
         pipeline, run = self.model._pipeline, _mapper(scheduler)
         keep = [*self.keep, *filter(None, [self.elapsed])]
         results = run(self._answer, batches(source, pipeline.layout, pipeline.needed, keep))
-        head, odd, best = pipeline.head.at(self.times, None), None, None
+        odd = best = None
         for answer, found in results:
             odd = found if odd is None else odd + found
             if self.top is None:
                 yield answer
             else:
-                best = answer if best is None else best.joined(answer).top(self.top, head)
+                best = answer if best is None else best.joined(answer).top(self.top, self._head)
         if best is not None:
             yield self._frame(best)
         if odd and (notices := odd.notices(pipeline)):
             pipeline.check_main_columns(odd.lost, odd.rows, notices, self.model._importance)
             warnings.warn(" ".join(notice.message for notice in notices), stacklevel=2)
+
+    @property
+    def _head(self) -> Head:
+        return self.model._pipeline.head.at(self.times, None)
 
     def _answer(self, batch: Batch) -> tuple[Any, InputWarnings]:
         """The batch's output; or under `top` its best rows, of which few will need explaining."""
@@ -109,7 +113,7 @@ class Request:
         found = Predicted(positions, cells, batch.kept, rows, pipeline.predict(rows), elapsed)
         if self.top is None:
             return self._frame(found), odd
-        best = found.top(self.top, pipeline.head.at(self.times, None))
+        best = found.top(self.top, self._head)
         self.model._answers(best.rows, best.predictions, self.threshold, self.level)  # may refuse
         return best, odd
 

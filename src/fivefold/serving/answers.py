@@ -74,21 +74,15 @@ class ModelAnswerer(Answerer):
         asked = (other | cells for other, cells in zip(others, own, strict=True))  # if it is logged
         return asked, self._answers(own, self.model._importance, *self._when(rows, **options))
 
-    def read(self, row: dict[str, Any]) -> tuple[Rows, list[Notice]]:
-        """One row as the model sees it, with all that is odd about its cells."""
-        pipeline = self.model._pipeline
-        table = pipeline.table(self._related.flat(self._needed([row])[0]))
-        rows, odd = rows_of(table, pipeline.schema, pipeline.exposure)
-        return rows, table.notices + odd
-
-    def unmatched(self, row: dict[str, Any]) -> list[str]:
-        """The row's keys that lead to nothing in the related tables."""
-        if (derivation := self._related.derivation) is None:
-            return []
-        cells = self._related.flat(self._needed([row])[0]).frame.row(0, named=True)
-        groups = derivation.groups
-        found = {g.path.root for g in groups if any(cells[one.name] for one in g.features)}
-        return list({group.path.root for group in groups} - found)
+    def read(self, row: dict[str, Any]) -> tuple[Rows, list[Notice], list[str]]:
+        """One row as the model sees it; all that is odd about its cells; and those of its keys
+        that lead to nothing in the related tables."""
+        pipeline, derivation = self.model._pipeline, self._related.derivation
+        flat = self._related.flat(self._needed([row])[0])
+        rows, odd = rows_of(table := pipeline.table(flat), pipeline.schema, pipeline.exposure)
+        groups = derivation.groups if derivation else ()
+        found = {g.path.root for g in groups if any(flat.frame[0, f.name] for f in g.features)}
+        return rows, table.notices + odd, list({group.path.root for group in groups} - found)
 
     def _when(self, rows: Cells, times: Any = None, elapsed: Any = None) -> tuple[Any, Any]:
         """`elapsed` is the key that has it in each row."""

@@ -75,14 +75,14 @@ class ModelForm(Form):
 
     def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
         model, fields = self.answerer.model, {one.input.name: one for one in self.fields}
-        read, notices = self.answerer.read(row)
+        read, notices, unmatched = self.answerer.read(row)
         unread = (name for one in notices if one.code == "unreadable" for name in one.columns)
         faults = {
             name: unreadable(fields[name], row.get(name)) for name in unread if name in fields
         }
         given = {name for name in fields if row.get(name) is not None}
         doubts = {name: text for name, text in remarks(model, read).items() if name in given}
-        doubts |= dict.fromkeys(self.answerer.unmatched(row), _UNMATCHED)
+        doubts |= dict.fromkeys(unmatched, _UNMATCHED)
         said = [one.message for one in notices if one.code not in _AT_THE_FIELDS]
         if doubts:
             said.append(f"The answer is less sure than usual: see {joined(list(doubts))}.")
