@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+LIBRARIES = 6e8  # bytes that are taken before any table is read
 _UNKNOWN = 2**33  # bytes, where the system does not say
 
 

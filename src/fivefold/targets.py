@@ -39,12 +39,16 @@ class Targets:
         """Predictions for these rows, from predictions for one unit of exposure."""
         return rates if self.offset is None else rates * self.exposure
 
-    def rates(self, loss: Any) -> "Targets":
-        """y for one unit of exposure. With these weights, the loss is what it was."""
-        if self.offset is None:
+    def rates(self, loss: Any, mean_weight: float | None = None) -> "Targets":
+        """y for one unit of exposure. With these weights, the loss is what it was.
+
+        The weights are divided by their mean, or for a batch by that of all the rows.
+        """
+        if self.offset is None and (self.weight is None or mean_weight is None):
             return self
         weight = self.weights * np.power(self.exposure, getattr(loss, "degree", 1))
-        return Targets(self.y / self.exposure, weight / weight.mean())
+        y = self.y if self.offset is None else self.y / self.exposure
+        return Targets(y, weight / (mean_weight or weight.mean()))
 
     def resampled(self, counts: Array | None) -> "Targets":
         """Each row counted `counts` times over. Leading axes of `counts` are further resamples."""

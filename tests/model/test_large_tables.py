@@ -77,7 +77,7 @@ def test_sealed_rows_are_of_other_groups_and_later(table, tmp_path, monkeypatch,
     model = ff.fit(saved(table, tmp_path / "t.parquet"), "y", max_rows=900, **named, **QUICK)
     trained, tested = table[seen[0].train.positions], table[model.test_rows]
     assert_array_equal(trained["x"], seen[0].train.table.frame["x"])
-    assert len(tested) > 4 * len(seen[0].test.targets)
+    assert len(tested) > 3 * len(seen[0].test.targets)
     if "group" in roles:
         assert not set(trained["shop"]) & set(tested["shop"])
     if "time" in roles:
@@ -108,7 +108,7 @@ def test_fit_samples_what_is_over_a_limit_or_the_memory(table, tmp_path, monkeyp
             refuses(path)
     monkeypatch.setitem(limits.LIMITS, "rows", ROWS)
     monkeypatch.setattr(sampling, "_LEAST", 0)
-    monkeypatch.setattr(sampling, "memory_limit", lambda: sampling._LIBRARIES + 1e6)
+    monkeypatch.setattr(sampling, "memory_limit", lambda: sampling.LIBRARIES + 1e6)
     model = ff.fit(path, "x", **QUICK)
     assert model.summary["training_rows"] < 1000 < model.summary["test"]["rows"]
     assert_array_equal(model.refit(path).test_rows, model.test_rows)

@@ -59,3 +59,18 @@ def sampled(
         size = budget.affords(1, watch.elapsed() / done, count - done)
     rising = np.argsort(order[:done])
     return order[rising], np.concatenate(parts)[rising]
+
+
+def stretches(most: int, budget: Budget, guess: int | None = None) -> Iterator[tuple[float, float]]:
+    """The starts and ends of the steps of a run from 0 to 1, such as a learning rate follows.
+
+    They are `most` equal ones, or fewer and longer ones if only those end in time. The first is
+    sized by a `guess` at their count.
+    """
+    start, watch = 0.0, Stopwatch()
+    for done in range(most):
+        left = budget.affords(1, watch.elapsed() / done, most - done) if done else guess or most
+        end = 1.0 if left <= 1 else start + (1 - start) / left
+        yield start, end
+        if (start := end) == 1:
+            return

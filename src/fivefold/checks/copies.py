@@ -1,6 +1,6 @@
 """Rows that are copies of each other. On two sides of a split, they would flatter a model."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 import numpy as np
@@ -58,7 +58,7 @@ def _never_by_chance(cells: pl.Series) -> bool:
     return bool(np.mean(np.abs(np.modf(values)[0] - np.modf(values)[0].round(4)) > 1e-9) > 0.5)
 
 
-def _most_copies(rows: int) -> float:
+def most_copies(rows: int) -> float:
     """More equal rows than this are a common case, which every side of a split needs."""
     return max(5, 0.05 * rows)
 
@@ -76,7 +76,7 @@ def join_copies(
     pairs = float(sizes @ (sizes - 1.0))
     if pairs == 0 or pairs < _BEYOND_CHANCE * _chance(columns) * rows * (rows - 1):
         return units, []
-    copied = np.flatnonzero((sizes[original] > 1) & (sizes[original] <= _most_copies(rows)))
+    copied = np.flatnonzero((sizes[original] > 1) & (sizes[original] <= most_copies(rows)))
     if len(copied) == 0:
         return units, []
     different = len(np.unique(original[copied]))
@@ -112,10 +112,7 @@ def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> Array:
     columns = [column for column in _features(train, exclude) if column.name in present]
     if not columns or len(test.frame) == 0:
         return none
-    ours, theirs = (
-        _fingerprints([_comparable(side.frame[column.name]) for column in columns])
-        for side in (train, test)
-    )
+    ours, theirs = (fingerprints(side, [c.name for c in columns]) for side in (train, test))
     shared = np.isin(theirs, ours)
     by_chance = min(1.0, _chance(columns) * len(ours))
     # As many as repeat within the training rows are no sign that the tables overlap.
@@ -123,23 +120,21 @@ def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> Array:
     return shared if shared.mean() > max(_BEYOND_CHANCE * by_chance, min(3 * usual, 0.5)) else none
 
 
-def copy_finder(train: Table, exclude: Collection[str]) -> Callable[[Table], Array] | None:
-    """What marks the copies of these rows among others; None if rows are often equal by chance."""
-    columns = list(_features(train, exclude))
-    if not columns or _BEYOND_CHANCE * _chance(columns) * len(train.frame) > 1:
-        return None
+def copy_columns(sample: Table, exclude: Collection[str], rows: int) -> list[str]:
+    """Those in which copies are equal; none if so many rows would often be equal by chance."""
+    columns = list(_features(sample, exclude))
+    return [] if _BEYOND_CHANCE * _chance(columns) * rows > 1 else [c.name for c in columns]
 
-    def prints(table: Table) -> Array:
-        return _fingerprints([_comparable(table.frame[column.name]) for column in columns])
 
-    ours, sizes = np.unique(prints(train), return_counts=True)
+def fingerprints(table: Table, names: list[str]) -> Array:
+    """A hash of each row's cells in these columns, which is the same in any batch."""
+    return _fingerprints([_comparable(table.frame[name]) for name in names])
 
-    def copies(table: Table) -> Array:
-        theirs = prints(table)
-        at = np.searchsorted(ours, theirs).clip(max=len(ours) - 1)
-        return (ours[at] == theirs) & (sizes[at] <= _most_copies(len(train.frame)))
 
-    return copies
+def common_rows(prints: Array) -> Array:
+    """The fingerprints that are too common to be those of copies."""
+    distinct, sizes = np.unique(prints, return_counts=True)
+    return distinct[sizes > most_copies(len(prints))]
 
 
 def _comparable(column: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fivefold.arrays import Array
 from fivefold.tables.names import named_as_identifier, named_as_quantity, words
 
 _CODE = r" ?(id|no|nr|num|number|code|key|ref|name)?$"
@@ -52,7 +53,19 @@ def named_as_subject(name: str) -> bool:
     return _says(_SUBJECT, name)
 
 
-def likely_keys(frame: pl.DataFrame, names: Iterable[str], fewest: int = _FEWEST_OPEN) -> list[str]:
+def rows_each(sizes: Array, share: float) -> float:
+    """The mean rows of a value, in a table of which this random `share` has values of such sizes.
+
+    The values that it missed are counted by the estimate of Chao and Lin (2012).
+    """
+    once, twice = (np.count_nonzero(sizes == size) for size in (1, 2))
+    missed = once**2 / (2 * twice + once * share / (1 - share)) if share < 1 and once else 0
+    return float(sizes.sum() / share / (len(sizes) + missed))
+
+
+def likely_keys(
+    frame: pl.DataFrame, names: Iterable[str], fewest: int = _FEWEST_OPEN, share: float = 1.0
+) -> list[str]:
     """Columns of words or whole numbers whose values repeat; those named as keys first."""
 
     def is_key(column: pl.Series) -> bool:
@@ -64,7 +77,7 @@ def likely_keys(frame: pl.DataFrame, names: Iterable[str], fewest: int = _FEWEST
         ):
             return False
         sizes = column.alias("").drop_nulls().unique_counts().to_numpy()
-        repeats = len(sizes) >= fewest and sizes.mean() >= _FEW_ROWS[0]
+        repeats = len(sizes) >= fewest and rows_each(sizes, share) >= _FEW_ROWS[0]
         crowded = max(_CROWDED, 1.5 / fewest) * len(column)
         return bool(repeats and sizes.max() <= crowded and 2 * sizes.sum() > len(column))
 
@@ -74,11 +87,11 @@ def likely_keys(frame: pl.DataFrame, names: Iterable[str], fewest: int = _FEWEST
     return [name for name in ranked[:_MOST_COLUMNS] if is_key(frame[name])][:_MOST_KEYS]
 
 
-def entities(frame: pl.DataFrame, names: Iterable[str]) -> list[Entity]:
-    """Of these columns, the likeliest first."""
+def entities(frame: pl.DataFrame, names: Iterable[str], share: float = 1.0) -> list[Entity]:
+    """Of these columns, the likeliest first. The frame is that random `share` of a table."""
     names = list(names)
-    keys = likely_keys(frame, names)
-    found = (_entity(frame, key, names, keys) for key in keys)
+    keys = likely_keys(frame, names, share=share)
+    found = (_entity(frame, key, names, keys, share) for key in keys)
     return sorted(filter(None, found), reverse=True)
 
 
@@ -88,10 +101,11 @@ def completes_grid(key: pl.Series, index: pl.Series) -> bool:
     return fills and _pairs(key, index) >= _NEARLY_ALL * len(key)
 
 
-def _fills_grid(keys: int, indices: int, rows: int) -> bool:
-    """Whether so many rows could, and would not by chance."""
+def _fills_grid(keys: int, indices: int, rows: int, seen: float = 1.0) -> bool:
+    """Whether so many rows could, and would not by chance. They are the share `seen` of all."""
     repeats = rows * (rows / keys - 1) / 2 / indices
-    return _FULL_GRID <= rows / (keys * indices) <= 1 / _NEARLY_ALL and repeats >= _BEYOND_CHANCE
+    filled = rows / (keys * indices)
+    return _FULL_GRID * seen <= filled <= 1 / _NEARLY_ALL and repeats >= _BEYOND_CHANCE
 
 
 def named_as_key(name: str) -> bool:
@@ -107,11 +121,17 @@ def _pairs(one: pl.Series, other: pl.Series) -> int:
     return pl.DataFrame({"one": one, "other": other}).n_unique()
 
 
-def _entity(frame: pl.DataFrame, name: str, names: list[str], keys: list[str]) -> Entity | None:
+def _entity(
+    frame: pl.DataFrame, name: str, names: list[str], keys: list[str], share: float
+) -> Entity | None:
     whole = frame[name].alias("")
     distinct = whole.drop_nulls().unique(maintain_order=True)
     values, rows = len(distinct), whole.count()
-    kept = distinct.head(max(2, values * _MOST_ROWS // rows))
+    sizes = whole.drop_nulls().unique_counts().to_numpy()
+    each = rows_each(sizes, share)
+    if share < 1 and (repeated := sizes > 1).sum() > 1:  # a lone row shows no pattern
+        distinct, rows = distinct.filter(repeated), int(sizes[repeated].sum())
+    kept = distinct.head(max(2, len(distinct) * _MOST_ROWS // rows))
     chosen = whole.is_in(kept.implode()).fill_null(False).arg_true()
     key, some = whole.gather(chosen), [other for other in names[:_MOST_COLUMNS] if other != name]
     part = pl.DataFrame({str(j): frame[other] for j, other in enumerate(some)} | {"key": whole})
@@ -121,8 +141,9 @@ def _entity(frame: pl.DataFrame, name: str, names: list[str], keys: list[str]) -
     constant = [c for c in part.select(changes.any()) if not c.item()] if some else []
     traits = sum(_is_trait(ordered, part[column.name]) for column in constant)
     counts = {c.name: c.item() for c in part.select(pl.all().n_unique())}
-    few = (part[j] for j, count in counts.items() if _fills_grid(len(kept), count, len(key)))
-    grid = any(completes_grid(ordered, index) for index in few)
+    seen = min(1.0, len(key) / len(kept) / each) if share < 1 else 1.0  # of those values' rows
+    few = (part[j] for j, count in counts.items() if _fills_grid(len(kept), count, len(key), seen))
+    grid = any(_pairs(ordered, index) >= _NEARLY_ALL * len(key) for index in few)
     in_runs = bool(key.rle_id()[-1] < len(kept))
     subject, place = named_as_subject(name), _says(_PLACE, name)
     coded, worded = place or named_as_identifier(name), whole.dtype == pl.String
@@ -136,7 +157,7 @@ def _entity(frame: pl.DataFrame, name: str, names: list[str], keys: list[str]) -
         and _pairs(ordered, part[str(j)]) > 1.2 * max(len(kept), counts[str(j)])
         for j, other in enumerate(some)
     )
-    small = values >= _FEWEST_PLAIN and rows <= _FEW_ROWS[1] * values
+    small = values >= _FEWEST_PLAIN and each <= _FEW_ROWS[1]
     shown = subject or (traits > 0 and (grid or (coded and in_runs)))
     return Entity(
         small and shown and not (place or crossed), subject, grid, coded, traits, values, name

@@ -13,7 +13,13 @@ from fivefold.diagnosis.background import made_up, typical_rows
 from fivefold.diagnosis.effects import GRID, Effect, Words, effect_of, telling_words
 from fivefold.diagnosis.importance import permutation_importance
 from fivefold.diagnosis.inputs import DiagnosisInputs
-from fivefold.diagnosis.learning import CurvePoint, curve_point, curve_sizes, last_climb
+from fivefold.diagnosis.learning import (
+    CurvePoint,
+    curve_point,
+    curve_sizes,
+    last_climb,
+    last_points,
+)
 from fivefold.diagnosis.mistakes import Mistakes
 from fivefold.diagnosis.samples import Sample, draw, rows_at_once
 from fivefold.diagnosis.segments import Segment, weak_segments
@@ -252,6 +258,7 @@ def _curve(
             points[size] = point
 
     with suppress(Expired):
+        points |= {point.rows: point for point in last_points(inputs, held)}
         # The cheapest come first, so that a misjudged fit does not cost the whole curve.
         parallel_map(measure, sizes[:1] + sizes[:0:-1])
     distinct = {points[size].rows: points[size] for size in sorted(points)}

@@ -35,6 +35,8 @@ class DiagnosisInputs:
     out_of_fold: tuple[Array, HeldOut] | None = None
     identifiers: pl.Series | None = None  # of the unseen rows, if the table names its rows
     real_background: bool = False  # whether explanations may start from training rows
+    # Of a table that was sampled: the leader as trained on all its rows, and their count.
+    leader_of_all_rows: tuple[Predict, int] | None = None
 
     @property
     def task(self) -> Task:

@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.diagnosis.samples import Sample, draw
 from fivefold.diagnosis.verdict import skill
+from fivefold.tables.rows import Predict
 
 _REFITS = 3  # points on the curve, beside the one that is free
 _FEWEST_ROWS = 12
@@ -43,11 +45,21 @@ def curve_point(inputs: DiagnosisInputs, size: int, held: Sample) -> CurvePoint 
     assert inputs.leader_on is not None
     with suppress(Exception):  # each family fails in its own way, and no point is worth the model
         predict, used = inputs.leader_on(size)
-        training, held = draw(inputs, used, len(held), predict), held.answered_by(predict)
-        return CurvePoint(
-            len(used), training.score(inputs), held.score(inputs), skill(held, inputs.task)
-        )
+        return _point(inputs, predict, len(used), used, held)
     return None
+
+
+def last_points(inputs: DiagnosisInputs, held: Sample) -> list[CurvePoint]:
+    """That of all a table's rows, if it was sampled."""
+    leader = inputs.leader_of_all_rows
+    return [_point(inputs, *leader, inputs.fold_train, held)] if leader else []
+
+
+def _point(
+    inputs: DiagnosisInputs, predict: Predict, rows: int, used: Array, held: Sample
+) -> CurvePoint:
+    training, held = draw(inputs, used, len(held), predict), held.answered_by(predict)
+    return CurvePoint(rows, training.score(inputs), held.score(inputs), skill(held, inputs.task))
 
 
 def last_climb(curve: tuple[CurvePoint, ...]) -> float | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.encoding.encoder import Fitted
-from fivefold.encoding.relevance import targets_of
+from fivefold.encoding.relevance import centred, targets_of
 from fivefold.runtime.categories import (
     SPECIAL_SLOTS,
     LevelCodes,
@@ -95,17 +95,15 @@ class TargetEncoder:
         y, weights = targets_of(targets.y), targets.weights / targets.weights.mean()
         none = slots_of(rows, [])
         block = TargetMeans(_categories(rows, self.least), none, none, np.empty(0))
-        slots, size = block.slots(rows), block.single.sizes.sum()
+        slots, size = block.cells(rows), block.single.sizes.sum()
 
         def table(part: Any) -> Array:
             index, share = slots[part].ravel(), weights[part]
-            centred = y[part] - np.average(y[part], axis=0, weights=share)
-            counts, *totals = (
-                np.bincount(index, np.repeat(v, slots.shape[1]), size)
-                for v in (share, *(share * centred.T))
-            )
-            means = [_MEAN_SCALE * total / (counts + self.smoothing) for total in totals]
-            return np.stack([*means, np.sqrt(counts / share.sum())], axis=1, dtype=np.float32)
+            totals = [
+                np.bincount(index, np.repeat(amounts, slots.shape[1]), size)
+                for amounts in (*(share * y[part].T), share)
+            ]
+            return self.of_totals(np.column_stack(totals), slots.shape[1] or 1, len(rows))
 
         block = replace(block, table=table(slice(None)))
         encoded = np.zeros((*slots.shape, block.table.shape[1]), np.float32)
@@ -113,3 +111,9 @@ class TargetEncoder:
             encoded[part.held] = table(part.train)[slots[part.held]]
         encoded[..., -1] = block.table[slots, -1]  # a count tells nothing of the row's own target
         yield block, encoded.reshape(len(rows), -1)
+
+    def of_totals(self, totals: Array, lookups: int, every: float) -> Array:
+        """The table, from totals as `centred` takes them."""
+        sums, counts, weight = centred(totals, lookups)
+        means = _MEAN_SCALE * sums / (counts + self.smoothing)
+        return np.hstack([means, np.sqrt(counts / weight)]).astype(np.float32)

@@ -11,7 +11,7 @@ from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.encoding.categories import slots_of
 from fivefold.encoding.encoder import Fitted
-from fivefold.encoding.relevance import spaced, targets_of
+from fivefold.encoding.relevance import centred, spaced, targets_of
 from fivefold.encoding.terms import number_axis
 from fivefold.kernels.crosses import cell_totals, leave_one_out
 from fivefold.runtime.additive import LevelAxis, NumberAxis
@@ -75,19 +75,26 @@ class Crosses:
             cell_totals(cells, part, centred, weights, sums)
             return sums
 
-        def figures(sums: Array, share: float) -> Array:
-            counts = sums[..., -1:]
-            means = _MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
-            return np.concatenate([means, np.log1p(counts / share) / 4], axis=-1)
-
         encoded = np.zeros((len(rows), len(crosses), y.shape[1] + 1), np.float32)
         for part in inner:
             sums = totals(part.train).take(cells[:, part.held].T, axis=0)
-            encoded[part.held] = figures(sums, len(part.train) / len(rows))
-        table = figures(totals(np.arange(len(rows))), 1.0)
+            encoded[part.held] = self._figures(sums, len(part.train) / len(rows))
+        table = self._figures(totals(np.arange(len(rows))), 1.0)
         kept = tuple(axes[a] for a in used)
         block = CrossMeans(kept, strides[used], starts, np.concatenate(keys), table)
         yield block, encoded.reshape(len(rows), -1)
+
+    def _figures(self, sums: Array, share: float) -> Array:
+        counts = sums[..., -1:]
+        means = _MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
+        return np.concatenate([means, np.log1p(counts / share) / 4], axis=-1)
+
+    def of_totals(self, totals: Array, lookups: int, every: float) -> Array:
+        """The table, from totals as `centred` takes them, of some of rows that weigh `every`."""
+        sums, counts, weight = centred(totals, lookups)
+        table = self._figures(np.hstack([sums, counts]), weight / every).astype(np.float32)
+        table[-1] = 0  # which stands for the cells that the sample lacks, of all crosses alike
+        return table
 
 
 def _axes(sample: Rows) -> list[Axis]:

@@ -13,16 +13,26 @@ def spaced(count: int, most: int) -> slice:
     return slice(None, None, -(-count // most))
 
 
-def targets_of(y: Array) -> Array:
-    """The target as z-scored columns: a number, or indicators of the commonest classes."""
-    if y.dtype.kind == "f":
-        targets = y[:, None]
-    else:
-        counts = np.bincount(y)
+def targets_of(y: Array, sample: Array | None = None) -> Array:
+    """The target as z-scored columns: a number, or indicators of the commonest classes.
+
+    Any `sample` of the target sets those classes and the scale.
+    """
+    each = [y[:, None]] if sample is None else [y[:, None], sample[:, None]]
+    if y.dtype.kind != "f":
+        counts = np.bincount(each[-1][:, 0])
         kept = np.argsort(-counts, kind="stable")[: 1 if len(counts) <= 2 else MOST_CLASSES]
-        targets = 1.0 * (y[:, None] == kept)
-    spread = targets.std(axis=0)
-    return (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)
+        each = [1.0 * (own == kept) for own in each]
+    spread = each[-1].std(axis=0)
+    return (each[0] - each[-1].mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def centred(totals: Array, lookups: int) -> tuple[Array, Array, float]:
+    """From [cells, the target's sums and then the weight], where each row is in `lookups` cells:
+    the sums about the overall mean, the cells' weights, and the rows' whole weight."""
+    sums, counts = totals[:, :-1], totals[:, -1:].clip(min=0)
+    weight = float(counts.sum()) or 1.0
+    return sums - counts * sums.sum(axis=0) / weight, counts, weight / lookups
 
 
 def quantiles(values: Array, levels: Array) -> Array:

@@ -4,6 +4,7 @@ The upper bits are of the features as the model reads them, and the lower of the
 are computed is part of the file format.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import mmh3
@@ -12,6 +13,7 @@ import polars as pl
 from scipy.special import bdtrc
 
 from fivefold.arrays import Array
+from fivefold.checks.copies import most_copies
 from fivefold.folds import Design
 from fivefold.kernels.threads import blocks
 from fivefold.tables.rows import Rows
@@ -34,11 +36,18 @@ class TrainingHashes:
     last_time: float | None
 
     @classmethod
-    def of(cls, rows: Rows, targets: Targets, design: Design) -> "TrainingHashes":
-        hashes = _hashed(rows, y := targets.y)
-        order = np.argsort(hashes)
-        hashes, units = hashes[order], design.units[order]
-        of_features = len(y) * _chance_of_a_pair(rows.values)
+    def of(
+        cls, rows: Rows, targets: Targets, design: Design, further: Array | None = None
+    ) -> "TrainingHashes":
+        """`further` are the hashes of other rows, of which these are a sample."""
+        hashes = row_hashes(rows, y := targets.y)
+        if further is None:
+            order = np.argsort(hashes)
+            hashes, units = hashes[order], design.units[order]
+        else:
+            hashes, units = np.append(hashes, further), None
+            hashes.sort()
+        of_features = len(hashes) * _chance_of_a_pair(rows.values)
         of_rows = of_features * _chance_of_a_pair(y[:, None])
         return cls(
             hashes,
@@ -54,7 +63,7 @@ class TrainingHashes:
         new outcomes. To leave out only those whose outcome is unchanged would bias a score, so all
         stay, and their count comes second.
         """
-        hashes, none = _hashed(rows, y), np.zeros(len(y), bool)
+        hashes, none = row_hashes(rows, y), np.zeros(len(y), bool)
         possible = ~none if time is None or self.last_time is None else time <= self.last_time
         features, count = hashes >> _TARGET_BITS, int(possible.sum())
         times = _occurrences(self.hashes, hashes) * possible
@@ -71,12 +80,23 @@ class TrainingHashes:
         return earlier.to_series().to_numpy() < times, 0  # further equal rows are there by chance
 
 
+def copy_finder(hashes: Array) -> Callable[[Rows, Array], Array]:
+    """What marks the rows with the features of one of these, unless they are very common."""
+    features = np.sort(hashes) >> _TARGET_BITS
+
+    def copies(rows: Rows, y: Array) -> Array:
+        times = _occurrences(features, row_hashes(rows, y) >> _TARGET_BITS)
+        return (times > 0) & (times <= most_copies(len(features)))
+
+    return copies
+
+
 def hashing_seconds(rows: Rows) -> float:
     """Modelled."""
     return _A_CELL * rows.values.size + _A_ROW * len(rows)
 
 
-def _hashed(rows: Rows, y: Array) -> Array:
+def row_hashes(rows: Rows, y: Array) -> Array:
     """Numbers count to the precision of float32, as files and their readers differ beyond that."""
     exact = {j: _mixed(rows.values[:, j].round(3).view(np.uint64)) for j in rows.positions("date")}
     for j in rows.positions("text"):
@@ -121,13 +141,15 @@ def _chance_of_a_pair(values: Array) -> float:
     return chance
 
 
-def _repeat_chance(ordered: Array, units: Array, expected: float) -> float:
+def _repeat_chance(ordered: Array, units: Array | None, expected: float) -> float:
     """The share of rows that another equals, which is Good and Turing's estimate; or if that is
     more, what the `expected` count of equal rows under independent columns gives."""
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    sizes = np.diff(starts, append=len(ordered))
-    apart = np.minimum.reduceat(units, starts) < np.maximum.reduceat(units, starts)
-    repeated, of_other_units = (sizes[own].sum() / len(ordered) for own in (sizes > 1, apart))
+    first = np.append(True, ordered[1:] != ordered[:-1])
+    repeated, of_other_units = 1 - np.mean(first & np.append(first[1:], True)), 0.0
+    if units is not None:
+        starts = np.flatnonzero(first)
+        apart = np.minimum.reduceat(units, starts) < np.maximum.reduceat(units, starts)
+        of_other_units = np.diff(starts, append=len(ordered))[apart].sum() / len(ordered)
     return float(max(min(repeated, _MOST_NATURAL_COPIES), of_other_units, -np.expm1(-expected)))
 
 

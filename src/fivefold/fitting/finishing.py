@@ -18,6 +18,7 @@ from fivefold.fitted.sketch import Histogram, sketch_of, sketch_seconds
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitted.training_hashes import TrainingHashes, hashing_seconds
 from fivefold.fitting import summarising
+from fivefold.fitting.all_rows import AllRows, reach_notices
 from fivefold.fitting.audit import Audited
 from fivefold.fitting.baseline import Baseline
 from fivefold.fitting.donors import donors_of
@@ -36,6 +37,7 @@ from fivefold.problem.given import given_options, object_options
 from fivefold.problem.identifiers import names_in
 from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.problem.roles import Labelled
+from fivefold.problem.sides import SplitRule
 from fivefold.runtime.blend import Blend
 from fivefold.runtime.heads import Head
 from fivefold.runtime.pipeline import Pipeline, rows_of
@@ -72,13 +74,14 @@ def finish(
     budget: Budget,
     options: Options,
     previous: Sequence[Previous] = (),
+    all_rows: AllRows | None = None,
 ) -> tuple[tuple[FittedTarget, ...], Joint | None]:
     """Each target in turn. A refit has a `previous` model of each, whose blend it keeps."""
     fitted, alone = [], _for_each_alone(options, problem.roles.target_names)
     for k, turn in enumerate(budget.turns(len(records))):
         with closing(turn).pacing():
             own = problem.targets[k], records[k], turn, alone[k], previous[k] if previous else None
-            fitted.append(Finish(problem, *own).fitted())
+            fitted.append(Finish(problem, *own, all_rows).fitted())
     importance = [one.summary.importance for one in fitted]
     ranked = mean_importance(importance) if options.several else importance[0]
     sketch = Deferred(_sketch(problem, ranked))
@@ -133,12 +136,14 @@ class Finish:
         budget: Budget,
         options: Options,
         previous: Previous | None,
+        all_rows: AllRows | None,
     ) -> None:
         self.problem, self.target, self.search = problem, target, search
         self.budget, self.options, self.evaluator = budget, options, search.schedule.evaluator
         self.rows: Rows = self.evaluator.data.X
-        self.previous, outcomes = previous, search.outcomes
-        weights = previous.fitted.lineage.value.weights if previous else None
+        self.previous, self.all_rows, outcomes = previous, all_rows, search.outcomes
+        weighed = previous and not any(outcome.origin for outcome in outcomes)
+        weights = previous.fitted.lineage.value.weights if previous and weighed else None
         if weights is None and not options.rows:
             outcomes = eligible(self.evaluator, outcomes, options.blend, options.rows is None)
         # Learners that a journal left out are fitted again. The earlier run paid for them.
@@ -154,6 +159,7 @@ class Finish:
             if (chosen := self.latency.chosen) is not self.latency.full:
                 self.result = self.result.with_members(chosen.members)
                 self.refits |= may_bag and not chosen.bagged
+        self.on_sample = self.result.on_sample()
         self.baseline = Baseline(target.task, target.metric, target.training)
         self.beats_constant = self.baseline.beaten_by(self.result)
 
@@ -181,7 +187,9 @@ class Finish:
         earlier = self.previous.fitted.lineage.value.periods if self.previous else ()
         by_period = periods.scores(self.baseline.reported(), earlier)
         test = test and widened(test, self.baseline.reported(), by_period)
-        uses = other_uses(problem, target, result, self.baseline, stated, closing(self.budget))
+        uses = other_uses(
+            problem, target, self.on_sample, self.baseline, stated, closing(self.budget)
+        )
         inputs = self._diagnosis_inputs(scored, head, test_rows)
         related = related_tables(problem, inputs, closing(self.budget))
         side, at = self._unseen_side()
@@ -194,7 +202,9 @@ class Finish:
         if refits_all and test_rows is not None:
             every, targets, design = trained = self._with(test_rows)
             refitted = result.refitted(Dataset(every, targets, target.task.classes, ()), design)
+            refitted = self._with_later_rows(refitted, with_test=True)
             blend, ranges = replace(refitted, donors=blend.donors), Ranges.of(every)
+        notices += reach_notices(problem, self.all_rows, result, self.budget)
         latency = self.latency and self.latency.section(blend, result, unseen, test_rows)
         notices += latency_notices(latency) if latency else []
         summary = Summary.of(
@@ -225,13 +235,13 @@ class Finish:
             target.roles,
             Deferred(target.task),
             Deferred(evidence),
-            Deferred(Lineage.of(result, by_period)),
+            Deferred(Lineage.of(self.on_sample, by_period)),
             OutOfFold.of(folds, problem.in_table(target.train.positions), predictions),
             None if summary.threshold is None else Deferred(self._rescoring(scored.held, audited)),
         )
         given = {name: getattr(options, name) for name in ("loss", "metric", "folds")}
         fitted.metric = target.metric
-        fitted.hashes = Deferred(TrainingHashes.of(*trained))
+        fitted.hashes = Deferred(TrainingHashes.of(*trained, self._further_hashes()))
         fitted.derivation = problem.flattening.derivation if problem.flattening else None
         fitted.objects = {n: v for n, v in given.items() if not isinstance(v, str | int | None)}
         return fitted
@@ -279,7 +289,19 @@ class Finish:
         if not self.refits:
             return self.result.blend
         with closing(self.budget).enforced():
-            return self.result.refitted()
+            blend = self.result.refitted()
+        tested_first = self.problem.refits_all and self.target.test
+        return blend if tested_first else self._with_later_rows(blend, with_test=False)
+
+    def _with_later_rows(self, blend: Blend, with_test: bool) -> Blend:
+        if self.all_rows is None:
+            return blend
+        bags = self.all_rows.retrained(self.result, with_test, self.budget)
+        return replace(blend, bags=tuple(bags.get(k, own) for k, own in enumerate(blend.bags)))
+
+    def _further_hashes(self) -> Array | None:
+        learned = any(outcome.origin for outcome, *_ in self.result.members)
+        return self.all_rows.hashes if self.all_rows and learned else None
 
     def _test_rows(self) -> tuple[Rows | None, list[Notice]]:
         """With anything odd in them that the training rows did not show."""
@@ -305,7 +327,8 @@ class Finish:
             return unseen, Scored(
                 unseen, test.positions, [], names_in(test.table, problem.identifier)
             )
-        wider = WiderTest(problem, self.options.test_size, self.options.seed)
+        rule = SplitRule.of(problem, self.options.test_size, self.options.seed)
+        wider = WiderTest(problem, rule, self._further_hashes())
         a_row = watch.elapsed() / len(test_rows)
         return unseen, wider.scored(unseen, blend.predict, a_row, closing(self.budget))
 
@@ -316,7 +339,7 @@ class Finish:
         held, seconds = self.evaluator.held[self.evaluator.once], self.budget.share(EVIDENCE_SHARE)
 
         def leader_on(count: int) -> tuple[Any, Any]:
-            leader, used = result.leader_on(count)
+            leader, used = self.on_sample.leader_on(count)
             return leader.predict, used
 
         return DiagnosisInputs(
@@ -327,7 +350,7 @@ class Finish:
             last.held,
             result.blend.of_last_fold().predict,
             leader_on if result.members else None,
-            result.leader_seconds(seconds),
+            self.on_sample.leader_seconds(seconds),
             scored.held,
             self.problem.in_table(scored.positions),
             head,
@@ -336,6 +359,7 @@ class Finish:
             None if test_rows is None else (held, result.out_of_fold[self.evaluator.once]),
             scored.names,
             bool(self.options.rows),
+            result.leader_of_all_rows(),
         )
 
     def _evidence(self, inputs: DiagnosisInputs) -> Evidence:

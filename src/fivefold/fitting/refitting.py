@@ -9,6 +9,7 @@ from fivefold.budget import Budget
 from fivefold.errors import InputError, unknown
 from fivefold.fitted.joint import Joint
 from fivefold.fitted.target import FittedTarget
+from fivefold.fitting.all_rows import AllRows
 from fivefold.fitting.finishing import finish
 from fivefold.fitting.lineage import Lineage
 from fivefold.fitting.previous import Previous
@@ -49,23 +50,27 @@ def refit_table(
         raise unknown("option of refit", name, REFIT_OPTIONS)
     options = _options(old, joint, _table(old, table, changes), changes)
     budget = replace(Budget.of(options.budget, options.trials), end=math.inf)
+    families = _families(old)
     with running(options.threads, quiet=True) as progress:
         with budget.watch.paused():
-            read = read_sample(options, budget)
+            read = read_sample(options, budget, families.values())
         options = _with_old_drops(options, (joint or old[0].summary).options, read[0])
-        problem = read_problem(options, budget, _head(old[0], changes), read)[0]
+        problem = read_problem(options, budget, _head(old[0], changes), lambda: read)[0]
         _check_columns(old[0], problem)
         problem = with_refit_folds(problem, options, budget, _affordable_rows(lineages, budget))
-        records = search(
-            problem, _families(old), budget, progress, seed=options.seed, lineages=lineages
-        )
+        records = search(problem, families, budget, progress, seed=options.seed, lineages=lineages)
         _check_fitted(records)
+        step = AllRows(problem, records[0], options) if problem.extends else None
+        if step:
+            step.train(budget, lambda outcomes: None)
+            problem, records = step.problem, [step.record]
+            _check_fitted(records)
         if options.test is not None:
             test = queried(options.test, options.query if is_url(options.test) else None)
             read = problem.table.layout.load(test, problem.roles.target_names), None
         closing = replace(budget, seconds=_CLOSING_SHARE * budget.seconds)
         previous = [Previous(one, *read, options.related) for one in old]
-        new, joint = finish(problem, records, closing, options, previous)
+        new, joint = finish(problem, records, closing, options, previous, step)
     for before, after in zip(old, new, strict=True):
         after.summary = replace(after.summary, task_reason=_REASON)
         if before.threshold_was_set and not changes.keys() & set(DECIDING):

@@ -21,12 +21,14 @@ from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.journal import Journal
 from fivefold.tuning.recency import with_recency
 from fivefold.tuning.runners import Threads
+from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.screening import with_screens
 from fivefold.tuning.search import Search, SearchRecord
 from fivefold.tuning.warmup import warm_up
 
 # Seconds to choose and score the blend: at all; for each held row, up to a limit; for each cell.
 _CLOSING, _A_HELD_ROW, _MOST_FOR_ROWS, _A_CELL = 0.15, 6e-6, 0.4, 4e-9
+_LEAST_CACHE, _CACHED_COPIES = 2**26, 4  # bytes, and times the rows' own
 _A_PROBABILITY = 1.5e-7  # and for each row and class of many
 _MOST_CLOSING_SHARE, _MOST_CLASSES_SHARE, _MOST_HEAD_SHARE = 0.2, 0.3, 0.12  # of the budget
 
@@ -45,6 +47,7 @@ def search(
     scheduler: object = None,
     journal: Callable[[], Journal] | None = None,
     lineages: Sequence[Lineage] = (),
+    more: Callable[[Schedule], float] | None = None,
 ) -> list[SearchRecord]:
     """Run the trials, and give each target's.
 
@@ -55,6 +58,7 @@ def search(
         reserves: Seconds to leave for the caller's own later steps, by name.
         journal: Opens it, once the families are known to suit.
         lineages: For a refit: each target's trials, which are run in place of a search.
+        more: The seconds of the reserves that a search with these results is to have after all.
     """
     evaluators = evaluators_for(problem, families, seed, named)
     searching, share = budget.without_overrun(), budget.divided(len(evaluators))
@@ -78,7 +82,7 @@ def search(
             count = len(lineages)
             running.replay([p for k, (own, e) in pairs for p in own.plans_for(e, k, count)])
         else:
-            running.run(refits, blend)
+            running.run(refits, blend, more)
         return running.records()
 
 
@@ -87,7 +91,8 @@ def evaluators_for(
 ) -> list[TrialEvaluator]:
     """Targets that the same rows have get the very same folds, and so share work on them."""
     # With one fold, there is one copy of an encoding.
-    cache = Cache(CACHE_BYTES if len(problem.repeats[0]) > 1 else CACHE_BYTES // 2)
+    one_fold = min(CACHE_BYTES // 2, max(_LEAST_CACHE, _CACHED_COPIES * problem.rows.values.nbytes))
+    cache = Cache(CACHE_BYTES if len(problem.repeats[0]) > 1 else one_fold)
     screened, evaluators = with_screens(families, problem.rows, problem.derived), []
     subsets: dict[bytes, tuple[Rows, Sequence[Fold]]] = {
         np.ones(len(problem.rows), bool).tobytes(): (problem.rows, problem.folds)

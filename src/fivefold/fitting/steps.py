@@ -1,14 +1,15 @@
 """The steps of `fit`: read, seal, fold, search, finish. Each is a function of those before it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
-from fivefold.budget import Budget
+from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import InputError
 from fivefold.fitted.joint import Joint
 from fivefold.fitted.target import FittedTarget
+from fivefold.fitting.all_rows import AllRows, all_rows_seconds, more_search_seconds
 from fivefold.fitting.families import chosen_families, without_row_holders
 from fivefold.fitting.finishing import EVIDENCE_SHARE, finish, refits_on_training_rows
 from fivefold.fitting.other_uses import other_uses_seconds
@@ -27,12 +28,16 @@ from fivefold.problem.sampling import read_sample
 from fivefold.problem.sealing import read_for, seal, seal_flat
 from fivefold.problem.sizing import with_affordable_texts
 from fivefold.problem.text_encoding import with_text_encoder
+from fivefold.tables.frames import is_pandas
 from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import Sample
 from fivefold.tasks.choosing import asked_kinds
 from fivefold.tasks.loss_and_metric import with_median_as_mae
+from fivefold.tuning.connection import client_for, worker_memory
 from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.warmup import gauge
+
+_MOST_SAMPLING_SHARE = 0.1  # of the budget
 
 
 def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]:
@@ -45,13 +50,18 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
     if not any(family.blends for family in families.values()):
         options = replace(options, blend=False)
     budget = Budget.of(options.budget, options.trials, resumable=options.journal is not None)
-    with running(options.threads) as progress:
-        problem, head, digest = read_problem(options, budget, head)
+    with running(options.threads) as progress, ExitStack() as stack:
+        with budget.watch.paused():
+            client = stack.enter_context(client_for(options.scheduler))
+        read = partial(read_sample, options, budget, families.values(), worker_memory(client))
+        problem, head, digest = read_problem(options, budget, head, read)
         problem = with_folds(problem, options, budget, head)
         with budget.watch.paused(), progress.compiling():
             gauge(budget)
             if options.max_latency and budget.timed:
                 load_walk()
+        reserves = closing_reserves(problem, budget)
+        later = budget.without_overrun().child(**reserves)
         records = search(
             problem,
             families,
@@ -61,31 +71,45 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
             named=options.families is not None,
             refits=refits_on_training_rows(problem, options) + problem.refits_all,
             blend=options.blend,
-            reserves={
-                "evidence": EVIDENCE_SHARE * budget.seconds,
-                "other uses": other_uses_seconds(problem, budget),
-                "related tables": related_tables_seconds(problem, budget),
-                "wider test": widening_seconds(problem, budget.seconds),
-            },
-            scheduler=options.scheduler,
+            reserves=reserves
+            | {"all rows": all_rows_seconds(problem, budget, sum(reserves.values()))},
+            more=partial(more_search_seconds, problem, later) if problem.extends else None,
+            scheduler=client,
             journal=partial(journal_for, problem, options, digest, families)
             if options.journal is not None
             else None,
         )
-        return finish(problem, records, budget, options)
+        if not problem.extends:
+            return finish(problem, records, budget, options)
+        step = AllRows(problem, records[0], options, client)
+        step.train(later, progress.watcher([problem.targets[0].metric], budget))
+        return finish(step.problem, [step.record], budget, options, all_rows=step)
+
+
+def closing_reserves(problem: TableProblem, budget: Budget) -> dict[str, float]:
+    return {
+        "evidence": EVIDENCE_SHARE * budget.seconds,
+        "other uses": other_uses_seconds(problem, budget),
+        "related tables": related_tables_seconds(problem, budget),
+        "wider test": widening_seconds(problem, budget),
+    }
 
 
 def read_problem(
     options: Options,
     budget: Budget,
     head: JournalHead,
-    read: tuple[RawTable, Sample | None] | None = None,
+    read: Callable[[], tuple[RawTable, Sample | None]],
 ) -> tuple[TableProblem, JournalHead, str]:
     """With the journal's head as it applies to this table, and the digest that says whether it
-    does. Reading is not charged to the budget, but deriving features is. The table may have
-    been `read` already."""
+    does. Reading is not charged to the budget, but deriving features is, and sampling a frame."""
+    watch = Stopwatch()
     with budget.watch.paused():
-        cells, sample = read or read_sample(options, budget)
+        cells, sample = read()
+    if sample and sample.extends and sample.source and sample.source.in_memory:
+        budget.watch.add(min(watch.elapsed(), budget.share(_MOST_SAMPLING_SHARE)))
+    if sample and is_pandas(options.table) and options.related is None:
+        options = replace(options, table=options.table.iloc[sample.positions])  # for its classes
     flat = None if options.related is None else flattened(cells, sample, options, budget)
     with budget.watch.paused():
         digest = (

@@ -32,7 +32,6 @@ def of_problem(problem: TableProblem, target: TableTarget, options: Options) -> 
         "table": problem.table.name,
         "encoding": problem.table.layout.origin.code_page,
         "rows": problem.rows_read,
-        "training_rows": len(target.training),
         "columns": {
             name: "number" if name == problem.roles.exposure else kind
             for name, kind in problem.schema.kinds.items()
@@ -47,15 +46,22 @@ def of_problem(problem: TableProblem, target: TableTarget, options: Options) -> 
 
 def of_search(search: SearchRecord, found: SearchResult) -> dict[str, Any]:
     return {
+        "training_rows": training_rows(found),
         "folds": len(found.evaluator.data.folds) // found.evaluator.repeats,
         "estimate": found.estimate,
-        "trials": len(search.outcomes),
+        "trials": sum(outcome.origin is None for outcome in search.outcomes),
         "resumed_trials": search.resumed,
         "converged": search.converged and bool(found.members),
         "leaderboard": leaderboard(found, search.outcomes),
         "winner": winner(found),
         "holds_rows": found.blend.holds_rows,
     }
+
+
+def training_rows(found: SearchResult) -> int:
+    """With those that were held out, to weigh the members by."""
+    data, further = found.evaluator.data, [o.plan.rows for o, *_ in found.members if o.origin]
+    return max([len(data.y), *(rows + len(data.folds[-1].held) for rows in further)])
 
 
 def test_scores(test: HeldOut, baseline: Baseline, of_head: HeadScores) -> TestScores:

@@ -1,33 +1,34 @@
-"""Widens a sample's test to the rest of the table, which is read again and scored in batches.
-
-A further row is sealed by the rule that split the sample: it is no earlier than the sample's test,
-of no group that was trained on, and no copy of a training row.
-"""
+"""Widens a sample's test to the rest of the table, which is read again and scored in batches."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import starmap
 
 import numpy as np
 import polars as pl
 
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Stopwatch
-from fivefold.checks.copies import copy_finder
 from fivefold.errors import InputError, Notice
+from fivefold.fitted.training_hashes import copy_finder
 from fivefold.folds import Design
+from fivefold.kernels.threads import map_ahead
+from fivefold.out_of_core.shard import regrouped
+from fivefold.out_of_core.shards import numbered
 from fivefold.problem.identifiers import names_in
 from fivefold.problem.problem import TableProblem
+from fivefold.problem.sampling import charged_reading
+from fivefold.problem.sides import TEST, SplitRule, lots
 from fivefold.runtime.pipeline import rows_of
 from fivefold.tables import Table
-from fivefold.tables.raw import RawTable, stacked
-from fivefold.tables.reservoir import Sample, compacted
+from fivefold.tables.raw import RawTable
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
 
 MOST_PREDICTIONS = 2_000_000  # rows × classes; more would only narrow an interval that is narrow
-_CELLS_AT_ONCE = 1_000_000
-_SCORING_SHARE, _MOST_READING_SHARE = 0.15, 0.1  # of the budget
+_CELLS_AT_ONCE, _A_CELL = 1_000_000, 1e-8  # and the seconds to parse one
+_SCORING_SHARE, _IF_EXTENDED = 0.15, 0.04  # of the budget; less, where training needs the time
 _OF_TIME_LEFT = 0.5  # for predicting; the rest is for the intervals and the evidence
 
 
@@ -37,11 +38,15 @@ def widens(problem: TableProblem) -> bool:
     return more and len(problem.test_rows) > 0 and len(problem.targets) == 1
 
 
-def widening_seconds(problem: TableProblem, budget: float) -> float:
+def widening_seconds(problem: TableProblem, budget: Budget) -> float:
     """What to keep back from the search."""
     if problem.sample is None or not widens(problem):
         return 0.0
-    return _SCORING_SHARE * budget + min(problem.sample.seconds, _MOST_READING_SHARE * budget)
+    return _scoring_share(problem) * budget.seconds + charged_reading(problem.sample, budget)
+
+
+def _scoring_share(problem: TableProblem) -> float:
+    return _IF_EXTENDED if problem.extends else _SCORING_SHARE
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,32 +60,33 @@ class Scored:
 
 
 class WiderTest:
-    def __init__(self, problem: TableProblem, test_size: float, seed: int) -> None:
+    def __init__(self, problem: TableProblem, rule: SplitRule, trained: Array | None) -> None:
+        """`trained` are the hashes of any further rows that were trained on."""
         [target] = problem.targets
         assert problem.sample is not None and target.test is not None
-        self.problem, self.test, self.roles, self.task = (
-            problem,
-            target.test,
-            problem.roles,
-            target.task,
-        )
-        self.sample: Sample = problem.sample
-        self.test_size, self.seed, self.layout = test_size, seed, problem.table.layout
-        if (group := self.roles.group) is not None:
-            sides = target.train, target.test
-            self.trained, self.tested = (s.table.frame[group].drop_nulls().unique() for s in sides)
+        self.problem, self.rule, self.roles = problem, rule, problem.roles
+        self.test, self.task, self.sample = target.test, target.task, problem.sample
+        # Copies of a row draw one lot, unless their groups draw for them.
+        apart = trained is not None and rule.groups and rule.copies
+        self.copies = copy_finder(trained) if trained is not None and apart else None
 
     def scored(
         self, own: HeldOut, predict: Callable[[Rows], Array], seconds_a_row: float, budget: Budget
     ) -> Scored:
         """As many further rows as there are time and memory for. `own` are the sample's test rows,
         which are the whole test if the rest cannot be read."""
-        reading = min(self.sample.seconds, _MOST_READING_SHARE * budget.seconds)
+        reading = charged_reading(self.sample, budget)
         most = max(0, MOST_PREDICTIONS // self.task.width - len(self.test.targets))
-        rows = budget.child(reading=reading).affords(_OF_TIME_LEFT, seconds_a_row, most)
-        further = self.test_size * (self.sample.rows_read - len(self.sample.positions))
+        seconds_a_row += _A_CELL * len(self.problem.rows.columns) / self.rule.test_size
+        own_time = budget.share(_scoring_share(self.problem)) / _OF_TIME_LEFT
+        rows = (
+            budget.child(reading=reading)
+            .child(own_time)
+            .affords(_OF_TIME_LEFT, seconds_a_row, most)
+        )
+        further = self.rule.test_size * (self.sample.rows_read - len(self.sample.positions))
         watch, scored = Stopwatch(), self._widened(own, predict, min(rows / further, 1), budget)
-        budget.watch.add(-min(self.sample.seconds - reading, watch.elapsed()))  # which is reading
+        budget.watch.add(-min(self.sample.reading_seconds - reading, watch.elapsed()))
         return scored
 
     def _widened(
@@ -94,15 +100,17 @@ class WiderTest:
         problem, test = self.problem, self.test
         parts = [self._columns(test.table, test.positions, test.targets, own.predictions)]
         names = [alone.names]
-        finds = None if self.roles.time else copy_finder(problem.train.table, self.roles.names)
         try:
             for table in self._tables(share):
                 if budget.stop.urgent:
                     return alone
-                table = table.take(np.flatnonzero(~finds(table))) if finds else table
                 if labelled := self._labelled(table):
                     table, targets = labelled
                     rows = rows_of(table, problem.schema, self.roles.exposure)[0]
+                    if self.copies and (copies := self.copies(rows, targets.y)).any():
+                        if not len(new := np.flatnonzero(~copies)):
+                            continue
+                        table, targets, rows = table.take(new), targets[new], rows[new]
                     parts.append(self._columns(table, table.places(), targets, predict(rows)))
                     names.append(names_in(table, problem.identifier))
         except InputError as error:
@@ -113,51 +121,21 @@ class WiderTest:
         return Scored(*self._joined(own, parts, share), [], column)
 
     def _tables(self, share: float) -> Iterator[Table]:
-        """The further sealed rows, parsed."""
-        rng, start = np.random.default_rng([self.seed, 4]), 0
-        frames, places = list[pl.DataFrame](), list[Array]()
+        """That share of the further sealed rows, parsed."""
+        rule, layout = self.rule, self.problem.table.layout
         assert self.sample.source is not None
-        for part in self.sample.source.batches():
-            frame = part.frame
-            luck, positions = rng.random((len(frame), 2)), np.arange(start, start + len(frame))
-            start, chosen = start + len(frame), luck[:, 0] < share
-            first, last = np.searchsorted(self.sample.positions, [start - len(frame), start])
-            chosen[self.sample.positions[first:last] - start + len(frame)] = False
-            chosen &= self._sealed(part, positions, luck[:, 1])
-            frames.append(compacted(frame.filter(chosen)))
-            places.append(positions[chosen])
-            if sum(map(len, frames)) * frame.width >= _CELLS_AT_ONCE:
-                yield self._parsed(part, frames, places)
-                frames, places = [], []
-        if sum(map(len, frames)):
-            yield self._parsed(part, frames, places)
 
-    def _parsed(self, like: RawTable, frames: list[pl.DataFrame], places: list[Array]) -> Table:
-        whole = replace(like, frame=stacked(frames, like.name).rechunk())
-        table = self.layout.parse(whole, list(self.layout.readers))
-        return replace(table, positions=np.concatenate(places))
+        def chosen(cells: RawTable, start: int) -> tuple[RawTable, Array]:
+            positions = np.arange(start, start + len(cells.frame))
+            kept = (lots(positions, rule.seed, 8) < share) & (rule.in_sample(positions) < 0)
+            return replace(cells, frame=cells.frame.filter(kept)), positions[kept]
 
-    def _sealed(self, part: RawTable, positions: Array, luck: Array) -> Array:
-        """Which of these rows are on the test's side."""
-        group, time = self.roles.group, self.roles.time
-        if not len(luck) or not (names := [name for name in (group, time) if name]):
-            return luck < self.test_size
-        table = replace(self.layout.parse(part, names), positions=positions)
-        sealed = np.ones(len(luck), bool)
-        if time is not None:
-            assert self.test.design.time is not None
-            sealed = table.times(time) >= self.test.design.time.min()
-        if group is None:
-            return sealed
-        groups = table.frame[group].alias("")
-        trained, tested = (
-            groups.is_in(side.implode()).fill_null(False).to_numpy()
-            for side in (self.trained, self.tested)
-        )
-        if time is None:  # a group that the sample missed draws one lot for all its rows
-            lots = np.where(groups.is_null(), luck, groups.hash(self.seed).to_numpy() / 2**64)
-            sealed = tested | (lots < self.test_size)
-        return sealed & ~trained
+        def sealed(part: tuple[RawTable, Array]) -> Table:
+            table = replace(layout.parse(part[0], list(layout.readers)), positions=part[1])
+            return table.take(np.flatnonzero(rule(table)[0] == TEST))
+
+        parts = regrouped(starmap(chosen, numbered(self.sample.source)), _CELLS_AT_ONCE)
+        return map_ahead(sealed, parts)
 
     def _labelled(self, table: Table) -> tuple[Table, Targets] | None:
         kept, targets, _ = self.roles.answers(table)

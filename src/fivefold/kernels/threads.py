@@ -6,8 +6,9 @@ Work is spread at the outermost level that asks. Inside a task, BLAS has one thr
 
 import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -99,6 +100,27 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             return [future.result() for future in futures]
         finally:
             wait([future for future in futures if not future.cancel()])
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, with the allowed threads at work on the next few items. Those are drawn lazily."""
+
+    def alone(item: Item) -> Result:
+        with limit(1):
+            return function(item)
+
+    threads, waiting = allowed(), deque[Future[Result]]()
+    with ThreadPoolExecutor(threads, "fivefold") as pool:
+        for item in items:
+            check_deadline()
+            if threads == 1:
+                yield function(item)
+                continue
+            waiting.append(pool.submit(copy_context().run, alone, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 def blocks(count: int, size: int) -> list[slice]:

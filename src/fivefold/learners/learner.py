@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -151,6 +151,24 @@ class Learner(parts.FiveParts):
         objective = learner.objective_for(Z, y, weights)
         classes = learner.classes_ if self._classifies else None
         for solution in optimizer.stages(objective, stops):
+            yield copy.copy(learner).adopt(solution, Z.shape[1], objective.outputs, classes)
+
+    def streamed(
+        self,
+        Z: Matrix,
+        y: Array,
+        parts: Iterable[tuple[Matrix, Array, Array | None, float, float]],
+    ) -> Iterator[Self]:
+        """Train on rows that come in parts, each with its stretch of the run, and give a fitted
+        copy after each. Z and y are examples, which have every class."""
+        learner = copy.copy(self)
+        objective = learner.objective_for(Z, y, None)
+        classes, kind = learner.classes_ if self._classifies else None, objective.X.dtype
+        weighted = (
+            (X.astype(kind, copy=False), *learner._weighted(own, weights), *stretch)
+            for X, own, weights, *stretch in parts
+        )
+        for solution in self.optimizer.streamed(objective, weighted):
             yield copy.copy(learner).adopt(solution, Z.shape[1], objective.outputs, classes)
 
     def adopt(self, solution: Solution, inputs: int, outputs: int, classes: Array | None) -> Self:

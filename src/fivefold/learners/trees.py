@@ -74,24 +74,68 @@ class BoostedTrees(Supervised):
     def _directions(self) -> Array:
         return directions(self.features_[0].encoding_.origins(), self.monotonic or {})
 
-    def binned(self, Z: Matrix, y: Array, weights: Array | None) -> Any:
-        """The rows as LightGBM holds them, which trees of any `settings` can share."""
+    def _usable(self, Z: Matrix) -> Matrix:
+        return np.where(np.isnan(self._directions()), 0, Z) if self.monotonic else Z
+
+    def _dataset(self, data: Any, shape: tuple[int, int], **more: Any) -> Any:
         import lightgbm
 
-        label = np.unique(y, return_inverse=True)[1] if self._classifies else y
         settings = {
             "max_bin": self.bins,
             "feature_pre_filter": False,
-            "bin_construct_sample_cnt": int(np.clip(_BINNING_CELLS // Z.shape[1], *_BINNING_ROWS)),
-            "num_threads": _threads(Z.shape[0], Z.shape[1]),
+            "bin_construct_sample_cnt": int(np.clip(_BINNING_CELLS // shape[1], *_BINNING_ROWS)),
+            "num_threads": _threads(*shape),
         }
+        categories = list(range(shape[1] - self.categories, shape[1]))
         return lightgbm.Dataset(
-            np.where(np.isnan(self._directions()), 0, Z) if self.monotonic else Z,
-            label if label.ndim == 1 else None,  # several outputs are learned by their derivatives
-            weight=None if weights is None else weights / weights.mean(),
-            categorical_feature=list(range(Z.shape[1] - self.categories, Z.shape[1])),
-            params=_REPEATABLE | settings,
+            data, categorical_feature=categories, params=_REPEATABLE | settings, **more
         ).construct()
+
+    def binned(self, Z: Matrix, y: Array, weights: Array | None) -> Any:
+        """The rows as LightGBM holds them, which trees of any `settings` can share."""
+        label = np.unique(y, return_inverse=True)[1] if self._classifies else y
+        return self._dataset(
+            self._usable(Z),
+            Z.shape,
+            label=label if label.ndim == 1 else None,  # several are learned by their derivatives
+            weight=None if weights is None else weights / weights.mean(),
+        )
+
+    def binned_batches(
+        self, example: Array, sizes: list[int], batches: Iterator[tuple[Array, Array, Array | None]]
+    ) -> tuple[Any, Array]:
+        """The same and y, from batches of Z, y and weights, in the bins of the `example` rows.
+
+        Only one batch at a time is held as floats. A classifier must know its `classes_`.
+        """
+        import lightgbm
+
+        labels, weights, trees = list[Array](), list[Array | None](), self
+
+        class NextBatch(lightgbm.Sequence):
+            def __init__(self, size: int) -> None:
+                self.batch_size = size
+
+            def __len__(self) -> int:
+                return self.batch_size
+
+            def __getitem__(self, rows: Any) -> Array:
+                check_deadline()
+                Z, y, own = next(batch for batch in batches if len(batch[1]))
+                labels.append(trees.coded(y).astype(np.int16 if trees._classifies else np.float32))
+                weights.append(own)
+                return trees._usable(Z)
+
+        reference = self._dataset(self._usable(example), example.shape)
+        parts, shape = [NextBatch(size) for size in sizes if size], (sum(sizes), example.shape[1])
+        binned, y = self._dataset(parts, shape, reference=reference), np.concatenate(labels)
+        if y.ndim == 1:
+            binned.set_label(y.astype(np.float32))
+        if any(own is not None for own in weights):
+            pairs = zip(weights, labels, strict=True)
+            filled = [np.ones(len(rows)) if own is None else own for own, rows in pairs]
+            binned.set_weight(np.concatenate(filled, dtype=np.float32))
+        return binned, y
 
     def _objective(self, outputs: int) -> dict[str, Any]:
         name, named = _OBJECTIVES.get(type(self.loss), ("custom", {}))
@@ -105,33 +149,36 @@ class BoostedTrees(Supervised):
             )
         return objective | {key: getattr(self.loss, own) for key, own in named.items()}
 
-    def grow(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
-        """A fitted copy after each number of rounds in `stops`."""
-        import lightgbm
-
+    def for_target(self, y: Array) -> Self:
+        """A copy that knows its classes and its count of outputs."""
         model = copy(self)
         model.outputs_ = y[0].size
         if self._classifies:
-            model.classes_, y = np.unique(y, return_inverse=True)
+            model.classes_ = np.unique(y)
             model.outputs_ = len(model.classes_) if len(model.classes_) > 2 else 1
-        objective = self._objective(model.outputs_)
-        own = {"seed": self.random_state, "num_threads": _threads(len(y), binned.num_feature())}
-        booster = lightgbm.Booster(_REPEATABLE | objective | own | (self.settings or {}), binned)
-        done, forest, derivatives = 0, None, None
-        if objective["objective"] == "custom":
-            weights = binned.get_weight()
-            start = best_start(self.loss, y, weights, model.outputs_)
-            forest, derivatives = Forest.constant(start), _derivatives(self.loss, y, weights, start)
+        return model
+
+    def coded(self, y: Array) -> Array:
+        return np.searchsorted(self.classes_, y) if self._classifies else y
+
+    def start(self, y: Array, weights: Array | None) -> Array | None:
+        """The best constant scores for coded y; None if LightGBM finds those itself."""
+        custom = self._objective(self.outputs_)["objective"] == "custom"
+        return best_start(self.loss, y, weights, self.outputs_) if custom else None
+
+    def with_trees(self, rounds: int, added: Forest | None) -> Self:
+        """A copy with these trees after its own."""
+        model, own = copy(self), getattr(self, "forest_", None)
+        model.rounds, model.forest_ = rounds, own + added if own and added else own or added
+        return model
+
+    def grow(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
+        """A fitted copy after each number of rounds in `stops`."""
+        model = self.for_target(y)
+        model.forest_, y = None, model.coded(y)
+        boosting = Boosting(model, binned, y, model.start(y, binned.get_weight()))
         for before, rounds in pairwise([0, *stops]):
-            for _ in range(before, rounds):
-                check_deadline()
-                booster.update(fobj=derivatives)
-            if booster.current_iteration() > done:  # a round that finds no split adds no tree
-                grown = parse_forest(booster.model_to_string(start_iteration=done))
-                done, forest = booster.current_iteration(), forest + grown if forest else grown
-            model = copy(model)
-            model.rounds, model.forest_ = rounds, forest
-            yield model
+            yield (model := model.with_trees(rounds, boosting.advance(rounds - before)))
 
     outputs_: int
     forest_: Any
@@ -151,6 +198,46 @@ class BoostedTrees(Supervised):
         if output == "probabilities":
             return self.loss.probabilities(scores)
         return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+class Boosting:
+    """LightGBM at work on binned rows. `more` are further settings of its own."""
+
+    def __init__(
+        self,
+        trees: BoostedTrees,
+        binned: Any,
+        y: Array,
+        start: Array | None,
+        more: dict[str, Any] | None = None,
+    ) -> None:
+        import lightgbm
+
+        own = {"seed": trees.random_state, "num_threads": _threads(len(y), binned.num_feature())}
+        settings = trees._objective(trees.outputs_) | own | (trees.settings or {}) | (more or {})
+        self._booster, self._done = lightgbm.Booster(_REPEATABLE | settings, binned), 0
+        self._first = self._derivatives = None
+        if start is not None:
+            self._first = Forest.constant(start)
+            self._derivatives = _derivatives(trees.loss, y, binned.get_weight(), start)
+
+    def advance(self, rounds: int, rate: float | None = None) -> Forest | None:
+        """The trees of so many more rounds. A round that finds no split adds none."""
+        booster, first = self._booster, self._first
+        if rate is not None:
+            booster.reset_parameter({"learning_rate": rate})
+        for _ in range(rounds):
+            check_deadline()
+            booster.update(fobj=self._derivatives)
+        self._first = None
+        if booster.current_iteration() == self._done:
+            return first
+        grown = parse_forest(booster.model_to_string(start_iteration=self._done))
+        self._done = booster.current_iteration()
+        return first + grown if first else grown
+
+    def close(self) -> None:
+        self._booster.free_network()
 
 
 def _derivatives(loss: Any, y: Array, weights: Array | None, start: Array) -> Any:

@@ -1,7 +1,7 @@
 """Optimisers that step on mini-batches: one training loop, and an update rule for each."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -23,6 +23,7 @@ _SMALL_BATCH = (
     2e7  # rows times parameters: below this, waking BLAS's threads costs more than it saves
 )
 _SMALL_PASS = 1e8
+_MOMENTS = 10_000  # the steps that a schedule is drawn over, where their true count is not known
 
 
 @dataclass(eq=False)
@@ -103,16 +104,42 @@ class _MiniBatch:
         for stop in stops:
             with serial_blas if small else nullcontext(), np.errstate(all="ignore"):
                 while update.steps < stop * batches and not progress.stopped_early:
-                    self._epoch(differentiator, update, progress, rng)
+                    self._epoch(differentiator, update, progress, rng, objective.rows)
                     value = sum(progress.history[-batches:]) / batches
                     progress.validate(parameters, value)
             yield progress.solution(parameters, value, update.steps, converged=False)
 
+    def streamed(
+        self, objective: Objective, parts: Iterable[tuple[Matrix, Array, Array, float, float]]
+    ) -> Iterator[Solution]:
+        """One run over rows that come in parts, seen after each. The objective's own go unused.
+
+        A part is X, y, weights that sum to 1, and the stretch of the run, from 0 to 1, that it is.
+        """
+        rng, progress = np.random.default_rng(objective.seed), Progress(self, objective)
+        parameters, usual = objective.start(rng), self.usual_rate(objective)
+        update = self.start(parameters, _MOMENTS, usual, objective.layout.weights)
+        update.layout, differentiator = objective.layout, Differentiator(objective, parameters)
+        rates = update.rates
+        for X, y, weights, start, end in parts:
+            first, batches = update.steps, math.ceil(len(y) / self.batch_size)
+            moments = np.linspace(start, end, batches, endpoint=False) * _MOMENTS
+            update.rates = dict(enumerate(map(rates, moments), first)).get
+            with serial_blas, np.errstate(all="ignore"):
+                self._epoch(differentiator, update, progress, rng, (X, y, weights))
+            value = sum(progress.history[-batches:]) / batches
+            yield progress.solution(parameters, value, update.steps, converged=False)
+
     def _epoch(
-        self, differentiator: Differentiator, update: Update, progress: Progress, rng: Any
+        self,
+        differentiator: Differentiator,
+        update: Update,
+        progress: Progress,
+        rng: Any,
+        rows: tuple[Matrix, Array, Array],
     ) -> None:
         objective, parameters = differentiator.objective, update.parameters
-        for X, y, weights in _batches(*objective.rows, self.batch_size, rng):
+        for X, y, weights in _batches(*rows, self.batch_size, rng):
             value = differentiator(X, y, weights, rng)
             progress.note(value + objective.l1_part(parameters), update.rate)
             update(differentiator.gradient)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fivefold.budget import Budget
 from fivefold.errors import InputError
-from fivefold.folds import Fold, cross_validation, hold_out, with_inner
+from fivefold.folds import Design, Fold, cross_validation, hold_out, with_inner
 from fivefold.options import Options
 from fivefold.problem.embargo import too_long
 from fivefold.problem.problem import TableProblem
@@ -20,7 +20,7 @@ from fivefold.tuning.journal import JournalHead, SearchSettings
 # fewest rows whose tenth still ranks candidates, if there is much text or little time.
 _MOST_FOLDED_ROWS, _FEWEST_FOR_HOLD_OUT = 200_000, 15_000
 _MOST_FOLDED_TEXT = 3_000_000  # characters
-_HELD_SHARE, _MOST_HELD_ROWS = 0.1, 40_000
+_HELD_SHARE, _EXTENDED_HELD_SHARE, _MOST_HELD_ROWS = 0.1, 0.2, 40_000
 _MOST_REPEATS = 3  # the rest of the noise is in the rows themselves
 # Out-of-fold predictions to aim for: a second of budget, at most, and where no clock may decide.
 _A_SECOND, _ENOUGH, _UNTIMED = 40, 1500, 400
@@ -57,7 +57,8 @@ def with_refit_folds(
 ) -> TableProblem:
     """`affordable` is how many training rows the folds may have in all."""
     count = len(problem.rows)
-    if options.folds != Options.folds or (count < _LARGE and math.isinf(affordable)):
+    chosen = options.folds != Options.folds or problem.extends
+    if chosen or (count < _LARGE and math.isinf(affordable)):
         return with_folds(problem, options, budget, JournalHead())
     # Quantiles and thresholds are learned from the held rows, and so is a rare class's calibration.
     tuned = problem.targets[0].metric.needs == "predictions" and problem.targets[0].task.classes
@@ -86,13 +87,19 @@ def _folds(problem: TableProblem, options: Options, budget: Budget, late: bool) 
     # In time order the first fold is left out: it would learn from too little of the past.
     forward = late and design.time is not None
     parts = options.folds + forward
+    if problem.extends:  # what trains on all the other rows is weighed on the same held ones
+        return _held_out(design, min(_EXTENDED_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
     if count <= (_FEWEST_FOR_HOLD_OUT if heavy else _MOST_FOLDED_ROWS):
         if tenths := affordable_tenths(problem, options, budget):
             # In time order a tenth is too short to tell what holds up.
             return cross_validation(design, parts if forward else 10, rng, last=tenths)
         folds = cross_validation(design, parts, rng, last=options.folds)
         return folds if affords_every_fold(problem, budget) else folds[-1:]
-    fold = hold_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
+    return _held_out(design, min(_HELD_SHARE, _MOST_HELD_ROWS / count), rng)
+
+
+def _held_out(design: Design, share: float, rng: np.random.Generator) -> list[Fold]:
+    fold = hold_out(design, share, rng)
     return [with_inner(fold, design, rng)] if len(fold.held) and len(fold.train) else []
 
 

@@ -82,6 +82,11 @@ class TableProblem(Problem):
     notices: list[Notice]
     flattening: "Flattening | None" = None  # if the table was made from related ones
 
+    @property
+    def extends(self) -> bool:
+        """Whether the rest of the table is to be trained on, after a search on these rows."""
+        return self.sample is not None and self.sample.extends
+
     def in_table(self, positions: Array) -> Array:
         """The user's rows for these, which differ only if each came at several cut-offs."""
         origins = self.flattening.origins if self.flattening else None

@@ -22,7 +22,7 @@ from fivefold.problem.identifiers import identifier_of
 from fivefold.problem.own_folds import fold_column, leaks, own_folds
 from fivefold.problem.problem import TableProblem, TableTarget
 from fivefold.problem.roles import Labelled, Roles
-from fivefold.problem.sampling import placed, sample_notices
+from fivefold.problem.sampling import placed
 from fivefold.problem.splitting import check_variety, own_test, split, varied
 from fivefold.problem.uses import guesses, other_uses, possible_uses
 from fivefold.runtime.pipeline import rows_of
@@ -178,7 +178,7 @@ def _sealed(
         sample=sample,
         refits_all=refits_all,
         audited=audited,
-        notices=notices + sample_notices(None if roles.subject else sample, len(rows)),
+        notices=notices,
     )
 
 

@@ -46,7 +46,8 @@ def possible_uses(table: Table, roles: Roles, options: Options) -> list[Use]:
     frame, kinds = table.data().frame, table.layout.kinds
     aside = {*roles.target_names, roles.weight, roles.exposure, *table.derived}
     names = [n for n in frame.columns if n not in aside and kinds.get(n) not in ("ignored", "text")]
-    times, groups = event_times(frame, names), entities(frame, names)
+    share = len(table.frame) / table.rows_read
+    times, groups = event_times(frame, names), entities(frame, names, share)
     return [
         *(Use("later", one.name, one.plain) for one in times[:1]),
         *(Use("new_groups", one.name, one.plain) for one in groups[:1]),

@@ -95,7 +95,7 @@ class TargetMeans(Mergeable):
     right: Slots
     table: Array  # [slots, statistics]
 
-    def slots(self, rows: Rows) -> Array:
+    def cells(self, rows: Rows) -> Array:
         if len(self.left.positions) == 0:
             return self.single(rows)
         crossed = self.left.within_runs(rows) * CROSS_SLOTS + self.right.within_runs(rows)
@@ -103,7 +103,7 @@ class TargetMeans(Mergeable):
         return np.hstack([self.single(rows), crossed + starts])
 
     def __call__(self, rows: Rows) -> Array:
-        return np.take(self.table, self.slots(rows), axis=0).reshape(len(rows), -1)
+        return np.take(self.table, self.cells(rows), axis=0).reshape(len(rows), -1)
 
     def origins(self) -> list[Origin]:
         pairs = zip(self.left.positions.tolist(), self.right.positions.tolist(), strict=True)

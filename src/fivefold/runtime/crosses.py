@@ -30,13 +30,19 @@ class CrossMeans(Mergeable):
     table: Array  # [keys + 1, statistics]
 
     def __call__(self, rows: Rows) -> Array:
-        return self.of_bins(np.column_stack([axis(rows) for axis in self.axes]))
+        return self.table[self.cells(rows)].reshape(len(rows), -1)
+
+    def cells(self, rows: Rows) -> Array:
+        return self._cells(np.column_stack([axis(rows) for axis in self.axes]))
 
     def of_bins(self, bins: Array) -> Array:
+        return self.table[self._cells(bins)].reshape(len(bins), -1)
+
+    def _cells(self, bins: Array) -> Array:
         keys = bins @ self.strides + self.starts
         cells = np.searchsorted(self.keys, keys.T).T  # a cross at a time stays in the cache
         cells[self.keys.take(cells, mode="clip") != keys] = len(self.keys)
-        return self.table[cells].reshape(len(bins), -1)
+        return cells
 
     def origins(self) -> list[Origin]:
         positions = np.array([axis.position for axis in self.axes])

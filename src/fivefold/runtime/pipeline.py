@@ -1,7 +1,7 @@
 """The whole way from a user's rows to predictions."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -24,9 +24,11 @@ from fivefold.tables.records import records_of
 from fivefold.tables.rows import Rows
 
 
-def rows_of(table: Table, schema: Schema, exposure: str | None) -> tuple[Rows, list[Notice]]:
+def rows_of(
+    table: Table, schema: Schema, exposure: str | None, lookups: Mapping[str, Any] | None = None
+) -> tuple[Rows, list[Notice]]:
     """The table as numbers, and what is odd about it."""
-    rows, odd = schema.rows(table)
+    rows, odd = schema.rows(table, lookups)
     if exposure is None:
         return rows, odd
     return rows.with_exposure(exposure, table.weights(exposure, "exposure")), odd

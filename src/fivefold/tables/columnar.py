@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
@@ -130,29 +131,46 @@ def _periods(counts: pl.Series, frequency: str) -> pl.Series:
 
 
 def folder(name: str) -> Iterator[RawTable]:
-    """The Parquet files in it and below. A subfolder named key=value gives its rows that column."""
-    root, names = Path(name).expanduser().resolve(), list[str]()
-    files, others = _parquet_files(root, name)
+    """The Parquet files in it and below."""
+    (files, others), names = _parquet_files(_root(name), name), list[str]()
     for file in files:
-        shown = os.path.join(name, file)
-        pairs = (map(unquote, part.split("=", 1)) for part in file.parent.parts if "=" in part)
-        keys = {key: None if value == _NULL_PARTITION else value for key, value in pairs}
-        for frame in parquet(root / file, shown, limited=False):
-            limits.check_text(frame, shown)
-            own = {
-                k: pl.repeat(v, len(frame), dtype=pl.String, eager=True) for k, v in keys.items()
-            }
-            own |= frame.to_dict()
+        for batch in folder_file(name, file):
+            own = batch.columns
             names = names or list(own)
             if differing := sorted(own.keys() ^ set(names)):
                 raise InputError(
-                    f"Only one of {os.path.join(name, files[0])} and {shown} has the column "
-                    f"{listed(differing)}. Give every file in the folder the same columns."
+                    f"Only one of {os.path.join(name, files[0])} and {os.path.join(name, file)} "
+                    f"has the column {listed(differing)}. Give every file in the folder the same "
+                    "columns."
                 )
             yield RawTable(frame := pl.DataFrame({column: own[column] for column in names}), name)
     if others:
         message = f"In {name}, only Parquet files were read, so not {listed(map(str, others))}."
         yield RawTable(frame.clear(), name, notices=[Notice("other_files", message)])
+
+
+def folder_file(name: str, file: Path) -> Iterator[RawTable]:
+    """One of a folder's files. A subfolder named key=value gives its rows that column."""
+    shown = os.path.join(name, file)
+    pairs = (map(unquote, part.split("=", 1)) for part in file.parent.parts if "=" in part)
+    keys = {key: None if value == _NULL_PARTITION else value for key, value in pairs}
+    for frame in parquet(_root(name) / file, shown, limited=False):
+        limits.check_text(frame, shown)
+        own = {k: pl.repeat(v, len(frame), dtype=pl.String, eager=True) for k, v in keys.items()}
+        yield RawTable(pl.DataFrame(own | frame.to_dict()), name)
+
+
+def folder_starts(name: str) -> dict[Path, int]:
+    """The position in the whole table of each file's first row."""
+    from pyarrow.parquet import read_metadata
+
+    files = _parquet_files(root := _root(name), name)[0]
+    counts = (read_metadata(root / file).num_rows for file in files)
+    return dict(zip(files, accumulate(counts, initial=0), strict=False))
+
+
+def _root(name: str) -> Path:
+    return Path(name).expanduser().resolve()
 
 
 def _parquet_files(root: Path, name: str) -> tuple[list[Path], list[Path]]:

@@ -73,6 +73,11 @@ def shown(level: str) -> str:
 def counted(cells: pl.Series, merge: bool) -> dict[str, list[str]]:
     """Each level with its spellings, commonest first, ties by name. The commonest names it."""
     counts = cells.alias("cell").drop_nulls().value_counts().rows()
+    return {level: own for level, (own, _) in ranked(counts, merge).items()}
+
+
+def ranked(counts: Sequence[tuple[str, int]], merge: bool) -> dict[str, tuple[list[str], int]]:
+    """As `counted`, from pairs of a cell and its count; with each level's count."""
     spellings: dict[str, list[str]] = {}
     totals: dict[str, int] = {}
     for cell, count in sorted(counts, key=lambda pair: (-pair[1], pair[0])):
@@ -81,7 +86,7 @@ def counted(cells: pl.Series, merge: bool) -> dict[str, list[str]]:
             spellings.setdefault(key, []).append(cell)
             totals[key] = totals.get(key, 0) + count
     order = sorted(spellings, key=lambda key: (-totals[key], spellings[key][0]))
-    return {spellings[key][0]: spellings[key] for key in order}
+    return {spellings[key][0]: (spellings[key], totals[key]) for key in order}
 
 
 def merged_notice(name: str, levels: dict[str, list[str]]) -> list[Notice]:

@@ -3,6 +3,7 @@
 A rare class keeps its own lowest too. So do the rows at both ends, where units and totals stand.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,16 +30,20 @@ class SampleLimits:
     whole: float
     sample: float
     rows: int | None = None
+    whole_rows: float = math.inf  # further bounds on the two, unless `rows` is given
+    most_rows: float = math.inf
 
     def holds(self, rows: int, columns: int, size: int) -> bool:
         """`size` has at least `A_CELL` bytes for each cell."""
         most = limits.LIMITS
         allowed = rows <= most["rows"] and rows * columns <= most["cells"]
         allowed &= size <= most["bytes when unpacked"]
-        return allowed and (rows <= self.rows if self.rows else size + A_ROW * rows <= self.whole)
+        if self.rows:
+            return allowed and rows <= self.rows
+        return allowed and rows <= self.whole_rows and size + A_ROW * rows <= self.whole
 
     def sample_rows(self, rows: int, columns: int, size: int) -> int:
-        wanted = self.rows or int(self.sample / (size / rows + A_ROW))
+        wanted = self.rows or int(min(self.sample / (size / rows + A_ROW), self.most_rows))
         return max(1, min(wanted, limits.LIMITS["rows"], limits.LIMITS["cells"] // columns))
 
 
@@ -50,23 +55,26 @@ class Sample:
     chances: Array  # that each had of being drawn
     rows_read: int
     source: Source | None  # None if the other rows cannot be read again
-    seconds: float  # that one pass took
+    reading_seconds: float  # of one pass, without what is done with the rows
+    extends: bool = False  # whether the other rows are to be trained on, after a search on these
 
 
 def drawn(
     source: Source, targets: list[str], room: SampleLimits, seed: int
 ) -> tuple[RawTable, Sample | None]:
     """Every row, if there is room. A frame is held already, so only a count of rows samples it."""
-    if source.in_memory and not room.rows:
+    if source.in_memory and len(source.whole().frame) <= (room.rows or room.whole_rows):
         return source.whole(), None
     watch, reservoir = Stopwatch(), _Reservoir(targets, room, np.random.default_rng([seed, 3]))
-    for batch in source.batches():
-        reservoir.add(batch)
+    for batch in source.short_batches():
+        with watch.paused():
+            reservoir.add(batch)
+    seconds = watch.elapsed()
     if not reservoir.most:
         return joined(batch, reservoir.waiting), None
     reservoir.thin(batch.name)
     positions, _, classes = np.concatenate(reservoir.marks).T
-    chances, seconds = reservoir.bar_of(classes), watch.elapsed()
+    chances = reservoir.bar_of(classes)
     sample = Sample(positions.astype(np.intp), chances, reservoir.rows, source, seconds)
     return joined(batch, reservoir.frames), sample if len(positions) < reservoir.rows else None
 

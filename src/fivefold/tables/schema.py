@@ -1,9 +1,10 @@
 """Which columns a model uses and as what. It is learned from training rows alone."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,7 @@ _LEFT_OUT = {
     "constant": "Left out as the same in every training row: {}. Drop them to silence this.",
 }
 _HAS = "has "  # starts the key of a set's label
+_MOST_NEW_LEVELS = 1_000_000  # of a category, beyond those of a sample
 
 
 @dataclass(frozen=True)
@@ -147,14 +149,35 @@ class Schema:
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "lookups"}
 
-    def rows(self, table: Table) -> tuple[Rows, list[Notice]]:
-        """The table as one matrix, and notices that count the cells that could not be used."""
+    def with_levels(self, spellings: Mapping[str, pl.DataFrame]) -> "Schema":
+        """With the further levels of more training rows, from each category's `cell` and `count`.
+
+        They come last, so that blocks which were fitted without them take them as unseen.
+        """
+        columns, rare = list(self.columns), dict(self.rare)
+        for j, column in enumerate(columns):
+            if (cells := spellings.get(column.name)) is None:
+                continue
+            cells = cells.filter(self.lookups[column.name](cells["cell"]) == UNSEEN)
+            new = levels.ranked(cells.rows(), merge=column.name not in self.keep_case)
+            if kept := [one for one, (_, count) in new.items() if count > 1][:_MOST_NEW_LEVELS]:
+                columns[j] = replace(column, levels=(*column.levels, *kept))
+                rare[column.name] = rare.get(column.name, 0) + len(kept)
+        return replace(self, columns=tuple(columns), rare=rare)
+
+    def rows(
+        self, table: Table, lookups: Mapping[str, Any] | None = None
+    ) -> tuple[Rows, list[Notice]]:
+        """The table as one matrix, and notices that count the cells that could not be used.
+
+        Other `lookups` may number the categories' cells.
+        """
         table, notices = self.absence.check(table)
         parts, texts, unseen = {}, [np.empty(0, object)], Counter[str]()
         keys = {name: _spelt(own, table.parts[name]) for name, own in self.keys.items()}
         for column, cells in zip(self.columns, self._features(table, keys), strict=True):
             if column.kind == "category":
-                codes = self.lookups[column.name](cells.cast(pl.String))
+                codes = (lookups or self.lookups)[column.name](cells.cast(pl.String))
                 unseen[column.source] += int(np.count_nonzero(codes == UNSEEN))
                 cells = pl.Series(codes)
             elif column.kind == "text":

@@ -4,6 +4,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import IO, Any
 
@@ -41,13 +42,22 @@ class Source:
         """At least one, from the table's start. If `limited`, a file is measured before any."""
         given = self.given
         if self.in_memory:
-            yield given if isinstance(given, RawTable) else RawTable(as_polars(given))
+            yield self._held
         elif isinstance(given, Query):
             yield from (RawTable(frame, given.name) for frame in self._answer(given))
         elif os.path.isdir(os.path.expanduser(given)):
             yield from columnar.folder(os.fsdecode(given))
         else:
             yield from self._file.batches(limited)
+
+    def short_batches(self) -> Iterator[RawTable]:
+        """The same, with a frame too in pieces."""
+        if not self.in_memory:
+            yield from self.batches()
+            return
+        held = self._held
+        size = limits.batch_bytes(held.frame.width) // (8 * held.frame.width) + 1
+        yield from (replace(held, frame=piece) for piece in held.frame.iter_slices(size))
 
     def whole(self) -> RawTable:
         """Every row, or a refusal as soon as they are over a limit."""
@@ -60,6 +70,10 @@ class Source:
             limits.check_shape(rows, batch.frame.width, str(batch.name))
             limits.check("bytes when unpacked", size, str(batch.name))
         return joined(batch, frames)
+
+    @cached_property
+    def _held(self) -> RawTable:
+        return self.given if isinstance(self.given, RawTable) else RawTable(as_polars(self.given))
 
     @cached_property
     def _file(self) -> File:

@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fivefold._version import __version__
@@ -49,3 +51,20 @@ def check_versions(client: Any) -> None:
                 f"The Dask worker at {address} has fivefold version {found}, and this is "
                 f"{__version__}. Install the same version on every worker."
             )
+
+
+@contextmanager
+def client_for(scheduler: Any) -> Iterator[Any]:
+    """None for none. One that is made here, for an address, is closed at the end."""
+    client = None if scheduler is None else connected(scheduler)
+    try:
+        yield client
+    finally:
+        if client is not None and client is not scheduler:
+            client.close()
+
+
+def worker_memory(client: Any) -> float:
+    """In bytes: the least that any worker may take."""
+    workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
+    return min((worker["memory_limit"] or math.inf for worker in workers), default=math.inf)

@@ -1,6 +1,6 @@
 """Runs one planned trial on the folds. Threads here and Dask workers call the same code."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -118,7 +118,8 @@ class TrialEvaluator:
         watch, result, error = Stopwatch(), None, ""
         try:
             with serial_blas, budget.enforced(), np.errstate(all="ignore"):
-                result = self._follow_path(plan, budget)
+                link = self.link(plan, recipe := self.recipe(plan))
+                result = self.best_on(self._path(recipe, link, plan, budget), plan, recipe, link)
         except (Expired, _Hopeless):
             pass
         except Undefined:
@@ -128,13 +129,18 @@ class TrialEvaluator:
         seconds = watch.elapsed() * min(allowed(), len(self.data.folds))
         return Outcome(plan, seconds, result, error, cut_short=budget.left() <= 0)
 
-    def _follow_path(self, plan: Plan, budget: Budget) -> Result:
-        recipe, scorer, task = self.recipe(plan), self.scorer, self.task
+    def link(self, plan: Plan, recipe: Recipe) -> Link:
         logged = bool(plan.settings.get("log_target"))
-        link = task.link(self.rates, self.loss, recipe.class_form, logged, recipe.rescales)
+        return self.task.link(self.rates, self.loss, recipe.class_form, logged, recipe.rescales)
+
+    def best_on(
+        self, path: Iterable[tuple[Any, Array]], plan: Plan, recipe: Recipe, link: Link
+    ) -> Result:
+        """The path gives each candidate as `_path` does."""
+        scorer, task = self.scorer, self.task
         scores, kept, best, stale, overtime = [], [], None, 0, None
         try:
-            for learners, outputs in self._path(recipe, link, plan, budget):
+            for learners, outputs in path:
                 if not np.isfinite(outputs).all():
                     raise ArithmeticError("its predictions are not finite")
                 link, predictions = self._calibrated(link, outputs, scorer.targets)

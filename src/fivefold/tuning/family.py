@@ -87,6 +87,7 @@ class BaseFamily(ABC):
     holds_rows = False  # whether its every model keeps encoded training rows
     instant = False  # whether its trials cost next to nothing
     monotonic = False  # whether it can keep a monotonic constraint
+    streams = False  # whether it can train on more rows than are held
 
     def objection(self, stats: DatasetStats) -> str | None:
         """Why it cannot serve this problem, if it cannot."""
@@ -114,6 +115,10 @@ class BaseFamily(ABC):
         """
         return stats.encoding_cost(stats.width) + _A_CELL * stats.rows * stats.width
 
+    def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
+        """Settings that did well on a sample, for so many times its rows."""
+        return settings
+
     @abstractmethod
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         """The candidates of one trial, with their encoder."""
@@ -124,7 +129,8 @@ class Extended(BaseFamily):
 
     def __init__(self, family: BaseFamily) -> None:
         self.family = family
-        for name in ("name", "least_effort", "most_effort", "first_effort", "blends", "holds_rows"):
+        efforts = "least_effort", "most_effort", "first_effort"
+        for name in ("name", *efforts, "blends", "holds_rows", "streams"):
             setattr(self, name, getattr(family, name))
 
     def objection(self, stats: DatasetStats) -> str | None:
@@ -135,3 +141,6 @@ class Extended(BaseFamily):
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
         return self.family.cost(settings, stats, effort)
+
+    def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
+        return self.family.for_more_rows(settings, stats, growth)

@@ -16,6 +16,7 @@ from fivefold.kernels.threads import parallel_map
 from fivefold.runtime.blend import Bag, Blend, Member
 from fivefold.scoring.estimate import estimate_of
 from fivefold.selection.dataset import Dataset, features_key
+from fivefold.tables.rows import Predict
 from fivefold.task import HeldOut
 from fivefold.tuning.ensemble import Ensemble, EnsembleSelector
 from fivefold.tuning.evaluator import TrialEvaluator
@@ -53,6 +54,14 @@ class SearchResult:
         """Another blend, calibrated and scored afresh, whose choice is taken to flatter as much."""
         return _result_of(self.evaluator, replace(self.ensemble, members=members))
 
+    def on_sample(self) -> "SearchResult":
+        """With the trial that it repeats in place of each member that was trained on all rows."""
+        if not any(outcome.origin for outcome, *_ in self.members):
+            return self
+        origins = results_of([outcome.origin or outcome for outcome, *_ in self.members])
+        pairs = zip(origins, self.members, strict=True)
+        return self.with_members([(*own, weight) for own, (*_, weight) in pairs])
+
     def constant(self, data: Dataset | None = None) -> Blend:
         data = data or self.evaluator.data
         return constant_blend(self.evaluator.task, data.targets, self.evaluator.loss)
@@ -60,7 +69,8 @@ class SearchResult:
     def refitted(self, data: Dataset | None = None, design: Design | None = None) -> Blend:
         """Each member trained once, on all the training rows or on all of `data`.
 
-        A member that the deadline stops keeps its last fold's learner.
+        A member that the deadline stops keeps its last fold's learner. So does one that has
+        learned from more rows than these.
         """
         evaluator = self.evaluator
         if not self.members:
@@ -79,7 +89,7 @@ class SearchResult:
             bags[position] = evaluator.refit(outcome.plan, result, sample, data, design)
 
         with suppress(Expired):
-            parallel_map(refit, range(len(bags)))
+            parallel_map(refit, [k for k, one in enumerate(self.members) if not one[0].origin])
         return replace(self.blend, bags=tuple(bags))
 
     def leader_seconds(self, spare: float) -> float:
@@ -91,6 +101,13 @@ class SearchResult:
         seconds = outcome.seconds / len(evaluator.data.folds)
         stops = evaluator.families[outcome.plan.family].minds_deadline
         return seconds if stops or seconds < spare else np.inf
+
+    def leader_of_all_rows(self) -> tuple[Predict, int] | None:
+        """The heaviest member and its count of rows, if those are more than were held."""
+        for outcome, result, _ in self.members[:1]:
+            if outcome.origin:
+                return Blend((result.bag,)).predict, outcome.plan.rows
+        return None
 
     def leader_on(self, rows: int) -> tuple[Blend, Array]:
         """The heaviest member, fitted on about `rows` of the last fold; and those rows."""

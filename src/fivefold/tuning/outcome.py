@@ -58,6 +58,9 @@ class Outcome:
     error: str = ""
     cut_short: bool = False
     finished: float = 0.0  # seconds into the search
+    origin: "Outcome | None" = (
+        None  # of a run on all the rows: the trial on a sample that it repeats
+    )
 
 
 def results_of(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Result]]:

@@ -67,12 +67,22 @@ class Search:
         self.converged = self.interrupted = False
         self._running: dict[Future[Outcome], Plan] = {}
 
-    def run(self, refits: int, blend: bool) -> None:
-        """Leave time to train the members, or if they do not `blend` the best, `refits` times."""
+    def run(self, refits: int, blend: bool, more: Callable[[Schedule], float] | None) -> None:
+        """Leave time to train the members, or if they do not `blend` the best, `refits` times.
+
+        When the time is up, it goes on for as many `more` seconds as its results then earn.
+        """
+
+        def timed() -> None:
+            self._time(refits, blend)
+            if more and not self.converged and (seconds := more(self.turns.each[0])):
+                self.budget.reserves["earned"] = -seconds
+                self._time(refits, blend)
+
         if self.budget.trials is None:
             self._resume(math.inf)
             self.budget.watch.add(max((outcome.finished for outcome in self.outcomes), default=0))
-            self._guarded(lambda: self._time(refits, blend))
+            self._guarded(timed)
         else:
             self._resume(trials := self.budget.trials * len(self.turns.each))
             self._guarded(lambda: self._count(trials))
@@ -176,7 +186,7 @@ class Search:
 
     def _time(self, refits: int, blend: bool) -> None:
         runner, budget, turns, news = self.runner, self.budget, self.turns, True
-        plans = [outcome.plan for outcome in self.outcomes]
+        plans = [*(outcome.plan for outcome in self.outcomes), *self._running.values()]
         markup = 1 + refits * max(schedule.evaluator.refit_cost for schedule in turns.each)
         while True:
             if news:

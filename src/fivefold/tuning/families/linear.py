@@ -33,7 +33,7 @@ _ANSWER_CELL, _ANSWER_CHARACTER = 4e-9, 2e-7
 
 
 class Linear(BaseFamily):
-    name = "linear"
+    name, streams = "linear", True
 
     def priority(self, stats: DatasetStats) -> float:
         return 4.0 if stats.texts else 0.9 if not stats.many_classes else 0.15

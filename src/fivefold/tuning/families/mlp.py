@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fivefold.encoding import Codes, Encoder, LinearSpline, OneHot, Scaled, Step
+from fivefold.encoding import Codes, Encoder, LinearSpline, OneHot, Scaled, Step, TargetEncoder
 from fivefold.hypotheses import MLP
 from fivefold.learners.learner import Learner
 from fivefold.learners.periodic import MIXTURES, WAVES, PeriodicMLP
@@ -37,6 +37,7 @@ _A_WAVE = 1.5e-8
 
 class Network(BaseFamily):
     name, least_effort, most_effort = "mlp", 1 / 16, 8
+    streams = True
 
     def priority(self, stats: DatasetStats) -> float:
         return 4.0 if stats.many_classes else 2.0
@@ -87,6 +88,11 @@ class Network(BaseFamily):
             "log_target": stats.log_options(),
         }
 
+    def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
+        """Only the commonest levels are embedded, so the others are told by their target means."""
+        means = any(count > _MOST_CODES for count in stats.levels)
+        return settings | {"dropout": round(settings["dropout"] / growth, 3), "means": means}
+
     def _waves(self, settings: Settings, stats: DatasetStats) -> int:
         return WAVES * stats.numbers * bool(settings["waves"])
 
@@ -125,6 +131,7 @@ class Network(BaseFamily):
         settings, epochs = _PLAIN | settings, self._epochs(settings, effort)
         steps: list[Step] = [Scaled(settings["scaling"]), OneHot(below=MANY_LEVELS)]
         steps += [*stats.dense_text(), *stats.derived(settings["crosses"])]
+        steps += [TargetEncoder(_MOST_CODES)] if settings.get("means") else []
         steps += [LinearSpline(settings["knots"])] if settings["knots"] else []
         embedded = [min(n + SPECIAL_SLOTS, _MOST_CODES) for n in stats.levels if n >= MANY_LEVELS]
         close, waves = settings["kind"] == "close", settings["waves"]

@@ -14,6 +14,7 @@ _STOPS, _GROWTH = 33, 1.16  # stopping points, each this much later than the las
 _PAIRS, _CROSSES = 20, 24  # derived columns, where they are used
 _LONG_TEXT = 50  # characters a row; past this, the n-grams of linear models usually win
 _SMALL, _MEDIUM, _LARGE = 2000, 5000, 10_000  # rows
+_LEAF_GROWTH, _MOST_LEAVES, _LEAF_ROWS = 0.25, 255, 10  # leaves grow as that power of the rows
 _WIDE = 50  # numbers; past this, coarser bins save more than they lose
 _LEAST_FILLED = 0.3  # a sparse column is no quicker than one this full
 # Seconds: for a tree; for a row and a cell at each depth; for a leaf, and each column that it
@@ -25,7 +26,7 @@ _ANSWER_LEAF, _LEAVES_A_TREE, _ANSWER_CELL = 7e-11, 10, 1e-8  # starting a tree 
 
 class Trees(BaseFamily):
     name, least_effort, first_effort = "trees", 1 / 10, 1 / 3
-    most_effort, monotonic = 4, True
+    most_effort, monotonic, streams = 4, True, True
 
     def priority(self, stats: DatasetStats) -> float:
         return 1.5 if stats.many_classes or stats.characters > _LONG_TEXT else 5.0
@@ -75,6 +76,17 @@ class Trees(BaseFamily):
             "pairs": (0, _PAIRS) if stats.numbers > 1 else (0,),
             "crosses": (0, _CROSSES),
             "log_target": stats.log_options(),
+        }
+
+    def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
+        """Random splits and columns would need too many rounds, and codes tell few levels apart."""
+        return settings | {
+            "kind": "boosted",
+            "leaves": min(round(settings["leaves"] * growth**_LEAF_GROWTH), _MOST_LEAVES),
+            "leaf_rows": round(max(settings["leaf_rows"], _LEAF_ROWS) * growth**0.5),
+            "column_share": 1.0,
+            "row_share": 1.0,
+            "categories": "rates" if max(stats.levels, default=0) > 255 else settings["categories"],
         }
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:

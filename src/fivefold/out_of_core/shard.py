@@ -1,0 +1,150 @@
+"""The training rows that one process has: all of them, or those of a Dask worker's files."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.budget import check_deadline
+from fivefold.fitted.training_hashes import row_hashes
+from fivefold.kernels.forest import Forest
+from fivefold.kernels.threads import map_ahead, parallel_map
+from fivefold.learners.trees import BoostedTrees, Boosting
+from fivefold.out_of_core.features import BatchEncoder, BatchTargets
+from fivefold.out_of_core.parsing import Batch, Parser, Spellings
+from fivefold.out_of_core.spool import Block, Spool
+from fivefold.problem.sides import TEST
+from fivefold.tables import Schema, Table
+from fivefold.tables.raw import RawTable, stacked
+from fivefold.tables.reservoir import compacted
+from fivefold.tables.rows import Column
+
+CELLS_AT_ONCE = 1_000_000  # that are parsed, or encoded, together
+
+
+def regrouped(
+    parts: Iterable[tuple[RawTable, Array]], cells: int
+) -> Iterator[tuple[RawTable, Array]]:
+    """Raw rows with their positions, joined until they have so many cells."""
+    waiting: list[tuple[pl.DataFrame, Array]] = []
+
+    def joined() -> tuple[RawTable, Array]:
+        frames, positions = zip(*waiting, strict=True)
+        waiting.clear()
+        return replace(part, frame=stacked(frames, part.name).rechunk()), np.concatenate(positions)
+
+    for part, positions in parts:
+        check_deadline()
+        if len(positions):
+            whole = positions[-1] - positions[0] < len(positions)
+            waiting.append((part.frame if whole else compacted(part.frame), positions))
+        if sum(len(own) for _, own in waiting) * part.frame.width >= cells:
+            yield joined()
+    if waiting:
+        yield joined()
+
+
+class Shard:
+    """Its methods are called in the order in which they stand."""
+
+    def __init__(self) -> None:
+        self._spool, self._spellings = Spool(), dict[str, Spellings]()
+        self._binned: Any = None
+        self._boosting: Boosting | None = None
+
+    def read(
+        self, parser: Parser, batches: Iterable[tuple[RawTable, int]], more: Table | None = None
+    ) -> tuple[int, dict[str, pl.DataFrame]]:
+        """Of batches with the positions that they start at, and `more` rows that are parsed. It
+        gives the count of rows that were kept, and each category's spellings."""
+        spellings = {name: Spellings() for name in parser.schema.lookups}
+        parts = regrouped((parser.chosen(*batch) for batch in batches), CELLS_AT_ONCE)
+        self._keep(map_ahead(lambda part: parser.block(*part, spellings), parts))
+        if more is not None:
+            units = np.arange(len(more.frame))
+            marks = np.full(len(units), TEST), units, np.full(len(units), -1)
+            self._keep([parser.labelled(more, *marks, spellings)])
+        counted = {name: own.counted() for name, own in spellings.items()}
+        self._cells = {name: own["cell"] for name, own in counted.items()}
+        return len(self._spool), counted
+
+    def _keep(self, blocks: Iterable[Block | None]) -> None:
+        for block in filter(None, blocks):
+            self._spool.append(block)
+
+    def adopt(self, schema: Schema, columns: tuple[Column, ...], loss: Any) -> tuple[Array, float]:
+        """Take these levels. It gives the hashes of the rows that the sample lacks, and the sum of
+        all the weights."""
+        self._columns, self._codes = columns, {}
+        for j, column in enumerate(schema.columns):
+            if column.kind == "category":
+                self._codes[j] = schema.lookups[column.name](self._cells.pop(column.name))
+
+        def survey(batch: Batch) -> tuple[Array, float]:
+            hashes = row_hashes(batch.rows, batch.targets.y)[batch.in_sample < 0]
+            return hashes, batch.targets.rates(loss, 1.0).weights.sum()
+
+        count = self.batches(len(columns))
+        found = parallel_map(lambda k: survey(self.batch(k, count)), range(count))
+        hashes, sums = zip(*found, strict=True)
+        return np.concatenate(hashes), float(sum(sums))
+
+    def batches(self, width: int) -> int:
+        """How many there are, for rows of so many columns."""
+        return min(len(self._spool), -(-len(self._spool) * width // CELLS_AT_ONCE))
+
+    def batch(self, number: int, count: int) -> Batch:
+        return Batch.of(self._spool.read(number, count), self._columns, self._codes)
+
+    def totals(self, encoder: BatchEncoder, targets: BatchTargets) -> dict[int, Array]:
+        totals = encoder.no_totals()
+        for number in range(count := self.batches(len(self._columns)) * bool(totals)):
+            check_deadline()
+            batch = self.batch(number, count)
+            encoder.add(totals, batch, targets.task.completed(targets.rates(batch)))
+        return totals
+
+    def bin(
+        self,
+        trees: BoostedTrees,
+        example: Array,
+        encoder: BatchEncoder,
+        targets: BatchTargets,
+        share: float,
+    ) -> int:
+        """Hold this share of the rows at a byte a cell, in the bins of the `example` rows. It gives
+        their count."""
+        count = self.batches(example.shape[1])
+        numbers = range(max(1, round(share * count)))
+
+        def encoded(number: int) -> tuple[Array, Array, Array | None]:
+            batch = self.batch(number, count)
+            return encoder(batch), *targets.linked(batch)
+
+        sizes = [self._spool.size(number, count) for number in numbers]
+        self._trees, self._binned = (
+            trees,
+            trees.binned_batches(example, sizes, map_ahead(encoded, numbers)),
+        )
+        return sum(sizes)
+
+    def start(self, start: Array | None, settings: dict[str, Any]) -> None:
+        binned, y = self._binned
+        self._boosting = Boosting(self._trees, binned, y, start, settings)
+
+    def boost(self, rounds: int, rate: float) -> Forest | None:
+        """The trees that were added."""
+        assert self._boosting is not None
+        return self._boosting.advance(rounds, rate)
+
+    def finish(self) -> None:
+        if self._boosting is not None:
+            self._boosting.close()
+        self._binned = self._boosting = None
+
+    def close(self) -> None:
+        self.finish()
+        self._spool.close()

@@ -1,0 +1,66 @@
+"""Parsed rows in a temporary file, from which they come back in random batches."""
+
+import tempfile
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows in random order. `fields` have an entry for each, and so has each column of `texts`."""
+
+    fields: dict[str, Array]
+    texts: pl.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.fields["y"])
+
+
+class Spool:
+    """Batch k of n is the k-th of n slices of every block, so it is a random sample of all the rows
+    however the table was sorted. The file has no name. Texts stay in memory."""
+
+    def __init__(self) -> None:
+        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._blocks: list[tuple[int, int, np.dtype, pl.DataFrame]] = []  # start, rows, type, texts
+
+    def __len__(self) -> int:
+        return sum(rows for _, rows, *_ in self._blocks)
+
+    def append(self, block: Block) -> None:
+        kind = np.dtype([(name, own.dtype, own.shape[1:]) for name, own in block.fields.items()])
+        records = np.empty(len(block), kind)
+        for name, own in block.fields.items():
+            records[name] = own
+        self._blocks.append((self._file.tell(), len(block), kind, block.texts))
+        self._file.write(records.view(np.uint8).data)
+
+    def _slices(self, batch: int, batches: int) -> list[tuple[int, int]]:
+        """Each block is cut at its own offset, so that short blocks do not all miss a batch."""
+        return [
+            ((rows * batch + k % batches) // batches, (rows * (batch + 1) + k % batches) // batches)
+            for k, (_, rows, *_) in enumerate(self._blocks)
+        ]
+
+    def size(self, batch: int, batches: int) -> int:
+        return sum(last - first for first, last in self._slices(batch, batches))
+
+    def read(self, batch: int, batches: int) -> Block:
+        parts, texts = [], []
+        for (start, _, kind, own), (first, last) in zip(
+            self._blocks, self._slices(batch, batches), strict=True
+        ):
+            with self._lock:
+                self._file.seek(start + first * kind.itemsize)
+                parts.append(np.frombuffer(self._file.read((last - first) * kind.itemsize), kind))
+            texts += [own[first:last]] if own.width else []
+        fields = {name: np.concatenate([part[name] for part in parts]) for name in kind.names or ()}
+        return Block(fields, pl.concat(texts) if texts else pl.DataFrame())
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,223 @@
+"""A trial of the search, run again on all the rows: trees on a byte a cell, and others on batches.
+
+Each run is paced by the clock. Its learning rate follows how far through the time it is, so that
+it ends in a finished model however many steps there turn out to be.
+"""
+
+import math
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.budget import Budget, Expired, Stopwatch
+from fivefold.budget.loops import stretches
+from fivefold.kernels.threads import allowed, limit, parallel_map
+from fivefold.learners.base import as_steps, known_to
+from fivefold.learners.trees import BoostedTrees, Boosting
+from fivefold.optimizers import Adam, CosineDecay
+from fivefold.out_of_core.features import BatchEncoder, BatchTargets
+from fivefold.out_of_core.passes import Spooled
+from fivefold.out_of_core.shard import Shard
+from fivefold.out_of_core.shards import Local
+from fivefold.out_of_core.workers import ClusterFailed
+from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.outcome import Outcome, Plan
+
+_STOPS = 4  # in a run, at which its learner is scored
+_EXAMPLES = 50_000  # of the sample's rows, from which bins are found
+# Trees. The rounds times the learning rate grow as this power of the rows, and are at least this.
+_PATH_GROWTH, _LEAST_PATH = 0.25, 8.0
+_LEAST_RATE, _MOST_RATE = 0.02, 0.3  # on average over a run
+_FALL = 0.6  # of that average: the rate starts so far above it, and ends so far below
+_FEWEST_ROUNDS, _COUNTED_ROUNDS = 80, 200  # for which rows are given up; and under a count
+_UNCACHED, _SCALING = 1.3, 0.85  # many rows are so much slower each; speed is threads to this power
+_PROBE_LEAVES = 16  # on few rows, more leaves would cost far more than the rows do
+_A_ROW = 44  # bytes that LightGBM takes beside a row's cells
+_A_CALL, _FEWEST_CALLS = 0.2, 20  # seconds of boosting between two looks at the clock; and looks
+_A_CROSSED_ROW = (
+    3e-5  # core seconds: with less for each row, crosses cost more rows than they are worth
+)
+# Batches. Steps are about so many, with a batch of a size between these.
+_STEPS, _BATCH_SIZES = 4000, (256, 2048)
+_LINEAR_RATE, _LINEAR_EPOCHS = 0.03, 3
+
+
+class Retraining:
+    """Of one trial. `run` keeps what it has reached if the time runs out or a worker is lost."""
+
+    def __init__(
+        self, evaluator: TrialEvaluator, origin: Outcome, data: Spooled, row_of: Array, number: int
+    ) -> None:
+        assert origin.result is not None
+        self.evaluator, self.origin, self.data, self.row_of = evaluator, origin, data, row_of
+        self.result, self.family = origin.result, evaluator.families[origin.plan.family]
+        self.growth = max(1.0, data.rows / min(origin.plan.rows, evaluator.stats.rows))
+        settings = self.family.for_more_rows(origin.plan.settings, evaluator.stats, self.growth)
+        self.plan = Plan(number, self.family.name, settings, 1.0, evaluator.stats.rows, 0.0)
+        self.stops: list[tuple[float, Any, Any]] = []  # how far, the value there, and the learner
+        self.shown: dict[str, float] = {}  # settings that the run chose
+        self.rows, self.failure = 0, ""  # that it reached; and why a cluster did not finish
+
+    def run(self, budget: Budget, until: float = 1.0) -> None:
+        """Train, to that point of the whole run."""
+        self.watch, self.threads, settings = Stopwatch(), allowed(), self.plan.settings
+        short = budget.left() * self.threads < _A_CROSSED_ROW * budget.slowness * self.data.rows
+        if short and settings.get("crosses") and not self.evaluator.stats.identifier_pairs:
+            self.plan = replace(self.plan, settings=settings | {"crosses": 0})
+        try:
+            with budget.enforced(), np.errstate(all="ignore"):
+                trees = isinstance(self.evaluator.recipe(self.plan).candidates[0], BoostedTrees)
+                for stop in self._boosted(budget) if trees else self._descended(budget):
+                    earlier = math.ceil(_STOPS * stop[0]) - 1  # each part keeps its last learner
+                    self.stops = [one for one in self.stops if _STOPS * one[0] <= earlier] + [stop]
+                    if stop[0] >= until:
+                        break
+        except Expired:
+            pass
+        except ClusterFailed as failure:
+            self.failure = str(failure)
+        self.seconds = self.watch.elapsed() * self.threads
+
+    def outcome(self) -> Outcome | None:
+        """Scored on the sample's held rows, as any trial is."""
+        if not self.stops:
+            return None
+        evaluator, data, link = self.evaluator, self.evaluator.data, self.link
+        _, values, learners = zip(*self.stops, strict=True)
+        Z = self.encoder.encoding(data.X[data.folds[-1].held])
+
+        def outputs(learner: Any) -> Array:
+            answers = learner.predict_encoded(Z, link.output)
+            return data.among_all(answers, known_to(learner), link.output)
+
+        pairs = zip(learners, parallel_map(outputs, learners), strict=True)
+        path = ((lambda one=one: (one,), answers) for one, answers in pairs)
+        shown = self.shown | {"rows": self.rows}
+        recipe = replace(self.recipe, varied=self.varied, values=values, patience=0, shown=shown)
+        result = evaluator.best_on(path, self.plan, recipe, link)
+        plan = replace(self.plan, rows=self.rows)
+        return Outcome(plan, self.seconds, result, origin=self.origin)
+
+    def _prepared(self, position: int) -> tuple[Any, Array]:
+        """The candidate at that place on the trial's path, with its encoder fitted; and the
+        sample's y as it is to learn it."""
+        evaluator, data, settings = self.evaluator, self.data, self.plan.settings
+        self.recipe, fold = evaluator.recipe(self.plan), evaluator.data.folds[-1]
+        self.link = evaluator.link(self.plan, self.recipe)
+        learner = copy(self.recipe.narrowed(position).candidates[0])
+        recency = None
+        if (half_life := settings.get("half_life")) and data.times is not None:
+            recency = replace(evaluator.design, time=data.times).recency(half_life)
+        parts = evaluator.task, evaluator.loss, self.link, data.mean_weight, recency
+        self.targets, [steps] = BatchTargets(*parts), as_steps(learner.features)
+        seen = evaluator.data.X, evaluator.task.completed(evaluator.rates), fold, self.row_of
+        encoder = BatchEncoder.fitted(steps.steps, *seen, data.times is not None)
+        each = data.shards.each(Shard.totals, encoder, self.targets)
+        totals = {k: reduce(add, (own[k] for own in each)) for k in each[0]}
+        self.encoder = encoder.with_totals(totals, evaluator.data.X)
+        learner.features_ = [copy(steps)]
+        learner.features_[0].encoding_ = self.encoder.encoding
+        return learner, evaluator.task.linked(self.link, evaluator.rates[fold.train])[0].y
+
+    def _examples(self, count: int) -> Any:
+        data = self.evaluator.data
+        train = data.folds[-1].train
+        return self.encoder.encoding(data.X[train[:: -(-len(train) // count)]])
+
+    def _boosted(self, budget: Budget) -> Iterator[tuple[float, int, Any]]:
+        shards, self.varied = self.data.shards, "rounds"
+        trees, y = self._prepared(0)
+        trees, examples = trees.for_target(y), self._examples(_EXAMPLES)
+        start = trees.start(trees.coded(y), None)
+        # Histograms are made twice as fast from a second copy of the bytes, laid out by row.
+        a_row = examples.shape[1] + _A_ROW * trees.outputs_
+        share = min(1, shards.memory / a_row / self.data.rows)
+        if shards.memory / (a_row + examples.shape[1]) >= self.data.rows * share:
+            trees.settings = trees.settings | {"force_row_wise": True, "force_col_wise": False}
+        binning, a_round = 0.0, 0.0
+        if budget.timed:
+            threads = self.threads if isinstance(shards, Local) else shards.threads
+            each = _row_seconds(trees, examples, y[:: -(-len(y) // _EXAMPLES)], start)
+            binning, a_round = (own * self.data.rows / threads**_SCALING for own in each)
+            share = min(share, max(budget.left(), 0) / (binning + _FEWEST_ROUNDS * a_round))
+        rows = sum(shards.each(Shard.bin, trees, examples, self.encoder, self.targets, share))
+        a_round *= rows / self.data.rows
+
+        found = self.result.settings
+        path = max(found["rounds"] * found["learning_rate"], _LEAST_PATH)
+        path *= (self.growth * rows / self.data.rows) ** _PATH_GROWTH
+        most = min(path / _LEAST_RATE, math.inf if budget.timed else _COUNTED_ROUNDS)
+        step = math.ceil(min(_A_CALL / a_round if a_round else math.inf, most / _FEWEST_CALLS))
+        calls = math.ceil(most / step)
+        try:
+            shards.start_boosting(start)
+            run = stretches(calls, budget, budget.affords(1, step * a_round, calls))
+            for done, (first, last) in enumerate(run, 1):
+                mean = min(path * (last - first) / step, _MOST_RATE)
+                rate = mean * (1 + _FALL * (1 - first - last))
+                trees = trees.with_trees(step * done, shards.each(Shard.boost, step, rate)[0])
+                self.rows, self.shown = rows, {"learning_rate": round(mean, 3)}
+                if trees.forest_ is not None:
+                    yield last, trees.rounds, trees
+        finally:
+            if isinstance(shards, Local):
+                shards.shard.finish()
+
+    def _descended(self, budget: Budget) -> Iterator[tuple[float, float, Any]]:
+        assert isinstance(self.data.shards, Local)
+        shard, rows, self.varied = self.data.shards.shard, self.data.rows, "epochs"
+        learner, y = self._prepared((self.origin.plan.pinned or [self.result.best])[0])
+        examples, old = self._examples(10), learner.optimizer
+        epochs = getattr(old, "epochs", _LINEAR_EPOCHS * self.growth**0.5) / self.growth**0.5
+        epochs, count = math.ceil(epochs), max(_STOPS, shard.batches(_stored_width(examples)))
+        size = int(np.clip(epochs * rows / _STEPS, *_BATCH_SIZES))
+        if isinstance(old, Adam):  # decay acts at every step, and more rows need less of it
+            decay = old.weight_decay * size / old.batch_size / self.growth
+            learner.optimizer = replace(old, batch_size=size, weight_decay=decay)
+        else:
+            strength = learner.penalty.strength / self.growth
+            learner.penalty, self.shown = type(learner.penalty)(strength), {"strength": strength}
+            learner.optimizer = Adam(CosineDecay(_LINEAR_RATE, warmup=0.05), size)
+        reached = [0.0, 0]
+
+        def parts() -> Iterator[Any]:
+            for done, (start, end) in enumerate(stretches(epochs * count, budget)):
+                batch = shard.batch(done % count, count)
+                reached[:] = end, reached[1] + len(batch.rows)
+                yield self.encoder(batch), *self.targets.linked(batch), start, end
+
+        some = np.unique(y, return_index=True)[1] if y.dtype.kind != "f" else np.arange(2)
+        Z = examples[np.zeros(len(some), np.intp)]
+        for fitted in learner.streamed(Z, y[some], parts()):
+            self.rows = min(rows, int(reached[1]))
+            yield reached[0], round(reached[1] / rows, 2), fitted
+
+
+def _row_seconds(
+    trees: BoostedTrees, Z: Array, y: Array, start: Array | None
+) -> tuple[float, float]:
+    """On one thread, as measured on these rows: to bin a row, and for a round of boosting."""
+    with limit(1):
+        watch, (binned, y) = (
+            Stopwatch(),
+            trees.binned_batches(Z[::10], [len(y)], iter([(Z, y, None)])),
+        )
+        binning = watch.elapsed()
+        boosting = Boosting(
+            trees, binned, y, start, {"min_data_in_leaf": 1, "num_leaves": _PROBE_LEAVES}
+        )
+        watch = Stopwatch()
+        boosting.advance(2)
+    deeper = np.log2(2 * (trees.settings or {})["num_leaves"]) / np.log2(2 * _PROBE_LEAVES)
+    return binning / len(y), _UNCACHED * deeper * watch.elapsed() / 2 / len(y)
+
+
+def _stored_width(Z: Any) -> int:
+    """Of a sparse matrix, four times the cells that a row stores."""
+    return Z.shape[1] if isinstance(Z, np.ndarray) else 4 * Z.nnz // Z.shape[0] + 1

@@ -1,0 +1,145 @@
+"""The split of a sample, extended to every other row of its table.
+
+A row goes where the sample's rows of its group, its time or its copies went. Failing those, it
+draws a lot: one for a whole group, or for all copies of a row. No row's side depends on the batch
+or the machine that reads it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fivefold.arrays import Array
+from fivefold.checks.copies import common_rows, copy_columns, fingerprints
+from fivefold.problem.problem import TableProblem
+from fivefold.problem.roles import Roles
+from fivefold.tables import Table
+
+TRAIN, HELD, TEST, UNUSED, _UNKNOWN = range(5)
+
+
+def lots(keys: Array, *seed: int) -> Array:
+    """A random number from 0 to 1 for each key, which the same key always draws."""
+    salt = int(np.random.default_rng(seed).integers(2**63))
+    return pl.Series(keys).hash(salt).to_numpy() / 2.0**64
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    """The sides of the sample's keys."""
+
+    keys: Array  # hashes, rising
+    sides: Array
+
+    @classmethod
+    def of(cls, keys: dict[int, Array]) -> "_Known":
+        """A key that is on several sides takes the last."""
+        sides = np.repeat(list(keys), list(map(len, keys.values())))[::-1]
+        distinct, last = np.unique(np.concatenate(list(keys.values()))[::-1], return_index=True)
+        return cls(distinct, sides[last])
+
+    def __call__(self, keys: Array) -> Array:
+        sides = np.full(len(keys), _UNKNOWN, np.int8)
+        likely = np.flatnonzero(self._endings[keys.astype(np.uint32) >> 10])
+        at = np.searchsorted(self.keys, keys[likely]).clip(max=len(self.keys) - 1)
+        sides[likely] = np.where(self.keys[at] == keys[likely], self.sides[at], _UNKNOWN)
+        return sides
+
+    @cached_property
+    def _endings(self) -> Array:
+        """Which 22 bits some key has. They rule most others out without a search."""
+        return np.bincount(self.keys.astype(np.uint32) >> 10, minlength=2**22) > 0
+
+
+@dataclass(frozen=True, eq=False)
+class SplitRule:
+    roles: Roles
+    test_size: float
+    seed: int
+    positions: Array  # of the sample's rows, rising
+    own_sides: Array  # of those
+    groups: _Known | None
+    copies: _Known | None  # None if rows are often equal by chance, or repeat as new events
+    compared: list[str]  # the columns in which copies are equal
+    common: Array  # fingerprints of rows so common that every side needs some
+    # The last time to train on, the last to hold out, and the first to test on.
+    times: tuple[float, float, float] | None
+
+    @classmethod
+    def of(cls, problem: TableProblem, test_size: float, seed: int) -> "SplitRule":
+        """`HELD` rows are those that go with the last fold's."""
+        sample, roles, train, test = problem.sample, problem.roles, problem.train, problem.test
+        assert sample is not None
+        fold, drawn = problem.folds[-1], test if len(problem.test_rows) else None
+        own = np.full(len(sample.positions), UNUSED, np.int8)
+        marked = train.positions, train.positions[fold.train], problem.test_rows
+        for side, positions in zip((HELD, TRAIN, TEST), marked, strict=True):
+            own[np.searchsorted(sample.positions, positions)] = side
+
+        groups = copies = times = None
+        if roles.group is not None:
+            keys = _group_keys(train.table, roles.group)
+            tested = {TEST: _group_keys(drawn.table, roles.group)} if drawn else {}
+            groups = _Known.of({TRAIN: keys, HELD: keys[fold.held]} | tested)
+        aside = [name for name in roles.names if name not in (roles.time, roles.exposure)]
+        compared, common = copy_columns(train.table, aside, sample.rows_read), np.empty(0)
+        compared = [name for name in compared if not test or name in test.table.frame.columns]
+        if compared and (roles.time is None or test is not drawn):
+            keys = fingerprints(train.table, compared)
+            tested = {TEST: fingerprints(test.table, compared)} if test else {}
+            copies = _Known.of({TRAIN: keys, HELD: keys[fold.held]} | tested)
+            common = common_rows(keys)
+        if (time := train.design.time) is not None:
+            later = None if drawn is None else drawn.design.time
+            times = time[fold.train].max(), time.max(), np.inf if later is None else later.min()
+        parts = sample.positions, own, groups, copies, compared, common, times
+        return cls(roles, test_size if drawn else 0.0, seed, *parts)
+
+    def in_sample(self, places: Array) -> Array:
+        """For positions in the table, those in the sample; −1 for a row that is not in it."""
+        at = np.searchsorted(self.positions, places).clip(max=len(self.positions) - 1)
+        return np.where(self.positions[at] == places, at, -1)
+
+    def __call__(self, table: Table) -> tuple[Array, Array]:
+        """Each row's side, and a key that the rows of one unit share."""
+        units, known = table.places().astype(np.uint64), np.full(len(table.frame), _UNKNOWN)
+        of_copies = known
+        if self.copies is not None:
+            prints = fingerprints(table, self.compared)
+            ordinary = ~np.isin(prints, self.common)
+            units = np.where(ordinary, prints, units)
+            known = of_copies = np.where(ordinary, self.copies(prints), _UNKNOWN)
+        if self.groups is not None:
+            units = _group_keys(table, str(self.roles.group))
+            known = self.groups(units)
+        share = self.test_size
+        if self.groups and self.times:  # only their later rows are tested, so more are needed
+            share = float(np.mean(self.groups.sides == TEST))
+        drawn = np.where(lots(units, self.seed, 4) < share, TEST, TRAIN)
+        sides = np.where(known == _UNKNOWN, drawn, known)
+        if self.times is not None:
+            time = self._times(table)
+            last_trained, last_held, first_tested = self.times
+            periods = time <= last_trained, time <= last_held, time >= first_tested
+            by_time = np.select(periods, [TRAIN, HELD, TEST], UNUSED)
+            agree = True if self.groups is None else (sides == TEST) == (by_time == TEST)
+            by_time = np.maximum(sides, by_time) if self.groups else by_time
+            sides = np.where(agree, by_time, UNUSED)
+        sides[(of_copies != _UNKNOWN) & (of_copies != sides)] = UNUSED
+        at = self.in_sample(table.places())
+        return np.where(at < 0, sides, self.own_sides[at]), units
+
+    def _times(self, table: Table) -> Array:
+        """As `Roles.times`, but a row with no time is the earliest of all, not of its batch."""
+        name = str(self.roles.time)
+        if not self.roles.guessed:
+            return table.moments(name)
+        return np.nan_to_num(table.times(name), nan=-np.inf)
+
+
+def _group_keys(table: Table, name: str) -> Array:
+    """A row with no group is its own."""
+    column = table.frame[name]
+    return np.where(column.is_null(), table.places().astype(np.uint64), fingerprints(table, [name]))
