@@ -8,9 +8,10 @@ import argparse
 import json
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
-from shared_tables import tables
+from shared_tables import surveys, tables
 
 RESULTS = Path(__file__).parent / "results" / "quality.json"
 
@@ -56,6 +57,13 @@ def autogluon(table, budget):
     return lambda rows: (model.predict_proba(rows), model.class_labels)
 
 
+def leave_out(name):
+    from fivefold.tuning.first_trials import FIRST_TRIALS
+
+    orders = json.loads(RESULTS.with_name("first_trials.json").read_text())["left out"]
+    FIRST_TRIALS[:] = map(tuple, orders[name])
+
+
 SYSTEMS = {system.__name__: system for system in (fivefold, flaml, autogluon)}
 
 
@@ -67,11 +75,18 @@ def main():
     parser.add_argument("--budget", type=float, default=10)
     parser.add_argument("--splits", type=int, nargs="*", default=[0, 1, 2])
     parser.add_argument("--tables", nargs="*")
+    parser.add_argument("--surveys", action="store_true", help="also these, on the first split")
+    parser.add_argument(
+        "--left-out", action="store_true", help="first trials that it did not choose"
+    )
     options = parser.parse_args()
     run = f"{options.name or options.system} {options.budget:g}"
     for seed in options.splits:
         folders = ("tables",) if seed else ("tables", "large")  # a large table has one split
-        for table in tables(options.data, options.tables, seed, folders):
+        further = surveys(options.tables) if options.surveys and not seed else ()
+        for table in chain(tables(options.data, options.tables, seed, folders), further):
+            if options.left_out:
+                leave_out(table.name)
             if options.system == "fivefold" and seed == options.splits[0]:
                 fivefold(table, 0.01)  # libraries and kernels load outside the budget
             start = time.perf_counter()

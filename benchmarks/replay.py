@@ -1,4 +1,4 @@
-"""What each ingredient buys, and how good the portfolios' order is, from stored trials.
+"""What each ingredient buys, from stored trials.
 
 The first run fills the store (see corpus.py). Later runs take seconds.
 """
@@ -9,7 +9,7 @@ from itertools import chain
 from statistics import geometric_mean
 
 from corpus import Corpus
-from shared_tables import SURVEYS, surveys, tables
+from shared_tables import surveys, tables
 from timing import record
 
 from fivefold.tuning.families import FAMILIES
@@ -27,7 +27,6 @@ INGREDIENTS = {
     "gentle networks": lambda trial: trial.settings.get("kind") == "gentle",
     "the log of the target": lambda trial: trial.settings.get("log_target"),
 }
-FIRST = [("trees", 0), ("mlp", 0), ("kernel", 0), ("linear", 0), ("trees", 1), ("trees", 2)]
 
 
 class Replay:
@@ -53,44 +52,30 @@ def without(replays, uses):
     return summary(ratios)
 
 
-def greedy(replays, count):
-    """The trials that, one after another, lower these tables' mean error most."""
-    keys, chosen = sorted({key for replay in replays for key in replay.trials}), []
-    for _ in range(count):
-        rest = [key for key in keys if key not in chosen]
-        chosen.append(min(rest, key=lambda key: mean_ratio(replays, [*chosen, key])))
-    return chosen
-
-
-def mean_ratio(replays, keys):
-    return geometric_mean(replay.ratio(keys) for replay in replays)
-
-
 def summary(ratios):
     return {"tables": len(ratios), "mean": geometric_mean(ratios), "most": max(ratios)}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser):
     parser.add_argument("data", help="the folder that holds tables/ and large/")
     parser.add_argument("store", help="a folder to keep the trials in")
-    parser.add_argument("--seconds", type=float, default=1.0, help="modelled, for each trial")
-    parser.add_argument("--tables", nargs="*", help=f"also any of {', '.join(SURVEYS)}")
-    options = parser.parse_args()
+    parser.add_argument("--seconds", type=float, default=0.7, help="modelled, for each trial")
+    parser.add_argument("--tables", nargs="*")
+
+
+def replays_of(options):
     warnings.simplefilter("ignore")
-    every = chain(
-        tables(options.data, options.tables, folders=("tables", "large")),
-        surveys(options.tables) if options.tables else (),
-    )
-    replays = [Replay(Corpus(table, options.store), options.seconds) for table in every]
-    found = {f"Without {name}": without(replays, uses) for name, uses in INGREDIENTS.items()}
-    found["Only six trials, as the search orders them"] = summary([r.ratio(FIRST) for r in replays])
-    found["Only six, chosen greedily on the other tables"] = summary(
-        [r.ratio(greedy([other for other in replays if other is not r], 6)) for r in replays]
-    )
-    for name, figures in found.items():
-        record("ingredients", name, figures)
-    print("Chosen greedily on all tables:", *greedy(replays, 12))
+    named = tables(options.data, options.tables, folders=("tables", "large"))
+    every = chain(named, surveys(options.tables))
+    return [Replay(Corpus(table, options.store), options.seconds) for table in every]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser)
+    replays = replays_of(parser.parse_args())
+    for name, uses in INGREDIENTS.items():
+        record("ingredients", f"Without {name}", without(replays, uses))
 
 
 if __name__ == "__main__":

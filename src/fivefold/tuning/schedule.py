@@ -10,7 +10,9 @@ from fivefold.budget import Budget
 from fivefold.kernels.threads import allowed
 from fivefold.tuning.ensemble import EnsembleSelector
 from fivefold.tuning.evaluator import TrialEvaluator
+from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.family import BaseFamily
+from fivefold.tuning.first_trials import FIRST_TRIALS
 from fivefold.tuning.outcome import Outcome, Plan, Settings, results_of
 from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.sampler import suggest
@@ -22,6 +24,7 @@ _HOPELESS = 1.15  # times the loss of the family's best
 _EARNED, _FIXED = 0.7, 0.3  # the parts of a family's share that follow the blend, and its priority
 _MAX_SHARE_PER_TRIAL = 0.45  # of a family's time: several different trials blend better
 _MAX_SHARE_OF_ONE_LONG_TRIAL = 0.9  # for many classes, and for a bare estimator
+_OPENING_SHARE = 0.1  # of the whole search: what each of the first trials may take, at least
 _MOST_FAILURES = 3  # trials, after which a family that has never worked is dropped
 _LOST_PROGRESS = 2 / 3  # how far a trial that ran out of time is taken to have got
 _RECENT = 3  # trials, whose times correct a family's cost model
@@ -35,7 +38,7 @@ def _key(settings: Settings) -> frozenset[tuple[str, object]]:
 
 
 class Schedule:
-    """Each family first gets one trial. After that, time goes to those that the blend uses.
+    """After `FIRST_TRIALS`, each family gets one. Then time goes to those that the blend uses.
 
     A family works through its portfolio. It then runs the trials that did well again with more
     effort, for as long as that pays, and otherwise asks TPE.
@@ -91,6 +94,9 @@ class Schedule:
         In core seconds, `total` is for the whole search, and `reach` the most that it can get.
         """
         tried = {plan.family for plan in plans}
+        waiting = any(family.instant and family.name not in tried for family in self.families)
+        if plans and not waiting and (plan := self._opening(number, plans, total, reach)):
+            return plan
 
         def claim(family: BaseFamily) -> tuple[float, float]:
             if family.instant and self.budget.timed and family.name not in tried:
@@ -102,18 +108,10 @@ class Schedule:
             return spent * self._slowness(family.name) / share, -share
 
         for family in sorted(self.families, key=claim):
-            own, stats = (
-                [plan for plan in plans if plan.family == family.name],
-                self.evaluator.stats,
-            )
+            own = [plan for plan in plans if plan.family == family.name]
             if own and self._given_up(family):
                 continue
-            part = (
-                _MAX_SHARE_PER_TRIAL
-                if family.search_space(stats) and not stats.many_classes
-                else _MAX_SHARE_OF_ONE_LONG_TRIAL
-            )
-            seconds = min(reach, part * self._share(family.name) * total)
+            seconds = min(reach, self._most_for_a_trial(family) * self._share(family.name) * total)
             slowness = self._slowness(family.name)
             # A guess at the cost of a user's estimator matters only against a clock.
             allowance = seconds / slowness if self.budget.timed or family.minds_deadline else np.inf
@@ -129,6 +127,33 @@ class Schedule:
             # With no model yet, an idle core is worse than a family that exceeds its share.
             return self.propose(number, plans, np.inf, reach / 2)
         return None
+
+    def _opening(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
+        """The next of `FIRST_TRIALS` that can be afforded. They were learned on plain tables, so
+        they are not for families with further settings, nor beside a user's own."""
+        stats, plain = self.evaluator.stats, {family.name: family for family in self.families}
+        if any(FAMILIES.get(name) is not family for name, family in plain.items()):
+            return None
+        tried = {(plan.family, _key(plan.settings)) for plan in plans}
+        for name, place in FIRST_TRIALS if len(plans) <= len(FIRST_TRIALS) else ():
+            portfolio = plain[name].portfolio(stats) if name in plain else []
+            if place >= len(portfolio) or (name, _key(portfolio[place])) in tried:
+                continue
+            share = max(_OPENING_SHARE, self._most_for_a_trial(plain[name]) * self._share(name))
+            seconds, slowness = min(reach, share * total), self._slowness(name)
+            heard = any(outcome.plan.family == name for outcome, _ in self.done)
+            effort, allowance = 1.0 if heard else plain[name].first_effort, seconds / slowness
+            plan = sized(self.evaluator, plain[name], number, portfolio[place], allowance, effort)
+            if plan and plan.rows >= stats.rows * _PROBE:
+                return replace(plan, patience=2 * seconds + _LEAST_PATIENCE)
+        return None
+
+    def _most_for_a_trial(self, family: BaseFamily) -> float:
+        """Of the family's time."""
+        several = (
+            family.search_space(self.evaluator.stats) and not self.evaluator.stats.many_classes
+        )
+        return _MAX_SHARE_PER_TRIAL if several else _MAX_SHARE_OF_ONE_LONG_TRIAL
 
     def _given_up(self, family: BaseFamily) -> bool:
         """One that cannot be stopped gets no more time until it has ended in time, nor if it once

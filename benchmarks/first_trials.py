@@ -1,0 +1,53 @@
+"""Learns the order of a search's first trials, and writes it into the source.
+
+Each next trial is the one that lowers the tables' mean test error most, when it joins the blend of
+those before it (as in TabRepo). The same is done with each table left out in turn, which says what
+the order is worth on a table that did not choose it. `quality.py --left-out` runs those orders.
+"""
+
+import argparse
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+from replay import add_arguments, replays_of, summary
+from timing import record
+
+from fivefold.tuning import first_trials
+
+COUNT = 6
+QUICKEST = ("linear", 0)  # every search begins with it, to have some model at once
+BY_PRIORITY = [(name, 0) for name in ("linear", "trees", "mlp", "kernel", "basis", "knn")] + [("trees", 1)]
+_BOUNDS = 0.98, 1.1  # of a table's ratio, so that no one table decides
+
+
+def greedy(replays):
+    keys, chosen = sorted({key for replay in replays for key in replay.trials}), [QUICKEST]
+
+    def error(key):
+        return geometric_mean(np.clip(replay.ratio([*chosen, key]), *_BOUNDS) for replay in replays)
+
+    for _ in range(COUNT):
+        chosen.append(min((key for key in keys if key not in chosen), key=error))
+    return chosen[1:]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser)
+    replays = replays_of(parser.parse_args())
+    orders = {one: greedy([other for other in replays if other is not one]) for one in replays}
+    for name, ratios in {
+        "By the families' priority": [one.ratio(BY_PRIORITY) for one in replays],
+        "Learned on the other tables": [one.ratio([QUICKEST, *orders[one]]) for one in replays],
+    }.items():
+        record("first_trials", name, summary(ratios))
+    record("first_trials", "left out", {one.corpus.name: own for one, own in orders.items()})
+    source = Path(first_trials.__file__)
+    kept = source.read_text().partition("FIRST_TRIALS = ")[0]
+    lines = "".join(f'    ("{family}", {place}),\n' for family, place in greedy(replays))
+    source.write_text(f"{kept}FIRST_TRIALS = [\n{lines}]\n")
+
+
+if __name__ == "__main__":
+    main()

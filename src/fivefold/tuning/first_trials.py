@@ -1,0 +1,14 @@
+"""The trials that a search begins with: each is a family, and a place in its portfolio.
+
+`benchmarks/first_trials.py` learns them from public tables, and writes them here. Run it again
+after changing a portfolio.
+"""
+
+FIRST_TRIALS = [
+    ("trees", 4),
+    ("trees", 2),
+    ("mlp", 2),
+    ("kernel", 2),
+    ("mlp", 4),
+    ("knn", 0),
+]
