@@ -17,7 +17,9 @@ from fivefold.tuning import first_trials
 
 COUNT = 6
 QUICKEST = ("linear", 0)  # every search begins with it, to have some model at once
-BY_PRIORITY = [(name, 0) for name in ("linear", "trees", "mlp", "kernel", "basis", "knn")] + [("trees", 1)]
+BY_PRIORITY = [(name, 0) for name in ("linear", "trees", "mlp", "kernel", "basis", "knn")] + [
+    ("trees", 1)
+]
 _BOUNDS = 0.98, 1.1  # of a table's ratio, so that no one table decides
 
 

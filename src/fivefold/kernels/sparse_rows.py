@@ -3,7 +3,7 @@
 import numpy as np
 
 from fivefold.arrays import Array
-from fivefold.kernels.jit import kernel
+from fivefold.kernels.jit import exact_kernel, kernel
 
 
 @kernel
@@ -32,3 +32,26 @@ def half_gram(starts: Array, columns: Array, values: Array, weights: Array, out:
             for b in range(first, a):
                 out[j, at(columns[b])] += weighted * values[b]
             out[j, j] += weighted * values[a] / 2
+
+
+@exact_kernel  # rows are too short to gain from vector instructions
+def times(starts: Array, columns: Array, values: Array, w: Array, b: float, out: Array) -> None:
+    """out = X w + b."""
+    at = np.uint64
+    for i in range(len(out)):
+        total = b
+        for a in range(at(starts[i]), at(starts[i + 1])):
+            total += values[a] * w[at(columns[a])]
+        out[i] = total
+
+
+@exact_kernel
+def transposed_times(starts: Array, columns: Array, values: Array, r: Array, out: Array) -> None:
+    """Add Xᵀ r to `out`, and the sum of r to its one further entry."""
+    at, total = np.uint64, 0.0
+    for i in range(len(r)):
+        own = r[i]
+        total += own
+        for a in range(at(starts[i]), at(starts[i + 1])):
+            out[at(columns[a])] += values[a] * own
+    out[-1] += total

@@ -14,6 +14,7 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, check_count
 from fivefold.features.base import as_input_error, row_weights
 from fivefold.folds import Design, Fold
+from fivefold.learners.learner import Learner
 from fivefold.metrics.metric import Metric
 from fivefold.metrics.names import resolve
 from fivefold.selection.dataset import Cache, Dataset
@@ -28,7 +29,9 @@ def _classifies(candidates: Sequence[Any]) -> bool:
     for candidate in candidates:
         if isinstance(candidate, type) or not hasattr(candidate, "get_params"):
             raise InputError(f"{candidate!r} is not a learner. Give one such as Learner().")
-    kinds = {is_classifier(candidate) for candidate in candidates}
+    # Asking costs as much as a ridge fit, and a `Learner`'s answer follows from its loss.
+    unlike = {repr(one.loss) if type(one) is Learner else id(one): one for one in candidates}
+    kinds = set(map(is_classifier, unlike.values()))
     if len(kinds) > 1:
         raise InputError("The candidates mix classifiers and regressors. Give one kind.")
     return kinds.pop()

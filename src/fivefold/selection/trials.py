@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fivefold.folds import Fold
 from fivefold.kernels.threads import allowed, parallel_map
 from fivefold.selection.dataset import Dataset, features_key
@@ -13,6 +15,7 @@ from fivefold.selection.sharing.plain import PlainFits
 
 Result = TypeVar("Result")
 _SHORTCUTS = LinearFits, NeighbourFits
+_FEW_CELLS = 100_000  # a linear path on fewer is mostly Python, for which threads only queue
 _ROWS_TO_SPLIT = 10_000  # from here on, a shortcut can keep several threads busy with one fold
 
 
@@ -51,6 +54,10 @@ def on_folds(
     def run(job: tuple[Sequence[Any], Fold]) -> Result:
         return use(fit_fold(job[0], data, job[1]), job[1])
 
+    cells = np.prod(getattr(data.X, "shape", np.inf))
+    plain = (_shortcut(own[0]) is LinearFits and not own[0].features for own, _ in jobs)
+    if cells < _FEW_CELLS and all(plain):
+        return list(map(run, jobs))
     together = len(jobs) - len(jobs) % allowed()
     last = jobs[together:]
     splittable = all(_shortcut(trial[0]) and len(f.train) >= _ROWS_TO_SPLIT for trial, f in last)

@@ -12,7 +12,7 @@ import polars as pl
 from fivefold.errors import InputError, Notice
 from fivefold.kernels.threads import allowed, parallel_map
 from fivefold.tables import limits
-from fivefold.tables.decoding import Text
+from fivefold.tables.decoding import Text, line_ends
 from fivefold.tables.dialects import Dialect, quoting_of, separator_of, spelling_of
 from fivefold.tables.header import header_row, stripped
 from fivefold.tables.names import numbered
@@ -79,7 +79,7 @@ class Splitter:
         """The whole rows of the text that was last read; and any last row that goes on."""
         if not self.width:
             return pl.DataFrame(), ""
-        lines, held = text.count("\n"), ""
+        lines, held = line_ends(text), ""
         before = self.text.lines - lines
         limits.check("cells", self.width * lines, self.name)
         body, odd = _cut(text + "\n", self.dialect, self.width)  # an open quote takes that line too

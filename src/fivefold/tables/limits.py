@@ -46,11 +46,16 @@ def check_shape(rows: int, columns: int, owner: str) -> None:
 
 
 def check_text(frame: pl.DataFrame, owner: str) -> None:
-    strings = pl.col(pl.String).str
-    size = frame.select(strings.len_bytes().cast(pl.Int64).sum()).to_numpy().sum()
-    check("bytes when unpacked", int(size), owner)
-    for length in (strings.len_bytes(), strings.len_chars()):  # the first is quick, and no less
-        longest = int(frame.select(length.max().fill_null(0)).to_numpy().max(initial=0))
-        if longest <= LIMITS["characters in a cell"]:
-            return
-    check("characters in a cell", longest, owner)
+    strings = frame.select(pl.col(pl.String))
+    sizes = [int(column.estimated_size()) for column in strings]  # the bytes of their cells
+    check("bytes when unpacked", sum(sizes), owner)
+    for column, size in zip(strings, sizes, strict=True):
+        if (
+            size > (most := LIMITS["characters in a cell"])
+            and _longest(column.str.len_bytes()) > most
+        ):
+            check("characters in a cell", _longest(column.str.len_chars()), owner)
+
+
+def _longest(lengths: pl.Series) -> int:
+    return int(lengths.fill_null(0).to_numpy().max())

@@ -72,6 +72,7 @@ def _rehearse_paths(lasso: bool) -> None:
     problem = LinearProblem(X, weights.cumsum(), weights, None, 1, True, 0.0, 0.0)
     if Z := Columns.compact(problem):
         Z.gram(weights)
+        Z.times(np.zeros((_LEVELS + 1, 1)))
     if lasso:
         lasso_from(problem_moments(problem), np.ones(1), np.zeros(1), X, 1e-6)
 

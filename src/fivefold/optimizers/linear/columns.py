@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fivefold.arrays import Array, Matrix
 from fivefold.budget import check_deadline
-from fivefold.kernels.sparse_rows import departures, half_gram
+from fivefold.kernels.sparse_rows import departures, half_gram, times, transposed_times
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.moments import chunks, typical_row
@@ -84,12 +84,28 @@ class Columns:
 
     def times(self, theta: Array) -> Array:
         """Z θ: [rows, outputs]."""
+        if self._csr and theta.shape[1] == 1:
+            scores, w = np.empty(self.X.shape[0]), np.ascontiguousarray(theta[:, 0], float)
+            times(*self._csr, w, self.one * w[-1], scores)
+            return scores[:, None]
         return self.X @ theta[:-1].astype(self.X.dtype, copy=False) + self.one * theta[-1]
 
     def transposed_times(self, R: Array) -> Array:
         """Zᵀ R: [columns + 1, outputs]."""
+        if self._csr and R.shape[1] == 1:
+            products = np.zeros(self.X.shape[1] + 1)
+            transposed_times(*self._csr, np.ascontiguousarray(R[:, 0], float), products)
+            products[-1] *= self.one
+            return products[:, None]
         products = self._transposed @ R.astype(self.X.dtype, copy=False)
         return np.concatenate([products, self.one * R.sum(axis=0, keepdims=True)])
+
+    @cached_property
+    def _csr(self) -> tuple[Array, Array, Array] | None:
+        """For the kernels, whose call costs far less than SciPy's."""
+        X = self.X
+        suits = sparse.issparse(X) and X.format == "csr" and X.dtype == float
+        return (X.indptr, X.indices, X.data) if suits else None
 
     @cached_property
     def _transposed(self) -> Matrix:

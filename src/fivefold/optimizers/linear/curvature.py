@@ -11,13 +11,13 @@ from scipy.linalg import lapack
 
 from fivefold.arrays import Array
 from fivefold.budget import check_deadline
+from fivefold.kernels.logistic import FAR, logistic
 from fivefold.kernels.threads import blocks
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns
 
-_FAR = 36  # exp(−36) is nothing beside 1, yet far from the denormal numbers that stall BLAS
 # Nanoseconds: for a score's loss, a stored cell in a pass, and a product of two cells in a Hessian.
-_A_SCORE, _DENSE_CELL, _SPARSE_CELL, _DENSE_PAIR, _SPARSE_PAIR = 15, 0.6, 2.5, 0.03, 0.7
+_A_SCORE, _DENSE_CELL, _SPARSE_CELL, _DENSE_PAIR, _SPARSE_PAIR = 6, 0.6, 2.5, 0.03, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,12 @@ def local(problem: LinearProblem, scores: Array) -> Local:
         slope, _ = loss.derivatives(scores[0], y)
         return Local(scores, weights @ loss(scores[0], y), (weights * slope)[None])
     if len(scores) == 1:
-        sign = 1.0 - 2.0 * y
-        against = sign * scores[0]
-        odds = np.exp(np.clip(against, -_FAR, _FAR))
-        losses = np.maximum(np.log1p(odds), against, out=against)
-        odds /= 1 + odds
-        sign *= weights
-        return Local(scores, weights @ losses, (sign * odds)[None], odds)
+        slope, wrong = np.empty(len(y)), np.empty(len(y))
+        return Local(scores, logistic(scores[0], y, weights, slope, wrong), slope[None], wrong)
     own = y * len(y) + np.arange(len(y))
     p = scores - scores.max(axis=0)
     lead = p.take(own)
-    total = np.exp(np.maximum(p, -_FAR, out=p), out=p).sum(axis=0)
+    total = np.exp(np.maximum(p, -FAR, out=p), out=p).sum(axis=0)
     p *= 1 / total
     slope = p * weights
     slope.ravel()[own] -= weights

@@ -3,10 +3,7 @@
 import copy
 from typing import Any, Protocol
 
-from sklearn.utils import check_array
-
-from fivefold.arrays import Array, Matrix, Output
-from fivefold.features.base import FLOATS, as_input_error
+from fivefold.arrays import Array, Output
 
 
 class Fits(Protocol):
@@ -17,12 +14,6 @@ class Fits(Protocol):
 
     def learner(self, index: int) -> Any:
         """One candidate, fitted."""
-
-
-def numbers(Z: Any) -> Matrix:
-    """What the features made, as finite floats in an array or a CSR matrix."""
-    with as_input_error():
-        return check_array(Z, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0)
 
 
 def unfitted(candidate: Any) -> Any:

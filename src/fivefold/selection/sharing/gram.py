@@ -157,7 +157,7 @@ class SharedGram:
         [fit] = self._fit(moments, l1, l2, for_coefficients(l2[0]))
         if fit is None:
             return None
-        learner = adopted(clone(candidate), fit, self.X, self.data.y, None)
+        learner = adopted(candidate, fit, self.X, self.data.y, None)
         learner.features_ = [clone(step) for step in as_steps(candidate.features)]
         for step in learner.features_:
             step.fit(take(self.data.X, np.arange(2)))  # for the columns' count and names

@@ -10,6 +10,7 @@ from scipy import sparse
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.folds import Fold
 from fivefold.hypotheses import Linear
+from fivefold.learners.base import checked_numbers
 from fivefold.learners.learner import Learner
 from fivefold.learners.own_loss import OwnLoss
 from fivefold.learners.parts import default_optimizer
@@ -25,7 +26,7 @@ from fivefold.optimizers.linear.steps import WIDEST_GRAM
 from fivefold.optimizers.newton import Analytic, Newton
 from fivefold.penalties import L1, L2, ElasticNet
 from fivefold.selection.dataset import Dataset, features_key
-from fivefold.selection.sharing.fits import Fits, numbers, unfitted
+from fivefold.selection.sharing.fits import Fits, unfitted
 from fivefold.selection.sharing.lockstep import lockstep
 from fivefold.selection.sharing.plain import PlainFits
 
@@ -155,7 +156,11 @@ class LinearFits:
     def of(cls, candidates: Sequence[Any], data: Dataset, fold: Fold) -> Fits:
         first, y, known = candidates[0], data.y[fold.train], None
         encoded, loss = data.encoded(first.features, fold), first.loss or Squared()
-        X, outputs, weights = numbers(encoded.train), y[0].size, data.targets[fold.train].weight
+        X, outputs, weights = (
+            checked_numbers(encoded.train),
+            y[0].size,
+            data.targets[fold.train].weight,
+        )
         if getattr(loss, "classifies", False):
             present = np.bincount(y) > 0
             known, y = np.flatnonzero(present), (np.cumsum(present) - 1)[y]
@@ -171,7 +176,7 @@ class LinearFits:
         newton = first.optimizer if type(first.optimizer) is Newton else NEWTON
         l1, l2 = strengths(candidates)
         fits = _solve(problem, l1, l2, newton)
-        return cls(candidates, fits, encoded.features, numbers(encoded.held), known, data)
+        return cls(candidates, fits, encoded.features, checked_numbers(encoded.held), known, data)
 
     def predict(self, output: Output) -> Array:
         loss, outputs = self.candidates[0].loss, self.fits[0].theta.shape[1]

@@ -7,10 +7,10 @@ from typing import Any
 
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.folds import Fold
-from fivefold.learners.base import known_to
+from fivefold.learners.base import checked_numbers, known_to
 from fivefold.learners.neighbours import KNNClassifier, KNNRegressor
 from fivefold.selection.dataset import Dataset
-from fivefold.selection.sharing.fits import numbers, unfitted
+from fivefold.selection.sharing.fits import unfitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,10 @@ class NeighbourFits:
         encoded = data.encoded(fitted.features, fold)
         fitted.features_ = encoded.features
         targets = data.labelled(fold.train)
-        fitted.fit_encoded(numbers(encoded.train), targets.y, targets.weight)
-        return cls(fitted, [candidate.k for candidate in candidates], numbers(encoded.held), data)
+        fitted.fit_encoded(checked_numbers(encoded.train), targets.y, targets.weight)
+        return cls(
+            fitted, [candidate.k for candidate in candidates], checked_numbers(encoded.held), data
+        )
 
     def predict(self, output: Output) -> Array:
         answers = self.fitted.predict_for(self.held, self.ks, output)

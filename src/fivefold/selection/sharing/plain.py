@@ -13,10 +13,9 @@ from fivefold.budget import check_deadline
 from fivefold.errors import InputError
 from fivefold.folds import Fold
 from fivefold.learners.adapter import weight_arguments
-from fivefold.learners.base import Supervised, as_steps, known_to
+from fivefold.learners.base import Supervised, as_steps, checked_numbers, known_to
 from fivefold.learners.learner import Learner
 from fivefold.selection.dataset import Dataset, Encoded, take
-from fivefold.selection.sharing.fits import numbers
 from fivefold.targets import Targets
 
 
@@ -53,7 +52,7 @@ def _fit_encoded(candidate: Any, encoded: Encoded, targets: Targets) -> Any:
         learner.fit(encoded.train, y, weights)  # unlike `fit_encoded`, it checks the settings
         del learner.n_features_in_
     else:
-        learner.fit_encoded(numbers(encoded.train), y, weights)
+        learner.fit_encoded(checked_numbers(encoded.train), y, weights)
     learner.features, learner.features_ = candidate.features, encoded.features
     return learner
 
@@ -74,7 +73,7 @@ class PlainFits:
             if _encodes(candidate):
                 encoded = data.encoded(candidate.features, fold)
                 learners.append(_fit_encoded(candidate, encoded, targets))
-                held.append(numbers(encoded.held))
+                held.append(checked_numbers(encoded.held))
             else:
                 learners.append(fit_alone(candidate, take(data.X, fold.train), targets))
                 held.append(take(data.X, fold.held))

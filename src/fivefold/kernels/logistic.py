@@ -1,0 +1,34 @@
+"""The logistic loss and its slope in one pass, by series that run on vector instructions."""
+
+import math
+
+import numpy as np
+
+from fivefold.arrays import Array
+from fivefold.kernels.jit import kernel
+
+FAR = 36.0  # exp(−36) is nothing beside 1, yet far from the denormal numbers that stall BLAS
+_HALVINGS = 6
+_EXP = np.array([1 / math.factorial(k) for k in range(14, -1, -1)])  # Taylor's, for |x| ≤ FAR / 2⁶
+_ATANH = 1 / np.arange(31, 0, -2)  # of atanh(s) / s in s², for s ≤ 1 / 3
+
+
+@kernel
+def logistic(scores: Array, y: Array, weights: Array, slope: Array, wrong: Array) -> float:
+    """Σ weight × loss. It fills in the weighted slopes, and the chances of the wrong class."""
+    total = 0.0
+    for i in range(len(scores)):
+        sign = 1.0 - 2.0 * y[i]
+        against = sign * scores[i]
+        x, odds = -min(abs(against), FAR) / 2**_HALVINGS, 0.0
+        for k in range(15):  # a loop of known length is unrolled
+            odds = odds * x + _EXP[k]
+        for _ in range(_HALVINGS):
+            odds *= odds  # exp(−|score|), in the end
+        s, series = odds / (2 + odds), 0.0  # log(1 + odds) = 2 atanh(s)
+        for k in range(16):
+            series = series * (s * s) + _ATANH[k]
+        total += weights[i] * ((against + abs(against)) / 2 + 2 * s * series)
+        wrong[i] = (1.0 if against > 0 else odds) / (1 + odds)
+        slope[i] = sign * weights[i] * wrong[i]
+    return total
