@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fivefold as ff
-from fivefold.fitted.training_hashes import TrainingHashes, _hashed
+from fivefold.fitted.training_hashes import TrainingHashes, row_hashes
 from fivefold.folds import Design
 from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
@@ -105,7 +105,7 @@ def test_the_hash_is_part_of_the_format():
     columns = Column("x", "number"), Column("day", "date"), Column("note", "text")
     values = np.array([[-0.0, 1.7e9, 0], [0.0, 1.7e9 + 1, 0], [np.nan] * 3])
     rows = Rows(columns, values, np.array(["déjà vu"], object))
-    assert _hashed(rows, np.array([1, 1, 0])).tolist() == [
+    assert row_hashes(rows, np.array([1, 1, 0])).tolist() == [
         0x892FF5A7172A5CF,
         0x89ECBA1C5322A5CF,
         0x618F0044AAD00000,

@@ -148,7 +148,7 @@ def test_where_memory_reaches_only_some_rows_it_says_how_many(tmp_path, monkeypa
     reached = model.summary["winner"]["settings"]["rows"]
     assert 6000 < reached < 12_000
     assert f"learned from {reached:,} of about 2" in message(model, "sampled")
-    assert "lower its mse by about" in message(model, "sampled")
+    assert "lower its mse by up to about" in message(model, "sampled")
 
 
 @pytest.mark.filterwarnings("ignore:.*unseen in training")

@@ -17,6 +17,8 @@ from fivefold.budget import Budget
 from fivefold.fitting.steps import read_problem
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
+from fivefold.problem.sampling import read_sample
+from fivefold.related import planning
 from fivefold.serving.answers import ModelAnswerer
 from fivefold.tuning.journal import JournalHead
 
@@ -38,7 +40,10 @@ def test_no_training_window_reaches_into_a_later_fold_or_the_test(within, gap, d
     )
     budget = Budget.of(30, 1)
     problem = with_folds(
-        read_problem(options, budget, JournalHead())[0], options, budget, JournalHead()
+        read_problem(options, budget, JournalHead(), lambda: read_sample(options, budget))[0],
+        options,
+        budget,
+        JournalHead(),
     )
     time = problem.train.design.time
     leads = [time[fold.held].min() - time[fold.train].max() for fold in problem.folds]
@@ -192,6 +197,19 @@ def test_a_journal_resumes_and_quantiles_are_of_the_made_target(tmp_path):
     model = buyers(*given, **options, trials=2)
     assert model.summary["resumed_trials"] == 1 and model.summary["task"] == "regression"
     assert model.predict_quantiles(CUSTOMERS, related=given[1]).shape == (len(CUSTOMERS), 2)
+
+
+def test_a_journal_keeps_its_features_when_a_later_release_would_choose_others(
+    tmp_path, monkeypatch
+):
+    given, options = (CUSTOMERS, {"orders": SHOP["orders"]}), {"journal": tmp_path / "a.journal"}
+    first = buyers(*given, **options).features(CUSTOMERS, related=given[1])
+    monkeypatch.setattr(planning, "MOST_FEATURES", 3)
+    model = buyers(*given, **options, trials=2)
+    assert model.summary["resumed_trials"] == 1
+    assert model.features(CUSTOMERS, related=given[1]).equals(first) and first.width > 9
+    with pytest.raises(ff.InputError, match="of another search"):
+        buyers(CUSTOMERS, {"orders": SHOP["orders"].drop("total")}, **options)
 
 
 def test_the_command_goes_from_a_folder_to_a_list_with_reasons(run, tmp_path):

@@ -285,7 +285,7 @@ def reach_notices(
     small, loss = min(fullest.origin.plan.rows, searched), fullest.result.loss
     steps = np.diff(np.array([small, reached, step.available]) ** -0.5)
     gain = (fullest.origin.result.loss - loss) * steps[1] / min(steps[0], -1e-9) / (abs(loss) or 1)
-    worth = f"about {min(gain, 0.99):.1%}" if gain >= 0.001 else "under 0.1%"
+    worth = f"up to about {min(gain, 0.99):.1%}" if gain >= 0.001 else "under 0.1%"
     longer = f"a budget of about {budget.seconds * step.available / reached:,.0f} s"
     message = (
         f"The model learned from {reached:,} of about {step.available:,.0f} training rows. By its "

@@ -1,9 +1,11 @@
 """The steps of `fit`: read, seal, fold, search, finish. Each is a function of those before it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+
+from polars.exceptions import ColumnNotFoundError
 
 from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import InputError
@@ -110,7 +112,7 @@ def read_problem(
         budget.watch.add(min(watch.elapsed(), budget.share(_MOST_SAMPLING_SHARE)))
     if sample and is_pandas(options.table) and options.related is None:
         options = replace(options, table=options.table.iloc[sample.positions])  # for its classes
-    flat = None if options.related is None else flattened(cells, sample, options, budget)
+    flat = None if options.related is None else _flat(cells, sample, options, budget, head)
     with budget.watch.paused():
         digest = (
             "" if options.journal is None else digest_of(flat.cells if flat else cells, options)
@@ -125,6 +127,18 @@ def read_problem(
     del table, sealed
     with budget.watch.paused():
         return with_text_encoder(problem, options), head, digest
+
+
+def _flat(
+    cells: RawTable, sample: Sample | None, options: Options, budget: Budget, head: JournalHead
+) -> Flat:
+    """With a journal's own features, unless it turns out to be of other tables or options."""
+    if head.problem and head.problem.features:
+        with suppress(InputError, LookupError, ColumnNotFoundError):
+            flat = flattened(cells, sample, options, budget, head.problem.features)
+            if digest_of(flat.cells, options) == head.problem.given:
+                return flat
+    return flattened(cells, sample, options, budget)
 
 
 @contextmanager

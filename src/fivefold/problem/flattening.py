@@ -20,7 +20,7 @@ from fivefold.problem.embargo import embargo_in
 from fivefold.problem.sampling import sample_limits
 from fivefold.related.clocks import Clock
 from fivefold.related.coverage import coverage_notices, log_notices
-from fivefold.related.derivation import Derivation
+from fivefold.related.derivation import Derivation, Planned
 from fivefold.related.deriving import Moments
 from fivefold.related.histories import load_kernels
 from fivefold.related.links import split_name, split_target
@@ -55,6 +55,7 @@ class Flattening:
 
     derivation: Derivation
     tables: dict[str, RelatedTable]
+    planned: Planned
     cut_offs: CutOffs | None = None
     origins: Array | None = None  # under `within`: the main table's row, for each that was made
 
@@ -68,10 +69,16 @@ class Flat:
     guessed: Split | None = None
 
 
-def flattened(cells: RawTable, sample: Sample | None, options: Options, budget: Budget) -> Flat:
-    """`cells` are the main table's, or a `sample` of them."""
+def flattened(
+    cells: RawTable,
+    sample: Sample | None,
+    options: Options,
+    budget: Budget,
+    recorded: Planned | None = None,
+) -> Flat:
+    """`cells` are the main table's, or a `sample` of them. A journal's features may be `recorded`."""
     try:
-        flattener = _Flattener(cells, sample, options, budget)
+        flattener = _Flattener(cells, sample, options, budget, recorded)
     except InputError as error:
         related = options.related.values() if isinstance(options.related, Mapping) else ()
         if any(is_pandas(one) and any(one.index.names) for one in (options.table, *related)):
@@ -82,9 +89,14 @@ def flattened(cells: RawTable, sample: Sample | None, options: Options, budget: 
 
 class _Flattener:
     def __init__(
-        self, cells: RawTable, sample: Sample | None, options: Options, budget: Budget
+        self,
+        cells: RawTable,
+        sample: Sample | None,
+        options: Options,
+        budget: Budget,
+        recorded: Planned | None,
     ) -> None:
-        self.sample, self.options = sample, options
+        self.sample, self.options, self.recorded = sample, options, recorded
         self.seconds = budget.sizing if math.isfinite(budget.sizing) else _UNTIMED_SECONDS
         self.room = min(
             _CELLS_A_SECOND * self.seconds, sample_limits(options, budget).whole / A_CELL
@@ -151,7 +163,8 @@ class _Flattener:
     ) -> tuple[Flat, Array]:
         """With the positions of the rows that it has room for."""
         survey, database, options = self.survey, self.database, self.options
-        derivation, updated = self.planner.derivation(training, until, database)
+        planned = self.planner.derivation(training, until, database)  # which also gives warnings
+        derivation, updated = planned = self.recorded or planned
         derivation = without_audited(derivation, options.audit)
         width = len(derivation.features) + self.main.frame.width + _CELLS_A_ROW
         most = options.max_rows or max(_FEWEST_ROWS, int(self.room / width))
@@ -175,7 +188,7 @@ class _Flattener:
         frame = self.cells.frame[moments.rows].with_columns(features)
         cells = replace(self.cells, frame=frame, numbered=False, notices=notices)
         sealing = self._for_sealing(derivation, features, self.planner.own.kinds(updated))
-        flattening = Flattening(derivation, survey.described(derivation))
+        flattening = Flattening(derivation, survey.described(derivation), planned)
         return Flat(cells, sample, sealing, flattening), kept
 
     def _for_sealing(

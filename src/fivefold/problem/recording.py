@@ -51,6 +51,7 @@ def journal_for(
         problem.train.positions,
         problem.test_rows,
         problem.repeats,
+        problem.flattening.planned if problem.flattening else None,
     )
     return Journal(options.journal, _subject(problem, options, families), recorded, options.trusted)
 

@@ -1,7 +1,7 @@
 """What a model keeps of its related tables: how to derive its features, and no event."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -245,3 +245,7 @@ class Derivation:
                 said = "held no key, so no event was found."
                 notices += about_cells("few_matched", {key: blank}, said)
         return notices
+
+
+# Before any feature is pruned; with the main table's columns that were found to be updated later.
+Planned: TypeAlias = tuple[Derivation, list[str]]

@@ -10,7 +10,7 @@ from fivefold.related.asking import event_target
 from fivefold.related.candidates import MOST_FEATURES, Candidates
 from fivefold.related.clocks import Clock
 from fivefold.related.database import Database
-from fivefold.related.derivation import Derivation
+from fivefold.related.derivation import Derivation, Planned
 from fivefold.related.deriving import FeatureGroup, Moments
 from fivefold.related.features import Feature
 from fivefold.related.links import Side
@@ -66,9 +66,7 @@ class Planner:
         layout, specs = self.main.table.layout, self.survey.specs
         return Derivation(layout, self.clock, specs, groups, (), self.target, self.starts)
 
-    def derivation(
-        self, training: Moments, until: float, database: Database
-    ) -> tuple[Derivation, list[str]]:
+    def derivation(self, training: Moments, until: float, database: Database) -> Planned:
         """With the main table's columns that were updated later.
 
         `training` has no row twice. Events from `until` on are the test's, and shape no feature.

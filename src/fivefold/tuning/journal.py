@@ -6,7 +6,7 @@ It is a run of `storage` records: first what the search is of, then one for each
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -18,6 +18,9 @@ from fivefold.storage.foreign import names_of
 from fivefold.tables import Layout, Target
 from fivefold.tables.rows import Kind
 from fivefold.tuning.outcome import Outcome, Plan
+
+if TYPE_CHECKING:
+    from fivefold.related.derivation import Planned
 
 _RESTARTED = (
     "The scores in the journal {} are of other values than the table now gives, as when a misread "
@@ -36,6 +39,7 @@ class RecordedProblem:
     train: Array  # positions in the table
     test: Array
     repeats: tuple[tuple[Fold, ...], ...]  # the folds of each cross-validation
+    features: "Planned | None" = None  # if there are related tables
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,9 @@ TYPES = {
     ),
     # A journal's head, and its trials
     "RecordedProblem": declared(
-        "tuning.journal.RecordedProblem", "given layout targets kinds train test repeats"
+        "tuning.journal.RecordedProblem",
+        "given layout targets kinds train test repeats",
+        optional="features",
     ),
     "RecordedWindows": declared("tuning.journal.RecordedWindows", "given windows rows"),
     "Fold": declared("folds.Fold", "train held inner"),
