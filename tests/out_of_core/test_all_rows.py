@@ -3,11 +3,12 @@ import polars as pl
 import pytest
 from frames import message
 from numpy.testing import assert_allclose, assert_array_equal
+from onnxruntime import InferenceSession
 from sales import in_folder, sales
 
 import fivefold as ff
 from fivefold.budget import Stop
-from fivefold.fitting import all_rows
+from fivefold.fitting import learning_curve
 from fivefold.out_of_core import shards
 from fivefold.out_of_core.shard import Shard
 from fivefold.problem import sampling
@@ -23,6 +24,16 @@ def fitted(table, tmp_path, target="y", families="linear", **options):
 
 def codes(model):
     return {warning["code"] for warning in model.summary["warnings"]}
+
+
+def onnx_predictions(path, rows):
+    session = InferenceSession(path)
+    kinds = {"tensor(string)": object, "tensor(double)": float, "tensor(float)": np.float32}
+    given = {
+        one.name: rows[one.name].to_numpy().astype(kinds[one.type])[:, None]
+        for one in session.get_inputs()
+    }
+    return session.run(None, given)[0].ravel()
 
 
 def rmse(model, rows=NEW):
@@ -76,6 +87,8 @@ def test_the_saved_model_knows_the_further_levels_and_rows(tmp_path):
     with pytest.warns(UserWarning, match=f"{model.summary['training_rows']:,}"):
         scores = loaded.evaluate(TABLE)
     assert scores["rmse"]["value"] == pytest.approx(rmse(model, TABLE[model.test_rows]))
+    loaded.export(tmp_path / "m.onnx")
+    assert_allclose(onnx_predictions(tmp_path / "m.onnx", NEW), model.predict(NEW), atol=1e-4)
     assert "Learning curve" in loaded._repr_html_()
     assert len(loaded.explain(NEW[:3])) and not loaded.check(NEW)["drifted"]
 
@@ -109,7 +122,7 @@ def test_in_time_order_the_latest_rows_are_learned_from_last(refit_all, tmp_path
         ("count", {"event": "sign", "families": "trees"}),
         ("count", {"event": "sign"}),
         ("y", {"families": "trees", "monotonic": {"x": 1}, "metric": "mae"}),
-        ("y", {"quantiles": [0.1, 0.9], "blend": False}),
+        ("y", {"quantiles": [0.1, 0.9], "blend": False, "max_latency": 1.0}),
     ],
     ids=str,
 )
@@ -174,7 +187,7 @@ def test_a_stop_during_it_leaves_a_model(tmp_path, monkeypatch):
 
 def test_under_a_budget_a_long_frame_is_sampled_too(monkeypatch):
     monkeypatch.setattr(sampling, "_SEARCHED_ROWS", (2000, 2000))
-    monkeypatch.setattr(all_rows, "_MORE_IF_LEVEL", 0)
+    monkeypatch.setattr(learning_curve, "_MORE_IF_LEVEL", 0)
     frame = TABLE.to_pandas().assign(y=lambda rows: (1 * (rows.y > 0)).astype("category"))
     model = ff.fit(frame, "y", families="linear", budget=30)
     assert len(model.out_of_fold) < 400 and model.summary["training_rows"] > 0.78 * ROWS

@@ -142,6 +142,6 @@ def test_the_table_of_types_names_each_class_s_own_fields(name):
     module, _, own = kind.home.rpartition(".")
     cls = getattr(import_module(module), own)
     declared = [one.name for one in fields(cls)] if is_dataclass(cls) else signature(cls).parameters
-    grown = name.endswith("Summary") or name == "NumberPerformance"  # older ones lack some
-    always = kind.attributes if grown else kind.fields
+    grown = name.endswith("Summary") or name in ("NumberPerformance", "RecordedProblem")
+    always = kind.attributes if grown else kind.fields  # older ones lack some
     assert {*declared} == {*(kind.attributes[field] for field in always), *kind.unsaved}

@@ -100,7 +100,7 @@ def test_the_same_cells_read_otherwise_start_again_from_the_journal_s_settings(
 ):
     before, rows = journal.read_bytes(), Schema.rows
 
-    def corrected(schema, table):
+    def corrected(schema, table, lookups=None):
         return rows(schema, replace(table, frame=table.frame.with_columns(-pl.col("a"))))
 
     monkeypatch.setattr(Schema, "rows", corrected)

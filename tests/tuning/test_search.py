@@ -21,6 +21,7 @@ from fivefold.tasks.classes.calibration import calibrated
 from fivefold.tuning import search
 from fivefold.tuning.ensemble import mixture
 from fivefold.tuning.families import FAMILIES
+from fivefold.tuning.first_trials import FIRST_TRIALS
 from fivefold.tuning.outcome import Outcome, Plan
 from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.schedule import Schedule
@@ -180,3 +181,16 @@ def test_a_plateau_needs_many_quiet_trials_and_as_long_again():
     assert not plateau.reached(0.9999, trials=40, seconds=19)
     assert plateau.reached(0.9999, trials=40, seconds=21)
     assert not plateau.reached(0.99, trials=41, seconds=22)
+
+
+def test_the_default_families_begin_in_the_learned_order_and_chosen_ones_each_get_a_turn():
+    def proposed(*families):
+        schedule, plans = Schedule(evaluator_of(mixed(), *families), Budget(trials=9)), []
+        for number in range(len(families)):
+            plans.append(schedule.propose(number, plans, 100, 100))
+        stats = schedule.evaluator.stats
+        return [(p.family, FAMILIES[p.family].portfolio(stats).index(p.settings)) for p in plans]
+
+    default = [name for name, family in FAMILIES.items() if family.by_default]
+    assert proposed(*default) == [("linear", 0), *FIRST_TRIALS][: len(default)]
+    assert sorted(proposed("knn", "mlp", "trees")) == [("knn", 0), ("mlp", 0), ("trees", 0)]

@@ -7,9 +7,10 @@ trials alike. The test rows stay sealed.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from contextvars import copy_context
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -33,41 +34,12 @@ from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.search import SearchRecord
 
-_SEARCH_SHARE, _MORE_IF_LEVEL = 0.22, 0.25  # of the budget; more, if the learning curve is level
-_LEVEL = 0.02  # of the loss: a curve that promises less from all the rows is nearly level
-_AMPLE = 4  # times the leader's seconds for a row: what training on all the rows should be left
 _MOST_SHARE = 0.8  # of the budget, where no end is set for it, as in a refit
 _WORTH_RETRAINING = 0.15  # a family's weight in the blend
 _NEAR = 0.1  # of the best loss: trees so near need no weight, as they gain most from rows
 _SCORING = 0.03  # of the time, to score what was trained
+_FAR_ENOUGH = 0.75  # of a second run, for it to replace the first
 _POLL = 0.2
-
-
-def all_rows_seconds(problem: TableProblem, budget: Budget, others: float) -> float:
-    """What to keep back from the search, beside so many seconds for `others`."""
-    return max(0.0, (1 - _SEARCH_SHARE) * budget.seconds - others) * problem.extends
-
-
-def more_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedule) -> float:
-    """What the search gets back of that, by its leader's learning curve.
-
-    If the loss is a + b / √rows, what a quarter of the sample loses is all that more rows can gain.
-    """
-    if not schedule.done:
-        return 0.0
-    evaluator, (outcome, result) = schedule.evaluator, min(schedule.done, key=lambda d: d[1].loss)
-    rows, fold = min(outcome.plan.rows, evaluator.stats.rows), evaluator.data.folds[-1]
-    needed = _AMPLE * outcome.seconds / allowed() * problem.rows_read / rows
-    spare = min(_MORE_IF_LEVEL * budget.seconds, budget.left() - needed)
-    if spare <= outcome.seconds or not evaluator.families[outcome.plan.family].minds_deadline:
-        return 0.0
-    with suppress(Expired, ValueError), budget.child(outcome.seconds).enforced():
-        bag = evaluator.refit(outcome.plan, result, evaluator.subsampled(fold, rows // 4))
-        held = evaluator.data.X[fold.held]
-        lost = evaluator.scorer.loss_of(held.exposed(bag.predict(held, {}))) - result.loss
-        gain = lost * (1 - np.sqrt(rows / problem.rows_read)) / (abs(result.loss) or 1)
-        return float(spare * np.clip(1 - gain / _LEVEL, 0, 1))
-    return 0.0
 
 
 class AllRows:
@@ -85,7 +57,8 @@ class AllRows:
         self.notices: list[Notice] = []
         self._points: dict[int, list[float]] = {}  # by trial: how far through its run each stop is
         # In time order the held rows are the latest, so the members are trained again with them.
-        self.twice = problem.refits_all or self.rule.times is not None
+        self.twice = bool(self.rule.times or (problem.refits_all and problem.test))
+        self._seconds = 0.0  # for each time
 
     def train(self, budget: Budget, watch: Callable[[list[Outcome]], None]) -> None:
         record, schedule = self.record, self.record.schedule
@@ -93,8 +66,10 @@ class AllRows:
         schedule.evaluator.data.cache.clear()
         if record.interrupted or not (origins := self._origins(schedule)):
             return
-        seconds = min(budget.left(), budget.share(_MOST_SHARE)) / (1 + self.twice)
-        runs = self._run(origins, TRAIN, budget.child(seconds), lambda: watch(record.outcomes))
+        self._seconds = min(budget.left(), budget.share(_MOST_SHARE)) / (1 + self.twice)
+        runs = self._run(
+            origins, TRAIN, budget.child(self._seconds), lambda: watch(record.outcomes)
+        )
         outcomes = []
         for run in runs:
             with self._noticing():
@@ -110,11 +85,10 @@ class AllRows:
             return {}
         origins = [outcome.origin for outcome, *_ in own.values() if outcome.origin]
         until = [self._points[o.plan.number][result.best] for o, result, _ in own.values()]
-        seconds = min(budget.left(), budget.share(_MOST_SHARE / 2))
         side, bags = UNUSED if with_test else HELD, {}
-        runs = self._run(origins, side, budget.child(seconds), lambda: None, until)
+        runs = self._run(origins, side, budget.child(self._seconds), lambda: None, until)
         for (k, (_, result, _)), run, point in zip(own.items(), runs, until, strict=False):
-            if run.stops and run.stops[-1][0] >= point:
+            if run.stops and run.stops[-1][0] >= _FAR_ENOUGH * point:
                 bags[k] = Bag((member_of(run.stops[-1][2]),), result.bag.link)
         if len(bags) < len(own):
             self._say("the last rows were not learned from by every member, for lack of time")
@@ -179,7 +153,7 @@ class AllRows:
             with self._noticing(), budget.enforced(), self._shards(origins, budget) as shards:
                 data = spooled(self.problem, self.rule, side, shards, budget)
                 runs.extend(self._retrainings(origins, data))
-                _side_by_side(runs, budget.child(scoring=budget.share(_SCORING)), until, self)
+                self._side_by_side(runs, budget.child(scoring=budget.share(_SCORING)), until)
                 if any(run.stops for run in runs):
                     self._adopt(data, runs[0])
 
@@ -198,6 +172,22 @@ class AllRows:
         for run in (run for run in runs if run.failure):
             self._cluster_failed(run.failure, bool(run.stops))
         return runs
+
+    def _side_by_side(self, runs: list[Retraining], budget: Budget, until: Sequence[float]) -> None:
+        """A network or a linear model takes one thread, and trees take the rest."""
+        threads = allowed()
+
+        def train(run: Retraining, point: float, own: Budget) -> None:
+            trees = run.plan.family == "trees"
+            with limit(max(1, threads - len(runs) + 1) if trees else 1), self._noticing():
+                run.run(own, point)
+
+        with ThreadPoolExecutor(min(threads, len(runs)), "fivefold-all-rows") as pool:
+            for k, (run, point) in enumerate(zip(runs, until or repeat(1.0), strict=False), 1):
+                in_turn = budget.child(budget.left() * k / len(runs))
+                pool.submit(
+                    copy_context().run, train, run, point, in_turn if threads == 1 else budget
+                )
 
     def _retrainings(self, origins: Sequence[Outcome], data: Spooled) -> list[Retraining]:
         evaluator, fold = self.record.schedule.evaluator, self.problem.folds[-1]
@@ -236,61 +226,3 @@ class AllRows:
         kept = "The trees that had been grown were kept" if has_trees else "It gave no trees"
         message = f"Training on the Dask cluster ended early, as {cause}. {kept}. See its logs."
         self.notices.append(Notice("cluster_failed", message))
-
-
-def _side_by_side(
-    runs: list[Retraining], budget: Budget, until: Sequence[float], step: AllRows
-) -> None:
-    """A network or a linear model takes one thread, and trees take the rest."""
-    threads, points = allowed(), [*until, *[1.0] * len(runs)]
-
-    def run(position: int, own: Budget) -> None:
-        trees = runs[position].plan.family == "trees"
-        with limit(max(1, threads - len(runs) + 1) if trees else 1), step._noticing():
-            runs[position].run(own, points[position])
-
-    if threads < len(runs):
-        for position in range(len(runs)):
-            run(position, budget.child(budget.left() / (len(runs) - position)))
-        return
-    with ThreadPoolExecutor(len(runs), "fivefold-all-rows") as pool:
-        for position in range(len(runs)):
-            pool.submit(copy_context().run, run, position, budget)
-
-
-def reach_notices(
-    problem: TableProblem, step: AllRows | None, found: SearchResult, budget: Budget
-) -> list[Notice]:
-    """How many rows the model learned from, if that is not all."""
-    if problem.sample is None or problem.roles.subject:
-        return []
-    read, searched = problem.rows_read, len(problem.rows)
-    if step is None:
-        message = (
-            f"Of {read:,} rows, a random {len(problem.sample.positions):,} were held, and the "
-            f"search learned from {searched:,} of those. To hold more, give max_rows."
-        )
-        return [Notice("sampled", message)]
-    tried = [o for o in step.record.outcomes if o.origin and o.result]
-    if not tried:
-        message = f"The model learned from a random {searched:,} of {read:,} rows. " + (
-            "See the other warnings." if step.notices else "To reach more, raise the budget."
-        )
-        return [*step.notices, Notice("sampled", message)]
-    fullest = max(tried, key=lambda outcome: outcome.plan.rows)
-    if (reached := fullest.plan.rows) >= 0.999 * step.available:
-        return step.notices
-    assert fullest.result and fullest.origin and fullest.origin.result
-    # The loss is taken to be a + b / √rows, through this trial's two sizes.
-    small, loss = min(fullest.origin.plan.rows, searched), fullest.result.loss
-    steps = np.diff(np.array([small, reached, step.available]) ** -0.5)
-    gain = (fullest.origin.result.loss - loss) * steps[1] / min(steps[0], -1e-9) / (abs(loss) or 1)
-    worth = f"up to about {min(gain, 0.99):.1%}" if gain >= 0.001 else "under 0.1%"
-    longer = f"a budget of about {budget.seconds * step.available / reached:,.0f} s"
-    message = (
-        f"The model learned from {reached:,} of about {step.available:,.0f} training rows. By its "
-        f"learning curve, all of them would lower its {found.evaluator.scorer.steering.name} by "
-        f"{worth}. That needs {longer if budget.timed else 'more memory'}"
-        f"{', and the memory for them' * budget.timed}."
-    )
-    return [*step.notices, Notice("sampled", message)]

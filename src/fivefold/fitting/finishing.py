@@ -18,12 +18,13 @@ from fivefold.fitted.sketch import Histogram, sketch_of, sketch_seconds
 from fivefold.fitted.target import FittedTarget
 from fivefold.fitted.training_hashes import TrainingHashes, hashing_seconds
 from fivefold.fitting import summarising
-from fivefold.fitting.all_rows import AllRows, reach_notices
+from fivefold.fitting.all_rows import AllRows
 from fivefold.fitting.audit import Audited
 from fivefold.fitting.baseline import Baseline
 from fivefold.fitting.donors import donors_of
 from fivefold.fitting.last_values import last_values_notices
 from fivefold.fitting.latency import Latency, RowTimer, latency_notices
+from fivefold.fitting.learning_curve import reach_notices
 from fivefold.fitting.lineage import Lineage
 from fivefold.fitting.notices import model_notices, search_notices
 from fivefold.fitting.other_uses import other_uses
@@ -204,7 +205,7 @@ class Finish:
             refitted = result.refitted(Dataset(every, targets, target.task.classes, ()), design)
             refitted = self._with_later_rows(refitted, with_test=True)
             blend, ranges = replace(refitted, donors=blend.donors), Ranges.of(every)
-        notices += reach_notices(problem, self.all_rows, result, self.budget)
+        notices += self._sample_notices()
         latency = self.latency and self.latency.section(blend, result, unseen, test_rows)
         notices += latency_notices(latency) if latency else []
         summary = Summary.of(
@@ -299,6 +300,11 @@ class Finish:
         bags = self.all_rows.retrained(self.result, with_test, self.budget)
         return replace(blend, bags=tuple(bags.get(k, own) for k, own in enumerate(blend.bags)))
 
+    def _sample_notices(self) -> list[Notice]:
+        said, available = (step.notices, step.available) if (step := self.all_rows) else ([], 0)
+        reach = self.problem, self.result, self.search.outcomes, available, self.budget
+        return [*said, *reach_notices(*reach)]
+
     def _further_hashes(self) -> Array | None:
         learned = any(outcome.origin for outcome, *_ in self.result.members)
         return self.all_rows.hashes if self.all_rows and learned else None
@@ -327,7 +333,8 @@ class Finish:
             return unseen, Scored(
                 unseen, test.positions, [], names_in(test.table, problem.identifier)
             )
-        rule = SplitRule.of(problem, self.options.test_size, self.options.seed)
+        drawn = problem, self.options.test_size, self.options.seed
+        rule = self.all_rows.rule if self.all_rows else SplitRule.of(*drawn)
         wider = WiderTest(problem, rule, self._further_hashes())
         a_row = watch.elapsed() / len(test_rows)
         return unseen, wider.scored(unseen, blend.predict, a_row, closing(self.budget))

@@ -11,9 +11,10 @@ from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import InputError
 from fivefold.fitted.joint import Joint
 from fivefold.fitted.target import FittedTarget
-from fivefold.fitting.all_rows import AllRows, all_rows_seconds, more_search_seconds
+from fivefold.fitting.all_rows import AllRows
 from fivefold.fitting.families import chosen_families, without_row_holders
 from fivefold.fitting.finishing import EVIDENCE_SHARE, finish, refits_on_training_rows
+from fivefold.fitting.learning_curve import all_rows_seconds, more_search_seconds
 from fivefold.fitting.other_uses import other_uses_seconds
 from fivefold.fitting.progress import Progress
 from fivefold.fitting.related_tables import related_tables_seconds

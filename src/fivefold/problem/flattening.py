@@ -76,7 +76,7 @@ def flattened(
     budget: Budget,
     recorded: Planned | None = None,
 ) -> Flat:
-    """`cells` are the main table's, or a `sample` of them. A journal's features may be `recorded`."""
+    """`cells` are the main table's, or a `sample` of them. `recorded` are a journal's features."""
     try:
         flattener = _Flattener(cells, sample, options, budget, recorded)
     except InputError as error:

@@ -57,7 +57,7 @@ class Source:
             return
         held = self._held
         size = limits.batch_bytes(held.frame.width) // (8 * held.frame.width) + 1
-        yield from (replace(held, frame=piece) for piece in held.frame.iter_slices(size))
+        yield from (replace(held, frame=own, nondata=()) for own in held.frame.iter_slices(size))
 
     def whole(self) -> RawTable:
         """Every row, or a refusal as soon as they are over a limit."""

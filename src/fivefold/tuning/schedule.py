@@ -1,6 +1,6 @@
 """What to try next, and how much to spend on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from statistics import median
 
@@ -35,6 +35,12 @@ _DRAWS = 4  # of settings, before a family's space counts as used up
 
 def _key(settings: Settings) -> frozenset[tuple[str, object]]:
     return frozenset(({"log_target": False} | settings).items())
+
+
+def _are_default(families: Mapping[str, BaseFamily]) -> bool:
+    """With or without those that hold training rows."""
+    usual = {name: family for name, family in FAMILIES.items() if family.by_default}
+    return families in (usual, {name: one for name, one in usual.items() if not one.holds_rows})
 
 
 class Schedule:
@@ -94,8 +100,7 @@ class Schedule:
         In core seconds, `total` is for the whole search, and `reach` the most that it can get.
         """
         tried = {plan.family for plan in plans}
-        waiting = any(family.instant and family.name not in tried for family in self.families)
-        if plans and not waiting and (plan := self._opening(number, plans, total, reach)):
+        if plans and (plan := self._opening(number, plans, total, reach)):
             return plan
 
         def claim(family: BaseFamily) -> tuple[float, float]:
@@ -129,10 +134,10 @@ class Schedule:
         return None
 
     def _opening(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
-        """The next of `FIRST_TRIALS` that can be afforded. They were learned on plain tables, so
-        they are not for families with further settings, nor beside a user's own."""
+        """The next of `FIRST_TRIALS` that can be afforded. They were learned for the default
+        families, so they are not for a user's choice, nor for families with further settings."""
         stats, plain = self.evaluator.stats, {family.name: family for family in self.families}
-        if any(FAMILIES.get(name) is not family for name, family in plain.items()):
+        if not _are_default(self.evaluator.families):
             return None
         tried = {(plan.family, _key(plan.settings)) for plan in plans}
         for name, place in FIRST_TRIALS if len(plans) <= len(FIRST_TRIALS) else ():

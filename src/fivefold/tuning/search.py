@@ -67,7 +67,9 @@ class Search:
         self.converged = self.interrupted = False
         self._running: dict[Future[Outcome], Plan] = {}
 
-    def run(self, refits: int, blend: bool, more: Callable[[Schedule], float] | None) -> None:
+    def run(
+        self, refits: int, blend: bool, more: Callable[[Schedule], float] | None = None
+    ) -> None:
         """Leave time to train the members, or if they do not `blend` the best, `refits` times.
 
         When the time is up, it goes on for as many `more` seconds as its results then earn.

@@ -36,5 +36,7 @@ TYPES = {
         "tuning.outcome.Result",
         "settings varied values scores best loss predictions candidates bag answer_cost",
     ),
-    "Outcome": declared("tuning.outcome.Outcome", "plan seconds result error cut_short finished"),
+    "Outcome": declared(
+        "tuning.outcome.Outcome", "plan seconds result error cut_short finished", unsaved="origin"
+    ),
 }

@@ -1,0 +1,96 @@
+"""What more rows are worth: how a budget is split by that, and what a longer one would gain.
+
+The loss is taken to be a + b / √rows.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from fivefold.budget import Budget, Expired
+from fivefold.errors import Notice
+from fivefold.kernels.threads import allowed
+from fivefold.problem.problem import TableProblem
+from fivefold.tuning.finish import SearchResult
+from fivefold.tuning.outcome import Outcome
+from fivefold.tuning.schedule import Schedule
+
+_SEARCH_SHARE, _MORE_IF_LEVEL = 0.22, 0.25  # of the budget; more, if the curve is level
+_LEVEL = 0.02  # of the loss: a curve that promises less from all the rows is nearly level
+_AMPLE = 4  # times the leader's seconds for a row: what training on all the rows is left at least
+_NEARLY_ALL = 0.999
+
+
+def gain(rows: tuple[float, float, float], smaller_loss: float, loss: float) -> float:
+    """From the losses at the first two counts of rows, the share that the third would save."""
+    steps = np.diff(np.array(rows, float) ** -0.5)
+    return float((smaller_loss - loss) * steps[1] / min(steps[0], -1e-12) / (abs(loss) or 1))
+
+
+def all_rows_seconds(problem: TableProblem, budget: Budget, others: float) -> float:
+    """What to keep back from a search on a sample, beside so many seconds for `others`."""
+    return max(0.0, (1 - _SEARCH_SHARE) * budget.seconds - others) * problem.extends
+
+
+def more_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedule) -> float:
+    """What the search gets back of that. Its leader is fitted again on a quarter of its rows."""
+    if not schedule.done:
+        return 0.0
+    evaluator, (outcome, result) = schedule.evaluator, min(schedule.done, key=lambda d: d[1].loss)
+    rows, fold = min(outcome.plan.rows, evaluator.stats.rows), evaluator.data.folds[-1]
+    needed = _AMPLE * outcome.seconds / allowed() * problem.rows_read / rows
+    spare = min(_MORE_IF_LEVEL * budget.seconds, budget.left() - needed)
+    if spare <= outcome.seconds or not evaluator.families[outcome.plan.family].minds_deadline:
+        return 0.0
+    with suppress(Expired, ValueError), budget.child(spare / 2).enforced():
+        bag = evaluator.refit(outcome.plan, result, evaluator.subsampled(fold, rows // 4))
+        held = evaluator.data.X[fold.held]
+        loss = evaluator.scorer.loss_of(held.exposed(bag.predict(held, {})))
+        promised = gain((rows // 4, rows, problem.rows_read), loss, result.loss)
+        return float(spare * np.clip(1 - promised / _LEVEL, 0, 1))
+    return 0.0
+
+
+def reach_notices(
+    problem: TableProblem,
+    found: SearchResult,
+    outcomes: list[Outcome],
+    available: float,
+    budget: Budget,
+) -> list[Notice]:
+    """How many of the `available` training rows the model learned from, if that is not all."""
+    if problem.sample is None or problem.roles.subject:
+        return []
+    searched = f"a random {len(problem.rows):,} of {problem.rows_read:,} rows"
+    tried = [outcome for outcome in outcomes if outcome.origin]
+    used = [outcome for outcome, *_ in found.members if outcome.origin]
+    if not problem.extends:
+        message = (
+            f"Of {problem.rows_read:,} rows, a random {len(problem.sample.positions):,} were held, "
+            f"and the search learned from {len(problem.rows):,} of those. To hold more, give "
+            "max_rows."
+        )
+    elif not tried:
+        message = f"The model learned from {searched}. A longer budget may reach more."
+    elif not used:
+        most = max(outcome.plan.rows for outcome in tried)
+        message = f"The model learned from {searched}, as training on {most:,} did no better."
+    elif (fullest := max(used, key=lambda one: one.plan.rows)).plan.rows < _NEARLY_ALL * available:
+        message = _shortfall(fullest, found, available, budget)
+    else:
+        return []
+    return [Notice("sampled", message)]
+
+
+def _shortfall(outcome: Outcome, found: SearchResult, available: float, budget: Budget) -> str:
+    origin, reached, evaluator = outcome.origin, outcome.plan.rows, found.evaluator
+    assert outcome.result and origin and origin.result
+    rows = min(origin.plan.rows, evaluator.stats.rows), reached, available
+    saved = gain(rows, origin.result.loss, outcome.result.loss)
+    worth = f"up to about {min(saved, 0.99):.1%}" if saved >= 0.001 else "under 0.1%"
+    longer = f"a budget of about {budget.seconds * available / reached:,.0f} s, and " * budget.timed
+    return (
+        f"The model learned from {reached:,} of about {available:,.0f} training rows. By its "
+        f"learning curve, all of them would lower its {evaluator.scorer.steering.name} by {worth}. "
+        f"That needs {longer}the memory for them."
+    )
