@@ -15,7 +15,7 @@ from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.schedule import Schedule
 
-_SEARCH_SHARE, _MORE_IF_LEVEL = 0.22, 0.25  # of the budget; more, if the curve is level
+_SEARCH_SHARE, _MORE_IF_LEVEL = 0.2, 0.25  # of the budget; more, if the curve is level
 _LEVEL = 0.02  # of the loss: a curve that promises less from all the rows is nearly level
 _AMPLE = 4  # times the leader's seconds for a row: what training on all the rows is left at least
 _NEARLY_ALL = 0.999

@@ -86,7 +86,7 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
             return finish(problem, records, budget, options)
         step = AllRows(problem, records[0], options, client)
         step.train(later, progress.watcher([problem.targets[0].metric], budget))
-        return finish(step.problem, [step.record], budget, options, all_rows=step)
+        return finish(step.problem, [step.record], budget.without_overrun(), options, all_rows=step)
 
 
 def closing_reserves(problem: TableProblem, budget: Budget) -> dict[str, float]:

@@ -35,16 +35,14 @@ _EXAMPLES = 50_000  # of the sample's rows, from which bins are found
 _PATH_GROWTH, _LEAST_PATH = 0.25, 8.0
 _LEAST_RATE, _MOST_RATE = 0.02, 0.3  # on average over a run
 _FALL = 0.6  # of that average: the rate starts so far above it, and ends so far below
-_FEWEST_ROUNDS, _COUNTED_ROUNDS = 80, 200  # for which rows are given up; and under a count
-_UNCACHED, _SCALING = 1.3, 0.85  # many rows are so much slower each; speed is threads to this power
-_PROBE_LEAVES = 16  # on few rows, more leaves would cost far more than the rows do
+_FEWEST_ROUNDS, _COUNTED_ROUNDS = 60, 200  # for which rows are given up; and under a count
+_SCALING = 0.85  # the power of its threads by which boosting is quicker
+_PROBE_ROUNDS, _PROBE_LEAVES = 4, 16  # on few rows, more leaves would cost more than the rows do
 _A_ROW = 44  # bytes that LightGBM takes beside a row's cells
 _A_CALL, _FEWEST_CALLS = 0.2, 20  # seconds of boosting between two looks at the clock; and looks
-_A_CROSSED_ROW = (
-    3e-5  # core seconds: with less for each row, crosses cost more rows than they are worth
-)
+_A_CROSSED_ROW = 3e-5  # core seconds: with less for each row, crosses cost too many rows
 # Batches. Steps are about so many, with a batch of a size between these.
-_STEPS, _BATCH_SIZES = 4000, (256, 2048)
+_STEPS, _BATCH_SIZES = 3000, (256, 4096)
 _LINEAR_RATE, _LINEAR_EPOCHS = 0.03, 3
 
 
@@ -154,15 +152,16 @@ class Retraining:
         path *= (self.growth * rows / self.data.rows) ** _PATH_GROWTH
         most = min(path / _LEAST_RATE, math.inf if budget.timed else _COUNTED_ROUNDS)
         step = math.ceil(min(_A_CALL / a_round if a_round else math.inf, most / _FEWEST_CALLS))
-        calls = math.ceil(most / step)
+        calls, total = math.ceil(most / step), 0.0
         try:
             shards.start_boosting(start)
             run = stretches(calls, budget, budget.affords(1, step * a_round, calls))
             for done, (first, last) in enumerate(run, 1):
                 mean = min(path * (last - first) / step, _MOST_RATE)
                 rate = mean * (1 + _FALL * (1 - first - last))
+                total += step * rate
                 trees = trees.with_trees(step * done, shards.each(Shard.boost, step, rate)[0])
-                self.rows, self.shown = rows, {"learning_rate": round(mean, 3)}
+                self.rows, self.shown = rows, {"learning_rate": round(total / trees.rounds, 3)}
                 if trees.forest_ is not None:
                     yield last, trees.rounds, trees
         finally:
@@ -212,10 +211,11 @@ def _row_seconds(
         boosting = Boosting(
             trees, binned, y, start, {"min_data_in_leaf": 1, "num_leaves": _PROBE_LEAVES}
         )
+        boosting.advance(1)
         watch = Stopwatch()
-        boosting.advance(2)
+        boosting.advance(_PROBE_ROUNDS)
     deeper = np.log2(2 * (trees.settings or {})["num_leaves"]) / np.log2(2 * _PROBE_LEAVES)
-    return binning / len(y), _UNCACHED * deeper * watch.elapsed() / 2 / len(y)
+    return binning / len(y), deeper * watch.elapsed() / _PROBE_ROUNDS / len(y)
 
 
 def _stored_width(Z: Any) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.task import HeldOut
 
-_MANY, _KEPT = 200_000, 50_000  # rows
+_MANY, _KEPT = 60_000, 30_000  # rows
 _FEWEST_CLUSTERS = 40
 
 
