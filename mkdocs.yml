@@ -26,6 +26,7 @@ nav:
   - Models:
       - Later rows and new groups: later-rows.md
       - Related tables and events: related-tables.md
+      - Large tables: large-tables.md
       - The search: search.md
       - Open search: open-search.md
       - Quantiles and several targets: answers.md

@@ -1,7 +1,8 @@
 """Learns the order of a search's first trials, and writes it into the source.
 
 Each next trial is the one that lowers the tables' mean test error most, when it joins the blend of
-those before it (as in TabRepo). The same is done with each table left out in turn, which says what
+those before it (as in TabRepo). It must be its family's next, as each portfolio already suits its
+order to the table. The same is done with each table left out in turn, which says what
 the order is worth on a table that did not choose it. `quality.py --left-out` runs those orders.
 """
 
@@ -30,7 +31,8 @@ def greedy(replays):
         return geometric_mean(np.clip(replay.ratio([*chosen, key]), *_BOUNDS) for replay in replays)
 
     for _ in range(COUNT):
-        chosen.append(min((key for key in keys if key not in chosen), key=error))
+        ready = (key for key in keys if key[1] == sum(name == key[0] for name, _ in chosen))
+        chosen.append(min(ready, key=error))
     return chosen[1:]
 
 
@@ -39,9 +41,10 @@ def main():
     add_arguments(parser)
     replays = replays_of(parser.parse_args())
     orders = {one: greedy([other for other in replays if other is not one]) for one in replays}
+    judged = [one for one in replays if not one.corpus.evaluator.stats.many_classes]  # as searched
     for name, ratios in {
-        "By the families' priority": [one.ratio(BY_PRIORITY) for one in replays],
-        "Learned on the other tables": [one.ratio([QUICKEST, *orders[one]]) for one in replays],
+        "By the families' priority": [one.ratio(BY_PRIORITY) for one in judged],
+        "Learned on the other tables": [one.ratio([QUICKEST, *orders[one]]) for one in judged],
     }.items():
         record("first_trials", name, summary(ratios))
     record("first_trials", "left out", {one.corpus.name: own for one, own in orders.items()})

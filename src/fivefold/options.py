@@ -234,7 +234,7 @@ class SearchOptions:
         "NAME|FOLDER",
     )
     max_rows: int | None = option(
-        None, "Hold a random sample of about so many rows; otherwise, as many as fit.", int
+        None, "Learn from only a random sample of about so many rows, and hold them all.", int
     )
     blend: bool = option(True, "Whether to blend the best models, or refit the best one.", bool)
     rows: bool | None = option(

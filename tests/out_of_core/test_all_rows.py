@@ -11,7 +11,7 @@ from fivefold.budget import Stop
 from fivefold.fitting import learning_curve
 from fivefold.out_of_core import shards
 from fivefold.out_of_core.shard import Shard
-from fivefold.problem import sampling
+from fivefold.problem import recording, sampling
 
 ROWS = 30_000
 TABLE, NEW = sales(ROWS), sales(2000, seed=1)
@@ -199,3 +199,15 @@ def test_a_subject_with_few_rows_is_found_in_a_sample_and_one_with_many_is_no_gr
         ids = np.random.default_rng(0).permutation(ROWS) % subjects
         table = TABLE.drop("kind").with_columns(customer_id=ids)
         assert fitted(table, tmp_path).summary["split"]["group"] == group
+
+
+def test_a_journal_resumes_and_one_of_format_2_keeps_the_folds_that_it_had(tmp_path, monkeypatch):
+    for trials in (1, 2):
+        model = fitted(TABLE, tmp_path, journal=tmp_path / "new.journal", trials=trials)
+    assert model.summary["resumed_trials"] == 1 and model.summary["training_rows"] > 0.78 * ROWS
+    with monkeypatch.context() as as_it_was:
+        as_it_was.setattr(sampling, "_may_extend", lambda options: False)
+        as_it_was.setattr(recording, "RecordedProblem", lambda *parts: None)
+        fitted(TABLE, tmp_path, journal=tmp_path / "old.journal")
+    model = fitted(TABLE, tmp_path, journal=tmp_path / "old.journal", trials=2)
+    assert model.summary["resumed_trials"] == 1 and model.summary["folds"] == 5

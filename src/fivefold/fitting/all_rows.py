@@ -64,9 +64,9 @@ class AllRows:
         record, schedule = self.record, self.record.schedule
         schedule.learn(record.outcomes)
         schedule.evaluator.data.cache.clear()
-        if record.interrupted or not (origins := self._origins(schedule)):
-            return
         self._seconds = min(budget.left(), budget.share(_MOST_SHARE)) / (1 + self.twice)
+        if record.interrupted or self._seconds <= 0 or not (origins := self._origins(schedule)):
+            return
         runs = self._run(
             origins, TRAIN, budget.child(self._seconds), lambda: watch(record.outcomes)
         )
@@ -114,7 +114,10 @@ class AllRows:
             or result.loss <= least + _NEAR * abs(least) * (name == "trees")
         ]
         if len(chosen) < min(2, allowed()) and chosen[0].plan.family == "mlp":
-            chosen += [outcome for outcome, _ in ranked if outcome.plan.family == "mlp"][1:2]
+            first, result = best["mlp"]
+            an_epoch = first.seconds / first.plan.rows / result.values[-1] * self.problem.rows_read
+            if an_epoch < self._seconds / 2:  # or else the thread is better spent on its batches
+                chosen += [outcome for outcome, _ in ranked if outcome.plan.family == "mlp"][1:2]
         return chosen[: max(2, allowed())]
 
     @property
@@ -174,12 +177,12 @@ class AllRows:
         return runs
 
     def _side_by_side(self, runs: list[Retraining], budget: Budget, until: Sequence[float]) -> None:
-        """A network or a linear model takes one thread, and trees take the rest."""
+        """A network or a linear model takes one thread, unless it is alone. Trees take the rest."""
         threads = allowed()
 
         def train(run: Retraining, point: float, own: Budget) -> None:
-            trees = run.plan.family == "trees"
-            with limit(max(1, threads - len(runs) + 1) if trees else 1), self._noticing():
+            spreads = run.plan.family == "trees" or len(runs) == 1
+            with limit(max(1, threads - len(runs) + 1) if spreads else 1), self._noticing():
                 run.run(own, point)
 
         with ThreadPoolExecutor(min(threads, len(runs)), "fivefold-all-rows") as pool:

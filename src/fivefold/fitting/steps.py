@@ -56,7 +56,9 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
     with running(options.threads) as progress, ExitStack() as stack:
         with budget.watch.paused():
             client = stack.enter_context(client_for(options.scheduler))
-        read = partial(read_sample, options, budget, families.values(), worker_memory(client))
+        # A journal that kept no problem has its predictions for the folds of a sample alone.
+        trained = () if head.families and head.problem is None else families.values()
+        read = partial(read_sample, options, budget, trained, worker_memory(client))
         problem, head, digest = read_problem(options, budget, head, read)
         problem = with_folds(problem, options, budget, head)
         with budget.watch.paused(), progress.compiling():
@@ -72,7 +74,8 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
             progress,
             seed=options.seed,
             named=options.families is not None,
-            refits=refits_on_training_rows(problem, options) + problem.refits_all,
+            refits=refits_on_training_rows(problem, options)
+            + bool(problem.refits_all and problem.test),
             blend=options.blend,
             reserves=reserves
             | {"all rows": all_rows_seconds(problem, budget, sum(reserves.values()))},

@@ -17,7 +17,7 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch
 from fivefold.budget.loops import stretches
-from fivefold.kernels.threads import allowed, limit, parallel_map
+from fivefold.kernels.threads import allowed, limit, map_ahead, parallel_map
 from fivefold.learners.base import as_steps, known_to
 from fivefold.learners.trees import BoostedTrees, Boosting
 from fivefold.optimizers import Adam, CosineDecay
@@ -185,11 +185,15 @@ class Retraining:
             learner.optimizer = Adam(CosineDecay(_LINEAR_RATE, warmup=0.05), size)
         reached = [0.0, 0]
 
+        def encoded(number: int) -> tuple[Any, Array, Array | None]:
+            batch = shard.batch(number % count, count)
+            return self.encoder(batch), *self.targets.linked(batch)
+
         def parts() -> Iterator[Any]:
-            for done, (start, end) in enumerate(stretches(epochs * count, budget)):
-                batch = shard.batch(done % count, count)
-                reached[:] = end, reached[1] + len(batch.rows)
-                yield self.encoder(batch), *self.targets.linked(batch), start, end
+            batches = map_ahead(encoded, range(epochs * count))
+            for stretch, batch in zip(stretches(epochs * count, budget), batches, strict=False):
+                reached[:] = stretch[1], reached[1] + len(batch[1])
+                yield *batch, *stretch
 
         some = np.unique(y, return_index=True)[1] if y.dtype.kind != "f" else np.arange(2)
         Z = examples[np.zeros(len(some), np.intp)]

@@ -5,10 +5,10 @@ after changing a portfolio.
 """
 
 FIRST_TRIALS = [
-    ("trees", 4),
+    ("trees", 0),
+    ("trees", 1),
+    ("mlp", 0),
     ("trees", 2),
-    ("mlp", 2),
-    ("kernel", 2),
-    ("mlp", 4),
-    ("knn", 0),
+    ("kernel", 0),
+    ("trees", 3),
 ]

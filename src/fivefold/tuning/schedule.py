@@ -135,9 +135,10 @@ class Schedule:
 
     def _opening(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
         """The next of `FIRST_TRIALS` that can be afforded. They were learned for the default
-        families, so they are not for a user's choice, nor for families with further settings."""
+        families, so they are not for a user's choice, nor for families with further settings.
+        Hardly any of the tables had many classes."""
         stats, plain = self.evaluator.stats, {family.name: family for family in self.families}
-        if not _are_default(self.evaluator.families):
+        if not _are_default(self.evaluator.families) or stats.many_classes:
             return None
         tried = {(plan.family, _key(plan.settings)) for plan in plans}
         for name, place in FIRST_TRIALS if len(plans) <= len(FIRST_TRIALS) else ():
