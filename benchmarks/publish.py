@@ -218,16 +218,48 @@ def reading():
 
 
 def sampled():
-    head = "Trained on", "Tested on", "AUC", "Took, s", "With reading"
-    yield "Rows", "Table, GB", "Cap, GB", "Peak, GB", *head
-    for run in results("large").values():
+    head = "Trained on", "Tested on", "AUC", "Budget, s", "Took, s", "With reading"
+    yield "Case", "Rows", "Table, GB", "Cap, GB", "Peak, GB", *head
+    for name, run in results("large").items():
         yield (
+            f"`{name}`",
             f"{run['rows']:,}",
-            *(short(run[key], 2) if run[key] else "" for key in ("table_gb", "cap_gb", "peak_gb")),
+            *(
+                short(run[key], 2) if key in run else ""
+                for key in ("table_gb", "cap_gb", "peak_gb")
+            ),
             *(f"{run[key]:,}" for key in ("training_rows", "test_rows")),
             f"{run['auc']:.4f}",
-            *(short(run[key], 2) for key in ("seconds", "with_reading")),
+            *(f"{run[key]:.0f}" for key in ("budget", "seconds", "with_reading")),
         )
+
+
+def sellers():
+    run = results("large")["sellers"]
+    yield "1 − AUC, over the peer's", "Log loss, over the peer's", "The peer's seconds"
+    yield f"{run['error_ratio']:.3f}", f"{run['log_loss_ratio']:.3f}", f"{run['peer_seconds']:.0f}"
+
+
+def large_real():
+    yield "Table", "Rows", "Trained on", "Error, over a search of the whole"
+    for name, run in results("large_real").items():
+        yield (
+            f"`{name}`",
+            f"{run['rows']:,}",
+            f"{run['training_rows']:,}",
+            f"{run['error_ratio']:.3f}",
+        )
+
+
+def first_trials():
+    yield "The order", "Tables", "Mean", "Most"
+    for name, found in results("first_trials").items():
+        if "mean" in found:
+            yield name, found["tables"], f"{found['mean']:.3f}", f"{found['most']:.3f}"
+
+
+def left_out():
+    return comparisons([("learned 3", "format2 10"), ("learned 10", "format2 10")])
 
 
 def workers():

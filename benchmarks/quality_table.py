@@ -11,6 +11,8 @@ SYSTEMS = {
     "fivefold": "fivefold",
     "xeon": "fivefold on the Xeon",  # where FLAML's and AutoGluon's 60 s were run
     "released": "First release",
+    "format2": "Format 2's release",
+    "learned": "fivefold",  # with first trials that the table did not choose
     "flaml": "FLAML",
     "autogluon": "AutoGluon",
 }
@@ -51,9 +53,9 @@ def with_error(logs):
     return f"{np.exp(logs.mean()):.3f}{spread}"
 
 
-def comparisons():
+def comparisons(pairs=PAIRS):
     yield "Ours", "Against", "Geometric mean", "Median", "Tables won", "Worst"
-    for ours, theirs in PAIRS:
+    for ours, theirs in pairs:
         logs = log_ratios(ours, theirs)
         ratios = {table: np.exp(splits.mean()) for table, splits in logs.items()}
         values, worst = np.array(list(ratios.values())), max(ratios, key=ratios.get)
