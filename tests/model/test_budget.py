@@ -12,6 +12,7 @@ from scipy.stats import sem, t
 
 import fivefold as ff
 from fivefold.budget import Budget
+from fivefold.fitting import steps
 from fivefold.scoring.intervals import intervals
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
@@ -169,3 +170,19 @@ def test_the_budget_holds_where_another_use_is_measured(clock, seconds):
     frame, metric = mixed().rename({"till": "store"}), costing(clock, seconds, "binary")
     summary = ff.fit(frame, "y", metric=metric, budget=5, threads=1, families="linear").summary
     assert summary["seconds"] <= 1.1 * 5 + 1 and len(summary["other_uses"]) == (seconds < 0.002)
+
+
+@pytest.mark.parametrize(("test_size", "refits"), [(0.2, 2), (0, 1)])
+def test_time_is_kept_for_a_refit_with_the_test_only_if_there_is_one(
+    test_size, refits, monkeypatch
+):
+    search, asked = steps.search, []
+    spy = lambda *given, **named: asked.append(named["refits"]) or search(*given, **named)  # noqa: E731
+    monkeypatch.setattr(steps, "search", spy)
+    table = {
+        "day": range(200),
+        "x": [day % 5 for day in range(200)],
+        "y": [day % 7 / 2 for day in range(200)],
+    }
+    ff.fit(pl.DataFrame(table), "y", time="day", test_size=test_size, trials=1)
+    assert asked == [refits]

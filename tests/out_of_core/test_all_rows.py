@@ -211,3 +211,9 @@ def test_a_journal_resumes_and_one_of_format_2_keeps_the_folds_that_it_had(tmp_p
         fitted(TABLE, tmp_path, journal=tmp_path / "old.journal")
     model = fitted(TABLE, tmp_path, journal=tmp_path / "old.journal", trials=2)
     assert model.summary["resumed_trials"] == 1 and model.summary["folds"] == 5
+
+
+def test_a_typo_in_a_target_outside_the_sample_is_neither_trained_on_nor_scored(tmp_path):
+    typos = TABLE["y"].clone().scatter(range(1000, ROWS, 3000), 1e9)
+    model = fitted(TABLE.with_columns(typos), tmp_path)
+    assert rmse(model) < 0.64 and model.summary["test"]["scores"]["rmse"]["value"] < 0.64
