@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 
 import fivefold as ff
 from fivefold.fitting import wider_test
+from fivefold.out_of_core import pieces
 from fivefold.problem import sampling
 from fivefold.tables import limits
 
@@ -20,7 +21,7 @@ QUICK = {"trials": 1, "families": "linear", "folds": 2}
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(limits, "BATCH", 2**15)
-    monkeypatch.setattr(wider_test, "_CELLS_AT_ONCE", 3000)
+    monkeypatch.setattr(pieces, "CELLS_AT_ONCE", 3000)
 
 
 @pytest.fixture(scope="module")

@@ -91,8 +91,10 @@ def evaluators_for(
 ) -> list[TrialEvaluator]:
     """Targets that the same rows have get the very same folds, and so share work on them."""
     # With one fold, there is one copy of an encoding.
-    one_fold = min(CACHE_BYTES // 2, max(_LEAST_CACHE, _CACHED_COPIES * problem.rows.values.nbytes))
-    cache = Cache(CACHE_BYTES if len(problem.repeats[0]) > 1 else one_fold)
+    capacity = CACHE_BYTES if len(problem.repeats[0]) > 1 else CACHE_BYTES // 2
+    if problem.extends:  # the memory is for the training that follows
+        capacity = min(capacity, max(_LEAST_CACHE, _CACHED_COPIES * problem.rows.values.nbytes))
+    cache = Cache(capacity)
     screened, evaluators = with_screens(families, problem.rows, problem.derived), []
     subsets: dict[bytes, tuple[Rows, Sequence[Fold]]] = {
         np.ones(len(problem.rows), bool).tobytes(): (problem.rows, problem.folds)

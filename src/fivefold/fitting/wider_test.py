@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import starmap
 
 import numpy as np
 import polars as pl
@@ -13,21 +12,19 @@ from fivefold.errors import InputError, Notice
 from fivefold.fitted.training_hashes import copy_finder
 from fivefold.folds import Design
 from fivefold.kernels.threads import map_ahead
-from fivefold.out_of_core.shard import regrouped
-from fivefold.out_of_core.shards import numbered
+from fivefold.out_of_core.pieces import Piece, chosen, numbered
 from fivefold.problem.identifiers import names_in
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.sampling import charged_reading
 from fivefold.problem.sides import TEST, SplitRule, lots
 from fivefold.runtime.pipeline import rows_of
 from fivefold.tables import Table
-from fivefold.tables.raw import RawTable
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
 
 MOST_PREDICTIONS = 2_000_000  # rows × classes; more would only narrow an interval that is narrow
-_CELLS_AT_ONCE, _A_CELL = 1_000_000, 1e-8  # and the seconds to parse one
+_A_CELL = 1e-8  # seconds to parse one
 _SCORING_SHARE, _IF_EXTENDED = 0.15, 0.04  # of the budget; less, where training needs the time
 _OF_TIME_LEFT = 0.5  # for predicting; the rest is for the intervals and the evidence
 
@@ -125,17 +122,14 @@ class WiderTest:
         rule, layout = self.rule, self.problem.table.layout
         assert self.sample.source is not None
 
-        def chosen(cells: RawTable, start: int) -> tuple[RawTable, Array]:
-            positions = np.arange(start, start + len(cells.frame))
-            kept = (lots(positions, rule.seed, 8) < share) & (rule.in_sample(positions) < 0)
-            return replace(cells, frame=cells.frame.filter(kept)), positions[kept]
+        def wanted(positions: Array) -> Array:
+            return (lots(positions, rule.seed, 8) < share) & (rule.in_sample(positions) < 0)
 
-        def sealed(part: tuple[RawTable, Array]) -> Table:
+        def sealed(part: Piece) -> Table:
             table = replace(layout.parse(part[0], list(layout.readers)), positions=part[1])
             return table.take(np.flatnonzero(rule(table)[0] == TEST))
 
-        parts = regrouped(starmap(chosen, numbered(self.sample.source)), _CELLS_AT_ONCE)
-        return map_ahead(sealed, parts)
+        return map_ahead(sealed, chosen(numbered(self.sample.source.short_batches()), wanted))
 
     def _labelled(self, table: Table) -> tuple[Table, Targets] | None:
         kept, targets, _ = self.roles.answers(table)

@@ -23,9 +23,8 @@ class Spellings:
     """Numbers the cells of one category as they come, since its levels are not all known yet."""
 
     def __init__(self) -> None:
-        self._categories = pl.Categories.random()
         self._counts, self._lock = np.zeros(0, np.int64), threading.Lock()
-        self._kept = pl.Series(dtype=pl.Categorical(self._categories))  # or the numbers are dropped
+        self._kept = pl.Series(dtype=pl.Categorical(pl.Categories.random()))  # holds the numbers
 
     def __call__(self, cells: pl.Series) -> Array:
         coded = cells.alias("cell").cast(self._kept.dtype)
@@ -79,13 +78,10 @@ class Parser:
     times: Array | None  # of the sample's rows on those sides, rising
     share: float = 1.0
 
-    def chosen(self, cells: RawTable, start: int) -> tuple[RawTable, Array]:
-        """With their positions in the table."""
-        positions = np.arange(start, start + len(cells.frame))
+    def wanted(self, positions: Array) -> Array:
         if self.share >= 1:
-            return cells, positions
-        kept = lots(positions, self.rule.seed, 6) < self.share
-        return replace(cells, frame=cells.frame.filter(kept)), positions[kept]
+            return np.ones(len(positions), bool)
+        return lots(positions, self.rule.seed, 6) < self.share
 
     def block(
         self, cells: RawTable, positions: Array, spellings: Mapping[str, Callable[..., Array]]
@@ -128,7 +124,7 @@ class Parser:
             "in_sample": in_sample[at].astype(np.int32),
         }
         if self.times is not None:
-            time = np.nan_to_num(table.times(str(roles.time))[order], nan=-np.inf)
+            time = self.rule.times_of(table)[order]
             rank = np.searchsorted(self.times, time).clip(max=len(self.times) - 1)
             fields["rank"] = rank.astype(np.int32)
             fields["part"] = (rank * (INNER_PARTS + 1) // len(self.times)).astype(np.int8)

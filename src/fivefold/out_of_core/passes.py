@@ -1,7 +1,6 @@
 """The pass over a whole table that leaves its training rows ready to be learned from."""
 
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Stopwatch
 from fivefold.out_of_core.parsing import Parser, Spellings
-from fivefold.out_of_core.shard import CELLS_AT_ONCE, Shard, regrouped
-from fivefold.out_of_core.shards import Shards, numbered
+from fivefold.out_of_core.pieces import chosen, numbered
+from fivefold.out_of_core.shard import Shard
+from fivefold.out_of_core.shards import Shards
 from fivefold.problem.problem import TableProblem
 from fivefold.problem.sides import HELD, TEST, TRAIN, SplitRule
 from fivefold.tables import Schema
@@ -86,8 +86,7 @@ def _affordable_share(
 def _parsing_seconds(problem: TableProblem, parser: Parser) -> float:
     """For a row, as measured on the table's first."""
     assert problem.sample is not None and problem.sample.source is not None
-    batches = (parser.chosen(*batch) for batch in numbered(problem.sample.source))
-    [(cells, positions)] = islice(regrouped(batches, CELLS_AT_ONCE), 1)
+    cells, positions = next(chosen(numbered(problem.sample.source.short_batches()), parser.wanted))
     spellings: dict[str, Any] = {name: Spellings() for name in problem.schema.lookups}
     watch = Stopwatch()
     parser.block(cells, positions, spellings)

@@ -1,7 +1,6 @@
 """The training rows that one process has: all of them, or those of a Dask worker's files."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,55 +12,30 @@ from fivefold.fitted.training_hashes import row_hashes
 from fivefold.kernels.forest import Forest
 from fivefold.kernels.threads import map_ahead, parallel_map
 from fivefold.learners.trees import BoostedTrees, Boosting
+from fivefold.out_of_core import pieces
 from fivefold.out_of_core.features import BatchEncoder, BatchTargets
 from fivefold.out_of_core.parsing import Batch, Parser, Spellings
 from fivefold.out_of_core.spool import Block, Spool
 from fivefold.problem.sides import TEST
 from fivefold.tables import Schema, Table
-from fivefold.tables.raw import RawTable, stacked
-from fivefold.tables.reservoir import compacted
 from fivefold.tables.rows import Column
-
-CELLS_AT_ONCE = 1_000_000  # that are parsed, or encoded, together
-
-
-def regrouped(
-    parts: Iterable[tuple[RawTable, Array]], cells: int
-) -> Iterator[tuple[RawTable, Array]]:
-    """Raw rows with their positions, joined until they have so many cells."""
-    waiting: list[tuple[pl.DataFrame, Array]] = []
-
-    def joined() -> tuple[RawTable, Array]:
-        frames, positions = zip(*waiting, strict=True)
-        waiting.clear()
-        return replace(part, frame=stacked(frames, part.name).rechunk()), np.concatenate(positions)
-
-    for part, positions in parts:
-        check_deadline()
-        if len(positions):
-            whole = positions[-1] - positions[0] < len(positions)
-            waiting.append((part.frame if whole else compacted(part.frame), positions))
-        if sum(len(own) for _, own in waiting) * part.frame.width >= cells:
-            yield joined()
-    if waiting:
-        yield joined()
 
 
 class Shard:
     """Its methods are called in the order in which they stand."""
 
     def __init__(self) -> None:
-        self._spool, self._spellings = Spool(), dict[str, Spellings]()
+        self._spool = Spool()
         self._binned: Any = None
         self._boosting: Boosting | None = None
 
     def read(
-        self, parser: Parser, batches: Iterable[tuple[RawTable, int]], more: Table | None = None
+        self, parser: Parser, rows: Iterable[pieces.Piece], more: Table | None = None
     ) -> tuple[int, dict[str, pl.DataFrame]]:
-        """Of batches with the positions that they start at, and `more` rows that are parsed. It
+        """Of raw `rows`, and `more` rows that are parsed. It
         gives the count of rows that were kept, and each category's spellings."""
         spellings = {name: Spellings() for name in parser.schema.lookups}
-        parts = regrouped((parser.chosen(*batch) for batch in batches), CELLS_AT_ONCE)
+        parts = pieces.chosen(rows, parser.wanted)
         self._keep(map_ahead(lambda part: parser.block(*part, spellings), parts))
         if more is not None:
             units = np.arange(len(more.frame))
@@ -94,10 +68,21 @@ class Shard:
 
     def batches(self, width: int) -> int:
         """How many there are, for rows of so many columns."""
-        return min(len(self._spool), -(-len(self._spool) * width // CELLS_AT_ONCE))
+        return min(len(self._spool), -(-len(self._spool) * width // pieces.CELLS_AT_ONCE))
 
     def batch(self, number: int, count: int) -> Batch:
         return Batch.of(self._spool.read(number, count), self._columns, self._codes)
+
+    def encoded(
+        self, encoder: BatchEncoder, targets: BatchTargets, count: int, numbers: Iterable[int]
+    ) -> Iterator[tuple[Any, Array, Array | None]]:
+        """Z, y and the weights of these of so many batches. The first follows the last."""
+
+        def encode(number: int) -> tuple[Any, Array, Array | None]:
+            batch = self.batch(number % count, count)
+            return encoder(batch), *targets.linked(batch)
+
+        return map_ahead(encode, numbers)
 
     def totals(self, encoder: BatchEncoder, targets: BatchTargets) -> dict[int, Array]:
         totals = encoder.no_totals()
@@ -120,15 +105,9 @@ class Shard:
         count = self.batches(example.shape[1])
         numbers = range(max(1, round(share * count)))
 
-        def encoded(number: int) -> tuple[Array, Array, Array | None]:
-            batch = self.batch(number, count)
-            return encoder(batch), *targets.linked(batch)
-
         sizes = [self._spool.size(number, count) for number in numbers]
-        self._trees, self._binned = (
-            trees,
-            trees.binned_batches(example, sizes, map_ahead(encoded, numbers)),
-        )
+        batches = self.encoded(encoder, targets, count, numbers)
+        self._trees, self._binned = trees, trees.binned_batches(example, sizes, batches)
         return sum(sizes)
 
     def start(self, start: Array | None, settings: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Where a table's shards are: one in this process, or one on each of a cluster's workers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from shutil import disk_usage
 from tempfile import gettempdir
 from typing import Any, Protocol
@@ -11,9 +11,9 @@ from fivefold.arrays import Array
 from fivefold.kernels.threads import allowed
 from fivefold.memory import LIBRARIES, memory_limit
 from fivefold.out_of_core.parsing import Parser
+from fivefold.out_of_core.pieces import numbered
 from fivefold.out_of_core.shard import Shard
 from fivefold.tables import Table
-from fivefold.tables.raw import RawTable
 from fivefold.tables.sources import Source
 
 
@@ -38,21 +38,13 @@ def free_disk() -> float:
     return disk_usage(gettempdir()).free / 2
 
 
-def numbered(source: Source) -> Iterator[tuple[RawTable, int]]:
-    """Its batches, with the positions that they start at."""
-    start = 0
-    for batch in source.short_batches():
-        yield batch, start
-        start += len(batch.frame)
-
-
 class Local:
     def __init__(self, source: Source) -> None:
         self.source, self.shard, self.threads = source, Shard(), allowed()
         self.memory, self.disk = max(memory_limit() - LIBRARIES, LIBRARIES) / 2, free_disk()
 
     def read(self, parser: Parser, more: Table | None) -> list[tuple[int, dict[str, pl.DataFrame]]]:
-        return [self.shard.read(parser, numbered(self.source), more)]
+        return [self.shard.read(parser, numbered(self.source.short_batches()), more)]
 
     def each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [method(self.shard, *arguments)]

@@ -17,7 +17,8 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.budget import Budget, Expired, Stopwatch
 from fivefold.budget.loops import stretches
-from fivefold.kernels.threads import allowed, limit, map_ahead, parallel_map
+from fivefold.encoding.relevance import spaced
+from fivefold.kernels.threads import allowed, limit, parallel_map
 from fivefold.learners.base import as_steps, known_to
 from fivefold.learners.trees import BoostedTrees, Boosting
 from fivefold.optimizers import Adam, CosineDecay
@@ -70,7 +71,8 @@ class Retraining:
             self.plan = replace(self.plan, settings=settings | {"crosses": 0})
         try:
             with budget.enforced(), np.errstate(all="ignore"):
-                trees = isinstance(self.evaluator.recipe(self.plan).candidates[0], BoostedTrees)
+                self.recipe = self.evaluator.recipe(self.plan)
+                trees = isinstance(self.recipe.candidates[0], BoostedTrees)
                 for stop in self._boosted(budget) if trees else self._descended(budget):
                     earlier = math.ceil(_STOPS * stop[0]) - 1  # each part keeps its last learner
                     self.stops = [one for one in self.stops if _STOPS * one[0] <= earlier] + [stop]
@@ -106,8 +108,7 @@ class Retraining:
         """The candidate at that place on the trial's path, with its encoder fitted; and the
         sample's y as it is to learn it."""
         evaluator, data, settings = self.evaluator, self.data, self.plan.settings
-        self.recipe, fold = evaluator.recipe(self.plan), evaluator.data.folds[-1]
-        self.link = evaluator.link(self.plan, self.recipe)
+        self.link, fold = evaluator.link(self.plan, self.recipe), evaluator.data.folds[-1]
         learner = copy(self.recipe.narrowed(position).candidates[0])
         recency = None
         if (half_life := settings.get("half_life")) and data.times is not None:
@@ -126,7 +127,7 @@ class Retraining:
     def _examples(self, count: int) -> Any:
         data = self.evaluator.data
         train = data.folds[-1].train
-        return self.encoder.encoding(data.X[train[:: -(-len(train) // count)]])
+        return self.encoder.encoding(data.X[train[spaced(len(train), count)]])
 
     def _boosted(self, budget: Budget) -> Iterator[tuple[float, int, Any]]:
         shards, self.varied = self.data.shards, "rounds"
@@ -141,7 +142,7 @@ class Retraining:
         binning, a_round = 0.0, 0.0
         if budget.timed:
             threads = self.threads if isinstance(shards, Local) else shards.threads
-            each = _row_seconds(trees, examples, y[:: -(-len(y) // _EXAMPLES)], start)
+            each = _row_seconds(trees, examples, y[spaced(len(y), _EXAMPLES)], start)
             binning, a_round = (own * self.data.rows / threads**_SCALING for own in each)
             share = min(share, max(budget.left(), 0) / (binning + _FEWEST_ROUNDS * a_round))
         rows = sum(shards.each(Shard.bin, trees, examples, self.encoder, self.targets, share))
@@ -185,12 +186,8 @@ class Retraining:
             learner.optimizer = Adam(CosineDecay(_LINEAR_RATE, warmup=0.05), size)
         reached = [0.0, 0]
 
-        def encoded(number: int) -> tuple[Any, Array, Array | None]:
-            batch = shard.batch(number % count, count)
-            return self.encoder(batch), *self.targets.linked(batch)
-
         def parts() -> Iterator[Any]:
-            batches = map_ahead(encoded, range(epochs * count))
+            batches = shard.encoded(self.encoder, self.targets, count, range(epochs * count))
             for stretch, batch in zip(stretches(epochs * count, budget), batches, strict=False):
                 reached[:] = stretch[1], reached[1] + len(batch[1])
                 yield *batch, *stretch

@@ -3,10 +3,11 @@
 import os
 import socket
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,10 +18,10 @@ from fivefold.arrays import Array
 from fivefold.budget import Budget, check_deadline
 from fivefold.kernels.threads import limit, serial_blas
 from fivefold.out_of_core.parsing import Parser
+from fivefold.out_of_core.pieces import numbered
 from fivefold.out_of_core.shard import Shard
 from fivefold.out_of_core.shards import free_disk
 from fivefold.tables import Table, columnar
-from fivefold.tables.raw import RawTable
 from fivefold.tuning.connection import ROLL_CALL, worker_memory
 
 _USABLE = 0.7  # of a worker's memory: Dask pauses it at 0.8
@@ -63,13 +64,8 @@ def _call(key: str, threads: int, seconds: float, method: Any, arguments: tuple[
 
 
 def _read(shard: Shard, parser: Parser, folder: str, files: dict[Path, int], more: Any) -> Any:
-    def batches() -> Iterator[tuple[RawTable, int]]:
-        for file, start in files.items():
-            for batch in columnar.folder_file(folder, file):
-                yield batch, start
-                start += len(batch.frame)
-
-    return shard.read(parser, batches(), more)
+    each = (numbered(columnar.folder_file(folder, file), start) for file, start in files.items())
+    return shard.read(parser, chain.from_iterable(each), more)
 
 
 def _free_port(shard: Shard) -> int:

@@ -49,6 +49,11 @@ class Problem:
     def folds(self) -> tuple[Fold, ...]:
         return tuple(chain(*self.repeats))
 
+    @property
+    def extends(self) -> bool:
+        """Whether the rest of a table is to be trained on, after a search on these rows."""
+        return False
+
 
 @dataclass(frozen=True, eq=False)
 class TableTarget(ProblemTarget):
@@ -84,7 +89,6 @@ class TableProblem(Problem):
 
     @property
     def extends(self) -> bool:
-        """Whether the rest of the table is to be trained on, after a search on these rows."""
         return self.sample is not None and self.sample.extends
 
     def in_table(self, positions: Array) -> Array:

@@ -120,7 +120,7 @@ class SplitRule:
         drawn = np.where(lots(units, self.seed, 4) < share, TEST, TRAIN)
         sides = np.where(known == _UNKNOWN, drawn, known)
         if self.times is not None:
-            time = self._times(table)
+            time = self.times_of(table)
             last_trained, last_held, first_tested = self.times
             periods = time <= last_trained, time <= last_held, time >= first_tested
             by_time = np.select(periods, [TRAIN, HELD, TEST], UNUSED)
@@ -131,7 +131,7 @@ class SplitRule:
         at = self.in_sample(table.places())
         return np.where(at < 0, sides, self.own_sides[at]), units
 
-    def _times(self, table: Table) -> Array:
+    def times_of(self, table: Table) -> Array:
         """As `Roles.times`, but a row with no time is the earliest of all, not of its batch."""
         name = str(self.roles.time)
         if not self.roles.guessed:
