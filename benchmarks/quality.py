@@ -16,13 +16,20 @@ from shared_tables import surveys, tables
 RESULTS = Path(__file__).parent / "results" / "quality.json"
 
 
-def fivefold(table, budget):
+def fivefold(table, budget, **options):
     import fivefold as ff
 
-    model = ff.fit(table.train, target=table.target, task=table.task, budget=budget, test_size=0)
+    model = ff.fit(
+        table.train, target=table.target, task=table.task, budget=budget, test_size=0, **options
+    )
     if table.task == "regression":
         return lambda rows: (model.predict(rows), None)
     return lambda rows: (model.predict_proba(rows), model.classes)
+
+
+def unordered(table, budget):
+    """fivefold, told that the rows to predict are random ones and not later ones."""
+    return fivefold(table, budget, time=False)
 
 
 def flaml(table, budget):
@@ -64,7 +71,7 @@ def leave_out(name):
     FIRST_TRIALS[:] = map(tuple, orders[name])
 
 
-SYSTEMS = {system.__name__: system for system in (fivefold, flaml, autogluon)}
+SYSTEMS = {system.__name__: system for system in (fivefold, unordered, flaml, autogluon)}
 
 
 def main():
@@ -87,7 +94,7 @@ def main():
         for table in chain(tables(options.data, options.tables, seed, folders), further):
             if options.left_out:
                 leave_out(table.name)
-            if options.system == "fivefold" and seed == options.splits[0]:
+            if options.system in ("fivefold", "unordered") and seed == options.splits[0]:
                 fivefold(table, 0.01)  # libraries and kernels load outside the budget
             start = time.perf_counter()
             predict = SYSTEMS[options.system](table, options.budget)
