@@ -1,1 +1,1 @@
-"""From a problem to a fitted model: the search, and the steps that follow it."""
+"""Turns a problem into a fitted model: runs the search, and the finishing steps after it."""

@@ -1,7 +1,7 @@
-"""After a search on a sample: its best trials are run again on all the training rows.
+"""After a search on a sample of a large table, trains the best trials again on all training rows.
 
-They are scored on the sample's held rows, so the blend chooses among them and the search's own
-trials alike. The test rows stay sealed.
+The new trials are scored on the sample's held-out rows, so the blend chooses among them and the
+search's own trials on equal terms. The test rows stay sealed.
 """
 
 import os
@@ -34,16 +34,22 @@ from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.search import SearchRecord
 
-_MOST_SHARE = 0.8  # of the budget, where no end is set for it, as in a refit
+_MOST_SHARE = 0.8  # matters where the budget has no deadline, as in a refit
 _WORTH_RETRAINING = 0.15  # a family's weight in the blend
-_NEAR = 0.1  # of the best loss: trees so near need no weight, as they gain most from rows
-_SCORING = 0.03  # of the time, to score what was trained
-_FAR_ENOUGH = 0.75  # of a second run, for it to replace the first
+# Trees gain most from more rows, so they are retrained even with no weight in the blend, if their
+# loss is within this share of the best loss.
+_NEAR = 0.1
+_SCORING = 0.03
+_FAR_ENOUGH = 0.75  # a second run must get this far to replace the first
 _POLL = 0.2
 
 
 class AllRows:
-    """`problem` and `record` are the search's, with what this step adds to them."""
+    """Trains a search's best trials again on all the rows of a table that was sampled.
+
+    `problem` and `record` start as the search's. Training adds new category levels to `problem`,
+    and the new trials to `record`.
+    """
 
     def __init__(
         self, problem: TableProblem, record: SearchRecord, options: Options, client: Any = None
@@ -52,13 +58,14 @@ class AllRows:
         self.problem, self.record, self.options, self.client = problem, record, options, client
         self.sample, self.source = problem.sample, problem.sample.source
         self.rule = SplitRule.of(problem, options.test_size, options.seed)
-        self.hashes: Array | None = None  # of the further rows that were learned from
+        self.hashes: Array | None = None  # of the training rows outside the sample
         self.available = 0.0  # how many rows there were to train on
         self.notices: list[Notice] = []
-        self._points: dict[int, list[float]] = {}  # by trial: how far through its run each stop is
-        # In time order the held rows are the latest, so the members are trained again with them.
+        self._points: dict[int, list[float]] = {}  # as shares of the trial's run
+        # Members are trained a second time to include the held-out rows, which in time order are
+        # the latest, or the test rows under `refit_all`.
         self.twice = bool(self.rule.times or (problem.refits_all and problem.test))
-        self._seconds = 0.0  # for each time
+        self._seconds = 0.0
 
     def train(self, budget: Budget, watch: Callable[[list[Outcome]], None]) -> None:
         record, schedule = self.record, self.record.schedule
@@ -79,7 +86,8 @@ class AllRows:
         self.record = replace(self.record, outcomes=[*record.outcomes, *outcomes])
 
     def retrained(self, found: SearchResult, with_test: bool, budget: Budget) -> dict[int, Bag]:
-        """By place in the blend: its members of all rows, trained on the later rows too."""
+        """Trains again each member that was trained on all rows, adding the held-out rows and, if
+        `with_test`, the test rows. Returns the new bags by their position in the blend."""
         own = {k: one for k, one in enumerate(found.members) if one[0].origin}
         if not own or not self.twice:
             return {}
@@ -91,11 +99,12 @@ class AllRows:
             if run.stops and run.stops[-1][0] >= _FAR_ENOUGH * point:
                 bags[k] = Bag((member_of(run.stops[-1][2]),), result.bag.link)
         if len(bags) < len(own):
-            self._say("the last rows were not learned from by every member, for lack of time")
+            self._say("there was no time to train every member on the last rows")
         return bags
 
     def _origins(self, schedule: Schedule) -> list[Outcome]:
-        """The best trial of each family that is worth it, and for a spare thread the next best."""
+        """Returns the best trial of each promising family. If the only such family is the neural
+        network, a spare thread may get that family's second-best trial."""
         families, weights = schedule.evaluator.families, dict[str, float]()
         pairs = sorted(
             zip(schedule.done, schedule.weights, strict=True), key=lambda p: p[0][1].loss
@@ -116,7 +125,8 @@ class AllRows:
         if len(chosen) < min(2, allowed()) and chosen[0].plan.family == "mlp":
             first, result = best["mlp"]
             an_epoch = first.seconds / first.plan.rows / result.values[-1] * self.problem.rows_read
-            if an_epoch < self._seconds / 2:  # or else the thread is better spent on its batches
+            # With longer epochs, the spare thread is better spent on the first network's batches.
+            if an_epoch < self._seconds / 2:
                 chosen += [outcome for outcome, _ in ranked if outcome.plan.family == "mlp"][1:2]
         return chosen[: max(2, allowed())]
 
@@ -149,7 +159,7 @@ class AllRows:
         watch: Callable[[], None],
         until: Sequence[float] = (),
     ) -> list[Retraining]:
-        """On another thread, so that this one shows progress and hears Ctrl-C."""
+        """Trains on a background thread, so that this thread can show progress and catch Ctrl-C."""
         runs: list[Retraining] = []
 
         def work() -> None:
@@ -177,7 +187,8 @@ class AllRows:
         return runs
 
     def _side_by_side(self, runs: list[Retraining], budget: Budget, until: Sequence[float]) -> None:
-        """A network or a linear model takes one thread, unless it is alone. Trees take the rest."""
+        """Runs the trainings concurrently. A network or a linear model gets one thread, unless it
+        runs alone, and trees get the remaining threads."""
         threads = allowed()
 
         def train(run: Retraining, point: float, own: Budget) -> None:
@@ -204,14 +215,14 @@ class AllRows:
         return [Retraining(evaluator, one, data, row_of, k) for k, one in enumerate(origins, first)]
 
     def _adopt(self, data: Spooled, run: Retraining) -> None:
-        """From here on, rows are read with the further levels."""
+        """Switches to the schema that includes the category levels found outside the sample."""
         self.problem = replace(self.problem, schema=data.schema, rows=run.evaluator.data.X)
         self.record.schedule.evaluator, self.hashes = run.evaluator, data.hashes
         self.available = self.available or data.rows / data.share
 
     @contextmanager
     def _noticing(self) -> Iterator[None]:
-        """Whatever goes wrong here, the sample's model stands."""
+        """A context that turns any error into a warning, so that the sample's model is kept."""
         try:
             yield
         except Expired:
@@ -226,6 +237,6 @@ class AllRows:
         self.notices.append(Notice("all_rows_failed", message))
 
     def _cluster_failed(self, cause: str, has_trees: bool) -> None:
-        kept = "The trees that had been grown were kept" if has_trees else "It gave no trees"
+        kept = "The trees that had been grown were kept" if has_trees else "No trees were grown"
         message = f"Training on the Dask cluster ended early, as {cause}. {kept}. See its logs."
         self.notices.append(Notice("cluster_failed", message))

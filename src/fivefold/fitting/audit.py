@@ -1,4 +1,4 @@
-"""`audit`: how a model treats each level of a column that it never saw."""
+"""The `audit` option: scores a model for each level of a column that is not a feature."""
 
 from dataclasses import dataclass
 
@@ -14,24 +14,27 @@ from fivefold.tables.rows import Rows
 from fivefold.tables.slices import slices_of
 from fivefold.task import HeldOut
 
-_MOST_LEVELS = 30  # the largest are listed
-_ROWS, _CELLS = 20_000, 1_000_000  # in which proxies are sought
-_PROXY, _PROXIES = 0.25, 8  # the least strength; and how many are named
-_SURE = 4  # standard errors of the share that is explained
+_MOST_LEVELS = 30  # the levels with the most rows are listed
+_ROWS = 20_000
+_CELLS = 1_000_000
+_PROXY = 0.25
+_PROXIES = 8
+_SURE = 4  # by which a proxy's squared strength must exceed 0
 
 
 @dataclass(frozen=True, eq=False)
 class Audited:
-    """Unseen rows, by their level in one column."""
+    """The held-out predictions, grouped by their level in one audited column."""
 
     column: str
     levels: list[object]
     held: list[HeldOut]
-    others: int
+    others: int  # rows of the levels that are too small or too many to list
 
     @classmethod
     def of(cls, cells: pl.Series, unseen: HeldOut) -> "Audited":
-        """A level of very few rows is left out, as its figures would tell of single people."""
+        """Groups the rows by level. A very small level is left out, because its figures would
+        reveal individuals."""
         labels, members = slices_of(cells)
         sizes = np.array(list(map(len, members)))
         largest = np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]
@@ -41,7 +44,8 @@ class Audited:
         return cls(cells.name, [labels[k] for k in listed], held, others)
 
     def summary(self, rows: Rows, cells: pl.Series) -> Audit:
-        """`rows` are the training rows, and `cells` their own of the column."""
+        """Returns the audit for the summary. `rows` are the training rows, and `cells` are their
+        values in the audited column."""
         levels = [
             {"level": level, "rows": len(held.targets), **audit_figures(held)}
             for level, held in zip(self.levels, self.held, strict=True)
@@ -51,7 +55,7 @@ class Audited:
 
 
 def _proxies(rows: Rows, cells: pl.Series) -> dict[str, float]:
-    """The features that tell a row's level, each by itself. The strongest is first."""
+    """Returns the features that each predict a row's audited level, strongest first."""
     count = min(len(rows), _ROWS, _CELLS // len(rows.columns))
     some = np.random.default_rng(0).choice(len(rows), count, replace=False)
     members = sorted(slices_of(cells.gather(some)).members, key=len, reverse=True)

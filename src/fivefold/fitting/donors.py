@@ -1,6 +1,7 @@
-"""Makes up the donor rows that blanks are filled from, by a Gaussian copula of the training rows.
+"""Generates the synthetic donor rows that missing values are imputed from.
 
-All that they keep of those rows is each column's distribution and each pair's correlation.
+The rows are drawn from a Gaussian copula of the training rows, so they reveal only each column's
+distribution and each pair's correlation.
 """
 
 from collections.abc import Collection
@@ -15,15 +16,26 @@ from fivefold.runtime.numbers import DAY
 from fivefold.tables.private import FEWEST
 from fivefold.tables.rows import Rows
 
-_DONORS, _CHOICES = 1024, 64
-_MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 4000, 1_000_000, 128  # that they are learned from
-_FEW_BLANKS, _FEW_BLANKS_SHARE = 20, 0.02  # below both, a learner cannot tell what a blank means
-_FAR_SPANS, _FAR_SECONDS = 4, 5 * 365 * DAY  # beyond both, a date is likely a typo or a marker
-_SHRINKAGE = 3  # rows, with which the mean target counts in that of a level
+_DONORS = 1024
+_CHOICES = 64
+_MOST_ROWS = 4000
+_MOST_CELLS = 1_000_000
+_MOST_COLUMNS = 128
+# With fewer missing values than both of these, a learner cannot learn what a missing value means.
+_FEW_BLANKS = 20
+_FEW_BLANKS_SHARE = 0.02
+# A date further outside the training range than both of these is likely a typo or a sentinel.
+_FAR_SPANS = 4  # in widths of that range
+_FAR_SECONDS = 5 * 365 * DAY
+_SHRINKAGE = 3  # pseudo-rows that pull a level's mean target to the overall mean
 
 
 def donors_of(rows: Rows, y: Array, monotonic: Collection[int]) -> Donors | None:
-    """A `monotonic` column does not choose donors, or the answer might fall as it rises."""
+    """Returns synthetic donor rows, or None if no column would need them.
+
+    A `monotonic` column plays no part in choosing a row's donors, since that could break the
+    constraint.
+    """
     positions = np.array(rows.positions("number", "date", "category"), np.intp)
     blanks = np.isnan(rows.values).sum(axis=0)
     complete = (blanks < _FEW_BLANKS) & (blanks <= _FEW_BLANKS_SHARE * len(rows))
@@ -78,7 +90,8 @@ def _most_telling(numbers: Array, target: Array, positions: Array) -> Array:
 
 
 def _choices(values: Array, numbers: Array, levelled: bool) -> Array:
-    """Equally likely values, rising by their `numbers`. Each is a level, or a mean of several."""
+    """Returns equally likely values of a column, in rising order of their `numbers`. Each value is
+    a category's level, or the mean of several numbers."""
     ranked = values[np.argsort(numbers, kind="stable")[: np.count_nonzero(~np.isnan(numbers))]]
     shares = (np.arange(_CHOICES) + 0.5) / _CHOICES
     if levelled:
@@ -90,7 +103,7 @@ def _choices(values: Array, numbers: Array, levelled: bool) -> Array:
 
 
 def _normal_scores(numbers: Array) -> Array:
-    """Tied values share the mean of their scores, and a blank has 0."""
+    """Returns rank-based normal scores. Ties share their mean score, and a missing value gets 0."""
     known, scores = ~np.isnan(numbers), np.zeros(len(numbers))
     _, tie, sizes = np.unique(numbers[known], return_inverse=True, return_counts=True)
     each = ndtri((np.arange(len(tie)) + 0.5) / len(tie))
@@ -99,7 +112,11 @@ def _normal_scores(numbers: Array) -> Array:
 
 
 def _drawn(scores: Array) -> Array:
-    """Ties hide part of the correlation of the normal variables beneath, so it is scaled up."""
+    """Samples the Gaussian copula. Returns [donors, columns] positions among each column's values.
+
+    Ties hide part of the correlation of the latent normal variables, so the observed correlation is
+    scaled up.
+    """
     covariance = scores.T @ scores / len(scores)
     kept = np.maximum(np.diag(covariance), 1e-12)
     correlation = np.clip(covariance / np.outer(kept, kept), -1, 1)

@@ -1,4 +1,4 @@
-"""Which families a search is to try."""
+"""Chooses and checks the model families that a search will try."""
 
 from collections.abc import Iterable, Mapping
 from copy import copy
@@ -12,11 +12,14 @@ from fivefold.tuning.own_family import Family
 from fivefold.tuning.search import SearchRecord
 from fivefold.tuning.stats import DatasetStats
 
-_RESERVED = "blend", "constant"  # rows of the leaderboard
+_RESERVED = "blend", "constant"  # the leaderboard has rows with these names
 
 
 def chosen_families(wanted: Any, recorded: list[str] | None = None) -> dict[str, BaseFamily]:
-    """For `fit`. Left out, they are those `recorded` in the journal, or else the usual ones."""
+    """Resolves the `families` option of `fit`.
+
+    If `wanted` is None, the families are those `recorded` in the journal, or else the default ones.
+    """
     if wanted is None:
         usual = [name for name, family in FAMILIES.items() if family.by_default]
         wanted = [name for name in recorded or usual if name in usual] or usual
@@ -24,7 +27,7 @@ def chosen_families(wanted: Any, recorded: list[str] | None = None) -> dict[str,
 
 
 def without_row_holders(families: dict[str, BaseFamily]) -> dict[str, BaseFamily]:
-    """For `rows=False`: no time goes to a family whose every model holds training rows."""
+    """Drops the families whose models always store training rows, which `rows=False` forbids."""
     if kept := {name: one for name, one in families.items() if not one.holds_rows}:
         return kept
     raise InputError(
@@ -34,7 +37,8 @@ def without_row_holders(families: dict[str, BaseFamily]) -> dict[str, BaseFamily
 
 
 def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str, BaseFamily]:
-    """The built-in ones in their own order, then the user's."""
+    """Returns the `wanted` families by name: the built-in ones in their usual order, then the
+    user-defined ones."""
     single = isinstance(wanted, str) or hasattr(wanted, "fit") or not isinstance(wanted, Iterable)
     entries = [wanted] if single else list(wanted) or [""]
     texts = (entry for entry in entries if isinstance(entry, str))
@@ -53,29 +57,40 @@ def families_among(wanted: Any, built_in: Mapping[str, BaseFamily]) -> dict[str,
 
 
 def _named(family: Family, taken: list[str]) -> Family:
-    """Several estimators of one class are numbered. A name that the user chose must be new."""
+    """Returns a copy of the family with a name that is not `taken`.
+
+    Several estimators of one class are numbered. A clash with a name that the user chose is an
+    error.
+    """
     name, family, count = family.name, copy(family), 1
     while family.name in (*taken, *_RESERVED):
         if name != type(family.estimator).__name__:
-            raise InputError(f"The name {name!r} is taken. Give that family another.")
+            raise InputError(f"The name {name!r} is taken. Give that family another name.")
         count += 1
         family.name = f"{name}_{count}"
     return family
 
 
 def family_notices(search: SearchRecord) -> list[Notice]:
-    """Of the user's families that ran out of time with nothing to show."""
+    """Warns of each user-defined family that ran out of time before it finished any trial."""
     heard, schedule = {outcome.plan.family for outcome in search.outcomes}, search.schedule
     late = dict.fromkeys(outcome.plan.family for outcome in schedule.lost)
     return [
-        Notice("slow_family", f"{name} was too slow for the budget, and was left out. Raise it.")
+        Notice(
+            "slow_family",
+            f"{name} was too slow for the budget, and was left out. Raise the budget.",
+        )
         for name in late
         if name not in heard and not schedule.evaluator.families[name].minds_deadline
     ]
 
 
 def check_families(families: Mapping[str, BaseFamily], stats: DatasetStats, named: bool) -> None:
-    """A family that cannot keep a constraint stays out. One that was `named` must suit the task."""
+    """Raises if a family that the user chose does not suit the task, or if no family is usable.
+
+    A family that merely cannot keep a monotonic constraint is no error: the search skips that
+    family.
+    """
     objections = {name: family.objection(stats) for name, family in families.items()}
     unconstrained = replace(stats, monotonic={})
     for name, family in families.items():

@@ -1,4 +1,5 @@
-"""From a finished search to a model: choose it, open the test once, and gather the evidence."""
+"""Turns a finished search into a model: chooses the blend, scores the sealed test once, and gathers
+the evidence for the report."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -54,18 +55,22 @@ from fivefold.task import HeldOut
 from fivefold.tuning.finish import conclude, eligible, restored
 from fivefold.tuning.search import SearchRecord
 
-EVIDENCE_SHARE = 0.05  # of the budget
-_FOR_EVIDENCE = 0.2  # seconds, by which refits and resamples end before the budget does
-_HEAD_CELLS, _HEAD_WIDTH = 2_000_000, 50  # a head learns from 40,000 rows, or fewer wide ones
+EVIDENCE_SHARE = 0.05
+_FOR_EVIDENCE = 0.2  # refits and resampling end this long before the budget
+# A head is fitted on at most 40,000 rows, or on fewer if the table has over 50 columns.
+_HEAD_CELLS = 2_000_000
+_HEAD_WIDTH = 50
 
 
 def closing(budget: Budget) -> Budget:
-    """For the steps between a search and its evidence."""
+    """Returns the budget for the steps after a search, less a reserve for the report's evidence."""
     return budget.child(evidence=_FOR_EVIDENCE / budget.sharers)
 
 
 def refits_on_training_rows(problem: TableProblem, options: Options) -> bool:
-    """A bag of fold models is kept, unless one learner is wanted or the early folds are stale."""
+    """Whether the members are refitted on all the training rows, in place of keeping the fold
+    models. They are refitted if one learner is wanted, or in time order, where the early folds are
+    stale."""
     return not options.blend or problem.train.design.time is not None
 
 
@@ -77,7 +82,10 @@ def finish(
     previous: Sequence[Previous] = (),
     all_rows: AllRows | None = None,
 ) -> tuple[tuple[FittedTarget, ...], Joint | None]:
-    """Each target in turn. A refit has a `previous` model of each, whose blend it keeps."""
+    """Runs the finishing steps for each target in turn.
+
+    In a refit, `previous` has the old model of each target, whose blend weights are kept.
+    """
     fitted, alone = [], _for_each_alone(options, problem.roles.target_names)
     for k, turn in enumerate(budget.turns(len(records))):
         with closing(turn).pacing():
@@ -96,7 +104,11 @@ def finish(
 
 
 def _sketch(problem: TableProblem, importance: dict[str, Any]) -> tuple[Histogram, ...]:
-    """Of the rows that are learned from; or of their last cut-off, as new rows come at one."""
+    """Returns the histograms of the training rows that `Model.check` compares new rows with.
+
+    If the rows were made at cut-offs, only the last cut-off is used, because new rows come at a
+    single cut-off too.
+    """
     rows, design = problem.rows, problem.train.design
     if problem.refits_all and (test := problem.test):
         later = rows_of(test.table, problem.schema, problem.roles.exposure)[0]
@@ -112,7 +124,8 @@ def _sketch(problem: TableProblem, importance: dict[str, Any]) -> tuple[Histogra
 
 
 def _for_each_alone(options: Options, names: list[str]) -> list[Options]:
-    """The options of a fit of each target alone, to which the others are no features either."""
+    """Returns, for each target, the options of an equivalent fit of that target alone: with a share
+    of the budget, and with the other targets dropped from the features."""
     if not options.several:
         return [options]
     limit = options.max_latency and options.max_latency / len(names)
@@ -127,7 +140,7 @@ def _for_each_alone(options: Options, names: list[str]) -> list[Options]:
 
 
 class Finish:
-    """The closing steps for one target."""
+    """Runs the steps after the search for one target, and builds its `FittedTarget`."""
 
     def __init__(
         self,
@@ -147,7 +160,7 @@ class Finish:
         weights = previous.fitted.lineage.value.weights if previous and weighed else None
         if weights is None and not options.rows:
             outcomes = eligible(self.evaluator, outcomes, options.blend, options.rows is None)
-        # Learners that a journal left out are fitted again. The earlier run paid for them.
+        # Learners that a journal left out are fitted again. The earlier run was charged for them.
         with budget.watch.paused() if search.resumed else nullcontext():
             if options.max_latency is not None:  # any trial may then be chosen
                 outcomes = [restored(self.evaluator, outcome) for outcome in outcomes]
@@ -265,7 +278,8 @@ class Finish:
         return notices
 
     def _unseen_side(self) -> tuple[Labelled, Array]:
-        """The side that the scores are from, and the positions of its scored rows."""
+        """Returns the side of the split that the scores come from (the test rows, or else the
+        training rows), and the positions of the scored rows within that side."""
         if (test := self.target.test) is None:
             return self.target.train, self.evaluator.held[self.evaluator.once]
         return test, np.arange(len(test.targets))
@@ -310,7 +324,7 @@ class Finish:
         return self.all_rows.hashes if self.all_rows and learned else None
 
     def _test_rows(self) -> tuple[Rows | None, list[Notice]]:
-        """With anything odd in them that the training rows did not show."""
+        """Returns the test rows, and warnings of any problem that the training rows lacked."""
         if self.target.test is None:
             return None, []
         rows, odd = rows_of(self.target.test.table, self.problem.schema, self.target.roles.exposure)
@@ -318,8 +332,10 @@ class Finish:
         return rows, [notice for notice in odd if notice.code not in said]
 
     def _scored(self, blend: Blend, test_rows: Rows | None) -> tuple[HeldOut, Scored]:
-        """Predictions for the test rows, or without a test those out of fold; and the same with any
-        sealed rows that a sample left behind."""
+        """Predicts the test rows; without a test, takes the out-of-fold predictions.
+
+        Returns those predictions twice: alone, and extended with any sealed rows outside a sample.
+        """
         problem, train, test = self.problem, self.target.train, self.target.test
         if test is None or test_rows is None:
             unseen = self.result.out_of_fold[self.evaluator.once]
@@ -375,14 +391,14 @@ class Finish:
         return gather_evidence(inputs, self.budget.child(sketch=for_sketch).child(seconds))
 
     def _with(self, test_rows: Rows) -> tuple[Rows, Targets, Design]:
-        """The training and the test rows together."""
+        """Returns the training and the test rows joined, with their targets and design."""
         target, test = self.target, self.target.test
         assert test is not None
         rows, targets, design = self.rows, target.training, target.design
         if (whole := target.whole) is not None:
             rows = rows_of(whole.table, self.problem.schema, target.roles.exposure)[0]
             targets, design = whole.targets, whole.design
-        if whole is None or self.options.test is not None:  # the user's own test is in no `whole`
+        if whole is None or self.options.test is not None:  # `whole` omits a user's test table
             rows, targets = rows.joined(test_rows), targets.joined(test.targets)
             design = design.joined(test.design)
         return rows, targets, design

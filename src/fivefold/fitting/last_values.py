@@ -1,4 +1,5 @@
-"""Warns that a table fitted in time order is really series, whose last values beat the model."""
+"""Warns when a table fitted in time order is really a set of time series, on which a naive forecast
+(repeating the last known value) beats the model."""
 
 import math
 from itertools import combinations
@@ -14,17 +15,18 @@ from fivefold.series.steps import step_of
 from fivefold.task import HeldOut
 from fivefold.tasks import Regression
 
-# The first columns are looked at; and of those, text first, some are tried alone and in pairs.
-_MOST_COLUMNS, _MOST_NAMES = 30, 6
-_FEWEST_STEPS = 4  # rows of a typical series
-_MOST_REPEATED = 0.01  # of the rows, that may share their series and time with another
-_LEAST_KNOWN = 0.5  # of the held rows, that must have a last value
-_MOST_ROWS = 1_000_000  # past this, looking would take too much of the budget
-_MARGIN = 0.9  # of the model's error; the last values must do clearly better
+_MOST_COLUMNS = 30  # the first columns of the table
+_MOST_NAMES = 6  # tried alone and in pairs as the series key, text columns first
+_FEWEST_STEPS = 4  # on average
+_MOST_REPEATED = 0.01  # rows that have the same series and time as another row
+_LEAST_KNOWN = 0.5  # held-out rows whose series has an earlier value
+_MOST_ROWS = 1_000_000  # with more, the check would take too much of the budget
+_MARGIN = 0.9  # the naive error over the model's must be below this, to warn
 
 
 def _series_columns(columns: list[pl.Series], times: Array) -> list[str] | None:
-    """The fewest columns within which each time comes once; None if there are none."""
+    """Returns the fewest columns that identify a series, so that each time occurs once in each
+    series. Returns None if no columns do."""
     moments, ranks = np.unique(times, return_inverse=True)
     if len(moments) >= (enough := (1 - _MOST_REPEATED) * len(times)):
         return []
@@ -51,7 +53,8 @@ def _numbered(frame: pl.DataFrame, names: list[str]) -> Array:
 def _last_values(
     past: tuple[Array, Array, Array], series: Array, times: Array, dated: bool
 ) -> list[Array]:
-    """For later rows: their series' last value, and its last of the same phase of each season."""
+    """Returns naive forecasts for later rows: each series' last value and, for each season length,
+    its last value at the same point of the season. `past` is (series, times, targets)."""
     order = np.lexsort((past[1], past[0]))
     owners, moments, y = (part[order] for part in past)
     follows = (np.diff(owners) == 0) & (np.diff(moments) > 0)
@@ -69,7 +72,11 @@ def _last_values(
 def last_values_notices(
     target: TableTarget, roles: Roles, unseen: HeldOut, held: Array
 ) -> list[Notice]:
-    """`unseen` is of the test; or without one, of the `held` rows, whose later half is used."""
+    """Suggests `forecast` if a naive forecast clearly beats the model.
+
+    `unseen` holds the predictions for the test rows. Without a test, it holds those for the
+    held-out rows at the positions `held`, and only their later half is compared.
+    """
     time, train, test = roles.time, target.train, target.test
     if time is None or train.design.time is None or not isinstance(target.task, Regression):
         return []

@@ -1,4 +1,5 @@
-"""`max_latency`: the best model that answers a row in time, and what was given up for it."""
+"""The `max_latency` option: picks the best model that predicts one row within the limit, and
+reports the accuracy that this costs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,17 +23,25 @@ from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.pruning import Choice, choices
 
-_HEADROOM = 0.8  # of the limit is aimed for, as times vary from run to run
-_NEARLY_AS_QUICK = 1.1  # where none is quick enough, accuracy decides among those this close
-_MOST_TIMED, _TIME_SHARE = 8, 0.3  # choices, and the share of a budget's rest for timing them
-_ROWS, _FEWEST_ROWS, _PATIENCE = 25, 3, 0.02  # a timing stops after so many rows, or seconds
-# Seconds: to make the answer from a prediction; to check a row and mix its bags; to read a plain
-# cell; and to read a column through Polars.
-_ANSWERING, _A_ROW, _A_CELL, _A_COLUMN = 3e-5, 7e-5, 2e-6, 3e-3
+_HEADROOM = 0.8  # below 1, because timings vary from run to run
+# If no model is quick enough, the most accurate within this factor of the quickest is chosen.
+_NEARLY_AS_QUICK = 1.1
+_MOST_TIMED = 8
+_TIME_SHARE = 0.3
+# One timing stops at the most rows, or once it has both the fewest rows and enough seconds.
+_ROWS = 25
+_FEWEST_ROWS = 3
+_PATIENCE = 0.02
+# A cost model of predicting one row.
+_ANSWERING = 3e-5  # to turn a raw prediction into the output
+_A_ROW = 7e-5  # to check the row and average the bags
+_A_CELL = 2e-6
+_A_COLUMN = 3e-3
 
 
 def _median_seconds(step: Callable[[int], object], rows: int) -> float:
-    """Over different rows, so that the same leaves and weights do not stay in the cache."""
+    """Returns the median time of `step`. Each call gets a different row, so that the same leaves
+    and weights do not stay in the CPU cache."""
     times: list[float] = []
     step(rows - 1)
     for row in range(rows):
@@ -45,7 +54,8 @@ def _median_seconds(step: Callable[[int], object], rows: int) -> float:
 
 
 class RowTimer:
-    """The seconds from one row, as a dict, to its answer: measured, or else modelled."""
+    """Measures, or else estimates, the seconds that a model takes to predict one row given as a
+    dict."""
 
     def __init__(self, problem: TableProblem, measures: bool) -> None:
         some = np.unique(np.linspace(0, len(problem.rows) - 1, _ROWS).astype(int))
@@ -57,12 +67,13 @@ class RowTimer:
             for row in problem.train.table.frame[some].iter_rows(named=True)
         ]
         columns = float(np.median([len(self.reader.not_plain(one)) for one in self.records]))
-        self.slow_reading = _A_COLUMN * columns  # through Polars, which is timed only once
+        self.slow_reading = _A_COLUMN * columns  # timed only once
         if measures and columns:
             self.slow_reading = _median_seconds(lambda i: self.reader(self.records[i]), len(some))
 
     def measured(self, blend: Blend) -> float:
-        """The steps are timed together: each alone would have the caches to itself."""
+        """Times reading, checking and predicting a row together, because each step timed alone
+        would have the CPU caches to itself."""
         quick = fused(blend, self.rows[0])
 
         def answer(i: int) -> None:
@@ -84,14 +95,14 @@ class RowTimer:
 
 @dataclass(frozen=True, eq=False)
 class Latency:
-    """What was chosen under the `limit`, in place of the `full` blend."""
+    """The model that was `chosen` to meet the latency `limit`, and the `full` blend it replaces."""
 
     limit: float
     timer: RowTimer
     chosen: Choice
     full: Choice
     full_seconds: float
-    found: SearchResult  # with the full blend
+    found: SearchResult  # the search's result, with the full blend
 
     @classmethod
     def of(
@@ -102,7 +113,8 @@ class Latency:
         outcomes: list[Outcome],
         may_bag: bool,
     ) -> "Latency":
-        """Each timing corrects the model that picks the next choice to time."""
+        """Times smaller blends until one is quick enough. Each timing corrects the cost model that
+        picks the next blend to time."""
         full = Choice(found.members, may_bag)
         aim, timed, last = _HEADROOM * limit, {full: timer(full)}, full
         others = choices(found, outcomes, may_bag) if timed[full] > aim else []
@@ -115,7 +127,7 @@ class Latency:
             del left[last]
             if timed[last] <= aim:
                 break
-        # The first timed that meets the aim; or else the limit; or else is about the quickest.
+        # Take the first timed blend that meets the aim, else the limit, else is about the quickest.
         enough = limit if timed[last] > aim else aim
         if min(timed.values()) > enough:
             enough = _NEARLY_AS_QUICK * min(timed.values())
@@ -125,7 +137,8 @@ class Latency:
     def section(
         self, shipped: Blend, result: SearchResult, unseen: HeldOut, test_rows: Rows | None
     ) -> dict[str, Any]:
-        """For the summary. `unseen` has the shipped model's predictions for any `test_rows`."""
+        """Returns `summary["latency"]`. `unseen` holds the final model's predictions for any
+        `test_rows`."""
         ours, full = result.out_of_fold, self.found.out_of_fold
         if self.chosen is self.full:
             ours = full = unseen
@@ -155,7 +168,7 @@ def latency_notices(section: dict[str, Any]) -> list[Notice]:
     message = (
         f"max_latency is {1000 * section['limit']:.3g} ms, but the model "
         f"{'takes' if section['measured'] else 'should take'} about "
-        f"{1000 * section['seconds']:.3g} ms for a row, and none much quicker was found. Raise it, "
-        "drop columns of text or with units, or export the model to ONNX."
+        f"{1000 * section['seconds']:.3g} ms for a row, and no much quicker model was found. "
+        "Raise max_latency, drop columns of text or with units, or export the model to ONNX."
     )
     return [Notice("latency", message)]

@@ -1,6 +1,7 @@
-"""What more rows are worth: how a budget is split by that, and what a longer one would gain.
+"""Extrapolates the learning curve of a sampled table, to split the budget between searching and
+training on all rows, and to say what a longer budget would gain.
 
-The loss is taken to be a + b / √rows.
+The loss is modelled as a + b / √rows.
 """
 
 from contextlib import suppress
@@ -15,25 +16,32 @@ from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import Outcome
 from fivefold.tuning.schedule import Schedule
 
-_SEARCH_SHARE, _MORE_IF_LEVEL = 0.2, 0.25  # of the budget; more, if the curve is level
-_LEVEL = 0.02  # of the loss: a curve that promises less from all the rows is nearly level
-_AMPLE = 4  # times the leader's seconds for a row: what training on all the rows is left at least
+_SEARCH_SHARE = 0.2
+_MORE_IF_LEVEL = 0.25  # of the budget, given to the search if the curve is flat
+_LEVEL = 0.02  # the curve is nearly flat if all the rows would save less of the loss
+_AMPLE = 4  # training on all rows keeps this many times its estimated time
 _NEARLY_ALL = 0.999
 
 
 def gain(rows: tuple[float, float, float], smaller_loss: float, loss: float) -> float:
-    """From the losses at the first two counts of rows, the share that the third would save."""
+    """Given the losses at the first two row counts, returns the share of the loss that training on
+    the third count would save."""
     steps = np.diff(np.array(rows, float) ** -0.5)
     return float((smaller_loss - loss) * steps[1] / min(steps[0], -1e-12) / (abs(loss) or 1))
 
 
 def all_rows_seconds(problem: TableProblem, budget: Budget, others: float) -> float:
-    """What to keep back from a search on a sample, beside so many seconds for `others`."""
+    """Returns the seconds that a search on a sample must leave for training on all the rows.
+    `other_reserves` is the seconds already reserved for other steps."""
     return max(0.0, (1 - _SEARCH_SHARE) * budget.seconds - others) * problem.extends
 
 
 def more_search_seconds(problem: TableProblem, budget: Budget, schedule: Schedule) -> float:
-    """What the search gets back of that. Its leader is fitted again on a quarter of its rows."""
+    """Returns how many of the seconds reserved for training on all rows go back to the search.
+
+    The flatter the learning curve, the more go back. The slope is found by refitting the best trial
+    on a quarter of its rows.
+    """
     if not schedule.done:
         return 0.0
     evaluator, (outcome, result) = schedule.evaluator, min(schedule.done, key=lambda d: d[1].loss)
@@ -58,7 +66,7 @@ def reach_notices(
     available: float,
     budget: Budget,
 ) -> list[Notice]:
-    """How many of the `available` training rows the model learned from, if that is not all."""
+    """Warns if the model learned from only some of the `available` training rows, and says why."""
     if problem.sample is None or problem.roles.subject:
         return []
     searched = f"a random {len(problem.rows):,} of {problem.rows_read:,} rows"
@@ -66,12 +74,12 @@ def reach_notices(
     used = [outcome for outcome, *_ in found.members if outcome.origin]
     if not problem.extends:
         message = (
-            f"Of {problem.rows_read:,} rows, a random {len(problem.sample.positions):,} were held, "
-            f"and the search learned from {len(problem.rows):,} of those. To hold more, give "
-            "max_rows."
+            f"Of {problem.rows_read:,} rows, a random {len(problem.sample.positions):,} were "
+            f"loaded, and the search learned from {len(problem.rows):,} of those. To load more, "
+            "give max_rows."
         )
     elif not tried:
-        message = f"The model learned from {searched}. A longer budget may reach more."
+        message = f"The model learned from {searched}. A longer budget may use more rows."
     elif not used:
         most = max(outcome.plan.rows for outcome in tried)
         message = f"The model learned from {searched}, as training on {most:,} did no better."

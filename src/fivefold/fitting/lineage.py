@@ -1,4 +1,4 @@
-"""What a model keeps of its search, so that it can be fitted again without one."""
+"""What a model keeps of its search, so that it can be refitted on new rows without searching."""
 
 import math
 from collections.abc import Sequence
@@ -15,12 +15,14 @@ from fivefold.tuning.own_family import Family
 
 @dataclass(frozen=True, eq=False)
 class Lineage:
+    """The trials and weights that make up a model's blend, from which `refit` trains it again."""
+
     plans: tuple[Plan, ...]  # one for each bag, pinned to the candidate that was chosen
-    weights: tuple[float, ...]
-    shares: tuple[float, ...]  # of a fold's rows, that each trained on
-    loss: Any  # None for a user's own, which is not kept
-    periods: Sequence[PeriodScores]  # in time order; from format 3
-    row_seconds: float | None  # of one core, to train every member, for each row
+    weights: tuple[float, ...]  # each bag's weight in the blend
+    shares: tuple[float, ...]  # the share of a fold's rows that each bag was trained on
+    loss: Any  # None for a user-defined loss, which is not saved
+    periods: Sequence[PeriodScores]  # the scores of each held-out period; from file format 3
+    row_seconds: float | None  # core seconds for each training row, to train all the members
 
     @classmethod
     def of(cls, found: SearchResult, periods: Sequence[PeriodScores]) -> "Lineage":
@@ -39,7 +41,7 @@ class Lineage:
         return cls(tuple(plans), weights, tuple(shares), loss, periods, seconds / trained)
 
     def plans_for(self, evaluator: TrialEvaluator, target: int, targets: int) -> list[Plan]:
-        """For a refit of this one of so many targets."""
+        """Returns the trials to run in a refit, for target number `target` out of `targets`."""
         rows = (math.ceil(share * evaluator.stats.rows) for share in self.shares)
         return [
             replace(plan, number=number * targets + target, rows=own, bar=math.inf)

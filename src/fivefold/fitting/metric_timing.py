@@ -1,4 +1,8 @@
-"""A metric of the user's may be slow. What a budget keeps back for it, and whether it can steer."""
+"""Times a user-defined metric, which may be slow.
+
+The timing decides how much of the budget is reserved for scoring, and whether the search can use
+that metric to rank its candidates.
+"""
 
 import warnings
 from contextlib import suppress
@@ -10,15 +14,17 @@ from fivefold.budget import Budget, Stopwatch
 from fivefold.errors import Notice
 from fivefold.tuning.evaluator import TrialEvaluator
 
-_STEERING_CALLS = 2500  # of a metric, that the least search steered by it makes
-# Calls of the metric that the closing steps would like, and need; and the most of the budget that
-# is kept back for each.
-_LIKED, _NEEDED = (2000, 0.15), (50, 0.7)
-_MOST_TIMED = 0.1  # of the budget; a first call that takes longer is not made again
+_STEERING_CALLS = 2500  # even the shortest search calls its metric this often
+# Each pair is a number of metric calls in the finishing steps, and the largest share of the budget
+# that is reserved for those calls.
+_LIKED = 2000, 0.15
+_NEEDED = 50, 0.7
+_MOST_TIMED = 0.1  # a first call that takes more of the budget is not repeated
 
 
 def with_timed_metric(evaluator: TrialEvaluator, budget: Budget) -> TrialEvaluator:
-    """Times a call of a metric that is not our own, and says whether the search can steer by it."""
+    """Times one call of a metric that is not built in. Returns the evaluator with that time, and
+    with whether the metric is too slow to rank candidates by."""
     if not budget.timed or evaluator.metric.vectorised:
         return evaluator
     scorer = evaluator.scorer
@@ -27,19 +33,20 @@ def with_timed_metric(evaluator: TrialEvaluator, budget: Budget) -> TrialEvaluat
 
     def call() -> float:
         watch = Stopwatch()
-        # It may well be undefined for a constant; if it fails on real answers, a trial says so.
+        # The metric may be undefined for a constant. A trial reports any failure on real outputs.
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             scorer.score(guesses)
         return watch.elapsed()
 
-    if (seconds := call()) < budget.share(_MOST_TIMED):  # the first call may import or compile
+    # The first call may import or compile, so a second call is timed too.
+    if (seconds := call()) < budget.share(_MOST_TIMED):
         seconds = min(seconds, call())
     slow = _STEERING_CALLS * seconds > budget.seconds
     return replace(evaluator, metric_seconds=seconds, slow_metric=slow)
 
 
 def metric_reserve(evaluator: TrialEvaluator, budget: Budget) -> float:
-    """The seconds to keep back for the closing steps' calls of the metric."""
+    """Returns the seconds to reserve for calls of the metric after the search."""
     seconds = evaluator.metric_seconds
     return max(min(calls * seconds, budget.share(share)) for calls, share in (_LIKED, _NEEDED))
 
@@ -50,8 +57,8 @@ def slow_metric_notices(evaluator: TrialEvaluator) -> list[Notice]:
         return []
     message = (
         f"A call of {metric.name} takes {1000 * evaluator.metric_seconds:.3g} ms, too long to "
-        f"steer by within the budget, so {steering.name} chose the model. It is still scored "
-        f"by {metric.name}. To steer by it, give trials, or a budget above "
+        f"guide the search within the budget, so {steering.name} chose the model. It is still "
+        f"scored by {metric.name}. To search by your metric, give trials, or a budget above "
         f"{_STEERING_CALLS * evaluator.metric_seconds:,.0f} s."
     )
     return [Notice("slow_metric", message)]

@@ -1,4 +1,4 @@
-"""Warnings about the search, and about the model that it found."""
+"""Warnings about the search, and about the model that the search found."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fivefold.tuning.finish import SearchResult
 from fivefold.tuning.outcome import results_of
 from fivefold.tuning.search import SearchRecord
 
-_ROWS_A_COLUMN = 5  # with fewer, even a linear model is mostly noise
+_ROWS_A_COLUMN = 5  # with fewer rows, even a linear model is mostly noise
 
 
 def search_notices(found: SearchResult, search: SearchRecord) -> list[Notice]:
@@ -25,21 +25,21 @@ def search_notices(found: SearchResult, search: SearchRecord) -> list[Notice]:
     ]
     if search.interrupted:
         notices.append(
-            Notice("interrupted", "The search was stopped early; this is the best so far.")
+            Notice("interrupted", "The search was stopped early; this is the best model so far.")
         )
     elif outcomes and all(outcome.error for outcome in outcomes):
         message = "Every trial failed, so the model is only a naive guess."
-        notices.append(Notice("all_failed", f"{message} Mend the cause, or try other families."))
+        notices.append(Notice("all_failed", f"{message} Fix the cause, or try other families."))
     elif timed and (rows := _starved_sample(found)):
         size = _size(found)
         message = (
             f"The budget was so short that the best trial learned from only {rows:,} rows ({size})."
         )
-        notices.append(Notice("short_budget", f"{message} Raise it, or drop columns."))
+        notices.append(Notice("short_budget", f"{message} Raise the budget, or drop columns."))
     elif short:
         what = "few trials could run" if found.members else "the model is a constant guess"
         size = _size(found)
-        message = f"The budget was so short that {what} ({size}). Raise it."
+        message = f"The budget was so short that {what} ({size}). Raise the budget."
         notices.append(Notice("short_budget", message))
     return [
         *notices,
@@ -50,14 +50,15 @@ def search_notices(found: SearchResult, search: SearchRecord) -> list[Notice]:
 
 
 def _starved_sample(found: SearchResult) -> int:
-    """The rows of the heaviest member's sample, if they are too few for the columns."""
+    """Returns the number of rows that the highest-weighted member was trained on, if that was a
+    subsample with too few rows for the columns. Otherwise returns 0."""
     stats = found.evaluator.stats
     rows = found.members[0][0].plan.rows if found.members else 0
     return rows if rows < min(stats.rows, _ROWS_A_COLUMN * stats.width) else 0
 
 
 def _size(found: SearchResult) -> str:
-    """What the search had to get through, in words."""
+    """Describes the size of the training data in words, such as "900 rows, 12 columns"."""
     data = found.evaluator.data
     counts = {
         "rows": len(data.y),
@@ -73,7 +74,7 @@ def model_notices(found: SearchResult, baseline: Baseline, beats_constant: bool)
     if baseline.wrong_direction():  # then nothing else about the model means much
         sought = "maximised" if metric.higher_is_better else "minimised"
         message = (
-            f"Perfect answers score worse by {metric.name} than a guess does, yet it was "
+            f"Perfect predictions score worse by {metric.name} than a guess, yet that metric was "
             f"{sought}. Fit again with Metric(..., higher_is_better={not metric.higher_is_better})."
         )
         return [Notice("metric_direction", message)]
@@ -84,7 +85,7 @@ def model_notices(found: SearchResult, baseline: Baseline, beats_constant: bool)
         by = "" if isinstance(metric, Builtin) else f" by {metric.name}"
         message = (
             f"The model does no better{by} than a constant guess, within the noise. "
-            "The columns may not tell the target: add others, or more rows."
+            "The columns may not predict the target: add other columns, or more rows."
         )
         notices.insert(0, Notice("no_signal", message))
     return notices

@@ -1,8 +1,8 @@
-"""How the model would do in a use that its test is not of: on later rows, or on new groups.
+"""Estimates the model's score in scenarios that its test does not cover: later rows, or new groups.
 
-Its heaviest members are trained again on training rows, without the later rows or some groups.
-They are scored on those, and on held rows as usual. So what they lose by being quick is not taken
-for a loss in the other use.
+The highest-weighted members are trained again on the training rows, less the latest rows or some
+groups. They are scored both on the rows left out and on the usual held-out rows. Comparing the two
+scores keeps the accuracy that is lost to quick retraining from being blamed on the scenario.
 """
 
 from contextlib import suppress
@@ -25,9 +25,12 @@ from fivefold.summary import Interval, OtherUse
 from fivefold.task import HeldOut
 from fivefold.tuning.finish import SearchResult
 
-_SHARE, _FOR_FITS = 0.07, 0.6  # of the budget, for all the uses; of that, for training
-_LATER, _GROUP_FOLDS = 0.25, 5  # the share of rows that is later; the parts that groups are put in
-_FEWEST_ROWS, _MOST_HELD = 300, 5000  # to train on, if there are so many; to score, in all
+_SHARE = 0.07  # for all the scenarios together
+_FOR_FITS = 0.6
+_LATER = 0.25
+_GROUP_FOLDS = 5
+_FEWEST_ROWS = 300  # unless the fold has fewer
+_MOST_HELD = 5000  # over all the folds
 
 
 def other_uses_seconds(problem: TableProblem, budget: Budget) -> float:
@@ -42,10 +45,10 @@ def other_uses(
     stated: Interval,
     budget: Budget,
 ) -> list[OtherUse]:
-    """Those that there was time to measure. `stated` is the model's own score."""
+    """Scores each untested scenario that there is time for. `stated` is the model's own score."""
     if not found.members or not problem.other_uses or budget.stop.urgent:
         return []
-    if found.evaluator.slow_metric:  # whose interval alone would take all the time
+    if found.evaluator.slow_metric:  # its confidence interval alone would take all the time
         return []
     share, measured = _SHARE / len(problem.other_uses), list[OtherUse]()
     for use in problem.other_uses:
@@ -69,7 +72,8 @@ def other_uses(
 def _held_out(
     found: SearchResult, use: Use, design: Design, seconds: float, budget: Budget
 ) -> tuple[HeldOut, HeldOut] | None:
-    """The usual held rows and those of the use, from training that takes so many core seconds."""
+    """Retrains the top members within `seconds` of core time. Returns their predictions for the
+    usual held-out rows and for the scenario's rows, or None if no fold was finished."""
     evaluator, rng = found.evaluator, np.random.default_rng([found.evaluator.seed, 5])
     data, forward = evaluator.data, evaluator.design.time is not None
     if use.kind == "later":
@@ -118,7 +122,7 @@ def _held_out(
 def _affordable(
     found: SearchResult, folds: int, seconds: float, timed: bool
 ) -> tuple[int, int, float]:
-    """How many folds, and how many of the members; and what share of the rows."""
+    """Returns how many folds, how many members and what share of the rows fit within `seconds`."""
     trials = [outcome.seconds if timed else outcome.plan.cost for outcome, *_ in found.members]
     totals = np.cumsum(trials) / len(found.evaluator.data.folds) + 1e-6
     count = int(np.clip(seconds // totals[0], 1, folds))

@@ -1,4 +1,5 @@
-"""In time order: the score and the bias of each held period, and whether they are getting worse."""
+"""For a split in time order: the score and bias of each held-out period, and a warning if the
+latest period is worse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,10 +20,12 @@ from fivefold.tables import dates
 from fivefold.task import HeldOut
 from fivefold.tuning.finish import SearchResult
 
-_SURE, _LARGE = 3, 0.5  # a bias counts beyond so many standard errors, and so much of a usual error
-_FEWEST = 20  # rows in the last period, to judge it
+# The last period's bias earns a warning only if it exceeds both of these.
+_SURE = 3
+_LARGE = 0.5  # as a share of the earlier periods' root mean square error
+_FEWEST = 20
 _MOST_EARLIER = 6
-PeriodScores: TypeAlias = tuple[float, dict[str, float]]  # its last time, and each metric's score
+PeriodScores: TypeAlias = tuple[float, dict[str, float]]  # the end time, and scores by metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,8 @@ class HeldPeriod:
 
     @cached_property
     def errors(self) -> Array:
-        """Predicted less actual. Of many classes, those of the one that is furthest off."""
+        """Each row's prediction minus its actual value. With many classes, the errors are those of
+        the most biased class."""
         held = self.held
         errors = held.task.residuals(held.targets.y, held.predictions)
         errors = errors.reshape(len(errors), -1)
@@ -45,7 +49,7 @@ class HeldPeriod:
 
 
 class Periods:
-    """Those of the folds, and then the test's."""
+    """The held-out periods in time order: one for each fold, and then the test."""
 
     def __init__(self, target: TableTarget, found: SearchResult, test: HeldOut | None) -> None:
         self.target, self.found, self.each = target, found, list[HeldPeriod]()
@@ -60,7 +64,7 @@ class Periods:
             self.each.append(HeldPeriod(test, target.test.design.time, True))
 
     def moment(self, time: float) -> str | float:
-        """A date in ISO form, or a number as the table has it."""
+        """Returns a time as the summary shows it: an ISO date, or a number as the table has it."""
         assert self.target.roles.time is not None
         column = self.target.train.table.frame[self.target.roles.time]
         return dates.as_plain(time, column.dtype.is_temporal())
@@ -84,7 +88,8 @@ class Periods:
         ]
 
     def scores(self, metrics: list[Metric], earlier: Sequence[PeriodScores]) -> list[PeriodScores]:
-        """A refit holds out few periods, so those `earlier` ones count too that came before."""
+        """Returns each period's scores. A refit holds out few periods, so the old model's `earlier`
+        periods are included if they came before these."""
         own = [
             (float(period.times.max()), {one.name: period.held.score(one) for one in metrics})
             for period in self.each
@@ -93,7 +98,7 @@ class Periods:
         return [*before[-_MOST_EARLIER:], *own]
 
     def notices(self, test_score: Interval | None) -> list[Notice]:
-        """The last period must be the worst, and clearly worse than those before it."""
+        """Warns if the last period is the worst, and clearly worse than the periods before it."""
         if len(self.each) < 2 or len(self.each[-1].times) < _FEWEST or not self.found.members:
             return []
         (*earlier, last), metric = self.each, self.target.metric
@@ -109,8 +114,11 @@ class Periods:
 
 
 def widened(test: TestScores, metrics: list[Metric], periods: list[PeriodScores]) -> TestScores:
-    """A test is one period, and the next may differ as much as the periods have. So the worse
-    end of each score's interval is at least two of their standard deviations away."""
+    """Widens the test's intervals to allow for the variation between periods.
+
+    A test is one period, and the next period may differ as much as past ones have. So the worse end
+    of each interval is at least two standard deviations of the periods' scores from the test score.
+    """
     scores = dict(test["scores"])
     for metric in metrics:
         each = np.array([own.get(metric.name, np.nan) for _, own in periods])

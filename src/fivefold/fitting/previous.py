@@ -1,4 +1,4 @@
-"""The model that a refit comes from, and how the new one compares with it."""
+"""Compares a refitted model with the model that it was refitted from."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -18,56 +18,65 @@ from fivefold.tables.raw import RawTable
 from fivefold.tables.reservoir import Sample
 from fivefold.task import HeldOut
 
-_MOST_ROWS, _FEWEST_ROWS = 20_000, 10
-_SLIGHT = 0.02  # of the old model's error
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = 10
+_SLIGHT = 0.02  # as a share of the old model's error
 _AT = "the cut-off of each row"
 
 
 @dataclass(frozen=True, eq=False)
 class Previous:
-    """It reads the cells for itself, as the new model may read them in other units."""
+    """The old model of a refit, with the raw cells to score it on.
+
+    The old model parses the cells itself, because the new model may read them in other units.
+    """
 
     fitted: FittedTarget
-    cells: RawTable  # of the table that the unseen rows are in
-    sample: Sample | None  # if those are only some of its rows
+    cells: RawTable  # the table that holds the rows to compare on
+    sample: Sample | None  # set if `cells` are only a sample of that table
     related: Any
 
     def comparison(
         self, problem: TableProblem, target: TableTarget, unseen: HeldOut, at: Array
     ) -> Comparison:
-        """`unseen` are the new model's test rows, or without a test its rows out of fold. They lie
-        `at` these positions of that side."""
+        """Scores the old and the new model on rows that neither was trained on.
+
+        `unseen` holds the new model's test predictions or, without a test, its out-of-fold
+        predictions. `positions` locates those rows among the test rows or the training rows.
+        """
         some = np.sort(np.random.default_rng(0).permutation(len(at))[:_MOST_ROWS])
         try:
-            with warnings.catch_warnings(action="ignore"):  # the new model's say the same
+            with warnings.catch_warnings(action="ignore"):  # the new model gave the same warnings
                 theirs = self.fitted.held_out(self._rows(problem, target, at[some]))
             known = {one.columns for one in problem.notices if one.code == "unreadable"}
             for one in theirs.notices:
                 if one.code == "unreadable" and one.columns not in known:
                     raise InputError(
-                        f"It cannot read these rows as the new one does. {one.message}"
+                        f"The old model cannot read these rows as the new one does. {one.message}"
                     )
             labels = target.task.labels(target.roles.target)
             own = self.fitted.task.value.labels(self.fitted.roles.target)
             held = theirs.held
             if labels is not None and labels.tolist() != own.tolist():
                 if len(labels) != 2 or labels.tolist() != own.tolist()[::-1]:
-                    raise InputError("Its classes are other ones.")
+                    raise InputError("The old model has different classes.")
                 held = mirrored(held)
             new, old = on_the_same_rows(
                 replace(unseen[some], heaviness=0.0), some, held, some[theirs.positions]
             )
         except AllTrainedOn:
-            return _none("It was trained on all of the rows that the new one was not.")
+            return _none("The old model was trained on all of the rows that the new one was not.")
         except InputError as error:
             return _none(str(error))
         if len(new.targets) < _FEWEST_ROWS:
-            return _none(f"Only {len(new.targets)} rows are new to both.")
+            return _none(f"Only {len(new.targets)} rows are new to both models.")
         return _compared(new, old, target.metric)
 
     def _rows(self, problem: TableProblem, target: TableTarget, at: Array) -> RawTable:
         if self.fitted.hashes.value is None:
-            raise InputError("Its file, of an earlier format, does not say which rows it saw.")
+            raise InputError(
+                "The old model's file, of an earlier format, does not say which rows it saw."
+            )
         side, derivation = target.test or target.train, self.fitted.derivation
         places = problem.in_table(side.positions[at])
         places = places if self.sample is None else np.searchsorted(self.sample.positions, places)

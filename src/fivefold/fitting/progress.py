@@ -1,4 +1,4 @@
-"""One line on standard error that says how the search is going."""
+"""Shows the progress of a search as one line on standard error."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -13,9 +13,11 @@ from fivefold.budget import Budget
 from fivefold.metrics.metric import Metric
 from fivefold.tuning.outcome import Outcome, results_of
 
-_SECONDS_A_FRAME, _SECONDS_A_LINE = 0.1, 2.0  # on a terminal; where lines cannot be overwritten
+_SECONDS_A_FRAME = 0.1
+_SECONDS_A_LINE = 2.0  # longer, because a log's lines cannot be overwritten
 
-# The command sets this, to show progress in a log too. A program sees it only on a terminal.
+# The command line sets this, to show progress in a log too. From Python, progress is otherwise
+# shown only on a terminal.
 always_shown: ContextVar[bool] = ContextVar("always_shown", default=False)
 
 
@@ -46,7 +48,7 @@ class Progress(event.Listener):
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
-        """Within this, say so if a kernel is not in the cache."""
+        """A context that tells the user if Numba has to compile a kernel that is not cached."""
         with event.install_listener("numba:compile", self):
             yield
 
@@ -56,10 +58,14 @@ class Progress(event.Listener):
             self._say("Compiling kernels for this machine. This happens only once.")
 
     def on_end(self, ended: Any) -> None:
-        """Nothing to say."""
+        """Does nothing. Numba requires a listener to have this method."""
 
     def watcher(self, metrics: list[Metric], budget: Budget) -> Callable[[list[Outcome]], None]:
-        """With a metric for each target. Several have no best in common, so only trials show."""
+        """Returns a function that updates the progress line, given the trial outcomes so far.
+
+        `metrics` has one metric for each target. With several targets there is no single best
+        score, so the line only counts the trials.
+        """
 
         def watch(outcomes: list[Outcome]) -> None:
             if not self._shown or (now := budget.elapsed()) < self._next:

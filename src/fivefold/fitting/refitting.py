@@ -1,4 +1,4 @@
-"""The steps of `fit`, with a model's own members in place of a search."""
+"""Runs `Model.refit`: the steps of `fit`, with the model's own members in place of a search."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -33,8 +33,9 @@ from fivefold.tuning.search import SearchRecord
 from fivefold.urls import is_url
 
 _OF_THE_OLD_RUN = "drop", "test", "journal", "scheduler", "trusted", "families"
-# Of the old budget: for training, if fewer folds allow; and that the closing steps are sized for.
-_TRAINING_SHARE, _CLOSING_SHARE = 0.15, 0.5
+# Shares of the original fit's budget.
+_TRAINING_SHARE = 0.15  # fewer folds are used, if that keeps training within this
+_CLOSING_SHARE = 0.5  # the finishing steps are sized for this
 _REASON = "the model that was refitted has that task"
 
 
@@ -43,7 +44,7 @@ def refit_table(
 ) -> tuple[tuple[FittedTarget, ...], Joint | None]:
     lineages: list[Lineage] = [one.lineage.value for one in old]
     if None in lineages:
-        raise InputError("A file of format 1 lacks what a refit needs. Fit again.")
+        raise InputError("This model's file is of format 1, which is too old to refit. Fit again.")
     if not all(lineage.plans for lineage in lineages):
         raise InputError("This model is a constant guess, with no members to refit. Use fit.")
     for name in changes.keys() - set(REFIT_OPTIONS):
@@ -79,7 +80,7 @@ def refit_table(
 
 
 def _with_old_drops(options: Options, old: dict[str, Any], cells: RawTable) -> Options:
-    """What the old model was kept from stays out, if the table still has it."""
+    """Adds to `drop` the columns that the old model dropped or audited, if the table has them."""
     earlier = [*old.get("drop", ()), *(n for n in old.get("audit", ()) if n not in options.audit)]
     present = match(map(str, earlier), cells.frame.columns)
     related = options.related is not None
@@ -90,11 +91,13 @@ def _with_old_drops(options: Options, old: dict[str, Any], cells: RawTable) -> O
 
 
 def _affordable_rows(lineages: list[Lineage], budget: Budget) -> float:
+    """Returns how many rows, summed over the folds, the refit has time to train on."""
     a_row = sum(lineage.row_seconds or 0 for lineage in lineages)
     return budget.share(_TRAINING_SHARE) * allowed() / a_row if a_row else math.inf
 
 
 def _head(old: FittedTarget, changes: dict[str, Any]) -> JournalHead:
+    """Returns a journal head that carries over the old model's split and last training time."""
     hashes, own_split = old.hashes.value, changes.keys() & {"test_size", "time"}
     events = old.derivation and old.derivation.target  # which are tested at whole cut-offs
     new_after = hashes.last_time if hashes and not (own_split or events) else None
@@ -102,7 +105,7 @@ def _head(old: FittedTarget, changes: dict[str, Any]) -> JournalHead:
 
 
 def _table(old: Sequence[FittedTarget], given: Any, changes: dict[str, Any]) -> Any:
-    """Of a list of tables, their rows in turn."""
+    """Returns the table to refit on. A list of tables is concatenated, in order."""
     if not isinstance(given, list | tuple) or not given or isinstance(given[0], Mapping):
         return given
     if len(given) == 1:
@@ -113,14 +116,18 @@ def _table(old: Sequence[FittedTarget], given: Any, changes: dict[str, Any]) -> 
     layout = replace(layout, reading=replace(layout.reading, **reading))
     needed = [*(one.summary.target for one in old), *first.pipeline.needed]
     needed += [name for name in first.roles.names if name != first.roles.fold]
-    if derivation := first.derivation:  # which makes some of those
+    if derivation := first.derivation:  # some needed columns are derived, and not read
         needed = [name for name in needed if name in derivation.layout.readers]
     sources = [queried(one, query if is_url(one) else None) for one in given]
     return appended(sources, layout, list(dict.fromkeys(needed)))
 
 
 def _check_columns(old: FittedTarget, problem: TableProblem) -> None:
-    """Derived features are chosen afresh, as a longer history allows longer windows."""
+    """Raises if the new data lacks a column or a related table that the old model uses.
+
+    Derived features are not required. They are chosen afresh, as a longer history allows longer
+    windows.
+    """
     used, present = old.pipeline.schema.sources, set(problem.schema.kinds)
     if old.derivation and problem.flattening:
         present |= {one.name for one in old.derivation.features}
@@ -133,15 +140,19 @@ def _check_columns(old: FittedTarget, problem: TableProblem) -> None:
 def _options(
     old: Sequence[FittedTarget], joint: Joint | None, table: Any, changes: dict[str, Any]
 ) -> Options:
-    """The old run's, with the task as it found it. Objects that no file holds must be at hand."""
+    """Returns the old fit's options, with the task that it detected and the user's `changes`.
+
+    A user-defined object that a saved file does not hold, such as a metric, must be among the
+    `changes`.
+    """
     first, summary = old[0], old[0].summary
     run = joint or summary
     given = {name: value for name, value in run.options.items() if name not in _OF_THE_OLD_RUN}
     objects = dict(first.objects)
-    # A loss that was named is sized to each target, so one target's would not suit another.
+    # A loss given by name is scaled to its target, so one target's loss would not suit another.
     if "loss" in given and ("loss" in run.objects or not joint) and first.lineage.value.loss:
         objects.setdefault("loss", first.lineage.value.loss)
-    if given.get("costs"):  # an older model's may leave classes out, which its summary has
+    if given.get("costs"):  # an older model's option may omit classes; its summary has them all
         given["costs"] = summary.costs
     if changes.keys() & set(DECIDING):
         given = {name: value for name, value in given.items() if name not in DECIDING}

@@ -1,4 +1,5 @@
-"""What each related table adds: the score that is lost when its features are shuffled together."""
+"""Measures the permutation importance of each related table: the score that is lost when all the
+features derived from that table are shuffled together."""
 
 from fivefold.budget import Budget
 from fivefold.diagnosis import DiagnosisInputs
@@ -6,7 +7,7 @@ from fivefold.diagnosis.importance import group_importance
 from fivefold.problem.problem import TableProblem
 from fivefold.summary import RelatedTable
 
-_SHARE = 0.015  # of the budget
+_SHARE = 0.015
 
 
 def related_tables_seconds(problem: TableProblem, budget: Budget) -> float:
@@ -16,6 +17,7 @@ def related_tables_seconds(problem: TableProblem, budget: Budget) -> float:
 def related_tables(
     problem: TableProblem, inputs: DiagnosisInputs, budget: Budget
 ) -> dict[str, RelatedTable] | None:
+    """Returns the summary's entry for each related table, with its kept features and importance."""
     if problem.flattening is None:
         return None
     used, tables = set(problem.schema.sources), problem.flattening.tables

@@ -1,4 +1,4 @@
-"""The one driver of a search: for one target or several, a refit, or a forecast."""
+"""Sets up and runs every kind of search: for one target or several, a refit, or a forecast."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -26,11 +26,19 @@ from fivefold.tuning.screening import with_screens
 from fivefold.tuning.search import Search, SearchRecord
 from fivefold.tuning.warmup import warm_up
 
-# Seconds to choose and score the blend: at all; for each held row, up to a limit; for each cell.
-_CLOSING, _A_HELD_ROW, _MOST_FOR_ROWS, _A_CELL = 0.15, 6e-6, 0.4, 4e-9
-_LEAST_CACHE, _CACHED_COPIES = 2**26, 4  # bytes, and times the rows' own
-_A_PROBABILITY = 1.5e-7  # and for each row and class of many
-_MOST_CLOSING_SHARE, _MOST_CLASSES_SHARE, _MOST_HEAD_SHARE = 0.2, 0.3, 0.12  # of the budget
+# A cost model of the time to choose and score the blend after the search.
+_CLOSING = 0.15
+_A_HELD_ROW = 6e-6
+_MOST_FOR_ROWS = 0.4  # caps the total over the held-out rows
+_A_CELL = 4e-9
+_A_PROBABILITY = 1.5e-7  # for each row and class of a multiclass target
+# The largest share of the budget that is reserved for each step.
+_MOST_CLOSING_SHARE = 0.2
+_MOST_CLASSES_SHARE = 0.3
+_MOST_HEAD_SHARE = 0.12
+# The cache for a search on a sample holds a few times the sample's own bytes.
+_LEAST_CACHE = 2**26
+_CACHED_COPIES = 4
 
 
 def search(
@@ -49,16 +57,18 @@ def search(
     lineages: Sequence[Lineage] = (),
     more: Callable[[Schedule], float] | None = None,
 ) -> list[SearchRecord]:
-    """Run the trials, and give each target's.
+    """Runs the trials, and returns a record of them for each target.
 
     Args:
-        named: Whether the user chose the families.
-        refits: How many times the members will then be trained again, which is left time for.
-        blend: Whether there will be several members.
+        user_chose_families: Whether the user listed the families, so that each must suit the task.
+        refits: How many times the members will be trained again after the search, which leaves
+            time for that.
+        blend: Whether the model may have several members.
         reserves: Seconds to leave for the caller's own later steps, by name.
-        journal: Opens it, once the families are known to suit.
-        lineages: For a refit: each target's trials, which are run in place of a search.
-        more: The seconds of the reserves that a search with these results is to have after all.
+        journal: A function that opens the journal. It is called once the families are checked.
+        recipes: For a refit, each target's trials, which are run in place of a search.
+        extra_seconds: A function that says, given the results so far, how many of the reserved
+            seconds the search may use after all.
     """
     evaluators = evaluators_for(problem, families, seed, named)
     searching, share = budget.without_overrun(), budget.divided(len(evaluators))
@@ -89,7 +99,10 @@ def search(
 def evaluators_for(
     problem: Problem, families: Mapping[str, BaseFamily], seed: int, named: bool = False
 ) -> list[TrialEvaluator]:
-    """Targets that the same rows have get the very same folds, and so share work on them."""
+    """Returns a trial evaluator for each target.
+
+    Targets that are present in the same rows get the same fold objects, and so share work on them.
+    """
     # With one fold, there is one copy of an encoding.
     capacity = CACHE_BYTES if len(problem.repeats[0]) > 1 else CACHE_BYTES // 2
     if problem.extends:  # the memory is for the training that follows
@@ -127,7 +140,7 @@ def evaluators_for(
 
 
 def _closing_reserves(evaluator: TrialEvaluator, budget: Budget) -> dict[str, float]:
-    """The seconds that one target needs after its search, by step."""
+    """Returns the seconds that one target needs after its search, by step name."""
     data, task = evaluator.data, evaluator.task
     for_rows = min(_MOST_FOR_ROWS, _A_HELD_ROW * len(evaluator.held))
     modelled = {

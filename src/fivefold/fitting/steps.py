@@ -1,4 +1,4 @@
-"""The steps of `fit`: read, seal, fold, search, finish. Each is a function of those before it."""
+"""The steps of `fit`, in order: read the table, seal the test, make folds, search, and finish."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -40,10 +40,11 @@ from fivefold.tuning.connection import client_for, worker_memory
 from fivefold.tuning.journal import JournalHead
 from fivefold.tuning.warmup import gauge
 
-_MOST_SAMPLING_SHARE = 0.1  # of the budget
+_MOST_SAMPLING_SHARE = 0.1  # the most of the budget that sampling a data frame is charged
 
 
 def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]:
+    """Runs a whole fit. Returns each target's model and, for a list of targets, what they share."""
     if options.target is None:
         raise InputError("Name the column to predict, as target.")
     asked_kinds(options)  # a misspelt name is refused before a long read
@@ -56,7 +57,8 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
     with running(options.threads) as progress, ExitStack() as stack:
         with budget.watch.paused():
             client = stack.enter_context(client_for(options.scheduler))
-        # A journal that kept no problem has its predictions for the folds of a sample alone.
+        # An old journal, with no recorded problem, has predictions only for a sample's folds. So
+        # no family is then trained on the rows outside the sample.
         trained = () if head.families and head.problem is None else families.values()
         read = partial(read_sample, options, budget, trained, worker_memory(client))
         problem, head, digest = read_problem(options, budget, head, read)
@@ -93,6 +95,7 @@ def fit_table(options: Options) -> tuple[tuple[FittedTarget, ...], Joint | None]
 
 
 def closing_reserves(problem: TableProblem, budget: Budget) -> dict[str, float]:
+    """Returns the seconds that the search must leave for each finishing step, by step name."""
     return {
         "evidence": EVIDENCE_SHARE * budget.seconds,
         "other uses": other_uses_seconds(problem, budget),
@@ -107,15 +110,19 @@ def read_problem(
     head: JournalHead,
     read: Callable[[], tuple[RawTable, Sample | None]],
 ) -> tuple[TableProblem, JournalHead, str]:
-    """With the journal's head as it applies to this table, and the digest that says whether it
-    does. Reading is not charged to the budget, but deriving features is, and sampling a frame."""
+    """Reads the table and seals its test set.
+
+    Returns the problem, the journal's head as it applies to this table, and the digest of the cells
+    and options that shows whether the journal matches them. Reading is not charged to the budget,
+    but deriving features and sampling a data frame are.
+    """
     watch = Stopwatch()
     with budget.watch.paused():
         cells, sample = read()
     if sample and sample.extends and sample.source and sample.source.in_memory:
         budget.watch.add(min(watch.elapsed(), budget.share(_MOST_SAMPLING_SHARE)))
     if sample and is_pandas(options.table) and options.related is None:
-        options = replace(options, table=options.table.iloc[sample.positions])  # for its classes
+        options = replace(options, table=options.table.iloc[sample.positions])  # for class labels
     flat = None if options.related is None else _flat(cells, sample, options, budget, head)
     with budget.watch.paused():
         digest = (
@@ -136,7 +143,11 @@ def read_problem(
 def _flat(
     cells: RawTable, sample: Sample | None, options: Options, budget: Budget, head: JournalHead
 ) -> Flat:
-    """With a journal's own features, unless it turns out to be of other tables or options."""
+    """Adds the features derived from related tables to the main table.
+
+    The features recorded in the journal are reused, unless the journal was written for other tables
+    or options.
+    """
     if head.problem and head.problem.features:
         with suppress(InputError, LookupError, ColumnNotFoundError):
             flat = flattened(cells, sample, options, budget, head.problem.features)
@@ -147,6 +158,6 @@ def _flat(
 
 @contextmanager
 def running(threads: int | None, quiet: bool = False) -> Iterator[Progress]:
-    """Within this, work keeps to so many threads, and its progress may be shown."""
+    """A context that limits the number of threads, and yields the progress display."""
     with Progress(quiet) as progress, limit(threads), serial_blas:
         yield progress

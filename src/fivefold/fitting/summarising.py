@@ -1,4 +1,4 @@
-"""The parts of a fit's `Summary`."""
+"""Builds the fields of a fit's `Summary`."""
 
 from typing import Any
 
@@ -59,7 +59,7 @@ def of_search(search: SearchRecord, found: SearchResult) -> dict[str, Any]:
 
 
 def training_rows(found: SearchResult) -> int:
-    """With those that were held out, to weigh the members by."""
+    """Counts the model's training rows, including those held out to choose the blend weights."""
     data, further = found.evaluator.data, [o.plan.rows for o, *_ in found.members if o.origin]
     return max([len(data.y), *(rows + len(data.folds[-1].held) for rows in further)])
 
@@ -79,9 +79,10 @@ def test_scores(test: HeldOut, baseline: Baseline, of_head: HeadScores) -> TestS
 
 
 def leaderboard(found: SearchResult, outcomes: list[Outcome]) -> list[Trial]:
-    """Every finished trial's best candidate, and the blend if there is one, best first.
+    """Lists each finished trial's best candidate, and the blend if there is one, best first.
 
-    Scores are raw out-of-fold ones. They rank the candidates; `estimate` is the honest figure.
+    The scores are raw out-of-fold scores, which serve to rank the candidates. The summary's
+    `estimate` is the figure that is corrected for selection bias.
     """
     metric = found.evaluator.metric
     weights = {outcome.plan.number: weight for outcome, _, weight in found.members}
@@ -113,7 +114,8 @@ def leaderboard(found: SearchResult, outcomes: list[Outcome]) -> list[Trial]:
 
 
 def winner(found: SearchResult) -> dict[str, Any] | None:
-    """The heaviest member, with its score along the setting that its trial varied."""
+    """Describes the highest-weighted member, with its score at each value of the setting that its
+    trial varied."""
     if not found.members:
         return None
     outcome, result, weight = found.members[0]

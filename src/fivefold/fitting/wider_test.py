@@ -1,4 +1,4 @@
-"""Widens a sample's test to the rest of the table, which is read again and scored in batches."""
+"""Extends a sample's test to the rest of the table, which is read again and scored in batches."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -23,20 +23,22 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
 
-MOST_PREDICTIONS = 2_000_000  # rows × classes; more would only narrow an interval that is narrow
-_A_CELL = 1e-8  # seconds to parse one
-_SCORING_SHARE, _IF_EXTENDED = 0.15, 0.04  # of the budget; less, where training needs the time
-_OF_TIME_LEFT = 0.5  # for predicting; the rest is for the intervals and the evidence
+MOST_PREDICTIONS = 2_000_000  # rows × classes; the interval is narrow enough by then
+_A_CELL = 1e-8
+_SCORING_SHARE = 0.15
+_IF_EXTENDED = 0.04  # less, because training on all the rows needs the time
+_OF_TIME_LEFT = 0.5  # the rest is for the intervals and the evidence
 
 
 def widens(problem: TableProblem) -> bool:
-    """With several targets, the table would be read again for each."""
+    """Whether the sealed rows outside the sample are scored too. That is done only for a single
+    target, because the table would have to be read again for each."""
     more = problem.sample is not None and problem.sample.source is not None
     return more and len(problem.test_rows) > 0 and len(problem.targets) == 1
 
 
 def widening_seconds(problem: TableProblem, budget: Budget) -> float:
-    """What to keep back from the search."""
+    """Returns the seconds that the search must leave for scoring the extended test."""
     if problem.sample is None or not widens(problem):
         return 0.0
     return _scoring_share(problem) * budget.seconds + charged_reading(problem.sample, budget)
@@ -48,30 +50,35 @@ def _scoring_share(problem: TableProblem) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """Test rows. The sample's own come first."""
+    """The rows that a model was scored on, with their predictions. A sample's rows come first."""
 
     held: HeldOut
     positions: Array
     notices: list[Notice]
-    names: pl.Series | None  # by the table's identifier
+    names: pl.Series | None  # each row's value in the table's identifier column
 
 
 class WiderTest:
+    """Scores a model on the sealed rows of a large table that are outside its sample."""
+
     def __init__(self, problem: TableProblem, rule: SplitRule, trained: Array | None) -> None:
-        """`trained` are the hashes of any further rows that were trained on."""
+        """`trained_hashes` identifies any rows outside the sample that the model was trained on."""
         [target] = problem.targets
         assert problem.sample is not None and target.test is not None
         self.problem, self.rule, self.roles = problem, rule, problem.roles
         self.test, self.task, self.sample = target.test, target.task, problem.sample
-        # Copies of a row draw one lot, unless their groups draw for them.
+        # Duplicates of a row fall on one side of the split, unless their groups decide the side.
         apart = trained is not None and rule.groups and rule.copies
         self.copies = copy_finder(trained) if trained is not None and apart else None
 
     def scored(
         self, own: HeldOut, predict: Callable[[Rows], Array], seconds_a_row: float, budget: Budget
     ) -> Scored:
-        """As many further rows as there are time and memory for. `own` are the sample's test rows,
-        which are the whole test if the rest cannot be read."""
+        """Scores as many further test rows as time and memory allow.
+
+        `sample_test` holds the sample's test rows, which are the whole test if the rest of the
+        table cannot be read.
+        """
         reading = charged_reading(self.sample, budget)
         most = max(0, MOST_PREDICTIONS // self.task.width - len(self.test.targets))
         seconds_a_row += _A_CELL * len(self.problem.rows.columns) / self.rule.test_size
@@ -118,7 +125,7 @@ class WiderTest:
         return Scored(*self._joined(own, parts, share), [], column)
 
     def _tables(self, share: float) -> Iterator[Table]:
-        """That share of the further sealed rows, parsed."""
+        """Yields a random `share` of the sealed rows outside the sample, parsed, in batches."""
         rule, layout = self.rule, self.problem.table.layout
         assert self.sample.source is not None
 
@@ -139,7 +146,7 @@ class WiderTest:
     def _columns(
         self, table: Table, positions: Array, targets: Targets, predictions: Array
     ) -> list[Array]:
-        """All that is kept of scored rows."""
+        """Returns the arrays that are kept for a batch of scored rows."""
         roles, count = self.roles, len(positions)
         weights = np.ones(count) if roles.weight is None else table.weights(roles.weight)
         offset = np.zeros(count) if targets.offset is None else targets.offset
@@ -155,7 +162,8 @@ class WiderTest:
     ) -> tuple[HeldOut, Array]:
         joined = map(np.concatenate, zip(*parts, strict=True))
         positions, y, weights, offset, time, units, predictions = joined
-        # A row was scored if it was drawn, as a rare class's more often are, or else by `share`.
+        # Inverse probability weights: a row was scored if the sample drew it, which is likelier in
+        # a rare class, and otherwise with probability `share`.
         drawn = self.sample.chances[np.searchsorted(self.sample.positions, self.test.positions)]
         chances = np.full(len(y), self.sample.chances.min())
         rare = drawn > chances[0]
