@@ -1,1 +1,1 @@
-"""What one does with a fitted model: predict, explain, score, compare and check."""
+"""The fitted `Model`, and the code to predict, explain, evaluate, compare and check for drift."""

@@ -1,4 +1,4 @@
-"""`compare`: two models' scores on the same rows, and how sure their difference is."""
+"""`compare`: the difference between two models' scores on the same rows, with its interval."""
 
 from typing import Any
 
@@ -27,22 +27,26 @@ def compare(
     at: Any = None,
     training_rows: bool = False,
 ) -> dict[str, dict[str, float | None]]:
-    """For each metric, a's score less b's: its `value`, and the `low` and `high` of a 95% interval.
+    """Score two models on the same rows, and return the difference by each metric.
 
-    `expected` is the difference between the scores that their fits stated.
-
-    Each model reads its own columns and decides by its own threshold or costs. Both are judged
-    alike: by a's positive class, and by a's weights and costs, or if it has none, by b's.
+    Each model reads its own columns, and picks classes by its own threshold or costs. Both are then
+    scored in the same way: with `a`'s positive class, and with `a`'s row weights and costs, or
+    `b`'s if `a` has none.
 
     Args:
         a: A model from `fit` or `load`.
-        b: Another, of the same target and classes.
-        rows: A file or a frame that has the target.
-        query: The rows to read, if `rows` is a database's URL.
-        related: The related tables, if either model has them.
-        at: The time of the rows, as in `evaluate`.
-        training_rows: Whether to score rows that either was trained on. By default they are left
-            out, with a warning.
+        b: Another model, of the same target and classes.
+        rows: A file or a data frame that has the target column.
+        query: The SQL query that selects the rows, if `rows` is a database URL.
+        related: The related tables, if either model was fitted with any.
+        at: The time to predict at, as in `Model.evaluate`.
+        training_rows: Whether to score rows that either model was trained on. By default they are
+            left out, with a warning.
+
+    Returns:
+        A dict by metric name. Each entry has `value`, which is `a`'s score minus `b`'s; the `low`
+        and `high` ends of its 95% interval; and `expected`, the same difference between the scores
+        that the two fits reported.
     """
     _check_alike(a, b)
     rows, one, other = queried(rows, query), a._only(), b._only()
@@ -62,7 +66,7 @@ def compare(
     if costs := one.summary.costs or other.summary.costs:
         priced = priced.of(one.roles.target, Options(None, costs=costs))
     metrics = {metric.name: metric for metric in priced.metrics(one.metric)}
-    if isinstance(other.metric, Builtin):  # a function of the user's is tied to b's positive class
+    if isinstance(other.metric, Builtin):  # a user-defined metric is tied to b's positive class
         metrics.setdefault(other.metric.name, other.metric)
     if mirror := one.summary.positive != other.summary.positive:
         theirs = mirrored(theirs)
@@ -71,7 +75,7 @@ def compare(
     promises = [Promise.of(own.summary, list(metrics.values())).stated for own in (one, other)]
 
     def expected(name: str) -> float | None:
-        """Scores of another positive class, or by other costs, are of another thing."""
+        """Returns the difference of the fits' scores; None if positive classes or costs differ."""
         alike = not mirror and (name != "cost" or one.summary.costs == other.summary.costs)
         stated = [own[name]["value"] for own in promises if name in own]
         return stated[0] - stated[1] if alike and len(stated) == 2 else None

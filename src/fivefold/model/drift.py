@@ -1,8 +1,8 @@
-"""Which columns of new rows have drifted from the training rows, and how far that moves answers.
+"""Finds the columns of new rows that have drifted from the training rows, and how much it matters.
 
-A shift's *weight* is measured on the model: rows that hold the values which have become commoner
-are given those which have become rarer. It is how far their answers then move, as a root mean
-square, in standard deviations of the answers.
+A shift's *weight* is measured on the model. New rows that hold the values which have become more
+common are given the values which have become rarer. The weight is the root mean square change in
+their predictions, in standard deviations of the predictions.
 """
 
 import warnings
@@ -22,19 +22,22 @@ from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables.batches import batches
 from fivefold.tables.rows import Rows
 
-_FALSE_ALARM = 0.01  # a bound on the chance that rows from the same source show any distance
+_FALSE_ALARM = 0.01  # bounds the probability of finding any shift where there is none
 _LEAST_DISTANCE = 0.1  # with enough rows, any two months differ by more than chance
 _LEAST_SCORE = 0.04  # distance × weight
-_LEAST_STRANGE = 0.06  # √share × weight of strange values: the root mean square move over all rows
-# A column that moves no answer may yet show a fault in the data. At this weight, it drifts at a
-# distance of 0.8.
+# For values that training hardly had: √share × weight, the root mean square change over all rows.
+_LEAST_STRANGE = 0.06
+# A column that changes no prediction may still reveal a fault in the data. At this weight, such a
+# column counts as drifted from a distance of 0.8.
 _LEAST_WEIGHT = 0.05
-_KEPT_ROWS, _KEPT_CELLS, _MOVED_ROWS = 4000, 2_000_000, 200  # of the new; and for each shift
-_MEASURED_HERE = {"unseen", "empty_column"}  # so `predict`'s warnings of them are not repeated
+_KEPT_ROWS = 4000
+_KEPT_CELLS = 2_000_000
+_MOVED_ROWS = 200  # to measure the weight of one shift
+_MEASURED_HERE = {"unseen", "empty_column"}  # the drift check measures these itself
 
 
 def checked_rows(source: Any, pipeline: Pipeline) -> Iterator[Rows]:
-    """In batches, and then one warning of all that is odd about them."""
+    """Yields the rows in batches. After the last, one warning covers all input problems."""
     odd: InputWarnings | None = None
     for batch in batches(source, pipeline.layout, pipeline.needed):
         rows, found = read_batch(batch, pipeline)
@@ -56,7 +59,7 @@ def check(
     total, moves = sum(usual[column.source] ** 2 for column in sketched), _Moves(fitted, sample)
     entries = {name: [_entry(None, weight)] for name, weight in usual.items()}
     for histogram, new, column in zip(sketch, counts, sketched, strict=True):
-        # The columns that matter most get most of the level, and so are tested most keenly.
+        # Important columns get more of the significance level, so their tests have more power.
         level = _FALSE_ALARM * usual[column.source] ** 2 / total
         for shift in shifts(histogram, new, column, level):
             if column.name != column.source:
@@ -72,7 +75,8 @@ def check(
 
 
 def _counted(sketch: Sequence[Histogram], parts: Iterable[Rows]) -> tuple[list[Array], Rows]:
-    """Each histogram's counts, and a random sample that does not depend on the batches."""
+    """Returns the new rows' counts in each histogram's bins, and a random sample of the rows that
+    does not depend on how they were batched."""
     counts: list[Any] = [0] * len(sketch)
     rng, keys, kept = np.random.default_rng(0), np.empty(0), list[Rows]()
     for rows in parts:
@@ -102,8 +106,11 @@ def _gravity(entry: dict[str, Any]) -> tuple[bool, float]:
 
 
 def _by_importance(importance: Mapping[str, Any], names: list[str]) -> dict[str, float]:
-    """The weights where none is measured: 1 for the most important. A loss grows as the square of
-    a column's effect, hence the root. A column of unknown importance gets the median."""
+    """Returns each column's weight where none is measured: 1 for the most important column.
+
+    A loss grows as the square of a column's effect, so the weight is the square root of the
+    relative importance. A column of unknown importance gets the median weight.
+    """
     known = {name: max(loss, 0) for name, loss in importance.items() if loss is not None}
     most = max(known.values(), default=0) or 1
     weights = {name: max((loss / most) ** 0.5, _LEAST_WEIGHT) for name, loss in known.items()}
@@ -112,11 +119,14 @@ def _by_importance(importance: Mapping[str, Any], names: list[str]) -> dict[str,
 
 
 class _Moves:
+    """Measures how far a shift in one column moves the model's predictions."""
+
     def __init__(self, fitted: Sequence[FittedTarget], sample: Rows) -> None:
         self._fitted, self._sample = fitted, sample
 
     def weight(self, histogram: Histogram, shift: Shift) -> float | None:
-        """Of several targets, the greatest. None for a text, which a histogram cannot make up."""
+        """Returns the shift's weight; with several targets, the greatest. Returns None if it cannot
+        be measured, as for a text, whose values a histogram cannot generate."""
         bins, rng = histogram.bins(self._sample), np.random.default_rng(0)
         moved, left = np.flatnonzero(shift.surplus[bins] > 0), np.maximum(-shift.surplus, 0)
         if not (len(moved) and left.any() and histogram.has_examples):
@@ -133,6 +143,6 @@ class _Moves:
 
     @cached_property
     def _usual(self) -> list[Array]:
-        """The answers for rows like training's, as many as are moved."""
+        """Each target's predictions for rows like the training rows, as many as are perturbed."""
         each = (one.pipeline.predict(one.evidence.value.background) for one in self._fitted)
         return [own[np.arange(_MOVED_ROWS) % len(own)] for own in each]

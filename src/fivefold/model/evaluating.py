@@ -1,4 +1,4 @@
-"""A model on new rows whose answers are known: as a whole, by slices, and against its promise."""
+"""Scores a model on new labelled rows, overall and by slice, against the fit's own scores."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -25,7 +25,9 @@ from fivefold.tables.raw import RawTable
 from fivefold.tables.slices import slices_of
 
 _MOST_SLICES = 1000
-_SUGGESTED, _FEW_LEVELS = 2, 20  # leading columns to slice by unasked, each of at most so many
+# If no column to slice by is given, the most important features with few levels are used.
+_SUGGESTED = 2
+_FEW_LEVELS = 20
 
 
 class TargetEvaluation:
@@ -51,7 +53,7 @@ class TargetEvaluation:
         return Standing(self.fitted.summary, len(held.targets), scores, perfect)
 
     def by(self, column: Any) -> tuple[pl.Series, list[Slice]]:
-        """With the slices' labels as a column."""
+        """Returns the labels of a column's slices, as a series, and the scores of each slice."""
         if (column := str(column)) not in self._sliced:
             self._sliced[column] = self._slices(column)
         return self._sliced[column]
@@ -61,7 +63,7 @@ class TargetEvaluation:
         if len(labels) > _MOST_SLICES:
             raise InputError(
                 f"{labels.name!r} has {len(labels):,} levels, and at most {_MOST_SLICES:,} are "
-                "scored apart. Give a coarser column."
+                "scored separately. Give a coarser column."
             )
         return labels, [
             Slice(label, len(own), self._promise.scores(self.new.part(own), len(labels)))
@@ -69,7 +71,8 @@ class TargetEvaluation:
         ]
 
     def suggested(self) -> list[str]:
-        """Columns to slice by: the audited, the time, and the leading ones that name nobody."""
+        """Returns the default columns to slice by: audited columns, the time column and the most
+        important features. Columns that may identify people are left out."""
         summary, schema = self.fitted.summary, self.fitted.pipeline.schema.hashed()
         plain = {
             column.name
@@ -80,13 +83,13 @@ class TargetEvaluation:
             and not named_as_person(column.name)
         }
         leading = [name for name in summary.importance if name in plain][:_SUGGESTED]
-        time = None if summary.cut_offs else self.fitted.roles.time  # those all come at one time
+        time = None if summary.cut_offs else self.fitted.roles.time  # a cut-off has one time
         names = [one["column"] for one in summary.audit or () if _names_nobody(one)]
         names += [*filter(None, [time]), *leading]
         return list(match(dict.fromkeys(names), self._cells.frame.columns))
 
     def _column(self, wanted: Any) -> pl.Series:
-        """Read as at the fit, if that table had it."""
+        """Parses a column of the new rows, as the fit did if the training table had that column."""
         cells, layout = self._cells, self.fitted.pipeline.layout
         name = find(wanted, cells.frame.columns)
         alone = replace(cells, frame=cells.frame[name].to_frame(), notices=[])
@@ -96,7 +99,7 @@ class TargetEvaluation:
 
 
 class Evaluation:
-    """The table is opened once, for every target and every question."""
+    """A model's scores on one table, which is read once for all the targets and slices."""
 
     def __init__(
         self, fitted: Sequence[FittedTarget], source: Any, threshold: Any, training_rows: bool
@@ -115,13 +118,14 @@ class Evaluation:
         return any(one.standing.verdict == "worse" for one in self.each)
 
     def scores(self, strict: bool) -> dict[str, Interval]:
-        """Of several targets the mean, which is `worse` if any is."""
+        """Returns the scores by metric. With several targets a score is their mean, and is `worse`
+        if the score of any target is."""
         mean = averaged([one.standing.scores for one in self.each])
         worse = {name: bool(score.pop("worse")) for name, score in mean.items()}
         return {name: own | {"worse": worse[name]} if strict else own for name, own in mean.items()}
 
     def page(self, by: Sequence[Any], importance: Mapping[str, Any]) -> str:
-        """With no column to go `by`, it has those that are suggested."""
+        """Returns the HTML report. If `by` is empty, the report slices by the default columns."""
         from fivefold.report import evaluation_page
 
         fitted = [one.fitted for one in self.each]
@@ -133,7 +137,7 @@ class Evaluation:
         return evaluation_page(each, drift, self.left_out, self.table)
 
     def frames(self, column: Any) -> list[pl.DataFrame]:
-        """For each target, a row for each slice."""
+        """Returns a data frame for each target, with a row for each slice of `column`."""
         return [_frame(*one.by(column)) for one in self.each]
 
 

@@ -1,4 +1,4 @@
-"""`fit`. Its steps are in `fitting.steps`."""
+"""The public function `fit`, whose steps are in `fitting.steps`."""
 
 from fivefold.fitting.steps import fit_table
 from fivefold.model.model import Model
@@ -7,14 +7,19 @@ from fivefold.options import Options, takes
 
 @takes(Options)
 def fit(options: Options) -> Model:
-    """Find a model that predicts one column of a table, and test it on rows that it never saw.
+    """Find a model that predicts a column of a table, and test it on rows that it never saw.
 
-    Progress shows on a terminal. Warnings about the data are in the model's `summary`. Input that
-    cannot be used raises `InputError`.
+    `fit` sets aside a sealed test, searches for the best models by cross-validation on the other
+    rows, blends them, and scores the blend once on the test. Progress is shown if the program runs
+    in a terminal.
+
+    The result is a `Model`. Its `summary` holds the scores, and any warnings about the data. Input
+    that cannot be used raises `InputError`.
 
     Args:
-        table: A file, a folder of Parquet files, a pandas or Polars frame, or a database's URL.
-        target: The name of the column to predict; or a list of names, of numbers or of binary
-            columns, to predict them all.
+        table: The data: a file, a folder of Parquet files, a pandas or Polars data frame, or a
+            database URL.
+        target: The name of the column to predict. To predict several columns at once, give a list
+            of names: either all of numeric columns, or all of columns with two classes.
     """
     return Model(*fit_table(options))

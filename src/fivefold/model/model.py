@@ -1,6 +1,7 @@
-"""A fitted model: what `fit` returns and `load` reads.
+"""`Model`: the fitted model that `fit` returns and `load` reads.
 
-Predicting needs only the runtime. What scores, reports, explains or exports is imported when used.
+Predicting needs only the runtime package. The code to score, report, explain and export is imported
+on first use.
 """
 
 import os
@@ -34,26 +35,32 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class Model:
-    """What `fit` found. Each method takes rows as `fit` does, and finds their columns by name."""
+    """A fitted model, as returned by `fit` or `load`.
+
+    Methods that take `rows` accept the same kinds of table as `fit`, and find the columns by name.
+    The arguments `rows`, `query`, `related` and `at` are described under `predict`.
+    """
 
     _fitted: tuple[FittedTarget, ...]
-    _joint: Joint | None  # for a list of targets, whose answers have an axis for them
-    _added: dict[str, Any] = field(default_factory=dict)  # the user's own keys of the summary
+    _joint: (
+        Joint | None
+    )  # set if `fit` was given a list of targets; outputs then have a target axis
+    _added: dict[str, Any] = field(default_factory=dict)  # keys that the user added to the summary
     _on_targets: Sequence[dict[str, Any]] = ()  # what the user added to each of `targets`
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The problem, the scores, the leaderboard and the warnings, as plain data."""
+        """The results of the fit as a plain dict: the problem, scores, leaderboard and warnings."""
         return self._found() | self._added
 
     @property
     def test_rows(self) -> Array:
-        """The positions of the sealed rows in the table."""
+        """The positions, in the table given to `fit`, of the rows of the sealed test."""
         return (self._joint or self._fitted[0]).test_rows
 
     @cached_property
     def targets(self) -> dict[str, "Model"]:
-        """By its name, each target's own model."""
+        """A separate model for each target, by the target's name."""
         models = {one.summary.target: Model((one,), None) for one in self._fitted}
         for model, own in zip(models.values(), self._on_targets, strict=False):
             vars(model).update(own)
@@ -61,15 +68,16 @@ class Model:
 
     @property
     def classes(self) -> list[Any] | None:
-        """The labels, in the order of `predict_proba`'s columns; None for regression."""
+        """The class labels, in the order of `predict_proba`'s columns; None for regression."""
         return self._pipeline.head.classes
 
     @property
     def threshold(self) -> Any:
-        """Of two classes, the positive one wins above this probability.
+        """The probability above which a model of two classes predicts the positive class.
 
-        It can be set, and the summary and the report are then scored at the new one. With several
-        targets it is a list, and can be set to such a list or to one number for all.
+        You can assign a new threshold, and the summary and the report are then scored again at that
+        value. With several targets the threshold is a list: assign a list, or one number for all
+        the targets.
         """
         each = [one.summary.threshold for one in self._fitted]
         return each if self._joint and each[0] is not None else each[0]
@@ -77,7 +85,7 @@ class Model:
     @threshold.setter
     def threshold(self, value: Any) -> None:
         if self._joint:
-            self._decided(self._pipeline.head.nothing(), value)  # which refuses what does not suit
+            self._decided(self._pipeline.head.nothing(), value)  # validates `value`
         listed = self._joint and isinstance(value, list)
         for k, one in enumerate(self._fitted):
             one.set_threshold(value[k] if listed else value)
@@ -86,7 +94,7 @@ class Model:
 
     @property
     def learners(self) -> list[tuple[Any, float]]:
-        """Each fitted learner, as an estimator, with its weight in the blend."""
+        """The fitted learners in the blend, as a list of (estimator, weight) pairs."""
         blend = self._only(".learners").pipeline.blend
         return [
             (member.estimator.value, weight / len(bag.members))
@@ -96,8 +104,12 @@ class Model:
 
     @property
     def out_of_fold(self) -> pl.DataFrame:
-        """Each training row that was held out: its `row` in the table, its `fold`, the `prediction`
-        of the learners that were not trained on it, and `p_<class>`."""
+        """The cross-validated predictions, as a data frame of the training rows that were held out.
+
+        The columns are `row` (the position in the table), `fold`, `prediction`, and for a
+        classifier `p_<class>` for each class. Each prediction comes from learners that were not
+        trained on that row.
+        """
 
         def of(one: FittedTarget) -> pl.DataFrame:
             if (held := one.out_of_fold) is None:
@@ -113,9 +125,11 @@ class Model:
 
     @property
     def terms(self) -> pl.DataFrame:
-        """Every number of an additive model: a row for each cell of each column's or pair's table.
+        """The whole of an additive model, as a data frame of look-up tables.
 
-        A prediction is the `link` of the sum of the values whose cells a row falls in.
+        Each column or pair of columns has a table, and the frame has a row for each cell of each
+        table. A prediction is the sum of the values of the cells that a row falls in, passed
+        through the `link` function. Only a model fitted with `families=["additive"]` has terms.
         """
         each = [terms_of(one.pipeline) for one in self._fitted]
         if any(terms is None for terms in each):
@@ -123,13 +137,16 @@ class Model:
         return self._stacked(cast(list[pl.DataFrame], each))
 
     def refit(self, table: Any, **options: Any) -> "Model":
-        """A new model from the same members and settings, with no search, and its own sealed test.
+        """Train the same members with the same settings on new data, without a search.
+
+        Returns a new model with its own sealed test, and leaves this model unchanged. The new
+        model's `summary["previous"]` compares the two.
 
         Args:
-            table: The new rows, with the same columns; or a list of tables, such as the old one
-                and this month's. `summary["previous"]` compares the new model with this one.
-            options: Any of `fit`'s for reading or splitting that are to differ. After a load, your
-                own `loss`, `metric` or `folds` must be given again.
+            table: The rows to train on, with the same columns as before. A list of tables, such as
+                the old table and this month's, is joined end to end.
+            options: Any of `fit`'s options for reading or splitting that you want to change. If
+                this model was loaded from a file, give your own `loss`, `metric` or `folds` again.
         """
         from fivefold.fitting.refitting import refit_table
 
@@ -144,18 +161,20 @@ class Model:
         related: Any = None,
         at: Any = None,
     ) -> Array:
-        """A number, or a label of the target's own type, for each row.
+        """Predict each row: a number, or a class label of the same type as the target's values.
 
-        For a time to an event, it is the expected time, up to the longest that was watched.
+        For a time to an event, the prediction is the expected time, counted only up to the longest
+        follow-up time in the training rows.
 
         Args:
-            rows: A file, a pandas or Polars frame, or a database's URL. Also one row as a dict or
-                a pandas Series, a list of such rows, or a dict of lists.
-            threshold: Of two classes, the positive one wins above this probability.
-            query: The rows to read from a database.
-            related: The related tables, if `fit` had them, as they now stand.
-            at: The time to predict at, or a column of such times; unless the rows have their own.
-                By default it is just after the last event.
+            rows: A file, a pandas or Polars data frame, or a database URL. Also one row as a dict
+                or a pandas Series, a list of such rows, or a dict of lists.
+            threshold: For two classes, the probability above which the positive class is
+                predicted. The default is the model's own `threshold`.
+            query: The SQL query that selects the rows, if `rows` is a database URL.
+            related: The current version of the related tables, if `fit` was given any.
+            at: With `related`, the time to predict at, or the name of a column of such times. Rows
+                that have their own time do not need it. The default is just after the last event.
         """
         return self._decided(
             self._pipeline.predict(self._rows(rows, query, related, at)), threshold
@@ -164,7 +183,7 @@ class Model:
     def predict_proba(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> Array:
-        """[rows, classes]: the probability of each of `classes`."""
+        """Predict class probabilities: an array [rows, classes], in the order of `classes`."""
         return self._pipeline.head.probabilities(
             self._pipeline.predict(self._rows(rows, query, related, at))
         )
@@ -178,14 +197,21 @@ class Model:
         related: Any = None,
         at: Any = None,
     ) -> Array:
-        """[rows, 2]: a low and a high value, between which the truth lies in `level` of cases."""
+        """Predict a range for each row of a numeric target: an array [rows, 2] of low and high
+        ends.
+
+        `level` is the share of rows whose true value should lie within their range.
+        """
         rows = self._rows(rows, query, related, at)
         return self._pipeline.answering.interval(rows, self._pipeline.predict(rows), level)
 
     def predict_quantiles(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> Array:
-        """[rows, quantiles]: at the levels that `fit` was given, in order. They never cross."""
+        """Predict the `quantiles` that `fit` was given, in order: an array [rows, quantiles].
+
+        Quantiles never cross: a higher level never gets a lower value.
+        """
         rows = self._rows(rows, query, related, at)
         return self._pipeline.answering.quantiles(rows, self._pipeline.predict(rows))
 
@@ -199,11 +225,20 @@ class Model:
         related: Any = None,
         at: Any = None,
     ) -> Array:
-        """[rows, times]: the chance of no event yet at each time, if `fit` had an `event`.
+        """Predict the probability that the event has not happened by each time: [rows, times].
 
-        `times` are in the target's unit, up to the longest that was watched. With `elapsed`, which
-        is a column's name or numbers, they count from now, for rows that have lasted so long. A
-        chance is then NaN where the two add up to more than the longest.
+        The model must have been fitted with `event`.
+
+        Args:
+            rows: The rows to predict, as in `predict`.
+            times: The times to predict for, in the target's unit. None may exceed the longest
+                follow-up time in the training rows.
+            elapsed: How long each row has already survived: a column's name, one number, or a
+                number for each row. `times` then count from that point. A probability is NaN where
+                `elapsed` plus the time exceeds the longest follow-up time.
+            query: As in `predict`.
+            related: As in `predict`.
+            at: As in `predict`.
         """
         pipeline, times = self._pipeline, times_for(times, self._pipeline)
         source = self._related(related, at).flat(queried(rows, query))
@@ -216,16 +251,18 @@ class Model:
     def features(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> pl.DataFrame:
-        """The columns that the model derives from its related tables, for each row."""
+        """Return the features that the model derives from its related tables, for each row."""
         return self._related(related, at).features(queried(rows, query))
 
     def explain(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> pl.DataFrame:
-        """What each column adds to each row's prediction, then a last column, the base value.
+        """Split each row's prediction into a contribution from each column, plus a base value.
 
-        A row adds up to the predicted number, to the probability of the positive class, or with
-        many classes to that of the predicted class.
+        Returns:
+            A data frame with a column for each input column, and the base value last. Each row
+            adds up to the predicted number, to the probability of the positive class or, with many
+            classes, to the probability of the predicted class.
         """
         return self._stacked(self._explained(self._rows(rows, query, related, at)))
 
@@ -240,14 +277,23 @@ class Model:
         training_rows: bool = False,
         strict: bool = False,
     ) -> dict[str, dict[str, Any]]:
-        """Score the model on rows that have the target, at its own `threshold` or another.
+        """Score the model on rows whose target is known.
 
-        Rows that it was trained on are left out, with a warning, unless `training_rows` is True.
-        A target of events is made from `related`: at `at`, or else over the last whole window.
+        Args:
+            rows: A table as in `predict`, which also has the target column.
+            threshold: For two classes, a threshold to score at in place of the model's own.
+            query: As in `predict`.
+            related: As in `predict`. A target that `fit` made from events is made from these too.
+            at: As in `predict`. For a target made from events, the default is the start of the
+                last complete window.
+            training_rows: Whether to score rows that the model was trained on. By default they are
+                left out, with a warning.
+            strict: Whether to add `worse` to each score.
 
         Returns:
-            For each metric: its `value`, the `low` and `high` end of a 95% interval, and the value
-            that the fit `expected`. With `strict`, also whether it is clearly `worse` than that.
+            A dict by metric name. Each entry has the score's `value`, the `low` and `high` ends of
+            its 95% interval, and the score `expected` from the fit. With `strict`, `worse` says
+            whether the score is clearly worse than expected.
         """
         return self._evaluation(rows, threshold, query, related, at, training_rows).scores(strict)
 
@@ -262,10 +308,14 @@ class Model:
         at: Any = None,
         training_rows: bool = False,
     ) -> pl.DataFrame:
-        """`evaluate` for each level of a column, range of a number, or period of a date.
+        """Score the model separately on each slice of the rows, as `evaluate` does on all of them.
+
+        A slice is one level of `column` or, for a number or a date, one range or period.
 
         Returns:
-            That column, `rows`, each score with its `_low` and `_high` end, and `worse`.
+            A data frame with a row for each slice: its value of `column`, its count of `rows`, each
+            score with the `_low` and `_high` ends of its interval, and whether the slice is
+            clearly `worse` than the fit's score.
         """
         found = self._evaluation(rows, threshold, query, related, at, training_rows)
         return self._stacked(found.frames(column))
@@ -273,25 +323,37 @@ class Model:
     def check(
         self, rows: Any, *, query: str | None = None, related: Any = None, at: Any = None
     ) -> dict[str, Any]:
-        """Compare new rows with the training rows, column by column. They need no target.
+        """Check for drift: compare new rows with the training rows, one column at a time.
+
+        The rows do not need the target.
 
         Returns:
-            `drifted`, the columns whose change matters, and `columns`, with each one's `score`,
-            `distance`, `weight` and `change` in words. Both have the worst first.
+            A dict of two entries, each with the worst column first. `drifted` lists the columns
+            that have changed enough to matter. `columns` gives each column's `distance` (how much
+            it changed), `weight` (how much that moves predictions), `score` (their product) and
+            `change` (a description in words).
         """
         from fivefold.model.drift import check, checked_rows
 
         if self._fitted[0].sketch.value is None:
-            raise InputError("A file of format 1 holds no sketch of its columns. Fit again.")
+            raise InputError(
+                "A file of format 1 holds no histograms to compare new rows with. Fit again."
+            )
         source = self._related(related, at).flat(queried(rows, query), counted=True)
         return check(self._fitted, self._importance, checked_rows(source, self._pipeline))
 
     def report(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
-        """Write one HTML page that explains the model. It needs no data. `rows` is as in `save`."""
+        """Write a report on the model as one HTML page. The training data is not needed.
+
+        `rows` says whether the page may show training rows, as in `save`.
+        """
         write_atomically(path, self._page(rows).encode())
 
     def export(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
-        """Write one ONNX graph, from raw columns to the answer. `rows` is as in `save`."""
+        """Write the model as one ONNX graph, which goes from raw columns to the prediction.
+
+        `rows` says whether the file may hold training rows and names, as in `save`.
+        """
         from fivefold.export import to_onnx
 
         self._check_holds_no_rows(rows)
@@ -299,13 +361,15 @@ class Model:
         write_atomically(path, to_onnx(one.pipeline, one.summary.target, one.summary.threshold))
 
     def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
-        """Write the model to a file that `load` reads. Its predictions are the same.
+        """Write the model to a file. `load` reads it back, and gives the same predictions.
 
         Args:
-            path: Where to write. An old file there is replaced in one step.
-            rows: By default, as in `fit`: the file holds no training row or identifier, and levels
-                that may name people are hashed. True writes all that the model holds. False also
-                leaves out `out_of_fold`, the worst rows and the dots of the report's plots.
+            path: Where to write. An existing file is replaced atomically.
+            rows: How much of the training data the file may reveal. The default is the `rows` that
+                `fit` was given. If that was not given either, the file holds no training row or
+                identifier, and levels that may be people's names are hashed. True writes all that
+                the model holds. False is stricter than the default: it also leaves out
+                `out_of_fold`, the worst-predicted rows and the dots of the report's plots.
 
         Raises:
             InputError: If `rows` is False and the model predicts from encoded training rows.
@@ -313,7 +377,7 @@ class Model:
         write_atomically(path, storage.encode(self._saved(rows)))
 
     def __copy__(self) -> "Model":
-        """With a threshold of its own."""
+        """Returns a copy whose threshold can be set without changing this model's."""
         model = Model(tuple(map(copy, self._fitted)), self._joint)
         vars(model).update(self._users_own())
         if self._joint:
@@ -321,7 +385,7 @@ class Model:
         return model
 
     def _users_own(self) -> dict[str, Any]:
-        """The attributes, and the keys of the summary, that the user added."""
+        """Returns the attributes and the summary keys that the user added to this model."""
         found, ours = self._found(), {*dir(Model), *(one.name for one in fields(self))}
         added = {key: value for key, value in self.summary.items() if key not in found}
         return {"_added": added} | {k: v for k, v in vars(self).items() if k not in ours}
@@ -344,16 +408,19 @@ class Model:
         return self._joint.summary(each) if self._joint else each[0].as_dict()
 
     def _only(self, use: str = "") -> FittedTarget:
+        """Returns the single target, or raises if there are several. `member` is named in the
+        error."""
         if self._joint:
             raise InputError(
-                f"This model has several targets, and that is for one at a time. "
+                f"This model has several targets, but this works on one at a time. "
                 f"In Python, use model.targets[{self._fitted[0].summary.target!r}]{use}."
             )
         return self._fitted[0]
 
     @cached_property
     def _pipeline(self) -> Pipeline:
-        """Several targets' rows are read once, by the pipeline of the one that had most."""
+        """The pipeline that predicts every target. With several targets, new rows are read once, by
+        the pipeline of the target that had the most training rows."""
         if not self._joint:
             return self._fitted[0].pipeline
         blends = Blends(tuple(one.pipeline.blend for one in self._fitted))
@@ -410,7 +477,7 @@ class Model:
         ]
 
     def _shares(self, rows: Rows) -> dict[str, Any]:
-        """The columns that `predict --explain` adds."""
+        """Returns the columns that `fivefold predict --explain` adds to its output."""
         each = [
             {f"share_{column.name}": column for column in columns} | {"base": base}
             for *columns, base in self._explained(rows)
@@ -418,7 +485,7 @@ class Model:
         return by_target(self.targets, each) if self._joint else each[0]
 
     def _stacked(self, each: list[pl.DataFrame]) -> pl.DataFrame:
-        """Several targets' frames, one under another, after a first column that names them."""
+        """Concatenates the targets' frames, with a first column that holds each target's name."""
         if not self._joint:
             return each[0]
         column = "target"
@@ -440,7 +507,8 @@ class Model:
         return several_page(written._found(), pages) if self._joint else model_page(*pages[0])
 
     def _saved(self, rows: bool | None = None) -> "Model":
-        """One from an older file is saved whole, or its explanations would change."""
+        """Returns the model as `save` writes it. By default, a model from an older file keeps its
+        real background rows, because its explanations would otherwise change."""
         self._check_holds_no_rows(rows)
         whole = rows is None and not self._fitted[0].evidence.value.made_up
         return self._written(whole or rows)
@@ -453,7 +521,7 @@ class Model:
             )
 
     def _written(self, rows: bool | None) -> "Model":
-        """The model as a file or a page is to have it."""
+        """Returns a copy for a file or a report, without the training data that `rows` forbids."""
         check_rows(rows)
         rows = self._fitted[0].summary.options.get("rows") if rows is None else rows
         model = copy(self)

@@ -1,4 +1,4 @@
-"""What `fivefold predict` writes, worked out a batch of rows at a time."""
+"""Computes the output of `fivefold predict`, one batch of rows at a time."""
 
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -24,14 +24,14 @@ class Predicted:
     """Some rows of the table, with the model's predictions."""
 
     positions: Array  # in the table
-    cells: pl.DataFrame  # the model's columns, as typed
-    kept: pl.DataFrame
+    cells: pl.DataFrame  # the model's input columns, before parsing
+    kept: pl.DataFrame  # the columns that are copied to the output
     rows: Rows
     predictions: Array
     elapsed: Array | None = None
 
     def top(self, count: int, head: Head) -> "Predicted":
-        """From the greatest merit; ties in table order."""
+        """Returns the `count` rows that the head ranks highest, in order. Ties keep table order."""
         merit = head.at(None, self.elapsed).merit(self.predictions)
         at = np.argsort(-merit, kind="stable")[:count]
         cells, kept = _taken(self.cells, at), _taken(self.kept, at)
@@ -51,13 +51,13 @@ class Predicted:
 
 
 def _taken(frame: pl.DataFrame, positions: Array) -> pl.DataFrame:
-    """A copy of those rows. A mere selection would keep every batch's strings in memory."""
+    """Returns a copy of these rows. A view would keep every batch's strings in memory."""
     return pl.DataFrame(frame[positions].to_arrow(), frame.schema) if frame.width else frame
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A model, and what is asked of it for each row."""
+    """A model, and the outputs that `fivefold predict` was asked to give for each row."""
 
     model: Model
     keep: Sequence[str] = ()
@@ -67,10 +67,10 @@ class Request:
     reasons: int | None = None
     top: int | None = None
     times: tuple[float, ...] | None = None
-    elapsed: str | None = None  # a column
+    elapsed: str | None = None  # the column of how long each row has already survived
 
     def __post_init__(self) -> None:
-        self._head.at(None, None if self.elapsed is None else np.empty(0))  # may refuse
+        self._head.at(None, None if self.elapsed is None else np.empty(0))  # raises if unsupported
         for name, count in (("--reasons", self.reasons), ("--top", self.top)):
             if count is not None:
                 check_count(name, count, 1)
@@ -81,7 +81,7 @@ class Request:
                     )
 
     def frames(self, source: Any, scheduler: Any = None) -> Generator[pl.DataFrame, None, None]:
-        """The output, in one or more parts. After the last, all that was odd makes one warning."""
+        """Yields the output in batches. After the last, one warning covers all input problems."""
         pipeline, run = self.model._pipeline, _mapper(scheduler)
         keep = [*self.keep, *filter(None, [self.elapsed])]
         results = run(self._answer, batches(source, pipeline.layout, pipeline.needed, keep))
@@ -103,10 +103,11 @@ class Request:
         return self.model._pipeline.head.at(self.times, None)
 
     def _answer(self, batch: Batch) -> tuple[Any, InputWarnings]:
-        """The batch's output; or under `top` its best rows, of which few will need explaining."""
+        """Returns one batch's output and input warnings. With `top`, the output is only the batch's
+        best rows, not yet explained, because few of them will be among the best overall."""
         pipeline, elapsed = self.model._pipeline, None
         rows, odd = read_batch(batch, pipeline)
-        if self.elapsed is not None:  # it is then written too, as if it were kept
+        if self.elapsed is not None:  # that column is written to the output too
             kept = replace(batch.source, frame=batch.kept)
             elapsed = elapsed_for(kept, self.elapsed, pipeline.layout)
         positions, cells = batch.start + np.arange(len(rows)), pl.DataFrame(batch.source.columns)
@@ -114,7 +115,8 @@ class Request:
         if self.top is None:
             return self._frame(found), odd
         best = found.top(self.top, self._head)
-        self.model._answers(best.rows, best.predictions, self.threshold, self.level)  # may refuse
+        # This raises early if the threshold or the level does not suit the model.
+        self.model._answers(best.rows, best.predictions, self.threshold, self.level)
         return best, odd
 
     def _frame(self, found: Predicted) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Each row's main reasons in words: the columns whose shares moved its prediction furthest."""
+"""Gives each row's main reasons in words: the columns that contributed most to its prediction."""
 
 import re
 from dataclasses import replace
@@ -15,11 +15,11 @@ from fivefold.tables.rows import Rows
 
 _WORD = re.compile(r"\w+(?:['’]\w+)*")
 _LONG_FRACTION = re.compile(r"-?\d+\.\d{5,}")
-_WORDS = 3  # that are named for a text
-_GROUPS = 24  # of words, left out one at a time; a longer text takes more rounds, not more groups
+_WORDS = 3  # for a text column
+_GROUPS = 24  # a longer text takes more rounds, not more groups
 _TEXTS_AT_ONCE = 64
-_SLIGHT = 0.01  # of the strongest reason or word: a weaker one is not worth naming
-_SHOWN = 60  # characters of a cell
+_SLIGHT = 0.01  # a weaker reason or word is not worth naming
+_SHOWN = 60
 
 
 def reasons(
@@ -30,9 +30,10 @@ def reasons(
     shares: Array,
     count: int,
 ) -> dict[str, Any]:
-    """`reason_1` and so on. `shares` is [rows, columns + 1], as `explain` gives it.
+    """Returns the columns `reason_1`, `reason_2` and so on.
 
-    A reason pushes the prediction the way that it went from the base value.
+    `shares` holds the contributions from `explain`, [rows, columns + 1]. A column counts as a
+    reason only if it pushes in the direction that the prediction moved from the base value.
     """
     shares = shares[:, :-1]
     direction = np.where(shares.sum(axis=1) < 0, -1, 1)
@@ -54,7 +55,7 @@ def reasons(
 
 
 def _rounded(cells: pl.Series) -> pl.Series:
-    """A typed fraction has more digits than anyone would write."""
+    """Rounds a column of floats, which have more digits than a person would write."""
     if not cells.dtype.is_float():
         return cells
     return cells.round(2).zip_with((cells.abs() >= 100).fill_null(False), cells.round_sig_figs(4))
@@ -63,7 +64,7 @@ def _rounded(cells: pl.Series) -> pl.Series:
 def _value(name: str, cell: str | None) -> str:
     if not (cell := " ".join((cell or "").split())):
         return f"{name} is missing"
-    if _LONG_FRACTION.fullmatch(cell):  # as a file has it
+    if _LONG_FRACTION.fullmatch(cell):  # a float that was read as text
         cell = spelt(_rounded(pl.Series([float(cell)])))[0]
     return f"{name} = {cell[:_SHOWN]}{'…' * (len(cell) > _SHOWN)}"
 
@@ -75,9 +76,9 @@ def _signed(share: float) -> str:
 def telling_words(
     pipeline: Pipeline, rows: Rows, position: int, predictions: Array, direction: Array
 ) -> list[list[str]]:
-    """For each row, the words of a text without which its prediction would fall back most.
+    """Returns, for each row, the words of a text whose removal would most undo its prediction.
 
-    Those of a long text are left out in groups, and the groups that matter most are split again.
+    The words of a long text are removed in groups, and the groups that matter most are split again.
     """
     texts, outputs = rows.text(position), np.zeros(len(rows), np.intp)
     if (predictions := pipeline.head.explained(predictions)).ndim > 1:
@@ -86,7 +87,7 @@ def telling_words(
     words = [list(dict.fromkeys(_WORD.findall(text.lower()))) for text in texts]
 
     def narrowed(some: list[int]) -> list[int]:
-        """One round for these rows. Gives those that need another."""
+        """Runs one round of word removal on these rows. Returns the rows that need another."""
         groups = {i: _split(words[i]) for i in some}
         owner = np.repeat(some, [len(groups[i]) for i in some])
         changed = [_without(texts[i], set(group)) for i in some for group in groups[i]]

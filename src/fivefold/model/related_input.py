@@ -1,4 +1,4 @@
-"""The `related` and `at` of a call, which give new rows a model's derived columns."""
+"""Adds a model's derived features to new rows, from the `related` and `at` arguments of a call."""
 
 import warnings
 from collections.abc import Sequence
@@ -12,32 +12,35 @@ from fivefold.tables.names import find
 
 
 class RelatedInput:
-    """A model of one table has none, and its rows pass as they are."""
+    """The related tables of one call. For a model of one table, rows pass through unchanged."""
 
     def __init__(self, fitted: FittedTarget, related: Any, at: Any) -> None:
         if fitted.derivation is None and not (related is None and at is None):
-            raise InputError("This model was fitted on one table, so takes no related and no at.")
+            raise InputError(
+                "This model was fitted on one table, so takes neither the option related nor at."
+            )
         self.derivation, self._related, self._at = fitted.derivation, related, at
 
     def open(self) -> None:
-        """Read the tables now, once for all the rows to come."""
+        """Reads the related tables now, once for all later calls."""
         if self.derivation is not None:
             self._related = self.derivation.opened(self._related)
 
     def flat(self, source: Any, counted: bool = False) -> Any:
-        """The rows with the model's derived columns; or only those that are `counted`."""
+        """Returns the rows with the model's derived features added. With `counted`, the rows that a
+        fit would have left out are dropped."""
         if self.derivation is None:
             return source
         return self.derivation.flat(source, self._related, self._at, counted)
 
     def labelled(self, source: Any) -> Any:
-        """Likewise, and with the target."""
+        """Returns the rows with the model's derived features and the target added."""
         if self.derivation is None:
             return source
         return self.derivation.labelled(source, self._related, self._at)
 
     def features(self, source: Any, keep: Sequence[str] = ()) -> pl.DataFrame:
-        """The derived columns alone, after any of the rows' own that are to be kept."""
+        """Returns the derived features, after any of the rows' own columns named in `keep`."""
         if self.derivation is None:
             raise InputError("Only a model that was fitted with related tables derives features.")
         derived = self.derivation.derived(source, self._related, self._at)

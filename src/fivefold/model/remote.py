@@ -1,4 +1,4 @@
-"""`map` on the workers of a Dask cluster; and here, for as long as it has none left."""
+"""A `map` that runs on a Dask cluster, and falls back to this process while no worker is left."""
 
 import uuid
 import warnings
@@ -11,13 +11,14 @@ from fivefold.errors import InputError, require
 from fivefold.kernels.threads import limit
 from fivefold.tuning.connection import ROLL_CALL, await_a_worker, check_versions, connected
 
-_AHEAD = 2  # items under way for each of the cluster's threads, so that none waits for the next
+_AHEAD = 2  # so that no thread of the cluster waits for its next item
 
 
 def remote_map(
     scheduler: Any, function: Callable[[Any], Any], items: Iterable[Any]
 ) -> Iterator[Any]:
-    """Results come in order. The function travels once, as a plugin, and the items one by one."""
+    """Yields `function(item)` for each item, in order. The function is sent to the workers once, as
+    a plugin, and the items are sent one by one."""
     distributed, name = require("distributed", "dask"), f"fivefold-{uuid.uuid4().hex}"
 
     class Carrier(distributed.WorkerPlugin):  # type: ignore[name-defined]
@@ -35,7 +36,7 @@ def remote_map(
             raise
         except Exception as error:  # the cluster is gone, or the item kills its workers
             raise InputError(f"The Dask cluster could not predict a batch: {error!r}") from None
-        warnings.warn("Every Dask worker left, so rows were predicted here.", stacklevel=1)
+        warnings.warn("Every Dask worker left, so rows were predicted locally.", stacklevel=1)
         future.cancel()
         return function(item)
 

@@ -1,7 +1,7 @@
-"""How a column of new rows differs from its histogram in training, beyond chance.
+"""Finds significant differences between a column of new rows and its training histogram.
 
-A *distance* is the largest difference between the new and the training rows in the share that lies
-in any one range or set of levels, among those that chance does not explain.
+Each range or set of levels holds some share of the new rows and some share of the training rows. A
+*distance* is the largest difference between those two shares that chance does not explain.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +16,11 @@ from fivefold.tables.levels import shown
 from fivefold.tables.names import listed
 from fivefold.tables.rows import Column
 
-_STRANGE = 10  # times as common as in training: values that it hardly had, such as a marker
-_LEVELS = 30  # the commonest, that are also compared one by one
-_FEWEST, _FEWEST_OF_MANY = 5, 30  # rows to be one; among more levels, a few may lead by luck
+# Values count as novel if they are this many times as common as in training, as a sentinel may be.
+_STRANGE = 10
+_LEVELS = 30  # the commonest levels are also compared one by one
+_FEWEST = 5  # for a level to be compared by itself
+_FEWEST_OF_MANY = 30  # among many levels, a few may be commonest by chance
 _SUBJECTS = {
     "value": "values are",
     "length": "texts have a length",
@@ -29,22 +31,23 @@ _SUBJECTS = {
 class Shift(NamedTuple):
     distance: float
     words: str
-    surplus: Array  # by bin: the new rows' share less training's, so below 0 where they have left
+    surplus: Array  # the share of the new rows minus that of the training rows
     strange: float  # the share of all the new rows that hold values which training hardly had
 
 
 class View(NamedTuple):
-    """One way to compare: counts of the training and the new rows, and sets of their bins."""
+    """The training and the new rows' counts by bin, and the sets of bins to test for a shift."""
 
     old: Array
     new: Array
     sets: Array  # bool [sets, bins]
-    log_choices: Array | float  # for each set, of the number of such sets that it could have been
-    phrase: Callable[[Array], str]  # of a set, to follow "40% of"
+    log_choices: Array | float  # for each set, the log of its Bonferroni divisor
+    phrase: Callable[[Array], str]  # describes a set in words that follow "40% of"
 
 
 def shifts(histogram: Histogram, counts: Array, column: Column, level: float) -> list[Shift]:
-    """`level` bounds the chance of finding any in rows from the same source."""
+    """Returns the column's significant shifts. `level` bounds the probability of finding any shift
+    in rows from the same distribution as the training rows."""
     views = list(_views(histogram, counts, column))
     effect, rows = histogram.design_effect, counts.sum()
     return [one for view in views for one in _largest(view, effect, level / len(views), rows)]
@@ -67,7 +70,8 @@ def _one_set(old: Array, new: Array, chosen: Array, words: str) -> View:
 
 
 def _of_levels(old: Array, new: Array, novelty: float, levels: Sequence[str]) -> Iterator[View]:
-    """Some unseen levels are to be expected, and fewer than that is no drift."""
+    """Yields the tests of a category. A share `novelty` of unseen levels is expected, so a smaller
+    share is not drift."""
     bins = np.arange(len(old))
     unseen = bins == 0
     if new[0] > novelty * new.sum():
@@ -93,7 +97,9 @@ def _of_levels(old: Array, new: Array, novelty: float, levels: Sequence[str]) ->
 
 
 def _of_dates(old: Array, new: Array, edges: Array) -> Iterator[View]:
-    """New dates are expected to be later. An unknown one is often written as the start of 1970."""
+    """Yields the tests of a date column. Later dates are expected, so only two things are tested:
+    dates before the training range, and the start of 1970, which often stands for an unknown date.
+    """
     bins = np.arange(len(old))
     epoch = bins == np.searchsorted(edges, 0)
     yield _one_set(old, new, epoch, "dates are at the start of 1970")
@@ -103,12 +109,13 @@ def _of_dates(old: Array, new: Array, edges: Array) -> Iterator[View]:
 
 
 def _of_ranges(old: Array, new: Array, edges: Array, subject: str) -> Iterator[View]:
-    """Most changes are shifts, so the few ranges with an open end get half of the level."""
+    """Yields the tests of every range of bins. Most changes move values up or down, so the few
+    open-ended ranges get half of the significance level."""
     first, last = np.triu_indices(len(edges) + 1)
     bins = np.arange(len(old))
     sets = (first[:, None] <= bins) & (bins <= last[:, None])
     choices = np.log(2 * np.where((first == 0) | (last == len(edges)), len(edges) + 1, len(sets)))
-    choices[(last == 0) | (first == len(edges))] = np.log(2)  # beyond the range, as markers are
+    choices[(last == 0) | (first == len(edges))] = np.log(2)  # outer bins, as for sentinels
 
     def span(chosen: Array) -> str:
         low, high = np.flatnonzero(chosen)[[0, -1]]
@@ -128,9 +135,10 @@ def _shown(edge: float) -> str:
 
 
 def _largest(view: View, design_effect: float, level: float, rows: int) -> Iterator[Shift]:
-    """The largest shift, and the largest to strange values.
+    """Yields the largest significant shift, and the largest shift towards novel values.
 
-    For each of the choices, a G statistic so large has a chance below about exp(−G / 2).
+    Significance is by a G-test: for each set, a statistic as large as G has a probability below
+    about exp(−G / 2).
     """
     totals = np.array([[view.old.sum()], [view.new.sum()]], float)
     if not totals.all():
@@ -143,7 +151,7 @@ def _largest(view: View, design_effect: float, level: float, rows: int) -> Itera
     old, new = inside / totals
     distances = np.abs(new - old) * (half_g > view.log_choices - np.log(level))
     strange, by_bin = new > _STRANGE * old, view.new / totals[1] - view.old / totals[0]
-    # Of two that are as large, say where the rows have gone.
+    # Of two equally large shifts, report the set that gained rows.
     each = (np.lexsort((new > old, own.round(9)))[-1] for own in (distances, distances * strange))
     for best in (k for k in dict.fromkeys(each) if distances[k]):
         gained = view.sets[best] == (new[best] > old[best])

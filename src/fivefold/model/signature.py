@@ -1,4 +1,4 @@
-"""What a model takes and gives, for those who call it from outside Python."""
+"""Describes a model's inputs and outputs, for callers outside Python such as HTTP clients."""
 
 import warnings
 from collections.abc import Sequence
@@ -20,14 +20,15 @@ def inputs_of(model: Model) -> list[Input]:
 
 
 def main_inputs(model: Model, derivation: "Derivation", at: Any) -> list[Input]:
-    """Those of the main table alone, for a model that derives the others. `at` is every row's."""
+    """Returns the inputs from the main table, for a model that derives the rest from related
+    tables. If `at` gives one time for every row, the time column is not an input."""
     derived = {one.name for one in derivation.features}
     own = {one.name: one for one in inputs_of(model) if one.name not in derived}
     inputs = {name: Input(name, "category", "the key to related rows") for name in derivation.keys}
     inputs |= {name: Input(name, "date", "date") for name in derivation.dates}
     if (clock := derivation.clock) and not derivation.target:
         inputs[clock.column] = Input(
-            clock.column, "date" if clock.form == "date" else "number", "when the row is"
+            clock.column, "date" if clock.form == "date" else "number", "the time of the row"
         )
     return [
         one for one in (inputs | own).values() if not (clock and at and one.name == clock.column)
@@ -35,7 +36,7 @@ def main_inputs(model: Model, derivation: "Derivation", at: Any) -> list[Input]:
 
 
 def tried(model: Model, method: Any, inputs: Sequence[Input] = ()) -> Any:
-    """What a `method` gives for a row of missing values: an answer of the usual type."""
+    """Calls `method` on one row of missing values, to find the types of its output."""
     row = {
         one.name: 1 if one.name == model._pipeline.exposure else None
         for one in inputs or inputs_of(model)

@@ -1,6 +1,6 @@
-"""The times at which a model of a time to an event is asked: those ahead, and those elapsed.
+"""Parses the `times` and `elapsed` arguments of a time-to-event model.
 
-Both are read as the target was, so `24 months` will do.
+Both are read in the same way as the target column was, so text such as `24 months` is accepted.
 """
 
 import re
@@ -21,11 +21,13 @@ from fivefold.tables.names import find
 from fivefold.tables.raw import RawTable
 
 _MOST_TIMES = 10_000
-_A_MOMENT = 1e-3  # of the head's own times: a bare number so small was meant in a larger unit
+# A time in seconds below this share of the model's longest was probably meant in a larger unit.
+_A_MOMENT = 1e-3
 
 
 def times_for(times: Any, pipeline: Pipeline) -> tuple[float, ...]:
-    """From one or several, or text with commas between them. The head must be able to answer."""
+    """Parses one time, a list of times or comma-separated text. Raises if the model cannot predict
+    at those times."""
     pipeline.head.at((0,), None)
     layout, cells = pipeline.layout, list[Any]()
     for one in times if np.iterable(times) and not isinstance(times, str) else [times]:
@@ -49,7 +51,8 @@ def times_for(times: Any, pipeline: Pipeline) -> tuple[float, ...]:
 
 
 def elapsed_for(cells: RawTable, elapsed: Any, layout: Layout) -> Array:
-    """From a column's name, one time for all rows, or one for each. NaN where there is none."""
+    """Returns each row's elapsed time, or NaN where it is missing. `elapsed` is a column's name,
+    one time for all the rows, or a time for each row."""
     rows = len(cells.frame)
     if isinstance(elapsed, str):
         column = cells.frame[find(elapsed, cells.frame.columns)]
