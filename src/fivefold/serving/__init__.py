@@ -1,4 +1,4 @@
-"""`fivefold serve`: a model behind HTTP, on FastAPI and Uvicorn."""
+"""`fivefold serve`: serves a model over HTTP, with FastAPI and Uvicorn."""
 
 import re
 import socket
@@ -10,7 +10,7 @@ from typing import Any
 
 from fivefold.errors import InputError, require
 
-_CLOSING_SECONDS = 5  # for the requests under way; a container is killed ten after SIGTERM
+_CLOSING_SECONDS = 5  # a container is killed ten seconds after SIGTERM
 _LOOPBACK_NAMES = "localhost", "localhost.", "*.localhost", "127.0.0.1", "[::1]"
 
 
@@ -25,10 +25,11 @@ def serve(
     at: Any = None,
     log: Path | None = None,
 ) -> None:
-    """Answer until a signal comes. `ready` is given the address, once requests are taken.
+    """Serves the model until a signal stops the process.
 
-    `names` are further ones that a request's `Host` may have, such as a proxy's. The `related`
-    tables are read whenever the model is.
+    `ready` is called with the server's URL once the port is open. `allowed_hosts` are extra names
+    that a request's `Host` header may have, such as a proxy's. The `related` tables are read each
+    time the model is loaded.
     """
     for library in ("uvicorn", "fastapi"):
         require(library, "serve")
@@ -45,7 +46,7 @@ def serve(
 def listen(
     app: Any, host: str, port: int, ready: Callable[[str], None], names: Sequence[str] = ()
 ) -> None:
-    """Run a FastAPI app until a signal comes."""
+    """Runs a FastAPI app until a signal stops the process."""
     uvicorn = require("uvicorn", "serve")
     from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
@@ -55,7 +56,7 @@ def listen(
         address, port, *_ = listener.getsockname()
         loopback = ip_address(address).is_loopback
         address = f"[{address}]" if ":" in address else address
-        if loopback or names:  # a web page can point its own name at loopback, to read the answers
+        if loopback or names:  # checking the Host header prevents DNS rebinding
             allowed = [*_LOOPBACK_NAMES, address, host, *names]
             app.add_middleware(TrustedHostMiddleware, allowed_hosts=allowed, www_redirect=False)
         if not loopback:
@@ -74,7 +75,7 @@ def _listening(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
-    except (OSError, TypeError) as error:  # the latter for a name that no host could have
+    except (OSError, TypeError) as error:  # TypeError is for a malformed host name
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise InputError(
             f"Cannot listen on port {port} of {host}: {cause}. Give another --port or --host."

@@ -1,4 +1,4 @@
-"""From the bytes of a request to those of its answer."""
+"""Turns the JSON body of a request into the JSON body of its response."""
 
 import json
 import math
@@ -25,26 +25,31 @@ _ASKING_TIMES = {
     "times": {"type": "array", "items": {"type": "number", "minimum": 0}},
     "elapsed": {"type": "string"},
 }
-Cells: TypeAlias = list[dict[str, Any]]  # of each row
+Cells: TypeAlias = list[dict[str, Any]]  # a dict of cells for each row
 
 
 class Answerer(ABC):
-    """Call it from one thread at a time: Python's record of warnings is the whole process's."""
+    """Answers prediction requests for one model.
+
+    Call an answerer from one thread at a time, because Python records warnings for the whole
+    process.
+    """
 
     title: str
     inputs: list[Input]
-    options: dict[str, Any]  # the JSON schemas of what a request may have beside its rows
+    options: dict[str, Any]  # for each key that a request may have besides "rows"
 
     @abstractmethod
     def warmed_up(self) -> dict[str, Any]:
-        """Load what answering needs, and give an answer of the usual types."""
+        """Loads all that predicting needs, and returns an example answer with the usual types."""
 
     @abstractmethod
     def answered(self, rows: Cells, **options: Any) -> tuple[Iterable[Any], Cells]:
-        """For each answer, the row that asked for it; and the answers."""
+        """Returns two parallel sequences: the input row behind each answer, and the answers."""
 
     def __call__(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
-        """`log` is given the rows, with any keys that the model passes over, and their answers."""
+        """Returns the JSON response to a request's body. `log` is called with the rows, including
+        any keys that the model ignores, and with their answers."""
         request = _request_in(body, self.options)
         with warnings.catch_warnings(record=True, action="always") as caught:
             asked, answers = self.answered(**request)
@@ -71,12 +76,13 @@ class ModelAnswerer(Answerer):
     def answered(self, rows: Cells, **options: Any) -> tuple[Iterable[Any], Cells]:
         own, keys = self._needed(rows)
         others = ({k: v for k, v in row.items() if k not in keys} for row in rows)
-        asked = (other | cells for other, cells in zip(others, own, strict=True))  # if it is logged
+        # These are generators, so the rows are put together only if they are logged.
+        asked = (other | cells for other, cells in zip(others, own, strict=True))
         return asked, self._answers(own, self.model._importance, *self._when(rows, **options))
 
     def read(self, row: dict[str, Any]) -> tuple[Rows, list[Notice], list[str]]:
-        """One row as the model sees it; all that is odd about its cells; and those of its keys
-        that lead to nothing in the related tables."""
+        """Returns one row as the model sees it, the warnings about its cells, and the names of its
+        key columns that match nothing in the related tables."""
         pipeline, derivation = self.model._pipeline, self._related.derivation
         flat = self._related.flat(self._needed([row])[0])
         rows, odd = rows_of(table := pipeline.table(flat), pipeline.schema, pipeline.exposure)
@@ -85,7 +91,8 @@ class ModelAnswerer(Answerer):
         return rows, table.notices + odd, list({group.path.root for group in groups} - found)
 
     def _when(self, rows: Cells, times: Any = None, elapsed: Any = None) -> tuple[Any, Any]:
-        """`elapsed` is the key that has it in each row."""
+        """Parses a request's `times`, and each row's elapsed time from the key that `elapsed`
+        names."""
         times = None if times is None else times_for(times, self.model._pipeline)
         check_size("cells", len(rows) * len(times or ()))
         if elapsed is None:
@@ -98,7 +105,7 @@ class ModelAnswerer(Answerer):
         return times, elapsed_for(layout.load(column, [elapsed]), elapsed, layout)
 
     def _answers(self, rows: Cells, importance: Any = None, *when: Any) -> Cells:
-        """For each row, the columns that the `predict` command writes."""
+        """Returns, for each row, the columns that `fivefold predict` would write."""
         pipeline = self.model._pipeline
         read = pipeline.read(self._related.flat(rows), importance)
         columns = self.model._answers(read, pipeline.predict(read), None, None, *when)
@@ -106,7 +113,7 @@ class ModelAnswerer(Answerer):
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in each]
 
     def _needed(self, rows: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], set[str]]:
-        """The model's own cells, checked, and their keys. No others reach the model."""
+        """Checks and returns the cells that the model uses, with the request's keys for them."""
         keys = dict.fromkeys(key for row in rows for key in row)
         check_size("cells", len(rows) * len(keys))
         found = match(self._inputs, keys)
@@ -154,6 +161,6 @@ def is_cell(value: Any, has_parts: bool) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no NumPy types, and no infinity."""
+    """Converts a value for JSON, which has no NumPy types, NaN or infinity."""
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value

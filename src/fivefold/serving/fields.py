@@ -1,4 +1,4 @@
-"""The fields of a form: which matter, what is usual in each, and what is wrong with a cell."""
+"""Builds the fields of the web form: their order, hints, example values and messages."""
 
 import re
 from dataclasses import dataclass, replace
@@ -15,9 +15,10 @@ from fivefold.tables.levels import is_hashed
 from fivefold.tables.names import named_as_identifier
 from fivefold.tables.rows import UNSEEN, Rows
 
-_MENU = 50  # more levels than this are easier typed than picked
-_ALL_SHOWN, _SHOWN = 10, 8  # up to the first, every field is in view; beyond, the second
-_USUAL = 0.05, 0.95  # quantiles
+_MENU = 50  # with more levels, typing is easier than picking from a menu
+_ALL_SHOWN = 10
+_SHOWN = 8  # the rest are in a collapsed section
+_USUAL = 0.05, 0.95
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,12 @@ class Field:
     input: Input
     hint: str = ""
     example: str = ""
-    main: bool = True  # whether it is in view at first
+    main: bool = True  # False if the field is in the collapsed section
     required: bool = False
 
     @classmethod
     def of(cls, one: Input) -> "Field":
-        """With no more than its reading to go by."""
+        """Returns a field whose hint says only how the column is read, such as its unit."""
         said = "" if one.reading in ("category", "text", "number") else one.reading
         return cls(
             one, "A date, such as 2024-03-25" if one.kind == "date" else said[:1].upper() + said[1:]
@@ -42,8 +43,10 @@ class Field:
 
 
 def model_fields(model: Model, inputs: list[Input]) -> list[Field]:
-    """The most important first, after any that it has no importance for, such as a key. The example
-    is made up: it is an average of similar rows."""
+    """Returns a model's fields, most important first, after any non-features such as keys.
+
+    The example values are from a synthetic row, which is an average of similar training rows.
+    """
     pipeline, first = model._pipeline, model._fitted[0]
     evidence, importance = first.evidence.value, model._importance
     rows = evidence.background
@@ -61,7 +64,7 @@ def model_fields(model: Model, inputs: list[Input]) -> list[Field]:
             level = pipeline.schema.columns[j].levels[int(value)] if value >= 0 else ""
             return replace(plain, example="" if is_hashed(level) else level)
         if j in sketch and len(sketch[j].edges) > 2:
-            whole = not (2 * sketch[j].edges[1:-1] % 1).any()  # they lie between its values
+            whole = not (2 * sketch[j].edges[1:-1] % 1).any()  # edges lie midway between values
             value, ends = np.round(value) if whole else value, _usual(sketch[j], whole)
             low, high = (amount(reader, one.name, end, 2 + whole) for end in ends)
             plain = replace(plain, hint=f"Usually {low}" + f" to {high}" * (low != high))
@@ -76,18 +79,23 @@ def model_fields(model: Model, inputs: list[Input]) -> list[Field]:
 
 
 def _most_ordinary(values: Array) -> Array:
-    """Of the fullest rows, the one whose cells are nearest the middle of their columns."""
+    """Among the rows with fewest missing values, returns the one nearest the column medians."""
     ranks = (values[:, None] > values).mean(axis=1) - (values[:, None] < values).mean(axis=1)
     return values[np.lexsort([(ranks**2).sum(axis=1), np.isnan(values).sum(axis=1)])[0]]
 
 
 def _is_serial(name: str, kind: str) -> bool:
-    """Such as a parcel's number, which a model may use though nobody would think to give it."""
+    """Whether a column is a numeric ID, such as a parcel number. A model may use such a column,
+    though nobody would think to fill it in."""
     return kind == "number" and (named_as_identifier(name) or bool(re.fullmatch("[A-Z]ID", name)))
 
 
 def _usual(histogram: Histogram, whole: bool) -> Array:
-    """The outer edges lie a margin beyond the values, and a pile at an end has a bin of its own."""
+    """Returns the low and high ends of a column's usual values, from its histogram.
+
+    The histogram's outer edges lie a margin beyond the values, which is undone here. A value that
+    is very common at either end has a bin of its own, and is then that end of the range.
+    """
     edges, counts = histogram.edges.copy(), histogram.counts[:-2]
     span = np.ptp(edges) / (1 + 2 * MARGIN)
     edges[[0, -1]] = np.round(edges[[0, -1]] / span + [MARGIN, -MARGIN], 9) * span
@@ -103,15 +111,15 @@ def unreadable(field: Field, cell: object) -> str:
 
 
 def remarks(model: Model, row: Rows) -> dict[str, str]:
-    """By column: why the answer for its cell is less sure."""
+    """Returns a note, by column, for each cell that makes the prediction less reliable."""
     said, ranges, [values] = {}, model._pipeline.ranges, row.values
     for j in row.positions("category"):
         if values[j] == UNSEEN:
-            said[row.columns[j].source] = "The model has not met this one, and knows little of it."
+            said[row.columns[j].source] = "The model did not see this value in training."
     if ranges is not None:
         seen = values[ranges.positions]
         for side, beyond in (("Lower", seen < ranges.low), ("Higher", seen > ranges.high)):
             for column in (row.columns[j] for j in ranges.positions[beyond]):
                 if column.kind == "number":
-                    said[column.source] = f"{side} than any that the model learned from. Check it."
+                    said[column.source] = f"{side} than any value in the training data. Check it."
     return said

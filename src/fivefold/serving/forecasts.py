@@ -1,4 +1,4 @@
-"""A forecaster's answers to a request."""
+"""Answers HTTP requests with a forecaster."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from fivefold.serving.limits import check_size
 
 
 class ForecastAnswerer(Answerer):
-    """A row names a series and a step ahead, with its known columns; with no time, all steps."""
+    """Answers requests for forecasts. Each row names a series and a future time, with any columns
+    that are known in advance. A row with no time asks for every step ahead."""
 
     def __init__(self, forecaster: Forecaster, related: Any = None, at: Any = None) -> None:
         if related or at:

@@ -1,4 +1,4 @@
-"""A form to try one row, and its answer as a part of that page."""
+"""The web form for predicting one row, and the HTML fragment that shows its result."""
 
 import json
 from abc import ABC, abstractmethod
@@ -16,22 +16,22 @@ from fivefold.serving.forecasts import ForecastAnswerer
 from fivefold.serving.pages import render
 
 _AT_THE_FIELDS = "unreadable", "unseen", "lost_level"
-_UNMATCHED = "The related tables have nothing for this one that the model can use. Check it."
-_NEW_SERIES = "The model has not met this series, so it goes by others like it. Check its name."
-_NAMED = 3  # empty fields
-_USUALLY = 0.5  # of the training rows: a field that was empty so often needs no remark
+_UNMATCHED = "The related tables have nothing for this value that the model can use. Check it."
+_NEW_SERIES = "The model has not seen this series, so it relies on similar ones. Check the name."
+_NAMED = 3
+_USUALLY = 0.5  # a field that was empty this often in training gets no note
 
 
 @dataclass
 class Reply:
     answers: list[words.Said] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    faults: dict[str, str] = field(default_factory=dict)  # by column; there is then no answer
+    faults: dict[str, str] = field(default_factory=dict)  # by column; any hides the answers
     remarks: dict[str, str] = field(default_factory=dict)
 
 
 class Form(ABC):
-    """Like its answerer, it is for one thread at a time."""
+    """The form for one model. Like its `Answerer`, a form must be used by one thread at a time."""
 
     answerer: Answerer
     fields: list[Field]
@@ -44,7 +44,7 @@ class Form(ABC):
         return render("form.html", subject=self.answerer.title, fields=self.fields)
 
     def reply(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
-        """HTML, for a request of one row."""
+        """Answers a request for one row, as an HTML fragment."""
         names = [one.input.name for one in self.fields]
         try:
             answered = json.loads(self.answerer(body, log))
@@ -64,7 +64,7 @@ class Form(ABC):
 
     @abstractmethod
     def _reply(self, row: dict[str, Any], answered: dict[str, Any]) -> Reply:
-        """Of a row that has been `answered` as for any program."""
+        """Builds the reply for a row, given the JSON `response` that a program would get for it."""
 
 
 class ModelForm(Form):

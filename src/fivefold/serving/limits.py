@@ -1,13 +1,13 @@
-"""How large a request may be."""
+"""Limits on the size of a request."""
 
 from fivefold.errors import InputError
 
-# Requests take turns, so these bound how long one can keep the others waiting.
+# Requests are predicted one at a time, so these bound how long one can keep the others waiting.
 LIMITS = {"bytes": 2**24, "rows": 100_000, "cells": 2_000_000}
 
 
 class Refusal(InputError):
-    """Bad input that has a status of its own. Any other is 422."""
+    """An input error with its own HTTP status. Any other `InputError` gets status 422."""
 
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)

@@ -1,4 +1,4 @@
-"""`serve --log`: a line of JSON for each row that was answered, which reads back as a table."""
+"""`serve --log`: writes a line of JSON for each predicted row. The log can be read as a table."""
 
 import json
 import math
@@ -16,11 +16,12 @@ from fivefold.errors import InputError
 from fivefold.tables.json_lines import LOG_PREFIX, LOG_START
 
 _PRIVATE = 0o600
-_PIECE = 2**16  # bytes
+_PIECE = 2**16
 
 
 class AnswerLog:
-    """The file is opened for each request, so it can be moved away at any time."""
+    """The log of predictions. The file is reopened for each request, so it can be moved at any
+    time."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._failing = path, False
@@ -31,7 +32,8 @@ class AnswerLog:
             raise InputError(f"Cannot keep the log {path}: {error.strerror}.") from None
 
     def write(self, model: str, rows: list[dict[str, Any]], answers: list[dict[str, Any]]) -> None:
-        """All of a request's lines or none. A failure is a warning, once until it works again."""
+        """Appends all of a request's lines, or none. A failure to write gives one warning, which is
+        not repeated until a write has succeeded."""
         about = {
             "model": model,
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -52,7 +54,8 @@ class AnswerLog:
 
     @contextmanager
     def _opened(self) -> Iterator[int]:
-        """Private, and without any half of a line that a kill left."""
+        """Opens the log, makes it readable only by its owner, and removes any partial last line
+        that a killed process left."""
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
         file = os.open(self._path, flags, _PRIVATE)
         try:
@@ -68,14 +71,15 @@ class AnswerLog:
 
 
 def _line(own: dict[str, str], row: dict[str, Any], answer: dict[str, Any]) -> str:
-    """An answer whose name one of the row's cells has takes the prefix too."""
+    """Returns one line of the log. An output whose name is also a key of the row gets the log's
+    prefix."""
     cells = {key: _cell(value) for key, value in row.items() if key not in own}
     named = {LOG_PREFIX * (name in cells) + name: value for name, value in answer.items()}
     return json.dumps(own | cells | named, default=str) + "\n"
 
 
 def _cell(value: Any) -> Any:
-    """NaN and infinity, which Python reads, are no JSON."""
+    """Returns a cell that is safe to log. Python parses NaN and infinity, but they are not JSON."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     if isinstance(value, list) and not any(isinstance(part, list | dict) for part in value):

@@ -1,4 +1,4 @@
-"""The model that a server answers with, which follows its file."""
+"""Loads the model that a server uses, and reloads it whenever its file changes."""
 
 import hashlib
 import os
@@ -24,9 +24,9 @@ _NAME_DIGITS = 12
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """All that one model gives. It has answered a row, and its kernels are loaded."""
+    """A loaded model with its answerer, schemas and form. It is warmed up, ready for requests."""
 
-    name: str  # the start of its file's SHA-256
+    name: str  # the first digits of the SHA-256 of the model's file
     answerer: Answerer
     schemas: dict[str, Any]
 
@@ -39,14 +39,15 @@ class Served:
 
     @cached_property
     def form(self) -> "Form":
-        """Made only once a person comes, as it needs the libraries of a report."""
+        """The web form, built on first use because it imports the report's libraries."""
         from fivefold.serving.form import Form
 
         return Form.of(self.answerer)
 
 
 class ModelFile:
-    """Use it from the thread that predicts, so that a model changes only between requests."""
+    """Watches a model's file for changes. Use it only from the thread that predicts, so that the
+    model changes only between requests."""
 
     def __init__(
         self, path: Path, load: Callable[[Path], Any], related: Any = None, at: Any = None
@@ -56,13 +57,13 @@ class ModelFile:
         self._served = self._read()
 
     def current(self) -> Served:
-        """The file's model; or if it will not answer, the last that did."""
+        """Returns the model that is in the file or, if that cannot be used, the last good model."""
         if (status := self._status()) != self._seen:
             self._seen = status
             try:
                 self._served = self._read()
             except Exception as error:  # whatever a file holds, the server must go on
-                if self._status() == status:  # or it is being written, and is tried again
+                if self._status() == status:  # else the file is being written: try again later
                     kept = f"Model {self._served.name} goes on answering."
                     warnings.warn(f"The new model was refused. {error} {kept}", stacklevel=2)
         return self._served
@@ -71,7 +72,7 @@ class ModelFile:
         model = self._load(self._path)
         with open(self._path, "rb") as file:
             name = hashlib.file_digest(file, "sha256").hexdigest()[:_NAME_DIGITS]
-        if self._status() != self._seen:  # so the name may be another model's
+        if self._status() != self._seen:  # the hash may be of another model
             raise InputError(f"{self._path} changed while it was read. Try again.")
         return Served.of(name, model, *self._tables)
 

@@ -1,4 +1,4 @@
-"""The JSON schemas of a request and its answer, made from a model's columns."""
+"""Builds the OpenAPI schemas of a request and its response from a model's columns."""
 
 from typing import Any
 
@@ -6,14 +6,14 @@ from fivefold.serving.limits import LIMITS
 from fivefold.tables.inputs import Input
 
 _TYPES = {bool: "boolean", int: "integer", float: "number"}
-# A string is read as a file's cell is, so any column takes one.
+# A string is parsed like a cell of a file, so every kind of column accepts a string.
 _CELLS = {
     "number": ["number", "string"],
     "category": ["string", "number", "boolean"],
     "date": ["string"],
     "text": ["string"],
 }
-_LEVELS_SHOWN = 100  # as examples: a level that is not among them is no error
+_LEVELS_SHOWN = 100  # only examples: other levels are accepted too
 
 
 def _named(schema: str) -> dict[str, str]:
@@ -38,7 +38,7 @@ PREDICT = {
 
 
 def schemas(inputs: list[Input], answer: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    """`answer` is that for any one row."""
+    """Returns the JSON schemas by name. `answer` is the output for any one row, for its types."""
     rows = _array(_named("Row")) | {"maxItems": LIMITS["rows"]}
     types = {name: {"type": _TYPES.get(type(value), "string")} for name, value in answer.items()}
     return {

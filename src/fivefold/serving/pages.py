@@ -1,4 +1,4 @@
-"""Templates of the pages that a server makes, in the look of the reports."""
+"""Renders the server's HTML pages from templates, in the same style as the reports."""
 
 from functools import cache
 from pathlib import Path
@@ -29,5 +29,5 @@ def _environment(*folders: Path) -> Environment:
 
 
 def render(template: str, *folders: Path, **context: Any) -> str:
-    """A template of the server's, or of other `folders`, filled in."""
+    """Renders a template, which is sought in `folders` and then among the server's own."""
     return _environment(*folders).get_template(template).render(**context)

@@ -1,4 +1,4 @@
-"""What the server answers at each path."""
+"""The server's HTTP routes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -21,7 +21,8 @@ _JSON, _HTML, _MODEL = "application/json", "text/html", "fivefold-model"
 
 
 def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
-    # One thread predicts, so warnings cannot stray, and the loop stays free to answer /health.
+    # A single thread predicts, so a warning cannot reach the wrong request, and the event loop
+    # stays free to answer /health.
     worker = ThreadPoolExecutor(1, "predict")
     uploads = Uploads()
     # FastAPI's own pages about the schema load their scripts from other sites.
@@ -38,8 +39,9 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
 
     @app.post("/predict", operation_id="predict", openapi_extra=openapi.PREDICT)
     async def predict(request: Request) -> Response:
-        """An answer for each row, in order, and the warnings that these rows earned."""
-        media = _HTML if request.headers.get("accept") == _HTML else _JSON  # as the form asks
+        """Returns a prediction for each row, in order, and any warnings about those rows."""
+        # The web form asks for HTML.
+        media = _HTML if request.headers.get("accept") == _HTML else _JSON
         try:
             async with uploads.body(request) as body:
                 try:
@@ -53,7 +55,7 @@ def app_for(file: ModelFile, log: AnswerLog | None = None) -> FastAPI:
 
     @app.get("/health", operation_id="health")
     async def health() -> dict[str, str]:
-        """The model is loaded, and requests are taken."""
+        """Confirms that the model is loaded and the server accepts requests."""
         return {"status": "ok"}
 
     @app.get("/", include_in_schema=False)

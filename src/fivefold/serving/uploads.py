@@ -1,4 +1,4 @@
-"""Taking in requests, so that slow clients hold little memory, and not for long."""
+"""Reads request bodies under limits, so that slow clients hold little memory, and not for long."""
 
 import asyncio
 import json
@@ -13,21 +13,24 @@ from uvicorn.protocols.http.auto import AutoHTTPProtocol
 from fivefold.errors import InputError
 from fivefold.serving.limits import Refusal, check_size
 
-_SILENT_SECONDS, _UPLOAD_SECONDS, _WAIT_SECONDS = 10, 60, 30
-_MOST_REQUESTS, _MOST_LARGE = 256, 4
+_SILENT_SECONDS = 10
+_UPLOAD_SECONDS = 60
+_WAIT_SECONDS = 30  # for a large body's turn to be read
+_MOST_REQUESTS = 256
+_MOST_LARGE = 4
 _LARGE_BYTES = 2**18
-_LINGER_SECONDS = 2  # enough for a client nearby to finish sending what was refused
+_LINGER_SECONDS = 2  # enough for a nearby client to finish sending a refused body
 
 
 class Uploads:
-    """Large bodies wait their turn unread, so they cannot keep small ones out."""
+    """Limits the requests in progress. Large bodies queue unread, so never block small ones."""
 
     def __init__(self) -> None:
         self._requests, self._turns = 0, asyncio.Semaphore(_MOST_LARGE)
 
     @asynccontextmanager
     async def body(self, request: Request) -> AsyncIterator[bytes]:
-        """It counts against the caps until it has been answered."""
+        """Yields the request's body. The request counts as in progress until the context ends."""
         check_size("bytes", int(request.headers.get("content-length", 0)))
         if self._requests >= _MOST_REQUESTS:
             raise _busy()
@@ -71,7 +74,7 @@ def _busy() -> Refusal:
 
 
 class Connection(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
-    """Uvicorn would wait for ever for the headers of a request."""
+    """Closes a connection that sends no request. Uvicorn alone would wait for ever for headers."""
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -83,7 +86,7 @@ class Connection(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
 
     def _watch(self, answered: Any) -> None:
         def look() -> None:
-            if self.cycle is answered:  # no request has begun since the last look
+            if self.cycle is answered:  # no request has begun since the last check
                 self.transport.close()
             else:
                 self._watch(self.cycle if self.cycle.response_complete else None)
@@ -96,13 +99,14 @@ def cause_of(error: InputError) -> str:
 
 
 def early_refusal(error: InputError, status: int) -> Response:
-    """For a request whose body may be unread."""
+    """Returns the error response for a request whose body may not have been read to its end."""
     return _EarlyRefusal(cause_of(error), status, {"connection": "close"}, "application/json")
 
 
 class _EarlyRefusal(Response):
-    """Sent at once. The rest of the body is then read and dropped for a moment, since a client
-    that is cut off while it sends sees a broken pipe in place of the cause."""
+    """An error response that is sent at once, after which the rest of the request's body is briefly
+    read and discarded. A client that is cut off while sending would see a broken pipe in place of
+    the error."""
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         start = {"status": self.status_code, "headers": self.raw_headers}

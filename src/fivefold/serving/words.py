@@ -1,4 +1,4 @@
-"""One row's answers as a person would say them."""
+"""Puts one row's prediction into plain words, for the web form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,15 +11,16 @@ from fivefold.report.style import percent
 from fivefold.runtime.heads import NumberHead
 from fivefold.tables.rows import Rows
 
-LEVEL = 0.8  # of the range that is called likely
+LEVEL = 0.8
 HOW_LIKELY = "Such a range holds the true value 8 times in 10."
-_LIKELIEST, _NEGLIGIBLE = 4, 0.005  # classes that are listed; and a chance too small to be
+_LIKELIEST = 4
+_NEGLIGIBLE = 0.005  # the top two classes are listed even below this
 
 
 class Line(NamedTuple):
     label: str
     value: str
-    share: float | None = None  # of its bar
+    share: float | None = None  # how much of the line's bar is filled; None for no bar
 
 
 @dataclass(frozen=True)

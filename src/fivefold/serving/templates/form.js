@@ -31,7 +31,7 @@
       if (response.ok) page = await response.text();
       else trouble = (await response.json()).detail;
     } catch {
-      trouble = "The server gave no answer. See whether it is still running, and try again.";
+      trouble = "The server gave no answer. Check that it is still running, and try again.";
     }
     if (turn !== latest) return;
     answer.innerHTML = page ?? "";
