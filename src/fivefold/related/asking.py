@@ -1,4 +1,4 @@
-"""From the options `target`, `within`, `aggregate` and `where` to a target of events."""
+"""Builds an `EventTarget` from the options `target`, `within`, `aggregate` and `where`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,9 +30,9 @@ def event_target(survey: Survey, paths: Sequence[Path], options: Options) -> Eve
     choices = OF_A_COLUMN if name else OF_A_TABLE
     if (aggregate := options.aggregate or choices[0]) not in choices:
         raise InputError(
-            f"aggregate is {' or '.join(OF_A_TABLE)} for a table, and one of "
-            f"{', '.join(OF_A_COLUMN)} for a table.column. So it cannot be {aggregate!r} for "
-            f"{options.target!r}."
+            f"aggregate must be {' or '.join(OF_A_TABLE)} if the target is a table, and one "
+            f"of {', '.join(OF_A_COLUMN)} if it is a table.column. So it cannot be "
+            f"{aggregate!r} for {options.target!r}."
         )
     if name and not (frame[name].dtype.is_numeric() or frame[name].dtype == pl.Boolean):
         raise InputError(
@@ -42,7 +42,7 @@ def event_target(survey: Survey, paths: Sequence[Path], options: Options) -> Eve
     if not survey.specs[table].timed:
         raise InputError(
             f"No column of {table!r} says when its rows happened, so no target can be made from "
-            f"them. Name it, as times={{{table!r}: 'COLUMN'}} (--times)."
+            f"them. Name the time column, as times={{{table!r}: 'COLUMN'}} (--times)."
         )
     path = _path_to(table, paths, survey)
     if (where := options.where) is not None:
@@ -54,23 +54,24 @@ def event_target(survey: Survey, paths: Sequence[Path], options: Options) -> Eve
     period = clock.period if clock and clock.period != "1d" else None
     if period and within < 0.9 * mean_length(period):
         raise InputError(
-            f"The times of {table} all start a period of {period}, so each row is taken to be of "
-            f"a whole one. within cannot be shorter, as {options.within!r} is."
+            f"Every time in {table} is the start of a period of {period}, so each row is taken to "
+            f"cover a whole period. within cannot be shorter than that, but is {options.within!r}."
         )
     return EventTarget(options.target, path, name, aggregate, within, period)
 
 
 def _path_to(table: str, every: Sequence[Path], survey: Survey) -> Path:
-    """The one by which the target's events are a row's own."""
+    """Returns the path that leads from a main-table row to its own events in the target's table."""
     if not (paths := [p for p in every if p.table == table and not p.by_last_row]):
         raise InputError(
-            f"The rows of {table!r} do not belong to the main table's: no key of its own, or of "
-            "its parent's, leads there. Give links, or another target."
+            f"The rows of {table!r} cannot be assigned to rows of the main table: neither that "
+            "table nor a parent of it has a key that leads there. Give links, or another target."
         )
     for name in [table, *(join.table for join in paths[0].key.joins)]:
         links = [link for link, *_ in survey.routes.entering(name)]
         best = [link for link in links if link.rank == max(one.rank for one in links)]
-        if len(best) > 1 and best[0].rank != GIVEN:  # of the user's own, the first
+        # If the user gave several links, the first is used.
+        if len(best) > 1 and best[0].rank != GIVEN:
             raise equally_likely(best)
         own = best[0].sides(name)[0].column
         paths = [p for p in paths if own in (p.key.column, *(j.column for j in p.key.joins))]

@@ -1,4 +1,5 @@
-"""Which features to make along a path. Windows are scaled to the events before the test."""
+"""Proposes the features to derive along a path. Window lengths are chosen from the events before
+the test period."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -28,39 +29,41 @@ _ROUND_SPANS = np.array(
     + [DAY * n for n in (1, 3, 7, 14, 30, 60, 90, 180, 365, 730, 1825, 3650)]
 )
 _ROUND_NUMBERS = np.outer(10.0 ** np.arange(-6, 12), [1, 2, 5]).ravel()
-_SAMPLE = 50_000  # events
-# Events of a key. With so many, as of a weather station, a total over all the past is a mere clock.
+_SAMPLE = 50_000
+# If a key has more events than this, as a weather station does, all-time totals only tell the time.
 _DENSE = 500
-_LEVELS, _COMMON = 4, 0.02  # of a category, whose shares are features; the least share of one
-_FEW_LEVELS, _FEWEST_ROWS, _NEARLY_ALL = 50, 20, 0.95
-_LONG_TEXT = 40  # characters: a shorter cell that few rows share is a name
+_LEVELS = 4  # how many levels of one category get features of their own
+_COMMON = 0.02  # of the events, for a level or a missing value to get a feature
+_FEW_LEVELS = 50
+_FEWEST_ROWS = 20
+_NEARLY_ALL = 0.95  # a column with this share of distinct values is an identifier
+_LONG_TEXT = 40  # shorter text that few rows share is a name
 MOST_FEATURES = 400
-# When there are too many, features are kept in this order.
+# If there are too many features, they are kept in this order.
 _CORE, _USUAL, _FURTHER = range(3)
-Plan: TypeAlias = list[
-    tuple[int, str, float]
-]  # each feature's place in that order, statistic and span
+Plan: TypeAlias = list[tuple[int, str, float]]  # (priority, statistic, span)
 
 
 @dataclass(frozen=True)
 class Scales:
-    """The spans of one path's features."""
+    """The time unit and the window lengths of one path's features."""
 
     unit: float
     windows: tuple[float, ...]
     dated: bool
-    seasonal: float = 0  # the window to look at a year ago, if the history is so long
+    seasonal: float = 0  # length of the window a year ago; 0 if that is not used
 
     @classmethod
     def of(cls, times: Array, first: Array, dated: bool, within: float | None) -> "Scales":
-        """From sorted events, of which those that are `first` begin a key's."""
+        """Chooses the scales from event times sorted by key and time. `first` marks each key's
+        first event."""
         pauses = np.diff(times)[~first[1:]]
         history = float(np.ptp(times)) if len(times) else 0.0
         ages = times - times[first][np.cumsum(first) - 1]
         pause = float(np.median(pauses[pauses > 0])) if pauses.any() else history / 16 or 1
         if within:
             spans = [within / 4, within, 3 * within, 12 * within]
-        else:  # from a few events, towards as far back as a key's events usually go
+        else:  # from about three typical intervals, up towards the typical length of a history
             factor = np.clip((np.median(ages) / (3 * pause)) ** (1 / 3) if len(ages) else 2, 2, 6)
             spans = [3 * pause * factor**k for k in range(4)]
         rounded = sorted({span if span == within else _round(span, dated) for span in spans})
@@ -95,7 +98,7 @@ def _round(span: float, dated: bool) -> float:
 
 
 class Candidates:
-    """Of one path, from its events before `until`."""
+    """Proposes features for one path, looking only at its events before the time `until`."""
 
     def __init__(
         self, path: Path, database: Database, until: float, dated: bool, within: float | None
@@ -103,7 +106,7 @@ class Candidates:
         self.path, self.database, self.timed = path, database, until < math.inf
         events = database.events(path)
         self.dated_events = self.timed and database.specs[path.table].timed
-        # Whole keys' events, so that the pauses between them are the true ones.
+        # Sample whole keys, so that the intervals between their events are the true ones.
         step = len(events.times) // _SAMPLE + 1
         starts, stops = events.starts[:-1][::step], events.starts[1:][::step]
         sizes = np.minimum(stops - starts, _SAMPLE)
@@ -121,10 +124,11 @@ class Candidates:
             self.lasting = bool(np.diff(times)[~first[1:]].any())
 
     def ranked(self, fields: Sequence[Field], keys: Sequence[str]) -> list[tuple[int, Feature]]:
-        """Of these fields, each with its place in the order of keeping. `keys` link onward."""
+        """Returns (priority, feature) pairs for the path's event times and for these fields. `keys`
+        are the columns that link the path's table to other tables."""
         path, table = self.path, self.database.tables[self.path.table]
         if path.by_last_row and not (self.dated_events and self.lasting):
-            return []  # the key is one occasion's, such as a race's, and tells of no other
+            return []  # the key names one occasion, such as a race, so it has no history
         found = list(self._of_times())
         if path.later:
             own = Field(path.later.column)
@@ -153,7 +157,7 @@ class Candidates:
         if self.dated_events and not single:
             plan += [(_CORE, "count", span) for span in scales.windows]
             plan += [(_USUAL, "faded count", span) for span in scales.half_lives]
-        # The rhythm of a table's events is that of their parents.
+        # A child table's events have their parents' timing, so these features would be copies.
         if self.dated_events and not (single or self.path.key.joins or self.path.later):
             plan += [(_CORE, "age", 0), (_USUAL, "occasions", 0), (_USUAL, "mean pause", 0)]
             plan += [(_USUAL, "rate", scales.half_lives[-1]), (_USUAL, "overdue", 0)]
@@ -162,7 +166,8 @@ class Candidates:
         return ((rank, scales.feature(self.path.name, one, span)) for rank, one, span in plan)
 
     def _of_field(self, field: Field, is_key: bool) -> list[tuple[int, Feature]]:
-        """A field that is looked up says what kind each event was, so its totals mean little."""
+        """Returns (priority, feature) pairs for one field. A field of a joined look-up describes
+        the type of each event, so its totals mean little and are not proposed."""
         table, name = self.path.table, self.path.name
         holder, rows = self.database.holder(table, field), self.database.rows_holding(table, field)
         rows = self.sample if rows is None else rows[self.sample]
@@ -174,7 +179,7 @@ class Candidates:
             self.scales.half_lives,
             f"{name}.{field}",
         )
-        if self.dense:  # a mean is then steady, and a sum tells little more than it does
+        if self.dense:  # means are then stable, and sums add little to them
             windows, half_lives = windows[:1], list(windows)
         timed, own = self.dated_events, not field.joins
 
@@ -219,7 +224,7 @@ class Candidates:
 
 
 def _is_coded(table: Loaded, name: str) -> bool:
-    """Whether its values are levels, as text is and as the numbers of a `status_id` are."""
+    """Whether a column's values are category levels: text, or numeric codes such as `status_id`."""
     column = table.frame[name].alias("")[:_SAMPLE]
     if (kind := table.table.layout.kinds.get(name)) is not None:
         return kind != "number"
@@ -229,7 +234,8 @@ def _is_coded(table: Loaded, name: str) -> bool:
 
 
 def _common_levels(name: str, cells: pl.Series) -> list[str]:
-    """A level becomes part of a feature's name, so none is taken that may name a person."""
+    """Returns the commonest levels of a category. A level becomes part of a feature's name, so
+    levels that may name a person are left out."""
     spellings = cells.cast(pl.String).unique().sort()
     hidden = pl.Series(private_levels(name, spellings.to_list(), ()))
     counts = level_names(cells).alias("level").value_counts()
@@ -243,7 +249,8 @@ def _common_levels(name: str, cells: pl.Series) -> list[str]:
 def of_a_row(
     table: Loaded, name: str, scales: Scales, timed: bool, prefix: str = ""
 ) -> Iterator[Feature]:
-    """The feature, if any, that a column of a look-up gives. In time, a date gives its age."""
+    """Yields the feature, if any, for one column of a look-up. If rows have times, a date column
+    gives the time since the date."""
     column, field, kinds = table.frame[name], Field(name), table.table.layout.kinds
     if timed and column.dtype.is_temporal():
         if scales.dated:
@@ -256,8 +263,8 @@ def of_a_row(
 
 
 def names_rows(table: Loaded, name: str) -> bool:
-    """Whether few rows share its levels, and they are no long text. Repeated, it would seem a
-    category."""
+    """Whether a column is like a name or an identifier: mostly distinct levels that are not long
+    text. Once its rows are repeated, such a column would be mistaken for a category."""
     column = table.frame[name].alias("")
     if not _is_coded(table, name) or 2 * column.n_unique() <= max(column.count(), _FEWEST_ROWS):
         return False

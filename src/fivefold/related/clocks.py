@@ -1,4 +1,4 @@
-"""When a table's rows happened, as seconds since 1970 or as plain numbers."""
+"""Reads a table's time column as seconds since 1970, or as plain numbers if it holds no dates."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from fivefold.tables import dates
 from fivefold.tables.table import floats
 from fivefold.tables.units import DAY, YEAR
 
-# Numbers that are dates: their range, the period that each stands for, and the most seconds in one.
+# Ways to write a date as a number: (range of values, period covered, most seconds in one unit).
 _FORMS = {
     "year": (YEARS, "1y", 366 * DAY),
     "yyyymm": (STAMPS[0], "1mo", 31 * DAY),
@@ -21,22 +21,26 @@ _FORMS = {
     "seconds": (STAMPS[2], None, 1),
     "milliseconds": (STAMPS[3], None, 1e-3),
 }
+# The factor and the addend that turn such a number into the yyyymmdd of its first day.
 _TO_A_DAY = {"year": (10_000, 101), "yyyymm": (100, 1), "yyyymmdd": (1, 0)}
-MONTHS = {"1y": 12, "1q": 3, "1mo": 1}  # in each period
+MONTHS = {"1y": 12, "1q": 3, "1mo": 1}
 WEEK = 7 * DAY
-_FEWEST_PERIODS, _FEWEST_WEEKS, _GLANCE = 3, 5, 10_000
-_AT_ONCE = 2**17  # rows
-_STRAYS = 0.05  # of the events at each end, at most
+_FEWEST_PERIODS = 3  # distinct dates needed to call a column monthly or longer
+_FEWEST_WEEKS = 5
+_GLANCE = 10_000
+_AT_ONCE = 2**17
+_STRAYS = 0.05  # share of the events, at each end of a log
 
 
 @dataclass(frozen=True)
 class Clock:
-    """A column of times. One with no hour stands for a `period`, and is over only at its end."""
+    """Describes a table's time column. A date with no time of day stands for a whole `period`, such
+    as a day or a month, and its row counts as known only when that period ends."""
 
     column: str
-    form: str  # date, number, or a key of `_FORMS`
+    form: str  # "date", "number", or a key of `_NUMERIC_DATE_FORMS`
     period: str | None
-    zone: str | float | None = None  # that seconds since 1970 are put into
+    zone: str | float | None = None  # the time zone that Unix timestamps are converted to
 
     @classmethod
     def of(cls, column: pl.Series) -> "Clock":
@@ -58,18 +62,18 @@ class Clock:
 
     @property
     def step(self) -> float:
-        """How much later a row is whose cell is larger by one."""
+        """The time that passes when the column's value goes up by one, in seconds for dates."""
         return _FORMS[self.form][2] if self.form in _FORMS else 1
 
     def starts(self, column: pl.Series, events: bool = False) -> Array:
-        """NaN for a row with no time."""
+        """Returns the time at which each row's period starts, or NaN for a row with no time."""
         times = floats(self._moments(column))
         times *= 1 if self.form in _TO_A_DAY else self.step
         times[np.isinf(times)] = np.nan
         return times if self.zone is None else in_zone(times, self.zone, events)
 
     def ends(self, column: pl.Series) -> Array:
-        """The last instant at which each row may have happened."""
+        """Returns the last instant at which each row may have happened."""
         times = np.empty(len(column))
         for part in blocks(len(column), _AT_ONCE):
             times[part] = self._ends(column[part])
@@ -87,7 +91,7 @@ class Clock:
         return times
 
     def cells(self, times: Array) -> pl.Series:
-        """The column that has these `starts`."""
+        """Writes times in this column's format. This is the inverse of `start_times`."""
         if self.form in ("number", "seconds", "milliseconds"):
             return pl.Series(self.column, times / self.step, nan_to_null=True)
         moments = dates.from_seconds(times).alias(self.column)
@@ -104,7 +108,8 @@ class Clock:
 
 
 def _period(moments: pl.Series) -> str | None:
-    """The longest that each of them starts, as the rows of a weekly or a monthly total do."""
+    """Returns the longest calendar period whose start the dates fall on, as the dates of weekly or
+    monthly totals do. Returns None if most dates have a time of day."""
     count, days = moments.n_unique(), _starts(moments, "1d")
     for period in MONTHS if count >= _FEWEST_PERIODS else ():
         if _starts(moments, period).all():
@@ -115,12 +120,12 @@ def _period(moments: pl.Series) -> str | None:
 
 
 def mean_length(period: str) -> float:
-    """Of a week or more, in seconds."""
+    """Returns the average length in seconds of a week, month, quarter or year."""
     return MONTHS[period] * YEAR / 12 if period in MONTHS else WEEK
 
 
 def months_later(times: Array, months: int | Array) -> Array:
-    """The starts of the months that are so many after those of these times."""
+    """Returns, for each time, the start of the calendar month that comes `months` later."""
     later = times.astype("datetime64[s]").astype("datetime64[M]") + months
     return later.astype("datetime64[s]").astype(float)
 
@@ -131,15 +136,18 @@ def _starts(moments: pl.Series, period: str) -> pl.Series:
 
 @dataclass(frozen=True)
 class Extent:
-    """The stretch of time that a log covers. A few events that lie far from the rest are strays."""
+    """The time range that a log covers, ignoring a few outlying events far from all the others."""
 
     start: float
     end: float
-    longest_pause: float  # between two events, in its later half
+    longest_pause: float  # the longest wait between two events, in the later half of the log
 
     @classmethod
     def of(cls, times: Array, usual: "Extent | None" = None) -> "Extent | None":
-        """None if there is no time. It sorts the `times`. `usual` is the log's at the fit."""
+        """Returns the range of these times, or None if there are none. Sorts `times` in place.
+
+        `at_fit` is the same log's range when the model was fitted.
+        """
         times.sort()
         if not len(times := times[: np.searchsorted(times, np.inf)]):
             return None
@@ -156,12 +164,13 @@ class Extent:
 
     @property
     def after(self) -> float:
-        """Just after the last event."""
+        """The first whole second, or whole number, after the last event."""
         return float(np.floor(self.end) + 1)
 
 
 def written(time: float, dated: bool) -> str | float:
-    """A date is cut to the second, and the last instant of a day is that day."""
+    """Formats a time for display. Fractions of a second are dropped, and the last instant of a day
+    is shown as just the date."""
     if not dated:
         return dates.as_plain(time, dated)
     return str(dates.as_plain(np.floor(time), dated)).removesuffix("T23:59:59")

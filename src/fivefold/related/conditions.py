@@ -11,7 +11,7 @@ from fivefold.tables.names import listed, match
 
 _TEXT, _NAME = r"'(?:[^']|'')*'", r'"(?:[^"]|"")*"|[^\W\d]\w*'
 _TOKEN = re.compile(f"{_TEXT}|{_NAME}")
-# These could read a file or later rows, or hide such a word.
+# SQL that could read a file or other rows, and characters that could disguise such SQL.
 _REFUSED = re.compile(r"(?i)\b(?:select|from|join|union|over|table|with)\b|--|/\*|[$\\`;#\[]")
 _WITH_TEXT = r"(?i)\s*(?:=|==|!=|<>|(?:not\s+)?(?:in\s*\(|i?like))\s*'"
 
@@ -21,7 +21,11 @@ def columns_in(where: str, names: list[str]) -> list[str]:
 
 
 def satisfied(where: str, table: str, frame: pl.DataFrame, cells: pl.DataFrame) -> Array:
-    """A mask. `frame` is parsed; a column that is compared with text is taken from the `cells`."""
+    """Returns a mask of the rows that meet the SQL condition `where`.
+
+    Columns come from the parsed `frame`, except that a column which the condition compares with
+    text comes from the raw `cells`.
+    """
     if not isinstance(where, str) or _REFUSED.search(re.sub(f'{_TEXT}|"[^"]*"', " ", where)):
         raise InputError(
             f"where must be a condition on one row of {table}, such as status = 'paid', with no "
@@ -45,7 +49,7 @@ def satisfied(where: str, table: str, frame: pl.DataFrame, cells: pl.DataFrame) 
     else:
         if chosen.dtypes == [pl.Boolean] and columns and len(chosen) == len(frame):
             return chosen.to_series().fill_null(False).to_numpy()
-        cause = "it is not true or false of each row"
+        cause = "the condition is not true or false for each row"
     raise InputError(
         f"where cannot be used on {table}: {cause}. Text goes in single quotes, and the columns "
         f"are {listed(frame.columns)}."

@@ -1,4 +1,4 @@
-"""Whether the logs cover the time and the keys that are asked about."""
+"""Warns when the logs do not cover the times being predicted, or have doubtful event times."""
 
 from collections.abc import Iterable
 
@@ -11,15 +11,19 @@ from fivefold.related.database import Database
 from fivefold.related.deriving import FeatureGroup
 from fivefold.tables.spans import UNITS, in_words
 
-_PAUSES, _OF_A_WINDOW = 2, 0.5  # a log is stale after both: its longest pauses, its shortest window
-_LATE_ROWS = 0.9  # the quantile of the rows' times that is judged
-_LOST_HISTORY, _FEWEST_EVENTS = 0.25, 200
+# A log is stale if its last event is older than both of these limits.
+_PAUSES = 2  # times its longest wait between events at the fit
+_OF_A_WINDOW = 0.5  # of its shortest feature window
+_LATE_ROWS = 0.9  # of the rows' times; the log should reach this time
+_LOST_HISTORY = 0.25
+_FEWEST_EVENTS = 200
 
 
 def coverage_notices(
     groups: Iterable[FeatureGroup], database: Database, times: Array, dated: bool
 ) -> list[Notice]:
-    """For rows at these times."""
+    """Returns warnings for logs that end well before these `times`, or that start much later than
+    they did at the fit."""
     if not np.isfinite(times).any():
         return []
     latest = float(np.nanquantile(times, _LATE_ROWS, method="higher"))
@@ -42,37 +46,38 @@ def coverage_notices(
             unit = next((size for size in UNITS.values() if size <= lag and dated), 1)
             message = (
                 f"The events of {name} stop at {written(found.end, dated)}, which is "
-                f"{in_words(lag // unit * unit, dated)} before {written(latest, dated)}. So every "
-                "recent count is too low, and every time since an event too long. Give the later "
-                "events, or an earlier time."
+                f"{in_words(lag // unit * unit, dated)} before "
+                f"{written(latest, dated)}. So every count of recent events is too low, and "
+                "every time since an event is too long. Give the later events, or predict at an "
+                "earlier time."
             )
             notices.append(Notice("stale_events", message, (name,)))
         many = name in database.tables and len(database.tables[name].cells) >= _FEWEST_EVENTS
         if many and found.start - usual.start > _LOST_HISTORY * (usual.end - usual.start):
             message = (
-                f"The events of {name} start at {written(found.start, dated)}, but at the fit they "
-                f"went back to {written(usual.start, dated)}. So counts and sums over all the past "
-                "are too low. Give the whole log."
+                f"The events of {name} start at {written(found.start, dated)}, but when the "
+                f"model was fitted they went back to {written(usual.start, dated)}. So "
+                "all-time counts and sums are too low. Give the whole log."
             )
             notices.append(Notice("short_log", message, (name,)))
     return notices
 
 
 def log_notices(database: Database, dated: bool) -> list[Notice]:
-    """Of events with no time, and of those that lie far from all the others."""
+    """Returns warnings for events that have no time, or that lie far later than all the others."""
     notices = []
     for name in (name for name in database.tables if database.specs[name].timed):
         times, extent = database.times(name), database.extent(name)
         if count := int(np.isnan(times).sum()):
             message = (
                 f"{count:,} of the {len(times):,} rows of {name} have no time, so were left out. "
-                "Fill those in, if they matter."
+                "Fill in their times, if those rows matter."
             )
             notices.append(Notice("undated_events", message, (name,)))
         if extent and (count := int((times > extent.end).sum())):
             message = (
                 f"{name} is taken to end at {written(extent.end, dated)}, as only "
-                f"{count:,} of its rows lie far beyond, up to "
+                f"{count:,} of its rows lie far later than that, up to "
                 f"{written(np.nanmax(times), dated)}. Check their times."
             )
             notices.append(Notice("stray_events", message, (name,)))

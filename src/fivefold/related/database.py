@@ -1,4 +1,4 @@
-"""The related tables together: each read once, its events sorted once, and its fields joined."""
+"""Holds the related tables in memory, so that each is read, sorted and joined only once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,11 @@ from fivefold.tables.raw import RawTable
 
 
 class Database:
-    """`large` tables are not held. The database of a few rows, `narrowed`, holds their share."""
+    """The related tables, with their sorted events and joins cached.
+
+    The `large_tables` are not held in memory. `for_rows` returns a database with just the rows of
+    those tables that some main-table rows need.
+    """
 
     def __init__(
         self,
@@ -37,7 +41,7 @@ class Database:
 
     @classmethod
     def read(cls, stores: Mapping[str, Store], specs: Mapping[str, TableSpec]) -> "Database":
-        """As they were read at the fit."""
+        """Reads the tables with the same parsing as at the fit, skipping any that are too large."""
         tables = {}
         for name, spec in specs.items():
             with naming(name):
@@ -48,14 +52,15 @@ class Database:
         return cls(stores, specs, tables)
 
     def read_as(self, specs: Mapping[str, TableSpec]) -> "Database":
-        """Of the same cells, under the specs that a model keeps."""
+        """Returns a database of the same loaded tables, under the specs that a model keeps."""
         other = Database(self.stores, specs, {n: t for n, t in self.tables.items() if n in specs})
         other._events, other._joined = self._events, self._joined
         other._extents = {name: spec.extent for name, spec in specs.items()}
         return other
 
     def times(self, table: str) -> Array:
-        """The last instant at which each row may have become known; −inf for a look-up's."""
+        """Returns the last instant at which each row of a table may have become known; −inf if the
+        table has no times."""
         spec, frame = self.specs[table], self.tables[table].frame
         if spec.clock:
             times = spec.clock.ends(frame[spec.clock.column])
@@ -64,11 +69,13 @@ class Database:
         return np.maximum.reduce(each) if each else np.full(len(frame), -np.inf)
 
     def times_through(self, table: str, joins: tuple[Join, ...]) -> Array:
-        """Those of the rows that the joins lead to; NaN where they lead to none."""
+        """Returns, for each row of a table, the time of the row that the joins lead to; NaN if they
+        lead to none."""
         return np.append(self.times(joins[-1].table), np.nan)[self.joined(table, joins)]
 
     def joined(self, table: str, joins: tuple[Join, ...]) -> Array:
-        """For each row of the table, a position in the last join's table; −1 if it has none."""
+        """Returns, for each row of a table, the position of the row that the joins lead to; −1 if
+        they lead to none."""
         if (table, joins) not in self._joined:
             last = joins[-1]
             target = self.events(Path("", "", last.table, Field(last.key)))
@@ -85,7 +92,8 @@ class Database:
         return self.tables[field.joins[-1].table if field.joins else table]
 
     def rows_holding(self, table: str, field: Field) -> Array | None:
-        """As `joined`, less the rows that came after the event. None for a table's own field."""
+        """Returns, for each event, the position of the joined row that holds the field; −1 if that
+        row was not yet known at the event's time. Returns None if the field needs no join."""
         if not field.joins:
             return None
         rows = self.joined(table, field.joins)
@@ -112,7 +120,8 @@ class Database:
         return self._events[own]
 
     def extent(self, table: str) -> Extent | None:
-        """None for a table with no times. That of a large one starts as it did at the fit."""
+        """Returns the time range of a table's events, or None if it has no times. For a large table
+        only the end is measured, and the start is the one recorded at the fit."""
         spec = self.specs[table]
         if table not in self._extents:
             if spec.parents:
@@ -139,9 +148,10 @@ class Database:
     def parts(
         self, main: Loaded, needs: Sequence[tuple[Path, Iterable[Field]]]
     ) -> Iterator[tuple[Array, "Database"]]:
-        """Rows of the main table, each with a database that holds all that those rows need.
+        """Yields batches of main-table rows, each with a database that holds all that the batch
+        needs.
 
-        Each part is a random sample, but for keeping a key's rows together.
+        Each batch is a random sample, except that rows with the same key stay together.
         """
         rows, count = np.arange(len(main.cells)), 1
         if not self.large:
@@ -158,8 +168,8 @@ class Database:
             except TooLarge:
                 if np.ptp(hashes[own]) == 0:
                     raise InputError(
-                        f"In {' or '.join(self.large)}, the events of a single key do not fit in "
-                        "memory. Give their totals for each key and hour, or day."
+                        f"In {' or '.join(self.large)}, the events of a single key do not "
+                        "fit in memory. Give hourly or daily totals for each key instead."
                     ) from None
                 count *= 2
                 continue
@@ -169,12 +179,13 @@ class Database:
     def narrowed(
         self, main: Loaded, rows: Array, needs: Sequence[tuple[Path, Iterable[Field]]]
     ) -> "Database":
-        """With only the rows of the large tables that these paths and fields can reach."""
+        """Returns a database in which the large tables have only the rows that these main-table
+        rows can reach, through the paths and fields in `needs`."""
         tables = dict(self.tables)
         wanted: dict[str, dict[str, pl.Series]] = {name: {} for name in self.large}
 
         def having(name: str, column: str, keys: pl.Series) -> tuple[Loaded, pl.Series]:
-            """The table, and a mask of its rows that have these keys."""
+            """Returns the table, loaded for these keys, and a mask of its rows that have them."""
             keys = keys.unique().drop_nulls()
             if name in wanted:
                 old = wanted[name].get(column)

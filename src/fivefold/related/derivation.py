@@ -1,4 +1,4 @@
-"""What a model keeps of its related tables: how to derive its features, and no event."""
+"""A model's recipe for deriving features from related tables. The recipe holds no events."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
@@ -26,15 +26,15 @@ from fivefold.tables.names import about_cells, listed, match
 from fivefold.tables.raw import RawTable
 from fivefold.tables.units import DAY
 
-_CALENDAR = {"month": "%m", "weekday": "%u", "hour": "%H"}  # the parts of a cut-off
-_FEWEST_KEYS = 20  # that can all be new only by a mistake
+_CALENDAR = {"month": "%m", "weekday": "%u", "hour": "%H"}
+_FEWEST_KEYS = 20  # if this many keys are all unknown, that is a mistake
 
 
 class Derived(NamedTuple):
     cells: RawTable  # the rows as they were given, with the notices about all the tables
-    time: pl.Series | None  # if they had none of their own
+    time: pl.Series | None  # the time of prediction, if the rows had no time column
     features: pl.DataFrame
-    counted: Array  # a mask of the rows that a fit would have learned from; or, unasked, of all
+    counted: Array  # a mask of the rows that a fit would use; all True unless asked for
     target: pl.Series | None
 
     def flat(self) -> RawTable:
@@ -45,12 +45,12 @@ class Derived(NamedTuple):
 @dataclass(frozen=True)
 class Derivation:
     layout: Layout  # of the main table
-    clock: Clock | None  # the rows' own time, or the cut-off; None for mere look-ups
+    clock: Clock | None  # the main table's time column or the cut-off; None for only look-ups
     tables: dict[str, TableSpec]
     groups: tuple[FeatureGroup, ...]
-    own: tuple[Feature, ...]  # from the main table's dates, and from the cut-off
+    own: tuple[Feature, ...]  # features made from the main table's dates and from the cut-off
     target: EventTarget | None = None
-    starts: tuple[Path, ...] = ()  # a row counts from its first event on any of these
+    starts: tuple[Path, ...] = ()  # a row is used only after its first event on these paths
 
     @property
     def zone(self) -> str | float | None:
@@ -62,7 +62,7 @@ class Derivation:
 
     @property
     def growing(self) -> set[str]:
-        """The features that move with the mere passing of time, so that their drift is no news."""
+        """The names of the features that drift merely as time passes. Drift checks skip them."""
         return {one.name for one in self.features if one.grows or one in self.own}
 
     @property
@@ -79,11 +79,12 @@ class Derivation:
 
     @property
     def needs(self) -> list[tuple[Path, list[Field]]]:
+        """Each path that the derivation follows, with the fields that it reads along that path."""
         paths = [*([self.target.path] if self.target else []), *self.starts]
         return [*((path, []) for path in paths), *((g.path, g.fields) for g in self.groups)]
 
     def opened(self, related: Any) -> Database:
-        """The tables that it needs, read as they were at the fit."""
+        """Reads the related tables that the features need, with the same parsing as at the fit."""
         if isinstance(related, Database):
             return related
         stores = {} if related is None else stores_of(related)
@@ -92,12 +93,13 @@ class Derivation:
             given = f"related has only {listed(stores)}" if stores else "none was given"
             raise InputError(
                 f"The model needs the related table{'s' * (len(absent) > 1)} {listed(absent)}, but "
-                f"{given}. Give them as at the fit, as related (--related)."
+                f"{given}. Give the same tables as when fitting, in related (--related)."
             )
         return Database.read({name: stores[own] for name, own in found.items()}, self.tables)
 
     def columns(self, moments: Moments, database: Database) -> pl.DataFrame:
-        """The features. The database holds all that these rows need."""
+        """Computes the derived features for these rows. `database` must hold all that the rows
+        need."""
         found = {c.name: c for group in self.groups for c in group.columns(moments, database)}
         for one in self.own:
             if one.field:
@@ -108,14 +110,16 @@ class Derivation:
         return pl.DataFrame({one.name: found[one.name] for one in self.features})
 
     def counted(self, moments: Moments, database: Database) -> Array:
-        """A mask of the rows that a fit learns from."""
+        """Returns a mask of the rows that a fit would use. If the target is made from events, those
+        are the rows that have an earlier event."""
         if not self.starts:
             return np.ones(len(moments), bool)
         counts = [moments.measured(p, database, lambda one: [one.count()], 1) for p in self.starts]
         return np.concatenate(counts).sum(axis=0) > 0
 
     def flat(self, rows: Any, related: Any, at: Any, counted: bool = False) -> RawTable:
-        """New rows with their features, which with no `related` they must have already."""
+        """Returns new rows with their derived features added. If `related` is None, the rows must
+        already have those features."""
         if related is None and at is None:
             rows = self.layout.load(rows, self.keys)
             if all(one.name in rows.frame for one in self.features):
@@ -125,34 +129,40 @@ class Derivation:
         return replace(cells, frame=cells.frame.filter(derived.counted)) if counted else cells
 
     def labelled(self, rows: Any, related: Any, at: Any) -> RawTable:
-        """With the target, which is blank in the rows that a fit would have left out."""
+        """Returns new rows with their derived features and their target. The target is missing in
+        the rows that a fit would have left out."""
         derived = self.derived(rows, related, at, labelled=True, counting=True)
         if not (self.target and self.clock) or derived.target is None:
             return derived.flat()
         blank = np.flatnonzero(~derived.counted | derived.target.is_null().to_numpy())
         if len(blank) == len(derived.counted):
-            raise InputError("No row has both an earlier event and a target then. Give another at.")
+            raise InputError(
+                "No row has both an earlier event and a target at that time. Give another time "
+                "in at."
+            )
         cells = derived._replace(target=derived.target.scatter(blank, None)).flat()
         return replace(cells, nondata=tuple(blank.tolist()))
 
     def overlap(self, cut_offs: Any, last: float) -> tuple[Array, list[Notice]]:
-        """A mask of the rows whose window of outcomes was mostly learned from, by a model whose
-        `last` cut-off was this; and a notice if a part of any other's was."""
+        """Returns a mask of the rows whose target window was mostly seen in training, and a warning
+        if any other row's window was partly seen. `last` is the model's last training cut-off."""
         assert self.target and self.clock
         learned, dated = self.target.ends(np.array([last]))[0], self.clock.dated
         mostly = (cut_offs + self.target.ends(cut_offs)) / 2 < learned
         if (first := cut_offs[~mostly].min(initial=np.inf)) >= learned:
             return mostly, []
         message = (
-            f"The model has learned from the outcomes up to {written(learned, dated)}, and these "
-            f"start at {written(first, dated)}. So the scores are a little too good."
+            f"The model has learned from the outcomes up to {written(learned, dated)}, and "
+            f"the outcomes being scored start at {written(first, dated)}. Because these "
+            "overlap, the scores are a little too good."
         )
         return mostly, [Notice("test_overlap", message)]
 
     def derived(
         self, rows: Any, related: Any, at: Any, labelled: bool = False, counting: bool = False
     ) -> Derived:
-        """For new rows. If `labelled`, they are to be scored, and a target of events is made."""
+        """Derives the features of new rows. If `labelled`, the rows are to be scored, so a target
+        that is made from events is computed too."""
         database, cells = self.opened(related), self.layout.load(rows, self.keys)
         own = [self.clock.column] if self.clock and not self.target else []
         needed = [*self.keys, *self.dates, *own * (labelled and at is None)]
@@ -192,11 +202,17 @@ class Derivation:
         clock, count = self.clock, len(cells.frame)
         if clock is None:
             if at is not None:
-                raise InputError("at is for a model of events, and this one only looks rows up.")
+                raise InputError(
+                    "at is only for a model that uses timed events, and this model uses only "
+                    "look-up tables."
+                )
             return np.full(count, np.inf)
         if clock.column in main.frame.columns:
             if at is not None:
-                raise InputError(f"Each row is as of its own {clock.column}, so leave out at.")
+                raise InputError(
+                    f"Each row is predicted as of its own {clock.column}, so leave out the option "
+                    "at."
+                )
             return clock.starts(main.frame[clock.column])
         if at is None:
             times = np.full(count, self._default_time(database, labelled))
@@ -208,7 +224,8 @@ class Derivation:
         return times
 
     def _default_time(self, database: Database, labelled: bool) -> float:
-        """Just after the last event; or to be scored, the last time whose window is over."""
+        """Returns the time to use if `at` is not given: just after the last event or, for scoring,
+        the latest cut-off whose target window has ended."""
         assert self.clock is not None
         scored = labelled and self.target
         logs = [scored.path] if scored else [path for path in self.paths if not path.single]
@@ -217,14 +234,15 @@ class Derivation:
             names = listed(dict.fromkeys(path.table for path in logs or self.paths))
             said = "".join(f" {n.message}" for t in database.tables.values() for n in t.notices)
             raise InputError(
-                f"No row of {names} has a time, so say when the rows are, as at.{said}"
+                f"No row of {names} has a time, so give the time of prediction in at.{said}"
             )
         if scored:
             return scored.last_cut_off(ends[0], self.clock.dated)
         return max(extent.after for extent in ends)
 
     def _unmatched(self, moments: Moments, database: Database) -> list[Notice]:
-        """A model of events has learned from no row without one, so it has no answer for them."""
+        """Returns warnings about keys that match no related row. Raises an error if no row has any
+        event, because a model of events was trained only on rows that had one."""
         lost = {}
         for path in (p for p in self.paths if not p.through):
             keys = moments.keys(path, database).unique(maintain_order=True)
@@ -233,7 +251,7 @@ class Derivation:
                 lost[path] = (
                     f"No {path.column} of these rows, such as {listed(keys[:2])}, is among the "
                     f"keys of {path.table}, such as {listed(theirs[:2])}. Check that they are "
-                    "written alike, and that this is the right table."
+                    "written the same way, and that this is the right table."
                 )
         if self.starts and all(path in lost for path in self.starts):
             raise InputError(lost[self.starts[0]])
@@ -247,5 +265,5 @@ class Derivation:
         return notices
 
 
-# Before any feature is pruned; with the main table's columns that were found to be updated later.
+# A derivation before its features are pruned, and the main table's columns that were updated later.
 Planned: TypeAlias = tuple[Derivation, list[str]]

@@ -1,4 +1,4 @@
-"""Works out the features of one path, for rows that each have a key and a time."""
+"""Computes the features of one path, for main-table rows that each have a key and a time."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,8 @@ from fivefold.tables.units import DAY
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Rows of the main table, each as of a time. A row may come at several."""
+    """Main-table rows, each with the time as of which its features are computed. One row may appear
+    with several times."""
 
     main: Loaded
     rows: Array
@@ -43,7 +44,7 @@ class Moments:
         return database.tables[path.through.table].keys(path.column, rows)
 
     def last_rows(self, path: Path, database: Database) -> Array:
-        """Positions in the path's table; −1 for a row with no earlier one."""
+        """Returns the position of each row's latest earlier event in the path's table, or −1."""
         [rows] = self.measured(path, database, lambda one: [Past(one, 1, 0).last_row(0)], 1)
         return np.nan_to_num(rows, nan=-1).astype(np.int64)
 
@@ -59,18 +60,18 @@ class Moments:
 
 @dataclass(frozen=True)
 class FeatureGroup:
-    """The features of one path. Those of one field stand together."""
+    """The features derived along one path. Features of the same field are adjacent."""
 
     path: Path
     features: tuple[Feature, ...]
-    unit: float = DAY  # of times
+    unit: float = DAY  # the unit in which times are given
 
     @property
     def fields(self) -> list[Field]:
         return list(dict.fromkeys(one.field for one in self.features if one.field))
 
     def without(self, columns: Collection[str]) -> "FeatureGroup":
-        """Without the features of these columns of its own table."""
+        """Returns the group without the features of these columns of the path's table."""
         fields = set(map(Field, columns))
         return replace(self, features=tuple(f for f in self.features if f.field not in fields))
 
@@ -114,7 +115,8 @@ class FeatureGroup:
 def values_of(
     feature: Feature, path: Path, database: Database, unit: float = 1
 ) -> Callable[[Array], Array]:
-    """Gives the number of each of some events, by their positions in the path's table."""
+    """Returns a function from events' positions in the path's table to their values for this
+    feature."""
     assert feature.field is not None
     holder, name = database.holder(path.table, feature.field), feature.field.column
     through, column = database.rows_holding(path.table, feature.field), holder.frame[name]
@@ -150,7 +152,10 @@ def level_names(keys: pl.Series) -> pl.Series:
 
 
 def cell_of(feature: Feature, table: Loaded, rows: Array, at: Array, unit: float) -> pl.Series:
-    """Of these rows of a look-up, or of the main table. A date is unknown until it has passed."""
+    """Returns a feature that is read directly from these rows of a look-up or of the main table.
+
+    A date gives the time since that date, and a missing value if the date has not yet passed.
+    """
     assert feature.field is not None
     name = feature.field.column
     coded = feature.measure == "code"

@@ -1,6 +1,6 @@
-"""A derived column: which statistic it is, of what, and its name.
+"""Derived features, and the statistics of events that they can compute.
 
-The names of the statistics are stored in models, so their meanings never change.
+Saved models store the statistics' names, so the meaning of a name must never change.
 """
 
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from fivefold.related.histories import Histories
 from fivefold.related.paths import Field
 from fivefold.tables.units import DAY
 
-A_YEAR_AGO = 364 * DAY  # so that it was the same weekday
-_DECIMALS = 6  # of times and faded sums, beyond which there is only rounding
+A_YEAR_AGO = 364 * DAY  # 52 weeks, so that the weekday is the same
+_DECIMALS = 6  # for times and decayed sums; further digits are rounding error
 
 
 @dataclass(frozen=True)
@@ -24,20 +24,25 @@ class Feature:
     name: str
     statistic: str
     field: Field | None = None
-    measure: str = "number"  # of the field; or missing, code, delay, or level, which is 0 or 1
-    level: str | None = None
+    # What is read from the field: its "number", a category's "code", the "delay" until a second
+    # date, or a 0/1 flag for a "missing" value or for one "level".
+    measure: str = "number"
+    level: str | None = None  # that level; or a date's period, or the part of the cut-off's date
     span: float = 0  # a window's length or a half-life; 0 for all the past
 
     @property
     def grows(self) -> bool:
-        """Whether it moves with the mere passing of time."""
+        """Whether the feature drifts merely because time passes, as an age or a lifetime total
+        does."""
         return STATISTICS[self.statistic].grows and (not self.span or self.statistic == "rate")
 
 
 class Past:
-    """The statistics of when events happened. Times are in `unit`s, and `lag` is added to ages.
+    """Statistics of when each row's past events happened. Times are given in multiples of `unit`,
+    and `lag` is added to every time since an event.
 
-    Events in one such unit, as on one day, are one *occasion*.
+    A time unit, such as a day, is *active* if it has at least one event. An *interval* is the wait
+    from the last event of one active unit to the first event of the next.
     """
 
     def __init__(self, histories: Histories, unit: float, lag: float) -> None:
@@ -62,7 +67,7 @@ class Past:
         return self._in_units(self.events.age + self.lag)
 
     def rate(self, span: float) -> Array:
-        """Occasions in a `span`, as if the first had come after one more span with none."""
+        """Returns the active time units per `span`, shrunk as if one more span had been empty."""
         return np.round(self.occasions(0) / (1 + self.age(0) * self.unit / span), _DECIMALS)
 
     def mean_pause(self, _: float) -> Array:
@@ -75,10 +80,11 @@ class Past:
         return self._in_units(self._pauses.spread(0))
 
     def overdue(self, _: float) -> Array:
+        """Returns the time since the last event, divided by the mean interval between events."""
         return np.round(self.recency(0) / np.maximum(self.mean_pause(0), 1), _DECIMALS)
 
     def last_row(self, _: float) -> Array:
-        """A position in the table. Of rows that tie, the first."""
+        """Returns the table position of each row's last event, or of the first of tied ones."""
         return -self.events.greatest(-1.0 * self.events.positions, self.events.tied)
 
     def _in_units(self, times: Array) -> Array:
@@ -101,12 +107,12 @@ class Past:
 
 
 def _to_now(events: Histories, sums: Array, half_life: float) -> Array:
-    """Faded sums as of the last event, faded further to each row's time."""
+    """Decays sums from the time of each row's last event to the row's own time."""
     return np.round(sums * np.exp2(-np.nan_to_num(events.recency) / half_life), _DECIMALS)
 
 
 class Amounts:
-    """The statistics of a number that each event has. NaN is a missing one."""
+    """Statistics of one numeric value of each row's past events. NaN marks a missing value."""
 
     def __init__(self, events: Histories, values: Array) -> None:
         self.events, self.values = events, values
@@ -134,13 +140,15 @@ class Amounts:
         return -self.events.greatest(-self.values)
 
     def spread(self, _: float) -> Array:
-        """The standard deviation. Where it is under a millionth of the mean, it is rounding."""
+        """Returns the standard deviation. One below a millionth of the mean is rounding error, and
+        is set to 0."""
         count, mean = self._count(0), self.mean(0)
         variance = self.events.total(self.events.running(self.values**2)) / count - mean**2
         return np.where(count > 1, np.sqrt(variance * (variance > 1e-12 * mean**2) + 0.0), np.nan)
 
     def last(self, _: float) -> Array:
-        """The mean over the last moment's events, so that their order does not matter."""
+        """Returns the last value. Events tied for last are averaged, so their order does not
+        matter."""
         sums, counts = (
             self.events.running(v, self.events.tied) for v in (self.values, self._known)
         )
@@ -174,8 +182,8 @@ class Amounts:
 
 class Statistic(NamedTuple):
     of: Callable[..., Array]
-    words: str  # with {} for the events or their column
-    grows: bool = False  # whether, over all the past, it moves with the mere passing of time
+    words: str  # the feature's name, with {} for the table or the column
+    grows: bool = False  # whether its all-time value drifts merely because time passes
 
 
 _WEIGHTED = ", weighted by a half-life of {span}"
@@ -204,7 +212,7 @@ OF_AMOUNTS = {
     "last code": Statistic(Amounts.last_code, "last {}"),
     "distinct": Statistic(Amounts.distinct, "number of different {}", True),
 }
-# A cell of a look-up's row; and the time since a date in it, once that has passed.
+# Features of a look-up's row: a cell as it is, or the time since a date that has already passed.
 OF_A_ROW = {
     "cell": Statistic(Past.last_row, "{}"),
     "since": Statistic(Past.last_row, "{units} since {}", True),

@@ -1,8 +1,8 @@
-"""Events sorted by key and time, and statistics of those before each row's time.
+"""Events sorted by key and time, and statistics of the events that precede each row's time.
 
-Running sums are kept along each key's events. A window at any cut-off is then two searches, so the
-cost is that of the events plus the rows. A sum starts again at each key and runs forward, so not
-even its rounding depends on a later event.
+Running sums are kept along each key's events. The sum over a window at any cut-off then takes two
+binary searches, so the cost grows with events plus rows. Each sum restarts at a new key and runs
+forward, so not even its rounding depends on a later event.
 """
 
 from collections.abc import Callable
@@ -17,19 +17,20 @@ from fivefold.kernels import compiled
 from fivefold.kernels.threads import allowed, parallel_map
 from fivefold.related.keys import Coded, positions_in
 
-_AT_ONCE = 2**17  # events and rows; their running sums then stay in the processor's cache
+_AT_ONCE = 2**17  # few enough that the running sums stay in the CPU cache
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    keys: pl.Series  # each once
-    starts: Array  # of each key's events, and then their end
+    keys: pl.Series
+    starts: Array  # where each key's events start, followed by the total count
     order: Array  # the events' positions in their table
     times: Array
 
     @classmethod
     def of(cls, keys: Coded, times: Array) -> "Events":
-        """Rows with no key or no time are left out. Ties keep the table's order."""
+        """Sorts events by key and time, leaving out those that lack either. Ties keep the table's
+        order."""
         kernels, distinct = compiled("running"), keys.distinct
         codes = keys.codes.astype(np.int32, copy=False)
         order, starts = kernels.grouped(codes, times, len(distinct))
@@ -40,7 +41,7 @@ class Events:
         return cls(distinct, starts, order, ordered)
 
     def first_rows(self, keys: pl.Series) -> Array:
-        """The position in the table of each key's earliest row; −1 if it has none."""
+        """Returns the table position of each key's earliest event, or −1 for a key with none."""
         some = np.diff(self.starts) > 0
         first = np.full(len(self.keys) + 1, -1, np.int32)
         first[:-1][some] = self.order[self.starts[:-1][some]]
@@ -49,7 +50,10 @@ class Events:
     def measured(
         self, keys: pl.Series, at: Array, measure: Callable[["Histories"], list[Array]], count: int
     ) -> Array:
-        """[count, rows]: what `measure` gives for each row's key and time."""
+        """Applies `compute` to the event history of each row, given the rows' keys and times.
+
+        `compute` returns `count` statistics, so the result has shape [count, rows].
+        """
         codes, found = positions_in(keys, self.keys), np.empty((count, len(at)))
         rows = np.argsort(codes, kind="stable")
         used, first = np.unique(codes[rows], return_index=True)
@@ -75,10 +79,12 @@ class Events:
 
 
 class Histories:
-    """The events of some keys, one key after another, and the rows that ask about them.
+    """The events of a batch of keys, grouped by key, with the rows that need features from them.
 
-    A running total has an entry before each event and one after the last. A row's own past is
-    [start, stop), and all of its key's events are [start, end).
+    A running total has one entry before each event and one after the last. The events before a
+    row's time are [start, past_end), and all the events of the row's key are [start, key_end).
+    `same_key` is 1 for an event with the same key as the event before, and 0 where a running total
+    must restart.
     """
 
     def __init__(
@@ -96,11 +102,11 @@ class Histories:
         return self.kernels.running_sum(values, self.carried if carried is None else carried)
 
     def latest(self, running: Array, otherwise: float = np.nan) -> Array:
-        """Its value after each row's last event."""
+        """Returns the value of a running total just after each row's last past event."""
         return np.where(self.stop > self.start, running[self.stop], otherwise)
 
     def total(self, running: Array, span: float = 0) -> Array:
-        """Over the last `span`; or if that is 0, over all the past."""
+        """Returns each row's sum over the last `span` of time; span 0 means all its past."""
         if not span:
             return self.latest(running, 0)
         first = self.since(span)
@@ -110,7 +116,7 @@ class Histories:
         return self.stop - (self.since(span) if span else self.start)
 
     def faded(self, values: Array, half_life: float) -> Array:
-        """The sum in which an event's weight halves with each `half_life`, at the last event."""
+        """Returns each row's sum as of its last event, with weights halving every `half_life`."""
         return self.latest(self.running(values, self.fading(half_life)), 0)
 
     def faded_count(self, half_life: float) -> Array:
@@ -124,7 +130,7 @@ class Histories:
 
     @cached_property
     def tied(self) -> Array:
-        """1 for an event at the same moment as the one before it."""
+        """1 for each event that has the same key and time as the event before, and otherwise 0."""
         return self.carried * (np.diff(self.times, prepend=np.nan) == 0)
 
     @cached_property
@@ -137,7 +143,11 @@ class Histories:
         return np.where(self.stop > self.start, self.at - first, np.nan)
 
     def ahead(self, reduction: np.ufunc, values: Array, ends: Array) -> Array:
-        """Of the events in [at, ends): for targets only. NaN if there is none."""
+        """Reduces the values of the events from each row's time until `ends`; NaN if there are
+        none.
+
+        This looks into the future, so it is for targets and never for features.
+        """
         end = self.kernels.first_from(self.times, self.stop, self.end, ends)
         bounds = np.column_stack([self.stop, end]).ravel()
         reduced = reduction.reduceat(np.append(values, 0), bounds)[::2]
@@ -149,13 +159,13 @@ def _since(times: Array, start: Array, stop: Array, at: Array, span: float) -> A
 
 
 def _fading(times: Array, carried: Array, half_life: float) -> Array:
-    """The share of the running sum that is left by each event."""
+    """Returns, for each event, the factor by which a running sum decays since the event before."""
     return carried * np.exp2(-np.maximum(np.diff(times, prepend=times[:1]), 0) / half_life)
 
 
 @cache
 def load_kernels() -> None:
-    """They are compiled on first use, which a budget is not to pay for."""
+    """Compiles the Numba kernels ahead of their first use, so that the budget is not charged."""
 
     def measure(events: Histories) -> list[Array]:
         new = events.kernels.is_new(np.zeros(1, np.int32), events.carried, 1)

@@ -1,4 +1,5 @@
-"""The values by which tables are linked. They are taken as typed, since a key is no amount."""
+"""Keys, the values that link tables. A key is read from the raw cell, not the parsed one, because a
+key is not a quantity."""
 
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ _NO_KEY = ["", "NULL", "null", "NaN", "nan", "None", "N/A", "#N/A", "<NA>", "\\N
 
 
 def keys_of(cells: pl.Series) -> pl.Series:
-    """Whole numbers if all are, or else text. Either way 007, 7.0 and 7 are one key."""
+    """Returns the cells as integer keys if all are whole numbers, or else as text keys. In both
+    cases 007, 7.0 and 7 are the same key."""
     cells = simplified(cells.alias("")).alias("")
     if not cells.dtype.is_integer():
         cells = spelt(cells).str.strip_chars()
@@ -26,7 +28,7 @@ def keys_of(cells: pl.Series) -> pl.Series:
 
 
 def alike(one: pl.Series, other: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Two columns of keys, in one type."""
+    """Returns two key columns, both cast to text if their types differ."""
     return (one, other) if one.dtype == other.dtype else (one.cast(str), other.cast(str))
 
 
@@ -36,21 +38,21 @@ def found_in(keys: pl.Series, among: pl.Series) -> pl.Series:
 
 
 def positions_in(keys: pl.Series, distinct: pl.Series) -> Array:
-    """−1 for a key that is missing, or is not there."""
+    """Returns the position of each key in `distinct`, or −1 for a missing or unknown key."""
     keys, distinct = alike(keys, distinct)
     places = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
     return keys.replace_strict(distinct, places, default=-1, return_dtype=pl.Int32).to_numpy()
 
 
 class Coded(NamedTuple):
-    """A column of keys as positions among its distinct ones, with −1 for none."""
+    """A key column stored as positions in the list of its distinct keys; −1 is a missing key."""
 
     distinct: pl.Series  # sorted
     codes: Array
 
     @classmethod
     def of(cls, cells: pl.Series) -> "Coded":
-        """Each spelling is made a key once."""
+        """Encodes raw cells. For speed, each distinct spelling is converted to a key only once."""
         table = (
             simplified(cells.alias(""))
             .alias("key")
@@ -66,7 +68,7 @@ class Coded(NamedTuple):
         return cls(distinct, np.concatenate([places[:0], *codes]))
 
     def at(self, rows: Array) -> "Coded":
-        """Of these rows, where −1 is none."""
+        """Returns the keys at these row positions; position −1 gives a missing key."""
         codes = self.codes[rows] if len(self.codes) else rows
         return self._replace(codes=np.where(rows < 0, -1, codes))
 
@@ -75,6 +77,6 @@ class Coded(NamedTuple):
 
 
 def taken(column: pl.Series, positions: Array) -> pl.Series:
-    """Null where the position is −1."""
+    """Returns the column's values at these positions, with null where the position is −1."""
     column, places = column.alias(""), pl.Series(positions, dtype=pl.Int64)
     return column.gather(places.set(places < 0, None)) if len(column) else column.clear(len(places))

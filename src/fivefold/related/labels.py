@@ -1,4 +1,4 @@
-"""A target that is made from events, and the cut-offs at which it is made."""
+"""A target computed from future events, and the cut-off times at which it is computed."""
 
 import math
 from dataclasses import dataclass
@@ -20,23 +20,25 @@ from fivefold.tables.units import YEAR
 
 OF_A_TABLE, OF_A_COLUMN = ("any", "count"), ("sum", "mean", "min", "max")
 _WORDS = {"count": "number", "min": "lowest", "max": "highest"}
-_OVERLAP = 4  # cut-offs to a window; more would repeat the same outcomes
-FEWEST_CUT_OFFS, _MOST_CUT_OFFS = 12, 400
+_OVERLAP = 4  # more would repeat the same outcomes
+FEWEST_CUT_OFFS = 12
+_MOST_CUT_OFFS = 400
 
 
 @dataclass(frozen=True)
 class EventTarget:
-    """The `aggregate` of a path's events in [cut-off, cut-off + `within`)."""
+    """A target that is the `aggregate` of a path's events in [cut-off, cut-off + `within`)."""
 
     name: str
     path: Path
     column: str | None
     aggregate: str
     within: float
-    period: str | None = None  # a week or longer, if each event is of one; cut-offs then start one
+    # Set if each event covers a week or more. Cut-offs then fall at the starts of such periods.
+    period: str | None = None
 
     def ends(self, cut_offs: Array) -> Array:
-        """Of their windows."""
+        """Returns the end of the target window that starts at each cut-off."""
         return (
             months_later(cut_offs, self._months)
             if self.period in MONTHS
@@ -44,7 +46,7 @@ class EventTarget:
         )
 
     def values(self, moments: Moments, database: Database) -> Array:
-        """NaN where there is no event to take a mean or an extreme of."""
+        """Returns each row's target. A mean, minimum or maximum of no events is NaN."""
         own = self.column and values_of(Feature("", "", Field(self.column)), self.path, database)
 
         def measure(events: Histories) -> list[Array]:
@@ -74,10 +76,11 @@ class EventTarget:
         if self.aggregate == "any":
             return f"whether {self.path.table} has a row{where} {ahead}"
         subject = ".".join(filter(None, [self.path.table, self.column]))
-        return f"the {_WORDS.get(self.aggregate, self.aggregate)} of {subject}{where} {ahead}"
+        statistic = _WORDS.get(self.aggregate, self.aggregate)
+        return f"the {statistic} of {subject}{where} {ahead}"
 
     def last_cut_off(self, extent: Extent, dated: bool) -> float:
-        """The latest round time whose window is over."""
+        """Returns the latest round time whose target window ends within the log."""
         if self.period in MONTHS:
             return float(months_later(np.array(extent.after), -self._months))
         if self.period:
@@ -85,30 +88,33 @@ class EventTarget:
         return (extent.after - self.within) // self._grain(dated) * self._grain(dated)
 
     def check_over(self, latest: float, database: Database, dated: bool) -> None:
-        """A window that the log does not cover would count as one with no event."""
+        """Refuses a cut-off whose target window runs past the end of the log. Such a window would
+        wrongly count as having no events."""
         extent, usual = database.extent(self.path.table), database.specs[self.path.table].extent
         end = self.ends(np.array([max(latest, 0) if self.period else latest]))[0]
         if extent and end > extent.after + (usual or extent).longest_pause * (not self.period):
             raise InputError(
-                f"The outcomes from {written(latest, dated)} are not yet known: they take "
-                f"{self.path.table} up to {written(end, dated)}, and it stops at "
-                f"{written(extent.end, dated)}. Give an earlier at, or the later events."
+                f"The outcomes from {written(latest, dated)} are not yet known: they need "
+                f"{self.path.table} up to {written(end, dated)}, but that table stops at "
+                f"{written(extent.end, dated)}. Give an earlier time in at, or the later "
+                "events."
             )
 
     def cut_offs(self, extent: Extent, dated: bool, tested: bool, most: int) -> Array:
-        """About so many at most, in order. One of them lies just a window before another."""
+        """Returns up to about `max_count` cut-off times, in order. They are spaced so that one
+        cut-off lies exactly one target window before another."""
         grain, last = self._grain(dated), self.last_cut_off(extent, dated)
-        # A window each to train on, to choose by and to test on; and some past before the first.
+        # Training, validation and the test each need a window, and some history must precede them.
         windows = 2 + tested
         spare = last - (windows - 1) * self.within - extent.start
         if spare < grain / 2:
             history = in_words((extent.after - extent.start) // grain * grain, dated)
             raise InputError(
                 f"The history is too short for within: {self.path.table} covers {history}, from "
-                f"{written(extent.start, dated)} to {written(extent.end, dated)}. To learn"
-                f"{', choose and test' if tested else ' and choose'} on windows of "
-                f"{in_words(self.within, dated)} that do not overlap takes over {windows} times "
-                "that. Give a shorter within, or a longer history."
+                f"{written(extent.start, dated)} to {written(extent.end, dated)}. "
+                f"Training{', validation and testing' if tested else ' and validation'} each need "
+                f"a separate window of {in_words(self.within, dated)}, so the history must be "
+                f"over {windows} times that long. Give a shorter within, or a longer history."
             )
         first = extent.start + min(self.within, spare / 4)
         step = (last - first) / min(max(most, FEWEST_CUT_OFFS), _MOST_CUT_OFFS)

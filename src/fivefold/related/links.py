@@ -1,4 +1,5 @@
-"""Which columns link the tables: as the user said, as a database says, or by names and values."""
+"""Finds the key columns that link the tables: from the user's `links`, from a database's foreign
+keys, or by guessing from names and values."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,12 +17,15 @@ from fivefold.related.loaded import MAIN, Loaded
 from fivefold.tables.names import find, listed, match, named_as_quantity, plain, words
 from fivefold.tables.private import named_as_person
 
-# How sure a link is.
+# The ranks of links by their evidence, from the most reliable to the least.
 GIVEN, DECLARED, NAMED, BY_TEXT, BY_VALUES, SHARED, SAME_NAME, SAME_ROWS = range(8, 0, -1)
 _KEY_WORD = r"(?:id|key|no|nr|num|number|code|ref|uuid|pk|fk)"
-_SOME, _MOST = 0.02, 0.8  # shares that match: where the names agree, and where they do not
-_LIKELY, _SURE, _CLEARLY = 0.5, 0.9, 0.1  # scores of a guess; and its lead over the next
-_FEWEST_KEYS = 20  # different ones, for values alone to link two columns that both repeat
+_SOME = 0.02  # share of keys that must match, if the names agree
+_MOST = 0.8  # share that must match, if the names do not agree
+_LIKELY = 0.5
+_SURE = 0.9  # needed by a guess that has a plausible rival
+_CLEARLY = 0.1
+_FEWEST_KEYS = 20  # to link two non-unique columns by their values alone
 _GLANCE = 1000
 
 
@@ -35,7 +39,8 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class Link:
-    """The `child` refers to the `parent`, if either side's keys are unique."""
+    """Two columns that hold the same keys. If either has unique keys, the link is a foreign key
+    from `child` to `parent`."""
 
     child: Side
     parent: Side
@@ -50,12 +55,13 @@ class Link:
         return frozenset((self.child.table, self.parent.table))
 
     def sides(self, near: str) -> tuple[Side, Side]:
-        """That of this table, and the other."""
+        """Returns the link's column in the table `near`, and then its column in the other table."""
         return (self.child, self.parent) if self.child.table == near else (self.parent, self.child)
 
 
 def split_name(name: object, tables: Iterable[str]) -> tuple[str, str]:
-    """The related table that a name such as orders.total starts with, or `MAIN`; and the rest."""
+    """Splits a name such as orders.total into its related table and its column. A name with no such
+    prefix belongs to `MAIN_TABLE`."""
     text, tables = str(name), list(tables)
     for cut in reversed([found.start() for found in re.finditer(r"\.", text)]):
         if table := match([text[:cut]], tables).get(text[:cut]):
@@ -64,13 +70,15 @@ def split_name(name: object, tables: Iterable[str]) -> tuple[str, str]:
 
 
 def split_target(target: object, tables: Iterable[str]) -> tuple[str, str | None]:
-    """Likewise for a target of events, which may be a table's name alone: then it has no column."""
+    """Splits a target's name into its related table and its column. The column is None if the
+    target is just a table's name."""
     table, rest = split_name(f"{target}.", tables)
     return table, rest[:-1] if rest else None
 
 
 def depths(links: Iterable[Link]) -> dict[str, int]:
-    """How many links lie between the main table and each that it is connected with."""
+    """Returns, for each table connected to the main table, how many links away from it that table
+    is."""
     found, links = {MAIN: 0}, list(links)
     while reached := sorted(
         t for k in links if k.tables & found.keys() for t in k.tables - {*found}
@@ -80,8 +88,8 @@ def depths(links: Iterable[Link]) -> dict[str, int]:
 
 
 class Linker:
-    """`aside` are columns that link nothing, such as the target. `main_names` are what the main
-    table may be called."""
+    """Finds the links between tables. `excluded` are columns that cannot be keys, such as the
+    target. `main_names` are the names that the main table may go by."""
 
     def __init__(
         self, tables: Mapping[str, Loaded], aside: Iterable[Side], main_names: Sequence[str]
@@ -94,12 +102,16 @@ class Linker:
             for name, table in tables.items()
         }
         self.unique = {s for s in chain(*self.keys.values()) if tables[s.table].is_unique(s.column)}
-        self.unmatched: list[Link] = []  # whose names agree, but not their keys
+        self.unmatched: list[Link] = []  # the names agree, but the keys do not
 
     def links(
         self, given: Mapping[str, str], declared: Iterable[tuple[str, str, str, str]]
     ) -> list[Link]:
-        """Tables that the user linked get no guessed link between them, nor one that is nearer."""
+        """Returns the user's links, followed by the declared and guessed ones.
+
+        No link is guessed between two tables that the user linked, nor as a shortcut from the main
+        table to a table that the user linked elsewhere.
+        """
         said = [self._given(one, other) for one, other in given.items()]
         placed = {link.child.table or link.parent.table for link in said}
         found = [*self._declared(declared), *self._references()]
@@ -114,6 +126,7 @@ class Linker:
         return links
 
     def matched(self, side: Side, other: Side) -> float:
+        """Returns the share of the rows of `side` whose key also occurs in `other`."""
         return self.tables[side.table].share_in(side.column, self._distinct(other))
 
     def why_unlinked(self, table: str) -> str:
@@ -122,8 +135,8 @@ class Linker:
                 return self._mismatch(link)
         return (
             f"No link was found between {table!r} and the other tables: none of its columns "
-            f"({listed(self.tables[table].frame.columns)}) holds their keys. Say which does, as "
-            f"links={{'{table}.COLUMN': 'COLUMN'}} (--link)."
+            f"({listed(self.tables[table].frame.columns)}) holds their keys. Name the "
+            f"linking columns, as links={{'{table}.COLUMN': 'COLUMN'}} (--link)."
         )
 
     def _mismatch(self, link: Link) -> str:
@@ -131,16 +144,17 @@ class Linker:
             listed(self._distinct(side)[:2]) or "none" for side in (link.child, link.parent)
         )
         return (
-            f"The keys of {link.child} do not match those of {link.parent}: the one has {one}, and "
-            f"the other {other}. Write them alike, or give other links."
+            f"The keys of {link.child} do not match those of {link.parent}: the first has {one}, "
+            f"and the second has {other}. Write the keys the same way in both, or give other links."
         )
 
     def _distinct(self, side: Side) -> pl.Series:
         return self.tables[side.table].distinct(side.column)
 
     def overlap(self, link: Link) -> float:
+        """Returns the share of rows whose key matches across the link, in the better direction."""
         if any(self.tables[name].partial for name in link.tables) and link.rank >= NAMED:
-            return 1.0  # the first rows of two tables need have no key in common
+            return 1.0  # only the first rows were read, and those may have no key in common
         return max(self.matched(link.child, link.parent), self.matched(link.parent, link.child))
 
     def _given(self, *names: str) -> Link:
@@ -182,7 +196,8 @@ class Linker:
         return product(self.keys[one], self.keys[other])
 
     def _references(self) -> Iterator[Link]:
-        """To a column whose keys are unique: by its name, or by text that it holds."""
+        """Yields links to columns of unique keys, from columns with a matching name or matching
+        text values."""
         for child, parent in (p for two in permutations(self.tables, 2) for p in self._pairs(*two)):
             if parent not in self.unique:
                 continue
@@ -198,7 +213,8 @@ class Linker:
                 yield Link(child, parent, BY_TEXT)
 
     def _to_the_main_key(self, known: list[Link]) -> Iterator[Link]:
-        """From columns that are named as keys, by their values, if no name says which it is."""
+        """Guesses links to the main table's key by matching values, if no link found so far uses
+        that key. Only columns that are named like a key or a person are tried."""
         taken = {side for link in known for side in (link.child, link.parent)}
         own = [side for side in self.keys[MAIN] if side in self.unique and _keyed(side)]
         for table in () if taken.intersection(own) else list(self.tables)[1:]:
@@ -209,9 +225,10 @@ class Linker:
             yield from self._likeliest([Link(*p, BY_VALUES, self._by_values(*p)) for p in pairs])
 
     def _likeliest(self, guesses: list[Link]) -> list[Link]:
-        """One guess from values, or none. It must lead, and be all but sure if it has a rival.
+        """Returns the best link guessed from values, or none. Raises an error if a rival is close.
 
-        A column that names a person is a rival even if it spreads over only a part of the keys.
+        Against a plausible rival, the best link needs both a clear lead and a very high score. A
+        column named after a person is a rival even if its values cover only part of the keys.
         """
         if not guesses or (best := max(guesses, key=lambda link: link.score)).score < _LIKELY:
             return []
@@ -225,7 +242,8 @@ class Linker:
         return [best]
 
     def _shared(self, keys: set[Side]) -> Iterator[Link]:
-        """Columns of one name that repeat on both sides, and are keys by that name or elsewhere."""
+        """Yields links between non-unique columns of the same name, if that name looks like a key's
+        or both columns are keys of other links."""
         for one, other in permutations(self.tables, 2):
             if one < other:  # each pair once
                 continue
@@ -242,7 +260,8 @@ class Linker:
                         self.unmatched.append(link)
 
     def _best_of_each_pair(self, links: list[Link]) -> list[Link]:
-        """Two tables may be linked in several roles, as a flight is to two airports."""
+        """Keeps the most reliable links for each pair of tables. A pair may keep several links in
+        different roles, as a flight has an origin airport and a destination airport."""
         kept: list[Link] = []
         for link in sorted(links, key=lambda link: -link.rank):
             rivals = [one for one in kept if one.tables == link.tables]
@@ -255,7 +274,8 @@ class Linker:
         return kept
 
     def _last_resort(self, placed: Mapping[str, int]) -> list[Link]:
-        """For one table that has no link yet, to the nearest that has."""
+        """Guesses, from weaker evidence, links from one unlinked table to the linked table that is
+        nearest to the main table."""
         ranks = SAME_NAME, BY_VALUES, SAME_ROWS
         for rank, depth, table in product(ranks, sorted({*placed.values()}), self.tables):
             nearest = (name for name in placed if placed[name] == depth and table not in placed)
@@ -267,12 +287,13 @@ class Linker:
         return []
 
     def _likeness(self, side: Side, near: Side, rank: int) -> float:
-        """From 0 to 1, for a column of a table with no link yet, and one of a table that has."""
+        """Scores from 0 to 1 the evidence of type `rank` for a link between a column of an unlinked
+        table and the column `near` of a linked table."""
         amounts = named_as_quantity(side.column) or named_as_quantity(near.column)
         if amounts or self._is_text(side) != self._is_text(near) or len(self._distinct(side)) < 2:
             return 0.0
         if {side, near} <= self.unique and (_generic(side) or _generic(near)):
-            # A table's own `id` refers to nothing, unless the two tables are of the same rows.
+            # A table's own `id` is no foreign key, unless both tables describe the same rows.
             if not _generic(side):
                 return self.matched(side, near) * (rank == SAME_ROWS and _keyed(side))
             share = min(self.matched(side, near), self.matched(near, side))
@@ -287,13 +308,15 @@ class Linker:
         )
 
     def _by_values(self, child: Side, parent: Side) -> float:
-        """Most of the child's keys are the parent's; or the parent is a sample of the child's."""
+        """Scores a link from 0 to 1 by values alone. The score is high if most of the child's keys
+        are in the parent, or if the parent's keys look like a sample of the child's."""
         own, theirs, text = self._distinct(child), self._distinct(parent), self._is_text(parent)
         keyed = text or _keyed(parent) or _keyed(child) or self.keys[parent.table][0] == parent
         if not keyed or (parent not in self.unique and len(own) < _FEWEST_KEYS):
             return 0.0
         share, places = self.matched(child, parent), np.flatnonzero(found_in(theirs, own))
-        if share >= _MOST:  # Any small whole number is among keys from 1. A key spreads over them.
+        # Any small integers match keys numbered from 1, but a real foreign key spans their range.
+        if share >= _MOST:
             return share if text else share * (np.ptp(places) + 1) / len(theirs)
         covered = len(places) >= max(_FEWEST_KEYS, _MOST * len(theirs)) and child not in self.unique
         return covered * (_LIKELY + share / 2)
@@ -302,7 +325,8 @@ class Linker:
         return self.tables[side.table].some_keys(side.column).dtype == pl.String
 
     def _refers(self, child: Side, parent: Side) -> bool:
-        """Whether its name is the parent's, or says whose key it is: as `order_id` of orders.id."""
+        """Whether the child column's name equals the parent's, or refers to the parent as
+        `order_id` refers to orders.id."""
         if _generic(child):
             return False
         if _same(child, parent):
@@ -319,12 +343,12 @@ def equally_likely(links: Sequence[Link]) -> InputError:
     said = {str(first.child): str(first.parent)}
     return InputError(
         f"Two links of {first.child.table or first.parent.table!r} are equally likely: {first}, "
-        f"and {links[1]}. Say which, as links={said} (--link)."
+        f"and {links[1]}. Choose one, as links={said} (--link)."
     )
 
 
 def _may_be_key(column: pl.Series) -> bool:
-    """Text, or whole numbers. A column that is named as a key may have been parsed as anything."""
+    """Whether a column holds text or whole numbers, or is named like a key whatever its type."""
     first = column.head(_GLANCE).alias("").drop_nulls()
     if column.dtype == pl.String or _coded(Side(MAIN, column.name)):
         return True
@@ -336,10 +360,13 @@ def _same(one: Side, other: Side) -> bool:
 
 
 def _generic(side: Side) -> bool:
+    """Whether a column has a bare name such as `id` or `index`, which does not say what it
+    identifies."""
     return bool(re.fullmatch(rf"{_KEY_WORD}|index|name|rowid|column\d+", plain(side.column)))
 
 
 def _coded(side: Side) -> bool:
+    """Whether a column's name has a word such as `id`, `key` or `code` that marks a key."""
     return bool(
         re.search(rf"\b{_KEY_WORD}$|^id\b|[a-z]{{4}}(?<!pa|al|ap|br)id$", words(side.column))
     )

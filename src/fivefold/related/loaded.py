@@ -1,4 +1,4 @@
-"""A related table in memory: its cells as typed, which give keys, and as parsed."""
+"""A table held in memory twice: as raw cells, which give its keys, and as parsed columns."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +12,9 @@ from fivefold.errors import InputError, Notice
 from fivefold.related.keys import Coded, found_in, keys_of
 from fivefold.tables import Table
 
-MAIN = ""  # stands for the main table's name
-_NEARLY_ALL, _GLANCE = 0.95, 20_000
+MAIN = ""  # used in place of a name for the main table
+_NEARLY_ALL = 0.95
+_GLANCE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +52,13 @@ class Loaded:
         return self._coded[column]
 
     def keys(self, column: str, rows: Array | None = None) -> pl.Series:
-        """Of all rows, or of these, where −1 is none."""
+        """Returns the column's keys, for all rows or for `rows`. Position −1 gives a null."""
         coded = self.coded(column)
         return (coded if rows is None else coded.at(rows)).keys()
 
     def numbers(self, column: str) -> Array:
-        """With NaN for a missing one. They are the frame's own, where it has them in one piece."""
+        """Returns a column as a NumPy array, with NaN for missing values. The array may share
+        memory with the frame."""
         if column not in self._numbers:
             cells = self.frame[column].alias("")
             cells = cells if cells.dtype.is_numeric() else cells.cast(pl.Float32)
@@ -67,19 +69,20 @@ class Loaded:
         return self.coded(column).distinct
 
     def some_keys(self, column: str) -> pl.Series:
-        """Of evenly spread rows."""
+        """Returns the column's keys in an evenly spaced sample of the rows, without nulls."""
         if column not in self._some:
             cells = self.cells[column].alias("").gather_every(len(self.cells) // _GLANCE + 1)
             self._some[column] = keys_of(cells).drop_nulls()
         return self._some[column]
 
     def share_in(self, column: str, keys: pl.Series) -> float:
-        """Of the rows that have a key, those whose key is among these."""
+        """Returns the share of the column's non-missing keys that are among `keys`."""
         some = self.some_keys(column)
         return int(found_in(some, keys).sum()) / max(len(some), 1)
 
     def is_unique(self, column: str, share: float = _NEARLY_ALL) -> bool:
-        """Whether about every row has a key of its own."""
+        """Whether most rows have a key in this column, and at least `share` of those keys are
+        distinct."""
         some, rows = self.some_keys(column), len(self.cells)
         if not len(some) or some.n_unique() < share * len(some):
             return False
@@ -89,7 +92,7 @@ class Loaded:
 
 @contextmanager
 def naming(table: str) -> Iterator[None]:
-    """An error in reading says which table it is in."""
+    """Adds the table's name to the message of any `InputError` raised inside the block."""
     try:
         yield
     except InputError as error:

@@ -1,6 +1,7 @@
-"""All tables' times on one zone's clocks, since a day with no hour is a local day.
+"""Converts all the tables' times to one local time zone, because a date with no time of day means a
+local day.
 
-The reader gives moments in UTC. A time with no zone is taken to be local already.
+The table reader gives times in UTC. A time with no zone is assumed to be local already.
 """
 
 from collections.abc import Iterable
@@ -15,11 +16,13 @@ from fivefold.tables import dates, zones
 from fivefold.tables.table import floats
 from fivefold.tables.units import DAY
 
-_GLANCE, _HOUR = 200, 3600
+_GLANCE = 200
+_HOUR = 3600
 
 
 def zone_of(tables: Iterable[Loaded]) -> str | float | None:
-    """The first that a column of dates has, but for UTC: its name, or else its usual offset."""
+    """Returns the first time zone other than UTC that any date column has: the zone's name, or else
+    the column's median UTC offset in seconds."""
     for table in tables:
         for name in _dates(table):
             offsets = _own_offsets(table.cells[name][:_GLANCE], table.frame[name][:_GLANCE])
@@ -39,13 +42,17 @@ def has_zone(cells: pl.Series) -> bool:
 
 
 def localised(table: Loaded, zone: str | float | None, events: bool) -> Loaded:
-    """Where `events` happen in the hour that the clocks repeat, the second time counts as later."""
+    """Returns the table with its date columns converted to the local time of `zone`.
+
+    When clocks go back, an hour repeats. If the rows are `events`, those in the second pass keep
+    the earlier UTC offset, so that they still count as later than those in the first.
+    """
     frame = table.frame
     for name in _dates(table) if zone is not None else ():
         if (offsets := _own_offsets(table.cells[name], frame[name])) is not None:
             utc = floats(frame[name])
             times = utc + np.nan_to_num(offsets)
-            if 2 * np.sum(times % DAY == 0) <= frame[name].count():  # or they are its own days
+            if 2 * np.sum(times % DAY == 0) <= frame[name].count():  # not mostly midnights
                 times = in_zone(utc, zone, events)
             frame = frame.with_columns(dates.from_seconds(times).alias(name))
     return (
@@ -54,7 +61,7 @@ def localised(table: Loaded, zone: str | float | None, events: bool) -> Loaded:
 
 
 def in_zone(utc: Array, zone: str | float | None, events: bool) -> Array:
-    """Seconds since 1970 on the zone's clocks."""
+    """Converts seconds since 1970 from UTC to the local time of `zone`."""
     if not isinstance(zone, str):
         return utc + (zone or 0)
     each = [utc, utc - _HOUR] if events else [utc]
@@ -67,7 +74,7 @@ def _dates(table: Loaded) -> list[str]:
 
 
 def _own_offsets(cells: pl.Series, moments: pl.Series) -> Array | None:
-    """From UTC, in seconds; None if the cells have no zone."""
+    """Returns each cell's offset from UTC in seconds, or None if the cells have no time zone."""
     if not has_zone(cells):
         return None
     if zone := getattr(cells.dtype, "time_zone", None):

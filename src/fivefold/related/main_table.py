@@ -1,4 +1,4 @@
-"""The main table's own columns, in a fit on related tables."""
+"""Decides how the main table's own columns are used in a fit on related tables."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from fivefold.tables.names import match
 from fivefold.tables.rows import Kind
 from fivefold.tables.units import DAY
 
-_MOST_KEY_LEVELS = 200  # a key with more is no feature itself
+_MOST_KEY_LEVELS = 200  # a key with more levels is not used as a feature
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class MainColumns:
 
     @cached_property
     def attributes(self) -> list[str]:
-        """Those that would be features."""
+        """The main table's columns that could be features: those with no other role."""
         options, layout = self.options, self.main.table.layout
         roles = [str(options.column(role)) for role in ("weight", "group", "exposure", "folds")]
         aside = {*match(roles, layout.readers).values(), *layout.targets, *self.keys}
@@ -38,17 +38,19 @@ class MainColumns:
 
     @cached_property
     def given(self) -> set[str]:
-        """Those that the user gave a kind."""
+        """The columns whose kind the user set."""
         return set(match(map(str, self.options.kinds or {}), self.main.frame.columns).values())
 
     def features(self, updated: Collection[str]) -> Iterator[Feature]:
-        """A date gives the time since it, and nothing until it has passed."""
+        """Yields a "time since" feature for each date column. It is missing until the date has
+        passed."""
         for name in self.attributes:
             if self.clock and self.main.frame[name].dtype.is_temporal() and name not in updated:
                 yield from of_a_row(self.main, name, Scales(DAY, (), self.clock.dated), True)
 
     def kinds(self, updated: Collection[str]) -> dict[str, Kind]:
-        """A column is judged here, since at many cut-offs even an identifier repeats."""
+        """Returns the column kinds to impose on the flat table. They are decided here because, once
+        rows are repeated at many cut-offs, even an identifier looks like a category."""
         main, kinds = self.main, dict[str, Kind]()
         for name in self.attributes:
             column, repeats = main.frame[name], self.options.within is not None

@@ -1,4 +1,4 @@
-"""The ways from a row of the main table to the rows of a related one. None multiplies rows."""
+"""Paths from a main-table row to rows of a related table. No join in a path duplicates rows."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from fivefold.tables import Layout
 
 @dataclass(frozen=True)
 class Join:
-    """From a `column` of one table to the one row of `table` whose `key` equals it."""
+    """A many-to-one join, from a `column` of one table to the row of `table` with that `key`."""
 
     column: str
     table: str
@@ -17,7 +17,7 @@ class Join:
 
 @dataclass(frozen=True)
 class Field:
-    """A column of a table's own, or of the table that these joins lead to."""
+    """A column of a table, or of another table that is reached from it by `joins`."""
 
     column: str
     joins: tuple[Join, ...] = ()
@@ -28,9 +28,10 @@ class Field:
 
 @dataclass(frozen=True)
 class Path:
-    """The rows of `table` whose `key` is a row's `column`.
+    """Selects, for a main-table row, the rows of `table` whose `key` equals the row's `column`.
 
-    That column is the main table's; or, `through` another path, that of its last row.
+    If `through` is set, `column` is not in the main table: its value is read from the latest row
+    that the `through` path selects.
     """
 
     name: str
@@ -38,13 +39,13 @@ class Path:
     table: str
     key: Field
     through: "Path | None" = None
-    single: bool = False  # whether a key has one row, so that this is a look-up
-    later: Clock | None = None  # a second date, until which a row does not count
-    where: str | None = None
+    single: bool = False  # whether `table` has one row for each key, and so is a look-up
+    later: Clock | None = None  # a second date, such as shipped_at, that dates the event
+    where: str | None = None  # an SQL condition that the rows must meet
 
     @property
     def by_last_row(self) -> bool:
-        """Whether its key is that of a row's last event, and so changes with time."""
+        """Whether the path's key is read from the row's latest event, and so changes with time."""
         return self.through is not None and not self.through.single
 
     @property
@@ -54,20 +55,20 @@ class Path:
 
     @property
     def root(self) -> str:
-        """The main table's column."""
+        """The main-table column at which the path starts."""
         return self.through.root if self.through else self.column
 
 
 @dataclass(frozen=True)
 class TableSpec:
-    """How a related table is read, and when each of its rows is known."""
+    """How a related table is parsed, and when each of its rows becomes known."""
 
     layout: Layout
-    clock: Clock | None = None
-    parents: tuple[Join, ...] = ()  # with no clock, a row takes the latest of their times
-    delay: float = 0  # until it is known, for a table of labels
-    zone: str | float | None = None  # the name or the offset of all tables' local time
-    extent: Extent | None = None  # at the fit
+    clock: Clock | None = None  # the table's time column
+    parents: tuple[Join, ...] = ()  # with no time column, a row takes its latest parent's time
+    delay: float = 0  # in a table of earlier labels: how long until a row's label is known
+    zone: str | float | None = None  # the time zone of all the tables: a name or a UTC offset
+    extent: Extent | None = None  # the time range that the table covered at the fit
 
     @property
     def timed(self) -> bool:

@@ -24,17 +24,22 @@ from fivefold.tables.names import about, match, words
 from fivefold.tables.units import DAY, YEAR
 
 CUT_OFF = "cut-off"
-_OWN_KEY = 3  # rows; a key that fewer share names the row's own subject
-_CYCLES, _FEWEST_CYCLES = {"month": YEAR, "weekday": 7 * DAY, "hour": DAY}, 2.5
+_OWN_KEY = 3  # a key with fewer rows identifies the row's own subject
+_CYCLES = {"month": YEAR, "weekday": 7 * DAY, "hour": DAY}
+_FEWEST_CYCLES = 2.5
 _UPDATED_LATER = (
-    "Left out as written after the times that are learned from, and so giving the future away: "
-    "{}. If one was known all along, give it a kind."
+    "These columns were left out, as they seem to have been filled in after the time of "
+    "prediction, and so give the future away: {}. To keep one that was known all along, name it "
+    "in kinds."
 )
 _UNDATED = (
-    "Left out, as its rows have no time and may have come after the outcome: {}. Name the column "
-    "in times; or, if they were all known from the start, give False there."
+    "This table was left out, as its rows have no time and may have come after the outcome: {}. "
+    "Name its time column in times; or, if all its rows were known from the start, give False "
+    "there."
 )
-_REPEATED = "Some keys of {} have several rows, of which the first is used. Keep one each."
+_REPEATED = (
+    "Some keys of {} have several rows, and only the first is used. Keep one row for each key."
+)
 
 
 class Planner:
@@ -53,12 +58,12 @@ class Planner:
         self.notices += about("repeated_rows", sorted(repeated), _REPEATED)
         self.starts = self._starts(paths)
         self.paths = [*paths, *(later for path in paths for later in self._by_later_dates(path))]
-        if self.target and self.target.path.where is not None:  # earlier targets are events too
+        if self.target and self.target.path.where is not None:  # past target events are features
             self.paths.append(self.target.path)
         self.own = MainColumns(self.main, options, self.routes.keys(MAIN), self.clock)
 
     def outline(self) -> Derivation:
-        """With every path and field that may be used, but as yet no statistic."""
+        """Returns a draft derivation: every path and field that may be used, but no statistics."""
         groups = tuple(
             FeatureGroup(path, tuple(Feature("", "cell", field) for field in self._fields(path)))
             for path in self.paths
@@ -67,16 +72,18 @@ class Planner:
         return Derivation(layout, self.clock, specs, groups, (), self.target, self.starts)
 
     def derivation(self, training: Moments, until: float, database: Database) -> Planned:
-        """With the main table's columns that were updated later.
+        """Returns the derivation, and the main table's columns that seem to have been updated
+        later.
 
-        `training` has no row twice. Events from `until` on are the test's, and shape no feature.
+        No row appears twice in `training`. Events from `until` onwards belong to the test, and do
+        not affect the choice of features.
         """
         groups, late = self._groups(until, database), list[Side]()
         if self.clock:
             guessed = [name for name in self.own.attributes if name not in self.own.given]
             late = updated_later(guessed, self.target is not None, groups, training, database)
         self.notices += about("updated_later", map(str, late), _UPDATED_LATER)
-        # Where a table's own time was, even that a row is there yet would tell.
+        # If a table's time column was itself updated later, even a row's presence leaks the future.
         timed = ((name, spec.clock) for name, spec in self.survey.specs.items() if spec.clock)
         lost = {name for name, clock in timed if Side(name, clock.column) in late}
         groups = [group for group in groups if not lost & group.path.tables]
@@ -90,21 +97,23 @@ class Planner:
         for path in self.paths:
             one = Candidates(path, database, until, self.survey.dated, within)
             ranked[one] = one.ranked(self._fields(path), self.routes.keys(path.table))
-        # Of equal rank, the paths take turns.
+        # Among features of equal priority, the paths take turns.
         places = {f: (rank, k) for own in ranked.values() for k, (rank, f) in enumerate(own)}
         free = (one for one in places if one.name not in self.main.frame)
         kept = set(sorted(free, key=places.__getitem__)[:MOST_FEATURES])
         return [one.group([f for _, f in own if f in kept]) for one, own in ranked.items()]
 
     def _with_exact_keys(self, path: Path) -> Path:
-        """Where only a few keys repeat, a table with times is still a log."""
+        """Returns the path, marked as leading to a log if its table has times and any repeated key,
+        however few keys repeat."""
         table, timed = self.survey.tables[path.table], self.survey.specs[path.table].timed
         single = path.single and (not timed or table.is_unique(path.key.column, 1))
         through = self._with_exact_keys(path.through) if path.through else None
         return replace(path, through=through, single=single)
 
     def _is_undated(self, path: Path) -> bool:
-        """Whether these are a row's own events with no time. Rows that many share are facts."""
+        """Whether the path leads to a row's own events, and those have no time. Undated rows that
+        many main-table rows share are treated as fixed facts instead."""
         settled = path.table in self.survey.times.timeless or self.survey.specs[path.table].timed
         if not self.clock or path.single or settled or path.through or path.key.joins:
             return False
@@ -114,7 +123,8 @@ class Planner:
         return shared < _OWN_KEY or named_as_subject(path.column)
 
     def _starts(self, paths: list[Path]) -> tuple[Path, ...]:
-        """The logs of the target's key."""
+        """Returns the paths to the logs that share the target's key. A row is used only after its
+        first event in one of those logs."""
         if not self.target:
             return ()
         own = self.target.path
@@ -123,7 +133,8 @@ class Planner:
         return tuple(p for p in logs if not p.single) or tuple(logs) or (own,)
 
     def _by_later_dates(self, path: Path) -> Iterator[Path]:
-        """That an order was shipped or returned is an event at that time."""
+        """Yields a path for each further date column of a log. An order being shipped or returned
+        is an event of its own, at that date."""
         clock, frame = self.survey.specs[path.table].clock, self.survey.tables[path.table].frame
         if path.single or path.through or not (clock and clock.dated):
             return
@@ -140,14 +151,16 @@ class Planner:
         return [Field(n, joins) for joins in [(), *ways] for n in self._columns(path, joins)]
 
     def _columns(self, path: Path, joins: tuple[Join, ...]) -> list[str]:
-        """Of the table that the joins lead to: all but its keys, its time and what was dropped."""
+        """Returns the usable columns of the table that the joins lead to: all except its keys, its
+        time column and the columns that were dropped."""
         name = joins[-1].table if joins else path.table
         spec, columns = self.survey.specs[name], self.survey.tables[name].frame.columns
         aside = {column for column, kind in spec.layout.kinds.items() if kind == "ignored"}
         aside |= {far.column for *_, far in self.routes.entering(name)}
         aside |= {join.column for join in spec.parents} | {c.column for c in [spec.clock] if c}
         if path.single and not path.through and self.main.is_unique(path.column):
-            aside |= set(match(self.main.frame.columns, columns).values())  # the same rows' own
+            # A one-to-one table may repeat the main table's columns.
+            aside |= set(match(self.main.frame.columns, columns).values())
         if joins:
             aside |= set(self.routes.keys(name))
             frame = self.survey.tables[name].frame
@@ -155,7 +168,8 @@ class Planner:
         return [column for column in columns if column not in aside]
 
     def _of_the_cut_off(self, database: Database) -> list[Feature]:
-        """The parts of the calendar that outlast a window, and that the history repeats."""
+        """Returns the month, weekday and hour of the cut-off as features. Each is used only if its
+        cycle is longer than the target's window and repeats within the history."""
         if not (self.target and self.survey.dated):
             return []
         extent = database.extent(self.target.path.table)

@@ -1,4 +1,4 @@
-"""From the links between tables to the paths that features are made along."""
+"""Turns the links between tables into the paths along which features are derived."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,17 +8,18 @@ from fivefold.related.loaded import MAIN, Loaded
 from fivefold.related.paths import Field, Join, Path
 from fivefold.tables.names import distinct
 
-_DEEPEST = 2  # links to a table of events; a look-up may lie one further
+_DEEPEST = 2  # links from the main table; a look-up may be one link further
 
 
 class Routes:
-    """Only links that lead away from the main table are followed."""
+    """The graph of links between tables. Links are followed only away from the main table."""
 
     def __init__(self, links: Sequence[Link], tables: Mapping[str, Loaded]) -> None:
         self.links, self.tables, self.depths = links, tables, depths(links)
 
     def onward(self, table: str) -> Iterator[tuple[Link, Side, Side]]:
-        """Each link to a table that is one further, with its near and its far side."""
+        """Yields each link from this table to a table one link further from the main table, as
+        (link, this table's column, the other table's column)."""
         for link in self.links:
             near, far = link.sides(table)
             if table in link.tables and self.depths[far.table] == self.depths[table] + 1:
@@ -32,6 +33,7 @@ class Routes:
         return self.tables[side.table].is_unique(side.column)
 
     def matched(self, side: Side, other: Side) -> float:
+        """Returns the share of the rows of `side` whose key also occurs in `other`."""
         keys = self.tables[other.table].distinct(other.column)
         return self.tables[side.table].share_in(side.column, keys)
 
@@ -40,12 +42,13 @@ class Routes:
         return list(dict.fromkeys(side.column for side in sides))
 
     def parents(self, table: str) -> list[Join]:
-        """The tables in which each of its rows has one row, however near they are."""
+        """Returns the table's many-to-one joins to other related tables, at any depth."""
         pairs = (link.sides(table) for link in self.links if table in link.tables)
         return [Join(own.column, *far) for own, far in pairs if far.table and self.is_unique(far)]
 
     def paths(self) -> list[Path]:
-        """Each is named for its table; or, if several lead there, for its key as well."""
+        """Returns every path from the main table. A path is named after the table that it leads to,
+        and also after its key if several paths lead there."""
         found: dict[tuple[str, Field, str], Path] = {}
         for path in self._from(None):
             found.setdefault((path.table, path.key, path.root), path)
@@ -56,7 +59,7 @@ class Routes:
         return [replace(path, name=name) for path, name in zip(paths, names, strict=True)]
 
     def looked_up(self, table: str, joins: tuple[Join, ...] = ()) -> Iterator[tuple[Join, ...]]:
-        """The ways from a table of events to the look-ups that describe them."""
+        """Yields each chain of joins from a log to a look-up that describes the log's events."""
         for _, near, far in self.onward(table):
             if self.is_unique(far) and not self.is_unique(near):
                 yield (further := (*joins, Join(near.column, *far)))
@@ -70,12 +73,12 @@ class Routes:
                 continue
             if source is None or source.single:
                 path = Path("", near.column, far.table, Field(far.column), source, single)
-            elif self.is_unique(near):  # its rows belong to the source's, as lines do to orders
+            elif self.is_unique(near):  # a child table of the source, as lines are of orders
                 key = Field(source.key.column, (Join(far.column, *near), *source.key.joins))
                 path = Path("", source.column, far.table, key, source.through)
             elif single:
-                continue  # it is `looked_up`
-            else:  # both sides repeat, so a join would explode: only the last row's key is followed
+                continue  # a look-up for events, which `look_up_joins` covers
+            else:  # a many-to-many join would multiply rows, so follow only the last event's key
                 path = Path("", near.column, far.table, Field(far.column), source)
             yield path
             yield from self._from(path)

@@ -1,4 +1,7 @@
-"""Where related tables lie. One that is too large to hold is only read for some keys at a time."""
+"""Finds and reads the files, sheets, frames and database tables that hold related tables.
+
+A table that is too large for memory is read for only some keys at a time.
+"""
 
 import os
 import re
@@ -32,32 +35,32 @@ _TABLE_FILE = re.compile(
     rf"(?i)(.+?)(?:\.(?:csv|tsv|parquet|pq|feather|arrow|jsonl|ndjson|dta|sav|sas7bdat|{_WORKBOOK})"
     r"(?:\.(?:gz|bz2|xz|zip))?|\.zip)"
 )
-_DATABASE_FILES = {b"SQLite format 3": "sqlite", b"DUCK": "duckdb"}  # by their first bytes
-_SHARE_OF_MEMORY = 1 / 12  # that one table's cells may take
-_A_STRING = 16  # bytes, beside its letters
+_DATABASE_FILES = {b"SQLite format 3": "sqlite", b"DUCK": "duckdb"}
+_SHARE_OF_MEMORY = 1 / 12
+_A_STRING = 16
 _HEAD_ROWS = 200_000
-LATEST_ROWS = 1000  # of a large table, from which its end is found
+LATEST_ROWS = 1000  # read from a large table to find when its events end
 
 
 class TooLarge(Exception):
-    """The rows that were asked for do not fit in memory."""
+    """Raised when the requested rows of a table do not fit in memory."""
 
 
 @dataclass(eq=False)
 class Store:
-    """A file, a folder of Parquet files, a sheet or a frame."""
+    """Reads one related table from a file, a folder of Parquet files, a sheet or a frame."""
 
     source: Any
-    named: bool  # whether the user named it, or it was found beside others
+    named: bool  # False if the table was found in a folder, workbook or database
     sheet: str | None = None
-    rows: int | None = None  # of a large table, once they have been counted
+    rows: int | None = None  # the table's length, once a read has counted it
 
     def whole(self, reading: Reading) -> RawTable:
         source = self._source(reading)
         return source.whole() if source.in_memory else _held(source.batches())
 
     def head(self, reading: Reading) -> RawTable:
-        """The first rows, from which links and readers are guessed."""
+        """Reads a large table's first rows, from which its links and column types are guessed."""
         frames: list[pl.DataFrame] = []
         for batch in self._source(reading).batches():
             frames.append(batch.frame)
@@ -66,7 +69,7 @@ class Store:
         return joined(batch, frames)
 
     def having(self, reading: Reading, keys: Mapping[str, pl.Series]) -> RawTable:
-        """The rows in which any of these columns has one of its keys."""
+        """Reads the rows in which any column named in `keys` holds one of that column's keys."""
 
         counts = []
 
@@ -81,7 +84,7 @@ class Store:
         return found
 
     def latest(self, reading: Reading, time: str) -> Iterator[RawTable]:
-        """Batches that hold the latest rows by this column."""
+        """Returns batches that include the table's latest rows, going by the column `time`."""
         return self._source(reading).batches()
 
     def _source(self, reading: Reading) -> Source:
@@ -90,7 +93,8 @@ class Store:
 
 @dataclass(eq=False)
 class DatabaseTable(Store):
-    """The database counts and filters the rows, so none is sent that would not be held."""
+    """Reads one related table from an SQL database. The database counts and filters the rows, so it
+    sends none that would not be kept."""
 
     table: str = ""
 
@@ -107,7 +111,7 @@ class DatabaseTable(Store):
             if first[name].dtype.is_numeric():
                 numbers = own.cast(pl.Int64, strict=False).drop_nulls()
                 column, values = identifier(name), map(str, numbers)
-            else:  # so that 007 is found by 7
+            else:  # strip leading zeros, so that the key 7 matches 007
                 texts = own.cast(pl.String).str.strip_chars_start("0")
                 column = f"ltrim(trim(cast({identifier(name)} as text)), '0')"
                 values = map(literal, [*texts, *(texts + ".0" if own.dtype.is_integer() else ())])
@@ -118,7 +122,7 @@ class DatabaseTable(Store):
         first = self._first_rows()
         cells = first[find(time, first.columns)].drop_nulls()
         name = identifier(cells.name)
-        if cells.dtype == pl.String and dates.iso(cells) is None:  # which SQL cannot put in order
+        if cells.dtype == pl.String and dates.iso(cells) is None:  # SQL cannot sort such dates
             return self._select("", f"distinct {name}")
         return self._select(f"where {name} is not null order by 1 desc limit {LATEST_ROWS}", name)
 
@@ -126,7 +130,8 @@ class DatabaseTable(Store):
         return _held(self._select("limit 100"), unlimited=True).frame
 
     def _where(self, condition: str, first: pl.DataFrame) -> RawTable:
-        """The `first` rows say how much room each takes."""
+        """Reads the rows that meet an SQL condition, or raises `TableTooLarge`. The size of a row
+        is estimated from `first_rows`."""
         counted = _held(self._select(f"where {condition}", "count(*)"), unlimited=True)
         rows = counted.frame.item()
         self.rows = max(rows, self.rows or 0)
@@ -150,6 +155,8 @@ def _check_room(rows: int, size: int) -> None:
 
 
 def _held(batches: Iterable[RawTable], unlimited: bool = False) -> RawTable:
+    """Joins batches into one table. Unless `unlimited`, raises `TableTooLarge` once they take too
+    much memory."""
     frames, rows, size = [], 0, 0
     for batch in batches:
         frames.append(batch.frame)
@@ -160,7 +167,8 @@ def _held(batches: Iterable[RawTable], unlimited: bool = False) -> RawTable:
 
 
 def stores_of(related: Any) -> dict[str, Store]:
-    """By the tables' names. Nothing is read but the lists of files, sheets and tables."""
+    """Returns a store for each table in the option `related`, by table name. Only the lists of
+    files, sheets and tables are read."""
     stores: dict[str, Store] = {}
     for one in related if isinstance(related, list | tuple) else [related]:
         for name, store in _stores(one):
@@ -172,7 +180,8 @@ def stores_of(related: Any) -> dict[str, Store]:
 
 
 def local_files(related: Any) -> list[Path]:
-    """That the tables are read from. A folder's own may be written to, as a model's is."""
+    """Returns the files that the related tables are read from. A folder of tables is not itself
+    listed, because a model may be saved into it."""
     each = (
         database_file(one.source) if isinstance(one, DatabaseTable) else Path(one.source)
         for one in stores_of(related).values()
@@ -181,7 +190,7 @@ def local_files(related: Any) -> list[Path]:
 
 
 def declared_links(stores: Mapping[str, Store]) -> list[tuple[str, str, str, str]]:
-    """The foreign keys of the databases."""
+    """Returns the databases' foreign keys, as (table, column, parent table, parent column)."""
     urls = dict.fromkeys(one.source for one in stores.values() if isinstance(one, DatabaseTable))
     return [key for url in urls for key in catalogs.foreign_keys(url)]
 
@@ -196,7 +205,7 @@ def _stores(given: Any) -> Iterator[tuple[str, Store]]:
     elif not isinstance(given, str | os.PathLike):
         raise InputError(
             "related is a dict of tables by name, such as {'orders': orders}; or a folder, a "
-            f"workbook or a database's URL. It is not this {type(given).__name__}."
+            f"workbook or a database's URL. Its type cannot be {type(given).__name__}."
         )
     elif (pair := re.fullmatch(r"([^=:/\\]+)=(.+)", str(given))) and not os.path.exists(given):
         yield from _stores({pair[1]: pair[2]})
@@ -221,7 +230,7 @@ def _of_database(url: "URL") -> Iterator[tuple[str, Store]]:
 
 
 def _of_file(path: Path, named: bool) -> Iterator[tuple[str, Store]]:
-    """A workbook of several sheets is several tables, and so is a database's file."""
+    """Yields a file's named tables: several for a database or a workbook of several sheets."""
     table = _TABLE_FILE.fullmatch(path.name)
     is_workbook = re.fullmatch(rf"(?i)\.(?:{_WORKBOOK})", path.suffix)
     if is_workbook and len(sheets := workbooks.sheet_names(str(path))) > 1:

@@ -1,4 +1,4 @@
-"""The first reading of related tables: how they link, and when their rows happened."""
+"""The first reading of the related tables, which finds their links and their time columns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,21 +26,21 @@ from fivefold.tables.workbooks import EmptySheet
 
 @dataclass(frozen=True)
 class RowTimes:
-    """What is known of the main table's rows, before the related tables are read."""
+    """The main table's time settings, which are known before the related tables are read."""
 
     clock: Clock | None
-    gap: float | None  # after which a row's label is known
+    gap: float | None  # how long after a row's time its label becomes known
 
 
 class Survey:
-    """Of the tables that are linked with the main one."""
+    """Reads the related tables, links them to the main table and finds their time columns."""
 
     def __init__(self, main: Loaded, options: Options, own: RowTimes) -> None:
         self.main, self.options, self.own = main, options, own
         self.stores, self.notices = stores_of(options.related), list[Notice]()
         self.targets = () if options.within else main.table.layout.targets
         self.main_names = [PurePath(main.table.name or "").name.partition(".")[0]]
-        self.labelled: list[str] = []  # tables that hold earlier rows' labels
+        self.labelled: list[str] = []  # tables that hold the labels of earlier rows
         self.tables = {MAIN: main}
         for name, store in self.stores.items():
             with naming(name):
@@ -60,7 +60,7 @@ class Survey:
 
     @property
     def dated(self) -> bool:
-        """Whether times are dates, and not plain numbers."""
+        """Whether the tables' times are dates rather than plain numbers."""
         clocks = [self.own.clock, *(spec.clock for spec in self.specs.values())]
         return all(clock.dated for clock in clocks if clock)
 
@@ -69,7 +69,8 @@ class Survey:
         return Database(self.stores, self.specs, held)
 
     def described(self, derivation: Derivation) -> dict[str, RelatedTable]:
-        """A feature is of the table whose column it is made from."""
+        """Returns each related table's entry in the model summary. A feature is listed under the
+        table whose column it is made from."""
         features: dict[str, list[str]] = {name: [] for name in self.specs}
         for group in derivation.groups:
             for one in group.features:
@@ -97,7 +98,7 @@ class Survey:
         return {name: of(name, self.specs[name]) for name in self.routes.depths if name != MAIN}
 
     def _read(self, name: str, store: Store) -> Loaded | None:
-        """None for the main table itself, and for one with no rows."""
+        """Loads one related table. Returns None if it is empty, or is a copy of the main table."""
         reading, partial = self._reading(name), False
         try:
             cells = store.whole(reading)
@@ -108,7 +109,9 @@ class Survey:
         if not len(cells.frame):
             if store.named:
                 raise InputError("It has no rows.")
-            self.notices += about("unlinked", [name], "Left out, as it has no rows: {}.")
+            self.notices += about(
+                "unlinked", [name], "This table was left out, as it is empty: {}."
+            )
             return None
         names, clock = cells.frame.columns, self.own.clock
         is_main = set(map(plain, names)) == set(map(plain, self.main.frame.columns))
@@ -122,15 +125,16 @@ class Survey:
         elif labels:
             reading = replace(reading, drop=(*reading.drop, *labels))
             message = (
-                "Left out, as nothing says when a row's label is known: {}. To learn from earlier "
-                "labels, give that span as gap."
+                "These columns were left out, as nothing says when a row's label becomes known: "
+                "{}. To learn from earlier labels, set gap to the time that a label takes."
             )
             self.notices += about("earlier_labels", (f"{name}.{n}" for n in labels), message)
         table = tables.read(store.source, reading, loaded=cells)
         return Loaded(name, cells.frame, table, partial)
 
     def _reading(self, table: str) -> Reading:
-        """A table's own columns are named as orders.status."""
+        """Returns the reading options for one related table. In `kinds` and `drop`, its columns are
+        named like orders.status."""
         given = Reading.of(self.options)
 
         def own(names: Any) -> dict[Any, str]:
@@ -149,7 +153,9 @@ class Survey:
         )
 
     def _no_keys(self) -> list[Side]:
-        """An earlier label is found by what rows share, so not by a row's own identifier."""
+        """Returns the columns that must not be used as keys: targets, the main table's time, and
+        the row identifiers of label tables. Earlier labels must be found by a key that rows share.
+        """
         aside = [*self.targets, *([self.own.clock.column] if self.own.clock else [])]
         sides = [Side(MAIN, name) for name in aside]
         for name in self.labelled:
@@ -158,7 +164,9 @@ class Survey:
         return sides
 
     def _connected(self, links: list[Link]) -> list[Link]:
-        """A table that was merely found beside others may have nothing to do with them."""
+        """Returns the links that are connected to the main table, and warns of or refuses unlinked
+        tables. A table that was only found in a folder or database may be unrelated, so it is left
+        out."""
         reached = depths(links)
         wanted = split_target(self.options.target, self.tables.keys() - {MAIN})[0]
         apart = [name for name in self.tables if name not in reached]
@@ -168,14 +176,14 @@ class Survey:
             if self.stores[name].named or unmatched or needed:
                 raise InputError(self.linker.why_unlinked(name))
         if len(reached) == 1:
-            raise InputError("related holds no table but the main one. Give the others.")
-        message = "Left out, as no link to the other tables was found: {}. To use one, give links."
+            raise InputError("related holds only the main table. Give the other tables too.")
+        message = "These tables were left out, as no link was found: {}. To use one, give links."
         self.notices += about("unlinked", apart, message)
         for link in (k for k in links if k.tables <= reached.keys()):
             if (share := self.linker.overlap(link)) < 0.5:
                 message = (
                     f"Only {share:.0%} of the keys of {link.child} and {link.parent} match. Check "
-                    "that they are written alike, and that these are the right tables."
+                    "that they are written the same way, and that these are the right tables."
                 )
                 self.notices.append(Notice("few_matched", message, (str(link.child),)))
         return [link for link in links if link.tables <= reached.keys()]

@@ -1,4 +1,5 @@
-"""When each related table's rows are known: by its own time, by its parent's, or always."""
+"""Decides when each related table's rows become known: at the time in their own time column, at
+their parent row's time, or from the start."""
 
 from collections.abc import Collection, Mapping
 
@@ -17,16 +18,22 @@ from fivefold.related.routes import Routes
 from fivefold.related.timing import check_no_unread_time, given_clock, guessed_clock
 from fivefold.tables.names import about, find, match, words
 
-_MOST, _HALF = 0.8, 0.5  # of the rows that refer to a look-up, that find one
+# The share of referring rows that must find a match, for a table with dates to count as a look-up.
+_MOST = 0.8
+_HALF = 0.5  # if the date describes the subject, as a sign-up date does
 _NO_TIME = "", "false", "none", "no"
 _NO_ZONE = (
-    "The times in {} have no zone, and were taken to be in that of the other tables. If they are "
-    "in another, rows see later events: write their offsets."
+    "The times in {} have no time zone, so the other tables' zone was assumed. If that is wrong, "
+    "features may use events from after a row's time: write the times with their UTC offsets."
 )
 
 
 class TableTimes:
-    """`own` is the main table's clock. The `labelled` tables are of earlier such rows."""
+    """Chooses and checks the time column of each related table.
+
+    `main_time` is the main table's time column. `label_tables` hold the labels of earlier rows, and
+    have a time column of the same name.
+    """
 
     def __init__(
         self, routes: Routes, options: Options, own: Clock | None, labelled: Collection[str]
@@ -46,12 +53,12 @@ class TableTimes:
                 check_no_unread_time(self.tables[name])
 
     def parents(self, table: str) -> tuple[Join, ...]:
-        """The logs whose times it takes."""
+        """Returns the joins to the logs from which a table with no time column takes its times."""
         joins = [] if self.clocks[table] or table in self.timeless else self.routes.parents(table)
         return tuple(j for j in joins if self.clocks[j.table] and not self._is_look_up(j.table))
 
     def without_zone(self) -> list[Notice]:
-        """For when some times do have one."""
+        """Returns a warning about time columns with no time zone, for use if others have one."""
         hourly = (side for side, c in self._every().items() if c.form == "date" and not c.period)
         bare = [str(s) for s in hourly if not has_zone(self.tables[s.table].cells[s.column])]
         return about("mixed_zones", bare, _NO_ZONE)
@@ -78,9 +85,11 @@ class TableTimes:
         return None if clock and self._is_rest_of_the_row(name, clock) else clock
 
     def _is_look_up(self, table: str, share: float = 0) -> bool:
-        """Whether it has one row for each key, and so many of the rows that refer to it find one.
+        """Whether the table has one row for each key, and at least `share` of the rows that refer
+        to the table find a match.
 
-        That only some do, as with cancellations, may itself be news.
+        If only some rows find a match, as with cancellations, the match itself may reveal the
+        outcome.
         """
         return all(
             self.routes.is_unique(far) and (not share or self.routes.matched(near, far) >= share)
@@ -88,7 +97,8 @@ class TableTimes:
         )
 
     def _is_rest_of_the_row(self, name: str, clock: Clock) -> bool:
-        """Whether its rows and the main table's are one for one, and of the same times."""
+        """Whether the table only adds columns to the main table: its rows match the main table's
+        one to one, and have the same times."""
         _, near, far = self.routes.entering(name)[0]
         table, main, own = self.tables[name], self.tables[MAIN], self.own
         if not (own and near.table == MAIN and all(map(self.routes.is_unique, (near, far)))):
@@ -99,23 +109,25 @@ class TableTimes:
         return bool(np.all(theirs == own.starts(main.frame[own.column])[rows >= 0]))
 
     def _check_no_events(self) -> None:
-        """For rows with no time, any event might have come after the outcome."""
+        """Refuses a log if the main table has no time column, since any of the log's events might
+        then have come after the outcome."""
         for name, column in self._every() if self.options.time is None else ():
             if not self._is_look_up(name, _HALF if OF_A_SUBJECT.search(words(column)) else _MOST):
                 dated = [c.name for c in self.tables[MAIN].frame if c.dtype.is_temporal()]
                 raise InputError(
-                    f"{name!r} is a log of events, by its {column}, but no column plainly says "
-                    "when each row is predicted, so events from after its outcome would give that "
-                    f"away. Name the column, as time{''.join(f'={n!r}' for n in dated[:1])}; or "
-                    "make the target from the events, with within; or if all of them came before "
-                    "every outcome, give time=False (--no-time)."
+                    f"{name!r} is a log of events, timed by its column {column}. But no column of "
+                    "the main table clearly says when each row is predicted, so events from after "
+                    "a row's outcome could give that outcome away. Name that column, as "
+                    f"time{''.join(f'={n!r}' for n in dated[:1])}; or make the target from the "
+                    "events, with within; or if all the events came before every outcome, give "
+                    "time=False (--no-time)."
                 )
 
     def _check_alike(self) -> None:
         if len(sides := {clock.dated: side for side, clock in self._every().items()}) > 1:
             raise InputError(
                 f"{sides[True]} holds dates, but {sides[False]} holds plain numbers, so nothing "
-                "says which came first. Write both as dates, or give other times."
+                "says which came first. Write both as dates, or name other columns in times."
             )
 
     def _every(self) -> dict[Side, Clock]:

@@ -1,4 +1,5 @@
-"""The option `at`: one time, or the name of a column of them. It is read as a cell would be."""
+"""Parses the option `at`, which is one time or the name of a column of times. The time is parsed in
+the same way as a table's cell."""
 
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,7 @@ from fivefold.tables.names import match
 def times_asked(
     at: Any, rows: pl.DataFrame, dated: bool, date_format: str | None, zone: str | float | None
 ) -> Array:
-    """One for each row."""
+    """Returns the time of prediction for each row, from the option `at`."""
 
     def times(cells: pl.Series) -> Array:
         frame = cells.alias("at").to_frame()

@@ -1,4 +1,4 @@
-"""Which column says when each row of a related table happened."""
+"""Guesses which column of a related table says when each row happened."""
 
 import re
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from fivefold.tables.names import plain, words
 from fivefold.tables.table import floats
 
 _BIRTH = re.compile(r"birth|\b(born|dob|bday|built)\b")
-# The names of columns that are overwritten as time goes on: of dates, and of any kind.
+# Names that suggest a column is overwritten as time goes on. The first pattern is for date columns.
 UPDATED = re.compile(r"\b(last|latest|recent|updated?|modified|next|until|renewal|renews)\b|expir")
 _AHEAD = r"^next \w|\b(days|weeks|months|years|hours|time) (to|until|till|before) (next|churn|end)"
 LOOKS_AHEAD = re.compile(_AHEAD)
@@ -29,22 +29,25 @@ _SAMPLE = 20_000
 
 
 def named_as_updated(column: pl.Series, name: str) -> bool:
+    """Whether a column's name suggests that it is overwritten as time goes on, as `last_order`
+    does."""
     return bool((UPDATED if column.dtype.is_temporal() else _AS_OF_TODAY).search(words(name)))
 
 
 def guessed_clock(
     table: Loaded, keys: Collection[str], single: bool, counter: str | None
 ) -> Clock | None:
-    """Of a table whose `keys` repeat, unless it is `single`: a look-up with a row for each key.
+    """Returns the table's most likely time column, or None. `keys` are its linking columns.
 
-    A `counter` says that times may be plain numbers, and what the rows' own is called.
+    `is_look_up` says that the table has one row for each key. `step_column` is None if times must
+    be dates; otherwise times may be plain numbers, and it names the main table's time column.
     """
     frame = table.frame.gather_every(len(table.frame) // _SAMPLE + 1)
     kinds = table.table.layout.kinds
     names = [n for n in frame.columns if n not in keys and kinds.get(n) != "ignored"]
     dates = [n for n in names if frame[n].dtype.is_temporal() and not _BIRTH.search(words(n))]
     dates = [name for name in dates if table.frame[name].count()]
-    if single:  # a look-up's dates tell of its subject, or were written since
+    if single:  # skip dates that describe the subject, or that are updated later
         own = [n for n in dates if not (OF_A_SUBJECT.search(words(n)) or UPDATED.search(words(n)))]
         found = [n for n in own if 2 * frame[n].count() > len(frame)]
     elif dates:
@@ -71,7 +74,8 @@ def given_clock(table: Loaded, name: str) -> Clock:
 
 
 def check_no_unread_time(table: Loaded) -> None:
-    """Events that were taken to have no time would show the future."""
+    """Refuses a text column that looks like a time column but was not parsed as one. Treating its
+    events as having no time would leak the future."""
     for column in table.frame:
         named = column.dtype == pl.String and _TIME_NAME.search(words(column.name))
         if named and column.head(_SAMPLE).str.contains(r"\d").any():
@@ -80,14 +84,16 @@ def check_no_unread_time(table: Loaded) -> None:
 
 def _unread(table: Loaded, column: pl.Series) -> InputError:
     return InputError(
-        f"{table.qualified(column.name)} is to say when each row happened, but its cells are not "
-        f"read as dates or numbers: the first is {next(iter(column.drop_nulls()), '')!r:.60}. "
+        f"{table.qualified(column.name)} should say when each row happened, but its cells "
+        "could not be read as dates or numbers: the first is "
+        f"{next(iter(column.drop_nulls()), '')!r:.60}. "
         "Write them as 2025-03-01, or pass date_format."
     )
 
 
 def _varies_by_key(frame: pl.DataFrame, name: str, keys: Collection[str]) -> bool:
-    """A date that is the same in all of a customer's rows is the customer's, not the event's."""
+    """Whether a date column varies among the rows of one key. A date that is the same in all of a
+    customer's rows describes the customer, not the event."""
     cells = [frame[key].alias("key") for key in keys]
     return any(
         key.n_unique() < pl.DataFrame([key, frame[name].alias("date")]).n_unique() for key in cells

@@ -1,4 +1,4 @@
-"""Leaves out of a derivation what tells nothing, and the tables and columns that it never reads."""
+"""Removes useless features from a derivation, and the tables and columns that it never reads."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -17,7 +17,8 @@ from fivefold.tables.names import match, plain
 
 
 def pruned(derivation: Derivation, features: pl.DataFrame, rows: Array) -> Derivation:
-    """Without the features that are constant in these training rows, or copy an earlier one."""
+    """Returns the derivation without the features that, in these training rows, are constant or
+    copy an earlier feature."""
     seen: dict[int, str] = {}
     for column in features[rows] if features.width else ():
         if column.n_unique() > 1:
@@ -35,8 +36,10 @@ def pruned(derivation: Derivation, features: pl.DataFrame, rows: Array) -> Deriv
 
 
 def without_audited(derivation: Derivation, audited: Collection[Any]) -> Derivation:
-    """Without the features of any table's column that is named as an audited one is. That which
-    is itself audited stays, and the flat table ignores it."""
+    """Returns the derivation without features of any column that has an audited column's name.
+
+    A feature that is itself audited is kept, and the flat table ignores it.
+    """
     names = [str(one) for one in audited]
     columns = {plain(split_name(name, derivation.tables)[1]) for name in names}
 
@@ -49,7 +52,8 @@ def without_audited(derivation: Derivation, audited: Collection[Any]) -> Derivat
 
 
 def with_needed_tables(derivation: Derivation, database: Database) -> Derivation:
-    """With only the tables and the columns that it reads, so that new ones need no others."""
+    """Returns the derivation with only the tables and columns that it reads, so that predicting
+    requires no others."""
     columns: dict[str, set[str]] = {}
 
     def need(table: str, field: Field) -> None:

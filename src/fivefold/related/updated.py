@@ -1,8 +1,9 @@
-"""Finds columns that were plainly written after the rows' times, such as a lifetime total.
+"""Finds columns that leak the future because they were written after the rows' times, as a lifetime
+total is.
 
-Its name may say so. Or it puts rows in the order of their whole logs, and not in that of their
-pasts. Or, among rows with the same value of it, more in the past goes with less in the future,
-which is so of a total, and not of a trait such as income.
+There are three signs. The column's name may say so. The column may rank rows as their complete logs
+do, and not as their past events do. Or, among rows with similar values of the column, more past
+activity goes with less future activity, which is true of a total but not of a trait such as income.
 """
 
 from collections.abc import Sequence
@@ -23,10 +24,16 @@ from fivefold.related.timing import LOOKS_AHEAD, MODIFIED, UPDATED, named_as_upd
 from fivefold.tables.names import words
 from fivefold.tables.table import floats
 
-_ROWS, _PAIRS, _FEWEST_ROWS = 4000, 8000, 30
-_EXACT, _CLOSE, _APART = 0.005, 0.15, 0.04  # shares of pairs that two orders disagree on
-_TRADE_OFF, _SURE = -0.3, 4  # a correlation of signs; standard errors
-_LATE = 0.05  # of a column's dates, that lie after their rows' times
+_ROWS = 4000
+_PAIRS = 8000
+_FEWEST_ROWS = 30
+# Discordance is the share of pairs of rows that two rankings put in opposite orders.
+_EXACT = 0.005
+_CLOSE = 0.15
+_APART = 0.04
+_TRADE_OFF = -0.3  # between the signs of changes in past and future
+_SURE = 4  # standard errors
+_LATE = 0.05  # of a column's dates that may lie after their rows' times
 _FEW_LEVELS = 10
 _OF_THE_LOG = "count", "occasions", "sum", "mean", "max", "last", "recency", "distinct"
 _ADDING_UP = "count", "sum"
@@ -39,10 +46,11 @@ def updated_later(
     training: Moments,
     database: Database,
 ) -> list[Side]:
-    """Among the main table's `attributes`, and the related tables' own fields.
+    """Returns the columns that seem to have been written after the rows' times, from among the main
+    table's `attributes` and the related tables' fields.
 
-    Unless they are taken `at_cut_offs`, the main table's rows are each of its own time. So there a
-    name alone shows nothing.
+    Unless rows are taken `at_cut_offs`, each main-table row was recorded at its own time, so a
+    main-table column's name alone is no evidence.
     """
     moments = training[np.sort(np.random.default_rng(0).permutation(len(training))[:_ROWS])]
     columns = {Side(MAIN, n): taken(moments.main.frame[n], moments.rows) for n in attributes}
@@ -74,8 +82,12 @@ def updated_later(
 
 
 def _written_with(date: Side, columns: dict[Side, pl.Series]) -> list[Side]:
-    """Of a table with a date that lies after its rows' times: the cells that say that it is filled
-    in, as a reason does of a cancellation. If it is when the row was modified, also its amounts."""
+    """Returns the columns that were filled in together with a date that lies after the rows' times.
+
+    These are the columns of the same table that reveal whether the date is present, as a
+    cancellation's reason does. If the date says when a related row was modified, they are that
+    table's numeric columns.
+    """
     others = {
         s: c.alias("")
         for s, c in columns.items()
@@ -101,7 +113,7 @@ def _is_late(cells: pl.Series, moments: Moments) -> bool:
 
 
 def _guessed_fields(group: FeatureGroup, database: Database) -> list[str]:
-    """Its table's own columns that it uses, and that the user gave no kind."""
+    """Returns the columns of the path's table that the group uses and the user gave no kind for."""
     table = database.tables[group.path.table]
     typed = {c.name for c in table.cells if isinstance(c.dtype, pl.Categorical | pl.Enum)}
     given = table.table.layout.kinds.keys() - typed
@@ -111,7 +123,8 @@ def _guessed_fields(group: FeatureGroup, database: Database) -> list[str]:
 def _cells(
     group: FeatureGroup, names: list[str], moments: Moments, database: Database
 ) -> dict[str, pl.Series]:
-    """A look-up's, with its time, whether or not the rows could see them."""
+    """Returns these columns of a look-up, and its time column, for each row. Values that were not
+    yet known at the row's time are included."""
     frame, clock = database.tables[group.path.table].frame, database.specs[group.path.table].clock
     names = names + [c.column for c in [clock] if c and not UPDATED.search(words(c.column))]
     rows = moments.as_of(np.inf).last_rows(group.path, database)
@@ -121,7 +134,8 @@ def _cells(
 def _constants(
     group: FeatureGroup, names: list[str], moments: Moments, database: Database
 ) -> dict[str, pl.Series]:
-    """A log's numbers that are the same in all of a key's events, as if copied from a look-up."""
+    """Returns the numeric columns of a log that are constant within each key's events, as if copied
+    from a look-up."""
     numbers = [f.field for f in group.features if f.statistic == "max" and str(f.field) in names]
     ends = tuple(Feature("", end, field) for field in numbers for end in ("min", "max"))
     found = replace(group, features=ends).columns(moments.as_of(np.inf), database)
@@ -132,7 +146,9 @@ def _constants(
 def _following_the_whole_log(
     suspects: Sequence[Array], group: FeatureGroup, moments: Moments, end: float, database: Database
 ) -> Array:
-    """A mask of the suspects. A key counts once, or its rows would agree with each other."""
+    """Returns a mask of the suspect columns that track a statistic of the whole log, future
+    included, rather than of the past. Each key counts once, or else its rows would agree with each
+    other."""
     rows = np.flatnonzero(moments.keys(group.path, database).is_first_distinct().to_numpy())
     own = tuple(one for one in group.features if one.statistic in _OF_THE_LOG)
     if len(rows) < _FEWEST_ROWS or not own:
@@ -140,7 +156,7 @@ def _following_the_whole_log(
     moments, values = moments[rows], np.array(suspects)[:, rows]
 
     def of_the_log(moments: Moments) -> Array:
-        """The last is the time from a key's first event to its last."""
+        """Returns [statistics, rows], ending with the time from a key's first event to its last."""
         ends = Feature("first", "age"), Feature("last", "recency")
         *found, age, recency = map(
             floats, replace(group, features=own + ends).columns(moments, database)
@@ -162,7 +178,7 @@ def _following_the_whole_log(
 
 
 def _as_numbers(column: pl.Series) -> list[Array]:
-    """The column, or an indicator of each of a few levels."""
+    """Returns a column as one numeric array, or a text column of few levels as 0/1 indicators."""
     if column.dtype != pl.String:
         return [floats(column)]
     column = column.alias("")
@@ -171,14 +187,16 @@ def _as_numbers(column: pl.Series) -> list[Array]:
 
 
 def _signs(values: Array, pairs: Array) -> Array:
-    """[columns, pairs]: which of two rows is the greater; 0 if neither."""
+    """Returns [columns, pairs]: 1 if a pair's first row is greater, −1 if less, or else 0."""
     first, second = values[:, pairs[0]], values[:, pairs[1]]
     return (first > second).astype(np.float32) - (first < second)
 
 
 def _discord(one: Array, other: Array, rows: Array) -> Array:
-    """The share that two orders disagree on, or agree on if that is less, of the pairs that neither
-    ties. It is a half where Kendall's τ is within chance for the `rows` that have both."""
+    """Returns the share of untied pairs on which two rankings disagree, or agree if that is fewer.
+
+    The result is 0.5 where Kendall's τ is not significant, given how many `rows` have both values.
+    """
     agreement, untied = np.abs(one @ other.T), (np.abs(one), np.abs(other))
     tau = agreement / np.sqrt(np.maximum(np.outer(*(own.sum(axis=1) for own in untied)), 1))
     return (
@@ -187,6 +205,7 @@ def _discord(one: Array, other: Array, rows: Array) -> Array:
 
 
 def _trades_off(values: Array, past: Array, future: Array) -> bool:
+    """Whether, among rows with similar `values`, a larger `past` goes with a smaller `future`."""
     order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
     agreement = np.sign(np.diff(past[order])) * np.sign(np.diff(future[order]))
     total, count = agreement.sum(), np.count_nonzero(agreement)
