@@ -1,1 +1,1 @@
-"""What a fit leaves behind, as data. It needs no training library."""
+"""The data that a fitted model holds. Nothing here imports a training library."""

@@ -1,4 +1,4 @@
-"""What several targets have in common, and their summary, from the summary of each."""
+"""What the targets of a multi-target model share, and how their summaries are merged into one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,22 +9,24 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.summary import StatedWarning, Summary, plain, shown_objects
 
-_LISTED = "target", "classes", "positive", "costs", "threshold"  # where the task has them
+# Keys that become a list with one value for each target, if the task has them.
+_LISTED = "target", "classes", "positive", "costs", "threshold"
 _STACKED = "leaderboard", "other_uses", "by_period", "audit"
 _WORST_FIRST = "underfit", "overfit", "good_fit"
-_ADDED = "limit", "seconds", "learners", "full_seconds", "full_learners"  # as they answer in turn
+# Latency figures are summed, because the targets are predicted one after another.
+_ADDED = "limit", "seconds", "learners", "full_seconds", "full_learners"
 
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    options: dict[str, Any]  # these two are as in a `Summary`
+    options: dict[str, Any]  # `options` and `objects` mean the same as in `Summary`
     objects: dict[str, str]
-    training_rows: int  # that have any of the targets
+    training_rows: int  # how many training rows have at least one of the targets
     test_rows: Array
-    tested: int | None  # how many rows the test has, which may be the user's own
+    tested: int | None  # how many rows the test has, even if it is a separate table
 
     def summary(self, each: Sequence[Summary]) -> dict[str, Any]:
-        """As plain data."""
+        """Merges the targets' summaries into one dict of plain data."""
         first, names = each[0].as_dict(), [own.target for own in each]
 
         def every(key: str) -> list[Any]:
@@ -61,7 +63,8 @@ class Joint:
 
 
 def mean_importance(each: list[dict[str, float | None]]) -> dict[str, float]:
-    """Each target's is in its own units, so it counts as shares of its total."""
+    """Averages the columns' importances over the targets. Each target has its own units, so its
+    importances are first scaled to shares of their total."""
 
     def shares(own: dict[str, float | None]) -> dict[str, float]:
         known = {name: value for name, value in own.items() if value is not None}
@@ -73,11 +76,11 @@ def mean_importance(each: list[dict[str, float | None]]) -> dict[str, float]:
 
 
 def _warnings(each: Sequence[Summary]) -> list[StatedWarning]:
-    """Each once. One that is not about every target says which it is about."""
+    """Merges the targets' warnings, listing shared ones once. The others name their target."""
     common = [one for one in each[0].warnings if all(one in own.warnings for own in each)]
     return common + [
         warning
-        if warning["code"] == "missing_target"  # which names it already
+        if warning["code"] == "missing_target"  # this one already names its target
         else warning | {"message": f"For {own.target}: {warning['message']}"}
         for own in each
         for warning in own.warnings
@@ -86,9 +89,10 @@ def _warnings(each: Sequence[Summary]) -> list[StatedWarning]:
 
 
 def averaged(each: list[Any]) -> Any:
-    """The mean of numbers, or of dicts key by key, over those that are defined.
+    """Returns the mean of numbers, or of dicts key by key, skipping any that are None.
 
-    For intervals, that gives the width of scores that rise and fall together: the widest case.
+    Averaging the ends of intervals assumes that the scores are perfectly correlated, which gives
+    the widest interval.
     """
     if not (each := [one for one in each if one is not None]):
         return None

@@ -1,4 +1,4 @@
-"""A model's predictions for training rows, each by the learners that were not trained on it."""
+"""Out-of-fold predictions: each training row is predicted by learners not trained on that row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,14 @@ from fivefold.folds import Fold
 
 @dataclass(frozen=True, eq=False)
 class OutOfFold:
-    rows: Array  # positions in the user's table, rising
+    rows: Array  # positions in the user's table, in increasing order
     folds: Array
     predictions: Array
 
     @classmethod
     def of(cls, folds: Sequence[Fold], positions: Array, predictions: Array) -> "OutOfFold":
-        """`predictions` are for each fold's held rows in turn. A row's first is kept."""
+        """Collects `predictions`, which are for each fold's held-out rows in turn. A row that is
+        held out more than once keeps its first prediction."""
         held = np.concatenate([fold.held for fold in folds])
         numbers = np.repeat(np.arange(len(folds)), [len(fold.held) for fold in folds])
         rows, first = np.unique(positions[held], return_index=True)

@@ -1,4 +1,4 @@
-"""A model of two classes, scored again at another threshold."""
+"""Recomputes a two-class model's scores at a different decision threshold."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,23 +17,23 @@ from fivefold.summary import Interval, Summary
 from fivefold.targets import Targets
 from fivefold.task import HeldOut, Task
 
-_BANDS = 5000  # with more rows, probabilities are rounded up to about so many values
-_ROUND = np.arange(1001) / 1000  # thresholds that are scored exactly, however many rows there are
+_BANDS = 5000  # probabilities are rounded up to about this many values
+_ROUND = np.arange(1001) / 1000  # scored exactly, however many rows there are
 
 
 @dataclass(frozen=True, eq=False)
 class ProbabilityCounts:
-    """Held-out rows, counted by class and probability.
+    """Counts of held-out rows by true class and predicted probability.
 
-    So that intervals keep their width, rows of other clusters or of very different weights are
-    counted apart.
+    Rows from different clusters, or with very different weights, are counted separately, so that
+    confidence intervals keep their width.
     """
 
     truth: Array
     probabilities: Array
-    clusters: Array  # -1 for rows that stand alone
+    clusters: Array  # -1 for rows that are alone in their cluster
     counts: Array
-    weights: Array | None  # the mean
+    weights: Array | None  # the mean weight of the rows in each count
 
     @classmethod
     def of(cls, held: HeldOut) -> "ProbabilityCounts":
@@ -64,20 +64,25 @@ class ProbabilityCounts:
 
 @dataclass(frozen=True, eq=False)
 class Rescoring:
-    """What that takes. Three are kept only if the chosen metric depends on a threshold."""
+    """The data needed to recompute scores at another threshold. `out_of_fold`, `constant` and
+    `optimism` are kept only if the chosen metric depends on the threshold."""
 
-    unseen: ProbabilityCounts  # the test rows; or without a test, the training rows out of fold
+    unseen: ProbabilityCounts  # the test rows or, with no test, the out-of-fold training rows
     out_of_fold: ProbabilityCounts | None = None
-    constant: Array | None = None  # the best guess by that metric
-    optimism: float = 0.0  # of the out-of-fold score, owed to the search
+    constant: Array | None = None  # the best constant guess by the chosen metric
+    optimism: float = 0.0  # how much the search flatters the out-of-fold score
     audited: tuple[tuple[ProbabilityCounts, ...], ...] = ()  # `unseen`, by audited column and level
 
     def summary(self, old: Summary, task: Task, metric: Metric | None, threshold: float) -> Summary:
-        """`metric` is None if it is the user's own and the model was loaded: it has no score."""
+        """Returns the summary with its scores recomputed at this threshold.
+
+        `metric` is None for a loaded model whose metric was user-defined. That metric's scores are
+        then undefined.
+        """
 
         def rescored(level: dict[str, Any], counts: ProbabilityCounts) -> dict[str, Any]:
             figures = audit_figures(counts.held_out(task, threshold))
-            return level | figures | {"predicted": level["predicted"]}  # which rounding would move
+            return level | figures | {"predicted": level["predicted"]}  # rounding would change it
 
         undefined: Interval = dict.fromkeys(("value", "low", "high"))
         estimate, test = old.estimate, old.test and old.test.copy()
@@ -102,7 +107,7 @@ class Rescoring:
         return replace(old, estimate=estimate, test=test, warnings=warnings, audit=audit)
 
     def evidence(self, old: Evidence, task: Task, threshold: float) -> Evidence:
-        """With the confusion matrix at the threshold."""
+        """Returns the report's evidence with the confusion matrix recomputed at this threshold."""
         held = self.unseen.held_out(task, threshold)
         called = task.decide(held.predictions, threshold)
         cells, cell = np.unique(2 * held.targets.y + called, return_inverse=True)

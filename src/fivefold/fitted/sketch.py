@@ -1,6 +1,6 @@
-"""A sketch of the training rows: for each column, how many fell in each of a few bins.
+"""A sketch of the training rows, for detecting drift: a small histogram of each column.
 
-It holds no row, and its bins' edges lie between the values that were seen.
+The sketch holds no row, and its bin edges lie between the values that were seen.
 """
 
 import re
@@ -18,34 +18,41 @@ from fivefold.tables.units import DAY
 
 Measure = Literal["presence", "date", "value", "level", "length", "vocabulary"]
 
-PILE = 0.2  # of a column's values: so many equal ones would hide a change in the others
-# The sketch takes time from the budget, so it is of a sample. Shares come within a few points.
-_ROWS, _CELLS = 20_000, 600_000
-_TEXTS, _FEWEST_TEXTS, _LETTERS = 1000, 200, 400  # of all columns; of each; and of a text
-_FEATURES = 300  # of a wider table, the most important
-_BINS, _FEWEST = 24, 5  # for a number; and the rows that earn a bin or a word its place
-_LEVELS = 2000  # the commonest; the others share a bin
-MARGIN = 0.05  # of the range, past which a value is in a bin of its own
+PILE = 0.2  # one value this common would hide a change in the other values
+# Sketching uses up budget, so it takes a sample. Shares are accurate to a few percentage points.
+_ROWS = 20_000
+_CELLS = 600_000
+_TEXTS = 1000  # shared among all the text columns
+_FEWEST_TEXTS = 200
+_LETTERS = 400
+_FEATURES = 300  # a wider table keeps its most important columns
+_BINS = 24
+_FEWEST = 5
+_LEVELS = 2000  # the commonest levels get a bin each, and the others share one
+MARGIN = 0.05  # values this share of the range beyond its ends get their own bins
 _COMMON_WORDS = 100
-_A_FEATURE, _A_TEXT = 1.2e-3, 0.03  # seconds to sketch a column
+_A_FEATURE = 1.2e-3
+_A_TEXT = 0.03
 _WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
-    """The bins lie below, between and above the `edges`. A last one is for missing values.
+    """Counts of one column's training values. The bins lie below, between and above the `edges`,
+    and a last bin holds missing values.
 
-    A category has a bin for unseen levels, one for each level, and one for the rest. Dates have one
-    for their range and one for the start of 1970; in format 2, only their presence was kept.
+    A category has a bin for unseen levels, one for each common level, and one for the rest. A date
+    column has a bin for its training range and one for the start of 1970. File format 2 kept only
+    whether a date was present.
     """
 
-    position: int  # of the column, in the rows
+    position: int  # the column's position in the rows
     measure: Measure
     edges: Array
-    words: tuple[str, ...] = ()  # the common ones, for "vocabulary"; hashed from format 3
+    words: tuple[str, ...] = ()  # the common words, for "vocabulary"; hashed from file format 3
     counts: Array = field(default_factory=lambda: np.empty(0))  # of the training rows
-    design_effect: float = 1.0  # how many rows tell as much as one that stands alone
-    novelty: float = 0.0  # the share of new rows that should have an unseen level
+    design_effect: float = 1.0  # how many rows are as informative as one independent row
+    novelty: float = 0.0  # the share of new rows that is expected to have an unseen level
 
     def bins(self, rows: Rows) -> Array:
         values = _measured(rows, self.position, self.measure, self.words)
@@ -59,7 +66,8 @@ class Histogram:
         return self.measure in ("value", "level", "date") and len(self.edges) > 0
 
     def examples(self, bins: Array, rows: Rows, rng: np.random.Generator) -> Array:
-        """A value in each of these bins: for a number, one that the `rows` hold, if any does."""
+        """Returns an example value from each of these bins. For a numeric column, the value is
+        taken from `rows` if any of them falls in the bin."""
         edges = self.edges
         low, high = (np.append(own, np.nan) for own in ([edges[0], *edges], [*edges, edges[-1]]))
         if self.measure == "date":
@@ -72,7 +80,8 @@ class Histogram:
 
 
 def sketch_of(rows: Rows, units: Array, importance: Mapping[str, Any]) -> tuple[Histogram, ...]:
-    """`units` numbers the groups of rows that go together. `importance` is largest first."""
+    """Builds the histograms of the training rows. `units` gives each row's group of dependent rows,
+    and `importance` lists the columns from the most important down."""
     sources = rows.sources()
     positions = [j for name in dict.fromkeys([*importance, *sources]) for j in sources[name]]
     positions = positions[:_FEATURES]
@@ -96,12 +105,12 @@ def sketch_of(rows: Rows, units: Array, importance: Mapping[str, Any]) -> tuple[
 
 
 def sketch_seconds(rows: Rows) -> float:
-    """Modelled."""
+    """Estimates the time needed to sketch these rows, without measuring it."""
     return _A_FEATURE * min(len(rows.columns), _FEATURES) + _A_TEXT * len(rows.positions("text"))
 
 
 def _histograms(sample: Rows) -> Iterator[Histogram]:
-    """The bins for a sample of one column."""
+    """Yields the histograms for a sample of one column, with bins but as yet no counts."""
     [column], values = sample.columns, sample.values[:, 0]
     if column.kind == "date":
         span = [np.nanmin(values), np.nanmax(values)] if np.isfinite(values).any() else [0, 0]
@@ -110,7 +119,7 @@ def _histograms(sample: Rows) -> Iterator[Histogram]:
     elif column.kind == "category":
         yield Histogram(0, "level", UNSEEN / 2 + np.arange(min(len(column.levels), _LEVELS) + 1))
     elif column.kind == "text":
-        distinct = dict.fromkeys(sample.text(0))  # or a repeated text would give its words away
+        distinct = dict.fromkeys(sample.text(0))  # so a repeated text cannot reveal its words
         texts = Counter(word for text in distinct for word in sorted(set(_words(text))))
         common = texts.most_common(_COMMON_WORDS)
         words = tuple(sorted(tag(word) for word, count in common if count >= _FEWEST))
@@ -138,7 +147,8 @@ def _measured(rows: Rows, position: int, measure: Measure, words: tuple[str, ...
 
 
 def _edges(values: Array) -> Array:
-    """For bins of equal counts. A pile of one value has its own, as has each side of the range."""
+    """Returns the edges of equal-count bins. A very common value gets a bin of its own, and so do
+    the values beyond each end of the range."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if not len(distinct):
         return distinct
@@ -154,7 +164,8 @@ def _edges(values: Array) -> Array:
 
 
 def _design_effect(bins: Array, counts: Array, units: Array) -> float:
-    """Kish's: the variance of a share over units, relative to that over independent rows."""
+    """Returns Kish's design effect: the variance of a share when rows come in groups, divided by
+    its variance when rows are independent."""
     middle = int(np.searchsorted(counts.cumsum(), len(bins) / 2))
     effects = [1.0]
     for chosen in (bins < middle, bins <= middle, bins == len(counts) - 1):
@@ -165,7 +176,8 @@ def _design_effect(bins: Array, counts: Array, units: Array) -> float:
 
 
 def _novelty(codes: Array, units: Array) -> float:
-    """Good and Turing's estimate: the share of rows whose level no other unit has."""
+    """Returns the Good-Turing estimate of how often a new row has an unseen level: the share of
+    rows whose level occurs in no other group."""
     present = codes >= 0
     codes, units = codes[present].astype(np.intp), units[present]
     if not len(codes):

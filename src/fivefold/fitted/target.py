@@ -22,34 +22,36 @@ from fivefold.tables.levels import hashed, shown
 from fivefold.tables.private import is_contact, named_as_person, without_cells
 from fivefold.tables.rows import Rows
 
-if TYPE_CHECKING:  # these bring SciPy, which predicting does not need
+if TYPE_CHECKING:  # these import SciPy, which predicting does not need
     from fivefold.metrics.metric import Metric
     from fivefold.related.derivation import Derivation
     from fivefold.task import HeldOut
 
 
 _NEW_OUTCOMES = (
-    "{:,} rows have the features of a training row, but many have another target. So they were "
-    "scored as new outcomes. If they are old ones, corrected, the scores are too good."
+    "{:,} rows have the same features as a training row, but many have a different target, so "
+    "they were scored as new outcomes. If they are only training rows with corrected targets, the "
+    "scores are too good."
 )
 _EARLIER = (
-    "{:,} rows are from before the last training row, so the scores are too good for later ones. "
-    "They may also be training rows whose cells have changed."
+    "{:,} rows are from before the last training row, so the scores are better than later rows "
+    "would get. These rows may also be training rows whose cells have changed."
 )
 
 
 class NewRows(NamedTuple):
-    """Rows with a target, on which a fitted model is scored."""
+    """New rows with known targets, on which a fitted model is scored."""
 
     held: "HeldOut"
-    positions: Array  # in their table
+    positions: Array  # the rows' positions in their table
     rows: Rows
     design: Design
-    left_out: Array  # the positions of those that the model was trained on
+    left_out: Array  # positions of rows that the model was trained on
     notices: list[Notice]
 
     def part(self, rows: Array) -> "HeldOut":
-        """In time order, they are resampled in stretches of their own."""
+        """Returns the targets and predictions of a subset of the rows. Resampling clusters, such as
+        time blocks, are formed afresh within the subset."""
         return replace(self.held[rows], clusters=self.design[rows].clusters())
 
 
@@ -57,8 +59,8 @@ class AllTrainedOn(InputError):
     @classmethod
     def of(cls, count: int) -> "AllTrainedOn":
         return cls(
-            f"All {count:,} rows were trained on, so their score would say nothing of new rows. "
-            "Give newer ones. To score these all the same, give training_rows=True "
+            f"All {count:,} rows were trained on, so their score would say nothing about new rows. "
+            "Give newer rows. To score these anyway, give training_rows=True "
             "(--training-rows)."
         )
 
@@ -67,14 +69,15 @@ def warn_of_training_rows(left_out: int, scored: int, stacklevel: int) -> None:
     if left_out:
         message = (
             f"{left_out:,} of the {left_out + scored:,} rows were trained on, so were left out. "
-            f"The scores are of the other {scored:,}."
+            f"The scores are for the other {scored:,}."
         )
         warnings.warn(message, stacklevel=stacklevel)
 
 
 @dataclass(eq=False, repr=False)
 class FittedTarget:
-    """Predicting needs only the `pipeline`. After a load, what is deferred is built when used."""
+    """The fitted model of one target. Predicting needs only the `pipeline`; in a loaded model, each
+    `Deferred` field is built when it is first used."""
 
     summary: Summary
     test_rows: Array
@@ -82,27 +85,29 @@ class FittedTarget:
     roles: Roles
     task: Deferred
     evidence: Deferred
-    lineage: Deferred  # holds None in format 1
+    lineage: Deferred  # what a refit starts from; holds None in file format 1
     out_of_fold: OutOfFold | None
-    rescoring: Deferred | None  # if there is a threshold, from format 3
-    sketch: Deferred = field(default_factory=Deferred)  # holds None in format 1
-    derivation: "Derivation | None" = None  # of features from related tables
-    hashes: Deferred = field(default_factory=Deferred)  # of its training rows, from format 3
+    rescoring: Deferred | None  # for a model with a threshold, from file format 3
+    sketch: Deferred = field(default_factory=Deferred)  # for drift; holds None in file format 1
+    derivation: "Derivation | None" = None  # how features are derived from related tables
+    hashes: Deferred = field(default_factory=Deferred)  # of the training rows, from file format 3
 
     @cached_property
     def metric(self) -> "Metric | None":
-        """Not saved, so a user's own metric is known only to the model that `fit` returned."""
+        """The metric that the model was chosen by. A user-defined metric is not saved, so this is
+        None for one unless the model came straight from `fit`."""
         from fivefold.metrics.names import named
 
         return None if self.summary.own_metric else named(self.summary.metric)
 
     @cached_property
     def objects(self) -> dict[str, Any]:
-        """Nor are the other options that are the user's own objects."""
+        """The options that were given as the user's own Python objects, by name. They are not
+        saved."""
         return {}
 
     def __copy__(self) -> "FittedTarget":
-        """Unlike a pickle, it keeps the user's own objects."""
+        """Returns a shallow copy that keeps the user-defined objects, which pickling would drop."""
         own = object.__new__(FittedTarget)
         vars(own).update(vars(self))
         return own
@@ -115,7 +120,8 @@ class FittedTarget:
         return (self.summary.fitted_threshold, self.summary.scored_threshold) != (None, None)
 
     def set_threshold(self, value: Any) -> None:
-        """The summary and the evidence are scored again, unless the file is too old for that."""
+        """Sets the decision threshold, and recomputes the summary's scores and the report's
+        evidence. A model from a file that is too old for that keeps its old scores."""
         if self.summary.threshold is None:
             raise InputError("A threshold is only for a model of two classes.")
         check_share("threshold", value, ends=True)
@@ -132,8 +138,11 @@ class FittedTarget:
         self.summary = replace(summary, threshold=value)
 
     def held_out(self, source: Any, training_rows: bool = False) -> NewRows:
-        """The rows that have the target, less those that it was trained on unless they are asked
-        for. If that leaves none, it is an error."""
+        """Reads and predicts the rows of `source` that have a target, ready for scoring.
+
+        Rows that the model was trained on are left out unless `training_rows` is true. If no row is
+        left, this raises an error.
+        """
         from fivefold.task import HeldOut
 
         pipeline, roles, task = self.pipeline, self.roles, self.task.value
@@ -149,7 +158,7 @@ class FittedTarget:
         if learned.any():
             own = own[np.flatnonzero(~learned)]
             rows, odd = rows_of(own.table, pipeline.schema, pipeline.exposure)
-        notices = [one for one in notices if one.code != "duplicates"]  # which is about splits
+        notices = [one for one in notices if one.code != "duplicates"]  # only relevant to a split
         pipeline.warn_of(rows, notices := [*own.table.notices, *notices, *odd, *known])
         threshold = EVEN if self.summary.threshold is None else self.summary.threshold
         predicted = own.targets, pipeline.predict(rows), own.design.clusters()
@@ -157,7 +166,7 @@ class FittedTarget:
         return NewRows(held, own.positions, rows, own.design, left_out, notices)
 
     def _learned(self, own: Labelled, rows: Rows) -> tuple[Array, list[Notice]]:
-        """A mask of the rows that it was trained on."""
+        """Returns a mask of the rows that the model was trained on, and any overlap warning."""
         if (hashes := self.hashes.value) is None:
             return np.zeros(len(rows), bool), []
         learned, known = hashes.among(rows, own.targets.y, own.design.time)
@@ -172,7 +181,8 @@ class FittedTarget:
         return learned, [Notice("test_overlap", message) for message in said[:1]]
 
     def anonymous(self, schema: Schema, without_rows: bool) -> "FittedTarget":
-        """With no row, and nothing that names one. `schema` is its own, hashed."""
+        """Returns a copy with nothing that may name a person. `schema` is the model's schema with
+        its private levels hashed. `without_rows` also drops the data kept about single rows."""
         own, evidence = copy(self), self.evidence.value.anonymous(schema)
         own.pipeline = replace(self.pipeline, schema=schema)
         own.evidence = Deferred(evidence.without_rows() if without_rows else evidence)
@@ -187,7 +197,8 @@ class FittedTarget:
 
 
 def _unnamed(audit: Audit) -> Audit:
-    """Only levels that plainly name people are hidden: a faith or a people may look like a name."""
+    """Hashes the audited levels that clearly name people. Other levels stay readable, because a
+    religion or an ethnic group may merely look like a name."""
     of_people = named_as_person(audit["column"])
 
     def level(name: Any) -> Any:

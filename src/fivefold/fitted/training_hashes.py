@@ -1,7 +1,7 @@
-"""A hash of each row that a model was trained on, by which it knows such a row again.
+"""Hashes of the training rows, by which a model recognises a row that it was trained on.
 
-The upper bits are of the features as the model reads them, and the lower of the target. How they
-are computed is part of the file format.
+A hash's upper bits come from the features as the model reads them, and its lower bits from the
+target. The way that hashes are computed is part of the file format.
 """
 
 from collections.abc import Callable
@@ -20,26 +20,29 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
 _TARGET_BITS = np.uint64(20)
-_LEVEL = 1e-3  # how seldom fresh rows may repeat so many training rows by chance
-_CORRECTED = 0.02  # up to this share of known rows may have had their target corrected
-# Where more rows than this are copies that the split kept together, the table was made wrongly.
+_LEVEL = 1e-3  # for the test that matches with training rows are not chance
+_CORRECTED = 0.02  # of known rows, whose target may have been corrected
+# If more rows than this are copies that the split kept together, the table was built wrongly.
 _MOST_NATURAL_COPIES = 0.2
 _SAMPLE = 2000
-_CELLS_AT_ONCE, _A_CELL, _A_ROW = 2**18, 4e-9, 4e-7  # and the seconds for each
+_CELLS_AT_ONCE = 2**18
+_A_CELL = 4e-9
+_A_ROW = 4e-7
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingHashes:
-    hashes: Array  # sorted, so they do not tell the rows' order
-    chance: float  # that a fresh row equals one of them
-    feature_chance: float  # that its features do
-    last_time: float | None
+    hashes: Array  # sorted, so they do not reveal the rows' order
+    chance: float  # the probability that a new row happens to equal a training row
+    feature_chance: float  # the same probability for the features alone
+    last_time: float | None  # the time of the latest training row
 
     @classmethod
     def of(
         cls, rows: Rows, targets: Targets, design: Design, further: Array | None = None
     ) -> "TrainingHashes":
-        """`further` are the hashes of other rows, of which these are a sample."""
+        """Hashes the training rows. If those are only a sample, `other_hashes` are the hashes of
+        the other rows that were trained on."""
         hashes = row_hashes(rows, y := targets.y)
         if further is None:
             order = np.argsort(hashes)
@@ -57,11 +60,13 @@ class TrainingHashes:
         )
 
     def among(self, rows: Rows, y: Array, time: Array | None) -> tuple[Array, int]:
-        """A mask of the training rows; none if chance explains so many equal ones.
+        """Returns a mask of the given rows that were trained on, and a count of rows kept as new
+        outcomes.
 
-        Where many rows with known features have another target, they are the same subjects with
-        new outcomes. To leave out only those whose outcome is unchanged would bias a score, so all
-        stay, and their count comes second.
+        No row is marked if chance explains the number of matches. If many rows match in features
+        but not in target, they are the same subjects with new outcomes. Leaving out only those
+        whose outcome is unchanged would bias a score, so none is marked, and their count is
+        returned instead.
         """
         hashes, none = row_hashes(rows, y), np.zeros(len(y), bool)
         possible = ~none if time is None or self.last_time is None else time <= self.last_time
@@ -77,11 +82,12 @@ class TrainingHashes:
         if changed.sum() > few and _beyond_chance(changed, count, self.feature_chance):
             return none, int(known.sum())
         earlier = pl.DataFrame({"hash": hashes}).select(pl.int_range(pl.len()).over("hash"))
-        return earlier.to_series().to_numpy() < times, 0  # further equal rows are there by chance
+        return earlier.to_series().to_numpy() < times, 0  # further copies are chance matches
 
 
 def copy_finder(hashes: Array) -> Callable[[Rows, Array], Array]:
-    """What marks the rows with the features of one of these, unless they are very common."""
+    """Returns a function that marks the rows whose features match one of these hashes. Features
+    that are very common among the hashes are not marked."""
     features = np.sort(hashes) >> _TARGET_BITS
 
     def copies(rows: Rows, y: Array) -> Array:
@@ -92,12 +98,13 @@ def copy_finder(hashes: Array) -> Callable[[Rows, Array], Array]:
 
 
 def hashing_seconds(rows: Rows) -> float:
-    """Modelled."""
+    """Estimates the time needed to hash these rows, without measuring it."""
     return _A_CELL * rows.values.size + _A_ROW * len(rows)
 
 
 def row_hashes(rows: Rows, y: Array) -> Array:
-    """Numbers count to the precision of float32, as files and their readers differ beyond that."""
+    """Returns a 64-bit hash of each row. Numbers are rounded to float32 first, because file formats
+    and their readers differ beyond that precision."""
     exact = {j: _mixed(rows.values[:, j].round(3).view(np.uint64)) for j in rows.positions("date")}
     for j in rows.positions("text"):
         texts = (text.encode(errors="replace") for text in rows.text(j))
@@ -113,14 +120,14 @@ def row_hashes(rows: Rows, y: Array) -> Array:
 
 
 def _bits(values: Array) -> Array:
-    """One pattern for every NaN, and one for 0 and −0."""
+    """Returns the values' float32 bit patterns. All NaNs share a pattern, as do 0 and −0."""
     single = values.astype(np.float32) + np.float32(0)
     single[np.isnan(single)] = np.inf
     return single.view(np.uint32).astype(np.uint64)
 
 
 def _mixed(bits: Array) -> Array:
-    """The last step of SplitMix64: each bit of the result depends on every bit given."""
+    """Applies the finaliser of SplitMix64, so that each output bit depends on every input bit."""
     bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
     return bits ^ bits >> 31
@@ -131,7 +138,7 @@ def _occurrences(ordered: Array, values: Array) -> Array:
 
 
 def _chance_of_a_pair(values: Array) -> float:
-    """That two different rows are equal, if the columns are independent."""
+    """Returns the probability that two random rows are equal, assuming independent columns."""
     chance, some = 1.0, values[:: len(values) // _SAMPLE + 1]
     for column in some.T:
         counts = np.unique(column, return_counts=True)[1]
@@ -142,8 +149,11 @@ def _chance_of_a_pair(values: Array) -> float:
 
 
 def _repeat_chance(ordered: Array, units: Array | None, expected: float) -> float:
-    """The share of rows that another equals, which is Good and Turing's estimate; or if that is
-    more, what the `expected` count of equal rows under independent columns gives."""
+    """Estimates the probability that a new row equals a training row.
+
+    This is the share of training rows that have a duplicate (the Good-Turing estimate) or, if
+    larger, the probability implied by the `expected` number of matches under independent columns.
+    """
     first = np.append(True, ordered[1:] != ordered[:-1])
     repeated, of_other_units = 1 - np.mean(first & np.append(first[1:], True)), 0.0
     if units is not None:
@@ -154,5 +164,6 @@ def _repeat_chance(ordered: Array, units: Array | None, expected: float) -> floa
 
 
 def _beyond_chance(equal: Array, count: int, chance: float) -> bool:
-    """Allowing for twice as many training rows, as new rows may favour the common cases."""
+    """Whether a binomial test finds more matches than chance explains. The test allows for twice as
+    many training rows as there are, because new rows may favour the common cases."""
     return bool(equal.any() and bdtrc(equal.sum() - 1, count, 1 - (1 - chance) ** 2) < _LEVEL)

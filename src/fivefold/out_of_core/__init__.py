@@ -1,1 +1,2 @@
-"""Training on all the rows of a table that was searched on a sample, here or on Dask's workers."""
+"""Trains on all the rows of a large table after a search on a sample of it, either in this process
+or on Dask workers."""

@@ -1,7 +1,7 @@
-"""One learner's view of a batch: encoded rows, and the target behind its link.
+"""Prepares a batch for one learner: encodes its rows, and applies the link to its target.
 
-An encoder's steps are fitted on the sample. Those that look a level or a cross up in a table of
-target means then have that table made again from all the rows.
+The encoder's steps are fitted on the sample. Steps that look up a level or a cross in a table of
+target means then have that table recomputed from all the rows.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,8 @@ class BatchTargets:
         return batch.targets.rates(self.loss, self.mean_weight)
 
     def linked(self, batch: Batch) -> tuple[Array, Array | None]:
-        """y and the weights. A row that the link cannot take, as a log cannot 0, has no weight."""
+        """Returns y on the link's scale, and the weights. A row outside the link's domain, such as
+        0 under a log link, gets zero weight."""
         targets = self.task.linked(self.link, self.rates(batch))[0]
         targets = targets.resampled(None if self.recency is None else self.recency[batch.rank])
         if not (usable := np.isfinite(targets.y).reshape(len(targets), -1).all(axis=1)).all():
@@ -49,12 +50,12 @@ class BatchTargets:
 @dataclass(frozen=True, eq=False)
 class BatchEncoder:
     blocks: tuple[Any, ...]
-    # By block: the columns of the sample's training rows, where those must not see their target.
+    # For each block fitted on the target: the out-of-fold columns of the sample's training rows.
     of_sample: dict[int, Array]
-    row_of: Array  # in those, for each position in the sample; −1 if it has none
+    row_of: Array  # each sample row's position in those columns, or −1
     sample_y: Array
-    forward: bool  # whether a row's means come from earlier rows, and not from all others
-    tables: dict[int, Array]  # by block: [parts of the inner split, cells, statistics]
+    forward: bool  # whether a row's target means use only earlier rows, or all other folds
+    tables: dict[int, Array]  # by block: [inner folds, cells, statistics]
 
     @classmethod
     def fitted(
@@ -77,11 +78,12 @@ class BatchEncoder:
 
     @property
     def encoding(self) -> Encoding:
-        """For rows that were not trained on."""
+        """The encoding to use for rows that were not trained on."""
         return Encoding(self.blocks)
 
     def no_totals(self) -> dict[int, Array]:
-        """By block: [parts, the target's columns and then the weight, cells]."""
+        """Returns zeroed sums for each block of target means, with shape [inner folds, target
+        columns and then the weight, cells]."""
         parts, width = INNER_PARTS + self.forward, targets_of(self.sample_y).shape[1] + 1
         return {
             k: np.zeros((parts, width, len(block.table)))
@@ -99,6 +101,7 @@ class BatchEncoder:
                 np.add.at(sums.reshape(-1), cells + j * size, amounts)
 
     def with_totals(self, totals: dict[int, Array], rows: Rows) -> "BatchEncoder":
+        """Returns the encoder with its target means recomputed from sums over all the rows."""
         blocks, tables = list(self.blocks), {}
         for k, sums in totals.items():
             step, lookups = _STEPS[type(blocks[k])], blocks[k].cells(rows[:1]).shape[1]
@@ -107,7 +110,7 @@ class BatchEncoder:
             every = whole[-1].sum() / lookups
             figures = [step.of_totals(own.T, lookups, every) for own in (*others, whole)]
             tables[k], blocks[k] = np.stack(figures[:-1]), replace(blocks[k], table=figures[-1])
-            if isinstance(step, TargetEncoder):  # its counts tell nothing of a row's own target
+            if isinstance(step, TargetEncoder):  # counts cannot leak a row's target, so use all
                 tables[k][..., -1] = figures[-1][:, -1]
         return replace(self, blocks=tuple(blocks), tables=tables)
 

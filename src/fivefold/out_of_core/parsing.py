@@ -1,4 +1,4 @@
-"""From the raw cells of a table's other rows to the arrays that are spooled, and back to rows."""
+"""Parses a large table's raw cells into arrays for the spool, and reads those back as batches."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -20,11 +20,14 @@ from fivefold.task import Task
 
 
 class Spellings:
-    """Numbers the cells of one category as they come, since its levels are not all known yet."""
+    """Gives each distinct spelling in a category column a number, and counts its cells. The
+    column's levels cannot be used for this, because they are not all known until the table has been
+    read."""
 
     def __init__(self) -> None:
         self._counts, self._lock = np.zeros(0, np.int64), threading.Lock()
-        self._kept = pl.Series(dtype=pl.Categorical(pl.Categories.random()))  # holds the numbers
+        # This empty series keeps Polars's mapping from spellings to numbers alive.
+        self._kept = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
 
     def __call__(self, cells: pl.Series) -> Array:
         coded = cells.alias("cell").cast(self._kept.dtype)
@@ -36,7 +39,7 @@ class Spellings:
         return coded.to_physical().to_numpy().astype(float)
 
     def counted(self) -> pl.DataFrame:
-        """The `cell` and the `count` of each number, in order."""
+        """Returns a frame of each spelling (`cell`) and its `count`, in numbering order."""
         numbers = pl.Series(np.arange(len(self._counts), dtype=np.uint32))
         cells = numbers.cat.to(self._kept.dtype).cast(pl.String)
         return pl.DataFrame({"cell": cells, "count": self._counts})
@@ -44,17 +47,18 @@ class Spellings:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Training rows, as they come back from a spool."""
+    """A batch of training rows, as read back from a spool."""
 
     rows: Rows
-    targets: Targets  # with the weights as the table has them
-    part: Array  # of the inner split, by which target means are kept from a row's own target
+    targets: Targets  # with the table's weights, not yet normalised
+    part: Array  # each row's inner fold, which keeps its own target out of target encodings
     in_sample: Array  # each row's position in the sample, or −1
-    rank: Array  # in time order: how many of the parser's `times` are earlier
+    rank: Array  # for rows with times: how many of the parser's `sample_times` are earlier
 
     @classmethod
     def of(cls, block: Block, columns: tuple[Column, ...], codes: Mapping[int, Array]) -> "Batch":
-        """`codes` give the level for each number of a spelling, by the column's position."""
+        """Builds a batch from a spooled block. For each category column, by position, `codes` maps
+        spelling numbers to level codes."""
         fields, values = block.fields, block.fields["values"].astype(float, copy=False)
         for j, own in codes.items():
             values[:, j] = np.append(own, np.nan)[np.nan_to_num(values[:, j], nan=-1).astype(int)]
@@ -68,14 +72,14 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Parser:
-    """Keeps a random `share` of the rows that are to be trained on."""
+    """Parses raw chunks into blocks for the spool, keeping a random `share` of training rows."""
 
     layout: Layout
     schema: Schema
     task: Task
     rule: SplitRule
-    last_side: int  # rows of this side and of those before it are trained on
-    times: Array | None  # of the sample's rows on those sides, rising
+    last_side: int  # a side of the split, in the order train, held out, test
+    times: Array | None  # the sorted times of the sample's rows on those sides
     share: float = 1.0
 
     def wanted(self, positions: Array) -> Array:
@@ -91,7 +95,7 @@ class Parser:
         table = replace(self.layout.parse(cells, names), positions=positions)
         sides, units = rule(table)
         in_sample = rule.in_sample(positions)
-        # Rows of the sample that are on no side may be no data, as a row of totals is.
+        # Skip sample rows on no side of the split: they may not be data, as a totals row is not.
         wanted = (sides <= max(HELD, self.last_side)) & ((sides < UNUSED) | (in_sample < 0))
         at = np.flatnonzero(wanted)
         return self.labelled(table.take(at), sides[at], units[at], in_sample[at], spellings)
@@ -104,7 +108,11 @@ class Parser:
         in_sample: Array,
         spellings: Mapping[str, Callable[..., Array]],
     ) -> Block | None:
-        """Held rows are not trained on, but their levels count, as they do in the sample."""
+        """Returns the training rows of a parsed table as a shuffled block, or None if there are
+        none.
+
+        Held-out rows are not trained on, but their levels are counted, as they are in the sample.
+        """
         roles, seed = self.rule.roles, self.rule.seed
         kept, targets, _ = roles.answers(table)
         if not len(trained := np.flatnonzero(sides[kept] <= self.last_side)):

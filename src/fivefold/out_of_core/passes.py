@@ -1,4 +1,4 @@
-"""The pass over a whole table that leaves its training rows ready to be learned from."""
+"""The single pass over a large table that parses its training rows and writes them to spools."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,22 +17,23 @@ from fivefold.problem.sides import HELD, TEST, TRAIN, SplitRule
 from fivefold.tables import Schema
 from fivefold.tables.rows import Column
 
-_PASS_SHARE = 0.35  # of the time left: the most for parsing rows and totalling their targets
-_OF_PARSING = 2.0  # times the parsing, that those take together
-# Bytes for a row: in memory, for its hash and each of its texts; on disk, beside 8 for each cell.
-_A_HASH, _A_TEXT, _ON_DISK = 32, 16, 32
+_PASS_SHARE = 0.35  # of the time left, for parsing rows and summing their targets
+_OF_PARSING = 2.0  # the time for both of those, divided by the time for parsing
+_A_HASH = 32  # in memory
+_A_TEXT = 16  # in memory
+_ON_DISK = 32  # in addition to 8 bytes for each cell
 
 
 @dataclass(frozen=True, eq=False)
 class Spooled:
-    """What the shards have, between them."""
+    """Describes the training rows that all the shards hold together."""
 
     shards: Shards
     rows: int
-    share: float  # of the table's rows that might have been
-    schema: Schema  # with the levels that the sample lacked
+    share: float  # the share of the table's training rows that was kept
+    schema: Schema  # extended with the levels that the sample lacked
     columns: tuple[Column, ...]
-    hashes: Array  # of the rows that the sample lacks
+    hashes: Array  # hashes of the rows that are not in the sample
     mean_weight: float
     times: Array | None
 
@@ -40,9 +41,10 @@ class Spooled:
 def spooled(
     problem: TableProblem, rule: SplitRule, last_side: int, shards: Shards, budget: Budget
 ) -> Spooled:
-    """The rows of the sides up to `last_side`, or as large a random part as can be afforded.
+    """Spools the rows on the sides of the split up to `last_side`, or as large a random share of
+    them as memory, disk and time allow.
 
-    Only the first such pass, of the `TRAIN` side, adds levels to the schema.
+    Only the first such pass, over the `TRAIN` side, adds levels to the schema.
     """
     [target], schema = problem.targets, problem.schema
     times = _times(problem, last_side)
@@ -84,7 +86,7 @@ def _affordable_share(
 
 
 def _parsing_seconds(problem: TableProblem, parser: Parser) -> float:
-    """For a row, as measured on the table's first."""
+    """Returns the seconds needed to parse one row, measured on the table's first chunk."""
     assert problem.sample is not None and problem.sample.source is not None
     cells, positions = next(chosen(numbered(problem.sample.source.short_batches()), parser.wanted))
     spellings: dict[str, Any] = {name: Spellings() for name in problem.schema.lookups}

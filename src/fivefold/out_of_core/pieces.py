@@ -1,4 +1,4 @@
-"""A table's raw rows with their positions in it, in pieces of a size that is worth parsing."""
+"""Chunks of a table's raw rows, with their positions in the table, sized for efficient parsing."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ from fivefold.tables.raw import RawTable, stacked
 from fivefold.tables.reservoir import compacted
 
 Piece: TypeAlias = tuple[RawTable, Array]
-CELLS_AT_ONCE = 1_000_000  # that are parsed, or encoded, together
+CELLS_AT_ONCE = 1_000_000  # cells that are parsed, or encoded, together
 
 
 def numbered(batches: Iterable[RawTable], start: int = 0) -> Iterator[Piece]:
@@ -22,7 +22,8 @@ def numbered(batches: Iterable[RawTable], start: int = 0) -> Iterator[Piece]:
 
 
 def chosen(pieces: Iterable[Piece], wanted: Callable[[Array], Array]) -> Iterator[Piece]:
-    """The rows whose positions are marked as `wanted`, joined until they are enough to parse."""
+    """Yields the rows whose positions `wanted` accepts, joined into chunks of about
+    `CELLS_PER_CHUNK` cells."""
     waiting: list[tuple[pl.DataFrame, Array]] = []
 
     def joined() -> Piece:

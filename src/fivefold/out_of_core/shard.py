@@ -1,4 +1,5 @@
-"""The training rows that one process has: all of them, or those of a Dask worker's files."""
+"""A shard: the training rows that one process holds. That is all of them, or the rows of one Dask
+worker's files."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -22,7 +23,7 @@ from fivefold.tables.rows import Column
 
 
 class Shard:
-    """Its methods are called in the order in which they stand."""
+    """One process's spooled training rows. Its methods are called in the order listed."""
 
     def __init__(self) -> None:
         self._spool = Spool()
@@ -32,8 +33,10 @@ class Shard:
     def read(
         self, parser: Parser, rows: Iterable[pieces.Piece], more: Table | None = None
     ) -> tuple[int, dict[str, pl.DataFrame]]:
-        """Of raw `rows`, and `more` rows that are parsed. It
-        gives the count of rows that were kept, and each category's spellings."""
+        """Parses and spools the raw `rows`, and also any `test_rows` that are already parsed.
+
+        Returns how many rows were kept, and the counts of each category column's spellings.
+        """
         spellings = {name: Spellings() for name in parser.schema.lookups}
         parts = pieces.chosen(rows, parser.wanted)
         self._keep(map_ahead(lambda part: parser.block(*part, spellings), parts))
@@ -50,8 +53,11 @@ class Shard:
             self._spool.append(block)
 
     def adopt(self, schema: Schema, columns: tuple[Column, ...], loss: Any) -> tuple[Array, float]:
-        """Take these levels. It gives the hashes of the rows that the sample lacks, and the sum of
-        all the weights."""
+        """Maps the spooled spellings to the levels of the final schema.
+
+        Returns the hashes of the rows that are not in the sample, and the sum of all the rows'
+        weights.
+        """
         self._columns, self._codes = columns, {}
         for j, column in enumerate(schema.columns):
             if column.kind == "category":
@@ -67,7 +73,7 @@ class Shard:
         return np.concatenate(hashes), float(sum(sums))
 
     def batches(self, width: int) -> int:
-        """How many there are, for rows of so many columns."""
+        """Returns how many batches the rows make, if each row has `width` columns."""
         return min(len(self._spool), -(-len(self._spool) * width // pieces.CELLS_AT_ONCE))
 
     def batch(self, number: int, count: int) -> Batch:
@@ -76,7 +82,8 @@ class Shard:
     def encoded(
         self, encoder: BatchEncoder, targets: BatchTargets, count: int, numbers: Iterable[int]
     ) -> Iterator[tuple[Any, Array, Array | None]]:
-        """Z, y and the weights of these of so many batches. The first follows the last."""
+        """Yields (Z, y, weights) for the batches with these `numbers`, out of `count` batches.
+        Numbers past the last batch wrap round to the first."""
 
         def encode(number: int) -> tuple[Any, Array, Array | None]:
             batch = self.batch(number % count, count)
@@ -100,8 +107,8 @@ class Shard:
         targets: BatchTargets,
         share: float,
     ) -> int:
-        """Hold this share of the rows at a byte a cell, in the bins of the `example` rows. It gives
-        their count."""
+        """Loads this `share` of the rows for LightGBM at one byte a cell, with bins found from the
+        `example` rows. Returns how many rows were loaded."""
         count = self.batches(example.shape[1])
         numbers = range(max(1, round(share * count)))
 
@@ -115,7 +122,7 @@ class Shard:
         self._boosting = Boosting(self._trees, binned, y, start, settings)
 
     def boost(self, rounds: int, rate: float) -> Forest | None:
-        """The trees that were added."""
+        """Runs more rounds of boosting, and returns the trees that they added."""
         assert self._boosting is not None
         return self._boosting.advance(rounds, rate)
 

@@ -1,4 +1,4 @@
-"""Where a table's shards are: one in this process, or one on each of a cluster's workers."""
+"""The interface to all of a table's shards: one in this process, or one on each cluster worker."""
 
 from collections.abc import Callable
 from shutil import disk_usage
@@ -18,18 +18,18 @@ from fivefold.tables.sources import Source
 
 
 class Shards(Protocol):
-    threads: int  # of them all
-    memory: float  # bytes that they may take, and on disk
+    threads: int  # summed over the shards
+    memory: float  # how much memory, and disk space, the shards may use together
     disk: float
 
     def read(self, parser: Parser, more: Table | None) -> list[tuple[int, dict[str, pl.DataFrame]]]:
-        """`Shard.read`, by each of its own rows."""
+        """Calls `Shard.read` on each shard, with that shard's part of the table."""
 
     def each(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """What a method of `Shard` gives for each that has rows."""
+        """Calls a method of `Shard` on each shard that has rows, and returns the results."""
 
     def start_boosting(self, start: Array | None) -> None:
-        """`Shard.start`, with the settings by which each one's LightGBM finds the others."""
+        """Starts boosting on each shard, with settings that connect their LightGBM processes."""
 
     def close(self) -> None: ...
 

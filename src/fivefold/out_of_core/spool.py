@@ -1,4 +1,4 @@
-"""Parsed rows in a temporary file, from which they come back in random batches."""
+"""A spool: a temporary file of parsed rows, which are read back in random batches."""
 
 import tempfile
 import threading
@@ -12,7 +12,8 @@ from fivefold.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Rows in random order. `fields` have an entry for each, and so has each column of `texts`."""
+    """Parsed rows in random order. Each array in `fields` and each column of `texts` has one entry
+    for each row."""
 
     fields: dict[str, Array]
     texts: pl.DataFrame
@@ -22,12 +23,16 @@ class Block:
 
 
 class Spool:
-    """Batch k of n is the k-th of n slices of every block, so it is a random sample of all the rows
-    however the table was sorted. The file has no name. Texts stay in memory."""
+    """Blocks of parsed rows in an anonymous temporary file. Text columns stay in memory.
+
+    Batch k of n is the k-th of n slices of every block, so each batch is a random sample of all the
+    rows, however the table was sorted.
+    """
 
     def __init__(self) -> None:
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        self._blocks: list[tuple[int, int, np.dtype, pl.DataFrame]] = []  # start, rows, type, texts
+        # For each block: its offset in the file, row count, record type and text columns.
+        self._blocks: list[tuple[int, int, np.dtype, pl.DataFrame]] = []
 
     def __len__(self) -> int:
         return sum(rows for _, rows, *_ in self._blocks)
@@ -41,7 +46,8 @@ class Spool:
         self._file.write(records.view(np.uint8).data)
 
     def _slices(self, batch: int, batches: int) -> list[tuple[int, int]]:
-        """Each block is cut at its own offset, so that short blocks do not all miss a batch."""
+        """Returns the range of rows that each block gives to this batch. Each block is cut at a
+        different offset, so that short blocks do not all skip the same batch."""
         return [
             ((rows * batch + k % batches) // batches, (rows * (batch + 1) + k % batches) // batches)
             for k, (_, rows, *_) in enumerate(self._blocks)

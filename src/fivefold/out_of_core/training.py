@@ -1,7 +1,8 @@
-"""A trial of the search, run again on all the rows: trees on a byte a cell, and others on batches.
+"""Runs a trial from the search again on all the rows: trees on rows binned to one byte a cell, and
+other learners on streamed batches.
 
-Each run is paced by the clock. Its learning rate follows how far through the time it is, so that
-it ends in a finished model however many steps there turn out to be.
+Each run is paced by the clock. Its learning rate follows the share of its time that has passed, so
+the run ends in a finished model however many steps fit.
 """
 
 import math
@@ -30,25 +31,35 @@ from fivefold.out_of_core.workers import ClusterFailed
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, Plan
 
-_STOPS = 4  # in a run, at which its learner is scored
-_EXAMPLES = 50_000  # of the sample's rows, from which bins are found
-# Trees. The rounds times the learning rate grow as this power of the rows, and are at least this.
-_PATH_GROWTH, _LEAST_PATH = 0.25, 8.0
-_LEAST_RATE, _MOST_RATE = 0.02, 0.3  # on average over a run
-_FALL = 0.6  # of that average: the rate starts so far above it, and ends so far below
-_FEWEST_ROUNDS, _COUNTED_ROUNDS = 60, 200  # for which rows are given up; and under a count
-_SCALING = 0.85  # the power of its threads by which boosting is quicker
-_PROBE_ROUNDS, _PROBE_LEAVES = 4, 16  # on few rows, more leaves would cost more than the rows do
-_A_ROW = 44  # bytes that LightGBM takes beside a row's cells
-_A_CALL, _FEWEST_CALLS = 0.2, 20  # seconds of boosting between two looks at the clock; and looks
-_A_CROSSED_ROW = 3e-5  # core seconds: with less for each row, crosses cost too many rows
-# Batches. Steps are about so many, with a batch of a size between these.
-_STEPS, _BATCH_SIZES = 3000, (256, 4096)
-_LINEAR_RATE, _LINEAR_EPOCHS = 0.03, 3
+_STOPS = 4  # the points in a run at which its learner is scored
+_EXAMPLES = 50_000
+_A_CROSSED_ROW = 3e-5  # core seconds; with less, crosses would cost too many rows
+
+# Boosted trees. The total learning rate is the number of rounds times their mean learning rate.
+_PATH_GROWTH = 0.25  # the total rate grows as this power of the number of rows
+_LEAST_PATH = 8.0
+_LEAST_RATE = 0.02
+_MOST_RATE = 0.3
+_FALL = 0.6  # the rate starts this share above its mean, and ends as far below
+_FEWEST_ROUNDS = 60  # fewer rows are used if this many rounds would not fit the time
+_COUNTED_ROUNDS = 200
+_SCALING = 0.85  # boosting speeds up as this power of the threads
+_PROBE_ROUNDS = 4
+_PROBE_LEAVES = 16  # on few rows, more leaves would take more time than the rows do
+_A_ROW = 44  # in addition to the row's cells
+_A_CALL = 0.2  # the clock is checked between calls
+_FEWEST_CALLS = 20
+
+# Gradient descent on batches.
+_STEPS = 3000  # the batch size aims at this many steps
+_BATCH_SIZES = 256, 4096
+_LINEAR_RATE = 0.03
+_LINEAR_EPOCHS = 3
 
 
 class Retraining:
-    """Of one trial. `run` keeps what it has reached if the time runs out or a worker is lost."""
+    """Retrains one trial on all the rows. `run` keeps the learners that it has reached, even if
+    time runs out or a worker is lost."""
 
     def __init__(
         self, evaluator: TrialEvaluator, origin: Outcome, data: Spooled, row_of: Array, number: int
@@ -59,12 +70,13 @@ class Retraining:
         self.growth = max(1.0, data.rows / min(origin.plan.rows, evaluator.stats.rows))
         settings = self.family.for_more_rows(origin.plan.settings, evaluator.stats, self.growth)
         self.plan = Plan(number, self.family.name, settings, 1.0, evaluator.stats.rows, 0.0)
-        self.stops: list[tuple[float, Any, Any]] = []  # how far, the value there, and the learner
-        self.shown: dict[str, float] = {}  # settings that the run chose
-        self.rows, self.failure = 0, ""  # that it reached; and why a cluster did not finish
+        self.stops: list[tuple[float, Any, Any]] = []  # (progress, rounds or epochs, learner)
+        self.shown: dict[str, float] = {}  # settings that the run chose, for display
+        self.rows = 0
+        self.failure = ""  # why the cluster did not finish, if it did not
 
     def run(self, budget: Budget, until: float = 1.0) -> None:
-        """Train, to that point of the whole run."""
+        """Trains until the progress reaches `until`, where 1 is the whole run."""
         self.watch, self.threads, settings = Stopwatch(), allowed(), self.plan.settings
         short = budget.left() * self.threads < _A_CROSSED_ROW * budget.slowness * self.data.rows
         if short and settings.get("crosses") and not self.evaluator.stats.identifier_pairs:
@@ -74,7 +86,8 @@ class Retraining:
                 self.recipe = self.evaluator.recipe(self.plan)
                 trees = isinstance(self.recipe.candidates[0], BoostedTrees)
                 for stop in self._boosted(budget) if trees else self._descended(budget):
-                    earlier = math.ceil(_STOPS * stop[0]) - 1  # each part keeps its last learner
+                    # Keep only the last learner from each equal part of the run.
+                    earlier = math.ceil(_STOPS * stop[0]) - 1
                     self.stops = [one for one in self.stops if _STOPS * one[0] <= earlier] + [stop]
                     if stop[0] >= until:
                         break
@@ -85,7 +98,8 @@ class Retraining:
         self.seconds = self.watch.elapsed() * self.threads
 
     def outcome(self) -> Outcome | None:
-        """Scored on the sample's held rows, as any trial is."""
+        """Scores the checkpoints on the sample's held-out rows, as any trial is scored. Returns
+        None if there is no checkpoint."""
         if not self.stops:
             return None
         evaluator, data, link = self.evaluator, self.evaluator.data, self.link
@@ -105,8 +119,8 @@ class Retraining:
         return Outcome(plan, self.seconds, result, origin=self.origin)
 
     def _prepared(self, position: int) -> tuple[Any, Array]:
-        """The candidate at that place on the trial's path, with its encoder fitted; and the
-        sample's y as it is to learn it."""
+        """Returns the trial's candidate learner at this position, with its encoder fitted, and the
+        sample's y on the link's scale."""
         evaluator, data, settings = self.evaluator, self.data, self.plan.settings
         self.link, fold = evaluator.link(self.plan, self.recipe), evaluator.data.folds[-1]
         learner = copy(self.recipe.narrowed(position).candidates[0])
@@ -134,7 +148,7 @@ class Retraining:
         trees, y = self._prepared(0)
         trees, examples = trees.for_target(y), self._examples(_EXAMPLES)
         start = trees.start(trees.coded(y), None)
-        # Histograms are made twice as fast from a second copy of the bytes, laid out by row.
+        # Histograms are built twice as fast from a second copy of the bins, laid out by row.
         a_row = examples.shape[1] + _A_ROW * trees.outputs_
         share = min(1, shards.memory / a_row / self.data.rows)
         if shards.memory / (a_row + examples.shape[1]) >= self.data.rows * share:
@@ -177,7 +191,7 @@ class Retraining:
         epochs = getattr(old, "epochs", _LINEAR_EPOCHS * self.growth**0.5) / self.growth**0.5
         epochs, count = math.ceil(epochs), max(_STOPS, shard.batches(_stored_width(examples)))
         size = int(np.clip(epochs * rows / _STEPS, *_BATCH_SIZES))
-        if isinstance(old, Adam):  # decay acts at every step, and more rows need less of it
+        if isinstance(old, Adam):  # weight decay acts at every step, and more rows need less of it
             decay = old.weight_decay * size / old.batch_size / self.growth
             learner.optimizer = replace(old, batch_size=size, weight_decay=decay)
         else:
@@ -202,7 +216,8 @@ class Retraining:
 def _row_seconds(
     trees: BoostedTrees, Z: Array, y: Array, start: Array | None
 ) -> tuple[float, float]:
-    """On one thread, as measured on these rows: to bin a row, and for a round of boosting."""
+    """Returns the seconds for each row to bin it, and to run one round of boosting on it. Both are
+    measured on these rows, with one thread."""
     with limit(1):
         watch, (binned, y) = (
             Stopwatch(),
@@ -220,5 +235,6 @@ def _row_seconds(
 
 
 def _stored_width(Z: Any) -> int:
-    """Of a sparse matrix, four times the cells that a row stores."""
+    """Returns the row width by which batches are sized. For a sparse matrix, that is four times the
+    mean number of stored cells in a row."""
     return Z.shape[1] if isinstance(Z, np.ndarray) else 4 * Z.nnz // Z.shape[0] + 1

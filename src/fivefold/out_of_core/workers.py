@@ -1,4 +1,5 @@
-"""A shard on each worker of a Dask cluster, which reads its own files of a Parquet folder."""
+"""Runs one shard on each worker of a Dask cluster. Each worker reads its own files from a folder of
+Parquet files."""
 
 import os
 import socket
@@ -24,29 +25,30 @@ from fivefold.out_of_core.shards import free_disk
 from fivefold.tables import Table, columnar
 from fivefold.tuning.connection import ROLL_CALL, worker_memory
 
-_USABLE = 0.7  # of a worker's memory: Dask pauses it at 0.8
+_USABLE = 0.7  # Dask pauses a worker at 0.8
 _SOCKET_MINUTES = 2
 _QUIET = {"distributed.admin.large-graph-warning-threshold": "2GB"}
 
 
 class ClusterFailed(Exception):
-    """Its text completes the sentence "Training on the Dask cluster ended early, as ..."."""
+    """Raised when the Dask cluster fails. The message completes the sentence "Training on the Dask
+    cluster ended early, as ..."."""
 
 
 class _Host:
-    """A shard, and the thread that runs it: LightGBM's connections belong to one thread."""
+    """A shard and the one thread that runs it. LightGBM's connections belong to one thread."""
 
     def __init__(self) -> None:
         self.shard, self.thread = Shard(), ThreadPoolExecutor(1, "fivefold-shard")
         self.last: Future[Any] | None = None
 
 
-_hosts: dict[str, _Host] = {}  # on a worker
+_hosts: dict[str, _Host] = {}  # filled only in a worker's process
 
 
 def _open(key: str, folder: str) -> tuple[bool, str, float, int]:
-    """Whether the folder is there; Polars's version, on which its hashes depend; the free disk; and
-    the memory that is in use."""
+    """Creates a shard on this worker. Returns whether the folder exists, the Polars version (on
+    which hashes depend), the usable disk space and the memory in use."""
     import psutil
 
     _hosts[key] = _Host()
@@ -75,7 +77,8 @@ def _free_port(shard: Shard) -> int:
 
 
 def _release(key: str, ends: list[tuple[str, int]]) -> None:
-    """LightGBM reads a dead peer's socket for ever, so one that is still at work has it cut."""
+    """Closes this worker's shard. LightGBM waits for ever on a dead peer's socket, so a shard that
+    is still running has its connections cut."""
     import psutil
 
     if (host := _hosts.pop(key, None)) is None:
@@ -92,7 +95,8 @@ def _release(key: str, ends: list[tuple[str, int]]) -> None:
 
 
 class Workers:
-    """Files are dealt to the workers in turn. Any failure of theirs raises `ClusterFailed`."""
+    """Shards on a Dask cluster. Files are assigned to the workers in turn, and any worker's failure
+    raises `ClusterFailed`."""
 
     def __init__(self, client: Any, folder: str, budget: Budget) -> None:
         self._client, self._budget, self._name = client, budget, uuid.uuid4().hex
@@ -112,13 +116,14 @@ class Workers:
         if other := set(versions) - {pl.__version__}:
             raise ClusterFailed(f"a worker has Polars {other.pop()}, and not {pl.__version__}")
         self.memory = len(used) * max(_USABLE * worker_memory(self._client) - max(used), 0)
-        self.disk = min(disks)  # which they may all share
+        self.disk = min(disks)  # the workers may all share one disk
 
     def _key(self, address: str) -> str:
         return f"{self._name} {address}"
 
     def _results(self, tasks: list[Callable[[], Any]]) -> list[Any]:
-        """Dask keeps a task waiting for its worker for ever, so the workers are counted."""
+        """Runs one task on each worker and returns the results. Dask waits for ever for a lost
+        worker, so this keeps checking that the workers are still there."""
         import dask
 
         client, futures = self._client, []
@@ -154,7 +159,7 @@ class Workers:
             raise ClusterFailed(f"the worker at {min(lost)} was lost")
 
     def _each(self, method: Any, arguments: list[tuple[Any, ...]]) -> list[Any]:
-        # All must run the same rounds, so none of them may stop by its own clock.
+        # All the workers must run the same rounds, so none may stop at a deadline of its own.
         seconds = float("inf") if method is Shard.boost else self._budget.left()
         return self._results(
             [
