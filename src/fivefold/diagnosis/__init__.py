@@ -1,4 +1,4 @@
-"""Why a model is as it is: the evidence that its report draws, and each row's explanation."""
+"""Model diagnostics: the evidence that a report draws, and explanations of single predictions."""
 
 from fivefold.diagnosis.evidence import Evidence, gather_evidence
 from fivefold.diagnosis.inputs import DiagnosisInputs

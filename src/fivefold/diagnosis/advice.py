@@ -1,4 +1,4 @@
-"""What a survey suggests for the fit: sentences, each with the options that carry it out."""
+"""The advice that `explore` gives for a fit: sentences, each with the options that apply it."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,8 +15,8 @@ from fivefold.errors import Notice
 from fivefold.folds import Split
 from fivefold.tables.rows import Rows
 
-_RARE = 0.1  # a class with less than this share of a table of two
-_RESEALS = "That changes which rows are sealed."
+_RARE = 0.1  # with two classes, a positive class below this share is rare
+_RESEALS = "That changes which rows are sealed for the test."
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def _likely_target(rows: Rows) -> Advice:
     name = likely_target([column.source for column in columns])
     return Advice(
         f"No target was named, so the command guesses {name}. Explore again with --target to see "
-        "what tells most about it, with the test rows sealed.",
+        "which columns best predict it, with the test rows sealed.",
         {"target": name},
     )
 
@@ -44,8 +44,8 @@ def _class_metric(goal: SurveyTarget) -> Advice:
     counts = goal.counts
     if len(counts) == 2 and (share := counts[1] / counts.sum()) < _RARE:
         return Advice(
-            f"Only {share:.1%} of the rows are {goal.labels[1]}, so accuracy would flatter any "
-            "model. Judge by how well it finds them: --metric average_precision.",
+            f"Only {share:.1%} of the rows are {goal.labels[1]}, so any model would look "
+            "accurate. Judge by how well it finds those rows: --metric average_precision.",
             {"metric": "average_precision"},
         )
     if len(counts) == 2:
@@ -74,8 +74,8 @@ def _number_metric(goal: SurveyTarget) -> Advice:
     squares = np.sort((y - y.mean()) ** 2)
     if len(y) >= 100 and (share := squares[-(len(y) // 100) :].sum() / squares.sum()) > 1 / 3:
         return Advice(
-            f"The furthest 1% of the rows hold {share:.0%} of the variance of {goal.name}, and "
-            "would rule the default metric, rmse. For the typical error, use --metric mae.",
+            f"The most extreme 1% of rows cause {share:.0%} of the variance of {goal.name}, and "
+            "would dominate the default metric, rmse. For the typical error, use --metric mae.",
             {"metric": "mae"},
         )
     return Advice(f"The default metric, rmse, suits {goal.name}.")
@@ -85,18 +85,20 @@ def _log_target(goal: SurveyTarget) -> Iterator[Advice]:
     y = goal.y
     if y.min() >= 0 and _skewness(y) > 1 and y.mean() - np.median(y) > 0.1 * y.std():
         yield Advice(
-            f"{goal.name} has a long right tail, so a log target may help. The search tries one "
-            "by itself, and still predicts in the original units."
+            f"{goal.name} has a few very large values, so a log target may help. The search "
+            "tries one by itself, and still predicts in the original units."
         )
 
 
 def _splits(
     rows: Rows, notices: list[Notice], split: Split, others: Sequence[tuple[str, str]]
 ) -> Iterator[Advice]:
-    """`others` are the role and the column of each use that is open.
+    """Yields advice on splitting by time or by group.
 
-    The command names a guess, unless that would take a number out of the features; and a key that
-    gives the target away.
+    `others` holds the role and column of each split that is possible but was not chosen. The
+    suggested command names a guessed split column, unless that would remove a number from the
+    features. It also names a group column that the `repeated_key` warning found to reveal the
+    target.
     """
     if said := how_split(split._asdict()):
         dated = split.time in [rows.columns[j].source for j in rows.positions("date")]
@@ -114,8 +116,8 @@ def _splits(
             f"If the model is for rows with a later {name}, train on the earlier ones and test on "
             f"the latest: {flag}"
             if role == "time"
-            else f"Rows share their {name}. If the model is for new ones, keep each on one side of "
-            f"every split: {flag}",
+            else f"Rows share their {name}. If the model is for new ones, keep each one's rows on "
+            f"one side of every split: {flag}",
             {"group": name} if role == "group" and name in keys else {},
         )
 
@@ -126,7 +128,7 @@ def _drops(found: Survey, notices: list[Notice]) -> Iterator[Advice]:
 
     if leaks := named("leak"):
         yield Advice(
-            f"The target can be read off {_listed(leaks)}. Unless that is known when you "
+            f"The target is given away by {_listed(leaks)}. Unless that is known when you "
             "predict, leave it out with --drop.",
             {"drop": leaks},
         )
@@ -148,15 +150,15 @@ def advise(
     split: Split,
     others: Sequence[tuple[str, str]],
 ) -> list[Advice]:
-    """`given` holds the options that the user chose. Advice never overrules them."""
+    """Returns all the advice for a table. It never overrules `given`, the user's own options."""
     advice = []
     if (goal := found.goal) is None:
         advice.append(_likely_target(rows))
     elif "event" in given:
         advice.append(
             Advice(
-                f"Where a row has not had the event yet, {goal.name} is shown as the time at which "
-                "rows that have lasted so long have it, on average."
+                f"Where a row has not had the event yet, {goal.name} is shown as an estimate: "
+                "the average time of the event among rows that went at least as long without it."
             )
         )
     else:
@@ -169,7 +171,7 @@ def advise(
 
 
 def followed(advice: list[Advice], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options given, with those that the advice adds."""
+    """Returns the user's options, together with those that the advice adds."""
     options = dict(given)
     for one in advice:
         for name, value in one.options.items():

@@ -1,4 +1,4 @@
-"""How strongly one column goes with another, on a scale from 0 to 1 whatever their kinds."""
+"""Measures of association between two columns of any kinds, on a scale from 0 to 1."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,8 @@ from fivefold.tables.rows import Rows
 
 STRONG = 0.8
 _LEVELS = 32  # a category's rarer levels share one bin
-_MOST_NUMBERS, _MOST_CATEGORIES = 1000, 50  # that are compared in pairs
+_MOST_NUMBERS = 1000
+_MOST_CATEGORIES = 50
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Pair:
 
 
 def ranks(values: Array) -> Array:
-    """Each column's ranks as z-scores, with missing values at zero."""
+    """Returns each column's ranks as z-scores, with missing values at zero."""
     missing = np.isnan(values)
     centred = rankdata(np.where(missing, np.inf, values), axis=0) - ((~missing).sum(axis=0) + 1) / 2
     centred[missing] = 0
@@ -34,13 +35,16 @@ def ranks(values: Array) -> Array:
 
 
 def lengths(rows: Rows, position: int) -> Array:
-    """The characters in each of a column's texts; NaN for a missing value."""
+    """Returns the number of characters in each of a column's texts, or NaN for a missing value."""
     counts = np.array([len(text) for text in rows.text(position)], float)
     return np.where(np.isnan(rows.values[:, position]), np.nan, counts)
 
 
 def bins_of(rows: Rows) -> Array:
-    """[rows, columns]: tenths of a number or of a text's length, or a level; 0 if missing."""
+    """Returns each cell's bin, [rows, columns]; bin 0 is for missing values.
+
+    Numbers and text lengths are binned by decile, and categories by level.
+    """
     values, categories = rows.values.copy(), rows.positions("category")
     for j in rows.positions("text"):
         values[:, j] = lengths(rows, j)
@@ -50,10 +54,10 @@ def bins_of(rows: Rows) -> Array:
 
 
 def strength(bins: Array, target: Array) -> float:
-    """√ of the share of the target's variance that the bins explain, less what chance would.
+    """Returns the square root of the share of target variance that the bins explain beyond chance.
 
-    For a float target this is the correlation ratio. Whole numbers are classes, whose indicators
-    take the target's place (Goodman and Kruskal's τ).
+    For a float target this is the correlation ratio. An integer target holds classes, whose
+    indicators take the target's place (Goodman and Kruskal's τ).
     """
     count, sizes = len(bins), np.bincount(bins)
     if target.dtype.kind == "f":
@@ -70,9 +74,12 @@ def strength(bins: Array, target: Array) -> float:
 
 
 def related(rows: Rows, bins: Array, order: list[int]) -> list[Pair]:
-    """The strong pairs, strongest first. Of very many columns, the first in `order` are tried."""
+    """Returns the strongly associated pairs of columns, strongest first.
+
+    If there are very many columns, only the first ones in `order` are compared.
+    """
     names, kinds = [c.name for c in rows.columns], [c.kind for c in rows.columns]
-    # A column that is nearly always the same agrees with another by the luck of a few rows.
+    # A nearly constant column can agree with another by chance, on the strength of a few rows.
     varied = [j for j in order if np.bincount(bins[:, j]).max() < 0.98 * len(rows)]
     numbers = sorted([j for j in varied if kinds[j] in ("number", "date")][:_MOST_NUMBERS])
     categories = [j for j in varied if kinds[j] == "category"][:_MOST_CATEGORIES]

@@ -1,4 +1,4 @@
-"""The few rows that explanations are measured against."""
+"""The background: the few reference rows that Shapley values are measured against."""
 
 import numpy as np
 
@@ -7,14 +7,15 @@ from fivefold.tables.private import FEWEST
 from fivefold.tables.rows import Rows
 
 _ROWS = 16
-_CELLS = 6000  # explaining a row costs two predictions for each cell of the background
+_CELLS = 6000  # explaining a row costs two predictions per background cell
 _POOL = 500
 
 
 def typical_rows(sample: Sample, columns: list[int]) -> Rows:
-    """Rows whose mean is close to the sample's, in the prediction and in these columns.
+    """Picks rows whose mean is close to the sample's mean, in the prediction and in `columns`.
 
-    They are chosen one by one, each to cancel what the others are off by (Welling's herding).
+    Rows are picked one at a time, each to cancel the deviation of those before it (Welling's
+    herding).
     """
     sample = sample.first(_POOL)
     predictions = sample.predictions.reshape(len(sample), -1)
@@ -26,7 +27,7 @@ def typical_rows(sample: Sample, columns: list[int]) -> Rows:
     # The prediction counts as much as all the columns, so that the base value is near its mean.
     traits[:, len(columns) :] *= np.sqrt(len(columns) / predictions.shape[1])
     count = min(int(np.clip(_CELLS // len(sample.rows.columns), 2, _ROWS)), len(sample))
-    # Half are taken as they come, or every one would lie near the middle.
+    # Half the rows are drawn at random; otherwise all would lie near the mean.
     luck = np.random.default_rng(0).exponential(size=len(sample)) / weights
     chosen = np.argsort(luck)[: count // 2].tolist()
     while len(chosen) < count:
@@ -37,10 +38,11 @@ def typical_rows(sample: Sample, columns: list[int]) -> Rows:
 
 
 def made_up(rows: Rows, among: Rows) -> Rows:
-    """In place of each real row, the average of the few nearest to it `among` these.
+    """Replaces each real row with a synthetic one: the average of its few nearest rows in `among`.
 
-    That is each number's mean, each category's commonest level, and no text. Unlike cells that are
-    drawn apart, such a row lies where real ones do, so the model's answer for it means something.
+    The average has each number's mean, each category's commonest level, and no text. Unlike a row
+    of independently drawn cells, it lies among real rows, so the model's prediction for it is
+    meaningful.
     """
     levelled = rows.positions("category")
     values = np.array(among.values[:_POOL])

@@ -1,4 +1,4 @@
-"""How the prediction moves with one column (partial dependence), or with one word."""
+"""How the prediction changes with one column (partial dependence), or with one word of a text."""
 
 from dataclasses import dataclass, replace
 
@@ -13,40 +13,43 @@ from fivefold.tables.private import common_words
 from fivefold.tables.rows import Predict
 
 GRID = 12
-_LEVELS, _POOLED = 8, 8  # that are common; and of the rare, that stand for them all
-_FEWEST, _RARE = 10, 0.01  # rows, and a share of the rows, below which a level is rare
+_LEVELS = 8
+_POOLED = 8  # rare levels whose mean prediction represents all the rare ones
+_FEWEST = 10  # a level is rare below this many rows,
+_RARE = 0.01  # or below this share of the rows
 _CLASSES = 4
 _CANDIDATES = 60
 _WORDS = 16
-_LETTERS = 2000  # of each text, to find candidates in
+_LETTERS = 2000  # read from each text when looking for candidate words
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """The mean prediction when a column is set to each of `values` in every row."""
+    """Partial dependence: the mean prediction when a column is set to each of `values` in every
+    row."""
 
     column: str
     kind: str
     values: Array  # numbers, seconds since 1970, or the names of levels
     means: Array  # [values, lines]
-    classes: tuple[int, ...]  # of many classes, those that move most: one a line
-    # For each line, the rank correlation of column and prediction in the rows as they are. Where
-    # columns go together, its sign can be the opposite of the curve's. None in format 1.
+    classes: tuple[int, ...]  # if multiclass, each line's class: those that change most
+    # For each line, the rank correlation of column and prediction in the unchanged rows. With
+    # correlated columns, its sign can be opposite to the curve's slope. None in file format 1.
     correlations: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Words:
-    """How far the prediction moves when a text is one word instead of empty."""
+    """How far the prediction changes when a text is a single word instead of empty."""
 
     column: str
     words: tuple[str, ...]
-    moves: Array
-    classes: tuple[int, ...]  # of many classes, the one that each word speaks for
+    moves: Array  # the change in the prediction, for each word
+    classes: tuple[int, ...]  # if multiclass, the class whose probability each word raises most
 
 
 def _means(predict: Predict, sample: Sample, column: int, grid: Array) -> Array:
-    """[grid, outputs]: the mean prediction for the sample with the column set to each value."""
+    """Returns the sample's mean prediction with the column set to each value, [grid, outputs]."""
     rows = sample.rows
     values = np.tile(rows.values, (len(grid), 1))
     values[:, column] = np.repeat(grid, len(rows))
@@ -55,13 +58,16 @@ def _means(predict: Predict, sample: Sample, column: int, grid: Array) -> Array:
 
 
 def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
-    """Averaged over `count` of the sample's rows. None if the column has one value there."""
+    """Returns a column's partial dependence, averaged over `count` rows of the sample.
+
+    The result is None if the column has only one value in the sample.
+    """
     about, seen = sample.rows.columns[column], sample.rows.values[:, column]
     seen = seen[~np.isnan(seen)]
     if about.kind == "category":
         return _of_levels(predict, sample, column, count)
     if len(grid := np.unique(seen)) > GRID:
-        # Quantiles of the distinct values too, or a column that is mostly 0 has no other point.
+        # If the quantiles mostly coincide, as when most values are 0, use the distinct values.
         shares = np.linspace(0.02, 0.98, GRID)
         usual = np.unique(np.quantile(seen, shares, method="nearest"))
         grid = usual if len(usual) > GRID / 2 else np.quantile(grid, shares, method="nearest")
@@ -71,8 +77,11 @@ def effect_of(predict: Predict, sample: Sample, column: int, count: int) -> Effe
 
 
 def _of_levels(predict: Predict, sample: Sample, column: int, count: int) -> Effect | None:
-    """The common levels, and no value if that is common. The rare ones count as one, as each
-    tells of a few rows only."""
+    """Returns the partial dependence on a category's common levels, and on missing values if
+    common.
+
+    The rare levels are pooled into one, as each describes only a few rows.
+    """
     levels, codes = sample.rows.columns[column].levels, sample.rows.values[:, column]
     sizes = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(levels))
     fewest = min(max(_FEWEST, _RARE * len(codes)), len(codes) / _LEVELS)
@@ -115,7 +124,7 @@ def _correlations(sample: Sample, column: int, outputs: Array) -> Array:
 
 
 def _candidates(sample: Sample, column: int) -> Array:
-    """The words whose presence goes most with a high or a low prediction."""
+    """Returns the words whose presence is most associated with a high or a low prediction."""
     texts = [text[:_LETTERS] for text in sample.rows.text(column)]
     if not (common := sorted(word for word in common_words(texts) if len(word) > 1)):
         return np.empty(0, object)
@@ -125,13 +134,13 @@ def _candidates(sample: Sample, column: int) -> Array:
     together = present.T @ (predictions - predictions.mean(axis=0))
     strength = together / np.sqrt(present.sum(axis=0).A.T.clip(1))
     ranked = np.argsort(-strength.max(axis=1), kind="stable")
-    if predictions.shape[1] == 1:  # then the far end speaks for low predictions
+    if predictions.shape[1] == 1:  # the last-ranked words then indicate low predictions
         ranked = np.column_stack([ranked, ranked[::-1]]).ravel()
     return counter.get_feature_names_out()[np.unique(ranked[:_CANDIDATES])]
 
 
 def telling_words(predict: Predict, sample: Sample, column: int) -> Words | None:
-    """The words that move the prediction most; None if the texts share no words."""
+    """Returns the words that change the prediction most, or None if the texts share no words."""
     words = _candidates(sample, column)
     if not len(words):
         return None

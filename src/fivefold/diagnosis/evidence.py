@@ -1,4 +1,4 @@
-"""Gathering all that a report draws, the most valuable first, until the deadline."""
+"""Gathers the diagnostics that a report draws, the most valuable first, until the deadline."""
 
 import math
 import re
@@ -31,38 +31,51 @@ from fivefold.tables.rows import EXPOSURE, Rows
 from fivefold.tables.schema import Schema
 from fivefold.task import Performance
 
-_FIRST_ROWS = 100  # of each side of the fold, scored however late it is
+_FIRST_ROWS = 100  # from each side of the fold; scored even after the deadline
 _ROWS = 2000
-_SHUFFLED_ROWS, _SHUFFLED_ROWS_IF_UNTIMED = 200_000, 30_000
-_LEADING = 12  # columns that are searched for patterns, and that the background must match
-_EFFECTS, _TEXTS = 4, 2
-_EFFECT_ROWS = 8, 100  # that an effect is averaged over
-# Each step's share of the time that is left when it starts.
-_SIDES, _IMPORTANCE, _EFFECT, _READ, _CURVE, _CURVE_ROWS = 0.15, 0.3, 0.15, 0.1, 0.8, 0.03
-_WIDE = 500  # columns; a wider row costs more to copy than to predict
-_CELLS_A_CLASS = 5  # of work, for each probability in a row
+_SHUFFLED_ROWS = 200_000
+_SHUFFLED_ROWS_IF_UNTIMED = 30_000
+_LEADING = 12  # searched for residual patterns, and matched by the background
+_EFFECTS = 4
+_TEXTS = 2
+_MIN_EFFECT_ROWS, _MAX_EFFECT_ROWS = 8, 100  # that an effect is averaged over
+_WIDE = 500  # a wider row costs more to copy than to predict
+_CELLS_A_CLASS = 5  # each class probability costs as much as this many input cells
+
+# Each step's share of the time that is left when the step starts.
+_SIDES = 0.15
+_IMPORTANCE = 0.3
+_EFFECT = 0.15
+_READ = 0.1
+_CURVE = 0.8
+_CURVE_ROWS = 0.03
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What is known of a model beyond its summary. Test rows give only performance, mistakes
-    and segments."""
+    """The diagnostics of a model that its report needs beyond the summary.
+
+    Test rows are used only for `performance`, `mistakes` and `segments`.
+    """
 
     verdict: Verdict
     fit: Fit
-    importance: dict[str, float]  # in the metric's units, largest first
-    curve: tuple[CurvePoint, ...]  # fewest rows first
+    importance: dict[str, float]  # permutation importance in the metric's units, largest first
+    curve: tuple[CurvePoint, ...]  # the learning curve, fewest rows first
     effects: tuple[Effect, ...]
     words: tuple[Words, ...]
-    background: Rows
-    left_out: tuple[str, ...]  # for lack of time: importance, segments, effects, words, curve
+    background: Rows  # the reference rows for Shapley values
+    left_out: tuple[str, ...]  # skipped for time: importance, segments, effects, words, curve
     performance: Performance
     mistakes: Mistakes | None
-    segments: tuple[Segment, ...] | None  # None if they were not looked for
-    made_up: bool = False  # whether the background holds no real row
+    segments: tuple[Segment, ...] | None  # None if weak segments were not looked for
+    made_up: bool = False  # whether the background is synthetic, with no real row
 
     def anonymous(self, schema: Schema) -> "Evidence":
-        """With no row, and nothing that names one. `schema` is the model's, hashed."""
+        """Returns a copy with no real row and no identifying level, word or ID.
+
+        `schema` is the model's schema, with its identifying levels hashed.
+        """
         background = schema.renamed(self.background)
         hidden = {
             (old.source, level): shown(now)
@@ -100,17 +113,17 @@ class Evidence:
         )
 
     def without_rows(self) -> "Evidence":
-        """Also without any one row's actual and predicted value."""
+        """Returns a copy without any single row's actual and predicted value."""
         return replace(self, performance=self.performance.without_rows(), mistakes=None)
 
 
 def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
-    """The verdict, the performance and the background are always there; the rest if time allows."""
+    """Computes the verdict, performance and background, then other diagnostics as time allows."""
     task = inputs.task
     performance = task.performance(inputs.unseen, inputs.unseen_rows, inputs.head, inputs.targets)
     training, held, a_row = _both_sides(inputs, budget)
     sources = inputs.rows.sources()
-    importance = dict.fromkeys(sources, 0.0)  # so it is for a constant guess
+    importance = dict.fromkeys(sources, 0.0)  # a constant guess uses no column
     with budget.enforced():
         if inputs.leader_on is not None:
             importance = _importance(inputs, held, budget, a_row)
@@ -156,9 +169,11 @@ def gather_evidence(inputs: DiagnosisInputs, budget: Budget) -> Evidence:
 
 
 def _both_sides(inputs: DiagnosisInputs, budget: Budget) -> tuple[Sample, Sample, float]:
-    """The fold's model on training and held-out rows: a few, then as many as there is time for.
+    """Returns samples of the last fold's training and held-out rows, and the seconds to predict a
+    row.
 
-    With its seconds for a row, by the call that was least burdened by the cost of calling at all.
+    A few rows are predicted first, then as many as there is time for. The time per row is that of
+    the fastest call, which is the least affected by the fixed cost of a call.
     """
     seconds: list[float] = []
 
@@ -183,7 +198,7 @@ def _both_sides(inputs: DiagnosisInputs, budget: Budget) -> tuple[Sample, Sample
 
 
 def _on_all_threads(seconds: float) -> float:
-    return seconds / math.sqrt(allowed())  # they share memory and the interpreter
+    return seconds / math.sqrt(allowed())  # threads share memory and the interpreter
 
 
 def _importance(
@@ -211,13 +226,16 @@ def _segments(inputs: DiagnosisInputs, names: list[str]) -> tuple[Segment, ...] 
 def _effects(
     inputs: DiagnosisInputs, training: Sample, telling: list[int], budget: Budget, a_row: float
 ) -> tuple[tuple[Effect, ...], tuple[Words, ...], list[str]]:
-    """Of the most telling columns; and which of the two kinds the deadline left out."""
+    """Returns the effects and word effects of the most important columns.
+
+    The third result lists which of "effects" and "words" were skipped at the deadline.
+    """
     written = inputs.rows.positions("text")
     texts = [j for j in telling if j in written][:_TEXTS]
     others = [j for j in telling if j not in written][:_EFFECTS]
-    most = min(_EFFECT_ROWS[1], rows_at_once(len(inputs.rows.columns)) // GRID)
+    most = min(_MAX_EFFECT_ROWS, rows_at_once(len(inputs.rows.columns)) // GRID)
     count = max(
-        _EFFECT_ROWS[0],
+        _MIN_EFFECT_ROWS,
         budget.affords(_EFFECT, _EFFECTS * GRID * _on_all_threads(a_row), most),
     )
     training = replace(training, predictions=inputs.head.explained(training.predictions))
@@ -246,7 +264,10 @@ def _effects(
 def _curve(
     inputs: DiagnosisInputs, held: Sample, budget: Budget, a_row: float
 ) -> tuple[tuple[CurvePoint, ...], bool]:
-    """Two points or more, or none; and whether it is for lack of time that there are none."""
+    """Returns the learning curve, and whether lack of time left it empty.
+
+    The curve has at least two points, or none.
+    """
     if inputs.leader_on is None or not curve_sizes(inputs, math.inf):
         return (), False
     sizes = curve_sizes(inputs, _CURVE * budget.left() * np.sqrt(min(allowed(), 2)))

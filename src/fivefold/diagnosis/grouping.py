@@ -1,8 +1,8 @@
-"""How many groups a table's rows fall into, and whether the groups are real.
+"""Chooses the number of clusters in a table, and tests whether the clusters are real.
 
-k-means cuts up any table, and a skewed, correlated or categorical one gets a fine silhouette with
-no groups in it. So each grouping is set beside those of *reference* tables, which have the same
-shapes of column and the same correlations, but a single peak.
+k-means splits any table, and a skewed, correlated or categorical table gets a good silhouette even
+with no clusters in it. So each clustering is compared with those of *reference* tables, which have
+similar column distributions and the same correlations, but a single peak.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,15 +21,19 @@ from fivefold.learners.kmeans import KMeans
 from fivefold.learners.pca import PCA
 from fivefold.tables.rows import Column, Rows
 
-_TOPICS = 3  # how many numbers stand for a text
-_FEW_VALUES = 12  # the gaps between so few values, such as ratings, are not gaps between groups
-_FARTHEST = 4  # standard deviations; further out, a lone row would claim a group to itself
+_TOPICS = 3
+# With fewer distinct values, as in ratings, the spaces between values do not indicate clusters.
+_FEW_VALUES = 12
+_FARTHEST = 4  # a row that lay further out would form a cluster by itself
 _REFERENCES = 8
 _MARGIN = 0.05
 
 
 def simplified(rows: Rows) -> Rows:
-    """Only numbers and categories: a date is its elapsed time, a text its leading components."""
+    """Returns the rows with only number and category columns.
+
+    A date becomes its elapsed time, and a text becomes its leading principal components.
+    """
     columns, values = [], [np.empty((len(rows), 0))]
     for j, column in enumerate(rows.columns):
         part = _topics(rows.text(j)) if column.kind == "text" else rows.values[:, [j]]
@@ -48,9 +52,10 @@ def _topics(texts: Array) -> Array:
 
 
 def points(rows: Rows) -> Array:
-    """Simplified rows as points: z-scores, and one-hot columns halved so as not to rule them.
+    """Encodes the result of `as_numbers_and_categories` as z-scores and one-hot columns.
 
-    A missing number is at the median, with no flag: that is not a reason for a group.
+    The one-hot columns are halved, so that they do not dominate distances. A missing number becomes
+    the median, with no indicator column, so that missing values do not form a cluster.
     """
     no_target = np.zeros(len(rows))
     numbers, levels = (
@@ -62,10 +67,10 @@ def points(rows: Rows) -> Array:
 
 
 def silhouette(distances: Array, labels: Array) -> float:
-    """The mean of (b − a) / max(a, b), from the [rows, rows] distances.
+    """Returns the mean silhouette, (b − a) / max(a, b), from the [rows, rows] distances.
 
-    a is a row's mean distance to the rest of its group, and b to the nearest other group. A row
-    that is alone in its group scores 0.
+    a is a row's mean distance to the rest of its cluster, and b to the nearest other cluster. A row
+    that is alone in its cluster scores 0.
     """
     _, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
@@ -79,9 +84,9 @@ def silhouette(distances: Array, labels: Array) -> float:
 
 
 def _borderland(X: Array, centres: Array) -> float:
-    """The share of rows in the middle third of the way between their two nearest centres.
+    """Returns the share of rows in the middle third of the way between their two nearest centres.
 
-    Unlike the silhouette, this is not watered down by columns that play no part in the groups.
+    Unlike the silhouette, this is not diluted by columns that play no part in the clusters.
     """
     squared = cdist(X, centres, "sqeuclidean")
     two = squared.argsort(axis=1)[:, :2]
@@ -91,14 +96,15 @@ def _borderland(X: Array, centres: Array) -> float:
 
 
 def _clarity(rows: Rows, counts: Sequence[int], restarts: int, seed: int) -> Array:
-    """[counts, 2]: the silhouette and the borderland, on scales where higher is clearer.
+    """Returns the k-means silhouette and boundary share for each cluster count, [counts, 2].
 
-    The scales stretch the good end, where a gain is harder to come by.
+    Both are transformed so that higher means better separated. The transforms stretch the good end
+    of each scale, where gains are harder to make.
     """
     X = points(rows)
     distances, measures = squareform(pdist(X)), []
     for count in counts:
-        # Among z-scores, few starts lead to a split that lies in one column alone.
+        # Two clusters get more restarts: on z-scores, few starts find a split in a single column.
         found = KMeans(count, n_init=restarts * (3 if count == 2 else 1), random_state=seed).fit(X)
         score, border = silhouette(distances, found.labels_), _borderland(X, found.cluster_centers_)
         measures.append((-np.log(1.05 - score), -np.sqrt(border)))
@@ -106,19 +112,25 @@ def _clarity(rows: Rows, counts: Sequence[int], restarts: int, seed: int) -> Arr
 
 
 def choose_count(rows: Rows, counts: Sequence[int], seed: int) -> tuple[int, bool]:
-    """The count with the best silhouette of those that beat the references, and whether any do."""
+    """Returns the best number of clusters, and whether those clusters are real.
+
+    Counts that beat the reference tables are real, and are preferred. The best silhouette decides
+    among them.
+    """
     clarity = _clarity(rows, counts, 5, seed)
     drawn = _references(rows, np.random.default_rng(seed))
     chance = np.array([_clarity(table, counts, 3, seed) for table in drawn])
     spread = chance.std(axis=0, ddof=1)
-    spread = np.maximum(spread, np.median(spread, axis=0))  # from so few, one can be low by luck
+    # With so few reference tables, a standard deviation can be low by chance.
+    spread = np.maximum(spread, np.median(spread, axis=0))
     real = (clarity > chance.mean(axis=0) + 3 * spread + _MARGIN).any(axis=1)
     best = np.lexsort((clarity[:, 0], real))[-1]
     return counts[best], bool(real.any())
 
 
 def _references(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
-    """Tables with no groups: categories shuffled, and numbers joined by a Gaussian copula."""
+    """Yields tables with no clusters: categories are shuffled, and numbers follow a Gaussian
+    copula."""
     numbers, size = rows.positions("number"), len(rows)
     missing = np.isnan(rows.values[:, numbers])
     filled = np.empty(missing.shape)
@@ -143,7 +155,8 @@ def _references(rows: Rows, rng: np.random.Generator) -> Iterator[Rows]:
 
 
 def _single_peaked(ordered: Array) -> Array:
-    """Sorted values, moved as little as may be so that their spacings shrink and then grow."""
+    """Makes sorted values unimodal, by the least movement after which their spacings shrink, then
+    grow."""
     spacings = np.diff(ordered)
     if np.count_nonzero(spacings) < _FEW_VALUES:
         return ordered

@@ -15,13 +15,15 @@ from fivefold.kernels.threads import blocks, parallel_map
 _REPEATS = 5
 _MANY_COLUMNS = 60
 _FEWEST_ROWS = 40
-_ROWS_WHEN_WIDE, _GROUP_ROWS = 200, 4000
+_ROWS_WHEN_WIDE = 200  # with time for fewer, a wide table's columns are screened
+_GROUP_ROWS = 4000
 
 
 def permutation_importance(inputs: DiagnosisInputs, held: Sample, work: int) -> dict[str, float]:
-    """The loss of score for each column, largest first, from about `work` rows of predictions.
+    """Returns how much the score worsens when each column is shuffled, largest first.
 
-    A column that screening set aside, or that the deadline did not reach, is absent.
+    About `row_budget` rows are predicted in all. Columns that screening removed, or that were not
+    reached by the deadline, are omitted.
     """
     names = list(held.rows.sources())
     columns = np.arange(len(names))
@@ -47,7 +49,10 @@ def permutation_importance(inputs: DiagnosisInputs, held: Sample, work: int) -> 
 def group_importance(
     inputs: DiagnosisInputs, groups: Mapping[str, Sequence[str]], budget: Budget
 ) -> dict[str, float]:
-    """The loss of score for each group of columns, of those that there is time for."""
+    """Returns how much the score worsens when each group of columns is shuffled together.
+
+    Groups that were not reached by the deadline are omitted.
+    """
     place = {name: j for j, name in enumerate(inputs.rows.sources())}
     columns = {name: np.array([place[n] for n in own]) for name, own in groups.items() if own}
     if not columns:
@@ -72,7 +77,11 @@ def group_importance(
 
 
 def _screened(inputs: DiagnosisInputs, held: Sample, work: int) -> Array:
-    """The columns worth measuring singly: shuffle groups, keep the half that move answers most."""
+    """Returns the columns that are worth measuring one by one, found by successive halving.
+
+    Each round shuffles groups of columns, and keeps the half of the groups that change the
+    predictions most.
+    """
     columns = np.arange(len(held.rows.sources()))
     copies = work // len(held)
     rounds = np.log2(max(2.0, 4 * len(columns) / max(copies, 1)))
@@ -98,7 +107,10 @@ def _shuffled(
     jobs: list[tuple[Array, int]],
     measure: Callable[[Array], float],
 ) -> list[float | None]:
-    """`measure` of the predictions for each job (columns to shuffle, seed), if time allows."""
+    """Applies `measure` to the predictions for each job, which is (columns to shuffle, seed).
+
+    A job that was not reached by the deadline gives None.
+    """
     values, count, sources = held.rows.values, len(held), list(held.rows.sources().values())
     orders = [np.random.default_rng(seed).permutation(count) for seed in range(_REPEATS)]
     results: list[float | None] = [None] * len(jobs)

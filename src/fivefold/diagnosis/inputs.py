@@ -1,4 +1,4 @@
-"""All that the evidence about a model is gathered from."""
+"""The fitted models, rows and predictions from which a model's diagnostics are computed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,24 +18,25 @@ class DiagnosisInputs:
     metric: Metric
     rows: Rows  # the training rows
     targets: Targets
-    # The last fold, as positions in `rows`, and the model as fitted on its training side alone.
+    # The last fold's two sides, as positions in `rows`, and the model fitted on its training side.
     fold_train: Array
     fold_held: Array
     fold_model: Predict
-    # The model's heaviest member fitted on about so many of `fold_train`, and which rows those
-    # are. Asking for all of them costs nothing. None if the model is a constant guess.
+    # The leader is the blend's member with the largest weight. This function fits it on about the
+    # given number of the fold's training rows, and returns its predictor and the rows used. The fit
+    # on all those rows exists already, and costs nothing. None if the model is a constant guess.
     leader_on: Callable[[int], tuple[Predict, Array]] | None
-    leader_seconds: float  # what that member took to fit on all of `fold_train`, on one core
-    unseen: HeldOut  # the test rows; or without a test, the training rows out of fold
-    positions: Array  # of those rows in the user's table
+    leader_seconds: float  # to fit the leader on all the fold's training rows, on one core
+    unseen: HeldOut  # the test rows; without a test, the training rows out of fold
+    positions: Array  # of the evaluation rows in the user's table
     head: Head
-    unseen_rows: Rows  # of a table that was sampled, only the first of them
-    beats_constant: bool | None = None  # out of fold, row by row; None if that is not known
-    # If `unseen` is a test: the positions in `rows` that were held out, and their predictions.
+    unseen_rows: Rows  # their features; for a sampled table, only the first rows' features
+    beats_constant: bool | None = None  # by a paired out-of-fold comparison; None if unknown
+    # If there is a test: the positions in `rows` that the folds held out, and their predictions.
     out_of_fold: tuple[Array, HeldOut] | None = None
-    identifiers: pl.Series | None = None  # of the unseen rows, if the table names its rows
-    real_background: bool = False  # whether explanations may start from training rows
-    # Of a table that was sampled: the leader as trained on all its rows, and their count.
+    identifiers: pl.Series | None = None  # of the evaluation rows, if the table has an ID column
+    real_background: bool = False  # whether the background may hold real training rows
+    # For a sampled table: the leader as trained on all the table's rows, and the number of rows.
     leader_of_all_rows: tuple[Predict, int] | None = None
 
     @property

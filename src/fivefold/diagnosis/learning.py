@@ -1,4 +1,4 @@
-"""The learning curve of the model's heaviest member."""
+"""The learning curve of the leader, which is the blend's member with the largest weight."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ from fivefold.diagnosis.samples import Sample, draw
 from fivefold.diagnosis.verdict import skill
 from fivefold.tables.rows import Predict
 
-_REFITS = 3  # points on the curve, beside the one that is free
+_REFITS = 3  # the point for all the fold's rows is extra, as it needs no refit
 _FEWEST_ROWS = 12
 _HALVINGS = 8
-_HALF_COST = 0.6  # of a fit on half the rows: part of the cost does not shrink with them
-_MOST_SHARE = 0.6  # of the time left, for one fit
-_LONGEST_STEP = 5  # times the rows: a longer last step hides how the curve ends
+_HALF_COST = 0.6  # above 0.5, as part of a fit's cost does not depend on the rows
+_MOST_SHARE = 0.6  # a share of the time left
+_LONGEST_STEP = 5  # a larger last step in rows hides how the curve ends
 
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """The scores of the member when it is fitted on `rows` rows."""
+    """One point of a learning curve: the leader's scores when it is fitted on `rows` rows."""
 
     rows: int
     training_score: float
@@ -28,7 +28,10 @@ class CurvePoint:
 
 
 def curve_sizes(inputs: DiagnosisInputs, seconds: float) -> list[int]:
-    """All the fold's rows, and the largest of its halvings that can be fitted in `seconds`."""
+    """Returns the training sizes for the learning curve, or none if no refit is possible.
+
+    The sizes are the fold's full size, then its largest halvings that can be fitted in `seconds`.
+    """
     every, sizes = len(inputs.fold_train), []
     for halvings in range(1, _HALVINGS + 1):
         cost = inputs.leader_seconds * _HALF_COST**halvings
@@ -41,16 +44,16 @@ def curve_sizes(inputs: DiagnosisInputs, seconds: float) -> list[int]:
 
 
 def curve_point(inputs: DiagnosisInputs, size: int, held: Sample) -> CurvePoint | None:
-    """None if time ran out, or if the member cannot be fitted on so few rows."""
+    """Fits and scores the leader on `size` rows; None if time runs out or the fit fails."""
     assert inputs.leader_on is not None
-    with suppress(Exception):  # each family fails in its own way, and no point is worth the model
+    with suppress(Exception):  # families fail in many ways, and none may end the whole fit
         predict, used = inputs.leader_on(size)
         return _point(inputs, predict, len(used), used, held)
     return None
 
 
 def last_points(inputs: DiagnosisInputs, held: Sample) -> list[CurvePoint]:
-    """That of all a table's rows, if it was sampled."""
+    """Returns the point for the leader trained on all of a sampled table's rows, if any."""
     leader = inputs.leader_of_all_rows
     return [_point(inputs, *leader, inputs.fold_train, held)] if leader else []
 
@@ -63,7 +66,10 @@ def _point(
 
 
 def last_climb(curve: tuple[CurvePoint, ...]) -> float | None:
-    """The held-out skill gained in the last step; None if that is too long to show the end."""
+    """Returns the held-out skill gained in the learning curve's last step.
+
+    The result is None if there is no curve, or if that step is too large to show how it ends.
+    """
     if not curve or curve[-1].rows > _LONGEST_STEP * curve[-2].rows:
         return None
     return curve[-1].held_skill - curve[-2].held_skill

@@ -9,19 +9,20 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.diagnosis.inputs import DiagnosisInputs
 
-_WORST, _LONGEST_NAME = 10, 80
+_WORST = 10
+_LONGEST_NAME = 80
 
 
 @dataclass(frozen=True, eq=False)
 class Mistakes:
-    """The worst first."""
+    """The rows with the largest prediction errors, worst first."""
 
     positions: Array  # in the user's table
     actual: Array
     predicted: Array
     size: Array  # how far off a number is, or the probability given to the actual class
-    identifier: str | None  # the table's own column that names its rows, if it has one
-    names: tuple[str, ...]
+    identifier: str | None  # the name of the table's ID column, if it has one
+    names: tuple[str, ...]  # each row's value in the ID column
 
     @classmethod
     def of(cls, inputs: DiagnosisInputs) -> Self:

@@ -1,4 +1,4 @@
-"""What the terminal and the page both say of a model, from its summary."""
+"""Sentences about a model, made from its summary, that the terminal and the report share."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -6,28 +6,28 @@ from typing import Any
 
 from fivefold.summary import Audit, CutOffs, OtherUse, Summary
 
-LOPSIDED = 0.9  # when one class has this share of the rows, accuracy flatters any model
+LOPSIDED = 0.9  # if one class has this share of the rows, any model looks accurate
 HOLDS_ROWS = (
-    "The model's file holds encoded training rows, as the model predicts from them. "
+    "The model's file holds encoded training rows, because it needs them to predict. "
     "For a file with none, fit with rows=False (--no-rows)."
 )
-CONVERGED = "The search stopped early, as more trials had ceased to help."
-AUDIT = {
-    "flagged": ("Flagged", "the share of rows that are called positive"),
+CONVERGED = "The search stopped early, as more trials were no longer helping."
+AUDIT = {  # each statistic's heading and explanation
+    "flagged": ("Flagged", "the share of rows that are predicted to be positive"),
     "false_positive_rate": ("False alarms", "of the rows that are negative, the share flagged"),
     "false_negative_rate": ("Missed", "of the rows that are positive, the share not flagged"),
     "precision": ("Precision", "of the rows that are flagged, the share that is positive"),
     "predicted": ("Predicted", "the mean prediction"),
-    "actual": ("Actual", "the mean outcome, which a well calibrated model's prediction matches"),
-    "bias": ("Bias", "the one less the other"),
+    "actual": ("Actual", "the mean real outcome, which the mean prediction should match"),
+    "bias": ("Bias", "the mean prediction minus the mean real outcome"),
     "mae": ("Error", "how far off a prediction is, on average"),
     "accuracy": ("Right", "the share of rows that get the right class"),
     "confidence": (
         "Confidence",
-        "the mean probability of the class given, which should match that",
+        "the mean probability of the predicted class, which should match the share that is right",
     ),
 }
-FAMILIES = {  # one model, and several
+FAMILIES = {  # singular and plural
     "trees": ("decision trees", "sets of decision trees"),
     "linear": ("a linear model", "linear models"),
     "mlp": ("a neural network", "neural networks"),
@@ -44,6 +44,7 @@ def _named(family: str, count: int) -> str:
 
 
 def what_won(summary: Summary) -> str:
+    """Names the winning model or the blend's families, as in "a blend of 2 linear models"."""
     if summary.winner is None:
         return "a constant guess"
     members = [row for row in summary.leaderboard if row["weight"]]
@@ -59,13 +60,16 @@ def what_won(summary: Summary) -> str:
 
 
 def how_quick(latency: dict[str, Any] | None, metric: str) -> str:
-    """What `max_latency` got, and what it cost; nothing if it was not given."""
+    """Describes the prediction time reached under `max_latency`, and what that cost in score.
+
+    The text is empty if the option was not given.
+    """
     if latency is None:
         return ""
     takes = "takes" if latency["measured"] else "should take"
-    said = f"One row {takes} {1000 * latency['seconds']:.2g} ms"
+    said = f"Predicting one row {takes} {1000 * latency['seconds']:.2g} ms"
     if latency["seconds"] == latency["full_seconds"]:
-        return f"{said}, with nothing left out."
+        return f"{said}, with nothing left out of the model."
     said += f", against {1000 * latency['full_seconds']:.2g} ms without max_latency."
     if (change := latency["difference"])["value"] is None:
         return said
@@ -76,15 +80,15 @@ def how_quick(latency: dict[str, Any] | None, metric: str) -> str:
 
 
 def how_split(split: dict[str, Any] | None) -> str:
-    """What was guessed, and how to turn that off; nothing if nothing was."""
+    """Says which time or group column was guessed, and how to turn that off; empty if none was."""
     if not split or not split["guessed"]:
         return ""
     if split["time"]:
         said, role = f"{split['time']} seems to say when each row happened, so the model is", "time"
         said += " scored on later rows"
     else:
-        said, role = f"{split['group']} seems to say whose row each is, so the model is", "group"
-        said += " scored on new ones"
+        said, role = f"{split['group']} seems to say who each row belongs to, so", "group"
+        said += " the model is scored on ones that it has not seen"
     return f"The column {said}. If that is wrong, give {role}=False (--no-{role})."
 
 
@@ -92,35 +96,42 @@ def how_cut_off(cut_offs: CutOffs | None) -> str:
     if cut_offs is None:
         return ""
     times, tested = cut_offs["times"], cut_offs["tested"]
-    test = f" The test is the last{f' {tested}' * (tested > 1)}." * bool(tested)
+    test = f" The test uses the last {f'{tested} cut-offs' if tested > 1 else 'cut-off'}."
     return (
-        f"Each row was taken at up to {len(times)} cut-offs, from {times[0]} to {times[-1]}.{test}"
+        f"Each row was taken as it stood at up to {len(times)} cut-offs, "
+        f"from {times[0]} to {times[-1]}.{test if tested else ''}"
     )
 
 
 def other_use(use: OtherUse, metric: str, number: Callable[[Any], str], name: str = "") -> str:
-    """The score in a use that is clearly worse. `name` is the metric's, if it has another."""
+    """Describes the score in a scenario (later rows, or new groups) where it is clearly worse.
+
+    `name` is the metric's display name, if that differs from `metric`.
+    """
     score, column = use["scores"][metric], use["column"]
     rows, role = f"rows with a later {column}", "time"
     if use["kind"] == "new_groups":
-        rows, role = f"a {column} that it has not met", "group"
+        rows, role = f"a {column} that it has not seen", "group"
     return (
         f"On {rows}, it does worse: expect {name or metric} {number(score['value'])} "
         f"({number(score['low'])} to {number(score['high'])}). "
-        f"If that is its use, fit with {role}={column!r}."
+        f"If you will use it on such rows, fit with {role}={column!r}."
     )
 
 
 def against_previous(summary: Summary, number: Callable[[Any], str], name: str = "") -> str:
-    """Nothing, unless it was refitted. `name` is the metric's, if it has another."""
+    """Compares a refitted model with the old one; empty if the model was not refitted.
+
+    `name` is the metric's display name, if that differs from the summary's.
+    """
     if (found := summary.previous) is None:
         return ""
     if not found["rows"]:
-        return f"It could not be compared with the old model. {found['reason']}"
+        return f"The new model could not be compared with the old model. {found['reason']}"
     verdicts = {
-        "better": "It is clearly better",
-        "worse": "It is clearly worse",
-        "alike": "The difference is slight, or may be luck",
+        "better": "The new one is clearly better",
+        "worse": "The new one is clearly worse",
+        "alike": "The difference is slight, or may be due to chance",
     }
     change = found["difference"]
     by = (
@@ -138,16 +149,17 @@ def slice_name(label: Any) -> str:
 
 
 def audit_figures(audit: Audit) -> list[str]:
-    """The names of those that each level has."""
+    """Returns the names of the statistics that the audit gives for each level."""
     return [key for level in audit["levels"][:1] for key in level if key not in ("level", "rows")]
 
 
 def stand_ins(audit: Audit) -> str:
+    """Names the features that are proxies for the audited column, with the strength of each."""
     column = audit["column"]
     if not audit["proxies"]:
         return f"No single feature stands in for {column}, though several together may."
     named = ", ".join(f"{name} ({strength:.2f})" for name, strength in audit["proxies"].items())
     return (
-        f"These features stand in for {column}, on a scale from 0 (unrelated) to 1 (they give it "
-        f"away): {named}. Through them, the model can still treat its levels differently."
+        f"These features stand in for {column}, on a scale from 0 (unrelated) to 1 (they reveal it "
+        f"fully): {named}. Through them, the model can still treat those groups differently."
     )

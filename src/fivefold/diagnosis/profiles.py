@@ -1,4 +1,4 @@
-"""What one column holds, and how the target differs along it."""
+"""The distribution of one column, and how the target varies across it."""
 
 import re
 from collections import Counter
@@ -14,14 +14,15 @@ from fivefold.tables.rows import Rows
 
 _BARS = 16
 _LEVELS = 6
-_COMMON, _COMMON_ROWS = 0.01, 50  # of the rows, or so many: a level with fewer is rare
-_WORDS_TRIED = 150  # the commonest
-_FEWEST_FOR_A_MEAN = 5  # rows
+_COMMON = 0.01  # a level is common if it has this share of the rows,
+_COMMON_ROWS = 50  # or this many rows
+_WORDS_TRIED = 150  # the commonest words are the candidates
+_FEWEST_FOR_A_MEAN = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
-    """Bars of equal width from `low` to `high`, or one for each of a few whole values."""
+    """A histogram's range: equal bars from `low` to `high`, or one for each whole value."""
 
     low: float
     high: float
@@ -32,7 +33,10 @@ class Histogram:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A column in bars: a histogram's (of a text's length), or its levels, or some words."""
+    """A column's distribution as a bar chart.
+
+    The bars are a histogram of values or of text lengths, a category's levels, or some words.
+    """
 
     name: str
     kind: str
@@ -44,15 +48,15 @@ class Profile:
     # In each bar: the target's mean, or each class's share, [bars, classes]. NaN if rows are few.
     target: Array | None = None
     strength: float | None = None
-    where_missing: Array | None = None  # the same as a bar of `target`, for the rows with no value
+    where_missing: Array | None = None  # as for one bar, over the rows with no value
 
 
 def _histogram(values: Array) -> tuple[Histogram, Array, int]:
-    """The histogram of values that are present, each value's bar, and the number of bars."""
+    """Returns the histogram of non-missing values, each value's bar, and the number of bars."""
     least, lower, median, upper, most = np.quantile(
         values, [0, 0.01, 0.5, 0.99, 1], method="nearest"
     )
-    # A few far values would squeeze all the others into one bar.
+    # A few outliers would squeeze all the others into one bar.
     low = lower if 0 < upper - lower < lower - least else least
     high = upper if 0 < upper - lower < most - upper else most
     if (values == np.round(values)).all():  # each bar must span as many whole numbers as the next
@@ -75,13 +79,16 @@ def _by_bar(bar: Array, sizes: Array, y: Array, classes: int) -> Array:
 def profile(
     rows: Rows, j: int, y: Array | None = None, classes: int = 0, power: float | None = None
 ) -> Profile:
-    """Column j, whose strength is `power`. `y` holds numbers, or indices of `classes` classes."""
+    """Profiles column `j`. `association` is the strength of its association with the target.
+
+    `y` holds numbers, or class indices if `classes`, the number of classes, is not 0.
+    """
     column = rows.columns[j]
     present = ~np.isnan(rows.values[:, j])
     values = (lengths(rows, j) if column.kind == "text" else rows.values[:, j])[present]
     histogram, levels = None, column.levels
     if column.kind == "category":
-        if len(levels) > _LEVELS + 1:  # they come commonest first, and the rare are not named
+        if len(levels) > _LEVELS + 1:  # commonest first; rare levels are not named
             counts = (values[:, None] == np.arange(_LEVELS)).sum(axis=0)
             levels = levels[: np.sum(counts >= min(_COMMON * len(rows), _COMMON_ROWS))]
         levels = tuple(map(shown, levels))
@@ -104,7 +111,7 @@ def profile(
 
 
 def words(rows: Rows, j: int, y: Array | None, classes: int) -> Profile | None:
-    """A bar for each of a text column's commonest words or, with y, its most telling ones."""
+    """Profiles a text column's commonest words or, given `y`, its most predictive common words."""
     texts = [set(re.findall(r"\w+", text.lower())) for text in rows.text(j)]
     usage = Counter(word for text in texts for word in sorted(text))
     allowed = common_words(rows.text(j))

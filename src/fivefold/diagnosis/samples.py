@@ -1,4 +1,4 @@
-"""Samples of training rows with a model's answers."""
+"""Random samples of training rows, together with a model's predictions for them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,17 +10,19 @@ from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.tables.rows import Predict, Rows
 from fivefold.targets import Targets
 
-CELLS_AT_ONCE = 1_000_000  # of made-up rows, in one call of a model
+# Limits on the synthetic rows that are passed to a model in one call.
+CELLS_AT_ONCE = 1_000_000
 _ROWS_AT_ONCE = 2048
 
 
 def rows_at_once(columns: int) -> int:
+    """Returns how many rows with this many columns to pass to a model in one call."""
     return int(np.clip(CELLS_AT_ONCE // columns, 1, _ROWS_AT_ONCE))
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows in random order, weighted to stand for all those they were drawn from."""
+    """Sampled rows in random order, weighted to represent all the rows they were drawn from."""
 
     rows: Rows
     targets: Targets
@@ -36,7 +38,7 @@ class Sample:
         return replace(self, predictions=predict(self.rows))
 
     def score(self, inputs: DiagnosisInputs) -> float:
-        """The metric; NaN where a user's own is undefined on so few rows."""
+        """Returns the metric's value, or NaN if a custom metric is undefined on so few rows."""
         held = replace(inputs.unseen, targets=self.targets, predictions=self.predictions)
         try:
             return held.score(inputs.metric)
@@ -45,7 +47,10 @@ class Sample:
 
 
 def draw(inputs: DiagnosisInputs, positions: Array, count: int, predict: Predict) -> Sample:
-    """At most `count` of these training rows. Strata take turns, so a rare class is not missed."""
+    """Samples and predicts at most `count` of the training rows at `positions`.
+
+    The sample is drawn from each stratum in turn, so that a rare class is not missed.
+    """
     rng, strata = np.random.default_rng(0), inputs.task.strata(inputs.targets.y)
     chosen, thinning = rng.permutation(positions), None
     if count < len(chosen) and strata.any():

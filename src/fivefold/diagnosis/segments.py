@@ -1,7 +1,7 @@
-"""Where a model is weak: segments of rows, each set by one column, whose errors are larger.
+"""Finds weak segments: sets of rows, each defined by one column, where a model's errors are larger.
 
-Among hundreds of segments some look bad by luck. So a few are picked on one set of rows, and then
-tested and measured on another.
+Among hundreds of segments, some look bad by chance. So a few are picked on one set of rows, and
+then tested and measured on another.
 """
 
 from collections.abc import Iterator
@@ -18,26 +18,28 @@ from fivefold.diagnosis.inputs import DiagnosisInputs
 from fivefold.tables.rows import Rows
 from fivefold.task import HeldOut
 
-_ROWS, _CELLS = 20_000, 2_000_000  # the most of each set that are looked at
-_COLUMNS = 40  # the most telling; the others seldom set rows apart
-_LEVELS = 20  # of a category, the commonest
-_CUTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # quantiles where a range may end
-_FIGURES = 3  # of a cut, so that a reader can say it
-_SHARES = 0.02, 0.6  # of the rows: fewer matter little, and more are no segment
-_FEWEST = 10  # independent rows, groups or stretches of time, on each side of a segment
-_RATIO = 1.25  # of the error elsewhere: less is no weakness, however sure
-_PROMISING = 2.0  # standard errors, to be worth a share of the test's level
+_ROWS = 20_000
+_CELLS = 2_000_000
+_COLUMNS = 40  # the most important ones; the others seldom define a weak segment
+_LEVELS = 20  # a category's commonest levels
+_CUTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)  # where a range may end
+_FIGURES = 3  # cut points are rounded, so that they are easy to read
+_MIN_ROW_SHARE = 0.02  # a smaller segment matters little
+_MAX_ROW_SHARE = 0.6  # a larger one is most of the table
+_FEWEST = 10  # rows, groups or time blocks, both inside and outside a segment
+_RATIO = 1.25  # to the error elsewhere; less is no weakness, however significant
+_PROMISING = 2.0  # each segment that is tested uses up some of the significance level
 _PICKED = 4
-_OVERLAP = 0.5  # a segment with more of its rows in an earlier one tells the same story
-_LEVEL = 0.05  # the chance of naming any segment, if none is weaker than the rest
+_OVERLAP = 0.5  # a segment with more of its rows in an earlier one repeats that one
+_LEVEL = 0.05  # the probability of reporting any segment if none is weak
 
 
 @dataclass(frozen=True)
 class Condition:
-    """That a column has a level; or is missing; or lies from `low` up to, but not at, `high`."""
+    """A test on one column: it equals a level, is missing, or lies in the range [`low`, `high`)."""
 
     column: str
-    kind: Literal["level", "missing", "number", "date", "text"]  # of a text, its length
+    kind: Literal["level", "missing", "number", "date", "text"]  # "text" tests the length
     level: str = ""
     low: float | None = None
     high: float | None = None
@@ -55,7 +57,10 @@ class Condition:
 
 @dataclass(frozen=True)
 class Segment:
-    """An error is the mean distance from a number, or the share of wrong classes."""
+    """The rows that meet a condition, with their mean error and the mean error elsewhere.
+
+    The error is the mean absolute error for numbers, or the share of wrong predictions for classes.
+    """
 
     condition: Condition
     rows: int
@@ -67,13 +72,17 @@ class Segment:
 @dataclass(frozen=True, eq=False)
 class _Errors:
     rows: Rows
-    sizes: Array
+    sizes: Array  # of each row's error
     weights: Array
     clusters: Array
 
     @classmethod
     def of(cls, rows: Rows, held: HeldOut, chosen: Array, at: Array | None = None) -> Self:
-        """Of the `chosen` among the `held` rows, which lie `at` these positions in `rows`."""
+        """Returns the errors of the `chosen` rows of `held_out`, or of a sample if there are very
+        many.
+
+        `positions` says where each row of `held_out` lies in `rows`.
+        """
         most = min(_ROWS, _CELLS // len(rows.columns))
         chosen = np.sort(np.random.default_rng(0).permutation(chosen)[:most])
         some = held[chosen]
@@ -88,7 +97,10 @@ class _Errors:
 
 
 def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[Segment, ...]:
-    """The largest error first. `columns` are positions in the rows, the most telling first."""
+    """Returns the confirmed weak segments, largest error first.
+
+    `columns` holds the positions of the columns to search, the most important first.
+    """
     searched, fresh = _two_sets(inputs)
     if min(len(searched.sizes), len(fresh.sizes)) < 2 * _FEWEST or not searched.variance:
         return ()
@@ -98,7 +110,10 @@ def weak_segments(inputs: DiagnosisInputs, columns: list[int]) -> tuple[Segment,
 
 
 def _two_sets(inputs: DiagnosisInputs) -> tuple[_Errors, _Errors]:
-    """The out-of-fold rows and the test rows; or without a test, two halves of the first."""
+    """Returns the errors to search (out-of-fold rows) and the errors to confirm on (test rows).
+
+    Without a test, they are two halves of the out-of-fold rows.
+    """
     unseen, rows = inputs.unseen, inputs.unseen_rows
     if inputs.out_of_fold is not None:
         at, held = inputs.out_of_fold
@@ -116,7 +131,10 @@ def _values(rows: Rows, j: int) -> Array:
 
 
 def _cuts(seen: Array, kind: str) -> Array:
-    """Round values with rows on both sides. A value that many rows share gets one just above it."""
+    """Returns rounded cut points that have rows on both sides.
+
+    A value that many rows share also gets a cut point just above it.
+    """
     distinct = np.unique(seen)
     usual = np.quantile(seen, _CUTS, method="lower")
     values, counts = np.unique(usual, return_counts=True)
@@ -125,18 +143,22 @@ def _cuts(seen: Array, kind: str) -> Array:
     cuts = np.union1d(values, distinct[after[after < len(distinct)]])
     if kind == "date":
         return cuts
-    # More figures where values lie close together far from zero, as years and latitudes do.
+    # Keep more digits where values lie close together far from zero, as years and latitudes do.
     spread = np.ptp(cuts) or np.ptp(distinct) or 1.0
     figures = _FIGURES + max(0, int(np.log10(max(np.abs(cuts).max() / spread, 1)) + 0.5))
     return np.unique([float(f"{cut:.{figures}g}") for cut in cuts])
 
 
 def _candidates(rows: Rows, j: int) -> tuple[Array, list[tuple[Condition, slice]]]:
-    """Each row's bin, and each condition with the run of bins that meet it. Bin 0 is missing."""
+    """Returns each row's bin, and each candidate condition with the slice of bins that meet it.
+
+    Bin 0 is for missing values.
+    """
     column, values = rows.columns[j], _values(rows, j)
     missing, found = np.isnan(values), [(Condition(column.name, "missing"), slice(0, 1))]
     if column.kind == "category":
-        for k, level in enumerate(column.levels[:_LEVELS], start=2):  # bin 1 is an unseen level
+        # Bin 1 is for unseen levels.
+        for k, level in enumerate(column.levels[:_LEVELS], start=2):
             found.append((Condition(column.name, "level", level), slice(k, k + 1)))
         return np.where(missing, 0, np.minimum(values, _LEVELS) + 2).astype(np.intp), found
     if missing.all():
@@ -150,7 +172,8 @@ def _candidates(rows: Rows, j: int) -> tuple[Array, list[tuple[Condition, slice]
 
 
 def _scored(errors: _Errors, j: int) -> Iterator[tuple[float, Condition]]:
-    """The column's large enough segments, each with its excess error in standard errors."""
+    """Yields the column's segments that are worth testing, each with the z-score of its excess
+    error."""
     bins, candidates = _candidates(errors.rows, j)
     weights, variance = errors.weights, errors.variance
     parts = None, weights, weights**2, weights * errors.sizes
@@ -162,13 +185,13 @@ def _scored(errors: _Errors, j: int) -> Iterator[tuple[float, Condition]]:
         here, there = total / weight
         excess = (here - there) / np.sqrt(variance * (square / weight**2).sum(axis=0))
     share = weight[0] / weights.sum()
-    fit = (count.min(axis=0) >= _FEWEST) & (_SHARES[0] <= share) & (share <= _SHARES[1])
+    fit = (count.min(axis=0) >= _FEWEST) & (share >= _MIN_ROW_SHARE) & (share <= _MAX_ROW_SHARE)
     for k in np.flatnonzero(fit & (here >= _RATIO * there) & (excess >= _PROMISING)):
         yield excess[k], candidates[k][0]
 
 
 def _picked(errors: _Errors, columns: list[int]) -> list[Condition]:
-    """The clearest segments, leaving out those that mostly repeat a clearer one."""
+    """Returns the segments with the highest z-scores, unless they mostly overlap a higher one."""
     best = []
     for j in columns:
         check_deadline()
@@ -184,10 +207,10 @@ def _picked(errors: _Errors, columns: list[int]) -> list[Condition]:
 
 
 def _confirmed(condition: Condition, errors: _Errors, level: float) -> Segment | None:
-    """By a one-sided t test of the error inside against that outside.
+    """Returns the segment if a one-sided t test finds more error inside it than outside, else None.
 
-    Its variance is the larger of two: the sandwich over clusters, and the pooled one, which holds
-    when a few rows happen to err alike.
+    The test uses the larger of two variances: the cluster-robust (sandwich) one, and the pooled
+    one, which stays valid when a few rows happen to have similar errors.
     """
     inside, sizes, weights = condition.holds(errors.rows), errors.sizes, errors.weights
     independent = min(len(np.unique(errors.clusters[side])) for side in (inside, ~inside))

@@ -1,8 +1,8 @@
-"""Each column's share of each prediction: Shapley values, sampled (Štrumbelj and Kononenko).
+"""Each column's contribution to each prediction: sampled Shapley values (Štrumbelj and Kononenko).
 
-A *walk* turns a background row into the row to explain, one column at a time in a random order,
-and credits each column with the change that it makes. A walk's changes add up to the whole
-difference, so their means do too. Every row is given the same walks, whatever batch it is in.
+A *walk* turns a background row into the row to explain, one column at a time in a random order, and
+credits each column with the resulting change in the prediction. A walk's changes add up to the
+whole difference, so their means do too. Every row is given the same walks, whatever batch it is in.
 """
 
 from dataclasses import replace
@@ -23,14 +23,15 @@ _STEPS_AT_ONCE = 200_000
 def explain(
     predict: Predict, rows: Rows, evidence: Evidence, head: Head | None = None
 ) -> pl.DataFrame:
-    """A column of shares for each of the model's columns, then the base value.
+    """Returns a column of Shapley values for each of the model's columns, then the base value.
 
-    A row adds up to the predicted number, or the probability of the positive or predicted class.
+    Each row adds up to the predicted number, or to the probability of the positive or predicted
+    class.
     """
     head = head or Head()
     background, names = evidence.background, list(rows.sources())
     orders = np.random.default_rng(0).random((len(background), len(names))).argsort(axis=1)
-    # Each order is also walked backwards, which makes the shares exact for pairs that interact.
+    # Each order is also walked backwards, which makes the values exact for pairwise interactions.
     orders = np.vstack([orders, orders[:, ::-1]])
     shares = np.empty((len(rows), len(names) + 1))
     for some in blocks(len(rows), max(1, _STEPS_AT_ONCE // orders.size)):
@@ -42,7 +43,10 @@ def explain(
 
 
 def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array, head: Head) -> Array:
-    """[rows, columns + 1]: the shares and the base. `orders` is [walks, columns]."""
+    """Returns the Shapley values and the base value, [rows, columns + 1].
+
+    `orders` is [walks, columns].
+    """
     both, (walks, columns) = background.joined(rows), orders.shape
     place = {name: j for j, name in enumerate(rows.sources())}
     source = np.array([place[column.source] for column in rows.columns])
@@ -55,7 +59,7 @@ def _walk(predict: Predict, rows: Rows, background: Rows, orders: Array, head: H
 
     # A step that changes no cell changes no prediction, and is not taken.
     same = (ends[:, None] == starts) | (np.isnan(ends)[:, None] & np.isnan(starts))
-    if columns < len(source):  # a user's column changes all its features at once
+    if columns < len(source):  # all features of one source column change together
         same = np.stack([same[..., own].all(axis=-1) for own in rows.sources().values()], axis=-1)
     row, walk, step = np.nonzero(~np.take_along_axis(same, orders[None], axis=2))
     first = np.diff(row * walks + walk, prepend=-1) != 0

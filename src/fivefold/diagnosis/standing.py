@@ -1,4 +1,4 @@
-"""How a model stands on new rows, in the words that the terminal and the page share."""
+"""Whether a model scores as expected on new rows, in words that the terminal and report share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +7,16 @@ from typing import Any, Literal
 from fivefold.scoring.promise import is_worse
 from fivefold.summary import Interval, Summary
 
-_LISTED, _FEWEST_ROWS = 30, 20
-_HIDDEN = 1.5  # times the stated error: rows that cannot rule this out tell too little
+_LISTED = 30
+_FEWEST_ROWS = 20
+# The verdict "holds" needs the new rows to rule out an error of this many times the expected one.
+_HIDDEN = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class Slice:
+    """The scores on the new rows that share one value, or one range, of a column."""
+
     label: Any
     rows: int
     scores: dict[str, Interval]
@@ -20,16 +24,16 @@ class Slice:
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """Of one target."""
+    """One target's scores on new rows, and the verdict on whether they are as good as expected."""
 
     summary: Summary
     rows: int
     scores: dict[str, Interval]
-    perfect: dict[str, float]  # the score of perfect answers, by metric
+    perfect: dict[str, float]  # the score of perfect predictions, by metric
 
     @property
     def judged(self) -> list[str]:
-        """The metrics that were set against the promise; any that is worse comes first."""
+        """The metrics that were tested against their expected scores; any worse one is first."""
         judged = [name for name, score in self.scores.items() if score["worse"] is not None]
         return sorted(judged, key=lambda name: not self.scores[name]["worse"])
 
@@ -43,24 +47,30 @@ class Standing:
         return "may_be_worse" if self.judged and self.growth(self.judged[0]) > 1 else "unknown"
 
     def growth(self, metric: str, end: str = "value") -> float:
-        """The distance from perfect answers, as a multiple of that which was stated."""
+        """Returns the error on the new rows, as a multiple of the expected error.
+
+        An error is the distance from a perfect score. `end` is "value", "low" or "high".
+        """
         now, then = (abs(self.scores[metric][k] - self.perfect[metric]) for k in (end, "expected"))
         return now / then if then else float("inf") if now else 1.0
 
     def said(self, number: Callable[[Any], str], name: Callable[[str], str] = str) -> str:
         if not self.judged:
-            return "These rows cannot be set against what the fit promised: a score is undefined."
+            return "These rows cannot be compared with the expected score: a score is undefined."
         score = self.scores[metric := self.judged[0]]
         both = f"{name(metric)} is {number(score['value'])}, against {number(score['expected'])}"
         return {
-            "worse": f"Clearly worse than the fit promised: {both}.",
-            "holds": f"No sign that it is worse than the fit promised: {both}.",
-            "unknown": f"Too few rows to tell whether it is as good as the fit promised: {both}.",
-            "may_be_worse": f"It may be worse than the fit promised, but not clearly: {both}.",
+            "worse": f"Clearly worse than expected: {both}.",
+            "holds": f"No sign that the model is worse than expected: {both}.",
+            "unknown": f"Too few rows to tell whether the model is as good as expected: {both}.",
+            "may_be_worse": f"The model may be worse than expected, but not clearly: {both}.",
         }[self.verdict]
 
 
 def listed_slices(slices: list[Slice]) -> list[Slice]:
-    """Of too many to show, those that are worse and then the largest; still in their order."""
+    """Returns the slices to show, in their original order.
+
+    If there are too many, those that are worse than expected are kept first, then the largest.
+    """
     first = sorted(slices, key=lambda one: (not is_worse(one.scores), -one.rows))[:_LISTED]
     return [one for one in slices if one in first]

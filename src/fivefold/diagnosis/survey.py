@@ -1,4 +1,4 @@
-"""Everything that exploring measures about a table, as plain data for a page to draw."""
+"""The statistics that `explore` measures on a table, as plain data for its page to draw."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,14 +13,21 @@ from fivefold.learners.pca import PCA
 from fivefold.tables.private import id_positions
 from fivefold.tables.rows import Column, Rows
 
-_ALL_SHOWN, _FEW_SHOWN = 100, 36  # up to the first, every column is shown; beyond, the second
-_MOST_ROWS, _MOST_CELLS = 100_000, 2_000_000  # that are measured
-_PAIRED_ROWS, _VIEWED_ROWS, _VIEWED_COLUMNS = 3000, 1200, 800
+_ALL_SHOWN = 100
+_FEW_SHOWN = 36
+_MOST_ROWS = 100_000
+_MOST_CELLS = 2_000_000
+_PAIRED_ROWS = 3000  # for related pairs of columns, and for words
+_VIEWED_ROWS = 1200
+_VIEWED_COLUMNS = 800
 
 
 @dataclass(frozen=True, eq=False)
 class SurveyTarget:
-    """The target. `y` holds numbers, or positions in `labels`; of two, the second is positive."""
+    """The target column. `y` holds numbers or indices into `labels`.
+
+    With two classes, the second is the positive one.
+    """
 
     name: str
     y: Array
@@ -33,31 +40,35 @@ class SurveyTarget:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Some rows on their first two principal components."""
+    """A sample of rows, projected onto their first two principal components."""
 
     points: Array  # [rows, 2]
     y: Array | None
-    kept: float  # the share of the variance that the two hold
+    kept: float  # a share, for the two components together
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Columns come strongest first; without a target, in the table's order."""
+    """A table's column profiles, related pairs of columns and two-dimensional projection.
+
+    Columns are ordered by their association with the target, strongest first. Without a target,
+    they keep the table's order.
+    """
 
     rows: int
     measured: int  # fewer than `rows` if the table was sampled
     missing: float  # as a share of the cells
     goal: SurveyTarget | None
-    target: Profile | None  # of a target that is a number
-    profiles: list[Profile]  # of the most telling columns
-    words: dict[str, Profile]  # of those of them that are text
-    others: list[Column]  # the columns beyond those
+    target: Profile | None  # None unless the target is a number
+    profiles: list[Profile]  # of the most informative columns
+    words: dict[str, Profile]  # for each text column in `profiles`
+    others: list[Column]  # the columns that are not in `profiles`
     pairs: list[Pair]
     view: View | None
 
 
 def _some(count: int, most: int) -> Array:
-    """Up to `most` positions. They are drawn at random, as every tenth row may follow a cycle."""
+    """Returns up to `limit` sorted positions, drawn at random because rows may follow a cycle."""
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
@@ -67,7 +78,7 @@ def _entropy(bins: Array) -> float:
 
 
 def _view(rows: Rows, y: Array | None) -> View | None:
-    """The target has no say in where a row lands: the encoder is given zeros in its place."""
+    """Projects the rows by PCA. The encoder is given zeros as its target, so `y` moves no point."""
     steps: list[Any] = [
         Scaled("robust"),
         OneHot(most=12),
@@ -87,14 +98,14 @@ def _only(rows: Rows, positions: list[int]) -> Rows:
 
 
 def survey(rows: Rows, goal: SurveyTarget | None) -> Survey:
-    """Measure the rows, or a sample of them if they are very many. Each row counts once."""
+    """Measures the rows, or a sample if there are very many. Row weights are ignored."""
     count, width = rows.values.shape
     sample = _some(count, int(np.clip(_MOST_CELLS // width, 1000, _MOST_ROWS)))
     some = rows[sample]
     bins, shown = bins_of(some), width if width <= _ALL_SHOWN else _FEW_SHOWN
     ids = id_positions(some)
     ids = ids if len(ids) < width else []
-    shown = min(shown, width - len(ids))  # they come last, and so are not drawn
+    shown = min(shown, width - len(ids))  # ID columns are sorted last, so they are not drawn
     target, y, classes = None, None, 0
     if goal is None:
         order = np.argsort([-_entropy(column) for column in bins.T], kind="stable").tolist()
@@ -113,7 +124,7 @@ def survey(rows: Rows, goal: SurveyTarget | None) -> Survey:
     paired, viewed = _some(len(some), _PAIRED_ROWS), _some(len(some), _VIEWED_ROWS)
     texts = [j for j in order[:shown] if rows.columns[j].kind == "text"]
     worded = [words(some[paired], j, None if y is None else y[paired], classes) for j in texts]
-    # Without a target in its choice of columns, the view cannot make noise look like structure.
+    # The projection's columns are chosen without the target, or noise could look like structure.
     spread = _some(width, _VIEWED_COLUMNS).tolist()
     return Survey(
         count,

@@ -1,4 +1,4 @@
-"""What sets a group of rows apart from the rest, in a few words."""
+"""Describes in a few words how a cluster of rows differs from the other rows."""
 
 import re
 from collections import Counter
@@ -14,13 +14,13 @@ _MOST_TRAITS = 3
 _LEAST_STRENGTH = 0.3
 _TEXTS_READ = 2000
 
-# A trait is its strength and its wording. The strength is the gap between the group's mean and the
-# other rows', in standard deviations; for a level or a word, the mean is the share that has it.
+# A trait is a strength and its wording. The strength is the cluster's mean minus the other rows'
+# mean, in standard deviations. For a level or a word, the mean is the share of rows that have it.
 Trait = tuple[float, str]
 
 
 def describe(rows: Rows, inside: Array) -> str:
-    """The strongest few ways in which the rows marked `inside` differ from the others."""
+    """Describes the few strongest ways in which the rows marked `inside` differ from the others."""
     if inside.all():
         return "every row"
     traits = []
@@ -61,7 +61,7 @@ def _as_number(value: float) -> str:
 
 def _share(what: str, here: float, elsewhere: float) -> Trait:
     middle = (here + elsewhere) / 2
-    # The floor keeps what few of the group's rows have from being called its mark.
+    # The floor stops a trait that few of the cluster's rows have from counting as strong.
     spread = max(np.sqrt(middle * (1 - middle)), 0.4)
     return (here - elsewhere) / spread, f"{what} ({here:.0%} against {elsewhere:.0%})"
 

@@ -1,7 +1,8 @@
-"""Underfit, good fit or overfit.
+"""Decides whether a model underfits, fits well or overfits.
 
-Whether anything was learned is settled by the paired comparison with the best constant. The rest
-of the rule reads *skill*, not the chosen metric: a user's metric has no known scale.
+A paired comparison with the best constant guess decides whether the model learned anything. The
+other rules use *skill*, the squared correlation of predictions with the truth, because a
+user-defined metric has no known scale.
 """
 
 from dataclasses import dataclass
@@ -17,21 +18,23 @@ from fivefold.task import Task
 Verdict: TypeAlias = Literal["underfit", "good_fit", "overfit"]
 Reason: TypeAlias = Literal["pattern_left", "little_learned", "no_gain", "gap", "faint", "holds"]
 
-_LITTLE = 0.15  # of skill
+_LITTLE = 0.15
 _NEARLY_ALL = 0.98
-_PATTERN = 0.2  # of the held-out error
-_KEPT = 0.4  # of the training skill
-_GAP, _GAP_IF_CLIMBING = 0.4, 0.3
+_PATTERN = 0.2  # as a share of the held-out squared error
+_KEPT = 0.4  # held-out skill, as a share of training skill
+_GAP = 0.4  # from training rows to held-out rows
+_GAP_IF_CLIMBING = 0.3
 _ROWS_TO_TRUST_A_CURVE = 100
-_CLIMB = 0.03  # of held-out skill, over the last step of the learning curve
-_BANDS, _COARSE = 12, 4  # of a look-up table on one column; on each side of one on a pair
-_PAIRED = 6  # columns
-_BEYOND_CHANCE = 3  # times what a table would explain of pure noise
+_CLIMB = 0.03  # in held-out skill, over the learning curve's last step
+_BANDS = 12  # in a look-up table on one column
+_COARSE = 4  # on each axis of a look-up table on two columns
+_PAIRED = 6
+_BEYOND_CHANCE = 3  # times what a look-up table would explain of pure noise
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One fold's model on rows it was trained on and rows it was not."""
+    """One fold's scores on its training and held-out rows, which decide the verdict."""
 
     training_rows: int  # how many were scored
     held_rows: int
@@ -39,7 +42,7 @@ class Fit:
     held_score: float
     training_skill: float
     held_skill: float
-    pattern: float  # the share of the held-out error that `pattern_left` removes
+    pattern: float  # the result of `residual_pattern_share`
     climb: float | None  # the held-out skill gained over the learning curve's last step
     beats_constant: bool | None = None  # over all folds; None if that is not known
 
@@ -59,7 +62,11 @@ class Fit:
         return "no_gain" if self.beats_constant is False else "holds"
 
     def _allowed_gap(self) -> float:
-        """Forests and neighbours know their rows by design. On a level curve it costs nothing."""
+        """Returns how far held-out skill may fall below training skill before the model is overfit.
+
+        Forests and nearest neighbours memorise their training rows by design. That does no harm
+        once the learning curve has levelled off.
+        """
         if self.climb is None or self.held_rows < _ROWS_TO_TRUST_A_CURVE:
             return _GAP
         return _GAP_IF_CLIMBING if self.climbing else 1.0
@@ -72,10 +79,10 @@ class Fit:
 
 
 def skill(sample: Sample, task: Task) -> float:
-    """The squared correlation of predictions with the truth: 0 for a constant guess, 1 if perfect.
+    """Returns the squared correlation of predictions with the truth: 0 if constant, 1 if perfect.
 
-    Unlike R², it sees that a heavily penalised model has learned its rows by heart, however
-    faintly it says so.
+    Unlike R², this reveals that a heavily penalised model has memorised its training rows, however
+    much its predictions are shrunk.
     """
     truth, predictions, weights = task.skill_terms(sample.targets, sample.predictions)
     weights = weights / weights.sum()
@@ -89,10 +96,11 @@ def skill(sample: Sample, task: Task) -> float:
 
 
 def pattern_left(training: Sample, held: Sample, task: Task, columns: list[int]) -> float:
-    """The share of held-out squared error that goes when training residuals are looked up.
+    """Returns the share of held-out squared error that look-up tables of training residuals remove.
 
-    The look-up tables are over bands of the prediction, of each of `columns`, and of pairs of
-    the first few. Each is used only if it explains far more of the training residuals than chance.
+    The tables are over quantile bins of the prediction, of each of `columns`, and of pairs of the
+    first few columns. A table is used only if it explains far more of the training residuals than
+    chance would.
     """
     count = len(training)
     parts = [task.skill_terms(sample.targets, sample.predictions) for sample in (training, held)]
