@@ -1,4 +1,4 @@
-"""Pages and plots, drawn from plain summaries."""
+"""HTML reports and plots, drawn from summaries and stored evidence."""
 
 from fivefold.report.evaluation import evaluation_page
 from fivefold.report.forecast import forecast_page

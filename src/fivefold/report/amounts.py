@@ -1,4 +1,4 @@
-"""A column's values as a reader would say them: rounded, and in the column's own unit."""
+"""Formats a column's values for a reader: rounded, and in the column's own unit."""
 
 from itertools import pairwise
 from typing import Any
@@ -10,13 +10,16 @@ from fivefold.report.style import compact, number, plain_ticks, short
 from fivefold.tables.cells import Reader
 from fivefold.tables.cells.clock import TimeOfDay
 
-_SIGNS = frozenset("$€£¥₹")  # that stand before the amount
+_SIGNS = frozenset("$€£¥₹")  # written before the amount
 _SPANS = (86_400, "d"), (3600, "h"), (60, "m"), (1, "s")
-_STEPS = 1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400  # between ticks
+_STEPS = 1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400
 
 
 def rounded(value: float | None, figures: int = 3) -> str:
-    """With no more figures than that, save that thousands keep their units: 14,300, but 1,987."""
+    """Formats a number to `figures` significant digits, as in 14,300.
+
+    Numbers from 1,000 to 9,999 keep at least four digits, as in 1,987.
+    """
     if value is None or not np.isfinite(value) or abs(value) >= 1e7:
         return number(value)
     near = float(f"{value:.{max(figures, 4 * (1000 <= abs(value) < 10_000))}g}")
@@ -24,7 +27,7 @@ def rounded(value: float | None, figures: int = 3) -> str:
 
 
 def amount(reader: Reader, column: str, value: float | None, figures: int = 3) -> str:
-    """As the column's reader gives it: a date is in seconds since 1970."""
+    """Formats a value in its column's unit. A date is passed as seconds since 1970."""
     if value is not None and reader.kind == "date":
         return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00").replace("T", " ")
     if value is not None and isinstance(reader, TimeOfDay):
@@ -42,13 +45,13 @@ def amount(reader: Reader, column: str, value: float | None, figures: int = 3) -
 
 
 def affixes(reader: Reader) -> tuple[str, str]:
-    """What stands before and after a number, for a script that writes it."""
+    """Returns the unit text to write before and after a number, for the page's JavaScript."""
     unit = reader.unit_names[0] if len(reader.unit_names) == 1 else ""
     return (unit, "") if unit in _SIGNS else ("", "\xa0" * (unit not in ("", "%")) + unit)
 
 
 def _duration(seconds: float) -> str:
-    """In its two largest units."""
+    """Formats a duration in its two largest units, as in "2h 30m"."""
     if (size := abs(seconds)) < 60:
         return f"{rounded(seconds)}s"
     (large, name), (small, other) = next(pair for pair in pairwise(_SPANS) if size >= pair[0][0])
@@ -57,7 +60,7 @@ def _duration(seconds: float) -> str:
 
 
 def typed(reader: Reader, value: float) -> str:
-    """A cell that the reader takes for about this value."""
+    """Returns the text of a cell that `reader` would parse as roughly this value."""
     if reader.kind == "date" or reader.unit_names == ("seconds",):
         day = reader.kind == "date"
         cell = amount(reader, "", value // 86_400 * 86_400 if day else value)
@@ -72,7 +75,7 @@ def typed(reader: Reader, value: float) -> str:
 
 
 def unit_ticks(ticks: Any, reader: Reader, column: str) -> None:
-    """`plain_ticks`, but a column of times or amounts is written as it was."""
+    """Sets a few ticks on an axis, with durations, money and percentages in the column's unit."""
     plain_ticks(ticks)
     units, (low, high) = reader.unit_names, ticks.get_view_interval()
     if units == ("seconds",):

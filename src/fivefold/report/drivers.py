@@ -1,4 +1,4 @@
-"""What drives a model's predictions, and in which direction, in words."""
+"""Describes in words which columns drive a model's predictions, and in which direction."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,24 +15,28 @@ from fivefold.report.style import short
 from fivefold.runtime.terms import MISSING, OTHER
 
 _MOST = 4
-_NEGLIGIBLE = 0.05  # of the first column's importance
-_STEADY = 0.7  # of a curve's range: if its ends lie so far apart, it rises or falls
-_CONTRARY = 0.1  # a rank correlation that far against a curve's direction is worth saying
+_NEGLIGIBLE = 0.05  # as a share of the top column's importance
+_STEADY = 0.7  # a curve rises or falls if its ends differ by this share of its range
+_CONTRARY = 0.1  # a rank correlation this far against a curve is mentioned
 _WORDS = 3
 _DAY = 86_400
 
 
 @dataclass(frozen=True)
 class Driver:
-    """Reads: subject, `before`, column, `after`. The chance of “Yes” / rises with / age."""
+    """An important column, and the parts of a sentence about its effect on the prediction.
+
+    The sentence is `subject`, `text_before`, `column`, `text_after`: The chance of “Yes” / rises
+    with / age.
+    """
 
     column: str
     subject: str
     before: str
     after: str = ""
     detail: str = ""  # by how much
-    contrary: bool = False  # whether it goes the other way when the other columns go along
-    weight: float = 1.0  # its importance, as a share of the first driver's
+    contrary: bool = False  # whether the raw correlation has the opposite direction
+    weight: float = 1.0  # as a share of the top driver's importance
 
 
 def drivers_of(evidence: Evidence, sections: Sections) -> list[Driver]:
@@ -61,7 +65,8 @@ def _of_words(words: Words, sections: Sections) -> Driver:
         for j in np.argsort(-np.abs(words.moves), kind="stable")
         if (words.moves[j] > 0) == rises and (k is None or words.classes[j] == k)
     ]
-    before = f"{'rises' if rises else 'falls'} with words such as {joined(alike[:_WORDS])} in"
+    listed = joined(alike[:_WORDS])
+    before = f"{'rises' if rises else 'falls'} with words such as {listed} in"
     return Driver(words.column, sections.subject(k), before)
 
 
@@ -98,7 +103,7 @@ def _level(name: str) -> str:
 
 
 def told_together(drivers: list[Driver]) -> Markup:
-    """A sentence for each subject, in which columns that act alike share a clause."""
+    """Returns a sentence for each subject. Columns with the same effect share a clause."""
     subjects: dict[str, dict[tuple[str, str], list[Markup]]] = {}
     for one in drivers:
         clauses = subjects.setdefault(one.subject, {})

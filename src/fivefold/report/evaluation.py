@@ -1,4 +1,4 @@
-"""The page about a model on new rows: still right or not, where not, and what to do."""
+"""The HTML report on new rows: whether the model still scores well, where not, and what to do."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -25,7 +25,11 @@ def evaluation_page(
     left_out: int,
     table: str,
 ) -> str:
-    """`each` has a target's standing, and its slices by column. `drift` is what `check` gives."""
+    """Returns the evaluation report as one HTML document.
+
+    `per_target` holds each target's verdict and its slices by column. `drift` is the result of
+    `Model.check`.
+    """
     targets = [
         {
             "standing": standing,
@@ -53,7 +57,7 @@ def evaluation_page(
 
 
 def _column(standing: Standing, name: str, slices: list[Slice]) -> dict[str, Any]:
-    """It is drawn by the metric by which most of its slices are worse."""
+    """Returns one column's table and figure, by the metric on which the most slices are worse."""
     metrics = standing.judged or list(standing.scores)[:1]
     metric = max(metrics, key=lambda own: sum(bool(one.scores[own]["worse"]) for one in slices))
     shown = listed_slices(slices)
@@ -68,7 +72,8 @@ def _column(standing: Standing, name: str, slices: list[Slice]) -> dict[str, Any
 
 def _figure(column: str, metric: str, slices: list[Slice]) -> Markup:
     caption = (
-        "Each line is a 95% interval. The dashes are the promise, and orange is clearly worse."
+        "Each line is a 95% interval. The dashed line is the expected score, "
+        "and orange is clearly worse."
     )
     draw = partial(_draw, metric, slices)
     return figure(f"By {column}", caption, draw, 0.8 + 0.24 * len(slices))

@@ -1,4 +1,4 @@
-"""The page of an exploration. The columns' many small charts are CSS boxes, which cost nothing."""
+"""The HTML page for `explore`. Its many small charts are CSS boxes, which are cheap to draw."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -29,19 +29,22 @@ def _draw_view(view: View, gauge: Gauge | None, ax: Axes) -> None:
 
 
 def _view_figure(view: View, gauge: Gauge | None) -> str:
-    coloured = f", coloured by {gauge.goal.name}, which had no say in the layout" if gauge else ""
+    coloured = ""
+    if gauge:
+        coloured = f", coloured by {gauge.goal.name}, which did not affect the layout"
     caption = (
         f"Each dot is one of {len(view.points):,} rows{coloured}. Similar rows lie close together. "
-        f"These two principal components hold {style.percent(view.kept)} of the columns' variance."
+        "The two axes (principal components) summarise the columns, and capture "
+        f"{style.percent(view.kept)} of their variation."
     )
     return figure("The rows in two dimensions", caption, partial(_draw_view, view, gauge), 3.1)
 
 
 def explore_page(summary: dict[str, Any], found: Survey, readers: Mapping[str, Reader]) -> str:
-    """One HTML page that needs nothing else."""
+    """Returns the exploration as one self-contained HTML page."""
 
     def written(name: str, value: float, kind: str = "number") -> str:
-        """A column's value, in its unit if it has one."""
+        """Formats a column's value, in its unit if it has one."""
         unit = kind == "number" and name in readers and readers[name].unit_names
         return amount(readers[name], name, value, 4) if unit else cell_value(value, kind)
 

@@ -1,4 +1,4 @@
-"""The page about a forecaster."""
+"""The HTML report on a forecaster."""
 
 from functools import partial
 from pathlib import Path, PurePath
@@ -22,10 +22,14 @@ from fivefold.series.steps import DAY
 from fivefold.summary import ForecastSummary
 from fivefold.tables.cells import Reader
 
-_DRAWN, _LEAST_SURE, _LEADERS = 6, 10, 10  # series, series, and trials
-_SMALL = 0.1  # of the typical forecast
-_MARKED_STEPS = 40  # fewer than this get a dot each
-_GROWTH, _FEWEST_WINDOWS = 1.25, 10  # below either, a rise in error with the step is not told
+_DRAWN = 6
+_LEAST_SURE = 10
+_LEADERS = 10
+_SMALL = 0.1  # as a share of the median forecast
+_MARKED_STEPS = 40  # with fewer steps than this, each gets a dot
+# Below either of these, the report does not mention that the error grows with the steps ahead.
+_GROWTH = 1.25
+_FEWEST_WINDOWS = 10
 
 
 def forecast_page(
@@ -36,8 +40,11 @@ def forecast_page(
     ahead: Forecasts | None,
     reader: Reader,
 ) -> str:
-    """One HTML document. The history ends with the steps ahead; its times are in UTC if there is a
-    `zone` to show them in. The `reader` is the target's."""
+    """Returns the forecast report as one HTML document.
+
+    `history` ends with the future steps. Its times are in UTC if there is a `zone` to show them in.
+    `reader` is the target column's reader.
+    """
     scored, panel = summary.test or summary.backtest, history.panel
     parts = [("Test" if summary.test else "Backtest", ORANGE, backtest)]
     parts += [("Forecast", BLUE, ahead)] if ahead else []
@@ -77,7 +84,7 @@ def forecast_page(
 
 
 def _names(summary: ForecastSummary, history: History) -> list[str]:
-    """A cell that is a number says little without its column."""
+    """Returns each series' display name. A numeric ID follows its column's name."""
 
     def shown(name: tuple[str | None, ...]) -> str:
         pairs = zip(summary.series, name, strict=False)
@@ -88,7 +95,7 @@ def _names(summary: ForecastSummary, history: History) -> list[str]:
 
 
 def _drawn(history: History, backtest: Forecasts) -> Array:
-    """A few series, from the largest to the smallest."""
+    """Picks a few series to draw, evenly spaced in rank from the largest to the smallest."""
     series, which = np.unique(backtest.series, return_inverse=True)
     if not len(series):
         return np.arange(min(_DRAWN, len(history)))
@@ -97,8 +104,11 @@ def _drawn(history: History, backtest: Forecasts) -> Array:
 
 
 def _least_sure(history: History, forecasts: Forecasts) -> list[dict[str, float]]:
-    """The series whose bands are widest beside their forecasts. So that these are not just those
-    that hardly sell, a forecast counts as at least a share of the typical one."""
+    """Returns the series whose bands are widest relative to their forecasts.
+
+    A share of the median forecast is added to each denominator, so that series near zero do not
+    fill the list.
+    """
     own = forecasts[forecasts.series < history.parts]
     series, which, counts = np.unique(own.series, return_inverse=True, return_counts=True)
     if len(series) < 2:
@@ -115,14 +125,17 @@ def _least_sure(history: History, forecasts: Forecasts) -> list[dict[str, float]
 
 
 def _ratio(summary: ForecastSummary) -> float | None:
-    """The test's scaled error over that of seasonal naive."""
+    """Returns the model's test error divided by seasonal naive's, or None without a test."""
     test, metric = summary.test, summary.metric
     naive = test and test["seasonal_naive"][metric]
     return test["scores"][metric]["value"] / naive if test and naive else None
 
 
 def _growth(summary: ForecastSummary) -> float | None:
-    """The error of the last third of the steps over the first's, if backtest and test agree."""
+    """Returns the error in the last third of the horizon, divided by that in the first third.
+
+    The result is None unless the backtest and any test both show a clear rise.
+    """
     if (backtest := summary.backtest) is None or backtest["windows"] < _FEWEST_WINDOWS:
         return None
     for scored in filter(None, (backtest, summary.test)):

@@ -1,4 +1,4 @@
-"""How an exploration's page shows the target for each task. No other part asks which it is."""
+"""The gauges that show the target on the `explore` page. No other part depends on the task."""
 
 from collections.abc import Callable, Iterable
 from colorsys import hls_to_rgb
@@ -16,7 +16,7 @@ _MOST_COLOURS = 30
 
 
 def cell_value(value: float, kind: str = "number") -> str:
-    """A value of a column, with no more digits than it needs."""
+    """Formats a number or a date with no more digits than it needs."""
     if kind == "date":
         return str(np.datetime64(int(value // 60), "m")).removesuffix("T00:00").replace("T", " ")
     if 1e4 <= abs(value) < 1e12:
@@ -25,13 +25,13 @@ def cell_value(value: float, kind: str = "number") -> str:
 
 
 class Gauge:
-    """Shows a number within one bar of a column, by how full a box is.
+    """Shows a numeric target's mean within one bar of a column's chart, by how full a box is.
 
-    One scale serves every column, so that they can be compared.
+    All columns share one scale, so that they can be compared.
     """
 
     stacked = False
-    written: Callable[[float], str]  # a value of the target
+    written: Callable[[float], str]
 
     def __init__(self, goal: SurveyTarget, means: list[Array]) -> None:
         every = np.concatenate([*means, np.quantile(goal.y, [0.1, 0.9])])
@@ -44,7 +44,7 @@ class Gauge:
     def caption(self) -> str:
         low, high = self.written(self.low), self.written(self.high)
         return (
-            f"The orange box by each bar shows its rows' mean {self.goal.name}: "
+            f"The orange box by each bar shows that bar's mean {self.goal.name}: "
             f"{low} when empty, {high} when full."
         )
 
@@ -52,7 +52,7 @@ class Gauge:
         return self.written(float(target))
 
     def stops(self, target: Array) -> str:
-        """The colour stops of a CSS gradient."""
+        """Returns the colour stops of the CSS gradient that fills a box."""
         fullness = (target - self.low) / (self.high - self.low or 1)
         return f"{style.ORANGE} 0 {100 * fullness:.1f}%,#0000 0"
 
@@ -66,12 +66,12 @@ class Gauge:
 
 
 class ClassGauge(Gauge):
-    """The classes, stacked."""
+    """Shows the share of each class within one bar of a column's chart, as a stacked box."""
 
     stacked = True
 
     def __init__(self, goal: SurveyTarget, means: list[Array]) -> None:
-        """Each class that has rows gets a colour; of very many, the commonest."""
+        """Gives a colour to each class that has rows; of very many, only to the commonest."""
         commonest = np.argsort(-goal.counts, kind="stable")[:_MOST_COLOURS]
         shown = sorted(commonest[goal.counts[commonest] > 0].tolist())
         count = len(shown)
@@ -83,7 +83,7 @@ class ClassGauge(Gauge):
         return f"one of {len(self.goal.labels)} classes"
 
     def caption(self) -> str:
-        return "The box by each bar is shared among the classes of its rows."
+        return "The box by each bar shows how that bar's rows divide among the classes."
 
     def stops(self, target: Array) -> str:
         stops = zip(self.palette.items(), 100 * np.cumsum(target[list(self.palette)]), strict=True)
@@ -102,7 +102,7 @@ class ClassGauge(Gauge):
 
 
 class BinaryGauge(ClassGauge):
-    """The share of the positive class, by how full a box is."""
+    """Shows the positive class's share within one bar of a column's chart, by how full a box is."""
 
     stacked = False
 
@@ -116,7 +116,8 @@ class BinaryGauge(ClassGauge):
 
     def caption(self) -> str:
         return (
-            f"The orange box by each bar shows how many of its rows are “{self.goal.labels[1]}”: "
+            "The orange box by each bar shows how many of its rows are "
+            f"“{self.goal.labels[1]}”: "
             f"none when empty, {style.percent(self.high)} when full."
         )
 
@@ -136,7 +137,8 @@ def gauge_for(found: Survey, goal: SurveyTarget, written: Callable[[float], str]
 
 
 def _name_clouds(ax: Axes, view: View, goal: SurveyTarget, palette: dict[int, str]) -> None:
-    """Too many colours to tell apart in a legend: each class is named at its middle."""
+    """Writes each class's name at the centre of its points, as a legend would have too many
+    colours."""
     plate = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "boxstyle": "round,pad=0.1"}
     taken: list[Array] = []
     for k in palette.keys() & set(np.asarray(view.y).tolist()):

@@ -1,4 +1,4 @@
-"""The page about a fitted model."""
+"""The HTML report on a fitted model."""
 
 from pathlib import PurePath
 from typing import Any
@@ -20,7 +20,7 @@ _LEADERS = 10
 
 
 def model_page(sections: Sections, terms: Any = None, *, frame: str = "base.html") -> str:
-    """One HTML document, drawn from the summary, the stored evidence and any additive terms."""
+    """Renders the summary, the stored evidence and any additive terms as one HTML document."""
     summary, evidence = sections.summary, sections.evidence
     opening, line = Opening(sections), wording.how_to_repeat(summary)
     span = max((float(np.ptp(effect.means)) for effect in evidence.effects), default=0.0) or 1.0

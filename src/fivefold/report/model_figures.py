@@ -1,4 +1,4 @@
-"""The figures of what a model relies on, and of how it was found."""
+"""The report's figures of the learning curve, importance, column effects and the search."""
 
 from typing import Any
 
@@ -33,10 +33,10 @@ from fivefold.summary import Summary, Trial
 
 _BARS = 10
 _SETTINGS = {
-    "strength": "A stronger penalty gives a simpler model.",
+    "strength": "A higher strength gives a simpler model.",
     "k": "More neighbours give a smoother model.",
     "rounds": "More trees follow the training rows more closely.",
-    "epochs": "More epochs follow the training rows more closely.",
+    "epochs": "More epochs (passes over the table) follow the training rows more closely.",
 }
 
 
@@ -65,8 +65,8 @@ def importance_figure(summary: Summary, evidence: Evidence) -> Markup | None:
         return None
     used, shown = len(evidence.background.sources()), min(measured, _BARS)
     caption = (
-        f"How much worse {metric_name(summary.metric)} gets on held-out rows when a column is "
-        "shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")
+        f"How much worse {metric_name(summary.metric)} gets on held-out rows when a column "
+        "is shuffled." + (f" The top {shown} of {used:,} columns." if shown < used else "")
     )
     return figure(
         "Permutation importance",
@@ -87,7 +87,7 @@ def words_figure(sections: Sections, words: Words) -> Markup:
         label(ax, "change in the prediction")
 
     return figure(
-        f"The most telling words in {short(words.column, 60)}",
+        f"The most important words in {short(words.column, 60)}",
         f"How far {moved} moves when the text is that one word instead of empty.",
         draw,
         bar_height(len(shown)),
@@ -95,7 +95,10 @@ def words_figure(sections: Sections, words: Words) -> Markup:
 
 
 def effect_figure(sections: Sections, effect: Effect, span: float) -> Markup:
-    """`span` is the least range of predictions to show, so that effects can be compared by eye."""
+    """Returns the partial dependence figure for one column.
+
+    `span` is the minimum range of predictions to show, so that effects can be compared by eye.
+    """
     answer, middle = sections.answer_name(), (effect.means.max() + effect.means.min()) / 2
     middle = np.clip(middle, sections.limits[0] + span / 2, sections.limits[1] - span / 2)
     limits = middle - 0.56 * span, middle + 0.56 * span
@@ -167,9 +170,10 @@ def _search(summary: Summary, trials: list[Trial]) -> Markup:
         legend(ax, dots, present)
 
     caption = (
-        f"Each dot is a trial, and the line is the best so far; {better(summary)} is better. "
-        "A line that is flat for long says that more time would gain little."
-        + ("" if near.all() else f" Too poor to show: {np.sum(~near)}.")
+        "Each dot is a trial, and the line is the best so far; "
+        f"{better(summary)} is better. "
+        "If the line has been flat for a long time, more time would gain little."
+        + ("" if near.all() else f" Trials too poor to show: {np.sum(~near)}.")
     )
     return figure("The search over time", caption, draw)
 
@@ -183,7 +187,7 @@ def _path(summary: Summary, path: dict[str, Any], family: str) -> Markup:
         ax.plot(x, scores, "o-", markevery=[chosen], markersize=6)
 
     caption = (
-        f"The cross-validated score along the main setting of the leading "
-        f"{family} trial; the dot was chosen. {_SETTINGS.get(setting, '')}"
+        f"The cross-validated score at each value of the main setting of the best "
+        f"{family} trial; the dot marks the value chosen. {_SETTINGS.get(setting, '')}"
     )
     return figure(f"The score against {setting}", caption, draw)

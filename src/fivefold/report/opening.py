@@ -1,4 +1,4 @@
-"""A model page's first paragraph, for a reader who will read nothing else."""
+"""The key findings about a model, and the report's first paragraph, which states them."""
 
 from functools import cached_property, partial
 
@@ -14,13 +14,17 @@ from fivefold.report.page import marked
 from fivefold.report.sections import Sections
 from fivefold.report.style import number, percent, short
 
-_DRIVERS, _CAUTIONS = 3, 2  # that the paragraph names
-_EXACT = 12  # figures: a segment's ends are round already
-_SAID_PLAINLY = "mae", "accuracy", "cost"
+_DRIVERS = 3
+_CAUTIONS = 2
+_EXACT = 12  # a segment's bounds are rounded already
+_SAID_PLAINLY = "mae", "accuracy", "cost"  # the paragraph states these anyway
 
 
 class Opening:
-    """The findings in plain words. The sections under the paragraph list them in full."""
+    """A model's main findings in plain words, for a reader who will read only the first paragraph.
+
+    The report's later sections list them in full.
+    """
 
     def __init__(self, sections: Sections) -> None:
         summary, evidence = sections.summary, sections.evidence
@@ -47,7 +51,7 @@ class Opening:
         return Markup(" ").join(filter(None, sentences))
 
     def where(self, condition: Condition) -> Markup:
-        """Completes "where"."""
+        """Words a segment's condition so that it can follow "where", as in "age is under 30"."""
         name, kind = condition.column, condition.kind
         column = marked("<b>{}</b>", short(name, 60))
         if kind in ("level", "missing"):
@@ -75,14 +79,19 @@ class Opening:
             )
             rows = f"On {test['rows']:,} {later}test rows that it never saw"
         else:
-            rows = "No rows were set aside for a test. In cross-validation, which flatters a little"
+            rows = "No rows were set aside for a test. "
+            rows += "In cross-validation, which is a little optimistic"
         if self.comparison is not None:
             return marked("{}, {}", rows, self.comparison.clause)
         metric = wording.metric_name(self.summary.metric)
         return marked("{}, its {} is {}.", rows, metric, number(self.summary.estimate["value"]))
 
     def _by_the_chosen_measure(self) -> list[Markup]:
-        """If the user chose one; or if by the plain measure alone, a useful model seems useless."""
+        """Returns sentences on the cost of mistakes, and on the metric that the search optimised.
+
+        The metric is stated if the user chose it, or if the plain measure alone would make a useful
+        model look useless.
+        """
         summary, said = self.summary, []
         if (test := summary.test) is None:
             return []
@@ -93,22 +102,26 @@ class Opening:
         chosen = summary.options.keys() & {"metric", "loss"} and metric not in _SAID_PLAINLY
         hidden = not (self.comparison and self.comparison.ahead) and wording.lead(summary)
         if (chosen or (hidden and not said)) and scores[metric]["value"] is not None:
-            text = "By {}, which it was chosen for, it scores <b>{}</b> against a guess's <b>{}</b>"
+            text = "By {}, the measure used to choose it, it scores <b>{}</b> "
+            text += "against <b>{}</b> for a constant guess"
             both = rounded(scores[metric]["value"]), rounded(guess[metric])
             name, better = wording.metric_name(metric), wording.better(summary)
             said.append(marked(text + "; {} is better.", name, *both, better))
         return said
 
     def _other_uses(self) -> list[Markup]:
-        """Each is by the chosen metric, so the model's own score by that stands beside it."""
+        """Returns a sentence for each scenario (later rows, new groups) with a worse score.
+
+        Those sentences use the chosen metric, so the usual score by that metric comes first.
+        """
         summary, name = self.summary, wording.metric_name(self.summary.metric)
         worse = [use for use in summary.other_uses if use["worse"]]
         said = [phrases.other_use(use, summary.metric, number, name) for use in worse]
-        own = marked("Its {} there is <b>{}</b>.", name, number(summary.score["value"]))
+        own = marked("Its {} on those rows is <b>{}</b>.", name, number(summary.score["value"]))
         return [*[own] * bool(worse), *(marked("<strong>{}</strong>", one) for one in said)]
 
     def _range(self) -> list[str]:
-        """How the outer quantiles did."""
+        """Returns a sentence on the coverage of the outer quantiles, if there are quantiles."""
         if not (found := self.summary.quantiles):
             return []
         low, high = min(found, key=float), max(found, key=float)
@@ -118,30 +131,33 @@ class Opening:
         if low == high:
             what, meant = f"Its {high} quantile is at or above", float(high)
         else:
-            what, meant = "The range that it gives for a row holds", float(high) - float(low)
-        return [
-            f"{what} the true value {percent(inside)} of the time; the aim is {percent(meant)}."
-        ]
+            what, meant = "The range that it gives for a row contains", float(high) - float(low)
+        actual, aim = percent(inside), percent(meant)
+        return [f"{what} the true value {actual} of the time; the aim is {aim}."]
 
     @property
     def doubts(self) -> list[Markup]:
-        """The gravest reasons not to use the model yet, each with the step to take."""
+        """The most serious reasons not to use the model yet, each with the action to take."""
         grave = [(one.title, one.step) for one in self.cautions if one.step]
         if wording.in_doubt(self.summary) and not self.no_signal:
-            grave.append(("The test does not show a lead beyond luck", "test on more rows"))
+            grave.append(("The test does not show that it beats a guess", "test on more rows"))
         steps: dict[str, str] = {}
         for title, step in grave:
             steps.setdefault(title, step)
         return [marked("<strong>{}: {}.</strong>", *one) for one in steps.items()][:_CAUTIONS]
 
     def _leading(self) -> list[Driver]:
-        """A direction that needs explaining is left to the list, unless it is the first."""
+        """Returns the drivers for the paragraph.
+
+        A driver whose direction contradicts the raw correlation needs explaining, so it is left to
+        the full list unless it is the most important one.
+        """
         return [*self.drivers[:1], *(d for d in self.drivers[1:] if not d.contrary)][:_DRIVERS]
 
     def _weakest(self) -> Markup | str:
         if not self.evidence.segments:
             looked = self.evidence.segments is not None and not self.no_signal
-            return "No column marks out rows where it does clearly worse." * looked
+            return "No single column picks out rows where it does clearly worse." * looked
         worst, sections = self.evidence.segments[0], self.sections
         return marked(
             "It is weakest where {} ({} of the rows): there {}, against {} elsewhere.",

@@ -1,4 +1,4 @@
-"""What the pages are made of: escaped templates, and figures as inline SVG."""
+"""The building blocks of the HTML reports: auto-escaped templates, and figures as inline SVG."""
 
 import re
 import threading
@@ -53,14 +53,14 @@ _drawing = threading.Lock()  # Matplotlib's settings belong to the whole process
 
 
 def svg(draw: Callable[[Axes], object], name: str, height: float, width: float = WIDTH) -> Markup:
-    """What `draw` puts on a new axis, as an element for a page. Sizes are in inches."""
+    """Returns what `draw` puts on a new axis, as an inline SVG element. Sizes are in inches."""
     file = StringIO()
     look = _LOOK | {"svg.hashsalt": ascii(name)}
     with _drawing, style.context(look, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         canvas = Figure((width, height), layout="constrained")
         draw(ax := canvas.add_subplot())
-        if legend := ax.get_legend():  # a page's figures have no title, which leaves it room above
+        if legend := ax.get_legend():  # these figures have no title, so the legend fits above
             legend.set(loc="lower left", bbox_to_anchor=(0, 1))
         canvas.savefig(file, format="svg", transparent=True)
     # Keep the drawing alone: no prologue, and none of the ids and styles that figures would share.
@@ -78,18 +78,18 @@ def figure(
     height: float = 2.8,
     width: float = WIDTH,
 ) -> Markup:
-    """A `<figure>` whose caption names it and says how to read it."""
+    """Returns a `<figure>` element, with a title and a caption that says how to read it."""
     element = "<figure><figcaption><b>{}.</b> {}</figcaption>{}</figure>"
     return marked(element, title, caption, svg(draw, title, height, width))
 
 
 def marked(html: str, *parts: Any) -> Markup:
-    """Our own HTML, with the `parts` in its braces as text."""
+    """Fills the braces of a trusted HTML string with `parts`, which are escaped."""
     return Markup(html).format(*map(_as_typed, parts))
 
 
 def joined(items: Sequence[str], last: str = " and ") -> str:
-    """a, b and c. Markup stays markup."""
+    """Joins items as "a, b and c". Items that are `Markup` give `Markup`."""
     comma = Markup(", ") if items and isinstance(items[0], Markup) else ", "
     return comma.join(items[:-1]) + last + items[-1] if len(items) > 1 else comma.join(items)
 
@@ -114,12 +114,12 @@ def _environment() -> Environment:
 
 
 def render(template: str, **context: Any) -> str:
-    """A template of `templates/`, filled in."""
+    """Renders a template from `templates/`."""
     return _environment().get_template(template).render(version=__version__, **context)
 
 
 def notebook_html(page: str) -> str:
-    """A page in a frame, so that its styles and the notebook's leave each other alone."""
+    """Wraps a page in an iframe, so that its styles and the notebook's do not affect each other."""
     return (
         f'<iframe srcdoc="{escape(page)}" sandbox title="fivefold report" '
         'style="width:100%;height:720px;border:0"></iframe>'

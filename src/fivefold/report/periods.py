@@ -36,12 +36,13 @@ def period_figures(summary: Summary) -> list[Markup]:
     return [
         figure(
             "The score, period by period",
-            f"Each is predicted by a model of the rows before it; {better(summary)} is better.",
+            "Each period is predicted by a model trained on the rows before it; "
+            f"{better(summary)} is better.",
             partial(draw, scores, metric, False),
         ),
         figure(
             "The bias, period by period",
-            "The mean prediction less the mean outcome. Above zero, the model predicted too much.",
+            "The mean prediction minus the mean outcome. Above zero, the model predicted too much.",
             partial(draw, biases, "bias", True),
         ),
     ]

@@ -13,8 +13,8 @@ from fivefold.report.style import BLUE, CHANCE, FAINT, GREY, ORANGE, label, lege
 from fivefold.report.wording import metric_name
 from fivefold.summary import CutOffs, RelatedTable, Summary
 
-_MOST_TABLES = 16  # that are drawn
-_A_TABLE = 0.42  # inches
+_MOST_TABLES = 16
+_A_TABLE = 0.42
 
 
 def related_figures(summary: Summary) -> list[Markup]:
@@ -26,26 +26,30 @@ def related_figures(summary: Summary) -> list[Markup]:
     figures = [
         figure(
             "The tables and their links",
-            "Blue tables are logs of events. Grey ones are looked up.",
+            "Blue tables are logs of events, with times. Grey ones are look-up tables.",
             partial(_draw_links, main, tables, columns),
             max(1.4, _A_TABLE * max(map(len, columns))),
         )
     ]
     if adds := {name: one["adds"] for name, one in tables.items() if one["adds"] is not None}:
-        caption = "How much worse the score gets on held-out rows when its features are shuffled."
+        caption = "How much worse the held-out score gets when a table's features are shuffled."
         draw = partial(_draw_adds, adds, metric_name(summary.metric))
         figures.append(figure("What each table adds", caption, draw, 0.9 + 0.25 * len(adds)))
     if summary.cut_offs:
         caption = (
-            "Each line is a cut-off's window of outcomes. Its rows see only the events to the left "
-            "of it. A model learns only from windows that end before the ones it is scored on."
+            "Each line is the period after one cut-off in which outcomes are counted. Predictions "
+            "for it use only the events to its left. A model learns only from periods that end "
+            "before the ones it is scored on."
         )
         figures.append(figure("The cut-offs", caption, partial(_draw_cut_offs, summary.cut_offs)))
     return figures
 
 
 def _by_depth(tables: dict[str, RelatedTable]) -> list[list[str | None]]:
-    """The tables come nearest first."""
+    """Groups the tables by their number of links from the main table, which is None.
+
+    `tables` must be ordered nearest first.
+    """
     depths: dict[str | None, int] = {None: 0}
     columns = defaultdict[int, list[str | None]](list, {0: [None]})
     for name, one in tables.items():

@@ -1,4 +1,4 @@
-"""The part of a model's page that each task words and draws for itself."""
+"""The interface for the parts of a model's report that each task words and draws for itself."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -17,29 +17,30 @@ from fivefold.tables.cells import Reader
 
 @dataclass(frozen=True)
 class Comparison:
-    """The model against doing without it, by a measure that needs no glossary."""
+    """The model's score beside a baseline's, by a measure that a lay reader can understand."""
 
-    measure: str  # follows `ours`
+    measure: str  # follows the model's score, as in "average error"
     ours: str
     theirs: str
-    without: str  # what one would do with no model
+    without: str  # what one would do with no model, as in "picking at random"
     clause: Markup  # completes "On the test rows, "
     ahead: bool
     interval: str = ""
 
     @property
     def brief(self) -> str:
-        return f"{self.ours} {self.measure}, against {self.theirs} without the model"
+        score = f"{self.ours} {self.measure}"
+        return f"{score}, against {self.theirs} without the model"
 
 
 class Sections(ABC):
-    """What a model's page says and draws for its task. No other part of the page asks which."""
+    """The task-specific text and figures of a model's report. No other part depends on the task."""
 
-    limits: tuple[float, float]  # of a prediction
-    error_heading: str  # over the figures of the worst rows
-    segment_heading: str  # over the mean errors of the weak segments
-    higher_is_better: bool  # by the measure of its comparison
-    names: Sequence[str]  # of the classes, by the index that the evidence uses
+    limits: tuple[float, float]
+    error_heading: str  # of the error column in the table of the worst rows
+    segment_heading: str  # of the error column in the table of weak segments
+    higher_is_better: bool  # by the measure of the baseline comparison
+    names: Sequence[str]  # in the order of the class indices that the evidence uses
 
     def __init__(self, summary: Summary, evidence: Evidence, readers: Mapping[str, Reader]) -> None:
         self.summary, self.evidence, self._readers = summary, evidence, readers
@@ -47,67 +48,67 @@ class Sections(ABC):
 
     @abstractmethod
     def aim(self) -> Markup:
-        """Completes "this model predicts"."""
+        """Returns the words that complete "This model predicts"."""
 
     @abstractmethod
     def answer_name(self) -> str:
-        """What the model gives for a row, for an axis."""
+        """Returns an axis label for the model's predictions, such as "probability"."""
 
     @abstractmethod
     def subject(self, k: int | None) -> str:
-        """The same, to open a sentence. Of many outputs, `k` is one."""
+        """Names the prediction as a sentence's subject. With several outputs, `k` selects one."""
 
     @abstractmethod
     def size(self, value: float | None) -> str:
-        """A prediction, or a mean error."""
+        """Formats a prediction or a mean error, in the target's unit or as a percentage."""
 
     @abstractmethod
     def erring(self, error: float) -> str:
-        """A mean error as a clause."""
+        """Words a mean error as a clause, such as "it is off by 3 on average"."""
 
     @abstractmethod
     def comparison(self) -> Comparison | None:
-        """None if there is nothing to compare."""
+        """Compares the model with a baseline. Returns None if there are no scores to compare."""
 
     @abstractmethod
     def blind_spots(self) -> str:
-        """A weakness that lies in the target, which no segment of the columns would show."""
+        """Describes a weakness that no weak segment shows, such as a class never predicted."""
 
     @abstractmethod
     def figures(self) -> list[Markup]:
-        """Of how it does on rows that it never saw."""
+        """Returns the figures of the model's performance on rows that it was not trained on."""
 
     @abstractmethod
     def mistake(self, actual: Any, predicted: Any, size: float) -> tuple[str, str, str]:
-        """The cells of one of the worst rows."""
+        """Formats the actual value, prediction and error for the table of the worst rows."""
 
     def amount(self, column: str, value: float | None, figures: int = 3) -> str:
-        """A column's value, in its own unit."""
+        """Formats a column's value in that column's unit."""
         return amount(self._readers[column], column, value, figures)
 
     def unit_ticks(self, ticks: Any, column: str) -> None:
-        """Along an axis of a column's values, once they are drawn."""
+        """Labels an axis in a column's unit. Call this after the values are drawn."""
         unit_ticks(ticks, self._readers[column], column)
 
     def prediction_ticks(self, ticks: Any) -> None:
-        """Along an axis of predictions, which for classes are probabilities."""
+        """Labels an axis of predictions: in the target's unit, or as probabilities for classes."""
         if self.names:
             plain_ticks(ticks)
         else:
             self.unit_ticks(ticks, self.summary.target)
 
     def _tested(self, metric: str) -> tuple[float, float] | None:
-        """The model's test score, and the constant's."""
+        """Returns the model's and the constant guess's test scores, or None without a test."""
         test = self.summary.test
         return test and (test["scores"][metric]["value"], test["constant"][metric])
 
     def _compared(
         self, measure: str, without: str, clause: str, scores: Any, metric: str = "", *more: str
     ) -> Comparison:
-        """`clause` has places for the two `scores`, and then for `more`."""
+        """Builds a comparison. `clause` has placeholders for the two `scores`, then `more`."""
         ours, theirs = map(self.size, scores)
         ends = self.summary.test and self.summary.test["scores"].get(metric)
-        interval = f"{self.size(ends['low'])} to {self.size(ends['high'])}" if ends else ""
+        interval = " to ".join(map(self.size, (ends["low"], ends["high"]))) if ends else ""
         ahead = scores[0] > scores[1] if self.higher_is_better else scores[0] < scores[1]
         said = marked(clause, ours, theirs, *more)
         return Comparison(measure, ours, theirs, without, said, ahead, interval)

@@ -1,4 +1,4 @@
-"""Every series of a forecaster's page, packed for the script that draws the one that is chosen."""
+"""Packs the data of every series for the forecast report's script, which draws the chosen one."""
 
 from base64 import b64encode
 from typing import Any
@@ -9,20 +9,25 @@ from fivefold.arrays import Array
 from fivefold.series.bands import Forecasts
 from fivefold.series.history import History
 
-_HORIZONS, _FEWEST_STEPS = 6, 40  # of each series' past, that are drawn
-_MANY_VALUES = 2_000_000  # in all; past that, only a third as much of each past is
-_MISSING = 2**16 - 1  # a value is one of the levels below this, from its series' least to its most
+_HORIZONS = 6
+_FEWEST_STEPS = 40
+_MANY_VALUES = 2_000_000  # over all series; above this, a third as many steps are drawn
+# Values are quantised to the 16-bit codes below this one, from each series' minimum to its maximum.
+_MISSING = 2**16 - 1
 
 
 def drawn_steps(history: History, horizon: int) -> int:
-    """Of the past."""
+    """Returns how many past steps of each series are drawn."""
     steps = max(_HORIZONS * horizon, _FEWEST_STEPS)
     steps = steps // 3 if steps * len(history) > _MANY_VALUES else steps
     return min(steps, int(history.panel.lengths.max()) - horizon)
 
 
 def _dense(forecasts: Forecasts | None, count: int, horizon: int) -> tuple[Array, Array]:
-    """Each series' first position, and [series, 3 × horizon] from there."""
+    """Returns each series' first forecast position, and its forecasts from there.
+
+    The forecasts are [series, 3 × horizon]: the predictions, the lower ends, then the upper ends.
+    """
     first, dense = np.full(count, np.iinfo(np.int32).max), np.full((count, 3, horizon), np.nan)
     if forecasts:
         np.minimum.at(first, series := forecasts.series, forecasts.position)
@@ -34,7 +39,10 @@ def _dense(forecasts: Forecasts | None, count: int, horizon: int) -> tuple[Array
 def packed(
     history: History, horizon: int, backtest: Forecasts, ahead: Forecasts | None
 ) -> dict[str, Any]:
-    """The history ends with the steps ahead. Series that end together share their times."""
+    """Returns the history, backtest and forecast of every series as compact data for JSON.
+
+    `history` ends with the future steps. Series that end at the same time share one list of times.
+    """
     panel, count, steps = history.panel, len(history), drawn_steps(history, horizon)
     pasts = panel.lengths - horizon
     places = panel.places(np.arange(count), pasts, np.arange(-steps, horizon))

@@ -1,4 +1,4 @@
-"""The page about a model of several targets: their scores side by side, then each one's page."""
+"""The HTML report on a multi-target model: the scores side by side, then each target's report."""
 
 from pathlib import PurePath
 from typing import Any
@@ -12,7 +12,7 @@ from fivefold.report.page import render
 
 
 def several_page(summary: dict[str, Any], each: list[tuple[Any, ...]]) -> str:
-    """`each` holds, for each target, the arguments of `model_page`."""
+    """Returns the report as one HTML document. `per_target` holds each `model_page`'s arguments."""
     sections = [Markup(model_page(*own, frame="section.html")) for own in each]
     return render(
         "several.html",

@@ -1,4 +1,4 @@
-"""What all our plots share: colours, numbers, and names shown as they were typed."""
+"""The colours, number formats, labels and axis helpers that all plots share."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -13,22 +13,18 @@ from fivefold.errors import printable
 INK, MUTED, FAINT = "#1c2430", "#5d6877", "#e3e7ec"
 BLUE, ORANGE, GREEN, GREY = "#2563b0", "#d9711a", "#1a8f73", "#9aa4b1"
 COLOURS = (BLUE, ORANGE, GREEN, "#b04a94", "#6b5bd0", "#8c7a1c", "#c4423f", "#3fa3c9")
-CHANCE: dict[str, Any] = {
-    "color": GREY,
-    "linestyle": "--",
-    "linewidth": 1,
-}  # a line to compare with
+CHANCE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
 
 
 def number(value: float | None) -> str:
-    """Three or four figures, as a person would write them."""
+    """Formats a number to three or four significant digits, as a person would write it."""
     if value is None or not math.isfinite(value):
         return "undefined"
     if abs(value) >= 1e7:
         text = compact(float(f"{value:.4g}"))
     elif abs(value) >= 1000:
         text = f"{value:,.0f}"
-    elif 0.9995 <= value < 0.99995:  # nearly perfect is not perfect
+    elif 0.9995 <= value < 0.99995:  # a nearly perfect score must not round to 1.000
         text = f"{value:.4f}"
     elif 0.1 <= abs(value) < 10:
         text = f"{value:.3f}"
@@ -38,14 +34,14 @@ def number(value: float | None) -> str:
 
 
 def percent(share: float) -> str:
-    """Whole percents, but never 0% or 100% for a share that is neither."""
+    """Formats a share as a percentage, and never rounds it to 0% or 100%."""
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.05 else f"{share:.0%}"
 
 
 def short(name: object, width: int = 28) -> str:
-    """A name that fits in about `width` Latin letters, with control characters spelt out."""
+    """Truncates a name to about `width` Latin letters' width, and escapes control characters."""
     text, used = printable(str(name)), 0
     for position, letter in enumerate(text):
         used += 2 if east_asian_width(letter) in "WF" else 1
@@ -55,7 +51,7 @@ def short(name: object, width: int = 28) -> str:
 
 
 def axis(ax: Axes | None) -> Axes:
-    """The axis given, or that of a new pyplot figure."""
+    """Returns `ax`, or the axis of a new pyplot figure if `ax` is None."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -64,20 +60,20 @@ def axis(ax: Axes | None) -> Axes:
 
 
 def label(ax: Axes, x: object = "", y: object = "") -> Axes:
-    """Name the two axes. Dollar signs are not read as mathematics."""
+    """Labels the x and y axes. Dollar signs are not read as mathematics."""
     ax.set_xlabel(short(x, 42), parse_math=False)
     ax.set_ylabel(short(y, 36), parse_math=False)
     return ax
 
 
 def name_ticks(ticks: Any, names: Collection[object], width: int = 28, **text: Any) -> None:
-    """Put names at 0, 1, 2, ... along `ax.xaxis` or `ax.yaxis`."""
+    """Puts names at 0, 1, 2, ... along `ax.xaxis` or `ax.yaxis`."""
     ticks.set_ticks(range(len(names)), [short(n, width) for n in names], parse_math=False, **text)
     ticks.grid(False)
 
 
 def compact(value: float, _: object = None) -> str:
-    """A tick's label: 1.5k for 1,500."""
+    """Formats a tick's label with a suffix for large numbers: 15k for 15,000."""
     for size, suffix in ((1e12, None), (1e9, "B"), (1e6, "M"), (1e4, "k")):
         if abs(value) >= size:
             scaled = value / (1e3 if suffix == "k" else size)
@@ -86,14 +82,14 @@ def compact(value: float, _: object = None) -> str:
 
 
 def plain_ticks(*axes: Any) -> None:
-    """A few short numbers along each of these `ax.xaxis` or `ax.yaxis`, with no offset."""
+    """Sets a few ticks with short labels and no offset on each given `ax.xaxis` or `ax.yaxis`."""
     for ticks in axes:
         ticks.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
         ticks.set_major_formatter(FuncFormatter(compact))
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
-    """A legend in as few lines as fit."""
+    """Adds a legend, in as few lines as will fit."""
     texts = [short(name) for name in names]
     columns = max(1, min(len(texts), 50 // (max(map(len, texts)) + 4)))
     box = ax.legend(
@@ -109,7 +105,7 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
 
 
 def _alike(values: Any) -> list[str]:
-    """Numbers with the decimals that give the largest three figures, so that they line up."""
+    """Formats numbers with equal decimals, enough to give the largest three significant digits."""
     decimals = 2 - math.floor(math.log10(max(map(abs, values), default=0) or 1))
     if not -9 < decimals < 7:
         return [number(value) for value in values]
@@ -117,12 +113,15 @@ def _alike(values: Any) -> list[str]:
 
 
 def bar_height(count: int) -> float:
-    """The inches that so many `bars` need."""
+    """Returns the height in inches that `draw_bars` needs for `count` bars."""
     return max(1.3, 0.6 + 0.26 * count)
 
 
 def bars(ax: Axes, names: Sequence[object], values: Any, colours: Any = BLUE) -> Axes:
-    """A bar for each name, first on top. Names sit over their bars, so long ones take no room."""
+    """Draws a horizontal bar for each name, the first on top.
+
+    Each name is written above its bar, so that long names take no width from the bars.
+    """
     ax.barh(range(len(names)), values, height=0.3, color=colours)
     place: Any = {"transform": ax.get_yaxis_transform(), "va": "bottom", "parse_math": False}
     for row, (name, text) in enumerate(zip(names, _alike(values), strict=True)):
@@ -136,7 +135,7 @@ def bars(ax: Axes, names: Sequence[object], values: Any, colours: Any = BLUE) ->
 
 
 def unit_square(ax: Axes) -> Axes:
-    """Both axes from 0 to 1, with room for a line along an edge."""
+    """Sets both axes to run from 0 to 1, with a margin so that a line along an edge shows."""
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     plain_ticks(ax.xaxis, ax.yaxis)
     return ax

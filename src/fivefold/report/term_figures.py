@@ -26,7 +26,10 @@ from fivefold.report.style import (
 )
 from fivefold.runtime.terms import MISSING
 
-_TERMS, _PAIRS, _LEVELS, _CLASSES = 12, 4, 12, 6  # the most that are drawn
+_TERMS = 12
+_PAIRS = 4
+_LEVELS = 12
+_CLASSES = 6
 _SCALES = {
     "identity": "the prediction",
     "exp": "the log of the prediction",
@@ -36,7 +39,7 @@ _SCALES = {
 
 
 def term_figures(terms: pl.DataFrame, dates: list[str]) -> list[Markup]:
-    """The columns, and then the pairs, whose tables vary most."""
+    """Returns figures for the single-column terms that vary most, then for such pair terms."""
     scale, cells = _SCALES[terms["link"][0]], terms.drop_nulls("column")
     tables = sorted(cells.partition_by("term"), key=lambda table: -table["value"].to_numpy().std())
     tables = [table for table in tables if table["value"].n_unique() > 1]
@@ -51,14 +54,14 @@ def term_figures(terms: pl.DataFrame, dates: list[str]) -> list[Markup]:
         )
     for table in [table for table in tables if table["column_2"][0] is not None][:_PAIRS]:
         most = number(float(np.abs(table["value"].to_numpy()).max()))
-        caption = f"What the pair adds to {scale}: blue up to {most}, and orange as far below zero."
+        caption = f"What the pair adds to {scale}: from −{most} (orange) to {most} (blue)."
         title = f"The term for {short(table['term'][0], 60)}"
         figures.append(figure(title, caption, partial(_pair, _liveliest(table)[0]), 3.2))
     return figures
 
 
 def _liveliest(table: pl.DataFrame) -> list[pl.DataFrame]:
-    """The table for each class, those that vary most first."""
+    """Splits a term's table by class, and returns the parts that vary most, in that order."""
     parts = table.partition_by("class")
     return sorted(parts, key=lambda part: -part["value"].to_numpy().std())[:_CLASSES]
 
@@ -68,7 +71,7 @@ def _curve(table: pl.DataFrame, ax: Axes, dated: bool) -> None:
     for part in parts:
         edges = part["high"].to_numpy()[:-1]
         x: Any = np.array([0.0, 1.0])
-        if len(edges):  # the outer steps have no end, so they are drawn as wide as most are
+        if len(edges):  # the outer steps are unbounded, so they are drawn at the median width
             width = np.median(np.diff(edges)) if len(edges) > 1 else 1
             x = np.concatenate([[edges[0] - width], edges, [edges[-1] + width]])
         x = x.astype("int64").astype("datetime64[s]") if dated else x

@@ -1,4 +1,4 @@
-"""What a learner predicts over a plane."""
+"""The plot of a classifier's decision regions over two features."""
 
 from typing import Any
 
@@ -18,7 +18,10 @@ def _around(values: Array) -> Array:
 
 
 def decision_boundary(learner: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
-    """The region that a fitted classifier gives to each class, under the rows of X, [rows, 2]."""
+    """Plots the region where a fitted classifier predicts each class, with the rows of X on top.
+
+    X is [rows, 2].
+    """
     points, y = np.asarray(X, float), np.asarray(y)
     if points.shape != (len(y), 2):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Plots of predicted classes. `names` gives a name for each label, such as a list for indices."""
+"""Plots of predicted classes. `names[label]` is a label's display name; for indices, use a list."""
 
 from typing import Any
 
@@ -36,7 +36,8 @@ def _counts(y: Any, predictions: Any, sample_weight: Any, names: Any) -> tuple[A
 
 
 def precision_recall_f1(found: Array, actual: Array, called: Array) -> Array:
-    """The three, stacked, from the weight of rows found, of actual rows, and of calls."""
+    """Stacks precision, recall and F1, from weighted counts of true, actual and predicted
+    positives."""
     tops, bottoms = np.stack([found, found, 2 * found]), np.stack([called, actual, actual + called])
     return tops / np.where(bottoms > 0, bottoms, np.nan)
 
@@ -59,7 +60,10 @@ def confusion_matrix(
     sample_weight: Any = None,
     names: Any = None,
 ) -> Axes:
-    """Rows by actual and predicted class. Of over 30 classes, those most often confused."""
+    """Plots the count of rows by actual and predicted class.
+
+    With over 30 classes, only the 30 that are most often confused are shown.
+    """
     counts, shown = _counts(y, predictions, sample_weight, names)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     confused = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
@@ -97,7 +101,7 @@ def scores_by_class(
     sample_weight: Any = None,
     names: Any = None,
 ) -> Axes:
-    """Each class's precision, recall and F1, worst first. Of over 30 classes, the worst."""
+    """Plots each class's precision, recall and F1, worst first, for at most 30 classes."""
     counts, shown = _counts(y, predictions, sample_weight, names)
     scores = precision_recall_f1(counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0))
     kept = np.argsort(scores[2], kind="stable")[:MOST_CLASSES]

@@ -1,4 +1,4 @@
-"""Scores against the rows, a setting or a column."""
+"""Learning curves, validation curves and the bar chart of permutation importance."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -24,7 +24,10 @@ from fivefold.report.style import (
 
 
 def positions_along(ax: Axes, values: Sequence[Any]) -> Array:
-    """Set the x axis up for these values, and place them. A wide range gets a log scale."""
+    """Sets up the x axis for these values, and returns their positions on it.
+
+    A wide range of positive numbers gets a log scale.
+    """
     plain_ticks(ax.yaxis)
     if not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
         name_ticks(ax.xaxis, values, 14)
@@ -40,7 +43,10 @@ def positions_along(ax: Axes, values: Sequence[Any]) -> Array:
 
 
 def training_and_held(ax: Axes, values: Sequence[Any], training: Any, held: Any) -> Axes:
-    """Two lines of scores, each [values] or [values, folds]; the band is the folds' spread."""
+    """Plots training and held-out scores, each [values] or [values, folds], as two lines.
+
+    The band around a line is one standard deviation over the folds.
+    """
     x, lines = positions_along(ax, values), []
     for scores, colour in ((training, ORANGE), (held, BLUE)):
         scores = np.asarray(scores, float).reshape(len(x), -1)
@@ -52,23 +58,23 @@ def training_and_held(ax: Axes, values: Sequence[Any], training: Any, held: Any)
 
 
 def learning_curve(curve: Any, ax: Axes | None = None) -> Axes:
-    """What `fivefold.learning_curve` returned: scores against the number of training rows."""
+    """Plots the result of `fivefold.learning_curve`: scores against the number of training rows."""
     ax = label(axis(ax), "rows trained on", curve.metric)
     return training_and_held(ax, curve.values, curve.train, curve.held)
 
 
 def validation_curve(curve: Any, ax: Axes | None = None) -> Axes:
-    """What `fivefold.validation_curve` returned: scores against one setting."""
+    """Plots the result of `fivefold.validation_curve`: scores against one setting."""
     ax = label(axis(ax), curve.setting, curve.metric)
     return training_and_held(ax, curve.values, curve.train, curve.held)
 
 
 def importance(losses: Mapping[str, float | None], ax: Axes | None = None, most: int = 10) -> Axes:
-    """The largest entries of a summary's `importance`, as bars."""
+    """Plots the `most` largest entries of a summary's `importance` as bars."""
     known = [
         (name, loss) for name, loss in losses.items() if loss is not None and np.isfinite(loss)
     ]
     top = dict(sorted(known, key=lambda item: -item[1])[:most])
     colours = [BLUE if loss > 0 else GREY for loss in top.values()]
-    ax = label(axis(ax), "loss of score when shuffled")
+    ax = label(axis(ax), "how much worse the score is when shuffled")
     return bars(ax, list(top), list(top.values()), colours)

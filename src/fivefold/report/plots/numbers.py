@@ -16,7 +16,7 @@ def _cloud(ax: Axes, x: Array, y: Array) -> Axes:
 
 
 def predicted_against_actual(y: Any, predictions: Any, ax: Axes | None = None) -> Axes:
-    """A dot for each row. Perfect predictions lie on the dashed line."""
+    """Plots predicted against actual values. Perfect predictions lie on the dashed line."""
     y, predictions, _ = per_row(y, predictions)
     ax = label(axis(ax), "actual", "predicted")
     ax.plot([y.min(), y.max()], [y.min(), y.max()], **CHANCE)
@@ -24,7 +24,7 @@ def predicted_against_actual(y: Any, predictions: Any, ax: Axes | None = None) -
 
 
 def residuals(y: Any, predictions: Any, ax: Axes | None = None) -> Axes:
-    """Actual minus predicted, against predicted."""
+    """Plots the residuals (actual minus predicted) against the predictions."""
     y, predictions, _ = per_row(y, predictions)
     ax = label(axis(ax), "predicted", "actual − predicted")
     ax.axhline(0, **CHANCE)
@@ -32,7 +32,7 @@ def residuals(y: Any, predictions: Any, ax: Axes | None = None) -> Axes:
 
 
 def interval_coverage(levels: Any, coverage: Any, ax: Axes | None = None) -> Axes:
-    """The share of rows inside their prediction interval, against the interval's level."""
+    """Plots the share of rows inside their prediction interval, against the interval's level."""
     levels, coverage, _ = per_row(levels, coverage)
     ax = label(axis(ax), "level of the interval", "share of rows inside")
     ax.plot([0, 1], [0, 1], **CHANCE)

@@ -22,7 +22,11 @@ def _cases(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array, Array
 
 
 def at_thresholds(y: Any, scores: Any, sample_weight: Any) -> tuple[Array, Array]:
-    """Each distinct score, highest first, and the positive and negative weight at or above it."""
+    """Returns the distinct scores, highest first, and the true and false positives at each
+    threshold.
+
+    These are the weights of the positive and of the negative rows at or above it, [2, thresholds].
+    """
     positive, scores, weights = _cases(y, scores, sample_weight)
     thresholds, place = np.unique(-scores, return_inverse=True)
     totals = [np.bincount(place, weights * side).cumsum() for side in (positive, ~positive)]
@@ -34,7 +38,10 @@ def _shares(totals: Array) -> Array:
 
 
 def roc(y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = None) -> Axes:
-    """The true against the false positive rate. Call it again on the same axis to compare."""
+    """Plots the ROC curve: the true positive rate against the false positive rate.
+
+    To compare models, call it again on the same axis.
+    """
     _, (true, false) = at_thresholds(y, scores, sample_weight)
     ax = label(axis(ax), "false positive rate", "true positive rate")
     ax.plot([0, 1], [0, 1], **CHANCE)
@@ -45,7 +52,7 @@ def roc(y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = Non
 def precision_recall(
     y: Any, scores: Any, ax: Axes | None = None, *, sample_weight: Any = None
 ) -> Axes:
-    """Precision against recall. The dashed line is the share of rows that are positive."""
+    """Plots precision against recall. The dashed line is the share of rows that are positive."""
     _, (true, false) = at_thresholds(y, scores, sample_weight)
     precision = true / np.maximum(true + false, 1e-300)
     ax = label(axis(ax), "recall", "precision")
@@ -57,7 +64,7 @@ def precision_recall(
 def scores_by_threshold(
     y: Any, probabilities: Any, ax: Axes | None = None, *, sample_weight: Any = None
 ) -> Axes:
-    """Precision, recall and F1 when the rows at or above each threshold are called positive."""
+    """Plots precision, recall and F1 when the rows at or above each threshold count as positive."""
     thresholds, (true, false) = at_thresholds(y, probabilities, sample_weight)
     scores = precision_recall_f1(true, np.full_like(true, true[-1]), true + false)
     ax = label(axis(ax), "threshold")
@@ -72,7 +79,10 @@ def scores_by_threshold(
 def calibration(
     y: Any, probabilities: Any, ax: Axes | None = None, *, sample_weight: Any = None, bins: int = 10
 ) -> Axes:
-    """In each bin of probability, the share of rows that are positive. Fuller bins are larger."""
+    """Plots the share of positive rows in each bin of predicted probability.
+
+    A bin with more rows has a larger dot.
+    """
     positive, probabilities, weights = _cases(y, probabilities, sample_weight)
     place = np.digitize(probabilities, np.arange(1, bins) / bins)
     sums = np.array([np.bincount(place, weights * v) for v in (1, probabilities, positive)])

@@ -1,4 +1,4 @@
-// Draws the series that is chosen. Users' words enter the page only as text.
+// Draws the chosen series. Strings from the user's table enter the page only as text, never as HTML.
 const data = JSON.parse(document.getElementById("series-data").textContent);
 const bytes = atob(data.levels), { steps, horizon } = data;
 const menu = document.getElementById("series"), chart = document.getElementById("chart");
