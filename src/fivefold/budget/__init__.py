@@ -1,6 +1,7 @@
-"""The one place that reads the clock. All other code asks a `Budget` what it can afford.
+"""Time budgets. Only this package reads the clock; other code asks a `Budget` how much time is
+left.
 
-This imports no numerical library, so that `fivefold --help` is instant.
+This module imports no numerical library, so that `fivefold --help` is instant.
 """
 
 import math
@@ -11,11 +12,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-# A fit is promised to end by 1.1 × budget + 1 s. Its last step is told to end by this, which
-# leaves the rest for what cannot be cut short.
-_OVERRUN, _GRACE = 1.05, 0.5
-_COUNTED_SECONDS = 30  # that work is sized for under a count of trials
-_TICK = 1e-7  # seconds: a quicker reading is the rounding of the clock
+# A fit must end by 1.1 × budget + 1 s. Its last step gets the earlier deadline of 1.05 × budget
+# + 0.5 s, which leaves a margin for work that cannot be interrupted.
+_OVERRUN = 1.05
+_GRACE = 0.5
+_COUNTED_SECONDS = 30  # work is sized for this when the budget is a count of trials
+_TICK = 1e-7  # a shorter measured time is only rounding
 
 
 class Expired(Exception):
@@ -23,7 +25,7 @@ class Expired(Exception):
 
 
 class Stopwatch:
-    """Seconds since it was made, but for those in which it was paused."""
+    """Measures the seconds since it was created, not counting pauses."""
 
     def __init__(self) -> None:
         self._start = time.perf_counter()
@@ -43,49 +45,51 @@ class Stopwatch:
 
 @dataclass
 class Stop:
-    """A request from outside a fit, such as a signal, that it end early with what it has."""
+    """An outside request, such as a signal, that a fit end early and keep its results so far."""
 
-    asked: bool = False  # the search is to end
-    at: float = math.inf  # when the whole fit is to be over, by `time.perf_counter`
-    has_model: bool = False  # the search sets this, once it has something to lose
+    asked: bool = False  # whether the search has been asked to end
+    at: float = math.inf  # when the whole fit must be over, by `time.perf_counter`
+    has_model: bool = False  # set by the search once it has a model worth keeping
 
     @property
     def urgent(self) -> bool:
         return self.at < math.inf
 
     def ask(self, seconds: float = math.inf) -> None:
+        """Ask the search to end now, and the whole fit to end within `seconds`."""
         self.asked, self.at = True, min(self.at, time.perf_counter() + seconds)
 
     def left(self) -> float:
         return self.at - time.perf_counter() if self.urgent else math.inf
 
     def heeded(self) -> Any:
-        """A context whose fits heed this."""
+        """Return a context in which every new budget obeys this stop request."""
         return setting(_stop, self)
 
 
 @dataclass(eq=False)
 class Budget:
-    """What some work may spend: seconds, or a count of `trials`. By default there is no limit.
+    """A limit on some work: a number of seconds, or a count of `trials`. The default is no limit.
 
-    Under a count the clock decides nothing, so a search repeats. A `child` is the budget of one
-    step: it shares its parent's stopwatch, and ends no later.
+    With a count of trials no decision depends on the clock, so a search is reproducible. A `child`
+    is the budget of one step: it shares its parent's stopwatch, and ends no later.
     """
 
-    seconds: float = math.inf  # that the work is sized for
+    seconds: float = math.inf  # the nominal length, which the work is planned for
     trials: int | None = None
-    sizing: float = math.inf  # the seconds that rows, text and folds are cut down to suit
-    end: float = math.inf  # on the stopwatch
-    slowness: float = 1.0  # how many times longer than modelled this machine takes
-    sharers: int = 1  # how many such budgets divide a parent's between them
-    reserves: dict[str, float] = field(default_factory=dict)  # seconds kept back, by their use
+    sizing: float = math.inf  # rows, text and folds are reduced to suit this time
+    end: float = math.inf  # in seconds on the stopwatch
+    slowness: float = 1.0  # this machine's time divided by the cost models' time
+    sharers: int = 1  # how many budgets like this one divide the parent's time
+    reserves: dict[str, float] = field(default_factory=dict)  # seconds kept back, by purpose
     parent: "Budget | None" = None
     watch: Stopwatch = field(default_factory=Stopwatch)
     stop: Stop = field(default_factory=lambda: _stop.get(Stop()))
 
     @classmethod
     def of(cls, seconds: float, trials: int | None, resumable: bool = False) -> "Budget":
-        """For a whole fit. One that is `resumable` outlives its seconds, so keeps all its rows."""
+        """Return the budget of a whole fit. A `resumable` fit may be given more time later, so its
+        rows are not reduced to suit `seconds`."""
         if trials is not None:
             return cls(_COUNTED_SECONDS, trials)
         return cls(seconds, None, math.inf if resumable else seconds, _OVERRUN * seconds + _GRACE)
@@ -99,52 +103,53 @@ class Budget:
         return self.left() < math.inf
 
     def elapsed(self) -> float:
-        """Of the whole fit."""
+        """Return the seconds since the whole fit began, even for a child budget."""
         return self.watch.elapsed()
 
     def left(self) -> float:
+        """Return the seconds until the deadline, after any reserves."""
         return min(self._ends_at() - self.watch.elapsed(), self.stop.left())
 
     def share(self, fraction: float) -> float:
-        """So much of its `seconds`; under a count, any time at all."""
+        """Return `fraction` of the nominal seconds, or infinity if the budget counts trials."""
         return fraction * self.seconds if self.timed else math.inf
 
     def affords(self, fraction: float, seconds_each: float, most: int) -> int:
-        """How many of something fit in that fraction of the time left. With no limit, `most`."""
+        """Return how many items fit in `fraction` of the time left, up to `max_count`."""
         return int(max(0, min(most, fraction * self.left() / max(seconds_each, _TICK))))
 
     def child(self, seconds: float = math.inf, **reserves: float) -> "Budget":
-        """For a step that takes at most `seconds`, and leaves the `reserves` for later ones."""
+        """Return a budget of at most `seconds` for one step, leaving `reserves` for later steps."""
         return replace(self, end=self.elapsed() + seconds, reserves=reserves, parent=self)
 
     def without_overrun(self) -> "Budget":
-        """A child that ends with the `seconds` themselves."""
+        """Return a child budget that ends at the nominal seconds, with no margin to overrun."""
         child = self.child()
         child.end = self.seconds if self.end < math.inf else math.inf
         return child
 
     def divided(self, count: int) -> "Budget":
-        """As one of so many targets sees it, in sizing its work."""
+        """Return the budget by which each of `count` targets sizes its work."""
         if not self.timed:
             return self
         seconds, sizing = self.seconds / count, self.sizing / count
         return replace(self.child(), seconds=seconds, sizing=sizing, sharers=count)
 
     def turns(self, count: int) -> Iterator["Budget"]:
-        """For so many steps in turn, each an even part of the time that is then left."""
+        """Yield budgets for `count` consecutive steps, each an equal part of the time then left."""
         for later in range(count, 0, -1):
             yield self.divided(count).child(self.left() / later)
 
     def cancel(self) -> None:
-        """End it now, and so its children, and any work that they enforce."""
+        """End this budget and its children now, which stops any work that they enforce."""
         self.end = -math.inf
 
     def enforced(self) -> Any:
-        """A context in which `check_deadline` raises once no time is left."""
+        """Return a context in which `check_deadline` raises `Expired` once no time is left."""
         return setting(_enforced, self)
 
     def pacing(self) -> Any:
-        """A context in which the loops of `budget.loops` aim to be over, all together, in time."""
+        """Return a context in which the loops of `budget.loops` shorten to fit this budget."""
         return setting(_pacing, self)
 
     def _ends_at(self) -> float:
@@ -165,12 +170,13 @@ def check_deadline() -> None:
 
 
 def pace() -> Budget:
-    """The budget that loops are paced by."""
+    """Return the budget set by `Budget.pacing`, or an unlimited budget outside that context."""
     return _pacing.get() or Budget(stop=Stop())
 
 
 @contextmanager
 def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    """Set a context variable for the duration of a `with` block."""
     token = variable.set(value)
     try:
         yield

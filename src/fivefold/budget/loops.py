@@ -1,7 +1,7 @@
-"""Loops that do as many of their rounds as there is time for: resamples, grids, greedy steps.
+"""Loops that run as many iterations as there is time for: resamples, grids and greedy steps.
 
-Unlike `check_deadline`, nothing here raises, and a few rounds are done however late it is. Outside
-`Budget.pacing`, or with no limit, every round is done and the clock decides nothing.
+Unlike `check_deadline`, these loops never raise, and they run a few iterations even after the
+deadline. Outside `Budget.pacing`, or with no time limit, they run every iteration.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -15,25 +15,26 @@ from fivefold.budget import Budget, Stopwatch, pace
 
 Item = TypeVar("Item")
 
-_LEAST_SECONDS = 0.02  # that a step gets: too few to matter, and on a small table all that it needs
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples, less their whole parts, spread most evenly
+_LEAST_SECONDS = 0.02  # negligible in a budget, yet all that a small table needs
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples modulo 1 spread most evenly
 
 
 def own_part(allowance: float) -> float:
-    """Of what a step may always spend: with a limit, those who share a budget share this too."""
+    """Divide a fixed amount of work or time among the targets that share the pacing budget. With no
+    deadline, each target gets the whole amount."""
     budget = pace()
     return allowance / budget.sharers if budget.limited else allowance
 
 
 def portion(share: float) -> Budget:
-    """This share of the time that is left; and a moment, however late it is."""
+    """Return a budget for `share` of the time left. It gets a moment even after the deadline."""
     whole = pace()
     seconds = max(share * whole.left(), own_part(_LEAST_SECONDS))
     return replace(whole.child(seconds), parent=None)
 
 
 def in_time(items: Iterable[Item], share: float = 1.0, least: int = 1) -> Iterator[Item]:
-    """The first items, while a round as long as those so far fits in `share` of the time left."""
+    """Yield items for as long as one more average iteration fits in `share` of the time left."""
     budget, watch = portion(share), Stopwatch()
     for done, item in enumerate(items):
         if done >= least and watch.elapsed() / done > budget.left():
@@ -44,9 +45,10 @@ def in_time(items: Iterable[Item], share: float = 1.0, least: int = 1) -> Iterat
 def sampled(
     values_at: Callable[[Any], Array], count: int, share: float, least: int
 ) -> tuple[Array, Array]:
-    """As many of `count` positions as `share` of the time left pays for, and the values there.
+    """Evaluate as many of `count` positions as fit in `share` of the time left, and return those
+    positions and their values.
 
-    `values_at` takes an index. The positions rise, are evenly spread, and include the first.
+    `values_at` takes an array index. The positions are sorted, evenly spread, and include 0.
     """
     budget = portion(share)
     if not budget.limited or count <= least:
@@ -62,10 +64,11 @@ def sampled(
 
 
 def stretches(most: int, budget: Budget, guess: int | None = None) -> Iterator[tuple[float, float]]:
-    """The starts and ends of the steps of a run from 0 to 1, such as a learning rate follows.
+    """Yield the start and end of each step as progress from 0 to 1, as for a learning rate
+    schedule.
 
-    They are `most` equal ones, or fewer and longer ones if only those end in time. The first is
-    sized by a `guess` at their count.
+    There are `max_steps` equal steps, or fewer and longer steps if the budget requires. The first
+    step is sized by `expected_steps`.
     """
     start, watch = 0.0, Stopwatch()
     for done in range(most):

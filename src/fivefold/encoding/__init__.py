@@ -1,4 +1,5 @@
-"""How table columns become arrays. Fitted in a fold, each step gives runtime blocks."""
+"""Encoding steps, which turn table columns into arrays. Each is fitted inside a fold, and yields
+the runtime blocks that encode new rows."""
 
 from fivefold.encoding.categories import Codes, OneHot, TargetEncoder
 from fivefold.encoding.crosses import Crosses

@@ -1,4 +1,4 @@
-"""Steps for categories."""
+"""Encoding steps for categorical columns: one-hot columns, ordinal codes and target means."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,30 +18,33 @@ from fivefold.runtime.categories import (
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-ANY_COUNT = 2**31  # of levels: more than any category has
-_ROWS_FOR_A_COLUMN, _ROWS_FOR_A_CODE = 2, 3  # a rarer level would only be learned by heart
-_MEAN_SCALE = 2  # a level's mean varies less than a z-scored number, so it is stretched
+ANY_COUNT = 2**31  # more levels than any category has
+# A model could only memorise a level with fewer rows than these.
+_ROWS_FOR_A_COLUMN = 2
+_ROWS_FOR_A_CODE = 3
+_MEAN_SCALE = 2  # a level's mean varies less than a z-score, so it is scaled up
 
 
 def slots_of(rows: Rows, positions: Any, most: int = ANY_COUNT) -> Slots:
+    """Lay out a slot for each level of these category columns, plus their special slots."""
     counts = [len(rows.columns[j].levels) + SPECIAL_SLOTS for j in positions]
     sizes = np.minimum(counts, most).astype(np.intp)
     return Slots(np.array(positions, np.intp), sizes, np.cumsum(sizes) - sizes)
 
 
 def _categories(rows: Rows, least: int = 0, below: int = ANY_COUNT) -> Slots:
-    """Those with at least `least` levels, and fewer than `below`."""
+    """Return the slots of categories with at least `min_levels` levels and fewer than `below`."""
     every = rows.positions("category")
     return slots_of(rows, [j for j in every if least <= len(rows.columns[j].levels) < below])
 
 
 def ranks_of(slots: Slots, rows: Rows, most: int, least_rows: int) -> Array:
-    """For each slot, its place from 1 among its column's `most` commonest; 0 if it is rare."""
+    """Rank each column's `max_levels` commonest levels, from 1. Rarer levels get rank 0."""
     counts = np.bincount(slots(rows).ravel(), minlength=slots.sizes.sum())
     ranks = np.zeros(len(counts), np.intp)
     for start, size in zip(slots.starts, slots.sizes, strict=True):
         ranked = start + np.argsort(-counts[start : start + size], kind="stable")
-        common = ranked[: min(most, size - 1)]  # so that with 0 there are no more ranks than slots
+        common = ranked[: min(most, size - 1)]  # so that the ranks, with 0, fit the slots
         common = common[counts[common] >= least_rows]
         ranks[common] = np.arange(1, len(common) + 1)
     return ranks
@@ -49,7 +52,7 @@ def ranks_of(slots: Slots, rows: Rows, most: int, least_rows: int) -> Array:
 
 @dataclass(frozen=True)
 class OneHot:
-    """A column for each of the `most` commonest levels, for categories of fewer than `below`."""
+    """One-hot encodes the `most` commonest levels of each category with under `below` levels."""
 
     most: int = 64
     below: int = ANY_COUNT
@@ -66,7 +69,8 @@ class OneHot:
 
 @dataclass(frozen=True)
 class Codes:
-    """One level number, below `most`, for each category of `least` levels or more. Rare is 0."""
+    """Encodes each category with `least` levels or more as one column of integer codes below
+    `most`. Rare levels share code 0."""
 
     most: int = 256
     least: int = 0
@@ -82,10 +86,10 @@ class Codes:
 
 @dataclass(frozen=True)
 class TargetEncoder:
-    """Target means and counts, for categories of `least` levels or more.
+    """Encodes each category with `least` levels or more by its levels' target means and counts.
 
-    A level's mean target, less the overall mean, is shrunk as if it had `smoothing` more average
-    rows. A training row's mean comes from the other parts of the inner split.
+    A level's mean target, minus the overall mean, is shrunk as if the level had `smoothing` more
+    average rows. Training rows are cross-fitted: a row's mean comes from the other inner folds.
     """
 
     least: int = 0
@@ -109,11 +113,11 @@ class TargetEncoder:
         encoded = np.zeros((*slots.shape, block.table.shape[1]), np.float32)
         for part in inner:
             encoded[part.held] = table(part.train)[slots[part.held]]
-        encoded[..., -1] = block.table[slots, -1]  # a count tells nothing of the row's own target
+        encoded[..., -1] = block.table[slots, -1]  # a count cannot leak the row's target
         yield block, encoded.reshape(len(rows), -1)
 
     def of_totals(self, totals: Array, lookups: int, every: float) -> Array:
-        """The table, from totals as `centred` takes them."""
+        """Return each level's shrunk means and count, from totals as `centre_totals` takes them."""
         sums, counts, weight = centred(totals, lookups)
         means = _MEAN_SCALE * sums / (counts + self.smoothing)
         return np.hstack([means, np.sqrt(counts / weight)]).astype(np.float32)

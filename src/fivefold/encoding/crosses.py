@@ -1,4 +1,7 @@
-"""The step for crosses: target means in the cells of up to four columns' levels or bins."""
+"""Feature crosses: target means for combinations of the levels or bins of up to four columns.
+
+An axis is one column cut into levels or bins. A cell is one combination of a cross's axes.
+"""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -23,24 +26,30 @@ from fivefold.targets import Targets
 Axis: TypeAlias = NumberAxis | LevelAxis
 Cross: TypeAlias = tuple[int, ...]  # positions among the axes
 
-SCREENING_ROWS = 24_000
-_BINS = 8, 48  # of a number: coarse and fine
-_MOST_VALUES, _ROWS_A_VALUE = 2000, 8  # within these, a number's own values are its fine bins
-_AXES = 18  # that are crossed
-_EXTENDED, _DEEPEST = 6, 4  # the crosses that get one more axis, and the most axes in one
-_SCREENING_SMOOTHING = 4.0  # rows
-_CONVINCING = 12.0  # a squared z-score; that of a useless cross is about 2
-_RATE = 0.5  # of a chosen cross's effect that is taken off, so that its near copies keep a chance
-_MOST_CELLS = 2**52  # of one cross, so that the keys of all fit in 64 bits
-_MEAN_SCALE = 2  # a cell's mean varies less than a z-scored number, so it is stretched
+SCREENING_ROWS = 24_000  # the sample on which crosses are chosen
+_BINS = 8, 48
+# Within these two limits, a number's distinct values serve as its fine bins.
+_MOST_VALUES = 2000
+_ROWS_A_VALUE = 8
+_AXES = 18
+_EXTENDED = 6  # how many of the best crosses of each size are tried with one more axis
+_DEEPEST = 4
+_SCREENING_SMOOTHING = 4.0
+_CONVINCING = 12.0  # a useless cross scores about 2
+# Only this share of a chosen cross's effect is subtracted, so similar crosses can still be chosen.
+_RATE = 0.5
+_MOST_CELLS = 2**52  # so that the cell keys of all crosses fit in 64 bits
+_MEAN_SCALE = 2  # a cell's mean varies less than a z-score, so it is scaled up
 
 
 @dataclass(frozen=True)
 class Crosses:
-    """Target means and counts in the cells of at most `count` crosses: those that tell most of
-    what single columns do not. A mean is shrunk as if its cell had `smoothing` more average rows.
+    """Encodes rows by the target means and counts of their cells in at most `count` feature
+    crosses.
 
-    A training row's figures come from the other parts of the inner split.
+    The crosses chosen are those that best explain what single columns do not. A mean is shrunk as
+    if its cell had `smoothing` more average rows. Training rows are cross-fitted on the inner
+    folds.
     """
 
     count: int = 16
@@ -85,20 +94,25 @@ class Crosses:
         yield block, encoded.reshape(len(rows), -1)
 
     def _figures(self, sums: Array, share: float) -> Array:
+        """Return each cell's shrunk target means and log count, from `share` of the rows' sums."""
         counts = sums[..., -1:]
         means = _MEAN_SCALE * sums[..., :-1] / (counts + self.smoothing)
         return np.concatenate([means, np.log1p(counts / share) / 4], axis=-1)
 
     def of_totals(self, totals: Array, lookups: int, every: float) -> Array:
-        """The table, from totals as `centred` takes them, of some of rows that weigh `every`."""
+        """Return each cell's features, from totals laid out as for `centre_totals`.
+
+        The totals may cover only some of the rows; `total_weight` is the weight of all the rows.
+        """
         sums, counts, weight = centred(totals, lookups)
         table = self._figures(np.hstack([sums, counts]), weight / every).astype(np.float32)
-        table[-1] = 0  # which stands for the cells that the sample lacks, of all crosses alike
+        table[-1] = 0  # the last entry stands for every cell that the sample lacks
         return table
 
 
 def _axes(sample: Rows) -> list[Axis]:
-    """A category's levels; a number's coarse and fine bins, or its values if they recur."""
+    """Return the axes that may be crossed: each category's levels, each number's coarse and fine
+    bins (or its distinct values, if they recur), and each date's calendar parts."""
     axes: list[Axis] = []
     for j in sample.positions("category"):
         slots = slots_of(sample, [j])
@@ -113,14 +127,18 @@ def _axes(sample: Rows) -> list[Axis]:
 
 
 class _Screen:
-    """Ranks crosses by how well each row's cell mates foretell what is left of its target."""
+    """Ranks crosses by how well the other rows in the same cell predict each row's residual."""
 
     def __init__(self, axes: list[Axis], sample: Rows, y: Array) -> None:
         self.axes, self.bins = axes, np.stack([axis(sample) for axis in axes], dtype=np.int32)
         self.rest = np.ascontiguousarray(y.T[:2], np.float32)
 
     def gain(self, cross: Cross, rate: float = 0.0) -> float:
-        """A squared z-score. With a `rate`, so much of what the cross explains is taken off."""
+        """Return the squared z-score with which the cross's leave-one-out means predict the
+        residuals.
+
+        With a `rate`, also subtract that share of the cross's effect from the residuals.
+        """
         gain, means = 0.0, np.empty_like(self.rest[0])
         for rest in self.rest:
             leave_one_out(self.bins, np.array(cross), rest, _SCREENING_SMOOTHING, means)
@@ -132,17 +150,19 @@ class _Screen:
         return gain
 
     def ranked(self, crosses: Any) -> dict[Cross, float]:
-        """Best first."""
+        """Return the gain of each valid cross, best first."""
         check_deadline()
         gains = {cross: self.gain(cross) for cross in dict.fromkeys(crosses) if self._sound(cross)}
         return dict(sorted(gains.items(), key=lambda pair: -pair[1]))
 
     def _sound(self, cross: Cross) -> bool:
+        """Whether the cross uses no column (or date part) twice, and has few enough cells."""
         axes = [self.axes[a] for a in cross]
         sources = {(axis.position, getattr(axis, "part", None)) for axis in axes}
         return len(sources) == len(axes) and prod(axis.size for axis in axes) <= _MOST_CELLS
 
     def best(self, count: int) -> list[Cross]:
+        """Choose up to `count` crosses greedily, after removing the effects of single columns."""
         singles = list(self.ranked((a,) for a in range(len(self.axes))))
         axes = [a for (a,) in singles[:_AXES]]
         large = [(a,) for a in axes if self.axes[a].size > 2 * _BINS[-1]]
@@ -155,7 +175,7 @@ class _Screen:
             level = self.ranked(tuple(sorted((*stem, a))) for stem in stems for a in axes)
             gains |= level
         chosen: list[Cross] = []
-        while gains and len(chosen) < count:  # gains mostly fall, so only the best is tried again
+        while gains and len(chosen) < count:  # gains mostly fall, so only the best is recomputed
             cross = max(gains, key=gains.__getitem__)
             if gains.pop(cross) < _CONVINCING:
                 break

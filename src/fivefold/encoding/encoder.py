@@ -1,4 +1,4 @@
-"""The features of every candidate in a search."""
+"""The `Encoder`, which is the first transformer of every candidate in a search."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -13,23 +13,25 @@ from fivefold.runtime.encoding import Block, Encoding, pieces, side_by_side
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-# Blocks, each with the training rows' columns if those must not see their own target.
+# Each fitted block, with the cross-fitted columns of the training rows if it would otherwise leak
+# their own targets.
 Fitted: TypeAlias = Iterator[tuple[Block, Matrix | None]]
-Remembered: TypeAlias = Callable[[Any, Callable[[], Any]], Any]  # makes a value once for a key
+Remembered: TypeAlias = Callable[[Any, Callable[[], Any]], Any]  # computes a value once per key
 
 
 class Step(Protocol):
-    """The settings for encoding some kinds of column.
+    """The unfitted settings for encoding some kinds of column.
 
-    One that has `ignores_target(rows)` is, where that is true, fitted once for several targets.
+    A step may define `ignores_target(rows)`. Where that is true, several targets share one fit of
+    the step. A step marked `costly` is fitted once per fold for all encoders.
     """
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
-        """`inner` splits the rows into folds."""
+        """Yield the fitted blocks. `inner` holds the folds for cross-fitting the training rows."""
 
 
 class Encoder(BaseEstimator):
-    """Fits its steps, as a scikit-learn transformer. What they learn is `encoding_`."""
+    """A scikit-learn transformer that fits encoding steps and keeps the result in `encoding_`."""
 
     def __init__(self, steps: Sequence[Step] = ()) -> None:
         self.steps = steps
@@ -53,7 +55,8 @@ class Encoder(BaseEstimator):
         inner: Any = None,
         remembered: Remembered | None = None,
     ) -> Matrix:
-        """Through `remembered`, all encoders of these rows share the steps that are `costly`."""
+        """Fit the steps and encode the rows. `remembered` is a cache through which all encoders of
+        these rows share their `costly` steps."""
         blocks, parts = [], []
         for step in self.steps:
             check_deadline()

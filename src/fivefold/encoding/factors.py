@@ -1,4 +1,4 @@
-"""The step for pairs of identifiers, such as users and items."""
+"""Matrix factorisation features for a pair of identifier columns, such as users and items."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -16,19 +16,23 @@ from fivefold.runtime.crosses import FactorProducts
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-IDENTIFIER_LEVELS = 50  # with fewer, a cross of two categories has rows enough in each cell
-_TRIED = 3  # categories with the most levels, which are tried in pairs
+IDENTIFIER_LEVELS = 50  # with fewer levels, a plain cross has enough rows in each cell
+_TRIED = 3  # the categories with the most levels are tried in pairs
 _SWEEPS = 24
-_START, _START_VARIANCE = 0.25, 0.01  # of each number of a vector; y is z-scored
-_FIRST_NOISE, _SETTLING = 0.3, 6  # held low for some sweeps, or every factor would shrink to zero
-_CONVINCING = 4  # standard errors, by which products must correlate with what biases leave
+# Each entry of a latent vector starts with a random mean and a small variance; y is z-scored.
+_START = 0.25
+_START_VARIANCE = 0.01
+# The noise variance is held low for the first sweeps, or every factor would shrink to zero.
+_FIRST_NOISE = 0.3
+_SETTLING = 6
+_CONVINCING = 4  # a pair with a weaker interaction gets no features
 
 
 @dataclass(frozen=True)
 class Factors:
-    """A factorisation of the target over the pair of categories that gains most from one, if any.
+    """Factorises the target over the pair of categories with the strongest interaction, if any.
 
-    A training row's products come from the other parts of the inner split.
+    The features of training rows are cross-fitted on the inner folds.
     """
 
     rank: int = 8
@@ -61,17 +65,18 @@ class Factors:
 
 
 def _evidence(products: Array, y: Array) -> float:
-    """The z-score of the products' agreement with what the biases leave."""
+    """Return the z-score with which the interaction term predicts y's residual after the biases."""
     interaction, whole = products.T
     agreement = interaction * (y - whole + interaction)
     return float(agreement.sum() / (np.linalg.norm(agreement) or 1))
 
 
 def factorised(sides: Array, sizes: Array, y: Array, weights: Array, rank: int) -> Array:
-    """Vectors for the levels of both `sides`, [2, rows], whose dot products are near y.
+    """Return a latent vector for each level of two categories, whose dot products approximate y.
 
-    The first term of the right side and the second of the left stay 1, which makes biases of
-    their partners. A level with no rows has zeros elsewhere.
+    `sides` holds each row's level in both categories: [2, rows]. The first entry of the right
+    vectors and the second of the left stay 1, so the entries that they multiply act as biases. A
+    level with no rows has zeros in its other entries.
     """
     rng = np.random.default_rng(0)
     posteriors = [np.full((2 + rank, 2, size), _START_VARIANCE) for size in sizes]

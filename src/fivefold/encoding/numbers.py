@@ -1,4 +1,4 @@
-"""Steps for numbers and dates."""
+"""Encoding steps for numbers and dates: centred values, scaled values and linear splines."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -30,18 +30,20 @@ from fivefold.runtime.numbers import (
 from fivefold.tables.rows import CALENDAR, Rows
 from fivefold.targets import Targets
 
-_QUANTILE_CELLS, _QUANTILE_ROWS = 1_000_000, (500, 8000)  # a sample that is enough for quantiles
-_PAIRED = 12  # how many of the most telling numbers are tried in pairs
-_PAIRING_ROWS = 4000  # enough to rank the pairs
-MOST_CALENDARS = (
-    16  # dates that get calendar parts; those of hundreds would drown the other columns
-)
-_SEASONAL_CELLS = 200_000  # of dates, to choose them by
-_BEYOND = 10  # ranges of the training values: a new value is held this near to them
-_DATES_BEYOND = 0.25  # a trend is carried on for as long as a test is, and then held level
-_UNITS_A_RANGE = 3  # under range scaling, which then spreads about as z-scores do
-_FINEST_UNIT = 1e-12  # of the range, so that no scaled value overflows float32
-_NO_WIDTH = 1e-300  # too small to divide by
+# Quantiles come from a sample of about this many cells, with a row count within this range.
+_QUANTILE_CELLS = 1_000_000
+_QUANTILE_ROWS = 500, 8000
+_PAIRED = 12  # the most predictive numbers are tried in pairs
+_PAIRING_ROWS = 4000
+MOST_CALENDARS = 16  # the calendar parts of hundreds would swamp the other columns
+_SEASONAL_CELLS = 200_000  # date cells that are sampled to choose the most seasonal dates
+# A new value is clipped to within this many training ranges of the training values. So a date's
+# trend is extrapolated for about the length of a test period, and is then held level.
+_BEYOND = 10
+_DATES_BEYOND = 0.25
+_UNITS_A_RANGE = 3  # range scaling then gives about the spread of z-scores
+_FINEST_UNIT = 1e-12  # so that no scaled value overflows float32
+_NO_WIDTH = 1e-300
 
 
 def _sample(rows: Rows) -> Rows:
@@ -54,7 +56,7 @@ def _median(values: Array) -> Array:
 
 
 def _most_seasonal(rows: Rows, y: Array, dates: Array) -> Array:
-    """The dates whose month, day, weekday or hour tells most about the target."""
+    """Return the date columns whose month, day, weekday or hour best predicts the target."""
     sample = spaced(len(rows), _SEASONAL_CELLS // len(dates))
     bins = in_bins(calendar(rows.values[sample, dates]))
     owners = most_telling(bins, targets_of(y)[sample], bins.shape[1]) // len(PERIODS)
@@ -62,12 +64,13 @@ def _most_seasonal(rows: Rows, y: Array, dates: Array) -> Array:
 
 
 def _chooses_nothing(rows: Rows, pairs: int) -> bool:
-    """Whether `numeric_features` has neither pairs nor dates to choose by the target."""
+    """Whether `numeric_features` ignores the target, as it has no pairs or dates to choose."""
     return pairs == 0 and len(rows.positions("date")) <= MOST_CALENDARS
 
 
 def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericFeatures:
-    """With the `pairs` that best explain what the numbers, taken one at a time, do not."""
+    """Choose the numeric features: the numbers, the dates' calendar parts, and up to `pairs`
+    arithmetic combinations of two numbers that best explain what single numbers do not."""
     numbers, dates = (
         np.array(rows.positions(*k), np.intp) for k in (("number", "date"), ("date", CALENDAR))
     )
@@ -93,9 +96,9 @@ def numeric_features(rows: Rows, y: Array, cyclic: bool, pairs: int) -> NumericF
 
 @dataclass(frozen=True)
 class Raw:
-    """For trees: the numbers less their medians, with missing values left missing."""
+    """Encodes numbers for trees by subtracting their medians. Missing values stay missing."""
 
-    pairs: int = 0
+    pairs: int = 0  # how many arithmetic combinations of two numbers to add
 
     def ignores_target(self, rows: Rows) -> bool:
         return _chooses_nothing(rows, self.pairs)
@@ -107,10 +110,11 @@ class Raw:
 
 @dataclass(frozen=True)
 class Scaled:
-    """(x − median) / unit, with missing values at the median and flagged.
+    """Encodes numbers as (x − median) / unit. A missing value becomes the median and sets a flag.
 
-    The unit is the standard deviation; for range, part of the range, which keeps the proportions
-    between pixels or ratings; for robust, the interquartile range; for log, a small one.
+    The unit depends on `scaling`. For "standard" it is the standard deviation. For "range" it is a
+    part of the range, which keeps the proportions between pixels or ratings. For "robust" it is the
+    interquartile range, and for "log" the median non-zero distance from the median.
     """
 
     scaling: Scaling = "standard"
@@ -143,7 +147,7 @@ class Scaled:
 
 @dataclass(frozen=True)
 class LinearSpline:
-    """A piecewise linear basis for each number, with its knots at quantiles."""
+    """Encodes each number in a piecewise-linear basis, with knots at the number's quantiles."""
 
     knots: int = 8
 
@@ -160,6 +164,6 @@ class LinearSpline:
         knots = np.sort(np.vstack([quantiles(others, levels), median]), axis=0).T
         widths = np.diff(knots, axis=1)
         useful = widths > _NO_WIDTH
-        useful &= useful.sum(axis=1, keepdims=True) > 1  # one stretch is the column itself
+        useful &= useful.sum(axis=1, keepdims=True) > 1  # a lone segment would repeat the column
         middle = (knots[:, :-1] + widths / 2)[useful]
         yield SplineBasis(source, median, np.nonzero(useful)[0], middle, 1 / widths[useful]), None

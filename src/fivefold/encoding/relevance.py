@@ -1,4 +1,4 @@
-"""Quick measures of which columns tell most about the target, for choosing derived features."""
+"""Quick measures of how well columns predict the target, for choosing derived features."""
 
 import numpy as np
 
@@ -9,14 +9,14 @@ MOST_CLASSES = 6
 
 
 def spaced(count: int, most: int) -> slice:
-    """At most `most` evenly spaced rows."""
+    """Return a slice that takes at most `max_rows` evenly spaced rows out of `count`."""
     return slice(None, None, -(-count // most))
 
 
 def targets_of(y: Array, sample: Array | None = None) -> Array:
-    """The target as z-scored columns: a number, or indicators of the commonest classes.
+    """Return the target as z-scored columns: the number, or indicators of the commonest classes.
 
-    Any `sample` of the target sets those classes and the scale.
+    If a `sample` of the target is given, it decides the classes, the mean and the scale.
     """
     each = [y[:, None]] if sample is None else [y[:, None], sample[:, None]]
     if y.dtype.kind != "f":
@@ -28,15 +28,19 @@ def targets_of(y: Array, sample: Array | None = None) -> Array:
 
 
 def centred(totals: Array, lookups: int) -> tuple[Array, Array, float]:
-    """From [cells, the target's sums and then the weight], where each row is in `lookups` cells:
-    the sums about the overall mean, the cells' weights, and the rows' whole weight."""
+    """Return each cell's target sums about the overall mean, each cell's weight, and the rows'
+    total weight.
+
+    `totals` is [cells, the target's sums and then the weight]. Each row counts in `lookups` cells.
+    """
     sums, counts = totals[:, :-1], totals[:, -1:].clip(min=0)
     weight = float(counts.sum()) or 1.0
     return sums - counts * sums.sum(axis=0) / weight, counts, weight / lookups
 
 
 def quantiles(values: Array, levels: Array) -> Array:
-    """[levels, columns], ignoring missing values; 0 for a column that has only missing values."""
+    """Return quantiles as [levels, columns], ignoring missing values. An all-missing column gives
+    0."""
     ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
     last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
     places = np.rint(np.outer(levels, last)).astype(np.intp)
@@ -44,7 +48,7 @@ def quantiles(values: Array, levels: Array) -> Array:
 
 
 def in_bins(values: Array) -> Array:
-    """The number of each value's quantile bin; missing values have a bin of their own."""
+    """Return the index of each value's quantile bin. Missing values have bin 0 to themselves."""
     bins = (values == values).astype(np.uint8)
     for edge in quantiles(values, np.arange(1, _BINS) / _BINS):
         bins += values > edge
@@ -57,7 +61,7 @@ def _effects(bins: Array, target: Array) -> tuple[Array, Array]:
 
 
 def most_telling(bins: Array, targets: Array, count: int) -> Array:
-    """The `count` columns whose bins explain most variance, beyond what chance would."""
+    """Return the `count` columns whose bins explain the most target variance beyond chance."""
     explained = np.zeros(bins.shape[1])
     columns = np.ascontiguousarray(bins.T)
     for target in targets.T:
@@ -69,7 +73,7 @@ def most_telling(bins: Array, targets: Array, count: int) -> Array:
 
 
 def unexplained(bins: Array, targets: Array) -> Array:
-    """What is left of the targets after an additive model on the bins, by backfitting."""
+    """Return the targets' residuals after backfitting an additive model on the bins."""
     rest = targets.T.copy()
     for target in rest:
         for column in 3 * list(bins.T):

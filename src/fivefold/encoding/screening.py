@@ -1,4 +1,4 @@
-"""Sure independence screening (Fan and Lv): keep the numbers that tell most on their own."""
+"""Sure independence screening (Fan and Lv): keeps the numbers most correlated with the target."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,12 +12,12 @@ from fivefold.tables.rows import Column, Rows
 from fivefold.targets import Targets
 
 _HIDDEN = Column("", "ignored")
-MOST_ROWS = 50_000  # that are looked at
-_CLIP = 3  # standard deviations, so that one far value cannot make a column look telling
+MOST_ROWS = 50_000
+_CLIP = 3  # so that one outlier cannot make a column look predictive
 
 
 def _standardised(values: Array, shares: Array) -> Array:
-    """In place. A constant column becomes zeros."""
+    """Z-score the columns in place. A constant column becomes zeros."""
     values -= shares @ values
     spread = np.sqrt(np.einsum("i,ij,ij->j", shares, values, values))
     values *= np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
@@ -25,9 +25,9 @@ def _standardised(values: Array, shares: Array) -> Array:
 
 
 def squared_z(values: Array, targets: Targets) -> Array:
-    """Rows × r² of each column with the target, or with its best class. Chance gives about 1.
+    """Return rows × r² for each column against the target, or against its best-predicted class.
 
-    It overwrites `values`.
+    A useless column scores about 1. This overwrites `values`.
     """
     shares = targets.weights / targets.weights.sum()
     missing = np.isnan(values)
@@ -35,7 +35,7 @@ def squared_z(values: Array, targets: Targets) -> Array:
         values[missing] = 0
         means = shares @ values / np.maximum(shares @ ~missing, np.finfo(float).tiny)
         np.copyto(values, means, where=missing)
-    values -= values[0].copy()  # so that rounding leaves nothing of a constant
+    values -= values[0].copy()  # so that a constant column is exactly zero, despite rounding
     np.clip(_standardised(values, shares), -_CLIP, _CLIP, out=values)
     answers = _standardised(targets_of(targets.y), shares)
     correlations = (answers.T * shares) @ _standardised(values, shares)
@@ -44,15 +44,16 @@ def squared_z(values: Array, targets: Targets) -> Array:
 
 @dataclass(frozen=True)
 class Screen:
-    """Shows its `steps` the numbers that beat luck, but no fewer than `fewest` nor over `most`.
+    """Fits its `steps` on only the numeric columns that predict the target better than chance. It
+    keeps at least `fewest` and at most `most` of them.
 
-    Of p useless columns, the luckiest has a z² of about 2 log p.
+    The threshold is 2 log p, which is about the largest z² among p useless columns.
     """
 
     fewest: int
     most: int
     steps: tuple[Step, ...]
-    among: tuple[int, ...] = ()  # the only numbers that may be hidden, if not all
+    among: tuple[int, ...] = ()  # the numeric columns that may be dropped; empty means all
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         numbers = np.array(rows.positions("number"), np.intp)

@@ -1,4 +1,4 @@
-"""The step for an additive model: bins for each column, and for a few pairs of them."""
+"""The encoding step of an additive model: bins for each column, and for a few pairs of columns."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -14,20 +14,27 @@ from fivefold.runtime.numbers import PERIODS
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-_BINS, _LEVELS = 255, 1000  # of a column's own term
-_PAIR_BINS, _PAIR_LEVELS = 12, 15  # on each side of a pair's table, which must be small to be read
+# The limits for the term of a single column.
+_BINS = 255
+_LEVELS = 1000
+# The limits for each side of a pair's table, which must be small enough for a person to read.
+_PAIR_BINS = 12
+_PAIR_LEVELS = 15
 _ROWS_A_LEVEL = 2
-_SAMPLE = 20_000  # rows, to find the edges and to rank the pairs
-_PAIRED = 12  # how many of the most telling columns are tried in pairs
+_SAMPLE = 20_000  # for finding bin edges and ranking pairs
+_PAIRED = 12  # the most predictive columns are tried in pairs
 
 
 def number_axis(rows: Rows, position: int, part: int | None, most: int) -> NumberAxis:
-    """An edge is a value that was seen. If the values are few, each has a bin of its own."""
+    """Cut a number, or one calendar `part` of a date, into at most `max_bins` bins.
+
+    Every edge is an observed value. If there are few distinct values, each gets its own bin.
+    """
     axis = NumberAxis(position, part, np.empty(0))
     values = axis.values(rows)
     values = values[~np.isnan(values)]
     if len(edges := np.unique(values)) > most:
-        # Half of the edges follow the distinct values, or a crowded one would take them all.
+        # Half the edges are quantiles of the distinct values, or a common value would take all.
         shares = np.linspace(0, 1, most // 2 + 1)[1:]
         edges = np.union1d(*(np.quantile(v, shares, method="lower") for v in (values, edges)))
     return replace(axis, edges=edges[:-1])
@@ -45,10 +52,11 @@ def _axes(rows: Rows, sample: Rows, bins: int, levels: int) -> list[NumberAxis |
 
 @dataclass(frozen=True)
 class Terms:
-    """With the `pairs` that best explain what single columns do not, none of them `constrained`."""
+    """Makes one additive term for each column, and for the `pairs` pairs of columns that best
+    explain what single columns do not."""
 
     pairs: int = 0
-    constrained: tuple[int, ...] = ()
+    constrained: tuple[int, ...] = ()  # columns with a monotonic constraint, which join no pair
 
     def fit(self, rows: Rows, targets: Targets, inner: Any) -> Fitted:
         some = spaced(len(rows), _SAMPLE)

@@ -1,4 +1,4 @@
-"""Steps for free text."""
+"""Encoding steps for free text: sparse n-grams, a dense summary, and pretrained vectors."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -16,19 +16,20 @@ from fivefold.runtime.vectors import VectorColumns, vectors_by
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-_COMMON_WORDS = 24  # that get a dense column each
-_PRIOR_TEXTS = 2  # that each term is taken to be in besides, whatever their target
-_VECTOR_LENGTH = 6  # the first components then spread about as z-scores do
+_COMMON_WORDS = 24  # the commonest words get a dense column each
+_PRIOR_TEXTS = 2  # added to each term's count on both sides of the log-count ratio
+_VECTOR_LENGTH = 6  # the first principal components then have about the spread of z-scores
 
 
 @dataclass(frozen=True)
 class Ngrams:
-    """For linear models: sparse TF-IDF of word and character n-grams, times `weight`.
+    """Encodes text for linear models, as sparse TF-IDF of word and character n-grams times
+    `weight`.
 
-    A term that goes with the target is stretched, so that the penalty holds it back less.
+    A term that is associated with the target is scaled up, so that the penalty shrinks it less.
     """
 
-    characters: int = 4
+    characters: int = 4  # the longest character n-gram; 0 for words only
     weight: float = 4.0
     costly: ClassVar[bool] = True
 
@@ -44,8 +45,11 @@ class Ngrams:
 
 
 def _relevance(terms: Matrix, y: Array) -> Array:
-    """The root of the size of naive Bayes's log-count ratio (Wang and Manning, 2012), between the
-    rows of a class and the rest, or those above and below the mean."""
+    """Return √|r| for each term, where r is naive Bayes's log-count ratio (Wang and Manning, 2012).
+
+    The ratio compares the rows of a class with the rest, or the rows above the mean with those
+    below.
+    """
     present = sparse.csr_array((np.ones_like(terms.data), terms.indices, terms.indptr), terms.shape)
     inside = present.T @ (targets_of(y) > 0).astype(np.float32)
     outside = np.bincount(terms.indices, minlength=terms.shape[1])[:, None] - inside
@@ -56,10 +60,10 @@ def _relevance(terms: Matrix, y: Array) -> Array:
 
 @dataclass(frozen=True)
 class DenseText:
-    """For the other families, a few dense columns for each text column.
+    """Encodes each text column as a few dense columns, for the families that are not linear.
 
-    They are the hand-made counts, the commonest words, and a target encoding of the text's words.
-    A training row's encoding comes from the other parts of the inner split.
+    The columns are simple counts, the commonest words, and a target encoding of the text's words.
+    The target encoding of training rows is cross-fitted on the inner folds.
     """
 
     costly: ClassVar[bool] = True
@@ -81,7 +85,7 @@ class DenseText:
 
 @dataclass(frozen=True)
 class TextVectors:
-    """A pretrained encoder's vectors, on their `count` principal components."""
+    """Encodes text as the first `count` principal components of a pretrained encoder's vectors."""
 
     encoder: PretrainedEncoder
     count: int
@@ -99,6 +103,6 @@ class TextVectors:
 
 
 def _means(terms: Matrix, y: Array) -> Array:
-    """Each term's mean target less the overall mean, shrunk for rare terms."""
+    """Return each term's mean target minus the overall mean, shrunk for rare terms."""
     totals = terms.T @ (y - y.mean(axis=0))
     return (totals / (terms.T @ np.ones((len(y), 1)) + 1) / 2).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Hiding the columns that only tell how late a row is."""
+"""Finds and hides the columns that merely rise or fall with time."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,12 +11,12 @@ from fivefold.encoding.relevance import spaced
 from fivefold.tables.rows import CALENDAR, Rows
 from fivefold.targets import Targets
 
-_TRENDING = 0.85  # rank correlation with the time; a flag for the second of two years has 0.87
+_TRENDING = 0.85  # Spearman's; a flag for the second of two years has 0.87
 _ROWS = 1000
 
 
 def trending(rows: Rows, time: Array) -> tuple[int, ...]:
-    """Where the numbers and dates are that rise or fall with the time."""
+    """Return the positions of the number and date columns that rise or fall with time."""
     from scipy.stats import rankdata
 
     some, positions = spaced(len(rows), _ROWS), np.array(rows.positions("number", "date"), np.intp)
@@ -28,7 +28,7 @@ def trending(rows: Rows, time: Array) -> tuple[int, ...]:
 
 
 def without_trend(rows: Rows, positions: tuple[int, ...]) -> Rows:
-    """These columns are hidden, but for a date's month, day, weekday and hour."""
+    """Return the rows with these columns hidden. A date keeps its month, day, weekday and hour."""
     columns = list(rows.columns)
     for j in positions:
         columns[j] = replace(columns[j], kind=CALENDAR if columns[j].kind == "date" else "ignored")
@@ -37,7 +37,7 @@ def without_trend(rows: Rows, positions: tuple[int, ...]) -> Rows:
 
 @dataclass(frozen=True)
 class WithoutTrend:
-    """Shows its `steps` the rows without the trend in these columns."""
+    """Fits its `steps` on the rows with the trending columns, at `positions`, hidden."""
 
     positions: tuple[int, ...]
     steps: tuple[Step, ...]
