@@ -1,1 +1,1 @@
-"""Scoring candidates on folds, with their work shared."""
+"""Cross-validation of many candidates, which share work where they can."""

@@ -1,4 +1,4 @@
-"""Training and held-out scores, by the number of rows or by one setting."""
+"""Learning and validation curves: training and held-out scores by row count or by one setting."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from fivefold.selection.trials import group, on_folds
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Scores on the rows that were trained on and on those held out: each [value, fold]."""
+    """A curve's scores on the training rows (`train`) and held-out rows (`held`): [value, fold]."""
 
     setting: str
     values: list[Any]
@@ -31,14 +31,14 @@ class Curve:
 
 
 def _asked_of_both(train: Array, held: Array) -> Fold:
-    """A fold that is asked about its own training rows too, so that one fit gives both scores."""
+    """Return a fold that also predicts its training rows, so that one fit gives both scores."""
     return Fold(train, np.concatenate([train, held]))
 
 
 def _both_scores(
     jobs: Sequence[tuple[Sequence[Any], Fold]], data: Dataset, metric: Metric
 ) -> list[Array]:
-    """For each job, [train and held, candidates]."""
+    """Return each job's scores as [2, candidates]: on the training rows, then the held-out rows."""
 
     def score(fits: Fits, fold: Fold) -> Array:
         cut, answers = [len(fold.train)], fits.predict(metric.needs)
@@ -60,7 +60,7 @@ def validation_curve(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Curve:
-    """Scores for each value of one setting, such as "penalty__strength" or "k".
+    """Cross-validate each value of one setting, such as "penalty__strength" or "k".
 
     The other arguments are those of `select`, and work is shared in the same way.
     """
@@ -79,6 +79,7 @@ def validation_curve(
 
 
 def _rows(size: Any, most: int) -> int:
+    """Convert a learning curve's size, which is a count or a share of `max_rows`, to a count."""
     if isinstance(size, Integral) and 1 <= int(size) <= most:
         return int(size)
     if isinstance(size, Real) and 0 < float(size) <= 1:
@@ -87,7 +88,7 @@ def _rows(size: Any, most: int) -> int:
 
 
 def _shuffled(train: Array, data: Dataset) -> Array:
-    """The rows in an order whose every beginning has all classes, in their usual shares."""
+    """Shuffle the rows so that every prefix has all the classes, in their overall proportions."""
     train = np.random.default_rng(0).permutation(train)
     places = np.zeros(len(train))
     for label in range(data.classes):
@@ -106,10 +107,10 @@ def learning_curve(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Curve:
-    """Scores after training on growing random samples of each fold's training rows.
+    """Cross-validate the learner on growing random samples of each fold's training rows.
 
-    A size is a count of rows, or a share of those that the smallest fold trains on. The other
-    arguments are those of `select`.
+    A size is a count of rows, or a share of the rows that the smallest fold trains on. The other
+    arguments are the same as for `select`.
     """
     data, metric = prepare([learner], X, y, folds, metric, groups, sample_weight)
     counts = [_rows(size, min(len(fold.train) for fold in data.folds)) for size in sizes]

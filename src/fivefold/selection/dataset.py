@@ -34,7 +34,7 @@ def _bytes(value: Any) -> int:
 
 
 class Cache:
-    """Makes each value once, even when threads ask together; forgets the stalest when full."""
+    """A least-recently-used cache that computes each value once, even if threads ask together."""
 
     def __init__(self, capacity: int = CACHE_BYTES) -> None:
         self._capacity = capacity
@@ -66,12 +66,12 @@ class Cache:
 
     @property
     def common(self) -> "Cache":
-        """For values that do not rest on the target."""
+        """The cache for values that do not depend on the target."""
         return self
 
 
 class ScopedCache(Cache):
-    """One target's part of a cache that several targets have in common."""
+    """One target's part of a cache that several targets share."""
 
     def __init__(self, whole: Cache, scope: Hashable) -> None:
         self._whole, self._scope = whole, scope
@@ -89,7 +89,8 @@ class ScopedCache(Cache):
 
 @dataclass(frozen=True)
 class Encoded:
-    """Features fitted on a fold's training rows, and what they make of both sides."""
+    """The transformers fitted on a fold's training rows, with the encoded training and held-out
+    rows."""
 
     features: list[Any]
     train: Matrix
@@ -97,64 +98,65 @@ class Encoded:
 
 
 def features_key(features: Any) -> Hashable:
-    """Equal for transformers of the same type and settings."""
+    """Return a cache key that is equal for transformers of the same type and settings."""
     steps = as_steps(features)
     try:
         settings = [(type(step), step.get_params(deep=False)) for step in steps]
         if all(type(value) in _PLAIN for _, each in settings for value in each.values()):
             return tuple((id(kind), repr(each)) for kind, each in settings)  # quicker than a hash
         return joblib.hash(settings)
-    except Exception:  # a lambda, say: then only the very same objects share work
+    except Exception:  # a lambda, say; then only identical objects share work
         return tuple(map(id, steps))
 
 
 def take(X: Any, rows: Array) -> Any:
-    """Rows of an array, a sparse matrix, a frame or a list, by position."""
+    """Take rows by position from an array, a sparse matrix, a frame or a list."""
     return [X[row] for row in rows] if isinstance(X, list) else getattr(X, "iloc", X)[rows]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`folds` are the folds being scored."""
+    """The rows, targets and folds on which candidates are scored, with a cache of shared work."""
 
     X: Any
     targets: Targets
-    classes: int  # that y is an index into; zero for numbers
+    classes: int  # the number of classes, which y indexes; zero for regression
     folds: tuple[Fold, ...]
     cache: Cache = field(default_factory=Cache)
-    target_key: Hashable = None  # set where y was replaced; part of any cache key that rests on y
-    original: Targets | None = None  # what features learn from, where y was replaced
-    labels: Array | None = None  # what the class indices stand for, if the learners should know
+    target_key: Hashable = None  # names a transformed y, in any cache key that depends on y
+    original: Targets | None = None  # features learn from these if y was transformed
+    labels: Array | None = None  # the class labels, if learners are to see them and not indices
 
     @property
     def y(self) -> Array:
         return self.targets.y
 
     def with_targets(self, key: Hashable, targets: Targets, classes: int) -> "Dataset":
-        """The same rows and encodings, with another form of the target for the learners."""
+        """Return the same rows and encodings, with a transformed target for the learners."""
         return replace(
             self, targets=targets, classes=classes, target_key=key, original=self.targets
         )
 
     def labelled(self, rows: Array) -> Targets:
-        """The targets as the learners are to see them."""
+        """Return these rows' targets, with class labels in place of indices if there are labels."""
         targets = self.targets[rows]
         return targets if self.labels is None else replace(targets, y=self.labels[targets.y])
 
     def among_all(self, answers: Array, known: Array | None, output: Output) -> Array:
-        """A learner's answers, laid out for all classes; `known` is its `classes_`, if any."""
+        """Lay out a learner's outputs for all classes. `known` is its `classes_`, if it has any."""
         if known is None:
             return answers
         indices = known if self.labels is None else np.searchsorted(self.labels, known)
         return among_all_classes(answers, indices, self.classes, output)
 
     def score(self, metric: Metric, rows: Array, answers: Array) -> Array:
-        """`answers` for these rows are what the metric needs, and may have leading axes."""
+        """Score the `answers` for these rows. They are the output that the metric needs, and may
+        have leading axes for candidates."""
         targets = self.targets[rows]
         return metric.score(targets.y, answers, targets.weight, self.classes)
 
     def encoded(self, features: Any, fold: Fold) -> Encoded:
-        """Fit the features on the fold's training rows, once for all who ask."""
+        """Fit the features on the fold's training rows and encode the fold, caching the result."""
 
         def remembered(step: Hashable, make: Callable[[], Value]) -> Value:
             return self.cache.get(("step", step, fold), make)
@@ -173,5 +175,6 @@ class Dataset:
         return self.cache_for(features).get(("encoded", features_key(features), fold), encode)
 
     def cache_for(self, features: Any) -> Cache:
-        """Other targets share what features make of the rows, if those ignore the target."""
+        """Return the cache for these features' output, which all targets share if the features
+        ignore the target."""
         return self.cache.common if ignore_target(as_steps(features), self.X) else self.cache

@@ -1,4 +1,4 @@
-"""From the arguments of `select` and the curves to a `Dataset` and a metric."""
+"""Checks the arguments of `select` and the curves, and turns them into a `Dataset` and a metric."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -20,7 +20,7 @@ from fivefold.metrics.names import resolve
 from fivefold.selection.dataset import Cache, Dataset
 from fivefold.targets import Targets
 
-_CACHE_BYTES = 150 * 10**6  # of encoded folds, kept for other trials with the same features
+_CACHE_BYTES = 150 * 10**6  # for encoded folds, which trials with equal features reuse
 
 
 def _classifies(candidates: Sequence[Any]) -> bool:
@@ -29,7 +29,7 @@ def _classifies(candidates: Sequence[Any]) -> bool:
     for candidate in candidates:
         if isinstance(candidate, type) or not hasattr(candidate, "get_params"):
             raise InputError(f"{candidate!r} is not a learner. Give one such as Learner().")
-    # Asking costs as much as a ridge fit, and a `Learner`'s answer follows from its loss.
+    # `is_classifier` costs as much as a ridge fit, and a `Learner`'s loss decides its kind.
     unlike = {repr(one.loss) if type(one) is Learner else id(one): one for one in candidates}
     kinds = set(map(is_classifier, unlike.values()))
     if len(kinds) > 1:
@@ -38,7 +38,7 @@ def _classifies(candidates: Sequence[Any]) -> bool:
 
 
 def _table(X: Any) -> Any:
-    """X in a form whose rows can be taken by position. Frames and texts stay as they are."""
+    """Return X in a form whose rows can be taken by position. Frames and texts stay as they are."""
     if sparse.issparse(X):
         return X.tocsr()
     if isinstance(X, list | tuple) and X and isinstance(X[0], str | dict):
@@ -51,7 +51,7 @@ def _table(X: Any) -> Any:
 
 
 def _targets(y: Any, classifies: bool) -> tuple[Array, Array | None]:
-    """Numbers; or class indices, and the labels that they stand for."""
+    """Return y as numbers and None; or, for a classifier, as class indices and their labels."""
     if y is None:
         raise InputError("y is None. Give a target for each row.")
     with as_input_error():
@@ -64,7 +64,9 @@ def _targets(y: Any, classifies: bool) -> tuple[Array, Array | None]:
         try:
             labels, indices = np.unique(y, return_inverse=True)
         except TypeError:
-            raise InputError("The labels in y mix types or have gaps. Give one type.") from None
+            raise InputError(
+                "The labels in y mix types or have missing values. Give one type."
+            ) from None
         check_classification_targets(labels if len(labels) <= 20 else y)
     if len(labels) < 2:
         raise InputError("y has only one class. A classifier needs at least two.")
@@ -72,7 +74,7 @@ def _targets(y: Any, classifies: bool) -> tuple[Array, Array | None]:
 
 
 def _dealt(count: int, strata: Array, groups: Array | None) -> Iterable[tuple[Array, Array]]:
-    """Shuffled folds, the same on every call, each with its share of every stratum."""
+    """Return the same shuffled folds on every call, stratified and with each group kept whole."""
     check_count("folds", count, 2)
     rng, what = np.random.default_rng(0), "rows" if groups is None else "groups"
     units = np.arange(len(strata)) if groups is None else np.unique(groups, return_inverse=True)[1]
@@ -106,14 +108,16 @@ def _folds(folds: Any, X: Any, strata: Array, y: Any, groups: Any) -> tuple[Fold
     else:
         splits = list(folds) if isinstance(folds, Iterable) else []
     if not splits or any(not hasattr(split, "__len__") or len(split) != 2 for split in splits):
-        raise InputError("folds must be a count, a splitter, or a list of (train, held) positions.")
+        raise InputError(
+            "folds must be a count, a splitter, or a list of (training, held-out) positions."
+        )
     return tuple(Fold(_positions(a, len(y)), _positions(b, len(y))) for a, b in splits)
 
 
 def prepare(
     candidates: Sequence[Any], X: Any, y: Any, folds: Any, metric: Any, groups: Any, weights: Any
 ) -> tuple[Dataset, Metric]:
-    """Check the arguments and draw the folds. The metric is by default accuracy, or mse."""
+    """Check the arguments and draw the folds. The default metric is accuracy or mse."""
     X, (y, labels) = _table(X), _targets(y, _classifies(candidates))
     rows = len(X) if isinstance(X, list) else X.shape[0]
     if rows != len(y):

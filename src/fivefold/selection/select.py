@@ -25,7 +25,7 @@ from fivefold.selection.trials import fit_fold, group, on_folds
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """What `select` found."""
+    """The result of `select`: every candidate's scores, and the best candidate."""
 
     scores: Array  # [candidate, fold], in the metric's own units
     best: Any  # the candidate with the best mean score, refitted on all rows
@@ -34,7 +34,8 @@ class Selection:
 
 
 def _scores(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
-    """[candidate, fold]: from shared Gram matrices where they serve, the rest fold by fold."""
+    """Return scores as [candidate, fold], from shared Gram matrices where those apply and otherwise
+    by fitting each fold."""
     scores = np.full((len(candidates), len(data.folds)), np.nan)
     places, jobs, unconverged = [], [], list[Any]()
     for trial in group(candidates):
@@ -60,7 +61,8 @@ def _scores(candidates: Sequence[Any], data: Dataset, metric: Metric) -> Array:
 
 
 def _winner(scores: Array, metric: Metric) -> int:
-    """The first of the best. A fold on which the metric is undefined for all does not count."""
+    """Return the index of the best candidate, or the first in a tie. A fold on which the metric is
+    undefined for every candidate is ignored."""
     counted = scores[:, ~np.isnan(scores).all(axis=0)]
     if np.isnan(counted).any(axis=1).all() or counted.size == 0:
         raise InputError(
@@ -70,7 +72,7 @@ def _winner(scores: Array, metric: Metric) -> int:
 
 
 def _refit(winner: Any, data: Dataset) -> Any:
-    """The winner on all rows: by its shortcut, unless that would cost a closed form its digits."""
+    """Refit the best candidate on all rows, by a shortcut where that loses no precision."""
     every = np.arange(len(data.y))
     with serial_blas:
         if (gram := SharedGram.of([winner], data)) and (best := gram.refit(winner)):
@@ -95,14 +97,15 @@ def select(
 
     Args:
         candidates: Our learners or any scikit-learn estimators: all classifiers or all regressors.
-            Those that can share work do.
+            Candidates share work where they can.
         X: An array, a sparse matrix, a pandas or Polars frame, or a list of texts.
         y: Labels of any one type, or numbers in one column or several.
-        folds: A count, a scikit-learn splitter, or a list of (train, held) positions. A count
-            gives the same shuffled folds on every call, stratified for classifiers.
+        folds: A count, a scikit-learn splitter, or a list of (training, held-out) positions. A
+            count gives the same shuffled folds on every call, stratified for classifiers.
         metric: A name or a `Metric`. By default accuracy for classifiers, and mse otherwise.
-        groups: With a count of folds, each group stays on one side. A splitter is handed them.
-        sample_weight: Counts in fitting and in scoring.
+        groups: A group for each row. With a count of folds, no group is split between training
+            and held-out rows. A splitter is passed the groups.
+        sample_weight: A weight for each row, used in both fitting and scoring.
     """
     if hasattr(candidates, "fit") or not isinstance(candidates, Iterable):
         raise InputError("select takes a list of candidates. Put a single one in brackets.")

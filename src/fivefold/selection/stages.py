@@ -1,7 +1,7 @@
-"""Learners that grow (by rounds or epochs) as a path: one fit for every stopping point.
+"""Staged fitting for learners that grow by rounds or epochs: one fit gives every stopping point.
 
-All folds advance together, so each stage is a finished, cross-validated candidate, and the
-caller can stop when the score stops improving or time runs out without wasting a fold.
+All folds advance together, so each stage is a finished, cross-validated candidate, and the caller
+can stop when the score stops improving or time runs out without wasting a fold.
 """
 
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ def _grow(
 def stages(
     candidate: Any, data: Dataset, folds: Sequence[Fold], stops: Sequence[int], output: Output
 ) -> Iterator[list[tuple[Any, Any]]]:
-    """At each stop: for each fold, the learner so far and its answers for the held rows."""
+    """At each stopping point, yield every fold's learner so far with its held-out predictions."""
     growing = [_grow(candidate, data, fold, stops, output) for fold in folds]
     for _ in stops:
         yield parallel_map(next, growing)

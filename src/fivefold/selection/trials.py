@@ -15,16 +15,17 @@ from fivefold.selection.sharing.plain import PlainFits
 
 Result = TypeVar("Result")
 _SHORTCUTS = LinearFits, NeighbourFits
-_FEW_CELLS = 100_000  # a linear path on fewer is mostly Python, for which threads only queue
-_ROWS_TO_SPLIT = 10_000  # from here on, a shortcut can keep several threads busy with one fold
+_FEW_CELLS = 100_000  # a smaller linear path is mostly Python, which holds the GIL
+_ROWS_TO_SPLIT = 10_000  # with this many, a shortcut keeps several threads busy
 
 
 def _shortcut(candidate: Any) -> Any:
+    """Return the class that can fit this candidate together with similar candidates, if any."""
     return next((way for way in _SHORTCUTS if way.key(candidate) is not None), None)
 
 
 def group(candidates: Sequence[Any]) -> list[list[int]]:
-    """The candidates' positions, gathered into trials."""
+    """Group the candidates that can share work, and return each group's positions."""
     trials: dict[Hashable, list[int]] = {}
     features: dict[int, Hashable] = {}  # by identity, since hashing the settings can be slow
     for position, candidate in enumerate(candidates):
@@ -45,10 +46,10 @@ def fit_fold(candidates: Sequence[Any], data: Dataset, fold: Fold) -> Fits:
 def on_folds(
     jobs: Sequence[tuple[Sequence[Any], Fold]], data: Dataset, use: Callable[[Fits, Fold], Result]
 ) -> list[Result]:
-    """`use(fits, fold)` for each trial and fold, on all threads.
+    """Fit each job's candidates on its fold, in parallel, and return each `use(fits, fold)`.
 
-    Five folds on two threads would leave one idle at the end. So jobs that would not fill half
-    of a last round run one after another, and spread their own work.
+    Five folds on two threads would leave one thread idle at the end. So if the last jobs would
+    occupy at most half the threads, they run one after another, each on all the threads.
     """
 
     def run(job: tuple[Sequence[Any], Fold]) -> Result:

@@ -1,1 +1,1 @@
-"""The shortcuts by which candidates share work. Each gives the plain loop's answers."""
+"""Shortcuts by which candidates share work. Each gives the same results as separate fits."""

@@ -1,4 +1,4 @@
-"""What every way of fitting a trial's candidates on a fold gives back."""
+"""The protocol for a trial's fitted candidates, which every way of fitting them returns."""
 
 import copy
 from typing import Any, Protocol
@@ -10,14 +10,14 @@ class Fits(Protocol):
     """A trial's candidates, fitted on one fold."""
 
     def predict(self, output: Output) -> Array:
-        """Answers for the held rows: [candidates, rows], then classes or outputs if several."""
+        """Predict the held-out rows: [candidates, rows], then classes or outputs if several."""
 
     def learner(self, index: int) -> Any:
-        """One candidate, fitted."""
+        """Return the fitted learner of one candidate."""
 
 
 def unfitted(candidate: Any) -> Any:
-    """A copy with the same settings. Unlike `clone`, it shares its parts, which is far quicker."""
+    """Return an unfitted copy that shares the original's parts, so is far quicker than `clone`."""
     fresh = copy.copy(candidate)
     for name in [name for name in vars(fresh) if name.endswith("_")]:
         delattr(fresh, name)

@@ -1,9 +1,9 @@
 """Least squares on every fold from one pass over the rows.
 
-When the held rows of the folds cover the table once, a fold's training moments are those of
-the other blocks, pooled. Adding blocks, rather than taking one from the total, cancels nothing.
-Z-scores only rescale the moments (Engstrøm and Jensen, arXiv 2401.13185), and a block's own
-moments give its squared error, with no predictions.
+A block is one fold's held-out rows. When the blocks cover the table exactly once, a fold's training
+moments are the pooled moments of the other blocks. Adding blocks, rather than subtracting one from
+the total, avoids cancellation error. Z-scoring only rescales the moments (Engstrøm and Jensen,
+arXiv 2401.13185), and a block's moments give its squared error without any predictions.
 """
 
 from collections.abc import Sequence
@@ -41,11 +41,12 @@ from fivefold.selection.sharing.linear import (
     strengths,
 )
 
-_MOST_FOLDS, _MOST_CELLS = 50, 10**7  # of all the blocks' moments together
+_MOST_FOLDS = 50
+_MOST_CELLS = 10**7  # in the moments of all the blocks together
 
 
 def _partitioned(data: Dataset) -> bool:
-    """Whether each row is held once, and trains in every other fold."""
+    """Whether each row is held out by exactly one fold, and is a training row of every other."""
     rows, owner = len(data.y), np.full(len(data.y), -1, np.int8)
     for k, fold in enumerate(data.folds):
         owner[fold.held] = k
@@ -60,7 +61,7 @@ def _partitioned(data: Dataset) -> bool:
 
 
 def _blocks(data: Dataset) -> tuple[Array, list[Moments]] | None:
-    """X as an array, and the moments of each fold's held rows, if this shortcut applies."""
+    """Return X as an array and each fold's held-out moments; None if the shortcut cannot apply."""
     if sparse.issparse(data.X) or len(getattr(data.X, "shape", ())) != 2:
         return None
     columns, folds = data.X.shape[1], data.folds
@@ -71,21 +72,22 @@ def _blocks(data: Dataset) -> tuple[Array, list[Moments]] | None:
     if X.dtype.kind not in "biuf" or not _partitioned(data):
         return None
     X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
-    with np.errstate(all="ignore"):  # on gaps, the other route raises the error
+    with np.errstate(all="ignore"):  # on missing values, the per-fold route raises the error
         blocks = moments_of(X, data.y, data.targets.weight, [fold.held for fold in folds])
     usable = all(block.weight > 0 and np.isfinite(block.covariance).all() for block in blocks)
     return (X, blocks) if usable else None
 
 
 def _z_scores(moments: Moments) -> tuple[Array, Array]:
-    """The `mean_` and `scale_` that `Standardize` would learn from these rows."""
+    """Return the `mean_` and `scale_` that `Standardize` would learn, given the rows' moments."""
     mean = moments.mean[: moments.columns]
     return mean, scales(mean, np.diag(moments.covariance)[: moments.columns])
 
 
 @dataclass(frozen=True, eq=False)
 class SharedGram:
-    """A trial of least-squares candidates, with no features or with z-scores."""
+    """Scores least-squares candidates on all folds from shared Gram matrices. The candidates may
+    have no transformer, or only `Standardize`."""
 
     candidates: Sequence[Any]
     data: Dataset
@@ -94,7 +96,7 @@ class SharedGram:
 
     @classmethod
     def of(cls, candidates: Sequence[Any], data: Dataset) -> "SharedGram | None":
-        """None if the shortcut does not suit these candidates, rows or folds."""
+        """Return the shortcut, or None if it does not suit these candidates, rows or folds."""
         first = candidates[0]
         if LinearFits.key(first) is None or type(first.loss or Squared()) is not Squared:
             return None
@@ -104,7 +106,8 @@ class SharedGram:
         return None if found is None else cls(candidates, data, *found)
 
     def _fit(self, moments: Moments, l1: Array, l2: Array, limit: float) -> list[Fit | None]:
-        """θ for the features' output; None where the moments cannot be trusted to give it."""
+        """Solve for each candidate's θ on the transformed columns. A fit is None where the moments
+        are too ill-conditioned to give it."""
         first, fits = self.candidates[0], dict[int, Fit | None]()
         moments = moments.standardized(*_z_scores(moments)) if first.features else moments
         moments = moments if has_bias(first) else moments.about_zero()
@@ -118,7 +121,7 @@ class SharedGram:
         return [fits[i] for i in range(len(l1))]
 
     def _score(self, theta: Array, k: int, metric: Metric) -> Array:
-        """The metric on fold k's held rows, for θ [candidates, columns + 1, outputs]."""
+        """Score fold k's held-out rows, for θ [candidates, columns + 1, outputs]."""
         block, data, held = self.blocks[k], self.data, self.data.folds[k].held
         if metric in (mse, rmse, r2):
             errors, terms = block.squared_errors(theta)
@@ -130,7 +133,7 @@ class SharedGram:
         return data.score(metric, held, predictions)
 
     def scores(self, metric: Metric) -> tuple[Array, Array]:
-        """Scores [candidates, folds], and a mask of those left for a sounder route to give."""
+        """Return scores [candidates, folds], and a mask of those that need a stabler solver."""
         l1, l2 = strengths(self.candidates)
         scores = np.full((len(l1), len(self.blocks)), np.nan)
         doubtful = np.ones(scores.shape, bool)
@@ -152,7 +155,7 @@ class SharedGram:
         return scores, doubtful
 
     def refit(self, candidate: Any) -> Any:
-        """The candidate fitted on all rows, or None if the moments would not give every digit."""
+        """Fit the candidate on all rows, or return None if the moments would lose precision."""
         moments, (l1, l2) = pooled(self.blocks), strengths([candidate])
         [fit] = self._fit(moments, l1, l2, for_coefficients(l2[0]))
         if fit is None:

@@ -1,4 +1,4 @@
-"""Linear learners that differ only in their penalty: one path for all of them."""
+"""Fits linear learners that differ only in their penalty, along one regularisation path."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -32,11 +32,11 @@ from fivefold.selection.sharing.plain import PlainFits
 
 NEWTON = Newton()
 _SMOOTH_LOSSES = Squared, CrossEntropy, Huber, Poisson, Gamma, Tweedie, Hazard, OwnLoss
-_LOCKSTEP_CELLS = 2_000_000  # it pays once the rows no longer fit the cache
+_LOCKSTEP_CELLS = 2_000_000  # batching helps once the rows outgrow the CPU cache
 
 
 def strengths(candidates: Sequence[Any]) -> Array:
-    """l1 and l2 of each candidate: [2, candidates]."""
+    """Return each candidate's l1 and l2 strengths: [2, candidates]."""
     penalties = [candidate.penalty or L2(0) for candidate in candidates]
     return np.array([[p.l1 for p in penalties], [p.l2 for p in penalties]], float)
 
@@ -46,7 +46,8 @@ def has_bias(candidate: Any) -> bool:
 
 
 def adopted(candidate: Any, fit: Fit, Z: Matrix, y: Array, classes: Array | None) -> Any:
-    """A copy of the candidate, fitted but for its features, on data shaped like Z and y."""
+    """Return a copy of the candidate that holds `fit`, for data shaped like Z and y. The caller
+    must still set the copy's fitted features."""
     optimizer = candidate.optimizer or default_optimizer(
         Linear(), candidate.loss or Squared(), candidate.penalty, sparse.issparse(Z)
     )
@@ -57,7 +58,7 @@ def adopted(candidate: Any, fit: Fit, Z: Matrix, y: Array, classes: Array | None
 
 
 def scores_of(X: Matrix, thetas: Array | Sequence[Array], flat: bool) -> Array:
-    """X W + b for every θ in one product: [candidates, rows], then outputs unless `flat`."""
+    """Return X W + b for every θ in one product: [candidates, rows], then outputs unless `flat`."""
     theta = np.concatenate(list(thetas), axis=1)
     scores = theta[:-1].T @ X.T
     scores += theta[-1][:, None]
@@ -67,7 +68,8 @@ def scores_of(X: Matrix, thetas: Array | Sequence[Array], flat: bool) -> Array:
 
 
 def _smooth_path(problem: LinearProblem, l2: Array, tolerance: float) -> list[Fit | None]:
-    """Many dense cells go in lockstep. The path is followed for all that this leaves."""
+    """Fit each L2 strength of a smooth loss. A large dense table is tried by batched L-BFGS, and
+    the strengths that remain are fitted by following the path."""
     Z, fits = Columns.compact(problem), list[Fit | None]([None] * len(l2))
     if Z is None and problem.outputs == 1 and problem.X.size >= _LOCKSTEP_CELLS:
         fits = [fit if fit and fit.converged else None for fit in lockstep(problem, l2)]
@@ -79,7 +81,7 @@ def _smooth_path(problem: LinearProblem, l2: Array, tolerance: float) -> list[Fi
 
 
 def _many_class_path(problem: LinearProblem, l2: Array, tolerance: float) -> list[Fit | None]:
-    """In lockstep. Newton's method carries on from the fits that this cannot vouch for."""
+    """Fit each L2 strength by batched L-BFGS. Newton's method finishes any unconverged fits."""
     fits = lockstep(problem, l2)
     if rough := {i: fit.theta for i, fit in enumerate(fits) if fit and not fit.converged}:
         weak, starts = l2[list(rough)], list(rough.values())
@@ -90,7 +92,7 @@ def _many_class_path(problem: LinearProblem, l2: Array, tolerance: float) -> lis
 
 
 def _solve(problem: LinearProblem, l1: Array, l2: Array, newton: Newton) -> list[Fit]:
-    """The quickest route for each pair of strengths; Newton's path takes what is left."""
+    """Fit each pair of strengths by the quickest solver that applies, or by Newton's method."""
     X, dense, fits = problem.X, not sparse.issparse(problem.X), dict[int, Fit]()
     narrow = dense and X.shape[1] <= min(X.shape[0], WIDEST_GRAM)
 
@@ -115,7 +117,8 @@ def _solve(problem: LinearProblem, l1: Array, l2: Array, newton: Newton) -> list
 
 
 def _shared_moments(features: Any, data: Dataset, fold: Fold, X: Matrix, weights: Array) -> Any:
-    """Where several targets share the features' output, they share its Gram matrix too."""
+    """Return a function that gives the Gram matrix, cached for all the targets that share these
+    features' output; or None if no other target shares it."""
     if (cache := data.cache_for(features)) is data.cache:
         return None
     key = "moments", features_key(features), fold, hash(weights.tobytes())
@@ -124,18 +127,19 @@ def _shared_moments(features: Any, data: Dataset, fold: Fold, X: Matrix, weights
 
 @dataclass(frozen=True, eq=False)
 class LinearFits:
-    """A θ for each candidate."""
+    """Linear candidates fitted on one fold, with a parameter matrix θ for each."""
 
     candidates: Sequence[Any]
     fits: list[Fit]
     features: list[Any]
     held: Matrix
-    known: Array | None  # the classes that the training rows had
+    known: Array | None  # the classes among the training rows
     data: Dataset
 
     @staticmethod
     def key(candidate: Any) -> Hashable:
-        """Equal for candidates that can share, given equal features; None if this one cannot."""
+        """Return a key that is equal for candidates that can share a path if their features are
+        equal, or None if this candidate cannot share."""
         if type(candidate) is not Learner:
             return None
         loss, penalty = candidate.loss or Squared(), candidate.penalty or L2(0)
@@ -167,7 +171,7 @@ class LinearFits:
             known = known if data.labels is None else data.labels[known]
             outputs = len(known) if len(known) > 2 else len(known) - 1
         if outputs == 0 or (sparse.issparse(X) and first.optimizer == Analytic()):
-            return PlainFits.of(candidates, data, fold)  # the learner knows what to do
+            return PlainFits.of(candidates, data, fold)  # the learner handles these cases
         if hasattr(loss, "check_targets"):
             loss.check_targets(y)
         weights = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()

@@ -1,8 +1,8 @@
-"""Every L2 strength of a smooth loss in one pass over the rows.
+"""Batched L-BFGS: fits every L2 strength of a smooth loss in the same passes over the rows.
 
-One fit is bound by memory: it reads X to multiply it by a single vector. Here the candidates
-take their L-BFGS steps together, so a pass is a matrix product, in float32. One Hessian's
-eigenvectors precondition them all. Arrays of parameters are [candidates, outputs, columns + 1].
+A single fit is limited by memory bandwidth, as it reads X to multiply it by one vector. Here the
+candidates take their L-BFGS steps together, so a pass is a float32 matrix product. One Hessian's
+eigenvectors precondition every candidate. Parameters are [candidates, outputs, columns + 1].
 """
 
 from dataclasses import dataclass, replace
@@ -19,13 +19,14 @@ from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.proximal import attainable
 from fivefold.optimizers.newton import Newton
 
-_PASSES_ONE_OUTPUT, _PASSES_MANY = 25, 300  # for one output, the other ways are quick too
-_THINNING = 8  # a first fit sees one row in this many
-_FAR = 40  # exp(−40) is nothing beside 1, yet far from the denormal numbers that stall BLAS
+_PASSES_ONE_OUTPUT = 25  # few, since the other solvers are quick for one output
+_PASSES_MANY = 300
+_THINNING = 8  # the starting points are fitted on one row in this many
+_FAR = 40  # exp(−40) is negligible, yet far above the denormals that stall BLAS
 
 
 def _cross_entropy(scores: Array, y: Array) -> tuple[Array, Array]:
-    """Loss and slope from one exponential, overwriting the scores."""
+    """Return the cross-entropy and its slope from one exponential, overwriting the scores."""
     if scores.shape[1] == 1:
         sign = (1 - 2 * y).astype(scores.dtype)
         scores *= sign
@@ -45,7 +46,7 @@ def _cross_entropy(scores: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _loss_and_slope(problem: LinearProblem, scores: Array, y: Array) -> tuple[Array, Array]:
-    """For scores [candidates, outputs, rows]: the loss [candidates, rows], and its slope."""
+    """Return the loss [candidates, rows] and its slope, for scores [candidates, outputs, rows]."""
     if type(problem.loss) is CrossEntropy:
         return _cross_entropy(scores, y)
     flat, repeated = scores.ravel(), np.tile(y, len(scores))
@@ -56,9 +57,9 @@ def _loss_and_slope(problem: LinearProblem, scores: Array, y: Array) -> tuple[Ar
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """The loss on some rows, as a function of θ."""
+    """The mean loss on some rows, as a function of every candidate's θ."""
 
-    problem: LinearProblem  # its X is not used
+    problem: LinearProblem  # Z is used in place of this problem's X
     Z: Columns
 
     def thinned(self) -> "_Rows":
@@ -69,11 +70,11 @@ class _Rows:
         return _Rows(few, replace(self.Z, X=self.Z.X[rows]))
 
     def evaluate(self, theta: Array) -> tuple[Array, Array]:
-        """Each candidate's mean loss and its gradient."""
+        """Return each candidate's mean loss and gradient."""
         X, y, (count, outputs, size) = self.Z.X, self.problem.y, theta.shape
         flat = theta.reshape(-1, size).astype(np.float32)
         W, b = np.ascontiguousarray(flat[:, :-1].T), flat[:, -1:]
-        at_once = max(256, 200_000 // (size + 4 * len(flat)))  # rows whose arrays fit the cache
+        at_once = max(256, 200_000 // (size + 4 * len(flat)))  # rows that fit the CPU cache
 
         def piece(rows: slice) -> tuple[Array, Array]:
             values, gradient = np.zeros(count), np.zeros(flat.shape)
@@ -95,7 +96,7 @@ class _Rows:
         return np.sum(values, axis=0), np.sum(gradients, axis=0).reshape(theta.shape)
 
     def hessian(self, theta: Array) -> Array:
-        """The loss's Hessian at one candidate's θ, averaged over the outputs."""
+        """Return the loss's Hessian at one candidate's θ, averaged over the outputs."""
         scores = self.Z.times(theta.T)
         given = scores[:, 0] if len(theta) == 1 else scores
         _, curvature = self.problem.loss.derivatives(given, self.problem.y)
@@ -104,19 +105,19 @@ class _Rows:
 
 
 def _rough(rows: _Rows, l2: Array) -> Array:
-    """Starting points, cheaply: from a sample of the rows if there are plenty, else zeros."""
+    """Return cheap starting points: fits on a sample if there are plenty of rows, or else zeros."""
     start = np.zeros((len(l2), rows.problem.outputs, rows.Z.X.shape[1] + 1))
     if np.count_nonzero(rows.problem.weights) < _THINNING * max(500, 20 * start[0].size):
         return start
     few = rows.thinned()
-    # A sample overfits sooner, and a rare column may separate it: no penalty is left that weak.
+    # A sample overfits sooner, and a rare column may separate it, so weak penalties are raised.
     l2 = np.maximum(l2, 0.1 / len(few.Z.X) * np.median(np.var(few.Z.X[:500], axis=0)))
     fits = descend_together(few.evaluate, few.hessian(start[0]), l2, start, 1e-3, 15)
     return np.stack([fit.theta.T for fit in fits])
 
 
 def _seen_through_rounding(hessian: Array, l2: Array) -> Array:
-    """Whether each strength's flattest direction is curved enough for float32 to measure."""
+    """For each strength, whether the flattest direction is curved enough for float32 to measure."""
     diagonal = np.diag(hessian)
     live = np.flatnonzero(diagonal[:-1])
     scale = np.sqrt(diagonal[live])
@@ -127,7 +128,8 @@ def _seen_through_rounding(hessian: Array, l2: Array) -> Array:
 
 
 def lockstep(problem: LinearProblem, l2: Array) -> list[Fit | None]:
-    """A fit for each strength that is worth trying. It has `converged` if float32 can vouch."""
+    """Return a fit for each L2 strength, or None for a strength that is not worth trying. A fit
+    counts as converged only if float32 is precise enough to confirm it."""
     rows, many = _Rows(problem, Columns.of(problem, np.float32)), problem.outputs > 1
     tolerance = attainable(Newton().tolerance, problem.X)
     passes, fits = _PASSES_MANY if many else _PASSES_ONE_OUTPUT, list[Fit | None]([None] * len(l2))
@@ -137,7 +139,7 @@ def lockstep(problem: LinearProblem, l2: Array) -> list[Fit | None]:
         if not np.isfinite(hessian).all():  # beyond float32's range
             return fits
         seen = _seen_through_rounding(hessian, l2) | (problem.X.dtype == np.float32)
-        tried = np.flatnonzero(seen | many)  # with many classes, a rough fit saves Newton much
+        tried = np.flatnonzero(seen | many)  # even a rough multiclass fit speeds up Newton
         if len(tried) == 0:
             return fits
         found = descend_together(rows.evaluate, hessian, l2[tried], start[tried], tolerance, passes)

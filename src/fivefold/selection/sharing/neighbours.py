@@ -1,4 +1,4 @@
-"""One search for the largest k answers for every smaller one."""
+"""Fits k-NN candidates together: one neighbour search for the largest k serves every smaller k."""
 
 import copy
 from collections.abc import Hashable, Sequence
@@ -15,7 +15,7 @@ from fivefold.selection.sharing.fits import unfitted
 
 @dataclass(frozen=True, eq=False)
 class NeighbourFits:
-    """k-NN learners that differ only in k."""
+    """k-NN candidates that differ only in k, fitted on one fold."""
 
     fitted: Any
     ks: list[int]
@@ -24,7 +24,8 @@ class NeighbourFits:
 
     @staticmethod
     def key(candidate: Any) -> Hashable:
-        """Equal for candidates that can share, given equal features; None if this one cannot."""
+        """Return a key that is equal for candidates that can share a search if their features are
+        equal, or None if this candidate cannot share."""
         if type(candidate) in (KNNClassifier, KNNRegressor):
             return type(candidate).__name__, str(candidate.weights)
         return None

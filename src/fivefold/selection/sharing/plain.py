@@ -1,4 +1,4 @@
-"""The plain loop: each candidate by itself. Every shortcut is tested against it."""
+"""Fits each candidate separately. Every shortcut is tested against this plain loop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from fivefold.targets import Targets
 
 
 def fit_alone(candidate: Any, X: Any, targets: Targets) -> Any:
-    """A fitted copy of any estimator."""
+    """Return a fitted clone of any estimator."""
     learner, weights = clone(candidate), targets.weight
     arguments = {} if weights is None else weight_arguments(learner, weights)
     if weights is not None and not arguments:
@@ -31,7 +31,7 @@ def fit_alone(candidate: Any, X: Any, targets: Targets) -> Any:
 
 
 def _answers(learner: Any, X: Any, output: Output) -> Array:
-    """What `predict_encoded` gives, from scikit-learn's methods."""
+    """Return the same output as `predict_encoded`, using only scikit-learn's methods."""
     if known_to(learner) is None:
         return np.asarray(learner.predict(X))
     if output == "predictions":
@@ -46,7 +46,7 @@ def _answers(learner: Any, X: Any, output: Output) -> Array:
 
 
 def _fit_encoded(candidate: Any, encoded: Encoded, targets: Targets) -> Any:
-    """A fitted copy of one of our learners, whose features are fitted already."""
+    """Return a fitted clone of one of our learners, reusing the fold's fitted features."""
     learner, y, weights = clone(candidate).set_params(features=None), targets.y, targets.weight
     if isinstance(learner, Learner) and np.any(y != y[0]):
         learner.fit(encoded.train, y, weights)  # unlike `fit_encoded`, it checks the settings
@@ -59,10 +59,10 @@ def _fit_encoded(candidate: Any, encoded: Encoded, targets: Targets) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class PlainFits:
-    """Our learners with features still share the fold's encoding; nothing else is shared."""
+    """Candidates fitted one by one on a fold. Our own learners still share the fold's encoding."""
 
     learners: list[Any]
-    held: list[Any]  # as each learner takes them: encoded, or as they came
+    held: list[Any]  # each learner's held-out rows, encoded or raw as it needs
     data: Dataset
 
     @classmethod
