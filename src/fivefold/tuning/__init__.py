@@ -1,1 +1,1 @@
-"""What to try next, and what to make of the trials: families, schedule, blend, journal, Dask."""
+"""The hyperparameter search: model families, scheduling of trials, blending, journals and Dask."""

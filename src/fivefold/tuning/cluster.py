@@ -1,22 +1,17 @@
-"""Runs trials on the workers of a Dask cluster; and here, for as long as it has none left."""
+"""Runs trials on the workers of a Dask cluster, or locally while the cluster has no workers."""
 
 import threading
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from fivefold.budget import Budget
 from fivefold.errors import InputError, Notice, require
 from fivefold.kernels.threads import limit
 from fivefold.metrics.metric import Undefined
-from fivefold.tuning.connection import (
-    ROLL_CALL,
-    await_a_worker,
-    check_versions,
-    connected,
-)
+from fivefold.tuning.connection import ROLL_CALL, await_a_worker, check_versions, client_for
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, Plan
 from fivefold.tuning.runners import Threads, run_trial
@@ -36,7 +31,8 @@ def _run_on_worker(name: str, plan: Plan, seconds: float) -> Outcome:
 
 
 class Cluster:
-    """The evaluators travel as a worker plugin: once to each worker, late or restarted ones too."""
+    """Runs trials on Dask workers. The evaluators are sent as a worker plugin, so each worker gets
+    them once, even if it joins late or restarts."""
 
     width = 1
     notices: Sequence[Notice] = ()
@@ -46,11 +42,11 @@ class Cluster:
     ) -> None:
         with budget.watch.paused():
             distributed = require("distributed", "dask")
-        self._client = connected(scheduler)
-        self._own = self._client is not scheduler
+        self._exit_stack = ExitStack()
+        self._client = self._exit_stack.enter_context(client_for(scheduler))
         self._name, self._here = f"fivefold-{uuid.uuid4().hex}", Threads(evaluators)
         self._closed = threading.Event()
-        # By the cluster's future for each trial. Whoever takes a trial out is to answer for it.
+        # Keyed by Dask future. The thread that removes a trial must deliver its outcome.
         self._sent: dict[Any, tuple[Future[Outcome], Plan, Budget]] = {}
 
         class Carrier(distributed.WorkerPlugin):  # type: ignore[name-defined]
@@ -76,9 +72,9 @@ class Cluster:
         self.lanes = self._remote_lanes or self._here.lanes
 
     def _watch(self) -> None:
-        """Dask keeps a task waiting for a worker for ever, so take the trials back."""
+        """Run pending trials locally once all workers have left, as Dask would wait for ever."""
         while not self._closed.wait(ROLL_CALL):
-            with suppress(Exception):  # if the scheduler has gone, the trials' futures say so
+            with suppress(Exception):  # a lost scheduler shows in the trials' futures
                 self._count_workers()
                 for remote in [] if self._remote_lanes else list(self._sent):
                     if trial := self._sent.pop(remote, None):
@@ -109,8 +105,7 @@ class Cluster:
         with suppress(Exception):  # nothing is left to tidy on a cluster that has gone
             self._client.cancel(list(self._sent))
             self._client.unregister_worker_plugin(self._name)
-        if self._own:
-            self._client.close()
+        self._exit_stack.close()
 
 
 def _pass_on(done: Any, answer: Future[Outcome]) -> None:

@@ -1,4 +1,4 @@
-"""Reaching a Dask cluster, and making sure that it can do our work."""
+"""Connects to a Dask cluster, and checks that its workers can run fivefold."""
 
 import math
 import warnings
@@ -10,11 +10,11 @@ from fivefold._version import __version__
 from fivefold.errors import InputError, require
 
 CONNECT_SECONDS = 5
-ROLL_CALL = 0.25  # seconds between counts of the workers
+ROLL_CALL = 0.25
 
 
 def connected(scheduler: Any) -> Any:
-    """A client: the user's own, or a new one for an address, which the caller must close."""
+    """Return the user's Dask client, or open one for an address, which the caller must close."""
     distributed = require("distributed", "dask")
     if isinstance(scheduler, distributed.Client):
         return scheduler
@@ -55,7 +55,8 @@ def check_versions(client: Any) -> None:
 
 @contextmanager
 def client_for(scheduler: Any) -> Iterator[Any]:
-    """None for none. One that is made here, for an address, is closed at the end."""
+    """Yield a Dask client, or None if there is no scheduler. A client opened here is closed on
+    exit."""
     client = None if scheduler is None else connected(scheduler)
     try:
         yield client
@@ -65,6 +66,6 @@ def client_for(scheduler: Any) -> Iterator[Any]:
 
 
 def worker_memory(client: Any) -> float:
-    """In bytes: the least that any worker may take."""
+    """Return the smallest memory limit of any worker, in bytes; infinity if there is none."""
     workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
     return min((worker["memory_limit"] or math.inf for worker in workers), default=math.inf)

@@ -1,9 +1,9 @@
-"""Chooses the blend from out-of-fold predictions, and corrects its score for having been chosen.
+"""Chooses the blend from out-of-fold predictions, and estimates the optimism of that choice.
 
-The blend is greedy ensemble selection (Caruana and others, 2004). The correction is bootstrap
-bias-corrected cross-validation (Tsamardinos and others, 2018): make every choice again on a
-resample, and see how that choice does on the rows left out. The same resamples' blends are
-averaged into the final one, which keeps a small table from being over-fitted.
+The blend comes from greedy ensemble selection (Caruana and others, 2004). The optimism comes from
+bootstrap bias-corrected cross-validation (Tsamardinos and others, 2018): make every choice again on
+a resample, and score that choice on the rows left out. The resamples' blends are also averaged into
+the final blend, which limits overfitting on a small table.
 """
 
 from dataclasses import dataclass
@@ -13,21 +13,30 @@ import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.budget.loops import in_time
+from fivefold.encoding.relevance import spaced
 from fivefold.scoring.scorer import Scorer
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
-_STEPS = 20  # of greedy selection, so the finest weight is a twentieth
-_SHORTLIST = 12  # the best results, to which each family's best two are added
-_MOST_BAGS, _LEAST_WEIGHT = 8, 0.03  # further members cost time in predicting, and add nothing
-_SLOWNESS = 0.05  # the share of the loss that answering at half the wanted speed must save
-# A clear gain is such a share of the loss, and so many standard errors, by so many resamples.
-_CLEAR_GAIN, _CLEAR_ERRORS, _GAIN_DRAWS = 0.03, 2, 30
-_MOST_ROWS = 40_000  # to choose on; more would hardly change the weights
-# Resamples are as many as this work pays for: each costs its rows, and a fixed overhead counted in
-# rows, for each result up to about the shortlist's size.
-_WORK, _OVERHEAD, _MOST_COUNTED, _RESAMPLES = 2_000_000, 600, 24, (3, 30)
-# Of the time left under a budget: for one greedy selection, and for all the resamples.
-_GREEDY_SHARE, _RESAMPLES_SHARE = 0.4, 0.6
+_STEPS = 20  # so the smallest weight is a twentieth
+_SHORTLIST = 12  # the best trials overall; each family's best two are added
+# More or lighter members would slow prediction without improving it.
+_MOST_BAGS = 8
+_LEAST_WEIGHT = 0.03
+_SLOWNESS = 0.05  # the share of the loss that a doubled latency must save
+# A gain is clear if it exceeds both a share of the loss and some bootstrap standard errors.
+_CLEAR_GAIN = 0.03
+_CLEAR_ERRORS = 2
+_GAIN_DRAWS = 30
+_MOST_ROWS = 40_000  # more would hardly change the weights
+# The number of resamples is limited by total work. One resample costs its rows plus a fixed
+# overhead, for each trial up to about the size of the shortlist.
+_WORK = 2_000_000
+_OVERHEAD = 600
+_MOST_COUNTED = 24
+_RESAMPLES = 3, 30
+# Shares of the time left: for one greedy selection, and for all the resamples.
+_GREEDY_SHARE = 0.4
+_RESAMPLES_SHARE = 0.6
 
 
 def _shortlist(losses: Array, families: Array) -> Array:
@@ -37,7 +46,8 @@ def _shortlist(losses: Array, families: Array) -> Array:
 
 
 def mixture(scorer: Scorer, statistics: Array, counts: Array | None = None) -> Array:
-    """Add, with replacement, whichever helps most; keep the best mixture on the way."""
+    """Return blend weights by greedy selection with replacement: each step adds the trial that
+    lowers the loss most, and the weights of the best step are kept."""
     total, picks, losses = np.zeros_like(statistics[0]), [], []
     for size in in_time(range(1, _STEPS + 1), _GREEDY_SHARE):
         tried = scorer.loss((statistics + total) / statistics.dtype.type(size), counts)
@@ -55,23 +65,24 @@ def _mix(weights: Array, predictions: list[Array]) -> Array:
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     members: list[tuple[Outcome, Result, float]]  # heaviest first
-    optimism: float  # how much the choosing flatters the out-of-fold score, in its own units
-    loss_optimism: float  # and how much it lowers the steering loss
-    trials: int = 1  # that were chosen among
+    optimism: float  # how much selection inflates the out-of-fold score, in the metric's units
+    loss_optimism: float  # how much selection lowers the loss that guides the search
+    trials: int = 1  # how many trials the members were chosen from
 
 
 class EnsembleSelector:
-    """Chooses among the outcomes so far. With `blend` off it picks the one best by the metric."""
+    """Chooses a blend of the trials so far. If `blend` is false, it picks the single best trial by
+    the metric."""
 
     def __init__(self, outcomes: list[Outcome], scorer: Scorer, blend: bool) -> None:
         self.done, self.blend = results_of(outcomes), blend
-        self.some = slice(None, None, -(-len(scorer.targets) // _MOST_ROWS))
+        self.some = spaced(len(scorer.targets), _MOST_ROWS)
         self.scorer = scorer[self.some]
         self.families = np.array([outcome.plan.family for outcome, _ in self.done])
         self.predictions = [result.predictions[self.some] for _, result in self.done]
 
     def weights(self, counts: Array | None = None, predictions: list[Array] | None = None) -> Array:
-        """Each result's weight, judged on rows drawn `counts` times."""
+        """Return each trial's blend weight. `counts` says how often a resample draws each row."""
         scorer, predictions = self.scorer, predictions or self.predictions
         weights = np.zeros(len(predictions))
         if not self.blend:
@@ -89,7 +100,8 @@ class EnsembleSelector:
     def clearly_beats(
         self, other: "EnsembleSelector", clusters: Array, rng: np.random.Generator
     ) -> bool:
-        """Whether its choice has a lower loss than the other's, by enough to matter and be sure."""
+        """Whether this selector's blend beats the other's by a margin that is both large enough to
+        matter and statistically significant."""
         scorer, clusters = self.scorer, np.unique(clusters[self.some], return_inverse=True)[1]
         ours, theirs = (scorer.statistic(_mix(s.weights(), s.predictions)) for s in (self, other))
         loss = float(scorer.loss(theirs))
@@ -100,7 +112,7 @@ class EnsembleSelector:
         return bool(gain > _CLEAR_ERRORS * np.std(gains))
 
     def choose(self, clusters: Array, answer_seconds: float, rng: np.random.Generator) -> Ensemble:
-        """The final choice. It aims to answer a row in `answer_seconds` on one core."""
+        """Choose the final ensemble, aiming to predict a row in `answer_seconds` on one core."""
         scorer, clusters = self.scorer, np.unique(clusters[self.some], return_inverse=True)[1]
         count, rows = clusters.max() + 1, len(clusters)
         affordable = _WORK / (rows + _OVERHEAD) / min(len(self.done), _MOST_COUNTED)
@@ -142,7 +154,7 @@ class EnsembleSelector:
         return Ensemble(members, float(optimism[0]), float(optimism[1]), len(self.done))
 
     def _pruned(self, weights: Array, answer_seconds: float) -> Array:
-        """Drop the light members, then any that slow the answers by more than they help."""
+        """Drop members with little weight, then any that slow prediction more than they help."""
         kept = np.argsort(-weights, kind="stable")[:_MOST_BAGS]
         kept = kept[weights[kept] >= min(_LEAST_WEIGHT, weights.max())]
         costs = np.array([result.answer_cost for _, result in self.done])

@@ -1,4 +1,4 @@
-"""Runs one planned trial on the folds. Threads here and Dask workers call the same code."""
+"""Runs one planned trial on the folds. Local threads and Dask workers both call this code."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,15 +27,16 @@ from fivefold.tuning.members import member_of
 from fivefold.tuning.outcome import Outcome, Plan, Result
 from fivefold.tuning.stats import DatasetStats
 
-_PATH_CELLS = 5000  # up to here, luck in choosing along a path matters, so all of it is kept
-_GAIN = 4e-4  # a smaller relative gain does not keep a learner growing
-_OVERTIME = 0.1  # seconds for which candidates that are already fitted are scored, however late
-_FIRST_FOLDS = 2  # after which a hopeless trial is dropped
+# With this few predictions, choosing along a path adds optimism, so every candidate's are kept.
+_PATH_CELLS = 5000
+_GAIN = 4e-4  # a smaller gain counts towards early stopping
+_OVERTIME = 0.1  # fitted candidates are scored for this long, even past the deadline
+_FIRST_FOLDS = 2
 _REFIT_MARGIN = 1.3
 
 
 class _Hopeless(Exception):
-    """The first folds were far worse than the leader's."""
+    """Ends a trial whose loss on the first folds is far worse than that of its family's best."""
 
 
 class _Candidate(NamedTuple):
@@ -48,20 +49,20 @@ class _Candidate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrialEvaluator:
-    """All that a trial needs. It holds training rows only."""
+    """Runs trials for one target, and holds all that they need. It has no test rows."""
 
     data: Dataset
     task: Task
     design: Design
     metric: Metric
-    loss: Any  # to train on
+    loss: Any  # the training loss
     families: Mapping[str, BaseFamily]
     seed: int
-    repeats: int = 1  # of the cross-validation, whose folds follow one another in `data`
+    repeats: int = 1  # of cross-validation; `data` lists the folds of each repeat in turn
     monotonic: dict[int, int] = field(default_factory=dict)
     text_encoder: PretrainedEncoder | None = None
-    metric_seconds: float = 0.0  # of one call, if it was timed
-    slow_metric: bool = False  # then only each trial's best candidate is scored by it
+    metric_seconds: float = 0.0  # the time for one call of the metric, if it was measured
+    slow_metric: bool = False  # if so, the metric scores only each trial's best candidate
 
     @cached_property
     def stats(self) -> DatasetStats:
@@ -73,17 +74,18 @@ class TrialEvaluator:
 
     @cached_property
     def rates(self) -> Targets:
-        """What learners are to predict: the target, for one unit of any exposure."""
+        """The targets that learners predict: y per unit of exposure, if there is an exposure."""
         return self.data.targets.rates(self.loss)
 
     @cached_property
     def held(self) -> Array:
-        """The rows that have out-of-fold predictions, in their order."""
+        """The row to which each out-of-fold prediction belongs."""
         return np.concatenate([fold.held for fold in self.data.folds])
 
     @cached_property
     def once(self) -> Array:
-        """Of `held`, the first time that each row is held out."""
+        """The positions in `held_out_rows` at which each row first appears, as repeats list it
+        again."""
         return np.sort(np.unique(self.held, return_index=True)[1])
 
     @cached_property
@@ -92,12 +94,12 @@ class TrialEvaluator:
 
     @cached_property
     def first_rows(self) -> slice:
-        """Of `held`, the rows of the folds after which a hopeless trial is dropped."""
+        """The part of `held_out_rows` in the first folds, on which a poor trial is abandoned."""
         return slice(sum(len(fold.held) for fold in self.data.folds[:_FIRST_FOLDS]))
 
     @property
     def refit_cost(self) -> float:
-        """Of a fit on all the rows, as a share of a trial's on its folds, with a margin."""
+        """The time to fit all rows, as a share of a trial's time on all folds, with a margin."""
         return _REFIT_MARGIN * len(self.data.y) / sum(len(fold.train) for fold in self.data.folds)
 
     def recipe(self, plan: Plan) -> Recipe:
@@ -108,7 +110,8 @@ class TrialEvaluator:
         return recipe if position is None else recipe.narrowed(position)
 
     def subsampled(self, fold: Fold, rows: int, design: Design | None = None) -> Fold:
-        """The fold with at most about `rows` to train on: the same ones for all who ask."""
+        """Return the fold with at most about `rows` training rows. Every caller gets the same
+        sample."""
         rng = np.random.default_rng([self.seed, *fold.held[:1]])
         return self.data.cache.get(
             ("sample", fold, rows), lambda: sampled(fold, design or self.design, rows, rng)
@@ -136,7 +139,10 @@ class TrialEvaluator:
     def best_on(
         self, path: Iterable[tuple[Any, Array]], plan: Plan, recipe: Recipe, link: Link
     ) -> Result:
-        """The path gives each candidate as `_path` does."""
+        """Calibrate and score each candidate on the path, and return the best as a `Result`.
+
+        `path` yields candidates in the form that `_fit_path` gives.
+        """
         scorer, task = self.scorer, self.task
         scores, kept, best, stale, overtime = [], [], None, 0, None
         try:
@@ -178,8 +184,8 @@ class TrialEvaluator:
         )
 
     def _checked_score(self, predictions: Array) -> float:
-        """To pass over a candidate whose score is undefined would leave the search to the rest,
-        which are often the worst."""
+        """Score the predictions, and raise if the score is undefined. Skipping such a candidate
+        would leave the search with the remaining candidates, which are often the worst."""
         task, y = self.task, self.scorer.targets.y
         score = float(self.scorer.score(predictions))
         if isinstance(self.loss, OwnLoss):
@@ -190,7 +196,8 @@ class TrialEvaluator:
     def _path(
         self, recipe: Recipe, link: Link, plan: Plan, budget: Budget
     ) -> Iterator[tuple[Any, Array]]:
-        """For each candidate: a function that gives its learners, and its out-of-fold outputs."""
+        """For each candidate, yield a function that returns its fold learners, and its out-of-fold
+        outputs."""
         data = self._linked(self.data, self.design, link, plan)
         folds = [self.subsampled(fold, plan.rows) for fold in data.folds]
         if recipe.patience:
@@ -204,7 +211,7 @@ class TrialEvaluator:
             return fits, fits.predict(link.output)
 
         def timed(fold: Fold) -> tuple[Any, Array]:
-            """Give up after one fold, if the others could neither finish in time nor be stopped."""
+            """Fit one fold, then give up if the other folds could not finish in time."""
             watch, fitted = Stopwatch(), fit(fold)
             if watch.elapsed() * -(-(len(folds) - 1) // allowed()) > budget.left():
                 budget.cancel()
@@ -223,7 +230,7 @@ class TrialEvaluator:
             )
 
     def _linked(self, data: Dataset, design: Design, link: Link, plan: Plan) -> Dataset:
-        """The rows, with the target and the weights that a learner behind the link is to see."""
+        """Return the dataset with the target and weights that learners train on under this link."""
         data = replace(data, targets=data.targets.rates(self.loss))
         targets, classes = self.task.linked(link, data.targets)
         if (half_life := plan.settings.get("half_life")) and design.time is not None:
@@ -232,12 +239,13 @@ class TrialEvaluator:
         return data.with_targets((link.form, half_life), targets, classes)
 
     def _calibrated(self, link: Link, outputs: Array, targets: Targets) -> tuple[Link, Array]:
-        """The link, tuned on these rows' outputs; and its predictions for them."""
+        """Calibrate the link on these rows' outputs, and return it with the rows' predictions."""
         later = self.design.time is not None
         link = self.task.calibrated(link, outputs, targets.rates(self.loss), self.loss, later)
         return link, targets.exposed(link(outputs))
 
     def _check_hope(self, link: Link, path: Array, plan: Plan) -> None:
+        """Abandon the trial if every candidate's loss on the first folds is above `plan.bar`."""
         scorer = self.scorer[self.first_rows]
         for outputs in path:
             if not scorer.loss_of(self._calibrated(link, outputs, scorer.targets)[1]) > plan.bar:
@@ -252,7 +260,7 @@ class TrialEvaluator:
         data: Dataset | None = None,
         design: Design | None = None,
     ) -> Bag:
-        """The result's candidate, trained on another fold of these rows, or of `data`."""
+        """Train the result's best candidate on another fold, of this dataset or of `data`."""
         recipe, link = self.recipe(plan), result.bag.link
         data = self._linked(data or self.data, design or self.design, link, plan)
         stop = result.values[result.best]

@@ -1,4 +1,4 @@
-"""What a family of candidates says about itself."""
+"""The interface of a model family: the settings that it tries, their cost, and their candidates."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,14 +14,14 @@ from fivefold.runtime.links import ClassForm
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_A_CELL = 2e-6  # seconds to fit an unknown kind of model, as for a small forest
+_A_CELL = 2e-6  # to fit an unknown kind of model; about a small forest's
 
 
 @dataclass(frozen=True)
 class Between:
     """The range that a setting is searched in, both ends included.
 
-    It is searched on a log scale if `low` is above zero. Whole bounds give whole numbers.
+    It is searched on a log scale if `low` is above zero. Integer bounds give integers.
     """
 
     low: float
@@ -37,7 +37,7 @@ class Between:
         return isinstance(self.low, Integral) and isinstance(self.high, Integral)
 
     def _spread(self, count: int) -> list[Any]:
-        """Up to `count` evenly spaced values, highest first."""
+        """Return up to `count` evenly spaced values, highest first."""
         values = (np.geomspace if self.low > 0 else np.linspace)(self.high, self.low, count)
         return list(
             dict.fromkeys((np.rint(values).astype(int) if self._whole else values).tolist())
@@ -49,89 +49,94 @@ Space: TypeAlias = dict[str, Between | tuple[Any, ...]]
 
 @dataclass(frozen=True)
 class Recipe:
-    """One trial: candidates that differ in one setting, `varied`, and so share their work.
+    """The candidates of one trial, which differ only in `varied_setting` and so can share work.
 
-    There is a candidate for each of `values`. If there is `patience`, there is only one, which
-    grows: `values` are then its stopping points, and it stops after that many without a gain.
+    There is one candidate for each of `values`. If `patience` is set, there is a single candidate
+    that grows: `values` are then its stopping points, and it stops after `patience` of them bring
+    no gain.
     """
 
     candidates: Sequence[Any]
     varied: str
     values: Sequence[Any]
-    answer_cost: Callable[[Any], float]  # seconds for one fitted learner to answer one row
-    class_form: ClassForm = "logits"  # what the candidates give for classes
-    rescales: bool = True  # whether they are given a number on a standard scale, or as it is
+    answer_cost: Callable[[Any], float]  # seconds for one fitted learner to predict one row
+    class_form: ClassForm = "logits"  # the form of the candidates' outputs in classification
+    rescales: bool = True  # whether a numeric target is standardised for the candidates
     patience: int = 0
-    shown: Settings = field(default_factory=dict)  # settings that the effort changed or added
+    shown: Settings = field(default_factory=dict)  # as the effort changed or added them
 
     def narrowed(self, position: int) -> "Recipe":
-        """With only one of its values."""
+        """Return the recipe with only the value at `position`."""
         position = min(position, len(self.values) - 1)
         candidates = self.candidates if self.patience else [self.candidates[position]]
         return replace(self, candidates=candidates, values=[self.values[position]])
 
 
 class BaseFamily(ABC):
-    """A kind of model. Only `name`, `portfolio` and `recipe` have no default.
+    """A kind of model that the search can tune. A subclass must give `name`, `portfolio` and
+    `recipe`.
 
-    `effort` is 1 for a usual trial. Less of it buys a quicker, rougher one of the same settings.
-    The setting `log_target` is the search's own: it gives the candidates the log of the target.
+    `effort` is 1 for a usual trial; a lower effort gives a quicker, rougher fit of the same
+    settings. The search itself applies the setting `log_target`, by giving the candidates the log
+    of the target.
     """
 
     name: str
     least_effort = most_effort = 1.0
-    first_effort = 1.0  # less, if the cost is too hard to foresee without a first, quick trial
-    by_default = True  # whether it is searched without being named
-    blends = True  # a family that is chosen to be read does not
+    first_effort = 1.0  # lower if the cost is hard to estimate without a quick trial
+    by_default = True  # whether the family is searched when the user names none
+    blends = True  # False for a family that is chosen for being interpretable
     minds_deadline = True  # whether a fit can be stopped part-way
-    holds_rows = False  # whether its every model keeps encoded training rows
-    instant = False  # whether its trials cost next to nothing
-    monotonic = False  # whether it can keep a monotonic constraint
-    streams = False  # whether it can train on more rows than are held
+    holds_rows = False  # whether every model of the family keeps encoded training rows
+    instant = False  # whether the family's trials cost next to nothing
+    monotonic = False  # whether the family can obey a monotonic constraint
+    streams = False  # whether the family can train on more rows than are in memory
 
     def objection(self, stats: DatasetStats) -> str | None:
-        """Why it cannot serve this problem, if it cannot."""
+        """Return why the family cannot be used on this problem, or None if it can."""
         return "cannot be held monotonic" if stats.monotonic and not self.monotonic else None
 
     def supports(self, stats: DatasetStats) -> bool:
         return self.objection(stats) is None
 
     def priority(self, stats: DatasetStats) -> float:
-        """Its claim on the time before any result is in, beside the other families' claims."""
+        """Return the family's relative weight in dividing the search time, before any results."""
         return 1.0
 
     @abstractmethod
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        """The settings to try first, in order."""
+        """Return the settings to try first, in order."""
 
     def search_space(self, stats: DatasetStats) -> Space:
-        """The settings to search after those."""
+        """Return the space of settings to search after the portfolio."""
         return {}
 
     def cost(self, settings: Settings, stats: DatasetStats, effort: float) -> float:
-        """Roughly the seconds for one fold on one core; infinite if it needs too much memory.
+        """Estimate the seconds to fit one fold on one core; infinity if it needs too much memory.
 
-        Under a budget, the family's measured times correct it.
+        In a timed search, the family's measured times correct this estimate.
         """
         return stats.encoding_cost(stats.width) + _A_CELL * stats.rows * stats.width
 
     def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
-        """Settings that did well on a sample, for so many times its rows."""
+        """Adapt settings that did well on a sample to a table with `growth` times as many rows."""
         return settings
 
     @abstractmethod
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
-        """The candidates of one trial, with their encoder."""
+        """Return the candidates of one trial, each with its encoder."""
 
 
 class Extended(BaseFamily):
-    """Another family, to which a subclass adds settings."""
+    """Wraps another family, so that a subclass can add settings to that family."""
 
     def __init__(self, family: BaseFamily) -> None:
         self.family = family
-        efforts = "least_effort", "most_effort", "first_effort"
-        for name in ("name", *efforts, "blends", "holds_rows", "streams"):
-            setattr(self, name, getattr(family, name))
+        self.name = family.name
+        self.least_effort, self.most_effort = family.least_effort, family.most_effort
+        self.first_effort = family.first_effort
+        self.blends, self.holds_rows = family.blends, family.holds_rows
+        self.streams = family.streams
 
     def objection(self, stats: DatasetStats) -> str | None:
         return self.family.objection(stats)

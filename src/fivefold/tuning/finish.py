@@ -1,4 +1,4 @@
-"""From a search's outcomes to the model: the blend, its threshold, and an honest estimate."""
+"""Turns a search's trials into a model: the blend, its threshold, and a bias-corrected score."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,21 +23,26 @@ from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.members import constant_blend
 from fivefold.tuning.outcome import Outcome, Result, results_of
 
-_WEIGHING_SHARE, _CHOOSING_SHARE = 0.15, 0.4  # of the time that a budget has left
-_NEAR = 0.25  # of the best trial's loss
+# Shares of the time left: to compare blends with and without stored rows, and to choose the blend.
+_WEIGHING_SHARE = 0.15
+_CHOOSING_SHARE = 0.4
+_NEAR = 0.25  # over the best trial's loss, for a blend member in time order
 _ROWS_A_NEIGHBOUR = 3  # k-NN's candidates stop at a third of the rows
-# The blend aims to answer three times the rows that it was given, up to 100,000, within a tenth of
-# the budget and a second, on two cores with a margin.
-_ANSWERED, _MOST_ANSWERED, _CORES = 3, 100_000, 1.5
+# The blend aims to predict three times its training rows, up to 100,000, within a tenth of the
+# budget plus a second, on two cores with a margin.
+_ANSWERED = 3
+_MOST_ANSWERED = 100_000
+_CORES = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
-    """With no members, the blend is a constant guess."""
+    """The model that a search chose, with its out-of-fold predictions and its estimated score. If
+    the ensemble has no members, the blend is a constant guess."""
 
     evaluator: TrialEvaluator
     ensemble: Ensemble
-    blend: Blend  # of the fold models
+    blend: Blend  # made of the models that were trained on the folds
     out_of_fold: HeldOut
     estimate: dict[str, float | None]
 
@@ -47,15 +52,16 @@ class SearchResult:
 
     @property
     def optimism(self) -> float:
-        """How much of the out-of-fold steering loss is owed to the choosing."""
+        """How much selection lowered the out-of-fold loss that guides the search."""
         return max(0.0, self.ensemble.loss_optimism)
 
     def with_members(self, members: list[tuple[Outcome, Result, float]]) -> "SearchResult":
-        """Another blend, calibrated and scored afresh, whose choice is taken to flatter as much."""
+        """Return the result for other members, recalibrated and rescored, at the same optimism."""
         return _result_of(self.evaluator, replace(self.ensemble, members=members))
 
     def on_sample(self) -> "SearchResult":
-        """With the trial that it repeats in place of each member that was trained on all rows."""
+        """Return the result with each member that was trained on all of a large table replaced by
+        the trial on the sample that the member repeats."""
         if not any(outcome.origin for outcome, *_ in self.members):
             return self
         origins = results_of([outcome.origin or outcome for outcome, *_ in self.members])
@@ -67,10 +73,11 @@ class SearchResult:
         return constant_blend(self.evaluator.task, data.targets, self.evaluator.loss)
 
     def refitted(self, data: Dataset | None = None, design: Design | None = None) -> Blend:
-        """Each member trained once, on all the training rows or on all of `data`.
+        """Return the blend with each member retrained once, on all the training rows or all of
+        `data`.
 
-        A member that the deadline stops keeps its last fold's learner. So does one that has
-        learned from more rows than these.
+        A member keeps its last fold's learner if the deadline stops its refit, or if it was already
+        trained on more rows than these.
         """
         evaluator = self.evaluator
         if not self.members:
@@ -93,8 +100,8 @@ class SearchResult:
         return replace(self.blend, bags=tuple(bags))
 
     def leader_seconds(self, spare: float) -> float:
-        """What the heaviest member took on a fold; infinite if a refit might pass `spare` seconds
-        and could not be stopped."""
+        """Return the seconds that the heaviest member took per fold, or infinity if its refit
+        cannot be interrupted and might take over `spare` seconds."""
         if not self.members:
             return 0.0
         outcome, evaluator = self.members[0][0], self.evaluator
@@ -103,14 +110,15 @@ class SearchResult:
         return seconds if stops or seconds < spare else np.inf
 
     def leader_of_all_rows(self) -> tuple[Predict, int] | None:
-        """The heaviest member and its count of rows, if those are more than were held."""
+        """Return the heaviest member's predict function and its count of training rows, if it was
+        trained on more rows than are in memory."""
         for outcome, result, _ in self.members[:1]:
             if outcome.origin:
                 return Blend((result.bag,)).predict, outcome.plan.rows
         return None
 
     def leader_on(self, rows: int) -> tuple[Blend, Array]:
-        """The heaviest member, fitted on about `rows` of the last fold; and those rows."""
+        """Fit the heaviest member on about `rows` of the last fold; return it and those rows."""
         (outcome, result, _), last = self.members[0], self.evaluator.data.folds[-1]
         fold = self.evaluator.subsampled(last, min(rows, outcome.plan.rows))
         if rows >= min(outcome.plan.rows, len(last.train)):
@@ -122,13 +130,15 @@ class SearchResult:
 
 
 def _with_more_rounds(result: Result, rows: int, folds: Sequence[Fold]) -> Result:
-    """Folds in time order train on far fewer rows than there are, so their trees stop too soon."""
+    """Scale up the boosting rounds for a refit. Folds in time order train on far fewer rows than
+    the whole table has, so their trees stop too soon."""
     growth = np.sqrt(rows / np.mean([len(fold.train) for fold in folds]))
     return replace(result, values=[round(growth * rounds) for rounds in result.values])
 
 
 def _sharing_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
-    """Make equal encodings one object, as they are unless a trial came from a worker or journal."""
+    """Return the members' bags with equal encodings merged into one object. Equal encodings are
+    separate objects only if a trial came from a worker or a journal."""
     first: dict[Any, list[Any]] = {}
 
     def shared(member: Member, fold: int, rows: int) -> Member:
@@ -144,20 +154,21 @@ def _sharing_encodings(ensemble: Ensemble) -> tuple[Bag, ...]:
 
 
 def _holds_rows(outcome: Outcome) -> bool:
-    """A bag with no members is one that a journal left them out of for that reason."""
+    """Whether the trial's learners hold training rows. An empty bag counts, since a journal leaves
+    out such learners."""
     bag = None if outcome.result is None else outcome.result.bag
     return bag is not None and (not bag.members or Blend((bag,)).holds_rows)
 
 
 def without_rows(outcome: Outcome) -> Outcome:
-    """The trial as a journal keeps it: without its learners, if they hold training rows."""
+    """Return the trial as a journal keeps it: without its learners, if they hold training rows."""
     if outcome.result is None or not _holds_rows(outcome):
         return outcome
     return replace(outcome, result=replace(outcome.result, bag=Bag((), outcome.result.bag.link)))
 
 
 def restored(evaluator: TrialEvaluator, outcome: Outcome) -> Outcome:
-    """The trial with any learners that a journal left out, fitted again."""
+    """Return the trial with any learners that a journal left out fitted again."""
     if (result := outcome.result) is None or result.bag.members:
         return outcome
 
@@ -172,7 +183,8 @@ def restored(evaluator: TrialEvaluator, outcome: Outcome) -> Outcome:
 def eligible(
     evaluator: TrialEvaluator, outcomes: list[Outcome], blending: bool, if_they_pay: bool
 ) -> list[Outcome]:
-    """Without the trials whose learners hold training rows, unless those may and clearly do pay."""
+    """Return the trials that may join the blend. Trials whose learners hold training rows are left
+    out, unless `may_hold_rows` is set and they clearly improve the blend."""
     free = [outcome for outcome in outcomes if not _holds_rows(outcome)]
     if len(free) == len(outcomes):
         return outcomes
@@ -201,9 +213,9 @@ def conclude(
     seconds: float,
     weights: Sequence[float] | None = None,
 ) -> SearchResult:
-    """Choose the model, unless the outcomes' `weights` are given, and estimate its score.
+    """Choose the blend, or use the given `weights`, and estimate the blend's score.
 
-    `seconds` is the budget, to which its time for answering is held.
+    `seconds` is the fit's budget, which also limits how slowly the blend may predict.
     """
     if not results_of(outcomes):
         return _result_of(evaluator, Ensemble([], 0.0, 0.0))
@@ -221,8 +233,8 @@ def conclude(
 
 
 def _near_the_best(outcomes: list[Outcome]) -> list[Outcome]:
-    """In time order, a poor trial may join a blend only as its drift cancels another's in these few
-    periods. That does not last."""
+    """Keep only the trials whose loss is near the best. In time order, a poor trial can enter a
+    blend just because its drift cancels another's in these few periods, which does not last."""
     least = min(result.loss for _, result in results_of(outcomes))
     return [o for o, result in results_of(outcomes) if result.loss <= least + _NEAR * abs(least)]
 
@@ -238,7 +250,7 @@ def _result_of(evaluator: TrialEvaluator, ensemble: Ensemble) -> SearchResult:
             _sharing_encodings(ensemble), tuple(weight for *_, weight in ensemble.members)
         )
         parts = [result.predictions for _, result, _ in ensemble.members]
-        # Calibrating again would spoil a model that is meant to be read.
+        # A second calibration would make an interpretable model harder to read.
         calibrate = any(family.blends for family in evaluator.families.values())
         calibration = task.final_link(blend.mix(parts), scorer.targets, data.targets, calibrate)
         blend = replace(blend, calibration=calibration)

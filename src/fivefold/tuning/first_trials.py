@@ -1,7 +1,7 @@
-"""The trials that a search begins with: each is a family, and a place in its portfolio.
+"""The trials that a search begins with, each as a family's name and an index into its portfolio.
 
-`benchmarks/first_trials.py` learns them from public tables, and writes them here. Run it again
-after changing a portfolio.
+`benchmarks/first_trials.py` learns this list from public tables, and writes it here. Run that
+script again after changing a portfolio.
 """
 
 FIRST_TRIALS = [

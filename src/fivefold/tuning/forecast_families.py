@@ -1,4 +1,4 @@
-"""The families of a forecast: the classical methods, and learners set for windows of the past."""
+"""Families for forecasting: classical methods, and learners adapted to windows of past values."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -20,8 +20,10 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_A_TRIAL, _A_ROW = 1e-3, 1e-7  # seconds to pick a fold's column out
-_ROWS_A_LEAF = 500  # a leaf holds at least one in so many rows, since neighbours are near copies
+# The cost model for reading a classical forecast's column in one fold.
+_A_TRIAL = 1e-3
+_A_ROW = 1e-7
+_ROWS_A_LEAF = 500  # leaves must be large, as neighbouring windows are near copies
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class PickColumn:
 
 
 class AsGiven(Supervised):
-    """Answers with its one feature."""
+    """A learner that predicts its single feature unchanged."""
 
     def __init__(self, features: Any = None) -> None:
         self.features = features
@@ -49,8 +51,11 @@ class AsGiven(Supervised):
 
 
 class Classical(BaseFamily):
-    """A method that was fitted to each window's own past when the window was made. So all folds
-    and trials share that work, and its forecast is a column of the rows."""
+    """A classical forecasting method, whose forecast is already a column of the rows.
+
+    The method was fitted to each window's past when the window was made, so all folds and trials
+    share that work.
+    """
 
     instant = True
 

@@ -1,6 +1,7 @@
-"""A file of finished trials, from which a search that was stopped can go on.
+"""The journal: a file of finished trials, from which a stopped search can resume.
 
-It is a run of `storage` records: first what the search is of, then one for each trial.
+The file is a sequence of `storage` records: a head that describes the search, then one record for
+each trial.
 """
 
 import os
@@ -23,20 +24,22 @@ if TYPE_CHECKING:
     from fivefold.related.derivation import Planned
 
 _RESTARTED = (
-    "The scores in the journal {} are of other values than the table now gives, as when a misread "
-    "cell is corrected. They stay in the file but are not used. Their settings are tried first."
+    "The scores in the journal {} came from different values than the table now gives, as when a "
+    "misread cell is corrected. Those scores stay in the file but are not used. The settings of "
+    "those trials are tried first."
 )
 
 
 @dataclass(frozen=True, eq=False)
 class RecordedProblem:
-    """All that was guessed or drawn before the first trial. It holds no cell."""
+    """Everything that was inferred or randomly drawn before the first trial. It holds no cell
+    values."""
 
-    given: str  # a digest of the cells and the options that it follows from
+    given: str  # a digest of the cells and options from which the problem was made
     layout: Layout
     targets: tuple[Target, ...]
     kinds: dict[str, Kind]  # of every column
-    train: Array  # positions in the table
+    train: Array  # row positions in the table
     test: Array
     repeats: tuple[tuple[Fold, ...], ...]  # the folds of each cross-validation
     features: "Planned | None" = None  # if there are related tables
@@ -44,7 +47,8 @@ class RecordedProblem:
 
 @dataclass(frozen=True)
 class RecordedWindows:
-    """Of a forecast: how many its first budget paid for. A resumed search must have the same."""
+    """How many windows and rows a forecast's first budget allowed. A resumed search must reuse
+    them."""
 
     given: str  # a digest of the series
     windows: int
@@ -53,31 +57,34 @@ class RecordedWindows:
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """How rows are drawn and trials proposed. A journal keeps those that it was begun with."""
+    """How rows are drawn and trials proposed. A journal keeps the settings that it began with."""
 
-    # A table that was simulated from the same seed would share the bare seed's stream, and its
-    # first column would then decide the split.
+    # This is added to the seed of the split. Otherwise a table simulated from the same seed would
+    # share the split's random stream, and the table's first column would decide the split.
     split_stream: tuple[int, ...] = (2,)
-    by_first_moment: bool = False  # as in `Design`
+    by_first_moment: bool = False  # whether a group is held out from its start, not after a cut
     repeats: bool = True  # whether a small table is cross-validated several times
-    rounds_grow: bool = True
+    rounds_grow: bool = True  # whether later rounds of proposals have more trials
     late_folds: bool = True  # whether the first fold in time order trains on two parts, not one
 
 
 @dataclass(frozen=True, eq=False)
 class JournalHead:
-    """What a search resumes with, whatever has changed since. The defaults are a new search's."""
+    """The choices that a resumed search keeps from its journal. The defaults suit a new search."""
 
     families: list[str] | None = None
     settings: SearchSettings = SearchSettings()
     problem: RecordedProblem | None = None
     windows: RecordedWindows | None = None
-    split: Split | None = None  # a model that is refitted has one too
-    new_after: float | None = None  # and in time order, the last time that it learned from
+    split: Split | None = None  # a refit also sets this, from the old model
+    new_after: float | None = None  # in a refit: where the old training rows end in time
 
     @classmethod
     def of(cls, path: str | os.PathLike[str] | None) -> "JournalHead":
-        """A file that is no journal is refused here, before the table is read or a lock is made."""
+        """Read a journal's head, or return the defaults if there is no journal yet.
+
+        A file that is not a journal is refused here, before the table is read or a lock is made.
+        """
         if path is None or not Path(path).is_file() or not Path(path).stat().st_size:
             return cls()
         try:
@@ -99,7 +106,8 @@ def _head_of(file: BinaryIO) -> dict[str, Any]:
 
 
 class Journal:
-    """Holds the file, alone, until closed. `subject` names the data and options of the search."""
+    """An open journal file, locked until closed. `subject` identifies the search's data and
+    options."""
 
     def __init__(
         self,
@@ -111,7 +119,7 @@ class Journal:
         self.path, self._trusted = Path(path), names_of(trusted)
         self.settings, self.notices = SearchSettings(), list[Notice]()
         self.outcomes: list[Outcome] = []
-        self.superseded: dict[int, Plan] = {}  # by number: trials that were scored on other values
+        self.superseded: dict[int, Plan] = {}  # trials with outdated scores, by number
         if not self.path.resolve().parent.is_dir():
             raise InputError(f"Cannot keep the journal {path}: there is no such folder.")
         self._lock = FileLock(f"{self.path.resolve()}.lock")
@@ -132,8 +140,8 @@ class Journal:
         with open(self.path, "r+b") as file:
             head = _head_of(file)
             self.settings, recorded = SearchSettings(**head["settings"]), head["journal"]
-            # The same cells give other values once their reading is corrected. A journal that kept
-            # no problem cannot tell that from other cells.
+            # The same cells give different values once their parsing is corrected. A journal with
+            # no recorded problem cannot tell that case from different cells.
             same_cells = head["problem"] is None or head["problem"].given == problem.given
             self._check(recorded | {"data": subject["data"]} if same_cells else recorded, subject)
             self._read_trials(file, file.tell() + head["superseded"])
@@ -146,19 +154,20 @@ class Journal:
     def _begin(
         self, subject: dict[str, Any], problem: RecordedProblem | RecordedWindows, earlier: bytes
     ) -> None:
+        """Write a new head, followed by the file's `earlier` contents, which are superseded."""
         head = {"journal": subject, "settings": asdict(self.settings), "problem": problem}
         first = storage.encode(head | {"superseded": len(earlier)})
         storage.write_atomically(self.path, first + earlier)
 
     def _read_trials(self, file: BinaryIO, current: int) -> None:
-        """Those before the position `current` are superseded."""
+        """Read the recorded trials. Trials before the byte offset `current` are superseded."""
         while (start := file.tell()) < self.path.stat().st_size:
             try:
                 record = storage.decode(file, self._trusted)
             except storage.Damaged:
                 file.seek(start + 1)
                 if storage.holds_a_record(file.read()):
-                    raise  # damage in the middle is no torn write
+                    raise  # damage in the middle of the file is not just an unfinished write
                 file.truncate(start)
                 return
             if start >= current:
@@ -167,7 +176,7 @@ class Journal:
                 self.superseded[record.plan.number] = record.plan
 
     def _check(self, recorded: dict[str, Any], subject: dict[str, Any]) -> None:
-        """An option that one side lacks was not given there."""
+        """Refuse a journal of a different search. An option that is absent counts as not given."""
         differences = [
             "the training rows differ"
             if name == "data"
@@ -177,12 +186,12 @@ class Journal:
         ]
         if differences:
             raise InputError(
-                f"The journal {self.path} is of another search: {'; '.join(differences)}. "
+                f"The journal {self.path} is from another search: {'; '.join(differences)}. "
                 "Give the same data and options, or a new journal."
             )
 
     def record(self, outcome: Outcome) -> None:
-        """Return only once the trial is on the disk."""
+        """Append a trial, and return only once it is safely on the disk."""
         try:
             with open(self.path, "ab") as file:
                 file.write(storage.encode(outcome))

@@ -1,4 +1,4 @@
-"""Fitted estimators as the runtime holds them."""
+"""Converts fitted estimators into the runtime's members and blends."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from fivefold.task import Task
 
 
 def member_of(learner: Any) -> Member:
-    """The learner's first feature is an `Encoder`."""
+    """Convert a fitted learner, whose first transformer must be an `Encoder`, to a `Member`."""
     encoder, *basis = learner.features_
     return Member(
         encoder.encoding_,
@@ -24,7 +24,7 @@ def member_of(learner: Any) -> Member:
 
 
 def constant_blend(task: Task, targets: Targets, loss: Any) -> Blend:
-    """The best guess that ignores the columns."""
+    """Return a blend that predicts the best constant guess, ignoring every column."""
     learner = Constant(task.constant(targets, loss))
     member = Member(Encoding(), (), learner.predictor(), None, Deferred(learner))
     return Blend(

@@ -1,4 +1,4 @@
-"""A trial before and after it runs. Plain data, for sending to a worker or keeping in a journal."""
+"""A trial's plan and its outcome, as plain data that can go to a worker or into a journal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,55 +14,54 @@ Settings: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Plan:
-    """A trial to run."""
+    """The specification of a trial that is to be run."""
 
     number: int
     family: str
     settings: Settings
     effort: float
-    rows: int  # the most that a fold trains on
-    cost: float  # core seconds, by the family's model
-    patience: float = np.inf  # core seconds after which, under a budget, it is cut short
-    bar: float = np.inf  # a loss on the first folds above which it is hopeless
-    # In a refit: the one candidate to fit, by its place on the path, and the rows it was sized for.
+    rows: int  # the maximum training rows per fold
+    cost: float  # estimated core seconds, by the family's cost model
+    patience: float = np.inf  # the time limit in core seconds, if the search is timed
+    bar: float = np.inf  # the trial is abandoned if its loss on the first folds is above this
+    # For a refit: the path position of the one candidate to fit, and the rows it was sized for.
     pinned: tuple[int, int] | None = None
 
     def target(self, count: int) -> int:
-        """Which of so many targets it is for."""
+        """Return which of `count` targets this trial belongs to."""
         return self.number % count
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The best candidate on a trial's path, and the path."""
+    """A trial's best candidate, with the scores of all the candidates on the trial's path."""
 
     settings: Settings
-    varied: str
-    values: list[Any]
-    scores: list[float]  # by the user's metric, along the path
-    best: int
+    varied: str  # the name of the setting that changes along the path
+    values: list[Any]  # that setting's values
+    scores: list[float]  # by the user's metric, one for each value
+    best: int  # the best candidate's position on the path
     loss: float
-    predictions: Array  # out of fold
-    candidates: Array  # the same for each candidate that might have been chosen instead
+    predictions: Array  # the best candidate's, out of fold
+    candidates: Array  # out-of-fold predictions of each candidate that could have been chosen
     bag: Bag
-    answer_cost: float  # seconds for the bag to answer one row
+    answer_cost: float  # seconds for the bag to predict one row
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """How a trial ended. Without a result it failed (`error`), was hopeless or ran out of time."""
+    """How a trial ended. It has no result if it failed, was abandoned early or ran out of time."""
 
     plan: Plan
     seconds: float  # core seconds
     result: Result | None = None
     error: str = ""
     cut_short: bool = False
-    finished: float = 0.0  # seconds into the search
-    origin: "Outcome | None" = (
-        None  # of a run on all the rows: the trial on a sample that it repeats
-    )
+    finished: float = 0.0  # when the trial ended, in seconds since the fit began
+    # For a run on all the rows of a large table: the trial on the sample that the run repeats.
+    origin: "Outcome | None" = None
 
 
 def results_of(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Result]]:
-    """The trials that finished every fold, each with its result."""
+    """Return the trials that finished every fold, each paired with its result."""
     return [(outcome, outcome.result) for outcome in outcomes if outcome.result is not None]

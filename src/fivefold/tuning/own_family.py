@@ -1,4 +1,4 @@
-"""A user's estimator as a family of the search."""
+"""Wraps a user's estimator as a family of the search."""
 
 import inspect
 import re
@@ -24,22 +24,22 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_PATH = 10  # values of a setting along which candidates share their work
-_PRIORITY = 2.0  # the user thought it worth naming: below our trees, above the rest
-_ANSWER_CELL = 2e-8  # seconds; a guess that is small enough never to prune it from a blend
+_PATH = 10  # values tried of a setting along which candidates share work
+_PRIORITY = 2.0  # below our trees but above most others, since the user chose it
+_ANSWER_CELL = 2e-8  # a guess, low enough that the family is never pruned
 _PLAIN = type(None), bool, int, float, str
 
 
 class Family(BaseFamily):
     """Your own kind of model, to be tuned, blended and explained like the built-in ones.
 
-    It is given finite, scaled numbers, encoded inside each fold, and the target in its own units.
+    The estimator gets finite, scaled numbers, encoded inside each fold, and the unscaled target.
 
     Args:
-        estimator: Any scikit-learn estimator, or a `Learner`. It is never fitted itself.
+        estimator: Any scikit-learn estimator, or a `Learner`. Only copies of it are fitted.
         space: The settings to search, named as for `set_params`. Each is a `Between`, or a list to
             choose from.
-        name: What the summary and the report call it; otherwise the name of its class.
+        name: The family's name in the summary and the report; by default the estimator's class.
     """
 
     minds_deadline = False
@@ -61,7 +61,7 @@ class Family(BaseFamily):
         self.space = {key: self._checked(key, values) for key, values in (space or {}).items()}
 
     def __repr__(self) -> str:
-        """The same in any process, so that a journal can tell whether it has changed."""
+        """The text is the same in every process, so a journal can detect a changed family."""
         settings = sorted(self.estimator.get_params().items())
         changed = [(key, value) for key, value in settings if not hasattr(value, "get_params")]
         text = f"Family({type(self.estimator).__name__}{changed}, {self.space}, {self.name!r})"
@@ -73,7 +73,7 @@ class Family(BaseFamily):
         if isinstance(values, Between):
             return values
         if isinstance(values, str) or not hasattr(values, "__len__") or len(values) == 0:
-            raise InputError(f"The space of {key} must be a Between or a list, not {values!r}.")
+            raise InputError(f"The space for {key} must be a Between or a list, not {values!r}.")
         return tuple(values.tolist() if hasattr(values, "tolist") else values)
 
     def objection(self, stats: DatasetStats) -> str | None:
@@ -86,11 +86,12 @@ class Family(BaseFamily):
         return _PRIORITY
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        """First, the estimator as it was given."""
+        """Try the estimator first with the settings that it was given."""
         return [{}]
 
     def search_space(self, stats: DatasetStats) -> Space:
-        """A choice is known by its label, which a journal can hold and a leaderboard show."""
+        """Return the space with each choice as a label, which a journal can store and a report
+        show."""
         return {
             key: values if isinstance(values, Between) else tuple(_labelled(values))
             for key, values in self.space.items()
@@ -118,7 +119,7 @@ class Family(BaseFamily):
         return values._spread(_PATH) if isinstance(values, Between) else list(_labelled(values))
 
     def _path(self) -> str | None:
-        """The setting, if any, whose values cost little more than one fit together."""
+        """Return the setting, if any, whose values together cost little more than one fit."""
         if not _runs_natively(self.estimator):
             return None
         for key in self.space:
@@ -128,7 +129,7 @@ class Family(BaseFamily):
         return None
 
     def _with(self, settings: Settings, seed: int) -> Any:
-        """A copy with these settings. It is seeded if it was not, so that a search repeats."""
+        """Return a clone with these settings. An unseeded clone is seeded, for reproducibility."""
         own = self.estimator.get_params()
         given = {key: seed for key in own if key.endswith("random_state") and own[key] is None}
         for key, value in settings.items():
@@ -138,7 +139,7 @@ class Family(BaseFamily):
 
 
 class Refitted(Family):
-    """A user's family again, from the learners that it gave a model, each under its settings."""
+    """A user's family, rebuilt for a refit from the learners in a model and their settings."""
 
     def __init__(self, name: str, members: list[tuple[Settings, Any]]) -> None:
         self._members = [(settings, _given(learner)) for settings, learner in members]
@@ -149,14 +150,14 @@ class Refitted(Family):
 
 
 def _given(candidate: Any) -> Any:
-    """The inverse of `_candidate`."""
+    """Return the user's estimator from a candidate; the inverse of `_as_candidate`."""
     if isinstance(candidate, Adapter):
         return candidate.estimator.value
     return clone(candidate).set_params(features=candidate.features[1:])
 
 
 def _labelled(choices: tuple[Any, ...]) -> dict[Any, Any]:
-    """Plain values stand for themselves, and others go by how they print."""
+    """Map a label to each choice. A primitive value is its own label, and others use their repr."""
     labelled: dict[Any, Any] = {}
     for position, choice in enumerate(choices):
         label = choice if type(choice) in _PLAIN else re.sub(r" at 0x\w+", "", repr(choice))
@@ -165,7 +166,7 @@ def _labelled(choices: tuple[Any, ...]) -> dict[Any, Any]:
 
 
 def _runs_natively(estimator: Any) -> bool:
-    """Whether it is one of our learners, whose fitted form the runtime holds as plain data."""
+    """Whether the estimator is one of our learners, whose fit the runtime stores as plain data."""
     if type(estimator) not in (Learner, KNNClassifier, KNNRegressor):
         return False
     steps = [type(step) for step in as_steps(estimator.features)]
@@ -184,6 +185,7 @@ def _candidate(estimator: Any, encoder: Encoder) -> Any:
     if _runs_natively(estimator):
         return estimator.set_params(features=[encoder, *as_steps(estimator.features)])
     loss = getattr(estimator, "loss", None)
-    if isinstance(estimator, Learner) and inspect.isfunction(loss):  # a file need not hold it
+    # A loss function is wrapped so that a saved model need not hold the function.
+    if isinstance(estimator, Learner) and inspect.isfunction(loss):
         estimator.set_params(loss=OwnLoss(name_of(loss), loss, is_classifier(estimator)))
     return Adapter(encoder, Foreign(estimator))

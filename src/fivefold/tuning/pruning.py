@@ -1,4 +1,4 @@
-"""Quicker models than the chosen blend, from the same trials, and a model of how quick each is."""
+"""Builds faster alternatives to the chosen blend from its search, and estimates their latency."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fivefold.encoding.relevance import spaced
 from fivefold.runtime.blend import Bag, Blend
 from fivefold.runtime.crosses import CrossMeans
 from fivefold.runtime.kernel import KernelExpansion
@@ -19,15 +20,18 @@ from fivefold.tuning.outcome import Outcome, Result, results_of
 
 Members: TypeAlias = list[tuple[Outcome, Result, float]]
 
-# One row's time is mostly that of its NumPy and SciPy calls. Seconds: for a bag's link; for a step
-# of a learner that is called alone; for a block, or a kind of merged ones; for a block of text; and
-# for the calendar parts and pairs.
-_A_BAG, _A_STEP, _A_BLOCK, _A_TEXT, _DERIVED = 2.5e-5, 2.5e-5, 3.5e-5, 1e-3, 9e-5
-_STEPS = {TreeEnsemble: 0, PeriodicNetwork: 3, KernelExpansion: 4}  # any other predictor is one
-_AN_ESTIMATOR, _A_PART = 3e-4, 1e-4  # to call a user's estimator, and each of an ensemble's parts
-_ALONE = 15  # times a row's arithmetic in a batch: alone, it has every weight fetched for itself
-_UNBAGGED = 0.005  # of the loss: what one learner is taken to lose against the bag of its folds'
-_MOST_ROWS = 40_000  # to compare on
+# The time to predict one row is mostly the overhead of NumPy and SciPy calls.
+_A_BAG = 2.5e-5  # for the bag's link
+_A_STEP = 2.5e-5  # for a step of a learner that is not fused with others
+_A_BLOCK = 3.5e-5  # for one encoding block, or for all the merged blocks of one kind
+_A_TEXT = 1e-3
+_DERIVED = 9e-5  # for calendar parts and pairs of numbers
+_STEPS = {TreeEnsemble: 0, PeriodicNetwork: 3, KernelExpansion: 4}  # others have 1
+_AN_ESTIMATOR = 3e-4
+_A_PART = 1e-4  # for each of the `estimators_` of a user's ensemble
+_ALONE = 15  # against a row in a batch, since a lone row fetches every weight itself
+_UNBAGGED = 0.005  # assumed relative loss of one learner against a bag of folds
+_MOST_ROWS = 40_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +42,15 @@ class Choice:
 
     @property
     def blend(self) -> Blend:
-        """As slow as the model would be, with the last fold's learners in place of any refits."""
+        """A blend as slow as the final model would be. The last fold's learners stand in for
+        refits."""
         bags = tuple(result.bag for _, result, _ in self.members)
         blend = Blend(bags, tuple(weight for *_, weight in self.members))
         return blend if self.bagged else blend.of_last_fold()
 
     @property
     def seconds(self) -> float:
-        """Modelled, for one row that has been read."""
+        """The estimated seconds to predict one row that is already parsed."""
         bags, costs = self.blend.bags, []
         for bag, (_, result, _) in zip(bags, self.members, strict=True):
             arithmetic = result.answer_cost * len(bag.members) / len(result.bag.members)
@@ -56,14 +61,14 @@ class Choice:
 
 
 def _calls(bag: Bag) -> float:
-    """Seconds for the parts of a bag that are not fused with others."""
+    """Estimate the call overhead, in seconds, of a bag's parts that are not fused with others."""
     member = bag.members[0]
     steps = len(member.basis) + _STEPS.get(type(member.predictor), 1)
     blocks = sum(
         _A_TEXT if isinstance(block, NgramColumns | TextSummary | VectorColumns) else _A_BLOCK
         for block in member.encoding.blocks
         if not isinstance(block, Mergeable)
-        or isinstance(block, CrossMeans)  # which shares only its axes
+        or isinstance(block, CrossMeans)  # merging shares only a cross's axes
     )
     if isinstance(member.predictor, Estimator):
         parts = getattr(member.predictor.fitted.value, "estimators_", ())
@@ -72,13 +77,13 @@ def _calls(bag: Bag) -> float:
 
 
 def choices(found: SearchResult, outcomes: list[Outcome], may_bag: bool) -> list[Choice]:
-    """The blend less one member after another, and each trial alone: the least loss first.
+    """Return the blend, ever smaller versions of it, and each single trial, sorted by loss.
 
-    The member that goes is the one that adds least to the loss for the time that it saves.
+    Each smaller version drops the member whose removal adds the least loss per second saved.
     """
     if not found.members:
         return []
-    some = slice(None, None, -(-len(found.evaluator.held) // _MOST_ROWS))
+    some = spaced(len(found.evaluator.held), _MOST_ROWS)
     scorer, done = found.evaluator.scorer[some], results_of(outcomes)
     statistics = {result: scorer.statistic(result.predictions[some]) for _, result in done}
 

@@ -1,7 +1,8 @@
 """Learns quantiles as a second stage, on a blend's out-of-fold residuals.
 
-The conformal quantiles have the residuals' shape, scaled for each row. Boosted trees then correct
-each level on its pinball loss, for as many rounds as help out of fold, which may be none.
+The conformal quantiles follow the distribution of the residuals, scaled for each row. Boosted trees
+then correct a few anchor levels on the pinball loss, for as many rounds as help out of fold, which
+may be none.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,20 +31,26 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tuning.members import member_of
 
-_MOST_ANCHORS = 5  # a correction changes slowly with the level
-_FOLDS = 3  # enough to choose one number, the rounds
-_STOPS, _PATIENCE = (3, 6, 10, 15, 22, 32, 45, 64, 90, 128, 180), 2
-_GAIN = 1e-3  # a smaller share of the loss is luck
-_LEAVES, _ROWS_BEYOND = (6, 31), 5  # a leaf has so many rows on the thin side of its quantile
+_MOST_ANCHORS = 5  # corrections change slowly with the level, so others are interpolated
+_FOLDS = 3  # enough to choose one number, the boosting rounds
+_STOPS = 3, 6, 10, 15, 22, 32, 45, 64, 90, 128, 180
+_PATIENCE = 2
+_GAIN = 1e-3  # a smaller gain is taken to be chance
+_LEAVES = 6, 31
+_ROWS_BEYOND = 5  # a leaf's rows on the rarer side of its quantile
 _TREES = {"learning_rate": 0.1, "feature_fraction": 0.6, "max_cat_to_onehot": 8}
 _BINS = 63
-_A_LEVEL, _A_ROW, _MOST_ROWS = 0.03, 1.5e-5, 40_000  # seconds for one anchor; rows that it sees
-_TIME_SHARE = 0.6  # of what is left of a budget
+# The cost model for one anchor level.
+_A_LEVEL = 0.03
+_A_ROW = 1.5e-5
+_MOST_ROWS = 40_000
+_TIME_SHARE = 0.6
 
 
 @dataclass(frozen=True)
 class _Pinball:
-    """Its curvature is that of the expected loss: the density at the quantile, scaled to be 1."""
+    """The pinball loss with a curvature of 1. The expected loss's curvature is the density at the
+    quantile, and the residuals are scaled to make that density 1."""
 
     level: float
 
@@ -55,7 +62,7 @@ class _Pinball:
 
 
 def seconds_for(levels: Sequence[float], rows: int) -> float:
-    """About what `quantile_head` takes on one core."""
+    """Estimate the seconds that `fit_quantile_head` takes on one core."""
     return min(len(levels), _MOST_ANCHORS) * (_A_LEVEL + _A_ROW * min(rows, _MOST_ROWS))
 
 
@@ -68,9 +75,9 @@ def quantile_head(
     design: Design,
     seed: int,
 ) -> tuple[QuantileHead, Array]:
-    """The head, and its quantiles for these rows, from corrections that were not trained on them.
+    """Fit the quantile head, and return it with its out-of-fold quantiles for these rows.
 
-    All the levels grow together, so that each has had its share when a deadline comes.
+    The trees of all the levels grow together, so that a deadline leaves no level untrained.
     """
     chosen = np.unique(np.rint(np.linspace(0, len(levels) - 1, _MOST_ANCHORS)).astype(int))
     anchors = tuple(np.sort(levels)[chosen].tolist())
@@ -78,7 +85,7 @@ def quantile_head(
     misses = ((targets.y - predictions) / spread)[:, None] - conformal.ratios(predictions, anchors)
     folds = tuple(cross_validation(design, _FOLDS, np.random.default_rng(seed)))
     data = Dataset(with_predictions(rows, predictions, spread), targets, 0, folds)
-    weights = targets.weights * spread  # the loss is then that in the target's own units
+    weights = targets.weights * spread  # this puts the loss in the target's own units
     growing = [
         _corrections(data, Targets(own, weights / weights.mean()), level, seed)
         for level, own in zip(anchors, misses.T, strict=True)
@@ -95,7 +102,8 @@ def quantile_head(
 def _corrections(
     data: Dataset, misses: Targets, level: float, seed: int
 ) -> Iterator[tuple[Bag, Array] | None]:
-    """At each stop, if it is the best so far: the folds' trees, and their out-of-fold outputs."""
+    """At each stopping point, yield the folds' trees and their out-of-fold corrections if they are
+    the best so far, and otherwise None."""
     if not data.folds or not (unit := _inverse_density(misses, level)):
         return
     data = data.with_targets(level, replace(misses, y=misses.y / unit), 0)
@@ -120,8 +128,8 @@ def _corrections(
 
 
 def _inverse_density(misses: Targets, level: float) -> float:
-    """At the quantile, were the misses normal: that is deviation / φ(z), and a normal sample's
-    mean absolute deviation is 2 φ(0) deviations."""
+    """Return 1 / density at the quantile, assuming normal residuals. That is σ / φ(z), where σ
+    comes from the mean absolute deviation, which is 2 φ(0) σ."""
     mean_deviation = np.average(np.abs(misses.y - np.median(misses.y)), weights=misses.weight)
     return float(mean_deviation * np.pi * np.exp(ndtri(level) ** 2 / 2))
 

@@ -1,4 +1,4 @@
-"""In time order, a family also tries weighing recent rows more, and hiding the trend."""
+"""Adds two settings to families for time-ordered rows: weight recent rows more, and hide trends."""
 
 from collections.abc import Mapping
 
@@ -12,15 +12,17 @@ from fivefold.tuning.family import BaseFamily, Extended, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_HALF_LIVES = 0.0, 0.3, 0.1  # as shares of the rows; 0 weighs all alike
-_VARIANTS = (0.0, False), (0.0, True), (0.1, False), (0.3, False)  # that a portfolio takes in turn
+_HALF_LIVES = 0.0, 0.3, 0.1  # as shares of the rows; 0 gives equal weights
+# The pairs of `half_life` and `no_trend` that a portfolio cycles through.
+_VARIANTS = (0.0, False), (0.0, True), (0.1, False), (0.3, False)
 _LEAST_PORTFOLIO = 8
 
 
 def with_recency(
     families: Mapping[str, BaseFamily], rows: Rows, design: Design
 ) -> Mapping[str, BaseFamily]:
-    """A user's own estimator is left as it is, and so is a model that is meant to be read."""
+    """Add the recency settings to the families, if the rows are in time order. A user's estimator
+    and an interpretable family are left unchanged."""
     if design.time is None:
         return families
     trends = trending(rows, design.time)
@@ -32,14 +34,17 @@ def with_recency(
 
 
 class Recent(Extended):
-    """With the settings `half_life`, which the search applies, and `no_trend`."""
+    """A family with two more settings: `half_life`, by which the evaluator weights recent rows
+    more, and `no_trend`, which hides the columns that trend with time."""
 
     def __init__(self, family: BaseFamily, trends: tuple[int, ...]) -> None:
         super().__init__(family)
-        self.trends, self.weighs = trends, not family.holds_rows  # k-NN counts weights as rows
+        self.trends = trends
+        self.weighs = not family.holds_rows  # k-NN counts weights as rows
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        """A short one is gone through again, with each of its settings in the next variant."""
+        """Give each of the family's settings a recency variant. A short portfolio is repeated, each
+        time with the next variants."""
         plain, found = self.family.portfolio(stats), list[Settings]()
         for turn in range(min(-(-_LEAST_PORTFOLIO // len(plain)), len(_VARIANTS))):
             for position, own in enumerate(plain):

@@ -1,4 +1,4 @@
-"""Where trials run: on threads here, or (in `cluster.py`) on the workers of a Dask cluster."""
+"""Runners execute trials: on local threads, or (in `cluster.py`) on a Dask cluster's workers."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,13 +11,14 @@ from fivefold.kernels.threads import allowed, limit
 from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.outcome import Outcome, Plan
 
-_LARGE = 100_000  # cells of a fold, from which a trial spends its time outside the interpreter
-_MOST_LANES, _MOST_SMALL_LANES = 8, 4  # small trials queue for the GIL
+_LARGE = 100_000  # a trial on a larger fold spends its time outside the interpreter
+_MOST_LANES = 8
+_MOST_SMALL_LANES = 4  # small trials queue for the GIL
 
 
 class Runner(Protocol):
-    lanes: int  # trials at once
-    width: int  # threads for each
+    lanes: int
+    width: int
     notices: Sequence[Notice]
 
     def submit(self, plan: Plan, budget: Budget) -> Future[Outcome]: ...
@@ -30,9 +31,10 @@ def run_trial(evaluators: Sequence[TrialEvaluator], plan: Plan, budget: Budget) 
 
 
 class Threads:
-    """A trial to a thread wastes nothing at the end of a fold or stage, so that is the rule.
+    """Runs trials on local threads, usually one thread each, so that no core waits for a last fold.
 
-    On a large table with cores to spare, a trial's folds share several, so it can be thorough.
+    On a large table with spare cores, each trial's folds share several threads, so that the trial
+    can be more thorough.
     """
 
     notices: Sequence[Notice] = ()
@@ -43,7 +45,7 @@ class Threads:
         large = stats.rows * stats.width > _LARGE
         self.width = min(len(evaluator.data.folds), threads // 2) if large and threads >= 4 else 1
         self.lanes = min(threads // self.width, _MOST_LANES if large else _MOST_SMALL_LANES)
-        if len(evaluator.data.folds) == 1:  # each lane holds its own copy of a very large table
+        if len(evaluator.data.folds) == 1:  # a very large table, which each trial copies
             self.lanes = min(threads, 2)
             self.width = threads // self.lanes
         self._evaluators, self._pool = evaluators, ThreadPoolExecutor(self.lanes, "fivefold-trial")

@@ -1,4 +1,4 @@
-"""Suggests a family's next settings from its past ones, with Optuna's TPE."""
+"""Suggests a family's next settings from its past trials, with Optuna's TPE sampler."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import numpy as np
 from fivefold.tuning.family import Between, Space
 from fivefold.tuning.outcome import Settings
 
-_REMEMBERED = 40  # TPE's time grows with its history, so it sees only the best of it
-_RANDOM_FIRST = 4  # trials of a family that TPE needs before it models them
+_REMEMBERED = 40  # TPE slows as its history grows, so it sees only the best trials
+_RANDOM_FIRST = 4  # settings are random until a family has this many trials
 
 
 def _distribution(options: Between | tuple[Any, ...]) -> Any:
@@ -28,12 +28,13 @@ def _within(value: Any, options: Between | tuple[Any, ...]) -> bool:
 
 
 def suggest(space: Space, past: list[tuple[Settings, float]], seed: int) -> Settings:
-    """A function of its arguments alone, so that a search can be repeated and resumed."""
+    """Return settings to try next. They depend only on the arguments, so that a search can be
+    reproduced and resumed."""
     import optuna
 
     distributions = {name: _distribution(options) for name, options in space.items()}
     verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)  # it announces every study
+    optuna.logging.set_verbosity(optuna.logging.ERROR)  # or Optuna announces every study
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_FIRST, seed=seed)
     )

@@ -1,4 +1,4 @@
-"""What to try next, and how much to spend on it."""
+"""Decides which trial to run next, and how much time to give it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -18,19 +18,23 @@ from fivefold.tuning.plateau import Plateau
 from fivefold.tuning.sampler import suggest
 from fivefold.tuning.sizing import ROUNDING, sized
 
-_PROBE = 1 / 5  # of its allowance: what a first trial gets if it cannot afford all the rows
-_LEAST_PATIENCE = 0.5  # core seconds
-_HOPELESS = 1.15  # times the loss of the family's best
-_EARNED, _FIXED = 0.7, 0.3  # the parts of a family's share that follow the blend, and its priority
-_MAX_SHARE_PER_TRIAL = 0.45  # of a family's time: several different trials blend better
-_MAX_SHARE_OF_ONE_LONG_TRIAL = 0.9  # for many classes, and for a bare estimator
-_OPENING_SHARE = 0.1  # of the whole search: what each of the first trials may take, at least
-_MOST_FAILURES = 3  # trials, after which a family that has never worked is dropped
-_LOST_PROGRESS = 2 / 3  # how far a trial that ran out of time is taken to have got
-_RECENT = 3  # trials, whose times correct a family's cost model
-_DEEPER = 3  # times its effort, with which a trial is run again
-_WORTH_DEEPENING = 0.15  # weight in the blend
-_DRAWS = 4  # of settings, before a family's space counts as used up
+# A family's first trial that could fit less than this share of the rows is only a probe, and gets
+# this share of its time limit.
+_PROBE = 1 / 5
+_LEAST_PATIENCE = 0.5  # core seconds added to twice a trial's expected time
+_HOPELESS = 1.15  # against the family's best trial, on the first folds
+# A family's share of the time is part earned by its weight in the blend, and part its priority.
+_EARNED = 0.7
+_FIXED = 0.3
+_MAX_SHARE_PER_TRIAL = 0.45  # of a family's time, since several different trials blend better
+_MAX_SHARE_OF_ONE_LONG_TRIAL = 0.9  # for many classes, or a family with no search space
+_OPENING_SHARE = 0.1  # of the whole search, allowed to each of `FIRST_TRIALS`
+_MOST_FAILURES = 3  # a family is dropped after this many if it has never succeeded
+_LOST_PROGRESS = 2 / 3  # the share of its work that a timed-out trial did
+_RECENT = 3  # their measured times correct a family's cost model
+_DEEPER = 3
+_WORTH_DEEPENING = 0.15
+_DRAWS = 4  # if all are repeats, a family's search space counts as exhausted
 
 
 def _key(settings: Settings) -> frozenset[tuple[str, object]]:
@@ -38,16 +42,17 @@ def _key(settings: Settings) -> frozenset[tuple[str, object]]:
 
 
 def _are_default(families: Mapping[str, BaseFamily]) -> bool:
-    """With or without those that hold training rows."""
+    """Whether these are the default families, with or without the ones that hold training rows."""
     usual = {name: family for name, family in FAMILIES.items() if family.by_default}
     return families in (usual, {name: one for name, one in usual.items() if not one.holds_rows})
 
 
 class Schedule:
-    """After `FIRST_TRIALS`, each family gets one. Then time goes to those that the blend uses.
+    """Proposes one target's trials. After `FIRST_TRIALS` each family gets one trial, and then time
+    goes to the families that the blend uses.
 
-    A family works through its portfolio. It then runs the trials that did well again with more
-    effort, for as long as that pays, and otherwise asks TPE.
+    A family first works through its portfolio. It then reruns its best trials with more effort
+    while much more can be spent on them, and otherwise asks TPE for new settings.
     """
 
     def __init__(self, evaluator: TrialEvaluator, budget: Budget) -> None:
@@ -55,7 +60,7 @@ class Schedule:
         self.families = families = [
             family for family in evaluator.families.values() if family.supports(evaluator.stats)
         ]
-        self.lost: list[Outcome] = []  # trials that ran out of time with nothing to show
+        self.lost: list[Outcome] = []  # trials that ran out of time with no result
         priority = np.array([family.priority(evaluator.stats) for family in families])
         self.priority = dict(
             zip((f.name for f in families), priority / priority.sum(), strict=True)
@@ -64,7 +69,7 @@ class Schedule:
         self.learn([])
 
     def learn(self, outcomes: list[Outcome]) -> None:
-        """Take these as all that is known."""
+        """Replace the known outcomes with these, and recompute the blend's weights."""
         self.outcomes, self.done = outcomes, results_of(outcomes)
         self.weights = (
             EnsembleSelector(outcomes, self.evaluator.scorer, True).weights()
@@ -73,19 +78,19 @@ class Schedule:
         )
 
     def _share(self, name: str) -> float:
-        """The part of the time that the family deserves."""
+        """Return the share of the search time that the family should get."""
         own = [
             w for (o, _), w in zip(self.done, self.weights, strict=True) if o.plan.family == name
         ]
         heard = {outcome.plan.family for outcome in self.outcomes}
         if name not in heard:
             return self.priority[name]
-        # Weight won against only some of the families counts for their part of the whole.
+        # Weight won before all families have run is scaled by the priority of those that have.
         won = sum(own) * sum(self.priority[other] for other in sorted(heard))
         return _EARNED * won * self.priority[name] ** _FIXED + _FIXED * self.priority[name]
 
     def _slowness(self, name: str) -> float:
-        """Measured over modelled time."""
+        """Return the ratio of the family's measured time to its estimated time."""
         if not self.budget.timed:
             return 1.0
         done = [o.seconds / o.plan.cost for o, _ in self.done if o.plan.family == name]
@@ -95,9 +100,10 @@ class Schedule:
         return median(done[-_RECENT:]) if done else max([self.budget.slowness, *lost])
 
     def propose(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
-        """The next trial after `plans`, or None if nothing worth running fits.
+        """Return the next trial after `plans`, or None if no worthwhile trial fits in the time.
 
-        In core seconds, `total` is for the whole search, and `reach` the most that it can get.
+        `total` is the time for the whole search, and `max_seconds` the limit for this trial. Both
+        are in core seconds.
         """
         tried = {plan.family for plan in plans}
         if plans and (plan := self._opening(number, plans, total, reach)):
@@ -105,8 +111,8 @@ class Schedule:
 
         def claim(family: BaseFamily) -> tuple[float, float]:
             if family.instant and self.budget.timed and family.name not in tried:
-                return -1, 0  # it must not wait for one that may take all the time
-            if not plans:  # the very first trial is the quickest way to have some model
+                return -1, 0  # an instant family must not wait behind a slow one
+            if not plans:  # a linear trial goes first, as the quickest way to have some model
                 return family.name != "linear", -self._share(family.name)
             spent = sum(plan.cost for plan in plans if plan.family == family.name)
             share = self._share(family.name)
@@ -118,7 +124,7 @@ class Schedule:
                 continue
             seconds = min(reach, self._most_for_a_trial(family) * self._share(family.name) * total)
             slowness = self._slowness(family.name)
-            # A guess at the cost of a user's estimator matters only against a clock.
+            # The cost of a user's estimator is only a guess, so it limits only a timed search.
             allowance = seconds / slowness if self.budget.timed or family.minds_deadline else np.inf
             allowance = np.inf if family.instant else allowance
             if own:
@@ -134,9 +140,12 @@ class Schedule:
         return None
 
     def _opening(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
-        """The next of `FIRST_TRIALS` that can be afforded. They were learned for the default
-        families, so they are not for a user's choice, nor for families with further settings.
-        Hardly any of the tables had many classes."""
+        """Return the next of `FIRST_TRIALS` that fits in the time, or None.
+
+        That list was learned for the default families, on tables that hardly ever had many classes.
+        So it is not used for many classes, for families that the user chose, or for families with
+        added settings.
+        """
         stats, plain = self.evaluator.stats, {family.name: family for family in self.families}
         if not _are_default(self.evaluator.families) or stats.many_classes:
             return None
@@ -155,15 +164,18 @@ class Schedule:
         return None
 
     def _most_for_a_trial(self, family: BaseFamily) -> float:
-        """Of the family's time."""
+        """Return the largest share of the family's time that one trial may take."""
         several = (
             family.search_space(self.evaluator.stats) and not self.evaluator.stats.many_classes
         )
         return _MAX_SHARE_PER_TRIAL if several else _MAX_SHARE_OF_ONE_LONG_TRIAL
 
     def _given_up(self, family: BaseFamily) -> bool:
-        """One that cannot be stopped gets no more time until it has ended in time, nor if it once
-        has not."""
+        """Whether the family gets no trial now, because it only fails or might overrun the budget.
+
+        In a timed search, a family that cannot be interrupted waits until one of its trials has
+        ended in time, and is dropped if any of them has timed out.
+        """
         ended = [outcome for outcome in self.outcomes if outcome.plan.family == family.name]
         if len(ended) >= _MOST_FAILURES and all(outcome.error for outcome in ended):
             return True
@@ -185,6 +197,7 @@ class Schedule:
     def _next(
         self, family: BaseFamily, number: int, own: list[Plan], allowance: float
     ) -> Plan | None:
+        """Plan a family's next trial: a rerun with more effort, or else untried settings."""
         stats, tried = self.evaluator.stats, {_key(plan.settings) for plan in own}
         fresh = [settings for settings in family.portfolio(stats) if _key(settings) not in tried]
         done = [(o.plan, r) for o, r in self.done if o.plan.family == family.name]
@@ -203,35 +216,38 @@ class Schedule:
         if plan is None or best is None or result is None:
             return plan
         if plan.rows < best.rows or plan.effort < best.effort / 4:
-            return None  # it could not add to what the family already has
+            return None  # so small a trial could not improve on the family's best
         scorer, rows = self.evaluator.scorer[self.evaluator.first_rows], self.evaluator.first_rows
         loss = scorer.loss_of(result.predictions[rows])
         return replace(plan, bar=loss + (_HOPELESS - 1) * abs(loss))
 
     def _members(self, family: BaseFamily) -> Iterator[Plan]:
-        """Its trials that the blend leans on, heaviest first."""
+        """Yield the plans of the family's trials that have a large blend weight, heaviest first."""
         for position in np.argsort(-self.weights, kind="stable"):
             plan = self.done[position][0].plan
             if plan.family == family.name and self.weights[position] >= _WORTH_DEEPENING:
                 yield plan
 
     def _deepened(self, plan: Plan, number: int, own: list[Plan], allowance: float) -> Plan | None:
-        """The same settings, if much more can be spent on them than ever was."""
+        """Plan a rerun of the same settings, if it can be given much more time than any earlier
+        run."""
         family = self.evaluator.families[plan.family]
         effort = min(max(1.0, _DEEPER * plan.effort), family.most_effort)
         deeper = sized(self.evaluator, family, number, plan.settings, allowance, effort)
         before = max(other.cost for other in own if _key(other.settings) == _key(plan.settings))
-        worth = 2 if family.minds_deadline else ROUNDING  # its first sample was a guess
+        # An uninterruptible family's first sample size was only a guess, so any increase will do.
+        worth = 2 if family.minds_deadline else ROUNDING
         return deeper if deeper and deeper.cost > worth * before else None
 
     def refit_seconds(self, blend: bool) -> float:
-        """To train the members on all the rows, if the search ended now."""
+        """Estimate the seconds to refit the blend's members on all the rows, if the search ended
+        now."""
         pairs, cost = zip(self.done, self.weights, strict=True), self.evaluator.refit_cost
         each = [cost * outcome.seconds for (outcome, _), weight in pairs if weight > 0] or [0.0]
         return max(*each, sum(each) / allowed() if blend else 0)
 
     def levelled_off(self, seconds: float) -> bool:
-        """Whether the blend has stopped gaining. To be asked after each `learn`."""
+        """Whether the blend's loss has stopped improving. Call this after each `update`."""
         scorer, pairs = self.evaluator.scorer, zip(self.weights, self.done, strict=True)
         parts = [weight * result.predictions for weight, (_, result) in pairs if weight]
         loss = scorer.loss_of(np.sum(parts, axis=0)) if parts else np.inf
@@ -240,7 +256,7 @@ class Schedule:
     def _suggested(
         self, family: BaseFamily, number: int, tried: set[frozenset[tuple[str, object]]]
     ) -> Settings | None:
-        """Settings not tried yet; None if TPE and then a random draw both repeat themselves."""
+        """Return untried settings, or None if TPE and then a few random draws give only repeats."""
         past = [(o.plan.settings, r.loss) for o, r in self.done if o.plan.family == family.name]
         space = family.search_space(self.evaluator.stats)
         seeds = (

@@ -1,5 +1,5 @@
-"""A family first tries the numbers that a screen lets through, where they are more than the rows,
-or many were derived from related tables."""
+"""Adds column screening to families, for tables with more numeric columns than rows, or with many
+columns derived from related tables. Screened settings are tried first."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,19 +14,24 @@ from fivefold.tuning.family import BaseFamily, Extended, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_WIDE = 500  # numbers
-_FEW, _MANY = 32, 400  # that are let through, at most
-_FEW_DERIVED, _MANY_DERIVED = 20, 60
-_LEEWAY = 16  # the most over the fewest
-_FIRST_SETTINGS = 2  # of a portfolio, that are tried on the few before any is tried on more
-_LINEAR_CLAIM = 6  # times its usual one: with so few rows, little else can be learned
-_A_CELL = 2e-8  # seconds to screen
+_WIDE = 500
+# The upper limits on the columns that a screen keeps.
+_FEW = 32
+_MANY = 400
+# The counts of derived columns that a screen keeps.
+_FEW_DERIVED = 20
+_MANY_DERIVED = 60
+_LEEWAY = 16
+_FIRST_SETTINGS = 2  # settings tried on the small screen before any larger screen
+_LINEAR_CLAIM = 6  # with so few rows, little but a linear model can be learned
+_A_CELL = 2e-8
 
 
 def with_screens(
     families: Mapping[str, BaseFamily], rows: Rows, derived: tuple[int, ...] = ()
 ) -> Mapping[str, BaseFamily]:
-    """A user's own estimator sees every column."""
+    """Add screening to the built-in families if the table needs it. A user's estimator always sees
+    every column."""
     screened: Callable[[BaseFamily], BaseFamily] = Screened
     if len(derived) > 2 * _FEW_DERIVED:
         screened = partial(DerivedScreened, derived=derived)
@@ -40,7 +45,7 @@ def _narrowed(stats: DatasetStats, most: int) -> DatasetStats:
 
 
 class Screened(Extended):
-    """A family with one more setting, `screen`: the most numbers to use, or 0 for all."""
+    """A family with one more setting, `screen`: the most numeric columns to use, or 0 for all."""
 
     def priority(self, stats: DatasetStats) -> float:
         favoured = self.name == "linear" and stats.numbers > stats.rows
@@ -67,13 +72,13 @@ class Screened(Extended):
 
     def recipe(self, settings: Settings, stats: DatasetStats, effort: float, seed: int) -> Recipe:
         most = settings.get("screen", 0)
-        fewest = most // _LEEWAY  # which is all that a learner can count on
+        fewest = most // _LEEWAY  # a learner can rely on only these
         recipe = self.family.recipe(settings, _narrowed(stats, fewest), effort, seed)
         return _with_screen(recipe, fewest, most)
 
 
 class DerivedScreened(Extended):
-    """With the setting `screen`: how many of the `derived` numbers to use, or 0 for all."""
+    """A family with one more setting, `screen`: how many derived columns to use, or 0 for all."""
 
     def __init__(self, family: BaseFamily, derived: tuple[int, ...]) -> None:
         super().__init__(family)
@@ -81,7 +86,8 @@ class DerivedScreened(Extended):
         self.counts = (_MANY_DERIVED, _FEW_DERIVED, 0)[len(derived) < 1.5 * _MANY_DERIVED :]
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        """Each of its settings has the next count, and then again the one after that."""
+        """Go through the family's portfolio twice, cycling through the screen sizes, so that each
+        setting is tried with two sizes."""
         plain, counts = self.family.portfolio(self._narrowed(stats, self.counts[0])), self.counts
         return [
             own | {"screen": counts[(turn + position) % len(counts)]}
@@ -107,7 +113,7 @@ class DerivedScreened(Extended):
 
 
 def _with_screen(recipe: Recipe, fewest: int, most: int, among: tuple[int, ...] = ()) -> Recipe:
-    if most:  # the candidates of a trial have one encoder between them
+    if most:  # the candidates of a trial share one encoder
         encoder: Encoder = as_steps(recipe.candidates[0].features)[0]
         encoder.steps = [Screen(fewest, most, tuple(encoder.steps), among)]
     return recipe

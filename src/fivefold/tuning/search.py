@@ -1,4 +1,4 @@
-"""The loop of a search: propose, run, record, until the time or the count is used up."""
+"""The search loop: propose, run and record trials until the time or the trial count is used up."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,19 +15,24 @@ from fivefold.tuning.runners import Runner
 from fivefold.tuning.schedule import Schedule
 from fivefold.tuning.turns import Turns
 
-_FIRST_ROUND = 8  # trials
-_POLL = 0.2  # seconds between looks at running trials, so that progress shows and Ctrl-C is heard
-_REACH = 0.95  # of the time left: the most that a trial is planned to take
-_FIRST_SECONDS, _SECONDS_A_TRIAL = 30, 2  # under a count, the budget that trials are sized for
-_LEARNING_SHARE = 0.05  # of the budget: the most for weighing the results after each trial
-_SPARE = 0.25  # of the budget; with more left, a family may pass its share before the search ends
-_GRACE = 0.25  # seconds to wait, after the deadline, for trials to hand in what they have
+_FIRST_ROUND = 8
+_POLL = 0.2  # short, so that progress is shown and Ctrl-C is noticed
+_REACH = 0.95  # a trial is planned to take at most this share of the time left
+# With a count of trials, trial n is sized as if the whole search had base + n × per-trial seconds.
+_FIRST_SECONDS = 30
+_SECONDS_A_TRIAL = 2
+_LEARNING_SHARE = 0.05  # of the budget, for updating the blend after each trial
+# If the search would end with more of the budget unused than this, a family may exceed its share.
+_SPARE = 0.25
+_GRACE = 0.25  # the wait, after the deadline, for running trials to return results
 
 
 def rounds(trials: int, grow: bool = True) -> Iterator[range]:
-    """The trials that are proposed together, from earlier rounds alone, and so can run at once.
+    """Yield the trial numbers of each round. A round's trials depend only on earlier rounds, so
+    they can run in parallel.
 
-    A round is as long as all before it, so a trial learns from at least half of those.
+    Each round is as long as all earlier rounds together, so a trial is proposed from the results of
+    at least half the trials before it.
     """
     first = 0
     while first < trials:
@@ -38,18 +43,22 @@ def rounds(trials: int, grow: bool = True) -> Iterator[range]:
 
 @dataclass(frozen=True, eq=False)
 class SearchRecord:
-    """How the search went for one target."""
+    """The trials and the final state of the search for one target."""
 
     schedule: Schedule
     outcomes: list[Outcome]
-    resumed: int  # how many of those a journal gave
-    converged: bool  # whether it ended because more time would buy nothing
+    resumed: int  # how many of the outcomes were read from a journal
+    converged: bool  # whether the search ended because more time would not help
     interrupted: bool
     notices: list[Notice]
 
 
 class Search:
-    """For one target or several. A stop or Ctrl-C ends it early; a second is passed on."""
+    """Runs the search for one or more targets.
+
+    A stop request or Ctrl-C ends the search early with its results so far. A second Ctrl-C is
+    raised to the caller.
+    """
 
     def __init__(
         self,
@@ -59,7 +68,7 @@ class Search:
         journal: Journal | None,
         watch: Callable[[list[Outcome]], None],
     ) -> None:
-        """It ends when only the budget's reserves are left."""
+        """The search will end when only the budget's reserves are left."""
         self.turns, self.runner = Turns(evaluators, budget), runner
         self.budget, self.journal, self.watch = budget.child(refits=0.0), journal, watch
         self.outcomes: list[Outcome] = []
@@ -70,9 +79,10 @@ class Search:
     def run(
         self, refits: int, blend: bool, more: Callable[[Schedule], float] | None = None
     ) -> None:
-        """Leave time to train the members, or if they do not `blend` the best, `refits` times.
+        """Run the search, leaving time to refit the final model `refits` times. The final model is
+        the blend's members, or the single best trial if `blend` is false.
 
-        When the time is up, it goes on for as many `more` seconds as its results then earn.
+        When the time is up, `more` may look at the results and grant extra seconds.
         """
 
         def timed() -> None:
@@ -90,7 +100,7 @@ class Search:
             self._guarded(lambda: self._count(trials))
 
     def replay(self, plans: list[Plan]) -> None:
-        """Run just these, the longest first."""
+        """Run only these plans, the longest first."""
 
         def run() -> None:
             for plan in sorted(plans, key=lambda plan: -plan.cost):
@@ -115,12 +125,14 @@ class Search:
         ]
 
     def _resume(self, below: float) -> None:
+        """Load the journal's trials whose numbers are less than `below`."""
         recorded = self.journal.outcomes if self.journal else []
         self.outcomes = [outcome for outcome in recorded if outcome.plan.number < below]
         self.resumed = list(self.outcomes)
         self.budget.stop.has_model = bool(results_of(self.outcomes))
 
     def _guarded(self, loop: Callable[[], None]) -> None:
+        """Run the loop until it ends or is interrupted, then collect or abandon running trials."""
         try:
             try:
                 loop()
@@ -135,13 +147,13 @@ class Search:
         finally:
             self.budget.cancel()
         self.outcomes.sort(key=lambda outcome: outcome.plan.number)
-        self.budget.stop.has_model = True  # if only a constant guess
+        self.budget.stop.has_model = True  # even if the model is only a constant guess
 
     def _start(self, plan: Plan, seconds: float = math.inf) -> None:
         self._running[self.runner.submit(plan, self.budget.child(seconds))] = plan
 
     def _collect(self, seconds: float) -> bool:
-        """Wait up to `seconds` for a trial to end; say whether any did."""
+        """Wait up to `seconds` for trials to end, record them, and return whether any ended."""
         if self.budget.stop.asked and not self.interrupted:
             raise KeyboardInterrupt
         ended, _ = wait(self._running, max(0, min(seconds, _POLL)), FIRST_COMPLETED)
@@ -159,14 +171,14 @@ class Search:
         return bool(ended)
 
     def _propose(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
-        """A trial that the journal scored on other values is run again, if there is time."""
+        """Return the next plan. A journal's trial with outdated scores is rerun if time allows."""
         earlier = self.journal.superseded.get(number) if self.journal else None
         if earlier and earlier.cost * self.budget.slowness <= reach:
             return replace(earlier, bar=math.inf)
         return self.turns.propose(number, plans, total, reach)
 
     def _count(self, trials: int) -> None:
-        """Nothing depends on the clock, the workers or the count itself."""
+        """Run a fixed count of trials. No plan depends on the clock, the workers or that count."""
         for numbers in rounds(
             trials, grow=self.journal is None or self.journal.settings.rounds_grow
         ):
@@ -187,6 +199,7 @@ class Search:
                 self._collect(math.inf)
 
     def _time(self, refits: int, blend: bool) -> None:
+        """Keep every worker busy with trials until the time is up or the search converges."""
         runner, budget, turns, news = self.runner, self.budget, self.turns, True
         plans = [*(outcome.plan for outcome in self.outcomes), *self._running.values()]
         markup = 1 + refits * max(schedule.evaluator.refit_cost for schedule in turns.each)

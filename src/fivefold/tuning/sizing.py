@@ -1,4 +1,4 @@
-"""How thorough a trial can be for what it may cost."""
+"""Reduces a trial's effort and rows until the trial fits its time limit."""
 
 from dataclasses import replace
 
@@ -8,8 +8,9 @@ from fivefold.tuning.evaluator import TrialEvaluator
 from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.outcome import Plan, Settings
 
-_FEWEST_ROWS = 200  # that a sample trains on
-_EFFORT_STEP, ROUNDING = 2**0.25, 1.01
+_FEWEST_ROWS = 200
+_EFFORT_STEP = 2**0.25
+ROUNDING = 1.01  # efforts or costs within this ratio count as equal
 
 
 def sized(
@@ -21,7 +22,10 @@ def sized(
     effort: float = 1.0,
     insist: bool = False,
 ) -> Plan | None:
-    """A trial of at most this `effort`. If that is too costly it gets less, and then fewer rows."""
+    """Plan a trial that fits in `max_seconds`, by reducing first its `effort` and then its rows.
+
+    If even the smallest trial does not fit, return None, or with `required` that smallest trial.
+    """
     stats, folds = evaluator.stats, len(evaluator.data.folds)
     rows = stats.rows
     while True:

@@ -1,4 +1,4 @@
-"""What families are told about the table, from which they work out their settings and costs."""
+"""Summary statistics of a table, from which families work out their settings and costs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,41 +9,47 @@ from fivefold.encoding import Crosses, DenseText, Factors, OneHot, Step, TargetE
 from fivefold.encoding.crosses import SCREENING_ROWS
 from fivefold.encoding.factors import IDENTIFIER_LEVELS
 from fivefold.encoding.numbers import MOST_CALENDARS
-from fivefold.encoding.relevance import MOST_CLASSES
+from fivefold.encoding.relevance import MOST_CLASSES, spaced
 from fivefold.learners.own_loss import with_curvature
 from fivefold.runtime.pretrained import PretrainedEncoder
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import Task
 
-MANY_LEVELS = 24  # from here on, a category is also target-encoded
+MANY_LEVELS = 24  # a category with this many is also target-encoded
 _MANY_CLASSES = 5  # past this, models that fit every class at once gain on trees
-_EXPLOSIVE = 4  # times the median, that the mean is
-_SAMPLE = 200  # rows, to judge the length of texts and how sparse the numbers are
-_DATE_PARTS, _TEXT_PARTS = 8, 32  # about how many dense columns a date adds, and a text gives
-_COMPONENTS = 48  # of a pretrained encoder's vectors, for the families that need few columns
-# Seconds to encode a fold: at all, for each cell that is written, and for each character of text.
-_ENCODE, _A_CELL, _A_CHARACTER = 2e-3, 8e-9, 6e-8
-# To screen crosses, at all and for a row; and for a row, to look up a cross and to factorise.
-_SCREENING, _SCREENING_ROW, _A_CROSS, _FACTORISING = 0.015, 4e-6, 8e-8, 6e-6
+_EXPLOSIVE = 4
+_SAMPLE = 200  # for estimating the length of texts and the sparsity of numbers
+_DATE_PARTS = 8  # approximate, as is the next
+_TEXT_PARTS = 32
+_COMPONENTS = 48  # principal components, for families that need few columns
+# The cost model for encoding one fold.
+_ENCODE = 2e-3
+_A_CELL = 8e-9
+_A_CHARACTER = 6e-8
+# The cost model for feature crosses and latent factors.
+_SCREENING = 0.015
+_SCREENING_ROW = 4e-6
+_A_CROSS = 8e-8  # to look up one cross for one row
+_FACTORISING = 6e-6
 
 
 @dataclass(frozen=True)
 class DatasetStats:
     task: Task
-    loss: Any  # to train on, behind the link
-    rows: int  # that one fold trains on
-    fewest: int  # that any fold trains on, which under time order is far fewer
-    held: int  # that one fold predicts
-    numbers: int  # counting the parts of dates
-    levels: tuple[int, ...]  # of each category
+    loss: Any  # the training loss, on the target as the link transforms it
+    rows: int  # training rows of the largest fold
+    fewest: int  # of the smallest fold, which in time order has far fewer
+    held: int  # of one fold
+    numbers: int  # including the calendar parts of dates
+    levels: tuple[int, ...]  # one for each category
     texts: int
-    characters: float  # of text in a typical row
+    characters: float  # the mean length of all the text in a row
     filled: float  # the share of numbers that differ from their column's median
-    skewed: bool  # a log target is worth trying
-    positive: bool  # every target is above zero
-    explosive: bool  # so skewed that a straight line through the target itself is of no use
-    monotonic: dict[int, int]  # directions, by position in the rows
+    skewed: bool  # if so, a log target is worth trying
+    positive: bool  # every target value is above zero
+    explosive: bool  # so skewed that a linear model needs a log target
+    monotonic: dict[int, int]  # each constraint's direction, by column position
     text_encoder: PretrainedEncoder | None = None
 
     @classmethod
@@ -56,7 +62,7 @@ class DatasetStats:
         sizes: tuple[int, int, int],
         monotonic: dict[int, int],
     ) -> "DatasetStats":
-        sample, texts = rows[:: -(-len(rows) // _SAMPLE)], rows.positions("text")
+        sample, texts = rows[spaced(len(rows), _SAMPLE)], rows.positions("text")
         numbers = sample.values[:, rows.positions("number", "date")]
         return cls(
             task,
@@ -80,12 +86,12 @@ class DatasetStats:
 
     @property
     def columns(self) -> int:
-        """How many there are when each category is one."""
+        """The number of encoded columns when each category takes one column."""
         return self.numbers + len(self.levels) + self._text_columns
 
     @property
     def width(self) -> int:
-        """How many there are when categories are one-hot."""
+        """The number of encoded columns when categories are one-hot encoded."""
         one_hot = sum(min(count, OneHot.most) for count in self.levels)
         return self.numbers + one_hot + self._text_columns
 
@@ -95,11 +101,11 @@ class DatasetStats:
 
     @property
     def smooth_loss(self) -> Any:
-        """The loss, or if it has no curvature for Newton's method, its stand-in."""
+        """The loss, or a smooth substitute if the loss has no curvature for Newton's method."""
         return self.loss.smoothed() if hasattr(self.loss, "smoothed") else with_curvature(self.loss)
 
     def encoding_cost(self, width: int) -> float:
-        """Seconds to encode one fold into `width` dense columns."""
+        """Estimate the seconds to encode one fold into `width` dense columns."""
         return _ENCODE + (self.rows + self.held) * (
             _A_CELL * width + _A_CHARACTER * self.characters
         )
@@ -114,17 +120,18 @@ class DatasetStats:
         return [TextVectors(self.text_encoder, components)] if self.text_encoder else []
 
     def dense_categories(self) -> list[Step]:
-        """One-hot columns, with target means for the categories that have many levels."""
+        """Return steps for one-hot columns, plus target means for categories with many levels."""
         many = any(count >= MANY_LEVELS for count in self.levels)
         return [OneHot(), TargetEncoder(MANY_LEVELS)] if many else [OneHot()]
 
     @property
     def identifier_pairs(self) -> bool:
-        """Whether two categories have levels enough to be factorised."""
+        """Whether at least two categories have enough levels for matrix factorisation."""
         return sum(count >= IDENTIFIER_LEVELS for count in self.levels) > 1
 
     def derived(self, crosses: int) -> list[Step]:
-        """Up to so many crosses; and with any, the factors of a pair of identifiers."""
+        """Return steps for up to `crosses` feature crosses, plus latent factors if there is a pair
+        of identifiers. There are no steps if `crosses` is 0."""
         return [Crosses(crosses), *[Factors()] * self.identifier_pairs] if crosses else []
 
     def derived_columns(self, crosses: int) -> int:

@@ -1,4 +1,4 @@
-"""The targets of a search take turns at its threads, its budget and its journal."""
+"""Shares one search's threads, budget and journal among several targets."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from fivefold.tuning.schedule import Schedule
 
 
 class Turns:
-    """A schedule for each target. If the budget is timed, the target that has had the least time
-    goes next; under a count, each does."""
+    """Holds a schedule for each target. In a timed search, the target that has had the least time
+    goes next. With a count of trials, the targets take turns."""
 
     def __init__(self, evaluators: Sequence[TrialEvaluator], budget: Budget) -> None:
         self.each, self.budget = [Schedule(own, budget) for own in evaluators], budget
@@ -25,14 +25,16 @@ class Turns:
                 schedule.learn(own)
 
     def lose(self, outcome: Outcome) -> None:
-        """Note a trial that ran out of time with nothing to show."""
+        """Record a trial that ran out of time with no result."""
         self.each[outcome.plan.target(len(self.each))].lost.append(outcome)
 
     def levelled_off(self, seconds: float) -> bool:
-        return min(schedule.levelled_off(seconds) for schedule in self.each)  # each must be asked
+        # Unlike `all`, `min` does not stop early, so every schedule is updated.
+        return min(schedule.levelled_off(seconds) for schedule in self.each)
 
     def propose(self, number: int, plans: list[Plan], total: float, reach: float) -> Plan | None:
-        """As `Schedule.propose`. Its number is the first, from this one, of its target."""
+        """Return the next trial of any target, as `Schedule.propose` does. The trial gets the first
+        number, from `number` on, that belongs to its target."""
         count, slowness = len(self.each), self.budget.slowness
         own = [[plan for plan in plans if plan.target(count) == k] for k in range(count)]
 
@@ -41,7 +43,7 @@ class Turns:
             seconds = {outcome.plan.number: outcome.seconds for outcome in ended}
             return sum(seconds.get(plan.number, plan.cost * slowness) for plan in own[target])
 
-        # With no total to share out, only its reach keeps one trial from taking the others' time.
+        # With no total to divide, only this limit stops a trial from taking other targets' time.
         reach = reach / count if math.isinf(total) else reach
         for target in sorted(range(count), key=spent) if self.budget.timed else [number % count]:
             its_number = number + (target - number) % count

@@ -1,4 +1,4 @@
-"""Readies a search: loads its libraries and kernels off the clock, and gauges the machine."""
+"""Prepares for a search: loads libraries and kernels off the clock, and measures CPU speed."""
 
 from collections.abc import Callable
 from functools import cache
@@ -21,15 +21,21 @@ from fivefold.tuning.families import FAMILIES
 from fivefold.tuning.outcome import Plan
 from fivefold.tuning.sampler import suggest
 
-_ROWS, _LEVELS = 60, 30  # of the toy table; so many levels call on every kind of block
-# On the core that the families' cost models describe: a float32 operation, and a NumPy call.
-_FLOP_SECONDS, _CALL_SECONDS = 1e-11, 7.7e-7
-_SIDE, _ROUNDS, _CALLS_A_ROUND, _REPEATS = 384, 200, 3, 5  # each gauge takes about a millisecond
-_SLOWEST = 4  # a reading beyond this is a passing load
+_ROWS = 60
+_LEVELS = 30  # enough to exercise every kind of encoding block
+# Times on the reference core, which the families' cost models describe.
+_FLOP_SECONDS = 1e-11  # one float32 operation
+_CALL_SECONDS = 7.7e-7  # one NumPy call
+# These sizes make each of the two benchmarks take about a millisecond.
+_SIDE = 384
+_ROUNDS = 200
+_CALLS_A_ROUND = 3
+_REPEATS = 5
+_SLOWEST = 4  # a higher reading is taken to be a temporary load
 
 
 def gauge(budget: Budget) -> None:
-    """Tell a timed budget how slow the machine is."""
+    """Measure how slow this machine is, and record that in the budget if it is timed."""
     if budget.timed:
         budget.slowness = machine_slowness()
 
@@ -45,7 +51,7 @@ def _median_seconds(call: Callable[[], object], rounds: int) -> float:
 
 
 def machine_slowness() -> float:
-    """How many times longer than the cost models say a trial will take, before any has run."""
+    """Estimate by a quick benchmark how many times longer trials take than the cost models say."""
     square, few = np.ones((_SIDE, _SIDE), np.float32), np.ones(8)
     with serial_blas:
         product = _median_seconds(lambda: square @ square, 1)
@@ -55,7 +61,7 @@ def machine_slowness() -> float:
 
 
 def warm_up(evaluator: TrialEvaluator) -> None:
-    """Run each family briefly on a toy table of the same kind, once in a process."""
+    """Run each family briefly on a toy table for the same task, once per process."""
     stats, (task, y) = evaluator.stats, evaluator.task.example(_ROWS)
     for name in evaluator.families:
         if name in FAMILIES:
@@ -67,7 +73,7 @@ def warm_up(evaluator: TrialEvaluator) -> None:
 
 @cache
 def _rehearse_paths(lasso: bool) -> None:
-    """The kernels for one-hot columns and the lasso, which the toy table does not call on."""
+    """Load the kernels for one-hot columns and the lasso, which the toy table does not exercise."""
     X, weights = np.eye(_LEVELS, dtype=np.float32), np.full(_LEVELS, 1 / _LEVELS)
     problem = LinearProblem(X, weights.cumsum(), weights, None, 1, True, 0.0, 0.0)
     if Z := Columns.compact(problem):

@@ -1,6 +1,6 @@
-"""The built-in families, one to a file.
+"""The built-in model families, one to a file.
 
-The constants of their cost models are seconds on the core that `warmup` describes, fitted to timed
+The constants of their cost models are seconds on the reference core of `warmup`, fitted to timed
 trials. Their portfolios were ordered by cross-validation on public tables.
 """
 

@@ -1,4 +1,4 @@
-"""An additive model, for users who must be able to read every number in it."""
+"""The additive model family, for users who must be able to read every number in their model."""
 
 import numpy as np
 
@@ -8,12 +8,19 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_RATE = 0.03  # at full effort
-_USUAL_PATH = 6  # rounds × rate at which most tables stop
-_FIRST_STOP, _STOPS, _GROWTH = 0.15, 22, 1.3  # stopping points, in rounds × rate
+_RATE = 0.03  # at an effort of 1
+_USUAL_PATH = 6  # rounds × learning rate at which most tables stop
+# The stopping points grow geometrically, and are measured in rounds × learning rate.
+_FIRST_STOP = 0.15
+_STOPS = 22
+_GROWTH = 1.3
 _PAIRS = 8
-_MANY_ROWS = 5000  # from here on, curves can afford to be rougher
-_A_ROUND, _A_TERM, _A_ROW, _A_CELL = 1e-4, 1e-5, 4e-8, 4e-9  # seconds in a round
+_MANY_ROWS = 5000  # more rows than this can support less smooth curves
+# The cost model for one boosting round.
+_A_ROUND = 1e-4
+_A_TERM = 1e-5
+_A_ROW = 4e-8
+_A_CELL = 4e-9
 _ANSWER_TERM = 5e-8
 
 
@@ -26,7 +33,8 @@ class Additive(BaseFamily):
         return None if stats.numbers or stats.levels else "has no term for free text"
 
     def _log_options(self, stats: DatasetStats) -> tuple[bool, ...]:
-        """The exp of a sum is as easy to redo as the sum, unless zeros need a shift."""
+        """Allow a log target only if every value is positive. The exp of a sum is as easy to work
+        out by hand as the sum, unless zeros force a shift."""
         return stats.log_options() if stats.positive else (False,)
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:

@@ -14,16 +14,23 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_CENTRES, _CENTRES_FOR_MANY = 800, 3000  # many classes need more, and share them at no further cost
-_CENTRE_SHARE = 0.8  # of the rows, at most
-_MANY_CENTRES = 1000  # past this, each strength costs a factorisation, so only the weak are tried
-_WIDE = 100  # columns; past this, distances crowd together and bumps must be wider
-_MOST_CELLS = 6e7  # of one fold's features
-_POLYNOMIAL_PATH, _RADIAL_PATH = (1e4, 0.01, 7), (30, 3e-4, 6)  # strengths times rows; their count
-# Seconds: to make a feature and to answer from one; for each multiplication in a distance, in the
-# Gram matrix, and in solving it.
-_EXPAND, _ANSWER, _A_PRODUCT, _GRAM, _SOLVE = 4e-9, 2e-9, 3e-11, 2.2e-11, 1e-10
-_MOST_FOR_PRODUCTS = 40  # columns; their products number about 850
+_CENTRES = 800
+_CENTRES_FOR_MANY = 3000  # many classes need more, and share them at no extra cost
+_CENTRE_SHARE = 0.8
+# Past this many centres each strength costs a factorisation, so only weak penalties are tried.
+_MANY_CENTRES = 1000
+_WIDE = 100  # past this, distances crowd together and the RBFs must be wider
+_MOST_CELLS = 6e7
+_MOST_FOR_PRODUCTS = 40  # their products number about 850
+# Each path is the strongest and the weakest strength times the rows, then the count of strengths.
+_POLYNOMIAL_PATH = 1e4, 0.01, 7
+_RADIAL_PATH = 30, 3e-4, 6
+# The cost model. The last three are per multiplication.
+_EXPAND = 4e-9
+_ANSWER = 2e-9
+_A_PRODUCT = 3e-11
+_GRAM = 2.2e-11
+_SOLVE = 1e-10
 
 
 class Basis(BaseFamily):

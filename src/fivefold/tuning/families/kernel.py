@@ -8,15 +8,21 @@ from fivefold.tuning.family import BaseFamily, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_SIZE, _STEPS = 1500, 40  # rows of a cell, and steps to learn the distance, at an effort of 1
+# At an effort of 1: the rows in each separately solved cell, and the steps to learn the distance.
+_SIZE = 1500
+_STEPS = 40
 _ROUNDS = [1, 2, 4, 8]
-_MOST_CELLS = 2e7  # of the rows that the model holds, or of their coefficients
-_WIDE, _WIDEST = 100, 1500  # columns; past the first, they are likely to be alike, as pixels are
-_MIXING = 0.15
-# Seconds: for a pair of rows, and each direction between them; for a multiplication in factorising,
-# and in a product.
-_A_PAIR, _A_DIRECTION, _FACTORISE, _PRODUCT = 3e-9, 6e-11, 8e-12, 4e-11
-_A_STEP, _PASSES = 3e-4, 6  # over the pairs of its batch
+_MOST_CELLS = 2e7  # in the rows that the model holds, or in their coefficients
+_WIDE = 100  # more columns than this probably share a unit, as pixels do
+_WIDEST = 1500
+_MIXING = 0.15  # relative learning rate of the matrix that mixes the columns
+# The cost model.
+_A_PAIR = 3e-9
+_A_DIRECTION = 6e-11  # for each pair of rows
+_FACTORISE = 8e-12  # per multiplication, as is the next
+_PRODUCT = 4e-11
+_A_STEP = 3e-4
+_PASSES = 6  # over the pairs of rows in the step's batch
 
 
 class Kernel(BaseFamily):

@@ -1,4 +1,4 @@
-"""Nearest neighbours: one search gives every k."""
+"""The nearest-neighbours family, in which one neighbour search scores every k."""
 
 import numpy as np
 
@@ -10,8 +10,11 @@ from fivefold.tuning.stats import DatasetStats
 
 _COUNTS = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50, 75)
 _LEARNERS = {"classification": KNNClassifier, "regression": KNNRegressor}
-_MOST_CELLS = 2e7  # the model would have to hold them all
-_A_QUERY, _A_ROW, _A_CELL = 8e-6, 5e-10, 2.5e-11  # seconds to answer: at all, and for each of those
+_MOST_CELLS = 2e7  # the model holds every training row
+# The cost model for predicting one row, by the training rows and cells that are searched.
+_A_QUERY = 8e-6
+_A_ROW = 5e-10
+_A_CELL = 2.5e-11
 
 
 class Neighbours(BaseFamily):

@@ -1,4 +1,4 @@
-"""Linear models: on the columns, on splines of them, and on the n-grams of text."""
+"""The linear family: linear models on the columns, on their splines, and on the n-grams of text."""
 
 import numpy as np
 
@@ -12,24 +12,32 @@ from fivefold.tuning.family import BaseFamily, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-_MOST_SPLINED = 200  # numbers
-_MOST_CELLS = 8e7  # of one fold's features; a stored n-gram takes as much as four
-_DISTINCT = 0.7  # the share of a text's n-grams that differ
-_COMPONENTS = 192  # of a pretrained encoder's vectors
-_WORDS = 0.4  # word n-grams for each character
-# Paths: the strongest and weakest strength, times the rows (for L1, their root), and their count.
-_L1_PATH, _L2_PATH = (2, 0.01, 8), (1000.0, 0.1, 7)
+_MOST_SPLINED = 200
+_MOST_CELLS = 8e7  # a stored n-gram counts as four cells
+_DISTINCT = 0.7
+_COMPONENTS = 192  # principal components of a pretrained encoder's vectors
+_WORDS = 0.4
+# Each path is the strongest and the weakest strength times the rows (for L1, times their square
+# root), then the count of strengths.
+_L1_PATH = 2, 0.01, 8
+_L2_PATH = 1000.0, 0.1, 7
 _RIDGE_PATH = 1e4, 1e-4, 17  # each further strength is nearly free
-# Cross-entropy curves far less than the losses on numbers.
+# Cross-entropy has far less curvature than the regression losses, so it needs weaker penalties.
 _TEXT_PATHS = {"classification": (10.0, 0.1, 3), "regression": (1000.0, 1.0, 4)}
-# Seconds for a path: at all; for a stored cell, without a matrix; for a multiplication in the Gram
-# matrix and in solving it; and in Newton's method for a row, a cell and a multiplication.
-_A_PATH, _MATRIX_FREE, _GRAM, _SOLVE = 0.005, 3e-7, 4e-11, 5e-10
-_NEWTON_ROW, _NEWTON_CELL, _HESSIAN = 1e-6, 2e-8, 5e-11
-_REWEIGHTING = Newton(tolerance=3e-4, steps=15)  # it converges linearly, so it stops sooner
-_ROUGH = Newton(tolerance=1e-2)  # on n-grams, the steps after this cost most and change no score
+# On a user's loss Newton's method converges only linearly, so it is stopped sooner.
+_REWEIGHTING = Newton(tolerance=3e-4, steps=15)
+_ROUGH = Newton(tolerance=1e-2)  # further steps cost most and change no score
+# The cost model for fitting one path, and for predicting one row.
+_A_PATH = 0.005
+_MATRIX_FREE = 3e-7
+_GRAM = 4e-11
+_SOLVE = 5e-10
+_NEWTON_ROW = 1e-6
+_NEWTON_CELL = 2e-8
+_HESSIAN = 5e-11
 _L1_SLOWNESS = 3
-_ANSWER_CELL, _ANSWER_CHARACTER = 4e-9, 2e-7
+_ANSWER_CELL = 4e-9
+_ANSWER_CHARACTER = 2e-7
 
 
 class Linear(BaseFamily):
@@ -41,7 +49,7 @@ class Linear(BaseFamily):
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
         plain = {"knots": 0, "scaling": "standard", "penalty": "l2"}
         plain |= {"characters": 4} if stats.texts else {}
-        if stats.many_classes and not stats.texts:  # least squares fits every class at once
+        if stats.many_classes and not stats.texts:  # one solve fits every class
             return [plain | {"indicators": True}, plain]
         sparse_splines = {"knots": 4, "scaling": "log", "penalty": "l2" if stats.texts else "l1"}
         changes: list[Settings] = [{}, sparse_splines, {"knots": 8}]

@@ -1,7 +1,14 @@
-"""Networks for tables, after RealMLP: robust scaling, smooth clipping, a decaying rate.
+"""Neural networks for tables, after RealMLP: robust scaling, smooth clipping and a decaying rate.
 
-Noisy tables want a gentle one, which sees each number through ramps. Others want one that fits
-closely: smooth, with waves of each number, and trained by SOAP.
+The setting `kind` chooses between two styles of network. Journals store these names.
+
+- "gentle" suits noisy tables. It has ReLU units and is trained by Adam. In the portfolio, it
+  sees each number through a piecewise-linear encoding (the setting `knots`).
+- "close" fits smooth functions closely. It has smooth units and is trained by SOAP, on batches
+  twice as large. In the portfolio, it usually has a periodic embedding of each number.
+
+The setting `waves` is the spread of that periodic embedding's initial frequencies, in cycles per
+scaled unit; 0 means no periodic embedding.
 """
 
 from itertools import pairwise
@@ -19,19 +26,30 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import MANY_LEVELS, DatasetStats
 
-_MOST_CODES = 1024  # levels of a category that get an embedding of their own
+_MOST_CODES = 1024  # per category; rarer levels share one embedding
 _CROSSES = 16
-_LARGE = 10_000  # rows; past this, a wide network seldom gets the epochs that it needs
-_CHECKS = 8  # stopping points in a run
-_MOST_EMBEDDED = 100  # numbers, that get ramps or waves
-_FEW_ROWS, _MANY_ROWS = 1500, 8000  # batches grow at each, so that an epoch has enough steps
-_MOST_CELLS = 8e7  # of one fold's features
-_CLOSE_STEPS, _CLOSE_EPOCHS = 800, (15, 60)  # a close fit's epochs give so many steps, within these
-_PLAIN: Settings = {"kind": "gentle", "waves": 0.0, "crosses": 0}  # where a journal does not say
-# Seconds: for a step, and each weight that it updates; for a weight and a row, in training, in
-# checking and in answering; to encode a cell when answering; and for a wave of a row.
-_A_STEP, _UPDATE, _TRAIN, _CHECK, _ANSWER, _ANSWER_CELL = 1e-4, 1e-9, 7e-11, 3e-11, 5e-11, 4e-9
-_A_SOAP_STEP, _ROTATION = 2e-4, 2.5e-10  # more for SOAP: at all, and for a weight and a unit
+_LARGE = 10_000  # past this, a wide network seldom gets the epochs that it needs
+_CHECKS = 8
+_MOST_EMBEDDED = 100  # with more numeric columns, none gets `knots` or `waves`
+# The batch size doubles at each of these row counts, so that an epoch always has enough steps.
+_FEW_ROWS = 1500
+_MANY_ROWS = 8000
+_MOST_CELLS = 8e7
+# A "close" network gets enough epochs for this many steps, within this range of epochs.
+_CLOSE_STEPS = 800
+_CLOSE_EPOCHS = 15, 60
+# The values of the settings that a trial, such as one from a journal, does not give.
+_PLAIN: Settings = {"kind": "gentle", "waves": 0.0, "crosses": 0}
+# The cost model for one optimiser step. SOAP adds the last two.
+_A_STEP = 1e-4
+_UPDATE = 1e-9
+_A_SOAP_STEP = 2e-4
+_ROTATION = 2.5e-10  # times the units in a layer
+# The cost model for one row.
+_TRAIN = 7e-11
+_CHECK = 3e-11
+_ANSWER = 5e-11
+_ANSWER_CELL = 4e-9
 _A_WAVE = 1.5e-8
 
 
@@ -89,7 +107,7 @@ class Network(BaseFamily):
         }
 
     def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
-        """Only the commonest levels are embedded, so the others are told by their target means."""
+        """Lower the dropout. If a category has too many levels to embed, add its target means."""
         means = any(count > _MOST_CODES for count in stats.levels)
         return settings | {"dropout": round(settings["dropout"] / growth, 3), "means": means}
 

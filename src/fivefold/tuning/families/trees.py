@@ -1,4 +1,5 @@
-"""Boosted trees: plain ones, and extremely randomised ones, which do better on noisy tables."""
+"""The boosted-trees family. The kind "boosted" is plain boosting, and the kind "extra" boosts
+extremely randomised trees, which do better on noisy tables."""
 
 import numpy as np
 
@@ -8,20 +9,37 @@ from fivefold.tuning.family import BaseFamily, Between, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import MANY_LEVELS, DatasetStats
 
-_RATE = 0.03  # the learning rate at full effort
+_RATE = 0.03  # at an effort of 1
 _USUAL_PATH = 24  # rounds × learning rate at which most tables stop
-_STOPS, _GROWTH = 33, 1.16  # stopping points, each this much later than the last
-_PAIRS, _CROSSES = 20, 24  # derived columns, where they are used
-_LONG_TEXT = 50  # characters a row; past this, the n-grams of linear models usually win
-_SMALL, _MEDIUM, _LARGE = 2000, 5000, 10_000  # rows
-_LEAF_GROWTH, _MOST_LEAVES, _LEAF_ROWS = 0.25, 255, 10  # leaves grow as that power of the rows
-_WIDE = 50  # numbers; past this, coarser bins save more than they lose
-_LEAST_FILLED = 0.3  # a sparse column is no quicker than one this full
-# Seconds: for a tree; for a row and a cell at each depth; for a leaf, and each column that it
-# searches; to find bins from a cell of a sample, and to bin a cell.
-_A_TREE, _A_ROW, _A_CELL, _A_LEAF, _A_SEARCH = 4e-5, 1.6e-8, 5e-10, 2e-6, 1e-6
-_FIND_BINS, _BINNING_ROWS, _BIN = 1e-7, 20_000, 1e-8
-_ANSWER_LEAF, _LEAVES_A_TREE, _ANSWER_CELL = 7e-11, 10, 1e-8  # starting a tree costs ten leaves
+_STOPS = 33
+_GROWTH = 1.16  # each stopping point has this many times the rounds of the last
+# How many derived features there are, in the settings that use them.
+_PAIRS = 20
+_CROSSES = 24
+_LONG_TEXT = 50  # per row; past this, linear models on n-grams usually win
+_SMALL = 2000
+_MEDIUM = 5000
+_LARGE = 10_000
+# These three adapt a sample's settings to all the rows of a large table.
+_LEAF_GROWTH = 0.25  # leaves grow as this power of the rows
+_MOST_LEAVES = 255
+_LEAF_ROWS = 10
+_WIDE = 50  # past this, coarser bins save more than they lose
+_LEAST_FILLED = 0.3  # a sparser column is no quicker to fit
+# The cost model for growing one tree. The row and cell costs apply at each depth.
+_A_TREE = 4e-5
+_A_ROW = 1.6e-8
+_A_CELL = 5e-10
+_A_LEAF = 2e-6
+_A_SEARCH = 1e-6  # for one column at one leaf
+# The cost model for finding bin edges from a sample, and for binning the table.
+_FIND_BINS = 1e-7
+_BINNING_ROWS = 20_000
+_BIN = 1e-8
+# The cost model for predicting one row.
+_ANSWER_LEAF = 7e-11
+_LEAVES_A_TREE = 10  # starting a tree costs as much as ten leaves
+_ANSWER_CELL = 1e-8
 
 
 class Trees(BaseFamily):
@@ -54,7 +72,7 @@ class Trees(BaseFamily):
         changes: list[Settings] = [extra | paired, {}, crossed, extra_crossed]
         if stats.rows > _MEDIUM:  # the cells of a cross then hold enough rows
             changes = [extra | paired, crossed, {}, extra_crossed]
-        if stats.rows > _LARGE:  # random splits need more rounds than such a table may afford
+        if stats.rows > _LARGE:  # random splits would need too many rounds
             changes = [crossed, {}, extra_crossed, extra | paired]
             changes = changes if stats.levels else [{}, crossed, extra | paired, extra_crossed]
         changes += [
@@ -79,7 +97,9 @@ class Trees(BaseFamily):
         }
 
     def for_more_rows(self, settings: Settings, stats: DatasetStats, growth: float) -> Settings:
-        """Random splits and columns would need too many rounds, and codes tell few levels apart."""
+        """Use larger trees without random splits or column sampling, which would need too many
+        rounds. Categories with more levels than ordinal codes can distinguish are target-encoded
+        ("rates")."""
         return settings | {
             "kind": "boosted",
             "leaves": min(round(settings["leaves"] * growth**_LEAF_GROWTH), _MOST_LEAVES),
