@@ -1,1 +1,1 @@
-"""From a table to a problem: its rows, targets, test and folds. Nothing here runs a trial."""
+"""Turns a table into a problem: training rows, targets, a test and folds. No trial runs here."""

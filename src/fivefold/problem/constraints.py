@@ -1,4 +1,4 @@
-"""The `monotonic` option, as directions of the columns that the model sees."""
+"""Translates the `monotonic` option into a direction for each of the model's input columns."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ from fivefold.tables.rows import Rows
 
 
 def constraints(monotonic: Any, table: Table, rows: Rows) -> dict[int, int]:
-    """The direction of each constrained position in the rows; 0 for a column's further features."""
+    """Returns the monotonic direction, 1 or -1, of each constrained column by its position.
+
+    Any further features that were made from a constrained column get 0.
+    """
     if not monotonic:
         return {}
     found, sources = dict[int, int](), rows.sources()

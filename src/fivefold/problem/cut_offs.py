@@ -1,4 +1,8 @@
-"""Under `within`: the main table's rows at each cut-off, their targets, and which are the test."""
+"""Repeats the main table's rows at several cut-off times, for the `within` option.
+
+Each repeated row gets a target from the events that follow its cut-off, and the last cut-offs form
+the test.
+"""
 
 from dataclasses import dataclass
 
@@ -18,23 +22,28 @@ from fivefold.related.loaded import Loaded
 from fivefold.summary import CutOffs
 from fivefold.tables.spans import length_of
 
-# For each second of the budget: targets to make, and events times the running sums over them.
-_TARGETS_A_SECOND, _SUMS_A_SECOND = 60_000, 2.5e7
-_SUMS_A_PATH, _SUMS_A_FIELD = 15, 12
+_TARGETS_A_SECOND = 60_000  # target values to compute for each second of the budget
+_SUMS_A_SECOND = 2.5e7  # events × running sums, for each second of the budget
+_SUMS_A_PATH = 15
+_SUMS_A_FIELD = 12
 _FEWEST_ROWS = 2000
-_BEFORE = 1 - 1e-9  # of a window, as the embargo: one that ends at a cut-off does not reach it
+# The embargo is just under one window, since a window that ends at a cut-off does not overlap it.
+_BEFORE = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class AtCutOffs:
-    """Each row comes at every cut-off after its first event, unless it has no target there."""
+    """The main table's rows, each repeated at every cut-off that follows its first event.
+
+    A row is left out at any cut-off where it has no target value.
+    """
 
     target: EventTarget
     dated: bool
     moments: Moments
     y: pl.Series
     times: Array
-    tested: int  # how many of the last
+    tested: int  # how many of the last cut-offs form the test
 
     @classmethod
     def of(
@@ -46,7 +55,10 @@ class AtCutOffs:
         options: Options,
         seconds: float,
     ) -> "AtCutOffs":
-        """Where the events are too many for so many seconds, of a random share of the `rows`."""
+        """Chooses the cut-offs and computes each row's target at each of them.
+
+        If there are too many events to process in `seconds`, a random sample of `rows` is used.
+        """
         assert outline.clock and outline.target
         target, dated, share = outline.target, outline.clock.dated, options.test_size
         extent = database.extent(target.path.table)
@@ -72,24 +84,24 @@ class AtCutOffs:
                 f"Too few cut-offs have rows to learn {target.in_words(dated)} from. Give a "
                 "shorter within, or a longer history."
             )
-        # The test's windows take up that share of the history.
+        # The test's windows cover the last `test_size` of the history.
         start = times[-1] + target.within - share * (times[-1] - times[0] + target.within)
         tested = max(1, int(np.sum(times >= max(start, times[0] + 2 * target.within))))
         return cls(target, dated, moments, target.cells(values), times, tested * bool(share))
 
     @property
     def until(self) -> float:
-        """The test's first cut-off, or with no test the last of all."""
+        """The time of the first test cut-off, or of the last cut-off if there is no test."""
         return float(self.times[-max(self.tested, 1)])
 
     def training(self) -> Moments:
-        """The rows of a cut-off in the middle of the training ones."""
+        """Returns the rows at the median training cut-off."""
         at = self.moments.at
         earlier = at[at <= self.until - self.target.within * bool(self.tested)]
         return self.moments[np.flatnonzero(at == np.quantile(earlier, 0.5, method="lower"))]
 
     def embargo(self, gap: object) -> str | float:
-        """As the option `gap`: a window, or the user's own gap if that is longer."""
+        """Returns the `gap` option to use: one target window, or the user's `gap` if longer."""
         own = 0 if gap is None else length_of(gap, "gap", "The cut-off", self.dated, LONGEST)
         span = max(self.target.within * _BEFORE, own)
         return f"{span:.9f}s" if self.dated else span

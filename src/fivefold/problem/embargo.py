@@ -1,4 +1,4 @@
-"""The embargo, or option `gap`: a span of time that is left out before each held-out part."""
+"""The embargo (the `gap` option): the period before the held-out rows that is not trained on."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ from fivefold.tables import Table
 from fivefold.tables.spans import length_of
 from fivefold.tables.units import DAY, YEAR
 
-# A month and a year are at their longest, so that no less than the span is left out.
+# Months and years count at their longest, so that the embargo is never shorter than was asked.
 LONGEST = {YEAR / 12: 31 * DAY, YEAR: 366 * DAY}
 
 
 def embargo_in(table: Table, time: str | None, gap: Any) -> float:
-    """The gap in the units of `table.moments`: seconds for dates. It is 0 if there is none."""
+    """Returns the embargo in the time column's units (seconds for dates), or 0 if there is none."""
     if gap is None or time is None:
         return 0.0
     dtype = table.frame[time].dtype
@@ -24,7 +24,7 @@ def embargo_in(table: Table, time: str | None, gap: Any) -> float:
 
 
 def before_own_test(every: Labelled, roles: Roles, test: Any) -> Labelled:
-    """The rows that lie more than the gap before the first of the user's test table."""
+    """Keeps the rows that come more than the embargo before the first of the user's test rows."""
     if not every.design.embargo or roles.time is None:
         return every
     later, _ = roles.labelled(every.table.layout.read(test, [*roles.target_names, roles.time]))
@@ -37,6 +37,6 @@ def before_own_test(every: Labelled, roles: Roles, test: Any) -> Labelled:
 
 def too_long(time: str | None, side: str) -> InputError:
     return InputError(
-        f"No row is left to train on before {side}: the gap takes up all the earlier {time}. "
-        "Give a shorter one."
+        f"No row is left to train on before {side}: the gap covers every earlier {time}. "
+        "Give a shorter gap."
     )

@@ -1,4 +1,4 @@
-"""A fit on related tables begins here: with one flat table, and the options that seal it."""
+"""Turns related tables into one flat table of features, with the options for sealing its test."""
 
 import math
 from collections.abc import Mapping
@@ -39,32 +39,35 @@ from fivefold.tables.reservoir import A_CELL, Sample, SampleLimits, drawn
 from fivefold.tables.sources import Source
 from fivefold.urls import is_url
 
-_CELLS_A_SECOND = 700_000  # of the flat table, for each second of the budget
-_CELLS_A_ROW = 50  # that a row itself costs as much as
-_UNTIMED_SECONDS, _FEWEST_ROWS = 30, 2000
+_CELLS_A_SECOND = 700_000  # of the flat table
+_CELLS_A_ROW = 50  # each row costs as much as this many more cells
+_UNTIMED_SECONDS = 30  # sizes the flat table when there is no time budget
+_FEWEST_ROWS = 2000
 _IDLE = (
-    "No feature of {} differs between the training rows, as when none of its rows comes before "
-    "theirs. Check its time, or give another in times."
+    "No feature of {} differs between the training rows. That happens when none of that table's "
+    "rows is earlier than the training rows. Check its time column, or name another in times."
 )
-_GLANCE = 5000  # training rows, in which features are compared
+_GLANCE = 5000  # training rows on which features are compared
 
 
 @dataclass(frozen=True, eq=False)
 class Flattening:
-    """How the flat table was made."""
+    """A record of how the flat table was built from the related tables."""
 
     derivation: Derivation
     tables: dict[str, RelatedTable]
     planned: Planned
     cut_offs: CutOffs | None = None
-    origins: Array | None = None  # under `within`: the main table's row, for each that was made
+    origins: Array | None = None  # under `within`, each flat row's main-table row
 
 
 @dataclass(frozen=True, eq=False)
 class Flat:
+    """The flat table that was built from related tables, ready to be sealed."""
+
     cells: RawTable
     sample: Sample | None
-    options: Options  # for sealing it
+    options: Options  # the user's options, rewritten to apply to the flat table
     flattening: Flattening
     guessed: Split | None = None
 
@@ -76,13 +79,17 @@ def flattened(
     budget: Budget,
     recorded: Planned | None = None,
 ) -> Flat:
-    """`cells` are the main table's, or a `sample` of them. `recorded` are a journal's features."""
+    """Builds the flat table: the main table's columns, plus features from the related tables.
+
+    `cells` holds the main table, or the `sample` of it. `recorded` holds the features that a
+    journal planned, which are used in place of newly planned ones.
+    """
     try:
         flattener = _Flattener(cells, sample, options, budget, recorded)
     except InputError as error:
         related = options.related.values() if isinstance(options.related, Mapping) else ()
         if any(is_pandas(one) and any(one.index.names) for one in (options.table, *related)):
-            error.args = (f"{error} A pandas index is no column: call reset_index().",)
+            error.args = (f"{error} A pandas index is not a column: call reset_index().",)
         raise
     return flattener.as_given() if options.within is None else flattener.at_cut_offs()
 
@@ -103,18 +110,18 @@ class _Flattener:
         )
         with budget.watch.paused():
             self.cells, main = _main(cells, options)
-            # An audited column of a related table must be derived, to be read.
+            # An audited column of a related table can be read only as a derived feature.
             own = [name for name in options.audit if match([str(name)], main.frame.columns)]
             self.survey = Survey(main, replace(options, audit=own), _row_times(main, options))
             self.main = self.survey.main
             self.planner = Planner(self.survey, options)
             self.outline, self.whole = self.planner.outline(), self.survey.database()
-            # If a table is too large to hold, these are a sample whose events do fit.
+            # If a table is too large for memory, these rows are a sample whose events do fit.
             self.rows, self.database = next(self.whole.parts(self.main, self.outline.needs))
             load_kernels()
 
     def as_given(self) -> Flat:
-        """The user's own labels."""
+        """Builds the flat table when the target is a column of the main table."""
         main, options, clock = self.main, self.options, self.outline.clock
         at = clock.starts(main.frame[clock.column]) if clock else np.full(len(main.cells), np.inf)
         moments, until = Moments(main, self.rows, at[self.rows]), math.inf
@@ -138,7 +145,7 @@ class _Flattener:
         )
 
     def at_cut_offs(self) -> Flat:
-        """A target of events."""
+        """Builds the flat table when the target is computed from events, under `within`."""
         parts = self.outline, self.main, self.rows, self.database, self.options, self.seconds
         made = AtCutOffs.of(*parts)
         flat, kept = self._flat(made.moments, made.y.to_frame(), made.training(), made.until)
@@ -149,7 +156,7 @@ class _Flattener:
         options = replace(
             flat.options,
             kinds={CUT_OFF: "ignored", **amount, **(flat.options.kinds or {})},
-            table=None,  # whose columns are not the flat table's
+            table=None,  # the main table's columns are not those of the flat table
             time=CUT_OFF,
             gap=made.embargo(self.options.gap),
             test_size=float(np.mean(at >= made.until)) * bool(made.tested),
@@ -161,9 +168,11 @@ class _Flattener:
     def _flat(
         self, moments: Moments, labels: pl.DataFrame, training: Moments, until: float
     ) -> tuple[Flat, Array]:
-        """With the positions of the rows that it has room for."""
+        """Derives the features for as many rows as fit; returns the table and those rows'
+        positions."""
         survey, database, options = self.survey, self.database, self.options
-        planned = self.planner.derivation(training, until, database)  # which also gives warnings
+        # Plan even if a journal recorded the features, because planning also gives the warnings.
+        planned = self.planner.derivation(training, until, database)
         derivation, updated = planned = self.recorded or planned
         derivation = without_audited(derivation, options.audit)
         width = len(derivation.features) + self.main.frame.width + _CELLS_A_ROW
@@ -194,7 +203,10 @@ class _Flattener:
     def _for_sealing(
         self, derivation: Derivation, features: pl.DataFrame, of_main: dict[str, Any]
     ) -> Options:
-        """As for a flat table. A derived column is what it was made as, whatever it looks like."""
+        """Rewrites the options to apply to the flat table.
+
+        Each derived column is given the kind that it was built as, whatever its values look like.
+        """
         reading, present = Reading.of(self.options), {*self.main.frame.columns, *features.columns}
 
         def is_flat(name: Any) -> bool:
@@ -212,7 +224,7 @@ class _Flattener:
 
 
 def _main(cells: RawTable, options: Options) -> tuple[RawTable, Loaded]:
-    """Read by itself. `kinds` and `drop` may also name columns that it does not yet have."""
+    """Parses the main table alone, ignoring names in `kinds` and `drop` that it does not have."""
     reading, names = Reading.of(options), cells.frame.columns
     kinds = {n: kind for n, kind in (reading.kinds or {}).items() if match([str(n)], names)}
     own = replace(reading, kinds=kinds, drop=[n for n in reading.drop if match([str(n)], names)])
@@ -220,7 +232,7 @@ def _main(cells: RawTable, options: Options) -> tuple[RawTable, Loaded]:
     absent = isinstance(target, str) and not match([target], names)
     if absent and split_target(target, stores_of(options.related))[0]:
         raise InputError(
-            f"{target!r} is of a related table. To predict it, say how far ahead, such as "
+            f"{target!r} belongs to a related table. To predict it, say how far ahead, such as "
             'within="30d" (--within).'
         )
     table = tables.read(options.table, own, target, loaded=cells)
@@ -248,7 +260,7 @@ def _row_times(main: Loaded, options: Options) -> RowTimes:
 
 
 def _thinned(labels: pl.DataFrame, most: int, seed: int) -> tuple[Array, Sample | None]:
-    """The positions of about so many rows. A rare class keeps more than its share."""
+    """Samples about `max_rows` positions. A rare class keeps more than its share."""
     source, limits = Source(labels, Reading()), SampleLimits(0, 0, most)
     if (sample := drawn(source, labels.columns, limits, seed)[1]) is None:
         return np.arange(len(labels)), None
@@ -256,7 +268,10 @@ def _thinned(labels: pl.DataFrame, most: int, seed: int) -> tuple[Array, Sample 
 
 
 def _within(outer: Sample | None, inner: Sample | None, rows: Array, count: int) -> Sample | None:
-    """The `rows`, of so many that were held, as a sample of the whole main table."""
+    """Describes `rows`, picked from the `count` rows in memory, as a sample of the main table.
+
+    `outer` is the sample that was read into memory, and `inner` is the later subsample of that.
+    """
     if outer is None and len(rows) == count:
         return None
     outer = outer or Sample(np.arange(count), np.ones(count), count, None, 0)

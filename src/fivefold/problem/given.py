@@ -1,4 +1,4 @@
-"""The options of a run as plain data: what is needed to repeat it."""
+"""Records the options of a run as plain data, so that the run can be reproduced."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ from fivefold.urls import is_url, shown
 
 
 def _described(value: Any) -> Any:
-    """A name as it is; a user's object as its own name, in angle brackets."""
+    """Returns a name unchanged, and a user's object as its name in angle brackets."""
     if isinstance(value, str | None):
         return value
     if isinstance(value, Iterable) and not hasattr(value, "fit"):
@@ -25,7 +25,7 @@ def _described(value: Any) -> Any:
 
 
 def given_options(options: Options) -> dict[str, Any]:
-    """The options that differ from their defaults: what is needed to repeat the run."""
+    """Returns the target and the options that differ from their defaults, as plain data."""
     values = vars(options) | vars(Reading.of(options)) | {"drop": as_tuple(options.drop)}
     given = {} if options.target is None else {"target": options.target}
     for name, (default, _) in declared(Options).items():
@@ -47,7 +47,10 @@ def given_options(options: Options) -> dict[str, Any]:
 
 
 def object_options(options: Options) -> dict[str, str]:
-    """Python for each option that is an object; a name such as `my_test` where none is known."""
+    """Returns Python source for each option whose value is an object.
+
+    A placeholder such as `my_test` stands for an object that cannot be written out.
+    """
     given = {name: getattr(options, name) for name in ("metric", "loss", "families")}
     found = {name: source(value) for name, value in given.items() if not _is_named(value)}
     for name in ("test", "scheduler", "folds"):
@@ -59,7 +62,7 @@ def object_options(options: Options) -> dict[str, str]:
 
 
 def _located(related: Any) -> Any:
-    """The paths and URLs of related tables, with no password; None if any is a frame."""
+    """Returns the related tables' paths and URLs without passwords, or None if any is a frame."""
     if isinstance(related, str | os.PathLike):
         return shown(related)
     if isinstance(related, Mapping):
@@ -70,7 +73,7 @@ def _located(related: Any) -> Any:
 
 
 def _call(splitter: Any) -> str | None:
-    """That makes it, if it prints as one, as scikit-learn's do."""
+    """Returns a splitter's repr if that is a full constructor call, as scikit-learn's are."""
     call = " ".join(repr(splitter).split())
     return None if type(splitter).__repr__ is object.__repr__ or "..." in call else call
 

@@ -1,4 +1,4 @@
-"""The column by which a user would look a row up."""
+"""Finds the column by which a user would look a row up, such as a customer's ID."""
 
 from dataclasses import replace
 
@@ -12,9 +12,11 @@ from fivefold.tables.raw import RawTable
 
 
 def identifier_of(table: Table, notices: list[Notice], roles: Roles) -> str | None:
-    """One that is named so and never repeats; or was left out as one; or else the group or time.
+    """Returns the name of the column that best identifies each row, if there is one.
 
-    So a column that the user dropped, which may be private, is used only if it is named so.
+    The first choice is a column that is named like an ID and never repeats. Next comes one that was
+    left out as an identifier, and then the subject, group or time column. So a column that the user
+    dropped, which may be private, is used only if it is named like an ID.
     """
     others = (name for name in table.frame.columns if name not in roles.target_names)
     named = (name for name in others if named_as_identifier(name) or name.endswith("ID"))
@@ -24,7 +26,7 @@ def identifier_of(table: Table, notices: list[Notice], roles: Roles) -> str | No
 
 
 def with_identifier(test: Labelled, loaded: RawTable, name: str | None) -> Labelled:
-    """The user's own test rows, with that column as it was typed, if their table has it."""
+    """Adds the identifier column, unparsed, to the rows of the user's test table if it has one."""
     table = test.table
     if name is None or name in table.frame.columns:
         return test

@@ -1,4 +1,4 @@
-"""Folds that the user chose: a scikit-learn splitter's, or those that a column numbers."""
+"""User-defined folds, from a scikit-learn splitter or from a column of fold numbers."""
 
 import hashlib
 from collections.abc import Iterable
@@ -15,15 +15,15 @@ from fivefold.options import Options
 from fivefold.problem.roles import Labelled, Roles, first_known
 from fivefold.tables import Table
 
-_MOST_FOLDS = 200  # each keeps a model for every member of the blend; more is likely a mistake
-_NEVER_HELD = ("-1", "-1.0")  # in a column, as for scikit-learn's PredefinedSplit
-_WORTH_A_WARNING = 0.01  # the share of held rows whose group or copy was trained on
+_MOST_FOLDS = 200  # each fold keeps a model per member of the blend; more is likely a mistake
+_NEVER_HELD = ("-1", "-1.0")  # as in scikit-learn's PredefinedSplit
+_WORTH_A_WARNING = 0.01  # of held-out rows, whose group or duplicate was trained on
 
 Splits = Iterable[tuple[Any, Any]]
 
 
 def fold_column(table: Table, folds: Any, targets: list[str]) -> str | None:
-    """The column that `folds` names, if it names one. That is then no feature."""
+    """Returns the column that the `folds` option names, if any. That column is not a feature."""
     if not isinstance(folds, str):
         return None
     try:
@@ -36,7 +36,7 @@ def fold_column(table: Table, folds: Any, targets: list[str]) -> str | None:
 
 
 def own_folds(train: Labelled, roles: Roles, options: Options) -> list[Fold] | None:
-    """With their inner splits; None if `folds` is a count."""
+    """Returns the user-defined folds with their inner splits, or None if `folds` is a count."""
     if roles.fold is not None:
         splits = _numbered(train, roles.fold)
     elif hasattr(options.folds, "split"):
@@ -50,12 +50,14 @@ def own_folds(train: Labelled, roles: Roles, options: Options) -> list[Fold] | N
     folds = [design.embargoed(fold) for fold in folds if len(fold.held)]
     if not (folds := [with_inner(fold, design, rng) for fold in folds if len(fold.train)]):
         besides = ", once the gap is left out" if design.embargo else ""
-        raise InputError(f"folds gives none with rows both to train on and to hold out{besides}.")
+        raise InputError(
+            f"folds gives no fold with rows both to train on and to hold out{besides}."
+        )
     return folds
 
 
 def _numbered(train: Labelled, name: str) -> Splits:
-    """Each value is held out in turn. A row with none, or with -1, is only trained on."""
+    """Holds out each value of the fold column in turn. Rows with -1 or no value always train."""
     cells = train.table.frame[name]
     never = cells.cast(str).is_in(_NEVER_HELD).fill_null(True).to_numpy()
     part = cells.rank("dense").to_numpy()
@@ -64,9 +66,9 @@ def _numbered(train: Labelled, name: str) -> Splits:
 
 
 def _split(train: Labelled, roles: Roles, options: Options) -> Splits:
-    """The splitter sees the training rows, in order of time if there is one."""
+    """Runs the user's splitter on the training rows, sorted by time if there is a time column."""
     splitter: Any = copy(options.folds)
-    if getattr(splitter, "random_state", 0) is None:  # or no search could be repeated
+    if getattr(splitter, "random_state", 0) is None:  # unseeded folds could not be reproduced
         splitter.random_state = options.seed
     design, y, labels = train.design, first_known(train.targets.y), roles.targets[0].classes
     order = np.arange(len(y)) if design.time is None else np.argsort(design.time, kind="stable")
@@ -85,7 +87,7 @@ def _split(train: Labelled, roles: Roles, options: Options) -> Splits:
     except (ValueError, TypeError, IndexError) as error:
         routing = getattr(splitter, "get_metadata_routing", None)
         wants = groups is None and routing is not None and routing().consumes("split", ["groups"])
-        hint = " Name the column of its groups, as group." if wants else ""
+        hint = " Pass the column that holds the groups as group." if wants else ""
         raise InputError(
             f"{type(splitter).__name__} cannot split the {len(y):,} training rows: "
             f"{str(error).rstrip('.')}.{hint}"
@@ -93,7 +95,7 @@ def _split(train: Labelled, roles: Roles, options: Options) -> Splits:
 
 
 def leaks(folds: list[Fold], design: Design, roles: Roles) -> list[Notice]:
-    """Warnings that the folds do not keep to `group` or `time`, or part copies of a row."""
+    """Warns if user-defined folds split a group or duplicate rows, or train on later rows."""
     units, time, faults = design.units, design.time, []
     shared = np.concatenate([np.isin(units[fold.held], units[fold.train]) for fold in folds])
     if shared.mean() > _WORTH_A_WARNING:
@@ -101,7 +103,7 @@ def leaks(folds: list[Fold], design: Design, roles: Roles) -> list[Notice]:
         faults.append((f"put {what} on both sides", roles.group))
     if time is not None and any(time[f.train].max() > time[f.held].min() for f in folds):
         faults.append(("train on rows later than those they hold out", roles.time))
-    advice = "which flatters the cross-validated scores. Give other folds, or a count."
+    advice = "which makes the cross-validated scores too good. Give other folds, or a count."
     return [
         Notice("folds_overlap", f"Your folds {fault}, {advice}", (name,) if name else ())
         for fault, name in faults
@@ -109,7 +111,7 @@ def leaks(folds: list[Fold], design: Design, roles: Roles) -> list[Notice]:
 
 
 def fingerprint(folds: list[Fold]) -> str:
-    """For a journal, which must not resume on other folds."""
+    """Returns a short digest of the folds, so that a journal is not resumed with different ones."""
     sides: list[Array] = [side for fold in folds for side in (fold.train, fold.held)]
     digest = hashlib.sha256(np.concatenate([list(map(len, sides)), *sides], dtype="<i8").data)
     return f"{len(folds)} of your own ({digest.hexdigest()[:12]})"

@@ -1,4 +1,4 @@
-"""What a search is of: training rows, their targets, and folds."""
+"""The input to a search: training rows, their targets, and the folds."""
 
 from dataclasses import dataclass, field
 from itertools import chain
@@ -23,27 +23,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ProblemTarget:
-    """One thing to predict."""
+    """One target of a problem, with its task, metric, loss and training values."""
 
     name: str
     task: Task
     metric: Metric
-    loss: Any  # to train on
-    known: Array  # a mask of the training rows that have it
-    training: Targets  # of those rows
+    loss: Any  # the training loss
+    known: Array  # a mask of the training rows that have a value of this target
+    training: Targets  # the values, weights and offsets of the masked rows
     design: Design
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Problem:
-    """One target is the case of length 1. A search is given only these fields."""
+    """Everything that a search is given. It has no field for test rows.
+
+    A problem with a single target has a `targets` tuple of length 1.
+    """
 
     rows: Rows
     targets: tuple[ProblemTarget, ...]
-    repeats: tuple[tuple[Fold, ...], ...] = ()  # the folds of each cross-validation
-    monotonic: dict[int, int] = field(default_factory=dict)  # directions, by position in the rows
+    repeats: tuple[tuple[Fold, ...], ...] = ()  # a tuple for each cross-validation
+    monotonic: dict[int, int] = field(default_factory=dict)  # the direction, by column position
     text_encoder: PretrainedEncoder | None = None
-    derived: tuple[int, ...] = ()  # where the numbers are that were made from related tables
+    derived: tuple[int, ...] = ()  # the numeric columns derived from related tables
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -51,47 +54,55 @@ class Problem:
 
     @property
     def extends(self) -> bool:
-        """Whether the rest of a table is to be trained on, after a search on these rows."""
+        """Whether these rows are a sample, and the rest of the table is trained on after the
+        search."""
         return False
 
 
 @dataclass(frozen=True, eq=False)
 class TableTarget(ProblemTarget):
-    """A column to predict, with the rows on each side that have it."""
+    """A target column of a table, with the training and test rows that have a value in it."""
 
-    roles: Roles  # with only this target
+    roles: Roles  # names this target alone
     train: Labelled
     test: Labelled | None
-    whole: Labelled | None  # every row, if `refit_all` will need some that are on neither side
+    # Every labelled row, kept only if `refit_all` needs rows that are in neither train nor test.
+    whole: Labelled | None
     notices: list[Notice]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableProblem(Problem):
-    """A problem from a table, with its sealed test. All else comes from the training rows."""
+    """A problem read from a table, together with its sealed test.
+
+    Everything but the test is derived from the training rows.
+    """
 
     targets: tuple[TableTarget, ...]
-    table: Table  # with no rows: it knows the name and how the cells were read
+    table: Table  # has no rows, only the table's name and how its cells were read
     rows_read: int
     roles: Roles
     schema: Schema
-    train: Labelled  # these two have the rows with any of the targets
+    train: Labelled  # `train` and `test` hold the rows that have at least one target
     test: Labelled | None
-    test_rows: Array  # positions in the table; empty if the test is the user's own
-    own_folds: list[Fold] | None  # if the user chose them
-    identifier: str | None  # the column that names the rows
-    sample: Sample | None  # if the rows are only some of the table's
-    refits_all: bool  # whether the test rows are learned from, once they are scored
-    other_uses: tuple[Use, ...] = ()  # that the split does not test
-    audited: tuple[str, ...] = ()  # columns
+    test_rows: Array  # positions in the table; empty if the user gave a separate test table
+    own_folds: list[Fold] | None  # None unless the user supplied the folds
+    identifier: str | None  # the column by which a user would look a row up
+    sample: Sample | None  # set if the rows are a sample of a larger table
+    refits_all: bool  # whether the model is retrained with the test rows once they are scored
+    other_uses: tuple[Use, ...] = ()  # plausible scenarios that the split ignores
+    audited: tuple[str, ...] = ()
     notices: list[Notice]
-    flattening: "Flattening | None" = None  # if the table was made from related ones
+    flattening: "Flattening | None" = None  # set if the table was built from related tables
 
     @property
     def extends(self) -> bool:
         return self.sample is not None and self.sample.extends
 
     def in_table(self, positions: Array) -> Array:
-        """The user's rows for these, which differ only if each came at several cut-offs."""
+        """Maps row positions in this problem to positions in the user's table.
+
+        The two differ only when each of the user's rows is repeated at several cut-offs.
+        """
         origins = self.flattening.origins if self.flattening else None
         return positions if origins is None else origins[positions]

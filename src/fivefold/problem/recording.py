@@ -1,4 +1,4 @@
-"""The problem as a journal records it, so that a search resumes without guessing again."""
+"""Records a problem in a journal, so that a search resumes without guessing anything again."""
 
 import hashlib
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _DECIDING = {*declared(ReadingOptions, ProblemOptions), "target", "max_rows"}
 
 
 def digest_of(cells: RawTable, options: Options) -> str:
-    """Of all that the problem follows from."""
+    """Returns a SHA-256 of the cells and options that determine the problem."""
     given = {name: value for name, value in given_options(options).items() if name in _DECIDING}
     digest = hashlib.sha256(repr([sorted(given.items()), cells.frame.columns]).encode())
     for column in cells.frame:
@@ -34,14 +34,18 @@ def digest_of(cells: RawTable, options: Options) -> str:
 
 
 def head_for(head: JournalHead, digest: str) -> JournalHead:
-    """Of other cells or options the problem is found afresh, and the journal then judges it."""
+    """Drops the journal's recorded problem if it was made from other cells or options.
+
+    The problem is then worked out again, and the journal decides whether it is still the same
+    search.
+    """
     return head if head.problem and head.problem.given == digest else replace(head, problem=None)
 
 
 def journal_for(
     problem: TableProblem, options: Options, digest: str, families: Mapping[str, BaseFamily]
 ) -> Journal:
-    """Opened, and refused if it is of another search."""
+    """Opens the journal for this problem. A journal that belongs to another search is refused."""
     assert options.journal is not None
     recorded = RecordedProblem(
         digest,
@@ -59,7 +63,10 @@ def journal_for(
 def _subject(
     problem: TableProblem, options: Options, families: Mapping[str, BaseFamily]
 ) -> dict[str, Any]:
-    """All that the trials depend on. The budget and the count are left out, so they can grow."""
+    """Returns everything that the trials' results depend on, which a journal must match to resume.
+
+    The budget and the number of trials are left out, so that a resumed search can raise them.
+    """
     roles, first, folds = problem.roles, problem.targets[0], problem.own_folds
     each: dict[str, list[Any]] = {
         "target": roles.target_names,
@@ -89,7 +96,10 @@ def _subject(
 
 
 def _digest(rows: Rows, target: TableTarget) -> str:
-    """Of the training rows. What is hashed, and its spelling, are part of the journal's format."""
+    """Returns a SHA-256 of a target's training rows.
+
+    What is hashed, and how it is spelt, are part of the journal's format and must not change.
+    """
     digest, targets, design = hashlib.sha256(), target.training, target.design
     for array in (
         rows.values,

@@ -1,4 +1,4 @@
-"""The columns that give a row's answers, how much it counts, and which rows it goes with."""
+"""The columns that are not features: targets, weight, group, time, exposure and fold."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -19,7 +19,10 @@ if TYPE_CHECKING:  # it brings SciPy, which predicting does not need
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """Rows that have a target. Until `of_target`, y is [rows, targets], with NaN for none."""
+    """The rows of a table that have at least one target value.
+
+    `targets.y` is [rows, targets], with NaN for a missing value, until `for_target` picks one.
+    """
 
     table: Table
     positions: Array  # in the table as it was read
@@ -31,11 +34,11 @@ class Labelled:
         return Labelled(self.table.take(rows), *parts)
 
     def having(self, position: int) -> Array:
-        """A mask of the rows that have this one of the targets."""
+        """Returns a mask of the rows that have a value of the target at `position`."""
         return ~np.isnan(self.targets.y[:, position])
 
     def of_target(self, position: int, target: Target, task: "Task") -> "Labelled":
-        """Those rows, with y as the task codes it."""
+        """Returns the rows that have the target at `position`, with y encoded for its task."""
         known = self.having(position)
         own = self if known.all() else self[np.flatnonzero(known)]
         y, weight = task.coded(own.targets.y[:, position], target), own.targets.weight
@@ -46,26 +49,29 @@ class Labelled:
 
 
 def first_known(y: Array) -> Array:
-    """Of each row's targets. Copies of a row are told by it, and a user's splitter is given it."""
+    """Returns each row's first target value that is not missing.
+
+    The duplicate check compares this value, and a user's splitter receives it as y.
+    """
     return y[np.arange(len(y)), np.isnan(y).argmin(axis=1)]
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that are about the rows, not features of them."""
+    """Names the columns that have a special role, such as target, weight, group or time."""
 
     targets: tuple[Target, ...]
     weight: str | None
     group: str | None
     time: str | None
     exposure: str | None
-    fold: str | None = None  # that numbers the user's own folds
-    guessed: bool = False  # whether the time or the group was
-    subject: str | None = None  # the key of rows that come at several cut-offs
+    fold: str | None = None  # the column that assigns rows to user-defined folds
+    guessed: bool = False  # whether the time or group column was guessed, not named by the user
+    subject: str | None = None  # the key column, when each row is repeated at several cut-offs
 
     @property
     def target(self) -> Target:
-        """The only one."""
+        """The single target. It is an error to ask when there are several."""
         [target] = self.targets
         return target
 
@@ -75,7 +81,7 @@ class Roles:
 
     @property
     def target_names(self) -> list[str]:
-        """Of all the columns that the targets are read from."""
+        """The names of all columns that the targets are read from, including any event column."""
         return [name for target in self.targets for name in target.columns]
 
     @property
@@ -84,7 +90,10 @@ class Roles:
         return [*self.target_names, *(name for name in others if name is not None)]
 
     def answers(self, table: Table) -> tuple[Array, Targets, list[Notice]]:
-        """The positions of the rows that have a target and some weight, and what those are."""
+        """Returns the positions of the usable rows, their targets, and warnings about other rows.
+
+        A usable row has a target value, and a weight and exposure above zero.
+        """
         use = " and were left out. Fill them in if you know the answers."
         use = ". They still count for any other target that they have." if self.targets[1:] else use
         y = np.column_stack([target.values(table) for target in self.targets])
@@ -98,7 +107,11 @@ class Roles:
         return kept, Targets(y[kept], None if weights is None else weights[kept], offset), notices
 
     def times(self, table: Table) -> Array | None:
-        """A guess must refuse no table, so under one a row with no time counts as the earliest."""
+        """Returns each row's time as a number, or None if the table has no time column.
+
+        If the column was guessed, a row with no time counts as the earliest, because a guess must
+        never make a table fail.
+        """
         if self.time not in table.frame.columns:
             return None
         if not self.guessed:
@@ -108,7 +121,10 @@ class Roles:
         return np.where(known, times, times[known].min() if known.any() else 0)
 
     def labelled(self, table: Table) -> tuple[Labelled, list[Notice]]:
-        """Those rows, with no strata yet. Roles that the table lacks are skipped."""
+        """Returns the usable rows with their groups and times, but with no strata yet.
+
+        A weight, group or time column that the table lacks is skipped.
+        """
         present, (kept, targets, notices) = set(table.frame.columns), self.answers(table)
         if len(table.frame) == 0:
             raise InputError(f"{table.name or 'The table'} has no rows.")
@@ -120,7 +136,7 @@ class Roles:
         table, weights = table.take(kept), targets.weight
         units = table.groups(self.group) if self.group in present else np.arange(len(kept))
         time = self.times(table)
-        if time is None:  # in time order, a repeat on a later day is a new event
+        if time is None:  # with a time column, an equal row on a later day is a new event
             aside = [name for name in self.names if name != self.exposure]
             units, found = join_copies(table, units, first_known(targets.y), exclude=aside)
             notices += found
@@ -131,7 +147,10 @@ class Roles:
         return Labelled(table, kept, targets, design), notices
 
     def part(self, every: Labelled, rows: Array) -> Labelled:
-        """Some of the rows, judged afresh: whether they hold copies must not rest on the others."""
+        """Returns some of the labelled rows, with duplicates detected again among those alone.
+
+        Otherwise the test rows could influence which training rows count as duplicates.
+        """
         part = self.labelled(every.table.take(rows))[0]
         design = replace(every.design[rows], units=part.design.units)
         return replace(part, positions=every.positions[rows], design=design)

@@ -1,4 +1,4 @@
-"""`fit` on a large table: how large a sample to search on, and what its rows stand for."""
+"""Samples a large table for the search, and maps the sample's rows back to the whole table."""
 
 import math
 from collections.abc import Iterable
@@ -17,13 +17,16 @@ from fivefold.tables.reservoir import Sample, SampleLimits, drawn
 from fivefold.tables.sources import Source
 from fivefold.tuning.family import BaseFamily
 
-_COPIES, _LEAST = 12, 2e7  # of a sample, that a search may hold at its peak; its least bytes
-_WHOLE = 2  # times a sample's room: a table so near to fitting is held whole
-# Under a budget: the bytes that a second can learn from, and those that are never sampled for time.
-_A_SECOND, _ALWAYS_HELD = 3e6, 2**30
-# Where all the rows are trained on afterwards, a sample is only for choosing: so many rows for each
-# second, within these bounds. A table is searched whole up to so many such samples.
-_ROWS_A_SECOND, _SEARCHED_ROWS, _SAMPLES = 2000, (50_000, 1_000_000), 6
+_COPIES = 12  # copies of the sample that a search may hold in memory at its peak
+_LEAST = 2e7
+_WHOLE = 2  # a table up to this many times the sample's limit is not sampled
+_A_SECOND = 3e6  # what one second of budget can learn from
+_ALWAYS_HELD = 2**30  # a smaller table is never sampled just to save time
+# When all rows are trained on after the search, the sample only serves to choose settings, and is
+# sized in rows. A table up to the given multiple of that size is searched whole.
+_ROWS_A_SECOND = 2000
+_SEARCHED_ROWS = 50_000, 1_000_000
+_SAMPLES = 6
 _MOST_READING_SHARE = 0.1  # of the budget
 
 
@@ -37,9 +40,10 @@ def sample_limits(options: Options, budget: Budget, memory: float = math.inf) ->
 def read_sample(
     options: Options, budget: Budget, families: Iterable[BaseFamily] = (), memory: float = math.inf
 ) -> tuple[RawTable, Sample | None]:
-    """The table's cells; or those of a sample, which knows the way to the rest.
+    """Returns the table's raw cells, or for a large table those of a sample and its `Sample`.
 
-    `families` are those that will be trained, and `memory` is a worker's, if any will hold it.
+    `families` are the families that will be trained. `memory` is a worker's memory in bytes, if
+    workers will hold the sample.
     """
     given = options.target if options.several else [options.target]
     targets = [str(name) for name in given if name is not None and options.within is None]
@@ -56,18 +60,21 @@ def read_sample(
 
 
 def _may_extend(options: Options) -> bool:
-    """Whether the options allow the other rows to be trained on, and weighed by one hold-out."""
+    """Whether the options allow training on the unsampled rows, with one hold-out for scoring."""
     own_folds = not isinstance(options.folds, int) or options.folds != Options.folds
     return not (options.several or own_folds or options.max_rows or options.related is not None)
 
 
 def charged_reading(sample: Sample, budget: Budget) -> float:
-    """The seconds of one more pass over the table that count against the budget."""
+    """Returns the seconds that one more pass over the table is charged to the budget."""
     return min(sample.reading_seconds, _MOST_READING_SHARE * budget.seconds)
 
 
 def placed(rows: Labelled, sample: Sample | None) -> Labelled:
-    """With their positions in the whole table, and weights that undo a rare class's surplus."""
+    """Gives sampled rows their positions in the whole table, and inverse-probability weights.
+
+    The weights undo the oversampling of rare classes.
+    """
     if sample is None:
         return rows
     targets = rows.targets.resampled(_inverse(sample.chances[rows.positions]))
@@ -75,5 +82,5 @@ def placed(rows: Labelled, sample: Sample | None) -> Labelled:
 
 
 def _inverse(chances: Array) -> Array | None:
-    """Weights with a mean of 1; None if they are all alike."""
+    """Returns 1 / probability, scaled to a mean of 1; or None if all probabilities are equal."""
     return 1 / chances / np.mean(1 / chances) if np.ptp(chances) else None

@@ -1,4 +1,4 @@
-"""Reads the problem out of a table and seals the test rows. `fit` and `explore` both start here."""
+"""Builds a problem from a table and seals its test rows. `fit` and `explore` both start here."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,11 +37,10 @@ from fivefold.tuning.journal import JournalHead
 from fivefold.urls import is_url
 
 _NEW = JournalHead()
-_ITS_OWN = "The target must be a column of its own, not the weight, group, time or exposure."
 
 
 def read_for(options: Options, cells: RawTable | None = None, head: JournalHead = _NEW) -> Table:
-    """The table, with the targets' cells read as labels may need."""
+    """Reads the table that the options name, parsing the target columns as labels."""
     readers = head.problem.layout.readers if head.problem else None
     roles, kind = (options.answers, options.column("group")), asked_kinds(options).get("task")
     numbers = None if kind is None else kind == "regression"
@@ -49,7 +48,7 @@ def read_for(options: Options, cells: RawTable | None = None, head: JournalHead 
 
 
 def seal_flat(flat: Flat, head: JournalHead = _NEW) -> TableProblem:
-    """Of a table that was made from related ones."""
+    """Does what `seal` does, for a flat table that was built from related tables."""
     derivation, head = flat.flattening.derivation, replace(head, split=head.split or flat.guessed)
     names = frozenset(one.name for one in derivation.features)
     subject = derivation.target.path.root if derivation.target else None
@@ -68,9 +67,10 @@ def seal(
     sample: Sample | None = None,
     subject: str | None = None,
 ) -> TableProblem:
-    """Find the tasks, set the test rows aside, and learn the columns' kinds from the rest.
+    """Finds each target's task, sets the test rows aside, and learns column kinds from the rest.
 
-    A `subject` is the key of rows that come at several cut-offs, which settles the use.
+    `subject` names the key column when each row is repeated at several cut-offs. No time or group
+    column is then guessed.
     """
     if sample is not None:
         table = replace(table, rows_read=sample.rows_read, positions=sample.positions)
@@ -85,7 +85,10 @@ def seal(
 
 
 def _kept(split: Split | None, table: Table, named: Roles, options: Options) -> Roles | None:
-    """A journal or a refit goes on with the split that it has, unless the user says another."""
+    """Returns the roles that keep the split of a journal or a refitted model.
+
+    Returns None if there is no such split, the user asks for another, or its column is absent.
+    """
     if split is None or named.time or named.group:
         return None
     if not split.guessed:
@@ -98,15 +101,16 @@ def _kept(split: Split | None, table: Table, named: Roles, options: Options) -> 
 def _first_testable(
     sealed: Callable[[Roles], TableProblem], tried: list[Roles]
 ) -> TableProblem | None:
+    """Seals the table with each guessed split in turn, and returns the first usable problem."""
     for roles in tried:
-        with suppress(InputError):  # a guess refuses no table
+        with suppress(InputError):  # a guessed split must never make a table fail
             if _is_testable(problem := sealed(roles)):
                 return problem
     return None
 
 
 def _is_testable(problem: TableProblem) -> bool:
-    """Whether the split leaves something to learn from in a fold, and to score in the test."""
+    """Whether every target varies both in a fold's training rows and in the test rows."""
     folds = split_into(problem.train.design, 2, np.random.default_rng(0))
     sides = [problem.train.targets.y[fold.train] for fold in folds[-1:]]
     sides += [problem.test.targets.y] if problem.test else []
@@ -121,6 +125,7 @@ def _sealed(
     roles: Roles,
     tasks: list[Task],
 ) -> TableProblem:
+    """Splits the table by the given roles, and builds the problem from the training rows."""
     every, notices = roles.labelled(table)
     check_variety(every.targets.y, roles)
     if options.event is not None and every.design.time is not None:
@@ -160,7 +165,7 @@ def _sealed(
         return tuple(_target(k, task, roles, rows, sides, options) for k, task in enumerate(tasks))
 
     each = targets(options)
-    if len({target.metric.name for target in each}) > 1:  # whose mean would mean nothing
+    if len({target.metric.name for target in each}) > 1:  # different metrics cannot be averaged
         each = targets(replace(options, metric=tasks[0].default_metric))
     return TableProblem(
         rows=rows,
@@ -183,33 +188,41 @@ def _sealed(
 
 
 def _roles(table: Table, options: Options, head: JournalHead) -> tuple[Roles, list[Task]]:
+    """Finds the target, weight, group, time, exposure and fold columns, and each target's task."""
     named = map(options.column, ("weight", "group", "time", "exposure"))
     weight, group, time, exposure = (None if name is None else table.column(name) for name in named)
     recorded = {target.name: target for target in head.problem.targets} if head.problem else {}
     targets, tasks = list[Target](), list[Task]()
     for own in options.for_each_target():
-        if (name := table.column(own.target)) in (weight, group, time, exposure):
-            raise InputError(_ITS_OWN)
-        if name in (target.name for target in targets):
+        for option, column in (("target", own.target), ("event", own.event)):
+            if column is not None and table.column(column) in (weight, group, time, exposure):
+                raise InputError(
+                    f"The {option} must be a column of its own, not the weight, group, time or "
+                    "exposure."
+                )
+        if (name := table.column(own.target)) in (target.name for target in targets):
             raise InputError("One column is named twice among the targets. Name each once.")
         targets.append(recorded.get(name) or target_of(table, name, own))
         tasks.append(task_for(targets[-1], own))
-        if {weight, group, time, exposure} & {*targets[-1].columns}:
-            raise InputError(_ITS_OWN)
         if options.several and not (tasks[-1].joins and tasks[-1].name == tasks[0].name):
             found = [
                 f"{t.name!r} is {t.task}, as {t.reason}" for t in {targets[0]: 0, targets[-1]: 0}
             ]
             raise InputError(
                 f"Several targets must be all numbers or all binary, not a mix or of many classes: "
-                f"{'; '.join(found)}. Fit them apart, or if all are numbers, give task regression."
+                f"{'; '.join(found)}. Fit them separately, or if all are numbers, "
+                "set task to regression."
             )
     fold = fold_column(table, options.folds, [target.name for target in targets])
     return Roles(tuple(targets), weight, group, time, exposure, fold), tasks
 
 
 def _strata(every: Labelled, roles: Roles, tasks: list[Task]) -> Array:
-    """With several targets a row goes by its rarest answer: a class, or a number that few have."""
+    """Returns each row's stratum for stratified splitting.
+
+    With several targets, a row is stratified by its rarest label: a rare class, or a numeric target
+    that few rows have.
+    """
     if len(tasks) == 1:
         return every.of_target(0, roles.target, tasks[0]).design.strata
     y, known = np.nan_to_num(every.targets.y), ~np.isnan(every.targets.y)
@@ -220,6 +233,7 @@ def _strata(every: Labelled, roles: Roles, tasks: list[Task]) -> Array:
 
 
 def _own_cells(table: Table, options: Options) -> RawTable | None:
+    """Loads the raw cells of the test table that the user gave, if there is one."""
     if options.test is None:
         return None
     source = tables.queried(options.test, options.query if is_url(options.test) else None)
@@ -227,8 +241,9 @@ def _own_cells(table: Table, options: Options) -> RawTable | None:
 
 
 def _schema(train: Table, roles: Roles, head: JournalHead) -> tuple[Schema, list[Notice]]:
-    # A date that orders the rows still tells of seasons and weekdays; a mere counter does not.
-    # A guess takes no time from the features, as the user did not ask for that.
+    """Learns the columns' kinds from the training rows. Kinds that a journal recorded win."""
+    # A time column of dates stays a feature, for its seasons and weekdays; a plain counter does
+    # not. A guessed time column always stays, because the user did not ask to remove it.
     dated = roles.time is not None and train.frame[roles.time].dtype.is_temporal()
     aside = [name for name in roles.names if name != roles.time or not (dated or roles.guessed)]
     schema, notices = Schema.learn(train, aside)
@@ -247,11 +262,16 @@ def _target(
     sides: tuple[Labelled, Labelled | None, Labelled | None],
     options: Options,
 ) -> TableTarget:
-    """`sides` are the training rows, the test's and the whole table's."""
+    """Builds the target at `position`, with its loss, metric and warnings.
+
+    `sides` holds the training rows, the test rows and all labelled rows, in that order.
+    """
     target, known = roles.targets[position], sides[0].having(position)
     name, train = target.name, sides[0].of_target(position, target, task)
     if sides[1] and not sides[1].having(position).any():
-        raise InputError(f"No test row has a value of {name!r}. Give some, or leave it out.")
+        raise InputError(
+            f"No test row has a value of {name!r}. Add rows that do, or leave that target out."
+        )
     test, whole = (side and side.of_target(position, target, task) for side in sides[1:])
     task = task.for_training(train.targets, train.design)
     asked = metric_for(None if options.metric is None else resolve(options.metric), task, target)
@@ -262,7 +282,7 @@ def _target(
         metric.check_targets(test.targets.y, f"the test table's {name}")
     seen = rows if known.all() else rows[known], train.targets, train.design
     notices: list[Notice] = task.target_notices(target, *seen, None if roles.time else drawn)
-    derived = train.table.derived  # which repeat as their keys do, and are none themselves
+    derived = train.table.derived  # these repeat whenever their key does, but are not keys
     notices = [n for n in notices if n.code != "repeated_key" or derived.isdisjoint(n.columns)]
     if options.event is None:
         notices += _censoring_notices(train.table, name)
@@ -284,11 +304,13 @@ def _target(
 
 
 def _censoring_notices(table: Table, target: str) -> list[Notice]:
+    """Warns if the target looks like a censored duration, though `event` was not given."""
     if (event := likely_event(table, target)) is None:
         return []
     command = fit_command(table.name, {"target": target, "event": event})[0]
     message = (
-        f"{event} seems to say whether {target} has ended. If so, many rows are still going, and a "
-        f"plain fit predicts times that are too short. Fit the time to the event instead: {command}"
+        f"{event} seems to say whether {target} has ended. If so, many rows have not ended yet, "
+        "and a plain fit predicts times that are too short. Fit the time to the event instead: "
+        f"{command}"
     )
     return [Notice("censored", message, (event,))]

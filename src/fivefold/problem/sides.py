@@ -1,8 +1,8 @@
-"""The split of a sample, extended to every other row of its table.
+"""Extends the train/test split of a sample to every other row of its table.
 
-A row goes where the sample's rows of its group, its time or its copies went. Failing those, it
-draws a lot: one for a whole group, or for all copies of a row. No row's side depends on the batch
-or the machine that reads it.
+A row's *side* is TRAIN, HELD_OUT, TEST or UNUSED. A row takes the side of the sampled rows that
+share its group or time, or that it duplicates. Otherwise its side is drawn at random, once for a
+whole group or set of duplicates. No row's side depends on the batch or machine that reads it.
 """
 
 from dataclasses import dataclass
@@ -21,21 +21,21 @@ TRAIN, HELD, TEST, UNUSED, _UNKNOWN = range(5)
 
 
 def lots(keys: Array, *seed: int) -> Array:
-    """A random number from 0 to 1 for each key, which the same key always draws."""
+    """Returns a uniform random number in [0, 1) for each key, always the same for the same key."""
     salt = int(np.random.default_rng(seed).integers(2**63))
     return pl.Series(keys).hash(salt).to_numpy() / 2.0**64
 
 
 @dataclass(frozen=True, eq=False)
 class _Known:
-    """The sides of the sample's keys."""
+    """Looks up which side of the split a hashed key was on in the sample."""
 
-    keys: Array  # hashes, rising
+    keys: Array  # hashes, in ascending order
     sides: Array
 
     @classmethod
     def of(cls, keys: dict[int, Array]) -> "_Known":
-        """A key that is on several sides takes the last."""
+        """Builds the look-up from each side's keys. A key on several sides takes the last."""
         sides = np.repeat(list(keys), list(map(len, keys.values())))[::-1]
         distinct, last = np.unique(np.concatenate(list(keys.values()))[::-1], return_index=True)
         return cls(distinct, sides[last])
@@ -49,27 +49,30 @@ class _Known:
 
     @cached_property
     def _endings(self) -> Array:
-        """Which 22 bits some key has. They rule most others out without a search."""
+        """A table of the 22-bit hash fragments that occur, to reject most keys without a search."""
         return np.bincount(self.keys.astype(np.uint32) >> 10, minlength=2**22) > 0
 
 
 @dataclass(frozen=True, eq=False)
 class SplitRule:
+    """Assigns any row of a large table to a side, consistently with the split of its sample."""
+
     roles: Roles
     test_size: float
     seed: int
-    positions: Array  # of the sample's rows, rising
-    own_sides: Array  # of those
+    positions: Array  # of the sampled rows in the table, in ascending order
+    own_sides: Array  # the side of each sampled row
     groups: _Known | None
-    copies: _Known | None  # None if rows are often equal by chance, or repeat as new events
-    compared: list[str]  # the columns in which copies are equal
-    common: Array  # fingerprints of rows so common that every side needs some
+    # None if rows are often equal by chance, or if an equal row at another time is a new event.
+    copies: _Known | None
+    compared: list[str]  # the columns in which duplicates are equal
+    common: Array  # hashes of rows so common that every side needs some
     # The last time to train on, the last to hold out, and the first to test on.
     times: tuple[float, float, float] | None
 
     @classmethod
     def of(cls, problem: TableProblem, test_size: float, seed: int) -> "SplitRule":
-        """`HELD` rows are those that go with the last fold's."""
+        """Derives the rule from a sampled problem, whose last fold defines the held-out rows."""
         sample, roles, train, test = problem.sample, problem.roles, problem.train, problem.test
         assert sample is not None
         fold, drawn = problem.folds[-1], test if len(problem.test_rows) else None
@@ -98,12 +101,12 @@ class SplitRule:
         return cls(roles, test_size if drawn else 0.0, seed, *parts)
 
     def in_sample(self, places: Array) -> Array:
-        """For positions in the table, those in the sample; −1 for a row that is not in it."""
+        """Maps positions in the table to positions in the sample, with −1 for an unsampled row."""
         at = np.searchsorted(self.positions, places).clip(max=len(self.positions) - 1)
         return np.where(self.positions[at] == places, at, -1)
 
     def __call__(self, table: Table) -> tuple[Array, Array]:
-        """Each row's side, and a key that the rows of one unit share."""
+        """Returns each row's side, and a key that is shared within a group or set of duplicates."""
         units, known = table.places().astype(np.uint64), np.full(len(table.frame), _UNKNOWN)
         of_copies = known
         if self.copies is not None:
@@ -115,7 +118,8 @@ class SplitRule:
             units = _group_keys(table, str(self.roles.group))
             known = self.groups(units)
         share = self.test_size
-        if self.groups and self.times:  # only their later rows are tested, so more are needed
+        # Only a test group's later rows are tested, so a larger share of the groups is needed.
+        if self.groups and self.times:
             share = float(np.mean(self.groups.sides == TEST))
         drawn = np.where(lots(units, self.seed, 4) < share, TEST, TRAIN)
         sides = np.where(known == _UNKNOWN, drawn, known)
@@ -132,7 +136,11 @@ class SplitRule:
         return np.where(at < 0, sides, self.own_sides[at]), units
 
     def times_of(self, table: Table) -> Array:
-        """As `Roles.times`, but a row with no time is the earliest of all, not of its batch."""
+        """Returns each row's time as a number.
+
+        If the time column was guessed, a row with no time is the earliest of the whole table.
+        `ColumnRoles.read_times` would make it only the earliest of its batch.
+        """
         name = str(self.roles.time)
         if not self.roles.guessed:
             return table.moments(name)
@@ -140,6 +148,6 @@ class SplitRule:
 
 
 def _group_keys(table: Table, name: str) -> Array:
-    """A row with no group is its own."""
+    """Returns a hash of each row's group. A row with no group is a group by itself."""
     column = table.frame[name]
     return np.where(column.is_null(), table.places().astype(np.uint64), fingerprints(table, [name]))

@@ -1,6 +1,7 @@
-"""What a budget can pay for: how much text, and how many folds.
+"""Decides how much text and how many folds fit within a time budget.
 
-Under `trials` none of this applies. A journal outlives its budget, so it keeps its text and folds.
+None of this applies under `trials`. A journal can be resumed with another budget, so a search with
+a journal keeps its text and folds.
 """
 
 import math
@@ -15,22 +16,25 @@ from fivefold.options import Options
 from fivefold.problem.problem import TableProblem
 from fivefold.tables.names import about
 
-_CELLS_A_SECOND = 300_000  # of budget; past this a table is too large to fit five times
-# Past twice that, one fold stands in for all, if its held rows are enough to rank candidates.
-_MOST_FOLDED_LOAD, _FEWEST_FOR_ONE_FOLD = 2, 2000
-# Cells that a core second fits thoroughly in one fold; a row itself costs as much as so many.
-_THOROUGH_CELLS, _CELLS_A_ROW = 50_000, 35
-# To rank candidates: rows in the table, and held rows outside the commonest class.
-_FEWEST_FOR_TENTHS, _FEWEST_RARE = 7000, 100
-_CELLS_A_CALENDAR = 12  # its four parts, their sines and their cosines
-_LEAST_TRIAL = 400  # rows: a trial on fewer is not made cheaper by sampling
-_CHARACTERS_A_SECOND = 100_000  # of budget, that such a trial can read, in one fold
-_FOLDED_SHARE = 0.5  # of those, that it can read in every fold
-_SHORTEST_CUT = 500  # characters: a text is never cut to less
+_CELLS_A_SECOND = 300_000  # past this, a table is too large to fit five times
+# Past this load, one fold replaces all, if the table has enough rows for it to rank candidates.
+_MOST_FOLDED_LOAD = 2
+_FEWEST_FOR_ONE_FOLD = 2000
+_THOROUGH_CELLS = 50_000  # that can be fitted thoroughly, in one fold
+_CELLS_A_ROW = 35  # each row costs as much as this many more cells
+# To rank candidates on a few of ten folds takes this many rows in the table, and this many
+# held-out rows outside the commonest class.
+_FEWEST_FOR_TENTHS = 7000
+_FEWEST_RARE = 100
+_CELLS_A_CALENDAR = 12  # a date's four calendar parts, with their sines and cosines
+_LEAST_TRIAL = 400  # sampling fewer rows does not make a trial cheaper
+_CHARACTERS_A_SECOND = 100_000  # that the smallest trial can read, in one fold
+_FOLDED_SHARE = 0.5  # past this, only one fold is fitted
+_SHORTEST_CUT = 500  # a text is never cut shorter than this
 
 
 def _cells(problem: TableProblem) -> int:
-    """Of the training rows and of their predictions. A character of text is a cell."""
+    """Counts the cells of the training rows and their predictions. A character counts as one."""
     rows = problem.rows
     calendars = min(len(rows.positions("date")), MOST_CALENDARS)
     width = len(rows.columns) + _CELLS_A_CALENDAR * calendars + problem.targets[0].task.outputs - 1
@@ -38,7 +42,7 @@ def _cells(problem: TableProblem) -> int:
 
 
 def load(problem: TableProblem, budget: Budget) -> float:
-    """The table's cells, over those that the budget can fit in every fold."""
+    """Returns the table's cell count divided by the count that the budget can fit in every fold."""
     return _cells(problem) / (_CELLS_A_SECOND * budget.sizing)
 
 
@@ -50,12 +54,14 @@ def affords_every_fold(problem: TableProblem, budget: Budget) -> bool:
 
 
 def affordable_tenths(problem: TableProblem, options: Options, budget: Budget) -> int | None:
-    """How many of ten folds to fit, if the five usual ones would each get a hasty model.
+    """Returns how many folds of a ten-fold split to fit when time is too short for the usual five.
 
-    A few thorough models on nine tenths of the rows beat five starved ones on four fifths.
+    Returns None if the usual folds should be kept. A few well-trained models on 90% of the rows
+    beat five under-trained ones on 80%.
     """
     rows, classes = problem.rows, np.bincount(problem.train.design.strata)
-    chosen = options.folds != Options.folds or options.quantiles  # which learn from held rows
+    # Folds that the user asked for are kept, and quantiles are learned from the held-out rows.
+    chosen = options.folds != Options.folds or options.quantiles
     if math.isinf(budget.sizing) or chosen or len(rows) < _FEWEST_FOR_TENTHS:
         return None
     cells = _cells(problem) + _CELLS_A_ROW * len(rows)
@@ -66,13 +72,13 @@ def affordable_tenths(problem: TableProblem, options: Options, budget: Budget) -
 
 
 def _text_load(problem: TableProblem, budget: Budget) -> float:
-    """The characters of the least trial, over those that the budget can read."""
+    """Returns the smallest trial's characters of text, divided by those the budget can read."""
     share = min(1, _LEAST_TRIAL / len(problem.rows))
     return share * sum(map(len, problem.rows.texts)) / (_CHARACTERS_A_SECOND * budget.sizing)
 
 
 def with_affordable_texts(problem: TableProblem, budget: Budget) -> TableProblem:
-    """Where long texts would take all the time, the model reads only the start of each."""
+    """Truncates long texts, with a warning, if reading them whole would use up the budget."""
     rows = problem.rows
     if (excess := _text_load(problem, budget)) <= 1:
         return problem

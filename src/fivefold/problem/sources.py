@@ -1,4 +1,4 @@
-"""A user's own object as Python source, for the line that repeats a run."""
+"""Writes a user's object as Python source, for the code that reproduces a run."""
 
 import ast
 import inspect
@@ -15,13 +15,13 @@ import numpy as np
 import fivefold
 from fivefold.tuning.own_family import Family
 
-_LONGEST = 100  # items of a list or an array that are written out
+_LONGEST = 100  # a longer list, array or dict is replaced by a placeholder
 
 
 def source(value: Any) -> str:
-    """An expression for the value, in which functions and other libraries' classes go by name.
+    """Returns a Python expression for the value, with functions and classes given by name.
 
-    What cannot be written out becomes a name such as `my_randomstate`.
+    A value that cannot be written out becomes a placeholder such as `my_randomstate`.
     """
     value = value.tolist() if isinstance(value, np.generic) else value
     if isinstance(value, float) and not math.isfinite(value):
@@ -45,14 +45,14 @@ def source(value: Any) -> str:
     if hasattr(value, "get_params"):
         return _call(type(value), value.get_params(deep=False))
     if is_dataclass(value):
-        with suppress(AttributeError):  # an argument that it does not keep
+        with suppress(AttributeError):  # the object does not keep one of its arguments
             names = inspect.signature(type(value)).parameters
             return _call(type(value), {name: getattr(value, name) for name in names})
     return "my_" + re.sub(r"\W", "", type(value).__name__.lower())
 
 
 def _named(thing: Any) -> str:
-    """A function's or a class's name; one of fivefold's as it is reached from `ff`."""
+    """Returns a function's or class's name, prefixed with `ff.` if it is part of fivefold."""
     package, _, home = str(getattr(thing, "__module__", "")).partition(".")
     name, part = thing.__name__, home.partition(".")[0]
     if isinstance(thing, np.ufunc):
@@ -67,7 +67,7 @@ def _keywords(settings: Mapping[str, Any]) -> list[str]:
 
 
 def _call(kind: type, settings: Mapping[str, Any]) -> str:
-    """With the settings that differ from their defaults."""
+    """Returns a constructor call that lists only the settings that differ from their defaults."""
     declared = inspect.signature(kind).parameters
     defaults = {name: declared[name].default if name in declared else None for name in settings}
     changed = {n: v for n, v in settings.items() if not _is_default(v, defaults[n])}
@@ -79,7 +79,10 @@ def _is_default(value: Any, default: Any) -> bool:
 
 
 def _lambda(function: Any) -> str:
-    """Its own text, if its file or notebook cell is at hand and its line holds no other."""
+    """Returns a lambda's source text, or a placeholder if that cannot be found.
+
+    The lambda's file or notebook cell must be available, and its line must hold no other lambda.
+    """
     with suppress(OSError, TypeError, SyntaxError):
         nodes = ast.walk(ast.parse("".join(inspect.findsource(function)[0])))
         line = function.__code__.co_firstlineno

@@ -1,4 +1,4 @@
-"""Which rows are the test: a share of the table, or the user's own."""
+"""Chooses the test rows: a share of the table, or a separate table that the user gives."""
 
 from dataclasses import replace
 
@@ -15,13 +15,14 @@ from fivefold.problem.roles import Labelled, Roles
 from fivefold.tables.raw import RawTable
 from fivefold.tuning.journal import JournalHead
 
-_FEWEST_NEW, _FEWEST_TESTED = 30, 100  # rows
+_FEWEST_NEW = 30  # with fewer new rows, a refit keeps the usual test size
+_FEWEST_TESTED = 100  # a refit tests on at least this many new rows, if it has them
 
 
 def split(
     every: Labelled, roles: Roles, options: Options, head: JournalHead
 ) -> tuple[Labelled, Labelled | None]:
-    """The training rows and the test's; those of a journal, if it recorded them."""
+    """Returns the training rows and the test rows. A split that a journal recorded is reused."""
     if not options.test_size:
         return every, None
     if head.problem:
@@ -37,17 +38,20 @@ def split(
         raise too_long(roles.time, "the test")
     if not len(kept) and roles.group and roles.time:
         raise InputError(
-            f"No test can be both later and of another {roles.group} than the training rows: "
-            f"there are too few values of {roles.group} or of {roles.time}. Give only one of "
-            "group and time."
+            "No test rows can be found that are both later than the training rows and from a "
+            f"different {roles.group}: there are too few values of {roles.group} or of "
+            f"{roles.time}. Give only one of group and time."
         )
     check_variety(every.targets.y[kept], roles)
     return roles.part(every, kept), roles.part(every, held)
 
 
 def _test_size(every: Labelled, usual: float, new_after: float | None) -> float:
-    """A refit is tested on the later half of the new rows. On a longer test it would be trained
-    on no more than the old model was, and so be no fair rival."""
+    """Returns the share of rows to test on, which for a refit is the later half of the new rows.
+
+    With a longer test, the refit would train on no more rows than the old model did, and comparing
+    the two would be unfair.
+    """
     if new_after is None or (time := every.design.time) is None:
         return usual
     new = int(np.count_nonzero(time > new_after))
@@ -57,16 +61,17 @@ def _test_size(every: Labelled, usual: float, new_after: float | None) -> float:
 
 
 def varied(y: Array) -> Array:
-    """For each target of y, [rows, targets]: whether it has more than one class or value."""
+    """Whether each target in y, [rows, targets], has more than one class or value."""
     return np.fmax.reduce(y) > np.fmin.reduce(y)
 
 
 def check_variety(y: Array, roles: Roles) -> None:
-    """`y` is [rows, targets]."""
+    """Raises unless each target in y, [rows, targets], has at least two classes or values."""
     for name, own in zip((one.name for one in roles.targets), y.T, strict=True):
         if not len(own := own[~np.isnan(own)]) and len(y):
             raise InputError(
-                f"No training row has a value of {name!r}. Give some, or leave it out."
+                f"No training row has a value of {name!r}. Add rows that do, or leave that target "
+                "out."
             )
         if not len(own) or np.ptp(own) == 0:
             raise InputError(
@@ -78,7 +83,7 @@ def check_variety(y: Array, roles: Roles) -> None:
 def own_test(
     cells: RawTable, train: Labelled, needed: list[str], roles: Roles, identifier: str | None
 ) -> tuple[Labelled | None, list[Notice]]:
-    """The user's test table, read as the training rows were."""
+    """Parses the user's test table as the training rows were parsed, and checks it for overlap."""
     table = train.table.layout.read(cells, [*roles.target_names, *needed], roles.names)
     test, found = roles.labelled(table)
     rest, copied = _without_copies(train, with_identifier(test, cells, identifier), roles)
@@ -88,27 +93,29 @@ def own_test(
 def _test_rows(
     every: Labelled, options: Options, grouped: bool, stream: tuple[int, ...]
 ) -> tuple[Array, Array]:
-    """Positions to train on and to test on."""
+    """Draws a new split, and returns the positions of the training rows and of the test rows."""
     design, rng = every.design, np.random.default_rng([options.seed, *stream])
     if grouped or design.time is not None:
         split = hold_out(design, options.test_size, rng)
         return split.train, split.held
-    # Draw row by row, then let copies follow the first of them. So the draw does not depend on
-    # any feature, and changing the test rows' features cannot move another row.
+    # Draw row by row, then move duplicates to the side of their first occurrence. So the draw does
+    # not depend on any feature, and changing the test rows' features cannot move another row.
     held = np.zeros(len(every.targets), bool)
     held[hold_out(replace(design, units=np.arange(len(held))), options.test_size, rng).held] = True
     _, first, unit = np.unique(design.units, return_index=True, return_inverse=True)
     held = held[first][unit]
-    held &= ~np.isin(
-        unit, unit[~np.isin(design.strata, design.strata[~held])]
-    )  # train on every class
+    # A class that would have no training row is moved out of the test.
+    held &= ~np.isin(unit, unit[~np.isin(design.strata, design.strata[~held])])
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
 def _without_copies(
     train: Labelled, test: Labelled, roles: Roles
 ) -> tuple[Labelled | None, list[Notice]]:
-    """The user's own test, less the training rows in it. A repeat at a later time is a new row."""
+    """Removes from the user's test table the rows that duplicate a training row.
+
+    An equal row at a later time is not a duplicate.
+    """
     aside = [name for name in roles.names if name != roles.time]
     if not (copies := shared_rows(train.table, test.table, aside)).any():
         return test, []
@@ -120,13 +127,14 @@ def _without_copies(
 
 
 def _overlap(train: Labelled, test: Labelled, roles: Roles) -> list[Notice]:
-    """Warnings that the user's own test table is not independent of the training rows."""
+    """Warns if the user's test table shares groups with the training rows, or is not later."""
     notices, present = [], test.table.frame.columns
     if roles.group is not None and roles.group in present:
         ours, theirs = (set(side.table.frame[roles.group].drop_nulls()) for side in (train, test))
         if shared := len(ours & theirs):
             message = (
-                f"{shared:,} groups are in both tables, which flatters the test. Keep each in one."
+                f"{shared:,} groups are in both tables, which makes the test score too good. Keep "
+                "each group in either the training table or the test table."
             )
             notices.append(Notice("test_overlap", message, (roles.group,)))
     times = train.design.time, test.design.time

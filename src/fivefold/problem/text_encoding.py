@@ -1,4 +1,4 @@
-"""The option `text_encoder`."""
+"""Loads the pretrained model that the `text_encoder` option names."""
 
 from dataclasses import replace
 
@@ -10,13 +10,16 @@ from fivefold.runtime.vectors import vectors_by
 
 
 def with_text_encoder(problem: TableProblem, options: Options) -> TableProblem:
-    """Fetch it, and have it read every text once. Like the reading of cells, that learns nothing
-    from the rows, and is not charged to the budget."""
+    """Returns the problem with its pretrained text encoder loaded, and every text embedded once.
+
+    Like parsing cells, embedding learns nothing from the rows and is not charged to the budget.
+    """
     if options.text_encoder is None:
         return problem
     if not problem.rows.positions("text"):
         message = (
-            "No column is free text, so text_encoder was not used. To make one so, give kinds."
+            "No column is free text, so text_encoder was not used. To treat a column as text, "
+            "name it in kinds."
         )
         return replace(problem, notices=[*problem.notices, Notice("no_text", message)])
     encoder = PretrainedEncoder.found(options.text_encoder)

@@ -1,4 +1,7 @@
-"""What a model is for: later rows, new groups, or more rows like these. The split follows it."""
+"""Guesses whether a model will predict later rows, new groups, or more rows like the table's.
+
+The test split is then chosen to match that scenario.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -13,21 +16,23 @@ from fivefold.options import Options
 from fivefold.problem.roles import Labelled, Roles
 from fivefold.tables import Table
 
-_FEWEST_ROWS = 40  # with fewer, no split but a random one leaves enough to test on
+_FEWEST_ROWS = 40  # with fewer, only a random split leaves enough rows to test on
 
 
 @dataclass(frozen=True)
 class Use:
+    """A way in which a model may be used: on later rows, or on new groups, as `column` defines."""
+
     kind: Literal["later", "new_groups"]
     column: str
-    plain: bool = False
+    plain: bool = False  # whether the evidence is strong enough to split by it unasked
 
     @property
     def role(self) -> str:
         return "time" if self.kind == "later" else "group"
 
     def roles(self, roles: Roles) -> Roles:
-        """Those of a split for this use alone."""
+        """Returns the column roles that split the rows for this scenario alone."""
         time, group = (self.column, None) if self.kind == "later" else (None, self.column)
         return replace(roles, time=time, group=group, guessed=True)
 
@@ -38,7 +43,10 @@ class Use:
 
 
 def possible_uses(table: Table, roles: Roles, options: Options) -> list[Use]:
-    """The likeliest time and the likeliest group. A user's own test or folds leave none open."""
+    """Returns a scenario each for the likeliest time column and the likeliest group column.
+
+    There are none if the user gave a test table or user-defined folds.
+    """
     if len(table.frame) < _FEWEST_ROWS or options.test is not None:
         return []
     if not isinstance(options.folds, int):
@@ -55,14 +63,17 @@ def possible_uses(table: Table, roles: Roles, options: Options) -> list[Use]:
 
 
 def guesses(uses: list[Use], roles: Roles, options: Options) -> list[Roles]:
-    """The roles to try, in order. A user who names a time or a group has said what the use is."""
+    """Returns the guessed splits to try, in order; none if the user named a time or group."""
     if roles.time or roles.group:
         return []
     return [use.roles(roles) for use in uses if use.plain and getattr(options, use.role) is None]
 
 
 def other_uses(uses: list[Use], roles: Roles, notices: list[Notice]) -> tuple[Use, ...]:
-    """Those that the split does not test. A key that only the target shows is one too."""
+    """Returns the scenarios that the chosen split does not test.
+
+    A column with a `repeated_key` warning, which is found from the target, also counts as a group.
+    """
     keys = [Use("new_groups", n.columns[0]) for n in notices if n.code == "repeated_key"]
     first = {use.kind: use for use in reversed([*uses, *keys])}
     return tuple(
