@@ -1,1 +1,1 @@
-"""What a careful colleague would look for in the rows that were read, before learning from them."""
+"""Checks on a table before training: leaks, duplicates, outliers, and time or group columns."""

@@ -1,4 +1,4 @@
-"""Rows that are copies of each other. On two sides of a split, they would flatter a model."""
+"""Finds duplicate rows, which would inflate a score if they fell on both sides of a split."""
 
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -12,11 +12,11 @@ from fivefold.errors import Notice
 from fivefold.tables.kinds import is_identifier, is_text
 from fivefold.tables.table import Table, floats
 
-_WORTH_A_WARNING = 0.1  # of the rows
-_BEYOND_CHANCE = 10
+_WORTH_A_WARNING = 0.1
+_BEYOND_CHANCE = 10  # equal rows are duplicates if this much more common than by chance
 _SAMPLE = 5000
-_FIRST_COLUMNS = 16  # rows that differ in these need no look at the others
-_DISCRETE = 20  # values in a column, at most
+_FIRST_COLUMNS = 16  # if all rows differ in this many columns, the rest are not read
+_DISCRETE = 20
 
 
 def _features(table: Table, exclude: Collection[str]) -> Iterator[pl.Series]:
@@ -35,7 +35,10 @@ def _fingerprints(columns: list[pl.Series]) -> Array:
 
 
 def _chance(columns: list[pl.Series]) -> float:
-    """The probability that two rows are equal if columns are independent: Π_column Σ_value p²."""
+    """Returns the probability that two rows are equal if the columns are independent.
+
+    It is Π_column Σ_value p².
+    """
     chance = 1.0
     for column in columns:
         cells = column.alias("").gather_every(len(column) // _SAMPLE + 1)
@@ -49,7 +52,7 @@ def _chance(columns: list[pl.Series]) -> float:
 
 
 def _never_by_chance(cells: pl.Series) -> bool:
-    """Free text, and measurements with many digits."""
+    """Whether a column is free text or a many-digit measurement, so never equal by chance."""
     if cells.dtype == pl.String:
         return 2 * cells.count() > len(cells) and is_text(cells)
     if cells.dtype != pl.Float64 or cells.n_unique() < 50:
@@ -59,14 +62,20 @@ def _never_by_chance(cells: pl.Series) -> bool:
 
 
 def most_copies(rows: int) -> float:
-    """More equal rows than this are a common case, which every side of a split needs."""
+    """Returns the most equal rows that still count as duplicates, in a table of `rows` rows.
+
+    A row that occurs more often is a common case, which every side of a split needs.
+    """
     return max(5, 0.05 * rows)
 
 
 def join_copies(
     table: Table, units: Array, y: Array, exclude: Collection[str]
 ) -> tuple[Array, list[Notice]]:
-    """`units`, merged wherever rows have equal features more often than chance explains."""
+    """Merges the `units` of duplicate rows, so that duplicates stay on one side of every split.
+
+    Rows with equal features count as duplicates only if there are more than chance explains.
+    """
     features, rows = _features(table, exclude), len(units)
     columns = list(islice(features, _FIRST_COLUMNS))
     if not columns or pl.Series(_fingerprints(columns)).n_unique() == rows:
@@ -81,7 +90,8 @@ def join_copies(
         return units, []
     different = len(np.unique(original[copied]))
     repeats = len(copied) - pl.DataFrame({"row": original[copied], "y": y[copied]}).n_unique()
-    # Discrete columns that go together repeat beyond chance, but very often or with other targets.
+    # Correlated discrete columns also give more equal rows than chance. Those are not duplicates,
+    # and are recognised by repeating very often or by having different targets.
     natural = rows > 10 * len(sizes) or repeats < 0.9 * (len(copied) - different)
     if natural and all(column.n_unique() <= _DISCRETE for column in columns):
         return units, []
@@ -94,7 +104,7 @@ def join_copies(
 
 
 def _merged(units: Array, rows: Array, originals: Array) -> Array:
-    """The connected parts of the graph that links each row's unit to its original."""
+    """Merges units that share a duplicate row, by finding the connected components of a graph."""
     from scipy.sparse.csgraph import connected_components
 
     _, units = np.unique(units, return_inverse=True)
@@ -107,7 +117,7 @@ def _merged(units: Array, rows: Array, originals: Array) -> Array:
 
 
 def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> Array:
-    """Which test rows are copies of training rows; none, if chance explains so many."""
+    """Returns a mask of the test rows that equal a training row, unless chance explains them."""
     present, none = set(test.frame.columns), np.zeros(len(test.frame), bool)
     columns = [column for column in _features(train, exclude) if column.name in present]
     if not columns or len(test.frame) == 0:
@@ -115,30 +125,33 @@ def shared_rows(train: Table, test: Table, exclude: Collection[str]) -> Array:
     ours, theirs = (fingerprints(side, [c.name for c in columns]) for side in (train, test))
     shared = np.isin(theirs, ours)
     by_chance = min(1.0, _chance(columns) * len(ours))
-    # As many as repeat within the training rows are no sign that the tables overlap.
+    # Rows that repeat at the same rate within the training rows are no sign of overlap.
     usual = 1 - len(np.unique(ours)) / len(ours)
     return shared if shared.mean() > max(_BEYOND_CHANCE * by_chance, min(3 * usual, 0.5)) else none
 
 
 def copy_columns(sample: Table, exclude: Collection[str], rows: int) -> list[str]:
-    """Those in which copies are equal; none if so many rows would often be equal by chance."""
+    """Returns the columns to compare when looking for duplicates in a table of `rows` rows.
+
+    Returns none if the rows of so large a table would often be equal by chance.
+    """
     columns = list(_features(sample, exclude))
     return [] if _BEYOND_CHANCE * _chance(columns) * rows > 1 else [c.name for c in columns]
 
 
 def fingerprints(table: Table, names: list[str]) -> Array:
-    """A hash of each row's cells in these columns, which is the same in any batch."""
+    """Hashes each row's cells in the named columns. A row has the same hash in any batch."""
     return _fingerprints([_comparable(table.frame[name]) for name in names])
 
 
 def common_rows(prints: Array) -> Array:
-    """The fingerprints that are too common to be those of copies."""
+    """Returns the row hashes that occur too often to count as duplicates."""
     distinct, sizes = np.unique(prints, return_counts=True)
     return distinct[sizes > most_copies(len(prints))]
 
 
 def _comparable(column: pl.Series) -> pl.Series:
-    """In a type that does not depend on which rows the table happens to have."""
+    """Casts a column to strings or floats, so that its type does not depend on the batch."""
     if column.dtype == pl.String:
         return column
     return pl.Series(column.name, floats(column), nan_to_null=True)

@@ -1,4 +1,4 @@
-"""How far two rows' targets differ, for the checks that compare rows which are neighbours."""
+"""Measures how much two rows' targets differ, for the checks that compare neighbouring rows."""
 
 from typing import Literal, Protocol
 
@@ -12,23 +12,23 @@ Ties = Literal["min", "average"]
 
 class Difference(Protocol):
     def coded(self, y: Array, ties: Ties) -> Array:
-        """The targets as they are compared."""
+        """Returns the targets in the form in which they are compared, such as ranks."""
 
     def between(self, ordered: Array) -> Array:
-        """Each coded target and the next, along the last axis."""
+        """Returns the distance from each encoded target to the next, along the last axis."""
 
     def by_chance(self, coded: Array) -> float:
-        """The mean between two rows that are drawn at random."""
+        """Returns the mean distance between the targets of two rows drawn at random."""
 
     def evidence(self, chance: float) -> float:
-        """How much it says that two rows agree, from 0 to 1."""
+        """Returns a weight from 0 to 1 for how informative it is that two targets agree."""
 
     def negligible(self, total: Array, by_chance: Array) -> Array:
-        """Whether a total of differences is as good as none."""
+        """Whether a sum of distances is close to zero, compared with the sum expected by chance."""
 
 
 class RankDifference:
-    """For numbers: the squared difference of their ranks."""
+    """The distance between numeric targets: the squared difference of their ranks."""
 
     def coded(self, y: Array, ties: Ties) -> Array:
         return scipy.stats.rankdata(y, ties)
@@ -47,7 +47,7 @@ class RankDifference:
 
 
 class LabelDifference:
-    """For classes: 0 if they are the same, and otherwise 1."""
+    """The distance between class labels: 0 if they are the same, and otherwise 1."""
 
     def coded(self, y: Array, ties: Ties) -> Array:
         return y
@@ -59,9 +59,9 @@ class LabelDifference:
         return float(1 - np.square(np.bincount(coded) / len(coded)).sum())
 
     def evidence(self, chance: float) -> float:
-        """Little, where one class is so common that any two rows would."""
+        """Agreement counts for little when one class is so common that most pairs agree."""
         return chance
 
     def negligible(self, total: Array, by_chance: Array) -> Array:
-        """A few exceptions are allowed only where there are rows enough to be sure."""
+        """Allows a few disagreeing pairs only if there are enough rows to be confident."""
         return (total + 3 <= 0.05 * by_chance) | ((total <= 0) & (by_chance >= 12))

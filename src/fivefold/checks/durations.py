@@ -1,4 +1,4 @@
-"""Telling a duration, a column that says whether it has ended, and one that says when."""
+"""Recognises time-to-event data: a duration, its event column, and dates that leak the event."""
 
 import re
 
@@ -8,7 +8,7 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.errors import InputError
 from fivefold.tables import Table
-from fivefold.tables.cells.boolean import YES_NO
+from fivefold.tables.cells.boolean import BOOLEAN_SPELLINGS
 from fivefold.tables.frames import spelt
 from fivefold.tables.levels import folded
 from fivefold.tables.names import words
@@ -22,7 +22,7 @@ _ENDED = (
 _GOING = (
     r"still|active|alive|living|censored|stayed|retained|current|ongoing|running|working|surviv\w*"
 )
-_CENSOR = r"cens|censor|cnsr"  # 1 is the event in some trials' files, and censoring in others'
+_CENSOR = r"cens|censor|cnsr"  # 1 means the event in some files, censoring in others
 _EITHER = rf"{_CENSOR}|subscrib\w*|employ\w*|renew\w*|enrol\w*|member|customer|open|in service"
 _STATE = r"\w*status|f?u?stat|outcome|delta"
 _UNIT = r"(hour|day|week|month|year|cycle)s?"
@@ -31,7 +31,6 @@ _DURATION = (
     rf"^(duration|\w{{0,3}}time|{_UNIT})( (in )?{_UNIT})?$|"
     rf"(time|{_UNIT}) (to|until|at|as|with|in|since|active|watched|observed)"
 )
-_FLAGS = YES_NO | {"1": True, "1.0": True, "0": False, "0.0": False}
 
 
 def _says(pattern: str, text: str) -> bool:
@@ -39,20 +38,22 @@ def _says(pattern: str, text: str) -> bool:
 
 
 def _has_ended(text: str) -> bool | None:
-    """What a label, or the name of a flag, says; None if it does not."""
+    """Whether a label or column name means that the event has happened; None if it is unclear."""
     ended, going = _says(_ENDED, text), _says(_GOING, text)
     return None if ended == going else ended != _says("not?|non|never", text)
 
 
 def event_label(name: str, labels: pl.Series) -> int | None:
-    """The position of the one of one or two labels that says the event has happened, if that is
-    plain. Of 1 and 2 it is 2, as in R."""
+    """Returns the position of the label that means "the event happened", or None if it is unclear.
+
+    There are one or two `labels`. If they are 1 and 2, the event is 2, as in R.
+    """
     typed = [folded(label) for label in spelt(labels)]
     said = [_has_ended(label) for label in typed]
     named = _has_ended(name)
     plain = named is not None or not _says(_EITHER, name)
-    if plain and set(typed) <= _FLAGS.keys():
-        said = [_FLAGS[label] == (named is not False) for label in typed]
+    if plain and set(typed) <= BOOLEAN_SPELLINGS.keys():
+        said = [BOOLEAN_SPELLINGS[label] == (named is not False) for label in typed]
     elif plain and typed in (["1", "2"], ["1.0", "2.0"]) and named is not False:
         said = [False, True]
     if said.count(True) == 1:
@@ -61,7 +62,7 @@ def event_label(name: str, labels: pl.Series) -> int | None:
 
 
 def likely_event(table: Table, target: str) -> str | None:
-    """A column of two labels that seems to say whether the target, a duration, has ended."""
+    """Returns a two-valued column that seems to say whether the target, a duration, has ended."""
     durations = table.frame[target]
     if not (_says(_DURATION, target) and durations.dtype.is_numeric()):
         return None
@@ -77,10 +78,11 @@ def likely_event(table: Table, target: str) -> str | None:
 
 
 def check_is_start(name: str, times: Array, y: Array) -> None:
-    """Refuse a time that is when each row ended or was last seen: a split by it would part the
-    events from the rest. y is each duration, negated if it has not ended.
+    """Raises if the time column seems to hold when each row ended or was last seen, not its start.
 
-    Most censored rows are then among the latest, though they are old; by a start they would be new.
+    A split by such a column would separate the events from the censored rows. It is recognised
+    because most censored rows are among the latest, yet have long durations; by start time, the
+    latest rows would have short ones. y is each duration, negated if the row is censored.
     """
     latest, censored = times >= times.max() - 0.02 * np.ptp(times), y < 0
     if censored.all() or 2 * np.sum(latest & censored) <= censored.sum():
@@ -89,5 +91,5 @@ def check_is_start(name: str, times: Array, y: Array) -> None:
     if old and 2 * np.mean(~censored[latest]) < np.mean(~censored):
         raise InputError(
             f"{name!r} seems to say when each row ended or was last seen, so it gives the event "
-            "away. Drop it, and as time give each row's start, or nothing."
+            "away. Drop it. For the time option, name a column of each row's start, or give none."
         )

@@ -1,7 +1,8 @@
-"""Which columns may name the person or thing that each row is of. The target is never looked at.
+"""Finds columns that may identify the person or thing behind each row, without using the target.
 
-Three signs count: the column's name; other columns that are constant within it, its *traits*; and
-another column, such as a visit's number, that comes once for each of its values, in a *grid*.
+Three kinds of evidence count: the column's name; *attributes*, which are other columns that are
+constant for each of its values; and a *panel*, in which each value of another column, such as a
+visit number, occurs once for each of its values.
 """
 
 import re
@@ -20,43 +21,54 @@ _SUBJECT = re.compile(
     r"|cust|client|user|member|account|household|family|employee|student|pupil|child|player|speaker"
     rf"|session|animal|device|machine|vehicle|specimen)){_CODE}"
 )
-_PLACE = re.compile(  # few enough that a model is as often for the same ones as for new ones
+# Places are few, so a model is as likely to be used on the same places as on new ones.
+_PLACE = re.compile(
     r"\b(region|state|country|county|province|district|city|town|neighbou?rhood|zip"
     r"|postcode|store|shop|branch|site|station|school|hospital|clinic|cent(er|re)|plant|farm|firm"
     rf"|company|team|location|group){_CODE}"
 )
 _COUNT = re.compile(r"^(n|num|number|total|count|years|months|days) |\b(per|at|in|to|of|with) ")
 _CALENDAR = re.compile(r"(year|yr|quarter|season|month|mnth|week|day|date|hour|hr|time|age)s?\b")
-_FEWEST_OPEN, _FEWEST_PLAIN = 8, 15  # values
-_FEW_ROWS = 1.2, 30  # that a value has on average
-_CROWDED = 0.25  # of the rows: a value with more stands for "none" or "other"
-_BEYOND_CHANCE = 8  # breaches of a pattern that chance would give, where there are none
-_NEARLY_ALL, _FULL_GRID = 0.99, 0.3
-_MANY_ITEMS, _FEW_COLUMNS = 50, 6  # as in a table of ratings
-_MOST_KEYS, _MOST_COLUMNS, _MOST_ROWS, _GLANCE = 10, 40, 4000, 200  # that are looked at
+_FEWEST_OPEN = 8
+_FEWEST_PLAIN = 15  # distinct values
+_FEW_ROWS = 1.2, 30  # on average
+_CROWDED = 0.25  # a value in more of the rows stands for "none" or "other"
+# A pattern with no exceptions counts only if chance alone would have given this many.
+_BEYOND_CHANCE = 8
+_NEARLY_ALL = 0.99
+_FULL_GRID = 0.3
+# A table of users' ratings of items has many items and few columns.
+_MANY_ITEMS = 50
+_FEW_COLUMNS = 6
+_MOST_KEYS = 10
+_MOST_COLUMNS = 40
+_MOST_ROWS = 4000
+_GLANCE = 200
 
 
 class Entity(NamedTuple):
-    """Sorts by how likely it is."""
+    """A column that may identify a person or thing. The fields are ordered so the likelier is
+    greater."""
 
-    plain: bool
-    subject: bool  # by its name
+    plain: bool  # whether the evidence is strong enough to split by it unasked
+    subject: bool  # whether it is named like a patient, customer or device
     grid: bool
-    coded: bool  # named as an identifier or a place
+    coded: bool  # whether it is named like an identifier or a place
     traits: int
     values: int
     name: str
 
 
 def named_as_subject(name: str) -> bool:
-    """Whether it seems to say whose row this is."""
+    """Whether a column's name suggests the person or thing that a row is about, as "patient"."""
     return _says(_SUBJECT, name)
 
 
 def rows_each(sizes: Array, share: float) -> float:
-    """The mean rows of a value, in a table of which this random `share` has values of such sizes.
+    """Estimates the mean number of rows per distinct value in a table, from a random sample.
 
-    The values that it missed are counted by the estimate of Chao and Lin (2012).
+    `sizes` counts each value's rows in the sample, which is `share` of the table. The number of
+    values that the sample missed is estimated as by Chao and Lin (2012).
     """
     once, twice = (np.count_nonzero(sizes == size) for size in (1, 2))
     missed = once**2 / (2 * twice + once * share / (1 - share)) if share < 1 and once else 0
@@ -66,7 +78,7 @@ def rows_each(sizes: Array, share: float) -> float:
 def likely_keys(
     frame: pl.DataFrame, names: Iterable[str], fewest: int = _FEWEST_OPEN, share: float = 1.0
 ) -> list[str]:
-    """Columns of words or whole numbers whose values repeat; those named as keys first."""
+    """Returns the string or integer columns whose values repeat, with key-like names first."""
 
     def is_key(column: pl.Series) -> bool:
         first = column.head(_GLANCE).alias("").drop_nulls()
@@ -88,7 +100,10 @@ def likely_keys(
 
 
 def entities(frame: pl.DataFrame, names: Iterable[str], share: float = 1.0) -> list[Entity]:
-    """Of these columns, the likeliest first. The frame is that random `share` of a table."""
+    """Returns the columns among `names` that may identify a person or thing, likeliest first.
+
+    `frame` is a random sample, and `share` is its fraction of the whole table.
+    """
     names = list(names)
     keys = likely_keys(frame, names, share=share)
     found = (_entity(frame, key, names, keys, share) for key in keys)
@@ -96,13 +111,16 @@ def entities(frame: pl.DataFrame, names: Iterable[str], share: float = 1.0) -> l
 
 
 def completes_grid(key: pl.Series, index: pl.Series) -> bool:
-    """Whether each key has each index at most once, and has a fair share of them."""
+    """Whether the rows form a panel: each key has many of the index values, and none twice."""
     fills = _fills_grid(key.n_unique(), index.n_unique(), len(key))
     return fills and _pairs(key, index) >= _NEARLY_ALL * len(key)
 
 
 def _fills_grid(keys: int, indices: int, rows: int, seen: float = 1.0) -> bool:
-    """Whether so many rows could, and would not by chance. They are the share `seen` of all."""
+    """Whether the row count suits a keys × indices grid whose pairs would not be unique by chance.
+
+    `sampled_share` is the fraction of those keys' rows that the sample holds.
+    """
     repeats = rows * (rows / keys - 1) / 2 / indices
     filled = rows / (keys * indices)
     return _FULL_GRID * seen <= filled <= 1 / _NEARLY_ALL and repeats >= _BEYOND_CHANCE
@@ -113,7 +131,7 @@ def named_as_key(name: str) -> bool:
 
 
 def _says(pattern: re.Pattern[str], name: str) -> bool:
-    """Years at a company name no company."""
+    """Whether a name matches the pattern and is not a count, such as "years at company"."""
     return bool(pattern.search(words(name))) and not _COUNT.search(words(name))
 
 
@@ -124,12 +142,13 @@ def _pairs(one: pl.Series, other: pl.Series) -> int:
 def _entity(
     frame: pl.DataFrame, name: str, names: list[str], keys: list[str], share: float
 ) -> Entity | None:
+    """Gathers the evidence that a column identifies an entity; None if there is too little."""
     whole = frame[name].alias("")
     distinct = whole.drop_nulls().unique(maintain_order=True)
     values, rows = len(distinct), whole.count()
     sizes = whole.drop_nulls().unique_counts().to_numpy()
     each = rows_each(sizes, share)
-    if share < 1 and (repeated := sizes > 1).sum() > 1:  # a lone row shows no pattern
+    if share < 1 and (repeated := sizes > 1).sum() > 1:  # a single row shows no pattern
         distinct, rows = distinct.filter(repeated), int(sizes[repeated].sum())
     kept = distinct.head(max(2, len(distinct) * _MOST_ROWS // rows))
     chosen = whole.is_in(kept.implode()).fill_null(False).arg_true()
@@ -141,7 +160,7 @@ def _entity(
     constant = [c for c in part.select(changes.any()) if not c.item()] if some else []
     traits = sum(_is_trait(ordered, part[column.name]) for column in constant)
     counts = {c.name: c.item() for c in part.select(pl.all().n_unique())}
-    seen = min(1.0, len(key) / len(kept) / each) if share < 1 else 1.0  # of those values' rows
+    seen = min(1.0, len(key) / len(kept) / each) if share < 1 else 1.0
     few = (part[j] for j, count in counts.items() if _fills_grid(len(kept), count, len(key), seen))
     grid = any(_pairs(ordered, index) >= _NEARLY_ALL * len(key) for index in few)
     in_runs = bool(key.rle_id()[-1] < len(kept))
@@ -149,7 +168,7 @@ def _entity(
     coded, worded = place or named_as_identifier(name), whole.dtype == pl.String
     if not (subject or coded or ((grid or in_runs) and (worded or traits)) or worded * traits > 1):
         return None
-    # In a table of little but users and items, all that a model can learn is about the same ones.
+    # If the table holds little but users and items, a model can only learn about those same ones.
     crossed = len(names) <= _FEW_COLUMNS and any(
         other in keys
         and (named_as_key(other) or frame[other].dtype == pl.String)
@@ -165,7 +184,11 @@ def _entity(
 
 
 def _is_trait(key: pl.Series, column: pl.Series) -> bool:
-    """Whether it is no chance that it is constant within each key, nor a mere code for that."""
+    """Whether a column that is constant within each key is a real attribute of the key.
+
+    It is not if chance could explain the constancy, or if the column is just another code for the
+    key.
+    """
     shares, keys = column.alias("").unique_counts().to_numpy() / len(column), key.n_unique()
     if (len(key) - keys) * (1 - shares @ shares) < _BEYOND_CHANCE:
         return False

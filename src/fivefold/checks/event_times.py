@@ -1,4 +1,4 @@
-"""Which columns may say when each row happened. The target is never looked at."""
+"""Finds the columns that may say when each row happened, without looking at the target."""
 
 import re
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ from fivefold.checks.entities import completes_grid, likely_keys
 from fivefold.tables.names import words
 from fivefold.tables.table import floats
 
-# Dates that are no use to split by: a birth, or what comes after the row's own time.
+# Names of dates that are useless to split by: a birth, or something after the row's own time.
 _NEVER = re.compile(
     r"birth|geburt|geboorte|naissance|nacimiento|nasci|expir|\b(born|dob|bday|due|until|last|next"
     r"|deadline|maturity|death|died|cancel\w*|churn\w*|renewal|retire\w*|built|remod\w*)\b"
 )
-# Dates that tell of a row's subject, more often than of the row.
+# Names of dates that usually describe the person or thing, such as a sign-up, and not the row.
 OF_A_SUBJECT = re.compile(
     r"\b(since|first|join\w*|sign ?(ed ?)?up|regist\w*|hire\w*|member\w*|enrol\w*|found\w*"
     r"|launch\w*|releas\w*|open\w*|account|customer|end|updated?|modified|manufactur\w*)\b"
@@ -26,37 +26,44 @@ BARE = re.compile(r"(date|day|datetime|time|timestamp|time stamp|month|week|peri
 _YEAR = re.compile(r"\b(year|yr|jahr|anno|année|año)\b|^(time|date)$")
 _STAMP = re.compile(r"\b(date|time|timestamp|ts|epoch|unixtime|month|period|yyyymm\w*|at)$")
 YEARS = 1700, 2100
-# Numbers that are times, if they are named so: 202401, 20240131, and seconds or ms since 1970.
+# Numbers in these ranges are times if the column's name agrees: 202401, 20240131, and seconds or
+# milliseconds since 1970.
 STAMPS = (190001, 210012), (19000101, 21001231), (3e8, 4e9), (3e11, 4e12)
-_FEWEST_OPEN, _FEWEST_PLAIN = 4, 5  # different moments
-_MOST_BLANK, _MOST_AT_ONCE = 0.02, 0.5  # of the rows
-_IN_ORDER = 0.6  # the mean sign of the steps down the table, as in runs of five or more
-_TOGETHER = 0.9  # the correlation of two dates that would give much the same split
-_LIFETIME = 30 * 365 * 86_400  # seconds
-_MOST_TRIED, _SAMPLE = 12, 20_000  # columns; rows
+_FEWEST_OPEN = 4
+_FEWEST_PLAIN = 5  # distinct times
+_MOST_BLANK = 0.02
+_MOST_AT_ONCE = 0.5  # of the rows
+_IN_ORDER = 0.6  # the mean sign of row-to-row steps, as in sorted runs of five or more
+_TOGETHER = 0.9  # two dates this correlated would give much the same split
+_LIFETIME = 30 * 365 * 86_400  # a longer span is more like that of birth dates
+_MOST_TRIED = 12
+_SAMPLE = 20_000
 
 
 class EventTime(NamedTuple):
     name: str
-    plain: bool
+    plain: bool  # whether the evidence is strong enough to split by it unasked
 
 
 def event_times(frame: pl.DataFrame, names: Iterable[str]) -> list[EventTime]:
-    """Of these columns, the likeliest first. Only the first can be plain."""
+    """Returns the possible time columns among `names`, best first.
+
+    Only the first can be confident enough to split by.
+    """
     names = list(names)
     timed = [name for name in names if holds_times(frame[name])][:_MOST_TRIED]
     found = {name: times for name in timed if _can_split(times := floats(frame[name]))}
     own = [name for name in found if not OF_A_SUBJECT.search(words(name))]
 
     def likelihood(name: str) -> tuple[float, ...]:
-        """An order's date comes before its delivery's."""
+        """Returns a sort key. Earlier dates win a tie, as an order comes before its delivery."""
         times, bare = found[name], bool(BARE.fullmatch(words(name)))
         return name in own, not _are_years(times), _in_order(times), bare, -np.nanmedian(times)
 
     if not (ranked := sorted(found, key=likelihood, reverse=True)):
         return []
     first, times = ranked[0], found[ranked[0]]
-    if _are_years(times):  # a year may as well be a car's or a wine's
+    if _are_years(times):  # a year may be an attribute, as of a car or a wine
         plain = _indexes_series(frame, first, names)
     elif _in_order(times) or BARE.fullmatch(words(first)):
         plain = True
@@ -101,7 +108,7 @@ def _correlation(one: Array, other: Array) -> float:
 
 
 def _indexes_series(frame: pl.DataFrame, time: str, names: list[str]) -> bool:
-    """Whether each time comes once in the table, or once for each value of some key."""
+    """Whether each time occurs once in the table, or once for each value of some key column."""
     if frame[time].n_unique() == len(frame):
         return True
     keys = likely_keys(frame, (name for name in names if name != time), fewest=2)

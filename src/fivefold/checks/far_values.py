@@ -1,7 +1,7 @@
-"""Values of a numeric target that are no measurements: a typo, or a marker such as -999.
+"""Finds outliers of a numeric target that are typos or missing-value codes such as -999.
 
-Under squared error one of them outweighs every other row. A heavy tail is told apart by its own
-spacings: the further apart its largest values lie, the further out a value must be.
+Under squared error, one such value outweighs every other row. A heavy tail is not mistaken for
+outliers: the further apart its largest values lie, the further out an outlier must be.
 """
 
 import re
@@ -15,25 +15,32 @@ from fivefold.errors import Notice
 from fivefold.tables.table import Table, floats
 from fivefold.tables.target import Target
 
-_FEWEST_ROWS, _FEWEST_VALUES = 12, 10  # that must be left, to show what is usual
-_MOST_SHARE, _MOST = 0.01, (5, 50)  # of different far values; more are a population of their own
-_TAIL = 30  # values whose spacings measure the tail
-_PILE = 5  # rows with one value
-# How many times further from the middle than all others a value must lie, and the most chance
-# that the tail reaches it. A pile, or a value that is written as markers are, needs less.
-_FAR, _CHANCE = 8, 1e-3
-_FAR_MARKER, _MARKER_CHANCE = 3, 1e-2
+# This many rows and distinct values must remain, to show what is usual.
+_FEWEST_ROWS = 12
+_FEWEST_VALUES = 10
+# Outliers are at most this share of the distinct values, with the count clipped to this range.
+# More of them would be a population of their own.
+_MOST_SHARE = 0.01
+_MOST = 5, 50
+_TAIL = 30  # their spacings measure how heavy the tail is
+_PILE = 5  # a value in this many rows may be a missing-value code
+# An outlier lies this many times further from the median than all other values, and the tail
+# reaches it with at most this probability. A likely sentinel has looser limits.
+_FAR = 8
+_CHANCE = 1e-3
+_FAR_MARKER = 3
+_MARKER_CHANCE = 1e-2
 _MARKER = re.compile(r"-?(9{2,}[78]?(\.9+)?|8{3,}|7{3,}|3276[78]|65535|214748364[78])|-9(\.9+)?")
-_CLEAR_OF_ZERO = 5  # among smaller values, -1 may be one more step of their scale
-_FAR_CAUSE = 1.5  # the same ratio, for the cell of another column that accounts for a far value
+_CLEAR_OF_ZERO = 5  # next to smaller values, -1 may be one more step of the scale
+_FAR_CAUSE = 1.5  # how far out another column's cell must be to explain an outlier
 
 
 @dataclass(frozen=True, eq=False)
 class ScreenedTarget(Target):
-    """A number whose far values count as missing, in the fitted table and in any later one."""
+    """A numeric target whose outliers count as missing, at fit and in any later table."""
 
-    far: tuple[float, ...]  # those of the fitted table
-    usual: tuple[float, float]  # the range of the rest, within which nothing is ever far
+    far: tuple[float, ...]  # the outliers of the fitted table
+    usual: tuple[float, float]  # the range of the other values; nothing within it is an outlier
 
     @classmethod
     def of(cls, target: Target, table: Table) -> "ScreenedTarget":
@@ -48,7 +55,7 @@ class ScreenedTarget(Target):
         return np.where(self._is_far(y, table), np.nan, y)
 
     def set_aside(self, table: Table) -> Array:
-        """The far value of each row that has one."""
+        """Returns the target value of each row that is left out as an outlier."""
         y = super().values(table)
         return y[self._is_far(y, table)]
 
@@ -61,7 +68,10 @@ class ScreenedTarget(Target):
 
 
 def left_out(target: Target, table: Table, y: Array, use: str) -> list[Notice]:
-    """Of the rows with no usable value in the target's y. `use` says what becomes of them."""
+    """Warns of the rows whose target value is missing or an outlier.
+
+    `ending` completes the warning by saying what becomes of those rows.
+    """
     if not np.isnan(y).any():
         return []
     name = target.name
@@ -80,21 +90,21 @@ def _far_notice(name: str, aside: Array) -> Notice:
     shown = ", ".join(f"{value:.12g}" for value in np.unique(aside)[: _MOST[0]])
     message = (
         f"{rows} left out of training and scores, as {name} is {shown} there: so far from its "
-        "other values that it looks like a typo, or a marker for a missing one. If it is real, fit "
+        "other values that it looks like a typo, or a code for a missing value. If it is real, fit "
         f"with {name} given the kind number."
     )
     return Notice("far_target", message, (name,))
 
 
 def far_values(y: Array, others: pl.DataFrame) -> Array:
-    """The different values of y to set aside. `others` are the other columns of its rows."""
+    """Returns the distinct values of y that are outliers. `others` holds the other columns."""
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
     if len(values) < 3:
         return values[:0]
     if marked := int(counts[0] >= _PILE and _is_negative_marker(values, others)):
         y = np.where(y == values[0], np.nan, y)
     far = _outlying(values[marked:], counts[marked:])
-    piles = values[(counts >= _PILE) & (values < 0)]  # which other columns may mark too
+    piles = values[(counts >= _PILE) & (values < 0)]  # others may share the code
     unexplained = [v for v in far if v in piles or not _foretold(y, far, v, others)]
     return np.append(values[:marked], unexplained)
 
@@ -104,8 +114,11 @@ def _looks_marked(value: float) -> bool:
 
 
 def _is_negative_marker(values: Array, others: pl.DataFrame) -> bool:
-    """Whether the least value is the only negative one, and is written as markers are or is the
-    only negative one in two other columns too. It then need not be far."""
+    """Whether the smallest value is a negative missing-value code, even if it is not far out.
+
+    It must be the only negative value. It must also look like such a code, or be the only negative
+    value of two other columns too.
+    """
 
     def alone(own: Array) -> bool:
         return len(own) > _FEWEST_VALUES and own[0] == values[0] < 0 <= own[1]
@@ -118,10 +131,11 @@ def _is_negative_marker(values: Array, others: pl.DataFrame) -> bool:
 
 
 def _outlying(values: Array, counts: Array) -> Array:
-    """The most values that lie beyond a gap which the tail of the rest cannot explain.
+    """Returns the largest set of values that lie beyond a jump that the tail cannot explain.
 
-    In a Pareto tail, k times the log of the ratio of the k-th largest to the next is exponential,
-    with one mean for all k (Rényi). So the gap's ratio to the mean of the later ones is F.
+    In a Pareto tail, k times the log of the ratio of the k-th largest value to the next is
+    exponential, with one mean for all k (Rényi). So the ratio of the jump to the mean of the later
+    spacings has an F distribution.
     """
     distances = np.abs(values - np.median(values))
     order = np.argsort(-distances)[: (len(values) + 1) // 2 + 1]
@@ -131,7 +145,7 @@ def _outlying(values: Array, counts: Array) -> Array:
     for count in np.flatnonzero(gaps[:-1][:most] >= np.log(_FAR_MARKER))[::-1] + 1:
         far, gap, tail = order[:count], gaps[count - 1], gaps[count : count + _TAIL]
         if 0 in values[far] or rows - counts[far].sum() < _FEWEST_ROWS:
-            continue  # zero means none, however far it is from the rest
+            continue  # zero is a real value, however far it is from the rest
         written = all(map(_looks_marked, values[far]))
         if len(values) - count < _FEWEST_VALUES and not written:
             continue
@@ -146,12 +160,12 @@ def _outlying(values: Array, counts: Array) -> Array:
 
 
 def _foretold(y: Array, far: Array, value: float, others: pl.DataFrame) -> bool:
-    """Whether some column sets the rows with this value apart from the usual rows."""
+    """Whether another column separates the rows that have this outlier from the usual rows."""
     own, usual = y == value, ~np.isin(y, far) & ~np.isnan(y)
     for column in others:
         if column.dtype.is_numeric():
             cells = floats(column)
-            cells[np.isin(cells, far)] = np.nan  # one marker does not vouch for another
+            cells[np.isin(cells, far)] = np.nan  # one sentinel does not explain another
             ours, rest = cells[own], cells[usual & np.isfinite(cells)]
             if len(rest) and (_above(ours, rest) or _above(-ours, -rest)):
                 return True
@@ -164,7 +178,10 @@ def _foretold(y: Array, far: Array, value: float, others: pl.DataFrame) -> bool:
 
 
 def _above(ours: Array, rest: Array) -> bool:
-    """One row may be the greatest by chance, so it must be so by far."""
+    """Whether `selected` stands out above `rest`.
+
+    A single value may be the greatest by chance, so it must be the greatest by a wide margin.
+    """
     if len(ours) > 1:
         return bool((rest >= ours.min()).sum() < len(ours) - 1 and not np.isnan(ours).any())
     middle = np.median(rest)

@@ -1,8 +1,8 @@
-"""Noticing a key, such as a customer's number, by which a model could look the target up.
+"""Detects a repeated key, such as a customer number, by which a model could memorise the target.
 
-Sort the rows by a column. If it is such a key, neighbours with one value have one target, while
-neighbours with different values are as far apart as any two rows. A measurement fails the second
-test, and a category with a few levels has too few values to be a key.
+The rows are sorted by each column. For such a key, neighbours with the same value have the same
+target, while neighbours with different values differ as much as any two rows. A measurement fails
+the second test, and a category with a few levels has too few values to be a key.
 """
 
 from typing import NamedTuple
@@ -18,29 +18,35 @@ from fivefold.folds import Design
 from fivefold.tables.rows import Column, Rows
 
 # Agreement is 1 if the rows of a value share their target, and 0 if they differ as by chance.
-# Each way to be a key: the least agreement, count of repeated values, and share of rows that repeat
-# an earlier one. Fewer signs will do if the agreement is nearly exact, or the name is a subject's.
-_STRONG, _NEARLY_EXACT, _NAMED = (0.6, 100, 0.35), (0.95, 30, 0.2), (0.5, 15, 0.2)
-_FEW = 15  # values, or rows of one value
-_CROWDED = 0.1  # a value with more of the rows stands for "none" or "other", not for one subject
-_SURE = 4  # standard errors between the agreement and chance
-_GLANCE = 15  # times √rows are screened, which holds about 100 repeats if keys come in pairs
-_PROMISING, _SUSPECTS = 0.3, 4  # the agreement at a glance, and how many then get a full look
+# Each triple holds minimums: the agreement, the count of repeated values, and the share of rows
+# that repeat an earlier value. Less is needed if agreement is nearly exact or the name is key-like.
+_STRONG = 0.6, 100, 0.35
+_NEARLY_EXACT = 0.95, 30, 0.2
+_NAMED = 0.5, 15, 0.2
+_FEW = 15  # also the rows that one value may always have
+_CROWDED = 0.1  # a value in more of the rows stands for "none" or "other"
+_SURE = 4  # standard errors above chance
+_GLANCE = 15  # this × √rows are screened: about 100 repeats if keys come in pairs
+_PROMISING = 0.3
+_SUSPECTS = 4  # columns that are then checked on all rows
 
 
 class _Agreement(NamedTuple):
-    """An entry for each column."""
+    """How well the targets of neighbouring rows agree. Each array has an entry for each column."""
 
-    within: Array  # of neighbours with equal values
-    between: Array  # of neighbours with different values
+    within: Array  # the agreement of neighbours with equal values
+    between: Array  # the agreement of neighbours with different values
     keys: Array  # how many values repeat
     repeats: Array  # how many rows repeat a value
-    evidence: Array  # the repeats, less where one class is so common that agreeing says little
+    evidence: Array  # the repeated rows, discounted if one class is very common
 
 
 def repeated_key(rows: Rows, y: Array, design: Design, difference: Difference) -> list[Notice]:
-    """The rows of a unit are kept together already, and a subject's are meant to come again. So
-    one of them stands for all."""
+    """Warns of a column whose repeated values would let a model memorise the target.
+
+    Only one row of each group or subject is examined: a group already stays on one side of a split,
+    and a subject is meant to recur at every cut-off.
+    """
     units = design.units if design.subjects is None else design.subjects
     order = np.random.default_rng(0).permutation(len(y))
     order = order[pl.Series(units[order]).is_first_distinct().to_numpy()]
@@ -51,7 +57,7 @@ def repeated_key(rows: Rows, y: Array, design: Design, difference: Difference) -
     promising = (seen.within >= _PROMISING) & (2 * seen.between < seen.within) & (seen.keys > 0)
 
     def likelihood(j: int) -> tuple[float, ...]:
-        """A subject's traits are keys to it as well, but its name or code is the one to give."""
+        """Returns a sort key that prefers an entity's name or code to its other attributes."""
         column = rows.columns[j]
         coded = column.kind != "date" and not (rows.values[glance, j] % 1 > 0).any()
         weight = seen.within[j] * np.sqrt(seen.keys[j])
@@ -65,15 +71,19 @@ def repeated_key(rows: Rows, y: Array, design: Design, difference: Difference) -
             column = _code_for(rows, j)
             message = (
                 f"Rows with the same {column.source} have much the same target, and its "
-                f"{found.keys[0]:,} repeated values fall on both sides of each split. If you will "
-                f"predict for new ones, the scores are too good: fit with group={column.source!r}."
+                f"{found.keys[0]:,} repeated values fall on both sides of each "
+                "split. If you will predict for new values of it, the scores are too good: "
+                f"fit with group={column.source!r}."
             )
             return [Notice("repeated_key", message, (column.source,))]
     return []
 
 
 def _code_for(rows: Rows, position: int) -> Column:
-    """A measurement, such as a user's mean rating, repeats only as its subject does."""
+    """Returns the column to name in the warning: a key-like column in place of a measurement.
+
+    A measurement, such as a user's mean rating, repeats only because its user does.
+    """
     named = (column for column in rows.columns if named_as_key(column.source))
     measured = (rows.values[:, position] % 1 > 0).any()
     return next(named, rows.columns[position]) if measured else rows.columns[position]
@@ -90,7 +100,7 @@ def _is_key(found: _Agreement, name: str, rows: int) -> bool:
 
 
 def _values(rows: Rows) -> Array:
-    """[columns, rows], in which equal texts have equal numbers."""
+    """Returns the values as [columns, rows], with texts numbered so that equal texts are equal."""
     values = np.array(rows.values.T, order="C")
     for j in rows.positions("text"):
         texts = pl.Series(rows.text(j), dtype=pl.String)

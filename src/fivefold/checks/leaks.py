@@ -1,4 +1,4 @@
-"""Columns that give the target away."""
+"""Detects target leakage: columns from which the target can be read almost exactly."""
 
 import numpy as np
 
@@ -8,12 +8,16 @@ from fivefold.errors import Notice
 from fivefold.tables.names import about
 from fivefold.tables.rows import Rows
 
-_GLANCE, _LOOK = 96, 4000  # rows for screening every column, and for judging the suspects
+_GLANCE = 96  # every column is screened on this many rows
+_LOOK = 4000  # the suspects are then checked on this many
 _FEWEST = 20
 
 
 def leak_notices(rows: Rows, y: Array, strata: Array, difference: Difference) -> list[Notice]:
-    """Sort the rows by a column: if it gives the target away, neighbours have the same target."""
+    """Warns of columns that leak the target.
+
+    When the rows are sorted by a leaking column, neighbouring rows have the same target.
+    """
     suspects = np.array(rows.positions("number", "date", "category"), np.intp)
     if len(y) < _FEWEST:
         return []
@@ -32,7 +36,7 @@ def leak_notices(rows: Rows, y: Array, strata: Array, difference: Difference) ->
 
 
 def _sample(shuffled: Array, y: Array, size: int) -> Array:
-    """Rows in random order, with as many of each class as there is room for."""
+    """Samples about `size` rows in random order, with the classes as balanced as possible."""
     if not y.any() or len(shuffled) <= size:
         return shuffled[:size]
     order = np.argsort(y[shuffled], kind="stable")
@@ -43,10 +47,11 @@ def _sample(shuffled: Array, y: Array, size: int) -> Array:
 
 
 def _roughness(values: Array, y: Array, difference: Difference) -> tuple[Array, Array]:
-    """How much neighbours' targets differ, and would by chance, for each of [columns, rows].
+    """Sorts the rows by each column, and sums how much the targets of neighbouring rows differ.
 
-    What is left even when the rows are sorted by the target is not counted. Where most neighbours
-    have equal values only those are compared, since the order of levels means nothing.
+    `values` is [columns, rows]. Returns each column's sum, and the sum expected by chance. The part
+    that remains even when the rows are sorted by the target is not counted. If most neighbours have
+    equal values, only those are compared, since the order of levels means nothing.
     """
     differences, typical = difference.between, difference.by_chance(y)
     values = np.nan_to_num(values, nan=np.finfo(float).max)
@@ -61,7 +66,7 @@ def _roughness(values: Array, y: Array, difference: Difference) -> tuple[Array, 
 
 
 def _missing_marks_a_class(values: Array, y: Array) -> Array:
-    """Whether a column is empty in all the rows of one class and no others, or the reverse."""
+    """Whether each column is missing in exactly one class's rows, or present in exactly those."""
     missing = np.isnan(values)
     found = np.zeros(len(values), bool)
     for j in np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1)):

@@ -1,4 +1,4 @@
-"""What a user is likely to ask of a table, before they have said."""
+"""Guesses what a user wants from a table: the target, a series to forecast, or an event log."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,17 +10,18 @@ from fivefold.checks.entities import likely_keys, named_as_key
 from fivefold.checks.event_times import holds_times
 from fivefold.tables.names import words
 
-# Names of what is predicted, from the least likely.
+# Patterns for the names of target columns, from the least likely to the most.
 _ANSWERS = (
     r".*\b(price|sales|revenue|value|amount|demand|count|quantity|rating|score|quality|income)",
     r"(sale price|price|sales|value|churn\w*|surviv\w*|default\w*|fraud|spam|species|letter)",
     r"(target|label|class|outcome|y)",
 )
-_MOST_SERIES_COLUMNS, _MOST_TRIED = 3, 6
+_MOST_SERIES_COLUMNS = 3
+_MOST_TRIED = 6
 
 
 def likely_target(names: Sequence[str]) -> str:
-    """By its name; or else the last."""
+    """Returns the column whose name is most like a target's, or else the last column."""
 
     def likelihood(name: str) -> list[bool]:
         return [bool(re.fullmatch(pattern, words(name))) for pattern in reversed(_ANSWERS)]
@@ -29,7 +30,10 @@ def likely_target(names: Sequence[str]) -> str:
 
 
 def likely_series(frame: pl.DataFrame) -> tuple[str, list[str]] | None:
-    """A column of times, with the fewest that tell apart the rows of one time; if there are any."""
+    """Returns a time column and the fewest key columns that, with it, make every row unique.
+
+    Returns None if the table does not look like a set of time series.
+    """
     for time in [column.name for column in frame if holds_times(column)][:2]:
         others = [name for name in frame.columns if name != time]
         keys = likely_keys(frame, others, fewest=2)[:_MOST_TRIED]
@@ -45,7 +49,10 @@ def likely_series(frame: pl.DataFrame) -> tuple[str, list[str]] | None:
 
 
 def likely_log(frames: Mapping[str, pl.DataFrame]) -> tuple[str, str] | None:
-    """A table with a row for each key, and one with times in which that key repeats."""
+    """Returns the names of a main table and its event log, if two tables look like such a pair.
+
+    The main table has one row for each key. The log has a time column, and repeats those keys.
+    """
     largest = sorted(frames, key=lambda name: -len(frames[name]))
     for log, main in permutations(largest, 2):
         keys = (one for one in frames[main] if named_as_key(one.name) and one.is_unique().all())
@@ -56,7 +63,7 @@ def likely_log(frames: Mapping[str, pl.DataFrame]) -> tuple[str, str] | None:
 
 
 def _refers(key: pl.Series, column: pl.Series) -> bool:
-    """Whether the column repeats a good many of the keys, and holds little else."""
+    """Whether the column repeats at least about a tenth of the keys, and holds little else."""
     values = column.drop_nulls().unique()
     if column.dtype != key.dtype or not len(key) / 10 <= len(values) < column.count():
         return False

@@ -1,4 +1,4 @@
-"""What the cells of a column mean. Each module holds one reader, which is found by being here."""
+"""Parsers for a column's cells. Each reader has a module, and is registered by being in here."""
 
 from importlib import import_module
 from pkgutil import iter_modules

@@ -1,4 +1,4 @@
-"""True and false."""
+"""Reads true and false."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,12 +10,12 @@ from fivefold.tables.cells.reader import MAIN, Reader
 
 TRUE_FALSE = {"true": True, "false": False}
 YES_NO = TRUE_FALSE | {"yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
-_DIGITS = {"1": True, "0": False, "1.0": True, "0.0": False}
+BOOLEAN_SPELLINGS = YES_NO | {"1": True, "0": False, "1.0": True, "0.0": False}
 
 
 @dataclass(frozen=True)
 class Boolean(Reader):
-    """Fitted on true and false; new rows may also say yes and no, or 1 and 0."""
+    """Reads a column of true and false. After the fit, yes/no and 1/0 are accepted too."""
 
     rank = 10
 
@@ -31,7 +31,7 @@ class Boolean(Reader):
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
         if cells.column.dtype == pl.Boolean:
             return {MAIN: cells.column}
-        return {MAIN: cells.spread(flags(cells.distinct, YES_NO | _DIGITS))}
+        return {MAIN: cells.spread(flags(cells.distinct, BOOLEAN_SPELLINGS))}
 
     def __str__(self) -> str:
         return "true or false"

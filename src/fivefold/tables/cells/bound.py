@@ -1,4 +1,4 @@
-"""Numbers of which some are only bounds: <0.8 and ND among readings, 15+ among counts."""
+"""Reads numbers of which some are only bounds: <0.8 and ND in measurements, or 15+ in counts."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,12 +21,16 @@ _ABOVE = (
 _PLUS = r"^([^+]*\d[^+\d]*?)\s?\+(\s*[^+\d]*)$"  # 15+, 10+ years, 5k+
 _BOUNDED = f"{_BELOW}|{_ABOVE}|{_PLUS}|^[＜＞]"
 _ND = r"(?i)^n\.?d\.?$"
-_NEAR_ZERO = 3  # readings reach down to a limit if the largest is so many times the smallest
+# Measurements come near a detection limit if the largest is this many times the smallest.
+_NEAR_ZERO = 3
 
 
 @dataclass(frozen=True)
 class Bound(Reader):
-    """The bound is the value, or 0 if none is stated. Its side is -1, 1, or 0 for an exact one."""
+    """Reads a bound such as <0.8 as its number, or as 0 if the cell states no number.
+
+    A second feature is -1 for "less than", 1 for "more than", and 0 for an exact value.
+    """
 
     amount: Reader
 
@@ -70,6 +74,7 @@ class Bound(Reader):
 
 
 def _sides(cells: Cells) -> pl.Series:
+    """Returns -1 for each distinct cell that means "less than", 1 for "more than", or else 0."""
     cell = pl.first()
     above = cell.str.contains(_ABOVE) | cell.str.contains(_PLUS)
     below = cell.str.contains(_BELOW) | cell.str.contains(UNDETECTED)
@@ -78,7 +83,7 @@ def _sides(cells: Cells) -> pl.Series:
 
 
 def _amounts(cells: Cells) -> pl.Series:
-    """Each row without its bound. A cell with two keeps one, and so is no amount."""
+    """Strips the bound's sign or words from each row. A cell with two bounds stays unreadable."""
     cell = pl.first()
     below = pl.when(cell.str.contains(_BELOW)).then(cell.str.replace(_BELOW, ""))
     stripped = below.otherwise(cell.str.replace(_ABOVE, "").str.replace(_PLUS, "$1$2"))

@@ -1,4 +1,4 @@
-"""Times of day: 14:30, 08:24:53 PM, 8 am."""
+"""Reads times of day: 14:30, 08:24:53 PM, 8 am."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,14 +10,15 @@ from fivefold.tables import dates, numbers
 from fivefold.tables.cells.column import Cells
 from fivefold.tables.cells.reader import MAIN, Reader
 
-_SIGN = r"(?i)^\d\d?(?::\d|[.\d]*\s*(?:[ap]\.?\s?m\b|uhr))"  # 8.30 alone is a number
-_LONG = r"^-?(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"  # as only a duration is written
-_RANGE = r"^\d\d?:\d\d ?-"  # 09:00-17:00 has no offset from UTC
+# A time needs a colon, am, pm or Uhr, since 8.30 alone is a number.
+_SIGN = r"(?i)^\d\d?(?::\d|[.\d]*\s*(?:[ap]\.?\s?m\b|uhr))"
+_LONG = r"^-?(?:2[5-9]|[3-9]\d|\d{3}):[0-5]\d|^\d+:\d\d\.\d+$"  # 25:00, 1:02.5
+_RANGE = r"^\d\d?:\d\d ?-"  # 09:00-17:00 is a range, not a time with a UTC offset
 
 
 @dataclass(frozen=True)
 class TimeOfDay(Reader):
-    """Seconds since midnight on the clock that is written: a zone is passed over."""
+    """Reads a time of day as seconds since midnight. Any time zone in the cell is ignored."""
 
     rank, kind = 40, "number"
 
@@ -54,7 +55,7 @@ class TimeOfDay(Reader):
 
 
 def _from_a_stopwatch(strings: pl.Series) -> bool:
-    """Whether the cells that have seconds are all short, as 1:10:10 is beside 19:11."""
+    """Whether the cells look like elapsed times, because every h:mm:ss cell has few hours."""
     full = strings.filter(strings.str.contains(r"^\d+:\d\d:\d\d"))
     short = r"^(?:0?[0-5]|[6-9])" if len(full) < strings.count() else r"^0?[0-5]"
     return len(full) > 0 and full.str.contains(short + r":[\d:.,]+$").all()

@@ -1,4 +1,4 @@
-"""One column on its way to being read, with the views of it that readers share."""
+"""A column that is being parsed, with the cached views of its cells that all readers share."""
 
 import re
 from collections.abc import Callable
@@ -17,31 +17,31 @@ from fivefold.tables.grammar import Written
 from fivefold.tables.names import about, about_cells
 from fivefold.tables.options import Reading
 
-# Missing values among numbers, dates and booleans. Among other strings they are values.
-# The pattern serves Polars and `re` alike.
+# Spellings of a missing value among numbers, dates and booleans. Among other strings they are
+# ordinary values. The pattern is valid for both Polars and `re`.
 MISSING = r"(?i)^(?:[-–—.?*]*|n\.?/?a\.?|na[nt]|null|none|missing|unknown|<na>|\\n|#.*[!?]|#n/a)$"
-# A reading below a limit that is not stated: ND, BDL, <LOD.
+# A measurement below a detection limit that is not stated: ND, BDL, <LOD.
 UNDETECTED = (
     r"(?i)^(?:n\.?d\.?|b\.?d\.?l\.?|bql|blo?[dq]|(?:no[nt][- ]?|un)detect(?:ed|able|s)?"
     r"|(?:[<≤]|below(?: the)?|less than) ?"
     r"(?:l?l\.?o\.?[dqr]\.?|[mp]?[dqr]l|l[dq]|(?:detection|quantification) limit"
     r"|detection|limit of (?:detection|quantification)))$"
 )
-FEW_VALUES = 10  # up to this many different values serve as well as levels
-_SAMPLE = 200  # cells: enough to rule most readers out
+FEW_VALUES = 10  # a column with so few distinct values works as well as a category
+_SAMPLE = 200  # enough to rule most readers out
 _T = TypeVar("_T")
 
 
 @dataclass(eq=False)
 class Context:
-    """What the columns of one table share, and what there is to say about reading them."""
+    """The settings that all columns of a table are parsed with, and the warnings that arise."""
 
     reading: Reading
     separator: str | None = None
-    mark: str | None = None  # the decimal mark that the table as a whole is written with
-    commas: bool = False  # whether any column has decimal commas, even if others have points
+    mark: str | None = None  # the decimal mark of the table as a whole
+    commas: bool = False  # in any column, even if others have points
     fitting: bool = True
-    respelt: bool = False  # whether the separator differs from the fitted file's
+    respelt: bool = False  # from that of the file that was fitted on
     unreadable: dict[str, pl.Series] = field(default_factory=dict, init=False)
     doubts: dict[tuple[str, str], dict[str, None]] = field(default_factory=dict, init=False)
 
@@ -52,7 +52,7 @@ class Context:
         shape = re.sub(r"[^\W\d]", "x", re.sub(r"\d", "9", first))
         message = (
             f"held something shaped like {shape!r} in place of a number, date or boolean, taken as "
-            "missing. Mend the table, or fit with missing or kinds."
+            "missing. Correct the table, or fit with the missing or kinds option."
         )
         notices = about_cells("unreadable", counts, message)
         for (code, message), names in self.doubts.items():
@@ -62,17 +62,20 @@ class Context:
 
 @dataclass(eq=False)
 class Cells:
-    """Each view is worked out when it is first needed, so a clean column pays for few."""
+    """One column's raw cells. Each view of them is computed lazily, so a clean column is cheap."""
 
     name: str
     given: pl.Series
     context: Context
-    asked: bool = False  # whether the user named the kind, so that a few cells of it are enough
+    asked: bool = False  # if the user declared the kind, a few readable cells suffice
     _results: dict[Callable[["Cells"], Any], Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def column(self) -> pl.Series:
-        """Simplified, without the user's markers, and without a name that Polars might expand."""
+        """The cells in a simple dtype, with the user's missing-value codes set to null.
+
+        The name is removed, because Polars might expand it as a pattern.
+        """
         column, markers = simplified(self.given.alias("")), self.context.reading.missing
         if markers and column.dtype == pl.String:
             return without(column, column.str.strip_chars().is_in(markers))
@@ -80,8 +83,9 @@ class Cells:
 
     @property
     def plain(self) -> pl.Series | None:
-        """The numbers, if all cells are strings such as a program writes for numbers."""
-        return self.once(Cells._plain)  # in Python 3.11, threads queue for a cached property
+        """The parsed numbers if every cell is a plain numeric string such as -1.5, or else None."""
+        # Not a cached_property: in Python 3.11 its lock would make threads wait for each other.
+        return self.once(Cells._plain)
 
     def _plain(self) -> pl.Series | None:
         if self.column.dtype != pl.String:
@@ -94,13 +98,14 @@ class Cells:
 
     @property
     def commas(self) -> bool:
-        """Whether the table is known to have decimal commas, and no cell here has a point."""
+        """Whether the table is known to have decimal commas, and no cell of this column has a
+        point."""
         known = self.context.fitting and self.context.mark == "," and self.column.dtype == pl.String
         return known and not self.column.str.contains(".", literal=True).any()
 
     @cached_property
     def sample(self) -> pl.Series:
-        """Some of the cells that need interpreting: none if they are typed, or plain numbers."""
+        """A sample of the strings to interpret; empty if the column is typed or plain numbers."""
         if self.column.dtype != pl.String or self.plain is not None:
             return pl.Series(dtype=pl.String)
         sample = written(spaced(self.column)).drop_nulls()
@@ -108,18 +113,18 @@ class Cells:
         return spaced(written(self.column)) if mostly_missing else sample
 
     def share(self, pattern: str) -> float:
-        """How much of the sample has the pattern."""
+        """Returns the fraction of the sampled cells that match the regular expression."""
         cells = len(self.sample)
         return int(self.sample.str.contains(pattern).sum()) / cells if cells else 0
 
     @cached_property
     def has_figures(self) -> bool:
-        """Whether most cells have a digit. If not, no reader of numbers or dates need look."""
+        """Whether most cells contain a digit. If not, number and date readers skip the column."""
         return (digits := self.share(r"\d")) > 0 and digits + self.share(UNDETECTED) >= 0.5
 
     @cached_property
     def looks_numeric(self) -> bool:
-        """Whether most of the sample may be amounts."""
+        """Whether most of the sampled cells could be amounts, such as $5 or 12 kg."""
         if not self.has_figures:
             return False
         stated = without(self.sample, self.sample.str.contains(UNDETECTED))
@@ -127,7 +132,7 @@ class Cells:
 
     @cached_property
     def written(self) -> Written:
-        """The forms and figures of `distinct`."""
+        """Each distinct cell, split into its digits and the pattern of text around them."""
         return Written(self.distinct)
 
     @cached_property
@@ -141,52 +146,58 @@ class Cells:
 
     @cached_property
     def distinct(self) -> pl.Series:
-        """The different cells as stripped strings, in order, with null for a missing value."""
+        """The distinct cells as stripped strings, in order of appearance, with null if missing."""
         return written(self._spellings[0])
 
     @cached_property
     def counts(self) -> Array:
-        """How many rows have each of `distinct`."""
+        """The number of rows that hold each of the `distinct` cells."""
         return np.bincount(self._spellings[1], minlength=len(self.distinct))
 
     def count(self, chosen: pl.Series) -> int:
-        """How many rows have the chosen ones of `distinct`."""
+        """Counts the rows whose cell is selected by `mask`, a mask over the `distinct` cells."""
         return int(self.counts[chosen.fill_null(False).to_numpy()].sum())
 
     def spread(self, values: pl.Series) -> pl.Series:
-        """A value for each row, from one for each of `distinct`."""
+        """Expands one value for each of the `distinct` cells into one value for each row."""
         places = self._spellings[1]
         return values if len(values) == len(places) else values.gather(places)
 
     def mostly(self, values: pl.Series, excused: pl.Series | bool = False) -> bool:
-        """Whether the `distinct` cells that gave no value, and are not excused, are typos."""
+        """Whether enough cells were parsed for the others to be taken as typos.
+
+        `values` has an entry for each of the `distinct` cells. `excused` marks cells not to count.
+        """
         read = self.count(values.is_not_null())
         undetected = self.distinct.str.contains(UNDETECTED) & (values.n_unique() > FEW_VALUES)
         cells = self.count(self.distinct.is_not_null() & ~(undetected | excused))
         return read > 0 if self.asked else unparsed_are_typos(values, read, cells)
 
     def once(self, work: Callable[["Cells"], _T]) -> _T:
-        """The result of `work(self)`, kept so that detecting and reading share it."""
+        """Returns `work(self)`, cached so that `detect` and `parse` compute it only once."""
         if work not in self._results:
             self._results[work] = work(self)
         result: _T = self._results[work]
         return result
 
     def within(self, pieces: pl.Series) -> "Cells":
-        """Pieces of these cells, for another reader to read under the same name."""
+        """Returns a column of pieces of these cells, with the same name, for another reader."""
         return replace(self, given=pieces)
 
     def trial(self) -> "Cells":
-        """The same cells, for a reading whose warnings are dropped."""
+        """Returns a copy of the column whose parsing warnings are discarded."""
         return replace(self, context=replace(self.context))
 
     def doubt(self, code: str, message: str) -> None:
-        """Warn. The columns are listed where `message` has {}."""
+        """Records a warning about this column. Column names replace the {} in `message`."""
         self.context.doubts.setdefault((code, message), {})[self.name] = None
 
 
 def unparsed_are_typos(values: pl.Series, read: int, cells: int) -> bool:
-    """Whether the cells that were not read are typos. Among 0, 1 and 2, "3+" is a level."""
+    """Whether the unparsed cells are few enough to be typos, given `read` parsed of `cells` in all.
+
+    A column with few distinct values allows none: among 0, 1 and 2, "3+" is a level.
+    """
     share = 0.7 if values.dtype.is_float() else 0.9  # whole numbers among words may be codes
     return read > 0 and (
         read == cells or (read >= share * cells and values.n_unique() > FEW_VALUES)
@@ -194,7 +205,7 @@ def unparsed_are_typos(values: pl.Series, read: int, cells: int) -> bool:
 
 
 def spaced(column: pl.Series) -> pl.Series:
-    """Evenly spaced cells that are not null."""
+    """Returns an evenly spaced sample of the cells that are not null."""
     cells = column.drop_nulls() if column.has_nulls() else column
     return cells if len(cells) < 2 * _SAMPLE else cells.gather_every(len(cells) // _SAMPLE)
 
@@ -204,6 +215,6 @@ def without(column: pl.Series, unwanted: pl.Series) -> pl.Series:
 
 
 def written(strings: pl.Series) -> pl.Series:
-    """Stripped, and null for each way of writing a missing value."""
+    """Strips whitespace from the strings, and turns each spelling of a missing value into null."""
     strings = strings.str.strip_chars()
     return without(strings, strings.str.contains(MISSING))

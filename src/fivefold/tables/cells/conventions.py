@@ -1,4 +1,4 @@
-"""What a column of amounts shows that no cell can: its units, scales, signs and decimal mark."""
+"""Infers the units, scales, signs and decimal mark of a column of amounts from all its cells."""
 
 import re
 from collections import Counter
@@ -11,15 +11,16 @@ from fivefold.tables.grammar import SCALE_WORDS, SCALES, Conventions
 from fivefold.tables.names import named_as_code
 from fivefold.tables.units import DAY, NO_UNIT, Unit, meaning
 
-_STRAY = 0.1  # of the cells: fewer with a % sign do not make a column of percentages
-_MOST_DOUBTFUL = 3  # units in a column that are not known; more are the letters of codes
+_STRAY = 0.1  # with fewer % signs, the column does not hold percentages
+_MOST_DOUBTFUL = 3  # in one column; with more, they are probably the letters of codes
 _HOURS = re.compile(r"(?i)hour|hrs|hh|stunde|heure|hora")
 
 
 def decimal_mark(cells: Cells, fitted: str | None = None, grouped: bool = False) -> str | None:
-    """The mark to read 1,234 and 1.234 with, or None if it is in doubt.
+    """Returns the decimal mark for reading 1,234 and 1.234, or None if that is ambiguous.
 
-    In new rows, other cells can settle a doubt or raise one, but not overturn a likely mark.
+    In new rows, other cells can resolve an ambiguity or raise one, but they cannot overturn a mark
+    that is likely.
     """
     context, (shown, two_way) = cells.context, cells.written.marks
     theirs = shown or context.mark
@@ -28,7 +29,7 @@ def decimal_mark(cells: Cells, fitted: str | None = None, grouped: bool = False)
     own, separator = two_way[0][-4], context.separator
     usual = "," if separator == ";" else "." if separator in (",", None) or own == "." else None
     known = fitted if fitted in (own, ".") or grouped else None
-    if fitted and context.respelt:  # a file of another kind, whose usual mark may differ
+    if fitted and context.respelt:  # another kind of file may use another mark
         likely = None if known and usual and known != usual else known or usual
     elif fitted:
         likely = known
@@ -40,13 +41,14 @@ def decimal_mark(cells: Cells, fitted: str | None = None, grouped: bool = False)
         return likely if theirs in (None, likely) else None
     if theirs or fitted:
         return theirs or (fitted if own == fitted and not context.commas else None)
-    # What writes 894 without decimals does not write 1.250 with a needless zero.
+    # A program that writes 894 without decimals would not write 1.25 as 1.250.
     whole = cells.written.figures.str.contains(r"^[1-9]\d{0,2}$").any()
     padded = context.fitting and whole and any(figure[-1] == "0" for figure in two_way)
     return "." if cells.asked else numbers.OTHER[own] if padded else None
 
 
 def conventions_of(cells: Cells) -> Conventions:
+    """Infers what a column's suffixes mean: K and M as multipliers, CR and DR as signs, or time."""
     forms = [form for form in cells.written.forms if "0" in form]
     if durations := _of_durations(cells):
         return durations
@@ -57,7 +59,7 @@ def conventions_of(cells: Cells) -> Conventions:
         credit = -1
     elif "dr" in words and cells.written.fractional:  # 4 dr is a car's doors
         credit = 1 if "" in ends else -1  # a statement marks only what is overdrawn
-    # 5m may be metres or minutes, and 12B a flat: only K, or M written close, proves scales.
+    # 5m may be metres or minutes, and 12B a flat. Only K, or M with no space, proves a multiplier.
     scaled = any(re.search(r"0[kKM](?![\w/])", form) for form in forms) or words > {"k"}
     scaled &= all(len(word) > 1 or word in SCALES for word in words)
     crores = "cr" in words and not credit and (indian or "" not in ends)
@@ -65,6 +67,7 @@ def conventions_of(cells: Cells) -> Conventions:
 
 
 def _of_durations(cells: Cells) -> Conventions | None:
+    """Infers how to read 5m and 59:11 if the column holds durations, or else returns None."""
     written = cells.written
     each = zip(written.forms, written.amounts(Conventions(m="min", pair="h")), strict=True)
     spans = {form: one for form, one in each if one and one.unit.dimension == "time"}
@@ -89,7 +92,7 @@ def _of_durations(cells: Cells) -> Conventions | None:
 
 
 def unit_counts(cells: Cells, how: Conventions) -> Counter[Unit]:
-    """How many rows are written with each unit."""
+    """Counts the rows that are written with each unit."""
     found, rows = Counter[Unit](), np.bincount(cells.written.which, cells.counts)
     for amount, count in zip(cells.written.amounts(how), rows, strict=True):
         if amount:
@@ -98,7 +101,8 @@ def unit_counts(cells: Cells, how: Conventions) -> Counter[Unit]:
 
 
 def units_of(cells: Cells, how: Conventions) -> list[Unit]:
-    """The commonest unit of each dimension, less those that may be typos or the ends of codes."""
+    """Returns the commonest unit of each dimension, except those that may be typos or part of
+    codes."""
     found, commonest = unit_counts(cells, how), dict[str, Unit]()
     for unit, rows in found.most_common():
         stray = rows <= _STRAY * found.total() if unit.name == "%" else rows == 1 and not unit.known

@@ -1,4 +1,4 @@
-"""Dates and moments. The order of 03/04/24, its century and what CST means are settled at fit."""
+"""Reads dates and times. The order of 03/04/24, its century and what CST means are fixed at fit."""
 
 import re
 from dataclasses import dataclass
@@ -16,21 +16,21 @@ from fivefold.tables.frames import spelt
 
 LOCAL_HOUR = "local hour"
 _TWO_FIELDS = r"(?:\d[a-zA-Z]{0,2}|[a-zA-Z]{3})[-/年.,\s]+\w|^\d{8}T|^\d{4}[QMWq]\d|^Q\d"
-_LAST_YEAR = 2068  # of the hundred in which strptime puts a year of two digits
-_SOON = 10  # years; a date that is further ahead may well be a century back
+_LAST_YEAR = 2068  # the latest year that strptime gives to a two-digit year
+_SOON = 10  # a date further in the future may well belong to the last century
 _PAST = re.compile(r"(?i)birth|born|(?<![a-z])dob|bday|geb(?:urt|oren)|naiss|nacim|nasc")
 _FUTURE = re.compile(r"(?i)expir|matur|(?<![a-z])(?:due|end)|until|renew|retire")
 
 
 @dataclass(frozen=True)
 class Date(Reader):
-    """The instant, in UTC; and where the offsets from UTC differ, the local hour beside it."""
+    """Reads dates and timestamps in UTC, and also the local hour if the UTC offsets vary."""
 
-    order: str | None = None  # of the fields, if the cells showed it
-    local: bool = False
-    zone: str | None = None  # the one zone of a frame's column, which then gives the local hour
-    last_year: int = _LAST_YEAR  # that a year of two digits can mean
-    names: tuple[str, ...] = ()  # those of `zones.AMBIGUOUS` that have their usual meaning
+    order: str | None = None  # of day, month and year, if the cells showed it
+    local: bool = False  # whether the local hour is a further feature
+    zone: str | None = None  # the time zone of a frame's column, which gives the local hour
+    last_year: int = _LAST_YEAR  # the latest year that two digits can mean
+    names: tuple[str, ...] = ()  # ambiguous zone names, such as CST, that take their usual meaning
 
     rank, kind = 25, "date"
 
@@ -55,7 +55,7 @@ class Date(Reader):
 
     @classmethod
     def fit(cls, cells: Cells) -> Self:
-        """The reader for a column that is known to hold dates."""
+        """Fits a reader to a column that is known to hold dates."""
         if (moments := cells.once(_plainly)) is not None:
             zone = getattr(cells.given.dtype, "time_zone", None)
             local = bool(zone and _several(zones.offsets(moments, zone)))
@@ -82,7 +82,7 @@ class Date(Reader):
             offsets = offsets.clear(len(offsets))
             cells.doubt(
                 "local_hour",
-                "The model uses the local hour of {}, which is missing, as these moments have no "
+                "The model uses the local hour of {}, which is missing, as these times have no "
                 "offset from UTC. Give them as text with their offsets, as at fit.",
             )
         return {MAIN: moments, LOCAL_HOUR: (dates.seconds(moments) + offsets) % 86_400 / 3600}
@@ -91,7 +91,7 @@ class Date(Reader):
         return "date" + f", {self.order}" * bool(self.order) + ", with its local hour" * self.local
 
     def _order(self, cells: Cells) -> str | None:
-        """The one that is known, or else the one that the cells prove."""
+        """Returns the order of day, month and year, if it is known or the cells prove it."""
         if known := self.order or dates.order_of(cells.context.reading.date_pattern):
             return known
         fields = cells.once(_fields)
@@ -104,7 +104,7 @@ class Date(Reader):
             first, last = open_["a"].n_unique(), open_["c"].n_unique()
             if last >= 28 and first < 20:
                 return YEAR_FIRST
-            # A tie is the day first only at fit, and not with the dashes of ISO 8601.
+            # A tie is read as day first only at fit, and never with the dashes of ISO 8601.
             strict = not cells.context.fitting or open_["cell"].str.contains(r"^\d+-").any()
             days = pl.col(DAY_FIRST).dt.date().n_unique()
             few = first < max(last + strict, min(open_.select(days).item() / 3, 26))
@@ -118,7 +118,7 @@ class Date(Reader):
         return DAY_FIRST if len(fields.filter(_proof(DAY_FIRST))) else None
 
     def _moments(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
-        """In UTC, with their offsets. It is an error if the cells leave them open."""
+        """Returns each distinct cell's time in UTC, and its offset. Raises if any is ambiguous."""
         fields, order = cells.once(_fields), self._order(cells)
         two_way = fields["cell"].filter(fields[DAY_FIRST] != fields[MONTH_FIRST])
         if order is None and len(two_way):
@@ -154,13 +154,13 @@ def _several(offsets: pl.Series) -> bool:
 
 
 def _end_months(moments: pl.Series) -> bool:
-    """Whether they are the ends of months, perhaps with a day in the middle of each."""
+    """Whether the dates are month ends, perhaps with one other day in the middle of each month."""
     days = moments.drop_nulls().dt.date().unique()
     return 2 * (days.dt.month_end() == days).sum() + 1 >= len(days) > 3
 
 
 def _monthly(moments: pl.Series) -> bool:
-    """Whether there is one in each month or quarter, of years that are unlike a month's days."""
+    """Whether the dates are monthly or quarterly, in years that do not look like misread days."""
     days = moments.drop_nulls().dt.date().unique().sort()
     years = days.dt.year()
     steps = (12 * years + days.dt.month()).diff().drop_nulls().unique().to_list()
@@ -168,13 +168,13 @@ def _monthly(moments: pl.Series) -> bool:
 
 
 def _proof(order: str) -> pl.Expr:
-    """Whether a cell is a date with this order of day and month, and not with the other."""
+    """Whether a cell is a valid date with this order of day and month, but not with the other."""
     other = MONTH_FIRST if order == DAY_FIRST else DAY_FIRST
     return pl.col(order).is_not_null() & pl.col(other).is_null()
 
 
 def _plainly(cells: Cells) -> pl.Series | None:
-    """Each row's moment, if there is nothing to settle."""
+    """Returns each row's timestamp if the column is typed or in ISO 8601, or else None."""
     if cells.column.dtype.is_temporal():
         return cells.column
     moments = None if cells.context.reading.date_pattern else dates.iso(cells.distinct)
@@ -182,7 +182,10 @@ def _plainly(cells: Cells) -> pl.Series | None:
 
 
 def _fields(cells: Cells) -> pl.DataFrame:
-    """`dates.fields` of each distinct `cell`. One that follows `date_format` has only that way."""
+    """Parses each distinct cell under every order of day, month and year.
+
+    A cell that matches `date_format` gets that one reading under every order.
+    """
     # 20240304 and 2024 are numbers, unless the column is known to hold dates.
     strings = cells.distinct.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
     fields = dates.fields(strings.str.replace(r"^(\d{4})$", "$1-01-01"))
@@ -190,25 +193,27 @@ def _fields(cells: Cells) -> pl.DataFrame:
     if (pattern := cells.context.reading.date_pattern) is None:
         return fields
     given = dates.by_format(cells.distinct, pattern)
-    if "%z" in pattern.replace(":", ""):  # which has applied the offset already
+    if "%z" in pattern.replace(":", ""):  # parsing with %z has applied the offset already
         given += (1e6 * fields["offset"].fill_null(0)).cast(pl.Int64).cast(pl.Duration("us"))
     short = pl.when(given.is_null()).then("short").otherwise(bool(re.search("%[yD]", pattern)))
     return fields.with_columns(short=short, **{way: pl.coalesce(given, way) for way in ORDERS})
 
 
 def _in_century(moments: pl.Series, last_year: int) -> pl.Series:
+    """Moves each date that is later than `last_year` back by 100 years."""
     late = (moments.dt.year() > last_year).fill_null(False)
     return without(moments, ~late).dt.offset_by("-100y").zip_with(late, moments)
 
 
 def _century(cells: Cells, short: pl.Series) -> int:
-    """The last year that these dates, whose years have two digits, can be in."""
+    """Returns the latest year that the column's two-digit years can mean. Raises if ambiguous."""
     now, years = date.today().year, short.dt.year()
     if _PAST.search(cells.name):
         return now
     if _FUTURE.search(cells.name):
         return _LAST_YEAR
-    # Taken for the day first, 24-Sep-13 and 24-Oct-30 are one day in years that end near 2031.
+    # If 24-Sep-13 and 24-Oct-30 are misread as day first, the days hardly vary while the years
+    # spread from 2001 to 2031.
     days, unasked = short.dt.day(), not cells.context.reading.date_pattern
     like_days = years.is_between(2001, 2031).all() and (years > now).any() and (days > 1).all()
     if unasked and like_days and 2 * days.n_unique() < years.n_unique() and not _monthly(short):
@@ -226,7 +231,7 @@ def _century(cells: Cells, short: pl.Series) -> int:
 
 
 def _last_year(moments: pl.Series) -> int:
-    """The end of the hundred years round these dates. It is never in the past."""
+    """Returns the last year of the century centred on these dates, but never a past year."""
     years = moments.dt.year().drop_nulls().to_numpy()
     middle = int(years.min() + years.max()) // 2 if len(years) else _LAST_YEAR
     return min(max(middle + 50, date.today().year), _LAST_YEAR)

@@ -1,4 +1,4 @@
-"""Amounts, in the column's unit: 1,234.5, $5, 12%, 575.1 kg, €2.27M, 35h 30m, 1:30:00."""
+"""Reads amounts in the column's unit: 1,234.5, $5, 12%, 575.1 kg, €2.27M, 35h 30m, 1:30:00."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,23 +18,27 @@ from fivefold.tables.grammar import Amount, Conventions, Written
 from fivefold.tables.units import NO_UNIT, meaning
 
 _ONLY_A_POINT = re.compile(r"\.(?!\d{3}$)|^-?0?\.")
-# V45.1, C-536, 250A, 1.2.3
+# Codes that contain digits, such as V45.1, C-536, 250A and 1.2.3.
 _CODE = r"^(?:[A-Za-z]{1,4}[-.]?\d[\w.-]*|\d[\d.-]*[A-Za-z][\w.-]*|\d+(?:\.\d+){2,})$"
-_CODES = 0.005  # of the cells: fewer are taken for typos
-_ALIKE = 10  # numbers without the unit are in it if they are within this factor of those with it
+_CODES = 0.005  # fewer code-like cells are taken for typos
+# Numbers with no unit are taken to be in the column's unit if within this factor of the others.
+_ALIKE = 10
 
 
 @dataclass(frozen=True)
 class Quantity(Conventions, Reader):
-    """Converted to the commonest unit. Each unit that cannot be converted gives a feature."""
+    """Reads amounts with units, and converts them to the column's commonest unit.
+
+    Each unit that cannot be converted becomes a feature of its own.
+    """
 
     mark: str | None = None  # the decimal mark, if the table showed it
-    grouped: bool = False  # whether thousands were set apart with the other mark
+    grouped: bool = False  # whether the other mark was used as a thousands separator
     units: tuple[str, ...] = ()  # one for each dimension, commonest first
-    bare: bool = True  # whether a number that is written without a unit is in the first
-    fractions: float = 1  # among percentages, bare numbers up to this could be fractions
+    bare: bool = True  # whether a number with no unit is taken to be in the first of `units`
+    fractions: float = 1  # among percentages, a number up to this with no % is ambiguous
     stray_percent: bool = False  # whether a few cells had %, which were left unread
-    pooled: bool = False  # whether the main value also has the numbers of the other units
+    pooled: bool = False  # whether the main value also holds amounts in the other units
 
     rank, kind = 60, "number"
 
@@ -77,14 +81,14 @@ class Quantity(Conventions, Reader):
         return f"number{units}" + ", with K for thousand and M for million" * self.scaled
 
     def _written(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
-        """Each row's amount and unit. It is an error if a likely misreading would go unseen."""
+        """Parses strings into each row's amount and unit. Raises if they may be misread."""
         if (two_way := cells.written.marks[1]) and not decimal_mark(cells, self.mark, self.grouped):
             taken = "decimal" if "." in two_way[0] else "between thousands"
             asking = f", or if it is {taken}, give the column the kind number"
             raise InputError(
-                f"In {cells.name!r}, the mark of {two_way[0]!r} could be decimal or between "
-                "thousands. Write the numbers with a decimal point and no other mark, in a file "
-                f"with commas between cells{asking * cells.context.fitting}."
+                f"In {cells.name!r}, the point or comma in {two_way[0]!r} could be decimal or "
+                "between thousands. Write the numbers with a decimal point and no other mark, "
+                f"in a file with commas between cells{asking * cells.context.fitting}."
             )
         values, units = self.converted(cells)
         bare = cells.written.in_unit(NO_UNIT) & (values != 0)
@@ -92,7 +96,7 @@ class Quantity(Conventions, Reader):
         if not (self.units or self.stray_percent or cells.context.fitting) and _has_percent(cells):
             raise InputError(
                 f"{cells.name!r} has % signs, but had none at fit, so 12% could be 12 or 0.12. "
-                "Write plain numbers, as then."
+                "Write plain numbers, as in the table that was fitted."
             )
         unit = self.units[0] if self.units and type(self) is Quantity else "$"
         if cells.context.fitting and bare.any() and not meaning(unit).money:
@@ -100,7 +104,7 @@ class Quantity(Conventions, Reader):
         return cells.spread(values), cells.spread(units)
 
     def converted(self, cells: Cells) -> tuple[pl.Series, pl.Series]:
-        """Each distinct cell's amount, and which of the units it is in; null if it has none."""
+        """Returns each distinct cell's converted amount (null if unreadable) and its unit."""
         targets = {meaning(name).dimension: (name, meaning(name).size) for name in self.units}
         first = self.units[0] if self.units else ""
 
@@ -109,7 +113,7 @@ class Quantity(Conventions, Reader):
             if amount and unit.dimension in targets:
                 name, size = targets[unit.dimension]
                 return name, [factor * unit.size / size for factor in amount.factors]
-            # Plain numbers may be given with a currency; and as clocks, if `pair` says how.
+            # A column with no units also accepts a currency, and 59:11 if `pair` gives its unit.
             spare = (unit.money and unit.known) or (self.pair and ":" in form)
             fits = self.bare if unit == NO_UNIT else spare and not first
             return first, amount.factors if amount and fits else ()
@@ -132,7 +136,10 @@ class Quantity(Conventions, Reader):
 
 @dataclass(frozen=True)
 class Number(Quantity):
-    """With no unit but a currency or %, so perhaps a code or a class. $5 is 5, and 12% is 12."""
+    """Reads numbers with no unit other than a currency or %: $5 is 5, and 12% is 12.
+
+    Unlike amounts with physical units, such numbers may turn out to be codes or classes.
+    """
 
     rank = 80
     takes_floats = True
@@ -164,7 +171,7 @@ class Number(Quantity):
         return {MAIN: values}
 
     def _plainly(self, cells: Cells) -> pl.Series | None:
-        """The numbers, if they are plain and 1.234 is sure to be just over one."""
+        """Returns the numbers if all cells are plain and the decimal mark is certain, or None."""
         context, values = cells.context, cells.plain
         marks = {self.mark, context.mark} - {None}
         sure = marks == {"."} or not (marks or context.commas or context.separator == ";")
@@ -173,7 +180,10 @@ class Number(Quantity):
 
 
 def _fitted(cells: Cells) -> Quantity | None:
-    """The reader for written amounts, if it leaves out only typos and they are no codes."""
+    """Fits a reader to a column of amounts that are written as strings.
+
+    Returns None if the cells look like codes, or if too many are unreadable to be typos.
+    """
     how, mark, forms = conventions_of(cells), decimal_mark(cells), cells.written
     units = units_of(cells, how)
     grouped = mark is not None and forms.figures.str.contains(f"[{numbers.OTHER[mark]}]").any()
@@ -181,7 +191,7 @@ def _fitted(cells: Cells) -> Quantity | None:
     values = reader.converted(cells)[0]
     bare, amounts = forms.in_unit(NO_UNIT), list(filter(None, forms.amounts(how)))
     if units and units[0].name == "%":
-        largest = _largest(values.filter(~bare))  # a fraction would be within its range
+        largest = _largest(values.filter(~bare))  # bounds what a fraction could be
         reader = replace(reader, fractions=float(f"{max(min(1, largest / 10), largest / 50):.1g}"))
     elif units and not units[0].money and (bare & (values != 0)).any():
         # Among 2 kg and 3 kg, 4 is in kg; but 1200 is not, nor is any number among kg and g.
@@ -215,7 +225,11 @@ def _largest(values: pl.Series) -> float:
 def table_marks(
     columns: Mapping[str, pl.Series], known: Mapping[str, Reader]
 ) -> tuple[str | None, bool]:
-    """A context's `mark`, leaving aside columns that are `known` to have it; and its `commas`."""
+    """Returns the table's decimal mark, if its columns agree, and whether any has decimal commas.
+
+    A column whose reader in `known` already has the mark that it shows is not counted for the
+    first.
+    """
     marks, commas = set(), False
     for name, column in columns.items():
         reader = known.get(name, Number())
@@ -227,7 +241,7 @@ def table_marks(
 
 
 def _shown_mark(sample: pl.Series) -> str | None:
-    """The decimal mark that strings prove, if they are numbers."""
+    """Returns the decimal mark that a sample of strings proves, or None if it proves none."""
     values = numbers.plain(sample)
     if values.count() == len(sample):
         return "." if values.dtype.is_float() and any(map(_ONLY_A_POINT.search, sample)) else None

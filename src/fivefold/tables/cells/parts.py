@@ -1,4 +1,4 @@
-"""Strings of parts, which nearly all differ though their parts repeat: Larch,M34,256GB."""
+"""Reads compound strings, which nearly all differ though their parts repeat: Larch,M34,256GB."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,21 +14,25 @@ from fivefold.tables.frames import spelt
 from fivefold.tables.names import named_as_code, named_as_identifier
 
 _SEPARATORS = (";", "|", ",", "\t", " - ", "/", ">", ":", "_", "-", ".", " ")
-_INDIVISIBLE = r"(?i)^v?\d+\.\d+[.-]|^[\da-f]{8}(?:-[\da-f]{4}){3}-|://|@"  # versions, UUIDs, links
-# A name, and then the words with digits that end the cell: Acme Ltd #48213, AMAZON*2K4L17.
+# Version numbers, UUIDs, links and email addresses are never split.
+_INDIVISIBLE = r"(?i)^v?\d+\.\d+[.-]|^[\da-f]{8}(?:-[\da-f]{4}){3}-|://|@"
+# A name followed by a reference number: Acme Ltd #48213, AMAZON*2K4L17.
 _REFERENCE = r"^(.*?\p{L})(\d*(?:[\W_]+(?:[A-Z]*|[a-z]*)\d[^\W_]*)*)\W*$"
-_FEWEST = 20  # cells; with fewer, they all differ by chance
+_FEWEST = 20  # fewer cells may all differ by chance
 _MOST_PARTS = 12
-_MOST_WORDS = 3  # in a part, on average; longer ones are clauses of free text
-_ALIKE = 0.9  # of the cells have the usual number of parts
-_VARIED = 0.25  # of the sample differ, at least; otherwise the whole serves as a category
+_MOST_WORDS = 3  # longer parts are clauses of free text
+_ALIKE = 0.9  # of the cells must have the usual number of parts
+_VARIED = 0.25  # with fewer distinct cells, the whole string serves as a category
 
 
 @dataclass(frozen=True)
 class Parts(Reader):
-    """A feature for each part, read as a column of its own. The whole is one too if it repeats."""
+    """Splits each string into parts, and reads each part as a column of its own.
 
-    separator: str  # empty for a name and then a reference, whatever is between them
+    The whole string is also a feature if its values repeat.
+    """
+
+    separator: str  # empty for a name followed by a reference number, whatever separates them
     readers: tuple[Reader, ...]
 
     rank, kind = 110, "category"
@@ -73,7 +77,8 @@ def _split(cells: Cells, separator: str, count: int) -> list[pl.Series]:
 
 
 def _are_references(cells: Cells) -> bool:
-    """Whether the cells are a few words that repeat, and then three digits or more."""
+    """Whether the cells are a short, repeating name followed by a reference of three or more
+    digits."""
     if cells.share(r"^\S*(?:\s+\S+){0,7}$") < _ALIKE or cells.share(r"\p{L}\p{L}.*\d") < 0.5:
         return False
     names, references = (part.drop_nulls() for part in _split(cells, "", 2))
@@ -84,14 +89,18 @@ def _are_references(cells: Cells) -> bool:
 
 
 def _reader(part: Cells) -> Reader:
-    """Padded figures are codes, and long ones that nearly all differ are serial numbers."""
+    """Chooses the reader for one part. Zero-padded codes and long serial numbers stay strings."""
     reader, figures = detect(part, [Quantity, Number]), part.distinct.drop_nulls()
     serial = figures.str.contains(r"^\d{4,}$").all() and 2 * len(figures) > len(part.column)
     return Strings() if reader is None or serial or figures.str.contains(r"^0\d").any() else reader
 
 
 def _shared_parts(sample: pl.Series, separator: str, fewest: int) -> int:
-    """How many parts the cells have, if `fewest` of those repeat and one is a word; or 0."""
+    """Returns the number of parts in a cell, or 0 if the cells should not be split at `separator`.
+
+    At least `min_repeating` of the parts must have values that repeat, and one of those must be a
+    word.
+    """
     marks = sample.str.count_matches(separator, literal=True)
     count = int(marks.mode().to_numpy().max()) + 1
     if not 2 <= count <= _MOST_PARTS or (marks == count - 1).sum() < _ALIKE * len(sample):
@@ -101,8 +110,8 @@ def _shared_parts(sample: pl.Series, separator: str, fewest: int) -> int:
         return 0
     shared = [part for part in parts if 2 <= part.n_unique() <= len(part) / 2]
     words = [part for part in shared if 2 * part.str.contains(r"\p{L}").sum() > len(part)]
-    if separator in " .":  # sentences, names, postcodes and addresses on the web have them too
+    if separator in " .":  # sentences, names, postcodes and web addresses also contain these
         coded = [part for part in parts if part.str.contains(r"\d").all()]
         return count if len(shared) == count >= 3 and words and coded else 0
-    spaced = any(part.str.strip_chars().str.contains(" ").any() for part in parts)  # as names are
+    spaced = any(part.str.strip_chars().str.contains(" ").any() for part in parts)  # like names
     return count if len(shared) >= max(fewest, 2 * (spaced or separator == ",")) and words else 0

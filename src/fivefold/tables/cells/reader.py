@@ -1,4 +1,4 @@
-"""What every reader of cells is, and how one is chosen for a column."""
+"""The base class of the cell readers, and how a reader is chosen for a column."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
@@ -9,16 +9,20 @@ from fivefold.tables import numbers
 from fivefold.tables.cells.column import Cells, without
 from fivefold.tables.rows import Kind
 
-MAIN = ""  # the key of the value that stands for the whole cell
+MAIN = ""  # in a reader's output, the key of the value that stands for the whole cell
 _SORTS: list[type["Reader"]] = []
 
 
 class Reader:
-    """A frozen dataclass whose fields are fixed at fit. `str` says how it reads, in words."""
+    """Parses one type of cell, such as dates or amounts.
 
-    rank: ClassVar[int]  # readers are asked in this order, and the first that accepts reads
-    kind: ClassVar[Kind | None] = None  # the kind, in `kinds`, that asks for it
-    takes_floats: ClassVar[bool] = False  # whether it may accept a column that is typed so
+    Each subclass is a frozen dataclass whose fields are fixed at fit. `str(reader)` describes in
+    words how it reads a column.
+    """
+
+    rank: ClassVar[int]  # readers are tried from the lowest rank, and the first to accept is used
+    kind: ClassVar[Kind | None] = None  # the value in the `kinds` option that selects this reader
+    takes_floats: ClassVar[bool] = False  # whether it may accept a column of float dtype
 
     def __init_subclass__(cls) -> None:
         _SORTS.append(cls)
@@ -26,32 +30,32 @@ class Reader:
 
     @classmethod
     def detect(cls, cells: Cells) -> Self | None:
-        """The reader for this column, if the column is of this sort."""
+        """Returns a reader fitted to the column, or None if the column is not of this type."""
         raise NotImplementedError
 
     def parse(self, cells: Cells) -> dict[str, pl.Series]:
-        """Values by key, each with one for every row: null where the cell gives none."""
+        """Returns named series of parsed values, with null for each cell that cannot be read."""
         raise NotImplementedError
 
     @property
     def unit_names(self) -> tuple[str, ...]:
-        """Of its values, for a reader of a report."""
+        """The units of the parsed values, as a report shows them."""
         return ()
 
     def choose(self, values: pl.DataFrame) -> Sequence[str]:
-        """The keys of the features, given the values of the training rows."""
+        """Returns the keys of the features to make, given the training rows' parsed values."""
         return values.columns
 
     def features(self, values: pl.DataFrame, keys: Sequence[str]) -> list[pl.Series]:
-        """The features with the keys that `choose` gave."""
+        """Returns the feature columns for the keys that `choose_feature_keys` gave."""
         return [values.get_column(key) for key in keys]
 
     def unseen(self, values: pl.DataFrame, keys: Sequence[str]) -> int:
-        """How many cells hold something that those features know nothing of."""
+        """Counts the cells that hold a label which none of the chosen features covers."""
         return 0
 
     def read(self, cells: Cells) -> dict[str, pl.Series]:
-        """`parse`, counting the cells that gave nothing and leaving out the user's markers."""
+        """Parses the cells, records unreadable ones, and nulls the user's missing-value codes."""
         values = self.parse(cells)
         first = next(iter(values.values()))
         if first.count() < cells.column.count():
@@ -60,18 +64,19 @@ class Reader:
                 cells.context.unreadable[cells.name] = unread
         if (markers := cells.context.reading.missing) and self.kind == "number" and MAIN in values:
             marked = numbers.parse(pl.Series(markers), ".").cast(pl.Float64).drop_nulls().to_list()
-            values[MAIN] = without(first, first.cast(pl.Float64).is_in(marked))  # -200 is -200,0
+            # Codes are compared as numbers, so that -200 also matches -200,0.
+            values[MAIN] = without(first, first.cast(pl.Float64).is_in(marked))
         return values
 
 
 def detect(cells: Cells, among: Sequence[type[Reader]]) -> Reader | None:
-    """The first reader that accepts the column."""
+    """Returns the first of the given readers that accepts the column, fitted to it."""
     found = (sort.detect(cells) for sort in among)
     return next(filter(None, found), None)
 
 
 def guess(cells: Cells) -> Reader:
-    """The reader for whatever the column holds."""
+    """Tries every reader in order of rank, and returns the first that accepts the column."""
     floats = cells.given.dtype.is_float()  # a wide table has thousands of such columns
     reader = detect(cells, [sort for sort in _SORTS if sort.takes_floats] if floats else _SORTS)
     assert reader is not None, "the last reader accepts any column"
@@ -79,5 +84,5 @@ def guess(cells: Cells) -> Reader:
 
 
 def sorts(kind: Kind) -> list[type[Reader]]:
-    """The readers that a kind asks for."""
+    """Returns the reader classes that can read a column of the given kind."""
     return [sort for sort in _SORTS if sort.kind == kind]

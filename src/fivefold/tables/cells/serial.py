@@ -1,4 +1,4 @@
-"""A spreadsheet's dates as it stores them: 45321 is 30 January 2024."""
+"""Reads a spreadsheet's serial dates, which count days: 45321 is 30 January 2024."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,10 @@ _LAST_DAY = 2_958_465  # 31 December 9999
 
 @dataclass(frozen=True)
 class SerialDate(Reader):
-    """Days since 1900, under `date_format="excel"`. Without it, such a column gets a warning."""
+    """Reads days since 1900 as dates, under `date_format="excel"`.
+
+    Without that option, a column that looks like serial dates only gets a warning.
+    """
 
     number: Number
 
@@ -69,7 +72,7 @@ class SerialDate(Reader):
 
 
 def _named_as_date(name: str) -> bool:
-    """Such as OrderDate, birthdate and paid_at; but not steps per day, or sales to date."""
+    """Whether a name suggests a date, as OrderDate and paid_at do but "sales to date" does not."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     if not words or {"per", "to", "a"} & set(words):
         return False

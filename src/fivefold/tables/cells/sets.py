@@ -1,4 +1,4 @@
-"""A set of labels in a cell: bus;tram;walk, or ['bus', 'tram']."""
+"""Reads a set of labels in one cell: bus;tram;walk, or ['bus', 'tram']."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,20 +12,22 @@ from fivefold.tables.cells.reader import Reader
 _SEPARATORS = (";", "|", ",", "\n", "+", "/", "&")
 _BRACKETED = r"^(?:\[.*\]|\{.*\}|\(.*\)|set\(\))$"
 _HAS = "has "
-_MOST_LABELS = 200  # that become features, the commonest first
-_MOST_WORDS = 4  # in a label, on average; longer ones are clauses of free text
-_FEWEST, _SEVERAL = 3, 0.02  # of the different cells, so many have more than one label
+_MOST_LABELS = 200  # the commonest labels are kept
+_MOST_WORDS = 4  # longer labels are clauses of free text
+# At least this count and this share of the distinct cells must hold more than one label.
+_FEWEST = 3
+_SEVERAL = 0.02
 _MOST_PLACES = 5
-_ALIKE = 0.9  # of the cells have one size, where each part has its place
-_MANY = 30  # different cells; fewer serve as levels
+_ALIKE = 0.9  # if this many cells have one length, each position has a meaning
+_MANY = 30  # fewer distinct cells work as well as a category
 
 
 @dataclass(frozen=True)
 class Labels(Reader):
-    """A feature of 0 or 1 for each label of the training rows, and how many a cell has."""
+    """Reads sets of labels as a 0/1 feature for each training label, plus a count of labels."""
 
     separator: str
-    places: int = 0  # if every cell has this many, as JFK/LAX has, their order may matter too
+    places: int = 0  # if all cells have this many labels, as JFK/LAX, each position is a feature
 
     rank, kind = 100, "category"
 
@@ -63,7 +65,8 @@ class Labels(Reader):
 
     def unseen(self, values: pl.DataFrame, keys: Sequence[str]) -> int:
         known = [key[len(_HAS) :] for key in keys if key.startswith(_HAS)]
-        if self.places or len(known) == _MOST_LABELS:  # they are counted by place, or rare anyway
+        # A new label is then counted by its position's feature, or is rare anyway.
+        if self.places or len(known) == _MOST_LABELS:
             return 0
         return int(values["labels"].list.eval(~pl.element().is_in(known)).list.any().sum())
 
@@ -72,14 +75,14 @@ class Labels(Reader):
 
 
 def _short_pieces(strings: list[str], separator: str) -> bool:
-    """A quick look, which rules out plain categories and free text."""
+    """Whether splitting gives several short pieces; quickly rules out categories and free text."""
     marks = sum(cell.count(separator) for cell in strings)
     pieces = marks + len(strings)
     return marks >= _FEWEST and sum(cell.count(" ") for cell in strings) <= _MOST_WORDS * pieces
 
 
 def _split(strings: pl.Series, separator: str) -> pl.Series:
-    """Lists of labels in lower case. In brackets they are as Python, NumPy or JSON write them."""
+    """Splits each string into lower-case labels. Python, NumPy and JSON lists are understood."""
     cell = pl.first().str.normalize("NFKC").str.to_lowercase()
     listed = cell.str.replace_all(r"np\.\w+\(([^)]*)\)", "$1")
     listed = listed.str.replace_all(r"^(?:set\(|.)|.$", "")
@@ -93,7 +96,7 @@ def _split(strings: pl.Series, separator: str) -> pl.Series:
 
 
 def _combine(lists: pl.Series) -> bool:
-    """Whether different cells are a few short labels in many combinations, in no fixed places."""
+    """Whether the distinct cells combine a few short labels in many ways, in no fixed positions."""
     labels = lists.explode().drop_nulls()
     different = labels.n_unique()
     if (lists.list.len() > 1).sum() < max(_FEWEST, _SEVERAL * len(lists)) or 2 * different > len(
@@ -106,7 +109,7 @@ def _combine(lists: pl.Series) -> bool:
     sizes = lists.list.len()
     usual = (sizes == sizes.mode().max()).sum() >= _ALIKE * len(lists)
     if not usual and len(lists) >= _MANY and 2 * (sizes > 1).sum() > len(lists) and words < 1.5:
-        return True  # parts, of which some may be left out, so that places mean little
+        return True  # some parts are optional, so their positions mean little
     first, later = lists.list.first(), lists.list.slice(1).explode().drop_nulls()
     ends = lists.list.last().drop_nulls().unique().implode()
     inner = lists.list.reverse().list.slice(1).explode().drop_nulls()

@@ -1,4 +1,4 @@
-"""Cells that are left as they are written."""
+"""Reads cells as strings, exactly as they are written."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,10 +14,10 @@ _SPREADSHEET_ERROR = r"^\s*#(?:N/[AVD]|[A-Z][A-Z/0_]*[!?])\s*$"
 
 @dataclass(frozen=True)
 class Strings(Reader):
-    """What no other reader accepts: a category, free text or an identifier."""
+    """The fallback reader, which keeps cells as strings: categories, free text and identifiers."""
 
-    errors_are_missing: bool = False  # #N/A and its like, as among a target's labels
-    missing: tuple[str, ...] = ()  # labels that say that the answer is not known
+    errors_are_missing: bool = False  # whether spreadsheet errors such as #N/A count as missing
+    missing: tuple[str, ...] = ()  # labels which mean that the target is unknown
 
     rank = 1000
 

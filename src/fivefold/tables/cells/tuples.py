@@ -1,4 +1,4 @@
-"""Several numbers in a cell: (40.71, -74.01), [0.12, -0.5, 0.3], 120/80, 10 x 20 cm."""
+"""Reads several numbers in one cell: (40.71, -74.01), [0.12, -0.5, 0.3], 120/80, 10 x 20 cm."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,16 +17,19 @@ _WRAPPING = (
     r"|\s*(?:[cm]?m|in|px|mmhg)$"
 )
 _SEPARATORS = (";", r"\|", r",\s", ",", r"[x×*]", "/", r"\s")
-_GLANCE = 50  # cells, which may each hold thousands of numbers
-_MOST_RAGGED = 20  # places; later ones are empty in most rows
+_GLANCE = 50  # kept small, as a cell may hold thousands of numbers
+_MOST_RAGGED = 20  # later positions are empty in most rows
 _NEARLY_ALL = 0.9  # of the cells; the rest are typos
 
 
 @dataclass(frozen=True)
 class Numbers(Reader):
-    """A feature for each place. Lists of many lengths also give their length and their mean."""
+    """Reads a list of numbers as one feature for each position.
 
-    separator: str  # a pattern
+    Lists of varying length also give their length and their mean as features.
+    """
+
+    separator: str  # a regular expression
     length: int
     ragged: bool = False
 
@@ -75,7 +78,7 @@ class Numbers(Reader):
 
 
 def _lists(cells: Cells, separator: str) -> pl.Series:
-    """The numbers of each distinct cell. New rows may have another of the usual separators."""
+    """Parses each distinct cell as a list of numbers. New rows may use another usual separator."""
     lists = _parsed(_items(cells.distinct, separator))
     if lists.count() < cells.distinct.count() and not cells.context.fitting:
         other = _parsed(_items(cells.distinct, r"[,;]|\s"))
@@ -91,7 +94,7 @@ def _items(strings: pl.Series, separator: str) -> pl.Series:
 
 
 def _parsed(items: pl.Series) -> pl.Series:
-    """Lists of numbers; null where an item is neither a number nor missing."""
+    """Converts lists of strings to lists of numbers. A list with an unreadable item is null."""
     item = pl.element().str.replace(",", ".", literal=True)
     number = item.cast(pl.Float64, strict=False).fill_nan(None)
     fine = pl.first().list.eval(number.is_not_null() | item.str.contains(MISSING))
@@ -100,7 +103,7 @@ def _parsed(items: pl.Series) -> pl.Series:
 
 
 def _are_codes(cells: Cells, separator: str, whole: bool) -> bool:
-    """Telephone numbers, file numbers and dates are also figures with marks between them."""
+    """Whether the cells look like telephone numbers, file numbers or dates, and not like lists."""
     if named_as_code(cells.name) or cells.share(r"(?:^|[^\d.,])0\d|^\+") > 0:
         return True
     if separator == "/":
