@@ -1,4 +1,4 @@
-"""Fitted objects to files and back, without pickle."""
+"""Saves fitted objects to files and loads them again, without pickle."""
 
 import os
 from collections.abc import Sequence
@@ -39,8 +39,8 @@ def save(fitted: Any, path: str | os.PathLike[str]) -> None:
             another library's object, unless it is a member of a model; it still pickles.
     """
     if not type(fitted).__module__.startswith("fivefold."):
-        raise InputError(f"Cannot save {type(fitted).__name__}: it is not one of fivefold's own.")
-    # A model or a forecaster says what of it may be passed on.
+        raise InputError(f"Cannot save {type(fitted).__name__}: it is not a fivefold object.")
+    # A model or a forecaster supplies a copy of itself that is safe to share.
     write_atomically(path, encode(fitted._saved() if hasattr(fitted, "_saved") else fitted))
 
 

@@ -1,4 +1,4 @@
-"""Values to a JSON document and the raw bytes of its arrays, and back."""
+"""Converts a value to a JSON document plus the raw bytes of its arrays, and back."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from fivefold.storage.foreign import to_skops
 from fivefold.storage.objects import Foreign, Stored, fields_of
 
 _ALIGN = 16
-_LONGEST = 2**32  # of an axis: no file has room for more
+_LONGEST = 2**32  # no file has room for a longer axis
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "float": (float, float),  # only NaN and the infinities, which JSON lacks
     "decimal": (Decimal, Decimal),
@@ -26,7 +26,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
 
 
 class Writer:
-    """Turns a value into JSON and a list of buffers. What is shared stays shared."""
+    """Turns a value into JSON and a list of buffers. An object used twice is written only once."""
 
     def __init__(self) -> None:
         self.buffers: list[bytes] = []
@@ -82,7 +82,7 @@ class Writer:
 
 
 def is_ours(value: Any) -> bool:
-    """Whether it is stored without skops."""
+    """Whether fivefold's format can store the value without help from skops."""
     try:
         Writer().write(value)
     except InputError:
@@ -91,7 +91,10 @@ def is_ours(value: Any) -> bool:
 
 
 class Reader:
-    """The inverse of `Writer`. `stored` makes something of each object's name and fields."""
+    """Rebuilds what `DocumentWriter` wrote.
+
+    `make_object` turns each object's stored name and fields into a `StoredObject`.
+    """
 
     def __init__(self, buffer: bytearray, stored: Callable[[str, dict[str, Any]], Stored]) -> None:
         self.buffer, self.stored = buffer, stored

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and never over someone's data."""
+"""Writes files atomically, and refuses to overwrite a file that fivefold did not write."""
 
 import io
 import os
@@ -13,10 +13,10 @@ from typing import IO
 
 from fivefold.errors import InputError
 
-forced = ContextVar("forced", default=False)  # the command's --force
+forced = ContextVar("forced", default=False)  # set by the command's --force
 SUFFIXES = {"model": (".ff",), "report": (".html", ".htm"), "graph": (".onnx",)}
 _START_BYTES = 1024
-_STARTS = {  # as every release has written them
+_STARTS = {  # how each kind of file starts, in every release
     "model": rb'fivefold.{24}\{"object"',
     "journal": rb'fivefold.{24}\{"dict"',
     "report": rb"\s*<!doctype html>.*default-src 'none'; style-src 'unsafe-inline'; img-src data:",
@@ -25,7 +25,7 @@ _STARTS = {  # as every release has written them
 
 
 def kind_of(path: Path) -> str | None:
-    """Which kind of fivefold's own files this is, if any, by how it starts."""
+    """Returns "model", "journal", "report" or "graph" from a file's first bytes, or else None."""
     with open(path, "rb") as file:
         return _kind(file.read(_START_BYTES))
 
@@ -36,14 +36,15 @@ def _kind(content: bytes) -> str | None:
 
 
 def has_content(path: Path) -> bool:
-    """Whether writing here would lose something. Nothing is lost of a pipe or an empty file."""
+    """Whether the path is a file that is not empty, so that overwriting it would lose data."""
     return path.is_file() and path.stat().st_size > 0
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | IO[bytes]) -> None:
-    """Replace the file at `path` in one step: after a failure the old file is still whole.
+    """Replaces the file at `path` in one step, so that after a failure the old file is still whole.
 
-    A model, report or graph replaces only a file that is of its kind, or is named as one.
+    A model, report or ONNX graph replaces only a file of the same kind, or an unrecognised file
+    with that kind's suffix.
     """
     target, source = Path(path), io.BytesIO(content) if isinstance(content, bytes) else content
     try:
@@ -68,7 +69,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes | IO[bytes]) -
 def _replace(target: Path, source: IO[bytes]) -> None:
     old = target.stat() if target.exists() else None
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    mode = old.st_mode & 0o600 if old else 0o666  # others are let in once the group is the old one
+    # Only the owner has access until the new file has been given the old file's group.
+    mode = old.st_mode & 0o600 if old else 0o666
     try:
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             shutil.copyfileobj(source, file)

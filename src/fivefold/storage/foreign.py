@@ -1,4 +1,4 @@
-"""Other libraries' estimators, stored by skops, which runs no code that it is not told to trust."""
+"""Stores other libraries' estimators with skops, which loads only the types that are trusted."""
 
 import shlex
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from fivefold.storage.types import NAMES
 
 
 def names_of(trusted: Any) -> tuple[str, ...]:
-    """The `trusted` option, checked."""
+    """Validates the `trusted` option, and returns it as a tuple of dotted type names."""
     given = [trusted] if isinstance(trusted, str) else trusted or []
     if not isinstance(given, Collection) or not all(isinstance(name, str) for name in given):
         raise InputError(f"trusted must be a list of dotted names of types, not {trusted!r}.")
@@ -38,4 +38,6 @@ def from_skops(content: np.ndarray, trusted: Collection[str]) -> Any:
     try:
         return skops.loads(data, trusted=doubted)
     except (ImportError, AttributeError) as error:
-        raise InputError(f"The file holds an estimator whose code is not here: {error}") from None
+        raise InputError(
+            f"The file holds an estimator whose code cannot be imported here: {error}"
+        ) from None

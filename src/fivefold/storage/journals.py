@@ -1,16 +1,18 @@
-"""The first record of a journal, whatever its format."""
+"""Reads the first record of a journal, in any format version."""
 
 from typing import Any
 
-# What older formats did otherwise in splitting and proposing. Their journals go on in the same way.
+# Formats 1 and 2 split rows and proposed trials differently, and their journals resume that way.
 _SETTINGS_2 = {"late_folds": False}
 _SETTINGS_1 = {"split_stream": (), "by_first_moment": True, "repeats": False, "rounds_grow": False}
 
 
 def journal_head(record: Any) -> dict[str, Any] | None:
-    """`journal` names the search, `settings` are how it is run, and `problem` is what was guessed.
+    """Returns a journal's first record with defaults filled in, or None if it is not a journal's.
 
-    The next `superseded` bytes are an earlier search. Formats 1 and 2 kept no problem.
+    In the result, `journal` identifies the search, `settings` say how it is run, and `problem`
+    holds what was guessed (None in formats 1 and 2). `superseded` counts the bytes after this
+    record that belong to an earlier search.
     """
     if not (isinstance(record, dict) and "journal" in record):
         return None

@@ -1,4 +1,4 @@
-"""Objects to their stored names and fields, and back, by the table in `types`."""
+"""Converts objects to their stored names and fields, and back, using the table in `types`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -15,11 +15,11 @@ _DEFERRED = "Deferred"
 
 @dataclass(eq=False)
 class Stored:
-    """An object as a file has it. Its name and fields are checked, but its class is not loaded."""
+    """An object as a file holds it: a checked name and fields, with its class not yet imported."""
 
     name: str
     fields: dict[str, Any]
-    made: Any = field(default=None, init=False)  # kept, so that what was shared stays shared
+    made: Any = field(default=None, init=False)  # cached, so that a shared object stays shared
 
     def __post_init__(self) -> None:
         kind, given = find(self.name), self.fields.keys()
@@ -31,7 +31,7 @@ class Stored:
 
 
 class Deferred:
-    """Holds a value that predicting does not need. After a load, it is built when asked for."""
+    """Holds a value that predicting does not need. After a load, it is built only on first use."""
 
     def __init__(self, value: Any = None, trusted: Collection[str] = ()) -> None:
         self._value, self._trusted = value, trusted
@@ -44,16 +44,16 @@ class Deferred:
 
 @dataclass(frozen=True, eq=False)
 class Foreign:
-    """Holds a user's estimator. If it is not made of our own parts, it is stored through skops."""
+    """Wraps a user's estimator, which is stored by skops unless it is made of fivefold parts."""
 
     value: Any
 
     def __deepcopy__(self, memo: Any) -> "Foreign":
-        return self  # scikit-learn's clone would copy it, though only copies of it are fitted
+        return self  # spares scikit-learn's clone a copy: this estimator is never itself fitted
 
 
 def built(value: Any, trusted: Collection[str] = ()) -> Any:
-    """The value with an object in place of each `Stored`."""
+    """Returns the value with each `StoredObject` in it replaced by an instance of its class."""
     done: dict[int, Any] = {}
 
     def build(item: Any) -> Any:
@@ -83,7 +83,7 @@ def _instance(stored: Stored, build: Any, trusted: Collection[str]) -> Any:
 
 
 def fields_of(value: Any) -> tuple[str, dict[str, Any]]:
-    """An object's stored name and fields."""
+    """Returns the name and the fields under which an object is stored."""
     if isinstance(value, Deferred):
         return _DEFERRED, {"value": value.value}
     cls = type(value)

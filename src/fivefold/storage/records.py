@@ -1,8 +1,8 @@
-"""A record: one value as checksummed bytes.
+"""Encodes one value as a *record*, the checksummed run of bytes that files are made of.
 
-It is the magic bytes, the format version, the lengths of its two parts, a JSON document, the raw
-bytes of the arrays that the document refers to, and a SHA-256 of all that came before. Reading
-runs no code from the file: it only fills the fields of the classes in `types`.
+A record holds the magic bytes, the format version, the lengths of its two parts, a JSON document,
+the raw bytes of the arrays that the document refers to, and a SHA-256 of all that came before.
+Reading runs no code from the file: it only fills the fields of the classes in `types`.
 """
 
 import hashlib
@@ -20,25 +20,25 @@ from fivefold.storage.objects import Stored, built
 VERSION = 3
 MAX_BYTES = 4 * 2**30
 _MAGIC = b"fivefold"
-_HEAD = struct.Struct("<8sIQQI")  # magic, version, document bytes, array bytes, head's checksum
+_HEAD = struct.Struct("<8sIQQI")  # magic, version, document bytes, array bytes, checksum
 _DIGEST = hashlib.sha256().digest_size
 _READERS = {1: version_1.upgraded, 2: version_2.upgraded, 3: Stored}
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
 class Damaged(InputError):
-    """The bytes are not those of a whole record."""
+    """Raised when a file's bytes are not a complete, unaltered record."""
 
 
 def _head(version: int, document_bytes: int, array_bytes: int) -> bytes:
-    """The head has its own checksum, so a damaged length is not taken for a cut-off file."""
+    """Packs a record's header with its own checksum, which tells damage from truncation."""
     fields = (_MAGIC, version, document_bytes, array_bytes)
     check = hashlib.sha256(_HEAD.pack(*fields, 0)).digest()[:4]
     return _HEAD.pack(*fields, int.from_bytes(check, "little"))
 
 
 def encode(value: Any) -> bytes:
-    """One record that holds `value`."""
+    """Returns the bytes of one record that holds `value`."""
     writer = Writer()
     document = json.dumps(writer.write(value), separators=(",", ":")).encode()
     if len(document) + writer.size > MAX_BYTES:
@@ -48,7 +48,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(file: BinaryIO, trusted: Collection[str] = ()) -> Any:
-    """The value in the record that starts at the file's position."""
+    """Reads the record that starts at the file's current position, and returns its value."""
     name = os.fspath(file.name)
     head = file.read(_HEAD.size)
     if not _MAGIC.startswith(head[: len(_MAGIC)]):
@@ -88,7 +88,7 @@ def holds_a_record(content: bytes) -> bool:
 
 
 def read(path: str | os.PathLike[str], trusted: Collection[str] = ()) -> Any:
-    """The value in a file of one record."""
+    """Returns the value in a file that holds exactly one record."""
     try:
         with open(path, "rb") as file:
             value = decode(file, trusted)

@@ -1,6 +1,7 @@
 """Reads format 1, which held each object's attributes under "<package>.<class>".
 
-Each object is upgraded as it is read, so the objects in its fields are already of today's format.
+Each object is upgraded as it is read, so the objects in its fields are already in the current
+format.
 """
 
 from collections.abc import Callable
@@ -22,10 +23,11 @@ _TREE_LOSSES = {
     "absolute": "Absolute",
     "poisson": "Poisson",
 }
-# The built-in metrics of its day. Any other was the user's, even if one of ours now has its name.
+# The built-in metrics of format 1. Any other is user-defined, even if a built-in has that name.
 _METRICS = {"accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcc", "log_loss", "auc"}
 _METRICS |= {"average_precision", "mse", "rmse", "mae", "r2", "poisson_deviance"}
-# A block held its settings and what it learned. Each is now an object of its own.
+# In format 1, one block held both its settings and what it learned. These are the stored names of
+# the two objects that it becomes.
 _BLOCKS = {
     "Raw": ("Raw", "CentredNumbers"),
     "Scaled": ("Scaled", "ScaledNumbers"),
@@ -39,6 +41,8 @@ _BLOCKS = {
 
 
 class _Step(Stored):
+    """An upgraded encoding step, which carries its fitted blocks until the encoder takes them."""
+
     blocks: list[Stored]
 
 
@@ -57,7 +61,7 @@ def _new(name: str, /, **fields: Any) -> Stored:
 
 
 def _noted(name: str, fields: Fields) -> Stored:
-    """With any attributes that the user added set apart."""
+    """Upgrades an object, moving any attributes that the user added into its `notes` field."""
     if name in TYPES and NOTES in TYPES[name].optional:
         known = TYPES[name].attributes.keys() - {NOTES}
         if notes := {key: fields.pop(key) for key in list(fields) if key not in known}:

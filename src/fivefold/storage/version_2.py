@@ -1,4 +1,8 @@
-"""Reads format 2. Each object is upgraded as it is read, so those in its fields already are."""
+"""Reads format 2.
+
+Each object is upgraded as it is read, so the objects in its fields are already in the current
+format.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,7 +20,7 @@ _DROPPED = {
     "Scaled": ("pairs",),
     "TargetEncoder": ("crosses",),
 }
-_ADDED: dict[str, Fields] = {  # with the value that the older file meant
+_ADDED: dict[str, Fields] = {  # each with the value that an older file implies
     "StringCells": {"missing": ()},
     "DateCells": {"last_year": 2068, "names": ("CST", "AST", "BST", "IST")},
     "Schema": {"rare": {}},
@@ -35,13 +39,13 @@ _ADDED: dict[str, Fields] = {  # with the value that the older file meant
 
 @dataclass(eq=False)
 class _Split(Stored):
-    """An object with a part that now belongs to the one that holds it."""
+    """An upgraded object that carries a part which the current format keeps in its parent."""
 
     part: Any = field(default=None)
 
 
 def completed(name: str, fields: Fields) -> Fields:
-    """With the fields that the type has gained, and without those that it has lost."""
+    """Adds the fields that the type has gained since format 2, and removes those it has lost."""
     kept = {key: value for key, value in fields.items() if key not in _DROPPED.get(name, ())}
     return _ADDED.get(name, {}) | kept
 
@@ -57,9 +61,8 @@ def _deferred(value: Any) -> Stored:
 def _number_cells(old: Fields) -> Stored:
     unit = "%" if old["percent"] else old["currency"]
     own = {"mark": old["mark"], "grouped": old["grouped"], "units": (unit,) * bool(unit)}
-    return Stored(
-        "NumberCells", AMOUNTS | own | {"pair": "h"}
-    )  # format 1 read times of day with it
+    # Format 1 read times of day with this reader, so 14:30 means hours and minutes.
+    return Stored("NumberCells", AMOUNTS | own | {"pair": "h"})
 
 
 def _quantity_cells(old: Fields, **own: Any) -> Stored:
@@ -92,14 +95,17 @@ def _roles(old: Fields) -> Stored:
 
 
 def _summary(name: str, old: Fields) -> tuple[Stored, Fields]:
-    """And any keys that the user added."""
+    """Returns the upgraded summary, and separately any keys that the user added to it."""
     known = TYPES[name].attributes.keys() - {"extras"}
     own = {key: value for key, value in old.items() if key in known}
     return Stored(name, own | {"extras": {}}), {k: v for k, v in old.items() if k not in known}
 
 
 def _objects(summary: Fields) -> dict[str, str]:
-    """An option that was an object was recorded by its name or its call, in angle brackets."""
+    """Returns Python source for each option that was an object.
+
+    Format 2 recorded such an option as its name or its constructor call, in angle brackets.
+    """
 
     def is_object(value: Any) -> bool:
         return any(map(is_object, value)) if isinstance(value, list) else str(value)[:1] == "<"
@@ -146,7 +152,10 @@ def _several_model(old: Fields) -> Stored:
 
 
 def _plan(old: Fields) -> Stored:
-    """The linear family has lost a setting. With it, a search would take the trial for another."""
+    """Upgrades a trial's plan, dropping the linear family's obsolete `crosses` setting.
+
+    If the setting stayed, a resumed search would not recognise the trial.
+    """
     settings = {
         k: v for k, v in old["settings"].items() if (old["family"], k) != ("linear", "crosses")
     }
@@ -183,7 +192,7 @@ _UPGRADES: dict[str, Callable[[Fields], Stored]] = {
     "Lineage": lambda old: Stored("Lineage", old | {"periods": (), "row_seconds": None}),
     "Model": _model,
     "SeveralModel": _several_model,
-    "Blends": lambda old: _deferred(None),  # these two are now made from the targets' own
+    "Blends": lambda old: _deferred(None),  # these two are rebuilt from the single targets
     "Heads": lambda old: _deferred(None),
     "Forecaster": _forecaster,
     "SeriesSource": _series_source,

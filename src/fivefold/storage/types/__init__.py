@@ -1,8 +1,9 @@
 """Format 3: every type that a file may hold, under its stored name, with its stored fields.
 
-The names and the fields are the format, and never change once released. The classes and their
-attributes are free to. What predicts, in `fivefold.runtime`, says both itself, by `stored`. The
-other types are listed here, so that a file is checked without importing a training library.
+The stored names and fields are the format, and never change once released. Classes and their
+attributes may be renamed. The classes in `fivefold.runtime` declare their own names and fields with
+`@stored`. The other types are listed here, so that a file can be checked without importing a
+training library.
 """
 
 from collections.abc import Callable
@@ -26,7 +27,7 @@ NAMES = {kind.home: name for name, kind in TYPES.items()}
 
 
 def stored(name: str, fields: str = "") -> Callable[[Class], Class]:
-    """Lets a file hold this class, under this name, with these fields."""
+    """A class decorator that lets a file hold the class, under this name and with these fields."""
 
     def enter(cls: Class) -> Class:
         home = f"{cls.__module__}.{cls.__qualname__}"
@@ -39,7 +40,7 @@ def stored(name: str, fields: str = "") -> Callable[[Class], Class]:
 
 
 def find(name: str) -> StoredType:
-    """It imports the runtime's modules until one of them declares the name."""
+    """Returns the type with this stored name, importing runtime modules until one declares it."""
     if name not in TYPES:
         for module in iter_modules(import_module("fivefold.runtime").__path__):
             import_module(f"fivefold.runtime.{module.name}")

@@ -1,10 +1,10 @@
-"""The stored types of the readers of cells."""
+"""The stored types of the cell readers."""
 
 from typing import Any
 
 from fivefold.storage.types.declaring import declared
 
-# The fields of a reader of amounts, with what formats 1 and 2 meant where they did not say.
+# The fields of the number readers, with the values implied where formats 1 and 2 lack them.
 AMOUNTS: dict[str, Any] = {"scaled": False, "credit": 0, "m": None, "pair": "", "mark": None}
 AMOUNTS |= {"grouped": False, "units": (), "bare": True, "fractions": 1, "pooled": True}
 AMOUNTS |= {"stray_percent": False}

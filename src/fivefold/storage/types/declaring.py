@@ -1,19 +1,19 @@
-"""How a stored type is declared."""
+"""Helpers that declare a stored type: its class, and the fields that a file holds for it."""
 
 from dataclasses import dataclass
 
-NOTES = "notes"  # attributes that a user added to an estimator or a model
+NOTES = "notes"  # holds the attributes that a user added to an estimator or model
 
 
 @dataclass(frozen=True)
 class StoredType:
-    home: str  # the dotted name of the class, which is imported only when a file holds one
+    home: str  # a dotted name; the class is imported only when a file holds one
     fields: tuple[str, ...]
-    fitted: tuple[str, ...]  # all there, or none
+    fitted: tuple[str, ...]  # present together once the object is fitted, or all absent
     optional: tuple[str, ...]
-    unsaved: tuple[str, ...]  # attributes that are left out
-    attributes: dict[str, str]  # of each field
-    cls: type | None = None  # if it is at hand
+    unsaved: tuple[str, ...]  # left out of the file
+    attributes: dict[str, str]  # maps each stored field to the class's attribute
+    cls: type | None = None  # set if the class is already imported
 
 
 def declared(
@@ -23,7 +23,11 @@ def declared(
     optional: str = "",
     unsaved: str = "",
 ) -> StoredType:
-    """`home` is within fivefold. `name=attribute` is a field whose attribute has another name."""
+    """Declares a stored type from space-separated lists of field names.
+
+    `class_path` is relative to fivefold. An entry `name=attribute` is a field whose attribute has a
+    different name.
+    """
     groups = [[entry.split("=") for entry in text.split()] for text in (fields, fitted, optional)]
     always, learned, maybe = (tuple(entry[0] for entry in group) for group in groups)
     attributes = {entry[0]: entry[-1] for group in groups for entry in group}
@@ -33,4 +37,5 @@ def declared(
 
 
 def estimator(home: str, settings: str = "", fitted: str = "", optional: str = "") -> StoredType:
+    """Declares a stored estimator, with scikit-learn's optional attributes and the user's."""
     return declared(home, settings, fitted, f"{optional} n_features_in_ feature_names_in_ {NOTES}")

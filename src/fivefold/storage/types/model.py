@@ -1,7 +1,8 @@
-"""The stored types of a model, and of what it keeps about its table."""
+"""The stored types of a model, and of what a model remembers about its training table."""
 
 from fivefold.storage.types.declaring import NOTES, declared
 
+# The stored fields that a model's summary and a forecaster's summary share.
 RUN = (
     "task target table rows metric higher_is_better trials leaderboard warnings seconds version "
     "extras"
@@ -42,19 +43,19 @@ TYPES = {
     "ProbabilityCounts": declared(
         "fitted.rescoring.ProbabilityCounts", "truth probabilities clusters counts weights"
     ),
-    # Its task
+    # The model's task
     "RegressionTask": declared("tasks.numbers.regression.Regression"),
     "QuantilesTask": declared("tasks.numbers.quantiles.Quantiles", "levels"),
     "BinaryTask": declared("tasks.classes.binary.Binary", "costs fixed share"),
     "MulticlassTask": declared("tasks.classes.multiclass.Multiclass", "costs count"),
     "SurvivalTask": declared("tasks.survival.survival.Survival", "baseline later"),
-    # Its columns
+    # The model's columns
     "Schema": declared(
         "tables.schema.Schema", "kinds columns keep_case keys absence longest_text rare"
     ),
     "Column": declared("tables.rows.Column", "name kind levels source"),
     "Rows": declared("tables.rows.Rows", "columns values texts"),
-    # The evidence that its report draws
+    # The evidence that the model's report draws
     "Evidence": declared(
         "diagnosis.evidence.Evidence",
         "verdict fit importance curve effects words performance mistakes background left_out "

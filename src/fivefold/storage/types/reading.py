@@ -1,4 +1,4 @@
-"""The stored types of how a table is read, and of a journal."""
+"""The stored types that describe how a table is read, and those that a journal holds."""
 
 from fivefold.storage.types.declaring import declared
 

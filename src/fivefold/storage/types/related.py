@@ -1,4 +1,4 @@
-"""The stored types of how features are derived from related tables."""
+"""The stored types that describe how features are derived from related tables."""
 
 from fivefold.storage.types.declaring import declared
 
