@@ -1,4 +1,4 @@
-"""From a file or frame to rows of numbers."""
+"""Reads a file, query or data frame, parses its cells, and turns them into a numeric matrix."""
 
 from fivefold.tables.databases import queried
 from fivefold.tables.frames import as_polars

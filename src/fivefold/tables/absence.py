@@ -1,4 +1,4 @@
-"""Missing values in new rows that the training rows give no reason to expect."""
+"""Checks new rows for missing values that the training rows give no reason to expect."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +13,16 @@ from fivefold.tables.table import Table
 
 # The words that pandas' `read_csv` and `read_excel` turn into missing values.
 _LOST_BY_PANDAS = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "#NA"}
-_UNLIKELY = 1e-6  # the chance below which a column is not empty by accident
+# A column with no values gets a warning if that is less probable than this, by the training rows.
+_UNLIKELY = 1e-6
 
 
 @dataclass(frozen=True)
 class Absence:
-    shares: dict[str, float]  # of the training rows in which each column is missing
-    lost: dict[str, tuple[str, ...]]  # levels of a fitted file that pandas would read as missing
+    """How often each column was missing in training, against which new rows are checked."""
+
+    shares: dict[str, float]  # by column: the share of training rows in which it is missing
+    lost: dict[str, tuple[str, ...]]  # by column: levels, such as NA, that pandas reads as missing
 
     @classmethod
     def learn(cls, table: Table, columns: Sequence[Column]) -> "Absence":
@@ -33,7 +36,8 @@ class Absence:
         return cls({name: _missing(table.frame.get_column(name)) / rows for name in sources}, lost)
 
     def check(self, table: Table) -> tuple[Table, list[Notice]]:
-        """The table with the levels that pandas lost put back, and warnings about the rest."""
+        """Restores levels such as NA that pandas read as missing, and warns of other unexpected
+        missing values."""
         frame, unsure = table.frame, []
         for name, words in self.lost.items() if table.name is None else ():
             if frame[name].has_nulls() and not frame[name].alias("").is_in(words).any():
@@ -53,11 +57,15 @@ class Absence:
         return table if frame is table.frame else replace(table, frame=frame), notices
 
     def unlikely(self, name: str, rows: int) -> bool:
-        """Whether so many missing values in a row would be no accident."""
+        """Whether it is too improbable to be an accident that a column is missing in all of `rows`
+        rows."""
         return self.shares[name] ** rows < _UNLIKELY
 
     def of_empty(self, names: Iterable[str], rows: int, said: list[Notice]) -> list[Notice]:
-        """A warning about columns with no value in so many rows, unless the cause is `said`."""
+        """Returns a warning that the named columns are unexpectedly empty in all of `rows` rows.
+
+        A column that one of the `earlier_notices` already mentions is left out.
+        """
         if rows <= 1:
             return []
         explained = {name for notice in said for name in notice.columns}
@@ -75,7 +83,7 @@ def _missing(column: pl.Series) -> int:
 
 
 def is_empty(column: pl.Series) -> bool:
-    first = column[0]  # which settles nearly every column
+    first = column[0]  # the first cell decides for nearly every column
     if first is not None and first == first and str(first).strip():
         return False
     column = column.alias("").str.strip_chars() if column.dtype == pl.String else column

@@ -1,4 +1,4 @@
-"""Several tables of the same columns, such as last year's and this month's, as one."""
+"""Concatenates tables that have the same columns, such as last year's and this month's."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from fivefold.tables.table import Layout, floats
 
 
 def appended(sources: Sequence[Any], layout: Layout, needed: Sequence[str]) -> RawTable:
-    """Each is opened as new rows are, so they may differ in format and in the columns' order."""
+    """Concatenates the sources, which may differ in file format and in column order."""
     parts = [_data(source, layout, needed) for source in sources]
     name = " + ".join(part.name or "a frame" for part in parts)
     frames = [part.frame for part in parts]
@@ -39,7 +39,8 @@ def appended(sources: Sequence[Any], layout: Layout, needed: Sequence[str]) -> R
 
 
 def _data(source: Any, layout: Layout, needed: Sequence[str]) -> RawTable:
-    """Under the fitted table's names, and with any row of units or totals emptied."""
+    """Loads one source under the fitted table's column names, and blanks any rows of units or
+    totals."""
     part = nondata.set_aside(layout.load(source, needed), layout.reading.missing, layout.kinds)
     layout.matched(part, needed)
     names = {own: name for name, own in match(layout.readers, part.frame.columns).items()}
@@ -49,8 +50,10 @@ def _data(source: Any, layout: Layout, needed: Sequence[str]) -> RawTable:
 def _written_differently(
     whole: RawTable, parts: list[RawTable], layout: Layout, needed: Sequence[str]
 ) -> list[pl.Series]:
-    """1,250 or 03/04/2024 may mean one thing in one table, and another in the next. Such columns
-    are parsed table by table."""
+    """Returns the columns whose format differs between the tables, parsed one table at a time.
+
+    For example, 1,250 or 03/04/2024 may mean one thing in one table and another in the next.
+    """
     written = [name for name in needed if whole.frame[name].dtype == pl.String]
     columns = []
     for name in (name for name in written if layout.readers[name].kind in ("number", "date")):
@@ -63,7 +66,7 @@ def _written_differently(
         if layout.readers[name].unit_names or any(table.parts for table in each):
             raise InputError(
                 f"The tables write the numbers of {name!r} in different ways, so that some would "
-                "be misread among the others. Save them alike."
+                "be misread among the others. Save all the tables with the same number format."
             )
         columns.append(apart)
     return columns

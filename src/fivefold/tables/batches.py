@@ -1,8 +1,8 @@
-"""New rows in batches, each of which is read as it would be within the whole table.
+"""Reads new rows in batches, each parsed exactly as it would be within the whole table.
 
-What 1.234 or 03/04/2024 means can rest on other cells of its column, which may be in another batch.
-So a first pass collects *witnesses*, a cell of each form that the column holds, and every batch is
-read together with them.
+What 1.234 or 03/04/2024 means can depend on other cells of the column, which may be in another
+batch. So a first pass collects *format examples*, one cell of each format that the column holds,
+and every batch is parsed together with them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,20 +20,24 @@ from fivefold.tables.names import find
 from fivefold.tables.raw import RawTable, Types, conformed, stacked, widened
 from fivefold.tables.table import Layout, Table
 
-# A model rounds alike only in blocks of rows that are alike, so batches are multiples of its block.
+# A model predicts in blocks of this many rows, and its floating-point rounding depends on the
+# block. So a batch is a whole number of blocks, and gives the same predictions as the whole table.
 _BLOCK = 2**12
-_MOST_PIECES = 16  # unless rows are so long that a block would be more pieces of the file than this
+# If rows are very long, a batch ends at this multiple of the usual bytes, even within a block.
+_MOST_PIECES = 16
 _MOST_WITNESSES = 200
-# A cell's form keeps of each number only what could prove something: that it has a leading zero,
-# three digits or more than three, or is too large for a month.
+# These substitutions reduce a cell to its format. They keep only what could show how to parse it:
+# that a number has a leading zero, has three digits or more than three, or exceeds 12 (no month).
 _FORMS = {r"(0?)\d{4,}": "${1}####", r"(0?)\d{3}": "${1}###", r"1[3-9]|[2-9]\d": "##", "[1-9]": "1"}
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    source: RawTable  # the columns that the model needs, as typed, under its names for them
-    kept: pl.DataFrame  # any others that were asked for
-    start: int = 0  # the position of its first row in the table
+    """Consecutive unparsed rows of a table, with the format examples needed to parse them."""
+
+    source: RawTable  # the unparsed columns that the model needs, under the model's names
+    kept: pl.DataFrame  # other columns that the caller asked to keep
+    start: int = 0  # the position of the batch's first row in the whole table
     witnesses: dict[str, pl.Series] = field(default_factory=dict)
 
     def table(self, layout: Layout) -> Table:
@@ -56,7 +60,8 @@ class Batch:
 def batches(
     source: Any, layout: Layout, needed: Sequence[str], keep: Sequence[str] = ()
 ) -> Iterator[Batch]:
-    """At least one, though it may be empty. The last has the notices about the file."""
+    """Yields at least one batch, which may be empty. The last batch carries the notices about the
+    file."""
 
     def batch(part: RawTable, *place: Any) -> Batch:
         kept = (find(name, part.frame.columns) for name in keep)
@@ -66,7 +71,7 @@ def batches(
     given = layout.source(source, needed)
     forms, types, count = dict[str, pl.Series](), Types(), 0
     for last in _evened(map(layout.named, given.batches())):
-        # In JSON Lines, a column may first show in a later batch.
+        # In JSON Lines, a column may first appear in a later batch.
         columns = layout.matched(last, () if last.typed else needed, needed)
         forms, count = _with_forms(forms, columns, layout), count + 1
         types = widened(types, last.frame, last.name)
@@ -80,7 +85,7 @@ def batches(
 
 
 def _evened(parts: Iterator[RawTable]) -> Iterator[RawTable]:
-    """The same rows in batches, none of which is a small remnant."""
+    """Regroups the rows into batches of similar size, so that no batch is a small remainder."""
     held = (part := next(parts)).frame
     for part in parts:
         if len(part.frame) and _bytes(held) >= limits.BATCH:
@@ -94,14 +99,15 @@ def _evened(parts: Iterator[RawTable]) -> Iterator[RawTable]:
 
 
 def _bytes(frame: pl.DataFrame) -> int:
-    """Roughly, once it is read: each cell becomes a number of eight bytes, and text stays."""
+    """Estimates a frame's bytes once parsed: eight for each cell, plus the raw cells, which are
+    kept."""
     return int(frame.estimated_size()) + 8 * frame.height * frame.width
 
 
 def _with_forms(
     forms: dict[str, pl.Series], columns: dict[str, pl.Series], layout: Layout
 ) -> dict[str, pl.Series]:
-    """For each column that needs interpreting, a cell of each form: the old and these."""
+    """Adds a batch's cells to the format examples of each string column that needs parsing."""
     found = {}
     for name, cells in columns.items():
         if cells.dtype == pl.String and not isinstance(layout.readers[name], Strings):
@@ -114,7 +120,10 @@ def _with_forms(
 def _readable(
     forms: dict[str, pl.Series], layout: Layout, separator: str | None
 ) -> dict[str, pl.Series]:
-    """A cell that cannot be read proves nothing, and would be counted in every batch's warning."""
+    """Drops the format examples that cannot be parsed.
+
+    They say nothing about the column's format, and would be counted in every batch's warning.
+    """
     context = Context(layout.reading, separator, fitting=False)
     for name, cells in forms.items():
         layout.readers[name].read(Cells(name, cells, context))
@@ -129,4 +138,4 @@ def _one_of_each_form(cells: pl.Series) -> pl.Series:
     for pattern, form in _FORMS.items():
         forms = forms.str.replace_all(pattern, form)
     chosen = cells.filter(forms.is_first_distinct()).head(_MOST_WITNESSES)
-    return pl.Series(chosen.to_list(), dtype=pl.String)  # a copy, which lets its batch go
+    return pl.Series(chosen.to_list(), dtype=pl.String)  # a copy, so that the batch can be freed

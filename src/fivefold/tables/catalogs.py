@@ -1,4 +1,4 @@
-"""What a database holds: its tables and their foreign keys. And names and values as SQL."""
+"""Lists a database's tables and foreign keys, and quotes names and strings for SQL."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,8 @@ _IN_SCHEMA = (
     "select cast(table_name as text) from information_schema.tables "
     "where table_schema = current_schema() and table_catalog = current_database() order by 1"
 )
-# The tables and views; and for each key of one column, its table and column and those it refers to.
+# Two queries for each kind of database. The first lists the tables and views. The second lists the
+# single-column foreign keys: table, column, referenced table, referenced column.
 _QUERIES = {
     "sqlite": (
         "select name from sqlite_master where type in ('table', 'view') "
@@ -47,7 +48,8 @@ def table_names(url: "URL") -> list[str]:
 
 
 def foreign_keys(url: "URL") -> list[tuple[str, str, str, str]]:
-    """A table and its column, then the table and the column that it refers to."""
+    """Returns each single-column foreign key as (table, column, referenced table, referenced
+    column)."""
     return answer(url, _queries(url)[1])
 
 
@@ -67,6 +69,6 @@ def _queries(url: "URL") -> tuple[str, str]:
     if url.get_backend_name() not in _QUERIES:
         raise InputError(
             f"Related tables are read from SQLite, DuckDB and PostgreSQL, not {public(url)}. "
-            "Read each with read_table and a query, and give the frames."
+            "Read each with read_table and a query, and pass the data frames."
         )
     return _QUERIES[url.get_backend_name()]

@@ -1,4 +1,4 @@
-"""Parquet and Feather files, and folders of Parquet. PyArrow knows every type that they hold."""
+"""Reads Parquet files, folders of Parquet files and Feather files, with PyArrow."""
 
 import json
 import os
@@ -21,11 +21,14 @@ from fivefold.tables.raw import RawTable
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _STRINGS = {"string", "large_string", "string_view", "binary", "large_binary", "binary_view"}
-_BUFFER = 2**16  # bytes of each column; with none, its whole part of a row group is read at once
-# Spark's and Hive's stamps would wrap round in nanoseconds, and a UUID would be mere bytes.
+# Without a read buffer, PyArrow reads a column's whole chunk of a row group at once.
+_BUFFER = 2**16
+# By default, Spark's and Hive's timestamps would overflow in nanoseconds, and UUIDs would be bytes.
 _TYPES = {"coerce_int96_timestamp_unit": "us", "arrow_extensions_enabled": True}
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
-_PERIODS = {  # a step, the steps in a period, where the first starts if it has the first end; ends
+# For each pandas frequency: a Polars time unit; the units in one period; the start of period 0, in
+# units from 1970, under the first anchor; and the anchors, which name the end of a year or a week.
+_PERIODS = {
     **dict.fromkeys("YA", ("mo", 12, -11, _MONTHS)),
     "Q": ("mo", 3, -11, _MONTHS),
     "W": ("d", 7, -10, "SUN MON TUE WED THU FRI SAT"),
@@ -33,7 +36,7 @@ _PERIODS = {  # a step, the steps in a period, where the first starts if it has 
 }
 _HIDDEN = re.compile(r"[._][^=]*")  # such as _SUCCESS and _temporary
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-# Such a table keeps the files that it has replaced, and only its log says which those are.
+# These table formats keep superseded files, and only their log says which files are current.
 _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
@@ -56,11 +59,12 @@ def parquet(file: IO[bytes] | Path, owner: str, limited: bool) -> Iterator[pl.Da
             return
         rows = limits.batch_bytes(about.num_columns) * about.num_rows // max(size, 1) + 1
         step = max(1, rows * len(groups) // about.num_rows)
-        # Read as a dictionary, a long string that many rows share is held once.
+        # With dictionary encoding, a long string that many rows share is held only once.
         strings = [field.name for field in schema if str(field.type) in _STRINGS]
         options = {"read_dictionary": strings, "buffer_size": _BUFFER, "pre_buffer": False}
         with ParquetFile(file, **options, **_TYPES) as opened:
-            for first in range(0, len(groups), step):  # or it holds on to those that it has read
+            # Row groups are read a few at a time, as PyArrow keeps those it has read in memory.
+            for first in range(0, len(groups), step):
                 some = list(range(len(groups))[first : first + step])
                 for batch in opened.iter_batches(rows, some, use_threads=False):
                     yield _frame(pa.Table.from_batches([batch]), schema)
@@ -76,7 +80,8 @@ def feather(file: IO[bytes], owner: str, limited: bool) -> Iterator[pl.DataFrame
 
 
 def arrow_frames(schema: Any, batches: Iterable[Any]) -> Iterator[pl.DataFrame]:
-    """An empty one, and then one for each batch."""
+    """Yields an empty Polars frame that has the schema, and then a frame for each Arrow record
+    batch."""
     import pyarrow as pa
 
     yield _frame(schema.empty_table(), schema)
@@ -107,7 +112,7 @@ def _frame(table: Any, schema: Any) -> pl.DataFrame:
 
 
 def _column(column: Any, field: Any) -> pl.Series:
-    about = field.metadata or {}  # until pandas has made its types known to PyArrow
+    about = field.metadata or {}  # names the type if pandas has not registered it
     if about.get(b"ARROW:extension:name") == b"pandas.period":
         return _periods(from_arrow(column), json.loads(about[b"ARROW:extension:metadata"])["freq"])
     if getattr(field.type, "extension_name", None) == "pandas.period":
@@ -121,7 +126,11 @@ def _column(column: Any, field: Any) -> pl.Series:
 
 
 def _periods(counts: pl.Series, frequency: str) -> pl.Series:
-    """Where each starts. pandas counts them from 1970, and names their end, as in Q-MAR."""
+    """Converts pandas period ordinals to the datetimes at which the periods start.
+
+    pandas counts periods from 1970, and a frequency such as Q-MAR names the month that ends the
+    year.
+    """
     unit, _, end = frequency.lstrip("0123456789").partition("-")
     if unit not in _PERIODS:
         return counts
@@ -131,7 +140,7 @@ def _periods(counts: pl.Series, frequency: str) -> pl.Series:
 
 
 def folder(name: str) -> Iterator[RawTable]:
-    """The Parquet files in it and below."""
+    """Reads the Parquet files in a folder and its subfolders, a batch at a time."""
     (files, others), names = _parquet_files(_root(name), name), list[str]()
     for file in files:
         for batch in folder_file(name, file):
@@ -150,7 +159,8 @@ def folder(name: str) -> Iterator[RawTable]:
 
 
 def folder_file(name: str, file: Path) -> Iterator[RawTable]:
-    """One of a folder's files. A subfolder named key=value gives its rows that column."""
+    """Reads one Parquet file of a folder. A subfolder named key=value adds a column (Hive
+    partitioning)."""
     shown = os.path.join(name, file)
     pairs = (map(unquote, part.split("=", 1)) for part in file.parent.parts if "=" in part)
     keys = {key: None if value == _NULL_PARTITION else value for key, value in pairs}
@@ -161,7 +171,7 @@ def folder_file(name: str, file: Path) -> Iterator[RawTable]:
 
 
 def folder_starts(name: str) -> dict[Path, int]:
-    """The position in the whole table of each file's first row."""
+    """Maps each Parquet file of a folder to the position of its first row in the whole table."""
     from pyarrow.parquet import read_metadata
 
     files = _parquet_files(root := _root(name), name)[0]
@@ -174,7 +184,8 @@ def _root(name: str) -> Path:
 
 
 def _parquet_files(root: Path, name: str) -> tuple[list[Path], list[Path]]:
-    """Those, with part 2 before part 10; and the others."""
+    """Returns a folder's Parquet files in natural order (part 2 before part 10), and its other
+    files."""
     import pyarrow as pa
     from pyarrow import dataset
 
@@ -185,7 +196,7 @@ def _parquet_files(root: Path, name: str) -> tuple[list[Path], list[Path]]:
         with open(root / file, "rb") as opened:
             return file.suffix.lower() == ".parquet" or opened.read(4) == b"PAR1"
 
-    try:  # given a schema, it opens no file
+    try:  # given a schema, PyArrow lists the files without opening them
         found = dataset.dataset(root, pa.schema([]), "parquet", ignore_prefixes=[]).files
         files = sorted((Path(file).relative_to(root) for file in found), key=order)
         files = [file for file in files if not any(map(_HIDDEN.fullmatch, file.parts))]
@@ -197,7 +208,7 @@ def _parquet_files(root: Path, name: str) -> tuple[list[Path], list[Path]]:
             if any(place.glob(log)):
                 raise InputError(
                     f"{name} holds a {kind} table, whose files include rows that were deleted or "
-                    "replaced. Read it with that format's own library, and pass the frame."
+                    "replaced. Read it with that format's own library, and pass the data frame."
                 )
     if not chosen:
         raise InputError(f"{name} is a folder with no Parquet file. Give the table's own file.")

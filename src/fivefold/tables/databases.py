@@ -1,4 +1,4 @@
-"""A table that is the answer to an SQL query. It is read in a transaction that cannot write."""
+"""Reads the result of an SQL query as a table, in a read-only transaction."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -18,9 +18,10 @@ from fivefold.urls import concealed, database_file, is_url, parsed, public
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-_CELLS_AT_ONCE = 500_000  # as Python objects, these take some tens of megabytes
-_CONNECT_SECONDS = "10"  # the driver would wait for minutes on a host that does not answer
-# The only styles that the driver reads in full. The order of day and month in a query is kept.
+_CELLS_AT_ONCE = 500_000  # as Python objects, these take tens of megabytes
+_CONNECT_SECONDS = "10"  # by default the driver waits for minutes on a silent host
+# PostgreSQL's driver can fully parse only these output styles. They do not change the order in
+# which the server reads a day and a month in the query.
 _STYLES = (
     "set local datestyle = iso; set local intervalstyle = postgres; "
     "set local standard_conforming_strings = on"
@@ -30,7 +31,7 @@ _DENIED = "not authorized", "authorization denied"
 
 
 def queried(source: Any, query: str | None) -> Any:
-    """A `Query`, if the source is a URL. Any other source is given back."""
+    """Returns a `Query` if the source is a database URL, and any other source unchanged."""
     if not is_url(source):
         if query is not None:
             raise InputError(
@@ -60,7 +61,7 @@ class Query:
         return public(self.url)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """The rows as the database sends them; one empty frame if there are none."""
+        """Yields the rows as the database sends them, or one empty frame if there are no rows."""
         if (file := database_file(self.url)) and not file.is_file():
             raise InputError(f"Cannot read {self.name}: there is no file {file.absolute()}.")
         return self._from_duckdb(str(file)) if self.is_duckdb else self._from_sqlalchemy()
@@ -105,7 +106,7 @@ class Query:
             cause = str(getattr(error, "orig", error)).strip().split("\n")[0].rstrip(".")
             if cause in _DENIED:
                 cause = "the query may only read, and may open no other file"
-        # Raised out here, it does not hold the driver's error, which knows the password.
+        # Raised outside `except`, so as not to chain the driver's error, which holds the password.
         raise InputError(f"Cannot read {self.name}: {concealed(cause, self.url)}.")
 
 
@@ -122,7 +123,8 @@ def _engine(sqlalchemy: Any, url: "URL") -> Any:
 
 
 def _read_only(file: PurePath) -> sqlite3.Connection:
-    """`attach` and `vacuum into` would make other files, which the mode does not cover."""
+    """Opens an SQLite file read-only, and denies `attach` and `vacuum into`, which could write
+    other files."""
     uri = file.as_uri()
     if not uri.startswith("file:///"):  # a Windows share; SQLite wants its server in the path
         uri = uri.replace("file://", "file:////", 1)
@@ -139,7 +141,7 @@ def _frame(names: list[str], rows: Sequence[Any]) -> pl.DataFrame:
 
 
 def _column(cells: Sequence[Any]) -> pl.Series:
-    """By the cells' own types, since SQLite lets a column hold numbers and words alike."""
+    """Builds a column from the cells' Python types, as SQLite columns may mix numbers and text."""
     if set(map(type, cells)) <= {type(None), datetime}:
-        return pl.Series(cells)  # with no cell at all, it takes the type of other batches
+        return pl.Series(cells)  # an all-null column takes its type from other batches
     return from_objects(cells)

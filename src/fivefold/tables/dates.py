@@ -1,4 +1,4 @@
-"""The grammar of dates: three fields in an order that may be open, a time of day, and a zone."""
+"""Parses dates from text: day, month and year in any order, a time of day, and a time zone."""
 
 from datetime import datetime, timedelta
 from functools import cache
@@ -11,7 +11,7 @@ from fivefold.errors import InputError
 from fivefold.tables import numbers
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = "day first", "month first", "year first"
-EXCEL = "excel"  # as a date_format
+EXCEL = "excel"  # the date_format that means Excel's serial day numbers
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     name[:length]: number
@@ -32,7 +32,7 @@ _DATE = rf"""(?x)^
     (?<b>[0-9]{{4}}|[0-9][0-9]?|[a-zA-Z]{{3,9}}) (?i:st|nd|rd|th|月)?
     (?: (?:[-/月]|[.,]?\ +|\.) (?<c>[0-9]{{4}}|[0-9][0-9]?) 日?
         (?: (?:[Tt:]|,?\ +(?:at\ )?) {CLOCK} )? )?$"""
-_NOT_DATES = r"^(?:\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|\d+\.\d+)$"  # versions and decimals
+_NOT_DATES = r"^(?:\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|\d+\.\d+)$"
 _REORDERED = [
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-${3}T$4:$5:$6"),
     (r"^(\w{3} \w{3}) +(\d\d?) (\d\d:\d\d:\d\d)(.*) (\d{4})$", "$1 $2 $5 $3$4"),  # `date`
@@ -43,7 +43,8 @@ _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9
 
 
 def order_of(date_format: str | None) -> str | None:
-    """The order of the fields in a strptime pattern, if it could be mistaken."""
+    """Returns the order of day, month and year in a strptime pattern, or None if the order is
+    unambiguous."""
     date_format = date_format or ""
     day, month = (date_format.replace("%-", "%").find(code) for code in ("%d", "%m"))
     if min(day, month) < 0 or date_format.startswith("%Y"):
@@ -52,7 +53,8 @@ def order_of(date_format: str | None) -> str | None:
 
 
 def by_format(cells: pl.Series, date_format: str) -> pl.Series:
-    """The cells that follow a strptime pattern, as moments in UTC. The rest are null."""
+    """Parses cells with a strptime pattern into UTC datetimes. A cell that does not match becomes
+    null."""
     try:
         moments = cells.str.to_datetime(
             date_format.replace(".%f", "%.f"), time_unit="us", strict=False
@@ -64,7 +66,8 @@ def by_format(cells: pl.Series, date_format: str) -> pl.Series:
 
 
 def iso(cells: pl.Series) -> pl.Series | None:
-    """The moments, if all the cells are as ISO 8601 has them, without a zone."""
+    """Parses the cells if all are ISO 8601 dates or datetimes without a time zone; otherwise
+    returns None."""
     if not cells.str.contains(_ISO).all():
         return None
     timed = by_format(cells.str.replace("T", " ", literal=True), "%Y-%m-%d %H:%M:%S%.f")
@@ -72,10 +75,12 @@ def iso(cells: pl.Series) -> pl.Series | None:
 
 
 def fields(cells: pl.Series) -> pl.DataFrame:
-    """For each order, the moments as on the writer's clock, with short years in 1969 to 2068.
+    """Parses each cell as a local datetime under each of the `FIELD_ORDERS`, with a column for each
+    order.
 
-    Beside them are whether the year is `short`, the `offset` in seconds, the `zone`'s name, the
-    `region`, and the fields `a` and `c` as written.
+    Two-digit years fall in 1969 to 2068. Further columns give whether the year is `short`, the UTC
+    `offset` in seconds, the `zone` abbreviation, the IANA `region`, and the first and third fields
+    as written, `a` and `c`.
     """
     cells = numbers.normalised(cells).alias("cell")
     for pattern, spelling in _REORDERED:
@@ -88,7 +93,8 @@ def fields(cells: pl.Series) -> pl.DataFrame:
 
 
 def _first_days(cells: pl.Series) -> pl.Series:
-    """Of periods such as 2024Q1, 2024M03, 2024-W09, and 2024-03-04/2024-03-10 for a week."""
+    """Returns the first day of periods such as 2024Q1, 2024M03, 2024-W09 or the week
+    2024-03-04/2024-03-10."""
     text = cells.str.to_uppercase().str.replace(r"^(\d{4})[-/ ]*([QMW])", "$1 $2") + " 1"
     text = text.str.replace_many({f"Q{j + 1} ": f"M{3 * j + 1} " for j in range(4)})
     days = by_format(text, "%Y M%m %d").fill_null(by_format(text, "%G W%V %u"))
@@ -103,7 +109,10 @@ def _figure(field: str) -> pl.Expr:
 
 
 def clock_seconds() -> pl.Expr:
-    """Since midnight, from the fields of `CLOCK`; null for a time that does not exist."""
+    """Returns an expression for seconds since midnight, from the groups of `TIME_OF_DAY_PATTERN`.
+
+    A time that does not exist gives null.
+    """
     hour, afternoon = _figure("hour"), pl.col("half").is_in(["p", "P"])
     plain = pl.when(pl.col("half").is_null()).then(hour)
     hours = plain.when(afternoon | (hour <= 12)).then(hour % 12 + 12 * afternoon)
@@ -153,24 +162,27 @@ def _from_fields() -> dict[str, pl.Expr]:
 
 
 def as_days_if_whole(moments: pl.Series) -> pl.Series:
+    """Casts datetimes to dates if all of them are at midnight."""
     return moments.cast(pl.Date) if (moments.dt.truncate("1d") == moments).all() else moments
 
 
 def seconds(column: pl.Series) -> pl.Series:
-    """A simplified column of dates as seconds since 1970, within the years 1 to 9999."""
+    """Converts dates or microsecond datetimes to seconds since 1970, clipped to the years 1 to
+    9999."""
     ticks = column.cast(pl.Int64).cast(pl.Float64).to_numpy()
     elapsed = ticks * 86_400 if column.dtype == pl.Date else ticks / 1e6
     return pl.Series(elapsed.clip(-62_135_596_800, 253_402_300_799))
 
 
 def from_seconds(times: Array) -> pl.Series:
-    """The moments that are so many seconds after 1970. NaN is a missing one."""
+    """Converts seconds since 1970 to datetimes. NaN becomes null."""
     ticks = pl.Series(np.rint(1e6 * times), nan_to_null=True)
     return ticks.cast(pl.Int64).cast(pl.Datetime("us"))
 
 
 def as_plain(time: float, dated: bool) -> str | float:
-    """Seconds since 1970 as a date in ISO form; or a number as a table would have it."""
+    """Formats a time for display: an ISO date if it is in seconds since 1970 (`dated`), or else a
+    number."""
     if not dated:
         return int(time) if float(time).is_integer() else float(time)
     moment = datetime(1970, 1, 1) + timedelta(seconds=float(time))

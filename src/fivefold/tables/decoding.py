@@ -1,4 +1,4 @@
-"""A file's bytes as text, some whole lines at a time. Firefox's detector names the encoding."""
+"""Decodes a text file in chunks of whole lines, guessing its encoding with Firefox's chardetng."""
 
 import io
 import json
@@ -10,38 +10,42 @@ import numpy as np
 from fivefold.errors import InputError
 from fivefold.tables import limits
 
-_TELLING = 2**16  # bytes of lines that are not ASCII, from which the encoding is guessed
-# The detector knows words, and would take £, €, °, µg or m² for one of Polish or Chinese.
+_TELLING = 2**16  # the encoding is guessed from this much of the non-ASCII lines
+# The detector looks for words, and would mistake £, €, °, µg or m² for Polish or Chinese ones.
 _SIGNS = re.compile(
     rb"(?i)(?<![a-z\x80-\xff])(?:[\x80\xa0\xa3\xa5\xb0]+|\xb5[a-z]|[ck]?m[\xb2\xb3])(?![a-z\x80-\xff])"
 )
-_END_MARKS = "\x1a\0"  # that old programs put after the last line
-# Python knows these by other names, or by the same names knows only a part of them.
+_END_MARKS = "\x1a\0"  # old programs write these after the last line
+# Python's codecs have other names for these encodings, or cover only a subset under the same name.
 _PYTHON = {"windows-874": "cp874", "Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030"}
 
 
 def line_ends(text: str) -> int:
-    """Four times as quick as `str.count`."""
+    """Counts the newlines in a text, four times as fast as `str.count`."""
     return int(np.count_nonzero(np.frombuffer(text.encode(errors="replace"), np.uint8) == 10))
 
 
 class Text:
-    """`encoding` is the user's; `usual` is the fitted file's code page, if it had one."""
+    """Reads a binary file as text, in chunks of whole lines.
+
+    `encoding` is the user's choice, if any. `fitted_code_page` is the encoding of the file that the
+    model was fitted on, unless that was a Unicode encoding.
+    """
 
     def __init__(self, file: IO[bytes], encoding: str | None, usual: str | None, name: str) -> None:
-        marked = json.detect_encoding(file.read(4))  # by a byte order mark, or UTF-16's zeros
+        marked = json.detect_encoding(file.read(4))  # by a BOM, or UTF-16's zero bytes
         file.seek(0)
         self.encoding = encoding or ({"utf-8": None, "utf-8-sig": "utf-8"}.get(marked, marked))
         self.usual, self.name, self.lines = usual, name, 0
-        self.more = True  # whether the file may go on after what was read
-        # ASCII tells nothing of the encoding, so the guess waits for the first other byte.
-        # Until then, and wherever a line ends in the byte 10, Latin-1 carries the bytes unchanged.
+        self.more = True  # whether the file may continue after the last chunk
+        # ASCII says nothing about the encoding, so the guess waits for the first non-ASCII byte.
+        # Unless a newline takes several bytes, the stream is Latin-1, which leaves bytes unchanged.
         self._wide = len("\n\n".encode(self.encoding or "ascii").partition(b"\n")[2]) != 1
         self._stream = io.TextIOWrapper(file, self.encoding if self._wide else "latin-1")
 
     @property
     def code_page(self) -> str | None:
-        """The encoding, unless it is one of Unicode's."""
+        """The file's encoding, or None if it is ASCII, a Unicode encoding, or not yet known."""
         unicode = (self.encoding or "utf").lower().startswith(("utf", "ascii"))
         return None if unicode else self.encoding
 
@@ -49,11 +53,11 @@ class Text:
         self._stream.close()
 
     def opening(self, start: bytes) -> str:
-        """The file's first bytes, as far as they tell its format."""
+        """Decodes the file's first bytes, well enough to recognise the file format."""
         return start.decode(self.encoding or "latin-1", "replace").removeprefix("\ufeff")
 
     def read(self, size: int) -> str:
-        """About so many characters, in lines that each end in \\n. It is empty at the end."""
+        """Reads about `size` characters, as whole lines with newlines. Returns "" at the end."""
         try:
             text = self._stream.read(size)
             rest = self._stream.readline(limits.LIMITS["bytes in a line"] + 1)

@@ -1,4 +1,4 @@
-"""Cutting a text file into its header and its cells, a piece at a time. PyArrow does it."""
+"""Splits CSV and other delimited text into a header and cells, a chunk at a time, with PyArrow."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -18,11 +18,14 @@ from fivefold.tables.header import header_row, stripped
 from fivefold.tables.names import numbered
 from fivefold.tables.options import Reading
 
-_THREADED = 2**21  # bytes, from which several threads cut a text
+_THREADED = 2**21  # a shorter text is split on one thread
 
 
 class Splitter:
-    """Gives rows of stripped strings. A short row is filled; a long one, refused."""
+    """Splits delimited text into rows of stripped strings.
+
+    A row with too few cells is padded with missing values. A row with too many is an error.
+    """
 
     def __init__(
         self, text: Text, reading: Reading, known: Collection[str], usual: str | None
@@ -46,7 +49,8 @@ class Splitter:
         self._short_rows = self._first_short = 0
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """At least one. A row that a piece ends within is held over for the next."""
+        """Yields at least one frame. A row that continues past the end of a chunk goes into the
+        next frame."""
         settled = '"' in self._piece or self.dialect.quote != '"'
         text = self.dialect.standard(self._piece).split("\n", self._skipped)[-1]
         while True:
@@ -56,7 +60,8 @@ class Splitter:
                 piece := self.text.read(limits.batch_bytes(self.width))
             ):
                 break
-            if settled:  # the first quote within a cell may come long after the first quoted cell
+            # The first escaped quote may come long after the first quoted cell.
+            if settled:
                 self.dialect = spelling_of(self.dialect, held + piece, self.text.more)
             elif settled := '"' in piece:
                 self.dialect = quoting_of(piece, self.dialect.separator, self.text.more)
@@ -65,24 +70,26 @@ class Splitter:
             raise self._unclosed(self.text.lines - held.count("\n") + 1)
 
     def notices(self) -> list[Notice]:
-        """About all the pieces so far."""
+        """Returns a warning if any row read so far had too few cells."""
         if not (short := self._short_rows):
             return []
         message = (
             f"{self.name} has fewer than {self._fewest} cells in line {self._first_short}"
             f"{f' and {short - 1:,} more' * (short > 1)}. The last cells were taken as missing. "
-            "If it is an earlier cell that is absent, mend the line."
+            "If the absent cell belongs earlier in the line, mend the line."
         )
         return [Notice("short_rows", message)]
 
     def _rows(self, text: str) -> tuple[pl.DataFrame, str]:
-        """The whole rows of the text that was last read; and any last row that goes on."""
+        """Returns the complete rows of the latest chunk, and the text of an unfinished last row, if
+        any."""
         if not self.width:
             return pl.DataFrame(), ""
         lines, held = line_ends(text), ""
         before = self.text.lines - lines
         limits.check("cells", self.width * lines, self.name)
-        body, odd = _cut(text + "\n", self.dialect, self.width)  # an open quote takes that line too
+        # An empty line is added, which an unclosed quote would swallow.
+        body, odd = _cut(text + "\n", self.dialect, self.width)
         if len(body) + len(odd) <= lines and (held := self._open_row(text, before)):
             text = text[: -len(held)]
             body = body if odd.pop(len(body) + len(odd) - 1, None) else body[:-1]
@@ -99,13 +106,18 @@ class Splitter:
         short = sum(len(cells) < self._fewest and _reach(cells) > 0 for cells in odd.values())
         if short and not self._short_rows:
             self._first_short, cells = first(lambda cells: len(cells) < self._fewest)
-            if self._usual == 1 and self._fewest > 2:  # lines of prose, or of another separator
+            # Lines that are mostly one cell are prose, or use another separator.
+            if self._usual == 1 and self._fewest > 2:
                 raise self._misfit(self._first_short, cells, self._fewest)
         self._short_rows += short
         return _merged(body, odd), held
 
     def _open_row(self, text: str, before: int) -> str:
-        """A row of several lines must be well quoted, or a stray quote has swallowed others."""
+        """Returns the text of a last row whose quote is still open at the end of the chunk, or "".
+
+        Raises an error if an earlier row is badly quoted across lines, as a stray quote swallows
+        rows.
+        """
         lines = text.split("\n")
         for first, last in self.dialect.misquoted(text):
             if last == len(lines):
@@ -128,14 +140,18 @@ class Splitter:
 
 
 def _reach(cells: list[str]) -> int:
-    """The number of cells, less the empty ones at the end."""
+    """Returns the number of cells in a row, not counting empty cells at the end."""
     return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
 
 
 def _cut(text: str, dialect: Dialect, width: int) -> tuple[pl.DataFrame, dict[int, list[str]]]:
-    """The rows that have `width` cells or none; and the others, by their position among all."""
+    """Splits text into a frame of regular rows and a dict of ragged rows, keyed by row position.
+
+    A regular row has `width` cells, or is an empty line.
+    """
     data, quoted = text.encode(), bool(dialect.quote) and dialect.quote in text
-    count = 1 if quoted or len(data) < _THREADED else allowed()  # every line is then a row
+    # Without quotes every line is a row, so the text can be divided among threads.
+    count = 1 if quoted or len(data) < _THREADED else allowed()
     ends = sorted(
         {0, *(data.index(b"\n", k * len(data) // count - 1) + 1 for k in range(1, count + 1))}
     )
@@ -163,7 +179,7 @@ def _cut_part(
 
     table = csv.read_csv(
         pa.BufferReader(pa.py_buffer(data)),
-        # Only on one thread is it known which row is odd.
+        # PyArrow reports the number of an invalid row only when it runs on one thread.
         csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
         csv.ParseOptions(
             delimiter=dialect.separator,
@@ -184,13 +200,16 @@ def _cut_part(
 
 
 def _spaced(column: Any) -> bool:
-    """Whether any of its bytes may be a part of a space: in ASCII, or beyond it and so negative."""
+    """Whether an Arrow string column may contain whitespace.
+
+    Any non-ASCII byte, which is negative as an int8, might be part of a Unicode space.
+    """
     buffers = (chunk.buffers()[2] for chunk in column.chunks)
     return any(np.frombuffer(one, np.int8).min() <= ord(" ") for one in buffers if one)
 
 
 def _merged(body: pl.DataFrame, odd: dict[int, list[str]]) -> pl.DataFrame:
-    """All rows, in the file's order."""
+    """Pads or truncates the ragged rows, and merges them with the others in the file's order."""
     if not odd:
         return body
     filled = [(cells + [""] * body.width)[: body.width] for cells in odd.values()]

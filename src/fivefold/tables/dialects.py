@@ -1,4 +1,4 @@
-"""How a text file separates and quotes its cells, as its first lines show."""
+"""Detects how a text file separates and quotes its cells, from its first lines."""
 
 import csv
 import io
@@ -12,14 +12,15 @@ from fivefold.tables import limits
 from fivefold.tables.header import HEAD_ROWS, is_figure
 from fivefold.tables.names import plain
 
-SEPARATORS = "\t;|,"  # a tie goes to the earlier, since cells are likelier to hold the later
-_MISCUT = re.compile(r'[\t;|"]|,\S')  # what a wrong separator leaves in the cells
-_TELLING = 50  # cells of a row
-_NONE = "\x1f"  # the separator of a file of one column
+# In a tie the earlier separator wins, since the later ones are likelier to occur inside cells.
+SEPARATORS = "\t;|,"
+_MISCUT = re.compile(r'[\t;|"]|,\S')  # what a wrong separator leaves in cells
+_TELLING = 50
+_NONE = "\x1f"  # a control character that cells do not contain
 
 
 class Record(NamedTuple):
-    first: int  # line, from 1
+    first: int  # counted from 1
     last: int
     cells: list[str]
 
@@ -28,11 +29,11 @@ class Record(NamedTuple):
 class Dialect:
     separator: str
     quote: str = '"'  # empty if quotes are ordinary characters
-    backslashed: bool = False  # whether a quote in a cell follows a backslash, and is not doubled
-    padded: bool = False  # whether spaces may stand before an opening quote
+    backslashed: bool = False  # whether a quote in a cell is written \" and not ""
+    padded: bool = False  # whether spaces may precede an opening quote
 
     def standard(self, text: str) -> str:
-        """Quoted as RFC 4180 has it."""
+        """Rewrites the text with standard (RFC 4180) quoting."""
         quote, separator = self.quote, re.escape(self.separator)
         if self.backslashed:
             text = text.replace("\\" + quote, 2 * quote)
@@ -47,7 +48,8 @@ class Dialect:
         )
 
     def records(self, text: str) -> Iterator[Record]:
-        """The rows of standard text that are not empty. Unlike PyArrow's, they know their lines."""
+        """Yields the non-empty rows of RFC 4180 text with their line numbers, which PyArrow does
+        not give."""
         reader, first = self._reader((line[0] for line in re.finditer(".*\n", text)), False), 1
         for cells in reader:
             if reader.line_num > first or any(map(str.strip, cells)):
@@ -55,9 +57,10 @@ class Dialect:
             first = reader.line_num + 1
 
     def misquoted(self, text: str) -> Iterator[tuple[int, int]]:
-        """The first and last line of each row with a quote that is not closed where its cell ends.
+        """Yields the first and last line of each row with a quote that is not closed where its cell
+        ends.
 
-        If the quote is still open at the end of the text, the last line is one past it.
+        If the quote is still open at the end of the text, the last line is one past the end.
         """
         reader, first = self._reader(io.StringIO(text + "\n"), strict=True), 1
         while True:
@@ -70,7 +73,10 @@ class Dialect:
                 first = reader.line_num + 1
 
     def closes(self, text: str, more: bool = False) -> bool:
-        """Whether each quote in standard text closes where its cell ends, or may in `more`."""
+        """Whether every quote in RFC 4180 text is closed where its cell ends.
+
+        If `more_follows`, a quote may still be open at the end of the text.
+        """
         return all(more and last > text.count("\n") for _, last in self.misquoted(text))
 
     def head(self, text: str) -> list[Record]:
@@ -78,7 +84,11 @@ class Dialect:
 
 
 def separator_of(text: str, header: bool, known: Collection[str], usual: str | None) -> str:
-    """The one on the longest run of lines, and evenly so. `usual` is the fitted file's."""
+    """Returns the separator that occurs on the most consecutive lines, with the steadiest count per
+    line.
+
+    `fitted_separator`, that of the file the model was fitted on, breaks ties.
+    """
     heads = {mark: Dialect(mark).head(text) for mark in SEPARATORS + (usual or "")}
 
     def merit(mark: str) -> tuple[int, int, float, bool]:
@@ -94,12 +104,15 @@ def separator_of(text: str, header: bool, known: Collection[str], usual: str | N
 
 
 def _run(counts: Iterable[int]) -> int:
-    """The longest run of one count that is not zero."""
+    """Returns the length of the longest run of equal non-zero counts."""
     return max((len(list(run)) for count, run in groupby(counts) if count), default=0)
 
 
 def _is_one_column(head: list[Record], known: Collection[str]) -> bool:
-    """Whether a first line of one cell names the column, as no header follows it as a title's."""
+    """Whether a first line with a single cell is the header of a one-column file, and not a title.
+
+    A title would be followed by a row that looks like a header.
+    """
     if len(head[0].cells) > 1 or {plain(head[0].cells[0])} < set(map(plain, known)):
         return False
     rows = [[plain(cell) for cell in record.cells] for record in head]
@@ -109,7 +122,7 @@ def _is_one_column(head: list[Record], known: Collection[str]) -> bool:
     names, below = set(rows[top]) - {""}, {cell for row in rows[top + 1 :] for cell in row}
     lone = sum(len(row) == 1 for row in rows[top:])
     uneven = 4 * lone > len(rows) or any(any(row[len(rows[top]) :]) for row in rows)
-    # Where no cell is a figure, "Doe, Jane" and "A12;B7" are likelier to be cells than names.
+    # If no cell is numeric, "Doe, Jane" and "A12;B7" are likelier to be values than column names.
     wordy = all(re.search(r"^ |\d", cell) for cell in head[top].cells[1:])
     wordy &= not any(map(is_figure, below))
     unlike_names = all(map(is_figure, names)) or bool(names & below) or uneven or wordy
@@ -117,7 +130,11 @@ def _is_one_column(head: list[Record], known: Collection[str]) -> bool:
 
 
 def quoting_of(text: str, separator: str, more: bool) -> Dialect:
-    """Double quotes, unless the text reads evenly only in another way. `more` may follow it."""
+    """Returns the dialect with double quotes, unless rows are regular only with single quotes or
+    none.
+
+    `more_follows` says that the file continues after the text.
+    """
     usual = Dialect(separator)
     if re.search(rf"(?m)(?:^|{re.escape(separator)}) *'", text[: 2**16]):
         single = spelling_of(Dialect(separator, "'"), text, more)
@@ -137,12 +154,14 @@ def quoting_of(text: str, separator: str, more: bool) -> Dialect:
 
 
 def spelling_of(dialect: Dialect, text: str, more: bool) -> Dialect:
-    """With any spaces before its quotes and backslashes within them that the text has."""
+    """Returns the dialect, updated if the text has spaces before quotes or backslash-escaped
+    quotes."""
     if not (quote := dialect.quote):
         return dialect
     spaced = f" {quote}" in text and re.search(rf"{re.escape(dialect.separator)} +{quote}", text)
     if spaced and dialect.separator != " " and not text.count(quote, 0, spaced.start()) % 2:
-        dialect = replace(dialect, padded=True)  # the first such quote is not within a cell
+        # An even number of quotes precedes this one, so it opens a cell.
+        dialect = replace(dialect, padded=True)
     if "\\" + quote in text and not dialect.closes(dialect.standard(text), more):
         escaped = replace(dialect, backslashed=True)
         return escaped if escaped.closes(escaped.standard(text), more) else dialect

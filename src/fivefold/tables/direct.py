@@ -1,7 +1,8 @@
-"""Python objects straight to `Rows`, since a frame costs far more than a few rows' arithmetic.
+"""A fast path from Python objects to `Rows`, since building a frame costs more than predicting a
+few rows.
 
-This is a shortcut for *plain* cells: those that have one reading, and earn no warning. A column
-with any other cell goes to its reader, as a frame's column does, so no rule is written twice.
+The fast path handles only *plain* cells: those that have a single interpretation and cause no
+warning. A column with any other cell goes to its usual reader, so no parsing rule is written twice.
 """
 
 import math
@@ -26,12 +27,12 @@ from fivefold.tables.rows import UNSEEN, Column, Rows
 from fivefold.tables.schema import Schema
 from fivefold.tables.table import Layout
 
-Shortcut: TypeAlias = Callable[[Any], Any]  # a cell's value, or None if the cell is not plain
+Shortcut: TypeAlias = Callable[[Any], Any]  # returns None if the cell is not plain
 
 _NUMBERS = frozenset({int, float, np.int64, np.float64, np.int32, np.int16, np.int8})
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]{1,20})?")
 _ISO_DATE = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)?")
-_LARGEST_PLAIN = 10**15  # beyond it, a frame may hold a whole number as text, or with an exponent
+_LARGEST_PLAIN = 10**15  # a frame may hold a larger integer as text, or with an exponent
 _EPOCH, _SECOND = datetime(1970, 1, 1), timedelta(seconds=1)
 
 
@@ -83,7 +84,7 @@ def _truths(column: Column) -> Shortcut:
 
 def _texts(longest: int | None, markers: Sequence[str]) -> Shortcut:
     def value(cell: Any) -> str | float | None:
-        if type(cell) is str and not markers:  # what is no Unicode is replaced, as for a frame
+        if type(cell) is str and not markers:  # invalid Unicode is replaced, as in a frame
             return cell.encode(errors="replace").decode().strip()[:longest] or math.nan
         return math.nan if _is_missing(cell) else None
 
@@ -104,7 +105,8 @@ def _seconds(cell: Any) -> float | None:
 
 
 def _shortcut(column: Column, layout: Layout, schema: Schema) -> Shortcut:
-    """A reader that is not named here has no plain cells."""
+    """Returns the fast parser for a column. For a reader not listed here, the parser declines every
+    cell."""
     reading = layout.reading
     markers = tuple(reading.missing or ())
     match None if column.source in schema.keys else layout.readers[column.source], column.kind:
@@ -122,7 +124,7 @@ def _shortcut(column: Column, layout: Layout, schema: Schema) -> Shortcut:
 
 
 class DirectReader:
-    """Gives the rows and the notices that a frame of the same cells would."""
+    """Reads records without building a frame, giving the same rows and notices as a frame would."""
 
     def __init__(self, layout: Layout, schema: Schema, exposure: str | None) -> None:
         self.layout, self.schema, self.exposure = layout, schema, exposure
@@ -131,7 +133,11 @@ class DirectReader:
         self.text_positions = [j for j, c in enumerate(schema.columns) if c.kind == "text"]
 
     def __call__(self, records: Records) -> tuple[Rows, list[Notice]] | None:
-        """None if there are no rows, a name is not exact, or an exposure is not plain."""
+        """Returns the rows and notices, or None if the records must be read through a frame.
+
+        That is so if there are no rows, a column name does not match exactly, or an exposure is not
+        a plain number.
+        """
         if not (records.keys() >= self.needed and len(records[self.schema.sources[0]])):
             return None
         if self.exposure is None:
@@ -144,11 +150,16 @@ class DirectReader:
         return rows.with_exposure(self.exposure, np.array(exposure, float)), notices
 
     def not_plain(self, records: Records) -> set[str]:
-        """The columns that must go to their readers."""
+        """Returns the names of the columns that the fast path cannot parse."""
         return self._by_shortcuts(records)[1]
 
     def _by_shortcuts(self, records: Records) -> tuple[list[list[Any]], set[str]]:
-        """A column of several rows that are all missing may earn a warning, so is not plain."""
+        """Returns each column's values from its fast parser, and the names of the columns that it
+        declined.
+
+        A column that is missing in all of several rows may need a warning, so it counts as
+        declined.
+        """
         columns = [list(map(shortcut, records[name])) for name, shortcut in self.shortcuts]
         return columns, {
             name
@@ -175,7 +186,8 @@ class DirectReader:
         return Rows(self.schema.columns, matrix, np.array(texts, object)), notices
 
     def _with_decimal_marks(self, records: Records) -> set[str]:
-        """The columns whose written numbers may settle how those of another are read."""
+        """Returns the numeric columns given as strings, which may decide another column's decimal
+        mark."""
         return {
             name
             for name in self.schema.sources
@@ -194,7 +206,7 @@ class DirectReader:
             keys=some(schema.keys),
             absence=Absence(some(schema.absence.shares), some(schema.absence.lost)),
         )
-        vars(part)["lookups"] = schema.lookups  # which are slow to make for many levels
+        vars(part)["lookups"] = schema.lookups  # shared, as they are slow to build
         table = self.layout.read(some(records), part.sources)
         rows, notices = part.rows(table)
         return rows, table.notices + notices

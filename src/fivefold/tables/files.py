@@ -1,4 +1,4 @@
-"""A table's file: unpacked, known by its first bytes, and handed to the reader of its format."""
+"""Decompresses a table's file, detects its format by its first bytes, and calls its reader."""
 
 import bz2
 import gzip
@@ -37,7 +37,8 @@ _DAMAGE = gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFE
 _NO_TABLE = re.compile(
     r"(?is)%PDF|\s*<(?:\?xml|!doctype|html|table)|\{\\rtf|(?:[^\0]*\0){3}.*[^\0\x1a\n]"
 )
-_START, _PIECE = 2**10, 2**20  # bytes that show a format; and that are measured at once
+_START = 2**10  # the format is detected from this much of the start of a file
+_PIECE = 2**20
 
 
 class File:
@@ -88,7 +89,7 @@ class File:
     def _named(
         self, header: list[str] | None, bodies: Iterable[pl.DataFrame]
     ) -> Iterator[RawTable]:
-        """The rows of a sheet or a text that are not empty, under the header's names."""
+        """Names the columns of a sheet or a text file after its header, and drops empty rows."""
         if header is None and self.reading.header:
             raise InputError(f"{self.name} is empty.")
         rows = 0
@@ -101,7 +102,8 @@ class File:
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
-        """Unpacked as it is read. A failure to read it is an `InputError`."""
+        """Opens the file, decompressing it as it is read. Any failure to read becomes an
+        `InputError`."""
         try:
             with ExitStack() as stack:
                 if self._piped is None:
@@ -123,7 +125,8 @@ class File:
             raise InputError(f"Cannot read {self.name}: {cause}.") from None
 
     def _member(self, file: IO[bytes]) -> IO[bytes]:
-        """The one file in a zip archive. A workbook is such an archive too, and stays whole."""
+        """Opens the only file in a zip archive. A workbook is also a zip archive, and is returned
+        whole."""
         archive = zipfile.ZipFile(file)
         if workbooks.is_workbook(archive):
             return file
@@ -135,11 +138,14 @@ class File:
             )
         try:
             return archive.open(names[0])
-        except RuntimeError:  # it has a password, or a method that Python lacks
-            raise InputError(f"{self.name} is locked, or packed unusually. Unpack it.") from None
+        except RuntimeError:  # a password, or a compression method that Python lacks
+            raise InputError(
+                f"{self.name} has a password, or is compressed in an unusual way. Unpack it."
+            ) from None
 
     def _held(self, file: IO[bytes]) -> IO[bytes]:
-        """For a reader that moves back and forth, which in a packed file is slow."""
+        """Loads a compressed file into memory, since seeking in one is slow. A plain file is
+        returned as is."""
         return file if isinstance(file, io.BufferedReader) else io.BytesIO(self._all(file))
 
     def _all(self, file: IO[bytes]) -> bytes:
@@ -149,10 +155,12 @@ class File:
         return held.getvalue()
 
     def _measure(self, file: IO[bytes]) -> None:
-        """Refuses a text that is over a limit, before the memory to hold it is taken."""
+        """Scans a text file and raises an error if it is over a size limit, before it is loaded
+        into memory."""
         piece, size, lines, cuts, unbroken = file.read(_PIECE), 0, 0, 0, 0
         marks = (self.reading.separator or SEPARATORS).encode()
-        mark = max(marks, key=piece.count)  # as no row is cut yet, the commonest stands for it
+        # The separator is not known yet, so the commonest candidate is counted.
+        mark = max(marks, key=piece.count)
         while piece:
             codes, size = np.frombuffer(piece, np.uint8), size + len(piece)
             breaks = int(np.count_nonzero(codes == ord("\n"))) or piece.count(b"\r")
@@ -161,9 +169,8 @@ class File:
             limits.check("bytes in a line", unbroken, self.name)
             limits.check("bytes when unpacked", size, self.name)
             limits.check("rows", lines - 1, self.name)
-            limits.check(
-                "cells", cuts + lines - limits.LIMITS["columns"], self.name
-            )  # less a header
+            # The cells of the widest possible header are not counted.
+            limits.check("cells", cuts + lines - limits.LIMITS["columns"], self.name)
             piece = file.read(_PIECE)
         file.seek(0)
 

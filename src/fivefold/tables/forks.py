@@ -1,4 +1,4 @@
-"""Polars' threads do not survive a fork: in the child, work that is given to them never ends."""
+"""Detects a forked process in which Polars would hang, as its threads do not survive a fork."""
 
 import multiprocessing
 import os
@@ -10,11 +10,11 @@ import polars as pl
 from fivefold.errors import InputError
 
 _IMPORTED_BY = os.getpid()
-_PATIENCE = 2.0  # seconds, for a query that takes a millisecond or for ever
+_PATIENCE = 2.0  # the probe query either takes a millisecond or never ends
 
 
 def check_threads() -> None:
-    """Raise an error in a process where Polars would hang."""
+    """Raises an error if Polars would hang in this process."""
     child = multiprocessing.parent_process() and multiprocessing.get_start_method() == "fork"
     if (child or os.getpid() != _IMPORTED_BY) and not _polars_answers(os.getpid()):
         raise InputError(

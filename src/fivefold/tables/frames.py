@@ -1,4 +1,5 @@
-"""Frames and arrays, with every column type they offer, as Polars columns of a few types."""
+"""Converts pandas, Polars, Arrow and NumPy data of any type to Polars columns of a few simple
+types."""
 
 import re
 import sys
@@ -15,10 +16,11 @@ from fivefold.errors import InputError
 from fivefold.tables import forks, limits
 from fivefold.tables.names import distinct, name_of, numbered
 
-_FOREIGN = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")  # inside a nested type
+# Arrow types that Polars cannot import when they are inside a nested type.
+_FOREIGN = re.compile(r"decimal256|list_view|tz=(?!UTC)|extension")
 _DECIMAL = re.compile(r"Decimal\('([^']*)'\)")  # as Python prints one in a list
 _WIDE = (pl.Int128, pl.UInt128)  # NumPy has no such types
-_WIDE_FRAME = 300  # columns
+_WIDE_FRAME = 300  # more float columns than this are copied as one block
 _LONGEST_PRINTED = 1000  # NumPy prints a longer array with its middle left out
 
 
@@ -27,7 +29,8 @@ def is_pandas(source: Any) -> bool:
 
 
 def as_polars(source: Any) -> pl.DataFrame:
-    """A pandas or Polars frame, or a 2-D array, as a Polars frame. An index is passed over."""
+    """Converts a pandas or Polars frame, or a 2-D array, to a Polars frame. A pandas index is
+    ignored."""
     forks.check_threads()
     source = source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, pl.DataFrame):
@@ -51,7 +54,8 @@ def as_polars(source: Any) -> pl.DataFrame:
 
 
 def _of_pandas(frame: Any) -> list[pl.Series]:
-    """pandas is slow to hand over a column, so the floats of a wide frame come as one block."""
+    """Converts a pandas frame's columns. A wide frame's floats are copied as one block, which is
+    faster."""
     names, found = pandas_names(frame), dict[int, pl.Series]()
     floats = [j for j, kind in enumerate(frame.dtypes) if isinstance(kind, np.dtypes.Float64DType)]
     if len(floats) > _WIDE_FRAME:
@@ -86,7 +90,10 @@ def from_pandas(column: Any) -> pl.Series:
 
 
 def from_arrow(array: Any) -> pl.Series:
-    """A chunked array. Polars lacks 256-bit decimals, list views, and zones such as +05:30."""
+    """Converts an Arrow chunked array to a Polars column.
+
+    Polars lacks 256-bit decimals, list views and time zones such as +05:30, so these are converted.
+    """
     import pyarrow as pa
 
     kind = array.type
@@ -116,7 +123,11 @@ def from_arrow(array: Any) -> pl.Series:
 
 
 def _zone_name(zone: Any) -> str:
-    """Polars takes only IANA's names, which a fixed offset has if it is in whole hours."""
+    """Returns a time zone's IANA name, as Polars requires. An offset that has no such name becomes
+    UTC.
+
+    Only fixed offsets of whole hours have IANA names.
+    """
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     if name is None and (offset := zone.utcoffset(None)):
         hours = offset / timedelta(hours=1)
@@ -125,7 +136,7 @@ def _zone_name(zone: Any) -> str:
 
 
 def _categories(values: pl.Series, levels: pl.Series | None) -> pl.Series:
-    """An Enum, if its `levels` have an order."""
+    """Casts values to an Enum if ordered `levels` are given, and otherwise to a Categorical."""
     if levels is None:
         return spelt(simplified(values)).cast(pl.Categorical)
     order = spelt(simplified(levels)).drop_nulls().unique(maintain_order=True)
@@ -133,7 +144,7 @@ def _categories(values: pl.Series, levels: pl.Series | None) -> pl.Series:
 
 
 def uncategorised(column: Any) -> pl.Series:
-    """The values of a pandas Categorical, in their own type."""
+    """Returns the values of a pandas Categorical, in the type of its categories."""
     levels = from_pandas(column.cat.categories.to_series())
     codes = pl.Series(column.cat.codes.to_numpy(), dtype=pl.Int64)
     return levels.gather(codes.replace(-1, None))
@@ -154,14 +165,16 @@ def _from_array(values: np.ndarray) -> pl.Series:
 
 
 def from_objects(values: Any) -> pl.Series:
-    """Python objects of one sort keep it. A mixture becomes strings, to be read as a file's are."""
+    """Converts Python objects to a column. Mixed types become strings, to be parsed like a file's
+    cells."""
     pandas = sys.modules.get("pandas")
     gaps = {type(None), *((type(pandas.NA), type(pandas.NaT)) if pandas else ())}
     nan_able = (float, np.floating, Decimal, np.datetime64)
     cells = [None if type(v) in gaps or (isinstance(v, nan_able) and v != v) else v for v in values]
     types = set(map(type, cells)) - gaps
     if types == {Decimal} and all(v is None or v.as_tuple().exponent == 0 for v in cells):
-        cells, types = [None if v is None else int(v) for v in cells], {int}  # ids stay exact
+        # Whole decimals become integers, so that ids stay exact.
+        cells, types = [None if v is None else int(v) for v in cells], {int}
     sorts: list[tuple[Any, Any, Any]] = [
         (bool | np.bool_, bool, pl.Boolean),
         (Integral, int, pl.Int64),
@@ -182,14 +195,14 @@ def from_objects(values: Any) -> pl.Series:
 def _written(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.size > _LONGEST_PRINTED:
         value = value.tolist()
-    if isinstance(value, bytes):  # those that are no text must stay different from each other
+    if isinstance(value, bytes):  # different undecodable bytes must give different strings
         return value.decode(errors="backslashreplace")
     text = _DECIMAL.sub(r"\1", str(value)) if isinstance(value, list | tuple) else str(value)
     return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
 
 
 def simplified(column: pl.Series) -> pl.Series:
-    """The column as integers, floats, booleans, strings, dates, or moments in UTC."""
+    """Casts a column to integers, floats, booleans, strings, dates or UTC datetimes."""
     dtype = column.dtype
     if isinstance(dtype, pl.Float64 | pl.String | pl.Boolean | pl.Float32):
         return column
@@ -209,7 +222,10 @@ def simplified(column: pl.Series) -> pl.Series:
 
 
 def _narrowed(column: pl.Series) -> pl.Series:
-    """Floats; but strings for huge whole numbers, which may be ids that must not be rounded."""
+    """Casts decimals and 128-bit integers to Float64 or Int64.
+
+    Integers too large for Int64 become strings, since they may be ids that must not be rounded.
+    """
     whole = column.dtype.is_integer() or getattr(column.dtype, "scale", None) == 0
     if not whole:
         return column.cast(pl.Float64)
@@ -218,7 +234,10 @@ def _narrowed(column: pl.Series) -> pl.Series:
 
 
 def spelt(column: pl.Series) -> pl.Series:
-    """A simplified column as strings. 1.0 is "1", as a gap turns a frame's integers to floats."""
+    """Formats a column of a simple type as strings.
+
+    1.0 becomes "1", because a missing value turns a pandas column of integers into floats.
+    """
     if column.dtype.is_float():
         return column.alias("").fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if isinstance(column.dtype, pl.Datetime):

@@ -1,12 +1,14 @@
-"""The grammar of amounts. It accounts for every character of a cell, or leaves the cell unread.
+"""Parses amounts such as $5 or 5 ft 11 in. A cell is parsed only if all its characters are
+understood.
 
-A cell is a *form*, which has 0 for each figure, and its figures: `-$1,250.50` is `-$0` and
-`1,250.50`. A column has few forms, so each is parsed once, to a unit and a factor for each figure.
+A cell is split into its *numerals* and a *template*, which has 0 in place of each numeral:
+`-$1,250.50` gives `1,250.50` and `-$0`. A column has few templates, so each is parsed once, into a
+unit and a factor for each numeral.
 
-    amount = [currency] figure [scale] [unit]     $5, 2.27M €, 12%, 575.1 kg
+    amount = [currency] numeral [scale] [unit]    $5, 2.27M €, 12%, 575.1 kg
            | term term ...                        5 ft 11 in, 35h 30m, 2 days 03:00:00, PT1H30M
 
-with at most one sign: a minus before or after, parentheses, CR or DR.
+An amount has at most one sign: a minus before or after it, parentheses, CR or DR.
 """
 
 import re
@@ -22,19 +24,21 @@ import polars as pl
 from fivefold.tables import numbers
 from fivefold.tables.units import DAY, NO_UNIT, YEAR, Unit, meaning, seconds
 
-SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12, "mm": 1e6, "mn": 1e6}  # or units
+# These suffixes may also be units, such as m for metres.
+SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12, "mm": 1e6, "mn": 1e6}
 SCALE_WORDS = {"thousand": 1e3, "tsd": 1e3, "million": 1e6, "mio": 1e6, "mln": 1e6}
 SCALE_WORDS |= {"billion": 1e9, "bn": 1e9, "mrd": 1e9, "trillion": 1e12}
 SCALE_WORDS |= {"lakh": 1e5, "lac": 1e5, "crore": 1e7}
-_EXACT_DIGITS = 14  # a product of floats is right to this many
-_LONGEST = 80  # characters of a form
+_EXACT_DIGITS = 14  # a product of floats is accurate to this many digits
+_LONGEST = 80
 
-# Digits that are no figures, and what a form would hide: that 1:10.5 is a lap, not 1 h 10.5 min.
+# These rewrites hide digits that belong to a unit, as in m2, and add what a template would lose:
+# that 1:10.5 is a lap time in minutes and seconds, not 1 h 10.5 min.
 _RESPELT = [
     (r"(m|ft|yd)2\b", "$1²"),
     (r"m3\b", "m³"),
     (r"/ ?100( ?\p{L})", "/₁₀₀$1"),
-    (r"(:\d\d[.,]\d{3})\b", "${1}0"),  # nor has 10.500 a mark between thousands
+    (r"(:\d\d[.,]\d{3})\b", "${1}0"),  # in 1:10.500 the point is not a thousands separator
     (r"^(\W*\d+:\d\d[.,]\d+)$", "$1 min"),
 ]
 _NO_SIXTIETHS = r":(?:[6-9]|\d(?:\D|$)|\d{3})|[.,]\d+:|\d ?(?:h|m|min) ?(?:[6-9]\d|\d{3,})$"
@@ -43,27 +47,29 @@ _SINGLE = re.compile(
         (?P<unit>[^0\s.,:;+\-()\[\]<>=|@\#_&*] (?:[^0,;|()]{0,24}[^0,;|()+\-])? )?"""
 )
 _TERM = re.compile(r"""([-+]?)0 ?((?:[^\W\d]+|''|['"′″’”])?)\.?(?:[ ,:]|and\b)*""")
-# What a currency's sign may become in the wrong code page: no dash, arrow or operator.
+# A currency symbol that was decoded with the wrong encoding. Dashes, arrows and operators are not.
 _ODD_SIGN = re.compile(r"[^\0-\x7f±×÷¼-¾\u2190-\u22ff\u25b2-\u25c5\u2b05-\u2b07]{1,3}|\?")
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """What a cell cannot say for itself, and its column showed at fit."""
+    """How to read a column's ambiguous amounts, as learned from the whole column during the fit."""
 
-    scaled: bool = False  # whether K, M and B are thousands, millions and billions, and no units
-    credit: int = 0  # the sign of CR, whose opposite is that of DR; 0 if the column did not show it
-    m: str | None = None  # in a column of durations: the unit that 5m has, or "" if none is sure
-    pair: str = ""  # the unit of the 59 in 59:11, if one is sure
+    scaled: bool = False  # whether K, M and B mean thousand, million and billion, not units
+    credit: int = 0  # the sign of CR (credit); DR (debit) has the opposite sign; 0 if unknown
+    m: str | None = None  # in a column of durations: the unit that 5m means, or "" if ambiguous
+    pair: str = ""  # the unit of the 59 in 59:11, or "" if ambiguous
 
 
 class Amount(NamedTuple):
+    """The meaning of a template: a unit, and a factor for each numeral."""
+
     unit: Unit
-    factors: tuple[float, ...]  # what each figure is worth in the unit, with its sign
+    factors: tuple[float, ...]  # the signed multiplier that converts each numeral to the unit
 
 
 class Written:
-    """Strings as forms and figures."""
+    """A column of strings, each split into its numerals and a template with 0 in their place."""
 
     def __init__(self, strings: pl.Series) -> None:
         cell = pl.first()
@@ -73,36 +79,42 @@ class Written:
         strings = numbers.normalised(strings).to_frame().select(cell).to_series()
         forms = strings.str.replace_all(numbers.FIGURE, "0").fill_null("")
         self.forms: list[str] = forms.unique(maintain_order=True).to_list()
-        self.which = forms.cast(pl.Enum(self.forms)).to_physical().to_numpy()  # form of each string
+        self.which = forms.cast(pl.Enum(self.forms)).to_physical().to_numpy()
         self._figures = strings.str.extract_all(numbers.FIGURE)
-        self._amounts = self.amounts(Conventions(credit=-1, pair="h"))  # whatever may be one
+        # These lenient conventions accept everything that might be an amount.
+        self._amounts = self.amounts(Conventions(credit=-1, pair="h"))
         self.figures = self._figures.filter(self.having(self._amounts)).explode().drop_nulls()
         self._parsed: dict[tuple[str, bytes, int], pl.Series] = {}
         self.fractional = self.figures.str.contains("[.,]").any()
 
     @cached_property
     def marks(self) -> tuple[str | None, list[str]]:
-        """The decimal mark that the figures prove, and those that each mark reads otherwise."""
+        """The decimal mark that the numerals imply, if any, and the ambiguous numerals, such as
+        1,234."""
         two_way = self.figures.filter(self.figures.str.contains(numbers.TWO_WAY))
         return numbers.proven_mark(self.figures), two_way.to_list()
 
     def count(self) -> int:
-        """How many strings may be amounts."""
+        """Returns how many of the strings may be amounts."""
         return self.sums([one.factors if one else () for one in self._amounts], ".").count()
 
     def in_unit(self, unit: Unit) -> pl.Series:
         return self.having([one and one.unit == unit for one in self._amounts])
 
     def amounts(self, conventions: Conventions) -> list[Amount | None]:
-        """One for each form."""
+        """Returns the meaning of each template, or None for a template that is not an amount."""
         return [amount(form, conventions) for form in self.forms]
 
     def having(self, forms: Sequence[object]) -> pl.Series:
-        """Which strings have the forms that are true in this list."""
+        """Returns a mask of the strings whose template has a true entry in `flags`, one entry per
+        template."""
         return pl.Series(np.array(list(map(bool, forms)), bool)[self.which])
 
     def sums(self, factors: Sequence[Sequence[float]], mark: str) -> pl.Series:
-        """Each string's figures times the factors of its form; null if it has none."""
+        """Returns each string's value: the sum of its numerals times the factors of its template.
+
+        A string whose template has no factors gives null.
+        """
         total = pl.zeros(len(self.which), pl.Int64, eager=True).set(~self.having(factors), None)
         signs_only = all(list(map(abs, own)) in ([], [1]) for own in factors)
         for j in range(max(map(len, factors), default=0)):
@@ -114,12 +126,13 @@ class Written:
             total = total + factor * self._parsed[key]
         if signs_only:
             return total
-        return total.fill_nan(None).round_sig_figs(_EXACT_DIGITS)  # 2.27M is not 2270000.0000000005
+        # Without rounding, 2.27M would be 2270000.0000000005.
+        return total.fill_nan(None).round_sig_figs(_EXACT_DIGITS)
 
 
 @lru_cache(4096)
 def amount(form: str, conventions: Conventions) -> Amount | None:
-    """What a form means, if it is an amount."""
+    """Returns the unit and factors of a template such as -$0, or None if it is not an amount."""
     if len(form) > _LONGEST:
         return None
     form, signs = _unsigned(form, conventions)
@@ -132,11 +145,14 @@ def amount(form: str, conventions: Conventions) -> Amount | None:
 
 
 def _unsigned(form: str, conventions: Conventions) -> tuple[str, list[int]]:
-    """The form without its signs, and those. What is not taken here, no other rule accepts."""
+    """Returns the template without its signs, and a list of those signs as 1 or -1.
+
+    A sign that is not recognised here stays in the template, which then fails to parse.
+    """
     signs = []
     if found := re.fullmatch(r"(.*0.*?) ?\(?(?<![a-z])(cr|dr)\.?\)?", form, re.IGNORECASE):
         currency = found[1].translate(dict.fromkeys(map(ord, "0 ")))
-        no_crore = found[2] == "CR" and not conventions.scaled  # as Cr is in India
+        no_crore = found[2] == "CR" and not conventions.scaled  # in India, Cr is crore
         no_crore |= meaning(currency).money and meaning(currency).name != "₹"
         if found[2].lower() == "cr" and (conventions.credit or no_crore):
             form, signs = found[1], [conventions.credit or -1]
@@ -153,7 +169,7 @@ def _unsigned(form: str, conventions: Conventions) -> tuple[str, list[int]]:
 
 
 def _may_touch(text: str) -> bool:
-    """Whether a dash beside this is a minus, and not the hyphen of A-5 or 5-year."""
+    """Whether a dash next to this text is a minus sign, and not a hyphen as in A-5 or 5-year."""
     return text in ("", "%") or _currency(text) is not None
 
 
@@ -182,7 +198,11 @@ def _single(form: str, sign: int, conventions: Conventions) -> Amount | None:
 
 
 def _scale(after: str, currency: Unit | None, conventions: Conventions) -> tuple[float, str]:
-    """What the first word multiplies a number by, and the rest; or 1, and all of it."""
+    """Splits a leading scale word, such as million, off the text after a number.
+
+    Returns the multiplier and the rest of the text; or 1 and the whole text if there is no such
+    word.
+    """
     if not (found := re.fullmatch(r"([a-zA-Z]+)(?!\w)\.? ?(.*)", after)):
         return 1, after
     word, rest = found[1].lower(), found[2]
@@ -199,7 +219,10 @@ def _scale(after: str, currency: Unit | None, conventions: Conventions) -> tuple
 
 
 def _sum(form: str, sign: int, conventions: Conventions) -> Amount | None:
-    """Terms of one dimension, largest first. A sign holds until the next."""
+    """Parses an amount of several terms, such as 5 ft 11 in: units of one dimension, largest first.
+
+    A sign applies to all the terms up to the next sign.
+    """
     text = _as_terms(form, sign, conventions.pair)
     terms = list(_TERM.finditer(text))
     if not terms or "".join(term[0] for term in terms) != text or text == form == terms[0][0]:
@@ -226,11 +249,15 @@ def _sum(form: str, sign: int, conventions: Conventions) -> Amount | None:
 
 
 def _as_terms(form: str, sign: int, pair: str) -> str:
-    """ISO 8601 and clocks as terms. Empty where it is not sure what a sign applies to."""
+    """Rewrites an ISO 8601 duration or a clock-style duration as terms, such as 0h0min.
+
+    Returns "" if it is unclear which terms a sign applies to.
+    """
     if iso := re.fullmatch(r"P((?:-?0[YMWD])*)(?:T((?:-?0[HMS])+))?", form):
         text = iso[1].replace("M", "mo") + (iso[2] or "").replace("M", "min")
         return re.sub("-?0", lambda term: "-0" if (term[0] == "0") == (sign < 0) else "+0", text)
-    form = re.sub(r"(days?), 0:", r"\1 +0:", form)  # Python's -1 day, 19:50:00 is pandas' +19:50:00
+    # Python writes "-1 day, 19:50:00" where pandas writes "-1 days +19:50:00".
+    form = re.sub(r"(days?), 0:", r"\1 +0:", form)
     if re.search(r"[^ ][-+]|[a-z] 0:" if sign < 0 else r"[^ ][-+]|[-+]0(?!:)", form):
         return ""
     form = re.sub(r"0:0:0(?: ?(?:h|hrs?|hours?))?$", "0h0min0s", form)

@@ -1,4 +1,4 @@
-"""Which row of a sheet or a text file is the header, and which rows and columns are empty."""
+"""Finds the header row of a sheet or a text file, strips its cells, and drops its empty rows."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -9,7 +9,7 @@ import polars as pl
 from fivefold.errors import InputError
 from fivefold.tables.names import plain
 
-HEAD_ROWS = 100  # the header is looked for among this many rows that are not empty
+HEAD_ROWS = 100  # counts only the rows that are not empty
 _TITLE_ROWS = 20
 _FIGURE = re.compile(r"[-+$€£]?[\d.,/: -]*\d%?")
 
@@ -27,18 +27,20 @@ def _has_figures(row: Sequence[str]) -> bool:
 
 
 def header_row(rows: list[list[str]], known: Collection[str], header: bool) -> int | None:
-    """The header's position among the first rows, none of them empty. Above it is a title.
+    """Returns the header's position among a file's first non-empty rows. Rows above the header are
+    a title.
 
-    It is the one row with the `known` names, or else the first that is as full as the data. A row
-    that might be data is never chosen because the one above it is short: that must be reported.
-    A file that is said to have no `header` may still have the names that were made up for one.
+    The header is the only row that has the `known` column names, or else the first row that is
+    about as full as the data. A row that might be data is never chosen just because the row above
+    it is short, since a short header must be reported. With `header` false the result is None,
+    unless the first row holds generated names such as column_1.
     """
     if not header:
         made_up = any(re.fullmatch(r"column_\d+", cell) for cell in rows[0])
         return 0 if made_up and len(set(rows[0])) == len(rows[0]) else None
     usual = median_low(map(_filled, rows[len(rows) // 2 :]))
     usual = min(max(usual, 2), max(map(_filled, rows)))
-    # Some columns may have no name, above all the first, which pandas and R write an index in.
+    # Some columns may have no name, especially the first, where pandas and R write an index.
     full = [i for i, row in enumerate(rows) if _filled(row) + (not row[0]) >= 0.75 * usual]
     wanted = set(map(plain, known))
     hits = [len(wanted.intersection(map(plain, row))) for row in rows[:_TITLE_ROWS] if wanted]
@@ -55,13 +57,15 @@ def header_row(rows: list[list[str]], known: Collection[str], header: bool) -> i
 
 
 def _is_title(row: list[str], header: list[str]) -> bool:
-    """A title is much shorter than the header, or is a word and a date."""
+    """Whether a row above the header is a title: much shorter than the header, or a word and a
+    date."""
     filled = _filled(row)
     return 2 * filled <= _filled(header) or (filled == 2 < _filled(header) and _has_figures(row))
 
 
 def stripped(body: pl.DataFrame, names: Collection[str] | None = None) -> pl.DataFrame:
-    """Without spaces round the cells of these columns, or of all. An empty cell is null."""
+    """Strips whitespace from the named columns, or from all string columns. An empty cell becomes
+    null."""
     columns = pl.col(pl.String if names is None else names)
     return body.with_columns(columns.str.strip_chars().replace("", None))
 
@@ -73,7 +77,10 @@ def without_empty_rows(body: pl.DataFrame) -> pl.DataFrame:
 
 
 def refuse_second_header(body: pl.DataFrame, header: list[str], owner: str, before: int) -> None:
-    """Files that were pasted together would get their names as levels and as a class."""
+    """Raises an error if a data row repeats the header, as happens when files are pasted together.
+
+    The column names would otherwise become levels, and a class of the target.
+    """
     if _filled(header) < 2 or _has_figures(header) or set(body.dtypes) != {pl.String}:
         return
     same = pl.repeat(True, len(body), eager=True)

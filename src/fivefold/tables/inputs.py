@@ -1,4 +1,4 @@
-"""The columns that a row must name, for those who call a model from outside Python."""
+"""Describes the input columns that a model needs, for callers outside Python."""
 
 from dataclasses import dataclass
 from itertools import filterfalse
@@ -11,13 +11,13 @@ from fivefold.tables.table import Layout
 
 @dataclass(frozen=True)
 class Input:
-    """One of the user's columns that a row must name."""
+    """A column of the user's table that every row sent to the model must have."""
 
     name: str
     kind: Kind
-    reading: str  # in words, such as "number, in kg"
-    levels: tuple[str, ...] = ()  # of a category, commonest first, but for those that are hashed
-    has_parts: bool = False  # whether a cell gives several values, as a set of labels does
+    reading: str  # how the column is parsed, such as "number, in kg"
+    levels: tuple[str, ...] = ()  # a category's levels, commonest first, without the hashed ones
+    has_parts: bool = False  # whether a cell holds several values, such as a set of labels
 
 
 def schema_inputs(schema: Schema, layout: Layout) -> list[Input]:

@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line. An array of objects, or objects over many lines, do too."""
+"""Reads JSON Lines. A JSON array of objects, or objects that span several lines, also work."""
 
 import json
 import re
@@ -13,15 +13,16 @@ from fivefold.tables.decoding import Text
 from fivefold.tables.frames import from_objects
 from fivefold.tables.names import distinct, name_of
 
-_REMARK = r"(?:\s|(?://|#|```).*\n)"  # a comment, or the fence round a pasted block
+_REMARK = r"(?:\s|(?://|#|```).*\n)"  # whitespace, a comment or a code fence
 OPENING = re.compile(rf'{_REMARK}*+\[?\s*\{{\s*"')
-LOG_PREFIX = "fivefold_"  # of the keys that the server adds to a row in its log
+LOG_PREFIX = "fivefold_"  # starts the keys that the server adds to each row that it logs
 LOG_START = f'{{"{LOG_PREFIX}model": '
 _BETWEEN = re.compile(rf"(?:{_REMARK}|[,\[\]])*+")
 
 
 def frames(text: Text) -> Iterator[pl.DataFrame]:
-    """A key that a row lacks is a missing value. Each frame has the keys of those before it."""
+    """Yields a frame for each chunk, with a column for every key seen so far. An absent key gives
+    null."""
     decoder, keys, held = json.JSONDecoder(), dict[str, Any](), ""
     while piece := text.read(limits.batch_bytes()):
         piece, rows, end, fault = held + piece, [], 0, None
@@ -35,7 +36,7 @@ def frames(text: Text) -> Iterator[pl.DataFrame]:
                 raise _misfit(text, piece, end, "is not an object")
             rows.append(row)
             keys, end = keys | row if row.keys() - keys.keys() else keys, after
-        held = piece[end:]  # an object that the piece ends within
+        held = piece[end:]  # an object that continues in the next chunk
         if f"{LOG_PREFIX}model" in keys and _is_unfinished_log_line(held) and not text.read(1):
             held = ""
         if held and (at := getattr(fault, "pos", end)) < len(piece):
@@ -51,7 +52,11 @@ def frames(text: Text) -> Iterator[pl.DataFrame]:
 
 
 def _is_unfinished_log_line(rest: str) -> bool:
-    """A server that is killed, or is still writing, leaves one. Its request was not answered."""
+    """Whether the text is a partly written line of the prediction server's log.
+
+    A server that was killed, or is still writing, leaves such a line. That request was not
+    answered.
+    """
     return rest.count("\n") == 1 and LOG_START.startswith(rest[:-1][: len(LOG_START)])
 
 

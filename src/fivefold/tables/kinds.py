@@ -1,4 +1,4 @@
-"""Telling apart constants, identifiers, free text and categories."""
+"""Detects whether a column is a constant, an identifier, free text or a category."""
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,17 @@ from fivefold.tables.rows import LARGEST
 from fivefold.tables.table import Table, floats
 
 _SAMPLE = 1000
-_FEWEST = 20  # with fewer rows, values are all different by chance
+_FEWEST = 20  # with fewer rows, the values may all be distinct by chance
 _NEARLY_ALL = 0.95
-# The median change in the log of a slope from row to row. For a sorted random sample it is 1.1.
+# A target is a smooth function of a column if the log of its slope changes by less than this from
+# row to row, at the median. For a sorted random sample the median change is 1.1.
 _SMOOTH = 0.6
-_STRETCHES, _UNEVEN = 5, 2.5  # a normal sample's outer fifths are over three times as sparse
-_LONG = 10**6  # as a phone number is
-_OPENING = 1000  # characters of a cell, in which its words are counted
+# Sorted values are a measurement if their mean spacing differs between quintiles by this ratio.
+# In a normal sample, the outer quintiles are over three times as sparse as the middle one.
+_STRETCHES = 5
+_UNEVEN = 2.5
+_LONG = 10**6  # smaller numbers may be counts, and not ids or phone numbers
+_OPENING = 1000  # words are counted in this much of each cell
 # Two characters of a script that is written without spaces, or a letter after a space.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{2}|(?:^|\s)\W*\p{L}\w*"
 
@@ -27,12 +31,15 @@ def _sample(cells: pl.Series) -> pl.Series:
 
 
 def is_constant(column: pl.Series) -> bool:
-    """For numbers and dates. One value and gaps are two things, as in a tick box."""
+    """Whether a numeric or date column is the same in every row.
+
+    One value mixed with missing values is not constant, as in a tick box.
+    """
     if len(column) > 1 and column.dtype.is_float():
         first, second = column.to_numpy()[:2].tolist()
         if first != second and abs(first) + abs(second) <= LARGEST:
             return False
-    for part in (column.head(_SAMPLE), column):  # the first rows settle nearly every column
+    for part in (column.head(_SAMPLE), column):  # the first rows nearly always decide
         values = floats(part)
         values = values[np.abs(values) <= LARGEST]
         if len(values) and (len(values) < len(part) or (values != values[0]).any()):
@@ -41,7 +48,7 @@ def is_constant(column: pl.Series) -> bool:
 
 
 def is_text(cells: pl.Series) -> bool:
-    """Free text has several words to a cell and many different cells."""
+    """Whether a string column is free text: several words per cell, and many distinct cells."""
     sample = _sample(cells)
     different = sample.n_unique()
     if different <= 10:
@@ -53,7 +60,8 @@ def is_text(cells: pl.Series) -> bool:
 
 
 def is_identifier(column: pl.Series, table: Table) -> bool:
-    """Strings that hardly repeat and are not text; whole numbers that count or name the rows."""
+    """Whether a column is an id: nearly unique strings other than text, or integers that label the
+    rows."""
     if column.name in table.parts:
         return False
     if column.dtype == pl.String:
@@ -70,7 +78,8 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
     unnamed = column.name == "column_1" and table.name and table.layout.reading.header
     if unnamed or named_as_identifier(column.name):
         return True
-    if named_as_person(column.name) and values.min() >= _LONG:  # `visitor` may be a count
+    # With smaller values, a column such as `visitor` may be a count.
+    if named_as_person(column.name) and values.min() >= _LONG:
         return True
     if _are_years(values):
         return False
@@ -82,7 +91,7 @@ def is_identifier(column: pl.Series, table: Table) -> bool:
 def is_whole_and_distinct(numbers: pl.Series) -> bool:
     if len(numbers) < _FEWEST or numbers.has_nulls() or numbers.item(0) % 1:
         return False
-    first = numbers.head(_FEWEST).to_list()  # enough to clear nearly every column
+    first = numbers.head(_FEWEST).to_list()  # enough to rule out most columns
     if any(value % 1 for value in first) or len(set(first)) < _FEWEST:
         return False
     values = floats(numbers)
@@ -91,9 +100,11 @@ def is_whole_and_distinct(numbers: pl.Series) -> bool:
 
 
 def record_numbers(table: Table) -> set[str]:
-    """In a table that is sorted by a target, the columns that number the rows and so give it away.
+    """Returns the columns that number the rows of a table sorted by a target, and so leak that
+    target.
 
-    A measurement runs up or down such a table too, if the target follows from it alone.
+    A real measurement also rises or falls down such a table if it alone determines the target. Such
+    a column is not returned.
     """
     targets = [table.frame[name] for name in table.layout.targets if name in table.frame.columns]
     if len(table.frame) < _FEWEST:
@@ -108,7 +119,7 @@ def record_numbers(table: Table) -> set[str]:
 
 
 def _is_bare_number(column: pl.Series, table: Table) -> bool:
-    """With no unit."""
+    """Whether a column holds one number per cell, with no unit."""
     plain = isinstance(table.layout.readers.get(column.name, Number()), Number)
     return plain and column.dtype.is_numeric() and column.name not in table.parts
 
@@ -118,7 +129,8 @@ def _is_continuous(target: pl.Series) -> bool:
 
 
 def _measures(column: pl.Series, target: pl.Series) -> bool:
-    """Whether rising whole numbers are a quantity: by their name, or by how they are spaced."""
+    """Whether a monotonic integer column is a measurement and not a row number, by its name or
+    spacing."""
     values = floats(column)
     known = np.isfinite(values)
     if named_as_identifier(column.name) or named_as_record(column.name):
@@ -126,12 +138,12 @@ def _measures(column: pl.Series, target: pl.Series) -> bool:
     if named_as_quantity(column.name) or _are_years(values[known]):
         return True
     steps = np.abs(np.diff(values[known]))
-    if _is_continuous(target):  # then it rises by as much as its measurement does, row by row
+    if _is_continuous(target):  # the target is then a smooth function of a measurement
         with np.errstate(all="ignore"):
             slopes = np.log(np.abs(np.diff(floats(target)[known])) / steps)
             bends = np.nan_to_num(np.abs(np.diff(slopes)), nan=np.inf)
         return bool(np.median(bends) < _SMOOTH)
-    # Measurements thin out towards an end. Record numbers are even, but for a jump between classes.
+    # Measurements thin out in a tail. Row numbers are evenly spaced, except between classes.
     within = np.diff(target.rle_id().to_numpy()[known]) == 0
     means = [part.mean() for part in np.array_split(steps[within], _STRETCHES) if len(part)]
     return bool(max(means, default=0) > _UNEVEN * min(means, default=0))
@@ -149,6 +161,7 @@ def _in_order(labels: pl.Series) -> bool:
 
 
 def _counts_on(column: pl.Series) -> bool:
+    """Whether a column holds integers that rise, or fall, from nearly every row to the next."""
     values = floats(column)
     values = values[np.isfinite(values)]
     steps = np.diff(values)

@@ -1,4 +1,4 @@
-"""How the cells of a target are read: as amounts, or as labels that keep their spelling."""
+"""Decides whether a target's cells are parsed as numbers or kept as class labels."""
 
 import re
 
@@ -19,12 +19,17 @@ from fivefold.tables.raw import RawTable
 from fivefold.tables.target import are_classes
 
 _FEW_LABELS = 30
-_STRAY = 0.02  # of the cells; a word that is commoner among few numbers is a class, as they are
-_ALSO_WORDS = re.compile(r"(?i)[-–—.*]*|none|missing|unknown")  # markers that may well name a class
+# If a target has few distinct numbers and a larger share of words, all its values are classes.
+_STRAY = 0.02
+# Missing-value codes that may well be the name of a class.
+_ALSO_WORDS = re.compile(r"(?i)[-–—.*]*|none|missing|unknown")
 
 
 def reader(cells: Cells, typed: bool, numbers: bool | None, words: bool) -> Reader:
-    """Labels keep their type: a frame's "0" and "1" stay strings, and its 0 and 1 stay numbers."""
+    """Chooses the reader for a target column.
+
+    Labels keep their type: a frame's "0" and "1" stay strings, and its 0 and 1 stay numbers.
+    """
     if not isinstance(cells.given.dtype, pl.String | pl.Categorical | pl.Enum):
         return detect(cells, [Boolean, Date, TimeOfDay, Quantity, Number]) or Strings()
     if words:
@@ -47,7 +52,10 @@ def reader(cells: Cells, typed: bool, numbers: bool | None, words: bool) -> Read
 
 
 def _labels(cells: Cells) -> Strings:
-    """n/a is no class, if two are left without it; but NA is one among EU and AS."""
+    """Returns a reader for class labels, deciding which missing-value codes are really missing.
+
+    n/a is missing if at least two classes are left without it, but NA is a class among EU and AS.
+    """
     found = Strings(errors_are_missing=True).parse(cells)[MAIN].str.strip_chars().drop_nulls()
     markers = {label for label in found.unique() if re.match(MISSING, label)}
     classes = {levels.folded(label) for label in found.unique() if label not in markers}
@@ -64,7 +72,10 @@ def _labels(cells: Cells) -> Strings:
 
 
 def tidied(name: str, labels: pl.Series, source: RawTable) -> tuple[pl.Series, list[Notice]]:
-    """Labels that differ only in case or spaces are one, unless they are a frame's a and A."""
+    """Merges class labels that differ only in case or spaces.
+
+    In a data frame, labels of one or two characters, such as a and A, stay distinct.
+    """
     found = levels.counted(labels, merge=True)
     letters = all(len(label) <= 2 for spellings in found.values() for label in spellings)
     if source.name is None and letters and not _yes_and_no(list(found)):

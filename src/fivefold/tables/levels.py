@@ -1,4 +1,4 @@
-"""The levels of a category or target: which spellings are one level, and which level a cell is."""
+"""Merges spellings of a category's levels, hashes private levels, and matches cells to levels."""
 
 import re
 import unicodedata
@@ -15,18 +15,20 @@ from fivefold.tables.names import listed
 from fivefold.tables.rows import UNSEEN
 
 _NUMBER = re.compile(r"([-+]?)0*(\d+?)(?:[.,](\d*?)0*)?")
-_FEW = 5  # among more levels, N and Y are mere letters
-_DIGITS = 16  # of a hash, in hexadecimal
-_HASHED, _TAG = re.compile(r"#[0-9a-f]{64}"), re.compile(r"#[0-9a-f]{16}")
+_FEW = 5  # among more levels, N and Y are just letters
+_DIGITS = 16
+_HASHED = re.compile(r"#[0-9a-f]{64}")
+_TAG = re.compile(r"#[0-9a-f]{16}")
 
 
 def folded(level: str) -> str:
-    """Without case, and without the differences in spaces and accents that nobody sees."""
+    """Case-folds a level, collapses its whitespace, and normalises its Unicode to NFC."""
     return " ".join(unicodedata.normalize("NFC", level).casefold().split())
 
 
 def _as_value(level: str) -> str:
-    """One spelling for 1, 1.0, 01 and true, which a trip through a file or a frame confuses."""
+    """Returns one spelling for 1, 1.0, 01 and true, which a round trip through a file or frame may
+    swap."""
     level = level.strip()
     if number := _NUMBER.fullmatch(level):
         return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}"
@@ -34,7 +36,7 @@ def _as_value(level: str) -> str:
 
 
 def _as_truth(level: str) -> str:
-    """One spelling for yes, Y, true and 1; and one for their opposites."""
+    """Returns one spelling for yes, Y, true and 1, and another for no, N, false and 0."""
     return _as_value(str(YES_NO.get(folded(level), level)))
 
 
@@ -43,13 +45,15 @@ _KEYS: tuple[Callable[[str], str], ...] = (str, str.strip, folded, _as_value)
 
 
 def digest(text: str) -> str:
-    """MurmurHash3 with two seeds: the one hash of a string that ONNX Runtime can also compute."""
+    """Hashes a string by MurmurHash3 with two seeds, the only string hash that ONNX Runtime can
+    compute."""
     data = text.encode(errors="replace")
     return f"{mmh3.hash(data, 0, False):08x}{mmh3.hash(data, 1, False):08x}"
 
 
 def hashed(level: str) -> str:
-    """What stands for a level in a file: a hash for each way in which a cell may match it."""
+    """Returns what replaces a private level in a saved file: one hash for each way of matching a
+    cell."""
     return level if is_hashed(level) else "#" + "".join(digest(key(level)) for key in _KEYS)
 
 
@@ -58,7 +62,8 @@ def is_hashed(level: str) -> bool:
 
 
 def tag(name: str) -> str:
-    """What stands in a file for a name that has only one spelling."""
+    """Returns the single hash that replaces a private name in a saved file. It matches only one
+    spelling."""
     return name if is_tag(name) else f"#{digest(name)}"
 
 
@@ -67,17 +72,21 @@ def is_tag(name: str) -> bool:
 
 
 def shown(level: str) -> str:
+    """Returns a level for display, with a hashed level shortened to its first eight digits."""
     return level[:9] if is_hashed(level) else level
 
 
 def counted(cells: pl.Series, merge: bool) -> dict[str, list[str]]:
-    """Each level with its spellings, commonest first, ties by name. The commonest names it."""
+    """Maps each level to its spellings, commonest first, with ties in alphabetical order.
+
+    A level is named after its commonest spelling.
+    """
     counts = cells.alias("cell").drop_nulls().value_counts().rows()
     return {level: own for level, (own, _) in ranked(counts, merge).items()}
 
 
 def ranked(counts: Sequence[tuple[str, int]], merge: bool) -> dict[str, tuple[list[str], int]]:
-    """As `counted`, from pairs of a cell and its count; with each level's count."""
+    """Maps each level to its spellings and total count, commonest first, given cell counts."""
     spellings: dict[str, list[str]] = {}
     totals: dict[str, int] = {}
     for cell, count in sorted(counts, key=lambda pair: (-pair[1], pair[0])):
@@ -99,7 +108,7 @@ def merged_notice(name: str, levels: dict[str, list[str]]) -> list[Notice]:
 
 
 class Lookup:
-    """Finds a cell's level: the one spelt alike, or else the only one that means the same."""
+    """Finds each cell's level: an exact match, or else the only match after normalising."""
 
     def __init__(self, levels: Sequence[str], keep_case: bool) -> None:
         self.levels = levels
@@ -111,7 +120,8 @@ class Lookup:
         self._tables: dict[Callable[[str], str], dict[str, float]] = {}
 
     def __call__(self, cells: pl.Series) -> Array:
-        """The position of each cell's level; `UNSEEN` if it has none, NaN for a gap."""
+        """Returns the position of each cell's level: `UNSEEN_LEVEL` if it has none, NaN if it is
+        missing."""
         cells = cells.alias("")
         found = cells.cast(self.dtype, strict=False)
         codes = found.to_physical().to_numpy().astype(float)
@@ -123,7 +133,8 @@ class Lookup:
         return codes
 
     def alike(self, cell: str) -> float:
-        """The position of the level that a cell means, though it is spelt otherwise."""
+        """Returns the position of the level that a cell matches once case, spaces and numbers are
+        normalised."""
         if not cell.strip():
             return np.nan
         for key in self.keys:
@@ -133,7 +144,10 @@ class Lookup:
         return UNSEEN
 
     def table(self, key: Callable[[str], str]) -> dict[str, float]:
-        """The position of each level by its key; or if any level is hashed, by the key's hash."""
+        """Maps each level, normalised by `normalise`, to its position.
+
+        If any level is hashed, the keys of the result are the hashes of the normalised levels.
+        """
         if key not in self._tables:
             table: dict[str, float] = {}
             for position, level in enumerate(self.levels):

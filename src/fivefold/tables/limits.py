@@ -1,4 +1,4 @@
-"""How large a table may be. A file is measured before the memory to hold it is taken."""
+"""Limits on the size of a table. A file is checked against them before it is loaded into memory."""
 
 from contextvars import ContextVar
 from typing import Any
@@ -21,8 +21,8 @@ LIMITS = {
 }
 _SERIES_ROWS = 100_000_000
 _raised: ContextVar[dict[str, int]] = ContextVar("raised limits")
-BATCH = 2**22  # bytes: long enough that the fixed cost of reading a batch is lost in using it
-_WIDE = 1000  # columns, whose fixed cost is that of a batch
+BATCH = 2**22  # large enough that the fixed cost of reading a batch is negligible
+_WIDE = 1000  # this many columns cost as much overhead as one batch
 
 
 def batch_bytes(columns: int = 0) -> int:
@@ -35,7 +35,8 @@ def check(what: str, count: int, owner: str) -> None:
 
 
 def of_series() -> Any:
-    """A context for reading series, which are long and narrow, and cannot be sampled by rows."""
+    """Returns a context that raises the row limit for time series, which are long and cannot be
+    sampled."""
     return setting(_raised, {"rows": _SERIES_ROWS})
 
 

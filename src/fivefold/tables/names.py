@@ -1,4 +1,5 @@
-"""Column names: making them distinct, finding the one that was meant, and listing them."""
+"""Helpers for column names: deduplication, loose matching, hints in a name, and notices about
+columns."""
 
 import re
 import unicodedata
@@ -31,7 +32,8 @@ def numbered(count: int) -> list[str]:
 
 
 def distinct(names: Sequence[str]) -> list[str]:
-    """An empty name becomes column_<position>; a second `a` becomes `a_2`."""
+    """Makes column names unique: an empty name becomes column_<position>, and a second `a` becomes
+    `a_2`."""
     taken, last, result = set(names), dict[str, int](), []
     for given, spare in zip(names, numbered(len(names)), strict=True):
         name = stem = given or spare
@@ -46,17 +48,18 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 def name_of(key: Any) -> str:
-    """A Python object's key as a column's name. Polars takes no lone surrogate, so it is spelt."""
+    """Converts a dict key or pandas label to a column name, escaping lone surrogates for Polars."""
     return str(key).encode(errors="backslashreplace").decode()
 
 
 def plain(name: str) -> str:
-    """A name without what people vary when they type it: case, spaces and underscores."""
+    """Removes from a name what people vary when they type it: case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def words(name: str) -> str:
-    """In lower case with single spaces: `userId` and `USER_ID` are both "user id"."""
+    """Splits a name into lower-case words with single spaces: `userId` and `USER_ID` both give
+    "user id"."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
 
 
@@ -73,12 +76,17 @@ def named_as_quantity(name: str) -> bool:
 
 
 def named_as_code(name: str) -> bool:
-    """Whether the name says that figures in the column are no amounts."""
+    """Whether a column's name suggests that its digits are codes, such as postcodes, and not
+    amounts."""
     return bool(_CODE_NAME.search(name))
 
 
 def match(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
-    """For each wanted name that has one: the name that equals it, or the only one like it."""
+    """Maps each wanted name to the column that has it, or else to the only column that matches
+    loosely.
+
+    A loose match ignores case, spaces and underscores. A name with no match is left out.
+    """
     wanted, present = list(wanted), set(names)
     found = {name: name for name in wanted if name in present}
     if len(found) < len(wanted):
@@ -92,7 +100,8 @@ def match(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
 
 
 def find(wanted: Any, names: Sequence[str]) -> str:
-    """The column that the user means. A number also finds column_<number>."""
+    """Returns the name of the column that the user means, or raises an error. 3 also finds
+    column_3."""
     for spelling in (str(wanted), f"column_{wanted}"):
         if found := match([spelling], names):
             return found[spelling]
@@ -103,7 +112,7 @@ def find(wanted: Any, names: Sequence[str]) -> str:
 
 
 def listed(items: Iterable[Any]) -> str:
-    """The first few, quoted, and how many more there are."""
+    """Formats the first few items for a message, quoted, and says how many more there are."""
     items = list(items)
     more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
     return (
@@ -113,14 +122,16 @@ def listed(items: Iterable[Any]) -> str:
 
 
 def about(code: str, columns: Iterable[str], message: str) -> list[Notice]:
-    """One notice for all the columns, if there are any. They are listed where `message` has {}."""
+    """Returns a list of one notice that names the columns where `message` has {}, or [] for no
+    columns."""
     if not (columns := tuple(columns)):
         return []
     return [Notice(code, message.replace("{}", listed(columns), 1), columns, message)]
 
 
 def about_cells(code: str, counts: dict[str, int], message: str) -> list[Notice]:
-    """One notice that counts the cells, if there are any."""
+    """Returns a list of one notice that counts the affected cells and names their columns, or [] if
+    none."""
     return _counted(code, (name for name in counts if counts[name]), sum(counts.values()), message)
 
 
@@ -131,7 +142,10 @@ def _counted(code: str, columns: Iterable[str], total: int, message: str) -> lis
 
 
 def merged(notices: Iterable[Notice], order: Sequence[str]) -> list[Notice]:
-    """Notices about batches of a table, as those about all of it. `order` is its columns'."""
+    """Combines the notices of a table's batches into notices about the whole table.
+
+    `order` lists the table's columns, in the order in which a notice names them.
+    """
     place, alike = {name: j for j, name in enumerate(order)}, dict[Any, list[Notice]]()
     for notice in notices:
         key = notice.code if notice.cells else (notice.code, notice.wording or notice.message)
@@ -139,7 +153,7 @@ def merged(notices: Iterable[Notice], order: Sequence[str]) -> list[Notice]:
     result = []
     for group in alike.values():
         columns = sorted({name for one in group for name in one.columns}, key=place.__getitem__)
-        if total := sum(one.cells for one in group):  # the example is from the first column
+        if total := sum(one.cells for one in group):  # the first column gives the example
             wording = next(one.wording for one in group if columns[0] in one.columns)
             result += _counted(group[0].code, columns, total, wording)
         else:

@@ -1,6 +1,6 @@
-"""Rows that are no data: more header under the header, subtotals, and totals or notes at the foot.
+"""Finds rows that are not data: extra header rows, subtotals, and totals or notes at the end.
 
-They are emptied, not removed, so that every row keeps its position.
+These rows are blanked, not removed, so that every row keeps its position.
 """
 
 import re
@@ -19,12 +19,13 @@ from fivefold.tables.frames import simplified
 from fivefold.tables.raw import RawTable
 from fivefold.tables.subtotals import ROUNDING
 
-CODES = "second_header", "total_row", "footnote"  # of the notices
-_COLUMNS = 60  # so many, evenly spread, speak for a wider table
-_SAMPLE = 100  # rows that show what a column's data look like
-HEADER_ROWS = 3  # survey tools write the question and its id below the name; loggers, two rows
+CODES = "second_header", "total_row", "footnote"
+_COLUMNS = 60  # in a wider table, this many evenly spaced columns are examined
+_SAMPLE = 100  # enough to show what a column's data look like
+# Survey tools write the question and its id below each name, and data loggers add two rows.
+HEADER_ROWS = 3
 FOOT_ROWS = 6  # a total, a mean, and a few notes
-_FEWEST = 3  # rows of data; among fewer, anything is a sum or an odd one out by chance
+_FEWEST = 3  # among fewer rows, any row may be a sum or an odd one out by chance
 
 _DASHES = re.compile(r"\W*[-–—]\W*")
 _STARTS_AS_FIGURE = re.compile(r"(?i)\W{0,3}(?:(?:[a-z]{1,2}\$|usd|eur|gbp|chf) ?)?(?:\d|inf$)")
@@ -34,9 +35,10 @@ _MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|
 
 
 def set_aside(source: RawTable, missing: Collection[str], kinds: Mapping[str, str]) -> RawTable:
-    """The source with such rows emptied and reported. `missing` are the user's own markers.
+    """Returns the table with its non-data rows blanked, and with notices that report them.
 
-    In a column that is said to be a category, Total is a level like any other.
+    `missing` holds the user's missing-value codes. In a column whose kind is given as category,
+    Total is a level like any other.
     """
     plain = [column for column in source.frame if _is_plain(column)]
     plain = plain[:: len(plain) // _COLUMNS + 1]
@@ -47,8 +49,8 @@ def set_aside(source: RawTable, missing: Collection[str], kinds: Mapping[str, st
     if top := _header_rows(columns, missing):
         which = "The row under the header is" if top == 1 else f"{top} rows under the header are"
         message = (
-            f"{which} about the columns, so left out of fitting and scoring. If that is data, "
-            "write it as the other rows are written."
+            f"{which} taken to describe the columns, and so left out of fitting and scoring. "
+            "If that is data, write it as the other rows are written."
         )
         notices.append(Notice("second_header", message))
     places, columns = np.arange(top, len(columns[0])), [column[top:] for column in columns]
@@ -64,8 +66,8 @@ def set_aside(source: RawTable, missing: Collection[str], kinds: Mapping[str, st
     if foot := _foot_rows(columns):
         which = "The last row sums" if foot == 1 else f"The last {foot} rows sum"
         message = (
-            f"{which} up the others, so left out of fitting and scoring. If that is data, move it "
-            "up."
+            f"{which} up the others. Such rows are left out of fitting and scoring. If that is "
+            "data, move it higher up the table."
         )
         notices.append(Notice("total_row", message))
     elif foot := _note_rows(columns):
@@ -93,7 +95,7 @@ def _is_plain(column: pl.Series) -> bool:
 
 
 def _text(cell: Any) -> str:
-    """Empty for a missing value, or a reading that is too small to tell."""
+    """Returns a cell's stripped text, or "" for a missing value or a "not detected" lab result."""
     text = "" if cell is None else str(cell).strip()
     return "" if re.match(MISSING, text) or re.match(UNDETECTED, text) else text
 
@@ -119,9 +121,11 @@ def _header_rows(columns: list[pl.Series], missing: Collection[str]) -> int:
 
 
 def _is_wording(columns: list[pl.Series], row: int, start: int, missing: Collection[str]) -> bool:
-    """Whether a row has words above figures, or above a few labels, and little that is like data.
+    """Whether a row is an extra header: it has words above numbers or levels, and few data-like
+    cells.
 
-    The data begin at `start`. A row of dashes says that no column has a unit.
+    The data begin at row `start`. A row of dashes also counts, as a row of units in which no column
+    has a unit.
     """
     cells = [(c, text) for c in columns if (text := _text(c[row])) and text not in missing]
     if not cells:
@@ -149,7 +153,11 @@ def _is_number(text: str) -> bool:
 
 
 def _oddness(below: list[str]) -> float:
-    """How surely a new word is no data: above figures one is proof; above labels it takes two."""
+    """Scores how strongly a new word above these cells suggests a non-data row.
+
+    A word above numbers scores 1, which is enough. A word above mostly numbers, or above repeated
+    levels, scores 0.5.
+    """
     figures = sum(bool(_STARTS_AS_FIGURE.match(text)) for text in below)
     if figures >= max(_FEWEST, 0.9 * len(below)):
         return 1.0 if figures == len(below) else 0.5
@@ -157,7 +165,8 @@ def _oddness(below: list[str]) -> float:
 
 
 def _foot_rows(columns: list[pl.Series]) -> int:
-    """How many of the last rows are a summary, or follow one as more summaries or as notes."""
+    """Counts the rows at the end that are a total or a mean, with any summaries or notes that
+    follow it."""
     count = end = len(columns[0])
     floor = max(count - FOOT_ROWS, _FEWEST)
     while end > floor and (_label(columns, end - 1) or _is_note(columns, end - 1)):
@@ -169,7 +178,7 @@ def _foot_rows(columns: list[pl.Series]) -> int:
 
 
 def _note_rows(columns: list[pl.Series]) -> int:
-    """How many of the last rows hold only words that are out of place in the first column."""
+    """Counts the final footnote rows, which hold only out-of-place words in the first column."""
     first, count = columns[0], len(columns[0])
     end, floor = count, max(count - FOOT_ROWS, _FEWEST + HEADER_ROWS)
     while end > floor and _text(first[end - 1]) and _is_note(columns, end - 1):
@@ -180,7 +189,8 @@ def _note_rows(columns: list[pl.Series]) -> int:
 
 
 def _label(columns: list[pl.Series], row: int) -> tuple[pl.Series, str] | None:
-    """The column in which a row, and no other, is called a total or a mean; and that word."""
+    """Returns the column and the label if a row is the only one called a total or a mean; otherwise
+    None."""
     for column in columns:
         text = _text(column[row])
         if (_TOTAL.fullmatch(text) or _MEAN.fullmatch(text)) and _is_unique(column, row):
@@ -194,7 +204,11 @@ def _is_note(columns: list[pl.Series], row: int) -> bool:
 
 
 def _is_summary(columns: list[pl.Series], row: int) -> bool:
-    """Sums speak for themselves. A label needs some support: Total is also the name of a firm."""
+    """Whether a row is a total or a mean of the rows above it.
+
+    Matching sums are enough. A label needs more evidence, since Total is also the name of a
+    company.
+    """
     label, found, names = _label(columns, row), Counter[str](), 0
     if label is None and not any(_ends_in_large_sum(column[: row + 1]) for column in columns):
         return False
@@ -219,7 +233,10 @@ def _is_summary(columns: list[pl.Series], row: int) -> bool:
 
 
 def _ends_in_large_sum(column: pl.Series) -> bool:
-    """The whole column is parsed only if its last cell is beyond those just above it."""
+    """Whether a column's last cell is the sum of the others, and larger than each of them.
+
+    The whole column is parsed only if the last cell is larger than the cells just above it.
+    """
     if not (column.dtype.is_numeric() or _FIGURE.fullmatch(_text(column[-1]))):
         return False
     near, marks = column.tail(10 * _SAMPLE), ".," if column.dtype == pl.String else "."
@@ -229,8 +246,12 @@ def _ends_in_large_sum(column: pl.Series) -> bool:
 
 
 def _relations(column: pl.Series, thorough: bool) -> set[str]:
-    """What the last cell is to those above: their sum or mean, larger than all, or other."""
-    if not thorough and len(column) > 10 * _SAMPLE:  # a sum of so many stands out from any sample
+    """Says how a column's last cell relates to those above: "sum", "large sum", "mean", "large" or
+    "other".
+
+    Large means larger in size than every cell above.
+    """
+    if not thorough and len(column) > 10 * _SAMPLE:  # so long a sum stands out in any sample
         sample = subtotals.amounts(column.tail(_SAMPLE), ".")
         if (np.abs(sample[:-1]) >= abs(sample[-1]) / 2).mean() > 0.5:
             return {"other"}
@@ -243,7 +264,8 @@ def _relations(column: pl.Series, thorough: bool) -> set[str]:
         with np.errstate(over="ignore", invalid="ignore"):
             total = above.sum()
         if abs(last - total) <= ROUNDING * abs(last):
-            doubling = abs(last - 2 * above[-1]) <= ROUNDING * abs(last)  # as 1, 2, 4, 8 do
+            # In 1, 2, 4, 8, ... every value is nearly the sum of those before it.
+            doubling = abs(last - 2 * above[-1]) <= ROUNDING * abs(last)
             if doubling or np.count_nonzero(above) < _FEWEST:
                 return set()
             return {"sum", "large sum"} if large else {"sum"}

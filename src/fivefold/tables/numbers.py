@@ -1,20 +1,21 @@
-"""Figures as people write them: 1,234.5 and 1.234,5, in the digits of any script."""
+"""Parses numbers as people write them, such as 1,234.5 and 1.234,5, in the digits of any script."""
 
 import unicodedata
 
 import polars as pl
 
-# What may be a number, whichever the decimal mark. The point of Rs.500 is none.
+# Matches a possible number with either decimal mark. The point in Rs.500 is not a decimal mark.
 FIGURE = r"(?:[0-9]+(?:[ '’][0-9]{3}|[.,][0-9]+)*|(?-u:\B)[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
-TWO_WAY = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"  # a different number with each mark
+TWO_WAY = r"^[1-9][0-9]{0,2}[.,][0-9]{3}$"  # such as 1,234 or 1.234
 OTHER = {".": ",", ",": "."}
-_GLANCE = 1000  # cells; if one of them has a fraction, the column is not of integers
+_GLANCE = 1000  # a fraction among these first cells rules out integers
 _VARIANT = r"[[\d\s\p{Pd}\p{Cf}−➖٫٬٪！-～]&&[^ -~]]"
 _STANDS_FOR = {"−": "-", "➖": "-", "٫": ".", "٬": "'", "٪": "%", "〜": "~", "〰": "~"}
 
 
 def normalised(strings: pl.Series) -> pl.Series:
-    """With ASCII for every digit, dash, space and wide character, and no invisible marks."""
+    """Replaces Unicode digits, dashes, spaces and full-width characters by ASCII, and drops
+    invisible ones."""
     odd = strings.filter(strings.str.contains(_VARIANT))
     if not len(odd):
         return strings
@@ -38,13 +39,19 @@ def _pattern(mark: str) -> str:
 
 
 def proven_mark(figures: pl.Series) -> str | None:
-    """The decimal mark with which more of the figures are numbers. 1,234 proves neither."""
+    """Returns the decimal mark under which more of the numerals are valid, or None for a tie.
+
+    1,234 is valid under both marks.
+    """
     point, comma = (figures.str.contains(_pattern(mark)).sum() for mark in ".,")
     return None if point == comma else "." if point > comma else ","
 
 
 def parse(figures: pl.Series, mark: str) -> pl.Series:
-    """Integers if all are. A figure that is a number only with the other mark is read with it."""
+    """Parses numerals with the given decimal mark, as integers if all are whole.
+
+    A numeral that is valid only with the other decimal mark is parsed with that one.
+    """
     figure = pl.first()
 
     def digits(mark: str) -> pl.Expr:
@@ -55,7 +62,8 @@ def parse(figures: pl.Series, mark: str) -> pl.Series:
 
 
 def plain(cells: pl.Series) -> pl.Series:
-    """Cells written as a program writes numbers, as integers if all are. Any other is null."""
+    """Parses cells written as a program writes numbers, as integers if all are. Other cells become
+    null."""
     if len(cells) > _GLANCE and plain(cells.head(_GLANCE)).dtype.is_float():
         return _floats(cells)
     whole = cells.cast(pl.Int64, strict=False)
@@ -70,7 +78,11 @@ def _floats(cells: pl.Series) -> pl.Series:
 
 
 def are_codes(cells: pl.Series, values: pl.Series) -> bool:
-    """Whether leading zeros matter, as in postcodes. They only pad counts, of which many are 0."""
+    """Whether a column's leading zeros mark its values as codes, such as postcodes.
+
+    If there are many distinct values and over a tenth of the cells are 0, they are zero-padded
+    counts.
+    """
     if values.dtype.is_float() or not cells.str.contains(r"^0\d+$").any():
         return False
     return values.n_unique() <= 10 or 10 * (values == 0).sum() <= values.count()

@@ -16,7 +16,7 @@ _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon"
 
 @dataclass(frozen=True)
 class Reading(ReadingOptions):
-    """The options, checked and in one spelling."""
+    """The options for reading a table, validated and normalised."""
 
     @classmethod
     def of(cls, options: ReadingOptions) -> "Reading":
@@ -55,5 +55,5 @@ class Reading(ReadingOptions):
 
     @property
     def date_pattern(self) -> str | None:
-        """`date_format`, if it is a pattern for strptime."""
+        """`date_format` if it is a strptime pattern, and otherwise None."""
         return None if self.date_format == EXCEL else self.date_format

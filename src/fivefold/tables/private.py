@@ -1,4 +1,4 @@
-"""Which levels and words may name a person, and so are not written into a file as they are."""
+"""Decides which levels and words may identify a person, and so must not be saved readably."""
 
 import re
 from collections import Counter
@@ -11,8 +11,8 @@ from fivefold.tables.cells.boolean import YES_NO
 from fivefold.tables.levels import folded
 from fivefold.tables.rows import Rows
 
-FEWEST = 5  # rows or texts; what fewer of them hold may point to one
-SHORT_LIST = 30  # levels; more are seldom a list that someone chose from
+FEWEST = 5  # a value found in fewer rows or texts may identify one of them
+SHORT_LIST = 30  # more levels than this are seldom a fixed list of choices
 
 _PEOPLE = set(
     """account address advisor agent applicant artist assigned assignee attendee author borrower
@@ -43,7 +43,7 @@ _THINGS = set(
     marke marque ort pais país prodotto producto produit produkt produto provincia regione región
     région stad stadt tienda ville""".split()  # noqa: SIM905
 )
-# Common in many countries, and seldom a word or a place.
+# These first names are common in many countries, and are seldom also a word or a place.
 _GIVEN_NAMES = set(
     """aaron adam ahmed aisha alan alex alexander ali alice amanda amir amy ana andrea andreas
     andrew angela ann anna anne anthony antonio barbara ben benjamin betty bob brian bruno carla
@@ -85,18 +85,27 @@ _SERIAL = r"[a-z]{1,10}[-_ #]?\d{3,}|\d{5,}|[\da-f-]{12,}"
 _LOGIN = r"[a-z]+\.[a-z]{3,}\d*|[a-z]{4,}\d\d|@\w+"
 _LINK_OR_RECORD = r'.*(?:://|": ).*'
 _PERSONAL = re.compile(f"(?i){_FULL_NAME.pattern}|{_SERIAL}|{_LOGIN}|{_LINK_OR_RECORD}")
-_FEWEST_SHAPED, _NEARLY_ALL, _CODE = 10, 0.8, 4
-_SENTENCE = 4  # words
+_FEWEST_SHAPED = 10
+_NEARLY_ALL = 0.8
+_CODE = 4
+_SENTENCE = 4
 _WORD = re.compile(r"\w+")
-_NAME_IN_TEXT = re.compile(r"\b(\w++) +(?=([^\W\d_a-z]\w*))")  # a word, and a capital after it
-_LEAST_SHARE, _AS_A_NAME = 0.01, 3
-_USUAL_SHARE, _USUAL_ROWS = 0.1, 20  # a word in so many rows points to none of them
+# Matches a word and the capitalised word that follows it.
+_NAME_IN_TEXT = re.compile(r"\b(\w++) +(?=([^\W\d_a-z]\w*))")
+_LEAST_SHARE = 0.01
+# A word found in this share and number of rows identifies none of them.
+_USUAL_SHARE = 0.1
+_USUAL_ROWS = 20
+_AS_A_NAME = 3  # a word written like a name must be this many times as frequent
 _QUOTED = re.compile(r"""(?<![\w=])(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(?!\w)""")
-_MARK = re.compile(r".{0,3}|[\W\d]{0,6}|%.*")  # such as n/a, -999 or a date's format
+_MARK = re.compile(r".{0,3}|[\W\d]{0,6}|%.*")  # such as n/a, -999 or %d/%m
 
 
 def _subject(name: str) -> tuple[str, bool]:
-    """What a column is of, as `customer` in CustomerID; and whether it holds names or keys."""
+    """Returns the noun that a column's name is about, and whether the column holds names or ids.
+
+    For CustomerID, the result is ("customer", True).
+    """
     words: list[str] = []
     for word in map(str.lower, _HEADER_WORD.findall(name)):
         singular = word[:-3] + "y" if word.endswith("ies") else word.removesuffix("s")
@@ -108,35 +117,40 @@ def _subject(name: str) -> tuple[str, bool]:
 
 
 def named_as_person(name: str) -> bool:
-    """Whether a column's name says that each value stands for a person. Not so `customers`."""
+    """Whether a column's name says that each value is a person: `customer` does, and `customers`
+    does not."""
     return _subject(name)[0] in _PEOPLE and not _AMOUNT.search(name)
 
 
 def numbers_people(name: str, values: Array) -> bool:
-    """Whether a column's numbers are people's ids. Small ones may count people."""
+    """Whether a numeric column holds people's ids. Small numbers may be counts of people."""
     return named_as_person(name) and bool((values > _MOST_COUNTED).any())
 
 
 def id_positions(rows: Rows) -> list[int]:
-    """Of the columns whose numbers are people's ids."""
+    """Returns the positions of the numeric columns that hold people's ids."""
     numbers = rows.positions("number")
     return [j for j in numbers if numbers_people(rows.columns[j].name, rows.values[:, j])]
 
 
 def is_contact(cell: str) -> bool:
-    """Whether it holds an email address or a phone number."""
+    """Whether a cell contains an email address or a phone number."""
     return bool(_CONTACT.search(cell)) and not _DAY_FIRST.match(cell)
 
 
 def hold_given_names(name: str, levels: Collection[str]) -> bool:
-    """Whether enough of them do to be people's, in a column that is named for no thing."""
+    """Whether enough of a column's levels contain common first names for the levels to be people.
+
+    A column named after a thing, such as `city` or `product`, never counts.
+    """
     given = _GIVEN_NAMES.intersection(_WORD.findall(" ".join(levels).lower()))
     enough = max(2, min(len(levels), SHORT_LIST) / 3)
     return len(given) >= enough and _subject(name)[0] not in _THINGS
 
 
 def names_people(name: str, levels: Sequence[str]) -> bool:
-    """By the column's name, or else by the shape of its levels."""
+    """Whether a category's levels identify people, judging by the column's name or else by the
+    levels."""
     subject, naming = _subject(name)
     if subject in _THINGS:
         return False
@@ -144,11 +158,11 @@ def names_people(name: str, levels: Sequence[str]) -> bool:
         return True
     if subject in _FREE_TEXT and any(" " in level for level in levels):
         return True
-    if subject in _PEOPLE:  # but `contact` may be by post or phone, and `customer` New or Old
+    if subject in _PEOPLE:  # but `contact` may be post or phone, and `customer` New or Old
         if len(levels) <= 2:
             return _are_full_names(levels)
         return len(levels) > 3 or not all(level.isalpha() and level.islower() for level in levels)
-    if len(levels) > SHORT_LIST:  # nothing tells them from names, unless they are codes like JFK
+    if len(levels) > SHORT_LIST:  # they could be names, unless they are codes like JFK
         return any(len(level) > _CODE for level in levels)
     shaped = sum(bool(_PERSONAL.fullmatch(level.strip())) for level in levels)
     return shaped >= max(_FEWEST_SHAPED, _NEARLY_ALL * len(levels)) or (
@@ -157,7 +171,8 @@ def names_people(name: str, levels: Sequence[str]) -> bool:
 
 
 def _are_full_names(levels: Sequence[str]) -> bool:
-    """Unlike First Class and Second Class, a few people's names seldom share a word."""
+    """Whether the levels look like full names, which seldom share a word as First Class and Second
+    Class do."""
     names = [
         level for level in levels if _FULL_NAME.fullmatch(level) and not _NO_NAME.search(level)
     ]
@@ -168,7 +183,10 @@ def _are_full_names(levels: Sequence[str]) -> bool:
 
 
 def private_levels(name: str, levels: Sequence[str], rare: Collection[int]) -> list[bool]:
-    """For each level of the column. Those at the positions `rare` may be whatever someone typed."""
+    """Returns, for each level of a column, whether it must be hashed in a saved file.
+
+    `rare` gives the positions of the rare levels, which may be anything that someone typed.
+    """
     every = names_people(name, levels)
     if _subject(name)[0] in _THINGS:
         rare = {j for j in rare if len(levels[j].split()) >= _SENTENCE}
@@ -179,11 +197,12 @@ def private_levels(name: str, levels: Sequence[str], rare: Collection[int]) -> l
 
 
 def common_words(texts: Iterable[str]) -> set[str]:
-    """The words of a column that may be shown, in lower case.
+    """Returns the words of a text column that are common enough to show safely, in lower case.
 
-    They are in five different texts and one in a hundred, written as no name or long number is; or
-    else in a tenth of the rows, or three tenths if they are written as a name. No part of an email
-    address or a phone number counts.
+    A word qualifies if it does not look like a name or a long number, and is in at least five
+    distinct texts and 1% of them. Any word qualifies if it is in at least 20 rows and 10% of the
+    rows, or three times that if it is written like a name. No part of an email address or a phone
+    number counts.
     """
     copies, spellings, rows, names = Counter(texts), Counter[str](), Counter[str](), set[str]()
     for text, count in copies.items():
@@ -205,7 +224,8 @@ def _is_plain(word: str) -> bool:
 
 
 def without_cells(warnings: list[StatedWarning], readable: Iterable[Any]) -> list[StatedWarning]:
-    """The warnings, which now quote only what is `readable`, such as columns' names."""
+    """Replaces quoted cell values in warnings by '…', except for the `readable` ones, such as
+    column names."""
     known = {folded(str(one)[:end]) for one in readable for end in (60, None)}
 
     def shown(quote: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Some rows of a table, in named columns whose cells are not yet interpreted."""
+"""Rows of a table in named columns, before their cells are parsed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,22 +12,22 @@ Types = dict[str, pl.DataType]
 
 @dataclass(frozen=True)
 class Origin:
-    """How a text file was written. The defaults stand for any other source."""
+    """The separator and encoding of a text file. Both are None for any other source."""
 
     separator: str | None = None
-    code_page: str | None = None  # the encoding, unless it is one of Unicode's
+    code_page: str | None = None  # the encoding, or None for a Unicode encoding
 
 
 @dataclass(frozen=True, eq=False)
 class RawTable:
     frame: pl.DataFrame
     name: str | None = None  # the path as given, or the URL without its password
-    typed: bool = True  # whether a string is known to be meant as a string
-    numbered: bool = False  # whether the names are made up, for want of a header
-    unnamed: Sequence[str] = ()  # the columns that the header gives no name
+    typed: bool = True  # if so, the source's strings are meant as strings
+    numbered: bool = False  # whether the names are column_1, ..., as there is no header
+    unnamed: Sequence[str] = ()  # the columns whose header cell is empty
     origin: Origin = Origin()
-    notices: list[Notice] = field(default_factory=list)  # of a table's batches, the last has them
-    nondata: tuple[int, ...] = ()  # rows that were emptied, such as a row of totals
+    notices: list[Notice] = field(default_factory=list)  # only a table's last batch has any
+    nondata: tuple[int, ...] = ()  # positions of blanked rows, such as a row of totals
 
     @property
     def columns(self) -> dict[str, pl.Series]:
@@ -35,7 +35,8 @@ class RawTable:
 
 
 def joined(last: RawTable, frames: Sequence[pl.DataFrame]) -> RawTable:
-    """The rows of a table's batches as one, less the columns that have no name and no cell."""
+    """Joins a table's batches into one table, and drops the columns that have no name and no
+    values."""
     frame = stacked(frames, last.name).rechunk() if len(frames) > 1 else frames[0]
     unnamed = [name for name in last.unnamed if frame[name].count()]
     empty = set(last.unnamed) - set(unnamed)
@@ -44,7 +45,7 @@ def joined(last: RawTable, frames: Sequence[pl.DataFrame]) -> RawTable:
 
 
 def stacked(frames: Sequence[pl.DataFrame], owner: str | None) -> pl.DataFrame:
-    """Batches may differ in a column's type, as 1 and 1.5 do."""
+    """Concatenates frames, casting each column to a common type, such as float for 1 and 1.5."""
     first, types = frames[0].schema, Types()
     if all(frame.schema == first for frame in frames[1:]):
         return pl.concat(frames)
@@ -54,7 +55,8 @@ def stacked(frames: Sequence[pl.DataFrame], owner: str | None) -> pl.DataFrame:
 
 
 def widened(types: Types, frame: pl.DataFrame, owner: str | None) -> Types:
-    """The types that suit one more batch too. A column with no cell has no say."""
+    """Widens the column types so that they also fit one more frame. An all-missing column fits any
+    type."""
     own = {column.name: column.dtype if _has_cells(column) else pl.Null() for column in frame}
     for name, kind in own.items():
         if types.get(name, kind) != kind:
@@ -63,6 +65,7 @@ def widened(types: Types, frame: pl.DataFrame, owner: str | None) -> Types:
 
 
 def conformed(frame: pl.DataFrame, types: Types) -> pl.DataFrame:
+    """Casts a frame to the given column types, and adds any absent column as nulls."""
     filled = {column.name: column for column in frame if _has_cells(column)}
     nothing = pl.repeat(None, len(frame), eager=True)
     return pl.DataFrame(
@@ -85,6 +88,6 @@ def _common_type(kinds: list[pl.DataType], name: str, owner: str | None) -> pl.D
     except pl.exceptions.PolarsError:
         pass
     raise InputError(
-        f"The parts of {owner} differ in the type of a column: {name!r} is {kinds[0]} and then "
-        f"{kinds[-1]}. Write them alike."
+        f"The parts of {owner} differ in the type of a column: {name!r} is {kinds[0]} and "
+        f"then {kinds[-1]}. Save all the parts with the same type."
     )

@@ -1,4 +1,4 @@
-"""Reads a table for the first time, and learns its layout."""
+"""Reads a table for the first time, and learns its `Layout`: how each column is parsed."""
 
 import warnings
 from collections import deque
@@ -23,15 +23,16 @@ from fivefold.tables.rows import Kind
 from fivefold.tables.sources import Source
 from fivefold.tables.table import Layout, Parsed, Table, assembled
 
-_SPILT = 0.05  # an unnamed column with no more than this share of cells is spill from its neighbour
-_LONG = 50_000  # rows
+# An unnamed column with at most this share of cells filled holds overflow from its neighbour.
+_SPILT = 0.05
+_LONG = 50_000
 
 
 @takes(TableOptions)
 def read_table(options: TableOptions) -> pl.DataFrame:
     """Read a table as `fit` does: with its numbers, dates and booleans parsed.
 
-    Cells and rows that it empties, and all else that is odd, make one warning.
+    A single warning reports any cells and rows that were blanked, and anything else unusual.
 
     Args:
         source: A file, a folder of Parquet files, a pandas or Polars frame, or a database's URL.
@@ -53,10 +54,12 @@ def read(
     loaded: RawTable | None = None,
     chosen: Mapping[str, Reader] | None = None,
 ) -> Table:
-    """Parse every cell. Those of `target`, one or a list, are labels; `verbatim` stays as it is.
+    """Parses every cell of a source into a `Table`.
 
-    `numbers` says whether the targets were asked to be numbers or classes, if either.
-    `loaded` are the source's cells, if they are at hand; `chosen`, readers not to guess again.
+    `target` names one column or a list of them, which are read as targets. The column `verbatim` is
+    left unparsed. `numeric_target` is True or False if the user asked for regression or for
+    classification. `loaded` holds the source's raw cells, if they are already loaded, and
+    `known_readers` holds readers to use in place of detecting them again.
     """
     named = target if isinstance(target, list) else [] if target is None else [target]
     loaded = _trimmed(loaded or Source(source, reading, tuple(map(str, named))).whole())
@@ -82,7 +85,7 @@ def read(
     }
     kinds |= dict.fromkeys(spilt, "ignored")
     kinds |= given
-    whole = is_pandas(source) and len(source) == len(loaded.frame)  # and not a sample of it
+    whole = is_pandas(source) and len(source) == len(loaded.frame)  # not a sample
     for target in (name for name in targets if name in kinds and whole):
         classes = source.iloc[:, pandas_names(source).index(target)]
         if classes.dtype.name == "category":
@@ -121,16 +124,19 @@ def read(
 
 
 def _with_plain_numbers(columns: dict[str, pl.Series], context: Context) -> Iterator[Cells]:
-    """Parsing those is most of the work on a long file, so all threads do it first."""
+    """Yields each column for reading. In a long table, plain numbers are first parsed in parallel.
+
+    Parsing plain numbers is most of the work on a long file.
+    """
     every = deque(Cells(name, column, context) for name, column in columns.items())
     if len(every[0].given) >= _LONG:
         parallel_map(lambda cells: cells.plain, list(every))
     while every:
-        yield every.popleft()  # and with it go the views that were worked out
+        yield every.popleft()  # so that its cached results can be freed
 
 
 def _trimmed(loaded: RawTable) -> RawTable:
-    """Without a header, empty columns at the end are only separators at the ends of lines."""
+    """Drops a headerless file's empty last columns, which come from trailing separators."""
     columns = loaded.frame.get_columns()
     while columns and loaded.numbered and not columns[-1].count():
         columns.pop()
@@ -140,7 +146,7 @@ def _trimmed(loaded: RawTable) -> RawTable:
 
 
 def _reader(cells: Cells, kind: Kind | None) -> Reader:
-    """The reader that the cells call for, or the one that the user's kind asks for."""
+    """Returns a reader of the kind that the user gave, or else one detected from the cells."""
     if kind is None:
         return guess(cells)
     cells.asked = True
@@ -148,7 +154,10 @@ def _reader(cells: Cells, kind: Kind | None) -> Reader:
 
 
 def _quietly(cells: Cells) -> tuple[Reader, Parsed]:
-    """A column that is left out must cause no error, but may yet be the weight or the time."""
+    """Parses an ignored column, falling back to strings on an error.
+
+    An ignored column must not stop a fit, but may still serve as the weight or the time.
+    """
     try:
         reader = guess(cells)
         return reader, Parsed.of(reader, cells)

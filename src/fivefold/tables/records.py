@@ -1,4 +1,4 @@
-"""New rows given as Python objects: a dict, a list of dicts, a dict of lists or a pandas Series."""
+"""Accepts new rows as Python objects: a dict, list of dicts, dict of lists or pandas Series."""
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
@@ -11,15 +11,16 @@ from fivefold.errors import InputError
 from fivefold.tables import limits
 from fivefold.tables.names import listed, match
 
-Records: TypeAlias = dict[str, Sequence[Any]]  # the cells of each column, all equally many
+Records: TypeAlias = dict[str, Sequence[Any]]  # the cells of each column, of equal length
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def records_of(source: Any, needed: Collection[str]) -> Records | None:
-    """None for any other source, such as a path or a frame.
+    """Converts Python objects to a dict of columns. Returns None for other sources, such as a path
+    or frame.
 
-    Rows may differ in their keys, except for those that are `needed`.
+    Rows may differ in their keys, except for the keys that are `needed`.
     """
     if type(source) is dict or isinstance(source, Mapping):
         return _from_mapping(source)
@@ -45,7 +46,8 @@ def _from_row(row: Any) -> Records:
 
 
 def _from_mapping(source: Mapping[Any, Any]) -> Records:
-    """Columns if every value is a list. Otherwise it is one row, of which a cell may be a list."""
+    """Reads a mapping as columns if every value is a list, and otherwise as one row, which may hold
+    lists."""
     if len(source) > 1 and all(type(cell) is dict for cell in source.values()):
         raise InputError(
             'This is a dict of dicts. Give a list of them, as from to_dict("records"), '

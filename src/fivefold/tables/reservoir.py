@@ -1,6 +1,8 @@
-"""A random sample of rows that pass by once: each draws a key, and those with the lowest stay.
+"""Reservoir sampling of a table in one pass: each row draws a random key, and the lowest keys are
+kept.
 
-A rare class keeps its own lowest too. So do the rows at both ends, where units and totals stand.
+Each class also keeps its own lowest keys, so that a rare class is not lost. The first and last rows
+are always kept, since rows of units and totals are found there.
 """
 
 import math
@@ -18,23 +20,28 @@ from fivefold.tables.nondata import FOOT_ROWS, HEADER_ROWS
 from fivefold.tables.raw import RawTable, joined, stacked
 from fivefold.tables.sources import Source
 
-A_ROW, A_CELL = 64, 8  # bytes that a search needs beside a table's own
-_RARE_SHARE, _FEWEST = 0.05, 20  # of an even share of the sample, and rows: what a class keeps
-_SLACK = 1.25  # times the sample, that is held between two thinnings
+# The memory that a search needs in addition to the table itself.
+A_ROW = 64
+A_CELL = 8
+# Each class keeps at least this fraction of an equal share of the sample, and this many rows.
+_RARE_SHARE = 0.05
+_FEWEST = 20
+_SLACK = 1.25  # the reservoir is thinned when it is this many times the sample's size
 
 
 @dataclass(frozen=True)
 class SampleLimits:
-    """A table of up to `whole` bytes is held. Of a larger, a `sample` of so many, or of `rows`."""
+    """How large a table may be before it is sampled, and how large the sample may be."""
 
     whole: float
     sample: float
-    rows: int | None = None
-    whole_rows: float = math.inf  # further bounds on the two, unless `rows` is given
+    rows: int | None = None  # the user's limit, which overrides the other four
+    whole_rows: float = math.inf
     most_rows: float = math.inf
 
     def holds(self, rows: int, columns: int, size: int) -> bool:
-        """`size` has at least `A_CELL` bytes for each cell."""
+        """Whether a table can be kept whole. `size` is in bytes, at least `BYTES_PER_CELL` for each
+        cell."""
         most = limits.LIMITS
         allowed = rows <= most["rows"] and rows * columns <= most["cells"]
         allowed &= size <= most["bytes when unpacked"]
@@ -49,20 +56,24 @@ class SampleLimits:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Where a table's rows lie in a larger one, and the way to the rest."""
+    """Records which rows of a large table were sampled, and how to read the other rows."""
 
-    positions: Array  # rising
-    chances: Array  # that each had of being drawn
+    positions: Array  # in the whole table, ascending
+    chances: Array  # each sampled row's probability of being drawn
     rows_read: int
     source: Source | None  # None if the other rows cannot be read again
-    reading_seconds: float  # of one pass, without what is done with the rows
-    extends: bool = False  # whether the other rows are to be trained on, after a search on these
+    reading_seconds: float  # the time of one pass over the source, without processing the rows
+    extends: bool = False  # whether all rows are trained on after a search on the sample
 
 
 def drawn(
     source: Source, targets: list[str], room: SampleLimits, seed: int
 ) -> tuple[RawTable, Sample | None]:
-    """Every row, if there is room. A frame is held already, so only a count of rows samples it."""
+    """Returns the whole table and None if it is within the limits, or else a sample and its
+    `Sample`.
+
+    A data frame is already in memory, so it is sampled only if it has too many rows.
+    """
     if source.in_memory and len(source.whole().frame) <= (room.rows or room.whole_rows):
         return source.whole(), None
     watch, reservoir = Stopwatch(), _Reservoir(targets, room, np.random.default_rng([seed, 3]))
@@ -82,12 +93,13 @@ def drawn(
 class _Reservoir:
     def __init__(self, targets: list[str], room: SampleLimits, rng: np.random.Generator) -> None:
         self.targets, self.room, self.rng, self.rows, self.size = targets, room, rng, 0, 0
-        self.most: int | None = None  # rows, once the table is known to be too large
-        self.waiting: list[pl.DataFrame] = []  # until then
+        self.most: int | None = None  # set once the table is known to be too large
+        self.waiting: list[pl.DataFrame] = []  # every batch so far, until then
         self.frames: list[pl.DataFrame] = []
-        self.marks: list[Array] = []  # for each row of each frame: its position, key and class
-        self.classes: dict[int, int] | None = {}  # numbered by hash; None if there are too many
-        self.bar, self.bars = 1.0, np.ones(0)  # that a key must be under, at all and in each class
+        self.marks: list[Array] = []  # for each frame, [rows, 3]: position, key and class
+        self.classes: dict[int, int] | None = {}  # by the label's hash; None if too many
+        # A row is kept if its key is below the overall threshold, or below that of its class.
+        self.bar, self.bars = 1.0, np.ones(0)
 
     def add(self, batch: RawTable) -> None:
         self.waiting.append(frame := batch.frame)
@@ -113,7 +125,7 @@ class _Reservoir:
         known = self.classes
         numbers = np.array([known.setdefault(one, len(known)) for one in hashes.tolist()])
         self.bars = np.append(self.bars, np.ones(len(known) - len(self.bars)))
-        if len(known) > limits.LIMITS["classes"]:  # they are amounts
+        if len(known) > limits.LIMITS["classes"]:  # the target is numeric, not classes
             self.classes = None
         return numbers[which]
 
@@ -123,7 +135,7 @@ class _Reservoir:
         return np.maximum(self.bar, self.bars[classes.astype(np.intp)])
 
     def thin(self, owner: str | None) -> None:
-        """Lowers the bars until the sample has its size."""
+        """Lowers the key thresholds, and drops rows, until the sample has its intended size."""
         assert self.most
         frame, marks = stacked(self.frames, owner), np.concatenate(self.marks)
         _, keys, classes = marks.T
@@ -153,5 +165,5 @@ def _text_bytes(frame: pl.DataFrame) -> int:
 
 
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:
-    """A copy of some rows, whose strings no longer keep their whole batch in memory."""
+    """Copies a frame's strings, so that a few rows do not keep their whole batch in memory."""
     return frame.rechunk().with_columns(pl.col(pl.String) + "")

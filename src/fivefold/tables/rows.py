@@ -1,4 +1,4 @@
-"""A table's rows as one matrix: what every floor above `tables` works on."""
+"""A table's rows as one float matrix, which all the layers above `tables` work on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,18 +9,18 @@ import numpy as np
 from fivefold.arrays import Array
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "ignored"]
-EXPOSURE: Any = "exposure"  # the kind of a last column that no learner sees
-CALENDAR: Any = "calendar"  # that of a date of which a learner sees only the parts that recur
-UNSEEN = -1.0
-LARGEST = 1e38  # a number beyond this is missing, since learners may work in float32
+EXPOSURE: Any = "exposure"  # the kind of the exposure, a last column that learners do not see
+CALENDAR: Any = "calendar"  # the kind of a date of which learners see only the cyclic parts
+UNSEEN = -1.0  # the code of a level that was not in the training rows
+LARGEST = 1e38  # a larger number counts as missing, since learners may work in float32
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column that the model uses. A category's levels are listed commonest first.
+    """A feature column that the model uses. A category's levels are listed commonest first.
 
-    `source` is the user's column that it comes from. Of several with one source, the first holds
-    the main value.
+    `source` names the user's column that the feature comes from. If several features have one
+    source, the first holds the main value.
     """
 
     name: str
@@ -34,10 +34,12 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`values` is float64, [rows, columns], with NaN if missing and nothing beyond `LARGEST`.
+    """Feature rows as one float64 matrix, `values`, of shape [rows, columns], with NaN for missing
+    values.
 
-    A number is itself, a date is seconds since 1970, a category is the position of its level (or
-    `UNSEEN`), and a text is a position in `texts`. So rows can be shuffled and mixed as numbers.
+    A number is stored as it is, up to `MAX_MAGNITUDE`. A date is seconds since 1970, a category is
+    the position of its level (or `UNSEEN_LEVEL`), and a text is a position in `texts`. So rows of
+    all kinds can be shuffled and mixed as numbers.
     """
 
     columns: tuple[Column, ...]
@@ -51,7 +53,7 @@ class Rows:
         return replace(self, values=self.values[rows])
 
     def positions(self, *kinds: Kind) -> list[int]:
-        """Where the columns of these kinds are."""
+        """Returns the positions of the columns of the given kinds."""
         return [j for j, column in enumerate(self.columns) if column.kind in kinds]
 
     def with_exposure(self, name: str, exposure: Array) -> "Rows":
@@ -59,18 +61,18 @@ class Rows:
         return replace(self, columns=columns, values=np.column_stack([self.values, exposure]))
 
     def exposed(self, rates: Array) -> Array:
-        """Predictions for these rows, from predictions for one unit of exposure."""
+        """Multiplies predicted rates by each row's exposure, if there is an exposure column."""
         return rates * self.values[:, -1] if self.columns[-1].kind == EXPOSURE else rates
 
     def sources(self) -> dict[str, list[int]]:
-        """Where the columns that come from each of the user's are."""
+        """Maps each of the user's columns to the positions of the features that come from it."""
         found: dict[str, list[int]] = {}
         for j, column in enumerate(self.columns):
             found.setdefault(column.source, []).append(j)
         return found
 
     def text(self, position: int) -> Array:
-        """The strings of a text column, with an empty one for a missing one."""
+        """Returns the strings of a text column, with "" for a missing value."""
         index = self.values[:, position]
         strings = np.full(len(self), "", object)
         present = ~np.isnan(index)
@@ -78,14 +80,14 @@ class Rows:
         return strings
 
     def joined(self, other: "Rows") -> "Rows":
-        """These rows, then the other's."""
+        """Returns these rows followed by the rows of `other`."""
         values = other.values.copy()
         values[:, self.positions("text")] += len(self.texts)
         texts = np.concatenate([self.texts, other.texts])
         return Rows(self.columns, np.vstack([self.values, values]), texts)
 
     def compact(self) -> "Rows":
-        """The same rows, holding no text that they do not use."""
+        """Returns the same rows, without the entries of `texts` that they do not use."""
         values, where = self.values.copy(), self.positions("text")
         index = values[:, where]
         present = ~np.isnan(index)
@@ -94,5 +96,5 @@ class Rows:
         return Rows(self.columns, values, self.texts[used.astype(np.intp)])
 
 
-# Numbers, or probabilities: [rows] for the positive class, else [rows, classes].
+# Predicts numbers or probabilities: [rows] for the positive one of two classes, or [rows, classes].
 Predict: TypeAlias = Callable[[Rows], Array]

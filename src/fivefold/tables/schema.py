@@ -1,4 +1,4 @@
-"""Which columns a model uses and as what. It is learned from training rows alone."""
+"""Decides which columns a model uses, and their kinds and levels, from the training rows alone."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -27,22 +27,24 @@ from fivefold.tables.rows import LARGEST, UNSEEN, Column, Kind, Rows
 from fivefold.tables.table import Layout, Table
 
 _LEFT_OUT = {
-    "identifier": "Left out as naming or counting the rows: {}. To use one, give it a kind.",
+    "identifier": "Left out as IDs or row numbers: {}. To use one, give it a kind.",
     "constant": "Left out as the same in every training row: {}. Drop them to silence this.",
 }
-_HAS = "has "  # starts the key of a set's label
-_MOST_NEW_LEVELS = 1_000_000  # of a category, beyond those of a sample
+_HAS = "has "  # starts the key of the feature for one label of a set
+_MOST_NEW_LEVELS = 1_000_000  # how many levels a category may gain from rows outside the sample
 
 
 @dataclass(frozen=True)
 class Schema:
-    kinds: dict[str, Kind]  # of every column of the table
+    """The features that a model uses, and how a parsed table is turned into their `Rows`."""
+
+    kinds: dict[str, Kind]  # for every column of the table
     columns: tuple[Column, ...]  # the features: one or more from each column that is used
     keep_case: tuple[str, ...]  # categories in which AA and aa differ
-    keys: dict[str, tuple[str, ...]]  # of the features of each column whose cells have parts
+    keys: dict[str, tuple[str, ...]]  # for each column of multi-valued cells: its features' keys
     absence: Absence
-    longest_text: int | None = None  # characters of a text that are read, if not all
-    # By feature: how many of its last levels are rare. The label of a set counts as one level.
+    longest_text: int | None = None  # texts are cut to this many characters, if it is set
+    # By feature: how many of its last levels are rare. A rare label of a set has the entry 1.
     rare: dict[str, int] = field(default_factory=dict)
 
     @classmethod
@@ -82,13 +84,16 @@ class Schema:
         return cls(kinds, columns, keep_case, keys, absence, rare=rare), notices
 
     def hashed(self) -> "Schema":
-        """With hashes for the levels and labels that may name a person. It reads rows alike."""
+        """Returns a copy that hashes the levels and labels that may identify a person.
+
+        The copy gives the same feature values as the original.
+        """
         features: dict[str, list[Column]] = {name: [] for name in self.sources}
         for column in self.columns:
             features[column.source].append(column)
         columns, keys = [], dict(self.keys)
         for name, own in features.items():
-            # A whole cell names whoever one of its parts does.
+            # If a part of a cell identifies a person, so does the whole cell.
             whole = any(names_people(name, part.levels) for part in own[1:] if part.levels)
             own = [self._with_hashes(c, whole and c.name == name) for c in own]
             if name in keys:
@@ -119,7 +124,7 @@ class Schema:
         return features, tuple(new)
 
     def renamed(self, rows: Rows) -> Rows:
-        """Rows of the schema that this one was `hashed` from, as this one would make them."""
+        """Gives this hashed schema's column names and levels to rows from the unhashed one."""
         return replace(rows, columns=(*self.columns, *rows.columns[len(self.columns) :]))
 
     @cached_property
@@ -136,7 +141,7 @@ class Schema:
         }
 
     def readings(self, layout: Layout) -> dict[str, str]:
-        """How each column was read, in words. The target is among them."""
+        """Describes in words how each column was read, including the targets."""
         readings: dict[str, str] = {}
         for name, kind in self.kinds.items():
             reader, is_target = layout.readers[name], name in layout.targets
@@ -150,9 +155,10 @@ class Schema:
         return {name: value for name, value in vars(self).items() if name != "lookups"}
 
     def with_levels(self, spellings: Mapping[str, pl.DataFrame]) -> "Schema":
-        """With the further levels of more training rows, from each category's `cell` and `count`.
+        """Returns a copy with the new levels found in more training rows.
 
-        They come last, so that blocks which were fitted without them take them as unseen.
+        `spellings` has a frame of `cell` and `count` for each category. New levels come last, so
+        that encoders fitted without them treat them as unseen.
         """
         columns, rare = list(self.columns), dict(self.rare)
         for j, column in enumerate(columns):
@@ -168,9 +174,9 @@ class Schema:
     def rows(
         self, table: Table, lookups: Mapping[str, Any] | None = None
     ) -> tuple[Rows, list[Notice]]:
-        """The table as one matrix, and notices that count the cells that could not be used.
+        """Converts a table to `Rows`, with notices that count the cells that could not be used.
 
-        Other `lookups` may number the categories' cells.
+        `lookups`, if given, replaces the schema's own mapping from category cells to codes.
         """
         table, notices = self.absence.check(table)
         parts, texts, unseen = {}, [np.empty(0, object)], Counter[str]()
@@ -196,11 +202,11 @@ class Schema:
         for column, count in zip(self.columns, _blank_huge(values), strict=False):
             huge[column.source] += count
         notices += about_cells(
-            "unseen", unseen, "held a level unseen in training, which tells the model nothing."
+            "unseen", unseen, "held a level unseen in training, which the model cannot use."
         ) + about_cells(
             "non_finite",
             huge,
-            "held infinity or a number beyond 1e38, taken as a gap. Check them.",
+            "held infinity or a number beyond 1e38, taken as missing. Check them.",
         )
         return Rows(self.columns, values, np.concatenate(texts)), notices
 
@@ -213,7 +219,7 @@ class Schema:
 
 
 def _spelt(keys: tuple[str, ...], values: pl.DataFrame) -> tuple[str, ...]:
-    """The keys, in which each hash gives way to its label if these rows have it."""
+    """Replaces each hashed label in the feature keys by the real label, if these rows have it."""
     if not any(levels.is_tag(key.removeprefix(_HAS)) for key in keys):
         return keys
     labels = values["labels"].explode().drop_nulls().unique()
@@ -222,7 +228,11 @@ def _spelt(keys: tuple[str, ...], values: pl.DataFrame) -> tuple[str, ...]:
 
 
 def _rare(key: str, cells: pl.Series, column: Column) -> int:
-    """How many of a feature's levels are. In a small table, every level has few rows."""
+    """Counts a feature's rare levels.
+
+    In a small table every level has few rows, so a short list of levels is judged against its
+    commonest.
+    """
     if not column.levels:
         return int(key.startswith(_HAS) and cells.sum() < FEWEST)
     spellings = dict(cells.cast(pl.String).alias("cell").value_counts().rows())
@@ -232,7 +242,8 @@ def _rare(key: str, cells: pl.Series, column: Column) -> int:
 
 
 def _candidates(table: Table, cells: pl.Series, taken: set[str]) -> Iterator[tuple[str, pl.Series]]:
-    """The key and values of each feature that a column offers, under a name that is not `taken`."""
+    """Yields the key and the values of each feature that a column offers, under a name not in
+    `taken`."""
     if cells.name not in table.parts:
         yield MAIN, cells
         return
@@ -248,7 +259,8 @@ def _candidates(table: Table, cells: pl.Series, taken: set[str]) -> Iterator[tup
 
 
 def _last_resort(table: Table, left_out: dict[str, list[str]]) -> dict[str, dict[str, Column]]:
-    """With nothing else to go by, x = 1, 2, 3, ... is meant as a number."""
+    """Uses a column such as x = 1, 2, 3, ... as a number if no other column is usable, or raises an
+    error."""
     for name in left_out["identifier"][:1]:
         if table.frame[name].dtype.is_numeric() and not named_as_identifier(name):
             return {name: {MAIN: Column(left_out["identifier"].pop(0), "number")}}
@@ -262,7 +274,8 @@ def _last_resort(table: Table, left_out: dict[str, list[str]]) -> dict[str, dict
 
 
 def _column(cells: pl.Series, kind: Kind | None, merge: bool) -> tuple[Column | None, list[Notice]]:
-    """What the cells are; None if they are all the same."""
+    """Infers a feature's kind and levels, with any notices. The `Column` is None for a constant
+    feature."""
     name = cells.name
     if cells.dtype.is_numeric() or cells.dtype.is_temporal():
         column = Column(name, "date" if cells.dtype.is_temporal() else "number")
@@ -280,7 +293,8 @@ def _column(cells: pl.Series, kind: Kind | None, merge: bool) -> tuple[Column | 
 
 
 def _blank_huge(values: Array) -> list[int]:
-    """Turn what is beyond `LARGEST` into gaps, in place. If there is any, count it by column."""
+    """Sets values beyond `MAX_MAGNITUDE` to NaN, in place. Returns their count by column, or [] if
+    none."""
     flat = values.ravel()
     if max(np.fmax.reduce(flat, initial=0), -np.fmin.reduce(flat, initial=0)) <= LARGEST:
         return []

@@ -1,4 +1,4 @@
-"""Rows parted by one column, to be scored apart: by level, by range of a number, or by period."""
+"""Groups rows by one column, to score each group separately: by level, numeric range or period."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,9 +11,10 @@ from fivefold.tables import levels
 from fivefold.tables.names import named_as_code, named_as_identifier
 from fivefold.tables.table import floats
 
-_RANGES, _MOST_VALUES = 5, 12  # a number with more values than this is cut into so many ranges
+_MOST_VALUES = 12  # a numeric column with more distinct values is cut into ranges
+_RANGES = 5
 _MOST_PERIODS = 16
-_PERIODS = {  # shortest first, each with how it is written
+_PERIODS = {  # period lengths, shortest first, with the formats of their labels
     "1h": "%Y-%m-%d %H:00",
     "1d": "%Y-%m-%d",
     "1w": "%Y-%m-%d",
@@ -25,12 +26,13 @@ _PERIODS = {  # shortest first, each with how it is written
 
 
 class Slices(NamedTuple):
-    labels: pl.Series  # in order; a null one, for missing cells, is last
-    members: list[Array]  # the positions of each one's rows
+    labels: pl.Series  # sorted; the null label, for missing cells, is last
+    members: list[Array]  # the positions of the rows in each slice
 
 
 def slices_of(cells: pl.Series) -> Slices:
-    """Of a parsed column. Numbers that are named as codes, such as store_id, are levels."""
+    """Groups rows by a parsed column. A numeric column named like a code, such as store_id, gives
+    levels."""
     name, cells = cells.name, cells.alias("")
     coded = named_as_identifier(name) or named_as_code(name)
     cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
@@ -53,7 +55,11 @@ def slices_of(cells: pl.Series) -> Slices:
 
 
 def _periods(cells: pl.Series) -> pl.Series:
-    """The shortest that are few enough. A week is named by its Monday."""
+    """Labels each date with its period, using the shortest period length that gives few enough
+    slices.
+
+    A week is labelled with its Monday.
+    """
     timed = cells.dtype != pl.Date
     for length in list(_PERIODS)[not timed :]:
         if (starts := cells.dt.truncate(length)).drop_nulls().n_unique() <= _MOST_PERIODS:
@@ -62,10 +68,11 @@ def _periods(cells: pl.Series) -> pl.Series:
 
 
 def _ranges(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each cell's range in words, and its place in order. They have about equal counts."""
+    """Cuts numbers into ranges of about equal counts, and returns each cell's range label and range
+    index."""
     values = floats(cells)
     known = np.sort(values[np.isfinite(values)])
-    # A value that most rows have, as 0 often is, would take every cut.
+    # A very common minimum, as 0 often is, gets its own range, or every cut could fall on it.
     piled = known[0] == known[len(known) // _RANGES]
     rest = known[known > known[0]] if piled else known
     parts = _RANGES - piled

@@ -1,4 +1,5 @@
-"""Where a table comes from: a file, a folder, a query or a frame. A whole table is one batch."""
+"""Reads unparsed rows, in batches or whole, from a file, a folder, a database query or a data
+frame."""
 
 import os
 import tempfile
@@ -18,11 +19,15 @@ from fivefold.tables.frames import as_polars
 from fivefold.tables.options import Reading
 from fivefold.tables.raw import Origin, RawTable, joined
 
-_SPOOLED = 2**26  # bytes of a query's rows; more go to a file with no name
+_SPOOLED = 2**26  # a larger query result goes to a temporary file
 
 
 class Source:
-    """`known` names help to find the header; `earlier` is how the fitted table was written."""
+    """A file, folder, query or data frame from which unparsed rows can be read repeatedly.
+
+    `known` column names help to find the header. `fitted_format` is the separator and encoding of
+    the table that the model was fitted on.
+    """
 
     def __init__(
         self,
@@ -36,10 +41,13 @@ class Source:
         self.in_memory = not isinstance(self.given, str | os.PathLike | Query)
         self._hints = reading, known, earlier or Origin()
         self._spool: IO[bytes]
-        self._spooled: list[int] = []  # the bytes of each batch, once a query has given them all
+        self._spooled: list[int] = []  # in bytes, once the query has finished
 
     def batches(self, limited: bool = False) -> Iterator[RawTable]:
-        """At least one, from the table's start. If `limited`, a file is measured before any."""
+        """Yields at least one batch, from the start of the table.
+
+        With `check_limits`, a file is checked against the size limits before the first batch.
+        """
         given = self.given
         if self.in_memory:
             yield self._held
@@ -51,7 +59,8 @@ class Source:
             yield from self._file.batches(limited)
 
     def short_batches(self) -> Iterator[RawTable]:
-        """The same, with a frame too in pieces."""
+        """Yields batches as `batches` does, but also splits a data frame, which is otherwise a
+        single batch."""
         if not self.in_memory:
             yield from self.batches()
             return
@@ -60,7 +69,7 @@ class Source:
         yield from (replace(held, frame=own, nondata=()) for own in held.frame.iter_slices(size))
 
     def whole(self) -> RawTable:
-        """Every row, or a refusal as soon as they are over a limit."""
+        """Reads every row, and raises an error as soon as the rows are over a size limit."""
         if self.in_memory:
             return next(self.batches())
         frames, rows, size = [], 0, 0
@@ -80,7 +89,8 @@ class Source:
         return File(os.fsdecode(self.given), *self._hints)
 
     def _answer(self, query: Query) -> Iterator[pl.DataFrame]:
-        """The query runs once, as a second run might give other rows or another order."""
+        """Yields a query's rows and caches them, since a second run might give other rows or
+        another order."""
         if self._spooled:
             self._spool.seek(0)
             yield from (pl.read_ipc(self._spool.read(size)) for size in self._spooled)

@@ -1,4 +1,4 @@
-"""Spans of time, such as 14d: as they are typed, and in words."""
+"""Parses and formats time spans, such as 14d."""
 
 import math
 import re
@@ -18,7 +18,7 @@ _PART = rf"({_NUMBER}) *([a-z]+) *"
 
 
 def as_typed(span: Any) -> str:
-    """The span as the command takes it."""
+    """Formats a timedelta or a number as it would be typed on the command line, such as 14d."""
     if isinstance(span, timedelta | np.timedelta64):
         length = float(np.timedelta64(span).astype("m8[us]") / np.timedelta64(1, "s"))
         count, unit = (length, "s") if length % DAY else (length / DAY, "d")
@@ -31,9 +31,11 @@ def as_typed(span: Any) -> str:
 def length_of(
     span: Any, option: str, time: str, dated: bool | None, sizes: Mapping[float, float]
 ) -> float:
-    """In seconds if the column `time` is `dated`, or else in its own units.
+    """Parses a span into seconds if the time column holds dates, or else into that column's own
+    units.
 
-    `sizes` says how long a month and a year are taken to be, by their mean lengths.
+    `calendar_sizes` maps the mean lengths of a month and a year, in seconds, to the lengths to use
+    for them. `option` and `time_name` are for error messages.
     """
     text = as_typed(span).strip().lower()
     if re.fullmatch(_NUMBER, text):
@@ -54,7 +56,7 @@ def length_of(
 
 
 def in_words(length: float, dated: bool) -> str:
-    """Such as "90 days", in the largest unit that it is a whole number of."""
+    """Formats a span such as "90 days", in the largest unit that divides it exactly."""
     if not dated:
         return f"{length:.10g}"
     unit = next((name for name, size in UNITS.items() if length % size == 0), "second")

@@ -1,4 +1,4 @@
-"""The files of Stata, SPSS and SAS. pyreadstat reads them."""
+"""Reads Stata, SPSS and SAS files, with pyreadstat."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +10,7 @@ from fivefold.errors import InputError, require
 from fivefold.tables import limits
 from fivefold.tables.frames import from_objects, simplified, spelt
 
-_MONTHS = {"%tm": 1, "%tq": 3, "%th": 6}  # in each of the periods that Stata counts from 1960
+_MONTHS = {"%tm": 1, "%tq": 3, "%th": 6}  # Stata counts periods from 1960
 
 
 def _first_day(months: int) -> str:
@@ -18,7 +18,8 @@ def _first_day(months: int) -> str:
 
 
 def _frames(reader: str, file: IO[bytes], owner: str, limited: bool) -> Iterator[pl.DataFrame]:
-    """The whole table, with each code that has a label replaced by it, as those programs show."""
+    """Yields the whole table as one frame, with value labels in place of codes, as these programs
+    show it."""
     library = require("pyreadstat", "stats")
     read = partial(getattr(library, reader), file, output_format="dict")
     try:
@@ -33,14 +34,14 @@ def _frames(reader: str, file: IO[bytes], owner: str, limited: bool) -> Iterator
         if months := _MONTHS.get((about.original_variable_types[name] or "")[:3]):
             values = [v if v is None else _first_day(int(v) * months) for v in values]
         column, labels = from_objects(values), about.variable_value_labels.get(name, {})
-        # A few labels among amounts, as 99 for "refused", stay beside the numbers as words.
+        # If only a few values have labels, such as 99 for "refused", the others keep their digits.
         shown = zip(values, spelt(simplified(column)), strict=True) if labels else ()
         words = [labels.get(value, text) for value, text in shown]
         columns[name] = pl.Series(words, dtype=pl.String) if labels else column
     yield pl.DataFrame(columns)
 
 
-READERS = {  # by the bytes that a file starts with
+READERS = {  # keyed by a pattern for the first bytes of a file
     rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0": partial(_frames, "read_dta"),
     rb"\$FL[23]@\(#\)": partial(_frames, "read_sav"),
     rb"\0{12}\xc2\xea\x81\x60": partial(_frames, "read_sas7bdat"),

@@ -1,4 +1,4 @@
-"""Rows within a table that sum up others. A label or a blank marks them, and the sums prove it."""
+"""Finds subtotal rows. A label or an empty cell marks a candidate, and matching sums confirm it."""
 
 import re
 from collections.abc import Iterator
@@ -12,19 +12,22 @@ TOTAL = (
     r"(?:(?:grand|sub|sous|column|overall|zwischen|teil)\W?)?(?:tota+l\w{0,2}|sum|summe|somme|suma|som"
     r"|gesamt\w*|insgesamt|ergebnis|razem|итого?|всего|合計|合计|小計|小计|总计|總計|합계|소계)"
 )
-ROUNDING = 0.005  # a total may be of the unrounded values, or be shown with three digits
-_GLANCE = 5000  # rows in which a first label or blank is looked for
-_LEADING = 3  # columns, in which a label may stand among figures, or a blank may mark a total
-_LONGEST = 60  # characters in a label
-_MOSTLY = 0.75  # of the marked rows must be sums; the others then sum those up, or were mistyped
+ROUNDING = 0.005  # relative: a total may sum unrounded values, or show only three digits
+_GLANCE = 5000  # a column needs a label or an empty cell within this many rows
+# In this many first columns, a label may stand among numbers, or an empty cell may mark a total.
+_LEADING = 3
+_LONGEST = 60
+# This share of the candidates must be sums. The others are taken as grand totals or typos.
+_MOSTLY = 0.75
 
 
 def found(labels: list[pl.Series], columns: list[pl.Series]) -> Array:
-    """Which rows they are. `labels` are those of the `columns` that may mark them."""
+    """Returns a mask of the subtotal rows. `labels` are those of the `columns` that may mark such a
+    row."""
     for marked, labelled in _marked(labels):
         if not 2 <= len(rows := np.flatnonzero(marked)) < len(marked) / 2:
             continue
-        # The first few blanks rule out nearly every table, at little cost.
+        # Testing the first few empty cells rules out nearly every table, at little cost.
         ends = [len(marked)] if labelled else [rows[:8][-1] + 1, len(marked)]
         for column in columns:
             some = str(column[rows[:8]].to_list())
@@ -36,7 +39,8 @@ def found(labels: list[pl.Series], columns: list[pl.Series]) -> Array:
 
 
 def _marked(columns: list[pl.Series]) -> Iterator[tuple[Array, bool]]:
-    """The rows that may be totals, and whether they are called so."""
+    """Yields masks of the rows that may be totals, each with whether a label such as Total marks
+    them."""
     called, label = [], rf"(?i)\b{TOTAL}\b"
     for position, column in enumerate(columns):
         if column.dtype == pl.String:
@@ -53,7 +57,8 @@ def _marked(columns: list[pl.Series]) -> Iterator[tuple[Array, bool]]:
 
 
 def _are_sums(values: Array, marked: Array, labelled: bool) -> bool:
-    """Of the rows since the last marked one, or of those up to the next."""
+    """Whether the marked rows are the sums of the blocks of rows just above them, or just below
+    them."""
     values = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e100, 1e100)
     totals, others = values[marked], np.where(marked, 0, values)
     block = np.cumsum(marked)
@@ -65,13 +70,14 @@ def _are_sums(values: Array, marked: Array, labelled: bool) -> bool:
         proofs = np.unique(totals[right & (filled[side] > 1)])
         if len(proofs) >= (2 if labelled else 3) and right[sizes[side] > 0].mean() >= _MOSTLY:
             return True
-    # Once the rows are sorted anew, the totals still add up to the rest, and are each far larger.
+    # If the table was re-sorted, the totals still add up to the sum of the far more numerous rest.
     adds_up = abs(totals.sum() - sums.sum()) < ROUNDING / 10 * abs(totals.sum())
     return labelled and adds_up and 4 * len(totals) <= len(values)
 
 
 def amounts(column: pl.Series, mark: str) -> Array:
-    """With that decimal mark, and whatever signs or units stand round the digits."""
+    """Parses a column as floats with the given decimal mark, ignoring symbols and units around the
+    digits."""
     plain = column.dtype == pl.String and mark == "."
     if plain and (values := column.cast(pl.Float64, strict=False)).count() == column.count():
         return values.to_numpy()

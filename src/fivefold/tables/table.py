@@ -1,4 +1,4 @@
-"""A table whose cells have been read, and the layout that reads new rows in the same way."""
+"""A table of parsed cells, and the `Layout` that parses new rows in the same way."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,23 +25,25 @@ from fivefold.tables.sources import Source
 
 @dataclass(frozen=True)
 class Layout:
-    """What was learned about reading each column of the fitted table."""
+    """How each column of the fitted table was parsed, so that new rows are parsed the same way."""
 
-    readers: dict[str, Reader]  # of every column, in order
-    kinds: dict[str, Kind]  # those that the user or the column's type settled
-    reading: Reading  # the options that hold for new rows too
+    readers: dict[str, Reader]  # for every column, in order
+    kinds: dict[str, Kind]  # only those set by the user or by a column's dtype
+    reading: Reading  # the options that also apply to new rows
     origin: Origin
     targets: tuple[str, ...]
 
     def read(self, source: Any, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
-        """The `needed` columns of new rows, and those of the `wanted` that they have."""
+        """Loads and parses the `needed` columns of new rows, and any `optional` columns that they
+        have."""
         loaded = self.load(source, needed)
-        if any(name in needed for name in self.targets):  # a row that is only predicted stays
+        if any(name in needed for name in self.targets):  # for prediction, every row is kept
             loaded = nondata.set_aside(loaded, self.reading.missing, self.kinds)
         return self.parse(loaded, needed, wanted)
 
     def parse(self, loaded: RawTable, needed: Sequence[str], wanted: Iterable[str] = ()) -> "Table":
-        """`read`, for rows that are all data."""
+        """Parses the `needed` and `optional` columns of loaded rows, without looking for non-data
+        rows."""
         columns = self.matched(loaded, needed, wanted)
         separator, marks = loaded.origin.separator, table_marks(columns, self.readers)
         respelt = separator not in (None, self.origin.separator)
@@ -53,7 +55,8 @@ class Layout:
         return Table(frame, parts, loaded.name, notices, self, len(frame), loaded.nondata)
 
     def cells(self, source: Any, names: Sequence[str]) -> pl.DataFrame:
-        """Columns of new rows as they were typed, row for row with `read`."""
+        """Returns the named columns of new rows unparsed, aligned row for row with the result of
+        `read`."""
         features = [n for n in self.readers if n not in self.targets]
         features = [name for name in features if self.kinds.get(name) != "ignored"]
         columns = self.load(source, features).columns
@@ -63,7 +66,8 @@ class Layout:
     def matched(
         self, loaded: RawTable, needed: Sequence[str], wanted: Iterable[str] = ()
     ) -> dict[str, pl.Series]:
-        """Those columns as they were typed, under the fitted table's names."""
+        """Returns the `needed` and `optional` columns unparsed, under the fitted table's column
+        names."""
         names = list(dict.fromkeys([*needed, *wanted]))
         columns, others = loaded.columns, self.readers.keys() - set(names)
         found = match(names, (name for name in columns if name not in others))
@@ -72,17 +76,19 @@ class Layout:
         return {name: columns[found[name]] for name in names if name in found}
 
     def source(self, given: Any, known: Sequence[str]) -> Source:
-        """New rows, which may be Python objects too. `known` names help to find the header."""
+        """Opens new rows, which may also be Python objects. `known` column names help to find the
+        header."""
         if (records := records_of(given, known)) is not None:
             given = pl.DataFrame({name_of(k): from_objects(cells) for k, cells in records.items()})
         return Source(given, self.reading, known, self.origin)
 
     def load(self, given: Any, known: Sequence[str]) -> RawTable:
-        """All the columns of new rows."""
+        """Loads all the columns of new rows, unparsed."""
         return self.named(self.source(given, known).whole())
 
     def named(self, loaded: RawTable) -> RawTable:
-        """A file with no header has the fitted file's columns, with or without the target."""
+        """Gives a file that has no header the fitted file's column names, with or without the
+        targets."""
         if not loaded.numbered:
             return loaded
         names = list(self.readers)
@@ -110,7 +116,8 @@ def _lacking(absent: list[str], loaded: RawTable, spare: list[str]) -> InputErro
 
 
 class Parsed(NamedTuple):
-    """One value for each cell; and all of its values by key, if a cell gives several."""
+    """A parsed column: the main value of each cell, and all its values by key if a cell holds
+    several."""
 
     main: pl.Series
     parts: pl.DataFrame | None = None
@@ -123,30 +130,30 @@ class Parsed(NamedTuple):
 
 
 def assembled(parsed: dict[str, Parsed]) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
-    """A table's `frame` and `parts`."""
+    """Combines parsed columns into the `frame` and `parts` of a `Table`."""
     frame = pl.DataFrame({name: one.main for name, one in parsed.items()})
     return frame, {name: one.parts for name, one in parsed.items() if one.parts is not None}
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Each column of `frame` holds numbers, dates, booleans or strings."""
+    """A parsed table. Each column of `frame` holds numbers, dates, booleans or strings."""
 
     frame: pl.DataFrame
-    parts: dict[str, pl.DataFrame]  # of each column whose cells give several values
+    parts: dict[str, pl.DataFrame]  # the separate values of each column of multi-valued cells
     name: str | None  # the path as given; None for a frame
     notices: list[Notice]
     layout: Layout
-    rows_read: int  # before any were taken
-    nondata: tuple[int, ...] = ()  # rows that were emptied, such as a row of totals
+    rows_read: int  # the number of rows before any subset was taken
+    nondata: tuple[int, ...] = ()  # positions of blanked rows, such as a row of totals
     positions: Array | None = None  # in the whole table, if this is a batch or a sample of it
-    orders: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # of a target's levels, if they have one
-    derived: frozenset[str] = frozenset()  # the columns that were made from related tables
+    # For each target that is an ordered categorical: its levels, in order.
+    orders: dict[str, list[str]] = field(default_factory=dict)
+    derived: frozenset[str] = frozenset()  # features made from related tables
 
     def column(self, wanted: Any) -> str:
-        """The name of the column that the user means."""
+        """Returns the exact name of the column that the user means, ignoring case, spaces and
+        underscores."""
         return find(wanted, self.frame.columns)
 
     def take(self, positions: Array) -> "Table":
@@ -158,15 +165,15 @@ class Table:
         return replace(self, frame=self.frame[rows], parts=parts, nondata=(), positions=places)
 
     def places(self) -> Array:
-        """Where the rows are in the whole table."""
+        """Returns each row's position in the whole table, if this is a batch or a sample of it."""
         return np.arange(len(self.frame)) if self.positions is None else self.positions
 
     def data(self) -> "Table":
-        """Without the rows that are no data."""
+        """Returns the table without its non-data rows, such as totals."""
         return self.take(np.delete(np.arange(len(self.frame)), list(self.nondata)))
 
     def reread(self, name: str) -> Cells:
-        """A column that was left as written, to be read as something else."""
+        """Returns a column that was left as strings, ready to be parsed by another reader."""
         return Cells(name, self.frame[name], Context(self.layout.reading))
 
     def weights(self, name: str, role: str = "weight") -> Array:
@@ -184,7 +191,8 @@ class Table:
         return weights
 
     def groups(self, name: str) -> Array:
-        """A number for each row's group, in order of appearance. A row with none is its own."""
+        """Numbers each row's group, in order of appearance. A row with a missing group is a group
+        of its own."""
         ranks = floats(self.frame[name].alias("").rank("dense"))
         gaps = np.isnan(ranks)
         ranks[gaps] = -np.arange(gaps.sum())
@@ -192,9 +200,10 @@ class Table:
         return np.argsort(np.argsort(first))[group]
 
     def times(self, name: str) -> Array:
-        """Numbers that put the rows in order of time; NaN where a cell gives none."""
+        """Returns a column as numbers that sort the rows by time, with NaN where a cell has no
+        valid time."""
         column = self.frame[name]
-        if column.dtype == pl.String:  # left as written, as a group or as padded digits are
+        if column.dtype == pl.String:  # unparsed, like a group or zero-padded digits
             cells = self.reread(name)
             column = Parsed.of(guess(cells), cells).main
             if column.dtype == pl.String:
@@ -203,17 +212,19 @@ class Table:
         return floats(column)
 
     def moments(self, name: str) -> Array:
-        """`times`, which every row must have."""
+        """Returns the same numbers as `times`, but raises an error if any row has no valid time."""
         moments = self.times(name)
         if len(bad := np.flatnonzero(~np.isfinite(moments))):
             raise InputError(
                 f"The time {name!r} is not a date or a number in {len(bad):,} rows, such as row "
-                f"{self.places()[bad[0]] + 1}. Fill them in, remove them, or pass date_format."
+                f"{self.places()[bad[0]] + 1}. Fill them in, remove them, or pass "
+                "date_format."
             )
         return moments
 
 
 def floats(column: pl.Series) -> Array:
-    """A new array of a column's numbers, or of its dates' seconds, with NaN for a gap."""
+    """Copies a column to a float array, with dates as seconds since 1970 and NaN for missing
+    values."""
     column = dates.seconds(column) if column.dtype.is_temporal() else column
     return column.cast(pl.Float64).to_numpy(writable=True)

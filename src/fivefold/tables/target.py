@@ -1,4 +1,4 @@
-"""The column to predict: its task, its classes, and which of two is positive."""
+"""The column to predict: its task, its classes, and which of two classes is the positive one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,15 +19,19 @@ from fivefold.tables.table import Table, floats
 
 _YES = {"1", "1.0", "+1", "+", "true", "t", "yes", "y", "positive", "pos"}
 _NO = {"0", "0.0", "-1", "-", "false", "f", "no", "n", "negative", "neg"}
-_FEW, _MANY = 5, 30  # whole numbers: up to _FEW may be any codes; over _MANY are amounts
+_FEW = 5  # so few distinct integers may be classes even if not consecutive
+_MANY = 30  # more distinct integers than this are amounts, not classes
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`reason` completes the sentence "Task: binary, as ..."."""
+    """The column to predict, with its task and classes.
+
+    `reason` says why the task was chosen, and completes the sentence "Task: binary, as ...".
+    """
 
     name: str
-    task: str  # its name
+    task: str  # the task's name, such as "binary"
     classes: Array | None  # in the labels' own type; sorted, unless they have an order
     positive: int | None  # a position in `classes`
     reason: str
@@ -57,7 +61,7 @@ class Target:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those that its values are read from."""
+        """The names of the columns that the target's values are read from."""
         return (self.name,)
 
     @property
@@ -65,13 +69,17 @@ class Target:
         return 0 if self.classes is None else len(self.classes)
 
     def position(self, label: Any, what: str) -> int:
-        """Of the class that a user names, however it is spelt. `what` names it in a refusal."""
+        """Returns the position of the class that a user names, in any spelling.
+
+        `what` is how the error message refers to the label, if it is not a class.
+        """
         assert self.classes is not None
         typed = self.classes.tolist() if self.classes.dtype == object else self.classes
         return _position(pl.Series(typed), label, what)
 
     def values(self, table: Table) -> Array:
-        """Each row's number, or the position of its class; NaN if it is missing or infinite."""
+        """Returns each row's target value or class position, with NaN where it is missing or
+        infinite."""
         if self.classes is None:
             return _amounts(table, self.name)
         if any(n.code == "unreadable" and self.name in n.columns for n in table.notices):
@@ -96,7 +104,7 @@ def _objects(labels: pl.Series) -> Array:
 
 
 def _usable(column: pl.Series) -> pl.Series:
-    """With null for a label that is blank or not finite."""
+    """Returns the column with null in place of labels that are blank or not finite."""
     column = column.alias("label")
     if column.dtype.is_float():
         values = column.to_numpy()
@@ -107,13 +115,14 @@ def _usable(column: pl.Series) -> pl.Series:
 
 
 def labels_in(table: Table, name: str) -> tuple[pl.Series, Array]:
-    """The labels in order, and how many rows have each."""
+    """Returns a column's distinct labels, sorted, and how many rows have each."""
     labels, counts = _usable(table.frame[name]).drop_nulls().value_counts().sort("label")
     return labels, counts.to_numpy().astype(np.int64)
 
 
 def counted(table: Table, name: str) -> tuple[pl.Series, Array]:
-    """The same of a target, which must have two labels at least."""
+    """Returns a target's sorted labels and their counts, or raises an error if it has fewer than
+    two."""
     if (rows := len(table.frame)) < 2:
         have = "only one row" if rows else "no rows"
         raise InputError(f"{table.name or 'The table'} has {have} of data. Fitting needs more.")
@@ -129,7 +138,8 @@ def counted(table: Table, name: str) -> tuple[pl.Series, Array]:
 
 
 def are_classes(values: Array, counts: Array) -> tuple[bool, str]:
-    """Whether sorted numbers name classes, and a phrase that says why."""
+    """Returns whether a target's sorted distinct numbers are class labels, and a phrase that says
+    why."""
     span = f"from {values[0]:g} to {values[-1]:g}"
     if (values != np.round(values)).any():
         return False, f"numbers with fractions, {span}"
@@ -154,7 +164,7 @@ def _check_classes(name: str, counts: Array) -> None:
             f"{limits.LIMITS['classes']:,} classes. Group them, or predict a number."
         )
     if len(counts) > _MANY and counts.max() == 1:
-        raise InputError(f"Every row has its own {name!r}, so there are no classes to learn.")
+        raise InputError(f"Every row has a different {name!r}, so there are no classes to learn.")
 
 
 def _amounts(table: Table, name: str) -> Array:
@@ -169,7 +179,8 @@ def _amounts(table: Table, name: str) -> Array:
             odd = cells.context.unreadable[name].unique(maintain_order=True)
             raise InputError(
                 f"Regression needs numbers, but {name!r} holds {listed(odd)}. "
-                "List gaps in missing, or choose a task and metric for classes."
+                "If these mean a missing value, list them in the option missing. Otherwise "
+                "choose a task and metric for classes."
             )
     values = floats(column)
     values[np.abs(values) > LARGEST] = np.nan
@@ -184,7 +195,8 @@ def _position(labels: pl.Series, given: Any, what: str) -> int:
 
 
 def _positive(labels: pl.Series, counts: Array, given: Any) -> int:
-    """The one given; else the one that says yes; else the rarer; else the second."""
+    """Picks the positive class: the one given, else the one that means yes, else the rarer, else
+    the second."""
     if given is not None:
         return _position(labels, given, "positive")
     first, second = map(folded, spelt(labels).to_list())

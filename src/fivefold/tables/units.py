@@ -1,4 +1,4 @@
-"""The units and currencies that people write beside a number, and their sizes."""
+"""The units and currencies that people write next to a number, with their conversion factors."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 DAY = 86_400
 YEAR = 365.25 * DAY
-# For each dimension, the spellings of a unit, its symbol first, and its size. Plurals are implied.
+# For each dimension: a unit's spellings, symbol first, mapped to its size. Plurals are implied.
 _SIZES: dict[str, dict[str, float]] = {
     "time": {"ns nanosecond": 1e-9, "µs us microsecond": 1e-6, "ms msec millisecond": 1e-3,
         "s sec second sek": 1, "min mn minute minuten": 60, "h hr hour std": 3600, "d day": DAY,
@@ -43,12 +43,16 @@ _SIZES: dict[str, dict[str, float]] = {
 _CODES = "CHF JPY CNY RMB CAD AUD NZD SEK NOK DKK HUF RUB BRL MXN ZAR KRW SGD HKD AED IDR Rp kr ¥"
 _CURRENCIES = ["$ USD US$ dollar", "€ EUR euro", "£ GBP", "₹ INR Rs rupee", "zł PLN", "Kč CZK"]
 _CURRENCIES += _CODES.split()
-# A prefix and a symbol in mixed case mean just what they say: Mm is not mm, nor Mb MB.
+# An SI prefix and symbol in mixed case are matched case-sensitively: Mm is not mm, nor Mb MB.
 _SYMBOL = re.compile(r"[nμmkMGT](?:[mgslWJVBbMNSAT]|Wh|Pa|Hz|Ah|[Bb]ps)|Kb|KBps")
 
 
 class Unit(NamedTuple):
-    """Units of one dimension can be converted. One that is not known is its own dimension."""
+    """A unit of measurement or a currency. Units of the same dimension can be converted by their
+    `size`.
+
+    An unrecognised unit is a dimension of its own.
+    """
 
     name: str
     dimension: str
@@ -77,7 +81,8 @@ _ANY_CASE = {
 
 
 def meaning(text: str) -> Unit:
-    """The unit that is written so, in any spacing or plural, and in any case that fits no other."""
+    """Returns the unit that a text names, ignoring spaces and plurals, and case unless that is
+    ambiguous."""
     tight = _tight(text)
     singular = tight[:-1] if len(tight) > 2 and tight[-1] in "sS" else tight
     exact = _SYMBOL.fullmatch(tight) and not (tight.islower() or tight.isupper())
@@ -95,6 +100,7 @@ def meaning(text: str) -> Unit:
 
 
 def seconds(word: str) -> float | None:
-    """The length of a unit of time. Where only a time can be meant, w is a week and no watt."""
+    """Returns the seconds in a unit of time, or None for any other word. Here w means week, not
+    watt."""
     unit = meaning("wk" if word in ("w", "W") else word)
     return unit.size if unit.dimension == "time" else None

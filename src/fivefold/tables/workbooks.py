@@ -1,4 +1,5 @@
-"""Workbooks: which sheet holds the table, its header, and its columns. Calamine reads them."""
+"""Reads Excel and OpenDocument workbooks with Calamine: finds the sheet, its header and its
+columns."""
 
 import re
 import zipfile
@@ -17,11 +18,11 @@ from fivefold.tables.dates import as_days_if_whole
 from fivefold.tables.header import HEAD_ROWS, header_row, stripped
 from fivefold.tables.options import Reading
 
-Row: TypeAlias = dict[int, Any]  # the cells that are filled, by their column
+Row: TypeAlias = dict[int, Any]  # the non-empty cells of a row, by column position
 
-_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}  # of xlsx, xlsb and ods
-_SMALL = 5_000_000  # places in a rectangle that is cheap to hold, however empty it is
-_EMPTIEST = 10  # a larger one may have so many places for each cell that is filled
+_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}  # xlsx, xlsb, ods
+_SMALL = 5_000_000  # a sheet this small is cheap to load, however empty it is
+_EMPTIEST = 10  # a larger sheet must not be emptier than this
 _FILLED = re.compile(
     rb"""<(?:\w+:)?c(?:\s(?:[^>]*?\b)?r=["']([A-Z]{1,8})(\d{1,10}))?\b[^>]*(?<!/)>"""
 )
@@ -30,7 +31,7 @@ _SHARED = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
 
 
 class EmptySheet(InputError):
-    """It has no cell."""
+    """Raised when a sheet has no filled cells."""
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:
@@ -40,7 +41,8 @@ def is_workbook(archive: zipfile.ZipFile) -> bool:
 def split(
     file: IO[bytes], reading: Reading, known: Collection[str], owner: str
 ) -> tuple[list[str] | None, pl.DataFrame]:
-    """The header and the rows below it, of the sheet named or the first visible table."""
+    """Returns the header and the rows below it, from the named sheet or else the first that holds a
+    table."""
     rows = _table(file, reading.sheet, owner)
     used = set[int]().union(*rows)
     places = range(min(used), max(used) + 1)
@@ -54,7 +56,7 @@ def split(
 
 
 def sheet_names(path: str) -> list[str]:
-    """Of the visible sheets."""
+    """Returns the names of a workbook's visible sheets."""
     import python_calamine as calamine
 
     try:
@@ -66,7 +68,11 @@ def sheet_names(path: str) -> list[str]:
 
 
 def _table(file: IO[bytes], sheet: str | int | None, owner: str) -> list[Row]:
-    """The first sheet with two rows and two columns; failing that, the first with anything."""
+    """Returns the rows of the chosen sheet, or else of the first with at least two rows and two
+    columns.
+
+    Visible sheets are tried first. If no sheet is that large, the first non-empty one is used.
+    """
     import python_calamine as calamine
 
     archive, first = zipfile.ZipFile(file) if file.read(2) == b"PK" else None, list[Row]()
@@ -96,7 +102,10 @@ def _table(file: IO[bytes], sheet: str | int | None, owner: str) -> list[Row]:
 
 
 def _measure(archive: zipfile.ZipFile, sheet: str, owner: str) -> None:
-    """Calamine holds a sheet's whole rectangle, and a copy of a shared string for each use."""
+    """Raises an error if an xlsx sheet would take too much memory, judging by its XML.
+
+    Calamine allocates a sheet's whole bounding rectangle, and copies a shared string for each use.
+    """
 
     def elements(part: str) -> list[dict[str, str]]:
         every = ElementTree.fromstring(archive.read(part)).iter()
@@ -116,7 +125,7 @@ def _measure(archive: zipfile.ZipFile, sheet: str, owner: str) -> None:
     letters = max({b"A", *(column for column, _ in cells)}, key=lambda name: (len(name), name))
     width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
     height = max(map(int, {b"1", *(row for _, row in cells)} - {b""}))
-    if (b"", b"") in cells:  # such cells follow one another, in their row
+    if (b"", b"") in cells:  # a cell with no address follows the previous one in its row
         rows = _ROW.split(xml)
         width += max(len(_FILLED.findall(row)) for row in rows[::2])
         height = max(height, *(int(row or 0) for row in rows[1::2])) + rows.count(None)
@@ -143,7 +152,8 @@ def _named(sheet: str | int, names: list[str]) -> str:
 
 
 def _column(cells: list[Any]) -> pl.Series:
-    """Cells of one type keep it. A mixture becomes strings, to be read as a text file's are."""
+    """Converts a sheet's cells to a column. Mixed types become strings, to be parsed like a text
+    file's."""
     types = set(map(type, cells)) - {type(None)}
     if types > {str} and not written(pl.Series([c for c in cells if type(c) is str])).count():
         return _column([None if type(cell) is str else cell for cell in cells])

@@ -1,4 +1,4 @@
-"""Time zones as people write them: EST, UTC+2, Europe/Paris."""
+"""Handles time zones as people write them: EST, UTC+2, Europe/Paris."""
 
 import zoneinfo
 from contextlib import suppress
@@ -18,7 +18,8 @@ _HOURS |= {8: "SGT HKT AWST PHT MYT", 9: "JST KST", 9.5: "ACST", 10: "AEST", 10.
 _HOURS |= {11: "AEDT", 12: "NZST", 13: "NZDT"}
 _OFFSETS = {name: 3600.0 * hours for hours, names in _HOURS.items() for name in names.split()}
 _AMERICAN = {"EST", "EDT", "CDT", "MST", "MDT", "PST", "PDT", "ADT"}
-# Names with several uses: the one above, and the names whose company shows that it is meant.
+# Abbreviations that name several zones. Each maps to the meaning assumed above, and to the other
+# abbreviations that confirm this meaning when they occur in the same column.
 AMBIGUOUS: dict[str, tuple[str, set[str]]] = {
     "CST": ("US Central time", _AMERICAN),
     "AST": ("Atlantic time", _AMERICAN),
@@ -30,7 +31,10 @@ America/Denver America/Los_Angeles Australia/Sydney Pacific/Auckland Asia/Kolkat
 
 
 def to_utc(local: pl.Series, fields: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
-    """Moments in UTC, and their offsets, given `dates.fields`. An unknown zone gives null."""
+    """Converts local datetimes to UTC, and returns them with their offsets in seconds.
+
+    `fields` is the result of `dates.parse_fields`. An unknown time zone gives null.
+    """
     name, region, written = fields["zone"].str.to_uppercase(), fields["region"], fields["offset"]
     named = name.replace_strict(_OFFSETS, default=None, return_dtype=pl.Float64)
     offset = written.fill_null(named)
@@ -47,18 +51,22 @@ def to_utc(local: pl.Series, fields: pl.DataFrame) -> tuple[pl.Series, pl.Series
 
 
 def offsets(moments: pl.Series, zone: str) -> pl.Series:
-    """The seconds by which a zone's clocks are ahead at these moments in UTC."""
+    """Returns the seconds by which a time zone is ahead of UTC at each of these UTC datetimes."""
     local = moments.cast(pl.Datetime("us")).dt.convert_time_zone(zone)
     return (local.dt.base_utc_offset() + local.dt.dst_offset()).dt.total_seconds().cast(pl.Float64)
 
 
 def history(zone: str) -> tuple[Array, Array]:
-    """When a zone's offset changed, in seconds since 1970; and the offsets before and after."""
+    """Returns the times at which a zone's UTC offset changed, in seconds since 1970, and the
+    offsets.
+
+    There is one more offset than changes: the first is the offset before any change.
+    """
 
     def at(seconds: Array) -> Array:
         return offsets(pl.Series(seconds * 10**6), zone).to_numpy()
 
-    days = 86_400 * np.arange(-40_000, 50_000)  # 1860 to 2106: all that the database knows
+    days = 86_400 * np.arange(-40_000, 50_000)  # 1860 to 2106, the span of the tz database
     daily = at(days)
     changed = np.flatnonzero(np.diff(daily))
     before, after = days[changed], days[changed + 1]
@@ -70,7 +78,11 @@ def history(zone: str) -> tuple[Array, Array]:
 
 
 def zone_with(moments: pl.Series, offsets: pl.Series) -> str | None:
-    """A zone that had these offsets at these moments in UTC. A lone offset is taken as fixed."""
+    """Finds a time zone that had these UTC offsets at these UTC datetimes, preferring a fixed
+    offset.
+
+    Returns None if all the offsets are zero, or no zone matches.
+    """
     seen = pl.DataFrame({"at": moments, "offset": offsets}).drop_nulls().sort("at")
     changes = pl.col("offset") != pl.col("offset").shift()
     ends = seen.filter((changes | changes.shift(-1)).fill_null(True))
