@@ -1,6 +1,6 @@
-"""Names for the types that every floor passes around.
+"""Array type aliases that every layer of the package shares.
 
-What `predict` imports says `import scipy`, which loads a submodule only when it is first used.
+Modules that `predict` imports write `import scipy`, which loads a submodule only on first use.
 """
 
 import sys
@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # [rows, columns]: a NumPy array or a SciPy sparse matrix
 
-# What is asked of a learner. A regressor gives its predictions whatever is asked. A classifier's
-# "predictions" are class indices, [rows]. Its "scores" and "probabilities" are [rows, classes],
-# or, with two classes, [rows] for the second of them.
+# The kind of output to request from a learner. A regressor always returns predictions. A
+# classifier's "predictions" are class indices, [rows]. Its "scores" and "probabilities" are
+# [rows, classes] or, with two classes, [rows] for the second class.
 Output: TypeAlias = Literal["predictions", "scores", "probabilities"]
 
 
 def is_sparse(value: Any) -> bool:
-    """Without importing `scipy.sparse`, which is slow to load."""
+    """Whether `value` is a SciPy sparse matrix. This avoids the slow import of `scipy.sparse`."""
     return "scipy.sparse" in sys.modules and bool(scipy.sparse.issparse(value))

@@ -17,17 +17,18 @@ from fivefold.tables import Reading, Schema
 from fivefold.tables.rows import Rows
 
 _MOST_TRIED = 12
-_SAMPLE = 1500  # a silhouette needs every distance between the rows that it is judged on
+_SAMPLE = 1500  # a silhouette score needs all pairwise distances
 _NO_CLUSTERS = Notice(
     "no_clusters",
-    "There are no real groups: rows of the same spread with no groups in them divide as well. "
-    "Read these as slices of one cloud.",
+    "There are no real groups: random data with the same spread and no groups splits just as "
+    "well. Read these groups as arbitrary slices of one population.",
 )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clustering:
-    """`labels` holds each row's group, from 0 for the largest. `summary` is plain data."""
+    """The result of `cluster`. `labels` holds each row's group, numbered from 0 for the largest
+    group. `summary` is a plain dict."""
 
     labels: Array
     summary: dict[str, Any]
@@ -37,7 +38,7 @@ class Clustering:
         count = f"{summary['clusters']} group" + "s" * (summary["clusters"] > 1)
         lines = [f"{rows:,} rows in {count}, with a silhouette of {summary['silhouette']:.2f}."]
         if _NO_CLUSTERS.as_dict() in summary["warnings"]:
-            lines.append("There are no real groups: these are slices of one cloud.")
+            lines.append("There are no real groups: these are arbitrary slices of one population.")
         lines += [
             f"Group {group['cluster']}, {group['size']:,} of the rows: {group['description']}"
             for group in summary["groups"]
@@ -53,7 +54,8 @@ def cluster(options: ClusterOptions) -> Clustering:
 
     Args:
         table: A file, a pandas or Polars frame, or a database's URL.
-        clusters: How many groups; otherwise the count from 2 to 12 with the best silhouette.
+        clusters: The number of groups. By default, the number from 2 to 12 that has the best
+            silhouette score.
     """
     clusters, seed = options.clusters, options.seed
     check_count("seed", seed, 0)
@@ -107,4 +109,5 @@ def _check_enough(X: Array, clusters: int | None) -> None:
 
 
 def _largest_first(labels: Array) -> Array:
+    """Renumbers cluster labels in order of size, from 0 for the largest cluster."""
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

@@ -1,4 +1,4 @@
-"""The `fivefold fit` command or the Python call for a set of options, ready to paste."""
+"""Writes a set of options as a `fivefold fit` command or a Python call, ready to paste."""
 
 import ast
 import builtins
@@ -19,18 +19,19 @@ def _flags(name: str, value: Any) -> list[str]:
 
 
 def flags(options: dict[str, Any]) -> list[str]:
-    """The words of a command that give these options."""
+    """The command-line arguments that set these options."""
     return [word for name, value in options.items() for word in _flags(name, value)]
 
 
 def fit_command(
     table: str | None, options: dict[str, Any], objects: Collection[str] = ()
 ) -> tuple[str, list[str]]:
-    """`fivefold fit` with these options, and a remark on each object that it could not name."""
+    """The `fivefold fit` command for these options, and a remark about each option that is a Python
+    object and so cannot be typed on a command line."""
     remarks, options = [], {"target": options["target"]} | options
     if table is None:
         table = "table.csv"
-        remarks.append("To run the command, save the frame as table.csv; or use ff.fit likewise.")
+        remarks.append("To run the command, save the frame as table.csv; or call ff.fit instead.")
     if "test" in objects:
         options["test"] = "test.csv"
         remarks.append("The command reads your test rows from test.csv: save them there.")
@@ -57,7 +58,8 @@ def fit_call(table: str | None, options: dict[str, Any], objects: dict[str, str]
 
 
 def free_names(line: str) -> list[str]:
-    """What must be defined for a Python call to run. A command needs nothing."""
+    """The variables that must be defined before the Python call `line` can run. A shell command
+    needs none."""
     try:
         nodes = list(ast.walk(ast.parse(line)))
     except SyntaxError:

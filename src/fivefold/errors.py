@@ -1,4 +1,4 @@
-"""How fivefold says that something is wrong."""
+"""Exceptions, warnings and the argument checks that raise them."""
 
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -23,7 +23,7 @@ class Notice:
     code: str
     message: str
     columns: tuple[str, ...] = ()
-    # What it was made from, so that the notices of several batches can be made one.
+    # The message's template and cell count, kept so that several batches' notices can be merged.
     wording: str = field(default="", compare=False, repr=False)
     cells: int = field(default=0, compare=False, repr=False)
 
@@ -32,7 +32,7 @@ class Notice:
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import a module of an optional extra, or say in one line how to get it."""
+    """Imports a module of an optional extra, or raises an error that says how to install it."""
     try:
         return import_module(module)
     except ImportError:
@@ -62,7 +62,7 @@ def check_share(name: str, value: Any, ends: bool = False) -> None:
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that it cannot command a terminal."""
+    """`text` with its control characters escaped, so that it is safe to print to a terminal."""
     return "".join(
         c if c.isprintable() or c in "\xa0\u200c\u200d" else ascii(c)[1:-1] for c in text
     )

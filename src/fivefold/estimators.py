@@ -1,4 +1,4 @@
-"""The search as scikit-learn estimators."""
+"""scikit-learn estimators that wrap the model search of `fit`."""
 
 import warnings
 from collections.abc import Mapping
@@ -27,12 +27,15 @@ from fivefold.tables import as_polars
 from fivefold.tables.kinds import is_whole_and_distinct
 from fivefold.tables.names import listed, named_as_identifier
 
-_TARGET, _WEIGHT, _GROUP = "<target>", "<weight>", "<group>"
-_AIMS = "metric", "loss", "monotonic"
+_TARGET = "<target>"
+_WEIGHT = "<weight>"
+_GROUP = "<group>"
 _OPTIONS = (
     "budget",
     "trials",
-    *_AIMS,
+    "metric",
+    "loss",
+    "monotonic",
     "families",
     "blend",
     "max_latency",
@@ -43,7 +46,8 @@ _OPTIONS = (
 
 
 def _argument(name: str) -> tuple[str, Any, Any]:
-    """One of `fit`'s options. As scikit-learn has it, the seed is `random_state`."""
+    """The dataclass field for one of `fit`'s options. `seed` takes scikit-learn's name,
+    `random_state`."""
     own = Options.__dataclass_fields__[name]
     spec = field(default=own.default, kw_only=name != "budget")
     return "random_state" if name == "seed" else name, own.type, spec
@@ -53,20 +57,21 @@ _Arguments: Any = make_dataclass("_Arguments", list(map(_argument, _OPTIONS)), e
 
 
 def _targets(y: Any, dtype: Any) -> tuple[Array, Array]:
-    """The targets that are not masked, and which rows have them."""
+    """The values of y that are not masked, and a boolean mask of the rows that have them."""
     values = column_or_1d(y, warn=True)
     known = ~y.mask.ravel() if np.ma.is_masked(y) else np.ones(len(values), bool)
     return check_array(values[known], dtype=dtype, ensure_2d=False, input_name="y"), known
 
 
 def _counter(column: pl.Series) -> str | None:
-    """The name of a column that `fit` might take for row numbers. Here the caller chose it."""
+    """The column's name if `fit` might mistake the column for row numbers and ignore it, or else
+    None. An estimator's caller has chosen the columns, so such a column is kept."""
     counts = column.dtype.is_numeric() and is_whole_and_distinct(column)
     return column.name if counts and not named_as_identifier(column.name) else None
 
 
 class _Auto(_Arguments, BaseEstimator):
-    """No test rows are set aside: that is the caller's to do."""
+    """The base of both estimators. It sets aside no test rows, as the caller does that."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,7 +94,8 @@ class _Auto(_Arguments, BaseEstimator):
     def _search(
         self, X: Any, y: Array, known: Array, sample_weight: Any, groups: Any, **problem: Any
     ) -> Self:
-        """`y` holds the targets of the rows that are `known`."""
+        """Runs `fit` and stores the result as `model_`. `y` holds only the targets of the rows
+        marked in `known`."""
         frame = self._frame(X, reset=True)
         check_consistent_length(frame, known, groups)
         if len(y) < 2:
@@ -98,7 +104,7 @@ class _Auto(_Arguments, BaseEstimator):
         if options.pop("keep_far_targets", False):
             numbers.append(_TARGET)
         problem["kinds"] = dict.fromkeys(numbers, "number") or None
-        problem |= {"time": False, "group": False}  # how rows are split is the caller's to say
+        problem |= {"time": False, "group": False}  # guess no split: the caller decides it
         columns = {}
         if sample_weight is not None:
             columns[_WEIGHT], problem["weight"] = (
@@ -121,10 +127,11 @@ class _Auto(_Arguments, BaseEstimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class AutoClassifier(ClassifierMixin, _Auto):
-    """`fit`'s search for classes, on an array or a frame. The fitted `Model` is `model_`.
+    """A scikit-learn classifier that runs `fit`'s search on an array or a frame. The fitted `Model`
+    is `model_`.
 
-    `threshold` is on the probability of the second of two `classes_`. The model is given the
-    positions of the labels in `classes_`, so that is what your own metric sees.
+    `threshold` applies to the probability of the second of two `classes_`. The model is trained on
+    each label's position in `classes_`, so your own metric receives positions, not labels.
     """
 
     costs: Mapping[Any, float] | None = None
@@ -154,10 +161,11 @@ class AutoClassifier(ClassifierMixin, _Auto):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class AutoRegressor(RegressorMixin, _Auto):
-    """`fit`'s search for numbers, on an array or a frame. The fitted `Model` is `model_`.
+    """A scikit-learn regressor that runs `fit`'s search on an array or a frame. The fitted `Model`
+    is `model_`.
 
-    Rows whose `y` looks like a typo or a marker, such as 99999, are left out with a warning,
-    unless `keep_far_targets`.
+    Rows whose `y` looks like a typo or a missing-value code, such as 99999, are left out with a
+    warning, unless `keep_far_targets` is true.
     """
 
     keep_far_targets: bool = False
@@ -167,7 +175,7 @@ class AutoRegressor(RegressorMixin, _Auto):
         self._search(X, y, known, sample_weight, groups, task="regression")
         if far := getattr(self.model_._only().roles.target, "far", ()):
             warnings.warn(
-                f"Rows whose y is {listed(far)} were left out, as it looks like a typo or a marker "
+                f"Rows whose y is {listed(far)} were left out, as it looks like a typo or a code "
                 "for a missing value. If it is real, give keep_far_targets=True.",
                 stacklevel=2,
             )

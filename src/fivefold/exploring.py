@@ -1,4 +1,4 @@
-"""`explore`: read, seal the test rows as `fit` would, and measure the rest."""
+"""`explore`: reads a table, seals the test rows as `fit` would, and describes the other rows."""
 
 import os
 import shlex
@@ -35,7 +35,8 @@ from fivefold.tables.rows import Rows
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exploration:
-    """What a table holds. `summary` is plain data, with advice and a command that follows it."""
+    """The result of `explore`. `summary` is a plain dict, with advice and a `fivefold fit` command
+    that follows the advice."""
 
     summary: dict[str, Any]
     test_rows: Array  # positions of the sealed rows in the table
@@ -43,7 +44,7 @@ class Exploration:
     _readers: Mapping[str, Reader]
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML page that shows it."""
+        """Write the exploration as one HTML page."""
         write_atomically(path, self._page().encode())
 
     def _repr_html_(self) -> str:
@@ -59,9 +60,9 @@ class Exploration:
 
 @dataclass(frozen=True, eq=False)
 class _Visible:
-    """What may be looked at."""
+    """The data that `explore` may look at: the training rows, or without a target every row."""
 
-    table: Table  # which may have no rows
+    table: Table  # its rows are kept only if there is no target
     schema: Schema
     rows: Rows
     goal: SurveyTarget | None
@@ -73,7 +74,7 @@ class _Visible:
 
 @takes(Options)
 def explore(options: Options) -> Exploration:
-    """Look at a table before fitting: its columns, what tells most, and what to watch for.
+    """Look at a table before fitting: its columns, the most informative ones, and any problems.
 
     With a target, the rows that `fit` would seal under the same options are set aside unseen.
 
@@ -150,7 +151,8 @@ def _every_row(table: Table, options: Options) -> _Visible:
 
 
 def _as_a_forecast(seen: _Visible) -> list[str]:
-    """Only without a target has the table its rows."""
+    """Advice to use `fivefold forecast`, if the rows look like time series. This is checked only
+    without a target, as only then does the table keep its rows."""
     if seen.goal or (found := likely_series(seen.table.frame)) is None:
         return []
     words = shlex.join(flags({"time": found[0], "series": found[1]}))

@@ -1,6 +1,6 @@
-"""Which rows train and which are held out.
+"""Splits rows into training rows and held-out rows.
 
-Groups, time order and duplicate rows are settled here, once; nothing below hears of them.
+Groups, time order and duplicate rows are handled here, so code that uses a fold can ignore them.
 """
 
 from collections.abc import Iterable
@@ -14,13 +14,14 @@ import numpy as np
 from fivefold.arrays import Array
 
 INNER_PARTS = 5
-_SAMPLE_HALF_LIFE = 0.5
-_SHARES_TRIED = 24  # of the groups, to find the one that holds out the wanted share of rows
+_SAMPLE_HALF_LIFE = 0.5  # as a share of the rows, in time order
+_SHARES_TRIED = 24  # to find the cut that holds out the wanted share of a panel's rows
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Row positions. `inner` splits the training rows again, by position within `train`."""
+    """The positions of the training rows and of the held-out rows (`held`). `inner` splits the
+    training rows again, by position within `train`."""
 
     train: Array
     held: Array
@@ -28,7 +29,7 @@ class Fold:
 
 
 class Split(NamedTuple):
-    """The columns that rows are split by."""
+    """The time and group columns that rows are split by, and whether either was guessed."""
 
     time: str | None
     group: str | None
@@ -37,14 +38,15 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """How rows depend on each other. Each array has an entry for each row."""
+    """The strata, groups and time order that a split must respect. Each array has one entry per
+    row."""
 
-    strata: Array  # what every side should have its share of: the class, or zeros
+    strata: Array  # the labels to stratify by: the class, or zeros
     units: Array  # rows of one unit (a group, or copies of a row) stay on one side
-    time: Array | None = None  # if given, held rows come after training rows
-    by_first_moment: bool = False  # whether a group is held out from its start, not after a cut
-    embargo: float = 0.0  # the span of time before the held rows that is not trained on
-    subjects: Array | None = None  # whose each row is, where the same ones come at every cut-off
+    time: Array | None = None  # if given, held-out rows come after training rows
+    by_first_moment: bool = False  # hold out a group from its start, not after a cut
+    embargo: float = 0.0  # the span of time before the held-out rows that is not trained on
+    subjects: Array | None = None  # each row's entity, if entities recur at every cut-off
 
     def __getitem__(self, rows: Array) -> "Design":
         time, subjects = (None if own is None else own[rows] for own in (self.time, self.subjects))
@@ -52,7 +54,8 @@ class Design:
         return replace(self, strata=strata, units=units, time=time, subjects=subjects)
 
     def joined(self, other: "Design") -> "Design":
-        """These rows, then the other's. If those have no time, they are the latest."""
+        """The design of these rows followed by `other`'s rows, which count as the latest if they
+        have no time."""
         units = np.append(self.units, other.units + self.units.max() + 1)
         later = np.full(len(other.units), np.inf) if other.time is None else other.time
         time = None if self.time is None else np.append(self.time, later)
@@ -68,16 +71,18 @@ class Design:
 
     @cached_property
     def is_panel(self) -> bool:
-        """Whether groups are followed over time, so that a split must part them by both."""
+        """Whether groups are followed over time, so that a split must separate rows by both group
+        and time."""
         timed = self.time is not None and not self.by_first_moment
         return timed and len(np.unique(self.units)) < len(self.units)
 
     def places(self, rng: np.random.Generator, parts: int = 1) -> Array:
-        """A place from 0 to 1 for each row, the same within a unit: cut it to split the rows.
+        """A position from 0 to 1 for each row, equal within a unit. Thresholding the positions
+        splits the rows.
 
-        Places follow time if there is one; groups that start together come in random order.
-        Otherwise each stratum is spread evenly in random order, and over `parts` equal cuts the
-        strata take turns, so that none is left empty.
+        Positions follow time if there is a time column; groups that start together come in random
+        order. Otherwise each stratum is spread evenly in random order. With several `parts`, units
+        are dealt to the parts in turn, stratum by stratum, so that no part is left empty.
         """
         _, first, unit, size = np.unique(
             self.units, return_index=True, return_inverse=True, return_counts=True
@@ -90,7 +95,7 @@ class Design:
             _, moment, rows = np.unique(start[unit], return_inverse=True, return_counts=True)
             return ((np.cumsum(rows) - rows / 2) / len(unit))[moment]
         counts = np.bincount(self.strata)
-        rarest = np.full(len(size), np.iinfo(np.intp).max)  # a unit goes by its rarest class
+        rarest = np.full(len(size), np.iinfo(np.intp).max)  # a unit's stratum is its rarest class
         np.minimum.at(rarest, unit, counts[self.strata] * len(counts) + self.strata)
         luck = rng.random(len(unit))[first]
         if parts > 1:
@@ -106,14 +111,15 @@ class Design:
         return places[unit]
 
     def recency(self, half_life: float) -> Array:
-        """Weights with a mean of 1, which halve for each such share of the rows that is later."""
+        """Row weights, with a mean of 1, that decay with age. A row's weight halves for each
+        `half_life` share of the rows that is later than it."""
         assert self.time is not None
         earlier = np.searchsorted(np.sort(self.time), self.time, "right") / len(self.time)
         weights = np.exp2((earlier - 1) / half_life)
         return weights / weights.mean()
 
     def clusters(self) -> Array:
-        """Labels, from 0, of the sets of rows that are resampled together for an interval."""
+        """Each row's cluster, numbered from 0. A bootstrap resamples a cluster's rows together."""
         if self.time is None:
             return np.unique(self.units, return_inverse=True)[1]
         if self.subjects is not None:
@@ -126,7 +132,8 @@ class Design:
 
 
 def _cut(design: Design, held: Array, earlier: Array) -> Fold:
-    """Hold out the rows marked; train on all others, or under time order on those before them."""
+    """The fold that holds out the rows marked in `held`. It trains on all other rows or, in time
+    order, on the `earlier` rows that precede every held-out row."""
     if design.time is None or not held.any():
         return Fold(np.flatnonzero(~held), np.flatnonzero(held))
     before = earlier & (design.time < design.time[held].min())
@@ -134,9 +141,11 @@ def _cut(design: Design, held: Array, earlier: Array) -> Fold:
 
 
 def _cut_panel(design: Design, chosen: Array, level: float) -> Fold:
-    """Hold out the chosen groups' later rows, and train on the other groups' earlier ones.
+    """The fold that holds out the chosen groups' later rows, and trains on the other groups'
+    earlier rows.
 
-    The cut has `level` of all rows before it; or of the chosen rows, if that is sooner.
+    The time of the cut is the `level` quantile of all rows' times, or of the chosen rows' times if
+    that is earlier.
     """
     time = design.time
     assert time is not None
@@ -148,9 +157,9 @@ def _cut_panel(design: Design, chosen: Array, level: float) -> Fold:
 
 
 def _hold_out_panel(design: Design, places: Array, share: float) -> Fold:
-    """The cut at which the held rows are nearest to `share` of the rows that are used.
+    """The split of panel data whose held-out rows are nearest to `share` of the rows that it uses.
 
-    If all groups span the same time, a fifth takes a third of the groups and a third of the time.
+    If all groups span the same time, a share of 1/5 takes a third of the groups and of the time.
     """
 
     def miss(fold: Fold) -> float:
@@ -163,7 +172,7 @@ def _hold_out_panel(design: Design, places: Array, share: float) -> Fold:
 
 
 def hold_out(design: Design, share: float, rng: np.random.Generator) -> Fold:
-    """One split with about `share` of the rows held out: the latest, if there is a time."""
+    """One split with about `share` of the rows held out: in time order, the latest rows."""
     places = design.places(rng)
     if share > 0 and design.is_panel:
         return _hold_out_panel(design, places, share)
@@ -175,7 +184,7 @@ def hold_out(design: Design, share: float, rng: np.random.Generator) -> Fold:
 
 def split_into(design: Design, count: int, rng: np.random.Generator) -> list[Fold]:
     """Up to `count` folds, with no inner splits."""
-    forward = design.time is not None  # then a first part is only ever trained on
+    forward = design.time is not None  # in time order, the first part is never held out
     parts = count + forward
     part = (design.places(rng, parts) * parts).astype(int)
     if design.is_panel:
@@ -193,13 +202,13 @@ def with_inner(fold: Fold, design: Design, rng: np.random.Generator) -> Fold:
 def cross_validation(
     design: Design, count: int, rng: np.random.Generator, last: int = 0
 ) -> list[Fold]:
-    """Up to `count` folds, or only the `last` few of them: fewer if there are too few units or
-    moments to fill them."""
+    """Up to `count` folds with inner splits, or only the `last` few. There are fewer if the rows
+    have too few units or distinct times."""
     return [with_inner(fold, design, rng) for fold in split_into(design, count, rng)[-last:]]
 
 
 def within(folds: Iterable[Fold], kept: Array) -> list[Fold]:
-    """The folds of the rows that are marked as `kept`, by their positions among those."""
+    """The folds restricted to the rows marked in `kept`, and renumbered to index those rows."""
     place, found = np.cumsum(kept) - 1, []
     for fold in folds:
         train, held = (place[side[kept[side]]] for side in (fold.train, fold.held))
@@ -211,9 +220,10 @@ def within(folds: Iterable[Fold], kept: Array) -> list[Fold]:
 
 
 def sampled(fold: Fold, design: Design, rows: int, rng: np.random.Generator) -> Fold:
-    """The fold with about `rows` training rows, and its held rows as they are.
+    """The fold with its training rows subsampled to about `rows`. The held-out rows are unchanged.
 
-    In time order recent rows are the likelier. The latest alone would know of no other season.
+    In time order, recent rows are more likely to be kept. Keeping only the latest rows would lose
+    the other seasons.
     """
     if rows >= len(fold.train):
         return fold

@@ -37,7 +37,7 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class _SideBySide:
-    """Sparse columns and dense ones as one matrix, without making either like the other."""
+    """Sparse columns beside dense columns, which act as one matrix with neither converted."""
 
     left: Matrix
     right: Any
@@ -86,14 +86,16 @@ class MLP:
         hidden: The units in each hidden layer.
         activation: relu, tanh, sigmoid, softplus, linear, or smooth_relu, which is
             z (1 + z / √(1 + z²)) / 2.
-        dropout: The share of hidden units silenced at random in each step of `SGD` or `Adam`.
+        dropout: The share of hidden units set to zero at random in each step of `SGD` or `Adam`.
         dtype: "float32" or "float64"; by default that of X.
-        embedded: The last columns of X hold category codes, from 0 to below these sizes.
-        embedding_size: How many learned numbers stand for each code. They come after the other
-            columns, and their tables after the layers' parameters.
+        embedded: The number of categories in each of the last columns of X, which hold category
+            codes counted from 0.
+        embedding_size: The length of the learned vector that replaces each code. The vectors come
+            after the other columns, and the embedding tables after the layers' parameters.
         patience: Stop after this many epochs without a new lowest loss on validation rows, and go
             back to the best weights.
-        validation_share: The rows held out for that, unless `fit` is given `validation=(X, y)`.
+        validation_share: The share of rows held out for early stopping, unless `fit` is given
+            `validation=(X, y)`.
     """
 
     hidden: tuple[int, ...] = (256, 256)
@@ -123,6 +125,7 @@ class MLP:
             check_count("patience", self.patience, 1)
 
     def precision(self, X: Matrix) -> Any:
+        """The dtype to compute in: `dtype` if it is set, or else that of X."""
         return X.dtype if self.dtype is None else np.dtype(self.dtype)
 
     def shapes(self, inputs: int, outputs: int) -> list[tuple[int, ...]]:
@@ -134,11 +137,12 @@ class MLP:
         return [*shapes, *((size, self.embedding_size) for size in self.embedded)]
 
     def initialize(self, inputs: int, outputs: int, rng: np.random.Generator) -> list[Array]:
-        """Weights are uniform with variance gain / inputs, and biases are zero.
+        """Initial parameters: weights are uniform with variance gain / inputs, and biases are zero.
 
-        A gain of 1, or of 2 after a ReLU (He and others, 2015), keeps the signal's size. Shallow
-        networks do better from the smaller gain of 1/3, so the layers between hidden ones share
-        one such shrinking among them: however deep the network, the signal does not vanish.
+        A gain of 1, or of 2 after a ReLU (He and others, 2015), preserves the signal's variance.
+        Shallow networks do better with the smaller gain of 1/3. So the layers between hidden layers
+        divide one such reduction among them, and the signal does not vanish however deep the
+        network is.
         """
         shapes, depth = self.shapes(inputs, outputs), len(self.hidden)
         steady = 2 if self.activation.endswith("relu") else 1
@@ -157,11 +161,11 @@ class MLP:
     def representation(
         self, parameters: Sequence[Any], X: Matrix, depth: int, rng: Any = None
     ) -> Any:
-        """What the first `depth` layers make of X. Units are dropped only if there is an `rng`."""
+        """The output of the first `depth` layers. Dropout applies only if `rng` is given."""
         return self._layers(parameters, self._inputs(parameters, X), depth, rng)
 
     def _inputs(self, parameters: Sequence[Any], X: Matrix) -> Any:
-        """What the first layer is given: X, with vectors in place of its codes."""
+        """The first layer's input: X, with embedding vectors in place of category codes."""
         return self._embed(X, parameters[-len(self.embedded) :]) if self.embedded else X
 
     def _layers(self, parameters: Sequence[Any], units: Any, depth: int, rng: Any) -> Any:
@@ -189,7 +193,8 @@ class MLP:
 
 
 def _layer(inputs: Any, W: Any, b: Any, activation: str, dropout: float, rng: Any) -> Any:
-    """One layer. In training it is a single fused step where it can be."""
+    """Applies one layer. In training, the product, activation and dropout are fused into one step
+    where possible."""
     fused = type(W) is Traced and getattr(inputs, "ndim", 0) == W.value.ndim == 2
     if fused and activation.endswith("relu"):
         seed = int(rng.random() * 2**32) if dropout else 0

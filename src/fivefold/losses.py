@@ -30,7 +30,8 @@ __all__ = [
     "softmax",
 ]
 
-_CORNER = 0.05  # standard deviations of y: wide enough for Newton, too narrow to move the answer
+# In standard deviations of y: wide enough for Newton's method, too narrow to move the optimum.
+_CORNER = 0.05
 
 
 def _over_outputs(losses: Array) -> Array:
@@ -46,7 +47,7 @@ def _ramp(x: Array, rounding: float) -> Array:
 
 
 def _signs(scores: Array, y: Array) -> Array:
-    """Two classes as −1 and +1."""
+    """Two classes coded as −1 and +1."""
     return (2 * y - 1).astype(scores.dtype)
 
 
@@ -86,6 +87,7 @@ class Absolute:
         return np.sign(scores - y), np.zeros_like(scores)
 
     def smoothed(self) -> "Huber":
+        """A Huber loss that approximates this loss without its kink, for Newton's method."""
         return Huber(_CORNER)
 
     def best_constant(self, y: Array, weights: Array | None) -> float:
@@ -138,7 +140,8 @@ class Quantile:
 
 
 class _LogLink:
-    """A loss for amounts that are never negative, where s is the log of the expected amount."""
+    """The base of losses for amounts that are never negative, where the score s is the log of the
+    expected amount."""
 
     invariance: ClassVar[Invariance] = "scale"
     log_link: ClassVar[bool] = True
@@ -156,7 +159,7 @@ class _LogLink:
 
 @dataclass(frozen=True)
 class Poisson(_LogLink):
-    """For counts: exp(s) − y s, where s is the log of the expected count."""
+    """The loss for counts: exp(s) − y s, where s is the log of the expected count."""
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return _over_outputs(np.exp(scores) - y * scores)
@@ -168,7 +171,7 @@ class Poisson(_LogLink):
 
 @dataclass(frozen=True)
 class Gamma(_LogLink):
-    """For amounts above zero, whose spread grows with their size: y exp(−s) + s."""
+    """The loss for amounts above zero whose spread grows with their size: y exp(−s) + s."""
 
     degree: ClassVar[float] = 0
 
@@ -188,9 +191,10 @@ class Gamma(_LogLink):
 
 @dataclass(frozen=True)
 class Tweedie(_LogLink):
-    """For amounts that are often zero: μ^(2−p) / (2−p) − y μ^(1−p) / (1−p), with μ = exp(s).
+    """The loss for amounts that are often zero: μ^(2−p) / (2−p) − y μ^(1−p) / (1−p), with μ =
+    exp(s).
 
-    The `power` p lies between Poisson's 1 and the gamma's 2.
+    The `power` p lies between 1 (the Poisson loss) and 2 (the gamma loss).
     """
 
     power: float = 1.5
@@ -216,11 +220,11 @@ class Tweedie(_LogLink):
 
 @dataclass(frozen=True)
 class Hazard(_LogLink):
-    """For a time to an event: exp(s) t − d s, where s is the log of the hazard.
+    """The loss for a time to an event: exp(s) t − d s, where s is the log of the hazard.
 
-    A row was watched for a time t, and d is 1 if the event then came. y is t if it did, and −t if
-    it has not yet. With a column of y for each interval of time, as `targets` makes them, the
-    hazard is constant within each: the piecewise exponential model.
+    A row was observed for a time t, and d is 1 if the event then occurred. y is t if the event
+    occurred, and −t if the row is censored. If y has a column for each time interval, as `targets`
+    makes it, the hazard is constant within each interval: the piecewise exponential model.
     """
 
     def __call__(self, scores: Array, y: Array) -> Array:
@@ -231,14 +235,14 @@ class Hazard(_LogLink):
         return expected - (y > 0), expected
 
     def check_targets(self, y: Array) -> None:
-        """Any number will do."""
+        """Accepts any y, as a negative value marks a censored row."""
 
     @staticmethod
     def targets(durations: Any, events: Any, edges: Any = ()) -> Array:
-        """y, from how long each row was watched and whether the event came.
+        """Builds y from how long each row was observed and whether its event occurred.
 
-        The rising `edges` part the intervals, each of which includes its end. With none, y is
-        [rows]; and otherwise [rows, edges + 1].
+        The increasing `edges` separate the time intervals, each of which includes its end. y is
+        [rows] if there are no edges, and otherwise [rows, edges + 1].
         """
         times, bounds = np.asarray(durations, float), np.concatenate([[0], edges, [np.inf]])
         if not ((times >= 0).all() and np.isin(events, (0, 1)).all()):
@@ -270,7 +274,8 @@ class CrossEntropy:
         return p - truth, p * (1 - p)
 
     def probabilities(self, scores: Array) -> Array:
-        """Shaped like the scores: with two classes, the probability of the second."""
+        """The class probabilities, shaped like the scores: with two classes, only the second
+        class's."""
         return sigmoid(scores) if scores.ndim == 1 else softmax(scores)
 
 
@@ -291,7 +296,8 @@ class Hinge:
         return short - _one_hot(scores, y) * short.sum(axis=1, keepdims=True), np.zeros_like(scores)
 
     def _shortfalls(self, scores: Array, y: Array) -> Array:
-        """By how much the true class fails to lead each rival by 1. It is not its own rival."""
+        """How far the true class's score falls short of leading each other class's by 1. The true
+        class's own entry is negative, so it adds no loss."""
         if scores.ndim == 1:
             return 1 - _signs(scores, y) * scores
         margins = np.where(_one_hot(scores, y), -1, 1).astype(scores.dtype)
@@ -300,7 +306,8 @@ class Hinge:
 
 @dataclass(frozen=True)
 class ZeroOne:
-    """1 if the top score's class is not y. It is flat, so no gradient can lead downhill."""
+    """1 if the class with the top score is not y, else 0. The loss is flat, so gradient methods
+    cannot minimise it."""
 
     classifies: ClassVar[bool] = True
     flat: ClassVar[bool] = True

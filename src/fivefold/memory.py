@@ -1,16 +1,16 @@
-"""How much memory this process may take. It is not what is free, so that results repeat."""
+"""The memory limit of this process. Free memory is not used, so that results are reproducible."""
 
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-LIBRARIES = 6e8  # bytes that are taken before any table is read
-_UNKNOWN = 2**33  # bytes, where the system does not say
+LIBRARIES = 6e8  # in use before any table is read
+_UNKNOWN = 2**33  # assumed where the system reports no limit
 
 
 def memory_limit() -> int:
-    """In bytes: the least of the machine's, a container's and `ulimit`'s."""
+    """The smallest of the machine's memory, the container's limit and `ulimit`, in bytes."""
     if sys.platform == "win32":
         return _UNKNOWN
     import resource
@@ -31,6 +31,6 @@ def _of_control_groups() -> list[int]:
                 files += [root / group / "memory.max"]
                 files += [root / "memory" / group / "memory.limit_in_bytes"]
     for file in files:
-        with suppress(OSError, ValueError):  # it is absent, or says "max"
+        with suppress(OSError, ValueError):  # the file is absent, or says "max"
             limits.append(int(file.read_text()))
     return limits

@@ -57,15 +57,15 @@ def save_model(
         rows: As in `Model.save`.
         signature: MLflow's `ModelSignature`, or False for none. By default, the model's columns.
         input_example: Rows to store beside the model, as they are.
-        pip_requirements: A list or a file's path, in place of what the model is seen to need.
-        extra_pip_requirements: A list or a file's path, besides that.
-        conda_env: An environment or its file's path, in place of either.
+        pip_requirements: A list or a file's path, to replace the inferred requirements.
+        extra_pip_requirements: A list or a file's path, to add to the inferred requirements.
+        conda_env: A conda environment or its file's path, instead of pip requirements.
         code_paths: Files and folders to store, which `mlflow.pyfunc.load_model` can then import.
-        metadata: To store beside the scores.
-        mlflow_model: MLflow's description to add to, which it passes when it logs.
+        metadata: A dict to store beside the scores.
+        mlflow_model: The MLflow `Model` to add this flavour to. MLflow passes it when logging.
     """
     mlflow, folder = _mlflow_for(model), Path(path)
-    # The helpers that MLflow's own flavours use, and its guide to writing one.
+    # These private functions are used by MLflow's own flavours and by its guide to writing one.
     from mlflow.models.utils import _save_example
     from mlflow.utils.model_utils import _validate_and_copy_code_paths
 
@@ -100,7 +100,7 @@ def save_model(
 
 @contextmanager
 def _whole_folder(folder: Path) -> Iterator[Path]:
-    """A place for the folder's files, which move into it once all are written."""
+    """Yields a temporary folder, whose files are moved into `folder` once all are written."""
     try:
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"Cannot write {folder}: it is not empty. Give a new folder.")
@@ -114,12 +114,12 @@ def _whole_folder(folder: Path) -> Iterator[Path]:
 
 
 def log_model(model: Model | Forecaster, name: str = "model", **options: Any) -> Any:
-    """Log the model, and its scores as metrics, to the active run or else to a run of its own.
+    """Log the model, and its scores as metrics, to the active run or else to a new run.
 
     Args:
         model: From `fit`, `forecast` or `load`.
-        name: Of the logged model.
-        options: Those of `save_model`, and of MLflow's, such as `registered_model_name` or `tags`.
+        name: The name of the logged model.
+        options: Arguments of `save_model`, or of MLflow, such as `registered_model_name` or `tags`.
 
     Returns:
         MLflow's `ModelInfo`, whose `model_uri` loads it.
@@ -133,7 +133,7 @@ def log_model(model: Model | Forecaster, name: str = "model", **options: Any) ->
 
 
 def load_model(model_uri: str | os.PathLike[str], *, trusted: Sequence[str] | None = None) -> Any:
-    """What was saved, from a folder or a URI that MLflow knows. `trusted` is as in `load`."""
+    """Load a saved model from a folder or an MLflow URI. `trusted` is as in `load`."""
     folder = require("mlflow", "mlflow").artifacts.download_artifacts(os.fspath(model_uri))
     return storage.load(Path(folder, _FILE), trusted=trusted)
 
@@ -159,11 +159,12 @@ class _Pyfunc:
 
 
 def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> _Pyfunc:
-    """MLflow calls this, by name."""
+    """The loader that MLflow looks up by this name."""
     return _Pyfunc(storage.load(path, trusted=(model_config or {}).get("trusted")))
 
 
 def _mlflow_for(model: Any) -> Any:
+    """Imports MLflow, after checking that `model` is a `Model` or a `Forecaster`."""
     if not isinstance(model, Model | Forecaster):
         raise InputError(
             f"Give a model from fit, forecast or load, not this {type(model).__name__}."
@@ -176,14 +177,15 @@ def _inputs(model: Model | Forecaster) -> list[Input]:
 
 
 def _signature(model: Model | Forecaster) -> Any:
-    """Columns are typed Any: as doubles, MLflow would refuse whole numbers, and "5 kg"."""
+    """The model's MLflow signature. Columns are typed Any, because MLflow would refuse integers,
+    and text such as "5 kg", in a column of doubles."""
     from mlflow.models import infer_signature
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
     optional: Sequence[str] = ()
     if isinstance(model, Model):
         params: dict[str, Any] = {"method": "predict"}
-        if times := model._pipeline.head.times:  # MLflow passes on no column that is not named
+        if times := model._pipeline.head.times:  # MLflow drops columns not in the signature
             params |= {"times": list(times), "elapsed": ""}
             optional = [model.summary["target"]]
         signature = infer_signature(None, tried(model, model.predict), params)
@@ -199,7 +201,8 @@ def _signature(model: Model | Forecaster) -> Any:
 
 
 def _scores(model: Model | Forecaster) -> dict[str, float]:
-    """Such as test_auc, test_auc_low and estimated_auc, in the letters that MLflow allows."""
+    """The model's scores under names that MLflow allows, such as test_auc, test_auc_low and
+    estimated_auc."""
     summary = model.summary
     tested = summary["test"]["scores"] if summary["test"] else {}
     scores = {f"test_{metric}": score for metric, score in tested.items()}
@@ -234,7 +237,8 @@ def _write_environment(folder: Path, model: Any, conda: Any, given: Any, extra: 
 
 
 def _requirements(model: Any) -> list[str]:
-    """Another library's estimator is sure to load only in the version that saved it."""
+    """The pip requirements for loading the model. The package of another library's estimator is
+    pinned, as only the version that saved the estimator is sure to load it."""
     writer, extras, modules = Writer(), {"mlflow"}, set()
     writer.write(model)
     for _, part in writer.seen.values():
@@ -252,7 +256,8 @@ def _requirements(model: Any) -> list[str]:
 
 
 def _foreign_types(estimator: Any) -> list[str]:
-    """Its type and the unusual ones inside it, unless it is stored without skops."""
+    """The estimator's module and the types inside it that skops does not trust. The list is empty
+    if the estimator is stored without skops."""
     if is_ours(estimator):
         return []
     inside = require("skops.io", "skops").get_untrusted_types(data=to_skops(estimator).tobytes())
@@ -260,7 +265,8 @@ def _foreign_types(estimator: Any) -> list[str]:
 
 
 def _origin() -> str:
-    """Where pip got this fivefold (PEP 610). A bare name would send it to PyPI."""
+    """The version or URL that pip installed this fivefold from (PEP 610), as the end of a
+    requirement. A bare name would make pip look on PyPI."""
     installed = next(iter(distributions(name="fivefold")), None)
     origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     if "url" not in origin:

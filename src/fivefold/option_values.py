@@ -1,4 +1,4 @@
-"""The options that may be given in several ways, checked and put into one."""
+"""Checks and normalises the options that can be given in several forms."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from typing import Any
 from fivefold.errors import InputError, check_count
 
 _MOST_TARGETS = 100  # each has a blend, a test and a section of the report
-_MOST_LEVELS = 999  # of quantiles: every thousandth
+_MOST_LEVELS = 999  # enough for every thousandth
 FOR_ARRAYS = "For X and y, use fivefold.AutoClassifier().fit(X, y), or AutoRegressor."
 
 
@@ -18,7 +18,7 @@ def check_target(target: Any, table: Any) -> None:
         return
     names = target if isinstance(target, list) else []
     named = all(isinstance(name, str | int) for name in names)
-    bare = isinstance(table, list) or hasattr(table, "__array_interface__")  # it has no names
+    bare = isinstance(table, list) or hasattr(table, "__array_interface__")  # no column names
     if not named or bare or not 0 < len(set(names)) == len(names) <= _MOST_TARGETS:
         raise InputError(
             f"target must be the name of one column of the table, or a list of up to "
@@ -27,20 +27,23 @@ def check_target(target: Any, table: Any) -> None:
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:
-    """Of an option that takes one value or several."""
+    """The value of an option that takes one item or several, as a tuple. None gives ()."""
     if value is None:
         return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 def as_folds(folds: Any) -> Any:
-    """A count, even if it was typed as text; or else a column's name or a splitter, as it is."""
+    """The `folds` option as an int, even if typed as text. A column's name or a splitter is
+    returned unchanged."""
     if isinstance(folds, str) and re.fullmatch(r" *[-+]?\d{1,9} *", folds):
         folds = int(folds)
     if isinstance(folds, Real):
         check_count("folds", folds, 2)
         return int(float(folds))
-    if isinstance(folds, type) or not callable(getattr(folds, "split", None)):  # as text has, too
+    if isinstance(folds, type) or not callable(
+        getattr(folds, "split", None)
+    ):  # a str also has split
         raise InputError(
             f"folds must be a count, a column's name or a splitter like KFold(), not {folds!r:.60}."
         )
@@ -48,7 +51,7 @@ def as_folds(folds: Any) -> Any:
 
 
 def as_levels(quantiles: Any) -> tuple[float, ...]:
-    """The same, whether they were typed as text or not."""
+    """The `quantiles` option as a tuple of floats, whether given as numbers or as text."""
     given = [quantiles] if isinstance(quantiles, str | Real) else quantiles
     try:
         levels = [float(word) for one in given for word in str(one).replace(",", " ").split()]
@@ -58,14 +61,14 @@ def as_levels(quantiles: Any) -> tuple[float, ...]:
         0 < q < 1 for q in levels
     ):
         raise InputError(
-            f"quantiles must be up to {_MOST_LEVELS} different numbers between 0 and 1, such as "
-            f"0.1, 0.5, 0.9, not {quantiles!r:.60}."
+            f"quantiles must be up to {_MOST_LEVELS} different numbers between 0 and 1, "
+            f"such as 0.1, 0.5, 0.9, not {quantiles!r:.60}."
         )
     return tuple(levels)
 
 
 def as_prices(costs: Any) -> dict[str, float]:
-    """The same, whether they were typed as text or not."""
+    """The `costs` option as a float for each class label, whether given as numbers or as text."""
     try:
         prices = {str(label): float(cost) for label, cost in costs.items()}
     except (AttributeError, TypeError, ValueError):

@@ -1,6 +1,6 @@
-"""Every option, declared once: for `fit` and its kin, the estimators, `help` and the command.
+"""Declares each option once, for the public functions, the estimators, `help` and the command.
 
-This imports no numerical library, so that `fivefold --help` is instant.
+This module imports no numerical library, so that `fivefold --help` is instant.
 """
 
 import inspect
@@ -12,7 +12,7 @@ from datetime import timedelta
 from functools import wraps
 from numbers import Real
 from pathlib import Path
-from textwrap import fill
+from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
 from fivefold.errors import InputError, check_count, check_share, unknown
@@ -29,8 +29,8 @@ from fivefold.urls import is_url
 if TYPE_CHECKING:
     from fivefold.metrics import Metric
 
-GUESSED = "time", "group"  # the options that False turns off
-DECIDING = "costs", "flag_share", "threshold"  # each of which settles who is called positive
+GUESSED = "time", "group"  # False turns the guess off
+DECIDING = "costs", "flag_share", "threshold"  # each sets the decision threshold
 Arguments = ParamSpec("Arguments")
 Gathered = TypeVar("Gathered")
 Result = TypeVar("Result")
@@ -38,12 +38,12 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class About:
-    """An option's manual, and how it is typed on the command line."""
+    """An option's help text, and how the option is typed on the command line."""
 
     text: str
-    typed: Any  # a `dict` is typed as KEY=VALUE, and it or a `list` may be repeated
+    typed: Any  # a `dict` is typed as KEY=VALUE; a `dict` or `list` flag may be repeated
     metavar: str | None
-    flags: tuple[str, ...]  # if they are not the option's own name
+    flags: tuple[str, ...]  # given only if they differ from the option's name
 
 
 def option(
@@ -54,29 +54,40 @@ def option(
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions:
-    """How to read a table. What is left out is guessed."""
+    """How to read a table. An option that is not given is guessed."""
 
     header: bool = option(
-        True, "Whether the first row names the columns, or they are column_1, ...", bool
+        True,
+        "Whether the first row holds the column names. If not, the names are column_1 and so on.",
+        bool,
     )
-    separator: str | None = option(None, "Between cells, if the guess is wrong.", str, "CHAR")
-    encoding: str | None = option(None, "Of the text, if the guess is wrong.", str, "NAME")
-    sheet: str | int | None = option(None, "The sheet of a workbook.", str, "NAME")
-    query: str | None = option(None, "The rows to read, if the table is a database.", str, "SQL")
-    missing: Any = option((), "More ways that a missing value is written.", list, "CELL")
+    separator: str | None = option(
+        None, "The character that separates cells. By default it is guessed.", str, "CHAR"
+    )
+    encoding: str | None = option(
+        None, "The text encoding of the file. By default it is guessed.", str, "NAME"
+    )
+    sheet: str | int | None = option(
+        None, "The sheet to read, if the table is a workbook.", str, "NAME"
+    )
+    query: str | None = option(
+        None, "The SQL query that selects the rows, if the table is a database.", str, "SQL"
+    )
+    missing: Any = option((), "Extra cell values to treat as missing.", list, "CELL")
     date_format: str | None = option(
         None,
-        "Such as %d/%m/%Y, for dates that could be read two ways; or excel.",
+        "The format of dates that could be read two ways, such as %d/%m/%Y; or excel, for a "
+        "spreadsheet's day numbers.",
     )
     kinds: Mapping[Any, Any] | None = option(
         None,
-        "Says that a column is a number, category, text, date or ignored.",
+        "Sets how a column is treated: as a number, category, text or date, or ignored.",
         dict,
         "COLUMN=KIND",
         "--kind",
         "--kinds",
     )
-    drop: Any = option((), "Columns to leave out.", list, "COLUMN")
+    drop: Any = option((), "Columns to leave out of the features.", list, "COLUMN")
 
     @property
     def left_out(self) -> tuple[Any, ...]:
@@ -89,77 +100,100 @@ class ProblemOptions:
     """What to predict, and how to split the rows."""
 
     task: str | None = option(
-        None, "binary, multiclass, regression or survival; otherwise guessed."
+        None, "The task: binary, multiclass, regression or survival. By default it is guessed."
     )
     event: str | None = option(
         None,
-        "The column of whether an event has happened yet. The target is then how long each row was "
-        "watched, and the model predicts the time to the event.",
+        "The column that says whether an event has happened yet. The target is then how long each "
+        "row was observed, and the model predicts the time to the event.",
         str,
         "COLUMN",
     )
     positive: Any = option(
-        None, "Which of two classes counts as positive; or the label of the event.", str, "LABEL"
+        None,
+        "Which of two classes counts as positive. With event, the label that means that the event "
+        "has happened.",
+        str,
+        "LABEL",
     )
-    weight: str | None = option(None, "The column of how much each row counts.", str, "COLUMN")
+    weight: str | None = option(
+        None, "The column of weights, which say how much each row counts.", str, "COLUMN"
+    )
     group: str | Literal[False] | None = option(
         None,
-        "Rows that share this column's value stay on one side of every split. Otherwise guessed, "
-        "unless it is False.",
+        "Keep rows that share this column's value on the same side of every split. By default the "
+        "column is guessed; False turns that off.",
         str,
         "COLUMN",
     )
     time: str | Literal[False] | None = option(
         None,
-        "Train on this column's earlier rows, and test on the later. Otherwise guessed, unless it "
-        "is False.",
+        "Split by this time column: train on earlier rows and test on later ones. By default the "
+        "column is guessed; False turns that off.",
         str,
         "COLUMN",
     )
     gap: str | timedelta | float | None = option(
-        None, "With time, leave out such a span as 14d before each held-out part.", str, "SPAN"
+        None,
+        "When splitting by time, do not train on this span of time, such as 14d, before each set "
+        "of held-out rows.",
+        str,
+        "SPAN",
     )
     exposure: str | None = option(
-        None, "The column that the prediction is proportional to, such as years.", str, "COLUMN"
+        None,
+        "The column that the prediction is proportional to, such as years insured.",
+        str,
+        "COLUMN",
     )
-    test_size: float = option(0.2, "The share of rows to test on; 0 for none.", float)
-    test: Any = option(None, "Your own test table.", str, "TABLE")
+    test_size: float = option(
+        0.2, "The share of rows to set aside for the test, or 0 for no test.", float
+    )
+    test: Any = option(None, "Your own table of test rows.", str, "TABLE")
     folds: Any = option(
         5,
-        "How many to cross-validate on; or a column of fold numbers, or in Python a splitter.",
+        "The number of cross-validation folds, or a column of fold numbers. In Python, also a "
+        "scikit-learn splitter.",
         str,
         "COUNT|COLUMN",
     )
-    seed: int = option(0, "Of every random choice.", int)
+    seed: int = option(0, "The seed of every random choice.", int)
     metric: "str | Metric | None" = option(
-        None, "What to be best at; otherwise auc, log_loss, rmse or concordance, by task."
+        None,
+        "The metric to optimise. By default it is auc for two classes, log_loss for more, rmse for "
+        "a number and concordance for a time to an event.",
     )
     costs: Mapping[Any, Any] | None = option(
         None,
-        "What it costs to get a row wrong, for every class. Predictions then cost least.",
+        "The cost of misclassifying a row, for every true class. Predictions then minimise the "
+        "expected cost.",
         dict,
         "LABEL=COST",
         "--costs",
         "--cost",
     )
     threshold: float | None = option(
-        None, "Call a row positive above this probability; otherwise it suits the metric.", float
+        None,
+        "Predict the positive class above this probability. By default the threshold is chosen to "
+        "suit the metric.",
+        float,
     )
     flag_share: float | None = option(
         None,
-        "Set the threshold so that this share of rows, such as 0.02, is called positive.",
+        "Set the threshold so that this share of rows, such as 0.02, is predicted positive.",
         float,
     )
     audit: Any = option(
         (),
-        "Columns, such as sex, that are never features, and by whose levels the test is reported.",
+        "Columns, such as sex, to break the test results down by. They are never used as features.",
         list,
         "COLUMN",
     )
     loss: str | Callable[..., Any] | None = option(
         None,
-        "What to train on, and by default the metric: squared, absolute, huber, poisson, gamma or "
-        "tweedie. From Python, also a part or a NumPy function of the predictions and y.",
+        "The loss to train on, which also sets the default metric: squared, absolute, huber, "
+        "poisson, gamma or tweedie. In Python, also a loss object or a NumPy function of the "
+        "predictions and y.",
     )
     quantiles: Any = option(
         None, "Also predict the quantiles at these levels, such as 0.1,0.5,0.9.", list, "LEVELS"
@@ -171,18 +205,19 @@ class ProblemOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class RelatedOptions:
-    """Other tables to learn from, and a target that is made from their events."""
+    """Other tables to derive features from, and how to build a target from their events."""
 
     related: Any = option(
         None,
-        "Other tables: a folder, a workbook, a database, a file or NAME=FILE. In Python, also a "
-        "dict of files and frames by name.",
+        "Other tables to derive features from: a folder, a workbook, a database, a file or "
+        "NAME=FILE. In Python, also a dict of files and frames by name.",
         list,
         "TABLES",
     )
     links: Mapping[str, str] | None = option(
         None,
-        "Columns that hold the same keys, such as orders.buyer=customer_id; otherwise guessed.",
+        "The key columns that join related tables, such as orders.buyer=customer_id. By default "
+        "they are guessed.",
         dict,
         "TABLE.COLUMN=COLUMN",
         "--link",
@@ -190,71 +225,98 @@ class RelatedOptions:
     )
     times: Mapping[str, Any] | None = option(
         None,
-        "The column of when a table's rows happened, or False for none; otherwise guessed.",
+        "The time column of each related table, or False if a table has none. By default it is "
+        "guessed.",
         dict,
         "TABLE=COLUMN",
         "--times",
     )
     within: str | timedelta | float | None = option(
         None,
-        "Make the target from the related table or table.column that it names, over such a span "
-        "ahead as 30d.",
+        "Build the target from the events in this span of time ahead, such as 30d. The target "
+        "then names a related table, or a table.column.",
         str,
         "SPAN",
     )
     aggregate: str | None = option(
-        None, "With within: any or count for a table; sum, mean, min or max for a column."
+        None,
+        "How the within option combines events into a target: any or count for a table; sum, "
+        "mean, min or max for a column.",
     )
     where: str | None = option(
-        None, "With within: which events count, such as status = 'paid'.", str, "SQL"
+        None,
+        "An SQL condition, such as status = 'paid', that selects the events that the within "
+        "option counts.",
+        str,
+        "SQL",
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    """How to look for the model."""
+    """How to search for the best model."""
 
-    budget: float = option(30, "Seconds to spend, unless more would buy nothing.", float)
+    budget: float = option(
+        30,
+        "The time budget, in seconds. The search stops early if more time would not help.",
+        float,
+    )
     trials: int | None = option(
         None,
-        "Run this many trials instead, or fewer if the settings run out. The result then repeats.",
+        "Run this many trials instead of using a time budget, or fewer if no settings are left to "
+        "try. The result is then reproducible.",
         int,
     )
     families: Any = option(
         None,
-        "Only these of linear, basis, kernel, knn, mlp, trees and additive. From Python, also "
-        "estimators and Family objects.",
+        "The model families to try, from linear, basis, kernel, knn, mlp, trees and additive. In "
+        "Python, also estimators and Family objects.",
         list,
     )
     text_encoder: str | os.PathLike[str] | None = option(
         None,
-        "Add a pretrained encoder's vectors to free text: its folder, or its name on the Hugging "
-        "Face hub, such as sentence-transformers/all-MiniLM-L6-v2.",
+        "A pretrained encoder whose embeddings are added to the features of free text. Give its "
+        "folder, or its name on the Hugging Face hub, such as "
+        "sentence-transformers/all-MiniLM-L6-v2.",
         str,
         "NAME|FOLDER",
     )
     max_rows: int | None = option(
-        None, "Learn from only a random sample of about so many rows, and hold them all.", int
+        None, "Learn from only a random sample of about this many rows, all held in memory.", int
     )
-    blend: bool = option(True, "Whether to blend the best models, or refit the best one.", bool)
+    blend: bool = option(
+        True, "Whether to blend the best models. If not, the single best model is refitted.", bool
+    )
     rows: bool | None = option(
         None,
-        "True lets saved files and reports hold training rows and names. False keeps out even a "
-        "model that predicts from encoded rows, which is otherwise used where it clearly pays.",
+        "True lets saved files and reports hold training rows and people's names. False also rules "
+        "out models that store encoded training rows, which by default are used where they are "
+        "clearly better.",
         bool,
     )
     max_latency: float | None = option(
-        None, "Seconds in which the model must answer one row, at some cost in error.", float
+        None,
+        "The most seconds that the model may take to predict one row. Meeting this limit can cost "
+        "some accuracy.",
+        float,
     )
     refit_all: bool | None = option(
-        None, "Whether to retrain on every row after the test; by default, only with time.", bool
+        None,
+        "Whether to retrain on every row after the test. By default this is done only when rows "
+        "are split by time.",
+        bool,
     )
-    threads: int | None = option(None, "The most to use; otherwise every core.", int)
+    threads: int | None = option(
+        None, "The most threads to use. By default, one for each core.", int
+    )
     journal: str | os.PathLike[str] | None = option(
-        None, "Record trials in this file; the same call then resumes.", Path
+        None, "Record trials in this file, so that repeating the call resumes the search.", Path
     )
     trusted: Sequence[str] | None = option(
-        None, "Other libraries' types that the journal may hold.", list, "TYPE"
+        None,
+        "Types from other libraries that you trust to be loaded from the journal.",
+        list,
+        "TYPE",
     )
     scheduler: Any = option(None, "Run trials on the Dask cluster at this address.")
 
@@ -273,7 +335,7 @@ class ClusterOptions(ReadingOptions):
     table: Any
     clusters: int | None = None
     _: KW_ONLY
-    seed: int = option(ProblemOptions.seed, "Of every random choice.", int)
+    seed: int = option(ProblemOptions.seed, "The seed of every random choice.", int)
 
 
 @dataclass(frozen=True)
@@ -285,12 +347,13 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
 
     @property
     def several(self) -> bool:
-        """Whether the answers have an axis for the targets."""
+        """Whether the target is a list of columns, so that predictions have an axis for the
+        targets."""
         return isinstance(self.target, list)
 
     @property
     def answers(self) -> Any:
-        """The column or columns that say what became of a row."""
+        """The column or columns that record a row's outcome: the target, and any event column."""
         return self.target if self.event is None else [self.target, self.event]
 
     @property
@@ -302,7 +365,8 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         return None if (name := getattr(self, role)) is False else name
 
     def for_each_target(self) -> list["Options"]:
-        """`positive` is one for all of several targets, or a list like theirs."""
+        """One copy of the options for each target. `positive` is either one class for all targets,
+        or a list with one class for each."""
         if not self.several:
             return [self]
         names, positive = self.target, self.positive
@@ -317,7 +381,9 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
         check_target(self.target, self.table)
         if self.event is not None:
             if self.target is None or self.several or self.within is not None:
-                raise InputError("With event, target is one column: how long each row was watched.")
+                raise InputError(
+                    "With event, target must be one column: how long each row was observed."
+                )
             if self.quantiles is not None:
                 raise InputError("A time to an event has no quantiles. Use predict_survival.")
             object.__setattr__(self, "task", self.task or "survival")
@@ -381,8 +447,8 @@ class Options(SearchOptions, RelatedOptions, ProblemOptions, ReadingOptions):
             raise InputError("With within, target is one related table, or one table.column.")
         if self.time is not None or self.test is not None or not isinstance(self.folds, int):
             raise InputError(
-                "With within, the rows are made at cut-offs and split by those. So give no time, "
-                "no test table and no folds of your own."
+                "With within, the rows are built at cut-off times and split by those times. So "
+                "give no time, no test table and no folds of your own."
             )
 
 
@@ -394,7 +460,7 @@ def check_rows(rows: Any) -> None:
 
 
 def declared(*groups: Any) -> dict[str, tuple[Any, About]]:
-    """The default and the manual of each option in these classes."""
+    """The default value and the help of each option in these dataclasses, by the option's name."""
     every = (one for group in groups for one in fields(group) if one.metadata)
     return {one.name: (one.default, one.metadata["about"]) for one in every}
 
@@ -408,15 +474,14 @@ REFIT_OPTIONS = [
 def takes(
     group: Callable[Arguments, Gathered],
 ) -> Callable[[Callable[[Gathered], Result]], Callable[Arguments, Result]]:
-    """Makes a function of one `group` object take that class's arguments, and show them as its own.
+    """A decorator that lets a function of one options object be called with the arguments of the
+    options class `group`, and shows those arguments in the function's signature.
 
-    Its docstring ends with its "Args:" section, to which the options are added.
+    The function's docstring must end with its "Args:" section, to which the options' help is added.
     """
     signature = inspect.signature(group)
-    manual = [
-        fill(f"{name}: {about.text}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
-        for name, (_, about) in declared(group).items()
-    ]
+    wrapper = TextWrapper(96, " " * 4, " " * 8, break_on_hyphens=False)
+    manual = [wrapper.fill(f"{name}: {about.text}") for name, (_, about) in declared(group).items()]
 
     def extend(function: Callable[[Gathered], Result]) -> Callable[Arguments, Result]:
         @wraps(function)

@@ -1,4 +1,5 @@
-"""A page's one script, with the hash by which its content security policy allows it."""
+"""Reads an HTML page's inline script, and computes the hash by which the page's content security
+policy allows that script."""
 
 from base64 import b64encode
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""What a fit or a forecast found. Users get it as a plain dict, which `--json` prints."""
+"""The typed results of a fit or a forecast. Users get them as a dict, which `--json` prints."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -9,7 +9,7 @@ import numpy as np
 
 from fivefold._version import __version__
 
-Interval: TypeAlias = dict[str, Any]  # the value, and the low and the high end; None if undefined
+Interval: TypeAlias = dict[str, Any]  # value, low and high; each is None if undefined
 _SHOWN_OBJECTS = "metric", "loss", "families"
 
 
@@ -22,8 +22,8 @@ class StatedWarning(TypedDict):
 class TestScores(TypedDict):
     rows: int
     scores: dict[str, Interval]  # by metric, the chosen one first
-    constant: dict[str, Any]  # the best constant guess's
-    difference: NotRequired[Interval]  # from that, row by row; format 1 compared no pairs
+    constant: dict[str, Any]  # the scores of the best constant guess
+    difference: NotRequired[Interval]  # paired, from the constant; absent in format 1
 
 
 class Trial(TypedDict):
@@ -38,11 +38,13 @@ class Trial(TypedDict):
 
 
 class OtherUse(TypedDict):
+    """The scores in a scenario that the test split does not measure: later rows, or new groups."""
+
     kind: str  # later or new_groups
     column: str
     rows: int
-    scores: dict[str, Interval]  # as the test has them
-    worse: bool  # clearly, than in the use that the test is of
+    scores: dict[str, Interval]  # in the same form as the test's scores
+    worse: bool  # whether it is clearly worse than in the scenario that the test measures
 
 
 class Period(TypedDict):
@@ -59,7 +61,7 @@ class RelatedTable(TypedDict):
     linked_to: list[str | None]  # the tables that it is reached from; None is the main one
     time: str | None
     rows: int
-    matched: float  # the share of the rows on the side that repeats, whose key the other has
+    matched: float  # the share of rows on the link's "many" side whose key the other side has
     features: list[str]
     adds: float | None  # the score that is lost when its features are shuffled together
 
@@ -68,37 +70,37 @@ class CutOffs(TypedDict):
     target: str  # in words
     within: str
     times: list[str | float]
-    ends: list[str | float]  # of their windows
+    ends: list[str | float]  # the end of each cut-off's target window
     rows: list[int]
-    tested: int  # how many of the last are the test
+    tested: int  # how many of the latest cut-offs form the test
 
 
 class Audit(TypedDict):
     column: str
     levels: list[dict[str, Any]]  # each has its `level` and `rows`, and an interval for each figure
     others: int  # rows of the levels that are too small or too many to list
-    proxies: dict[str, float]  # features that go with the column, by their strength from 0 to 1
+    proxies: dict[str, float]  # features associated with the column, with strengths from 0 to 1
 
 
 class Comparison(TypedDict):
-    """Of a refitted model with the one that it came from, on rows that neither was trained on."""
+    """A refitted model compared with the previous model, on rows that neither was trained on."""
 
     rows: int
     new: NotRequired[float]  # by the chosen metric
     old: NotRequired[float]
     difference: NotRequired[Interval]  # the new less the old
     verdict: NotRequired[str]  # better, worse or alike
-    reason: NotRequired[str]  # in place of those, if there are no rows
+    reason: NotRequired[str]  # replaces the scores and the verdict if there are no rows
 
 
 def _optional(default: Any = None) -> Any:
-    """A field that the dict has only where it applies."""
+    """A dataclass field that is left out of the summary dict while it has its default value."""
     return field(default=default, metadata={"optional": True})
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSummary:
-    """Of any search."""
+    """The fields that the summaries of a fit and of a forecast share."""
 
     task: str
     target: str
@@ -112,11 +114,11 @@ class RunSummary:
     warnings: list[StatedWarning]
     seconds: float
     version: str = __version__
-    extras: Mapping[str, Any] = field(default_factory=dict)  # keys that are one task's own
+    extras: Mapping[str, Any] = field(default_factory=dict)  # keys specific to one task
 
     @classmethod
     def of(cls, **found: Any) -> Self:
-        """In JSON's types."""
+        """Builds a summary, with values converted to JSON types. Unknown keys go into `extras`."""
         found, names = plain(found), {one.name for one in fields(cls)}
         extras = {key: found.pop(key) for key in list(found) if key not in names}
         return cls(**found, extras=extras)
@@ -130,7 +132,7 @@ class RunSummary:
         return changed
 
     def as_dict(self) -> dict[str, Any]:
-        """A copy. Keys that an older file lacked stay out."""
+        """The summary as a new dict. Keys that an older model file lacked are left out."""
         found = dict(vars(self))
         for one in fields(self):
             if one.metadata and found.get(one.name) is one.default:
@@ -141,7 +143,7 @@ class RunSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary(RunSummary):
-    """Of a model of one target."""
+    """The summary of a fitted model of one target."""
 
     task_reason: str
     own_metric: bool = _optional(False)
@@ -149,8 +151,8 @@ class Summary(RunSummary):
     positive: Any = None
     costs: dict[str, float] | None = _optional()
     threshold: float | None = None
-    fitted_threshold: float | None = _optional()  # the fit's, if another was set since
-    scored_threshold: float | None = _optional()  # of the scores, in a file too old to score again
+    fitted_threshold: float | None = _optional()  # the original, if the user has changed it
+    scored_threshold: float | None = _optional()  # the scores', in a file too old to rescore
     training_rows: int
     columns: dict[str, str]
     readings: dict[str, str] | None = None
@@ -174,12 +176,12 @@ class Summary(RunSummary):
     latency: dict[str, Any] | None = _optional()
     importance: dict[str, Any]  # by column, largest first
     diagnosis: str
-    options: dict[str, Any]  # that differ from their defaults
-    objects: dict[str, str]  # Python for those of them that were objects
+    options: dict[str, Any]  # the options that differ from their defaults
+    objects: dict[str, str]  # Python source for the options that were given as objects
 
     @property
     def scores(self) -> dict[str, Interval]:
-        """The test's; or without one, the estimate of the chosen metric."""
+        """The test scores or, without a test, the cross-validated estimate of the chosen metric."""
         return self.test["scores"] if self.test else {self.metric: self.estimate}
 
     @property
@@ -187,12 +189,13 @@ class Summary(RunSummary):
         return self.scores[self.metric]
 
     def split_by(self, role: str) -> str | None:
-        """The column of the `time` or the `group`. An older file has only its options to say."""
+        """The split's column for the role `time` or `group`. An older model file records this only
+        in its options."""
         return (self.split or self.options).get(role)
 
     @property
     def scored_at(self) -> Any:
-        """The threshold of the scores."""
+        """The decision threshold at which the scores were computed."""
         return self.threshold if self.scored_threshold is None else self.scored_threshold
 
     def as_dict(self) -> dict[str, Any]:
@@ -224,6 +227,7 @@ class ForecastSummary(RunSummary):
 
 
 def shown_objects(objects: dict[str, str]) -> dict[str, Any]:
+    """The summary's `objects` entry: Python source for a user-defined metric, loss or families."""
     own = {name: objects[name] for name in _SHOWN_OBJECTS if name in objects}
     return {"objects": own} if own else {}
 

@@ -1,4 +1,4 @@
-"""What rows are to be predicted as."""
+"""The target values of rows, with their weights and offsets."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from fivefold.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """Each row's answer (a number, or a class's index), how much it counts, and its offset.
+    """Each row's target (a number, or a class index), weight and offset.
 
     A prediction is proportional to exp(offset): the offset is the log of an exposure.
     """
@@ -36,13 +36,14 @@ class Targets:
         return 1.0 if self.offset is None else np.exp(self.offset)
 
     def exposed(self, rates: Array) -> Array:
-        """Predictions for these rows, from predictions for one unit of exposure."""
+        """Multiplies predicted rates, which are per unit of exposure, by each row's exposure."""
         return rates if self.offset is None else rates * self.exposure
 
     def rates(self, loss: Any, mean_weight: float | None = None) -> "Targets":
-        """y for one unit of exposure. With these weights, the loss is what it was.
+        """These targets per unit of exposure, reweighted so that the loss is unchanged.
 
-        The weights are divided by their mean, or for a batch by that of all the rows.
+        The weights are divided by their mean or, for a batch, by `mean_weight`, the mean over all
+        rows.
         """
         if self.offset is None and (self.weight is None or mean_weight is None):
             return self
@@ -51,13 +52,14 @@ class Targets:
         return Targets(y, weight / (mean_weight or weight.mean()))
 
     def resampled(self, counts: Array | None) -> "Targets":
-        """Each row counted `counts` times over. Leading axes of `counts` are further resamples."""
+        """These targets with each weight multiplied by the row's count in a resample. Leading axes
+        of `counts` index several resamples."""
         if counts is None:
             return self
         return Targets(self.y, counts if self.weight is None else counts * self.weight, self.offset)
 
     def joined(self, other: "Targets") -> "Targets":
-        """These rows, then the other's."""
+        """These rows followed by `other`'s rows."""
         weight = None if self.weight is None else np.append(self.weight, other.weights)
         offset = None if self.offset is None else np.append(self.offset, np.asarray(other.offset))
         return Targets(np.append(self.y, other.y), weight, offset)

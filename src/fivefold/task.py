@@ -1,7 +1,7 @@
-"""What every task must say about itself. The tasks are in `fivefold.tasks`.
+"""The interface that every task implements. The tasks themselves are in `fivefold.tasks`.
 
-Other code asks a task, and never tests which one it is. A task that lacks an abstract
-answer cannot be made.
+Other code calls a task's methods, and never tests which task it has. A task that lacks an abstract
+method cannot be instantiated.
 """
 
 import math
@@ -24,19 +24,19 @@ from fivefold.tables import Table, Target
 from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 
-TASKS: dict[str, type["Task"]] = {}  # by name; a class that sets `name` is entered as it is made
+TASKS: dict[str, type["Task"]] = {}  # a subclass that sets `name` registers itself
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Rows' truth beside a model's predictions for them."""
+    """The targets of held-out rows, and a model's predictions for those rows."""
 
     task: "Task"
     targets: Targets
     predictions: Array  # numbers or probabilities
     clusters: Array  # labels from 0; the rows of a cluster are resampled together
     threshold: float = EVEN
-    heaviness: float = 0.0  # of the tail of this model's errors, as other rows have shown it
+    heaviness: float = 0.0  # of this model's errors, as measured on other rows
 
     def __getitem__(self, rows: Array | slice) -> "HeldOut":
         clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
@@ -44,6 +44,8 @@ class HeldOut:
         return replace(self, targets=targets, predictions=predictions, clusters=clusters)
 
     def check(self, metric: Metric) -> None:
+        """Raises an error if a user-defined metric is not finite on these rows, though it should
+        be."""
         if not isinstance(metric, Builtin):
             self.task.check_score(
                 metric, self.score(metric), self.targets.y, self.predictions, self.threshold
@@ -54,41 +56,47 @@ class HeldOut:
 
 
 class PseudoRows(NamedTuple):
-    """Made-up rows with their weights. Each of the `shares` is a part of one made-up cluster."""
+    """Weighted pseudo-observations, which act as the prior of a score's confidence interval.
+    Together they form one synthetic cluster, which is divided into parts."""
 
     targets: Targets
     predictions: Array
-    parts: Array  # of each row: a position in `shares`
-    shares: Array
+    parts: Array  # each row's part, as an index into `part_shares`
+    shares: Array  # each part's share of the cluster
 
 
 @dataclass(frozen=True)
 class HeadScores:
-    """Of the answers that a head adds to a prediction, by the name of each score."""
+    """The scores of a head's extra outputs, such as quantiles, keyed by the score's name."""
 
     scores: dict[str, Any] = field(default_factory=dict)  # with their intervals
-    constant: dict[str, float] = field(default_factory=dict)  # without the model
-    summary: dict[str, Any] = field(default_factory=dict)  # further keys of the model's summary
+    constant: dict[str, float] = field(default_factory=dict)  # the constant guess's
+    summary: dict[str, Any] = field(default_factory=dict)  # added to the model's summary
 
 
 class Performance(Protocol):
-    """A model's answers for rows it never saw, in a form whose size does not grow with them."""
+    """A summary of a model's held-out predictions for the report. Its size does not grow with the
+    number of rows."""
 
     def without_rows(self) -> Self:
-        """Without any one row's actual and predicted value."""
+        """A copy that holds no individual row's actual or predicted value."""
 
 
 class Task(ABC):
-    """A frozen dataclass, which a model's file stores. Predictions are [rows, *row_shape]."""
+    """Everything that differs between kinds of prediction problem, such as regression and
+    classification.
 
-    name: ClassVar[str]  # as the option `task` and the summary have it
-    kind: ClassVar[str]  # of the metrics and learners that suit it: regression or classification
-    options: ClassVar[frozenset[str]]  # that it takes, of those in `tasks.choosing.TASK_OPTIONS`
-    joins: ClassVar[bool]  # whether its target can be one of several
+    A task is a frozen dataclass, stored in the model's file. Predictions are [rows, *row_shape].
+    """
+
+    name: ClassVar[str]  # the value of `task` in the options and the summary
+    kind: ClassVar[str]  # which metrics and learners suit the task: regression or classification
+    options: ClassVar[frozenset[str]]  # a subset of `TASK_SPECIFIC_OPTIONS`
+    joins: ClassVar[bool]  # whether one fit can have several such targets
     default_metric: ClassVar[Metric]
-    steady_metric: ClassVar[Metric]  # that shows a change in quality on the fewest rows
-    reported: ClassVar[tuple[Metric, ...]]  # beside the chosen metric
-    precision: ClassVar[type]  # that out-of-fold predictions are kept in
+    steady_metric: ClassVar[Metric]  # needs the fewest rows to detect a change in quality
+    reported: ClassVar[tuple[Metric, ...]]  # shown beside the chosen metric
+    precision: ClassVar[type]  # the dtype that out-of-fold predictions are stored in
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -99,234 +107,256 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
-        """The column as this task's target; or a refusal."""
+        """Reads the column as this task's target, or raises `InputError` if the column is
+        unsuitable."""
 
     @classmethod
     @abstractmethod
     def of(cls, target: Target, options: Options) -> "Task":
-        """The task, with those of the user's options that are its own."""
+        """Builds the task from the user's options that apply to it."""
 
     @property
     @abstractmethod
     def classes(self) -> int:
-        """How many labels y is an index into; zero if it is not one."""
+        """The number of classes that y indexes, or zero if y is not a class index."""
 
     @property
     @abstractmethod
     def row_shape(self) -> tuple[int, ...]:
-        """Of one row's prediction."""
+        """The shape of one row's prediction."""
 
     @abstractmethod
     def coded(self, values: Array, target: Target) -> Array:
-        """y, from what `target.values` gives."""
+        """Converts the result of `target.values` into y, the array that models are trained on."""
 
     @abstractmethod
     def labels(self, target: Target) -> Array | None:
-        """The label that each value of y stands for."""
+        """The class label that each value of y stands for, or None if there are no classes."""
 
     @abstractmethod
     def strata(self, y: Array) -> Array:
-        """What each side of a split should have its share of."""
+        """The labels to stratify splits by, one for each row."""
 
     @abstractmethod
     def target_notices(
         self, target: Target, rows: Rows, training: Targets, design: Design, test: Targets | None
     ) -> list[Notice]:
-        """What is odd about the target in the training rows. Any `test` was drawn at random."""
+        """Warnings about the target in the training rows, such as leaks. `test` is given only if
+        the test rows were drawn at random."""
 
     @abstractmethod
     def journal_subject(self, target: Target) -> dict[str, Any]:
-        """Its settings that the scores of trials depend on, which a journal must match."""
+        """The task's settings that affect trials' scores. A journal can be resumed only if these
+        match."""
 
     @abstractmethod
     def example(self, rows: int) -> tuple["Task", Array]:
-        """A small task of this kind and a y for it, on which to load the kernels."""
+        """A small task of this kind and a synthetic y, used to warm up the Numba kernels."""
 
     # The loss, and the link between learners' outputs and predictions
 
     @abstractmethod
     def default_loss(self, metric: Metric) -> Any:
-        """The loss to train on, to be best at the metric."""
+        """The loss to train on in order to optimise `metric`."""
 
     @abstractmethod
     def steering(self, metric: Metric) -> Metric:
-        """The least noisy measure whose best is also the built-in metric's."""
+        """The metric that guides the search: the least noisy one with the same optimum as the
+        built-in `metric`."""
 
     @abstractmethod
     def loss_input(self, predictions: Array) -> Array:
-        """The predictions as a user's loss is given them."""
+        """Converts predictions to the form that a user-defined loss receives."""
 
     @abstractmethod
     def skewed(self, y: Array, loss: Any) -> bool:
-        """Whether the log of the target is worth trying."""
+        """Whether the target is so skewed that learning its log is worth trying."""
 
     @abstractmethod
     def constant(self, targets: Targets, loss: Any) -> Array:
-        """The best prediction by the loss that ignores the columns."""
+        """The constant prediction that minimises the loss."""
 
     @abstractmethod
     def link(
         self, targets: Targets, loss: Any, form: ClassForm, logged: bool, rescaled: bool = True
     ) -> Link:
-        """For a learner that gives classes in this `form`; or numbers, which it is given `logged`,
-        and `rescaled` or else in their own units."""
+        """The link that turns a learner's outputs into predictions.
+
+        For classes, `form` says what the learner outputs. For numbers, the learner sees the
+        target's log if `logged`, and sees the target in its original units unless `rescaled`.
+        """
 
     @abstractmethod
     def standardised(self, loss: Any, targets: Targets) -> Any:
-        """The loss, for the target as a learner sees it behind the link."""
+        """The loss, adjusted to the rescaled target that a learner sees behind the link."""
 
     @abstractmethod
     def linked(self, link: Any, targets: Targets) -> tuple[Targets, int]:
-        """What a learner behind the link is to learn, and how many classes that has."""
+        """The targets that a learner behind the link is trained on, and their number of classes."""
 
     @abstractmethod
     def calibrated(
         self, link: Any, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> Link:
-        """The link, tuned on a learner's out-of-fold outputs. If those are for `later` rows, their
-        bias is partly a drift that may not last."""
+        """The link, calibrated on a learner's out-of-fold outputs. `later` says that the held-out
+        rows come after the training rows, so their bias is partly a drift that may not last."""
 
     @abstractmethod
     def final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
     ) -> FinalLink | None:
-        """The blend's last step. It keeps predictions to what is possible, and may `calibrate`."""
+        """The blend's last step, which keeps predictions in the possible range and, if `calibrate`,
+        may calibrate them."""
 
     # Decisions and answers
 
     @property
     @abstractmethod
     def usual_threshold(self) -> float:
-        """The one that holds until a better is found."""
+        """The decision threshold to use until one is tuned."""
 
     @abstractmethod
     def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
-        """The probability above which a row is best called positive, where that means anything."""
+        """The best probability above which to predict the positive class. Only a binary task has a
+        meaningful one."""
 
     @abstractmethod
     def decide(self, predictions: Array, threshold: float) -> Array:
-        """What stands beside y: a number, or a class's index."""
+        """Converts predictions to values that can be compared with y: numbers, or class indices."""
 
     @abstractmethod
     def head(
         self, target: Target, rows: Rows, held: HeldOut, design: Design, seed: int
     ) -> tuple[Head, dict[str, Any]]:
-        """What answers users, learned from out-of-fold predictions for these rows; and the task's
-        keys of the summary."""
+        """Fits the head, which turns predictions into users' answers, on these rows' out-of-fold
+        predictions. Also returns the task's entries of the summary."""
 
     @abstractmethod
     def head_seconds(self, rows: int) -> float:
-        """About what `head` takes on one core, if that is worth keeping back from the search."""
+        """The estimated seconds that `fit_head` takes on one core, or 0 if that is too little to
+        reserve from the search's budget."""
 
     @abstractmethod
     def head_scores(
         self, head: Any, rows: Rows, held: HeldOut, training: Targets | None
     ) -> HeadScores:
-        """On new rows. The constant's are found from the `training` rows, if those are given."""
+        """Scores the head's extra outputs on new rows. If `training` is given, also scores a
+        constant guess that is fitted to those rows."""
 
     # Scores and their intervals
 
     @abstractmethod
     def best_constant(self, metric: Metric, training: Targets) -> Array:
-        """The one prediction that scores best on the training rows."""
+        """The constant prediction that has the best value of `metric` on the training rows."""
 
     @abstractmethod
     def perfect(self, y: Array) -> Array:
-        """Predictions that answer y."""
+        """The predictions that a perfect model would make for y."""
 
     @abstractmethod
     def errors(self, y: Array, predictions: Array, threshold: float) -> Array:
-        """Each row's error as anyone would count it: how far off, or 1 for a wrong class."""
+        """Each row's error in everyday terms: the absolute error, or 1 for a wrong class."""
 
     @abstractmethod
     def degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
-        """Whether the truth or the answers lack the variety that a correlation or ratio needs."""
+        """Whether y or the predictions vary too little to define a correlation or a ratio."""
 
     @abstractmethod
     def pseudo_rows(self, held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
-        """The prior of an interval: bad rows and perfect ones, which might have been seen."""
+        """The prior of a score's confidence interval: badly and perfectly predicted pseudo-rows."""
 
     @abstractmethod
     def heaviness(self, held: HeldOut) -> float:
-        """From 0, for errors whose tail is light, to 1."""
+        """How heavy the tail of the errors is, from 0 (light) to 1."""
 
     @abstractmethod
     def influences(self, held: HeldOut, *rivals: HeldOut) -> list[Array]:
-        """For each way that a few rows may rule a score, how much each row does."""
+        """Each row's influence on a score, as one array for each way in which a few rows can
+        dominate the score."""
 
     @abstractmethod
     def rank_pair(self, held: HeldOut) -> tuple[Array, Array]:
-        """The truth and the predictions in a form whose correlation is a test of their order."""
+        """The targets and predictions, transformed so that their correlation tests whether the
+        model ranks rows better than chance."""
 
     @abstractmethod
     def score_notices(
         self, target: Target, metric: Metric, out_of_fold: HeldOut, test: HeldOut | None
     ) -> list[Notice]:
-        """What a user should know of the scores."""
+        """Warnings that a user needs in order to interpret the scores."""
 
     # Evidence and the report
 
     @abstractmethod
     def skill_terms(self, targets: Targets, predictions: Array) -> tuple[Array, Array, Array]:
-        """The truth and the predictions as [rows, outputs], and weights, for the verdict."""
+        """The targets and predictions as [rows, outputs], and row weights, for the verdict on
+        underfitting or overfitting."""
 
     @abstractmethod
     def mistakes(self, held: HeldOut) -> tuple[Array, Array]:
-        """For each row: how bad its answer is, or 0 if it is right; and the figure to show."""
+        """Two values per row: the severity of its mistake (0 if correct), and the number to show
+        for it in the report."""
 
     @abstractmethod
     def performance(self, held: HeldOut, rows: Rows, head: Head, training: Targets) -> Performance:
-        """For its sections to draw. The `rows` may be only the first of those that are `held`."""
+        """Summarises held-out predictions for the report's figures. `rows` may hold only the first
+        rows of `held`."""
 
     @abstractmethod
     def audit_terms(self, held: HeldOut) -> dict[str, Array]:
-        """What each figure of an audit is the mean of. Rows that do not count are masked."""
+        """The per-row values whose means are an audit's statistics, by name. Rows that a statistic
+        ignores are masked."""
 
     @abstractmethod
     def sections(self) -> Any:
-        """Its subclass of `report.sections.Sections`. Import that here, as it needs Matplotlib."""
+        """The task's subclass of `Sections`, which writes its part of the report. Import the
+        subclass inside this method, as it needs Matplotlib."""
 
-    # What follows from those, unless y is known only in part
+    # Defaults, which a task overrides if y is only partly known (censored)
 
     def for_training(self, training: Targets, design: Design) -> "Task":
-        """With all that it needs to know of the training rows before any learner does."""
+        """The task, completed with whatever it must learn from the training rows before any learner
+        is fitted."""
         return self
 
     def searched(self, families: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The families, with any settings that are the task's own."""
+        """The model families to search, extended with any settings specific to this task."""
         return families
 
     @property
     def width(self) -> int:
-        """How many numbers a prediction is."""
+        """The number of values in one row's prediction."""
         return math.prod(self.row_shape)
 
     @property
     def outputs(self) -> int:
-        """How many a learner gives."""
+        """The number of outputs that a learner gives for one row."""
         return self.width
 
     def completed(self, targets: Targets) -> Targets:
-        """With y as a plain number or class, for encoders and surveys."""
+        """The targets with any censored value imputed, so that encoders and surveys get a plain
+        number or class."""
         return targets
 
     def likelihoods(self, y: Array, predictions: Array) -> Array:
-        """The probability given to each row's y, if the log loss steers."""
+        """The probability that the predictions give to each row's y. This is used when log loss
+        guides the search."""
         return given_to_truth(y, predictions, self.classes)
 
     def residuals(self, y: Array, predictions: Array) -> Array:
-        """Predicted less actual."""
+        """Each row's predicted value minus its actual value."""
         return predictions - self.perfect(y)
 
     def metrics(self, chosen: Metric | None) -> list[Metric]:
-        """Those to report: the chosen one first."""
+        """The metrics to report, with the chosen metric first."""
         first = {} if chosen is None else {chosen.name: chosen}
         return list((first | {metric.name: metric for metric in self.reported} | first).values())
 
     def score(
         self, metric: Metric, targets: Targets, predictions: Array, threshold: float = EVEN
     ) -> Array:
-        """Predictions may have leading axes (candidates), and so may the weights (resamples)."""
+        """The metric's value. Predictions may have leading axes (candidates), and so may the
+        weights (resamples)."""
         given = (
             self.decide(predictions, threshold) if metric.needs == "predictions" else predictions
         )
@@ -335,7 +365,8 @@ class Task(ABC):
     def check_score(
         self, metric: Metric, score: float, y: Array, predictions: Array, threshold: float
     ) -> None:
-        """Refuse a user's metric that is not finite, unless a ratio may fairly be 0 / 0 here."""
+        """Raises an error if a user-defined metric is not finite, unless these rows could make a
+        ratio 0 / 0."""
         if isinstance(metric, Builtin) or np.isfinite(score):
             return
         if not self.degenerate(metric, y, predictions, threshold):

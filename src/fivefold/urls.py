@@ -1,6 +1,6 @@
-"""A table's URL, as SQLAlchemy reads it, and what of it may be shown.
+"""Parses a database URL with SQLAlchemy, and hides the URL's secrets in messages.
 
-A URL whose password might have run into another part is refused without being quoted.
+If a password might have been parsed as another part, the URL is refused and is not quoted.
 """
 
 import os
@@ -16,10 +16,10 @@ from fivefold.errors import InputError, require
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-_HARMLESS = "host", "port", "user", "dbname", "sslmode", "driver"  # parameters with no secret
+_HARMLESS = "host", "port", "user", "dbname", "sslmode", "driver"  # hold no secret
 _IN_A_FILE = "sqlite", "duckdb"
 _DOWNLOADS = re.compile(r"\s*(?:https?|s?ftp|s3a?|gc?s|az|abfss?|hdfs|hf|file):", re.IGNORECASE)
-_START = re.compile(r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE)  # `Path` leaves one slash of two
+_START = re.compile(r"(?:jdbc:)?([\w+]+)://?", re.IGNORECASE)  # `Path` turns // into /
 _MEANT_AS_URL = re.compile(
     r"^(?:jdbc:)?(?:postgres(?:ql)?|sqlite|duckdb|mysql|mariadb|mssql|oracle)(?:\+\w+)?:/"
     r"|(?:password|pwd)\s*=|^(?![a-z]:/)[^/\\]*:[^\\]+@[\w.-]*[/:]",
@@ -34,7 +34,7 @@ _UNREADABLE = (
 
 
 def is_url(source: Any) -> bool:
-    """Whether it is meant as a URL or a connection string, however badly it is spelt."""
+    """Whether `source` is meant as a URL or a connection string, even a malformed one."""
     if not isinstance(source, str | os.PathLike):
         return False
     text = os.fsdecode(source)
@@ -50,10 +50,10 @@ def parsed(source: Any) -> "URL":
         place, query = re.split(r"(?=\?[\w+%]+=)|\Z", rest, maxsplit=1)
         if scheme.startswith(_IN_A_FILE) and not _MEANT_AS_URL.search(place):
             place = "/" + place.removeprefix("/")
-        elif ":" in place:  # the password runs to the last @, so its own need no escape
+        elif ":" in place:  # the password runs to the last @, so users need not escape an @ in it
             place = place.replace("@", "%40", max(0, place.count("@") - 1))
         make_url = require("sqlalchemy", "sql").make_url
-        with suppress(ValueError):  # for a port that is no number; the error would quote it
+        with suppress(ValueError):  # a port that is not a number; the error would quote it
             url = make_url(f"{scheme}://{place}{query.replace('@', '%40')}")
             if not _STRAY_AT.search(query) and _is_whole(url):
                 return url
@@ -61,7 +61,8 @@ def parsed(source: Any) -> "URL":
 
 
 def _is_whole(url: "URL") -> bool:
-    """Whether the parts that are shown are free of the marks that stand around a password."""
+    """Whether the URL's displayed parts are free of the delimiters that surround a password. If
+    not, part of a password may have been parsed into them."""
     values = [one for key in _HARMLESS for one in url.normalized_query.get(key, ())]
     ends = "(?i)(password|pwd)=" if url.get_backend_name() in _IN_A_FILE else "[@=]"
     parts = [(url.username, "[:=]"), (url.host, "[@=;]|%3[aA]"), (url.database, ends)]
@@ -70,7 +71,8 @@ def _is_whole(url: "URL") -> bool:
 
 
 def shown(source: Any) -> str:
-    """A path as it is. A URL with no password, which a driver may still find for itself."""
+    """A table's source as it may be displayed: a path unchanged, or a URL without its password. A
+    driver may still find the password elsewhere."""
     if named := re.fullmatch(r"([^=:/\\]+=)([\w+]+://.+)", str(source)):  # as --related takes it
         return named[1] + shown(named[2])
     return public(parsed(source)) if is_url(source) else str(source)
@@ -82,7 +84,7 @@ def public(url: "URL") -> str:
 
 
 def concealed(message: str, url: "URL") -> str:
-    """A driver's message, without the secrets that it may quote."""
+    """A database driver's message, with each secret of `url` replaced by ***."""
     hidden = url.difference_update_query(_HARMLESS).normalized_query.values()
     secrets = filter(None, [url.password, *(one for values in hidden for one in values)])
     spellings = {spell(one) for one in secrets for spell in (str, quote, quote_plus)}
@@ -92,7 +94,8 @@ def concealed(message: str, url: "URL") -> str:
 
 
 def without_secrets(message: str, arguments: Iterable[str]) -> str:
-    """For a message that may quote a URL which was misplaced among a command's arguments."""
+    """`message`, with the secrets removed from any URL among a command's `arguments`. An error may
+    quote a URL that was typed in the wrong place."""
     for typed in filter(is_url, (re.sub(r"^--[\w-]+=", "", one) for one in arguments)):
         try:
             harmless = shown(typed)
@@ -104,7 +107,8 @@ def without_secrets(message: str, arguments: Iterable[str]) -> str:
 
 
 def database_file(url: "URL") -> Path | None:
-    """Some libraries put three slashes before an absolute path, and some four."""
+    """The file of an SQLite or DuckDB URL, or None for a server. An absolute path may follow three
+    slashes or four, as libraries differ."""
     if url.get_backend_name() not in _IN_A_FILE:
         return None
     name = (url.database or "").removeprefix("file:")

@@ -1,6 +1,6 @@
-"""The tasks: all that differs between predicting one kind of thing and another.
+"""The tasks: the code that differs between regression, classification and survival.
 
-`fivefold.task` has what each must say. Importing a task here makes its name known.
+`fivefold.task` defines their interface. Importing a task here registers its name.
 """
 
 from fivefold.tasks.classes.binary import Binary

@@ -1,4 +1,5 @@
-"""Which task a column is: the one asked for, the one that other options are for, or a guess."""
+"""Chooses the task for a target column: the task that the user named, the task that other options
+imply, or a guess."""
 
 from contextlib import suppress
 from itertools import combinations
@@ -18,7 +19,7 @@ from fivefold.tasks.numbers.quantiles import Quantiles
 from fivefold.tasks.numbers.regression import Regression
 from fivefold.tasks.survival.survival import Survival
 
-TASK_OPTIONS = {  # that only some tasks take, with what they are for
+TASK_OPTIONS = {  # each with the kind of target that it applies to
     "event": "a time to an event",
     "positive": "two classes",
     "threshold": "two classes",
@@ -28,7 +29,7 @@ TASK_OPTIONS = {  # that only some tasks take, with what they are for
     "exposure": "a number",
     "loss": "a number or classes",
 }
-_ASKED_FOR_BY: dict[str, type[Task]] = {"quantiles": Quantiles}  # an option that is a task's own
+_ASKED_FOR_BY: dict[str, type[Task]] = {"quantiles": Quantiles}  # giving the option selects it
 _OF_KIND: dict[str, type[Task]] = {
     "regression": Regression,
     "classification": Multiclass,
@@ -37,7 +38,8 @@ _OF_KIND: dict[str, type[Task]] = {
 
 
 def asked_kinds(options: Options) -> dict[str, str]:
-    """The kind of task that each option is for, of those that say. Unknown names are refused."""
+    """The kind of task that each given option implies, by option. An unknown task, metric or loss
+    raises an error."""
     if options.task is not None and options.task not in list(TASKS):
         raise unknown("task", options.task, sorted(TASKS))
     metric = None if options.metric is None else resolve(options.metric)
@@ -52,21 +54,24 @@ def asked_kinds(options: Options) -> dict[str, str]:
 
 
 def target_of(table: Table, name: str, options: Options) -> Target:
+    """Reads the column `name` as a target, for the task that the options ask for or that is
+    guessed."""
     asked = asked_kinds(options)
     for (one, its), (other, theirs) in combinations(asked.items(), 2):
-        if its != theirs and other != "metric":  # a metric is refused with the target in view
+        if its != theirs and other != "metric":  # metrics are checked later, with the target
             raise InputError(f"The {other} is for {theirs}, but the {one} is for {its}.")
     if options.task is not None:
         return TASKS[options.task].read_target(table, name, options, "you asked")
     task, reason = _guess(table, name, *next(iter(asked.items()), ("", None)))
     target = task.read_target(table, name, options, reason)
     if options.loss is not None and not asked and target.task == Multiclass.name:
-        with suppress(InputError):  # a function of numbered classes is meant for numbers
+        with suppress(InputError):  # a custom loss on numeric labels implies regression
             return Regression.read_target(table, name, options, "the loss is for regression")
     return target
 
 
 def task_for(target: Target, options: Options) -> Task:
+    """Builds the target's task. An option that the task does not accept raises an error."""
     asked = (task for name, task in _ASKED_FOR_BY.items() if getattr(options, name))
     task = next(asked, TASKS[target.task])
     for option, purpose in TASK_OPTIONS.items():
@@ -79,7 +84,8 @@ def task_for(target: Target, options: Options) -> Task:
 
 
 def _guess(table: Table, name: str, option: str, kind: str | None) -> tuple[type[Task], str]:
-    """With the reason. The `option`, if there is one, is for this `kind` of task."""
+    """The guessed task, and the reason in words. `option`, if not empty, names an option that
+    implies this `kind` of task."""
     (labels, counts), reader = counted(table, name), table.layout.readers[name]
     if len(labels) > 2 and not labels.dtype.is_numeric() and kind != Regression.kind:
         return Multiclass, f"{name} holds {len(labels):,} different labels"
@@ -92,7 +98,7 @@ def _guess(table: Table, name: str, option: str, kind: str | None) -> tuple[type
             Regression if declared == "number" else Multiclass,
             f"{name} is declared a {declared}",
         )
-    if reader.kind == "number" and not isinstance(reader, Number):  # which also reads classes
+    if reader.kind == "number" and not isinstance(reader, Number):  # a `Number` may be a class
         return Regression, f"each {name} is a {reader}"
     numbered, holding = are_classes(floats(labels), counts)
     return Multiclass if numbered else Regression, f"{name} holds {holding}"

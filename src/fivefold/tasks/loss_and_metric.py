@@ -1,4 +1,4 @@
-"""The loss that a search trains on and the metric that it is judged by, from the options."""
+"""Works out, from the options, the loss that a search trains on and the metric that scores it."""
 
 from dataclasses import replace
 from functools import partial
@@ -31,11 +31,13 @@ _METRICS: dict[type, Any] = {
     losses.Tweedie: lambda loss: metrics.tweedie_deviance.at(float(loss.power)),
     losses.CrossEntropy: lambda loss: metrics.log_loss,
 }
-_HUBER = 1.0  # mean absolute deviations of y: errors are smaller than y's, so few lie beyond
+# Huber's delta, in mean absolute deviations of y. A model's errors are smaller, so few exceed it.
+_HUBER = 1.0
 
 
 def loss_kind(loss: Any) -> str | None:
-    """The kind of task that the `loss` option is for; None for a function, which suits any."""
+    """The kind of task that the `loss` option implies, or None for a function, which suits any
+    task."""
     if isinstance(loss, str) and loss.strip().lower() not in _BY_NAME:
         raise unknown("loss", loss, list(_BY_NAME))
     if isinstance(loss, type):
@@ -50,8 +52,11 @@ def loss_kind(loss: Any) -> str | None:
 
 
 def with_median_as_mae(options: Options) -> Options:
-    """`pinball` is to name the quantiles' score. At the median it is half the MAE, so the search
-    loses nothing by going under that name."""
+    """The options with the metric `pinball` replaced by `mae`, if quantiles are predicted.
+
+    The name `pinball` is then needed for the quantiles' score. At the median the pinball loss is
+    half the MAE, so the search is unchanged.
+    """
     named = options.metric is not None and resolve(options.metric).name == "pinball"
     implied = options.metric is None and options.loss == losses.Quantile()
     return replace(options, metric="mae") if options.quantiles and (named or implied) else options
@@ -65,7 +70,8 @@ def metric_for(metric: Metric | None, task: Task, target: Target) -> Metric | No
 def loss_and_metric(
     loss: Any, metric: Metric | None, task: Task, targets: Targets, target: str
 ) -> tuple[Any, Metric]:
-    """Either follows from the other. With an exposure and neither, they are Poisson's."""
+    """The loss and the metric, where one that is not given is derived from the other. With an
+    exposure and neither given, both are Poisson."""
     metric = metric and _directed(metric, task, targets)
     if loss is None and metric is None and targets.offset is not None and targets.y.min() >= 0:
         loss = losses.Poisson()
@@ -79,7 +85,8 @@ def loss_and_metric(
 
 
 def _directed(metric: Metric, task: Task, targets: Targets) -> Metric:
-    """If a user's metric does not say which way is better, it is the way of perfect answers."""
+    """The metric with `higher_is_better` set. If a user-defined metric does not say, the better
+    direction is the one towards the score of perfect predictions."""
     if metric.higher_is_better is not None:
         return metric
     rising, guess = (
@@ -94,7 +101,7 @@ def _is_ours(loss: Any) -> bool:
 
 
 def _as_part(loss: Any, task: TakesOwnLoss, targets: Targets, target: str) -> Any:
-    """The `loss` option as a part, tried on the training rows."""
+    """The `loss` option as a loss object, validated on the training rows."""
     if isinstance(loss, str):
         loss = _BY_NAME[loss.strip().lower()]()
         if isinstance(loss, losses.Huber):

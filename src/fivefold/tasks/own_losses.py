@@ -1,4 +1,4 @@
-"""A user's function, tried on the training rows and made into a loss and a metric."""
+"""Validates a user's loss function on the training rows, and wraps it as a loss and a metric."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -18,24 +18,28 @@ from fivefold.objective.settings import name_of
 from fivefold.targets import Targets
 from fivefold.task import Task
 
-_PROBED = 200  # rows that a user's loss is tried on
-_SURENESS, _SCALES = 0.5, (0.05, 5)  # of made-up probabilities, as Jeffreys' prior; of logits
+_PROBED = 200  # that a user's loss is evaluated on
+_SURENESS = 0.5  # of synthetic probabilities: Jeffreys' prior
+_SCALES = (0.05, 5)
 
 
 class TakesOwnLoss(Task):
-    """A task that has `loss` among its options."""
+    """A task that accepts the `loss` option, and so a user-defined loss."""
 
     @abstractmethod
     def linked_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
-        """A user's loss as a function of `loss_input`, and whether it needs a log link."""
+        """A user's loss as a function of the result of `to_loss_input`, and whether that loss needs
+        a log link."""
 
     @abstractmethod
     def guesses(self, y: Array, log_link: bool) -> list[Array]:
-        """Constants to try a user's loss on: a fair one, then any at which it must be worse."""
+        """Constant predictions to test a user's loss on: first a reasonable one, then any extreme
+        ones at which the loss must be higher."""
 
     @abstractmethod
     def probe(self, values: Array) -> Array:
-        """A made-up y, for predictions that are made of these values, [rows, outputs]."""
+        """A synthetic y to pair with the synthetic predictions `values`, [rows, outputs], when
+        fingerprinting a loss."""
 
 
 def as_own_loss(loss: Any, task: TakesOwnLoss, targets: Targets) -> OwnLoss:
@@ -57,7 +61,7 @@ def _tried(function: Any, name: str, task: TakesOwnLoss, y: Array) -> OwnLoss:
     fair, *far = task.guesses(y, log_link)
     _check_values(loss, np.log(fair) if log_link else fair, y)
     if any(function(end, y).mean() < function(fair, y).mean() for end in far):
-        raise ValueError("it falls without end. A loss must be least near the right answer.")
+        raise ValueError("it falls without end. A loss must be lowest near the right answer.")
     return loss
 
 
@@ -73,17 +77,19 @@ def _check_values(loss: OwnLoss, scores: Array, y: Array) -> None:
 
 @dataclass(frozen=True)
 class _MeanLoss(Metric):
-    """Its `function` is the loss of each row. It scores every resample from one call."""
+    """A metric that is the mean of a per-row loss, `function`. One call of the loss scores every
+    resample."""
 
     task: TakesOwnLoss = field(repr=False, compare=False)
 
     @property
     def proxy(self) -> Metric:
-        """A hinge, say, is content with probabilities that are only on the right side of a half."""
+        """The metric that guides the search. For classes it is log loss, because a loss such as the
+        hinge only needs probabilities to be on the correct side of ½."""
         return log_loss if self.task.classes else self
 
     def check_targets(self, y: Array, name: str) -> None:
-        """It was tried as a loss."""
+        """Checks nothing, because the function was already validated as a loss."""
 
     def for_classes(self, classes: Array | None) -> Metric:
         return self
@@ -97,7 +103,8 @@ class _MeanLoss(Metric):
 
 
 def as_metric(loss: Any, task: TakesOwnLoss) -> Metric:
-    """For classes it sees the logits that suit it best, given the model's probabilities."""
+    """The mean of a loss, as a metric. A classification loss receives the logits that minimise it,
+    given the model's probabilities."""
     name = getattr(loss, "name", name_of(loss).lower())
     name = f"own_{name}" if named(name) else name
     function = getattr(loss, "of_predictions", loss)
@@ -112,7 +119,8 @@ def as_metric(loss: Any, task: TakesOwnLoss) -> Metric:
 
 @dataclass(frozen=True, eq=False)
 class _AtLogits:
-    """A class loss of calibrated logits, which are first shifted and scaled to its own liking."""
+    """A classification loss that first shifts and scales calibrated logits to where that loss is
+    lowest."""
 
     function: Any
     shift: Array
@@ -123,7 +131,8 @@ class _AtLogits:
 
 
 def _at_its_logits(function: Any, task: TakesOwnLoss) -> _AtLogits:
-    """The scale is that of the least expected loss over made-up probabilities."""
+    """Wraps a classification loss with its best shift and scale of the logits. The scale minimises
+    the expected loss over synthetic probabilities."""
     logs = np.log(OwnLoss("", function, classifies=True).implied_costs(task.classes))
     shift = logs if task.row_shape else logs[1] - logs[0]
     chances = np.random.default_rng(0).dirichlet(np.full(task.classes, _SURENESS), _PROBED)
@@ -138,7 +147,8 @@ def _at_its_logits(function: Any, task: TakesOwnLoss) -> _AtLogits:
 
 
 def loss_fingerprint(loss: Any, task: Task) -> str:
-    """Tells a journal's loss from another. A user's is known by its values on a grid."""
+    """A string that identifies a loss in a journal. A user-defined loss is identified by its values
+    on a grid."""
     if not (isinstance(loss, OwnLoss) and isinstance(task, TakesOwnLoss)):
         return repr(loss)
     scores = np.geomspace(0.01, 1e6, 12 * task.outputs).reshape(12, -1)

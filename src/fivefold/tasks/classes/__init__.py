@@ -1,1 +1,1 @@
-"""Predicting a class: the tasks, their calibration and decisions, and their part of the report."""
+"""Classification: the tasks, their calibration and decision rules, and their part of the report."""

@@ -33,15 +33,17 @@ _UNTUNED = ("accuracy", "jaccard_micro", "precision", "recall")
 
 @dataclass(frozen=True)
 class Binary(Classification):
-    """y is 1 for the positive class, and a prediction is the probability of that."""
+    """Binary classification. y is 1 for the positive class, and a prediction is that class's
+    probability."""
 
     name = "binary"
     options = frozenset({"loss", "positive", "costs", "threshold", "flag_share", "monotonic"})
     joins = True
-    default_metric, classes, row_shape = metrics.auc, 2, ()
+    default_metric = metrics.auc
+    classes, row_shape = 2, ()
 
-    fixed: float | None = None  # the user's threshold, or that which their costs or loss imply
-    share: float | None = None  # of the rows that are to be called positive
+    fixed: float | None = None  # a threshold that the user set, or that the costs or loss imply
+    share: float | None = None  # the share of rows to predict positive: `flag_share`
 
     @classmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
@@ -84,8 +86,11 @@ class Binary(Classification):
         return EVEN if self.fixed is None else self.fixed
 
     def threshold(self, metric: Metric, targets: Targets, predictions: Array) -> float:
-        """Calibrated probabilities make ½ best for accuracy, and precision or recall alone would
-        run to an extreme. For other metrics of labels it is the best on a grid."""
+        """The decision threshold. For a metric of predicted labels, it is the best on a grid.
+
+        Accuracy, precision and recall are not tuned: calibrated probabilities make ½ best for
+        accuracy, and precision or recall alone would push the threshold to an extreme.
+        """
         if self.share is not None:
             return flagging_threshold(self.share, targets, predictions)
         untuned = isinstance(metric, Builtin) and metric.name in _UNTUNED

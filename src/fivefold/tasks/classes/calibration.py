@@ -1,4 +1,5 @@
-"""Fits a class link's two numbers to out-of-fold outputs, by Newton's method on the log loss."""
+"""Fits a class link's slope and intercept to out-of-fold outputs, by Newton's method on the log
+loss."""
 
 from dataclasses import replace
 
@@ -8,20 +9,23 @@ from fivefold.arrays import Array
 from fivefold.runtime.links import ClassLink
 from fivefold.targets import Targets
 
-_ROWS, _CELLS = 8000, 200_000  # enough outputs to fit two numbers
-# The (slope, intercept) that is expected, and a pull towards it worth a few rows, which keeps a
-# small table from bending them far. Least squares gives indicators, not logits: their slope is
-# steeper and far less certain.
+# Enough outputs to fit two numbers.
+_ROWS = 8000
+_CELLS = 200_000
+# The mean and precision of a Gaussian prior on (slope, intercept). The prior is worth a few rows,
+# so a small table cannot move the two far. Least squares predicts class indicators, not logits, so
+# its slope is steeper and far less certain.
 _PRIOR = np.array([1.0, 0]), np.array([8.0, 8])
 _INDICATORS_PRIOR = np.array([5.0, 0]), np.array([0.02, 1])
 _LEAST = (0.2, -np.inf)  # the ranking is never reversed
-_STEPS, _TOLERANCE = 20, 1e-5  # of the loss: a step that promises less is not taken
+_STEPS = 20
+_TOLERANCE = 1e-5  # a step expected to cut the loss by a smaller share is not taken
 
 
 def calibrated(
     link: ClassLink, outputs: Array, targets: Targets, intercept: float = 0.0
 ) -> ClassLink:
-    """`intercept` is the one that is expected."""
+    """The link with its slope and intercept fitted. `intercept` is the intercept's prior mean."""
     some = slice(None, None, max(-(-len(targets) // _ROWS), -(-outputs.size // _CELLS)))
     scores, y = link.scores(outputs[some]), targets.y[some]
     scores = np.stack([np.zeros_like(scores), scores], axis=1) if scores.ndim == 1 else scores

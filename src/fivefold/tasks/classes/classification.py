@@ -1,4 +1,4 @@
-"""What the tasks of two classes and of many have in common. y holds class indices."""
+"""The base class of the binary and multiclass tasks. y holds class indices."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fivefold import metrics
 from fivefold.arrays import Array
 from fivefold.checks.differences import LabelDifference
 from fivefold.checks.keys import repeated_key
@@ -14,7 +13,7 @@ from fivefold.checks.leaks import leak_notices
 from fivefold.errors import Notice
 from fivefold.folds import Design
 from fivefold.losses import CrossEntropy
-from fivefold.metrics.classification import given_to_truth
+from fivefold.metrics.classification import given_to_truth, log_loss
 from fivefold.metrics.costs import Cost, cost_of
 from fivefold.metrics.metric import Builtin, Metric, reported
 from fivefold.options import Options
@@ -32,31 +31,35 @@ from fivefold.tasks.classes.pseudo_rows import class_pseudo_rows
 from fivefold.tasks.classes.rare import rare_classes, untested_classes
 from fivefold.tasks.own_losses import TakesOwnLoss
 
-_LEAST_WEIGHT = 1e-9  # of a class, so that the log of its share is finite
+_REPORTED_METRICS = reported("classification")
+_LEAST_WEIGHT = 1e-9  # keeps the log of a class's share finite
 _LEAST_PROBABILITY = 1e-7  # keeps logits finite in float32
 _SHORT_OF_SURE = 1e-30, 1 - _LEAST_PROBABILITY
-_TRIED_CLASSES = 20  # of many classes, only the commonest are tried as the constant guess
-DOUBT = 1e-6  # left in a sure probability, so that its log is finite
-_ROWS_TO_COUNT = 10  # in the verdict, a class with fewer counts for less than the others
+_TRIED_CLASSES = 20  # only the commonest classes are tried as the constant guess
+DOUBT = 1e-6  # taken off a probability of 1, so that every log is finite
+_ROWS_TO_COUNT = 10  # in the verdict, a class with fewer rows has less weight
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classification(TakesOwnLoss):
     kind = "classification"
-    steady_metric, reported, precision = metrics.log_loss, reported(kind), np.float32
+    steady_metric = log_loss
+    reported = _REPORTED_METRICS
+    precision = np.float32
 
-    costs: tuple[float, ...] | None = None  # of getting a row wrong, by its y
+    costs: tuple[float, ...] | None = None  # the cost of misclassifying a row, indexed by its y
 
     @classmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
         return Target.of_labels(table, name, cls.name, options.positive, reason)
 
     def _with_costs(self, target: Target, costs: tuple[float, ...] | None) -> Self:
-        """These go by `target.classes`."""
+        """A copy of the task with these costs, which are given in the order of `target.classes`."""
         return replace(self, costs=costs and tuple(costs[k] for k in self.order(target)))
 
     def metrics(self, chosen: Metric | None) -> list[Metric]:
-        """With costs, `cost` comes second, unless it is the chosen one."""
+        """The metrics to report. If there are costs, `cost` comes second unless it is the chosen
+        metric."""
         usual = super().metrics(chosen)
         if self.costs is None:
             return usual
@@ -73,11 +76,12 @@ class Classification(TakesOwnLoss):
         self, metric: Metric, targets: Targets, predictions: Array, threshold: float = EVEN
     ) -> Array:
         if metric.needs != "predictions" and not isinstance(metric, Builtin):
-            predictions = predictions.clip(*_SHORT_OF_SURE)  # so that a user's logs are finite
+            predictions = predictions.clip(*_SHORT_OF_SURE)  # keeps a user's logs finite
         return super().score(metric, targets, predictions, threshold)
 
     def degenerate(self, metric: Metric, y: Array, predictions: Array, threshold: float) -> bool:
-        """So too if some class is absent, or is never called rightly."""
+        """Whether y or the predictions are constant, or some class is absent or is never predicted
+        correctly."""
         right = self.decide(predictions, threshold) == y if metric.needs == "predictions" else ...
         found = np.bincount(y[right], minlength=self.classes).all()
         return not (found and np.ptp(y) and np.ptp(predictions, axis=0).any())
@@ -92,7 +96,7 @@ class Classification(TakesOwnLoss):
         return np.asarray(target.classes)[self.order(target)]
 
     def order(self, target: Target) -> Array:
-        """For each value of y, its position in `target.classes`; and the other way round too."""
+        """Maps each value of y to its position in `target.classes`, and also the reverse."""
         return np.arange(self.classes)
 
     def strata(self, y: Array) -> Array:
@@ -116,14 +120,15 @@ class Classification(TakesOwnLoss):
         return CrossEntropy()
 
     def steering(self, metric: Metric) -> Metric:
-        """Counting metrics jump about, and choosing by them fits noise."""
-        return metrics.log_loss
+        """Log loss guides the search, because metrics that count rows are jumpy, and choosing by
+        them fits noise."""
+        return log_loss
 
     def linked_loss(self, function: Any, y: Array) -> tuple[Any, bool]:
         return function, False
 
     def loss_input(self, predictions: Array) -> Array:
-        """Logits."""
+        """Converts probabilities to logits."""
         return np.log(predictions.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
 
     def guesses(self, y: Array, log_link: bool) -> list[Array]:
@@ -156,7 +161,8 @@ class Classification(TakesOwnLoss):
     def calibrated(
         self, link: ClassLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> ClassLink:
-        """A user's loss that minds some class more has tilted the logits, which is undone."""
+        """The calibrated link. A user-defined loss that weights some class more has biased the
+        logits, and calibration removes that bias."""
         own = link.form == "logits" and hasattr(loss, "implied_costs")
         if own and np.ptp(costs := loss.implied_costs(self.classes)):
             untilting = replace(link, shares=1 / costs / (1 / costs).sum())
@@ -166,8 +172,11 @@ class Classification(TakesOwnLoss):
     def final_link(
         self, predictions: Array, targets: Targets, training: Targets, calibrate: bool
     ) -> Smoothed | None:
-        """A mean of calibrated probabilities is too timid. But n rows cannot rule out that the next
-        is unlike them all: Jeffreys' prior gives that the chance ½ / (n + 1)."""
+        """Recalibrates the blend, because a mean of calibrated probabilities is underconfident.
+
+        The result is then smoothed: n rows cannot rule out that the next row is unlike them all,
+        and Jeffreys' prior gives that the probability ½ / (n + 1).
+        """
         if not calibrate:
             return None
         link = calibrated(self.link(training, None, "probabilities", False), predictions, targets)
@@ -206,13 +215,13 @@ class Classification(TakesOwnLoss):
         return 0.0
 
     def influences(self, held: HeldOut, *rivals: HeldOut) -> list[Array]:
-        """Sure mistakes, and rare classes."""
+        """Rows are influential if they are confident mistakes, or belong to a rare class."""
         y, weights = held.targets.y, held.targets.weights
         given = (given_to_truth(y, one.predictions, self.classes) for one in (held, *rivals))
         return [*(weights * (1 - own) ** 2 for own in given), 1 / np.bincount(y)[y]]
 
     def rank_pair(self, held: HeldOut) -> tuple[Array, Array]:
-        """Each class is set against its own probability."""
+        """Pairs each class's indicator with the normal scores of that class's probability."""
         return self.compact(np.eye(self.classes)[held.targets.y]), normal_scores(held.predictions)
 
     def skill_terms(self, targets: Targets, predictions: Array) -> tuple[Array, Array, Array]:
@@ -222,7 +231,7 @@ class Classification(TakesOwnLoss):
         return truth, predictions.reshape(len(y), -1).astype(float), even
 
     def mistakes(self, held: HeldOut) -> tuple[Array, Array]:
-        """The figure is the probability that was given to the actual class."""
+        """Each mistake's severity, and the probability that was given to the actual class."""
         y, called = held.targets.y, self.decide(held.predictions, held.threshold)
         given = given_to_truth(y, held.predictions, self.classes)
         return np.where(called != y, 2 - given, 0), given
@@ -236,12 +245,14 @@ class Classification(TakesOwnLoss):
     def _best_probabilities(
         self, metric: Metric, targets: Targets, usual: Array, sure: Array
     ) -> Array:
-        """The best constant, given the classes' shares and being `sure` of each common one."""
+        """The constant probabilities that score best. `class_shares` holds the classes'
+        frequencies, and `certain` holds a certain prediction of each common class."""
 
     @abstractmethod
     def compact(self, by_class: Array) -> Array:
-        """Values for each class, [..., classes], in the shape of predictions."""
+        """Converts per-class values, [..., classes], to the shape of predictions. A binary task
+        keeps only the positive class's value."""
 
     @abstractmethod
     def indicators(self, y: Array) -> Array:
-        """The classes as numbers for least squares."""
+        """The classes coded as numbers, for least squares to fit."""

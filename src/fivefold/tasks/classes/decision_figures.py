@@ -1,4 +1,4 @@
-"""For people who act on a ranking: how far down it to go, and what each threshold would cost."""
+"""Figures for acting on ranked predictions: cumulative gains, lift, and cost by threshold."""
 
 from functools import partial
 
@@ -14,12 +14,13 @@ from fivefold.report.style import BLUE, CHANCE, label, number, percent, short, u
 from fivefold.tasks.classes.decisions import implied_threshold
 from fivefold.tasks.classes.performance import Tally
 
-TOP = 0.1  # the share of rows that captions speak of: the top decile
-_SHARES = np.arange(1, 101) / 100  # of rows; with fewer than the first, lift is mostly noise
+TOP = 0.1  # captions describe the top decile of rows
+_SHARES = np.arange(1, 101) / 100  # below 1% of rows, lift is mostly noise
 
 
 def gains(tally: Tally, shares: Array | float) -> Array:
-    """The share of all positive rows that is among each of these `shares` of the likeliest rows."""
+    """The share of all positive rows that is found in each of these `shares` of the highest-ranked
+    rows."""
     _, (true, false) = at_thresholds(tally.truth, tally.probabilities, tally.weights)
     taken = np.append(0, true + false) / (true + false)[-1]
     return np.interp(shares, taken, np.append(0, true) / true[-1])
@@ -40,21 +41,23 @@ def _lift(tally: Tally, ax: Axes) -> None:
 
 
 def ranking_figures(tally: Tally, name: str) -> list[Markup]:
-    """None if no row is of the positive class, whose `name` this is."""
+    """The cumulative gains and lift figures, or none if no row is positive. `name` is the positive
+    class's name."""
     if not tally.truth.any():
         return []
     positive, found = f"“{short(name, 40)}”", float(gains(tally, TOP))
     return [
         figure(
             "Cumulative gains",
-            f"The likeliest {TOP:.0%} of rows hold {percent(found)} of all {positive} rows. "
-            "The dashed line is picking at random.",
+            f"The likeliest {TOP:.0%} of rows hold {percent(found)} of all "
+            f"{positive} rows. The dashed line is picking at random.",
             partial(_gains, tally),
         ),
         figure(
             "Lift",
-            f"Among the likeliest {TOP:.0%} of rows, {positive} is {found / TOP:.1f} times "
-            "as common as among all. The dashed line is picking at random.",
+            f"Among the likeliest {TOP:.0%} of rows, {positive} is "
+            f"{found / TOP:.1f} times as common as among all. "
+            "The dashed line is picking at random.",
             partial(_lift, tally),
         ),
     ]

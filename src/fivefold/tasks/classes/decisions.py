@@ -1,4 +1,5 @@
-"""The rule by which probabilities become a class: costs, and the threshold."""
+"""The decision rule that turns probabilities into a class: misclassification costs, and the
+threshold."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,27 +16,31 @@ from fivefold.targets import Targets
 from fivefold.task import HeldOut
 from fivefold.tasks.own_losses import TakesOwnLoss, as_own_loss
 
-_THRESHOLDS = 60  # tried, evenly spaced in log odds
-_TIME_SHARE, _FEWEST_THRESHOLDS = 0.3, 8  # of what is left of a budget; however late it is
-_GRID_QUANTILES, _GRID_LIMITS = (0.01, 0.999), (1e-4, 1 - 1e-4)  # positives may be very rare
-_NEAR_SHARE = 0.25  # of the share that was asked for
-_SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a lucky spike loses
+_THRESHOLDS = 60  # evenly spaced in log odds
+_TIME_SHARE = 0.3  # the share of the remaining budget that tuning the threshold may use
+_FEWEST_THRESHOLDS = 8  # even if no time is left
+_GRID_QUANTILES = (0.01, 0.999)  # positives may be very rare
+_GRID_LIMITS = (1e-4, 1 - 1e-4)
+_NEAR_SHARE = 0.25  # relative to the share that was asked for
+_SMOOTHING = (1, 2, 3, 2, 1)  # over neighbouring thresholds, so that a chance spike loses
 
 
 def implied_threshold(false_alarm: float, miss: float) -> float:
-    """Above this probability p, a call's risk, (1 − p) × false alarm, is less than p × miss."""
+    """The threshold that minimises expected cost: above this probability p, (1 − p) × false_alarm
+    is less than p × miss."""
     return false_alarm / (false_alarm + miss)
 
 
 def flagging_threshold(share: float, targets: Targets, predictions: Array) -> float:
-    """Above which lies as nearly that share of the rows, by weight, as ties allow."""
+    """The threshold that flags as nearly `share` of the rows, by weight, as ties allow."""
     values, place = np.unique(predictions.astype(float), return_inverse=True)
     above = 1 - np.cumsum(np.bincount(place, targets.weights)) / targets.weights.sum()
-    last = int(np.abs(above - share).argmin())  # of the values that are not flagged
+    last = int(np.abs(above - share).argmin())  # the highest value that is not flagged
     return float(values[last] + np.append(values, 1)[last + 1]) / 2
 
 
 def share_missed(share: float, held: HeldOut) -> list[Notice]:
+    """A warning if the share of rows flagged is far from the requested `share`."""
     flagged = float(np.average(held.predictions > held.threshold, weights=held.targets.weights))
     if abs(flagged - share) <= _NEAR_SHARE * share:
         return []
@@ -65,7 +70,8 @@ def best_threshold(metric: Metric, targets: Targets, predictions: Array) -> floa
 
 
 def loss_costs(loss: Any, task: TakesOwnLoss) -> tuple[float, ...] | None:
-    """Probabilities are calibrated, so a loss that minds some class more shows in the rule."""
+    """The class costs that a user's loss implies, or None if they are equal. Probabilities are
+    calibrated, so a loss's class weights can take effect only in the decision rule."""
     if loss is None:
         return None
     costs = as_own_loss(loss, task, Targets(np.arange(task.classes))).implied_costs(task.classes)
@@ -73,7 +79,7 @@ def loss_costs(loss: Any, task: TakesOwnLoss) -> tuple[float, ...] | None:
 
 
 def class_costs(given: Mapping[str, float] | None, target: Target) -> tuple[float, ...] | None:
-    """The user's, in the order of the target's classes."""
+    """The `costs` option, validated and put in the order of the target's classes."""
     if given is None:
         return None
     named = {target.position(label, "A key of costs"): cost for label, cost in given.items()}
@@ -88,5 +94,5 @@ def class_costs(given: Mapping[str, float] | None, target: Target) -> tuple[floa
         )
     costs = tuple(named[k] for k in range(len(named)))
     if not any(costs):
-        raise InputError("Every class has a cost of 0. Give at least one a cost above that.")
+        raise InputError("Every class has a cost of 0. Give at least one class a higher cost.")
     return costs

@@ -1,4 +1,4 @@
-"""The figures of how a model of classes does on rows that it never saw."""
+"""Figures of a classifier's performance on held-out rows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from fivefold.tasks.classes.performance import ClassPerformance, Tally
 
 
 def _tallies(plot: Callable[..., Axes], tallies: tuple[Tally, ...], names: Sequence[str]) -> Any:
-    """A drawing of `plot` for each tally; several are named after their classes."""
+    """A function that draws `plot` for each set of bins. Several curves get a legend."""
 
     def draw(ax: Axes) -> None:
         lines = []
@@ -25,7 +25,7 @@ def _tallies(plot: Callable[..., Axes], tallies: tuple[Tally, ...], names: Seque
         if len(tallies) > 1:
             legend(ax, lines, names)
             for chance in set(ax.lines) - set(lines) if plot is plots.precision_recall else ():
-                chance.remove()  # each class has its own, and they would tangle
+                chance.remove()  # one chance line for each class would clutter the plot
 
     return draw
 
@@ -35,16 +35,17 @@ def _cells(plot: Callable[..., Axes], seen: ClassPerformance, names: Sequence[st
 
 
 def _confusion(seen: ClassPerformance, names: Sequence[str], height: float) -> Markup:
-    caption = "Blue rows were given their own class; orange ones were mistaken for another."
+    caption = "Blue cells count correct predictions; orange cells count mistakes."
     if len(names) > 10:
-        caption += " The darkest orange is the commonest mistake, for the size of its class."
+        caption += " The darkest orange is the commonest mistake, relative to its class's size."
     if len(names) > MOST_CLASSES:
-        caption += f" Of {len(names):,} classes, the {MOST_CLASSES} most confused."
+        caption += f" Of {len(names):,} classes, the {MOST_CLASSES} most confused are shown."
     return figure("Confusion matrix", caption, _cells(plots.confusion_matrix, seen, names), height)
 
 
 def binary_figures(seen: ClassPerformance, names: Sequence[str], threshold: float) -> list[Markup]:
-    """`names` are of the negative class, then the positive."""
+    """The figures for two classes. `names` holds the negative class's name, then the positive
+    class's."""
     positive = f"“{short(names[1], 40)}”"
 
     def by_threshold(ax: Axes) -> None:
@@ -55,8 +56,8 @@ def binary_figures(seen: ClassPerformance, names: Sequence[str], threshold: floa
         _confusion(seen, names, 2.8),
         figure(
             "Precision, recall and F1 by threshold",
-            f"A row is called {positive} above the dashed threshold. Lower it to find more of "
-            "them (recall); raise it for fewer false alarms (precision).",
+            f"The model predicts {positive} above the dashed threshold. Lower the threshold to "
+            "find more such rows (recall); raise it for fewer false alarms (precision).",
             by_threshold,
         ),
         figure(
@@ -67,7 +68,7 @@ def binary_figures(seen: ClassPerformance, names: Sequence[str], threshold: floa
         ),
         figure(
             "Precision-recall curve",
-            f"How often a call of {positive} is right, as more of those rows are found. "
+            f"How often a prediction of {positive} is right, as more of those rows are found. "
             "The top right corner is perfect; the dashed line is chance.",
             _tallies(plots.precision_recall, seen.rankings, names),
         ),
@@ -82,14 +83,15 @@ def binary_figures(seen: ClassPerformance, names: Sequence[str], threshold: floa
 
 def multiclass_figures(seen: ClassPerformance, names: Sequence[str]) -> list[Markup]:
     height = 3.0 if len(names) <= 10 else 4.1
-    worst = f" Of {len(names):,} classes, the {MOST_CLASSES} worst." * (len(names) > MOST_CLASSES)
+    worst = f" Of {len(names):,} classes, the {MOST_CLASSES} worst are shown."
+    worst *= len(names) > MOST_CLASSES
     each = "Each class against the rest" + (", pooled." if len(seen.rankings) == 1 else ".")
     return [
         _confusion(seen, names, height),
         figure(
             "Precision, recall and F1 by class",
-            "Recall is the share of a class that was found; precision is how often a call of it "
-            f"was right. The hardest class is on top.{worst}",
+            "Recall is the share of a class that was found; precision is how often a prediction of "
+            f"that class was right. The hardest class is on top.{worst}",
             _cells(plots.scores_by_class, seen, names),
             height,
         ),

@@ -33,7 +33,7 @@ class Multiclass(Classification):
 
     @classmethod
     def read_target(cls, table: Table, name: str, options: Options, reason: str) -> Target:
-        """With only two labels, it is a binary one."""
+        """Reads the column as classes. A column with only two labels becomes a binary target."""
         target = super().read_target(table, name, options, reason)
         return target if target.positive is None else replace(target, task=Binary.name)
 

@@ -1,4 +1,4 @@
-"""A classifier's answers for rows it never saw, as counts."""
+"""A classifier's predictions for held-out rows, summarised as counts."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,13 +8,14 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.task import HeldOut
 
-_CELLS = 100_000  # of many classes' probabilities, to tally
+_CELLS = 100_000  # rows × classes
 _CURVES = 6  # more classes than this are pooled into one curve
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Yes-or-no cases merged into narrow bands of probability, as weighted rows."""
+    """Binary outcomes merged into narrow bins of predicted probability, and stored as weighted
+    rows."""
 
     truth: Array
     probabilities: Array
@@ -22,7 +23,7 @@ class Tally:
 
     @classmethod
     def of(cls, truth: Array, probabilities: Array, weights: Array) -> "Tally":
-        # Each side has its own edges, so that a rare class keeps the detail of its curve.
+        # Each outcome adds its own bin edges, so that a rare class keeps the detail of its curve.
         sides = [np.sort(probabilities[side]) for side in (truth, ~truth)]
         edges = [side[:: len(side) // 150 + 1] for side in sides]
         band = np.digitize(probabilities, np.unique(np.hstack([*edges, np.arange(100) / 100])))
@@ -34,13 +35,16 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class ClassPerformance:
-    """Classes are indices; of two, 1 is the positive one."""
+    """A classifier's confusion matrix and binned probabilities. Classes are indices, and with two
+    classes 1 is the positive class."""
 
     actual: Array  # these three list the cells of the confusion matrix that are not empty
     predicted: Array
     counts: Array
-    rankings: tuple[Tally, ...]  # the positive class; each class against the rest; or all pooled
-    confidence: Tally  # the positive class; of many, whether the predicted one was right
+    # For ROC curves: the positive class, or each class against the rest, or all classes pooled.
+    rankings: tuple[Tally, ...]
+    # For calibration: the positive class or, with many classes, whether the prediction was right.
+    confidence: Tally
 
     def without_rows(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""The prior of an interval for classes: rows that were not seen, but well might have been."""
+"""Pseudo-observations for classification: the prior of a score's confidence interval."""
 
 import numpy as np
 
@@ -7,18 +7,18 @@ from fivefold.metrics.classification import given_to_truth
 from fivefold.targets import Targets
 from fivefold.task import HeldOut, PseudoRows
 
-_MOST_PROBABILITY = 0.02  # that a bad row gives its own class
+_MOST_PROBABILITY = 0.02  # in a badly predicted pseudo-row
 
 
 def class_pseudo_rows(held: HeldOut, y: Array) -> tuple[PseudoRows, PseudoRows]:
-    """One for each class in y, with a probability for every class. The bad rows are as sure as the
-    model gets, and wrong."""
+    """One badly predicted and one perfectly predicted pseudo-row for each class in y, with a
+    probability for every class. The bad rows are wrong, and as confident as the model ever is."""
     given = given_to_truth(held.targets.y, held.predictions, held.task.classes)
     surest = max(1 - float(given.max()), 1 / 2 / (int(held.clusters.max()) + 1))
     least = min(float(given.min()), surest, _MOST_PROBABILITY, held.threshold / 2)
     right = np.eye(held.task.classes)[y]
     wrong = least * right + (1 - least) * np.roll(right, 1, axis=0)
-    # The rarest class, of which least is known, gets the most.
+    # Least is known about the rarest class, so it gets the largest share.
     rarity = 1 / (np.bincount(held.targets.y, minlength=2)[y] + 1)
     shares = np.maximum(rarity / rarity.sum(), 1 / len(y))
     targets, parts = (
@@ -29,7 +29,8 @@ def class_pseudo_rows(held: HeldOut, y: Array) -> tuple[PseudoRows, PseudoRows]:
 
 
 def _weight_of_a_mistake(held: HeldOut, given: Array) -> float:
-    """A row's, times the design effect: as many rows as have been seen to go wrong together."""
+    """A typical row's weight times the design effect, which estimates how many rows of a cluster go
+    wrong together."""
     weights = held.targets.weights
     totals = np.bincount(held.clusters, weights)
     apart = weights * (given - np.average(given, weights=weights))

@@ -9,10 +9,10 @@ from fivefold.tables.names import listed
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
 
-_RARE = 5  # with fewer rows, some of five folds has none
-_UNTESTED = 0.02  # of the rows; leaving out fewer moves a score by less than its noise
-# A class with at most the first share of the rows is missed if under the second is found: most of a
-# rare class, or nearly all of one that is merely the smaller.
+_RARE = 5  # with fewer rows, at least one of five folds has none
+_UNTESTED = 0.02  # leaving out fewer rows moves a score by less than its noise
+# Pairs of (largest class share, smallest recall). A warning is given if the model misses most of a
+# rare class, or nearly all of a class that is merely the smaller one.
 _MISSED = (0.05, 0.5), (0.25, 0.05)
 
 
@@ -20,14 +20,15 @@ def rare_classes(y: Array, labels: Array, target: str) -> list[Notice]:
     if not (rare := labels[np.bincount(y, minlength=len(labels)) < _RARE].tolist()):
         return []
     message = (
-        f"Classes with fewer than {_RARE} training rows can hardly be learned or scored: "
-        f"{listed(rare)}. Get more rows of them, or merge them with others."
+        f"Classes with fewer than {_RARE} training rows can hardly be learned or "
+        f"scored: {listed(rare)}. Get more rows of them, or merge them with others."
     )
     return [Notice("rare_class", message, (target,))]
 
 
 def untested_classes(training: Targets, test: Targets, target: str) -> list[Notice]:
-    """Every class is trained on, so one of a row or two, or of one group, is never in the test."""
+    """A warning if many rows are in classes that the test lacks. Every class must be trained on, so
+    a class with only a row or two, or only one group, never reaches the test."""
     every = training.joined(test)
     share = np.average(~np.isin(every.y, test.y), weights=every.weight)
     if share < _UNTESTED:
@@ -41,7 +42,7 @@ def untested_classes(training: Targets, test: Targets, target: str) -> list[Noti
 
 
 def few_flagged(held: HeldOut, labels: Array, target: str) -> list[Notice]:
-    """That `predict` seldom gives the smaller of two classes, at a threshold that nobody chose."""
+    """A warning if, at the default threshold, `predict` seldom gives the rarer of two classes."""
     task, y, weights = held.task, held.targets.y, held.targets.weights
     totals = np.bincount(y, weights, 2)
     if not totals[rare := int(totals.argmin())]:

@@ -1,4 +1,4 @@
-"""What the page of a model of classes says and draws."""
+"""The text and figures of the report that are specific to classification."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +18,9 @@ from fivefold.tables.cells import Reader
 from fivefold.tasks.classes.decision_figures import TOP, cost_figure, gains, ranking_figures
 from fivefold.tasks.classes.figures import binary_figures, multiclass_figures
 
-_WORTH_SAYING, _NAMED = 10, 4  # rows of classes that are never predicted; and such classes
+# Classes that are never predicted are mentioned if they have this many rows in all.
+_WORTH_SAYING = 10
+_NAMED = 4  # more such classes are counted, not named
 
 
 class ClassSections(Sections):
@@ -26,7 +28,7 @@ class ClassSections(Sections):
     error_heading, segment_heading = "Chance given to actual", "Wrong"
 
     def __init__(self, summary: Summary, evidence: Evidence, readers: Mapping[str, Reader]) -> None:
-        """`names` go by the index that the evidence uses: a positive class comes last."""
+        """Orders the class names as the evidence indexes them, with a positive class last."""
         super().__init__(summary, evidence, readers)
         labels = sorted(summary.classes or (), key=lambda label: label == summary.positive)
         self.names, seen = [str(label) for label in labels], self.seen
@@ -65,7 +67,8 @@ class ClassSections(Sections):
         )
 
     def _on_rare_classes(self) -> Comparison:
-        """In place of accuracy, which flatters any model when one class has nearly every row."""
+        """Compares by balanced accuracy, because accuracy flatters any model when one class has
+        nearly every row."""
         present, metric = self._totals > 0, "balanced_accuracy"
         found = self._right[present] / self._totals[present]
         scores = self._tested(metric) or (found.mean(), 1 / len(found))
@@ -76,7 +79,8 @@ class ClassSections(Sections):
         return self._compared("of each class found", "giving one answer", clause, scores, metric)
 
     def blind_spots(self) -> str:
-        """Of two classes, the comparison has said it."""
+        """A sentence about classes that are never predicted. With two classes there is none, as the
+        comparison already says so."""
         never = np.flatnonzero((self._totals > 0) & (self._called == 0))
         if len(self.names) == 2 or self._totals[never].sum() < _WORTH_SAYING:
             return ""
@@ -92,7 +96,8 @@ class ClassSections(Sections):
         return self.names[actual], self.names[predicted], percent(size)
 
     def _name(self, k: int) -> str:
-        """A label such as 1 says nothing without the target's name."""
+        """The quoted name of class k. A label that is not text, such as 1, is prefixed with the
+        target's name."""
         bare = not any(isinstance(label, str) for label in self.summary.classes or ())
         name = self.names[k]
         return quoted(f"{short(self.summary.target, 28)} = {name}" if bare else name)

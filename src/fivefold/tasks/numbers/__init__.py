@@ -1,1 +1,1 @@
-"""Predicting a number: the task, its intervals and quantiles, and its part of the report."""
+"""Regression: the task, its prediction intervals and quantiles, and its part of the report."""

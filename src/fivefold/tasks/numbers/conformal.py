@@ -1,4 +1,4 @@
-"""Learns prediction intervals from out-of-fold residuals, and the range that a target keeps to."""
+"""Learns conformal prediction intervals from out-of-fold residuals, and the target's range."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -12,17 +12,26 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.tasks.numbers.spread import spread_of
 
-_ROWS_A_BAND, _MOST_BANDS = 500, 8  # a band's 90% interval is then right within about 1.3 points
-_SHARES = ndtr(np.linspace(-4, 4, 161))  # at which quantiles are kept: closer in the tails
-_BEYOND = 0.5  # how much further out than the furthest row the last quantile lies
-_PILE, _FEWEST_PILED = 0.02, 5  # the share and count of rows at an extreme that make it a limit
-_EXACT = 0.02  # of the target's deviation: with errors below this, it is a formula of the columns
+_ROWS_A_BAND = 500  # a band's 90% interval then has its coverage to about 1.3 points
+_MOST_BANDS = 8
+_SHARES = ndtr(np.linspace(-4, 4, 161))  # closer together in the tails
+# The outermost quantile lies beyond the most extreme row by this share of that row's distance from
+# the median.
+_BEYOND = 0.5
+# The target's minimum or maximum is a limit if both this share and this count of rows equal it.
+_PILE = 0.02
+_FEWEST_PILED = 5
+# With a mean error below this share of its standard deviation, the target is taken to be an exact
+# function of the columns.
+_EXACT = 0.02
 
 
 def possible_range(targets: Targets, errors: Array) -> Clipped:
-    """A target keeps its sign. A noisy one also stays below 1 if it is a share, and within any
-    extreme at which its values pile up, as they do at a cap or at the end of a rating scale.
-    Under an exposure there is no cap."""
+    """The range to clip predictions to. A target that has one sign keeps that sign.
+
+    A noisy target also stays below 1 if it is a share, and within any extreme at which its values
+    pile up, such as a cap or the end of a rating scale. With an exposure there is no cap.
+    """
     y = targets.y
     least, most = float(y.min()), float(y.max())
     low, high = 0.0 if least >= 0 else -np.inf, 0.0 if most <= 0 else np.inf
@@ -38,8 +47,11 @@ def possible_range(targets: Targets, errors: Array) -> Clipped:
 def conformal_of(
     rows: Rows, targets: Targets, predictions: Array, design: Design | None = None
 ) -> Conformal:
-    """In time order, a period's errors say little of the next one's: the spread does not follow the
-    date, and each period's bias counts with both signs."""
+    """Fits normalised conformal intervals to out-of-fold predictions.
+
+    In time order, one period's errors say little about the next period's. So the spread ignores
+    columns that trend with time, and each period's bias is counted with both signs.
+    """
     period = None
     if design and design.time is not None:
         rows, period = without_trend(rows, trending(rows, design.time)), design.clusters()
@@ -62,9 +74,11 @@ def conformal_of(
 
 
 def _quantiles(values: Array, weights: Array, shares: Array) -> Array:
-    """Those of a new row: it falls below the k-th of n with chance k / (n + 1).
+    """The weighted quantiles of a new value, which falls below the k-th of n values with
+    probability k / (n + 1).
 
-    Under weights, the new row counts as much as the row that a unit of weight typically is in.
+    The new row's weight is Σw² / Σw, the mean weight of a row that is drawn in proportion to its
+    weight.
     """
     order = np.argsort(values)
     weights, new = weights[order], weights @ weights / weights.sum()

@@ -1,4 +1,5 @@
-"""Predicting how far a series will lie from the classical forecast, in units of its usual error."""
+"""The regression task inside a forecast: predicting a series' deviation from the classical
+forecast, in units of that forecast's usual error."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,8 @@ from fivefold.tasks.numbers.regression import Regression
 
 @dataclass(frozen=True)
 class Forecasting(Regression):
-    """The target is on a standard scale already, and zero has a meaning, so it is left as it is."""
+    """Regression that never transforms its target, which is already standardised and has a
+    meaningful zero."""
 
     def skewed(self, y: Array, loss: Any) -> bool:
         return False
@@ -26,7 +28,8 @@ class Forecasting(Regression):
     def calibrated(
         self, link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
     ) -> NumberLink:
-        """A backtest's bias is mostly that of its few moments, and would not last."""
+        """Returns the link unchanged. A backtest's bias mostly reflects its few dates, and would
+        not last."""
         return link
 
     def final_link(

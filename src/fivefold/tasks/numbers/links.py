@@ -1,4 +1,5 @@
-"""The scale on which a learner sees a number, and the way back to where the loss is least."""
+"""Regression links: how the target is rescaled for a learner, and how the learner's outputs are
+mapped back and calibrated to minimise the loss."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,21 +13,27 @@ from fivefold.objective.protocols import Invariance
 from fivefold.runtime.links import NumberLink
 from fivefold.targets import Targets
 
-_ROWS = 8000  # enough to find one number
-_RESIDUALS = 0.002, 0.998  # a shift lies between these quantiles
-_FARTHEST = 2  # and the log of a factor within this of zero
-_PRECISION = 1e-3  # of the range that it is sought in
-_SKEW = 0.08  # standard deviations between the mean and the median; a normal sample has fewer
-_SHIFT_QUANTILE = 0.1  # of the positive values: added before the log, so zeros lie just below them
-# If one prediction is such a share of their sum, none counts for more than that at this quantile.
-_RULING, _CAPPED = 0.1, 0.8
-_NOISE = 0.1  # of the mean: a long-tailed target that dips no further below zero has a log too
-# How far a prediction may pass the greatest training value: in logs, or their deviations if wider.
+_ROWS = 8000  # enough to fit one number
+_RESIDUALS = 0.002, 0.998  # the shift is sought between these residual quantiles
+_FARTHEST = 2  # the log of the factor is sought within this distance of zero
+_PRECISION = 1e-3  # relative to the range that is searched
+_SKEW = 0.08  # (mean − median) / standard deviation; a normal sample has less
+# This quantile of the positive values is added before taking logs, so zeros lie just below them.
+_SHIFT_QUANTILE = 0.1
+# If one prediction exceeds this share of the predictions' sum, then no prediction gets more
+# influence on the factor than the prediction at this quantile.
+_RULING = 0.1
+_CAPPED = 0.8
+# A long-tailed target can still be logged if it goes below zero by at most this share of its mean.
+_NOISE = 0.1
+# How far a log prediction may exceed the largest log target: in log units, or in standard
+# deviations of the logs if those are larger.
 _HEADROOM = 0.5
 
 
 def _invariance(loss: Any) -> Invariance | None:
-    """Of our losses, those that are invariant but not to every rising change aim at the mean."""
+    """The transformations of y that the loss is invariant to. A built-in loss whose invariance is
+    "affine" or "scale" is minimised by the mean."""
     return getattr(loss, "invariance", None)
 
 
@@ -63,16 +70,18 @@ def link_for(targets: Targets, loss: Any, logged: bool) -> NumberLink:
 def calibrated(
     link: NumberLink, outputs: Array, targets: Targets, loss: Any, later: bool
 ) -> NumberLink:
-    """So a learner that cannot train on the loss still aims where the loss is least.
+    """The link, adjusted to minimise the loss, so that even a learner that cannot train on that
+    loss is aimed at it.
 
-    For `later` rows, a log target gets only the factor that its noise calls for, and not its drift.
+    If the held-out rows are `later` than the training rows, a log target's factor corrects only for
+    noise, and not for drift.
     """
     if _invariance(loss) not in ("affine", "scale"):
         return _tuned(link, outputs, targets, loss)
     if not link.logged:
         return link
     wanted, given, weights = targets.y + link.shift, link(outputs) + link.shift, targets.weights
-    if given.max() > _RULING * given.sum():  # then its own noise would scale every prediction
+    if given.max() > _RULING * given.sum():  # one row's noise would scale all
         weights = weights / np.maximum(given, np.quantile(given, _CAPPED))
     factor = link.factor * (weights @ wanted) / (weights @ given)
     if later:
@@ -81,7 +90,7 @@ def calibrated(
 
 
 def _tuned(link: NumberLink, outputs: Array, targets: Targets, loss: Any) -> NumberLink:
-    """With the factor, or else the shift, at which the loss is least."""
+    """The link with the factor, or else the shift, that minimises the loss."""
     some = slice(None, None, -(-len(targets) // _ROWS))
     predictions, y, weights = link(outputs[some]), targets.y[some], targets[some].weight
     if link.logged:

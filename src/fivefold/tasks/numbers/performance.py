@@ -1,4 +1,4 @@
-"""A sample of a model's numbers for rows it never saw, and how often its intervals held."""
+"""A sample of a regression model's held-out predictions, and the coverage of its intervals."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,18 +13,19 @@ from fivefold.tables.rows import Rows
 from fivefold.targets import Targets
 from fivefold.task import HeldOut
 
-_POINTS, _COVERED_ROWS = 1000, 20_000  # rows that are drawn, and that coverage is counted on
-_RANGED = 60  # rows whose quantiles are drawn
+_POINTS = 1000
+_COVERED_ROWS = 20_000
+_RANGED = 60
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True, eq=False)
 class NumberPerformance:
-    actual: Array  # of a sample of the rows
+    actual: Array  # for a sample of the rows
     predicted: Array
     levels: Array
     coverage: Array  # the share of all rows inside their interval, at each level
-    errors: tuple[float, float] | None  # the MAE, and the best constant's; None in format 1
+    errors: tuple[float, float] | None  # the model's MAE and the constant's; None in format 1
     quantiles: Array | None = None  # [some of the sample, levels], if the model has any
 
     def without_rows(self) -> Self:

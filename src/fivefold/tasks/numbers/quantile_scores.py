@@ -15,19 +15,21 @@ from fivefold.tasks.classes.binary import Binary
 
 
 def pinball_losses(y: Array, quantiles: Array, levels: Sequence[float]) -> Array:
-    """[rows, levels]."""
+    """The pinball loss of each row at each level, [rows, levels]."""
     shortfall = y[:, None] - quantiles
     return shortfall * (np.asarray(levels) - (shortfall < 0))
 
 
 def covered(y: Array, quantiles: Array) -> Array:
-    """Whether each row lies from the lowest quantile to the highest; or at most at the only one."""
+    """Whether each y lies between its lowest and highest quantile or, with one quantile, at or
+    below it."""
     low = quantiles.min(axis=1) if quantiles.shape[1] > 1 else -np.inf
     return (low <= y) & (y <= quantiles.max(axis=1))
 
 
 def quantile_scores(held: HeldOut, quantiles: Array, levels: Sequence[float]) -> dict[str, Any]:
-    """With intervals: a mean loss is the MAE of a guess of none, and a share is an accuracy."""
+    """The mean pinball loss and the coverage, with confidence intervals. To reuse the interval
+    code, the loss is treated as the MAE of predicting zero, and the coverage as an accuracy."""
     y, weights = held.targets.y, held.targets.weight
     losses = Targets(pinball_losses(y, quantiles, levels).mean(axis=1), weights)
     inside = Targets(covered(y, quantiles).astype(np.intp), weights)
@@ -40,7 +42,8 @@ def quantile_scores(held: HeldOut, quantiles: Array, levels: Sequence[float]) ->
 
 
 def constant_scores(test: Targets, training: Targets, levels: Sequence[float]) -> dict[str, float]:
-    """The scores of the training rows' own quantiles; with an exposure, of their rates'."""
+    """The scores of always predicting the training targets' quantiles. With an exposure, these are
+    quantiles of the rates."""
     rates, weights = training.y / training.exposure, training.weights * training.exposure
     constant = np.quantile(rates, levels, weights=weights, method="inverted_cdf")
     quantiles = np.outer(test.exposed(np.ones(len(test))), constant)
@@ -52,7 +55,8 @@ def constant_scores(test: Targets, training: Targets, levels: Sequence[float]) -
 
 
 def by_level(targets: Targets, quantiles: Array, levels: Sequence[float]) -> dict[str, Any]:
-    """Each level's pinball loss, and the share of the rows that lie at or `below` it."""
+    """Each level's pinball loss, and as `below` the share of rows at or below that level's
+    quantile."""
     each = pinball_losses(targets.y, quantiles, levels), targets.y[:, None] <= quantiles
     losses, below = (np.average(values, 0, targets.weight).tolist() for values in each)
     return {str(q): {"pinball": losses[j], "below": below[j]} for j, q in enumerate(levels)}

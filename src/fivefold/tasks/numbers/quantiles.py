@@ -1,4 +1,4 @@
-"""Predicting a number, and then its quantiles from the out-of-fold residuals."""
+"""Quantile regression: predicts a number, then its quantiles from the out-of-fold residuals."""
 
 from dataclasses import dataclass
 from typing import Any

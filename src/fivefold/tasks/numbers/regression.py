@@ -38,12 +38,15 @@ _ADJUSTABLE = {
     metrics.pinball.series: losses.Quantile,
     metrics.tweedie_deviance.series: losses.Tweedie,
 }
-_FAR = 100  # ranges of y: a user's loss must be worse out there than in the middle
-_TRIMMED = 0.01, 0.99  # quantiles, beyond which one row would decide the skill
+_REPORTED_METRICS = reported("regression")
+_FAR = 100  # in ranges of y: a user's loss must be higher there than at the mean
+_TRIMMED = 0.01, 0.99  # so that one row cannot decide the verdict
 
 
 @dataclass(frozen=True)
 class _OfLogs:
+    """Wraps a loss that takes log predictions, so that it takes the predictions themselves."""
+
     function: Any
 
     def __call__(self, predictions: Any, y: Array) -> Any:
@@ -55,8 +58,10 @@ class Regression(TakesOwnLoss):
     name = kind = "regression"
     options = frozenset({"loss", "exposure", "monotonic"})
     joins = True
-    default_metric, reported, precision = metrics.rmse, reported(kind), float
+    default_metric = metrics.rmse
     steady_metric = metrics.mae
+    reported = _REPORTED_METRICS
+    precision = float
     classes, row_shape, usual_threshold = 0, (), EVEN
 
     @classmethod
@@ -199,7 +204,7 @@ class Regression(TakesOwnLoss):
         rates = normal_scores(held.predictions / exposure)
         if held.targets.offset is None:
             return normal_scores(y), rates
-        return y - exposure * y.mean() / np.mean(exposure), rates  # or exposure would order both
+        return y - exposure * y.mean() / np.mean(exposure), rates  # or exposure would rank both
 
     def score_notices(
         self, target: Target, metric: Metric, out_of_fold: HeldOut, test: HeldOut | None
@@ -207,7 +212,8 @@ class Regression(TakesOwnLoss):
         return tails.uncertain_score(out_of_fold, test, metric)
 
     def skill_terms(self, targets: Targets, predictions: Array) -> tuple[Array, Array, Array]:
-        """Outliers are trimmed."""
+        """The targets and predictions are winsorised and scaled to [0, 1], to limit the effect of
+        outliers."""
         y = targets.y
         low, high = np.quantile(y, _TRIMMED)
         low, high = (low, high) if low < high else (y.min(), y.max())

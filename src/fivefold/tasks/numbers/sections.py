@@ -1,4 +1,4 @@
-"""What the page of a model of a number says and draws."""
+"""The text and figures of the report that are specific to regression."""
 
 from collections.abc import Callable
 from functools import partial
@@ -36,7 +36,8 @@ class NumberSections(Sections):
         return f"it is off by {self.size(error)} on average"
 
     def comparison(self) -> Comparison | None:
-        """None if a file of format 1 had no test."""
+        """Compares the model's MAE with the constant guess's. The result is None for a model file
+        of format 1 that had no test."""
         if (scores := self._tested("mae") or self.seen.errors) is None or None in scores:
             return None
         ours, theirs = scores
@@ -73,7 +74,7 @@ class NumberSections(Sections):
             self.prediction_ticks(ticks)
 
     def _of_ranges(self) -> list[Markup]:
-        """Of a model with quantiles."""
+        """The figure of predicted quantile ranges, or no figure if the model has no quantiles."""
         seen = self.seen
         if seen.quantiles is None or not len(seen.actual):
             return []
@@ -93,14 +94,15 @@ class NumberSections(Sections):
             ]
             label(ax, "rows, from the lowest prediction", self.summary.target).set(xticks=[])
             self.prediction_ticks(ax.yaxis)
-            legend(ax, marks[::2], ["its quantiles", "actual"])
+            legend(ax, marks[::2], ["predicted quantiles", "actual"])
 
         levels = sorted(map(float, self.summary.quantiles or ()))
         span = " to the ".join(dict.fromkeys(map(percent, (levels[0], levels[-1]))))
         example = " to ".join(dict.fromkeys(self.size(end[len(some) // 2]) for end in (low, high)))
         caption = (
-            f"Each bar is one row's answer, at the {span} quantile, and its dot is what happened. "
-            f"The middle row was given {example}, and came to {self.size(actual[len(some) // 2])}."
+            f"Each bar is one row's prediction, at the {span} quantile, and its dot is the actual "
+            f"value. The middle row was given {example}, and its actual value was "
+            f"{self.size(actual[len(some) // 2])}."
         )
         return [figure("The predicted ranges", caption, draw)]
 

@@ -1,8 +1,9 @@
 """Learns how the size of residuals varies from row to row.
 
 The model is additive in the log of the mean absolute residual, as in a gamma regression. Each
-column is cut into bins, and offers a few shapes over them. Forward selection takes a shape only if
-its score test passes what the luckiest of so many would reach, so even noise keeps one spread.
+column is binned, and offers a few shapes (basis functions) over its bins. Forward selection adds a
+shape only if its score test is significant after a correction for the number of shapes tried, so
+noise of constant variance gets one constant spread.
 """
 
 from dataclasses import dataclass
@@ -15,22 +16,27 @@ from fivefold.arrays import Array
 from fivefold.runtime.conformal import Curve, Spread
 from fivefold.tables.rows import Rows
 
-_MOST_ROWS, _MOST_COLUMNS = 5000, 50  # to learn from: a few hundredths of a second
-_BINS, _ROWS_A_BIN = 20, 15
+# These two limits keep the fit to a few hundredths of a second.
+_MOST_ROWS = 5000
+_MOST_COLUMNS = 50
+_BINS = 20
+_ROWS_A_BIN = 15
 _MOST_SHAPES = 12
-_LUCK = 0.1  # the chance that even noise gets a trend; and again, that it gets another shape
-_POOLED = 0.02  # of the mean residual, added to each so that no spread is zero
-_OUTLIER = 6.0  # spreads; a residual counts as no larger, so that one row cannot bend a curve
-_STEPS = 6  # of Fisher scoring, after each new shape
+# The probability of wrongly adding a trend when the variance is constant; and, separately, of
+# wrongly adding any other shape.
+_LUCK = 0.1
+_POOLED = 0.02  # this share of the mean residual is added to each, so no spread is zero
+_OUTLIER = 6.0  # residuals are capped here, so that one row cannot bend a curve
+_STEPS = 6  # after each new shape
 
 
 @dataclass(frozen=True, eq=False)
 class _Binned:
-    """One column. A last bin, which has no knot, holds the missing values."""
+    """One column cut into bins. An extra last bin, which has no knot, holds the missing values."""
 
     column: int | None
     knots: Array
-    bins: Array  # of each row
+    bins: Array  # each row's bin
     shapes: Array  # [shapes, bins]; the first is the trend
 
     @classmethod
@@ -51,7 +57,8 @@ class _Binned:
 
 
 def spread_of(rows: Rows, predictions: Array, residuals: Array) -> Spread:
-    """Weights are left out: a few heavy rows would make the curves follow their luck."""
+    """Fits a model of each row's typical residual size. Row weights are ignored, because a few
+    heavy rows would make the curves follow noise."""
     some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
     rows, sizes = rows[some], np.abs(residuals[some])
     if sizes.mean() == 0:
@@ -70,7 +77,7 @@ def spread_of(rows: Rows, predictions: Array, residuals: Array) -> Spread:
 
 
 def _promising(rows: Rows, sizes: Array) -> list[int]:
-    """Of very many columns, those most correlated with the sizes."""
+    """The positions of the columns that are most correlated with the residuals' sizes."""
     positions = np.array(rows.positions("number", "date", "category"), int)
     values = np.nan_to_num(rows.values[:, positions])
     values -= values.mean(axis=0)
@@ -79,16 +86,17 @@ def _promising(rows: Rows, sizes: Array) -> list[int]:
 
 
 def _forward_selection(columns: list[_Binned], sizes: Array, tried: int) -> Array:
-    """How much of each of the columns' shapes to add. They are the best of `tried` columns."""
+    """The coefficient of each shape of each column, which is zero unless the shape is selected.
+    `columns` are the best of `columns_tried` columns."""
     shapes = sparse.block_diag([column.shapes for column in columns], "csr")
     firsts = np.cumsum([0] + [column.shapes.shape[1] for column in columns[:-1]])
     bins = np.stack([column.bins for column in columns]) + firsts[:, None]
 
     def totals(values: Array) -> Array:
-        """In each bin of each column."""
+        """The sum of `values` in each bin of each column."""
         return np.bincount(bins.ravel(), np.tile(values, len(bins)), shapes.shape[1])
 
-    # Trends are the likeliest and the fewest, so they have the lower bar.
+    # Trends are the likeliest shapes and the fewest, so their critical value is lower.
     is_trend = np.concatenate([np.arange(len(column.shapes)) == 0 for column in columns])
     bars = ndtri(_LUCK / 2 / tried * np.where(is_trend, 1, is_trend.mean())) ** 2
     counts = totals(np.ones(len(sizes)))
@@ -108,7 +116,8 @@ def _forward_selection(columns: list[_Binned], sizes: Array, tried: int) -> Arra
 
 
 def _gamma_regression(design: Array, y: Array, at: Array) -> tuple[Array, Array]:
-    """Coefficients b for which y is about exp(design b); and y / that − 1, centred."""
+    """The coefficients b for which y ≈ exp(design b), and the centred relative residuals y /
+    exp(design b) − 1."""
 
     def excess() -> Array:
         return np.minimum(y * np.exp(-design @ at), _OUTLIER) - 1

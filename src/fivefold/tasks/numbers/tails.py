@@ -1,4 +1,4 @@
-"""How far a few large errors rule a score of numbers."""
+"""Measures how much a few large errors dominate a regression score."""
 
 import numpy as np
 
@@ -9,13 +9,19 @@ from fivefold.targets import Targets
 from fivefold.task import HeldOut, PseudoRows
 
 # From a tail index of ½ up, the variance of the losses is infinite. Among n normal errors the
-# estimate seldom passes 0.55 + 30 / n; a further 0.2 leaves no doubt.
-_HEAVY, _LUCK, _CERTAIN = 0.55, 30, 0.2
-_FEW, _DECISIVE = 3, 2 / 3  # rows, and the share of the loss with which they decide a score
-_NEGLIGIBLE = 1e-3  # of the target's variance: nobody asks just how small such errors are
-# A bad pseudo-row's error, beside the worst that was seen. A heavy tail hides much of the loss in
-# rarer rows, and adds up to so much over the fourth root of the count. Both are set by simulation.
-_WORSE, _HIDDEN = 1.3, 5.0
+# estimate seldom exceeds 0.55 + 30 / n; at a further 0.2 the tail is certainly heavy.
+_HEAVY = 0.55
+_LUCK = 30
+_CERTAIN = 0.2
+# A score is uncertain if this many rows account for more than this share of the loss.
+_FEW = 3
+_DECISIVE = 2 / 3
+_NEGLIGIBLE = 1e-3  # relative to the target's variance; such errors need no warning
+# A bad pseudo-row's error is the worst observed error times the first factor. A heavy tail hides
+# much of the loss in rarer rows, so it raises that factor by up to the second, divided by the
+# fourth root of the number of clusters. Both were set by simulation.
+_WORSE = 1.3
+_HIDDEN = 5.0
 
 
 def squared_errors(held: HeldOut) -> Array:
@@ -23,7 +29,7 @@ def squared_errors(held: HeldOut) -> Array:
 
 
 def heaviness(held: HeldOut) -> float:
-    """From 0, for errors whose tail is light, to 1. By Hill's estimator."""
+    """How heavy the tail of the errors is, from 0 (light) to 1, by Hill's estimator."""
     losses = np.bincount(held.clusters, squared_errors(held))
     losses = np.sort(losses[losses > 0])
     if not (count := min(int(2 * np.sqrt(len(losses))), len(losses) // 3)):
@@ -33,8 +39,13 @@ def heaviness(held: HeldOut) -> float:
 
 
 def number_pseudo_rows(held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
-    """The bad rows are the cluster that added most to the squared error, but further off. The
-    perfect ones are the cluster whose predictions were boldest, come true."""
+    """Badly predicted and perfectly predicted pseudo-rows, the prior of a score's confidence
+    interval.
+
+    The bad rows are the cluster with the largest squared error, with that error enlarged. The
+    perfect rows are the cluster whose predictions are furthest from the mean, with targets equal to
+    the predictions.
+    """
     y, weights, predictions = held.targets.y, held.targets.weights, held.predictions
 
     def greatest(values: Array) -> Array:
@@ -49,7 +60,8 @@ def number_pseudo_rows(held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
     bold = greatest(weights * (predictions - np.average(y, weights=weights)) ** 2)
     hidden = max(held.heaviness, heaviness(held)) * _HIDDEN / (held.clusters.max() + 1) ** 0.25
     beyond = (_WORSE + hidden - 1) * (y - predictions)[worst]
-    # The truth moves, so that a constant guess suffers too; but not towards a floor of zero.
+    # The target is moved, so that a constant guess also scores worse. But a target that is never
+    # negative is not lowered: the prediction is raised instead.
     falls = np.minimum(beyond, 0) * (y.min() >= 0)
     come_true = np.clip(predictions[bold], y.min(), y.max())
     return (
@@ -59,7 +71,7 @@ def number_pseudo_rows(held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
 
 
 def uncertain_score(out_of_fold: HeldOut, test: HeldOut | None, metric: Metric) -> list[Notice]:
-    """A warning if a few of all the rows that were ever held out bear most of the loss."""
+    """A warning if a few of the out-of-fold and test rows account for most of the loss."""
     task, targets, predictions = out_of_fold.task, out_of_fold.targets, out_of_fold.predictions
     if not isinstance(metric, Builtin):
         return []
@@ -77,8 +89,8 @@ def uncertain_score(out_of_fold: HeldOut, test: HeldOut | None, metric: Metric) 
     if share <= _DECISIVE:
         return []
     message = (
-        f"A few rows decide the score: {_FEW} of {len(y):,} bear {share:.0%} of the loss, so "
-        f"{metric.name} on new rows may lie outside its interval. Check the largest errors, "
-        "or get more rows."
+        f"A few rows decide the score: {_FEW} of {len(y):,} account for "
+        f"{share:.0%} of the loss, so {metric.name} on new rows may lie outside its interval. "
+        "Check the largest errors, or get more rows."
     )
     return [Notice("uncertain_score", message)]

@@ -1,1 +1,1 @@
-"""A time to an event, learned from rows of which many have not had it yet."""
+"""Survival analysis: predicting a time to an event, when many rows have not had the event yet."""

@@ -1,4 +1,4 @@
-"""Fits a hazard link to out-of-fold outputs, by their likelihood."""
+"""Fits a hazard link to out-of-fold outputs, by maximum likelihood."""
 
 from dataclasses import replace
 
@@ -9,20 +9,26 @@ from fivefold.runtime.survival import Baseline, HazardLink, Recalibrated
 from fivefold.targets import Targets
 from fivefold.tasks.survival.links import hazards_of, link_for, steps_watched
 
-# The priors of a calibration, as 1 / variance: that neighbouring intervals' hazards move alike,
-# that a slope is 1, and that neighbouring periods' slopes are equal.
-_SMOOTH, _UNIT_SLOPE, _EQUAL_SLOPES = 10.0, 1.0, 20.0
-_STEEPEST, _NEWTON_STEPS, _TOLERANCE = 4.0, 25, 3e-3
+# The precisions (1 / variance) of the calibration's Gaussian priors.
+_SMOOTH = 10.0  # neighbouring intervals' hazards change alike
+_UNIT_SLOPE = 1.0  # each slope is 1
+_EQUAL_SLOPES = 20.0  # neighbouring periods' slopes are equal
+
+_STEEPEST = 4.0
+_NEWTON_STEPS = 25
+_TOLERANCE = 3e-3
 
 
 def calibrated(
     baseline: Baseline, link: HazardLink, outputs: Array, targets: Targets, later: bool
 ) -> HazardLink:
-    """The hazards and slopes under which these rows are likeliest, by Newton's method. No slope is
-    negative: on noise, out-of-fold outputs go against the truth.
+    """The link with the hazards and slopes that maximise these rows' penalised likelihood, found by
+    Newton's method. No slope may be negative, because on pure noise out-of-fold outputs are
+    negatively correlated with the truth.
 
-    The rows may be a tenth of those in the baseline, and have had more events or fewer by luck.
-    That surplus is taken off the hazards, unless the rows are `later` ones, which may truly differ.
+    These rows may be only a tenth of the baseline's rows, and so have more or fewer events by
+    chance. That surplus is removed from the hazards, unless these are `later` rows, which may
+    really differ.
     """
     likelihood, start = _Likelihood(baseline, link.scores(outputs), targets), hazards_of(baseline)
     count, periods = len(start), len(link.slopes)
@@ -59,20 +65,25 @@ def calibrated(
 
 
 def recalibrated(baseline: Baseline, curves: Array, targets: Targets, later: bool) -> Recalibrated:
+    """Fits the final step that recalibrates a blend's survival curves."""
     link = link_for(baseline, logged=True, timed=True)
     step = Recalibrated(link, np.bincount(link.periods, link.hazards))
     return replace(step, link=calibrated(baseline, link, step.ratios(curves), targets, later))
 
 
 def _differences(count: int) -> Array:
-    """The matrix of Σ (xₖ₊₁ − xₖ)²."""
+    """The matrix of the quadratic form Σ (xₖ₊₁ − xₖ)²."""
     steps = np.diff(np.eye(count), axis=0)
     return steps.T @ steps
 
 
 class _Likelihood:
-    """Σ over the intervals that a row outlasted of its hazard μ there, less log(1 − exp(−μ)) for
-    the one of its event. It is exact for tied times, however many."""
+    """The negative log-likelihood of discrete-time hazards, which is exact however many times are
+    tied.
+
+    A row adds its hazard μ for each interval that it survived, and −log(1 − exp(−μ)) for the
+    interval of its event.
+    """
 
     def __init__(self, baseline: Baseline, scores: Array, targets: Targets) -> None:
         self.periods, self.weights = baseline.periods, targets.weights
@@ -81,7 +92,8 @@ class _Likelihood:
         self.scores = np.broadcast_to(scores.T, (self.periods[-1] + 1, len(scores)))
 
     def _at_risk(self, values: Array) -> Array:
-        """For each interval, the sum over the rows that outlasted it, or a share of it."""
+        """The sum of `values`, for each interval, over the rows that survived the interval. A row
+        that was censored within the interval counts in part."""
         leaving, partly = (
             np.bincount(self.interval, own, len(self.periods))
             for own in (values, values * self.share)
@@ -89,7 +101,7 @@ class _Likelihood:
         return np.append(np.cumsum(leaving[:0:-1])[::-1], 0) + partly
 
     def __call__(self, logs: Array, slopes: Array) -> tuple[float, Array, Array]:
-        """With its gradient and Hessian, by the logs of the hazards and then the slopes."""
+        """The value, gradient and Hessian, with respect to the log hazards and then the slopes."""
         count, hazards = len(logs), np.exp(logs)
         expected = np.empty((3, count))  # Σ μ, Σ μ s and Σ μ s²
         for period, (slope, scores) in enumerate(zip(slopes, self.scores, strict=True)):

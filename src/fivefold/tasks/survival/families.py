@@ -1,4 +1,4 @@
-"""Linear models, networks and trees also try a hazard of their own for each period of time."""
+"""Lets linear models, networks and trees also try a separate hazard for each period of time."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from fivefold.tuning.family import BaseFamily, Extended, Recipe, Space
 from fivefold.tuning.outcome import Settings
 from fivefold.tuning.stats import DatasetStats
 
-# The families that learn several outputs of one loss, with how much slower three make them.
+# The families that can learn several outputs of one loss, and their slowdown with three outputs.
 _SLOWNESS = {"linear": 4.0, "mlp": 1.0, "trees": 2.5}
 _MANY_ROWS = 2000
 
@@ -17,15 +17,17 @@ def with_periods(families: Mapping[str, BaseFamily]) -> Mapping[str, BaseFamily]
 
 
 class ByPeriod(Extended):
-    """With the setting `by_period`. Without it, a column weighs alike at all times, as in Cox's
-    model, and fewer rows are needed."""
+    """A family extended with the setting `by_period`. When that is off, a column has the same
+    effect at all times, as in Cox's model, and fewer rows are needed."""
 
     def priority(self, stats: DatasetStats) -> float:
-        """Events are few, so that a linear model is often as good as any."""
+        """Favours the linear family, because events are few and so a linear model is often as good
+        as any."""
         return self.family.priority(stats) * (3 if self.name == "linear" else 1)
 
     def portfolio(self, stats: DatasetStats) -> list[Settings]:
-        """Each of the usual settings is tried by period a little after it is tried without."""
+        """The family's usual settings, each tried first without `by_period` and a little later with
+        it."""
         plain, delay = self.family.portfolio(stats), 0.5 if stats.rows > _MANY_ROWS else 2.5
         turns = {
             turn + delay * timed: own | {"by_period": timed}

@@ -1,4 +1,4 @@
-"""Columns that give a time to an event away."""
+"""Warnings about columns that leak a time to an event."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -13,8 +13,10 @@ from fivefold.metrics.survival import durations
 from fivefold.tables.names import about
 from fivefold.tables.rows import Rows
 
-_ROWS, _FEWEST = 2000, 30  # of those with an event, and of the others
-_CLOSE = 0.75  # a rank correlation
+# These limits apply separately to the rows with an event and to the censored rows.
+_ROWS = 2000
+_FEWEST = 30
+_CLOSE = 0.75  # a rank correlation with the duration
 
 
 def survival_notices(name: str, rows: Rows, y: Array, design: Design) -> list[Notice]:
@@ -23,17 +25,20 @@ def survival_notices(name: str, rows: Rows, y: Array, design: Design) -> list[No
     leaks += leak_notices(rows, times, np.zeros_like(happened), RankDifference())
     said = {column for notice in leaks for column in notice.columns}
     message = (
-        f"{{}} moves closely with {name} even among the rows that have not ended, as a running "
-        "total does. If that is not known when a row's time starts, the scores are too good: drop "
-        "it and fit again."
+        f"{{}} moves closely with {name} even among rows that have not had the event, as a running "
+        "total does. If its value is not known when a row's time starts, the scores are too good: "
+        "drop it and fit again."
     )
     leaks += about("leak", [one for one in _running_totals(rows, y) if one not in said], message)
     return leaks + repeated_key(rows, y, design, RankDifference())
 
 
 def _running_totals(rows: Rows, y: Array) -> list[str]:
-    """A cause of the event tells when it came, and a start date when the watching stopped. Only
-    what grew while a row was watched tells both."""
+    """The columns that track the duration both in rows with an event and in censored rows.
+
+    A real cause predicts only the event times, and a start date only the censoring times. Only a
+    value that grew while the row was observed predicts both.
+    """
     columns, rng = rows.positions("number", "date"), np.random.default_rng(0)
     sides = [rng.permutation(np.flatnonzero(side))[:_ROWS] for side in (y >= 0, y < 0)]
     found = []

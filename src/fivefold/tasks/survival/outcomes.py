@@ -1,4 +1,4 @@
-"""What curves say of rows whose outcomes are known, in full or only so far."""
+"""Likelihoods, imputed times and errors of survival curves, for rows that may be censored."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from fivefold.tasks.survival.links import steps_watched
 
 
 def likelihoods(baseline: Baseline, y: Array, curves: Array) -> Array:
-    """The chance given to an event in its interval, or to lasting as long as a censored row did.
-    `curves` may have leading axes."""
+    """The probability that each curve gives to the row's outcome: an event in its interval, or
+    surviving to its censoring time. `curves` may have leading axes."""
     interval, share = baseline.place(steps_watched(baseline, y))
     interval = interval.reshape(*[1] * (curves.ndim - 2), -1, 1)
     start, end = (side[..., 0] for side in baseline.ends(curves, interval))
@@ -18,9 +18,10 @@ def likelihoods(baseline: Baseline, y: Array, curves: Array) -> Array:
 
 
 def completed(baseline: Baseline, y: Array, curves: Array) -> Array:
-    """Each row's time up to the longest; for a censored row, as its curve now expects it.
+    """Each row's time to the event, capped at the longest follow-up time. A censored row gets the
+    time that its curve expects, given how long the row has survived.
 
-    If the curves are right, these have the mean of their predictions (Buckley and James).
+    If the curves are right, these times have the same mean as the predictions (Buckley and James).
     """
     return np.where(y >= 0, y, baseline.expected_after(curves, durations(y))).clip(
         max=baseline.longest
@@ -28,14 +29,16 @@ def completed(baseline: Baseline, y: Array, curves: Array) -> Array:
 
 
 def misses(baseline: Baseline, y: Array, curves: Array) -> Array:
-    """How far each expected time is off; for a censored row, on average by its curve."""
+    """The absolute error of each expected time. For a censored row, the error is averaged over the
+    row's curve."""
     (times, chances), expected = baseline.futures(curves, durations(y)), baseline.expected(curves)
     later = (chances * abs(times - expected[:, None])).sum(axis=1)
     return np.where(y >= 0, abs(y.clip(max=baseline.longest) - expected), later)
 
 
 def completed_by_baseline(baseline: Baseline, y: Array) -> Array:
-    """`completed`, if every curve is the baseline's: the area under it from a row's time on."""
+    """`impute_censored` with the baseline as every row's curve. A censored row's time comes from
+    the area under the baseline after its censoring time."""
     ends = np.append(baseline.times, baseline.longest)
     beyond = np.append(np.cumsum((np.diff(ends) * baseline.survival[1:])[::-1])[::-1], 0)
     steps = baseline.steps(durations(y))

@@ -1,4 +1,4 @@
-"""A model's curves beside Kaplan and Meier's, for groups of rows that it never saw."""
+"""Predicted survival curves beside Kaplan-Meier curves, for groups of held-out rows."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,21 +10,25 @@ from fivefold.metrics.survival import LifeTable
 from fivefold.runtime.survival import SurvivalHead
 from fivefold.task import HeldOut
 
-_POINTS = 120  # along a curve
-_RISK_GROUPS, _CALIBRATION_GROUPS, _ROWS_A_GROUP = 4, 10, 30
-_STILL_WATCHED = 5  # rows, for a group's own curve to be drawn
+_POINTS = 120
+_RISK_GROUPS = 4
+_CALIBRATION_GROUPS = 10
+_ROWS_A_GROUP = 30
+_STILL_WATCHED = 5  # for a group's Kaplan-Meier curve to be drawn
 
 
 @dataclass(frozen=True, eq=False)
 class SurvivalPerformance:
-    """Groups run from the highest risk. What was observed is NaN where too few were watched."""
+    """Predicted and observed survival for groups of rows, from the highest risk to the lowest. An
+    observed value is NaN where too few rows were still at risk."""
 
     times: Array
-    predicted: Array  # [groups, times]: the mean chance of no event yet
+    predicted: Array  # [groups, times]: the mean probability of no event yet
     observed: Array
-    checked_times: Array
-    checked: Array  # [checked times, groups, 2]: the same two, in groups by the chance at that time
-    horizon: float  # of the scores
+    checked_times: Array  # the times of the calibration figure
+    # [checked times, groups, 2]: predicted and observed, grouped by the prediction at that time
+    checked: Array
+    horizon: float  # the time up to which scores are computed
 
     def without_rows(self) -> Self:
         return self
@@ -35,7 +39,7 @@ def survival_performance(held: HeldOut, head: SurvivalHead) -> SurvivalPerforman
     table = LifeTable.of(targets.y, targets.weight)
 
     def compared(ranking: Array, most: int, times: Array) -> Array:
-        """[2, groups, times]. Rows that rank alike stay together."""
+        """Predicted and observed survival, [2, groups, times]. Tied rows stay in one group."""
         count = int(np.clip(len(ranking) // _ROWS_A_GROUP, 1, most))
         cuts = np.quantile(ranking, np.arange(1, count) / count)
         groups, found = np.searchsorted(cuts, ranking), np.full((2, count, len(times)), np.nan)

@@ -1,4 +1,4 @@
-"""What the page of a model of a time to an event says and draws."""
+"""The text and figures of the report that are specific to a time to an event."""
 
 from typing import Any
 
@@ -59,8 +59,8 @@ class SurvivalSections(Sections):
             return None
         ours, low, high = (percent(score[end]) for end in ("value", "low", "high"))
         clause = marked(
-            "it tells which of two rows will have the event first <b>{}</b> of the time. Tossing a "
-            "coin is right <b>50%</b> of the time.",
+            "it correctly predicts which of two rows will have the event first <b>{}</b> of the "
+            "time. Tossing a coin is right <b>50%</b> of the time.",
             ours,
         )
         measure, without = "of pairs in the right order", "tossing a coin"
@@ -69,8 +69,8 @@ class SurvivalSections(Sections):
 
     def blind_spots(self) -> str:
         return (
-            f"No training row was watched past {self.size(self.summary.extras['longest'])}, so "
-            "expected times count only up to that."
+            f"No training row was observed past {self.size(self.summary.extras['longest'])}, "
+            "so expected times count only up to that."
         )
 
     def figures(self) -> list[Markup]:
@@ -79,14 +79,16 @@ class SurvivalSections(Sections):
                 "Survival curves by risk",
                 "The rows are split evenly by their predicted risk. A solid line is the model's "
                 "mean chance of no event yet. The dashed one is what happened to those rows, by "
-                "Kaplan and Meier's estimate, for as long as five of them were watched. The scores "
-                f"count up to {self.size(self.seen.horizon)}, when a tenth of all rows still were.",
+                "Kaplan and Meier's estimate, for as long as five of them were still observed. The "
+                f"scores cover the time up to {self.size(self.seen.horizon)}, "
+                "when a tenth of all rows were still observed.",
                 self._curves,
             ),
             figure(
                 "Calibration",
-                "Each dot is a group of rows with much the same chance of lasting to that time. On "
-                "the dashed line, the chances mean what they say. Small groups stray by chance.",
+                "Each dot is a group of rows with a similar predicted chance of no event by that "
+                "time. On the dashed line, the prediction matches what happened. Small groups "
+                "stray from the line by chance.",
                 self._calibration,
             ),
         ]

@@ -1,4 +1,4 @@
-"""Predicting a time to an event. y is a duration, negated if the event has not come."""
+"""Predicting a time to an event. y is a duration, negated if the row is censored."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -36,22 +36,27 @@ from fivefold.tasks.survival.performance import SurvivalPerformance, survival_pe
 from fivefold.tasks.survival.target import DurationTarget
 
 _FEWEST_EVENTS = 2
-_A_HELD_ROW = 4e-5  # seconds
+_A_HELD_ROW = 4e-5
 _ROUND = np.array([1, 1.5, 2, 3, 4, 5, 6, 8])  # times a power of ten
-_SHOWN = np.array([0.25, 0.5, 1.0])  # of the horizon: about there are the times that are shown
+_SHOWN = np.array([0.25, 0.5, 1.0])  # round times near these are displayed
+_REPORTED_METRICS = (
+    replace(concordance, kind="regression"),
+    replace(metrics.brier, kind="regression"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Survival(Task):
-    """A prediction is a curve; see `runtime.survival`. A learner has one output, or a few."""
+    """The survival task. A prediction is a survival curve; see `runtime.survival`. A learner has
+    one output, or one for each period of time."""
 
-    baseline: Baseline = None  # type: ignore[assignment]  # until `for_training`
-    later: bool = False  # whether held rows are later than those that were trained on
+    baseline: Baseline = None  # type: ignore[assignment]  # set from the training rows
+    later: bool = False  # whether held-out rows are later than the training rows
 
     name, kind = "survival", "regression"
     options, joins = frozenset({"event", "positive"}), False
-    reported = replace(concordance, kind="regression"), replace(metrics.brier, kind="regression")
-    default_metric, steady_metric = reported
+    reported = _REPORTED_METRICS
+    default_metric, steady_metric = _REPORTED_METRICS
     classes, usual_threshold, precision = 0, EVEN, np.float32
 
     @classmethod
@@ -71,7 +76,7 @@ class Survival(Task):
         if (events := np.count_nonzero(training.y >= 0)) < _FEWEST_EVENTS:
             raise InputError(
                 f"{'Only one' if events else 'None'} of the {len(training):,} training rows has "
-                "had the event, which is too few to learn from. Give more rows that have ended."
+                "had the event, which is too few to learn from. Give more rows with the event."
             )
         return Survival(links.baseline_of(training), design.time is not None)
 
@@ -125,13 +130,14 @@ class Survival(Task):
         return False
 
     def constant(self, targets: Targets, loss: Any) -> Array:
-        """The score that its link turns into the baseline."""
+        """A score of zero, which the link turns into the baseline curve."""
         return np.zeros(())
 
     def link(
         self, targets: Targets, loss: Any, form: ClassForm, logged: bool, rescaled: bool = True
     ) -> HazardLink:
-        """A learner that would give logits is one that trains on the loss."""
+        """The hazard link. A learner whose `form` is logits or periods trains on the hazard loss;
+        any other learns residuals."""
         return links.link_for(self.baseline, form in ("logits", "periods"), form == "periods")
 
     def standardised(self, loss: Any, targets: Targets) -> Any:
@@ -168,7 +174,8 @@ class Survival(Task):
         return SurvivalHead(self.baseline, times), described | {"longest": self.baseline.longest}
 
     def head_seconds(self, rows: int) -> float:
-        """Not for the head, but for its scores, whose every resample goes through time in order."""
+        """The seconds to reserve for scoring, because every resample steps through time in order.
+        The head itself is quick to fit."""
         return _A_HELD_ROW * rows
 
     def head_scores(
@@ -188,7 +195,8 @@ class Survival(Task):
     def score(
         self, metric: Metric, targets: Targets, predictions: Array, threshold: float = EVEN
     ) -> Array:
-        """`brier` and `log_loss` are those of classes, carried over to curves."""
+        """The metric's value. `brier` and `log_loss` are the classification metrics, extended to
+        survival curves."""
         y, weights = targets.y, targets.weights
         if metric.name == concordance.name:
             return super().score(metric, targets, predictions)
@@ -203,7 +211,8 @@ class Survival(Task):
         return self.baseline.curve
 
     def perfect(self, y: Array) -> Array:
-        """An event falls in its own interval, and a censored row has none."""
+        """Curves that drop to zero in the interval of each row's event. A censored row's curve
+        stays at 1."""
         interval = self.baseline.place(links.steps_watched(self.baseline, y))[0]
         return 1.0 * ((y < 0)[:, None] | (np.arange(*self.row_shape) < interval[:, None]))
 
@@ -217,8 +226,9 @@ class Survival(Task):
         return not (y >= 0).any()
 
     def pseudo_rows(self, held: HeldOut) -> tuple[PseudoRows, PseudoRows]:
-        """An early event and a long survivor, with the safest and the riskiest curve that any row
-        was given: the wrong way round, and the right."""
+        """Pseudo-rows of an early event and a long survivor, given the safest and the riskiest
+        predicted curve. The bad rows have the curves the wrong way round, and the perfect rows the
+        right way."""
         y, expected = held.targets.y, self.decide(held.predictions, EVEN)
         early = np.quantile(y[y >= 0], 0.25, method="lower") if (y >= 0).any() else 0.0
         rows = Targets(np.array([early, -max(durations(y).max(), early, 1e-30)]))
@@ -233,7 +243,8 @@ class Survival(Task):
         return [1.0 * (held.targets.y >= 0)]
 
     def rank_pair(self, held: HeldOut) -> tuple[Array, Array]:
-        """Their correlation is a log-rank test."""
+        """The negated martingale residuals and the normal scores of the expected times. Their
+        correlation is a log-rank test."""
         expected = self.decide(held.predictions, EVEN)
         return -links.residuals(self.baseline, held.targets.y), normal_scores(expected)
 
@@ -243,8 +254,12 @@ class Survival(Task):
         return []
 
     def skill_terms(self, targets: Targets, predictions: Array) -> tuple[Array, Array, Array]:
-        """Whether a row lasted to the quartiles of the training rows' fall. An unknown outcome is
-        taken as predicted, and the known ones' errors stand for it."""
+        """Whether each row survived to each quartile of the training rows' event times, beside the
+        predicted probability.
+
+        An outcome hidden by censoring is set to its prediction, and the known outcomes' errors are
+        weighted up to compensate.
+        """
         baseline, y = self.baseline, targets.y
         falls = (1 - baseline.survival[-1]) * np.array([0.25, 0.5, 0.75])
         times = baseline.times[np.searchsorted(1 - baseline.survival[1:], falls)]
@@ -283,7 +298,7 @@ def _example(rows: int) -> tuple[Task, Array]:
 
 
 def _round_times(horizon: float) -> tuple[float, ...]:
-    """Three, or fewer, that a reader would choose."""
+    """Up to three round times within the horizon, at which to display survival probabilities."""
     powers = 10.0 ** (np.floor(np.log10(horizon)) - np.array([[1], [0]]))
     options = (_ROUND * powers).ravel()
     chosen = options[np.searchsorted(options, _SHOWN * horizon, "right") - 1]

@@ -1,4 +1,5 @@
-"""The two columns of a time to an event: how long a row was watched, and whether it came."""
+"""Reads the two columns of a survival target: how long a row was observed, and whether the event
+happened."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,14 +15,15 @@ from fivefold.tables import Table, Target
 from fivefold.tables.names import listed
 from fivefold.tables.target import labels_in
 
-_MOST_FAR = 0.01  # of the rows. A larger pile, however far out, is where the watching stopped
+# If a larger share of rows has an extreme duration, that duration is the end of observation.
+_MOST_FAR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class DurationTarget(ScreenedTarget):
-    """Its values are durations, negated where the event has not come."""
+    """A survival target. Its values are durations, negated for censored rows."""
 
-    event: Target  # whose positive class is the event
+    event: Target  # the event column, whose positive class means that the event happened
 
     @classmethod
     def read(cls, table: Table, name: str, task: str, column: Any, positive: Any) -> Target:
@@ -45,7 +47,7 @@ class DurationTarget(ScreenedTarget):
 
     @property
     def label(self) -> Any:
-        """That of the event."""
+        """The label that means that the event happened."""
         assert self.event.classes is not None and self.event.positive is not None
         return self.event.classes.tolist()[self.event.positive]
 
@@ -59,10 +61,10 @@ def _durations(target: Target, table: Table) -> Array:
     times = Target.values(target, table)
     if len(bad := np.flatnonzero(times < 0)):
         raise InputError(
-            f"{target.name!r} is how long a row was watched, so it cannot be negative, but it is "
+            f"{target.name!r} is how long a row was observed, so it cannot be negative, but it is "
             f"{times[bad[0]]:g} in row {table.places()[bad[0]] + 1}"
             + (f", and below zero in {len(bad) - 1:,} more" if len(bad) > 1 else "")
-            + ". Mend those rows; or if that stands for unknown, list it in missing."
+            + ". Correct those rows; or if that value means unknown, list it in missing."
         )
     return times + 0.0  # never −0
 
@@ -107,6 +109,6 @@ def _event(table: Table, name: str, task: str, positive: Any) -> Target:
     if len(labels) == 1 and table.frame[name].null_count() > len(table.nondata):
         raise InputError(
             f"{name!r} is either {labels[0]!r} or empty. An empty cell counts as unknown, which "
-            "would leave only the rows that have ended. Fill in 0 or no for the rest."
+            "would leave only the rows that had the event. Fill in 0 or no for the rest."
         )
     return Target(name, task, event.classes, position, "")
