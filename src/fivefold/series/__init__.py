@@ -1,1 +1,1 @@
-"""Series in time: their calendar, windows of their past as rows, and the classical forecasts."""
+"""Time series: calendars, classical forecasts, and windows of the past as training rows."""

@@ -1,7 +1,8 @@
-"""Bands around a forecast, from the errors of the backtest and the test.
+"""Prediction bands around a forecast, estimated from the errors of the backtest and the test.
 
-An error is measured in its row's width: the spread that the classical methods expect, times what a
-gamma regression on a few signs of doubt makes of it. Its quantiles are found at each step ahead.
+Each error is divided by its row's width: the error that the classical methods expect, times a
+factor from a gamma regression on a few uncertainty features. The quantiles of these ratios are
+estimated for each step ahead.
 """
 
 from collections.abc import Callable
@@ -15,28 +16,34 @@ from fivefold.series.windows import Windows
 
 _TAIL = np.geomspace(0.0005, 0.02, 8)
 _SHARES = np.concatenate([_TAIL, np.linspace(0.025, 0.975, 39), 1 - _TAIL[::-1]])
-LEVEL = 0.8  # of the bands, unless another is asked for
-_FEWEST_ERRORS = 300  # a step with fewer borrows those of the steps nearest to it
-_RECENCY = 4  # an error counts as this power of its past's share: shorter pasts err more
-# Before any backtest, errors follow Student's t, scaled to the normal's usual band. That counts as
-# so many independent windows.
-_DEGREES, _PRIOR_WINDOWS = 5, 5
+LEVEL = 0.8
+_FEWEST_ERRORS = 300  # a step with fewer also uses the nearest steps' errors
+# An error's weight is this power of the share of its series that was past: short pasts err more.
+_RECENCY = 4
+# The prior is Student's t, scaled to match the normal distribution's default band.
+_DEGREES = 5
+_PRIOR_WINDOWS = 5
 _PRIOR = stdtrit(_DEGREES, _SHARES) * ndtri((1 + LEVEL) / 2) / stdtrit(_DEGREES, (1 + LEVEL) / 2)
-# However many series there are, they share the backtest's few moments. So the errors' size, their
-# tails and their lean to one side are each believed only so far.
-_SIZE_TRUST, _TAILS_TRUST, _LEAN_TRUST = 0.7, 0.7, 0.5
-_UNTESTED = 0.12  # a band widens as this power of how far its step is past the tested ones
-_STRENGTH, _FEW_WINDOWS = 0.03, 200  # of the regression's penalty, which doubles at so few
+# However many series there are, they share the backtest's few dates. So the observed size, tails
+# and skew of the errors each get at most this weight against the prior.
+_SIZE_TRUST = 0.7
+_TAILS_TRUST = 0.7
+_LEAN_TRUST = 0.5
+# Past the tested steps, a band widens as this power of (step ahead / last tested step).
+_UNTESTED = 0.12
+_STRENGTH = 0.03
+_FEW_WINDOWS = 200
 _ROUNDS = 12
-_FARTHEST, _MOST_MOVE = 5.0, 1.2  # an error over what is expected of it; the log of a width
+_FARTHEST = 5.0
+_MOST_MOVE = 1.2
 
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """Each array has an entry for each row of some windows."""
+    """Forecasts with their bands. Each array has one entry per series and step that is forecast."""
 
     series: Array
-    position: Array  # in the series
+    position: Array  # the step's index within its series
     prediction: Array
     low: Array
     high: Array
@@ -50,7 +57,7 @@ class Forecasts:
 
 
 def normal_reach(level: float) -> float:
-    """In deviations, from the middle of a normal band to its end."""
+    """Returns the half-width, in standard deviations, of a normal interval with this coverage."""
     return float(ndtri((1 + level) / 2))
 
 
@@ -59,7 +66,7 @@ def _signs(windows: Windows, scaled: Array) -> Array:
 
 
 def _gamma_regression(X: Array, y: Array, weights: Array, strength: float) -> Array:
-    """The slopes of log E[y], by Fisher scoring with a ridge penalty. `X` is centred."""
+    """Returns the slopes of log E[y], by Fisher scoring with a ridge penalty. `X` is centred."""
     X, weights = np.column_stack([np.ones(len(X)), X]), weights / weights.sum()
     penalty = np.diag([0.0] + [strength] * (X.shape[1] - 1))
     step = np.linalg.inv(X.T @ (weights[:, None] * X) + penalty)
@@ -71,8 +78,11 @@ def _gamma_regression(X: Array, y: Array, weights: Array, strength: float) -> Ar
 
 
 def _shrunk(seen: Array, trust: float, tested: float) -> Array:
-    """Quantiles between those `seen` and the prior's. Where errors were only seen at a share of
-    the steps ahead, `tested`, small ones say that much less, and the band is wider."""
+    """Returns error quantiles that lie between the `observed` ones and the prior's.
+
+    A `tested_share` below 1 means that the tests covered only that share of the way to this step
+    ahead. Small observed errors then count for less, and the band is wider.
+    """
     low, high = np.interp([(1 - LEVEL) / 2, (1 + LEVEL) / 2], _SHARES, seen)
     size = max((high - low) / 2 / normal_reach(LEVEL), 1e-3)
     lean = (seen + seen[::-1]) / 2 / size
@@ -82,16 +92,22 @@ def _shrunk(seen: Array, trust: float, tested: float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    shares: Array
-    quantiles: Array  # [steps ahead, shares], in widths
-    regression: Array | None = None  # [4, signs]: their slopes, means, least and greatest values
+    """The quantiles of the errors at each step ahead, and a regression for each row's width."""
+
+    shares: Array  # the quantile levels
+    quantiles: Array  # [steps ahead, levels], in units of a row's width
+    regression: Array | None = None  # [4, features]: slopes, means, minima and maxima
 
     @classmethod
     def of(
         cls, unseen: list[tuple[Windows, Array, Array]], horizon: int, independent: float
     ) -> "Bands":
-        """From windows, each with its forecasts in spreads and the share of its series that was
-        past. They are worth so many `independent` forecasts."""
+        """Fits the bands to held-out errors.
+
+        Each item of `held_out` holds rows, their standardised forecasts, and the share of each
+        row's series that was past. Together they count as `effective_windows` independent
+        forecasts.
+        """
         bands, parts = cls(_SHARES, np.tile(_PRIOR, (horizon, 1))), []
         for windows, scaled, past in unseen:
             own = windows.step, windows.scaled(windows.actual) - scaled, past**_RECENCY
@@ -120,14 +136,14 @@ class Bands:
         return bands
 
     def _widths(self, signs: Array) -> Array:
-        """In spreads."""
+        """Returns each row's width as a multiple of its expected error."""
         if self.regression is None:
             return np.ones(len(signs))
         slopes, centre, least, most = self.regression
         return np.exp(((signs.clip(least, most) - centre) @ slopes).clip(-_MOST_MOVE, _MOST_MOVE))
 
     def around(self, windows: Windows, scaled: Array, level: float) -> Array:
-        """[3, rows], in the series' own units: the forecasts, and the ends of their bands."""
+        """Returns [3, rows], in the series' units: each forecast and the two ends of its band."""
         low, high = (
             np.array([np.interp(share, self.shares, row) for row in self.quantiles])
             for share in ((1 - level) / 2, (1 + level) / 2)
@@ -138,11 +154,14 @@ class Bands:
     def mixed(
         self, windows: Windows, scaled: Array, level: float, mix: Callable[..., Array], its: Array
     ) -> Array:
-        """`around`, mixed with another's forecasts and usual band. At another level, the ends move
-        as these do. Where nothing varies, or the other has no answer, these stand."""
+        """Returns `forecast_with_band`, mixed with a pretrained model's forecast and default band.
+
+        At another `level`, the mixed band is stretched by the same ratio as the unmixed band. Rows
+        whose past is constant, or for which the pretrained model has no forecast, are not mixed.
+        """
         usual, ours = (self.around(windows, scaled, one) for one in (LEVEL, level))
         ends = mix(usual, np.where((windows.spread > 0) & np.isfinite(its), its, usual))
-        # An end just above 0 would leave out every day without a sale.
+        # A lower end just above 0 would exclude every day without a sale.
         ends[1] = np.where(usual[1] <= windows.floor, windows.floor, ends[1])
         ratio = np.ones(len(scaled))
         np.divide(ours[2] - ours[1], usual[2] - usual[1], out=ratio, where=usual[2] > usual[1])

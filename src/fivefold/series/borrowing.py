@@ -1,4 +1,4 @@
-"""A top-down forecast: that of a series' peers, times the series' usual share of their mean."""
+"""Top-down forecasts: the forecast of a peer group's mean, times a series' usual ratio to it."""
 
 from dataclasses import dataclass, replace
 
@@ -9,10 +9,13 @@ from fivefold.series.decomposition import Decomposition, mean
 from fivefold.series.framing import Framing
 from fivefold.series.peers import Likeness, Peers
 
-_HALF_LIFE, _HALF_LIFE_CYCLES = 8, 2  # steps or short seasons, of a value's say in the share
-_SEEN, _FEWEST_STEPS = 1.5, 8  # cycles, and steps, after which a series shows its own pattern
-_MOST_PRIOR = 0.5  # values, that the peers' level counts as: a new series may well differ
-_PRIOR_VALUES = 3  # that the peers' noise counts as, in a young series' spread
+# In a series' ratio to its peers, a value's weight halves after this many steps or short seasons.
+_HALF_LIFE = 8
+_HALF_LIFE_CYCLES = 2
+_SEEN = 1.5
+_FEWEST_STEPS = 8
+_MOST_PRIOR = 0.5  # small, as a new series may well differ
+_PRIOR_VALUES = 3  # in the expected error of a young series
 
 
 def for_peers(framing: Framing) -> Framing:
@@ -22,7 +25,7 @@ def for_peers(framing: Framing) -> Framing:
 
 @dataclass(frozen=True, eq=False)
 class PeerForecasts:
-    """For each window, of its peers' mean from the same time. All are NaN if it has none."""
+    """The forecast of each window's peer-group mean, from the same origin; NaN without peers."""
 
     peers: Peers  # of each window
     origins: Array
@@ -41,10 +44,10 @@ class PeerForecasts:
 
 @dataclass(frozen=True, eq=False)
 class Borrowed:
-    """[windows, horizon], for a series' own `Decomposition`."""
+    """A series' own classical forecast mixed with the top-down one, as [windows, horizon]."""
 
-    top_down: Array  # its own forecast, where it has no peers
-    forecast: Array  # the two mixed: the less past it has, the more it borrows
+    top_down: Array  # the series' own forecast, if it has no peers
+    forecast: Array  # the shorter the past, the more weight the top-down forecast has
     spread: Array
     closed: Array
 
@@ -80,8 +83,11 @@ class Borrowed:
 def _top_down(
     own: Decomposition, theirs: Array, ahead: Array, likeness: Likeness, count: Array
 ) -> Array:
-    """A share from a few values is drawn towards 1. Where values may be negative, a difference
-    takes its place."""
+    """Returns the peers' forecast times the series' ratio to its peers.
+
+    A ratio estimated from few values is shrunk towards 1. Where values may be negative, a
+    difference is added instead.
+    """
     half_life = max(_HALF_LIFE, _HALF_LIFE_CYCLES * min(own.framing.season, _HALF_LIFE))
     both = own.pasts.observed & ~own.empty & ~np.isnan(theirs)
     weights = both * 0.5 ** (np.cumsum(both[:, ::-1], axis=1)[:, ::-1] / half_life)

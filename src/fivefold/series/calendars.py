@@ -1,4 +1,8 @@
-"""What kind of day each step is: a holiday, the month's last working day, and so on."""
+"""Classifies each day: as a holiday, the month's last working day, and so on.
+
+A scheme is one way to classify days, such as by date in the year. Each of its classes, such as 25
+December, is a kind of day.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,19 +15,24 @@ from fivefold.errors import InputError
 from fivefold.series.steps import DAY, WEEK
 from fivefold.tables import zones
 
-_NEAR, _FAR = 3, 30  # days from a holiday: that may have an effect; that learners are told of
-_ENDS = 3  # days at each end of a month
-_PAYDAYS = 14, 24  # from 0; pay comes on the last working day up to these
+_NEAR = 3  # on each side
+_FAR = 30  # the features that count days to and from a holiday stop here
+_ENDS = 3
+_PAYDAYS = 14, 24  # days of the month, from 0; pay comes on the last working day up to each
 _WEEKDAYS = 5
-_CLOSING = 3  # keyings: the holiday, whether it is one, and the date in the year
-# The fewest days and the least t² that show an effect. The more keys there are, and the less reason
-# to expect one, the higher the bar.
-_NAMED, _ANY, _BESIDE, _YEARLY, _MONTHLY = (1, 4.0), (2, 4.0), (1, 14.0), (2, 22.0), (3, 15.0)
+_CLOSING = 3  # the first schemes: which holiday, any holiday, and the date
+# Each threshold is the minimum number of days and the minimum t² that establish an effect. It is
+# higher for a scheme with more kinds of day, or with less reason to expect an effect.
+_NAMED = 1, 4.0
+_ANY = 2, 4.0
+_BESIDE = 1, 14.0
+_YEARLY = 2, 22.0
+_MONTHLY = 3, 15.0
 _changes = lru_cache(zones.history)
 
 
 def holidays_of(place: str, years: range) -> Any:
-    """`place` is a country, or a country and one of its parts, such as US-CA."""
+    """Returns the holidays of `place`: a country, or a country and region such as US-CA."""
     import holidays
 
     country, _, part = place.partition("-")
@@ -34,19 +43,19 @@ def holidays_of(place: str, years: range) -> Any:
         )
     except (NotImplementedError, TypeError, ValueError):
         raise InputError(
-            f"There are no holidays of {place!r}. Give a country's code, such as US or DE, or that "
-            "and a region's, such as US-CA."
+            f"There are no holidays of {place!r}. Give a country's code, such as US or DE, or a "
+            "country's and a region's, such as US-CA."
         ) from None
 
 
 class DayKinds(NamedTuple):
-    """Of a run of days."""
+    """The kinds of each day in a run of consecutive days, under every scheme."""
 
     first: int  # in days since 1970
-    keys: Array  # [days, keyings], or −1; no two keyings share a key
-    closing: int  # how many of the first keyings have days on which a series may be closed
-    limits: Array  # [2, keys]
-    features: Array  # [days, columns], for the learners; the first counts the step's holidays
+    keys: Array  # [days, schemes], or −1 for none; no two schemes share a number
+    closing: int  # how many of the first schemes can mark a series as closed
+    limits: Array  # [2, kinds]: the minimum days and the minimum t² for an effect
+    features: Array  # [days, columns], for the learners; column 0 counts the step's holidays
 
     def rows(self, times: Array) -> Array:
         return (times // DAY).astype(np.intp) - self.first
@@ -54,13 +63,13 @@ class DayKinds(NamedTuple):
 
 @dataclass(frozen=True)
 class Calendar:
-    step: float  # its usual length, in seconds
+    step: float  # the usual length of a step, in seconds
     holidays: str | None = None
     zone: str | None = None  # if the times are in UTC, but the series follow a zone's clocks
 
     @property
     def daily(self) -> bool:
-        """Whether a step lies within one day."""
+        """Whether each step lies within a single day."""
         return self.step < WEEK / 2
 
     def local(self, times: Array) -> Array:
@@ -70,14 +79,14 @@ class Calendar:
         return times + offsets[np.searchsorted(moments, times, "right")]
 
     def shifts(self, origins: Array, offsets: Array) -> Array:
-        """[windows, offsets]: by how many steps the clocks are then further ahead than at each
-        origin's time."""
+        """Returns how many steps the clocks have moved forward since each origin: [windows,
+        offsets]."""
         times = origins[:, None] + self.step * offsets
         ahead = (self.local(times) - times) - (self.local(origins) - origins)[:, None]
         return np.rint(ahead / self.step).astype(np.intp)
 
     def kinds(self, times: Array) -> DayKinds:
-        """Of whole years round these local times."""
+        """Returns the kinds of day for the years of these local times, and a year either side."""
         ends = np.array([times.min(), times.max()]).astype(np.int64).astype("datetime64[s]")
         first, last = ends.astype("datetime64[Y]").astype(int).tolist()
         return _kinds(self, first - 1, last + 2)
@@ -85,7 +94,7 @@ class Calendar:
 
 @lru_cache(maxsize=16)
 def _kinds(calendar: Calendar, first: int, end: int) -> DayKinds:
-    """Years count from 1970."""
+    """Classifies the days from `first_year` up to `end_year`, both counted from 1970."""
     days = np.arange(*(np.datetime64(year, "Y").astype("datetime64[D]") for year in (first, end)))
     holiday, weekend = np.full(len(days), -1), {5, 6}
     if calendar.holidays:

@@ -1,10 +1,9 @@
-"""A pretrained Chronos model, run by its makers' package. This is the only use of PyTorch."""
+"""Forecasts by a pretrained Chronos model, through its makers' package. Only this uses PyTorch."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +18,20 @@ from fivefold.series.framing import Framing
 from fivefold.series.panel import Panel
 from fivefold.series.windows import Windows
 
-_FILES = "config.json", "model.safetensors"  # and so no pickle
+_FILES = "config.json", "model.safetensors"  # so no pickle is ever read
 _DECILES = [tenth / 10 for tenth in range(1, 10)]
-_MOST_KNOWN = 3  # columns; each costs as much as the series itself
+# Each known column costs as much as the series itself. With more than this, none is passed.
+_MOST_KNOWN = 3
 _BATCH = 64
+_loaded_pipelines: dict["Chronos", Any] = {}  # holds only the latest, as the weights are large
 
 
 @dataclass(frozen=True)
 class Chronos:
-    """What a saved forecaster knows of one. `name` is a folder, or has a `revision` on the hub."""
+    """Identifies a Chronos model in a saved forecaster, which does not hold the weights.
+
+    `name` is a local folder, or a name on the Hugging Face hub if there is a `revision`.
+    """
 
     name: str
     revision: str | None
@@ -35,24 +39,24 @@ class Chronos:
 
     @classmethod
     def found(cls, given: str | os.PathLike[str]) -> "Chronos":
-        """And loaded."""
+        """Finds a model in a local folder or on the hub, records its checksum and loads it."""
         require("chronos", "pretrained")
         local = Path(given).expanduser().is_dir()
         name = str(Path(given).expanduser().resolve() if local else given)
         folder = Path(name) if local else _fetched(name, None)
         if not all((folder / file).is_file() for file in _FILES):
             raise InputError(
-                f"{name} is no Chronos model: it needs {' and '.join(_FILES)}. To fetch one, give "
-                "pretrained='amazon/chronos-2'."
+                f"{name} is not a Chronos model: it needs {' and '.join(_FILES)}. "
+                "To fetch one, give pretrained='amazon/chronos-2'."
             )
-        found = cls(name, None if local else folder.name, checksum_of(folder, _FILES))
-        _pipeline(found)
-        return found
+        model = cls(name, None if local else folder.name, checksum_of(folder, _FILES))
+        _pipeline(model, verified_folder=folder)
+        return model
 
     def forecasts(self, framing: Framing, panel: Panel, windows: Windows) -> Array:
-        """[3, rows]: the mean or the median, and the two ends of the usual band.
+        """Returns [3, rows]: the mean or median forecast, and the two ends of the default band.
 
-        It knows nothing of holidays, so their effects are added.
+        Chronos knows nothing of holidays, so the classical holiday effects are added to its output.
         """
         pairs = np.column_stack([windows.series, windows.origin])
         distinct, which = np.unique(pairs, axis=0, return_inverse=True)
@@ -97,20 +101,31 @@ def _fetched(name: str, revision: str | None) -> Path:
     return downloaded(f"The pretrained model {name}", name, revision, _FILES, "pretrained")
 
 
-@lru_cache(maxsize=1)
-def _pipeline(model: Chronos) -> Any:
-    chronos = require("chronos", "pretrained")
+def _verified_folder(model: Chronos) -> Path:
+    """Returns the model's folder, after checking its files against the recorded checksum."""
     folder = _fetched(model.name, model.revision) if model.revision else Path(model.name)
     if checksum_of(folder, _FILES) != model.checksum:
         raise InputError(
             f"The pretrained model {model.name} is missing, or is not the one that the forecaster "
             "was made with. Put that one back, or forecast again."
         )
+    return folder
+
+
+def _pipeline(model: Chronos, verified_folder: Path | None = None) -> Any:
+    """Returns the model's pipeline, cached. The files of a `verified_folder` are not hashed."""
+    if (pipeline := _loaded_pipelines.get(model)) is not None:
+        return pipeline
+    chronos = require("chronos", "pretrained")
+    folder = verified_folder or _verified_folder(model)
     require("transformers.utils.logging", "pretrained").disable_progress_bar()
     try:
-        return chronos.BaseChronosPipeline.from_pretrained(folder, trust_remote_code=False)
-    except Exception as error:  # each library has its own, for a damaged file
+        pipeline = chronos.BaseChronosPipeline.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # each library raises its own type of error for a damaged file
         raise InputError(f"Cannot read the pretrained model {model.name}: {error}") from None
+    _loaded_pipelines.clear()
+    _loaded_pipelines[model] = pipeline
+    return pipeline
 
 
 @contextmanager

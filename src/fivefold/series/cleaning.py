@@ -1,4 +1,7 @@
-"""Values that would mislead a forecast, and so count as unknown: shocks, and doubtful last ones."""
+"""Finds values that would mislead a forecast, which are then treated as missing.
+
+They are shocks (temporary departures from a series' usual course) and suspect last values.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,25 +16,36 @@ from fivefold.series.methods import Pasts, row_quantile
 from fivefold.series.panel import Panel
 from fivefold.series.steps import WEEK
 
-_FEWEST_STEPS, _SERIES_AT_ONCE = 16, 64
-_HOLIDAY_SEASON = 3 * WEEK  # a shorter spell may be the effect of a holiday that moves
-_EXPLAINED = 1.5  # deviations of a known column, whose mean in a spell then accounts for it
-_RECENT, _CYCLES, _FEWEST_CHANGES = 40, 4, 8  # steps or short seasons, that judge a last value
-# A last value is doubted if it moves by so many large changes, and so many times the largest: up,
-# and down, where it must also lose a share of the level.
-_LARGE_CHANGE, _RISE, _FALL, _LOST = 0.9, (10.0, 3.0), (2.5, 1.25), 0.2
+_FEWEST_STEPS = 16
+_SERIES_AT_ONCE = 64
+_HOLIDAY_SEASON = 3 * WEEK  # a shorter one may be a moving holiday
+# A known column explains a shock if its mean during the shock is this far from its overall mean.
+_EXPLAINED = 1.5
+# A last value is compared with this many recent steps or short seasons, whichever is longer.
+_RECENT = 40
+_CYCLES = 4
+_FEWEST_CHANGES = 8
+# A last value is suspect if its jump exceeds both multiples: of a large earlier change, and of the
+# largest. A fall must also lose a share of the level.
+_LARGE_CHANGE = 0.9
+_RISE = 10.0, 3.0
+_FALL = 2.5, 1.25
+_LOST = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Doubts:
-    """Masks of a panel's steps."""
+    """Masks over a panel's steps, of the values in a shock and of the suspect last values."""
 
     shocks: Array
     last: Array
 
     @classmethod
     def of(cls, panel: Panel, pasts: Array, framing: Framing, begun: Array) -> "Doubts":
-        """Of so many steps of each series. The last is known to be only `begun` in some."""
+        """Searches the first `past_lengths` steps of each series.
+
+        `last_incomplete` marks the series whose last period is already known to be incomplete.
+        """
         shocks, last = np.zeros((2, len(panel.values)), bool)
         if "shocks" in framing.corrections:
             parts = blocks(len(panel), _SERIES_AT_ONCE)
@@ -67,8 +81,7 @@ def _mark_shocks(shocks: Array, panel: Panel, pasts: Array, framing: Framing, so
 
 
 def last_jumps(panel: Panel, pasts: Array, framing: Framing) -> Array:
-    """For each series: 1 if its last value is far above all that its past leads one to expect, −1
-    if far below, and otherwise 0."""
+    """Returns 1 for a series whose last value is far above expectation, −1 if far below, or 0."""
     season, jumps = framing.season, np.zeros(len(panel))
     offsets = np.arange(-max(_RECENT, _CYCLES * season) - 1, 0)
     values = panel.values_at(panel.places(np.arange(len(panel)), pasts, offsets))
@@ -79,7 +92,7 @@ def last_jumps(panel: Panel, pasts: Array, framing: Framing) -> Array:
     changes, jump = np.hsplit(np.diff(adjusted), [-1])
     sizes = np.abs(changes)
     large, largest = row_quantile(sizes, _LARGE_CHANGE), row_quantile(sizes, 1.0)
-    # Nor may the value before it, or that of a season before, be like it.
+    # The last value must also be far from the previous value, and from that of a season before.
     others = values[:, -1:] - values[:, [-2, -1 - season]]
     rise, fall = (np.fmin.reduce(np.hstack([jump, others]) * way, axis=1) for way in (1, -1))
     up, down = (np.maximum(a * large, b * largest)[:, 0] for a, b in (_RISE, _FALL))

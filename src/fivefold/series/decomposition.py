@@ -1,8 +1,8 @@
-"""The classical forecast of some windows, and its parts.
+"""The classical forecast of a batch of windows, and its components.
 
     forecast = (level with seasons + known columns' effects) × (1 + special days' effect)
 
-Steps at which a series is closed are left out of its past, and forecast as zero.
+Steps at which a series is closed are left out of its past, and are forecast as zero.
 """
 
 from dataclasses import dataclass
@@ -28,29 +28,36 @@ from fivefold.series.methods import (
 from fivefold.series.panel import Panel
 from fivefold.series.steps import DAY, HOUR, WEEK
 
-_MOST_LEVELS = 12  # of a known category, that get a regression slope each
-_WILD = 10.0  # large changes. A mean must count every value, unless it is plainly an error
-_LEVEL_WEEKS, _LEVEL_STEPS = 2, 4  # to each side of a special day, that give the usual level
+_MOST_LEVELS = 12  # of a known category; each level gets a regression slope
+# A forecast of the mean must count every value that is not plainly an error, so its outlier
+# threshold is high. The unit is the 90th percentile of the step-to-step changes.
+_WILD = 10.0
+# The usual level at a special day is a moving average over this long a time to each side.
+_LEVEL_WEEKS = 2
+_LEVEL_STEPS = 4
 _MOST_SPECIAL_STEP = 2 * WEEK  # in a longer step, holidays are only counted
-_LEAST_SPREAD = 0.02  # of the error of seasonal naive, so that a lucky fit is not too sure
-_ROUNDING = 1e-9  # of the values: a smaller spread is only that
-_FEWEST_FOR_SPREAD, _UNKNOWN_SPREAD = 3, 0.2  # with fewer values, errors are this share of the last
+_LEAST_SPREAD = 0.02  # so that a lucky fit is not overconfident
+_ROUNDING = 1e-9  # a smaller expected error counts as zero
+_FEWEST_FOR_SPREAD = 3
+_UNKNOWN_SPREAD = 0.2  # with fewer values: this share of the last value
 _MOST_LEVERAGE = 0.6
-# Errors grow with a lift: by its root for counts, or else in step with it.
-_LIFT_POWER, _LIFTS = 0.75, (0.25, 8.0)
+# Errors grow with the lift factor: as its square root for counts, and otherwise in proportion.
+_LIFT_POWER = 0.75
+_LIFTS = 0.25, 8.0
 
 
 def mean(values: Array, axis: int = 1) -> Array:
-    """Of those that are there; NaN if none is."""
+    """Returns the mean of the values that are not NaN, keeping the axis; NaN if all are."""
     counts = np.sum(~np.isnan(values), axis, keepdims=True)
     return np.nansum(values, axis, keepdims=True) / np.where(counts, counts, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
 class Decomposition:
-    """Arrays are [windows, steps]: `width` of the past, `horizon` ahead, or both.
+    """The classical forecast of a batch of windows, with each component computed on demand.
 
-    Where hours are in UTC, these steps follow the local clock, and `ahead` picks out the true ones.
+    Arrays are [windows, steps], over the past steps, the steps ahead, or both. Where times are in
+    UTC, these steps follow the local clock, and `true_steps_index` picks out the real steps ahead.
     """
 
     framing: Framing
@@ -61,6 +68,7 @@ class Decomposition:
 
     @cached_property
     def horizon(self) -> int:
+        """The horizon in steps, plus one spare hour if the local clock may change."""
         calendar = self.framing.calendar
         spare = round(HOUR / calendar.step) if calendar and calendar.zone else 0
         return self.framing.horizon + spare
@@ -74,7 +82,7 @@ class Decomposition:
 
     @cached_property
     def ahead(self) -> tuple[Array, Array]:
-        """An index that gives [windows, the framing's horizon] of an array of the steps ahead."""
+        """An index that picks the real steps, [windows, horizon], from an array of steps ahead."""
         shape = len(self.series), self.width + self.horizon
         steps = np.arange(-self.width, self.horizon) + np.broadcast_to(self._shifts, shape)
         own = steps[:, self.width :][:, : self.framing.horizon].clip(0, self.horizon - 1)
@@ -88,17 +96,17 @@ class Decomposition:
 
     @cached_property
     def given(self) -> Array:
-        """The past as it is in the panel."""
+        """The past values exactly as the panel holds them."""
         return self.panel.values_at(self._places[:, : self.width])
 
     @cached_property
     def known(self) -> Array:
-        """[windows, steps, columns]"""
+        """The values of the known columns, past and ahead: [windows, steps, columns]."""
         return np.where(self._places[..., None] >= 0, self.panel.known[self._places], np.nan)
 
     @cached_property
     def times(self) -> Array:
-        """On the local clock. A step outside its series has the nearest time within it."""
+        """Each step's local time. A step outside its series takes the series' nearest time."""
         panel, series, before = (
             self.panel,
             self.series[:, None],
@@ -110,7 +118,7 @@ class Decomposition:
 
     @cached_property
     def days(self) -> tuple[DayKinds, Array] | None:
-        """The kinds of day, and each step's row among them."""
+        """The table of kinds of day, and each step's row in that table."""
         calendar = self.framing.calendar
         if calendar is None or not (calendar.daily or calendar.holidays):
             return None
@@ -119,13 +127,13 @@ class Decomposition:
 
     @property
     def _weekly(self) -> tuple[int, ...]:
-        """The seasons of up to a week. A year is no whole number of days."""
+        """The seasons no longer than a week. A year is left out, being no whole number of days."""
         step = self.framing.calendar.step if self.framing.calendar else 0.0
         return tuple(season for season in self.framing.seasons if season * step < WEEK + DAY)
 
     @cached_property
     def closed(self) -> dict[str, Array]:
-        """The steps, past and ahead, at which nothing is ever sold; by cause."""
+        """For each cause of closure, a mask of the steps, past and ahead, that are always zero."""
         limits, steps = self.framing.limits, np.arange(self.width + self.horizon)
         closed = {cause: np.zeros(self._places.shape, bool) for cause in ("season", "holiday")}
         closed["known"] = limits.shut(self.known) if limits else closed["season"]
@@ -148,17 +156,18 @@ class Decomposition:
 
     @cached_property
     def empty(self) -> Array:
-        """[windows, 1]: whether there is no past to go by."""
+        """Whether each window lacks any past value at an open step: [windows, 1]."""
         return np.asarray((np.isnan(self.given) | self.shut[:, : self.width]).all(1, keepdims=True))
 
     @cached_property
     def _regressors(self) -> Array:
-        """[windows, columns, steps]: the known numbers, and a 0 or 1 for each level of a few."""
+        """The known numbers and one-hot small categories, as [windows, columns, steps]."""
         columns, calendar = [], self.framing.calendar
         for values, column in zip(np.moveaxis(self.known, 2, 0), self.framing.known, strict=True):
             if column.kind == "number":
                 columns.append(values)
-            elif len(column.levels) <= _MOST_LEVELS:  # a blank is a level too: no holiday, say
+            elif len(column.levels) <= _MOST_LEVELS:
+                # An empty cell acts as a level too, such as "no holiday".
                 columns += [1.0 * (values == code) for code in range(len(column.levels))]
         if self.days and calendar and calendar.step > _MOST_SPECIAL_STEP:
             columns.append(self.days[0].features[self.days[1], 0])
@@ -166,7 +175,8 @@ class Decomposition:
 
     @cached_property
     def _cleaned(self) -> tuple[Pasts, Array]:
-        """The past without closed steps, special days and outliers; and those days' effects."""
+        """The past without closed steps, special days' effects or outliers; and those effects
+        ahead."""
         framing, calendar, seasons = self.framing, self.framing.calendar, self.framing.seasons
         past = np.where(self.shut[:, : self.width], np.nan, self.given)
         pasts = Pasts.of(np.where(self.empty, 0.0, past), seasons)
@@ -179,14 +189,15 @@ class Decomposition:
         if framing.power == 1 and "outliers" in framing.corrections:
             pasts = pasts.without_outliers(seasons, excused, OUTLIER)
         elif "wild values" in framing.corrections:
-            sale = row_quantile(np.where(past > 0, past, np.nan), 0.5)  # among zeros, each is lone
+            # Among zeros every sale looks like a spike, so only a very large one is an outlier.
+            sale = row_quantile(np.where(past > 0, past, np.nan), 0.5)
             excused |= (past == 0).any(axis=1, keepdims=True) & (past > 0) & (past < _WILD * sale)
             pasts = pasts.without_outliers(seasons, excused, _WILD)
         return pasts, effects
 
     @property
     def raw(self) -> Pasts:
-        """The past with the known columns' effects still in it."""
+        """The cleaned past, which still includes the effects of the known columns."""
         return self._cleaned[0]
 
     @cached_property
@@ -197,10 +208,10 @@ class Decomposition:
 
     @cached_property
     def pasts(self) -> Pasts:
-        """What the classical methods are fitted to."""
+        """The cleaned past less the known columns' effects: the classical methods' input."""
         if not self._regressors.size:
             return self.raw
-        # Missing values are filled in again, or a neighbour's offer would rub off on them.
+        # Missing values are filled in again, or they would inherit a neighbouring step's promotion.
         rest = self.raw.values - self._known_effects[:, : self.width]
         return Pasts.of(np.where(self.raw.observed, rest, np.nan), self.framing.seasons)
 
@@ -210,12 +221,11 @@ class Decomposition:
 
     @property
     def effects(self) -> Array:
-        """Of the known columns, ahead."""
         return self._known_effects[:, self.width :]
 
     @cached_property
     def special(self) -> Array:
-        """What the special days add, ahead."""
+        """The amount that special days add at each step ahead."""
         usual, signed = self.fits.combination + self.effects, self.given < 0
         return self._cleaned[1] * np.where(signed.any(axis=1, keepdims=True), 1.0, usual.clip(0))
 
@@ -226,7 +236,7 @@ class Decomposition:
 
     @cached_property
     def naive_error(self) -> Array:
-        """[windows, 1]: that of seasonal naive in the past."""
+        """The error of seasonal naive over each window's past: [windows, 1]."""
         y, season, power = self.raw.values, self.framing.season, self.framing.power
         errors = np.abs(y[:, season:] - y[:, : max(0, self.width - season)])
         short = self.raw.lengths[:, None] <= season
@@ -235,19 +245,19 @@ class Decomposition:
 
     @cached_property
     def lift(self) -> Array:
-        """By what factor the known columns and special days raise a positive series, ahead."""
+        """The factor by which known columns and special days raise a positive series, ahead."""
         usual = self.fits.combination.clip(0) + self.fits.deviation
         factor = np.nan_to_num(1 + (self.effects + self.special) / usual, nan=1).clip(*_LIFTS)
         return np.where((self.given < 0).any(axis=1, keepdims=True), 1.0, factor)
 
     @cached_property
     def spread(self) -> Array:
-        """The error to expect at each step ahead; zero if the past never varies."""
+        """The expected size of the error at each step ahead; zero if the past never varies."""
         fits, y = self.fits, self.raw.values
         deviation: Any = fits.deviation
         if "leverage" in self.framing.corrections:
-            # Residuals are too small by what each value gave its own seasonal effect, and errors
-            # ahead are larger by that effect's noise.
+            # Each value helped to estimate its own seasonal effect, so residuals are too small;
+            # and errors ahead are larger by the noise in that estimate.
             leverage = fits.leverage.clip(max=_MOST_LEVERAGE)
             deviation = deviation * np.sqrt((1 + leverage) / (1 - leverage))
         if "lift" in self.framing.corrections:

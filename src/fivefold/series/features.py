@@ -1,8 +1,8 @@
-"""What the learners are told of each window and step ahead, in named groups of columns.
+"""The features that learners get for each window and step ahead, in named groups of columns.
 
-A feature that is itself a guess at the value is given as its distance from the classical forecast,
-in units of the error that is expected of that. So is the target. Series of any size then look
-alike, and a learner that finds nothing to add forecasts what the classical methods do.
+A feature that is itself a forecast is standardised: it is given as its difference from the
+classical forecast, divided by that forecast's expected error. So is the target. Series of any size
+then look alike, and a learner that finds nothing to add repeats the classical forecast.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,11 +16,14 @@ from fivefold.series.decomposition import Decomposition, mean
 from fivefold.series.framing import METHODS
 from fivefold.series.methods import seasonal_naive
 
-_MEANS = 1, 2, 3, 6, 12, 24, 60, 200  # steps, of the rolling means
-_SEASON_MEANS = 2, 4  # cycles, of the means of one phase
-_A_SEASON, _RECENT = 7, 5  # guesses: for each season; that are recent means
-_AGREEMENT, _LEAST_NAIVE = 0.2, 0.02  # spreads; less is no different
-_FARTHEST = 12.0  # expected errors: a feature is held within this
+_MEANS = 1, 2, 3, 6, 12, 24, 60, 200
+_SEASON_MEANS = 2, 4  # for means of the same point in earlier seasons
+_A_SEASON = 7
+_RECENT = 5  # the first simple forecasts are means of recent steps
+# These three are in units of the expected error. Below a floor, differences do not matter.
+_AGREEMENT = 0.2
+_LEAST_NAIVE = 0.02
+_FARTHEST = 12.0
 
 
 def in_spreads(distance: Array, spread: Array) -> Array:
@@ -41,7 +44,7 @@ def _methods(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
 
 
 def _rolling(own: Decomposition) -> Iterator[Array]:
-    """Rolling means with the seasons put back; then each season's lags, as they were and moved."""
+    """Yields rolling means with the seasons restored, then seasonal lags, plain and with drift."""
     pasts, fits, steps = own.pasts, own.fits, np.arange(own.horizon)
     y = pasts.values
     for count in _MEANS:
@@ -59,7 +62,8 @@ def _rolling(own: Decomposition) -> Iterator[Array]:
 
 
 def _guesses(own: Decomposition, borrowed: Borrowed) -> Iterator[Array]:
-    for guess in (*_rolling(own), -own.effects):  # the last is zero
+    """Yields each simple forecast, standardised; the last one is a forecast of zero."""
+    for guess in (*_rolling(own), -own.effects):
         yield _near(guess - own.fits.combination, borrowed)
 
 
@@ -111,18 +115,23 @@ _GROUPS: dict[str, Callable[[Decomposition, Borrowed], Iterator[Array]]] = {
 
 
 def features_of(own: Decomposition, borrowed: Borrowed) -> list[Array]:
-    """The methods' forecasts, the framing's groups, and the known columns. Each broadcasts to
-    [windows, horizon]."""
+    """Returns the classical methods' forecasts, the framing's feature groups and the known columns.
+
+    Each column broadcasts to [windows, horizon].
+    """
     groups = _methods, *(_GROUPS[name] for name in own.framing.features)
     columns = [np.nan_to_num(column) for group in groups for column in group(own, borrowed)]
     return [*columns, *np.moveaxis(own.known[:, own.width :], 2, 0)]
 
 
 def signs_of_doubt(features: Array, naive: Array, lift: Array, seasons: int) -> Array:
-    """[rows, 5]: how far all the guesses disagree, and the recent means; how far the longest
-    season's last cycle, moved to today's level, is from the forecast; seasonal naive's error; and
-    the lift.
-    The guesses must be the first group, and `naive` in spreads."""
+    """Returns five features, [rows, 5], from which the width of a row's band is predicted.
+
+    They are the disagreement among all the simple forecasts, and among the short rolling means; the
+    distance from the forecast to the longest season's last cycle, shifted to the current level;
+    seasonal naive's error; and the lift factor. "guesses" must be the first feature group, and
+    `naive` must be in units of the expected error.
+    """
     guesses = features[:, len(METHODS) :][:, : len(_MEANS) + 2 + _A_SEASON * seasons]
     apart = [np.log(_AGREEMENT + some.std(axis=1)) for some in (guesses, guesses[:, :_RECENT])]
     last = np.log1p(np.abs(guesses[:, -2])) * bool(seasons)

@@ -1,4 +1,4 @@
-"""How series are cut into windows, and what is made of each."""
+"""The settings by which series are cut into windows and each window is turned into features."""
 
 from dataclasses import dataclass
 
@@ -9,32 +9,39 @@ from fivefold.series.limits import Limits
 from fivefold.series.peers import Likeness
 from fivefold.tables.rows import Column
 
-METHODS = "combination", "ets", "theta", "seasonal_naive"  # the first columns of every row
+# The forecasts of these methods are the first feature columns of every row.
+METHODS = "combination", "ets", "theta", "seasonal_naive"
 FEATURES = "guesses", "shape", "dates", "known changes", "peers", "special days"
 CORRECTIONS = "shocks", "last value", "outliers", "wild values", "leverage", "lift"
-_CYCLES, _FEWEST_CYCLES = 6, 3  # of the longest season, that a window looks back
-_CONTEXT = 400, 1500  # steps; it looks back further only for the fewest cycles
+# A window looks back this many cycles of the longest season, clipped to the range of steps. It
+# goes past that range only to reach the minimum number of cycles.
+_CYCLES = 6
+_FEWEST_CYCLES = 3
+_CONTEXT = 400, 1500
 
 
 @dataclass(frozen=True)
 class Framing:
-    """A saved forecaster answers as it did, as it names the features and corrections that it was
-    made with. To improve one of them, add another name."""
+    """The horizon, seasons, feature groups and corrections with which windows are built.
+
+    A saved forecaster holds the names of its feature groups and corrections, so that its forecasts
+    never change. To improve one of them, add the better version under another name.
+    """
 
     horizon: int
-    seasons: tuple[int, ...]  # shortest first
-    power: int  # of the errors that count: 1 for the median, 2 for the mean
-    dated: bool
-    known: tuple[Column, ...]
+    seasons: tuple[int, ...]  # their lengths in steps, shortest first
+    power: int  # the exponent of the errors: 1 aims at the median, 2 at the mean
+    dated: bool  # whether the times are dates, rather than plain numbers
+    known: tuple[Column, ...]  # the columns whose future values are known
     calendar: Calendar | None = None
     limits: Limits | None = None
-    likeness: Likeness | None = None
+    likeness: Likeness | None = None  # None if there is only one series
     features: tuple[str, ...] = FEATURES
     corrections: tuple[str, ...] = CORRECTIONS
 
     @property
     def season(self) -> int:
-        """The one that seasonal naive repeats."""
+        """The length of the season that seasonal naive repeats; 1 if there is no season."""
         return min(self.seasons, default=1)
 
     @property

@@ -1,4 +1,4 @@
-"""Records on a grid of even steps, and what a step without one means."""
+"""Places records on a grid of evenly spaced times, and decides what an absent time means."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -15,13 +15,18 @@ from fivefold.tables.names import listed
 
 Absent: TypeAlias = Literal["zero", "unknown"]
 
-# A grid past both is nearly all absent times: steps, and steps for each row, by what those mean.
-_MOST_STEPS, _MOST_STEPS_A_ROW = {"unknown": 1_000_000, "zero": 100_000_000}, 20
-# Whole numbers that are never 0 are a log of sales if that share of the steps is absent; or a
-# smaller share, if some of them are as low as 1 or 2.
-_MANY_ABSENT, _SOME_ABSENT, _SMALL_COUNT, _SOME_SMALL = 0.3, 0.01, 2, 0.01
-# A series is even if it has so many differences of times, the largest within that of the least.
-_FEWEST_EVEN, _EVEN = 4, 1.15
+# A grid that exceeds both limits is refused, since nearly all its times are absent.
+_MOST_STEPS = {"unknown": 1_000_000, "zero": 100_000_000}
+_MOST_STEPS_A_ROW = 20
+# Whole numbers that are never 0 are taken for a sales log, in which an absent time means zero, if
+# enough steps are absent. Fewer absent steps suffice if some of the values are small counts.
+_MANY_ABSENT = 0.3
+_SOME_ABSENT = 0.01
+_SMALL_COUNT = 2
+_SOME_SMALL = 0.01
+# A series is evenly spaced if it has enough intervals, and the longest is near the shortest.
+_FEWEST_EVEN = 4
+_EVEN = 1.15
 _MONTH = 28 * DAY
 
 
@@ -36,9 +41,11 @@ def guessed_absent(records: Records, step: Step) -> Absent:
 
 
 def check_one_step(reader: SeriesReader, records: Records, step: Step, absent: Absent) -> None:
-    """A series whose own times are even, but further apart, is not one with most of them absent.
+    """Refuses a series that is evenly spaced at a longer step than the other series.
 
-    In a log of sales that may be chance or a standing order, unless they are months apart.
+    Such a series is not just one with most of its times absent. In a sales log, though, even
+    spacing may be chance or a standing order, so there it is refused only if the times are months
+    apart.
     """
     earlier, later, series = records.neighbours()
     if not len(series):
@@ -59,23 +66,28 @@ def check_one_step(reader: SeriesReader, records: Records, step: Step, absent: A
         raise InputError(
             f"The series{reader.whose(records.names[first])} has a step of "
             f"{step_of(earlier[own], later[own], reader.timeline.dated)}, but the usual step is "
-            f"{step}. Forecast it by itself; or if it only lacks rows, pass absent."
+            f"{step}. Forecast that series by itself; or if it only lacks rows, "
+            "pass absent='zero' or absent='unknown'."
         )
 
 
 @dataclass(frozen=True)
 class Grid:
+    """The step between times, and how absent times and series that stop early are treated."""
+
     step: Step
     absent: Absent
-    # So many steps before the table's end, a series that stops is still live: see `_extension`.
+    # A series that stops at most this many steps before the table's end has not ended.
     patience: int = 0
-    together: bool = False  # whether every series must reach the table's end, as for totals
+    together: bool = False  # whether every series must reach the table's end, as totals need
 
     def panel(
         self, reader: SeriesReader, records: Records, new: bool
     ) -> tuple[Panel, Array, list[Notice]]:
-        """With each record's place in it. It has no known columns yet. If there may be `new`
-        series, one with no value has one step, at the table's end."""
+        """Returns the panel without known columns, each record's index in it, and any warnings.
+
+        With `allow_new`, a series that has no value gets a single step at the table's end.
+        """
         step, counts, times = self.step, records.counts, records.times
         ends = np.cumsum(counts)
         firsts, lasts = times[ends - counts], times[ends - 1]
@@ -110,7 +122,7 @@ class Grid:
                 example = example or (series[owner[unfilled[0]]], here.start + unfilled[0])
         series, when = (each[records.blank[0] < len(counts)] for each in records.blank)
         at = step.between(firsts[series], when)
-        if self.absent == "zero":  # an empty cell is unknown all the same
+        if self.absent == "zero":  # a row with an empty cell is still unknown, not zero
             blank = (starts[series] + at)[(at >= 0) & (at < lengths[series])]
             values[blank[values[blank] == 0]] = np.nan
         panel = Panel(
@@ -128,12 +140,13 @@ class Grid:
         lacking: tuple[int, int, float] | None,
         ended: Array,
     ) -> list[Notice]:
-        """`lacking` is the count of absent steps, with the series and the time of one."""
+        """`absent_example` holds the number of absent steps, and the series and time of one."""
         notices, names = [], records.names
         if len(names) > len(panel):
             message = (
                 f"A series with no {reader.target} at all gets no forecast. That leaves out "
-                f"{len(names) - len(panel):,}, such as that{reader.whose(names[len(panel)])}."
+                f"{len(names) - len(panel):,}, "
+                f"such as that{reader.whose(names[len(panel)])}."
             )
             notices.append(Notice("empty_series", message, reader.series))
         if lacking:
@@ -145,7 +158,9 @@ class Grid:
             )
             notices.append(Notice("absent_times", message, reader.time))
         if ended.any():
-            fate = "count as 0 since" if self.together else "go on from their own last times"
+            fate = (
+                "count as 0 from then on" if self.together else "are forecast from where they stop"
+            )
             message = (
                 f"{ended.sum():,} series stop well before the others, such as "
                 f"that{reader.whose(names[ended.argmax()])}. They {fate}."
@@ -154,9 +169,10 @@ class Grid:
         return notices
 
     def _extension(self, behind: Array) -> tuple[Array, Array]:
-        """The steps by which each series is carried on to the table's end; and which have ended.
+        """Returns the steps to add to each series to reach the table's end, and which have ended.
 
-        Series that mostly end on different dates have no end in common.
+        If most series stop on different dates there is no common end, so none is extended, unless
+        totals are wanted or absent times mean zero.
         """
         if self.absent == "zero":
             return behind, behind < 0
@@ -166,8 +182,11 @@ class Grid:
         return np.where(ended & (not self.together), 0, behind), ended
 
     def with_known(self, panel: Panel, places: Array, known: Array) -> Panel:
-        """`known` has a row for each record. In a log of sales it is filled in for the days without
-        one, as a blank would tell the learners that nothing was sold."""
+        """Adds the known columns to the panel. `known` has one row per record.
+
+        In a sales log they are imputed for the absent days, since a missing value would leak to the
+        learners that nothing was sold.
+        """
         columns = np.full((len(panel.values), known.shape[1]), np.nan)
         columns[places] = known
         if self.absent == "zero":
@@ -186,8 +205,8 @@ class Grid:
             widest = np.argmax(later - earlier)
             pair = " and ".join(reader.timeline.shown(times[widest]) for times in (earlier, later))
             raise InputError(
-                f"{self._uneven(reader)} nearly all steps are absent, as between {pair}. "
-                "Check the dates."
+                f"{self._uneven(reader)} nearly all steps are absent, "
+                f"as between {pair}. Check the dates."
             )
 
     def _check_apart(self, reader: SeriesReader, records: Records, rows: slice, at: Array) -> None:
@@ -195,7 +214,8 @@ class Grid:
         if len(crowded := np.flatnonzero((np.diff(at) == 0) & (np.diff(times) > 0))):
             pair = " and ".join(map(reader.timeline.shown, times[crowded[0] : crowded[0] + 2]))
             raise InputError(
-                f"{self._uneven(reader)} {pair}{reader.whose(records.names[series[crowded[0]]])} "
+                f"{self._uneven(reader)} {pair}"
+                f"{reader.whose(records.names[series[crowded[0]]])} "
                 "fall in one step. Add up or average such rows; or for a calendar of your own, "
                 "number the steps and give season."
             )

@@ -1,4 +1,4 @@
-"""Series with their names, and their totals."""
+"""The observed series with their names, and optionally their totals."""
 
 from dataclasses import dataclass, field, replace
 
@@ -14,11 +14,15 @@ from fivefold.series.totals import Hierarchy
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Totals are added when they are needed, and come last, with None for the cells summed over."""
+    """All the observed series, with their names and peer groups.
+
+    Totals are added only when needed, and come last. A total's name has None for each column that
+    is summed over.
+    """
 
     names: list[Name]
     panel: Panel
-    groups: list[str] | None = None  # of each series but the totals: a hash of its peers' label
+    groups: list[str] | None = None  # | for each bottom-level series, its peer group's hashed label
     hierarchy: Hierarchy | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
@@ -26,7 +30,7 @@ class History:
 
     @property
     def parts(self) -> int:
-        """How many series are no totals."""
+        """The number of series that are not totals."""
         return self.hierarchy.counts[0] if self.hierarchy else len(self)
 
     def with_totals(self, step: Step) -> "History":
@@ -36,7 +40,7 @@ class History:
         return replace(self, names=names, panel=panel, hierarchy=hierarchy)
 
     def with_new(self, names: list[Name], groups: list[str]) -> "History":
-        """Each has one step, at the end of the others, with no value."""
+        """Adds new series, each with a single missing value at the history's latest time."""
         panel, count = self.panel, len(names)
         last = np.full(count, panel.times[panel.ends - 1].max())
         blank = np.full((count, panel.known.shape[1]), np.nan)

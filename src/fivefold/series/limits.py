@@ -1,4 +1,4 @@
-"""What a forecast cannot be: below zero, above a cap, or anything but zero while closed."""
+"""Limits on a forecast: a floor such as zero, a cap, and zero whenever the series is closed."""
 
 import re
 from dataclasses import dataclass
@@ -11,14 +11,19 @@ from fivefold.tables.names import words
 
 _SIGNED = re.compile(r"\b(balance|saldo|profit|net|margin|cash|change|return|temp(erature)?)s?\b")
 _UNSIGNED = re.compile(r"\b(sale|sold|unit|demand|quantity|qty|count|revenue|order|price)s?\b")
-_PILE, _FEWEST_PILED = 0.02, 5  # a cap holds that share of the values, and so many
-_CHANCE = 0.01  # that so many zeros would fall on one kind of step by themselves
-_FEWEST_CLOSED, _MOST_VALUES = 2, 12  # steps; and values of a known column that may say "closed"
-_FALL_STEPS, _FALL_T, _STEADY = 24, 4.0, 0.7  # a fall is that clear, and keeps so much of its pace
+_PILE = 0.02
+_FEWEST_PILED = 5
+_CHANCE = 0.01  # that so many zeros fall on one kind of step by chance
+_FEWEST_CLOSED = 2
+_MOST_VALUES = 12  # of a known column that may mean "closed"
+_FALL_STEPS = 24
+_FALL_T = 4.0
+_STEADY = 0.7  # the later half's slope, as a share of the earlier half's
 
 
 def _pile(values: Array) -> Array:
-    """Each row's greatest value, if it keeps coming back to just that; or else infinity."""
+    """Returns each row's maximum if the row keeps returning to exactly that value, or else
+    infinity."""
     most = np.fmax.reduce(values, axis=1, keepdims=True)
     at = values == most
     next_most = np.fmax.reduce(np.where(at, np.nan, values), axis=1, keepdims=True)
@@ -29,7 +34,10 @@ def _pile(values: Array) -> Array:
 
 
 def _falls_steadily(past: Array) -> Array:
-    """What cannot pass zero slows down as it nears it."""
+    """Returns whether each positive row falls without slowing down, and so may cross zero.
+
+    A quantity that cannot be negative slows down as it nears zero.
+    """
     recent = past[:, -_FALL_STEPS:]
     halves = []
     for half in np.array_split(recent, 2, axis=1):
@@ -43,8 +51,11 @@ def _falls_steadily(past: Array) -> Array:
 
 
 def always_zero(past: Array, keys: Array) -> Array:
-    """[windows, steps past and ahead]: the steps whose key has only had zeros, in too many steps
-    for chance. A key is a small number, or −1 for none."""
+    """Marks the steps of a kind (say, Sundays) that has only had zeros, too often for chance.
+
+    `keys` gives each step's kind as a small number, or −1 for none. The result is [windows, steps
+    past and ahead].
+    """
     count, size = len(past), int(keys.max()) + 2
     cells = np.arange(count)[:, None] * size + keys + 1
     seen, sold = (
@@ -60,11 +71,12 @@ def always_zero(past: Array, keys: Array) -> Array:
 
 @dataclass(frozen=True)
 class Limits:
-    """Those that all the series share. Each window adds what its own past shows."""
+    """The limits that all the series share. Each window adds the limits that its own past shows."""
 
-    signed: bool | None  # whether a series that has never been below zero may be; None if it falls
+    # Whether a series that has never been negative may become so. None: only if it falls steadily.
+    signed: bool | None
     cap: float
-    closed: tuple[tuple[int, float], ...]  # a known column's position, and its value then
+    closed: tuple[tuple[int, float], ...]  # (a known column's index, its value that means "closed")
 
     @classmethod
     def of(cls, panel: Panel, target: str) -> "Limits":
@@ -82,14 +94,14 @@ class Limits:
         return cls(signed or (False if unsigned else None), cap, tuple(closed))
 
     def shut(self, known: Array) -> Array:
-        """[windows, steps], from their known columns."""
+        """Marks the steps, [windows, steps], at which a known column says the series is closed."""
         shut = np.zeros(known.shape[:2], bool)
         for j, value in self.closed:
             shut |= known[..., j] == value
         return shut
 
     def bounds(self, past: Array) -> tuple[Array, Array]:
-        """The least and the most that each window's forecast can be."""
+        """Returns the floor and the ceiling of each window's forecast."""
         signed = (past < 0).any(axis=1, keepdims=True)
         signed |= _falls_steadily(past) if self.signed is None else self.signed
         floor = -_pile(-past)

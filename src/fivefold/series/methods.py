@@ -1,4 +1,4 @@
-"""The classical methods, each fitted afresh to every window's past."""
+"""The classical forecasting methods, each fitted separately to every window's past."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -19,30 +19,39 @@ from fivefold.kernels.special_days import day_effects
 from fivefold.series.calendars import DayKinds
 
 _ALPHAS = (0.01, 0.05, 0.12, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85, 1.0)
-# The forms of trend: how many numbers each fits, and its pairs of β / α and φ.
+# Each form of trend has a number of fitted parameters, and its pairs of (β / α, φ) to try.
 _TRENDS = (
     (0, [(0.0, 0.0)]),  # none
     (1, [(0.0, 1.0)]),  # a steady drift
     (2, [(0.03, 1.0), (0.15, 1.0)]),  # Holt's
     (2, list(product((0.03, 0.15, 0.5), (0.85, 0.96)))),  # damped
 )
-_GAMMAS = (0.2, 0.55)  # of 1 − α, for a season that changes
-# With errors that echo the one before: α, φ and γ. The level then need not chase each of them.
-_ECHOING, _MOST_CORRELATED = ((0.0, 0.01, 0.05), (0.0, 1.0), (0.0, 0.15, 0.35, 0.6, 0.9)), 0.95
+_GAMMAS = (0.2, 0.55)  # as shares of 1 − α, for a season that changes
+# The values of α, φ and γ to try with autocorrelated errors, which the level need not chase.
+_ECHOING = (0.0, 0.01, 0.05), (0.0, 1.0), (0.0, 0.15, 0.35, 0.6, 0.9)
+_MOST_CORRELATED = 0.95
 _ECHO_PENALTY = 3
-_FILLING_ROUNDS = 3  # of finding the seasons and filling missing values, each from the other
-_SPECIAL_ROUNDS = 0.05, 0.02, 0.01, 0.0  # small effects wait until the large ones are settled
-_TRUST = 100.0  # values; no model is so right that a longer past should single one out
-_LEAST_LEVEL = 0.2  # of the mean, so that one value near zero does not get all the weight
-# An outlier stands out by so many large changes, which is 4.7 deviations of normal noise. A large
-# change is this quantile of the past's changes, of which there must be enough.
-OUTLIER, _LARGE_CHANGE, _FEWEST_CHANGES = 2.0, 0.9, 20
+_FILLING_ROUNDS = 3  # of estimating seasons and missing values in turn
+# In each round, a special day must explain this share of what the strongest one explains, so that
+# small effects wait until the large ones are settled.
+_SPECIAL_ROUNDS = 0.05, 0.02, 0.01, 0.0
+# No model is exactly right, so a longer past should not put all the weight on one of them.
+_TRUST = 100.0
+_LEAST_LEVEL = 0.2  # so that no value near zero gets all the weight
+# The threshold is in "large changes": this quantile of the past's step-to-step changes. Two large
+# changes are 4.7 standard deviations of normal noise.
+OUTLIER = 2.0
+_LARGE_CHANGE = 0.9
+_FEWEST_CHANGES = 20
 _THETA_GRID = np.vstack([np.linspace(0.1, 1, 16), np.zeros((5, 16))])
 
 
 @cache
 def _grid(seasonal: bool) -> Array:
-    """Each form's prior is Akaike's penalty for the numbers it fits, shared among its settings."""
+    """Returns the exponential smoothing settings to try, one per column, each with its log prior.
+
+    A model form's prior is Akaike's penalty for its parameters, shared among the form's settings.
+    """
     settings, seasons = [], [(0, [0.0]), (1, _GAMMAS)] if seasonal else [(0, [0.0])]
     for (k, trends), (j, gammas) in product(_TRENDS, seasons):
         prior = -k - j - np.log(len(trends) * len(gammas))
@@ -54,13 +63,16 @@ def _grid(seasonal: bool) -> Array:
 
 
 def row_quantile(values: Array, share: float) -> Array:
-    """Of each row's values that are not NaN. NumPy's own goes through the rows one by one."""
+    """Returns each row's quantile, ignoring NaN. `np.nanquantile` would loop over the rows."""
     counts = np.sum(~np.isnan(values), axis=1, keepdims=True)
     return np.take_along_axis(np.sort(values), (share * (counts - 1)).astype(int), axis=1)
 
 
 def _spikes(values: Array, observed: Array) -> Array:
-    """How far each value lies beyond both its neighbours, in large changes, if there are any."""
+    """Returns how far each value lies beyond both its neighbours, in units of a large change.
+
+    A row with too few changes, or whose large change is zero, has no spikes.
+    """
     changes, seen = np.diff(values), observed[:, 1:] & observed[:, :-1]
     large = row_quantile(np.where(seen, np.abs(changes), np.nan), _LARGE_CHANGE)
     large[(large == 0) | (seen.sum(axis=1, keepdims=True) < _FEWEST_CHANGES)] = np.inf
@@ -70,7 +82,10 @@ def _spikes(values: Array, observed: Array) -> Array:
 
 
 def unusual(known: Array) -> Array:
-    """The steps at which a column of `known`, [windows, columns, steps], is far from its median."""
+    """Marks the steps at which any known column is far from its median.
+
+    `known` is [windows, columns, steps].
+    """
     found = np.zeros(known.shape[::2], bool)
     for column in np.moveaxis(known, 1, 0):
         far = np.abs(column - row_quantile(column, 0.5))
@@ -80,7 +95,10 @@ def unusual(known: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Pasts:
-    """`values` is [windows, steps], latest last, with NaN before each row's start."""
+    """The past of many windows, with missing values filled in.
+
+    `values` is [windows, steps], latest last, with NaN before each row's start.
+    """
 
     values: Array
     starts: Array
@@ -88,7 +106,8 @@ class Pasts:
 
     @classmethod
     def of(cls, values: Array, seasons: tuple[int, ...]) -> "Pasts":
-        """Missing values are interpolated beneath the seasons. Each row must have some value."""
+        """Interpolates missing values in the seasonally adjusted series. Each row must have a
+        value."""
         observed = ~np.isnan(values)
         starts = observed.argmax(axis=1)
         filled = interpolated(values, starts)
@@ -107,8 +126,11 @@ class Pasts:
         return Pasts(values, self.starts, self.observed)
 
     def without_outliers(self, seasons: tuple[int, ...], excused: Array, bar: float) -> "Pasts":
-        """A lone value that is `bar` large changes beyond both its neighbours counts as missing,
-        unless it is `excused`, or comes again a season away. The last value stays."""
+        """Treats isolated spikes as missing values, and fills them in.
+
+        A spike lies `threshold` large changes beyond both its neighbours. It is kept if it is
+        `exempt`, if it recurs one season away, or if it is the last value.
+        """
         if self.width < _FEWEST_CHANGES:
             return self
         spikes = _spikes(self.values - self.seasonal(seasons, 0), self.observed)
@@ -116,7 +138,7 @@ class Pasts:
         if not wild.any():
             return self
         wild &= ~excused
-        for lag in np.add.outer(seasons, (0, 1)).ravel().astype(int):  # a leap year is one longer
+        for lag in np.add.outer(seasons, (0, 1)).ravel().astype(int):  # +1 for a leap year
             earlier, later = spikes[:, :-lag], spikes[:, lag:]
             again = (earlier * later > 0) & (np.minimum(abs(earlier), abs(later)) > bar / 2)
             wild[:, :-lag] &= ~again
@@ -132,11 +154,14 @@ class Pasts:
         return self.width - self.starts
 
     def seasonal(self, seasons: tuple[int, ...], horizon: int) -> Array:
-        """What the seasons add, past and ahead. Each is found in what the shorter ones leave."""
+        """Returns the sum of the seasonal effects, past and ahead.
+
+        Each season is estimated from the residuals of the shorter seasons.
+        """
         return self.decomposed(seasons, horizon)[0]
 
     def decomposed(self, seasons: tuple[int, ...], horizon: int) -> tuple[Array, Array]:
-        """`seasonal`; and for each window, how much say a value has in its own seasonal effect."""
+        """Returns the seasonal effects, and each window's leverage of a value on its own effect."""
         effects = np.zeros((len(self.values), self.width + horizon))
         leverage = np.zeros((len(self.values), 1))
         for season in seasons:
@@ -146,19 +171,26 @@ class Pasts:
         return effects, leverage
 
     def same_phase(self, season: int, horizon: int, cycle: int = 1) -> Array:
-        """For each step ahead, the value so many seasons before the last of its phase; or NaN."""
+        """Returns, for each step ahead, the value at the same point of an earlier season, or NaN.
+
+        `cycle` is 1 for the latest such value, 2 for the value a season before that, and so on.
+        """
         at = self.width - cycle * season + np.arange(horizon) % season
         return np.where(at >= 0, self.values[:, np.maximum(at, 0)], np.nan)
 
 
 def seasonal_naive(pasts: Pasts, season: int, horizon: int) -> Array:
-    """The last season again; or, without a whole one, the last value."""
+    """Repeats the last season; or the last value, if the past is shorter than a season."""
     whole = pasts.lengths[:, None] >= season
     return np.where(whole, pasts.same_phase(season, horizon), pasts.values[:, -1:])
 
 
 def theta(pasts: Pasts, weights: Array, horizon: int) -> tuple[Array, Array]:
-    """Simple smoothing with half the line's slope (Hyndman and Billah, 2003); and its variance."""
+    """Returns the Theta method's forecast and its variance.
+
+    Theta is simple exponential smoothing with a drift of half the linear trend's slope (Hyndman and
+    Billah, 2003).
+    """
     fit = smoothed(pasts.values, pasts.starts, weights, _THETA_GRID, 1, horizon, np.inf)
     level, variance, settings = fit
     alpha, slope = settings[:, :1], settings[:, 4:]
@@ -169,12 +201,13 @@ def theta(pasts: Pasts, weights: Array, horizon: int) -> tuple[Array, Array]:
 def special_days(
     pasts: Pasts, seasons: tuple[int, ...], reach: int, kinds: DayKinds, days: Array, known: Array
 ) -> tuple[Array, Array]:
-    """The effects of the `days`, past and ahead, as multiples of the usual value; and what they
-    added in the past. For a past with a negative value, the usual value is taken as 1.
+    """Returns the special days' relative effects, past and ahead, and the amounts added in the
+    past.
 
-    A peak also lifts the level and the season round it, so each is found again from the other.
-    What the `known` columns of the past, [windows, columns, steps], account for is no special
-    day's.
+    An effect is a multiple of the usual value, which is taken as 1 if the past has a negative
+    value. A peak also raises the estimated level and season around it, so these and the effects are
+    estimated in turn. Whatever the `known` columns, [windows, columns, steps], explain in the past
+    is not credited to a special day.
     """
     relative: Array = np.asarray(~(pasts.values < 0).any(axis=1))
     effects, added = np.zeros(days.shape), np.zeros(pasts.values.shape)
@@ -197,9 +230,10 @@ def special_days(
 
 
 def known_effects(pasts: Pasts, known: Array, seasons: tuple[int, ...]) -> Array:
-    """What the known columns add, past and ahead, by a regression of changes on changes.
+    """Returns what the known columns add, past and ahead, by a regression on first differences.
 
-    `known` is [windows, columns, steps past and ahead]. A missing one is at its past mean.
+    `known` is [windows, columns, steps past and ahead]. A missing value takes its column's past
+    mean.
     """
     width, count = pasts.width, known.shape[1]
     seen = ~np.isnan(known[..., :width])
@@ -217,17 +251,20 @@ def known_effects(pasts: Pasts, known: Array, seasons: tuple[int, ...]) -> Array
 
 
 class Fits(NamedTuple):
-    """Forecasts are [windows, horizon]. A level L, reseasoned, is L × `factor` + `term`."""
+    """The forecasts, [windows, horizon], of exponential smoothing (ETS) and Theta.
+
+    A seasonally adjusted level L gets its seasons back as L × `seasonal_factor` + `seasonal_term`.
+    """
 
     ets: Array
     theta: Array
-    share: Array  # Theta's, when the two are weighted by precision; at most half
-    deviation: Array  # of the errors that exponential smoothing expects of itself
-    settings: Array  # its α, β, φ and γ, and the slope of the line
-    adjusted: Array  # the pasts without their seasons
+    share: Array  # from weighting the two methods by precision; at most a half
+    deviation: Array  # the standard deviation of the errors that ETS expects to make
+    settings: Array  # α, β, φ, γ, and the slope of the linear trend
+    adjusted: Array  # the past values without their seasons
     factor: Array
     term: Array
-    leverage: Array  # of a value on its own seasonal effect
+    leverage: Array  # the weight of a value in its own seasonal effect
 
     @property
     def combination(self) -> Array:
@@ -237,7 +274,7 @@ class Fits(NamedTuple):
 def _fits(
     pasts: Pasts, weights: Array, factor: Array, term: Array, leverage: Array, season: int
 ) -> Fits:
-    """`factor` and `term` are the seasons' part of each step, past and ahead."""
+    """Fits ETS and Theta after removing the seasonal `factor` and `term`, given past and ahead."""
     width, horizon = pasts.width, term.shape[1] - pasts.width
     adjusted = (pasts.values - term[:, :width]) / factor[:, :width]
     factor, term = factor[:, width:], term[:, width:]
@@ -253,7 +290,8 @@ def _fits(
 
 
 def _relative(pasts: Pasts) -> Array:
-    """Weights that make each error relative to the level then, in units of the level now."""
+    """Returns weights that make each error relative to its step's level, in units of the last
+    level."""
     values = pasts.values
     before = np.hstack([values[:, :1], values[:, :-1]])
     mean = np.nanmean(values, axis=1, keepdims=True)
@@ -262,10 +300,10 @@ def _relative(pasts: Pasts) -> Array:
 
 
 def classical(pasts: Pasts, seasons: tuple[int, ...], horizon: int) -> Fits:
-    """Exponential smoothing and Theta, on pasts whose seasons are taken out and then put back.
+    """Fits exponential smoothing and Theta to the seasonally adjusted past, then restores seasons.
 
-    Seasons add. For a positive past they also multiply: Theta then uses that form, and exponential
-    smoothing the mean of the two.
+    Seasons are additive. For a positive past a multiplicative form is fitted too: Theta then uses
+    that form, and exponential smoothing uses the mean of the two forms.
     """
     season, (term, leverage) = min(seasons, default=1), pasts.decomposed(seasons, horizon)
     fits = _fits(pasts, pasts.observed.astype(float), np.ones_like(term), term, leverage, season)

@@ -8,12 +8,12 @@ from typing import Any
 from fivefold.errors import InputError, check_count, unknown
 from fivefold.options import Options, ProblemOptions, ReadingOptions, SearchOptions, option
 
-POWERS = {"mase": 1, "rmsse": 2, "mae": 1}  # of the errors that each metric averages
-_MOST_HORIZON = 10_000  # steps
+POWERS = {"mase": 1, "rmsse": 2, "mae": 1}  # each metric averages |error| to this power
+_MOST_HORIZON = 10_000
 
 
 def _as_in(group: type, name: str) -> Any:
-    """An option that means what it does in another group."""
+    """Returns an option with the same default and help as its namesake in another group."""
     [same] = (one for one in fields(group) if one.name == name)
     return field(default=same.default, metadata=same.metadata)
 
@@ -28,7 +28,7 @@ class ForecastOptions(ReadingOptions):
     time: Any = None
     horizon: Any = None
     series: Any = option(
-        None, "The columns that tell the series apart, from the coarsest.", list, "COLUMN"
+        None, "The columns that tell the series apart, broadest first.", list, "COLUMN"
     )
     known: Any = option(None, "Columns whose future is known, such as a price.", list, "COLUMN")
     season: Any = option(
@@ -37,7 +37,9 @@ class ForecastOptions(ReadingOptions):
     absent: str | None = option(
         None, "What a time without a row means: zero or unknown. Otherwise guessed.", str, "WORD"
     )
-    holidays: str | None = option(None, "Of a country, such as US, or of US-CA.", str, "PLACE")
+    holidays: str | None = option(
+        None, "Use the holidays of a country or a region, such as US or US-CA.", str, "PLACE"
+    )
     totals: bool = option(False, "Also forecast the sums at each level of series.", bool)
     pretrained: Any = option(
         None, "A Chronos model to blend in: its name on the hub, or its folder.", str, "NAME"
@@ -45,11 +47,15 @@ class ForecastOptions(ReadingOptions):
     metric: str | None = option(
         None, "rmsse, the default, aims at the mean; mase and mae at the median."
     )
-    test_size: float | None = option(None, "0 for no test; otherwise the last horizon.", float)
+    test_size: float | None = option(
+        None, "0 for no test; otherwise the test is the last horizon.", float
+    )
     budget: float = _as_in(SearchOptions, "budget")
     trials: int | None = _as_in(SearchOptions, "trials")
     families: Any = option(
-        None, "Only these of combination, ets, theta, seasonal_naive and those of fit.", list
+        None,
+        "Try only these families: combination, ets, theta, seasonal_naive, or any of fit's.",
+        list,
     )
     threads: int | None = _as_in(SearchOptions, "threads")
     journal: Any = _as_in(SearchOptions, "journal")
@@ -78,8 +84,12 @@ class ForecastOptions(ReadingOptions):
         if not isinstance(self.totals, bool):
             raise InputError(f"totals must be True or False, not {self.totals!r}.")
         if self.totals and self.series in (None, [], ()):
-            raise InputError("totals are sums of series, so name the columns of those, as series.")
+            raise InputError(
+                "totals are sums of series, so name the columns that tell them apart, as series."
+            )
         if self.test_size not in (None, 0):
-            raise InputError("A forecast's test is its last horizon: give test_size=0, or none.")
+            raise InputError(
+                "A forecast's test is its last horizon: give test_size=0, or leave it out."
+            )
         shared = "budget", "trials", "threads", "journal", "trusted", "scheduler", "seed"
         Options(None, **{name: getattr(self, name) for name in shared})

@@ -1,4 +1,4 @@
-"""Which windows are learned from, and which are the backtest. Only the series' lengths decide.
+"""Chooses the forecast origins for training and for the backtest, from the series' lengths alone.
 
 Distances count back from each series' own end, so series of unequal length share their folds.
 """
@@ -12,12 +12,13 @@ from fivefold.series.framing import Framing
 from fivefold.series.panel import Panel, ranges
 
 FOLDS = 3
-_BACKTEST_WINDOWS = 3000  # over all series: enough to tell candidates apart
-_MOST_ORIGINS = 48  # of one series' backtest
-_BACKTEST_SHARE = 0.45  # of a typical series: the most that the backtest reaches back
-_CYCLES = 1.75  # of a season, that the backtest leaves in the past if it can
-_SHORTEST_PAST = 3  # values
-_EARLIEST = 0.3  # of a series: a shorter past is too unlike the one that will be forecast from
+_BACKTEST_WINDOWS = 3000  # over all series: enough to rank candidates
+_MOST_ORIGINS = 48  # in the backtest
+_BACKTEST_SHARE = 0.45  # of a typical series' length
+_CYCLES = 1.75  # of each season, if the series are long enough
+_SHORTEST_PAST = 3
+# A shorter share of a series is too unlike the whole past from which the final forecast is made.
+_EARLIEST = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,14 @@ class Origins:
 
 
 def backtest_distances(lengths: Array, framing: Framing, most: int) -> Array:
-    """How far from the end each rolling origin is, farthest first: a horizon apart if there is
-    room. Few series get many origins, up to `most`."""
+    """Returns each rolling origin's distance from the end of a series, farthest first.
+
+    Origins are a horizon apart if there is room. The fewer series there are, the more origins each
+    gets, up to `max_origins`.
+    """
     horizon = framing.horizon
     typical = np.median(lengths[lengths >= min(2 * horizon, lengths.max())])
-    # A past that is too short to show a season would be no guide to one that shows it.
+    # A past too short to show a season says little about forecasts from a past that shows it.
     spare = (typical - _CYCLES * season for season in framing.seasons)
     reach = int(min([_BACKTEST_SHARE * typical, *(s for s in spare if s >= horizon + FOLDS)]))
     count = int(np.clip(-(-_BACKTEST_WINDOWS // len(lengths)), FOLDS, min(most, _MOST_ORIGINS)))
@@ -44,14 +48,16 @@ def backtest_distances(lengths: Array, framing: Framing, most: int) -> Array:
 def chosen_origins(
     panel: Panel, horizon: int, backtest: Array, windows: int, rows: int, rng: np.random.Generator
 ) -> Origins:
-    """Every step of the origins at the `backtest` distances; and about so many further windows and
-    rows, drawn at random, with later origins likelier."""
+    """Returns the backtest's origins with all their steps, plus random origins for training.
+
+    The random origins give about `windows` windows and `rows` rows. Later origins are likelier.
+    """
     series, position = ranges(panel.lengths)
     lengths = panel.lengths[series]
     distance, possible = lengths - position, position >= _SHORTEST_PAST
     held = possible & np.isin(distance, backtest)
     others = np.flatnonzero(possible & ~held & (position >= _EARLIEST * lengths))
-    # Each series gets about as many as the next, and the chance grows with the origin's place.
+    # Each series gets about the same number of origins, and later positions are likelier.
     chance = (position / lengths)[others] ** 2 / lengths[others]
     drawn = others[np.argsort(rng.exponential(size=len(others)) / chance)[:windows]]
     picked = np.sort(np.append(np.flatnonzero(held), drawn))

@@ -1,4 +1,4 @@
-"""A series' peers: its group, whose mean shows patterns that its own past may not."""
+"""Peer groups: the mean of similar series can show patterns that one series' past does not."""
 
 from dataclasses import dataclass
 
@@ -9,24 +9,30 @@ from fivefold.series.panel import Panel
 from fivefold.series.steps import Step
 from fivefold.series.sums import Sums
 
-_STEPS, _FEWEST_STEPS = 200, 6  # the latest of each series, by which groups are compared
-_LEVELS_SAY = 0.1  # beside the changes', in the choice of a grouping
-_NOISY_SHARE = 0.9  # a new series is taken to be as noisy as this quantile of the others
-_USUAL_NOISE, _USUAL_DISPERSION, _LEAST_DISPERSION = 0.2, 1.0, 0.05
+_STEPS = 200  # of each series, in choosing a grouping
+_FEWEST_STEPS = 6
+_LEVELS_SAY = 0.1  # in scoring a grouping; the changes' error weighs 1
+_NOISY_SHARE = 0.9  # a new series is assumed to be noisier than most
+_USUAL_NOISE = 0.2
+_USUAL_DISPERSION = 1.0
+_LEAST_DISPERSION = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Peers:
-    """The mean of each group; and for each series, its group and where in that it begins."""
+    """The mean series of each peer group, and each series' group and starting step in that mean."""
 
     means: Panel
-    group: Array  # −1 for none
+    group: Array  # −1 for a series without peers
     offset: Array
 
     @classmethod
     def of(cls, panel: Panel, step: Step, groups: Array, pasts: Array) -> "Peers":
-        """`groups` numbers the first so many series. Where one is alone in its group, or among new
-        ones, all the others are its peers."""
+        """Builds the peer groups of the first `len(groups)` series from their group numbers.
+
+        A series that is alone in its group, or grouped only with new series, takes all the other
+        series as its peers.
+        """
         means, group, offset = None, np.full(len(panel), -1), np.zeros(len(panel), np.int64)
         begun = ((pasts > 0) & ~np.isnan(panel.values[panel.starts]))[: len(groups)]
         for own in (np.zeros_like(groups), groups)[: 1 + groups.any()]:
@@ -46,15 +52,15 @@ class Peers:
 
 @dataclass(frozen=True)
 class Likeness:
-    """How like its peers a series is."""
+    """How closely a typical series resembles its peers."""
 
-    slope: float  # of its relative changes on theirs: how much of their pattern it shares
-    noise: float  # of its values about their mean, as a share of that
-    dispersion: float  # the deviation of the log of its level from theirs
+    slope: float  # of its relative changes regressed on the peers': how much pattern they share
+    noise: float  # the coefficient of variation of its values
+    dispersion: float  # the standard deviation of its log level about the peers' log level
 
     @classmethod
     def of(cls, panel: Panel, groupings: dict[str | None, Array]) -> tuple[str | None, "Likeness"]:
-        """With the grouping in which the other members best predict a series' changes."""
+        """Returns the grouping whose peers best predict a series' changes, and its similarity."""
         series = np.flatnonzero(panel.lengths > 0)
         places = panel.places(series, panel.lengths[series], np.arange(-_STEPS, 0))
         values = panel.values_at(places)
@@ -87,6 +93,6 @@ class Likeness:
 
 
 def _of_others(group: Array, amounts: Array, sizes: Array) -> Array:
-    """For each member: the others' amounts over their sizes, in its group; 0 if it is alone."""
+    """Returns Σ amounts / Σ sizes over the rest of each member's group; 0 for a lone member."""
     amount, size = (np.bincount(group, each)[group] - each for each in (amounts, sizes))
     return np.divide(amount, size, out=np.zeros(len(group)), where=np.bincount(group)[group] > 1)

@@ -1,4 +1,4 @@
-"""A forecaster's summary in words, for its page and for the terminal."""
+"""Sentences that describe a forecaster's summary, for the report and the terminal."""
 
 from fivefold.series.options import POWERS
 from fivefold.summary import ForecastSummary
@@ -11,7 +11,7 @@ _NAMES = {
     "pretrained": "the pretrained model",
     "linear": "linear models",
 }
-_ALIKE = 0.02  # a smaller difference in error is not worth a number
+_ALIKE = 0.02  # relative; below it, the errors are called about equal
 
 
 def mixture(summary: ForecastSummary) -> str:
@@ -24,18 +24,18 @@ def mixture(summary: ForecastSummary) -> str:
 def aim(summary: ForecastSummary) -> str:
     if POWERS[summary.metric] == 2:
         return "It aims at the mean, so its forecasts can be added up."
-    return "It aims at the median, so the sum of its forecasts is low if sales are lumpy."
+    return "It aims at the median, so its forecasts add up to too little if sales come in bursts."
 
 
 def against_naive(summary: ForecastSummary) -> str:
-    """By the test; or without one, by the backtest."""
+    """Says how the error compares with seasonal naive's in the test, or else in the backtest."""
     test, backtest, metric = summary.test, summary.backtest, summary.metric
     if test:
         where, ours, naive = "test", test["scores"][metric]["value"], test["seasonal_naive"][metric]
     elif backtest:
         where, ours, naive = "backtest", backtest["score"], backtest["seasonal_naive"]
     else:
-        return "There was too little to compare it with seasonal naive on."
+        return "There was too little data to compare the forecast with seasonal naive."
     season = summary.season
     rival = "seasonal naive, which repeats the last " + (
         f"{season} steps" if season > 1 else "value"

@@ -1,4 +1,4 @@
-"""From a table's rows to records: their series, their times and their values."""
+"""Reads a table's rows as records, each with a series, a time and a value."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,14 +19,16 @@ from fivefold.tables.names import listed
 from fivefold.tables.rows import LARGEST
 from fivefold.tables.table import floats
 
-Name: TypeAlias = tuple[Any, ...]  # of a series: its cells, as text
+Name: TypeAlias = tuple[Any, ...]  # the cells that identify a series, as text
 
-# Clocks go back early on a Sunday: in these months (from 0), north and south, before this hour.
-_CLOCK_MONTHS, _CLOCK_HOUR, _SUNDAY = (2, 3, 8, 9, 10), 4, 3
+# Clocks change early on a Sunday, in these months (from 0) of either hemisphere.
+_CLOCK_MONTHS = 2, 3, 8, 9, 10
+_CLOCK_HOUR = 4
+_SUNDAY = 3  # in days since 1970, modulo 7
 
 
 def with_index(source: Any, names: list[Any]) -> Any:
-    """pandas keeps times in a frame's index. Those of its levels that are named become columns."""
+    """Turns the named levels of a pandas index into columns, as pandas keeps times in the index."""
     if not is_pandas(source):
         return source
     levels = [name for name in source.index.names if name in names and name not in source.columns]
@@ -39,24 +41,26 @@ def as_text(column: pl.Series) -> pl.Series:
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """A table's rows that have a value, in order of series and then of time."""
+    """The rows of a table that have a target value, sorted by series and then by time."""
 
-    names: list[Name]  # of the series, in order of appearance; those with no value come last
-    rows: Array  # of the table: one of each series
+    names: list[Name]  # in order of appearance; series with no value come last
+    rows: Array  # the number of one table row of each series
     series: Array
     times: Array
     values: Array
-    positions: Array  # in the table
-    blank: tuple[Array, Array]  # the series and the time of each row that has no value
+    positions: Array  # each record's row number in the table
+    blank: tuple[Array, Array]  # their series and their times
 
     @cached_property
     def counts(self) -> Array:
-        """Of each series that has any."""
+        """The number of records in each series that has any."""
         return np.diff(np.searchsorted(self.series, np.arange(self.series[-1] + 2, dtype=np.int32)))
 
     def neighbours(self) -> tuple[Array, Array, Array]:
-        """Pairs of different times that follow one another in a series, and that series. Of a very
-        large table, those of its first series."""
+        """Returns (earlier, later, series) for each pair of consecutive distinct times in a series.
+
+        In a very large table, only the first series are looked at.
+        """
         series, times = self.series[: 2 * STEPS_AT_ONCE], self.times[: 2 * STEPS_AT_ONCE]
         follows = (np.diff(series) == 0) & (np.diff(times) > 0)
         return times[:-1][follows], times[1:][follows], series[1:][follows]
@@ -73,7 +77,7 @@ class SeriesReader:
     timeline: Timeline
 
     def whose(self, name: Name) -> str:
-        """Words that say which series is meant, if there are several."""
+        """Returns words such as " of shop '2'" for a message, or "" if there is only one series."""
         parts = [f"{column} {cell!r}" for column, cell in zip(self.series, name, strict=True)]
         return " of " + ", ".join(parts) if parts else ""
 
@@ -81,7 +85,7 @@ class SeriesReader:
         return self.timeline.times(table, self.time)
 
     def names(self, table: Table) -> tuple[list[Name], Array]:
-        """The series' names, in order of appearance; and which of them each row has."""
+        """Returns the series' names in order of appearance, and each row's index among them."""
         numbers, which = dict[Name, int](), np.zeros(len(table.frame), np.int32)
         if not self.series:
             return [()], which
@@ -98,7 +102,7 @@ class SeriesReader:
         return list(numbers), which
 
     def clocks_change(self, times: Array) -> Array:
-        """Whether each time is in the hours that a clock may skip or repeat."""
+        """Whether each time is in the hours that daylight saving may skip or repeat."""
         if self.timeline.kind != "moment" or self.timeline.zone:
             return np.zeros(times.shape, bool)
         days = (times // DAY).astype(np.int64)
@@ -107,7 +111,7 @@ class SeriesReader:
         return (days % 7 == _SUNDAY) & np.isin(months, _CLOCK_MONTHS) & night
 
     def values(self, table: Table) -> Array:
-        """NaN where there is none."""
+        """Returns each row's target as a float, with NaN for a missing value."""
         column = table.frame[self.target]
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or not column.count()):
             cells = column.drop_nulls().cast(pl.String)
@@ -141,14 +145,16 @@ class SeriesReader:
         return Records(names, rows, series, times, values, positions, blanks)
 
     def check_repeats(self, records: Records) -> list[Notice]:
-        """A time may come twice only in the hour that the clocks repeat."""
+        """Refuses a time that occurs twice in a series, except in the hour when clocks go back."""
         series, times = records.series, records.times
         again = np.flatnonzero((series[1:] == series[:-1]) & (times[1:] == times[:-1]))
         if not len(again):
             return []
         changed = self.clocks_change(times[again]) & ~np.isin(again + 1, again)
         if changed.all():
-            message = f"{len(again):,} times come twice as the clocks go back, and were averaged."
+            message = (
+                f"{len(again):,} times occur twice, as the clocks go back. Each pair was averaged."
+            )
             return [Notice("clock_change", message, self.time)]
         first = again[changed.argmin()]
         rows = " and ".join(f"{row + 1:,}" for row in records.positions[first : first + 2])

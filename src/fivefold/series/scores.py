@@ -1,4 +1,4 @@
-"""Scaled errors: each series' error over that of seasonal naive in its past, then their mean."""
+"""Scaled errors, as in MASE and RMSSE: a series' error over seasonal naive's error in its past."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from fivefold.series.bands import LEVEL
 
 
 def by_group(groups: Array, errors: Array, scale: Array, power: int) -> Array:
-    """Each group's scaled error. Rows without a value, or whose past never varies, are left out."""
+    """Returns each group's scaled error, ignoring rows with no value or with a constant past."""
     used = ~np.isnan(errors) & (scale > 0)
     group = np.unique(groups[used], return_inverse=True)[1]
     totals = np.bincount(group, np.abs(errors[used] / scale[used]) ** power)
@@ -20,6 +20,6 @@ def scaled_error(series: Array, errors: Array, scale: Array, power: int) -> floa
 
 
 def pinball(actual: Array, low: Array, high: Array) -> Array:
-    """Each row's loss at the two ends of the usual band."""
+    """Returns each row's pinball loss, summed over the two ends of the default band."""
     tail = (1 - LEVEL) / 2
     return tail * (high - low) + (low - actual).clip(0) + (actual - high).clip(0)

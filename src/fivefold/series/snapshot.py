@@ -1,4 +1,4 @@
-"""Series as they were known at some time: nothing that is made of a snapshot can see past it."""
+"""The series as they were known at some time, so that nothing derived from them can see later."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,8 +16,9 @@ from fivefold.series.peers import Peers
 from fivefold.series.reading import SeriesReader
 from fivefold.series.steps import Step
 
-DOUBTS = {"shock", "last_value"}  # the codes of the notices
-_NEARLY_ALL = 0.9  # of a group's series must have its last step, for its mean then to say anything
+DOUBTS = {"shock", "last_value"}
+# A fall in a group's last mean says something only if this share of its series have that step.
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +26,17 @@ class Sample:
     """Some series of a snapshot, ready to be cut into windows."""
 
     series: Array  # their numbers in the history
-    panel: Panel  # with no value after `pasts`, nor any that is in doubt
+    panel: Panel  # future values and suspect values are NaN
     pasts: Array
     peers: Peers | None
     doubts: Doubts
 
     def in_doubt(self) -> Array:
-        """[4, series]: their numbers; how many steps of each are in a shock, and the time of the
-        first; and whether its last value is doubted."""
+        """Returns [4, series]: what was set aside as suspect in each series.
+
+        The rows are the series' number, its count of steps in a shock, the time of the first such
+        step, and whether its last value is suspect.
+        """
         which, shocks, count = ranges(self.panel.lengths)[0], self.doubts.shocks, len(self.series)
         first = np.full(count, np.inf)
         np.minimum.at(first, which[shocks], self.panel.times[shocks])
@@ -42,14 +46,19 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
+    """A history, with the number of steps of each series that count as past."""
+
     framing: Framing
     step: Step
     history: History
-    pasts: Array  # how many steps of each series have happened
+    pasts: Array
 
     @cached_property
     def _peers(self) -> tuple[Peers | None, Array]:
-        """And which series' last step is only begun, going by the fall of their group's mean."""
+        """The peer groups, and a mask of the series whose last period seems incomplete.
+
+        A sudden fall in a group's mean at the last step is taken to show an incomplete period.
+        """
         history, begun = self.history, np.zeros(len(self.pasts), bool)
         if self.framing.likeness is None:
             return None, begun
@@ -65,24 +74,24 @@ class Snapshot:
         return replace(peers, means=doubts.applied(peers.means)), begun
 
     def some(self, series: Array, ahead: int = 0) -> Sample:
-        """With the times and the known columns of so many later steps."""
+        """Returns these series, cleaned, with times and known columns for `ahead` more steps."""
         pasts, (peers, begun) = self.pasts[series], self._peers
         panel = self.history.panel.some(series, pasts + ahead).blank_after(pasts)
         doubts = Doubts.of(panel, pasts, self.framing, begun[series])
         return Sample(series, doubts.applied(panel), pasts, peers and peers[series], doubts)
 
     def notices(self, reader: SeriesReader, in_doubt: Array) -> list[Notice]:
-        """Of the values that were set aside, from `Sample.in_doubt`."""
+        """Returns warnings about the values that `suspect_value_summary` lists as ignored."""
         history, notices = self.history, []
         series, steps, first, last = in_doubt[:, in_doubt[0] < history.parts]
         if steps.any():
             k = steps.argmax()
             message = (
-                f"A shock was set aside in {np.count_nonzero(steps):,} series, such as the "
+                "A shock (a temporary departure from the usual level) was ignored in "
+                f"{np.count_nonzero(steps):,} series, such as the "
                 f"{steps[k]:.0f} steps from {reader.timeline.shown(first[k])}"
-                f"{reader.whose(history.names[int(series[k])])}. If it will come again, mark it "
-                "in a "
-                "known column."
+                f"{reader.whose(history.names[int(series[k])])}. "
+                "If it will happen again, mark it in a known column."
             )
             notices.append(Notice("shock", message, (reader.target,)))
         if last.any():
@@ -93,8 +102,8 @@ class Snapshot:
                 f"doubted and not used, such as {history.panel.values[at]:g} at "
                 f"{reader.timeline.shown(history.panel.times[at])}"
                 f"{reader.whose(history.names[one])}. "
-                "It may be an error, or a period that has only begun. A new level is believed from "
-                "its second value."
+                "It may be an error, or a period that has only begun. A new level is accepted once "
+                "a second value confirms it."
             )
             notices.append(Notice("last_value", message, (reader.target,)))
         return notices

@@ -1,4 +1,4 @@
-"""The way between a user's tables and series: a history in, the known future in, a forecast out."""
+"""Converts a user's tables into series (a history, the known future), and forecasts into tables."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -22,18 +22,18 @@ ANSWERS = "prediction", "low", "high"
 
 
 def are_numbers(cells: list[Any]) -> bool:
-    """Whether the cells are whole numbers, written as they would be written back."""
+    """Whether all the cells are integers whose text survives a round trip, unlike "007"."""
     column = pl.Series(cells, dtype=pl.String)
     return column.cast(pl.Int64, strict=False).cast(pl.String).equals(column)
 
 
 def group_labels(column: pl.Series, rows: Array) -> list[str]:
-    """Only hashes are kept, as a label may be a person's name."""
+    """Returns a hash of each row's group label, since the label itself may be a person's name."""
     return [digest(cell or "") for cell in as_text(column.gather(rows))]
 
 
 def known_schema(table: Table, known: list[str]) -> tuple[Schema | None, list[Notice]]:
-    """What the known columns are. One that never varies teaches nothing, and is left out."""
+    """Learns the kinds of the known columns. A constant column is left out, with a warning."""
     varied = [name for name in known if table.frame[name].n_unique() > 1]
     notices = []
     if same := [name for name in known if name not in varied]:
@@ -50,29 +50,30 @@ def known_schema(table: Table, known: list[str]) -> tuple[Schema | None, list[No
 
 
 class Placed(NamedTuple):
-    """Where each row of a table is, beside a history."""
+    """The series and the step ahead that each row of a table refers to, relative to a history."""
 
-    series: Array  # −1 if the history has none of its name
-    step: Array  # after the series' last, from 0
+    series: Array  # −1 if the history has no series of that name
+    step: Array  # 0 for the first step after the series' last
 
 
 @dataclass(frozen=True, eq=False)
 class SeriesSource:
+    """Reads later tables in the same way as the fitted table, and labels the forecasts."""
+
     reader: SeriesReader
     grid: Grid
     known: tuple[str, ...]
-    schema: Schema | None  # of those known columns that are used
-    numbered: tuple[str, ...]  # the columns that name series by whole numbers
-    ranges: Ranges | None = None  # of the known columns
-    grouping: str | None = None  # the column that gives a series its peers
-    described: bool = False  # whether any column says what a new series is like
+    schema: Schema | None  # of the known columns that are used
+    numbered: tuple[str, ...]  # the series-name columns that hold integers
+    ranges: Ranges | None = None  # the known columns' ranges in training
+    grouping: str | None = None  # the column that defines the peer groups
+    described: bool = False  # whether some column describes the series, so new ones are allowed
 
     def with_totals(self, history: History) -> History:
-        """If they were asked for."""
         return history.with_totals(self.grid.step) if self.grid.together else history
 
     def table(self, source: Any, role: str, needed: list[str]) -> Table:
-        """With the series' names. A table that has no name of its own is called by its `role`."""
+        """Reads the `needed` and series-name columns. `role` names a nameless table in errors."""
         layout, needed = self.reader.layout, [*self.reader.series, *needed]
         wanted = [*self.reader.time, *filter(None, [self.grouping])]
         with limits.of_series():
@@ -81,14 +82,14 @@ class SeriesSource:
         return layout.read(loaded, needed, wanted).data()
 
     def known_values(self, table: Table) -> tuple[Array, list[Notice]]:
-        """The known columns of each row, as `Rows` holds them."""
+        """Returns each row's known columns, encoded as in `Rows`, and any warnings."""
         if self.schema is None or not len(table.frame):
             return np.empty((len(table.frame), len(self.schema.columns) if self.schema else 0)), []
         rows, notices = self.schema.rows(table)
         return rows.values, notices
 
     def history(self, source: Any, fitted: History) -> tuple[History, list[Notice]]:
-        """Without the column that groups them, series keep their `fitted` groups."""
+        """Reads a newer history. Without the grouping column, series keep their `fitted` groups."""
         reader, grid = self.reader, self.grid
         table = self.table(source, "history", [*reader.time, reader.target, *self.known])
         records = reader.records(table)
@@ -116,7 +117,7 @@ class SeriesSource:
         return [earlier.get(_hashed(name), repr(_hashed(name))) for name in names]
 
     def named_as_in(self, history: History, table: Table) -> History:
-        """Each hash among its names gives way to the name itself, if the table has that."""
+        """Replaces each hashed series name in the history by the real name, if the table has it."""
         if not any(is_tag(cell or "") for name in history.names for cell in name):
             return history
         spelt = {tag(cell): cell for name in self.reader.names(table)[0] for cell in name if cell}
@@ -124,7 +125,10 @@ class SeriesSource:
         return replace(history, names=names)
 
     def with_new(self, history: History, table: Table, fewest: int) -> History:
-        """With the series that only the table has, in so many rows ahead, if they can borrow."""
+        """Adds the series that only the table has, if they can be forecast from peers.
+
+        A new series needs at least `min_rows` rows after the end of the history.
+        """
         (names, which), old = self.reader.names(table), set(history.names)
         later = np.ones(len(which), bool)
         if self.has_times(table):
@@ -138,7 +142,7 @@ class SeriesSource:
         return history.with_new(names, self._groups(table, rows, names, history))
 
     def inputs(self, history: History) -> list[Input]:
-        """The columns of a row of the steps ahead."""
+        """Describes the columns that a row of the `future` table has."""
         reader, inputs = self.reader, []
         for j, name in enumerate(reader.series):
             cells = dict.fromkeys(own[j] for own in history.names)
@@ -159,7 +163,11 @@ class SeriesSource:
         return all(n in table.frame.columns and table.frame[n].count() for n in self.reader.time)
 
     def placed(self, history: History, table: Table, names: list[Name] | None = None) -> Placed:
-        """Among the history's `names`, or those with its totals', which all end with the last."""
+        """Finds each row's series and step ahead.
+
+        `names` may list the totals after the history's series. Totals are taken to end when the
+        history's last series ends.
+        """
         numbers = {name: number for number, name in enumerate(names or history.names)}
         own, which = self.reader.names(table)
         series = np.array([numbers.get(name, -1) for name in own], np.int64)[which]
@@ -171,8 +179,11 @@ class SeriesSource:
     def extended(
         self, history: History, steps: int, table: Table | None = None, whole: bool = True
     ) -> tuple[History, list[Notice]]:
-        """Followed by so many steps, with the known columns that the table gives for them. If it is
-        `whole`, it must give them for each."""
+        """Appends future steps to each series, with the known columns that the table gives for
+        them.
+
+        With `require_all`, the table must have a row for every such step.
+        """
         panel, reader = history.panel, self.reader
         last = panel.times[panel.ends - 1]
         times = self.grid.step.after(last[:, None], np.arange(1, steps + 1)).astype(float)
@@ -206,7 +217,7 @@ class SeriesSource:
         return replace(history, panel=panel.followed_by(times, known)), notices
 
     def keys(self, history: History, series: Array, positions: Array) -> pl.DataFrame:
-        """The columns that name these steps of a history."""
+        """Returns the series-name and time columns that identify these steps of a history."""
         columns = {}
         for j, name in enumerate(self.reader.series):
             cells = [names[j] for names in history.names]

@@ -1,4 +1,4 @@
-"""What is a date only in a time column: 202409, Jan-23, or a year beside a month."""
+"""Date formats that only a time column allows: 202409, Jan-23, or a year and a month column."""
 
 import re
 
@@ -11,7 +11,7 @@ from fivefold.tables.frames import spelt
 from fivefold.tables.names import listed, words
 
 UNIX = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
-QUARTER = "quarter"  # strptime has no code for it
+QUARTER = "quarter"  # strptime has no code for a quarter
 _UNIX_SECONDS = 3e8, 4e9  # 1979 to 2096
 _PARTS = {
     "%Y": r"y(ea)?r|jahr|ann[ée]e|año|ano",
@@ -32,12 +32,16 @@ _MONTH_DAYS = 28
 
 
 def check_one_kind(name: str, cells: pl.Series, distinct: pl.Series) -> None:
-    """Offices of statistics put notes under the header, and then years, quarters and months."""
+    """Refuses a time column that mixes years, quarters and months, or has years such as 2009/10.
+
+    Statistical offices publish tables with notes under the header, followed by all three kinds of
+    period.
+    """
     years = distinct.str.extract_groups(r"^\d\d(\d\d)[-/](\d\d)$").struct.unnest().cast(pl.Int64)
     if len(distinct) > 2 and ((years[:, 0] + 1) % 100 == years[:, 1]).fill_null(False).all():
         raise InputError(
             f"The time {name!r} holds years that span two, such as {distinct[0]!r}. "
-            "Give the first of each alone."
+            "Keep only the first year of each pair."
         )
     found = {kind: distinct.filter(distinct.str.contains(form)) for kind, form in _PERIODS.items()}
     kinds = [f"{kind} (such as {own[0]!r})" for kind, own in found.items() if len(own)]
@@ -52,7 +56,7 @@ def check_one_kind(name: str, cells: pl.Series, distinct: pl.Series) -> None:
 
 
 def notes_above(is_time: pl.Series, cells: pl.Series) -> str:
-    """What to say of the rows before the first that has a time, if they are words."""
+    """Returns a message about the rows above the first time if they hold words, or else ""."""
     above = cells[: is_time.fill_null(False).arg_max() or 0].drop_nulls().cast(pl.String)
     if not above.str.contains(r"[^\W\d]{2}").any():
         return ""
@@ -60,7 +64,7 @@ def notes_above(is_time: pl.Series, cells: pl.Series) -> str:
 
 
 def month_and_year(name: str, distinct: pl.Series) -> str | None:
-    """The `date_format` of cells such as Jan-23, as a spreadsheet shows months."""
+    """Returns the `date_format` of months as a spreadsheet shows them (Jan-23), or None."""
     for form, pattern in ((rf"^{_MONTH}(\W+)\d\d$", "%B{}%y"), (rf"^\d\d(\W+){_MONTH}$", "%y{}%B")):
         if (between := distinct.str.extract(form).drop_nulls()).len() > len(distinct) / 2:
             numbers = distinct.str.extract(r"(\d\d)").drop_nulls().cast(pl.Int64).unique()
@@ -68,16 +72,19 @@ def month_and_year(name: str, distinct: pl.Series) -> str | None:
             many = len(numbers) >= _MONTH_DAYS or (months <= 2 < len(numbers))
             if many and numbers.is_between(1, 31).all():
                 raise InputError(
-                    f"In {name!r}, {distinct[0]!r} looks like a day without its year. Add the "
-                    "year; "
-                    f"or for a month and a year, pass date_format={pattern.format(between[0])!r}."
+                    f"In {name!r}, {distinct[0]!r} looks like a day without its year. "
+                    "Add the year; or for a month and a year, "
+                    f"pass date_format={pattern.format(between[0])!r}."
                 )
             return pattern.format(between[0])
     return None
 
 
 def of_numbers(name: str, numbers: np.ndarray) -> tuple[str, ...]:
-    """The pattern of numbers that spell dates: 202412 and 202501 are not 89 steps apart."""
+    """Returns the date pattern of numbers that encode dates, or () if they only count steps.
+
+    For example, 202412 and 202501 are one month apart, not 89 steps.
+    """
     least, most = numbers.min(), numbers.max()
     for unit, ticks in UNIX.items():
         if _UNIX_SECONDS[0] * ticks <= least and most <= _UNIX_SECONDS[1] * ticks:
@@ -96,7 +103,7 @@ def of_numbers(name: str, numbers: np.ndarray) -> tuple[str, ...]:
 
 
 def of_parts(columns: list[pl.Series]) -> tuple[str, ...]:
-    """The pattern of each of several columns, by its name. The first may be a whole date."""
+    """Returns each column's strptime pattern, guessed from its name. One may be a whole date."""
     patterns = []
     for column in columns:
         named = (
@@ -112,7 +119,7 @@ def of_parts(columns: list[pl.Series]) -> tuple[str, ...]:
 
 
 def parsed(columns: list[pl.Series], patterns: tuple[str, ...]) -> pl.Series:
-    """The moments that the cells spell. A part that is left out is at its start."""
+    """Parses the columns into datetimes. An omitted part, such as the day, is its first value."""
     if patterns[0] in UNIX:
         return dates.from_seconds(
             columns[0].cast(pl.Float64, strict=False).to_numpy() / UNIX[patterns[0]]
@@ -138,7 +145,7 @@ def parsed(columns: list[pl.Series], patterns: tuple[str, ...]) -> pl.Series:
 
 
 def written(moments: pl.Series, pattern: str) -> pl.Series:
-    """One column of `parsed`, as whole numbers or dates."""
+    """Turns datetimes back into one input column of `parse_times`, as integers or dates."""
     if pattern in UNIX:
         return (
             moments.dt.epoch("ms") * max(1, UNIX[pattern] // 1000) // max(1, 1000 // UNIX[pattern])

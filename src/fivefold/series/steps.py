@@ -1,6 +1,6 @@
-"""The step between the rows of a series, and the seasons that go with it, read from their times.
+"""Infers the step between the rows of a series, and its seasons, from the rows' times.
 
-A time is a float: seconds since 1970, or the user's own number.
+A time is a float: seconds since 1970, or the number that the user gave.
 """
 
 from dataclasses import dataclass
@@ -11,18 +11,24 @@ import numpy as np
 from fivefold.arrays import Array
 
 HOUR, DAY, WEEK = 3600, 86_400, 7 * 86_400
-_YEAR, _MONTH = 365.25 * DAY, 365.25 * DAY / 12
+_YEAR = 365.25 * DAY
+_MONTH = 365.25 * DAY / 12
 _A_DAY = np.timedelta64(1, "D")
-_SHORTEST_MONTH = 28 * DAY - HOUR  # a February in which the clocks go forward
-_MONTH_SLACK = 5 * DAY  # months differ in length, and a weekday may stand in for a weekend
-_HALF_MONTH = 13 * DAY, 17 * DAY  # the shortest and the longest
-_MOST_SEASON = 10_080  # steps: a week of minutes
-# The span after which an hour, and a weekday, that is never seen counts as closed.
-_OPEN_DAYS_SPAN, _OPEN_WEEKS_SPAN = 3 * DAY, 12 * DAY
-_LEAST_FILLED = 0.75  # of the open times; with fewer rows, the unseen times may just be absent
-_ROUNDED = 0.2  # of a step: how far from even such times as 1990.08, 1990.17 may be
-_NEARLY = 0.01  # of a year, that the mean step of such times may then miss it by
-_DECIMALS = 5  # of a second, that a float of this century holds
+_SHORTEST_MONTH = 28 * DAY - HOUR  # a February whose clocks go forward
+# Months differ in length, and a weekday may stand in for a date that falls on a weekend.
+_MONTH_SLACK = 5 * DAY
+_HALF_MONTH = 13 * DAY, 17 * DAY
+_MOST_SEASON = 10_080  # a week of minutes
+# An hour or a weekday that never occurs counts as closed only if the times span this long, and
+# enough of the open times have a row. Otherwise the unseen times may just be absent.
+_OPEN_DAYS_SPAN = 3 * DAY
+_OPEN_WEEKS_SPAN = 12 * DAY
+_LEAST_FILLED = 0.75
+# Rounded times such as 1990.08, 1990.17 may be off by this share of a step, and a year of their
+# mean step may then be off by this share of a year.
+_ROUNDED = 0.2
+_NEARLY = 0.01
+_DECIMALS = 5  # as many as a float of this century holds
 _UNITS = (WEEK, "week"), (DAY, "day"), (HOUR, "hour"), (60, "minute"), (1, "second")
 
 Anchor: TypeAlias = Literal["same day", "last day", "first weekday", "last weekday"]
@@ -39,7 +45,7 @@ def _seasons(*lengths: float) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Even:
-    """Steps of one size. A time that is a little off, such as after a holiday, is rounded."""
+    """A step of constant size. A time that is slightly off, as after a holiday, is rounded."""
 
     size: float
     dated: bool
@@ -65,10 +71,10 @@ class Even:
 
 @dataclass(frozen=True, eq=False)
 class Opening:
-    """Steps that skip the same times of every week, such as nights and weekends."""
+    """A step that skips the same times in every week, such as nights and weekends."""
 
     slots: Array  # the open times, as seconds into a week
-    days: int  # that are open
+    days: int  # how many days of the week are open
 
     def _ticks(self, times: Array) -> Array:
         weeks, within = np.divmod(times, WEEK)
@@ -97,17 +103,17 @@ def _days(times: Array) -> Array:
 
 
 def _day_of_month(times: Array) -> Array:
-    """From 0."""
+    """Returns each time's day of the month, counted from 0."""
     return (_days(times) - _days(times).astype("datetime64[M]")).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Monthly:
-    """Steps of whole months. `anchor` says which day of its month a time falls on."""
+    """A step of whole months. `anchor` says on which day of its month a time falls."""
 
     months: int
     anchor: Anchor
-    latest: int  # day of the month, from 0, that the end of a shorter month may stand for
+    latest: int  # the day of the month, from 0, that a shorter month's last day may stand for
 
     def between(self, earlier: Array, later: Array) -> Array:
         first, last = (_days(times).astype("datetime64[M]") for times in (earlier, later))
@@ -142,7 +148,10 @@ class Monthly:
 
 @dataclass(frozen=True)
 class TwiceMonthly:
-    """Steps between two days of each month, counted from 0. A later one than it has is its last."""
+    """A step between two fixed days of each month, counted from 0.
+
+    In a month that is too short for the second day, the month's last day is used.
+    """
 
     first: int
     second: int
@@ -175,13 +184,16 @@ Step: TypeAlias = Even | Opening | Monthly | TwiceMonthly
 
 
 def usual_length(step: Step) -> float:
-    """Of one step, where it is open: a day for business days."""
+    """Returns the usual length of one step, ignoring closed times: a day for business days."""
     times = step.after(np.zeros(1), np.arange(1, 26))
     return float(np.diff(times).min() if isinstance(step, Opening) else np.diff(times).mean())
 
 
 def _usual(gaps: Array) -> float:
-    """The commonest gap; or a less common one that divides the rest, as when many are absent."""
+    """Returns the commonest interval, or a rarer one that divides the other common intervals.
+
+    The rarer interval is the true step when many times are absent.
+    """
     sizes, counts = np.unique(gaps, return_counts=True)
     commonest = sizes[counts.argmax()]
     often = sizes[counts >= counts.max() / 4]
@@ -190,7 +202,7 @@ def _usual(gaps: Array) -> float:
 
 
 def _monthly(earlier: Array, later: Array) -> Monthly:
-    """With the anchor that most often leads from one time to the next."""
+    """Returns the monthly step whose anchor most often leads from one time to the next."""
     months = round(_usual(np.rint((later - earlier) / _MONTH)))
 
     def hits(step: Monthly) -> int:
@@ -201,7 +213,7 @@ def _monthly(earlier: Array, later: Array) -> Monthly:
 
 
 def _twice_monthly(times: Array) -> TwiceMonthly | None:
-    """If every time is on one of its two days, and they are not simply a fortnight apart."""
+    """Returns the step if all times fall on two days of the month, and are not just fortnightly."""
     days = _day_of_month(times)
     step = TwiceMonthly(int(days.min()), int(days.max()))
     on_its_days = np.all(step.after(times, np.zeros(len(times), np.int64)) == times)
@@ -211,7 +223,7 @@ def _twice_monthly(times: Array) -> TwiceMonthly | None:
 
 
 def _opening(times: Array, size: float) -> Opening | None:
-    """The times of day and the weekdays that are seen, if they leave some of the week out."""
+    """Returns a step over the observed hours and weekdays, if they leave part of the week out."""
     if DAY % size or np.any((times - times[0]) % size):
         return None
     span, clock = times[-1] - times[0] + DAY, np.unique(times % DAY)
@@ -226,7 +238,7 @@ def _opening(times: Array, size: float) -> Opening | None:
 
 
 def step_of(earlier: Array, later: Array, dated: bool) -> Step:
-    """The step, from each pair of times that follow one another in a series."""
+    """Infers the step from pairs of consecutive times within a series."""
     gaps = later - earlier
     if not dated:
         near = np.abs(gaps / _usual(gaps) - 1) < _ROUNDED

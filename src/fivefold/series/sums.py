@@ -1,4 +1,4 @@
-"""Groups of series, added up at each time."""
+"""Sums of groups of series at each time."""
 
 from dataclasses import dataclass
 
@@ -11,17 +11,18 @@ from fivefold.series.steps import Step
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """A group's series runs from the first time of any of its members to the last."""
+    """One summed series for each group, from the first time of any of its members to the last."""
 
-    panel: Panel  # its known columns are the members' means
-    members: Array  # at each step, how many are in the sum
-    offsets: Array  # of each series: the step of its group at which it begins
+    panel: Panel  # its known columns hold the mean over each group's members
+    members: Array  # at each step, how many series are in the sum
+    offsets: Array  # for each series, the step of its group's sum at which it begins
 
     @classmethod
     def of(cls, panel: Panel, step: Step, groups: Array, pasts: Array | None = None) -> "Sums":
-        """`groups` numbers the first so many series. Only their `pasts` are added up, if given.
+        """Adds up the first `len(groups)` series by their group numbers.
 
-        A missing value counts as the one before it, unless no member has a value then.
+        With `past_lengths`, only that many steps of each series are added. A missing value is
+        forward-filled, unless no member of the group has a value at that time.
         """
         count, firsts = int(groups.max()) + 1, panel.times[panel.starts[: len(groups)]]
         lengths = panel.lengths[: len(groups)]
@@ -50,7 +51,7 @@ class Sums:
 
     @property
     def means(self) -> Panel:
-        """With no known columns."""
+        """The mean series of each group, without any known columns."""
         panel = self.panel
         return Panel(
             panel.lengths, panel.values / self.members.clip(1), panel.times, panel.known[:, :0]

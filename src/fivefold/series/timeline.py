@@ -1,4 +1,4 @@
-"""A table's time as floats, and floats as columns like its own."""
+"""Converts a table's time columns to floats, and floats back to columns of the same form."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -13,24 +13,26 @@ from fivefold.series.steps import DAY, HOUR
 from fivefold.tables import Table, dates, zones
 from fivefold.tables.names import listed
 
-_CLOCKS_SEEN = 100_000  # rows, that show which hours there are
+_CLOCKS_SEEN = 100_000  # to see which hours of the day occur
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """Times in a `zone` are counted by its clocks if they are `local`, and otherwise in UTC.
+    """How a table writes its times. Zoned times count by the local clock if `local`, or else in
+    UTC.
 
-    Days follow the clocks, and so have one length. Hours follow UTC, and so none comes twice.
+    Daily data follows the local clock, so that all days have one length. Hourly data follows UTC,
+    so that no hour occurs twice.
     """
 
     kind: Literal["date", "moment", "whole", "number"]
     zone: str | None = None
     local: bool = False
-    patterns: tuple[str, ...] = ()  # of each column, if they are numbers that spell a date
+    patterns: tuple[str, ...] = ()  # each column's date pattern, if its numbers encode a date
 
     @classmethod
     def of(cls, table: Table, names: tuple[str, ...], zone: str | None) -> "Timeline":
-        """`zone` is that of the cells as they were given."""
+        """Infers the form of the time columns. `zone` is the time zone of the original cells."""
         dtype, patterns = table.frame[names[0]].dtype, tuple[str, ...]()
         if len(names) > 1:
             patterns = spellings.of_parts([table.frame[name] for name in names])
@@ -73,14 +75,14 @@ class Timeline:
         if moments.null_count():
             row = int(moments.is_null().arg_max() or 0)
             raise InputError(
-                f"In row {table.places()[row] + 1:,}, {listed(cells.row(row))} is no time, though "
-                f"{listed(names)} reads as {' '.join(self.patterns)} elsewhere. Weeks are ISO's; "
-                "for a calendar of your own, number the steps and give season."
+                f"In row {table.places()[row] + 1:,}, {listed(cells.row(row))} is not a valid "
+                f"time, though {listed(names)} reads as {' '.join(self.patterns)} elsewhere. "
+                "Weeks are ISO weeks; for a calendar of your own, number the steps and give season."
             )
         return dates.seconds(moments).to_numpy()
 
     def columns(self, times: Array, names: tuple[str, ...]) -> dict[str, pl.Series]:
-        """As the table has them."""
+        """Returns the times as columns in the same form as the fitted table's."""
         if not self.patterns:
             return {names[0]: self._column(times)}
         moments = dates.from_seconds(times)

@@ -1,7 +1,7 @@
-"""Totals at each level of the series' names, and forecasts that add up to them.
+"""The hierarchy of totals that the series' names imply, and forecasts that add up across it.
 
-Reconciling is weighted least squares, as in MinT (Wickramasuriya, Athanasopoulos and Hyndman,
-2019). The levels are a tree, so one pass up and one down solve it, with no matrix.
+Forecasts are reconciled by weighted least squares, as in MinT (Wickramasuriya, Athanasopoulos and
+Hyndman, 2019). The levels form a tree, so one pass up and one down solve it without a matrix.
 """
 
 from collections.abc import Iterator
@@ -22,13 +22,13 @@ def _by(groups: Array, values: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
-    """Series are numbered level by level: the parts, ever larger totals, and the whole."""
+    """The tree of totals. Series are numbered level by level, from the bottom level up."""
 
-    parents: list[Array]  # for each level but the whole: the numbers within the next
+    parents: list[Array]  # for each level but the top: each series' index in the level above
 
     @classmethod
     def of(cls, names: list[Name]) -> tuple["Hierarchy", list[Name]]:
-        """With the names of all its series."""
+        """Returns the hierarchy and the names of all its series, totals included."""
         if blank := [name for name in names if None in name]:
             raise InputError(
                 f"The series {blank[0]} has an empty cell in its name, which marks a total. "
@@ -49,28 +49,28 @@ class Hierarchy:
         return [*map(len, self.parents), 1]
 
     def ancestors(self) -> Iterator[Array]:
-        """For each level of totals, the one that each part is in."""
+        """Yields, for each level of totals, which total each bottom-level series belongs to."""
         groups = np.arange(self.counts[0])
         for parents in self.parents:
             yield (groups := parents[groups])
 
     def added_up(self, parts: Array) -> Array:
-        """From [parts, steps] to [series, steps]."""
+        """Turns [bottom-level series, steps] into [all series, steps] by appending the sums."""
         return np.vstack([parts, *(_by(groups, parts) for groups in self.ancestors())])
 
     def reconciled(self, forecasts: Array, spreads: Array) -> Array:
-        """The parts' forecasts, from all the series' and their expected errors: [series, steps].
+        """Returns the bottom-level forecasts, reconciled from all the series': [series, steps].
 
-        Parts mostly err together, so their errors add up rather than cancel. Each variance is
-        therefore taken over the sum of its parts' spreads, which gives a total about as much say as
-        all its parts have.
+        The series in a total mostly err in the same direction, so their errors add up rather than
+        cancel. Each variance is therefore divided by the sum of the expected errors of the series
+        below it, which gives a total about as much weight as all those series together.
         """
         summed = self.added_up(spreads[: self.counts[0]])
         variances = np.divide(spreads**2, summed, out=np.zeros_like(summed), where=summed > 0)
         return self.least_squares(forecasts, variances)
 
     def least_squares(self, forecasts: Array, weighting: Array) -> Array:
-        """The parts whose sums are nearest the forecasts, in squares over `weighting`."""
+        """Returns the bottom-level values whose sums minimise Σ (sum − forecast)² / `weighting`."""
         cuts = np.cumsum(self.counts[:-1])
         own, variances = np.split(forecasts, cuts), np.split(weighting, cuts)
         for level, parents in enumerate(self.parents):

@@ -1,4 +1,4 @@
-"""The known columns of the days that a log of sales has no row for."""
+"""Imputes the known columns on the days for which a sales log has no row."""
 
 import numpy as np
 import polars as pl
@@ -6,15 +6,18 @@ import polars as pl
 from fivefold.arrays import Array
 from fivefold.series.panel import Panel, carried_forward, ranges
 
-_SLOW = 0.25  # the quantile of sales, up to which a day is like one without any
-_SHARED = 0.98  # of the times, at which the series agree
-_LASTING = 0.6  # a correlation with the step before
+_SLOW = 0.25  # a day up to this quantile is like a day without sales
+_SHARED = 0.98  # for a column to count as common to all series
+_LASTING = 0.6  # at lag 1, for a column to be forward-filled
 
 
 def likely_values(panel: Panel, column: Array, absent: Array) -> Array:
-    """A known column's values at the absent steps: those of the other series, if all agree at each
-    time, as on a holiday; the last, if it changes seldom, as a price does; or else its usual value
-    on the slowest days."""
+    """Returns a known column's likely values at the absent steps.
+
+    If all series agree at each time, as with a holiday, the other series' value is used. If the
+    column seldom changes, as with a price, it is forward-filled. Otherwise it takes its median on
+    the days with the lowest sales.
+    """
     series, seen = ranges(panel.lengths)[0], ~np.isnan(column)
     frame = pl.DataFrame(
         {"series": series, "time": panel.times, "x": pl.Series(column, nan_to_null=True)}

@@ -1,4 +1,4 @@
-"""Windows of the past as rows to learn from: one for each series, origin and step ahead."""
+"""Rows made from windows of the past: one for each series, forecast origin and step ahead."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -24,22 +24,22 @@ Part = TypeVar("Part")
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Each array has an entry for each row."""
+    """Rows of features and classical forecasts. Each array has one entry per row."""
 
     features: Array
-    signs: Array  # of doubt, for the bands
+    signs: Array  # inputs of the regression that sets the bands' widths
     series: Array
-    origin: Array  # how many steps of the series are past
-    step: Array  # from 0
-    actual: Array  # NaN if it is not known
-    base: Array  # the classical forecast
-    spread: Array  # the error expected of it; zero if there can be none
-    scale: Array  # the error of seasonal naive in the past, which errors are judged by
+    origin: Array  # how many steps of the series lie before the forecast
+    step: Array  # 0 for the first step ahead
+    actual: Array  # NaN if the value is not known
+    base: Array
+    spread: Array  # of the classical forecast; zero if that cannot be wrong
+    scale: Array  # seasonal naive's error in the past, by which errors are scaled
     floor: Array
     ceiling: Array
-    seasonal_naive: Array  # the yardstick's forecast, outliers and all
-    season: Array  # the parts of `base` that are the seasons' and the special days'
-    holiday: Array
+    seasonal_naive: Array  # the baseline's forecast, from the past with its outliers left in
+    season: Array  # the part of the classical forecast that is due to the seasons
+    holiday: Array  # the part that is due to special days
 
     @classmethod
     def of(
@@ -51,10 +51,10 @@ class Windows:
         origins: Array,
         wanted: Array | None = None,
     ) -> "Windows":
-        """The rows of these origins, or those that `wanted`, [windows, horizon], marks.
+        """Builds the rows of these origins: all, or those that `wanted`, [windows, horizon], marks.
 
-        There must be some origin. One with no value within reach before it, nor peers, gives no
-        rows.
+        There must be at least one origin. An origin gives no rows if it has neither peers nor a
+        value within the look-back.
         """
         chosen = np.ones((len(series), framing.horizon), bool) if wanted is None else wanted
         theirs = _peer_forecasts(for_peers(framing), peers[series], origins) if peers else None
@@ -82,6 +82,7 @@ class Windows:
         return Rows((*numbers, *known), self.features)
 
     def scaled(self, values: Array) -> Array:
+        """Returns each value's difference from the classical forecast, over the expected error."""
         return in_spreads(values - self.base, self.spread)
 
     def unscaled(self, scaled: Array) -> Array:
@@ -93,7 +94,7 @@ class Windows:
 
 @dataclass(frozen=True)
 class OneColumn:
-    """A block that gives one column of the rows as it is: a classical method's forecast."""
+    """An encoding block that passes one column on unchanged: a classical method's forecast."""
 
     position: int
 
@@ -124,7 +125,7 @@ def _in_parts(
 
 
 def _peer_forecasts(framing: Framing, peers: Peers, origins: Array) -> PeerForecasts:
-    """Each group is forecast once from each time."""
+    """Forecasts the mean of each window's peers, computing each group and origin only once."""
     origins = np.where(peers.group >= 0, peers.offset + origins, 0)
     pairs = np.column_stack([peers.group.clip(0), origins])
     distinct, which = np.unique(pairs, axis=0, return_inverse=True)
