@@ -1,1 +1,1 @@
-"""Series as a problem for the same search, and the forecaster that comes of it."""
+"""Poses forecasting as a problem for the usual search, and builds the resulting forecaster."""

@@ -1,4 +1,4 @@
-"""A forecaster, asked about one history."""
+"""One request to a forecaster for forecasts from one history."""
 
 import warnings
 from collections.abc import Collection
@@ -19,13 +19,13 @@ from fivefold.tables import Table
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """Of one history. What is odd on the way gathers in `notices`."""
+    """A request for forecasts from one history. Warnings collect in `notices` along the way."""
 
     source: SeriesSource
     pipeline: ForecastPipeline
     history: History
     notices: list[Notice]
-    told: Collection[str] = ()  # the codes of those that the summary has given already
+    told: Collection[str] = ()  # warnings that the summary has given already
 
     @property
     def horizon(self) -> int:
@@ -36,19 +36,19 @@ class Question:
             warnings.warn(" ".join(news), stacklevel=3)
 
     def snapshot(self, future: Table | None, whole: bool = True) -> Snapshot:
-        """Of now, with the horizon ahead."""
+        """Returns the snapshot at the end of the history, with the horizon's steps appended."""
         extended, odd = self.source.extended(self.history, self.horizon, future, whole)
         self.notices.extend(odd)
         return self.before(extended, self.horizon)
 
     def before(self, history: History, steps: int) -> Snapshot:
-        """As it was so many steps before its end."""
+        """Returns the history, with its totals, as it was known `steps` steps before its end."""
         history = self.source.with_totals(history)
         pasts = history.panel.lengths - steps
         return Snapshot(self.pipeline.framing, self.source.grid.step, history, pasts)
 
     def outcomes(self, snapshot: Snapshot, level: float, wanted: Array | None = None) -> Outcomes:
-        """Of the series with a `wanted` step; or of all, as totals need them."""
+        """Forecasts the series that have a `wanted` step; or all series, if totals need them."""
         every = wanted is None or snapshot.history.hierarchy
         series = np.flatnonzero(snapshot.pasts if every or wanted is None else wanted.any(axis=1))
         found = self.pipeline.forecasts(snapshot, self.source.reader, series, level, wanted)
@@ -60,8 +60,10 @@ class Question:
         return keys.with_columns(pl.Series(name, getattr(forecasts, name)) for name in ANSWERS)
 
     def of_rows(self, table: Table, level: float) -> tuple[pl.DataFrame, Array]:
-        """The forecast of each row's series and time, or without times, of all its steps. With the
-        row that each answers."""
+        """Forecasts each row's series at the row's time, or at every step if there are no times.
+
+        Also returns the number of the row that each forecast answers.
+        """
         source, reader = self.source, self.source.reader
         snapshot = self.snapshot(table, whole=source.grid.together or not source.has_times(table))
         series, step = source.placed(self.history, table, snapshot.history.names)
@@ -69,7 +71,8 @@ class Question:
             names, which = reader.names(table)
             row = int(series.argmin())
             raise InputError(
-                f"Row {row + 1} names no known series: that{reader.whose(names[which[row]])}."
+                f"Row {row + 1} names no known series: "
+                f"the series{reader.whose(names[which[row]])} is not in the history."
             )
         rows = np.arange(len(series))
         if not source.has_times(table):
@@ -88,6 +91,6 @@ class Question:
         at[found.windows.series, found.windows.step] = np.arange(len(found.windows))
         if ((picked := at[series[rows], step]) < 0).any():
             raise InputError(
-                f"The series of row {rows[picked.argmin()] + 1} has no value to go by."
+                f"The series of row {rows[picked.argmin()] + 1} has no past value to forecast from."
             )
         return self.frame(snapshot, found.forecasts[picked]), rows

@@ -1,4 +1,4 @@
-"""The search of a forecast, on its backtest."""
+"""Searches for the best blend of forecasting models, scored on the backtest."""
 
 from dataclasses import astuple, dataclass
 from functools import partial
@@ -22,19 +22,22 @@ from fivefold.tuning.family import BaseFamily
 from fivefold.tuning.finish import SearchResult, conclude
 from fivefold.tuning.search import SearchRecord
 
-_MARGIN, _MOST_FOR_WINDOWS = 1.3, 0.6  # on the windows still to be made; of the time that is left
-_BANDS_SHARE = 0.02  # of the budget
+# Time is reserved for the windows still to be built: their estimate times a margin, up to a share
+# of the time left.
+_MARGIN = 1.3
+_MOST_FOR_WINDOWS = 0.6
+_BANDS_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """What the search chose, and how it did in the backtest."""
+    """The blend that the search chose, and its results in the backtest."""
 
     search: SearchRecord
     found: SearchResult
     training: TrainingWindows
-    shrinkage: float
-    seconds: float  # that making all the windows took
+    shrinkage: float  # the share of the blend's correction to the classical forecast that is kept
+    seconds: float
     pretrained: PretrainedBacktest | None
 
     @property
@@ -46,7 +49,7 @@ class Choice:
         return self.shrinkage * self.found.out_of_fold.predictions
 
     def beside_pretrained(self) -> list[tuple[Windows, Array, Array]]:
-        """As `weighed` takes them."""
+        """Returns the backtest's rows with both models' forecasts, for `fit_pretrained_weights`."""
         if self.pretrained is None:
             return []
         rows, ours = self.pretrained.rows, np.zeros(len(self.training.windows))
@@ -54,7 +57,7 @@ class Choice:
         return [(self.training.windows[rows], ours[rows], self.pretrained.forecasts)]
 
     def trained(self, budget: Budget, training: TrainingWindows | None = None) -> Blend | None:
-        """On all the windows that it was chosen on, or on other ones."""
+        """Refits the blend on `training`, or else on all the windows that it was chosen on."""
         if not self.shrinkage:
             return None
         data, design = (training.dataset(), training.design) if training else (None, None)
@@ -64,7 +67,7 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One call of `forecast`."""
+    """The inputs and the budget of one call of `forecast`."""
 
     sealed: SealedSeries
     options: ForecastOptions
@@ -73,7 +76,7 @@ class Run:
     model: Chronos | None
 
     def choose(self, families: dict[str, BaseFamily], progress: Progress) -> Choice | None:
-        """None if there is nothing to backtest on."""
+        """Runs the search and returns its choice, or None if there is nothing to backtest on."""
         sealed, options, budget, watch = self.sealed, self.options, self.budget, Stopwatch()
         training = TrainingWindows.of(sealed.train, self.counts, sealed.metric, options.seed)
         seconds = watch.elapsed()
@@ -82,7 +85,7 @@ class Run:
         held, slow = np.concatenate([fold.held for fold in backtest.folds]), None
         if self.model:
             slow = PretrainedBacktest.of(self.model, training, held, budget, options.seed)
-        # A test needs a window of each of its series; and learning from it, as many again as these.
+        # The test needs one window per series, and the refit after it as many as the search had.
         tested = len(self.tested_series(slow)) * sealed.tested
         later = sealed.tested + min(2, 2 * tested / len(np.unique(training.design.units)))
         for_windows = min(
@@ -107,7 +110,7 @@ class Run:
         )
         with closing(budget).pacing():
             found = conclude(record.schedule.evaluator, record.outcomes, True, budget.seconds)
-        found.evaluator.data.cache.clear()  # the folds' encodings, which later steps do not use
+        found.evaluator.data.cache.clear()  # later steps do not use the folds' encodings
         kept = training.shrinkage(found) if found.members and options.families is None else 1.0
         return Choice(record, found, training, kept * bool(found.members), seconds, slow)
 

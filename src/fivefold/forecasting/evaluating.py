@@ -1,4 +1,4 @@
-"""A forecaster's scores on the actual values that have come since, beside those of its test."""
+"""Scores a forecaster on the values that came after its history, and compares with its test."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,9 +16,11 @@ from fivefold.summary import ForecastSummary, plain
 from fivefold.tables import Table
 from fivefold.tables.names import listed
 
-_NOTABLE, _UNSURE = 0.25, 0.3  # of a score: a smaller rise; the reach of one with no interval
-_RECENT, _CHANCE = 30, 0.01  # steps that show how often a series sells; of no sale in a log
-_MOST_GROWTH = 20  # times its steps, that actual values may lengthen a history
+_NOTABLE = 0.25  # as a share of the test's error
+_UNSURE = 0.3  # assumed for a score that has no interval
+_RECENT = 30
+_CHANCE = 0.01  # below it, a series should appear in a sales log
+_MOST_GROWTH = 20  # by which actual values may lengthen a history
 
 
 def evaluated(
@@ -36,7 +38,7 @@ def evaluated(
 
 
 def _actuals(question: Question, table: Table) -> Array:
-    """[series, whole horizons]: the values after the history, or NaN."""
+    """Returns the values after the history, or NaN, as [series, steps] for whole horizons."""
     source, reader, history = question.source, question.source.reader, question.history
     (series, step), values = source.placed(history, table), reader.values(table)
     later, given = (series >= 0) & (step >= 0), ~np.isnan(values)
@@ -47,11 +49,13 @@ def _actuals(question: Question, table: Table) -> Array:
         if strangers:
             names, which = reader.names(table)
             whose = reader.whose(names[which[series.argmin()]])
-            raise InputError(f"No later row is of a series that it knows; that{whose} is new.")
+            raise InputError(
+                f"No later row is of a series that the forecaster knows. The series{whose} is new."
+            )
         raise InputError(
             f"No row has a {reader.target} that comes after its series' history, which ends at "
-            f"{reader.timeline.shown(history.panel.times.max())}. The forecaster has learned from "
-            "all that went before."
+            f"{reader.timeline.shown(history.panel.times.max())}. "
+            "The forecaster has already learned from every value up to then."
         )
     question.notices.extend(table.notices + reader.check_repeats(reader.records(table)))
     first, last = step[new].min(), step[new].max()
@@ -59,7 +63,9 @@ def _actuals(question: Question, table: Table) -> Array:
     most = _MOST_GROWTH * (len(history.panel.values) + len(new)) + STEPS_AT_ONCE
     if steps * len(history) > most:
         row = new[step[new].argmax()] + 1
-        raise InputError(f"Row {row:,} lies far ahead. Check its {listed(reader.time)}.")
+        raise InputError(
+            f"Row {row:,} lies too far in the future. Check its {listed(reader.time)}."
+        )
     actual, rows = np.full((len(history), steps), np.nan), later & (step <= last)
     if source.grid.absent == "zero":
         actual[_logged(question, series[new], last + 1 - first), first : last + 1] = 0
@@ -68,8 +74,11 @@ def _actuals(question: Question, table: Table) -> Array:
 
 
 def _logged(question: Question, series: Array, steps: int) -> Array:
-    """The series that a log of so many steps is of: all, unless it lacks most of those that were
-    nearly sure to sell."""
+    """Returns the series that a sales log of this many steps is taken to cover.
+
+    That is every series, unless the log lacks most of those that were almost certain to sell. Then
+    it is only the series that the log names.
+    """
     panel, every = question.history.panel, np.arange(len(question.history))
     past = panel.values_at(panel.places(every, panel.lengths, np.arange(-_RECENT, 0)))
     sure, named = np.mean(~(past > 0), axis=1) ** steps < _CHANCE, np.isin(every, series)
@@ -81,7 +90,7 @@ def _logged(question: Question, series: Array, steps: int) -> Array:
 
 
 def _scored(question: Question, table: Table, metric: str) -> Scored:
-    """Past the horizon, it forecasts again from the values that had come by then."""
+    """Forecasts one horizon after another, each from the values that had arrived by then."""
     history, horizon, actual = question.history, question.horizon, _actuals(question, table)
     steps, parts = actual.shape[1], np.arange(len(history))
     extended, odd = question.source.extended(history, steps, table, whole=False)
@@ -103,8 +112,11 @@ def _scored(question: Question, table: Table, metric: str) -> Scored:
 
 
 def _worse(score: dict[str, Any], stated: dict[str, Any]) -> bool | None:
-    """Whether an error is clearly worse than that of the test. Each is of a few moments that all
-    the series share, so they differ by more than their intervals say."""
+    """Whether an error is clearly worse than the test's error.
+
+    Each error comes from a few dates that all the series share, so the two differ by more than
+    their intervals suggest, and a margin is added.
+    """
     if score["value"] is None or stated.get("value") is None:
         return None
     reaches = (

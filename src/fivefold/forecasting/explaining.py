@@ -1,4 +1,4 @@
-"""The reasons for a forecast, which add up to it."""
+"""Splits a forecast into components that add up to it."""
 
 from dataclasses import replace
 
@@ -11,12 +11,16 @@ from fivefold.series.methods import row_quantile
 from fivefold.series.snapshot import Snapshot
 from fivefold.tables import Table
 
-_USUAL_STEPS = 200  # whose median is a known column's usual value
+_USUAL_STEPS = 200  # a known column's usual value is its median over these
 
 
 def reasons(question: Question, future: Table | None) -> pl.DataFrame:
-    """A known column's part is what is lost when it, and those before it, are at their usual
-    values. The level, the season and the holidays are then those of the classical methods."""
+    """Returns the components of each forecast, one per column.
+
+    The known columns are set to their usual values one after another, and each is credited with the
+    resulting fall in the forecast. The level, season and holiday components are then those of the
+    classical methods.
+    """
     snapshot, effects = question.snapshot(future), {}
     found = before = question.outcomes(snapshot, LEVEL)
     for name in question.source.known:
@@ -39,7 +43,7 @@ def reasons(question: Question, future: Table | None) -> pl.DataFrame:
 
 
 def _at_usual(snapshot: Snapshot, name: str) -> Snapshot:
-    """With that known column at its recent median, or its commonest level, in the steps ahead."""
+    """Sets a known column to its recent median, or its commonest level, in the steps ahead."""
     panel, framing = snapshot.history.panel, snapshot.framing
     places = panel.places(
         np.arange(len(panel)), snapshot.pasts, np.arange(-_USUAL_STEPS, framing.horizon)

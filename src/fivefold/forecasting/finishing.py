@@ -1,4 +1,4 @@
-"""From what the search chose to a forecaster: the test, the bands, and the latest rows."""
+"""Turns the search's choice into a forecaster: tests it, fits its bands, and refits on all rows."""
 
 from dataclasses import replace
 
@@ -34,7 +34,7 @@ def finish(run: Run, choice: Choice | None) -> Forecaster:
             test.forecasts,
         )
         summary["test"] = summarising.test_section(sealed, test)
-        # The test has been scored, so it may now be learned from, but for what is in doubt.
+        # The test has been scored, so its values can be learned from, except the suspect ones.
         at = recent.panel.starts[np.searchsorted(series, shown.series)] + shown.position
         test = replace(test, windows=replace(test.windows, actual=recent.panel.values[at]))
         pipeline = _pipeline(run, _retrained(run, choice, latest) or pipeline.blend, choice, test)
@@ -55,7 +55,7 @@ def finish(run: Run, choice: Choice | None) -> Forecaster:
 def _pipeline(
     run: Run, blend: Blend | None, choice: Choice | None, test: Outcomes | None
 ) -> ForecastPipeline:
-    """With the bands, and a pretrained model's weight, that the backtest and the test call for."""
+    """Builds the pipeline, fitting its bands and any pretrained weight to the backtest and test."""
     framing, lengths = run.sealed.framing, run.sealed.train.history.panel.lengths
     unseen, beside, independent = [], [], 0.0
     if choice:
@@ -74,7 +74,7 @@ def _pipeline(
 
 
 def _retrained(run: Run, choice: Choice | None, latest: Snapshot) -> Blend | None:
-    """None if the blend has nothing to learn, or no time to."""
+    """Refits the blend with the test's steps; None if it has nothing to learn, or time is short."""
     if not choice or all(o.plan.family in CLASSICAL for o, *_ in choice.found.members):
         return None
     if not choice.shrinkage or closing(run.budget).left() <= choice.seconds:
@@ -97,7 +97,7 @@ def _notices(choice: Choice | None) -> list[Notice]:
     if choice is None:
         message = (
             "The series are too short or too constant for a backtest. The forecast is that of "
-            "exponential smoothing and Theta, and its bands are their own."
+            "exponential smoothing and Theta, and its bands rest on those methods' own estimates."
         )
         return [Notice("no_backtest", message)]
     notices = search_notices(choice.found, choice.search)

@@ -1,4 +1,4 @@
-"""A fitted forecaster: what `forecast` returns and `load` reads. It needs no training library."""
+"""The fitted forecaster that `forecast` returns and `load` reads. It needs no training library."""
 
 import os
 from copy import copy
@@ -42,14 +42,14 @@ def _has_tags(history: History) -> bool:
 
 @dataclass(eq=False, repr=False)
 class Forecaster:
-    """What `forecast` found. It holds the series, so it needs no table to forecast from."""
+    """A fitted forecaster. It holds its series' history, so it can forecast without a table."""
 
     _summary: ForecastSummary
     _source: SeriesSource
     _history: History
     _pipeline: ForecastPipeline
-    _backtest: Forecasts  # the test's, or else the latest
-    _added: dict[str, Any] = field(default_factory=dict)  # the user's own keys of the summary
+    _backtest: Forecasts  # the test's forecasts, or else those of the latest backtest origin
+    _added: dict[str, Any] = field(default_factory=dict)  # keys that the user added to the summary
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -64,15 +64,17 @@ class Forecaster:
         *,
         query: str | None = None,
     ) -> pl.DataFrame:
-        """The next `horizon` steps of each series: its name, the time, `prediction`, `low`, `high`.
+        """Forecast the next `horizon` steps of each series, as `prediction`, `low` and `high`.
+
+        Each row also has the series' name and the time.
 
         Args:
-            future: A table with the `known` columns of those steps. It may add new series, if their
-                names or other columns say what they are like. Its other rows are ignored.
+            future: A table with the `known` columns for the steps ahead; other rows are ignored.
+                It may add new series, if their names or other columns say what they are like.
             history: A newer table to forecast from, in place of the fitted one. It may hold other
-                series; and without `future`, the known columns, in rows whose target is empty.
+                series. Without `future`, its rows with an empty target give the known columns.
             level: The share of values that should fall between `low` and `high`.
-            query: The rows to read from a database, for whichever of the two is a URL.
+            query: The rows to read from a database, if `future` or `history` is a URL.
         """
         check_share("level", level)
         question, table = self._question(future, history, query)
@@ -84,11 +86,11 @@ class Forecaster:
     def explain(
         self, future: Any = None, history: Any = None, *, query: str | None = None
     ) -> pl.DataFrame:
-        """The reasons for each row of `predict`, which add up to its prediction.
+        """Split each forecast of `predict` into components that add up to it.
 
-        They are the `level`, the `season`, the `holiday` or other special day, each known column
-        against its usual value, and the `adjustment` that learners, limits and totals make to
-        those.
+        The components are the `level`, the `season`, the `holiday` or other special day, the effect
+        of each known column against its usual value, and the `adjustment` that learners, limits and
+        totals make to the rest.
         """
         question, table = self._question(future, history, query)
         found = reasons(question, table)
@@ -98,14 +100,14 @@ class Forecaster:
     def evaluate(
         self, rows: Any, *, query: str | None = None, strict: bool = False
     ) -> dict[str, dict[str, Any]]:
-        """Score it on the actual values that have come since. Earlier rows are ignored.
+        """Score the forecaster on actual values that came after its history; others are ignored.
 
-        Past the horizon it forecasts again, from the values that had come by then.
+        Beyond the horizon, new forecasts are made from the values that had arrived by then.
 
         Returns:
             For each metric, `bias`, and the `coverage` of the 80% bands: the `value`, the `low` and
             `high` end of a 95% interval, and the value that the test `expected`. With `strict`,
-            also whether the chosen metric is clearly `worse` than that.
+            also whether the chosen metric is clearly `worse` than expected.
         """
         source, reader = self._source, self._source.reader
         needed = [*reader.time, reader.target, *source.known]
@@ -122,7 +124,7 @@ class Forecaster:
 
         Args:
             path: Where to write.
-            future: As in `predict`. With known columns, the steps ahead are drawn only with it.
+            future: As in `predict`. If there are known columns, it is needed to draw the forecast.
             rows: As in `save`.
         """
         storage.write_atomically(path, self._page(future, rows).encode())
@@ -132,7 +134,7 @@ class Forecaster:
 
         Args:
             path: Where to write. An old file there is replaced in one step.
-            rows: True writes the names of series and levels that may be people's, not their hashes.
+            rows: Names of series and levels that may identify people are hashed, unless True.
         """
         storage.write_atomically(path, storage.encode(self._saved(rows)))
 
@@ -165,7 +167,7 @@ class Forecaster:
         return saved
 
     def _private(self, names: list[Name]) -> list[Name]:
-        """With hashes for the cells that may name a person."""
+        """Returns the series' names, with a hash in place of each cell that may name a person."""
         personal = [
             named_as_person(column) or hold_given_names(column, {name[j] or "" for name in names})
             for j, column in enumerate(self._source.reader.series)
@@ -181,8 +183,11 @@ class Forecaster:
     def _question(
         self, future: Any, history: Any, query: str | None = None, fewest: int | None = None
     ) -> tuple[Question, Table | None]:
-        """With the table of the steps ahead, if it has anything to say. A new series must have the
-        whole horizon there if there are known columns, or else the `fewest` rows."""
+        """Returns the request, and the table of the steps ahead if that table is of any use.
+
+        A new series needs `min_rows` rows in that table. The default is the whole horizon if there
+        are known columns, and otherwise one row.
+        """
         if query is not None and not (is_url(future) or is_url(history)):
             raise InputError("query is for a database, so give its URL as future or history.")
         future, history = (queried(t, query) if is_url(t) else t for t in (future, history))
@@ -203,8 +208,10 @@ class Forecaster:
     def _answers(
         self, rows: Any, history: Any = None, level: float = LEVEL
     ) -> tuple[pl.DataFrame, Array]:
-        """For a server: the forecast that each row names, or with no rows, all of `predict`. With
-        the row that each answers."""
+        """Returns the forecasts that the rows ask for, and the number of the row that each answers.
+
+        With no rows, it returns everything that `predict` does.
+        """
         if not len(rows):
             return (answers := self.predict(None, history, level)), np.full(len(answers), -1)
         check_share("level", level)
@@ -215,7 +222,7 @@ class Forecaster:
         return found
 
     def _warmed_up(self) -> pl.DataFrame:
-        """A forecast of the first series, for its types. It loads kernels and weights."""
+        """Forecasts the first series, to load kernels and weights and show the output's types."""
         question = Question(self._source, self._pipeline, self._history, [])
         snapshot = question.snapshot(None, whole=False)
         none = np.zeros((len(snapshot.pasts), question.horizon), bool)

@@ -1,4 +1,4 @@
-"""The whole way from a snapshot of series to their forecasts."""
+"""The pipeline that turns a snapshot of series into their forecasts."""
 
 from dataclasses import dataclass, replace
 
@@ -16,33 +16,37 @@ from fivefold.series.snapshot import Sample, Snapshot
 from fivefold.series.windows import Windows
 from fivefold.tables.names import listed
 
-_ROWS_AT_ONCE, _STEPS_AT_ONCE = 100_000, 2_000_000
-_YOUNG, _UNSEEN = 15, 10.0  # steps; and times what such parts bring, which widens their total
-_DRAWS = 8  # of what a missing known value might be
-_FEW_BLANKS = 0.02  # of a series' past: with no more, a learner cannot tell what a blank means
+_ROWS_AT_ONCE = 100_000
+_STEPS_AT_ONCE = 2_000_000
+_YOUNG = 15  # a series with a shorter past is young
+# In reconciling, a total's uncertainty includes this multiple of its young series' forecasts.
+_UNSEEN = 10.0
+_DRAWS = 8
+# If no more of a known column's past is missing, a learner cannot learn what a missing value means.
+_FEW_BLANKS = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Pretrained:
-    """A pretrained model's part in the forecast, and in the ends of its band."""
+    """A pretrained model, with its weights in the forecast and in the ends of the band."""
 
     model: Chronos
     weight: float
     band_weight: float
 
     def mixed(self, ours: Array, its: Array) -> Array:
-        """Both are [3, rows]: the forecast, and the two ends of the usual band."""
+        """Mixes two arrays of [3, rows]: the forecast, and the two ends of the default band."""
         weights = np.array([self.weight, self.band_weight, self.band_weight])[:, None]
         return ours + weights * (its - ours)
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Forecasts, with the rows that they were made from, less their features."""
+    """Forecasts, and the rows from which they were made, without those rows' features."""
 
     windows: Windows
-    scaled: Array  # the blend's own forecasts, in spreads
-    pretrained: Array  # [3, rows], as for `Pretrained.mixed`; NaN without one
+    scaled: Array  # the blend's forecasts alone, in units of the expected error
+    pretrained: Array  # [3, rows]: forecast, low and high; NaN without such a model
     forecasts: Forecasts
     notices: list[Notice]
 
@@ -62,9 +66,11 @@ class ForecastPipeline:
         level: float,
         wanted: Array | None = None,
     ) -> Outcomes:
-        """The horizon after the snapshot, of these series. If they are all that have a past, their
-        totals add up. Of [all series, horizon], only the `wanted` steps need their known
-        columns."""
+        """Forecasts these series over the horizon after the snapshot.
+
+        Totals are reconciled only if `series` includes every series that has a past. Only the steps
+        that `wanted`, [all series, horizon], marks need their known columns.
+        """
         horizon, doubts = self.framing.horizon, list[Notice]()
         size = min(_ROWS_AT_ONCE // horizon, _STEPS_AT_ONCE // int(snapshot.pasts.max())) + 1
         parts, found = [], []
@@ -83,13 +89,12 @@ class ForecastPipeline:
         return Outcomes(windows, scaled, its, forecasts, notices)
 
     def _answers(self, sample: Sample, level: float) -> tuple[Windows, Array, Array, Array]:
-        """The fields of `Outcomes`, but with [3, rows] for the forecasts."""
+        """Returns the first four fields of `ForecastResult`, with the forecasts as [3, rows]."""
         framing, every = self.framing, np.arange(len(sample.series))
         windows = Windows.of(framing, sample.panel, sample.peers, every, sample.pasts)
-        learned = self.blend is not None and len(windows)
         scaled = (
             self.blend.predict(windows.rows(framing.known))
-            if self.blend and learned
+            if self.blend and len(windows)
             else np.zeros(len(windows))
         )
         ends, its = self.bands.around(windows, scaled, level), np.full((3, len(windows)), np.nan)
@@ -104,7 +109,11 @@ class ForecastPipeline:
     def _with_blanks(
         self, sample: Sample, level: float, wanted: Array | None, notices: list[Notice]
     ) -> tuple[Windows, Array, Array, Array]:
-        """A blank in a known column whose past has none is averaged over its past values."""
+        """Forecasts the sample, allowing for missing future values of the known columns.
+
+        If such a column was hardly ever missing in the past, the forecast is averaged over its past
+        values.
+        """
         windows, scaled, its, ends = self._answers(sample, level)
         panel, every, horizon = sample.panel, np.arange(len(sample.series)), self.framing.horizon
         ahead = panel.places(every, sample.pasts, np.arange(horizon))
@@ -138,8 +147,11 @@ class ForecastPipeline:
 
 
 def _reconciled(snapshot: Snapshot, windows: Windows, ends: Array) -> Array:
-    """Each band moves with its forecast. A total's past hardly shows its young parts, so it has the
-    less say, and the wider a band, the more they bring."""
+    """Adjusts the forecasts so that the totals add up. Each band moves with its forecast.
+
+    A total's past hardly reflects its young series. The more those contribute, the less weight the
+    total's own forecast has, and the wider its band is.
+    """
     hierarchy, parts, pasts = snapshot.history.hierarchy, snapshot.history.parts, snapshot.pasts
     assert hierarchy is not None
     rows, (forecasts, widths) = (

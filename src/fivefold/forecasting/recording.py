@@ -1,4 +1,4 @@
-"""A forecast's search as a journal records it."""
+"""Opens the journal that records a forecast's search."""
 
 import hashlib
 from collections.abc import Mapping
@@ -20,8 +20,10 @@ def journal_for(
     options: ForecastOptions,
     families: Mapping[str, BaseFamily],
 ) -> Journal:
-    """Opened, and refused if it is of another search. If the same series now give other features,
-    its trials are run again."""
+    """Opens the journal, and refuses one that belongs to a different search.
+
+    If the series are the same but their features differ, the recorded trials are run again.
+    """
     reader, panel, targets = sealed.source.reader, sealed.history.panel, problem.targets[0].training
     subject = {
         "task": "forecast",

@@ -1,4 +1,4 @@
-"""Scores of forecasts against what came: in the test, and on actual values as they arrive."""
+"""Scores forecasts against actual values: in the test, and as later values arrive."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,12 +14,16 @@ from fivefold.series.scores import by_group
 from fivefold.series.snapshot import Snapshot
 from fivefold.series.windows import Windows
 
-_FEW_MISSING = 0.1  # of a total's parts, which then count with their last values
-_FEWEST_FOR_INTERVAL, _UPPER_END = 5, 0.975  # series; and of a 95% interval
+_FEW_MISSING = 0.1  # the missing series count at their last values
+_FEWEST_FOR_INTERVAL = 5
+_UPPER_END = 0.975  # of a 95% interval
 
 
 def with_actuals(snapshot: Snapshot, windows: Windows) -> Windows:
-    """Of the horizon after the snapshot. A total has one only where nearly all its parts have."""
+    """Fills in the actual values for the horizon after the snapshot.
+
+    A total has an actual value only where nearly all the series in it have one.
+    """
     history, panel = snapshot.history, snapshot.history.panel
     steps = np.arange(snapshot.framing.horizon)
     actual = panel.values_at(panel.places(np.arange(len(panel)), snapshot.pasts, steps))
@@ -30,7 +34,10 @@ def with_actuals(snapshot: Snapshot, windows: Windows) -> Windows:
 
 
 def by_step(windows: Windows, predictions: Array, scale: Array, power: int) -> dict[str, Any]:
-    """The scaled error at each step ahead that has one, and that of seasonal naive."""
+    """Returns the scaled errors of the forecast and of seasonal naive at each step ahead.
+
+    Steps at which no row can be scored are left out.
+    """
     steps = np.unique(windows.step[~np.isnan(windows.actual) & (scale > 0)]) + 1
     ours, naive = (
         by_group(windows.step, guess - windows.actual, scale, power)
@@ -40,7 +47,7 @@ def by_step(windows: Windows, predictions: Array, scale: Array, power: int) -> d
 
 
 def _with_interval(value: float, each: Array, least: float) -> dict[str, float]:
-    """Student's, for a value that is the mean of `each` series' part, if there are enough."""
+    """Adds Student's t interval to a mean of `per_series` terms, if there are enough series."""
     count, reach = len(each), np.nan
     if count >= _FEWEST_FOR_INTERVAL:
         reach = stdtrit(count - 1, _UPPER_END) * each.std(ddof=1) / np.sqrt(count)
@@ -49,7 +56,7 @@ def _with_interval(value: float, each: Array, least: float) -> dict[str, float]:
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """Rows that have a value. Each series' scale is that of its whole past."""
+    """Forecasts that have an actual value. Each series' errors are scaled by its whole past."""
 
     windows: Windows
     forecasts: Forecasts
@@ -72,11 +79,11 @@ class Scored:
         return Scored(self.windows[rows], self.forecasts[rows], scales)
 
     def among(self, first: int, count: int) -> "Scored":
-        """Of so many series in a row."""
+        """Keeps the rows of `count` consecutive series, starting at `first`."""
         return self[(self.windows.series >= first) & (self.windows.series < first + count)]
 
     def scores(self, predictions: Array | None = None) -> dict[str, dict[str, float]]:
-        """`bias` is how far the sum of the forecasts is off, as a share of that of the values."""
+        """Returns each metric with its interval, and `bias`: Σ (forecast − actual) / Σ |actual|."""
         series, actual, scores = self.windows.series, self.windows.actual, {}
         errors = (self.forecasts.prediction if predictions is None else predictions) - actual
         for name, scale in self.scales.items():
@@ -94,7 +101,7 @@ class Scored:
         return float(np.mean((forecasts.low <= actual) & (actual <= forecasts.high)))
 
     def section(self) -> dict[str, Any]:
-        """As the summary holds a test."""
+        """Returns the scores in the form of the summary's `test` section."""
         windows, (metric, scale) = self.windows, next(iter(self.scales.items()))
         naive = self.scores(windows.seasonal_naive)
         return {
@@ -108,7 +115,7 @@ class Scored:
         }
 
     def totals(self, counts: list[int], columns: tuple[str, ...]) -> list[dict[str, Any]]:
-        """For each level of totals that has a value. `counts` are of the series at each level."""
+        """Scores each level of totals that has a value. `counts` gives the series in each level."""
         levels = map(self.among, np.cumsum(counts), counts[1:])
         return [
             {"by": columns[: -1 - k], "scores": level.scores(), "coverage": level.coverage}

@@ -1,4 +1,4 @@
-"""Reads the series out of a table, and seals their last horizon."""
+"""Reads the series from a table, and holds out their last horizon as the sealed test."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -30,28 +30,32 @@ from fivefold.tables.names import find, listed
 from fivefold.tables.rows import Rows
 from fivefold.tables.sources import Source
 
-_FEWEST_BEFORE_TEST = 4  # steps, in the longest series
-_MOST_SEASON = 100_000  # steps
-_MOST_GROUPINGS = 12  # columns, that are tried as a series' peers
+_FEWEST_BEFORE_TEST = 4  # in the longest series
+_MOST_SEASON = 100_000
+_MOST_GROUPINGS = 12
 
 
 @dataclass(frozen=True, eq=False)
 class SeriesTable:
-    """With what only the cells as they were given can show."""
+    """A parsed table, with the facts that only its original cells could show."""
 
     table: Table
-    zone: str | None
-    numeric: set[str]  # the columns that may name series by numbers: a frame's text stays text
+    zone: str | None  # the time zone of the time column
+    numeric: set[str]  # may name series by integers; a frame's text stays text
 
 
 @dataclass(frozen=True, eq=False)
 class SealedSeries:
-    """Everything but the history, the calendar and what absent times mean comes from `train`."""
+    """The series, with their last horizon sealed as the test.
 
-    table: Table  # with no rows: it knows the name and how the cells were read
+    Only the history, the calendar and the meaning of absent times depend on the test's steps.
+    Everything else comes from `training_snapshot`.
+    """
+
+    table: Table  # has no rows, only the table's name and how its cells were read
     source: SeriesSource
     history: History
-    train: Snapshot  # before the test, with the totals; some series may have no past
+    train: Snapshot  # includes the totals; some series may have no past
     tested: bool
     metric: str
     notices: list[Notice]
@@ -80,7 +84,7 @@ def _given_seasons(season: Any) -> tuple[int, ...]:
 
 
 def read_series(options: ForecastOptions) -> SeriesTable:
-    """The cells that name the series are left as they are written."""
+    """Reads the table, leaving the cells that name the series exactly as they are written."""
     reading, times, series = Reading.of(options), _several(options.time), _several(options.series)
     if options.holidays:
         holidays_of(options.holidays, range(0))
@@ -106,7 +110,7 @@ def read_series(options: ForecastOptions) -> SeriesTable:
 
 
 def _reader(read: SeriesTable, options: ForecastOptions) -> tuple[SeriesReader, list[str]]:
-    """With the names of the known columns."""
+    """Returns the reader of the table's series, and the names of the known columns."""
     table, target = read.table, read.table.column(options.target)
     time, series, known = (
         list(map(table.column, _several(n))) for n in (options.time, options.series, options.known)
@@ -115,7 +119,9 @@ def _reader(read: SeriesTable, options: ForecastOptions) -> tuple[SeriesReader, 
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(f"{twice[0]!r} can be only one of target, time, series and known.")
     if taken := [name for name in (*time, *series) if name in ANSWERS]:
-        raise InputError(f"A forecast has a column {taken[0]!r} of its own. Rename the table's.")
+        raise InputError(
+            f"The forecast has its own column {taken[0]!r}, so rename that column in the table."
+        )
     timeline = Timeline.of(table, tuple(time), read.zone)
     if options.holidays and not timeline.dated:
         raise InputError(f"holidays need dates, but the time {time[0]!r} holds numbers.")
@@ -126,7 +132,7 @@ def _grid(reader: SeriesReader, records: Records, options: ForecastOptions) -> G
     earlier, later, _ = records.neighbours()
     if not len(earlier):
         raise InputError(
-            f"No series has a {reader.target} at two times, so there is no step to forecast by."
+            f"No series has a {reader.target} at two different times, so the time step is unknown."
         )
     step = step_of(earlier, later, reader.timeline.dated)
     absent: Any = options.absent
@@ -136,7 +142,7 @@ def _grid(reader: SeriesReader, records: Records, options: ForecastOptions) -> G
 
 
 def _groupings(table: Table, reader: SeriesReader, records: Records, known: list[str]) -> list[str]:
-    """The columns that are constant within each series, and that some series share."""
+    """Returns the columns that are constant within each series, with values that series share."""
     found, used = [], {reader.target, *reader.time, *known}
     some = records.positions[:STEPS_AT_ONCE], records.rows[records.series[:STEPS_AT_ONCE]]
     for column in table.frame:
@@ -148,7 +154,7 @@ def _groupings(table: Table, reader: SeriesReader, records: Records, known: list
 
 
 def _sample(panel: Panel, pasts: Array) -> tuple[Array, Panel]:
-    """Series evenly spread, of about so many steps in all as are handled at once."""
+    """Returns the numbers and pasts of evenly spaced series, about one batch of steps in all."""
     series = np.arange(0, len(panel), 1 + pasts.sum() // STEPS_AT_ONCE)
     return series, panel.some(series, pasts[series])
 
@@ -183,9 +189,8 @@ def seal_series(read: SeriesTable, options: ForecastOptions) -> SealedSeries:
     notices += absent
     if known and grid.absent == "zero" and len(places) < len(panel.values):
         message = (
-            f"{listed(known)} had to be guessed for the days without a row. For a truer effect, "
-            "add "
-            f"those rows, with a {reader.target} of 0."
+            f"{listed(known)} had to be guessed for the days without a row. To estimate the effect "
+            f"more accurately, add those rows, with a {reader.target} of 0."
         )
         notices.append(Notice("known_guessed", message, tuple(known)))
     if known:

@@ -1,4 +1,4 @@
-"""`forecast`: read, seal, make windows, search, test, and learn from the latest rows."""
+"""The stages of `forecast`: read, seal, make windows, search, test, and refit on all rows."""
 
 from functools import cache
 from typing import Any
@@ -62,7 +62,10 @@ def forecast(options: ForecastOptions) -> Forecaster:
 
 
 def _families(wanted: Any) -> dict[str, BaseFamily]:
-    """Those of `fit` may be named too; the linear models and trees are set for windows."""
+    """Returns the families to search, which may include any of `fit`'s.
+
+    The linear and tree families are versions with settings suited to windows.
+    """
     if wanted is None:
         return FORECAST_FAMILIES
     return families_among(wanted, FAMILIES | FORECAST_FAMILIES)

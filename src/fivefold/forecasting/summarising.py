@@ -1,4 +1,4 @@
-"""The parts of a `ForecastSummary`."""
+"""Builds the parts of a `ForecastSummary`."""
 
 from dataclasses import asdict
 from typing import Any
@@ -17,7 +17,7 @@ from fivefold.tuning.outcome import results_of
 
 
 def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
-    """With the search's part as it stands if there was none."""
+    """Returns the summary's facts about the series, with defaults in case no search is run."""
     source, framing = sealed.source, sealed.framing
     return {
         "task": "forecast",
@@ -50,7 +50,10 @@ def of_series(sealed: SealedSeries, options: ForecastOptions) -> dict[str, Any]:
 
 
 def of_search(choice: Choice) -> dict[str, Any]:
-    """Scores are the backtest's, which the choice has seen."""
+    """Returns the summary's backtest, leaderboard and weights.
+
+    These scores are optimistic, since the blend was chosen on the same backtest.
+    """
     found, search, shrinkage = choice.found, choice.search, choice.shrinkage
     held, framing = choice.training.windows[choice.held], choice.training.framing
 
@@ -99,7 +102,7 @@ def test_section(sealed: SealedSeries, tested: Outcomes) -> dict[str, Any] | Non
 def of_pretrained(
     summary: dict[str, Any], pretrained: Pretrained, choice: Choice | None
 ) -> dict[str, Any]:
-    """The others' weights give way to its own."""
+    """Adds the pretrained model to the weights and the leaderboard, scaling the others down."""
     rest = 1 - pretrained.weight
     weights = {name: rest * w for name, w in summary["weights"].items()}
     rows = [row | {"weight": rest * row["weight"]} for row in summary["leaderboard"]]

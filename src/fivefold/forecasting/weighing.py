@@ -1,4 +1,4 @@
-"""How much of the forecast a pretrained model gets. It is too slow to run on every window."""
+"""Chooses a pretrained model's weight in the forecast. It is too slow to run on every window."""
 
 from dataclasses import dataclass
 
@@ -13,25 +13,28 @@ from fivefold.series.chronos import Chronos
 from fivefold.series.scores import by_group, pinball, scaled_error
 from fivefold.series.windows import Windows
 
-_BACKTEST_SHARE, _TEST_SHARE = 0.15, 0.2  # of the budget
-_FIRST, _AT_ONCE = 4, 32  # windows
-_COUNTED = 256  # windows, under a count of trials
+_BACKTEST_SHARE = 0.15
+_TEST_SHARE = 0.2
+_FIRST = 4
+_AT_ONCE = 32
+_COUNTED = 256  # when the budget is a count of trials
 _WEIGHTS = np.linspace(0, 1, 21)
-# A backtest's pasts are shorter than the forecast's, which costs the other families more, as they
-# must learn each season from it. So the weight that it gives is raised to this power.
+# The backtest's pasts are shorter than the final forecast's. That hurts the other families more,
+# as they must learn each season from the past. So the fitted weight is raised to this power.
 _CAUTION = 2
-_PRIOR, _PRIOR_WINDOWS = 0.5, 20  # the weight before any window, and how many that counts as
+_PRIOR = 0.5
+_PRIOR_WINDOWS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class PretrainedBacktest:
-    """Its forecasts of some held windows, drawn at random."""
+    """A pretrained model's forecasts of a random sample of the held-out windows."""
 
     model: Chronos
-    rows: Array  # of the training windows
+    rows: Array  # indices into the training windows' rows
     forecasts: Array  # [3, rows]
     seconds: float
-    count: int  # of windows
+    count: int
 
     @classmethod
     def of(
@@ -58,7 +61,7 @@ class PretrainedBacktest:
         return cls(model, np.concatenate(rows), np.hstack(forecasts), watch.elapsed(), done)
 
     def affordable(self, budget: Budget, most: int) -> int:
-        """How many series it can be tested on."""
+        """Returns how many series the pretrained model can be tested on within the budget."""
         if not (budget.timed and self.count):
             return min(most, _COUNTED)
         return int(np.clip(budget.share(_TEST_SHARE) * self.count / self.seconds, 1, most))
@@ -81,8 +84,11 @@ class PretrainedBacktest:
 def weighed(
     model: Chronos, unseen: list[tuple[Windows, Array, Array]], bands: Bands, power: int
 ) -> Pretrained:
-    """From windows with the blend's forecasts, in spreads, and the pretrained model's. Each set of
-    them is of its own moments, and so has an equal say."""
+    """Fits the pretrained model's weights in the forecast and in the band.
+
+    Each item of `held_out` holds rows, the blend's standardised forecasts, and the pretrained
+    model's forecasts. Each item covers different dates, so all items count equally.
+    """
     best, counts = [], []
     for windows, scaled, its in unseen:
         used = ~np.isnan(windows.actual) & (windows.spread > 0) & (windows.scale > 0)

@@ -1,4 +1,4 @@
-"""Windows of the past as a problem: rows, targets and rolling origins, sized to a budget."""
+"""Turns windows of the past into a search problem (rows, targets, folds) that fits the budget."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,20 +23,27 @@ from fivefold.targets import Targets
 from fivefold.tasks.numbers.forecasting import Forecasting
 from fivefold.tuning.finish import SearchResult
 
-# Core seconds to make a window: at all, and for each step of its past and each known column there.
-_A_WINDOW, _A_STEP, _A_KNOWN_STEP = 5e-5, 1.6e-6, 2e-7
-_WINDOWS_SHARE = 0.1  # of the budget, for making one set of windows
-_MOST_CORES = 3  # that this is counted on to keep busy, as a quarter of it holds the GIL
-_ROWS_A_SECOND, _MOST_ROWS = 2000, 400_000  # of the budget, that learners can get through
-_FARTHEST, _HEAVIEST = 15.0, 10.0  # spreads, and times the usual weight: no one row may rule a fit
-_RECENCY = 3  # a row counts as this power of the share of its series that is past
-_HALF_KEPT, _MOST_KEPT = 4.0, 0.9  # the t² at which half of the correction is kept; never all
-_ERRORS = {1: metrics.mae, 2: metrics.rmse}  # by their power
+# The core seconds that building a window takes: a fixed cost, and costs for each of its steps.
+_A_WINDOW = 5e-5
+_A_STEP = 1.6e-6
+_A_KNOWN_STEP = 2e-7
+_WINDOWS_SHARE = 0.1  # for building one set of windows
+_MOST_CORES = 3  # a quarter of the work of building windows holds the GIL
+_ROWS_A_SECOND = 2000  # that the learners can get through
+_MOST_ROWS = 400_000
+# These two caps keep any one row from dominating a fit.
+_FARTHEST = 15.0
+_HEAVIEST = 10.0
+# A row's weight is multiplied by this power of the share of its series that is past.
+_RECENCY = 3
+_HALF_KEPT = 4.0
+_MOST_KEPT = 0.9
+_ERRORS = {1: metrics.mae, 2: metrics.rmse}
 
 
 @dataclass(frozen=True)
 class WindowCounts:
-    """How many windows and rows a budget pays for."""
+    """The numbers of windows and of rows that fit within a budget."""
 
     windows: int
     rows: int
@@ -51,25 +58,24 @@ class WindowCounts:
         return cls(int(np.ceil(_WINDOWS_SHARE * budget.seconds / each)), int(np.ceil(rows)))
 
     def series(self, horizon: int) -> int:
-        """How many can be backtested."""
         return max(1, min(self.windows // 2, self.rows // horizon) // FOLDS)
 
 
 def some_series(snapshot: Snapshot, count: int, seed: int) -> Array:
-    """At most so many of those that have a past, in order."""
+    """Returns the sorted numbers of at most `count` random series that have a past."""
     order = np.random.default_rng(seed).permutation(len(snapshot.pasts))
     return np.sort(order[snapshot.pasts[order] > 0][:count])
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingWindows:
-    """Rows to learn from: those with a value, whose past varies."""
+    """The rows to train on: those with an actual value and a past that is not constant."""
 
     framing: Framing
-    sample: Sample  # the windows number its series
+    sample: Sample  # `windows.series` indexes this sample's series
     windows: Windows
-    distance: Array  # of each row's origin from the end of its series
-    backtest: Array  # the distances that are held out, farthest first
+    distance: Array  # for each row
+    backtest: Array  # the held-out origins' steps from the end, farthest first
 
     @classmethod
     def of(
@@ -94,12 +100,12 @@ class TrainingWindows:
 
     @cached_property
     def design(self) -> Design:
-        """The rows of a window are resampled together."""
+        """The resampling design, which keeps the rows of one window together."""
         starts = (np.diff(self.windows.series) != 0) | (np.diff(self.windows.origin) != 0)
         return Design(np.zeros(len(self.windows), np.intp), np.append(0, np.cumsum(starts)))
 
     def _folds(self, seed: int) -> tuple[Fold, ...]:
-        """Each holds out some origins, and trains on the values that come before all of them."""
+        """Each fold holds out some origins, and trains on the values that precede all of them."""
         folds, rng = [], np.random.default_rng(seed)
         for origins in np.array_split(self.backtest, min(FOLDS, len(self.backtest))):
             train = np.flatnonzero(self.distance - self.windows.step > origins.max())
@@ -109,8 +115,11 @@ class TrainingWindows:
         return tuple(folds)
 
     def dataset(self) -> Dataset:
-        """The weights turn errors in spreads into the scaled errors that are reported; and later
-        origins count more, as they are more like the one that will be forecast from."""
+        """Returns the features, the standardised targets and the row weights.
+
+        The weights turn standardised errors into the scaled errors that are reported. Later origins
+        weigh more, as they are more like the origin of the final forecast.
+        """
         windows = self.windows
         weight = (windows.spread / windows.scale) ** self.framing.power
         weight = np.minimum(weight / np.median(weight), _HEAVIEST)
@@ -119,7 +128,7 @@ class TrainingWindows:
         return Dataset(windows.rows(self.framing.known), Targets(y, weight), 0, ())
 
     def problem(self, seed: int) -> Problem | None:
-        """None if the series are too short for a fold."""
+        """Returns the search problem, or None if the series are too short for any fold."""
         if not (folds := self._folds(seed)):
             return None
         data, task, every = self.dataset(), Forecasting(), np.ones(len(self.windows), bool)
@@ -130,14 +139,15 @@ class TrainingWindows:
         return Problem(rows=data.X, targets=(target,), repeats=(folds,))
 
     def independent(self, rows: Array) -> float:
-        """How many windows these held rows are worth, given that origins may be close together."""
+        """Returns how many independent windows these held-out rows count as, given overlaps."""
         apart = (np.ptp(self.backtest) / self.framing.horizon + 1) / len(self.backtest)
         return len(np.unique(self.design.units[rows])) * min(1.0, float(apart))
 
     def shrinkage(self, found: SearchResult) -> float:
-        """How much of the blend's departure from the classical combination to keep.
+        """Returns the share of the blend's correction to the classical forecast that is kept.
 
-        It is t² / (t² + 4), for the blend's gain over the windows, less what choosing it gained.
+        The share is 0.9 t² / (t² + 4). Here t is the t statistic of the blend's gain over the
+        held-out windows, less the optimism that comes from choosing the blend.
         """
         held = found.evaluator.held
         windows, units, power = self.windows[held], self.design.units[held], self.framing.power
@@ -155,7 +165,7 @@ class TrainingWindows:
 
 
 def shrink_weights(blend: Blend, factor: float) -> Blend:
-    """With each weight cut to a share of itself, and with only what predicting needs."""
+    """Multiplies the blend's weights by `factor`, and drops what predicting does not need."""
     bags = tuple(
         replace(bag, members=tuple(replace(m, estimator=Deferred()) for m in bag.members))
         for bag in blend.bags

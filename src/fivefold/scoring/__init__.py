@@ -1,1 +1,1 @@
-"""Scores of predictions for rows that were held out: to choose by, and to report."""
+"""Scores of predictions on held-out rows, for choosing a model and for reporting."""

@@ -1,4 +1,4 @@
-"""What a score is judged against: the best guess that ignores the columns, and perfect answers."""
+"""The baselines for judging a score: the best constant guess, and perfect predictions."""
 
 import warnings
 from dataclasses import replace
@@ -14,20 +14,22 @@ from fivefold.targets import Targets
 from fivefold.task import HeldOut, Task
 
 _ROWS = 10_000  # enough to choose one number, and few enough for a slow metric
-GRID = 17  # numbers tried over the target's range, and then again round the best of them
-_TIME_SHARE, _FEWEST_TRIED = 0.15, 3  # of what is left of a budget; guesses, however late it is
+GRID = 17  # tried over the target's range, then again around the best one
+_TIME_SHARE = 0.15
+_FEWEST_TRIED = 3  # even if the budget has run out
 
 
 def guessing(held: HeldOut, constant: Array) -> HeldOut:
-    """The same rows, each given the constant; with an exposure, the constant is a rate."""
+    """Returns the same rows with the constant as every prediction; with an exposure, as a rate."""
     guesses = held.targets.exposed(np.broadcast_to(constant, held.predictions.shape))
     return replace(held, predictions=guesses, threshold=EVEN)
 
 
 def prefers_errors(task: Task, metric: Metric, training: Targets, constant: Array) -> bool:
-    """Whether perfect answers lose to the constant, or to the same answers in random order.
+    """Whether perfect predictions score worse than both the constant guess and a shuffle of them.
 
-    If they beat either, the metric does reward being right, whatever else it charges for.
+    If they beat either, the metric does reward being right, whatever else it penalises. Ties and
+    undefined scores are ignored.
     """
     targets = thinned(training)
     if metric.needs == "predictions":
@@ -42,13 +44,13 @@ def prefers_errors(task: Task, metric: Metric, training: Targets, constant: Arra
 
 
 def thinned(targets: Targets) -> Targets:
-    """Rows evenly spaced in the order of y, which keeps its distribution."""
+    """Returns a subsample evenly spaced in the order of y, which keeps y's distribution."""
     step = -(-len(targets) // _ROWS)
     return targets[np.sort(np.argsort(targets.y)[step // 2 :: step])]
 
 
 def _loss(task: Task, metric: Metric, targets: Targets, answers: Array) -> float:
-    """Of answers in the form that the metric needs; NaN where it is undefined."""
+    """Returns the loss of predictions given in the form that the metric needs; NaN if undefined."""
     with warnings.catch_warnings(action="ignore"):
         try:
             return metric.sign * float(
@@ -59,7 +61,7 @@ def _loss(task: Task, metric: Metric, targets: Targets, answers: Array) -> float
 
 
 def best_guess(task: Task, metric: Metric, targets: Targets, candidates: Array) -> int:
-    """The position of the best, and of equals the first."""
+    """Returns the index of the candidate constant that scores best; the first, in a tie."""
 
     def losses_at(some: Any) -> Array:
         each = (np.broadcast_to(one, (len(targets), *one.shape)) for one in candidates[some])
@@ -71,7 +73,7 @@ def best_guess(task: Task, metric: Metric, targets: Targets, candidates: Array) 
 
 
 def best_on_grid(task: Task, metric: Metric, targets: Targets, usual: Array, grid: Array) -> Array:
-    """The best of `usual`, the rising `grid`, and a finer grid round the best of that."""
+    """Returns the best among `default`, the ascending `grid`, and a finer grid around its best."""
     best = best_guess(task, metric, targets, grid)
     finer = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], GRID)
     candidates = np.concatenate([[usual, grid[best]], finer])

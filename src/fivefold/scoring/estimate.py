@@ -1,4 +1,4 @@
-"""A score from cross-validation, corrected for the choices that were made by it."""
+"""A cross-validation score, corrected for the optimism of having chosen the model by that score."""
 
 from fivefold.metrics.metric import Metric
 from fivefold.scoring.intervals import intervals
@@ -6,8 +6,11 @@ from fivefold.task import HeldOut
 
 
 def estimate_of(held: HeldOut, metric: Metric, optimism: float) -> dict[str, float | None]:
-    """The out-of-fold score, less what choosing gained. Its interval's better end stays where it
-    was: the final model has learned from more rows than any fold's, which may win that back."""
+    """Returns the out-of-fold score and its interval, less the optimism due to model selection.
+
+    The interval's better end is not moved: the final model has learned from more rows than any
+    fold's model, which may make up for the optimism.
+    """
     correction = metric.sign * max(0.0, -metric.sign * optimism)
     better = "high" if metric.higher_is_better else "low"
     return {

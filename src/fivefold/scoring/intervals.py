@@ -1,6 +1,6 @@
 """95% intervals for any metric, by a Bayesian bootstrap that allows for rows not yet seen.
 
-A plain bootstrap never draws a mistake worse than those in the sample, so it is too sure of
+A plain bootstrap never draws a mistake worse than those in the sample, so it is overconfident on
 small or lucky test sets. Here the pessimistic end also draws on a fraction of a bad
 pseudo-row, and the optimistic end on a fraction of a perfect one. For accuracy that is close to the
 Jeffreys interval.
@@ -19,21 +19,24 @@ from fivefold.summary import Interval
 from fivefold.targets import Targets
 from fivefold.task import HeldOut, PseudoRows
 
-_PRIOR_WEIGHT = 0.55  # how many rows the pseudo-rows count as, together
-_WORK = 1_500_000  # cells to resample; large test sets get fewer draws, and need fewer
+_PRIOR_WEIGHT = 0.55  # in rows
+_WORK = 1_500_000  # large test sets get fewer draws, and need fewer
 _DRAWS = 40, 1000
-_TIME_SHARE = 0.15  # of what is left of a budget, for one end of one metric
-_ENOUGH_FOR_TAILS = 400  # draws; with fewer, the ends come from their mean and spread
+_TIME_SHARE = 0.15  # for one end of one metric's interval
+_ENOUGH_FOR_TAILS = 400  # with fewer, the mean and deviation are used
 
 
 def defined(scores: Array) -> Array:
-    """Without the odd resample that leaves a metric undefined, as by lacking a rare class."""
+    """Drops the resamples on which a metric is undefined, as when a rare class is not drawn.
+
+    The result is all NaN unless more than half of the scores, and at least two, are defined.
+    """
     finite = scores[np.isfinite(scores)]
     return finite if len(finite) > max(1, len(scores) / 2) else np.full(len(scores), np.nan)
 
 
 def _end(scores: Array, clusters: int, side: int) -> float:
-    """The upper (1) or lower (−1) end. It is further out for few clusters, or for few draws."""
+    """Returns the upper (`side` 1) or lower (−1) end, further out for few clusters or few draws."""
     freedom = max(clusters - 1, 1)
     known = freedom if len(scores) >= _DRAWS[0] else min(freedom, len(scores) - 1)
     reach = side * stdtrit(known, 0.975) * np.sqrt((clusters + 1) / freedom)
@@ -43,9 +46,9 @@ def _end(scores: Array, clusters: int, side: int) -> float:
 
 
 def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> dict[str, Interval]:
-    """Each metric's value, low and high end; None where the rows leave it undefined.
+    """Returns each metric's value and 95% interval; None where the rows leave the metric undefined.
 
-    A model that only `guesses` gives the pseudo-rows the same answer as all others.
+    If the model `is_constant`, the pseudo-rows get the same prediction as all the other rows.
     """
     little = LittleBootstrap.of(every)
     held = little.part(every)
@@ -81,7 +84,7 @@ def intervals(every: HeldOut, metrics: list[Metric], guesses: bool = False) -> d
     results: dict[str, Interval] = {}
     for metric, *ends in zip(metrics, ends_with(bad, 1), ends_with(perfect, -1), strict=True):
         value = every.score(metric)
-        if held is not every:  # the part tells how far the score varies, not where it lies
+        if held is not every:  # a subsample gives the interval's width, not its centre
             ends = [end + value - little.standing(held).score(metric) for end in ends]
         if not np.isfinite([value, *ends]).all():
             results[metric.name] = dict.fromkeys(("value", "low", "high"))

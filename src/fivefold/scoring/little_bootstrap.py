@@ -1,7 +1,7 @@
-"""A little bootstrap (Kleiner and others): of very many rows, some stand for the rest.
+"""The little bootstrap (Kleiner and others): a weighted subsample stands in for very many rows.
 
-A cluster that stands for k is weighted by the sum of k exponential draws, so a score varies from
-one resample to the next as it would on all the rows.
+A cluster that represents k clusters is weighted by the sum of k exponential draws, so a score
+varies between resamples as it would on all the rows.
 """
 
 from dataclasses import dataclass, replace
@@ -11,18 +11,19 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.task import HeldOut
 
-_MANY, _KEPT = 60_000, 30_000  # rows
+_MANY = 60_000
+_KEPT = 30_000
 _FEWEST_CLUSTERS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class LittleBootstrap:
     rows: Array | slice
-    stands: Array | float  # for how many clusters, each that is kept
+    stands: Array | float  # how many clusters each kept cluster represents
 
     @classmethod
     def of(cls, held: HeldOut, *rivals: HeldOut) -> "LittleBootstrap":
-        """Large errors and rare classes rule a score, so they are the likeliest to be kept."""
+        """Draws the subsample, favouring large errors and rare classes, which dominate a score."""
         y, clusters = held.targets.y, held.clusters
         if len(y) <= _MANY or clusters.max() < _FEWEST_CLUSTERS:
             return cls(slice(None), 1.0)
@@ -37,12 +38,12 @@ class LittleBootstrap:
         return held if isinstance(self.rows, slice) else held[self.rows]
 
     def counts(self, part: HeldOut, draws: int, rng: np.random.Generator) -> Array:
-        """[draws, rows]: how much each row of the part counts in each resample."""
+        """Returns [draws, rows]: the weight of each row of the subsample in each resample."""
         each = rng.standard_gamma(self.stands, (draws, int(part.clusters.max()) + 1))
         return np.take(each, part.clusters, axis=1)
 
     def standing(self, part: HeldOut) -> HeldOut:
-        """The part as it counts on average."""
+        """Returns the subsample with each row weighted as it is on average over the resamples."""
         if isinstance(self.stands, float):
             return part
         return replace(part, targets=part.targets.resampled(self.stands[part.clusters]))

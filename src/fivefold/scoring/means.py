@@ -1,4 +1,4 @@
-"""The mean of a figure of each row, with a 95% interval from a formula."""
+"""The mean of a per-row quantity, with a closed-form 95% interval."""
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -9,8 +9,10 @@ from fivefold.task import HeldOut
 
 
 def mean_interval(values: Array, held: HeldOut) -> Interval:
-    """Wilson's interval for a share, and Student's for any other mean. Both count the rows of a
-    cluster, and rows of unequal weight, for fewer. Masked rows are left out."""
+    """Returns the mean with Wilson's interval for a proportion, or Student's t interval otherwise.
+
+    Clustered rows and unequal weights reduce the effective sample size. Masked rows are left out.
+    """
     counted = ~np.ma.getmaskarray(values)
     is_share, values = values.dtype == bool, np.ma.getdata(values)[counted].astype(float)
     weights = held.targets.weights[counted]
@@ -25,7 +27,7 @@ def mean_interval(values: Array, held: HeldOut) -> Interval:
             return {"value": mean, "low": None, "high": None}
         reach = float(stdtrit(count - 1, 0.975) * np.sqrt(variance * count / (count - 1)))
         low, high = mean - reach, mean + reach
-        if values.min() > 0 and values.max() < 1:  # they are probabilities, or as good as
+        if values.min() > 0 and values.max() < 1:  # the values are treated as probabilities
             low, high = max(low, 0.0), min(high, 1.0)
         return {"value": mean, "low": low, "high": high}
     of_a_row = variance / (mean * (1 - mean)) if 0 < mean < 1 else 0.0

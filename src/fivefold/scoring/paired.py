@@ -1,8 +1,8 @@
-"""How far one model's score lies from another's, on the same rows.
+"""The difference between two models' scores on the same rows, with its interval.
 
-Both are scored on each resample, so a row that is hard for both adds nothing to the doubt. For a
-metric that is a mean over rows, this is the paired t interval. It is symmetric and knows no limits,
-so what is reported is also held to what the two scores' own intervals allow.
+Both models are scored on each resample, so a row that is hard for both adds no uncertainty. For a
+metric that is a mean over rows, this is the paired t interval. That interval is symmetric and
+ignores the metric's range, so it is also clipped to what the two scores' own intervals allow.
 """
 
 from dataclasses import replace
@@ -19,15 +19,19 @@ from fivefold.scoring.little_bootstrap import LittleBootstrap
 from fivefold.summary import Interval
 from fivefold.task import HeldOut
 
-_WORK = 500_000  # cells to resample; large test sets get fewer draws
-_FEWEST_DRAWS, _MOST_DRAWS = 40, 400  # which know a standard error to 11% and to 4%
-_TIME_SHARE = 0.2  # of what is left of a budget
-_MOST_CALLS = 100  # draws for a user's metric, which is called once for each
-_NOTABLE = 0.2
+_WORK = 500_000  # large test sets get fewer draws
+_FEWEST_DRAWS = 40  # these estimate a standard error to within 11%
+_MOST_DRAWS = 400  # and these to within 4%
+_TIME_SHARE = 0.2
+_MOST_CALLS = 100  # such a metric is called once per draw
+_NOTABLE = 0.2  # as a share of the distance to the perfect score
 
 
 class Lead(NamedTuple):
-    """a's score less b's, and b's own, with how far their t intervals reach; NaN if undefined."""
+    """Model a's score minus model b's, and b's score, each with its t interval's half-width.
+
+    A figure that is undefined is NaN.
+    """
 
     value: float
     reach: float
@@ -36,16 +40,17 @@ class Lead(NamedTuple):
 
 
 def paired(a: HeldOut, b: HeldOut, metric: Metric, of_a: Interval | None = None) -> Interval:
-    """The `value`, `low` and `high` end of a's score less b's; None where it is undefined.
+    """Returns the `value`, `low` and `high` end of a's score minus b's; None where undefined.
 
-    The two hold the same rows in the same order. Each keeps its own threshold or costs. `of_a` is
-    a's own interval, if that is at hand.
+    `a` and `b` hold the same rows in the same order, and each keeps its own threshold or costs.
+    `a_interval` is the interval of a's score, if already computed.
     """
     value, reach, of_b, reach_of_b = paired_t(a, b, metric, 0.95)
     guesses = not np.ptp(b.predictions, axis=0).any()
     ours = of_a or intervals(a, [metric])[metric.name]
     theirs: Interval = {"low": of_b - reach_of_b, "high": of_b + reach_of_b}
-    if metric.vectorised or not guesses:  # a user's metric may be slow, and a guess hides little
+    # A custom metric may be slow, and for a constant guess the t interval is good enough.
+    if metric.vectorised or not guesses:
         theirs = intervals(b, [metric], guesses)[metric.name]
     own = np.array([[one["low"], one["high"]] for one in (ours, theirs)], float)
     if not np.isfinite([value, reach, *own.flat]).all():
@@ -54,7 +59,8 @@ def paired(a: HeldOut, b: HeldOut, metric: Metric, of_a: Interval | None = None)
     together, opposed = own[0] - own[1], own[0] - own[1, ::-1]
     low = float(np.clip(value - reach, opposed[0], together.min()))
     high = float(np.clip(value + reach, together.max(), opposed[1]))
-    if guesses:  # whose score is shown as one number, which no lead may carry past the possible
+    # A constant's score is shown as one number. That plus the difference must be a possible score.
+    if guesses:
         low, high = (metric.bounded(of_b + end) - of_b for end in (low, high))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
@@ -76,7 +82,7 @@ def paired_t(a: HeldOut, b: HeldOut, metric: Metric, level: float) -> Lead:
         # The Bayesian bootstrap's variance of a mean is (n − 1) / (n + 1) of the unbiased one.
         scores, freedom = defined(scores), count - 1
         error = np.std(scores, ddof=1) * np.sqrt((count + 1) / max(freedom, 1))
-        if len(scores) < _FEWEST_DRAWS:  # then the standard error is itself in doubt
+        if len(scores) < _FEWEST_DRAWS:  # the standard error is itself uncertain
             freedom = min(freedom, len(scores) - 1)
         return float(stdtrit(freedom, (1 + level) / 2) * error)
 
@@ -90,8 +96,11 @@ def perfect_score(held: HeldOut, metric: Metric) -> float:
 
 
 def clearly_worse(held: HeldOut, metric: Metric, score: Interval, reference: float | None) -> bool:
-    """Whether all of the interval of `held`'s score is worse than the reference, and the score is
-    a fifth further from that of perfect answers."""
+    """Whether the score is both significantly and materially worse than the reference.
+
+    The score's whole interval must be worse than the reference, and the score must be a fifth
+    further from the perfect score than the reference is.
+    """
     if score["value"] is None or reference is None:
         return False
     perfect = perfect_score(held, metric)

@@ -1,6 +1,7 @@
-"""Whether scores on new rows are clearly worse than those that the fit stated.
+"""Tests whether scores on new rows are clearly worse than the scores that the fit reported.
 
-Both are samples, so their intervals are combined into one of the difference, as Newcombe does.
+Both come from samples, so their intervals are combined into one for the difference, by Newcombe's
+method.
 """
 
 from dataclasses import dataclass
@@ -14,28 +15,37 @@ from fivefold.scoring.paired import perfect_score
 from fivefold.summary import Interval, Summary
 from fivefold.task import HeldOut
 
-# Of the way to perfect answers, or to a constant guess if that is nearer. With enough rows, any
-# two months differ by more than chance.
+# A score must worsen by this share of its distance to the perfect score, or to the constant guess's
+# score if that is nearer. With enough rows, any two months differ by more than chance.
 _NOTABLE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Promise:
+    """The scores that a fit reported, against which scores on new rows are compared."""
+
     metrics: list[Metric]  # the chosen one first
     stated: dict[str, Interval]
     constant: dict[str, float | None]
 
     @classmethod
     def of(cls, summary: Summary, metrics: list[Metric]) -> "Promise":
-        """An old file's scores of labels may be those at another threshold, and so are none."""
+        """Reads the expected scores from a fit's summary.
+
+        An old file may have scored predicted labels at a different threshold; such scores are
+        dropped.
+        """
         stated, stale = summary.scores, summary.scored_at != summary.threshold
         lost = {metric.name for metric in metrics if stale and metric.needs == "predictions"}
         known = {n: s for n, s in stated.items() if n not in lost and s["value"] is not None}
         return cls(metrics, known, summary.test["constant"] if summary.test else {})
 
     def scores(self, held: HeldOut, among: int = 1) -> dict[str, Interval]:
-        """With `expected`, and `worse`. That is judged only by the first metric and by the task's
-        steady one, and more strictly if these rows are one `among` several sets."""
+        """Scores the rows, and adds the `expected` score and whether the new one is `worse`.
+
+        `worse` is judged only for the first metric and for the task's least noisy metric. If these
+        rows are one of several `comparisons`, Bonferroni's correction applies.
+        """
         scores = {n: self.beside(n, score) for n, score in intervals(held, self.metrics).items()}
         for metric in self.metrics:
             if metric in (self.metrics[0], held.task.steady_metric):

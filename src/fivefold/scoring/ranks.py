@@ -1,4 +1,4 @@
-"""Whether predictions put the rows in order. Unlike a loss, no few large or heavy rows rule it."""
+"""Tests whether predictions rank the rows rightly. A few extreme rows cannot dominate this test."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -7,13 +7,13 @@ from scipy.stats import rankdata
 from fivefold.arrays import Array
 from fivefold.task import HeldOut
 
-_MOST_CELLS = 200_000  # with more, the loss itself shows any lead that matters
+_MOST_CELLS = 200_000  # with more, the loss shows any gain that matters
 
 
 def rank_agreement(held: HeldOut) -> float:
-    """Van der Waerden's statistic: standard normal if the predictions are unrelated to the truth.
+    """Returns van der Waerden's statistic, which is standard normal for uninformative predictions.
 
-    A cluster counts as one row, at its mean.
+    Each cluster counts as one row, at its mean.
     """
     held = held[:: -(-held.predictions.size // _MOST_CELLS)]
     truth, predictions = held.task.rank_pair(held)

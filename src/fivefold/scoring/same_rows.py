@@ -1,4 +1,4 @@
-"""Two models' predictions, brought to the same rows and the same positive class."""
+"""Aligns two models' predictions on the same rows and the same positive class."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from fivefold.task import HeldOut
 
 
 def mirrored(held: HeldOut) -> HeldOut:
-    """With the other of two classes as the positive one. A row on the threshold keeps its class."""
+    """Makes the other of two classes the positive one. A row on the threshold keeps its class."""
     targets, threshold = replace(held.targets, y=1 - held.targets.y), 1 - held.threshold
     predictions = 1 - held.predictions.astype(float)
     threshold = float(np.nextafter(threshold, -1))
@@ -18,7 +18,10 @@ def mirrored(held: HeldOut) -> HeldOut:
 
 
 def on_the_same_rows(a: HeldOut, at: Array, b: HeldOut, other: Array) -> list[HeldOut]:
-    """Those that both kept, by their positions, resampled in the coarser of the two's clusters."""
+    """Restricts two models' predictions to the rows that both kept, matched by position.
+
+    Both results are resampled by whichever model's clusters are coarser.
+    """
     _, ours, theirs = np.intersect1d(at, other, return_indices=True)
     if not len(ours) or not np.array_equal(a.targets.y[ours], b.targets.y[theirs]):
         raise InputError("The models read different targets from these rows. Give them as a frame.")

@@ -1,4 +1,4 @@
-"""Scores out-of-fold predictions: by the user's metric, and by the loss that steers the search."""
+"""Scores out-of-fold predictions by the user's metric and by the search's loss."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,9 +16,9 @@ _LEAST_PROBABILITY = 1e-12  # keeps the log loss finite in float32
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """The truth for the held rows of all folds, in fold order.
+    """Scores predictions against the targets of all the folds' held-out rows, in fold order.
 
-    `counts`, where it is taken, says how many times a resample drew each row.
+    A method's `counts` argument says how many times a resample drew each row.
     """
 
     task: Task
@@ -28,7 +28,8 @@ class Scorer:
 
     @cached_property
     def steering(self) -> Metric:
-        """A user's own metric steers by itself, unless it is slow."""
+        """The metric that the search optimises. A custom metric is used as it is, unless it is
+        slow."""
         metric = self.metric.proxy
         if self.slow_metric and not isinstance(metric, Builtin):
             metric = self.task.default_metric
@@ -47,14 +48,17 @@ class Scorer:
         return self.task.threshold(self.metric, self.targets.resampled(counts), predictions)
 
     def statistic(self, predictions: Array) -> Array:
-        """All that `loss` needs of predictions. That of a blend is the blend of its members'."""
+        """Reduces predictions to what the loss needs: for log loss, the true class's probability.
+
+        The reduction is linear, so a blend's inputs are the same blend of its members' inputs.
+        """
         if self.steering is not log_loss:
             return predictions
         given = self.task.likelihoods(self.targets.y, predictions)
         return np.maximum(given, _LEAST_PROBABILITY).astype(np.float32)
 
     def loss(self, statistic: Array, counts: Array | None = None) -> Array:
-        """The steering loss: lower is better, and an undefined one is infinite."""
+        """Returns the loss that the search minimises; infinity where it is undefined."""
         targets = self.targets.resampled(counts)
         if self.steering is log_loss:
             shares = (targets.weights / targets.weights.sum()).astype(np.float32)
