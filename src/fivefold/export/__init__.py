@@ -1,4 +1,5 @@
-"""Fitted models as ONNX graphs: one small converter for each block, feature, learner and link."""
+"""Exports a fitted model as an ONNX graph, with one small converter for each block, basis,
+predictor and link."""
 
 from fivefold.export.model import to_onnx
 

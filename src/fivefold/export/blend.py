@@ -1,6 +1,6 @@
-"""The blend in ONNX: its bags, their links and the calibration, all in float64.
+"""Converts a blend to ONNX: the bags, their links and the calibration, all in float64.
 
-Where the source has one number for each row, [rows], the graph has [rows, 1].
+Where the runtime code has one number for each row, [rows], the graph has [rows, 1].
 """
 
 from functools import reduce, singledispatch
@@ -18,7 +18,8 @@ from fivefold.runtime.links import ClassLink, Clipped, NumberLink, Smoothed
 
 
 def predict_blend(blend: Blend, values: Tensor) -> Tensor:
-    """Numbers, or probabilities: [rows, 1] for the positive class, else [rows, classes]."""
+    """Returns the blend's numbers or probabilities: [rows, 1] for a number or the positive class,
+    and otherwise [rows, classes]."""
     pairs = zip(blend.weights, blend.bags, strict=True)
     mixed = reduce(add, (weight * _bag(bag, values) for weight, bag in pairs))
     return mixed if blend.calibration is None else _link(blend.calibration, mixed)

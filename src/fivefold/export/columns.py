@@ -1,4 +1,4 @@
-"""The graph's inputs, and from them the matrix that `Schema.rows` would make."""
+"""Adds the ONNX graph's inputs, and converts them to the matrix that `Schema.rows` would make."""
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,8 @@ _TRUTHS = ("true", "false", "yes", "no", "1", "0")
 
 
 def _spellings(column: Column) -> list[str]:
-    """The likely ways to write the levels. ONNX has no portable way to fold case or trim."""
+    """Returns the likely spellings of a column's levels, since ONNX has no portable way to change
+    case or trim spaces."""
     readable = [level for level in column.levels if not is_hashed(level)]
     words = {level.strip() for level in readable}.union(_TRUTHS)
     whole = {word.removesuffix(".0") for word in words}
@@ -28,7 +29,8 @@ def _spellings(column: Column) -> list[str]:
 
 
 def _category(column: Column, lookup: Lookup, cells: Tensor) -> Tensor:
-    """Our own lookup says what each spelling means, so the two cannot disagree on one."""
+    """Converts a column of strings to level codes. Each spelling's code comes from fivefold's own
+    `lookup`, so the graph and fivefold agree on every listed spelling."""
     spellings = _spellings(column)
     codes = lookup(pl.Series(spellings))
     known = codes != UNSEEN
@@ -46,8 +48,9 @@ def _category(column: Column, lookup: Lookup, cells: Tensor) -> Tensor:
 
 
 def _by_hash(lookup: Lookup, cells: Tensor) -> Tensor:
-    """The position of each cell's level: as it is spelt, or stripped, or then in lower case."""
-    # The operators on strings fail unless there is one that is not blank.
+    """Returns each cell's level code by matching hashes. The cell is tried as written, then
+    stripped of spaces, then also in lower case."""
+    # ONNX's string operators fail if every string is empty, so a dummy string is appended.
     written = cells.apply("Reshape", [-1]).apply(
         "Concat", cells.graph.constant(["x"], object), axis=0
     )
@@ -71,7 +74,8 @@ def _by_hash(lookup: Lookup, cells: Tensor) -> Tensor:
 
 
 def _digest(cells: Tensor) -> Tensor:
-    """The two halves of `levels.digest`, in decimal, with a space between."""
+    """Returns the hash that fivefold gives each string as a level: two 32-bit halves in decimal,
+    with a space between."""
     first, second = (
         cells.apply("MurmurHash3", dtype=np.uint32, domain=RUNTIME, seed=seed, positive=1).astype(
             object
@@ -91,7 +95,8 @@ def _local_hour(seconds: Tensor, zone: str) -> Tensor:
 
 
 def _check_parts(schema: Schema, layout: Layout) -> None:
-    """One input must give all of a column's features."""
+    """Raises `InputError` if a column's cells are split into several features, which the graph
+    cannot compute from one input."""
     zoned = {name for name in schema.keys if getattr(layout.readers[name], "zone", None)}
     if several := [n for n, keys in schema.keys.items() if keys != (MAIN,) and n not in zoned]:
         raise InputError(
@@ -102,7 +107,7 @@ def _check_parts(schema: Schema, layout: Layout) -> None:
 
 
 def read_columns(graph: Graph, schema: Schema, layout: Layout, exposure: str | None) -> Tensor:
-    """Add an input of shape [n, 1] for each column, and return float64, [n, features]."""
+    """Adds an [n, 1] input for each column, and returns the float64 matrix, [n, features]."""
     _check_parts(schema, layout)
     parts, inputs = [], dict[str, Tensor]()
     for column in schema.columns:

@@ -1,7 +1,7 @@
-"""The encoder's blocks in ONNX.
+"""Converts encoder blocks to ONNX.
 
-Each follows its runtime block step by step and in the same precision, because a last digit can
-decide on which side of a tree's split a row falls.
+Each converter follows its runtime block step by step and in the same precision, because the last
+digit can decide on which side of a tree's split a row falls.
 """
 
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def refusal(part: object) -> InputError:
 
 
 def encode(encoding: Encoding, values: Tensor) -> Tensor:
-    """From the float64 matrix of `Rows` to the encoder's float32 matrix."""
+    """Converts the float64 matrix of `Rows` to the encoding's float32 matrix."""
     parts = [part for block in encoding.blocks if (part := _block(block, values)) is not None]
     return hstack(parts) if parts else for_each_row(values, np.zeros(1, np.float32))
 
@@ -52,9 +52,13 @@ def _filled(x: Tensor, filling: Array | float = 0.0) -> Tensor:
 
 
 def _calendar(seconds: Tensor) -> Tensor:
-    """Howard Hinnant's civil_from_days, whose years start in March and end in the leap day."""
+    """Returns each date's month, day of the month, weekday and hour.
+
+    The algorithm is Howard Hinnant's civil_from_days, whose years start in March and end with the
+    leap day.
+    """
     days = np.floor(seconds / DAY)
-    day_of_era = (_filled(days).astype(np.int64) + 719_468) % 146_097  # of 400 years
+    day_of_era = (_filled(days).astype(np.int64) + 719_468) % 146_097  # an era is 400 years
     # Nothing is negative from here on, so ONNX's division of whole numbers rounds down.
     year = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365
     day_of_year = day_of_era - (365 * year + year / 4 - year / 100)
@@ -67,10 +71,10 @@ def _calendar(seconds: Tensor) -> Tensor:
 
 
 def _waves(parts: Tensor, dates: int) -> list[Tensor]:
-    """The sines, then the cosines, of the calendar's parts.
+    """Returns the sines and the cosines of the calendar parts.
 
-    Whole parts are looked up. Runtimes differ on whether sin π is 0 or 1e-16, and scaling a column
-    that holds nothing else would magnify the difference.
+    Whole-number parts are looked up in a table. ONNX runtimes differ on whether sin π is 0 or
+    1e-16, and scaling a column that holds only such values would magnify the difference.
     """
     steps, longest = np.tile(2 * np.pi / np.array(PERIODS), dates), max(PERIODS)
     whole, angles = np.floor(parts), np.outer(steps, np.arange(longest)).ravel()
@@ -104,7 +108,8 @@ def _quantities(source: NumericFeatures, values: Tensor) -> Tensor:
 
 
 def _arcsinh(u: Tensor) -> Tensor:
-    """In float64, for which ONNX Runtime has no Asinh; near zero by its series."""
+    """Computes asinh in float64, which ONNX Runtime has no operator for. Near zero it uses the
+    Taylor series."""
     size = abs(u)
     far = np.log(size + np.sqrt(size * size + 1)) * u.apply("Sign")
     return where(size < 1e-3, u * (1 - u * u * (1 / 6 - u * u * (3 / 40))), far)
@@ -121,7 +126,7 @@ def _slots(slots: Slots, values: Tensor) -> Tensor:
 
 @singledispatch
 def _block(block: Block, values: Tensor) -> Tensor | None:
-    """The block's float32 columns, or None if it has none."""
+    """Returns the block's float32 columns, or None if the block has no columns."""
     raise refusal(block)
 
 
@@ -201,7 +206,7 @@ def _bins(axis: NumberAxis | LevelAxis, values: Tensor) -> Tensor:
         return take(axis.bins.astype(np.int64), _slots(axis.slots, values))
     x = values.columns([axis.position])
     x = x if axis.part is None else _calendar(x).columns([axis.part])
-    above = (x > np.append(-np.inf, axis.edges)[None]).astype(np.int64)  # NaN is above none
+    above = (x > np.append(-np.inf, axis.edges)[None]).astype(np.int64)  # NaN is above no edge
     return above.sum()
 
 

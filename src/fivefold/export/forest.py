@@ -1,4 +1,8 @@
-"""A forest as one ONNX TreeEnsemble, which wants nodes where we keep splits in growth order."""
+"""Converts a forest to one ONNX TreeEnsemble operator.
+
+The operator takes nodes with links to their children, whereas fivefold stores each tree's splits in
+the order in which they were grown.
+"""
 
 import numpy as np
 
@@ -6,14 +10,18 @@ from fivefold.arrays import Array
 from fivefold.export.graph import ML, Tensor, for_each_row
 from fivefold.kernels.forest import Forest
 
-_AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's numbers for its two tests; a row that passes goes left
+# TreeEnsemble's codes for the tests "x ≤ threshold" and "x is in a set". Passing rows go left.
+_AT_MOST = 0
+_MEMBER = 6
 
 
 def _children(forest: Forest) -> tuple[Array, Array]:
-    """Each split's left and right child: a later split's number, or ~leaf. Both count all trees.
+    """Returns each split's left and right child: the index of a later split, or ~index of a leaf.
+    Splits and leaves are numbered across all trees.
 
-    Split i of a tree leaves its left rows in the leaf that it split and its right rows in leaf
-    i + 1. The child on each side is the next split of that leaf or, failing one, the leaf itself.
+    Split i of a tree keeps its left rows in the leaf that it divided, and moves its right rows to
+    leaf i + 1. The child on each side is the next split of that leaf or, if there is none, the leaf
+    itself.
     """
     split = np.arange(len(forest.leaf))
     tree = np.repeat(np.arange(len(forest.splits)), forest.splits)
@@ -31,14 +39,16 @@ def _children(forest: Forest) -> tuple[Array, Array]:
 
 
 def _members(levels: Array) -> Array:
-    """The levels that go left at each split on a category, each list closed by a NaN."""
+    """Returns the levels that go left at each categorical split, with a NaN after each split's
+    list."""
     bits = np.unpackbits(levels.astype("<u4").view(np.uint8), axis=1, bitorder="little")
     members = np.nonzero(np.pad(bits, [(0, 0), (0, 1)], constant_values=1))[1]
     return np.where(members == bits.shape[1], np.nan, members)
 
 
 def add_trees(forest: Forest, X: Tensor, outputs: int) -> Tensor:
-    """The sum of the trees, [rows, outputs]. Widening X is exact, and makes the sum float64."""
+    """Returns the sum of the trees' outputs, [rows, outputs]. X is cast to float64, which is exact
+    and makes the sum float64."""
     output = np.repeat(np.arange(len(forest.splits)) % outputs, forest.splits + 1)
     stumps = np.repeat(forest.splits == 0, forest.splits + 1)  # a lone leaf has no node to start at
     base = np.bincount(output[stumps], forest.value[stumps], outputs).astype(float)
@@ -46,8 +56,8 @@ def add_trees(forest: Forest, X: Tensor, outputs: int) -> Tensor:
         return for_each_row(X, base)
     (left, right), on_category = _children(forest), np.isnan(forest.threshold)
     members = {"membership_values": _members(forest.levels)} if on_category.any() else {}
-    # ONNX Runtime 1.21 to 1.23 takes a root for a leaf if its children have one number, even if
-    # one is a node and the other a leaf. Spare leaves in front keep the two ranges apart.
+    # ONNX Runtime 1.21 to 1.23 mistakes a root for a leaf if its children have the same index, even
+    # if one is a node and the other a leaf. Unused leaves at the start keep the indices apart.
     spare = len(left)
     return base + X.astype(float).apply(
         "TreeEnsemble",

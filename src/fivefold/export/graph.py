@@ -1,5 +1,7 @@
-"""A small ONNX builder. NumPy arithmetic on a `Tensor` adds nodes, so a converter reads like the
-code that it mirrors. A step that is asked for twice is added once.
+"""A small builder of ONNX graphs.
+
+NumPy arithmetic on a `Tensor` adds nodes, so a converter reads like the runtime code that it
+mirrors. Identical nodes and constants are added only once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +18,7 @@ from fivefold.errors import require
 
 onnx = require("onnx", "onnx")
 
-Outputs: TypeAlias = dict[str, tuple["Tensor", Sequence[Any]]]  # by name: the value and its shape
+Outputs: TypeAlias = dict[str, tuple["Tensor", Sequence[Any]]]  # name -> (value, shape)
 
 ML = "ai.onnx.ml"
 RUNTIME = "com.microsoft"  # ONNX Runtime's own operators
@@ -58,9 +60,9 @@ def _proto(value: Any) -> Any:
 
 @dataclass(eq=False)
 class Graph:
-    """`names` gives a fresh name to each value inside."""
+    """An ONNX graph under construction."""
 
-    names: Iterator[str]
+    names: Iterator[str]  # yields a new name for each intermediate value
     inputs: list[Any] = field(default_factory=list)
     nodes: list[Any] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
@@ -71,7 +73,8 @@ class Graph:
         return Tensor(self, name, np.dtype(dtype))
 
     def _named(self, proto: Any, store: list[Any]) -> str:
-        """The name of the value that `proto` makes; that of its twin, if it has one."""
+        """Adds `proto` to `store` unless an identical one was added before, and returns the name of
+        its value."""
         key = sha256(proto.SerializeToString()).digest()
         if key not in self.known:
             self.known[key] = next(self.names)
@@ -93,7 +96,7 @@ class Graph:
         return Tensor(self, proto.output[0], np.dtype(dtype))
 
     def proto(self, outputs: Outputs) -> Any:
-        """The finished graph."""
+        """Returns the finished graph as an ONNX GraphProto."""
         helper = onnx.helper
         ends = [helper.make_node("Identity", [x.name], [name]) for name, (x, _) in outputs.items()]
         described = [
@@ -105,7 +108,8 @@ class Graph:
         )
 
     def model(self, outputs: Outputs, **about: Any) -> Any:
-        """The graph as a model, in the oldest version of the format that has its operators."""
+        """Returns the graph as an ONNX ModelProto, in the oldest version of the format that has the
+        operators."""
         opsets = [onnx.helper.make_opsetid(*opset) for opset in _OPSETS.items()]
         version = onnx.helper.find_min_ir_version_for(opsets)
         if any(node.domain == RUNTIME for node in self.nodes):
@@ -117,7 +121,8 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class Tensor(NDArrayOperatorsMixin):
-    """A value in a graph, as a rule [rows, columns]. An array that meets one takes its type."""
+    """A symbolic value in an ONNX graph, usually [rows, columns]. A NumPy array that is combined
+    with a tensor is cast to the tensor's dtype."""
 
     graph: Graph
     name: str
@@ -132,7 +137,8 @@ class Tensor(NDArrayOperatorsMixin):
         return self.graph.node(operator, [self.like(x) for x in operands], dtype)
 
     def like(self, other: Any) -> "Tensor":
-        """`other` in this tensor's type. Float32 weights are stored as they are, and cast."""
+        """Returns `other` as a tensor of this tensor's dtype. A float32 array is stored as float32,
+        and cast inside the graph."""
         if isinstance(other, Tensor):
             return other.astype(self.dtype)
         narrow = getattr(other, "dtype", None) == np.float32
@@ -141,7 +147,8 @@ class Tensor(NDArrayOperatorsMixin):
     def apply(
         self, operator: str, *others: Any, dtype: DTypeLike | None = None, **attributes: Any
     ) -> "Tensor":
-        """Any operator, on this tensor and `others`: tensors, or positions, axes and sizes."""
+        """Applies any ONNX operator to this tensor and `others`, which are tensors or integer
+        constants such as positions, axes and sizes."""
         rest = [x if isinstance(x, Tensor) else self.graph.constant(x, np.int64) for x in others]
         return self.graph.node(operator, [self, *rest], dtype or self.dtype, **attributes)
 
@@ -152,7 +159,7 @@ class Tensor(NDArrayOperatorsMixin):
         return self.apply("Gather", positions, axis=1)
 
     def flat(self) -> "Tensor":
-        """[rows, ...] as [rows, columns]."""
+        """Reshapes [rows, ...] to [rows, columns]."""
         return self.apply("Flatten", axis=1)
 
     def with_axis(self, axis: int) -> "Tensor":
@@ -162,22 +169,25 @@ class Tensor(NDArrayOperatorsMixin):
         return self.apply("ReduceSum", [axis], keepdims=int(keepdims))
 
     def min(self) -> "Tensor":
-        """Of each row, [rows, 1]."""
+        """Returns the minimum of each row, [rows, 1]."""
         return self.apply("ReduceMin", [1])
 
     def clip(self, low: Any, high: Any) -> "Tensor":
-        """Unlike ONNX's own Clip, it takes bounds for each column and is sure to keep NaN."""
+        """Clips the values. Unlike ONNX's Clip operator, this takes bounds for each column and
+        always keeps NaN."""
         return where(self < low, low, where(self > high, high, self))
 
     def stripped(self) -> "Tensor":
-        """Strings, [n], without spaces at their ends. One of them must not be blank."""
+        """Strips the spaces from both ends of each string, [n]. At least one string must hold more
+        than spaces."""
         graph = self.graph
         names = [next(graph.names), next(graph.names)]
         graph.nodes.append(onnx.helper.make_node("StringSplit", [self.name], names, maxsplit=0))
         return Tensor(graph, names[0], self.dtype).apply("Reshape", [-1])
 
     def smallest(self, count: "Tensor") -> tuple["Tensor", "Tensor"]:
-        """The `count` smallest of each row, in rising order, and their positions."""
+        """Returns the `count` smallest values of each row, in increasing order, and their
+        positions."""
         graph = self.graph
         names = [next(graph.names), next(graph.names)]
         graph.nodes.append(onnx.helper.make_node("TopK", [self.name, count.name], names, largest=0))
@@ -190,7 +200,7 @@ def where(condition: Tensor, yes: Any, no: Any) -> Tensor:
 
 
 def take(table: Array, index: Tensor) -> Tensor:
-    """table[index]."""
+    """Returns table[index]."""
     return index.graph.constant(table).apply("Gather", index)
 
 
@@ -199,18 +209,19 @@ def hstack(parts: Sequence[Tensor]) -> Tensor:
 
 
 def for_each_row(x: Tensor, row: Array) -> Tensor:
-    """The same `row`, as many times as x has rows."""
+    """Returns `row` repeated once for each row of x."""
     count = x.apply("Shape", dtype=np.int64, end=1)
     shape = count.apply("Concat", [len(row)], axis=0)
     return x.graph.constant(row).apply("Expand", shape)
 
 
 def in_blocks(function: Callable[[Tensor], Tensor], x: Tensor, width: int, rows: int) -> Tensor:
-    """`function` of x, [n, width], taken `rows` at a time, so that memory does not grow with n."""
+    """Applies `function` to x, [n, width], in batches of `rows` rows, so that memory does not grow
+    with n."""
     body = Graph(x.graph.names)
     answer = function(body.input(next(body.names), x.dtype, [None, width]))
     step = body.proto({next(body.names): (answer, [None, None])})
-    padded = x.apply("Pad", [0, 0, 1, 0])  # one more row, as no blocks at all cannot be joined
+    padded = x.apply("Pad", [0, 0, 1, 0])  # a dummy row, as ONNX cannot concatenate zero batches
     answers = padded.apply("SplitToSequence", rows).apply("SequenceMap", body=step)
     joined = answers.apply("ConcatFromSequence", dtype=answer.dtype, axis=0)
     return joined.apply("Slice", [0], [-1], [0])

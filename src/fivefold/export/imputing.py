@@ -1,4 +1,7 @@
-"""`Donors.averaged` in ONNX. The filled rows go through the blend once, under the rows as given."""
+"""Converts `DonorImputer.predict_averaged` to ONNX.
+
+The imputed copies are stacked below the original rows, so that the graph holds the blend only once.
+"""
 
 from collections.abc import Callable
 
@@ -13,7 +16,8 @@ _ROWS_AT_ONCE = 1024
 def averaged(
     donors: Donors, predict: Callable[[Tensor], Tensor], values: Tensor, width: int, outputs: int
 ) -> Tensor:
-    """`values` is [rows, width], and what `predict` gives is [rows, outputs]."""
+    """Returns the predictions, averaged over donors for rows that need imputing. `values` is [rows,
+    width], and `predict` returns [rows, outputs]."""
     low, high = np.full(width, -np.inf), np.full(width, np.inf)
     low[donors.dates], high[donors.dates] = donors.bounds
     values = where(values < low, np.nan, where(values > high, np.nan, values))
@@ -29,7 +33,7 @@ def averaged(
 
 
 def _filled(donors: Donors, values: Tensor, width: int) -> Tensor:
-    """[rows, DRAWS × width]."""
+    """Returns each row's imputed copies side by side, [rows, DONORS_PER_ROW × width]."""
     own = values.columns(donors.positions)
     blank, z = np.isnan(own).astype(float) * donors.complete.astype(float), _z_scores(donors, own)
     weights = where(np.isnan(z), 0, blank @ donors.relevance)

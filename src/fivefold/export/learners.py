@@ -1,4 +1,5 @@
-"""Bases and predictors in ONNX. They start from the encoding's float32 and work in float64."""
+"""Converts basis expansions and predictors to ONNX. The converters take an encoding's float32
+output and compute in float64."""
 
 from functools import reduce, singledispatch
 from itertools import combinations_with_replacement
@@ -25,11 +26,11 @@ from fivefold.runtime.predictors import (
     smooth_relu,
 )
 
-_CELLS_AT_ONCE = 2**20  # of the centres that a block of rows meets
+_CELLS_AT_ONCE = 2**20  # bounds the centres that are gathered for one batch of rows
 
 
 def outputs_of(member: Member, values: Tensor) -> Tensor:
-    """[rows, outputs]."""
+    """Returns a member's raw outputs, [rows, outputs]."""
     X, width = encode(member.encoding, values), len(member.encoding.origins())
     for step in member.basis:
         X = _expanded(step, X, width)
@@ -110,7 +111,7 @@ def _neighbours(predictor: Neighbours, Z: Tensor) -> Tensor:
 
 @_predicted.register
 def _network(network: Network, X: Tensor) -> Tensor:
-    arrays = [array.astype(np.float32) for array in network.arrays]  # half the size, in a graph
+    arrays = [array.astype(np.float32) for array in network.arrays]  # halves the file's size
     layers = len(arrays) - network.embedded
     if tables := arrays[layers:]:
         codes = [X.columns(j).astype(np.int64) for j in range(-len(tables), 0)]

@@ -1,4 +1,4 @@
-"""A whole model as one ONNX graph, from raw columns to the answer."""
+"""Converts a whole model to one ONNX graph, from the raw columns to the prediction."""
 
 import json
 import math
@@ -22,7 +22,8 @@ from fivefold.tables.names import listed
 
 
 def to_onnx(pipeline: Pipeline, target: str, threshold: float | None) -> bytes:
-    """A graph with the outputs `prediction`, [n], and for classes `probabilities`, [n, classes]."""
+    """Returns a serialised ONNX model with the output `prediction`, [n], and for a classifier also
+    `probabilities`, [n, classes]."""
     schema, head = pipeline.schema, pipeline.head
     if isinstance(head, QuantileHead):
         raise InputError(
@@ -50,7 +51,7 @@ def _check_columns(schema: Schema, outputs: Collection[str]) -> None:
     if texts := [column.source for column in schema.columns if column.kind == "text"]:
         raise InputError(
             f"Free text cannot be exported to ONNX exactly, and the model uses {listed(texts)}. "
-            "Fit again with that dropped, or serve the model with fivefold."
+            "Fit again with the free text dropped, or serve the model with fivefold."
         )
     if taken := [column.name for column in schema.columns if column.name in outputs]:
         raise InputError(
@@ -61,7 +62,7 @@ def _check_columns(schema: Schema, outputs: Collection[str]) -> None:
 
 @singledispatch
 def _answers(head: Head, predictions: Tensor, threshold: float) -> tuple[Outputs, dict[str, str]]:
-    """The graph's outputs, and what its properties say of them."""
+    """Returns the graph's outputs, and metadata that describes those outputs."""
     raise InputError("A model of this task cannot be exported to ONNX. Serve it with fivefold.")
 
 
@@ -76,7 +77,8 @@ def _number(
 def _classes(
     head: ClassHead, probabilities: Tensor, threshold: float, chosen: Tensor | None = None
 ) -> tuple[Outputs, dict[str, str]]:
-    """Numbers and booleans keep their type as labels; ONNX has only strings for the rest."""
+    """Returns the predicted label and the probabilities. Numeric and boolean labels keep their
+    type, and all other labels become strings."""
     labels = head.labels
     labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), object)
     if chosen is None:

@@ -1,4 +1,5 @@
-"""The vote of the k nearest rows in ONNX, with the same rule for weights and ties as our own."""
+"""Converts a k-nearest-neighbours model to ONNX, with the same rules for weights and ties as
+fivefold's own prediction."""
 
 import numpy as np
 
@@ -7,18 +8,22 @@ from fivefold.export.graph import Tensor, in_blocks, take, where
 from fivefold.kernels.neighbours import TIE
 
 _CELLS_AT_ONCE = 2**21
-_ROUNDING = 1e-11  # as a share of |q|² + |x|², more than a product can lose or a tie can span
+# As a share of |q|² + |x|², this exceeds a matrix product's rounding error and the width of a tie.
+_ROUNDING = 1e-11
 
 
 def _kth(squared: Tensor, weights: Tensor, k: int) -> Tensor:
-    """The squared distance at which the weight reaches k. Each row of `squared` rises."""
+    """Returns the squared distance at which the neighbours' cumulative weight reaches k. Each row
+    of `squared` must be in increasing order."""
     return where(weights.apply("CumSum", 1) * TIE >= k, squared, np.inf).min()
 
 
 def _nearest(Q: Tensor, X: Array, weights: Array, k: int) -> tuple[Tensor, Tensor]:
-    """Squared distances, rising, and positions of rows that include all those with a vote.
+    """Returns the sorted squared distances and the positions of enough nearby training rows to
+    include every row that gets a vote.
 
-    A matrix product finds them. It rounds, so they are then measured again by their differences.
+    A matrix product finds the rows. The product has rounding error, so the distances are then
+    recomputed from coordinate differences.
     """
     points, norms = Q.like(X), np.einsum("ij,ij->i", X, X, dtype=float)
     rough = norms - 2 * Q.apply("Gemm", points, transB=1)  # the query's own |q|² is left out
@@ -35,7 +40,8 @@ def _nearest(Q: Tensor, X: Array, weights: Array, k: int) -> tuple[Tensor, Tenso
 def mean_votes(
     Z: Tensor, X: Array, y: Array, weights: Array | None, k: int, by_distance: bool, classes: int
 ) -> Tensor:
-    """[rows, classes]: each class's share of the vote; or with no classes the mean y, [rows, 1]."""
+    """Returns each class's share of the vote, [rows, classes], or for regression the neighbours'
+    mean y, [rows, 1]."""
     weights = np.ones(len(X)) if weights is None else weights
 
     def vote(Q: Tensor) -> Tensor:
@@ -51,5 +57,5 @@ def mean_votes(
         ballots = targets == np.arange(classes) if classes else targets
         return (say.with_axis(2) * ballots).sum(keepdims=False) / say.sum()
 
-    cells = max(len(X), 2 * k * max(X.shape[1], classes))  # that one query needs
+    cells = max(len(X), 2 * k * max(X.shape[1], classes))  # the memory that one query row needs
     return in_blocks(vote, Z, X.shape[1], max(1, _CELLS_AT_ONCE // cells))

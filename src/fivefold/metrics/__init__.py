@@ -1,4 +1,4 @@
-"""Measures of predictions. Each built-in one scores many candidates at once."""
+"""Metrics that score predictions. Each built-in metric can score many candidates at once."""
 
 from fivefold.metrics import averages, survival  # noqa: F401  (they register their metrics)
 from fivefold.metrics.classification import (

@@ -1,4 +1,7 @@
-"""Ratios of counts averaged over every class, of two as well, under scikit-learn's names."""
+"""Macro and weighted averages of precision, F1 and the Jaccard index, under scikit-learn's names.
+
+These metrics average over every class, even when there are only two classes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,19 +18,20 @@ _RATIOS: dict[str, Ratio] = {
     "f1": lambda found, actual, called: (2 * found, actual + called),
     "jaccard": lambda found, actual, called: (found, actual + called - found),
 }
-_MACRO_ALREADY = {"precision_macro": precision, "f1_macro": f1}  # with more than two classes
+# With more than two classes, these built-in metrics are already macro averages.
+_MACRO_ALREADY = {"precision_macro": precision, "f1_macro": f1}
 
 
 @builtin("classification", higher_is_better=True, reported=False)
 def jaccard(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """TP / (TP + FP + FN)."""
+    """The Jaccard index: TP / (TP + FP + FN)."""
     found, actual, called = class_counts(y, predictions, weights, classes)
     return by_class(found, actual + called - found, actual + called)
 
 
 @builtin("classification", higher_is_better=True, reported=False)
 def jaccard_micro(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """TP / (TP + FP + FN), each summed over the classes."""
+    """The Jaccard index, TP / (TP + FP + FN), with each count summed over the classes."""
     right = mean(predictions == y, weights)
     return right / (2 - right)
 

@@ -1,7 +1,8 @@
-"""Metrics for classes. y is [rows] of class indices; predictions and weights may have leading axes.
+"""Classification metrics. y is [rows] of class indices; predictions and weights may have leading
+axes.
 
-With two classes the second is the positive one. With more, a two-class metric is the macro
-average of each class against the rest.
+With two classes, the second is the positive class. With more classes, a two-class metric is the
+macro average of each class against the rest.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from fivefold.metrics.metric import builtin, mean
 
 
 def _tally(index: Array, weights: Array, classes: int) -> Array:
-    """The weight that each class has in `index`: [..., rows] to [..., classes]."""
+    """Returns each class's total weight in `index`, turning [..., rows] into [..., classes]."""
     if classes == 2:
         second = np.einsum("...i,...i->...", index.astype(float), weights)
         first = np.einsum("...i,...i->...", 1.0 - index, weights)
@@ -27,7 +28,8 @@ def _tally(index: Array, weights: Array, classes: int) -> Array:
 
 
 def class_counts(y: Array, predictions: Array, weights: Array | None, classes: int) -> list[Array]:
-    """For each class, the weight of its rows that were found, of its rows, and of calls for it."""
+    """Returns three weighted counts for each class: true positives, rows that are of the class, and
+    rows predicted as the class."""
     weights = np.ones(len(y)) if weights is None else weights
     found = _tally(y, weights * (predictions == y), classes)
     actual, called = _tally(y, weights, classes), _tally(predictions, weights, classes)
@@ -35,14 +37,15 @@ def class_counts(y: Array, predictions: Array, weights: Array | None, classes: i
 
 
 def by_class(top: Array, bottom: Array, present: Array) -> Array:
-    """top / bottom (0 if undefined) for the positive class, or averaged over those present."""
+    """Returns numerator / denominator (0 if undefined) for the positive one of two classes. With
+    more classes, returns the mean ratio over the classes that are `present`."""
     ratios = np.where(bottom > 0, top / bottom, 0)
     return ratios[..., 1] if ratios.shape[-1] == 2 else mean(ratios, 1.0 * (present > 0))
 
 
 @builtin("classification", higher_is_better=True)
 def accuracy(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """The share of rows given their own class."""
+    """The share of rows whose class is predicted correctly."""
     return mean(predictions == y, weights)
 
 
@@ -55,28 +58,28 @@ def balanced_accuracy(y: Array, predictions: Array, weights: Array | None, class
 
 @builtin("classification", higher_is_better=True)
 def precision(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """TP / (TP + FP)."""
+    """The share of predicted positives that are truly positive: TP / (TP + FP)."""
     found, actual, called = class_counts(y, predictions, weights, classes)
     return by_class(found, called, actual + called)
 
 
 @builtin("classification", higher_is_better=True)
 def recall(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """TP / (TP + FN)."""
+    """The share of positive rows that are predicted positive: TP / (TP + FN)."""
     found, actual, called = class_counts(y, predictions, weights, classes)
     return by_class(found, actual, actual + called)
 
 
 @builtin("classification", higher_is_better=True)
 def f1(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """2 TP / (2 TP + FP + FN)."""
+    """The harmonic mean of precision and recall: 2 TP / (2 TP + FP + FN)."""
     found, actual, called = class_counts(y, predictions, weights, classes)
     return by_class(2 * found, actual + called, actual + called)
 
 
 @builtin("classification", higher_is_better=True)
 def mcc(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """Matthews' correlation, which has a form of its own for many classes (Gorodkin's)."""
+    """The Matthews correlation coefficient; with more than two classes, Gorodkin's form of it."""
     found, actual, called = class_counts(y, predictions, weights, classes)
     total = actual.sum(axis=-1, keepdims=True)
     found, actual, called = found / total, actual / total, called / total
@@ -86,7 +89,7 @@ def mcc(y: Array, predictions: Array, weights: Array | None, classes: int) -> Ar
 
 
 def given_to_truth(y: Array, probabilities: Array, classes: int) -> Array:
-    """The probability that each row's own class was given."""
+    """Returns the probability that was predicted for each row's true class."""
     if classes == 2:
         return np.where(y == 1, probabilities, 1 - probabilities)
     return probabilities[..., np.arange(len(y)), y]
@@ -101,7 +104,8 @@ def log_loss(y: Array, probabilities: Array, weights: Array | None, classes: int
 
 @builtin("classification", higher_is_better=False, needs="probabilities", reported=False)
 def brier(y: Array, probabilities: Array, weights: Array | None, classes: int) -> Array:
-    """Mean squared error of the positive class's probability; with more classes, of all, summed."""
+    """The mean squared error of the positive class's probability. With more than two classes, the
+    errors of all classes are summed."""
     if classes == 2:
         return mean((probabilities - y) ** 2, weights)
     squares = np.square(probabilities, dtype=float).sum(axis=-1)
@@ -109,7 +113,8 @@ def brier(y: Array, probabilities: Array, weights: Array | None, classes: int) -
 
 
 def _above(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """For each distinct score, highest first: the positive and negative weight at or above it."""
+    """Returns the points of a ROC curve, from the highest threshold down: the weights of the
+    positive and of the negative rows that score at least each distinct score, and those scores."""
     order = np.argsort(-scores)
     ranked, weights = scores[order], np.take(weights, order, axis=-1)
     last = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
@@ -119,8 +124,12 @@ def _above(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array
 
 
 def _above_positives(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
-    """The same, with one step for all the scores between two positives' scores: fewer, if it is
-    one class of many. The area under the curve does not change."""
+    """Returns the cumulative weights of the positive and the negative rows, with all thresholds
+    between two positive rows' scores merged into one step.
+
+    For one class of many, this gives far fewer steps than `_roc_counts`, and the same area under
+    the curve.
+    """
     levels = np.unique(-scores[positive])
     step = np.searchsorted(levels, -scores) + np.searchsorted(levels, -scores, "right")
     cells, shape = 2 * step + positive, (4 * len(levels) + 2, len(scores))
@@ -139,7 +148,8 @@ def _area(
     weights: Array | None,
     classes: int,
 ) -> Array:
-    """The area under a curve whose x axis is recall."""
+    """Returns the area under a curve whose x axis is recall, and whose y axis `height` computes
+    from the true and false positives."""
     if scores.ndim > 1 + (classes > 2):
         each = weights if weights is not None and weights.ndim > 1 else [weights] * len(scores)
         return np.array(
@@ -161,7 +171,8 @@ def _area(
 
 @builtin("classification", higher_is_better=True, needs="scores")
 def auc(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
-    """The chance that a positive row outscores a negative one; a tie counts half."""
+    """The area under the ROC curve: the probability that a positive row scores higher than a
+    negative row. A tie counts half."""
 
     def outscored(true: Array, false: Array) -> Array:
         return 1 - (false - np.diff(false, axis=-1, prepend=0) / 2) / false[..., -1:]
@@ -171,7 +182,7 @@ def auc(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
 
 @builtin("classification", higher_is_better=True, needs="scores")
 def average_precision(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
-    """The mean, over positive rows, of the precision at their score."""
+    """The mean, over positive rows, of the precision when that row's score is the threshold."""
     return _area(
         lambda true, false: np.where(true > 0, true / (true + false), 0),
         y,
@@ -184,7 +195,7 @@ def average_precision(y: Array, scores: Array, weights: Array | None, classes: i
 def confusion_matrix(
     y: Any, predictions: Any, sample_weight: Any = None, labels: Any = None
 ) -> Array:
-    """Counts by [actual, predicted] class, in the order of `labels` (sorted, by default)."""
+    """Counts rows by [actual, predicted] class, in the order of `labels` (sorted by default)."""
     labels = np.union1d(y, predictions) if labels is None else np.asarray(labels)
     order, count = np.argsort(labels), len(labels)
     actual, called = (order[np.searchsorted(labels, v, sorter=order)] for v in (y, predictions))
@@ -192,7 +203,8 @@ def confusion_matrix(
 
 
 def roc_curve(y: Any, scores: Any, sample_weight: Any = None) -> tuple[Array, Array, Array]:
-    """False and true positive rates, and the thresholds. The greater label is the positive one."""
+    """Returns the false positive rates, the true positive rates and the thresholds. The greater
+    label is the positive class."""
     y = np.asarray(y)
     weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
     true, false, thresholds = _above(y == np.unique(y)[-1], np.asarray(scores, float), weights)

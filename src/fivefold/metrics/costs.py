@@ -1,4 +1,5 @@
-"""The mean cost of a row, when getting a row wrong has a price that depends on its class."""
+"""The `cost` metric: the mean misclassification cost per row, where an error's cost depends on the
+row's true class."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from fivefold.metrics.metric import Builtin, Metric, mean
 
 @dataclass(frozen=True)
 class Cost(Builtin):
-    costs: tuple[float, ...] = ()  # by class index; none, while the metric is only a name
+    costs: tuple[float, ...] = ()  # by class index; empty if the metric was only looked up by name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return cost_of, (self.costs,)

@@ -1,4 +1,4 @@
-"""What a metric is, and the list of those known by name."""
+"""The `Metric` class, and the registry of built-in metrics by name."""
 
 import inspect
 import warnings
@@ -15,18 +15,20 @@ Kind = Literal["classification", "regression", "survival"]
 
 
 class Undefined(InputError):
-    """A user's metric or loss is not finite. Unlike the failure of a trial, it ends the search."""
+    """Raised when a user-defined metric or loss is not finite. Unlike a failed trial, this error
+    ends the search."""
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A measure of predictions: `function(y_true, y_predicted)` gives one number.
+    """A metric for scoring predictions: `function(y_true, y_predicted)` returns one number.
 
-    `needs` says what a classifier hands to it: "predictions" (labels), "probabilities" or
-    "scores"; with two classes the last two are one column, for the positive class. If rows have
-    weights and the function takes `sample_weight`, it gets them; if it takes none, rows are
-    repeated in proportion. Without `higher_is_better`, `fit` finds the direction by scoring perfect
-    answers; elsewhere higher is better.
+    `needs` says what a classifier passes to the function: "predictions" (labels), "probabilities"
+    or "scores". With two classes, probabilities and scores are one column, for the positive class.
+    If rows have weights, they are passed as `sample_weight`; if the function has no such parameter,
+    rows are repeated in proportion to their weights. If `higher_is_better` is not given, `fit`
+    finds the direction by scoring perfect predictions, and everything else assumes that higher is
+    better.
     """
 
     function: Callable[..., Any]
@@ -47,23 +49,26 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """Multiply a score by this to get a loss: lower is then better."""
+        """The factor, 1 or −1, that turns a score into a loss, for which lower is better."""
         return -1 if self.higher_is_better or self.higher_is_better is None else 1
 
     @property
     def proxy(self) -> "Metric":
-        """The metric that the search trains for and steers by, to be best at this one."""
+        """The metric that training and tuning optimise in place of this one. Most metrics are their
+        own proxy."""
         return self
 
     @property
     def fewest_draws(self) -> int:
-        """Of resamples, however short the time. Forty know a spread to 11%, and five to 35%."""
+        """The fewest bootstrap resamples to score, however short the time. Forty resamples estimate
+        a standard error to within 11%, and five to within 35%."""
         return 40 if self.vectorised else 5
 
     def check_targets(self, y: Array, name: str) -> None:
-        """Refuse values of the target `name` on which the metric is undefined.
+        """Raises `InputError` if the metric is undefined on the values y of the target `name`.
 
-        A user's is tried on fair answers. It may well be undefined for perfect or constant ones.
+        A user-defined metric is tried on plausible, imperfect predictions, since it may well be
+        undefined for perfect or constant ones.
         """
         classes = len(self.function.classes) if isinstance(self.function, _Labelled) else 0
         if len(np.unique(y)) < max(2, classes):
@@ -75,10 +80,11 @@ class Metric:
                 cause = f"{type(error).__name__}: {error}"
                 raise InputError(f"The metric {self.name} fails on {name}: {cause}") from error
         if not np.isfinite(score):
-            raise self.undefined(score, f"fair predictions of {name}")
+            raise self.undefined(score, f"plausible predictions of {name}")
 
     def _fair_answers(self, y: Array, classes: int) -> Array:
-        """Neither all right nor all wrong, for any class; and numbers within the range of y."""
+        """Returns synthetic predictions of y that are neither all right nor all wrong for any
+        class. Predicted numbers stay within the range of y."""
         if not classes:
             return 0.6 * y + 0.2 * np.roll(y, 1, axis=0) + 0.2 * y.mean(axis=0)
         order, calls = np.argsort(y, kind="stable"), y.copy()
@@ -96,19 +102,21 @@ class Metric:
         )
 
     def bounded(self, score: float) -> float:
-        """The nearest score that is possible."""
+        """Clips a score to the range of values that the metric can take."""
         return score
 
     def for_classes(self, classes: Array | None) -> "Metric":
-        """This metric for a y of indices into `classes`; the function still sees the labels."""
+        """Returns this metric adapted to a y of indices into `classes`. The user's function still
+        receives the original labels."""
         if classes is None:
             return self
         return replace(self, function=_Labelled(self.function, classes, self.needs))
 
     def score(self, y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-        """Scores for any leading axes of `predictions` (candidates) or of `weights` (resamples).
+        """Returns one score for each index along the leading axes of `predictions` (candidates) or
+        of `weights` (resamples).
 
-        `classes` is their count, and zero for regression.
+        `classes` is the number of classes, or zero for regression.
         """
         own_axes = y.ndim + (classes > 2 and self.needs != "predictions")
         shape = predictions.shape[predictions.ndim - own_axes :]
@@ -151,24 +159,25 @@ class _Labelled:
 
 
 class Domain(NamedTuple):
-    """The targets on which a metric is defined."""
+    """The target values on which a metric is defined."""
 
     holds: Callable[[Array], Array]
-    outside: str  # what the others are
+    outside: str  # describes the other values in an error message, such as "below zero"
 
 
-# The least of scores that run up to 1, where it is not 0.
+# A higher-is-better score lies between 0 and 1, except that these metrics can go below 0.
 _SHARES_EXPLAINED = "r2 explained_variance d2_absolute_error_score d2_brier_score d2_log_loss_score"
 _LEAST = {"mcc": -1.0} | dict.fromkeys(_SHARES_EXPLAINED.split(), -np.inf)
 
 
 @dataclass(frozen=True)
 class Builtin(Metric):
-    """A metric whose `function(y, predictions, weights, classes)` scores many at once."""
+    """A built-in metric, whose `function(y, predictions, weights, classes)` scores many candidates
+    or resamples at once."""
 
     higher_is_better: bool = field(default=True, kw_only=True)
     kind: Kind = "regression"
-    reported: bool = True  # whether it is shown beside the chosen metric
+    reported: bool = True  # whether reports show this metric beside the chosen one
     domain: Domain | None = None
     vectorised: ClassVar[bool] = True
 
@@ -203,7 +212,8 @@ class Builtin(Metric):
             )
 
     def __call__(self, y: Any, predictions: Any, sample_weight: Any = None) -> Any:
-        """Score predictions of y. Stack several candidates' on a first axis to score them all."""
+        """Scores predictions of y. To score several candidates, stack their predictions on a first
+        axis."""
         y, predictions = np.asarray(y), np.asarray(predictions)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
         if self.kind != "classification":
@@ -220,16 +230,18 @@ class Builtin(Metric):
 
 @dataclass(frozen=True)
 class Adjustable(Builtin):
-    """One of a series of metrics that differ by a number: a quantile's level, or a power."""
+    """A built-in metric with one numeric parameter: a quantile level, or a Tweedie power."""
 
     parameter: float = 0.0
+    # Builds this metric for another value of the parameter.
     series: Callable[[float], "Adjustable"] = field(kw_only=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.series, (self.parameter,)
 
     def at(self, parameter: float) -> "Adjustable":
-        """The same metric at another level or power, which its name then ends with."""
+        """Returns the same metric at another level or power. The new metric's name ends with that
+        number."""
         return self.series(float(parameter))
 
 
@@ -247,7 +259,8 @@ def builtin(
     reported: bool = True,
     domain: Domain | None = None,
 ) -> Callable[[Callable[..., Array]], Builtin]:
-    """Make a function a metric, known by the function's name."""
+    """Returns a decorator that registers a function as a built-in metric, under the function's
+    name."""
 
     def register(function: Callable[..., Array]) -> Builtin:
         metric = Builtin(
@@ -260,12 +273,12 @@ def builtin(
 
 
 def mean(values: Array, weights: Array | None) -> Array:
-    """The weighted mean over the last axis."""
+    """Returns the weighted mean over the last axis."""
     if weights is None:
         return values.mean(axis=-1, dtype=float)
     return np.einsum("...i,...i->...", values, weights) / weights.sum(axis=-1)
 
 
 def reported(kind: str) -> tuple[Metric, ...]:
-    """The metrics of this kind that are shown beside the chosen one."""
+    """Returns the metrics of this kind that reports show beside the chosen metric."""
     return tuple(metric for metric in BUILTIN.values() if metric.kind == kind and metric.reported)

@@ -1,4 +1,4 @@
-"""Finds a metric by its name, or by scikit-learn's."""
+"""Looks up a metric by its fivefold name or its scikit-learn name."""
 
 import re
 
@@ -7,7 +7,7 @@ from fivefold.metrics.costs import cost_of
 from fivefold.metrics.metric import BUILTIN, Adjustable, Metric
 from fivefold.metrics.variants import VARIANTS
 
-# scikit-learn negates errors so that higher is always better. Ours stay errors: "neg_" is dropped.
+# scikit-learn negates errors so that higher is always better. We do not, so "neg_" is dropped.
 _SYNONYMS = {
     "brier_score": "brier",
     "f1_micro": "accuracy",
@@ -29,7 +29,8 @@ _SYNONYMS = {
 
 
 def named(name: str) -> Metric | None:
-    """The metric of that name, if any. `pinball_0.9` is `pinball.at(0.9)`."""
+    """Returns the metric with this name, or None. For example, `pinball_0.9` gives
+    `pinball.at(0.9)`."""
     name = name.strip().lower().removeprefix("neg_")
     name = _SYNONYMS.get(name, name)
     if name == "cost":
@@ -41,11 +42,13 @@ def named(name: str) -> Metric | None:
 
 
 def resolve(metric: str | Metric) -> Metric:
-    """The metric itself, or the one of that name."""
+    """Returns a `Metric` unchanged, or looks up a name. Anything else raises `InputError`."""
     if isinstance(metric, Metric):
         return metric
     if callable(metric):
-        raise InputError("Say which way is better: metrics.Metric(function, higher_is_better=...).")
+        raise InputError(
+            "Say whether a higher score is better: metrics.Metric(function, higher_is_better=...)."
+        )
     if not isinstance(metric, str) or (found := named(metric)) is None:
         raise unknown("metric", metric, [*BUILTIN, "cost", *_SYNONYMS, *VARIANTS])
     return found

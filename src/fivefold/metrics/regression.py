@@ -1,4 +1,4 @@
-"""Metrics for numbers. y is [rows]; predictions and weights may have leading axes."""
+"""Regression metrics. y is [rows]; predictions and weights may have leading axes."""
 
 from functools import cache, partial
 
@@ -10,7 +10,8 @@ from fivefold.errors import InputError, check_share
 from fivefold.metrics.metric import BUILTIN, Adjustable, Domain, builtin, mean
 
 _LEAST_MEAN = 1e-12  # keeps a deviance finite
-_USUAL_POWER, _MEDIAN = 1.5, 0.5  # what tweedie_deviance and pinball mean by name alone
+_USUAL_POWER = 1.5
+_MEDIAN = 0.5
 _NONZERO = Domain(lambda y: y != 0, "of zero")
 _FROM_ZERO = Domain(lambda y: y >= 0, "below zero")
 _POSITIVE = Domain(lambda y: y > 0, "of zero or below")
@@ -38,7 +39,8 @@ def mae(y: Array, predictions: Array, weights: Array | None, classes: int) -> Ar
 
 @builtin("regression", higher_is_better=True)
 def r2(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """1 − mse / variance of y. For a constant y it is 1 if exact, else 0."""
+    """The coefficient of determination: 1 − mse / variance of y. For a constant y, the score is 1
+    if the predictions are exact, and otherwise 0."""
     error = mse.function(y, predictions, weights, classes)
     variance = mean((y - mean(y, weights)[..., None]) ** 2, weights)
     return np.where(np.ptp(y) > 0, 1 - error / variance, error == 0)
@@ -92,7 +94,7 @@ def _pinball_at(level: float) -> Adjustable:
     check_share("The pinball level", level)
 
     def loss(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-        """Mean of max(q (y − ŷ), (q − 1)(y − ŷ)), which is least at the quantile q."""
+        """Mean of max(q (y − ŷ), (q − 1)(y − ŷ)), which the quantile at level q minimises."""
         shortfall = y - predictions
         return mean(np.maximum(level * shortfall, (level - 1) * shortfall), weights)
 

@@ -1,8 +1,8 @@
-"""Measures of a time to an event, weighted for censoring.
+"""Time-to-event metrics, with inverse probability of censoring weights.
 
-y is each row's duration, negated if the row was censored: still going when it was last seen. A row
-that is censored at some time outlasts the events of that time. The chance of being censored, and so
-the weights, come from the rows that are scored.
+y is each row's duration, negated if the row was censored (had no event by the time it was last
+seen). A row that is censored at some time counts as surviving the events at that time. The
+censoring probabilities, and so the weights, are estimated from the rows being scored.
 """
 
 from dataclasses import dataclass
@@ -14,18 +14,20 @@ from fivefold.arrays import Array
 from fivefold.kernels.concordance import uno_concordance
 from fivefold.metrics.metric import builtin
 
-_STILL_WATCHED = 0.1  # of the rows, at the last time that is scored: later weights would be wild
+# Scoring stops when less than this share of rows is at risk, as later weights would be unstable.
+_STILL_WATCHED = 0.1
 _BRIER_TIMES = 20
 
 
 @dataclass(frozen=True, eq=False)
 class LifeTable:
-    """Weights of rows at each distinct time. Leading axes are those of the weights."""
+    """The total weight of the events and of the censored rows at each distinct time. Any leading
+    axes come from the weights."""
 
     times: Array
     events: Array
     censored: Array
-    places: Array  # of each row, in `times`
+    places: Array  # each row's position in `times`
 
     @classmethod
     def of(cls, y: Array, weights: Array | None = None) -> "LifeTable":
@@ -42,16 +44,17 @@ class LifeTable:
 
     @cached_property
     def survival(self) -> Array:
-        """Kaplan and Meier's chance of no event yet: 1, and then after each of the times."""
+        """The Kaplan-Meier survival probability: 1, and then the value after each of `times`."""
         return _product_limit(self.events, self.at_risk)
 
     @cached_property
     def watched(self) -> Array:
-        """The same for the chance of not being censored yet."""
+        """The Kaplan-Meier probability of not yet being censored: 1, and then the value after each
+        of `times`."""
         return _product_limit(self.censored, self.at_risk - self.events)
 
     def passed(self, times: Array | float) -> Array:
-        """The position of each time in `survival` and `watched`."""
+        """Returns each time's position in `survival` and `uncensored_probability`."""
         return np.searchsorted(self.times, times, "right")
 
     @cached_property
@@ -61,7 +64,10 @@ class LifeTable:
 
 
 def signed(times: Array, happened: Array) -> Array:
-    """y. A row that is censored at 0 is just below it, as many sums lose the sign of −0."""
+    """Encodes outcomes as y: each duration, negated if the row was censored.
+
+    A row censored at 0 gets a value just below 0, because much arithmetic loses the sign of −0.
+    """
     return np.where(happened, times, -np.maximum(times, np.finfo(np.float32).tiny))
 
 
@@ -76,14 +82,19 @@ def _product_limit(leaving: Array, at_risk: Array) -> Array:
 
 
 def inverse(chances: Array) -> Array:
-    """As weights. Where the chance is 0 there is no row to weigh."""
+    """Returns the weights 1 / probability. A probability of 0 gives 0, since there is then no row
+    to weight."""
     return np.divide(1, chances, out=np.zeros_like(chances), where=chances > 0)
 
 
 @builtin("survival", higher_is_better=True)
 def concordance(y: Array, predictions: Array, weights: Array | None, classes: int) -> Array:
-    """Uno's: the chance that of two rows, the one whose event comes first was given the shorter
-    time. A pair weighs 1 / G², where G is the chance of being watched until that event."""
+    """Uno's concordance index: the probability that, of two rows, the one with the earlier event
+    has the shorter predicted time.
+
+    Each pair has the weight 1 / G², where G is the probability of remaining uncensored until that
+    event.
+    """
     if predictions.ndim > 1:
         return np.array([concordance.score(y, own, weights, classes) for own in predictions])
     weights = np.ones(len(y)) if weights is None else weights
@@ -99,15 +110,18 @@ def concordance(y: Array, predictions: Array, weights: Array | None, classes: in
 
 
 def brier_times(y: Array, weights: Array) -> Array:
-    """The middles of equal steps up to the horizon, so that a mean over them is an integral."""
+    """Returns the times at which the Brier score is computed. They are the midpoints of equal steps
+    up to the last scored time, so that their mean score approximates an integral."""
     horizon = LifeTable.of(y, weights.reshape(-1, len(y)).sum(axis=0)).horizon
     return (np.arange(_BRIER_TIMES) + 0.5) / _BRIER_TIMES * horizon
 
 
 def mean_brier(y: Array, chances: Array, weights: Array, times: Array) -> Array:
-    """Graf's: the squared error of the `chances` of no event yet, [rows, times], over those times.
+    """Returns Graf's integrated Brier score: the squared error of the survival `probabilities`,
+    [rows, times], averaged over `times`.
 
-    At each time, the rows whose state is known stand for those that were censored before it.
+    At each time, the rows whose outcome is known are weighted up to stand for the rows that were
+    censored earlier.
     """
     table = LifeTable.of(y, weights)
     later, stands_for = durations(y)[:, None] > times, inverse(table.watched)

@@ -1,7 +1,8 @@
-"""The rest of scikit-learn's scorers, by their names there, each a variant of one of ours.
+"""The remaining scikit-learn scorers, under scikit-learn's names. Each is a variant of a built-in
+metric, which the search optimises in the variant's place.
 
-They are written out because an interval scores thousands of resamples, which scikit-learn would
-take one at a time.
+They are reimplemented here because a confidence interval scores thousands of resamples, which
+scikit-learn would take one at a time.
 """
 
 from collections.abc import Callable
@@ -67,7 +68,8 @@ def variant(like: Builtin, higher_is_better: bool) -> Callable[[Callable[..., Ar
 
 
 def _median(values: Array, weights: Array | None) -> Array:
-    """Over the last axis: midway between two values, if half of the weight lies on each side."""
+    """Returns the weighted median over the last axis. If exactly half of the weight lies on each
+    side of two adjacent values, the result is their midpoint."""
     if weights is None:
         return np.median(values, axis=-1)
     order, values, weights = np.broadcast_arrays(values.argsort(axis=-1), values, weights)
@@ -78,7 +80,7 @@ def _median(values: Array, weights: Array | None) -> Array:
 
 
 def _shares(y: Array, weights: Array | None, classes: int) -> Array:
-    """Of the weight, [..., classes]."""
+    """Returns each class's share of the total weight, [..., classes]."""
     actual = class_counts(y, y, weights, classes)[1]
     return actual / actual.sum(axis=-1, keepdims=True)
 
@@ -96,7 +98,7 @@ def explained_variance(y: Array, predictions: Array, weights: Array | None, clas
 def d2_absolute_error_score(
     y: Array, predictions: Array, weights: Array | None, classes: int
 ) -> Array:
-    """1 − mae / the mae of y's median."""
+    """1 − mae / the mae of always predicting y's median."""
     guess = _median(y, weights)[..., None]
     return 1 - mae.function(y, predictions, weights, 0) / mae.function(y, guess, weights, 0)
 
@@ -122,7 +124,7 @@ def median_absolute_error(
 
 @variant(brier, higher_is_better=True)
 def d2_brier_score(y: Array, probabilities: Array, weights: Array | None, classes: int) -> Array:
-    """1 − the Brier score / that of giving every row the classes' shares."""
+    """1 − the Brier score / the Brier score of always predicting the class frequencies."""
     guess = (1 - (_shares(y, weights, classes) ** 2).sum(axis=-1)) / (2 if classes == 2 else 1)
     return 1 - brier.function(y, probabilities, weights, classes) / guess
 
@@ -136,7 +138,7 @@ def d2_log_loss_score(y: Array, probabilities: Array, weights: Array | None, cla
 
 @variant(f1, higher_is_better=True)
 def positive_likelihood_ratio(y: Array, calls: Array, weights: Array | None, classes: int) -> Array:
-    """Sensitivity / (1 − specificity); undefined with no false alarm."""
+    """Sensitivity / (1 − specificity), which is undefined if there are no false positives."""
     found, actual, _ = class_counts(y, calls, weights, classes)
     recalls = found / actual
     return np.where(recalls[..., 0] < 1, recalls[..., 1] / (1 - recalls[..., 0]), np.nan)
@@ -152,21 +154,23 @@ def negative_likelihood_ratio(y: Array, calls: Array, weights: Array | None, cla
 
 @variant(auc, higher_is_better=True)
 def top_k_accuracy(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
-    """The share of rows whose class is one of the two likeliest. The later class wins a tie."""
+    """The share of rows whose true class is among the two highest-scored classes. In a tie, the
+    class with the higher index wins."""
     own, later = given_to_truth(y, scores, classes)[..., None], np.arange(classes) > y[:, None]
     return mean(((scores > own) | ((scores == own) & later)).sum(axis=-1) < 2, weights)
 
 
 @variant(auc, higher_is_better=True)
 def roc_auc_ovr_weighted(y: Array, scores: Array, weights: Array | None, classes: int) -> Array:
-    """Each class against the rest, weighted by its share."""
+    """The mean AUC of each class against the rest, weighted by the class's share of the rows."""
     shares = _shares(y, weights, classes)
     each = [shares[..., k] * auc.function(y == k, scores[..., k], weights, 2) for k in np.unique(y)]
     return np.sum(each, axis=0)
 
 
 def _one_against_one(y: Array, scores: Array, weights: Array | None, shares: Array) -> Array:
-    """The mean AUC of ordered pairs of classes, each counting for the sum of its two `shares`."""
+    """Returns the mean AUC over ordered pairs of classes, weighting each pair by the sum of the two
+    classes' `shares`."""
     total = count = np.zeros(())
     for k, other in permutations(np.unique(y), 2):
         rows, share = np.flatnonzero((y == k) | (y == other)), shares[..., k] + shares[..., other]

@@ -1,6 +1,6 @@
-"""A fitted model as plain data, and the arithmetic that predicts from it.
+"""A fitted model as plain data, and the arithmetic that predicts from that data.
 
-Nothing here learns, and nothing here imports a library that does. A `Pipeline` is the whole:
+Nothing here trains, or imports a training library. A `Pipeline` holds all these steps:
 
     cells -> Rows -> Encoding -> basis -> predictor -> mean over folds -> link -> blend -> head
 """

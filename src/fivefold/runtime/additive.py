@@ -1,4 +1,7 @@
-"""An additive model: each row falls in one cell of each term's table, and the cells add up."""
+"""A fitted additive model, whose prediction is a sum of table look-ups.
+
+Each term has a table over the bins of one or two columns. A row falls in one cell of each table.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,16 +20,19 @@ from fivefold.runtime.predictors import outputs_from
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
-_CELLS_AT_ONCE = 2**16  # they stay in the cache
+_CELLS_AT_ONCE = 2**16  # so that a batch stays in the processor's cache
 
 
 @stored("NumberAxis", "position part edges")
 @dataclass(frozen=True, eq=False)
 class NumberAxis:
-    """Bin 0 is for a missing value. Bin i holds the values above `edges[i − 2]`, up to the next."""
+    """Assigns the values of one number or date column to bins.
 
-    position: int
-    part: int | None  # of a date's calendar, in place of the value itself
+    Bin 0 is for a missing value. Bin i holds the values above `edges[i − 2]`, up to the next edge.
+    """
+
+    position: int  # the column's position in the rows
+    part: int | None  # which calendar part of a date is binned; None to bin the value itself
     edges: Array
 
     @property
@@ -45,10 +51,10 @@ class NumberAxis:
 @stored("LevelAxis", "slots bins")
 @dataclass(frozen=True, eq=False)
 class LevelAxis:
-    """Bin 0 is for the levels that are rare or unseen."""
+    """Assigns the levels of one category column to bins. Bin 0 is for rare or unseen levels."""
 
-    slots: Slots  # of one category
-    bins: Array  # of each slot
+    slots: Slots  # for a single category column
+    bins: Array  # the bin of each slot
 
     @property
     def position(self) -> int:
@@ -63,9 +69,10 @@ class LevelAxis:
 
 
 class ManyAxes:
-    """[rows, axes]: the bins of many axes, in a few NumPy calls.
+    """Computes the bins of many axes, [rows, axes], in a few NumPy calls.
 
-    A number's bin is how many of −∞ and its edges it is above, and a missing one is above none.
+    A number's bin is the count of edges below the number, with −∞ as an extra edge. A missing value
+    is above no edge, so gets bin 0.
     """
 
     def __init__(self, axes: Sequence[NumberAxis | LevelAxis]) -> None:
@@ -106,7 +113,8 @@ class ManyAxes:
 @stored("Term", "axes")
 @dataclass(frozen=True, eq=False)
 class Term(Mergeable):
-    """A block of one column: the number of a row's cell, in a table of one axis or two."""
+    """Encodes one term of an additive model as one column: the index of the row's cell in the
+    term's table, which has one axis or two."""
 
     axes: tuple[NumberAxis | LevelAxis, ...]
 
@@ -145,12 +153,12 @@ class Term(Mergeable):
 @stored("AdditiveTables", "intercept starts values log_link")
 @dataclass(frozen=True, eq=False)
 class AdditiveTables:
-    """The terms' tables lie end to end in `values`, [cells, outputs], each from its `starts`."""
+    """Predicts the intercept plus one table value for each term of an additive model."""
 
     intercept: Array
-    starts: Array
-    values: Array
-    log_link: bool
+    starts: Array  # where each term's table begins in `values`
+    values: Array  # [cells, outputs]: all the terms' tables, concatenated
+    log_link: bool  # whether the output is exp of the sum
 
     def __call__(self, Z: Array) -> Array:
         scores = np.tile(self.intercept, (len(Z), 1))

@@ -1,4 +1,4 @@
-"""Fitted basis expansions: products of columns, and radial bumps."""
+"""Fitted basis expansions: polynomial features and Gaussian radial basis functions (RBFs)."""
 
 import math
 from dataclasses import dataclass
@@ -11,15 +11,20 @@ from fivefold.arrays import Array, Matrix, is_sparse
 from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.storage import stored
 
-_PRODUCTS_AT_ONCE, _BUMPS_AT_ONCE = 2**16, 2**17  # cells that stay in the processor's cache
-_TALLEST_BLOCK = 512  # with many columns the product outweighs the other passes, and wants rows
-_FEW_COLUMNS = 64  # float32 loses digits of the exponent; with this few, float64 is cheap
+# Batches of this many output cells stay in the processor's cache.
+_PRODUCTS_AT_ONCE = 2**16
+_BUMPS_AT_ONCE = 2**17
+# With many input columns the matrix product dominates the time, and is faster on more rows. A batch
+# then has as many rows as there are columns, up to this limit.
+_TALLEST_BLOCK = 512
+# float32 loses digits of an RBF's exponent. Up to this many columns, float64 is cheap enough.
+_FEW_COLUMNS = 64
 
 
 @stored("PolynomialBasis", "degree")
 @dataclass(frozen=True)
 class PolynomialBasis:
-    """Every product of up to `degree` dense columns."""
+    """Expands a dense matrix into every product of up to `degree` columns."""
 
     degree: int
 
@@ -32,7 +37,8 @@ class PolynomialBasis:
 
 @lru_cache(maxsize=16)
 def _steps(columns: int, degree: int) -> list[tuple[Array, Array]]:
-    """For each degree from 2: every term as (a term of the degree below) × (a column)."""
+    """Returns, for each degree from 2, how to build each term of that degree: the index of a term
+    of the degree below, and the column to multiply that term by."""
     steps, last = [], np.arange(columns)
     for _ in range(degree - 1):
         lower = np.repeat(np.arange(len(last)), columns - last)
@@ -48,7 +54,7 @@ def _expand(X: Array, degree: int, out: Array) -> None:
     for lower, column in _steps(X.shape[1], degree):
         terms = terms.take(lower, axis=1) * X.take(column, axis=1)
         if degree > 2:
-            # An ill-conditioned fit feels each rounding in x · x · x, so powers round only once.
+            # An ill-conditioned fit is sensitive to rounding, so pure powers are rounded only once.
             pure, powers = np.searchsorted(lower, pure), powers * X.astype(np.longdouble)
             terms[:, pure] = powers
         out[:, end : end + len(lower)] = terms
@@ -58,7 +64,7 @@ def _expand(X: Array, degree: int, out: Array) -> None:
 @stored("RadialBasis", "centres width")
 @dataclass(frozen=True, eq=False)
 class RadialBasis:
-    """exp(−|x − c|² / (2 width²)) for each centre c."""
+    """Gaussian RBF features: exp(−|x − c|² / (2 width²)) for each centre c."""
 
     centres: Array
     width: float
@@ -66,9 +72,11 @@ class RadialBasis:
 
     @cached_property
     def _expansion(self) -> tuple[Array, Array]:
-        """An origin, and the matrix that takes (u, |u|², 1) to −|u − v|² / 2 for each centre v.
+        """Returns an origin, and the matrix that maps (u, |u|², 1) to −|u − v|² / 2 for each centre
+        v.
 
-        u and v are measured in widths from the origin, which is central so that little cancels.
+        The row u and the centre v are measured from the origin in units of `width`. The origin is
+        the mean of the centres, which limits cancellation error.
         """
         narrow = self.centres.shape[1] <= _FEW_COLUMNS
         origin = self.centres.mean(axis=0, dtype=float if narrow else None)
@@ -79,7 +87,8 @@ class RadialBasis:
     def __call__(self, X: Matrix) -> Array:
         origin, expansion = self._expansion
         Z = np.empty((X.shape[0], len(expansion)), X.dtype)
-        floor = np.log(np.finfo(X.dtype).tiny) / 2  # lower, products of bumps are slow subnormals
+        # Below this exponent, a product of two features would be a subnormal float, which is slow.
+        floor = np.log(np.finfo(X.dtype).tiny) / 2
 
         def fill(part: slice) -> None:
             out, rows = Z[part], X[part].toarray() if is_sparse(X) else X[part]

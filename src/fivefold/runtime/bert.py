@@ -1,4 +1,4 @@
-"""BERT's forward pass (Devlin and others, 2019), for encoders published as weights alone."""
+"""BERT's forward pass (Devlin and others, 2019), for text encoders that have no ONNX file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,23 +8,25 @@ import scipy
 
 from fivefold.arrays import Array
 
-_GELU_SLOPE, _GELU_BEND = (2 / np.pi) ** 0.5, 0.044715
+_GELU_SLOPE = (2 / np.pi) ** 0.5
+_GELU_BEND = 0.044715
 
 
 def _gelu(x: Array) -> Array:
-    """In the form with tanh, which is within 0.001 of that with erf, and several times as fast."""
+    """GELU by the tanh approximation, which is within 0.001 of the erf form and several times as
+    fast."""
     return x / 2 * (1 + np.tanh(_GELU_SLOPE * x * (1 + _GELU_BEND * x * x)))
 
 
 @dataclass(frozen=True, eq=False)
 class Bert:
-    weights: Mapping[str, Array]  # under the names of the Transformers library
+    weights: Mapping[str, Array]  # named as in the Transformers library
     layers: int
     heads: int
     epsilon: float
 
     def __call__(self, tokens: Array) -> Array:
-        """From [texts, length] to [texts, length, width]."""
+        """Maps token ids, [texts, length], to the last hidden states, [texts, length, width]."""
         word, place, kind = (
             self.weights[f"embeddings.{name}_embeddings.weight"]
             for name in ("word", "position", "token_type")

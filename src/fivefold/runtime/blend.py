@@ -1,4 +1,7 @@
-"""What a search produces: a weighted mean of bags, each the mean of one candidate's folds."""
+"""The ensemble that a search produces: a weighted mean of bags.
+
+Each bag averages the models that one candidate fitted on the cross-validation folds.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,12 +17,14 @@ from fivefold.runtime.links import ClassLink, FinalLink, Link
 from fivefold.storage import Deferred, stored
 from fivefold.tables.rows import Rows
 
-_ROWS_AT_ONCE = 2048  # their encodings then stay in the processor's cache
-ABSENT_CLASS = 10  # how far below the lowest score is that of a class that a learner never met
+_ROWS_AT_ONCE = 2048  # so that the encoded rows stay in the processor's cache
+# A class that was not in a learner's training rows scores this far below the row's lowest score.
+ABSENT_CLASS = 10
 
 
 def among_all_classes(values: Array, known: Array, count: int, output: Output) -> Array:
-    """The output of a classifier that met only the classes `known`, laid out for all `count`."""
+    """Expands the output of a classifier that was trained on only the `known` classes to all
+    `count` classes."""
     if len(known) == count:
         return values
     if output == "predictions":
@@ -37,13 +42,13 @@ def among_all_classes(values: Array, known: Array, count: int, output: Output) -
 @stored("Member", "encoding basis predictor known estimator")
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One fitted learner. A classifier's outputs are for the classes `known` to it."""
+    """One fitted learner in a bag: an encoding, any basis expansions, and a predictor."""
 
     encoding: Encoding
     basis: tuple[Callable[[Matrix], Matrix], ...]
     predictor: Callable[[Matrix], Array]
-    known: Array | None = None
-    estimator: Deferred = field(default_factory=Deferred)  # the same, as `Model.learners` gives it
+    known: Array | None = None  # the classes that a classifier was trained on and gives outputs for
+    estimator: Deferred = field(default_factory=Deferred)  # the object that `Model.learners` gives
 
     def outputs(self, Z: Matrix, link: Link) -> Array:
         for step in self.basis:
@@ -57,13 +62,17 @@ class Member:
 @stored("Bag", "members link")
 @dataclass(frozen=True, eq=False)
 class Bag:
-    """One candidate's learners (one a fold, or one refitted), averaged before the link."""
+    """One candidate's fitted learners, whose outputs are averaged before the link is applied.
+
+    A bag has one learner for each fold, or a single refitted learner.
+    """
 
     members: tuple[Member, ...]
     link: Link
 
     def predict(self, rows: Rows, encoded: dict[Encoding, Matrix]) -> Array:
-        """`encoded` keeps each encoding's output for the other bags that share it."""
+        """Returns the bag's predictions. `encoded` caches each encoding's output, for other bags
+        that share the encoding."""
         total: Any = 0.0
         for member in self.members:
             if member.encoding not in encoded:
@@ -75,15 +84,20 @@ class Bag:
 @stored("Blend", "bags weights calibration donors")
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Predicts numbers, or probabilities: [rows] for the positive class, else [rows, classes]."""
+    """A weighted ensemble of bags, with an optional final calibration.
+
+    A blend predicts numbers or probabilities. Probabilities are [rows] for the positive one of two
+    classes, and otherwise [rows, classes].
+    """
 
     bags: tuple[Bag, ...]
     weights: tuple[float, ...] = (1.0,)
     calibration: FinalLink | None = None
-    donors: Donors | None = None  # for blanks that its members never met
+    # Imputes missing values in columns that had almost none in training.
+    donors: Donors | None = None
 
     def predict(self, rows: Rows) -> Array:
-        """`rows` must not be empty."""
+        """Returns the predictions for `rows`, which must not be empty."""
         return self.donors.averaged(self._as_given, rows) if self.donors else self._as_given(rows)
 
     def _as_given(self, rows: Rows) -> Array:
@@ -97,14 +111,14 @@ class Blend:
             )
 
     def mix(self, predictions: list[Array]) -> Array:
-        """The blend's prediction from those of its bags."""
+        """Combines the bags' predictions into the blend's: a weighted sum, then the calibration."""
         pairs = zip(self.weights, predictions, strict=True)
         mixed = np.asarray(sum(weight * values.astype(float) for weight, values in pairs))
         return mixed if self.calibration is None else self.calibration(mixed)
 
     @property
     def filled(self) -> list[int]:
-        """The positions of the columns whose blanks are averaged over."""
+        """The positions of the columns in which a missing value is imputed from donor rows."""
         return self.donors.filled_columns.tolist() if self.donors else []
 
     @property
@@ -115,5 +129,6 @@ class Blend:
         return any(getattr(part, "holds_rows", False) for part in parts)
 
     def of_last_fold(self) -> "Blend":
-        """Only the learners that never saw the last fold's held rows."""
+        """Returns the blend with only the last fold's learners, which never saw that fold's
+        held-out rows."""
         return replace(self, bags=tuple(Bag(bag.members[-1:], bag.link) for bag in self.bags))

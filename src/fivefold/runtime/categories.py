@@ -1,4 +1,4 @@
-"""Fitted blocks for categories. Each looks a row's level up in a table."""
+"""Fitted encoders for category columns. Each encoder looks up a row's level in a table."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -13,20 +13,21 @@ from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 SPECIAL_SLOTS = 2  # one for a missing value, and one for an unseen level
-CROSS_SLOTS = 32  # for each side of a pair of categories; rarer levels count as unseen
+CROSS_SLOTS = 32  # in a pair of category columns; rarer levels count as unseen
 
 
 @stored("Slots", "positions sizes starts")
 @dataclass(frozen=True, eq=False)
 class Slots:
-    """Where a row's categories are in one long table that has a run of slots for each column.
+    """Maps each category value of a row to a slot: an index into one look-up table for all columns.
 
-    A run is: missing, unseen, then each level in order. Levels past `sizes` count as unseen.
+    Each column has consecutive slots: one for a missing value, one for an unseen level, then one
+    for each level in order. A level that has no slot counts as unseen.
     """
 
-    positions: Array
-    sizes: Array
-    starts: Array
+    positions: Array  # each column's position in the rows
+    sizes: Array  # each column's number of slots
+    starts: Array  # each column's first slot
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -34,6 +35,7 @@ class Slots:
         return cls(joined(parts, "positions"), sizes, np.cumsum(sizes) - sizes)
 
     def within_runs(self, rows: Rows) -> Array:
+        """Returns each value's slot, [rows, columns], counted from the first slot of its column."""
         levels = np.take(rows.values, self.positions, axis=1)
         slots = np.fmax(levels + SPECIAL_SLOTS, 0).astype(np.intp)
         return np.where(slots < self.sizes, slots, 1)
@@ -47,7 +49,7 @@ class Slots:
 class OneHotColumns(Mergeable):
     slots: Slots
     width: int
-    column: Array  # of each slot; `width` for a slot that has none
+    column: Array  # each slot's output column, or `width` if the slot has no column
 
     def __call__(self, rows: Rows) -> Array:
         hot = np.zeros((len(rows), self.width + 1), np.float32)
@@ -70,7 +72,7 @@ class OneHotColumns(Mergeable):
 @dataclass(frozen=True, eq=False)
 class LevelCodes(Mergeable):
     slots: Slots
-    code: Array  # of each slot
+    code: Array  # each slot's ordinal code
 
     def __call__(self, rows: Rows) -> Array:
         return self.code[self.slots(rows)]
@@ -87,12 +89,11 @@ class LevelCodes(Mergeable):
 @stored("TargetMeans", "single left right table")
 @dataclass(frozen=True, eq=False)
 class TargetMeans(Mergeable):
-    """A row of `table` for the level of each `single` category; and in files of format 1, also for
-    that of each `left`-`right` pair."""
+    """Target encoding: replaces each level by the level's row of statistics in `table`."""
 
-    single: Slots
-    left: Slots
-    right: Slots
+    single: Slots  # the columns that are encoded one at a time
+    left: Slots  # the first column of each encoded pair; only files of format 1 have pairs
+    right: Slots  # the second column of each pair
     table: Array  # [slots, statistics]
 
     def cells(self, rows: Rows) -> Array:
@@ -116,7 +117,8 @@ class TargetMeans(Mergeable):
 
     @classmethod
     def merged(cls, blocks: Sequence[Self]) -> Merged:
-        """The single categories of all come first, and then their pairs."""
+        """In the merged block, every block's single columns come first, and then every block's
+        pairs."""
         single, left, right = map(
             Slots.joined, zip(*((b.single, b.left, b.right) for b in blocks), strict=True)
         )

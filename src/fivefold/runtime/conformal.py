@@ -1,4 +1,4 @@
-"""Prediction intervals from out-of-fold residuals."""
+"""Conformal prediction intervals, made from out-of-fold residuals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,12 +14,13 @@ from fivefold.tables.rows import Rows
 @stored("SpreadCurve", "column knots heights missing")
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """What one column, or with None the prediction, adds to the log of a row's spread."""
+    """A piecewise-linear term of the log of a row's spread, as a function of one column or of the
+    prediction."""
 
-    column: int | None
+    column: int | None  # a position in the rows; None for the prediction
     knots: Array
-    heights: Array  # at the knots; level beyond the last
-    missing: float
+    heights: Array  # the term's value at each knot; constant beyond the outer knots
+    missing: float  # the term's value where the column is missing
 
     def __call__(self, rows: Rows, predictions: Array) -> Array:
         values = predictions if self.column is None else rows.values[:, self.column]
@@ -29,7 +30,7 @@ class Curve:
 @stored("Spread", "curves")
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """How large a row's residual is expected to be, up to a constant factor."""
+    """Predicts the size of each row's residual (the row's spread), up to a constant factor."""
 
     curves: tuple[Curve, ...]
 
@@ -42,18 +43,18 @@ class Spread:
 class Conformal:
     """Normalised cross-conformal intervals: prediction + spread × quantiles of residual / spread.
 
-    Residuals keep their sign, and each band of predictions has quantiles of its own, so an
-    interval is as skewed as the noise is there.
+    Residuals keep their sign, and each band (range of predictions) has separate quantiles, so an
+    interval is as skewed as the noise in its band.
     """
 
     spread: Spread
-    centres: Array  # of the bands
-    shares: Array  # from 0 to 1
-    quantiles: Array  # [bands, shares]
-    possible: Clipped
+    centres: Array  # the prediction at the centre of each band
+    shares: Array  # the quantile levels, from 0 to 1
+    quantiles: Array  # [bands, shares]: the quantiles of residual / spread
+    possible: Clipped  # clips to the target's possible range
 
     def __call__(self, rows: Rows, predictions: Array, level: float) -> Array:
-        """[rows, 2]: low and high."""
+        """Returns the low and high end of each row's interval, [rows, 2]."""
         bands = np.array([self._ends(quantiles, level) for quantiles in self.quantiles])
         ratios = self._between(bands, predictions)
         ends = predictions[:, None] + self.spread(rows, predictions)[:, None] * ratios
@@ -61,7 +62,7 @@ class Conformal:
         return np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
 
     def ratios(self, predictions: Array, levels: Sequence[float]) -> Array:
-        """[rows, levels]: the quantiles of residual / spread."""
+        """Returns the quantiles of residual / spread at each prediction, [rows, levels]."""
         bands = np.array([np.interp(levels, self.shares, own) for own in self.quantiles])
         return self._between(bands, predictions)
 
@@ -69,7 +70,8 @@ class Conformal:
         return np.column_stack([np.interp(predictions, self.centres, own) for own in bands.T])
 
     def _ends(self, quantiles: Array, level: float) -> Array:
-        """With equal tails, or as nearly equal as leaves the prediction inside."""
+        """Returns the two quantiles that bound one band's interval. The two tails are equal, or as
+        nearly equal as keeps the prediction inside the interval."""
         below = np.interp(0, quantiles, self.shares)
         start = np.clip((1 - level) / 2, below - level, below)
         return np.interp([start, start + level], self.shares, quantiles)
@@ -78,11 +80,11 @@ class Conformal:
 @stored("SymmetricConformal", "centres spreads ratios")
 @dataclass(frozen=True, eq=False)
 class SymmetricConformal:
-    """The intervals of format 1, whose width follows the prediction alone."""
+    """Symmetric intervals whose width depends only on the prediction, as in files of format 1."""
 
-    centres: Array  # of bands of predictions
-    spreads: Array  # the mean absolute residual in each
-    ratios: Array  # |residual| / spread, sorted; for a large table, evenly spaced quantiles of it
+    centres: Array  # the centre of each band of predictions
+    spreads: Array  # the mean absolute residual in each band
+    ratios: Array  # |residual| / spread, sorted; for a large table, evenly spaced quantiles
 
     def __call__(self, rows: Rows, predictions: Array, level: float) -> Array:
         rank = min(int(np.ceil(level * (len(self.ratios) + 1))), len(self.ratios))

@@ -1,4 +1,4 @@
-"""Fitted blocks that look at several columns' levels together."""
+"""Fitted encoders for interactions (crosses) between several columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,15 +18,16 @@ from fivefold.tables.rows import Rows
 @stored("CrossMeans", "axes strides starts keys table")
 @dataclass(frozen=True, eq=False)
 class CrossMeans(Mergeable):
-    """For each cross of some axes, the row of `table` for the cell that a row falls in.
+    """Target encoding of crosses, where a cross is a combination of binned columns (`axes`).
 
-    A cell's key is bins @ strides + starts. One that training never saw gets the last row.
+    In each cross a row falls in one cell, whose key is bins @ strides + starts. The output is that
+    key's row of `table`. A cell that training never saw gets the last row.
     """
 
     axes: tuple[NumberAxis | LevelAxis, ...]
     strides: Array  # [axes, crosses]; 0 where a cross does not use the axis
-    starts: Array  # [crosses]
-    keys: Array  # sorted
+    starts: Array  # [crosses]: the first key of each cross
+    keys: Array  # the sorted keys of the cells seen in training
     table: Array  # [keys + 1, statistics]
 
     def __call__(self, rows: Rows) -> Array:
@@ -40,7 +41,7 @@ class CrossMeans(Mergeable):
 
     def _cells(self, bins: Array) -> Array:
         keys = bins @ self.strides + self.starts
-        cells = np.searchsorted(self.keys, keys.T).T  # a cross at a time stays in the cache
+        cells = np.searchsorted(self.keys, keys.T).T  # one cross at a time stays in the cache
         cells[self.keys.take(cells, mode="clip") != keys] = len(self.keys)
         return cells
 
@@ -51,7 +52,7 @@ class CrossMeans(Mergeable):
 
     @classmethod
     def merged(cls, blocks: Sequence[Self]) -> Merged:
-        """Only the axes are merged: the keys of all the blocks' cells would not fit in 64 bits."""
+        """Merges only the binning, as keys for all the blocks' cells would overflow 64 bits."""
         axes = ManyAxes([axis for block in blocks for axis in block.axes])
         each = list(zip(blocks, runs(len(block.axes) for block in blocks), strict=True))
 
@@ -65,9 +66,10 @@ class CrossMeans(Mergeable):
 @stored("FactorProducts", "slots vectors")
 @dataclass(frozen=True, eq=False)
 class FactorProducts:
-    """The dot product of the vectors of a row's levels in two categories, such as user and item.
+    """Matrix-factorisation features for two category columns, such as user and item.
 
-    The first two terms are each level's bias. It gives the sum without them, and with them.
+    Each level has a latent vector, and the first two terms of the dot product are the two levels'
+    biases. The two output columns are the dot product without the biases, and with the biases.
     """
 
     slots: Slots

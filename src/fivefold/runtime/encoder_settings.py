@@ -1,4 +1,4 @@
-"""How an encoder's own files say that it makes a vector, as sentence-transformers reads them."""
+"""Reads a pretrained text encoder's configuration files, as sentence-transformers reads them."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +12,19 @@ import scipy
 from fivefold.arrays import Array
 from fivefold.errors import InputError, require
 
-TOKENIZER, CONFIG, POOLING = "tokenizer.json", "config.json", "1_Pooling/config.json"
-_MODULES, _TOKENIZER_CONFIG = "modules.json", "tokenizer_config.json"
-_SENTENCE_CONFIG, _PROMPTS = "sentence_bert_config.json", "config_sentence_transformers.json"
+TOKENIZER = "tokenizer.json"
+CONFIG = "config.json"
+POOLING = "1_Pooling/config.json"
+_MODULES = "modules.json"
+_TOKENIZER_CONFIG = "tokenizer_config.json"
+_SENTENCE_CONFIG = "sentence_bert_config.json"
+_PROMPTS = "config_sentence_transformers.json"
 SETTINGS_FILES = CONFIG, _MODULES, _TOKENIZER_CONFIG, _SENTENCE_CONFIG, _PROMPTS
 DENSE_WEIGHTS = "model.safetensors"
-_MOST_TOKENS = 256  # of a text, where the encoder does not say
+_MOST_TOKENS = 256  # for each text, if the encoder's files give no limit
 _WHOLE = "sentence_embedding"
 
-# From [texts, tokens, width], and the tokens' positions from 1, to [texts, width].
+# Each maps token vectors, [texts, tokens, width], and token positions (from 1) to [texts, width].
 POOLS: dict[str, Callable[[Array, Array], Array]] = {
     "cls": lambda states, _: states[:, 0],
     "max": lambda states, _: states.max(axis=1),
@@ -37,7 +41,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "Sigmoid": lambda x: scipy.special.expit(x),
     "GELU": lambda x: x / 2 * (1 + scipy.special.erf(x / 2**0.5)),
 }
-# Settings that are followed only at these values, or when they are off.
+# These settings are supported only at these values, or when switched off.
 _USUAL = {
     "model_type": "SentenceTransformer",
     "transformer_task": "feature-extraction",
@@ -46,13 +50,14 @@ _USUAL = {
     "unpad_inputs": True,
 }
 _USUAL_AFTER_POOLING = {"module_input_name": _WHOLE, "module_output_name": _WHOLE}
-_COUNTS_AFTER_PADDING = "roberta", "xlm-roberta", "camembert", "mpnet"  # so positions start at 2
+# These model types number positions after the padding token's id, so their position ids start at 2.
+_COUNTS_AFTER_PADDING = "roberta", "xlm-roberta", "camembert", "mpnet"
 _INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A dense layer after the pooling; or with no activation, scaling to length 1."""
+    """A step after the pooling: a dense layer or, if `activation` is None, scaling to length 1."""
 
     folder: str
     activation: str | None = None
@@ -60,22 +65,24 @@ class Layer:
 
 @dataclass(frozen=True)
 class EncoderSettings:
-    pooling: tuple[str, ...] = ("mean",)  # side by side
+    """How a pretrained text encoder tokenises a text and pools the tokens into one vector."""
+
+    pooling: tuple[str, ...] = ("mean",)  # the results of several modes are concatenated
     layers: tuple[Layer, ...] = ()
-    width: int | None = None  # that the vector is cut to
+    width: int | None = None  # the vector is truncated to this length
     most_tokens: int = _MOST_TOKENS
-    cut_end: str = "right"
+    cut_end: str = "right"  # the end from which a long text is truncated
     prompt: str = ""
-    pools_prompt: bool = True
-    normalizer: str | None = None  # as JSON, if it is not the one in the tokenizer's file
-    output: int = 0  # of the graph
-    first_position: int | None = None  # if the graph asks for positions
+    pools_prompt: bool = True  # whether the prompt's tokens are included in the pooling
+    normalizer: str | None = None  # JSON that replaces the normalizer in the tokenizer's file
+    output: int = 0  # which output of the ONNX graph is used
+    first_position: int | None = None  # the first position id, if the ONNX graph takes any
     external_weights: tuple[str, ...] = ()
     module_files: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def basic(cls, folder: Path) -> "EncoderSettings":
-        """Those of an encoder whose model file lists no settings."""
+        """Returns the settings of an encoder for which the saved model lists no settings files."""
         first = read_json(folder / POOLING).get("pooling_mode_cls_token")
         return cls(pooling=("cls" if first else "mean",))
 
@@ -83,7 +90,10 @@ class EncoderSettings:
     def read(
         cls, folder: Path, network: str, fetch: Callable[[Sequence[str]], Any]
     ) -> "EncoderSettings":
-        """`fetch` brings further files into the folder. What cannot be followed is refused."""
+        """Reads the settings in `folder`, and raises `InputError` for any that are not supported.
+
+        `fetch` downloads further files into the folder.
+        """
         config, prompts = read_json(folder / CONFIG), read_json(folder / _PROMPTS)
         _refuse_unusual({"model_type": prompts.get("model_type")}, _USUAL)
         prompt = prompts.get("prompts", {}).get(prompts.get("default_prompt_name")) or ""
@@ -121,7 +131,8 @@ def _unsupported(what: str) -> InputError:
 
 
 def _inside(*parts: str) -> str:
-    """The name of one of the encoder's files, from its own settings."""
+    """Joins parts of a path that the encoder's settings give, and refuses a path that leads outside
+    the encoder's folder."""
     path = PurePosixPath(*(part.replace("\\", "/") for part in parts))
     if path.is_absolute() or ".." in path.parts or ":" in str(path):
         raise InputError(f"it names a file outside its folder, {str(path)!r}.")
@@ -143,7 +154,8 @@ def _of_tokenizer(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
         steps = [{"type": "Lowercase"}, *filter(None, [normalizer])]
         normalizer = {"type": "Sequence", "normalizers": steps}
     return {
-        "most_tokens": int(most) if most < 2**31 else _MOST_TOKENS,  # 1e30 stands for unknown
+        # Tokenizer files give 1e30 for an unknown limit.
+        "most_tokens": int(most) if most < 2**31 else _MOST_TOKENS,
         "cut_end": own.get("truncation_side", "right"),
         "normalizer": None if normalizer == saved else json.dumps(normalizer),
     }
@@ -172,7 +184,7 @@ def _of_modules(
     files = [f"{place}/{name}" for place in places for name in (CONFIG, DENSE_WEIGHTS)]
     fetch(files)
     layers = [_layer(folder, *each) for each in zip(places[1:], kinds[2:], strict=True)]
-    while layers and not layers[-1].activation:  # every vector is scaled at the end
+    while layers and not layers[-1].activation:  # every vector is normalised at the end anyway
         layers.pop()
     pooling = _of_pooling(json.loads((folder / places[0] / CONFIG).read_bytes()))
     return pooling | {"layers": tuple(layers), "module_files": tuple(files)}
@@ -191,7 +203,7 @@ def _of_pooling(config: dict[str, Any]) -> dict[str, Any]:
 def _layer(folder: Path, place: str, kind: str) -> Layer:
     config = read_json(folder / place / CONFIG)
     activation = config.pop("activation_function", "torch.nn.Tanh")
-    sizes = "in_features", "out_features", "bias"  # which the weights tell
+    sizes = "in_features", "out_features", "bias"  # the weights file already gives these
     _refuse_unusual({key: config[key] for key in config.keys() - sizes}, _USUAL_AFTER_POOLING)
     if kind == "Normalize":
         return Layer(place)
@@ -210,7 +222,7 @@ def _of_graph(folder: Path, network: str, config: dict[str, Any]) -> dict[str, A
     if unknown := inputs - _INPUTS:
         raise _unsupported(f"the input {min(unknown)}")
     outputs = [one.name for one in model.graph.output]
-    has_modules = (folder / _MODULES).is_file()  # if not, the graph may hold them
+    has_modules = (folder / _MODULES).is_file()  # if not, the graph itself may do the pooling
     wanted = "token_embeddings" if has_modules else _WHOLE, "last_hidden_state"
     beside = str(PurePosixPath(network).parent)
     return {
@@ -221,7 +233,7 @@ def _of_graph(folder: Path, network: str, config: dict[str, Any]) -> dict[str, A
 
 
 def _locations(part: Any) -> Iterator[str]:
-    """The files that hold a graph's tensors, at any depth."""
+    """Yields the external files that hold an ONNX graph's tensors, searching nested graphs too."""
     if hasattr(part, "external_data"):
         yield from (entry.value for entry in part.external_data if entry.key == "location")
         return

@@ -1,4 +1,8 @@
-"""A table's rows as a matrix that a learner can use: blocks of columns, side by side."""
+"""Turns a table's rows into the feature matrix that a learner takes.
+
+An encoding is a list of blocks. Each block is a fitted encoder that gives some of the matrix's
+columns.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,26 +19,24 @@ from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 _CELLS_AT_ONCE = 100_000  # intermediate arrays then stay in the processor's cache
-_FEWEST_AT_ONCE = 256  # rows; with fewer, the cost of each NumPy call would rule
+_FEWEST_AT_ONCE = 256  # with fewer, the overhead of each NumPy call would dominate
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where an encoded column comes from: positions in the `Rows`.
+    """Says which input columns an encoded column is computed from, and how."""
 
-    It `rises` if it never falls as its one source grows. A `code` numbers a category's levels.
-    """
-
-    columns: tuple[int, ...]
-    rises: bool = False
-    code: bool = False
+    columns: tuple[int, ...]  # positions in the `Rows`
+    rises: bool = False  # whether the value never falls as its one input column grows
+    code: bool = False  # whether the value is the ordinal code of a category's level
 
 
 def directions(origins: Sequence[Origin], monotonic: Mapping[int, int]) -> Array:
-    """The way that a model must move with each encoded column: 1, −1, or 0 if it is free.
+    """Returns the monotonic constraint on each encoded column: 1, −1, or 0 for no constraint.
 
-    NaN says that the column must go unused. It comes from a constrained one without rising with it,
-    or from one whose direction is 0: a further feature of the user's constrained column.
+    NaN means that the model must not use the encoded column. Either that column comes from a
+    constrained input but does not increase with the input, or the input's direction is 0, which
+    marks an extra feature derived from the user's constrained column.
     """
 
     def direction(origin: Origin) -> float:
@@ -45,18 +47,19 @@ def directions(origins: Sequence[Origin], monotonic: Mapping[int, int]) -> Array
 
 
 class Block(Protocol):
-    """Turns some kinds of column into float32 columns."""
+    """A fitted encoder that turns some of the input columns into float32 feature columns."""
 
     def __call__(self, rows: Rows) -> Matrix: ...
 
     def origins(self) -> list[Origin]:
-        """One for each column that it gives."""
+        """Returns the origin of each output column."""
 
 
 @stored("Encoding", "blocks")
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """With nothing to encode it gives one column of zeros."""
+    """Joins the outputs of several blocks into one feature matrix. If the blocks give no columns,
+    the matrix is one column of zeros."""
 
     blocks: tuple[Block, ...] = ()
 
@@ -68,7 +71,8 @@ class Encoding:
 
 
 def pieces(block: Block, rows: Rows) -> Iterator[Matrix]:
-    """A long table is encoded piece by piece."""
+    """Yields a block's output for one batch of rows at a time, checking the deadline before each
+    batch."""
     size = max(_FEWEST_AT_ONCE, _CELLS_AT_ONCE // max(1, len(rows.columns)))
     for part in blocks(len(rows), size):
         check_deadline()
@@ -76,7 +80,8 @@ def pieces(block: Block, rows: Rows) -> Iterator[Matrix]:
 
 
 def side_by_side(parts: list[Iterator[Matrix]], count: int) -> Matrix:
-    """Each block's pieces in one matrix. Dense ones are written straight into their place."""
+    """Stacks every block's batches into one matrix. Dense batches are written directly into the
+    result."""
     heads = [next(part) for part in parts]
     whole = [chain([head], rest) for head, rest in zip(heads, parts, strict=True)]
     if any(map(is_sparse, heads)):

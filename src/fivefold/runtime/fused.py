@@ -1,7 +1,8 @@
-"""A blend laid out for a few rows: one encoding for all its members, and one walk of all its trees.
+"""A faster form of a blend for predicting a few rows at a time.
 
-`Blend.predict` is the definition, and the quicker for many rows. This gives the same answers from
-the same parts. Whatever it does not know, it calls member by member.
+All the members share one merged encoding, and all the trees are traversed in one call. The answers
+equal those of `Blend.predict`, which is the reference and is faster for many rows. A bag that
+cannot be fused is predicted member by member.
 """
 
 from typing import Any
@@ -20,7 +21,8 @@ from fivefold.tables.rows import Rows
 
 
 def fused(blend: Any, example: Rows) -> Any:
-    """What gives `blend.predict` soonest for a few rows. `example` is any one row."""
+    """Returns the fastest equivalent of `blend` for predicting a few rows. `example` is any one
+    row."""
     if isinstance(blend, Blends):
         return Blends(tuple(fused(own, example) for own in blend.each))
     return FusedBlend(blend, example) if type(blend) is Blend else blend
@@ -30,7 +32,8 @@ class FusedBlend:
     def __init__(self, blend: Blend, example: Rows) -> None:
         self.blend = blend
         self.wide = WideEncoding((m.encoding for bag in blend.bags for m in bag.members), example)
-        self.walked: dict[Bag, tuple[slice, bool]] = {}  # its sums among all, and its `log_link`
+        # Maps each bag of trees to its columns in the fused forest's output, and its `log_link`.
+        self.walked: dict[Bag, tuple[slice, bool]] = {}
         forests, end = [], 0
         for bag in blend.bags:
             if trees := self._trees(bag):
@@ -43,7 +46,8 @@ class FusedBlend:
         self.places = [(e, places) for e, places in self.wide.places.items() if e in others]
 
     def _trees(self, bag: Bag) -> list[TreeEnsemble]:
-        """The bag's predictors, if it is nothing but trees that have all met every class."""
+        """Returns the bag's predictors if all are plain tree ensembles that were trained on every
+        class, and otherwise an empty list."""
         classes = len(bag.link.shares) if isinstance(bag.link, ClassLink) else None
         trees = [
             member.predictor

@@ -1,4 +1,5 @@
-"""From a blend's predictions to the answers that a user asks for: a head for each task."""
+"""Heads: the last step of a pipeline, which turns a blend's raw predictions into labels,
+probabilities or intervals. Each task has a head."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,43 +12,45 @@ from fivefold.runtime.conformal import Conformal, SymmetricConformal
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
-EVEN = 0.5  # the threshold at which the likelier of two classes wins
+EVEN = 0.5  # at this threshold, the likelier of two classes is predicted
 
 
 class Head:
-    """What it cannot answer, it refuses."""
+    """The base class of heads. A request that the task cannot answer raises `InputError`."""
 
-    levels: tuple[float, ...] = ()  # of its quantiles
-    times: tuple[float, ...] = ()  # at which it gives the chance of no event yet
+    levels: tuple[float, ...] = ()  # the quantile levels that the head predicts
+    times: tuple[float, ...] = ()  # the times at which the head gives a survival probability
 
     @property
     def classes(self) -> list[Any] | None:
         return None
 
     def stakes(self, predictions: Array) -> Array:
-        """What each class is ranked by, to choose one of many."""
+        """Returns a score for each row and class. The class with the highest score is predicted."""
         return predictions
 
     def explained(self, predictions: Array) -> Array:
-        """What reasons and effects are of: a number for each row, or one for each class."""
+        """Returns the values that reasons and feature effects explain: a number for each row, or
+        for each row and class."""
         return predictions
 
     def merit(self, predictions: Array) -> Array:
-        """What rows are ranked by, the greatest first."""
+        """Returns the score by which rows are ranked, with the greatest score first."""
         return predictions if predictions.ndim == 1 else predictions.max(axis=1)
 
     def at(self, times: tuple[float, ...] | None, elapsed: Array | None) -> Any:
-        """The head that answers at these times, for rows that have lasted so long."""
+        """Returns a head that predicts survival at `times`, for rows that have already survived for
+        `elapsed`."""
         if times is None and elapsed is None:
             return self
         raise InputError("This model predicts no time to an event. For that, fit with event.")
 
     def nothing(self) -> Array:
-        """The blend's predictions for no rows."""
+        """Returns an array with no rows, shaped like the blend's predictions."""
         return np.empty(0)
 
     def decide(self, predictions: Array, threshold: float | None) -> Array:
-        """A label or a number for each row."""
+        """Returns the predicted label or number for each row."""
         if threshold is not None:
             raise InputError("A threshold is only for a model of two classes.")
         return predictions
@@ -56,10 +59,10 @@ class Head:
         raise InputError("This model predicts a number. For a range, use predict_interval.")
 
     def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
-        raise InputError("This model predicts a class. For how sure it is, use predict_proba.")
+        raise InputError("This model predicts a class. For probabilities, use predict_proba.")
 
     def columns(self, predictions: Array) -> dict[str, Array]:
-        """What is written beside each prediction."""
+        """Returns the columns written beside each prediction, such as class probabilities."""
         return {}
 
     def quantiles(self, rows: Rows, predictions: Array) -> Array:
@@ -68,7 +71,8 @@ class Head:
     def answers(
         self, rows: Rows, predictions: Array, threshold: Any, level: float | None = None
     ) -> dict[str, Any]:
-        """The columns that the `predict` command writes; with a `level`, an interval too."""
+        """Returns the columns that the `predict` command writes, with an interval if `level` is
+        given."""
         answers: dict[str, Any] = {"prediction": self.decide(predictions, threshold).tolist()}
         answers |= self.columns(predictions)
         if level is not None:
@@ -115,9 +119,13 @@ class ClassHead(Head):
 @stored("CostHead", "labels costs")
 @dataclass(frozen=True, eq=False)
 class CostHead(ClassHead):
-    """Calling class k is expected to cost Σ p c − pₖ cₖ, so the greatest pₖ cₖ costs least."""
+    """Predicts the class with the least expected cost of error.
 
-    costs: Array
+    Predicting class k has the expected cost Σ p c − pₖ cₖ, so the class with the greatest pₖ cₖ
+    costs least.
+    """
+
+    costs: Array  # the cost of misclassifying a row of each class
 
     def stakes(self, predictions: Array) -> Array:
         return predictions * self.costs
@@ -126,7 +134,7 @@ class CostHead(ClassHead):
 @stored("BinaryHead", "labels positive")
 @dataclass(frozen=True, eq=False)
 class BinaryHead(ClassHead):
-    positive: int  # a position in `labels`
+    positive: int  # the positive class's position in `labels`
 
     def nothing(self) -> Array:
         return np.empty(0)

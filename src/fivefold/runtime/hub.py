@@ -1,4 +1,4 @@
-"""Pretrained models' files, from the Hugging Face hub or its cache."""
+"""Downloads a pretrained model's files from the Hugging Face hub, or finds them in its cache."""
 
 import glob
 import hashlib
@@ -13,23 +13,24 @@ from fivefold.errors import InputError, require
 def downloaded(
     what: str, name: str, revision: str | None, files: Sequence[str], extra: str
 ) -> Path:
-    """The folder in the hub's cache, with those of the files that exist."""
+    """Downloads whichever of `files` exist on the hub, and returns their local cache folder."""
     hub, patterns = require("huggingface_hub", extra), list(map(glob.escape, files))
     download = partial(hub.snapshot_download, name, revision=revision, allow_patterns=patterns)
     try:
         return Path(download())
-    except Exception as error:  # for a proxy's error, the library does not look in its cache
+    except Exception as error:  # after a proxy error, huggingface_hub does not try its cache
         with suppress(OSError, ValueError):
             return Path(download(local_files_only=True))
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{what} is no folder, and could not be had from the Hugging Face hub: {cause} "
-            "Check the name; or fetch it with `hf download NAME --local-dir FOLDER`, and give that."
+            f"{what} is not a folder, and could not be downloaded from the Hugging Face hub: "
+            f"{cause} Check the name; or fetch the model with "
+            "`hf download NAME --local-dir FOLDER`, and give that folder."
         ) from None
 
 
 def checksum_of(folder: Path, files: Sequence[str]) -> str:
-    """Of those that exist."""
+    """Returns one SHA-256 checksum of the contents of `files`, skipping any that do not exist."""
     digest = hashlib.sha256()
     for path in (folder / name for name in files):
         if path.is_file():

@@ -1,7 +1,8 @@
-"""A blank in a column that training never had blank is averaged over what it might be.
+"""Predicts rows that have a missing value in a column that was (almost) never missing in training.
 
-This is multiple imputation from a hot deck: the blank is filled from each of the donor rows that
-are nearest in the columns that go with it. The donors are made up, so the model holds no real row.
+The method is multiple imputation from a hot deck. The missing value is filled from each of the
+donor rows that are nearest in the correlated columns, and the predictions are averaged. The donor
+rows are synthetic, so the model holds no real row.
 """
 
 from dataclasses import dataclass, replace
@@ -13,28 +14,32 @@ from fivefold.arrays import Array
 from fivefold.storage import stored
 from fivefold.tables.rows import Predict, Rows
 
-DRAWS = 32  # donors for a row
-CLIP = 3  # standard deviations, so that one far value does not choose the donors
-_CELLS_AT_ONCE, _ROWS_AT_ONCE = 4_000_000, 1024
-_TIE = 1e-9  # a donor is so much further off than the one before it, so that rounding breaks no tie
-_CLOSEST = 0.95  # a squared correlation counts as no more than this
+DRAWS = 32
+CLIP = 3  # z-scores are clipped, so that one outlier does not decide the nearest donors
+_CELLS_AT_ONCE = 4_000_000
+_ROWS_AT_ONCE = 1024
+_TIE = 1e-9  # times a donor's index is added to its distance, so rounding decides no tie
+_CLOSEST = 0.95
 
 
 @stored("Donors", "positions complete choices chosen levels starts centre factor dates bounds")
 @dataclass(frozen=True, eq=False)
 class Donors:
-    """Rows are compared by z-scores. A category's are those of its levels' mean targets."""
+    """Fills missing values from the nearest of a set of synthetic donor rows.
 
-    positions: Array  # [columns]: in the rows
-    complete: Array  # [columns]: whether a blank there is filled
+    Rows are compared by z-scores. A category's level is first replaced by the level's mean target.
+    """
+
+    positions: Array  # [columns]: each column's position in the rows
+    complete: Array  # [columns]: whether a missing value in the column is imputed
     choices: Array  # [choices, columns]: the values that donors have
     chosen: Array  # uint8 [donors, columns]: positions in `choices`
-    levels: Array  # the mean target of each level of each category, end to end
-    starts: Array  # [columns]: in `levels`; −1 for a number
-    centre: Array
-    factor: Array  # 0 for a column that is to have no say
-    dates: Array  # positions in the rows
-    bounds: Array  # [2, dates]: a date outside these says nothing, and counts as a blank
+    levels: Array  # the mean target of each level of each category, concatenated
+    starts: Array  # [columns]: where a category begins in `levels`; −1 for a number
+    centre: Array  # [columns]: the mean
+    factor: Array  # [columns]: 1 / standard deviation; 0 for a column that distances ignore
+    dates: Array  # the date columns' positions in the rows
+    bounds: Array  # [2, dates]: a date outside these is uninformative, and counts as missing
 
     def blanked(self, rows: Rows) -> Rows:
         dates = rows.values.take(self.dates, axis=1)
@@ -45,25 +50,27 @@ class Donors:
         return replace(rows, values=values)
 
     def lacking(self, rows: Rows) -> Array:
-        """The positions of the rows that have such a blank."""
+        """Returns the positions of the rows that have a missing value in an imputed column."""
         return np.flatnonzero(np.isnan(rows.values.take(self.filled_columns, axis=1)).any(axis=1))
 
     def averaged(self, predict: Predict, rows: Rows) -> Array:
-        """`predict`, as the mean over the donors for the rows that are `lacking`."""
+        """Returns `predict(rows)`, where a row that needs imputing gets the mean prediction over
+        its imputed copies."""
         predictions = predict(rows := self.blanked(rows))
         if len(lacking := self.lacking(rows)):
             predictions[lacking] = self.draws(predict, rows[lacking]).mean(axis=1)
         return predictions
 
     def draws(self, predict: Predict, rows: Rows) -> Array:
-        """[rows, DRAWS, ...]: the answers for each row as each of its donors fills it."""
+        """Returns the predictions for each row's imputed copies, [rows, DONORS_PER_ROW, ...]."""
         count = int(np.clip(_CELLS_AT_ONCE // (DRAWS * len(rows.columns)), 1, _ROWS_AT_ONCE))
         parts = (self.filled(rows[start : start + count]) for start in range(0, len(rows), count))
         answers = np.concatenate(list(map(predict, parts)))
         return answers.reshape(len(rows), DRAWS, *answers.shape[1:])
 
     def filled(self, rows: Rows) -> Rows:
-        """Each row, `DRAWS` times over."""
+        """Returns `DONORS_PER_ROW` copies of each row, each filled from one of the row's nearest
+        donors."""
         own = rows.values[:, self.positions]
         blank, z = np.isnan(own) & self.complete, self.z_scores(own)
         weights = (blank @ self.relevance) * ~np.isnan(z)
@@ -75,7 +82,7 @@ class Donors:
         return replace(rows, values=values)
 
     def z_scores(self, values: Array) -> Array:
-        """NaN for a blank, or a level that is unseen."""
+        """Returns clipped z-scores, with NaN for a missing value or an unseen level."""
         seen = (self.starts >= 0) & (values >= 0)
         means = self.levels[np.where(seen, self.starts + values, 0).astype(np.intp)]
         numbers = np.where(self.starts < 0, values, np.where(seen, means, np.nan))
@@ -95,7 +102,8 @@ class Donors:
 
     @cached_property
     def relevance(self) -> Array:
-        """[columns, columns]: r² / (1 − r²), which is how much one says of another."""
+        """How informative each column is about each other column, [columns, columns]: r² / (1 −
+        r²), where r is their correlation."""
         centred = self.z - self.z.mean(axis=0)
         centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
         explained = np.minimum((centred.T @ centred) ** 2, _CLOSEST)

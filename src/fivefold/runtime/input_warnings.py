@@ -1,4 +1,4 @@
-"""What is odd about new rows, in a form that adds up over batches to the whole table's warning."""
+"""Warnings about the rows to be predicted, in a form that can be summed over batches."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +14,17 @@ from fivefold.tables.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class InputWarnings:
+    """The problems found in a batch of new rows. The sum over all batches gives the whole table's
+    warnings."""
+
     rows: int
-    of_cells: list[Notice]  # from reading them
+    of_cells: list[Notice]  # from parsing the cells
     of_file: list[Notice]
-    of_values: list[Notice]  # which the model cannot use
+    of_values: list[Notice]  # about values that the model cannot use
     empty: list[str]  # columns with no value
-    lost: list[str]  # columns with none that the model can use
-    ranges: Any  # `Ranges.counts`, or 0 for a model that has none
-    order: list[str]  # of the columns
+    lost: list[str]  # columns with no value that the model can use
+    ranges: Any  # from `TrainingRanges`; 0 if the model stores no ranges
+    order: list[str]  # the table's column names, in order
 
     def __add__(self, later: "InputWarnings") -> "InputWarnings":
         return InputWarnings(
@@ -36,7 +39,7 @@ class InputWarnings:
         )
 
     def notices(self, pipeline: Pipeline) -> list[Notice]:
-        """In the order in which `Pipeline.read` gives them."""
+        """Returns the warnings, in the same order as `Pipeline.read` gives them."""
         schema, ranges = pipeline.schema, pipeline.ranges
         of_cells = sorted(
             self.of_cells,

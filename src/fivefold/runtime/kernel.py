@@ -1,4 +1,5 @@
-"""A kernel machine's answer: a weighted sum of the row's likeness to training rows near it."""
+"""A fitted kernel machine, which predicts a weighted sum of a row's kernel similarity to nearby
+training rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,19 +13,20 @@ from fivefold.kernels.threads import blocks
 from fivefold.runtime.predictors import outputs_from
 from fivefold.storage import stored
 
-_CELLS_AT_ONCE, _FEWEST_AT_ONCE = 2**16, 64  # they stay in the cache; but a product wants rows
+_CELLS_AT_ONCE = 2**16  # so that a batch stays in the processor's cache
+_FEWEST_AT_ONCE = 64  # a matrix product is inefficient on fewer rows
 
 
 def expansion_of(centres: Array) -> Array:
-    """The matrix that takes (u, |u|², 1) to |u − v|² for each centre v."""
+    """Returns the matrix that maps (u, |u|², 1) to |u − v|² for each centre v."""
     V = centres.astype(float)
     return np.column_stack([-2 * V, np.ones(len(V)), np.einsum("ij,ij->i", V, V)])
 
 
 def likeness(U: Array, expansion: Array, compiled: bool = True) -> Array:
-    """[rows, centres]: the Matérn kernel, (1 + r) exp(−r) at distance r.
+    """Returns the Matérn kernel, (1 + r) exp(−r) at distance r, as [rows, centres].
 
-    The compiled loop is the quicker, but a few rows do not pay for loading Numba.
+    The compiled loop is faster, but loading Numba is not worth the time for a few rows.
     """
     U = U.astype(float, copy=False)
     values = np.column_stack([U, np.einsum("ij,ij->i", U, U), np.ones(len(U))]) @ expansion.T
@@ -48,16 +50,18 @@ def nearest(U: Array, sites: Array) -> Array:
 @stored("KernelExpansion", "origin projection sites centres cells coefficients intercept")
 @dataclass(frozen=True, eq=False)
 class KernelExpansion:
-    """A row is placed at u = (z − origin) @ projection, and falls in the cell of the nearest site.
+    """A kernel machine with a separate local model for each region (cell) of the feature space.
 
-    Its answer is intercept + Σ coefficient × k(|u − centre|), over the centres of that cell.
+    A row z is projected to u = (z − origin) @ projection, and belongs to the cell of the nearest
+    site. The prediction is intercept + Σ coefficient × k(|u − centre|), over the centres of that
+    cell.
     """
 
     origin: Array
     projection: Array
-    sites: Array
-    centres: Array
-    cells: Array  # [sites, size]: positions among the centres
+    sites: Array  # one point for each cell
+    centres: Array  # projected training rows
+    cells: Array  # [sites, size]: each cell's positions in `centres`
     coefficients: Array  # [sites, size, outputs]
     intercept: Array
     holds_rows: ClassVar[bool] = True

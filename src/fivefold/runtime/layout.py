@@ -1,4 +1,4 @@
-"""A hypothesis has a list of arrays, and an optimiser one flat vector."""
+"""Converts between a hypothesis's list of parameter arrays and an optimiser's flat vector."""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ from fivefold.arrays import Array
 
 
 class Layout:
-    """Where arrays of these shapes lie in the flat vector: first the weights, then the biases.
+    """Records where each parameter array lies in the flat vector: first the weights, then the
+    biases.
 
-    So what is penalised is one slice, `flat[:layout.weights]`.
+    The penalised parameters are therefore one slice, `flat[:layout.weight_count]`.
     """
 
     def __init__(self, shapes: Sequence[tuple[int, ...]]) -> None:
@@ -26,7 +27,8 @@ class Layout:
             ends[kind] += math.prod(shape)
 
     def split(self, flat: Array) -> list[Array]:
-        """Views of `flat`, [size], or of a population of such vectors, [members, size]."""
+        """Returns the parameter arrays as views of `flat`, which is one vector, [size], or a
+        population of vectors, [members, size]."""
         return [
             flat[..., where].reshape(flat.shape[:-1] + shape)
             for where, shape in zip(self.slices, self.shapes, strict=True)

@@ -1,4 +1,8 @@
-"""The form of the target that a candidate learns, and the way back to a prediction."""
+"""Links, which map a learner's raw outputs back to predictions.
+
+A learner may be trained on a transformed target, such as a standardised or logged one. The link
+undoes that transform and calibrates the result.
+"""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -12,10 +16,11 @@ from fivefold.storage import stored
 
 ClassForm: TypeAlias = Literal["logits", "votes", "probabilities", "indicators", "periods"]
 
-VOTE_FLOOR = 0.02  # the share of a vote that is spread over the classes, so that none is ruled out
-_FLOOR = 1e-9  # the same for probabilities: only enough to keep their logs finite
-_LARGEST_EXPONENT = 700.0  # of which exp is still finite
-_LOWEST = 4  # deviations below the mean log, where a value that has no log is put
+VOTE_FLOOR = 0.02  # this share of a vote is spread over the classes, so none is ruled out
+_FLOOR = 1e-9  # just enough to keep the log of a probability finite
+_LARGEST_EXPONENT = 700.0  # exp of this is still finite
+# A target value that has no log is put this many standard deviations below the mean log.
+_LOWEST = 4
 
 
 FinalLink: TypeAlias = Callable[[Array], Array]  # a blend's last step
@@ -24,14 +29,15 @@ FinalLink: TypeAlias = Callable[[Array], Array]  # a blend's last step
 class Link(Protocol):
     @property
     def output(self) -> Output:
-        """What the learners behind it are asked for."""
+        """The kind of output that this link takes from its learners."""
 
     @property
     def form(self) -> Hashable:
-        """Equal for links behind which learners see the same target."""
+        """A key that is equal for two links if their learners are trained on the same form of the
+        target."""
 
     def __call__(self, outputs: Array) -> Array:
-        """The predictions."""
+        """Returns the predictions for the learners' outputs."""
 
 
 def _sigmoid(scores: Array) -> Array:
@@ -46,14 +52,16 @@ def _softmax(scores: Array) -> Array:
 @stored("ClassLink", "form shares slope intercept")
 @dataclass(frozen=True, eq=False)
 class ClassLink:
-    """Probabilities are softmax(slope × scores + intercept × log shares): a calibration.
+    """Turns a classifier's outputs into calibrated probabilities: softmax(slope × scores +
+    intercept × log shares).
 
-    The scores are a learner's logits, the log of its votes or probabilities, or its least-squares
-    fit to centred class indicators. Two classes have one score: the second's less the first's.
+    The scores are the learner's logits, the log of its votes or probabilities, or its least-squares
+    fit to centred class indicators. Two classes have one score: the second class's minus the
+    first's.
     """
 
-    form: ClassForm
-    shares: Array
+    form: ClassForm  # what the learner outputs
+    shares: Array  # each class's share of the training rows
     slope: float = 1.0
     intercept: float = 0.0
 
@@ -67,7 +75,7 @@ class ClassLink:
 
     @cached_property
     def prior(self) -> Array:
-        """The log of the classes' shares, shaped like a row of scores."""
+        """The log of each class's share of the training rows, shaped like one row of scores."""
         logs = np.log(self.shares)
         return logs[1] - logs[0] if len(logs) == 2 else logs
 
@@ -87,17 +95,18 @@ class ClassLink:
 @stored("NumberLink", "centre scale logged shift ceiling factor")
 @dataclass(frozen=True, eq=False)
 class NumberLink:
-    """The learner sees (y − centre) / scale or, if `logged`, the same of log(y + shift).
+    """Maps a regressor's output back to the target's scale.
 
-    On the way back, `factor` and `shift` move the prediction to where the loss is least: the exp of
-    a mean log, for one, falls short of the mean.
+    The learner is trained on (y − centre) / scale, with log(y + shift) in place of y if `logged`.
+    When predicting, `factor` and `shift` move the result to where the loss is least. For example,
+    exp of the mean log underestimates the mean.
     """
 
     centre: float = 0.0
     scale: float = 1.0
     logged: bool = False
     shift: float = 0.0
-    ceiling: float = np.inf  # on the log, so that exp stays finite
+    ceiling: float = np.inf  # caps the predicted log, so that exp stays finite
     factor: float = 1.0
 
     @property
@@ -109,7 +118,8 @@ class NumberLink:
         return self.centre, self.scale, self.logged
 
     def inverse(self, y: Array) -> Array:
-        if self.logged:  # rows that a refit adds may lie below all that the link was made for
+        """Returns y in the form that the learner is trained on."""
+        if self.logged:  # a refit may add rows whose y is too low to have a log
             y = y + self.shift
             y = np.log(np.where(y > 0, y, np.exp(self.centre - _LOWEST * self.scale)))
         return (y - self.centre) / self.scale
@@ -123,7 +133,7 @@ class NumberLink:
 @stored("Clipped", "low high")
 @dataclass(frozen=True)
 class Clipped:
-    """Keeps numbers inside the target's possible range."""
+    """Clips predictions to the target's possible range."""
 
     low: float
     high: float
@@ -135,10 +145,10 @@ class Clipped:
 @stored("Smoothed", "link doubt")
 @dataclass(frozen=True, eq=False)
 class Smoothed:
-    """Calibrated probabilities, of which the share `doubt` is spread evenly over the classes."""
+    """Calibrates probabilities, then mixes them with the uniform distribution over the classes."""
 
     link: ClassLink
-    doubt: float
+    doubt: float  # the weight of the uniform distribution
 
     def __call__(self, predictions: Array) -> Array:
         return (1 - self.doubt) * self.link(predictions) + self.doubt / len(self.link.shares)

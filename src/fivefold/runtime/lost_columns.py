@@ -1,4 +1,4 @@
-"""Refuses new rows in which the columns that a model mostly goes by tell it nothing."""
+"""Refuses to predict a table in which the model's most important columns have no usable values."""
 
 from collections.abc import Collection, Mapping
 from typing import TypeAlias
@@ -13,18 +13,21 @@ from fivefold.tables.rows import UNSEEN, Rows
 
 Importance: TypeAlias = Mapping[str, float | None]
 
-_MAIN, _MOST = 0.2, 0.5  # of all the importance: that of the first column; that of any together
-_FEWEST_UNSEEN = 5  # rows; fewer may all be of a new level by chance
+# A table is refused once its unusable columns hold this share of the total feature importance. The
+# lower limit applies if the most important column is one of them.
+_MAIN = 0.2
+_MOST = 0.5
+_FEWEST_UNSEEN = 5  # fewer rows may all have a new level by chance
 
 
 def lost_columns(rows: Rows) -> list[str]:
-    """The user's columns that are missing, or of an unseen level, in every row."""
+    """Returns the user's columns that are missing, or have an unseen level, in every row."""
     categories = np.array([column.kind == "category" for column in rows.columns])
 
     def lost(values: Array, at: list[int] | slice) -> Array:
         return (np.isnan(values) | (categories[at] & (values == UNSEEN))).all(axis=0)
 
-    first = lost(rows.values[:1], slice(None))  # which settles nearly every column
+    first = lost(rows.values[:1], slice(None))  # one row rules out nearly every column
     suspects = (item for item in rows.sources().items() if first[item[1][0]])
     return [name for name, at in suspects if lost(rows.values[:, at], at).all()]
 
@@ -37,8 +40,11 @@ def check_main_columns(
     importance: Importance,
     filled: Collection[str],
 ) -> None:
-    """A single row is always answered, as are blanks that the training rows make likely, and
-    those that are `filled` from donors."""
+    """Raises `InputError` if the unusable columns hold too much of the model's feature importance.
+
+    A single row is never refused. An empty column does not count if it was often missing in
+    training, or if it is one of the `imputed` columns.
+    """
     said = {(notice.code, name) for notice in notices for name in notice.columns}
 
     def cause(name: str) -> str | None:
@@ -61,6 +67,6 @@ def check_main_columns(
     raise InputError(
         f"In all {rows:,} rows, {listed(names)} {'is' if len(names) == 1 else 'are'} "
         f"{' or '.join(dict.fromkeys(causes.values()))}. That is {share:.0%} of what the model "
-        f"goes by, so its answers would be useless.{details} Give values like those of the "
+        f"relies on, so its predictions would be useless.{details} Give values like those of the "
         f"training rows, or fit again with these rows or without {listed(names)}."
     )

@@ -1,4 +1,4 @@
-"""What a block of columns says to be merged with others of its kind, and the helpers for that."""
+"""The interface and helpers for merging encoder blocks of one class into a single wider block."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -10,25 +10,30 @@ from fivefold.arrays import Array
 from fivefold.tables.rows import Rows
 
 Encode: TypeAlias = Callable[[Rows], Any]
-Merged: TypeAlias = tuple[Encode, list[Array]]  # and where in it each original's columns are
+# The merged encoder, and the positions of each original block's columns in the merged output.
+Merged: TypeAlias = tuple[Encode, list[Array]]
 
 
 class Mergeable(ABC):
-    """A block that is not is still right, but is called alone for each fold."""
+    """An encoder block that can be merged with others of its class, to encode a few rows faster.
+
+    A block without this base class still works, but is called separately for each fold.
+    """
 
     @property
     def merge_key(self) -> Hashable:
-        """Blocks of one class are merged where this is equal."""
+        """Two blocks of one class are merged only if their keys are equal."""
         return None
 
     @classmethod
     @abstractmethod
     def merged(cls, blocks: Sequence[Self]) -> Merged:
-        """One block that gives the columns of all of these."""
+        """Returns one encoder that gives the columns of all `blocks`, and each block's positions in
+        that output."""
 
 
 def runs(sizes: Iterable[int], start: int = 0) -> list[Array]:
-    """Positions from `start`, cut into consecutive runs of these sizes."""
+    """Returns the integers from `start`, split into consecutive arrays of the given sizes."""
     ends = np.cumsum([0, *sizes])
     return np.split(np.arange(start, start + ends[-1]), ends[1:-1])
 
@@ -38,6 +43,7 @@ def joined(parts: Sequence[Any], field: str) -> Array:
 
 
 def shifted(arrays: Iterable[Array], sizes: Iterable[int]) -> Array:
-    """Positions in several tables of these sizes, as positions in the tables end to end."""
+    """Converts indices into several tables of the given sizes to indices into the concatenated
+    table."""
     starts = np.cumsum([0, *sizes])
     return np.concatenate([array + start for array, start in zip(arrays, starts, strict=False)])

@@ -1,4 +1,4 @@
-"""The vote of the nearest training rows."""
+"""A fitted k-nearest-neighbours model."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,13 +17,14 @@ from fivefold.storage import stored
 @stored("Voters", "X y weights labels by_distance")
 @dataclass(frozen=True, eq=False)
 class Voters:
-    """Training rows. A row votes for its class, one of `labels`; with no labels, for its y."""
+    """The training rows of a k-nearest-neighbours model. Each row votes for its class or, in
+    regression, for its y."""
 
     X: Matrix
     y: Array
     weights: Array | None
-    labels: int
-    by_distance: bool
+    labels: int  # the number of classes; 0 for regression
+    by_distance: bool  # whether votes are weighted by inverse distance
 
     @cached_property
     def index(self) -> Any:
@@ -35,10 +36,13 @@ class Voters:
         return len(self.y) if self.weights is None else self.weights.sum()
 
     def votes(self, Z: Matrix, ks: Sequence[int], form: Callable[[Array], Array]) -> Array:
-        """[ks, rows, ...] from one search: what `form` makes of the mean votes, [..., outputs]."""
+        """Returns the mean votes for every k in `ks` from one neighbour search, as [ks, rows, ...].
+
+        `transform` is applied to the mean votes, [..., outputs].
+        """
         ascending = np.array(sorted(ks), float)
         back = np.searchsorted(ascending, ks)
-        spare = 1 if self.weights is None else 2  # the nearest rows may be light ones
+        spare = 1 if self.weights is None else 2  # the nearest rows may have low weights
         count = math.ceil(ascending[-1] * len(self.y) / self.total * spare)
 
         def answer(part: slice) -> Array:
@@ -48,11 +52,13 @@ class Voters:
         return np.concatenate(parallel_map(answer, parts), axis=1)
 
     def compact(self, means: Array) -> Array:
-        """With no last axis for one number, or for two classes: then the second's share."""
+        """Drops the last axis for a single number, or for two classes, where only the second
+        class's share is kept."""
         return means[..., -1] if self.labels in (0, 2) and self.y.ndim == 1 else means
 
     def _means(self, Z: Matrix, ks: Array, count: int) -> Array:
-        """[rows, ks, outputs], from the `count` nearest rows, or more if those are too light."""
+        """Returns the mean votes, [rows, ks, outputs], from the `count` nearest rows. The search
+        widens if those rows' weights add up to less than the largest k."""
         means = np.full((Z.shape[0], len(ks), self.labels or self.y[0].size), np.nan)
         if len(means) == 0:
             return means
@@ -69,7 +75,8 @@ class Voters:
         return means
 
     def _ballots(self, y: Array) -> tuple[Array, Array]:
-        """For rows with these targets: the first output that each votes for, and its values."""
+        """Returns, for each target in y, the first output that the row votes for and the values
+        that it votes."""
         if self.labels:
             return y, np.ones((len(y), 1))
         return np.zeros(len(y), np.intp), y.reshape(len(y), -1)

@@ -1,4 +1,4 @@
-"""Fitted blocks for numbers and dates."""
+"""Fitted encoders for number and date columns."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,15 @@ from fivefold.tables.rows import LARGEST, Rows
 Scaling: TypeAlias = Literal["standard", "robust", "log", "range"]
 
 DAY = 86_400
-PERIODS = (12, 31, 7, 24)  # of the month, day of the month, weekday and hour
+PERIODS = (12, 31, 7, 24)  # the cycle lengths of month, day of month, weekday and hour
 OPERATIONS = (np.divide, np.subtract, np.add, np.multiply)
-SMOOTH_CLIP = 3  # interquartile ranges: what robust scaling tends to, as in RealMLP
+SMOOTH_CLIP = 3  # scaled values saturate at this many interquartile ranges, as in RealMLP
 _THURSDAY = 3  # the weekday of 1 January 1970
 
 
 def calendar(seconds: Array) -> Array:
-    """Month, day of the month and weekday (each from 0), and hour: [rows, dates * 4]."""
+    """Returns each date's month, day of the month, weekday (each from 0) and hour, as [rows, dates
+    * 4]."""
     days = np.floor(seconds / DAY)
     day = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
     month = day.astype("datetime64[M]")
@@ -33,7 +34,8 @@ def calendar(seconds: Array) -> Array:
 
 
 def combine(values: Array, pairs: Array) -> Array:
-    """One column for each (operation, left, right) of `pairs`."""
+    """Returns one column for each (operation, left, right) in `pairs`: a ratio, difference, sum or
+    product of two columns."""
     combined = np.empty((len(values), len(pairs)))
     with np.errstate(all="ignore"):
         for number, operation in enumerate(OPERATIONS):
@@ -48,12 +50,16 @@ def combine(values: Array, pairs: Array) -> Array:
 @stored("NumericFeatures", "numbers dates cyclic pairs")
 @dataclass(frozen=True, eq=False)
 class NumericFeatures:
-    """In order: numbers and elapsed times; calendar parts; their sines, their cosines; pairs."""
+    """Computes the unscaled numeric features that an encoder starts from.
+
+    Their order is: numbers and elapsed times; calendar parts; the parts' sines; the parts' cosines;
+    arithmetic on pairs of columns.
+    """
 
     numbers: Array  # positions in the rows
-    dates: Array
-    cyclic: bool
-    pairs: Array  # [pairs, 3]: a position in OPERATIONS, and two positions in the rows
+    dates: Array  # the positions of the dates whose calendar parts are used
+    cyclic: bool  # whether the calendar parts also get sines and cosines
+    pairs: Array  # [pairs, 3]: a position in PAIR_OPERATIONS, and two positions in the rows
 
     @classmethod
     def plain(cls, positions: Array) -> Self:
@@ -80,14 +86,16 @@ class NumericFeatures:
 
 
 def _merged_source(blocks: Sequence[Any]) -> NumericFeatures:
-    """Of blocks whose sources are plain, as `runtime.wide` first makes them."""
+    """Concatenates the blocks' sources. No source may have calendar parts or pairs, which
+    `WideEncoding` ensures before merging."""
     return NumericFeatures.plain(np.concatenate([block.source.numbers for block in blocks]))
 
 
 @stored("CentredNumbers", "source median")
 @dataclass(frozen=True, eq=False)
 class CentredNumbers(Mergeable):
-    """x − median, which keeps the detail that float32 would lose. Missing values stay missing."""
+    """Encodes a number as x − median, which keeps detail that float32 would otherwise lose. Missing
+    values stay missing."""
 
     source: NumericFeatures
     median: Array
@@ -107,7 +115,8 @@ class CentredNumbers(Mergeable):
 @stored("ScaledNumbers", "source scaling median factor low high flagged")
 @dataclass(frozen=True, eq=False)
 class ScaledNumbers(Mergeable):
-    """u = (x − median) × factor, with x held from `low` to `high`; then flags for missing values.
+    """Scales numbers as u = (x − median) × factor, with x clipped to [low, high], and appends
+    missing-value indicators.
 
     Robust scaling clips u smoothly, as u / √(1 + (u / 3)²). Log scaling gives asinh(u).
     """
@@ -158,13 +167,14 @@ class ScaledNumbers(Mergeable):
 @stored("SplineBasis", "source median column middle slope")
 @dataclass(frozen=True, eq=False)
 class SplineBasis(Mergeable):
-    """For each stretch between two knots, a column that climbs from −½ to ½."""
+    """Piecewise-linear encoding: each segment between two knots gets a column that rises from −½ to
+    ½."""
 
     source: NumericFeatures
     median: Array  # stands in for a missing value
-    column: Array  # of the source, for each stretch
-    middle: Array
-    slope: Array
+    column: Array  # each segment's column in the source
+    middle: Array  # each segment's midpoint
+    slope: Array  # 1 / each segment's length
 
     def __call__(self, rows: Rows) -> Array:
         values = self.source(rows)

@@ -1,4 +1,4 @@
-"""The whole way from a user's rows to predictions."""
+"""The fitted pipeline: every step from a user's raw rows to predictions."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ from fivefold.tables.rows import Rows
 def rows_of(
     table: Table, schema: Schema, exposure: str | None, lookups: Mapping[str, Any] | None = None
 ) -> tuple[Rows, list[Notice]]:
-    """The table as numbers, and what is odd about it."""
+    """Returns the table as numeric `Rows`, and warnings about its values."""
     rows, odd = schema.rows(table, lookups)
     if exposure is None:
         return rows, odd
@@ -41,23 +41,25 @@ class Pipeline:
     schema: Schema  # which columns are used, and as what
     blend: Blend
     head: Head
-    ranges: Ranges | None = None  # format 1 kept none
-    heaviness: float = 0.0  # of the tail of its errors, for the intervals of its scores
+    ranges: Ranges | None = None  # None in files of format 1
+    heaviness: float = 0.0  # how heavy-tailed the errors are; used for intervals of scores
     exposure: str | None = None  # the column that predictions are proportional to
 
     @property
     def needed(self) -> list[str]:
-        """The user's columns that a prediction takes."""
+        """The names of the user's columns that a prediction needs."""
         return [*self.schema.sources, *([] if self.exposure is None else [self.exposure])]
 
     def table(self, source: Any, needed: Sequence[str] = (), wanted: Iterable[str] = ()) -> Table:
-        """The model's columns, the others that are `needed`, and any that are `wanted`."""
+        """Reads the model's columns and the `needed` ones from `source`, and any `wanted` columns
+        that are present."""
         return self.layout.read(source, [*needed, *self.needed], wanted)
 
     def read(self, source: Any, importance: Importance | None = None) -> Rows:
-        """New rows as numbers, with no frame on the way for those that are Python objects.
+        """Reads new data as numeric `Rows`. Python records are read directly, without building a
+        frame.
 
-        Given the columns' `importance`, it refuses rows that have all lost the main ones.
+        If `importance` is given, data in which the most important columns are unusable is refused.
         """
         records = records_of(source, self._direct.needed)
         if records is None or (read := self._direct(records)) is None:
@@ -78,7 +80,8 @@ class Pipeline:
 
     @cached_property
     def answering(self) -> Head:
-        """The head, with ranges that widen for what is odd about a row."""
+        """The head, wrapped so that intervals widen for imputed values and for dates far outside
+        training."""
         return widening(self.head, self.blend, self.ranges)
 
     @cached_property
@@ -89,12 +92,13 @@ class Pipeline:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def warn_of(self, rows: Rows, notices: list[Notice]) -> None:
-        """All that is odd about the rows makes one warning."""
+        """Emits one warning that joins `notices` with any notices of out-of-range values."""
         if found := notices + (self.ranges.notices(rows) if self.ranges else []):
             warnings.warn(" ".join(notice.message for notice in found), stacklevel=5)
 
     def predict(self, rows: Rows) -> Array:
-        """Numbers or probabilities, from which the head gives each kind of answer."""
+        """Returns the blend's raw numbers or probabilities, which the head turns into each kind of
+        answer."""
         if len(rows) > few_rows():
             return self.blend.predict(rows)
         return self._fused.predict(rows) if len(rows) else self.head.nothing()

@@ -1,4 +1,7 @@
-"""Fitted hypotheses: from encoded rows to outputs, [rows] if there is one, else [rows, outputs]."""
+"""Predictors, which map encoded rows to a fitted model's raw outputs.
+
+The outputs are [rows] if the model has one output, and otherwise [rows, outputs].
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,11 +27,12 @@ _LEAST_PROBABILITY = 1e-4  # a forest's share of votes may be 0, which no calibr
 
 
 def smooth_relu(z: Any) -> Any:
-    """z (1 + z / √(1 + z²)) / 2: shaped like GELU, but with no exponential to pay for."""
+    """Returns z (1 + z / √(1 + z²)) / 2, which is shaped like GELU but needs no exponential."""
     return z * (0.5 + 0.5 * z / np.sqrt(1 + z * z))
 
 
 def outputs_from(scores: Array, log_link: bool) -> Array:
+    """Drops the last axis of `scores` if there is one output, and applies exp if `log_link`."""
     scores = scores[:, 0] if scores.shape[1] == 1 else scores
     return np.exp(scores) if log_link else scores
 
@@ -45,20 +49,22 @@ class Constant:
 @stored("Network", "parameters shapes embedded log_link smooth")
 @dataclass(frozen=True, eq=False)
 class Network:
-    """h ← max(0, h W + b) for each layer but the last, then h W + b. One layer is a linear model.
+    """A multilayer perceptron: h ← max(0, h W + b) for each layer but the last, then h W + b.
 
-    The last `embedded` columns hold codes, each of which stands for a row of its own table.
+    A network of one layer is a linear model. The last `embedded` input columns hold category codes,
+    and each is looked up in its own embedding table.
     """
 
-    parameters: Array  # flat, as `Layout` has them
-    shapes: list[tuple[int, ...]]  # W, b, W, b, ..., then the tables
+    parameters: Array  # one flat vector, arranged by `ParameterLayout`
+    shapes: list[tuple[int, ...]]  # W, b, W, b, ..., then the embedding tables
     embedded: int
     log_link: bool
     smooth: bool = False  # whether the smooth ReLU takes the place of max(0, ·)
 
     @cached_property
     def arrays(self) -> list[Array]:
-        """In float64, as a float32 product varies with a row's place in its batch."""
+        """The weights, biases and embedding tables. They are float64, because a float32 matrix
+        product varies with a row's position in the batch."""
         return Layout(self.shapes).split(self.parameters.astype(float, copy=False))
 
     def __call__(self, Z: Matrix) -> Array:
@@ -77,9 +83,10 @@ class Network:
 @stored("PeriodicNetwork", "frequencies phases mixing network")
 @dataclass(frozen=True, eq=False)
 class PeriodicNetwork:
-    """A network that is also given mixtures of cos(frequency × x + phase) of its first columns."""
+    """A network with periodic embeddings: each of the first columns also gives learned mixtures of
+    cos(frequency × x + phase)."""
 
-    frequencies: Array  # flat: a run for each column
+    frequencies: Array  # [columns × frequencies], column by column
     phases: Array
     mixing: Array  # [columns, mixtures, frequencies]
     network: Network
@@ -103,7 +110,8 @@ class TreeEnsemble:
 
 
 def _holds_rows(part: object) -> bool:
-    """By the attributes of scikit-learn's neighbours and kernel methods, in it or within it."""
+    """Whether an estimator, or one nested in it, stores training rows. The test looks for the
+    attributes of scikit-learn's neighbour and kernel methods."""
     if isinstance(part, list | tuple):
         return any(map(_holds_rows, part))
     state = getattr(part, "__dict__", {}) if hasattr(part, "fit") else {}
@@ -113,7 +121,7 @@ def _holds_rows(part: object) -> bool:
 @stored("Estimator", "fitted method")
 @dataclass(frozen=True, eq=False)
 class Estimator:
-    """A user's estimator, asked through one of scikit-learn's methods."""
+    """Predicts with a user's fitted scikit-learn estimator, by calling the named `method`."""
 
     fitted: Foreign
     method: str

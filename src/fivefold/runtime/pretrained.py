@@ -1,4 +1,4 @@
-"""A pretrained text encoder: where its files are, and the check that they have not changed."""
+"""Finds, verifies and loads a pretrained text encoder."""
 
 import json
 import os
@@ -28,19 +28,20 @@ from fivefold.runtime.encoder_settings import (
 from fivefold.runtime.hub import checksum_of, downloaded
 from fivefold.storage import stored
 
-_NETWORKS = "onnx/model.onnx", "model.onnx", "model.safetensors"  # the first that is there is used
+_NETWORKS = "onnx/model.onnx", "model.onnx", "model.safetensors"  # tried in this order
 
 
 @stored("PretrainedEncoder", "name revision network checksum files")
 @dataclass(frozen=True)
 class PretrainedEncoder:
-    """What a saved model knows of one. `name` is a folder, or has a `revision` on the hub."""
+    """A saved model's reference to a pretrained text encoder, with a checksum of the encoder's
+    files."""
 
-    name: str
-    revision: str | None
-    network: str  # the file's place in the folder
+    name: str  # a local folder, or a name on the Hugging Face hub
+    revision: str | None  # the revision on the hub; None for a local folder
+    network: str  # the path of the network's file within the folder
     checksum: str
-    files: tuple[str, ...] | None = None  # its settings and other weights, if any count
+    files: tuple[str, ...] | None = None  # settings and extra weights; None for basic settings
 
     @classmethod
     def found(cls, given: str | os.PathLike[str]) -> "PretrainedEncoder":
@@ -51,22 +52,22 @@ class PretrainedEncoder:
         fetch = partial(_folder, name, revision)
         network = next((one for one in _NETWORKS if (fetch([one]) / one).is_file()), None)
         if not network or not (folder / TOKENIZER).is_file():
-            raise InputError(
-                f"The text encoder {name} needs {TOKENIZER} and one of {', '.join(_NETWORKS)}."
-            )
+            choices = ", ".join(_NETWORKS)
+            raise InputError(f"The text encoder {name} needs {TOKENIZER} and one of {choices}.")
         with _reading(name):
             settings = EncoderSettings.read(folder, network, fetch)
             files = None if settings == EncoderSettings.basic(folder) else settings.files
             return cls(name, revision, network, _digest(folder, network, files), files)
 
     def opened(self) -> tuple[Callable[[str], list[int]], Callable[[Array], Array]]:
-        """A function from a text to its tokens, and one from [texts, length] tokens to vectors."""
+        """Loads the encoder and returns two functions. One maps a text to its tokens, and the other
+        maps tokens, [texts, length], to vectors."""
         name, network, files = self.name, self.network, self.files
         folder = _folder(name, self.revision, [CONFIG, POOLING, network, *(files or ())])
         if _digest(folder, network, files) != self.checksum:
             raise InputError(
                 f"The text encoder {name} is missing, or is not the one that the model was fitted "
-                "with. Put that one back, or fit again."
+                "with. Restore the original encoder, or fit again."
             )
         with _reading(name):
             if files is None:
@@ -75,7 +76,7 @@ class PretrainedEncoder:
                 settings = EncoderSettings.read(folder, network, fetch=lambda _: None)
             tokens, skipped = _tokenizer(folder, settings)
             vectors = _encoder(folder, network, settings, skipped)
-            vectors(np.array([tokens("a")]))  # a weight that is absent shows only in use
+            vectors(np.array([tokens("a")]))  # a missing weight only fails when it is used
         return tokens, vectors
 
 
@@ -85,7 +86,7 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except MissingExtra:
         raise
-    except Exception as error:  # each library has its own, for a damaged file
+    except Exception as error:  # each library raises a different error for a damaged file
         cause = f"it lacks {error}." if isinstance(error, KeyError) else error
         raise InputError(f"Cannot read the text encoder {name}: {cause}") from None
 
@@ -95,8 +96,9 @@ def _folder(name: str, revision: str | None, files: Sequence[str]) -> Path:
 
 
 def _downloaded(name: str, revision: str | None, files: Sequence[str]) -> Path:
-    """The folder in the hub's cache, with the tokenizer and those of the files that exist."""
-    files = [TOKENIZER, *files]  # it warns if none matches
+    """Downloads the tokenizer and whichever of `files` exist, and returns their folder in the hub's
+    cache."""
+    files = [TOKENIZER, *files]  # huggingface_hub warns if no file matches
     return downloaded(f"The text encoder {name}", name, revision, files, "text")
 
 
@@ -105,14 +107,15 @@ def _digest(folder: Path, network: str, files: Sequence[str] | None) -> str:
 
 
 def _tokenizer(folder: Path, settings: EncoderSettings) -> tuple[Callable[[str], list[int]], int]:
-    """Also how many tokens at the start are left out of the pooling."""
+    """Returns a function from a text to its tokens, and the number of leading prompt tokens that
+    pooling skips."""
     tokenizers, saved = require("tokenizers", "text"), read_json(folder / TOKENIZER)
     if settings.normalizer:
         saved["normalizer"] = json.loads(settings.normalizer)
     cut = {"max_length": settings.most_tokens, "direction": settings.cut_end.title(), "stride": 0}
     saved |= {"padding": None, "truncation": cut | {"strategy": "LongestFirst"}}
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(saved))
-    # Chronos needs a release before 1.0, in which a tokenizer encodes as it is.
+    # Chronos needs a release of tokenizers before 1.0, and those have no `compile` step.
     compiled = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
     def tokens(text: str) -> list[int]:
@@ -188,10 +191,10 @@ def _bert(folder: Path, network: str) -> Bert:
     config = read_json(folder / CONFIG)
     if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
         raise InputError(
-            f"one of the type {config.get('model_type')} must come as {_NETWORKS[0]}. "
+            f"an encoder of type {config.get('model_type')} must come as {_NETWORKS[0]}. "
             "Only BERT is run from its weights alone."
         )
-    weights = {  # the first BERTs have TensorFlow's names
+    weights = {  # the earliest BERT checkpoints use TensorFlow's names
         name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): weight
         for name, weight in _weights(folder / network).items()
     }

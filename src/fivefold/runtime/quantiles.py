@@ -1,4 +1,4 @@
-"""Quantiles of the target, from a blend's prediction and what was learned of its residuals."""
+"""Predicts quantiles of the target from a blend's prediction and a model of its residuals."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +14,8 @@ from fivefold.tables.rows import Column, Rows
 
 
 def with_predictions(rows: Rows, predictions: Array, spread: Array) -> Rows:
-    """The rows as a correction sees them."""
+    """Returns the rows with the prediction and the spread as two more columns, which is the input
+    of a quantile correction."""
     columns = *rows.columns, Column("<prediction>", "number"), Column("<spread>", "number")
     return replace(
         rows, columns=columns, values=np.column_stack([rows.values, predictions, spread])
@@ -24,15 +25,16 @@ def with_predictions(rows: Rows, predictions: Array, spread: Array) -> Rows:
 @stored("QuantileHead", "conformal levels anchors corrections")
 @dataclass(frozen=True, eq=False)
 class QuantileHead(NumberHead):
-    """prediction + spread × (the residuals' conformal quantile + a correction), then sorted.
+    """Predicts each quantile as prediction + spread × (the residuals' conformal quantile + a
+    correction). Each row's quantiles are then sorted.
 
-    Corrections are learned at the `anchors`, and interpolated for the levels between them.
+    Corrections are learned at the `anchors`, and interpolated for the levels between the anchors.
     """
 
     conformal: Conformal
-    levels: tuple[float, ...] = field()  # with no default
-    anchors: tuple[float, ...]  # rising
-    corrections: tuple[Bag | None, ...]  # None where none helped
+    levels: tuple[float, ...] = field()  # field() removes the inherited default
+    anchors: tuple[float, ...]  # quantile levels, in increasing order
+    corrections: tuple[Bag | None, ...]  # one for each anchor; None where no correction helped
 
     def quantiles(self, rows: Rows, predictions: Array) -> Array:
         spread = self.conformal.spread(rows, predictions)
@@ -43,7 +45,7 @@ class QuantileHead(NumberHead):
         return self.corrected(predictions, spread, np.column_stack(moves))
 
     def corrected(self, predictions: Array, spread: Array, moves: Array) -> Array:
-        """[rows, levels], given the corrections' outputs, [rows, anchors]."""
+        """Returns the quantiles, [rows, levels], from the corrections, [rows, anchors]."""
         shares = [np.interp(self.levels, self.anchors, one) for one in np.eye(len(self.anchors))]
         ratios = self.conformal.ratios(predictions, self.levels) + moves @ np.array(shares)
         quantiles = self.conformal.possible(predictions[:, None] + spread[:, None] * ratios)

@@ -1,4 +1,4 @@
-"""The range of each number in training, and a warning for new rows that lie far outside it."""
+"""Records each column's range in training, and warns of new values far outside that range."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,16 +11,24 @@ from fivefold.storage import stored
 from fivefold.tables.names import about
 from fivefold.tables.rows import Column, Rows
 
-# Distances are in widths of the range. A long tail puts the odd row a few widths out, but not a
-# twentieth of the rows, and none a thousand.
-_FAR, _MANY, _ABSURD = 1, 0.05, 1000
-_TINY = 0.1  # of the least of a positive column: a value between that and 0 is far too
-# A change of units may stay within that: the range of a skewed column is wide, and holds every
-# small number if it starts at 0. It shows in the sizes of the values that are not 0, most of which
-# then lie a factor beyond all but the outermost of training's.
-_OUTERMOST, _FACTOR = 0.01, 2
-_FEWEST_TRAINING, _FEWEST_NEW = 100, 10  # of such values: with fewer it might be chance
-_SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, 500  # that those sizes are found from, whichever is more
+# Distances outside the training range are measured in widths of that range. A long tail puts an
+# occasional row a few widths out, but not 5% of the rows, and no row a thousand widths out.
+_FAR = 1
+_MANY = 0.05
+_ABSURD = 1000
+# In a positive column, a value between 0 and this share of the training minimum is an outlier too.
+_TINY = 0.1
+# A change of units may cause no outliers, since a skewed column's range is wide, and holds every
+# small number if it starts at 0. So magnitudes are compared too. A column counts as rescaled if
+# most non-zero values lie a factor beyond the 1st or 99th percentile of the training magnitudes.
+_OUTERMOST = 0.01
+_FACTOR = 2
+# With fewer non-zero values than these, a difference in magnitude might be chance.
+_FEWEST_TRAINING = 100
+_FEWEST_NEW = 10
+# The training magnitudes come from a sample of this many cells or rows, whichever is more.
+_SAMPLE_CELLS = 1_000_000
+_SAMPLE_ROWS = 500
 _FAR_OUT = (
     "Values of {} lie far outside the range seen in training, so their rows' predictions "
     "may be far off. Check the units, or fit again with rows like these."
@@ -34,13 +42,13 @@ _RESCALED = (
 @stored("Ranges", "positions low high small large")
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """Of numbers and dates that vary."""
+    """The training range of each number or date column that is not constant."""
 
-    positions: Array  # in the rows
+    positions: Array  # each column's position in the rows
     low: Array
     high: Array
-    small: Array  # a size that few values other than 0 are below; 0 if it is not known
-    large: Array
+    small: Array  # the 1st percentile of the non-zero magnitudes; 0 if unknown
+    large: Array  # the 99th percentile of the non-zero magnitudes; infinite if unknown
 
     @classmethod
     def of(cls, rows: Rows) -> "Ranges":
@@ -53,7 +61,7 @@ class Ranges:
         sizes = np.sort(np.where(sizes > 0, sizes, np.nan), axis=0)  # which puts NaN last
         counts, each = (sizes > 0).sum(axis=0), np.arange(len(varied))
         outer, known = (_OUTERMOST * counts).astype(np.intp), counts >= _FEWEST_TRAINING
-        known &= ~np.isin(varied, rows.positions("date"))  # a date has no size
+        known &= ~np.isin(varied, rows.positions("date"))  # a date has no magnitude
         small = np.where(known, sizes[outer, each], 0)
         large = np.where(known, sizes[counts - 1 - outer, each], np.inf)
         return cls(varied, low[varied], high[varied], small, large)
@@ -62,20 +70,22 @@ class Ranges:
         if len(rows) < _FEWEST_NEW:
             values, (floor, ceiling) = rows.values.take(self.positions, axis=1), self._near
             if not ((values < floor) | (values > ceiling)).any():
-                return []  # as for nearly every single row
+                return []  # a fast path, which nearly every single-row request takes
         return self.of_counts(self.counts(rows), len(rows), rows.columns)
 
     def spans_beyond_dates(self, rows: Rows) -> Array:
-        """How far each row's furthest date is outside its range, in widths of that."""
+        """Returns how far each row's furthest date lies outside the training dates, as a multiple
+        of the training dates' span."""
         dated = np.isin(self.positions, rows.positions("date"))
         values, low, high = rows.values[:, self.positions[dated]], self.low[dated], self.high[dated]
         outside = np.maximum(low - values, values - high) / (high - low)
         return np.fmax.reduce(outside, axis=1, initial=0)
 
     def counts(self, rows: Rows) -> Array:
-        """[5, numbers]: how many values are far, absurd, not 0, too small and too large.
+        """Counts each column's outliers, extreme outliers, non-zero values, and values of too small
+        and too large a magnitude: [5, columns].
 
-        Those of a table are the sum of its batches'.
+        The counts of a table are the sum of the counts of its batches.
         """
         values, width = rows.values[:, self.positions], self.high - self.low
         outside, sizes = np.maximum(self.low - values, values - self.high), np.abs(values)
@@ -96,7 +106,7 @@ class Ranges:
 
     @cached_property
     def _near(self) -> tuple[Array, Array]:
-        """No value between these is far."""
+        """Each column's lower and upper bounds, between which no value is an outlier."""
         reach = _FAR * (self.high - self.low)
         tiny = np.where(self.low > 0, _TINY * self.low, -np.inf)
         return np.maximum(self.low - reach, tiny), self.high + reach

@@ -1,6 +1,6 @@
-"""The blends and the heads of several targets, as one blend and one head.
+"""Presents the blends and heads of several targets as one blend and one head.
 
-Every answer has the rows along its first axis and the targets along its second.
+Every result has the rows along its first axis and the targets along its second.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,8 @@ class Blends:
 
 @dataclass(frozen=True, eq=False)
 class Heads(Head):
-    """A `threshold` is one for all the targets, or a list with one for each."""
+    """One head for each target. A `threshold` is either one value for all targets, or a list with a
+    value for each."""
 
     each: dict[str, Head]  # by the target's name
 
@@ -52,7 +53,7 @@ class Heads(Head):
         return np.column_stack(answers if alike else [one.astype(object) for one in answers])
 
     def probabilities(self, predictions: Array) -> Array:
-        """Those of the positive classes."""
+        """Returns the probability of each target's positive class."""
         return predictions if self.classes else super().probabilities(predictions)
 
     def interval(self, rows: Rows, predictions: Array, level: float) -> Array:
@@ -81,7 +82,8 @@ class Heads(Head):
 
 
 def by_target(targets: Any, columns: list[dict[str, Any]]) -> dict[str, Any]:
-    """Each target's columns side by side, with its name before theirs."""
+    """Merges every target's columns into one dict, prefixing each column's name with the target's
+    name."""
     joined: dict[str, Any] = {}
     for target, own in zip(targets, columns, strict=True):
         for name, values in own.items():

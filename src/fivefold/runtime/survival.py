@@ -1,7 +1,8 @@
-"""A time to an event: from learners' hazards to survival curves, and from those to answers.
+"""Time-to-event predictions: from learners' hazards to survival curves, and from curves to answers.
 
-A prediction is a *curve*: a row's chance of no event yet at each of a few times, the *knots*. All
-that follows from a curve is linear in it, so a blend of curves is a mixture of distributions.
+A prediction is a *curve*: a row's survival probability at each of a few times, the *knots*.
+Everything computed from a curve is linear in the curve, so a blend of curves is a mixture of
+distributions.
 """
 
 import warnings
@@ -16,21 +17,25 @@ from fivefold.errors import InputError
 from fivefold.runtime.heads import Head
 from fivefold.storage import stored
 
-_FARTHEST_SCORE = 15.0  # a log hazard ratio
-_MOST_HAZARD = 600.0  # so that no chance rounds to zero, and one can be divided by another
+_FARTHEST_SCORE = 15.0
+_MOST_HAZARD = 600.0  # so that no survival probability rounds to 0, as they are divisors
 
 
 @stored("Baseline", "times survival knots periods longest")
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """Kaplan and Meier's curve of the training rows. Between two knots, every curve has its shape,
-    so tied times and the ends of contracts keep their steps."""
+    """The Kaplan-Meier curve of the training rows.
 
-    times: Array  # of its steps
-    survival: Array  # 1, and then after each step
-    knots: Array  # how many steps each has passed; the last has passed all
-    periods: Array  # of the interval that ends at each knot. A learner may have a hazard for each
-    longest: float  # that a training row was watched
+    Between two knots every predicted curve follows this curve's shape, which keeps the steps at
+    tied times such as the ends of contracts.
+    """
+
+    times: Array  # the times at which the curve steps down
+    survival: Array  # 1, and then the survival probability after each step
+    knots: Array  # the number of steps up to each knot; the last knot is after every step
+    # The period of the interval that ends at each knot. A learner may have one hazard per period.
+    periods: Array
+    longest: float  # the longest follow-up time of a training row
 
     @property
     def curve(self) -> Array:
@@ -40,35 +45,45 @@ class Baseline:
         return np.searchsorted(self.times, times, "right")
 
     def place(self, steps: Array) -> tuple[Array, Array]:
-        """After so many steps: the interval, and the share of its fall that is over."""
+        """Returns the interval between knots that each count of `steps` falls in, and the share of
+        that interval's drop in survival that has happened by then."""
         interval, ends = np.searchsorted(self.knots, steps), np.append(1, self.curve)
         return interval, (ends[interval] - self.survival[steps]) / -np.diff(ends)[interval]
 
     def ends(self, curves: Array, interval: Array) -> tuple[Array, Array]:
-        """Each curve at the start and the end of the intervals, which are [rows or 1, any]."""
+        """Returns each curve's value at the start and at the end of the given intervals. `interval`
+        is [rows or 1, any]."""
         start = np.take_along_axis(curves, np.maximum(interval - 1, 0), axis=-1)
         return np.where(interval, start, 1), np.take_along_axis(curves, interval, axis=-1)
 
     def at(self, curves: Array, times: Array) -> Array:
-        """[rows, times]: the chance of no event yet. `times` may have a row for each curve."""
+        """Returns the survival probabilities, [rows, times]. `times` may have a separate row for
+        each curve."""
         interval, share = self.place(self.steps(np.atleast_2d(times)))
         start, end = self.ends(curves, interval)
         return np.maximum(start - share * (start - end), end)
 
     @cached_property
     def mean_times(self) -> Array:
-        """Of the events in each interval; and last, for the rows that outlast all, the longest."""
+        """The mean event time in each interval, followed by the longest follow-up time, for rows
+        that survive every interval."""
         falls, interval = -np.diff(self.survival), self.place(np.arange(len(self.times)) + 1)[0]
         means = np.bincount(interval, falls * self.times) / np.bincount(interval, falls)
         return np.append(means, self.longest)
 
     def expected(self, curves: Array) -> Array:
-        """The mean time, up to the longest: the area under each curve."""
+        """Returns the restricted mean survival time: the area under each curve, up to the longest
+        follow-up time."""
         return self.mean_times[0] + (curves * np.diff(self.mean_times)).sum(axis=-1)
 
     def futures(self, curves: Array, elapsed: Array) -> tuple[Array, Array]:
-        """For rows that have lasted so long: the mean time in what is left of each interval, and
-        then the longest; with each curve's chances of those. Both are [rows, knots + 1]."""
+        """Returns the distribution of each row's event time, given that the row survived for
+        `elapsed`.
+
+        The first array holds the mean event time in what remains of each interval, followed by the
+        longest follow-up time. The second holds the probabilities of those times. Both are [rows,
+        knots + 1].
+        """
         steps, rows = self.steps(elapsed), np.arange(len(elapsed))
         own, moments = self.place(steps)[0], np.cumsum(-np.diff(self.survival) * self.times)
         rest = moments[self.knots[own] - 1] - np.append(0, moments)[steps]
@@ -81,7 +96,8 @@ class Baseline:
         return times, -np.diff(np.minimum(curves, now), prepend=now, append=0) / now
 
     def expected_after(self, curves: Array, elapsed: Array) -> Array:
-        """`expected`, for rows that have lasted so long; and never less than that."""
+        """Returns the restricted mean survival time of rows that have survived for `elapsed`. The
+        result is never less than `elapsed`."""
         times, chances = self.futures(curves, elapsed)
         return np.maximum((chances * times).sum(axis=1), elapsed)
 
@@ -89,16 +105,16 @@ class Baseline:
 @stored("HazardLink", "logged timed periods hazards slopes")
 @dataclass(frozen=True, eq=False)
 class HazardLink:
-    """A row's hazard in an interval is the interval's own × exp(its period's slope × score).
+    """Turns a learner's outputs into survival curves by proportional hazards.
 
-    The score is the log of a learner's output if it is `logged`, and otherwise the output. A
-    learner that is `timed` has one for each period.
+    A row's hazard in an interval is the interval's base hazard × exp(the period's slope × the row's
+    score).
     """
 
-    logged: bool
-    timed: bool
-    periods: Array  # [intervals]
-    hazards: Array  # [intervals]: each summed over its interval
+    logged: bool  # whether the score is the log of the learner's output, or the output itself
+    timed: bool  # whether the learner has a separate output for each period
+    periods: Array  # [intervals]: the period that each interval belongs to
+    hazards: Array  # [intervals]: the base hazard, summed over each interval
     slopes: Array  # [periods]
 
     @property
@@ -110,7 +126,7 @@ class HazardLink:
         return self.logged, self.timed
 
     def scores(self, outputs: Array) -> Array:
-        """[rows, periods or 1]."""
+        """Returns the clipped scores (uncalibrated log hazard ratios), [rows, periods or 1]."""
         scores = outputs.astype(float).reshape(len(outputs), -1)
         scores = np.log(np.maximum(scores, np.finfo(float).tiny)) if self.logged else scores
         return scores.clip(-_FARTHEST_SCORE, _FARTHEST_SCORE)
@@ -124,14 +140,17 @@ class HazardLink:
 @stored("Recalibrated", "link usual")
 @dataclass(frozen=True, eq=False)
 class Recalibrated:
-    """A blend's last step. A mixture of curves is less sure than it could be, so its hazard in each
-    period goes through a link of its own."""
+    """Recalibrates a blend's survival curves, as the blend's last step.
+
+    A mixture of curves is underconfident, so the mixture's hazard in each period goes through one
+    more link.
+    """
 
     link: HazardLink
-    usual: Array  # [periods]: the baseline's hazard over each
+    usual: Array  # [periods]: the baseline's cumulative hazard over each period
 
     def ratios(self, curves: Array) -> Array:
-        """[rows, periods]: of their hazards to the baseline's."""
+        """Returns each curve's hazard divided by the baseline's hazard, [rows, periods]."""
         ends = curves[:, np.flatnonzero(np.diff(self.link.periods, append=np.inf))]
         return np.diff(-np.log(ends.clip(np.exp(-_MOST_HAZARD), 1)), prepend=0) / self.usual
 
@@ -143,8 +162,8 @@ class Recalibrated:
 @dataclass(frozen=True, eq=False)
 class SurvivalHead(Head):
     baseline: Baseline
-    times: tuple[float, ...] = field()  # with no default
-    elapsed: Array | None = None  # of each row, if the times are from now on
+    times: tuple[float, ...] = field()  # field() removes the inherited default
+    elapsed: Array | None = None  # each row's time survived so far; `times` then count from there
 
     def nothing(self) -> Array:
         return np.empty((0, len(self.baseline.knots)))
@@ -159,7 +178,8 @@ class SurvivalHead(Head):
         return self.baseline.expected(predictions)
 
     def merit(self, predictions: Array) -> Array:
-        """The soonest come first; from now on, the least likely to last to the first time."""
+        """Ranks first the rows with the shortest expected time. With `elapsed`, the rows least
+        likely to survive to the first of `times` come first instead."""
         return -(
             self.explained(predictions)
             if self.elapsed is None
@@ -171,21 +191,22 @@ class SurvivalHead(Head):
 
     def interval(self, rows: Any, predictions: Array, level: float) -> Array:
         raise InputError(
-            "This model predicts a time to an event, and most such ranges would end after the "
-            "longest time that was watched. For the chances, use predict_survival or --times."
+            "This model predicts a time to an event, and most prediction intervals would end after "
+            "the longest observed time. For the chance of no event by a given time, use "
+            "predict_survival or --times."
         )
 
     def at(self, times: tuple[float, ...] | None, elapsed: Array | None) -> "SurvivalHead":
         if times and max(times) > self.baseline.longest:
             raise InputError(
-                f"No training row was watched for longer than {self.baseline.longest:.12g}, so the "
-                f"chance at {max(times):.12g} is unknown. Give times in the target's own unit, up "
-                "to that."
+                f"No training row was observed for longer than {self.baseline.longest:.12g}, so "
+                f"the chance at {max(times):.12g} is unknown. Give times in the target's own unit, "
+                "up to that limit."
             )
         return replace(self, times=times or self.times, elapsed=elapsed)
 
     def survival(self, predictions: Array) -> Array:
-        """[rows, times]."""
+        """Returns the probability of no event by each of the head's `times`, [rows, times]."""
         baseline, times = self.baseline, np.array(self.times)
         if self.elapsed is None:
             return baseline.at(predictions, times)
@@ -193,7 +214,7 @@ class SurvivalHead(Head):
         chances = baseline.at(predictions, now + times) / baseline.at(predictions, now)
         if not (known := now + times <= baseline.longest).all():
             warnings.warn(
-                f"No training row was watched for longer than {baseline.longest:.12g}. Where the "
+                f"No training row was observed for longer than {baseline.longest:.12g}. Where the "
                 "elapsed time and the time ahead add up to more, or the elapsed time is missing, "
                 "the chance is unknown and is left empty (NaN).",
                 stacklevel=3,

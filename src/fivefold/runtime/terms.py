@@ -1,4 +1,4 @@
-"""An additive model as one table, from which its predictions can be worked out by hand."""
+"""Writes an additive model as one table, from which its predictions can be worked out by hand."""
 
 from itertools import pairwise, product
 from typing import Any
@@ -16,8 +16,10 @@ from fivefold.runtime.pipeline import Pipeline
 from fivefold.tables.levels import shown
 from fivefold.tables.rows import Column
 
-MISSING, OTHER = "(missing)", "(other)"
-_PARTS = ("month", 1), ("day", 1), ("weekday", 1), ("hour", 0)  # and the number that each starts at
+MISSING = "(missing)"
+OTHER = "(other)"
+# Each calendar part's name, and the number from which the table counts that part.
+_PARTS = ("month", 1), ("day", 1), ("weekday", 1), ("hour", 0)
 _AXIS = {"column": pl.String, "level": pl.String, "low": pl.Float64, "high": pl.Float64}
 _SCHEMA = (
     {"term": pl.String}
@@ -28,7 +30,8 @@ _SCHEMA = (
 
 
 def terms_of(pipeline: Pipeline) -> pl.DataFrame | None:
-    """None unless the model is a single additive learner, behind a link that terms can express."""
+    """Returns the table of terms, or None unless the model is a single additive learner whose link
+    the table can express."""
     [bag, *others], head = pipeline.blend.bags, pipeline.head
     member, link = bag.members[0], bag.link
     if others or len(bag.members) > 1 or not isinstance(tables := member.predictor, AdditiveTables):
@@ -62,7 +65,7 @@ _Folded = tuple[str, Array, Array, tuple[float, float]]  # link, intercept, valu
 
 
 def _for_numbers(link: NumberLink, tables: AdditiveTables) -> _Folded:
-    """The link is folded into the terms, which leaves at most an exp."""
+    """Absorbs a regression link into the terms' values, so that at most an exp is left to apply."""
     intercept, values, limits = tables.intercept, tables.values, (-np.inf, np.inf)
     if tables.log_link:
         return "exp", intercept + np.log(link.factor * link.scale), values, limits
@@ -75,14 +78,15 @@ def _for_numbers(link: NumberLink, tables: AdditiveTables) -> _Folded:
 
 def _for_classes(link: ClassLink, member: Member, tables: AdditiveTables) -> _Folded:
     if member.known is None or len(member.known) < len(link.shares):
-        raise InputError("Some class was in none of the rows that the terms were fitted on.")
+        raise InputError("A class is absent from the rows that the terms were fitted on.")
     intercept = link.slope * tables.intercept + link.intercept * link.prior
     name = "logistic" if len(intercept) == 1 else "softmax"
     return name, intercept, link.slope * tables.values, (-np.inf, np.inf)
 
 
 def _cells(term: Term, pipeline: Pipeline) -> list[tuple[dict[str, Any], int]]:
-    """Which rows fall in each cell, and the cell's number."""
+    """Returns, for each cell of a term's table, a description of the rows that fall in the cell,
+    and the cell's index."""
     sides = [_bins(axis, pipeline.schema.columns[axis.position]) for axis in term.axes]
     name, cells = " × ".join(side[0][0]["column"] for side in sides), []
     for chosen in product(*sides):

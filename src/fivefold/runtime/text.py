@@ -1,4 +1,4 @@
-"""Free text as TF-IDF of n-grams and a few counts, and the fitted blocks that are made of them."""
+"""Fitted encoders for free text: TF-IDF of n-grams, and simple counts such as a text's length."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from fivefold.runtime.encoding import Origin
 from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
-Sizes: TypeAlias = tuple[int, int] | None  # the least and the greatest n of n-grams
+Sizes: TypeAlias = tuple[int, int] | None  # the smallest and largest n of the n-grams
 
 _CHARACTERS_AT_ONCE = 2**16
-_SHARES = slice(2, 4)  # digits and capitals are also given as shares of the length
+_SHARES = slice(2, 4)  # these counts are also given as shares of the length
 
 
 def ngram_keys(texts: Sequence[str], words: Sizes, characters: Sizes) -> Array:
@@ -27,7 +27,8 @@ def ngram_keys(texts: Sequence[str], words: Sizes, characters: Sizes) -> Array:
 
 
 def counted(texts: Sequence[str], counts: bool) -> Array:
-    """[texts, counts]: length, words, digits, capitals and so on; or no columns at all."""
+    """Returns each text's log counts of characters, words, digits, capitals and so on, as [texts,
+    counts]. If `counts` is false, the result has no columns."""
     if not counts:
         return np.empty((len(texts), 0))
     tally = compiled("ngrams").tally(texts).take(compiled("ngrams").COUNTED, axis=1)
@@ -36,7 +37,8 @@ def counted(texts: Sequence[str], counts: bool) -> Array:
 
 
 def by_chunk(function: Callable[[list[str]], Any], texts: list[str]) -> list[Any]:
-    """The function's result for each of a few texts at a time; there is at least one result."""
+    """Applies `function` in parallel to chunks of the texts, and returns one result for each chunk.
+    There is always at least one chunk."""
     size = _CHARACTERS_AT_ONCE * len(texts) // (1 + sum(map(len, texts)))
     parts = blocks(len(texts) or 1, min(max(size, 1), compiled("ngrams").MOST_TEXTS))
     return parallel_map(lambda part: function(texts[part]), parts)
@@ -45,11 +47,12 @@ def by_chunk(function: Callable[[list[str]], Any], texts: list[str]) -> list[Any
 @stored("TfIdf", "words characters vocabulary idf count_mean count_scale")
 @dataclass(frozen=True, eq=False)
 class TfIdf:
-    """What `features.Text` learned."""
+    """The fitted form of `features.Text`: maps texts to sparse TF-IDF features and standardised
+    counts."""
 
     words: Sizes
     characters: Sizes
-    vocabulary: Array
+    vocabulary: Array  # the n-grams' integer keys
     idf: Array
     count_mean: Array  # empty if there are no counts
     count_scale: Array
@@ -67,7 +70,8 @@ class TfIdf:
         return chunks[0] if len(chunks) == 1 else scipy.sparse.vstack(chunks, "csr")
 
     def of_column(self, rows: Rows, position: int) -> Matrix:
-        """Each distinct text is read once: explanations ask about the same few many times."""
+        """Encodes the text column at `position`. If most texts are repeats, as when predictions are
+        explained, each distinct text is encoded once."""
         _, first, back = np.unique(rows.values[:, position], return_index=True, return_inverse=True)
         if 2 * len(first) > len(rows):
             return self(rows.text(position).tolist())
@@ -92,10 +96,10 @@ class TfIdf:
 @stored("NgramColumns", "texts weight")
 @dataclass(frozen=True, eq=False)
 class NgramColumns:
-    """The sparse TF-IDF of each text column, times `weight`."""
+    """Encodes each text column as sparse TF-IDF features, multiplied by `weight`."""
 
     texts: dict[int, TfIdf]  # by position in the rows
-    weight: float | Array  # for all columns, or for each
+    weight: float | Array  # one for all output columns, or one for each
 
     def __call__(self, rows: Rows) -> Matrix:
         parts = [tfidf.of_column(rows, j) for j, tfidf in self.texts.items()]
@@ -113,12 +117,13 @@ class NgramColumns:
 @stored("TextSummary", "position counts words common means")
 @dataclass(frozen=True, eq=False)
 class TextSummary:
-    """Dense columns for one text column: its counts, its `common` words, and its words' `means`."""
+    """Encodes one text column as a few dense features: simple counts, the TF-IDF of common words,
+    and a target encoding of the words."""
 
     position: int
     counts: TfIdf
     words: TfIdf
-    common: Array
+    common: Array  # the columns of `words` that are kept as features
     means: Array  # [words, targets]: a target encoding
 
     def __call__(self, rows: Rows) -> Array:

@@ -1,4 +1,4 @@
-"""Free text as a pretrained encoder's vectors."""
+"""Encodes free text as embeddings from a pretrained encoder."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ from fivefold.storage import stored
 from fivefold.tables.rows import Rows
 
 _TOKENS_AT_ONCE = 512
-_RECENT = 20_000  # texts whose vectors are kept, beyond the most that were asked for at once
+_RECENT = 20_000  # the cache holds this many texts more than the largest single request
 
 
 class _Vectors:
-    """An open encoder. It learns nothing, so every fold and member may share a text's vector."""
+    """A loaded text encoder with a cache of embeddings. The encoder is never trained, so all folds
+    and members can share a text's embedding."""
 
     def __init__(self, encoder: PretrainedEncoder) -> None:
         self._tokens, self._vectors = encoder.opened()
@@ -40,7 +41,8 @@ class _Vectors:
         return np.array([new.get(text, found[text]) for text in texts], np.float32)
 
     def _encoded(self, texts: list[str]) -> dict[str, Array]:
-        """Texts of one length go together, so that none is padded."""
+        """Returns each text's embedding. Texts with equally many tokens are batched together, so
+        that no padding is needed."""
         by_length = defaultdict(list)
         for text in texts:
             tokens = self._tokens(text.encode(errors="replace").decode())
@@ -63,7 +65,8 @@ vectors_by = lru_cache(maxsize=2)(_Vectors)
 @stored("VectorColumns", "position encoder mean directions")
 @dataclass(frozen=True, eq=False)
 class VectorColumns:
-    """(vector − mean) @ directions, for one text column."""
+    """Encodes one text column as principal components of its embeddings: (embedding − mean) @
+    directions."""
 
     position: int
     encoder: PretrainedEncoder

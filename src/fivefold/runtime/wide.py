@@ -1,7 +1,8 @@
-"""The encodings of all of a blend's members as one wide matrix, for a few rows.
+"""Computes the encodings of all of a blend's members as one wide matrix, to predict a few rows
+fast.
 
-Each fold has blocks of its own, and for one row a block costs its NumPy calls, whatever its width.
-So the blocks of one kind are merged into a single, wider block of that kind.
+Each fold has its own blocks, and for one row a block's cost is the overhead of its NumPy calls,
+whatever its width. So the blocks of one class are merged into a single, wider block.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -27,17 +28,20 @@ _NUMERIC = CentredNumbers, ScaledNumbers, SplineBasis
 
 
 def needs_derived(block: Block) -> bool:
-    """Whether it uses calendar parts or pairs."""
+    """Whether a block uses derived features: calendar parts of dates, or arithmetic on pairs of
+    columns."""
     return isinstance(block, _NUMERIC) and len(block.source.dates) + len(block.source.pairs) > 0
 
 
 def _kind(block: Any) -> object:
-    """Equal for blocks that can be merged. One of a kind that has no merger stays alone."""
+    """Returns a key that is equal for blocks that can be merged. A block that is not `Mergeable`
+    gets a unique key."""
     return (type(block), block.merge_key) if isinstance(block, Mergeable) else id(block)
 
 
 class _Derived:
-    """The calendar parts and pairs that any block uses, worked out once and put after the rows."""
+    """Computes once all the calendar parts and pair features that any block uses, and appends them
+    to the rows as extra columns."""
 
     def __init__(self, sources: Sequence[NumericFeatures], width: int) -> None:
         dates = np.unique(np.concatenate([_NONE, *(source.dates for source in sources)]))
@@ -56,7 +60,8 @@ class _Derived:
         return [*source.numbers.tolist(), *calendar, *map(tuple, source.pairs.tolist())]
 
     def rebased(self, block: Any) -> Any:
-        """The same block, for rows that have the derived columns."""
+        """Returns a copy of `block` that reads the appended columns and does not compute them
+        itself."""
         if type(block) not in _NUMERIC:
             return block
         positions = [self.places[name] for name in self._names(block.source)]
@@ -67,9 +72,11 @@ class _Derived:
 
 
 class WideEncoding:
-    """`self(rows)[:, self.places[encoding]]` is `encoding(rows)`.
+    """Computes several encodings at once: `self(rows)[:, self.positions[encoding]]` equals
+    `encoding(rows)`.
 
-    An encoding that is sparse or empty has no places. `example` is any row, to find those by.
+    A sparse or empty encoding is left out of `positions`. `example` is any row, and is used to
+    detect such encodings.
     """
 
     def __init__(self, encodings: Iterable[Encoding], example: Rows) -> None:
@@ -81,7 +88,7 @@ class WideEncoding:
         for block in blocks.values():
             kinds.setdefault(_kind(block), []).append(block)
 
-        self.blocks: list[tuple[Encode, bool, slice]] = []  # with whether it is a merged one
+        self.blocks: list[tuple[Encode, bool, slice]] = []  # (encoder, is merged, columns)
         self.width, places = 0, dict[int, Array]()
         for alike in kinds.values():
             merge = alike[0].merged if isinstance(alike[0], Mergeable) else None

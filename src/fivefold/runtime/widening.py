@@ -1,4 +1,4 @@
-"""Intervals and quantiles widen where a row says less than the training rows did."""
+"""Widens intervals and quantiles for rows with imputed values or dates far outside training."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ from fivefold.runtime.heads import Head, NumberHead
 from fivefold.runtime.ranges import Ranges
 from fivefold.tables.rows import Rows
 
-_MOST_SPANS = 4  # of the training dates: further off, a range widens no more
+_MOST_SPANS = 4  # intervals stop widening this many spans outside the training dates
 
 
 def widening(head: Head, blend: Blend, ranges: Ranges | None) -> Head:
-    """The head, as it answers new rows."""
+    """Returns the head wrapped in a `WideningHead` if it has conformal intervals to widen, and
+    otherwise unchanged."""
     if isinstance(head, NumberHead) and isinstance(head.conformal, Conformal) and ranges:
         return Widening(head, head.conformal, blend, ranges)
     return head
@@ -51,8 +52,12 @@ class Widening(Head):
         predictions: Array,
         shares: Sequence[float],
     ) -> Array:
-        """For a blank, the noise and the spread over its donors add as variances do. For a date
-        that is far outside the training dates, the range grows as a random walk's does."""
+        """Returns the widened interval ends or quantiles.
+
+        For a row with an imputed value, the noise and the spread over the row's donors add as
+        variances do. For a date far outside the training dates, the width grows with the square
+        root of the distance, as in a random walk.
+        """
         found, donors = ends(rows, predictions), self.blend.donors
         reach, spans = found - predictions[:, None], self.ranges.spans_beyond_dates(rows)
         changed = spans > 1
