@@ -2,12 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= ../shared/data
 BUDGET ?= 10
-RELEASED ?= 6547622f54d309c0759fa61d637844d8db9f87f7
 
 .PHONY: demo test test-integration lint docs bench bench-quality bench-honesty bench-forecast bench-in-use bench-related bench-survival bench-predict
 
 demo: .venv/.base
-	$(BIN)/fivefold fit src/fivefold/data/penguins.csv --target species --budget 5 \
+	$(BIN)/fivefold fit src/fivefold/data/penguins.csv --target body_mass_g --trials 8 \
 		--out penguins.ff --report penguins.html
 
 test: .venv/.dev
@@ -29,9 +28,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/speed.py
 
 bench-quality: .venv/.bench
-	mkdir -p build/released && git archive $(RELEASED) src | tar -x -C build/released
 	$(BIN)/python benchmarks/quality.py $(DATA) --budget $(BUDGET)
-	PYTHONPATH=build/released/src $(BIN)/python benchmarks/quality.py $(DATA) --budget $(BUDGET) --name released
 
 bench-honesty: .venv/.base
 	$(BIN)/python benchmarks/honesty.py

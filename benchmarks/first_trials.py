@@ -3,7 +3,7 @@
 Each next trial is the one that lowers the tables' mean test error most, when it joins the blend of
 those before it (as in TabRepo). It must be its family's next, as each portfolio already suits its
 order to the table. The same is done with each table left out in turn, which says what
-the order is worth on a table that did not choose it. `quality.py --left-out` runs those orders.
+the order is worth on a table that did not choose it.
 """
 
 import argparse
@@ -47,7 +47,6 @@ def main():
         "Learned on the other tables": [one.ratio([QUICKEST, *orders[one]]) for one in judged],
     }.items():
         record("first_trials", name, summary(ratios))
-    record("first_trials", "left out", {one.corpus.name: own for one, own in orders.items()})
     source = Path(first_trials.__file__)
     kept = source.read_text().partition("FIRST_TRIALS = ")[0]
     lines = "".join(f'    ("{family}", {place}),\n' for family, place in greedy(replays))

@@ -5,12 +5,10 @@ A table follows a comment that names the function below which makes it.
 
 import json
 import re
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import matplotlib.pyplot as plt
 from honesty_table import honesty_table
-from quality_table import PAIRS, comparisons, growth, log_ratios, with_error
-from quality_table import runs as quality_runs
 from timing import RESULTS
 
 DOCS = RESULTS.parent.parent / "docs"
@@ -27,17 +25,32 @@ WORKLOADS = {
     "network 784-256-256-10": ("Network 784-256-256-10", "PyTorch"),
     "autodiff chain": ("Gradient of a chain", "autograd"),
 }
+# AutoGluon 1.6.3, `best_quality_v150` without dynamic stacking, 600 s on two cores of an EPYC.
+AUTOGLUON_600 = {"access": 0.1051, "bike_sharing": 34.35, "flights": 0.2440}
+SYSTEMS = {
+    "fivefold": "fivefold",
+    "unordered": "With `time=False`",
+    "flaml": "FLAML",
+    "autogluon": "AutoGluon",
+}
+PAIRS = [
+    ("fivefold 10", "flaml 60"),
+    ("fivefold 10", "autogluon 60"),
+    ("fivefold 60", "autogluon 600"),
+    ("unordered 60", "autogluon 600"),
+    ("fivefold 10", "fivefold 3"),
+]
 RELBENCH = {  # as published: the best, and GraphSAGE's
     "f1 not finished": (0.730, 0.717),
     "f1 top three": (0.824, 0.726),
     "f1 position": (3.762, 4.011),
 }
-ASIDES = {
-    "quantile": "{below:.0%} of rows below",
-    "monotonic": "{wrong_steps} wrong steps",
-    "exposure": "Predicts {total:.1%} of the claims",
-    "costs": "",
-    "additive": "",
+OPEN_SEARCH_PEERS = {
+    "quantile": "scikit-learn's quantile boosting, against our one-line loss",
+    "monotonic": "LightGBM with the same constraints",
+    "exposure": "The true rates of simulated policies",
+    "costs": "`TunedThresholdClassifierCV` round boosting",
+    "additive": "Our full blend",
 }
 
 
@@ -64,17 +77,7 @@ def races(names):
 
 
 def costs(race):
-    if "product" not in race:
-        return "", ""
     return short(race["product"], 2), short(race["peak_mb"] / race["input_mb"], 2)
-
-
-def speed():
-    head, *rows = races(WORKLOADS)
-    yield *head, "10× rows: times as fast", "Peak ÷ input"
-    for name, row in zip(WORKLOADS, rows, strict=True):
-        race = results("speed").get(f"{name} x10")
-        yield *row, *((short(race["ratio"], 2), costs(race)[1]) if race else ("", ""))
 
 
 def real():
@@ -85,27 +88,22 @@ def real():
 
 
 def against():
-    return comparisons()
-
-
-def errors():
-    def longest(run):
-        return f"{max(call['seconds'] for splits in run.values() for call in splits.values()):.1f}"
-
-    yield "Table", "Error, 10 s", "÷ first release", "Error, 60 s", "÷ first release", "60 s ÷ 10 s"
-    every = quality_runs()
-    for table in every["fivefold 10"]:
-        at_10, at_60 = (every[f"fivefold {budget}"][table]["0"]["error"] for budget in (10, 60))
-        ratios = [with_error(log_ratios(*pair)[table]) for pair in PAIRS[:3]]
-        yield f"`{table}`", short(at_10, 4), ratios[0], short(at_60, 4), *ratios[1:]
-    yield (
-        "Longest call, s",
-        longest(every["fivefold 10"]),
-        "",
-        longest(every["fivefold 60"]),
-        "",
-        "",
-    )
+    errors = {"autogluon 600": AUTOGLUON_600} | {
+        run: {table: splits["0"]["error"] for table, splits in tables.items()}
+        for run, tables in results("quality").items()
+    }
+    yield "Ours", "Against", "Geometric mean", "Median", "Tables won", "Worst"
+    for pair in PAIRS:
+        ours, theirs = (errors[run] for run in pair)
+        ratios = {table: ours[table] / theirs[table] for table in ours if table in theirs}
+        values, worst = list(ratios.values()), max(ratios, key=ratios.get)
+        yield (
+            *(f"{SYSTEMS[system]}, {budget} s" for system, budget in map(str.split, pair)),
+            f"{geometric_mean(values):.3f}",
+            f"{median(values):.3f}",
+            f"{sum(value < 1 for value in values)} of {len(values)}",
+            f"{ratios[worst]:.3f} (`{worst}`)",
+        )
 
 
 def ingredients():
@@ -169,24 +167,29 @@ def predicting():
 
 
 def budgets():
-    yield "Problem", "Took, s", "Trials", "Metric", "Score", "A constant's"
-    for name, run in results("budget").items():
-        scores = short(run["score"]), short(run["constant"])
-        yield name, f"{run['seconds']:.1f}", run["trials"], f"`{run['metric']}`", *scores
+    seconds = [run["seconds"] for run in results("budget").values()]
+    limits = {name: run["megabytes"] for name, run in results("limits").items()}
+    yield "Seconds for a budget of 5", "Peak MB to read one row", "To refuse a file, at most"
+    yield (
+        f"{min(seconds):.1f} to {max(seconds):.1f}",
+        short(limits.pop("tiny")),
+        short(max(limits.values())),
+    )
 
 
 def open_search():
-    yield "Case", "Table", "Ours ÷ peer", "Also"
-    found = results("open_search")
-    for name, run in found.items():
-        case, table = name.split(": ")
-        if case not in ASIDES:
-            continue
-        aside = ASIDES[case].format(**run)
-        if case == "additive" and (ebm := found.get(f"ebm: {table}")):
-            aside = f"{run['ours'] / ebm['error']:.3f} of EBM's error"
-        ratio = f"{run['ours'] / run['peer']:.3f}"
-        yield case.capitalize(), table if " " in table else f"`{table}`", ratio, aside
+    yield "Case", "Peer", "Ours ÷ peer, by table"
+    for case, peer in OPEN_SEARCH_PEERS.items():
+        runs = {
+            name.split(": ")[1]: run
+            for name, run in results("open_search").items()
+            if name.startswith(case)
+        }
+        yield (
+            case.capitalize(),
+            peer,
+            ", ".join(f"{name} {run['ours'] / run['peer']:.3f}" for name, run in runs.items()),
+        )
 
 
 def quantiles():
@@ -254,12 +257,7 @@ def large_real():
 def first_trials():
     yield "The order", "Tables", "Mean", "Most"
     for name, found in results("first_trials").items():
-        if "mean" in found:
-            yield name, found["tables"], f"{found['mean']:.3f}", f"{found['most']:.3f}"
-
-
-def left_out():
-    return comparisons([("learned 3", "format2 10"), ("learned 10", "format2 10")])
+        yield name, found["tables"], f"{found['mean']:.3f}", f"{found['most']:.3f}"
 
 
 def workers():
@@ -359,32 +357,48 @@ def alarms():
 
 
 def refits():
-    yield "Table", *(f"{what}, {budget} s" for budget in (10, 30) for what in ("Time", "Error"))
-    rows = {
-        f"`{name}`": [run[f"{key} {budget}"] for budget in (10, 30) for key in ("time", "error")]
-        for name, run in results("refits").items()
-    }
-    rows["Geometric mean"] = list(map(geometric_mean, zip(*rows.values(), strict=True)))
-    for name, ratios in rows.items():
-        yield name, *(f"{ratio:.{2 + k % 2}f}" for k, ratio in enumerate(ratios))
+    yield "The search's budget", "Time", "At worst", "Error", "At worst"
+    for budget in (10, 30):
+        each = (
+            [run[f"{key} {budget}"] for run in results("refits").values()]
+            for key in ("time", "error")
+        )
+        yield (
+            f"{budget} s",
+            *(f"{of(ratios):.2f}" for ratios in each for of in (geometric_mean, max)),
+        )
 
 
 def in_use():
-    yield "Table", "Split by", "Stated", "Its top", "In use", "÷ LightGBM", "Holds", "With a blank"
-
-    def share(value):
-        return "" if value is None else f"{value:.0%}"
-
-    ratios = []
-    for name, run in results("in_use").items():
-        errors = [short(run[key]) if key in run else "" for key in ("stated", "top", "error")]
-        if "top" in run and run["error"] > 1.1 * run["top"]:
-            errors[2] = f"**{errors[2]}**"
-        ratios += [ratio] if (ratio := run.get("over_lightgbm")) else []
-        split = (run["split"] or "") + (f" (new `{run['other']}`)" if run.get("other") else "")
-        held = share(run.get("coverage")), share(run["coverage_blank"])
-        yield f"`{name}`", split, *errors, f"{ratio:.2f}" if ratio else "", *held
-    yield "Geometric mean", *[""] * 4, f"{geometric_mean(ratios):.2f}", "", ""
+    runs = results("in_use")
+    tested = {name: run for name, run in runs.items() if "top" in run}
+    missed = [name for name, run in tested.items() if run["error"] > 1.1 * run["top"]]
+    ratios = [ratio for run in runs.values() if (ratio := run.get("over_lightgbm"))]
+    yield "Figure", "Result"
+    yield (
+        "Tables whose error in use is at most a tenth above the stated interval",
+        f"{len(tested) - len(missed)} of {len(tested)}",
+    )
+    yield (
+        "The others: stated; in use",
+        ", ".join(
+            f"`{name}` ({short(runs[name]['stated'])}; {short(runs[name]['error'])})"
+            for name in missed
+        ),
+    )
+    yield (
+        "Error on later rows ÷ LightGBM's",
+        f"Geometric mean {geometric_mean(ratios):.2f}; {min(ratios):.2f} to {max(ratios):.2f}",
+    )
+    for key, what in {
+        "coverage": "",
+        "coverage_blank": ", with the most important column missing",
+    }.items():
+        shares = [run[key] for run in runs.values() if run.get(key) is not None]
+        yield (
+            f"Rows inside their 90% interval{what}",
+            f"Median {median(shares):.0%}; {min(shares):.0%} to {max(shares):.0%}",
+        )
 
 
 def from_events():
@@ -429,7 +443,15 @@ def event_costs():
 
 
 def forecasts():
-    head = "Seasonal naive", "Best peer", "Its MASE", "Ours", "Ratio", "80% bands hold", "Seconds"
+    head = (
+        "Seasonal naive",
+        "Best peer",
+        "Its MASE",
+        "Ours",
+        "Ratio",
+        "80% intervals hold",
+        "Seconds",
+    )
     yield "Collection", *head
     ratios = []
     for name, ours in results("forecast").items():
@@ -446,36 +468,34 @@ def forecasts():
 def demand():
     yield (
         "Collection",
-        "Method",
-        "RMSSE",
-        "÷ Chronos-2",
-        "Band loss",
-        "÷ Chronos-2",
-        "80% bands hold",
+        "RMSSE ÷ Chronos-2's",
+        "Interval loss ÷ Chronos-2's",
+        "80% intervals hold",
         "Bias",
-        "Seconds",
     )
     runs = results("demand")
     for key, run in runs.items():
         name, method = key.split(", ")
-        peer, errors = runs[f"{name}, Chronos-2"], []
-        for error in ("rmsse", "band loss"):
-            errors += [short(run[error]), f"{run[error] / peer[error]:.3f}"]
-        yield (
-            name,
-            method,
-            *errors,
-            f"{run['coverage']:.0%}",
-            f"{run['bias']:+.1%}",
-            f"{run['seconds']:.0f}",
-        )
+        if method != "Chronos-2":
+            peer = runs[f"{name}, Chronos-2"]
+            ratios = (f"{run[error] / peer[error]:.3f}" for error in ("rmsse", "band loss"))
+            yield (
+                name + ", with `pretrained`" * (method == "both"),
+                *ratios,
+                f"{run['coverage']:.0%}",
+                f"{run['bias']:+.1%}",
+            )
 
 
 def totals():
-    methods = "mint_shrink", "wls_var", "wls_struct", "ols"
-    yield "Collection, level", *(f"÷ `{method}`" for method in methods), "80% bands hold"
+    methods, levels = ("mint_shrink", "wls_var", "wls_struct", "ols"), {}
     for name, run in results("totals").items():
-        yield name, *(f"{run['ours'] / run[m]:.3f}" for m in methods), f"{run['coverage']:.0%}"
+        levels.setdefault(name.split(",")[0], []).append(run)
+    yield "Collection", *(f"÷ `{method}`" for method in methods), "80% intervals hold"
+    for name, runs in levels.items():
+        ratios = (geometric_mean(run["ours"] / run[method] for run in runs) for method in methods)
+        held = sorted(run["coverage"] for run in runs)
+        yield name, *(f"{ratio:.3f}" for ratio in ratios), f"{held[0]:.0%} to {held[-1]:.0%}"
 
 
 def many_series():
@@ -494,12 +514,10 @@ def many_series():
 
 
 def survival():
-    yield "Table", "Rows", "Ours", "Cox", "Forest", "Boosting", "÷ the best", "Over three splits"
+    yield "Table", "Rows", "Ours ÷ the best peer"
     for name, run in results("survival").items():
-        peers = "cox", "forest", "boosting"
-        first, every = (run[f"{s}ours"] / min(run[s + p] for p in peers) for s in ("", "mean "))
-        scores = (f"{run[one]:.4f}" for one in ("ours", *peers))
-        yield name, f"{run['rows']:,}", *scores, f"{first:.3f}", f"{every:.3f}"
+        best = min(run[f"mean {peer}"] for peer in ("cox", "forest", "boosting"))
+        yield name, f"{run['rows']:,}", f"{run['mean ours'] / best:.3f}"
 
 
 def survival_known():
@@ -546,17 +564,7 @@ def draw_speed():
     save("speed.png", ax, xticks=ticks, xticklabels=ticks, xlabel="times as fast as the peer")
 
 
-def draw_quality():
-    _, ax = plt.subplots(figsize=(8, 3.4), layout="constrained")
-    for table, (budgets, errors) in growth().items():
-        ax.plot(budgets, errors, "o-", label=table)
-    ax.legend(frameon=False)
-    ax.set(xscale="log", xlabel="budget, seconds", ylabel="error ÷ that at 10 s")
-    save("quality.png", ax, xticks=[3, 10, 60, 600], xticklabels=[3, 10, 60, 600])
-
-
 if __name__ == "__main__":
     page = DOCS / "benchmarks.md"
     page.write_text(re.sub(r"<!-- (\w+) -->\n(?:\|.*\n)*", markdown, page.read_text()))
     draw_speed()
-    draw_quality()

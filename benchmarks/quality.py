@@ -64,13 +64,6 @@ def autogluon(table, budget):
     return lambda rows: (model.predict_proba(rows), model.class_labels)
 
 
-def leave_out(name):
-    from fivefold.tuning.first_trials import FIRST_TRIALS
-
-    orders = json.loads(RESULTS.with_name("first_trials.json").read_text())["left out"]
-    FIRST_TRIALS[:] = map(tuple, orders[name])
-
-
 SYSTEMS = {system.__name__: system for system in (fivefold, unordered, flaml, autogluon)}
 
 
@@ -78,22 +71,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder that holds tables/ and large/")
     parser.add_argument("--system", choices=SYSTEMS, default="fivefold")
-    parser.add_argument("--name", help="what to call the run, if not by its system")
     parser.add_argument("--budget", type=float, default=10)
-    parser.add_argument("--splits", type=int, nargs="*", default=[0, 1, 2])
+    parser.add_argument("--splits", type=int, nargs="*", default=[0])
     parser.add_argument("--tables", nargs="*")
     parser.add_argument("--surveys", action="store_true", help="also these, on the first split")
-    parser.add_argument(
-        "--left-out", action="store_true", help="first trials that it did not choose"
-    )
     options = parser.parse_args()
-    run = f"{options.name or options.system} {options.budget:g}"
+    run = f"{options.system} {options.budget:g}"
     for seed in options.splits:
         folders = ("tables",) if seed else ("tables", "large")  # a large table has one split
         further = surveys(options.tables) if options.surveys and not seed else ()
         for table in chain(tables(options.data, options.tables, seed, folders), further):
-            if options.left_out:
-                leave_out(table.name)
             if options.system in ("fivefold", "unordered") and seed == options.splits[0]:
                 fivefold(table, 0.01)  # libraries and kernels load outside the budget
             start = time.perf_counter()
