@@ -1,6 +1,6 @@
-"""The first part of a learner: what is made of the input before the hypothesis sees it.
+"""Feature transformers: the first part of a learner, applied to the input before the hypothesis.
 
-Each is a scikit-learn transformer, and any other transformer can stand in their place.
+Each is a scikit-learn transformer, and any other scikit-learn transformer can be used instead.
 """
 
 from fivefold.features.function import Function

@@ -1,4 +1,4 @@
-"""What the estimators of numbers share: their checks of input, and their scikit-learn tags."""
+"""Input validation and scikit-learn tags, shared by the estimators that take numeric arrays."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,13 +20,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fivefold.arrays import Array, Matrix
 from fivefold.errors import InputError
 
-FLOATS = (np.float64, np.float32)  # any other type becomes the first
+FLOATS = (np.float64, np.float32)  # any other dtype is converted to float64
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A transformer of numbers, dense or sparse, that keeps float32 as float32.
+    """The base class of transformers that take dense or sparse numbers and preserve float32.
 
-    Its output columns are named after its class, and it counts them as `_n_features_out`.
+    Output columns are named after the subclass, which gives their count as `_n_features_out`.
     """
 
     n_features_in_: int
@@ -39,18 +39,20 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
 
 def as_arrays() -> Any:
-    """A context in which transformers give arrays, though `sklearn.set_config` asks for frames."""
+    """Returns a context in which transformers output arrays, even if `sklearn.set_config` asks for
+    data frames."""
     return config_context(transform_output="default")
 
 
 def input_names(estimator: Any, given: Any) -> Array:
-    """The names of the columns that it was fitted on: those `given`, its own, or x0, x1, ..."""
+    """Returns the estimator's input column names: those `given`, or else those seen in `fit`, or
+    else x0, x1, ..."""
     return OneToOneFeatureMixin.get_feature_names_out(estimator, given)
 
 
 @contextmanager
 def as_input_error() -> Iterator[None]:
-    """Pass on a complaint of scikit-learn's in one line, without the data that it quotes."""
+    """Re-raises a scikit-learn `ValueError` as a one-line `InputError`, without the quoted data."""
     try:
         yield
     except ValueError as error:
@@ -59,16 +61,16 @@ def as_input_error() -> Iterator[None]:
 
 
 def training_rows(estimator: Any, X: Any) -> Matrix:
-    """X as finite floats, dense or CSR. The estimator notes its columns."""
+    """Returns X as finite floats, dense or CSR, and records X's columns on the estimator."""
     return _validated(estimator, X, reset=True)
 
 
 def new_rows(estimator: Any, X: Any) -> Matrix:
-    """X as finite floats, dense or CSR, with the columns that the estimator was fitted on."""
+    """Returns X as finite floats, dense or CSR, after checking that X has the training columns."""
     state = vars(estimator)
     plain = type(X) is np.ndarray and X.dtype in FLOATS and "feature_names_in_" not in state
     if plain and X.shape[1:] == (state.get("n_features_in_"),):
-        return _finite(X)  # scikit-learn's checks would take longer than the work on one row
+        return _finite(X)  # scikit-learn's checks cost more than predicting one row
     check_is_fitted(estimator)
     return _validated(estimator, X, reset=False, ensure_min_samples=0)
 
@@ -88,7 +90,7 @@ def _finite(X: Matrix) -> Matrix:
 
 
 def row_weights(sample_weight: Any, rows: int) -> Array | None:
-    """One finite weight of zero or more for each row, as float64; None stays None."""
+    """Returns one finite, non-negative float64 weight for each row. None stays None."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):  # as scikit-learn allows

@@ -1,4 +1,4 @@
-"""Features of one's own."""
+"""Features computed by a user-defined function."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -20,10 +20,10 @@ from fivefold.features.base import (
 
 
 class Function(Transformer):
-    """`function(X)`, which gives a number or a row of numbers for each row of X.
+    """Transforms X by `function(X)`, which returns a number or a row of numbers for each row of X.
 
-    The function gets all rows at once, as they were given: an array, a frame, a list of strings.
-    Nothing is learned. Without a function, numbers pass through unchanged.
+    The function gets all rows at once, in the form that they were given: an array, a data frame or
+    a list of strings. Nothing is learned. Without a function, numbers pass through unchanged.
     """
 
     def __init__(self, function: Callable[[Any], Any] | None = None) -> None:
@@ -38,7 +38,7 @@ class Function(Transformer):
         if self.function is None:
             return training_rows(self, X)
         if not callable(self.function):
-            raise InputError(f"function must be something to call, not {self.function!r}.")
+            raise InputError(f"function must be callable, not {self.function!r}.")
         Z = self._called(self.function, X)
         self._n_features_out = Z.shape[1]
         return Z
@@ -56,7 +56,7 @@ class Function(Transformer):
         Z, rows = _as_matrix(function(X)), X.shape[0] if sparse.issparse(X) else len(X)
         if Z.ndim != 2 or Z.shape[0] != rows:
             raise InputError(
-                f"The feature function made shape {Z.shape} of {rows} rows. "
+                f"The feature function returned shape {Z.shape} for {rows} rows. "
                 "It gets all rows at once, and must return a row of numbers for each."
             )
         return Z

@@ -18,11 +18,11 @@ _MOST_BYTES = 4 * 2**30
 
 
 class Polynomial(Transformer):
-    """Every product of up to `degree` columns: (a, b) becomes (a, b, a², ab, b²).
+    """Expands X to every product of up to `degree` columns: (a, b) becomes (a, b, a², ab, b²).
 
     There is no constant column, since the hypothesis has a bias. `terms_` holds, for each output,
     the tuple of input columns that it multiplies: [(0,), (1,), (0, 0), (0, 1), (1, 1)].
-    An expansion of over 2 million columns, or 4 GiB, is refused before any memory is taken.
+    An expansion of over 2 million columns, or 4 GiB, is refused before any memory is allocated.
     """
 
     def __init__(self, degree: int = 2) -> None:
@@ -50,7 +50,7 @@ class Polynomial(Transformer):
         return self.runtime(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """As scikit-learn spells them: a, b, a^2, a b, b^2."""
+        """Returns the output names in scikit-learn's spelling: a, b, a^2, a b, b^2."""
         names = input_names(self, input_features)
         products = (
             " ".join(names[j] + f"^{power}" * (power > 1) for j, power in Counter(term).items())

@@ -14,16 +14,16 @@ from fivefold.kernels.threads import blocks
 from fivefold.objective.settings import check_size
 from fivefold.runtime.basis import RadialBasis
 
-_CELLS_TO_CLUSTER = 2**24  # of a larger table, k-means sees a sample
+_CELLS_TO_CLUSTER = 2**24  # k-means runs on a sample of any larger table
 _LLOYD_STEPS = 20
 
 
 class RBF(Transformer):
-    """A bump round each centre c: exp(−|x − c|² / (2 width²)).
+    """Gaussian radial basis features, one for each centre c: exp(−|x − c|² / (2 width²)).
 
-    `centres_` are those of k-means, or with `refine=False`, far more cheaply, random training rows;
-    there are no more of them than distinct rows. Left out, `width_` is `scale` times half the
-    median distance in a sample of training rows.
+    `centres_` are found by k-means, or with `refine=False` are random training rows, which is far
+    cheaper. There are never more centres than distinct rows. By default, `width_` is `scale` times
+    half the median distance between rows in a sample of the training rows.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class RBF(Transformer):
 
     @cached_property
     def _runtime(self) -> RadialBasis:
-        """Not saved, so made again after loading."""
+        """The fitted basis, which is not saved and so is rebuilt after loading."""
         return RadialBasis(self.centres_, self.width_)
 
     @property
@@ -74,7 +74,7 @@ class RBF(Transformer):
 
 
 def _distinct_rows(X: Matrix, order: Array, count: int) -> Array:
-    """The first `count` different rows in `order`, or all that there are."""
+    """Returns the first `count` distinct rows in `order`, or all of them if there are fewer."""
     found: dict[bytes, Array] = {}
     for part in blocks(len(order), max(count, 256)):
         for row in dense(X[order[part]]) + 0.0:  # adding zero makes −0.0 the same as 0.0
@@ -92,7 +92,10 @@ def _cluster_centres(X: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def _median_distance(X: Matrix, order: Array) -> float:
-    """Among the first few hundred rows in `order`. If most are copies, among those that differ."""
+    """Returns the median distance between the first few hundred rows in `order`.
+
+    If most of the distances are zero, the median is taken over the non-zero ones.
+    """
     count = int(np.clip(np.sqrt(2e7 / X.shape[1]), 100, 600))
     distances = pdist(dense(X[order[:count]]))
     if not distances.any():

@@ -1,4 +1,4 @@
-"""Z-scores."""
+"""Standardisation of columns to z-scores."""
 
 from typing import Any, Self
 
@@ -12,14 +12,15 @@ from fivefold.features.base import Transformer, dense, new_rows, row_weights, tr
 from fivefold.kernels.threads import blocks, parallel_map
 
 _CELLS_AT_ONCE = 2**16
-_ROUNDING = 8 * np.finfo(float).eps  # a spread this small beside the mean is no spread
+# A standard deviation this small, relative to the mean, is only rounding error.
+_ROUNDING = 8 * np.finfo(float).eps
 
 
 class Standardize(OneToOneFeatureMixin, Transformer):
-    """z = (x − mean_) / scale_, with each column's weighted mean and standard deviation.
+    """Computes z = (x − mean_) / scale_, from each column's weighted mean and standard deviation.
 
-    The deviation is the population's, and a weight acts like repeating the row. A constant column
-    has scale 1. Fitted on a sparse matrix, `mean_` is zero, so zeros stay zeros.
+    The population standard deviation is used, and a weight acts like repeating the row. A constant
+    column has scale 1. After fitting on a sparse matrix, `mean_` is zero, so zeros stay zeros.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -45,19 +46,19 @@ class Standardize(OneToOneFeatureMixin, Transformer):
 
 
 def scales(mean: Array, variance: Array) -> Array:
-    """Standard deviations, with 1 for a column whose spread is only rounding."""
+    """Returns standard deviations, with 1 for a column that varies only by rounding error."""
     spread = np.sqrt(np.maximum(variance, 0))
     return np.where(spread > _ROUNDING * np.abs(mean), spread, 1.0)
 
 
 def _moments(X: Array, weights: Array) -> tuple[Array, Array]:
-    """Each column's mean and variance, in float64, in two passes and with no copy of X."""
+    """Returns each column's mean and variance, in float64, in two passes and with no copy of X."""
     parts = blocks(len(X), max(16, _CELLS_AT_ONCE // X.shape[1]))
 
     def moment(about: Array, power: int) -> Array:
         sums = parallel_map(lambda part: weights[part] @ (X[part] - about) ** power, parts)
         return np.sum(sums, axis=0) / weights.sum()
 
-    origin = X[weights.argmax()].astype(float)  # measured from a row, a constant is exactly zero
+    origin = X[weights.argmax()].astype(float)  # so a constant column gives exactly zero
     mean = origin + moment(origin, 1)
     return mean, moment(mean, 2)

@@ -1,4 +1,4 @@
-"""Free text as TF-IDF of n-grams, and a few counts."""
+"""Features of free text: TF-IDF of n-grams, and a few counts such as the text's length."""
 
 from functools import cached_property
 from numbers import Integral
@@ -15,8 +15,8 @@ from fivefold.kernels import ngrams
 from fivefold.kernels.ngrams import MOST_TEXTS, TERM_BITS, TEXT_BITS
 from fivefold.runtime.text import TfIdf, by_chunk, counted, ngram_keys
 
-_BESIDE_NGRAMS = 0.25  # every row has the counts, so at full length they would outweigh any word
-_LEAST_SPREAD = 0.1  # keeps a count that training hardly saw from swamping the rest when it comes
+_BESIDE_NGRAMS = 0.25  # every row has counts, so at norm 1 they would outweigh any word
+_LEAST_SPREAD = 0.1  # stops a count that hardly varied in training from dominating on new text
 
 
 class Text(
@@ -25,13 +25,14 @@ class Text(
     BaseEstimator,
     auto_wrap_output_keys=None,  # type: ignore[call-arg]  # no frame holds a sparse matrix
 ):
-    """Strings as a sparse float32 matrix: word n-grams, character n-grams, then counts.
+    """Converts strings to a sparse float32 matrix: word n-grams, character n-grams, then counts.
 
     An n-gram's value is (1 + log count) · idf, with idf = 1 + log((1 + texts) / (1 + texts that
-    hold it)); the words of a row, and its characters, are then scaled to length 1. `words` and
-    `characters` are the least and greatest n. An n-gram is kept if `min_count` training texts hold
-    it, up to the `max_features` commonest. The counts (length, words, digits, capitals and so on)
-    are standardised, and scaled to a length of about ¼ together, or 1 if there are no n-grams.
+    contain the n-gram)). A row's word n-grams are then scaled to unit norm, and so are its
+    character n-grams. `words` and `characters` each give the smallest and largest n. An n-gram is
+    kept if at least `min_count` training texts contain it, up to the `max_features` most common.
+    The counts (length, words, digits, capitals and so on) are standardised, and scaled to a joint
+    norm of about ¼, or 1 if there are no n-grams.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class Text(
         return len(self.vocabulary_) + len(self.count_mean_)
 
     def column(self, words: str) -> int | None:
-        """The output column of a word, or of a run of words; None if it was not kept."""
+        """Returns the output column of a word or phrase, or None if it is not in the vocabulary."""
         check_is_fitted(self)
         size = len(ngrams.keys([words], range(1, 2), range(0)))
         if size == 0:
@@ -105,7 +106,7 @@ class Text(
             check_count("max_features", self.max_features, 1)
 
     def _holders(self, texts: list[str]) -> Array:
-        """term << TEXT_BITS | (how many of the texts hold it − 1), for each term."""
+        """Returns each term and its document count, packed as term << TEXT_BITS | (count − 1)."""
         keys = ngram_keys(texts, self.words, self.characters)
         pairs = (keys & ((1 << TERM_BITS) - 1)) << TEXT_BITS | keys >> TERM_BITS
         pairs.sort()
@@ -138,7 +139,7 @@ def _run_starts(ordered: Array) -> Array:
 
 
 def _merged(chunks: list[Array]) -> tuple[Array, Array]:
-    """From each chunk's `_holders`: the sorted terms, and how many texts in all hold each."""
+    """Merges the chunks' packed counts, and returns the sorted terms and their document counts."""
     packed = np.concatenate(chunks)
     chunks.clear()
     packed.sort()

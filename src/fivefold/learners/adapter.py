@@ -1,4 +1,4 @@
-"""Any scikit-learn estimator as one of our learners."""
+"""An adapter that lets any scikit-learn estimator act as a fivefold learner."""
 
 import threading
 from collections.abc import Callable
@@ -18,12 +18,15 @@ from fivefold.learners.base import Supervised
 from fivefold.runtime import predictors
 from fivefold.storage import Foreign
 
-_POLL = 0.1  # seconds between looks at the deadline
+_POLL = 0.1  # between checks of the deadline
 
 
 def _until_deadline(work: Callable[[], Any]) -> Any:
-    """Another library's code cannot be interrupted, and may never return. So it runs on a thread
-    that can be left behind: a daemon, since Python waits for any other before it exits."""
+    """Runs `work` on another thread and returns its result, or raises if the deadline passes.
+
+    Another library's code cannot be interrupted and may never return, so the thread may be
+    abandoned. The thread is a daemon, because Python waits for other threads before it exits.
+    """
     answer: Future[Any] = Future()
 
     def run() -> None:
@@ -39,13 +42,16 @@ def _until_deadline(work: Callable[[], Any]) -> Any:
 
 
 def method_of(estimator: Any) -> str:
-    """The most telling of the ways that it can be asked."""
+    """Returns the name of the estimator's most informative prediction method."""
     offered = ("decision_function", "predict_proba") if is_classifier(estimator) else ()
     return next((method for method in offered if hasattr(estimator, method)), "predict")
 
 
 def weight_arguments(estimator: Any, weights: Array) -> dict[str, Array]:
-    """How `fit` is given the weights; nothing if it, or a pipeline's last step, takes none."""
+    """Returns the keyword arguments that pass `weights` to the estimator's `fit`.
+
+    The result is empty if the estimator, or a pipeline's last step, takes no weights.
+    """
     if not isinstance(estimator, Pipeline):
         return {"sample_weight": weights} if has_fit_parameter(estimator, "sample_weight") else {}
     given = [
@@ -57,9 +63,9 @@ def weight_arguments(estimator: Any, weights: Array) -> dict[str, Array]:
 
 
 class Adapter(Supervised):
-    """Fits a copy of `estimator` on what the features make. A classifier's labels run from 0.
+    """Fits a clone of `estimator` on the encoded features. Class labels are numbered from 0.
 
-    If it takes no weights, rows are repeated in proportion to them.
+    If the estimator takes no sample weights, rows are repeated in proportion to their weights.
     """
 
     def __init__(self, features: Any, estimator: Foreign) -> None:

@@ -1,7 +1,8 @@
-"""A sum of one table for each column and a few pairs, boosted a term at a time.
+"""An additive model: one look-up table for each column and for a few pairs of columns, boosted one
+term at a time.
 
-After Lou, Caruana and Gehrke's explainable boosting machine. Its features are one `Encoder` of
-`Terms`, so that each encoded column numbers the cells of one table.
+The method follows Lou, Caruana and Gehrke's explainable boosting machine. The model's features are
+one `Encoder` of `Terms`, so each encoded column holds cell numbers in one term's table.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,18 +21,18 @@ from fivefold.learners.own_loss import best_start, with_curvature
 from fivefold.runtime.additive import AdditiveTables
 from fivefold.runtime.encoding import directions
 
-_STEPS = 4  # for each term in a round: they share one pass over the rows
-_PAIR_RATE = 0.5  # of a single column's
-_CURVE_ROWS = 2  # a piece of a curve is shrunk as if it had so many more rows
-_LEAST_CURVATURE = 0.05  # of the mean, so that a flat stretch of the loss takes no wild step
+_STEPS = 4  # in each round; the steps share one pass over the rows
+_PAIR_RATE = 0.5  # a pair's learning rate, relative to a single column's
+_CURVE_ROWS = 2  # a segment of a curve is shrunk as if it had this many more rows
+_LEAST_CURVATURE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
 
 
 class AdditiveModel(Supervised):
-    """`rounds` rounds, in each of which every term takes a few steps of size `rate`.
+    """Boosts for `rounds` rounds, in each of which every term takes a few steps of size `rate`.
 
-    A cut in a curve is the best of `tries` random ones: fewer give smoother curves. A table's cell
-    is shrunk as if it had `smoothing` more rows. A step must gain `threshold` times what noise
-    would. `monotonic` is as for `BoostedTrees`.
+    A split point in a numeric column's curve is the best of `tries` random ones, and fewer tries
+    give smoother curves. A table's cell is shrunk as if it had `smoothing` more rows. A step must
+    gain `threshold` times what noise alone would gain. `monotonic` is as for `BoostedTrees`.
     """
 
     def __init__(
@@ -61,7 +62,7 @@ class AdditiveModel(Supervised):
     def stages(
         self, Z: Matrix, y: Array, weights: Array | None, stops: Sequence[int]
     ) -> Iterator[Self]:
-        """A fitted copy after each number of rounds in `stops`."""
+        """Trains once, and yields a fitted copy after each number of rounds in `stops`."""
         model, outputs = copy(self), 1
         if getattr(self.loss, "classifies", False):
             model.classes_, y = np.unique(y, return_inverse=True)
@@ -79,7 +80,7 @@ class AdditiveModel(Supervised):
         return self.tables_
 
     def predict_encoded(self, Z: Matrix, output: Output = "scores") -> Array:
-        """A classifier gives its scores."""
+        """Returns a regressor's predictions, or a classifier's raw scores, whatever `output` is."""
         return self.tables_(Z)
 
 
@@ -122,7 +123,7 @@ class _Booster:
             self._constrain(term)
 
     def _constrain(self, term: int) -> None:
-        """Move a curve to the nearest one that goes its way."""
+        """Replaces a term's curve by the nearest monotonic curve, using isotonic regression."""
         curve = self.values[0, self.starts[term] : self.starts[term + 1]]
         before, weights = curve.copy(), self.totals[term][1:] + np.finfo(float).tiny
         curve[1:] = isotonic_regression(
@@ -131,7 +132,8 @@ class _Booster:
         self.scores[0] += (curve - before)[self.cells[term]]
 
     def tables(self) -> AdditiveTables:
-        """Each term averages zero over the training rows, and a cell that none met adds nothing."""
+        """Returns the fitted tables. Each term is centred to average zero over the training rows,
+        and a cell with no training rows is zero."""
         values, intercept = self.values.T.copy(), self.start.copy()
         for table, totals in zip(np.split(values, self.starts[1:-1]), self.totals, strict=True):
             mean = totals @ table / totals.sum()

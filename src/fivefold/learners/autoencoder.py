@@ -1,4 +1,4 @@
-"""A network that learns a few codes for each row by rebuilding the row from them."""
+"""An autoencoder: a network that compresses each row to a few codes and reconstructs the row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,9 +25,10 @@ from fivefold.optimizers import LBFGS, Adam
 
 @dataclass(frozen=True)
 class Hourglass:
-    """The hypothesis decoder(encoder(X)): two MLPs that meet at `codes` numbers.
+    """The hypothesis decoder(encoder(X)): two MLPs joined by a bottleneck of `codes` numbers.
 
-    In a single MLP the codes would pass through the activation, and a ReLU can silence one.
+    In a single MLP the codes would pass through the activation, and a ReLU can leave a code stuck
+    at zero.
     """
 
     encoder: MLP
@@ -55,12 +56,12 @@ class Hourglass:
 
 
 class Autoencoder(Transformer):
-    """Minimises the mean of |x − decoder(encoder(x))|², through `n_components` codes.
+    """Compresses each row to `n_components` codes, minimising the mean |x − decoder(encoder(x))|².
 
-    The encoder has the `hidden` layers, and the decoder has them in reverse. With
-    `activation="linear"` they would add nothing and are left out, and the codes span PCA's
-    subspace. Left out, the optimiser is `Adam()`, or `LBFGS` for linear layers. The trained
-    `Learner` is `learner_`; it sees (x − mean_) / scale_.
+    The encoder has the `hidden` layers, and the decoder has the same layers in reverse. With
+    `activation="linear"` hidden layers would add nothing and are left out, and the codes span PCA's
+    subspace. The default optimiser is `Adam()`, or `LBFGS` for linear layers. `learner_` is the
+    trained `Learner`, whose input is (x − mean_) / scale_.
     """
 
     def __init__(
@@ -81,7 +82,7 @@ class Autoencoder(Transformer):
         X, network = dense(training_rows(self, X)), self._network()
         optimizer = self.optimizer or (Adam() if network.encoder.hidden else LBFGS())
         self.mean_ = X.mean(axis=0, dtype=float).astype(X.dtype)
-        # One scale for all columns, so that each counts in the error as it does in PCA's.
+        # All columns share one scale, so that the reconstruction error weighs them as PCA does.
         self.scale_ = float(np.sqrt(X.var(axis=0, dtype=float).mean())) or 1.0
         Z = (X - self.mean_) / self.scale_
         learner = Learner(hypothesis=network, optimizer=optimizer, random_state=self.random_state)
@@ -89,7 +90,7 @@ class Autoencoder(Transformer):
         return self
 
     def transform(self, X: Any) -> Array:
-        """The codes: [rows, n_components]."""
+        """Returns each row's codes: [rows, n_components]."""
         X, learner = dense(new_rows(self, X)), self.learner_
         codes = learner.hypothesis.encode(learner.parameters_, (X - self.mean_) / self.scale_)
         return codes.astype(X.dtype, copy=False)
@@ -99,13 +100,13 @@ class Autoencoder(Transformer):
         return int(self.learner_.hypothesis.codes)
 
     def inverse_transform(self, Z: Any) -> Array:
-        """The rows that these codes stand for."""
+        """Reconstructs rows from their codes."""
         check_is_fitted(self)
         with as_input_error():
             Z = check_array(Z, dtype=FLOATS, ensure_min_samples=0)
         network = self.learner_.hypothesis
         if Z.shape[1] != network.codes:
-            raise InputError(f"Give {network.codes} codes a row, not {Z.shape[1]}.")
+            raise InputError(f"Give {network.codes} codes per row, not {Z.shape[1]}.")
         return network.decode(self.learner_.parameters_, Z) * self.scale_ + self.mean_
 
     def _network(self) -> Hourglass:

@@ -1,4 +1,4 @@
-"""What every supervised learner shares: features first, then a fit on what they give."""
+"""The base class of supervised learners, and the functions that run their feature transformers."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -14,7 +14,7 @@ from fivefold.features.base import FLOATS, Transformer, as_arrays, as_input_erro
 
 
 def as_steps(features: Any) -> list[Any]:
-    """A learner's `features` (nothing, one transformer or several) as a list."""
+    """Returns a learner's `features` (None, one transformer or several) as a list."""
     if features is None:
         return []
     return list(features) if isinstance(features, list | tuple) else [features]
@@ -23,9 +23,10 @@ def as_steps(features: Any) -> list[Any]:
 def fit_features(
     features: Any, X: Any, y: Array, sample_weight: Array | None, **of_fold: Any
 ) -> tuple[list[Any], Matrix]:
-    """Fit copies of the transformers in order; return them and what they make of X.
+    """Fits clones of the transformers in order, and returns the clones and the transformed X.
 
-    Weights, and what a search knows `of_fold`, go to the transformers whose `fit` asks for them.
+    A transformer gets `sample_weight`, and each of the `fold_arguments` that a search supplies,
+    only if its `fit` has a parameter of that name.
     """
     fitted = [clone(step) for step in as_steps(features)]
     offered = {"sample_weight": sample_weight} | of_fold
@@ -47,17 +48,20 @@ def apply_features(fitted: Sequence[Any], X: Any) -> Matrix:
 
 
 def ignore_target(steps: Sequence[Any], X: Any) -> bool:
-    """Whether each step says that it learns nothing from y on these rows."""
+    """Whether every transformer declares that it would learn nothing from y on these rows."""
     return all(hasattr(step, "ignores_target") and step.ignores_target(X) for step in steps)
 
 
 def _output_of(step: Any) -> Any:
-    """Our own steps hand on arrays, which may be sparse. Others do as the user has configured."""
+    """Returns a context in which fivefold's transformers output arrays, which may be sparse.
+
+    Other libraries' transformers follow the user's scikit-learn configuration.
+    """
     return as_arrays() if isinstance(step, Transformer) else nullcontext()
 
 
 def checked_numbers(Z: Any) -> Matrix:
-    """What the features made, as finite floats, dense or CSR."""
+    """Returns the transformers' output as finite floats, dense or CSR, or raises `InputError`."""
     if type(Z) is np.ndarray and Z.ndim == 2 and Z.dtype in FLOATS and np.isfinite(Z).all():
         return Z
     with as_input_error():
@@ -65,15 +69,16 @@ def checked_numbers(Z: Any) -> Matrix:
 
 
 def known_to(learner: Any) -> Array | None:
-    """The classes that a fitted classifier met; None for a regressor."""
+    """Returns the classes that a fitted classifier was trained on, or None for a regressor."""
     return getattr(learner, "classes_", None)
 
 
 class Supervised(BaseEstimator):
-    """A learner in two halves, so that a search can encode a fold once for many of them.
+    """A learner whose feature encoding is separate from its training, so that a search can encode a
+    fold once for many learners.
 
-    `fit` is: check the input, set `features_` by `fit_features`, then `fit_encoded`.
-    The `_encoded` methods trust their input and check nothing.
+    `fit` checks the input, sets `features_` by `fit_features`, and then calls `fit_encoded`. The
+    `_encoded` methods do not validate their input.
     """
 
     features: Any
@@ -81,18 +86,19 @@ class Supervised(BaseEstimator):
     classes_: Array  # classifiers only
 
     def note_input(self, X: Any) -> None:
-        """Note the count and the names of X's columns, if it has any."""
+        """Sets `n_features_in_` and `feature_names_in_` from X, if X has columns."""
         self.__dict__.pop("n_features_in_", None)
         validate_data(self, X, skip_check_array=True)
 
     def fit_encoded(self, Z: Matrix, y: Array, weights: Array | None) -> Self:
-        """Learn from the features' output. A classifier sets `classes_` to the values in y."""
+        """Trains on the encoded features Z. A classifier sets `classes_` to the values in y."""
         raise NotImplementedError
 
     def predict_encoded(self, Z: Matrix, output: Output) -> Array:
-        """Answer for the features' output. Class indices are positions in `classes_`."""
+        """Predicts from the encoded features Z. Class indices are positions in `classes_`."""
         raise NotImplementedError
 
     def predictor(self) -> Callable[[Matrix], Array]:
-        """What it learned, as the runtime holds it: a classifier's scores or votes, or numbers."""
+        """Returns the fitted model as a `runtime` object, which maps encoded features to a
+        classifier's scores or votes, or to a regressor's predictions."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The guess that ignores every column: what any model has to beat."""
+"""The constant guess: a baseline that ignores every column, and that any model has to beat."""
 
 from fivefold.arrays import Array, Matrix, Output
 from fivefold.learners.base import Supervised
@@ -6,7 +6,7 @@ from fivefold.runtime import predictors
 
 
 class Constant(Supervised):
-    """Always `guess`: a number, or the share of each class."""
+    """Always predicts `guess`, which is a number or the share of each class."""
 
     def __init__(self, guess: Array) -> None:
         self.guess = guess

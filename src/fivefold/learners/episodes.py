@@ -1,4 +1,4 @@
-"""Playing episodes side by side, in Gymnasium's vector environments."""
+"""Runs reinforcement-learning episodes in parallel, in Gymnasium's vector environments."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -19,25 +19,26 @@ from fivefold.learners.policy import (
     Observations,
 )
 
-Player: TypeAlias = Callable[[Array], Array]  # a row for each episode -> a choice for each
+Player: TypeAlias = Callable[[Array], Array]  # each episode's feature row -> its choice
 
 _USUAL_HORIZON = 1000
 _RANDOM_EPISODES = 16
 
 
 class Step(NamedTuple):
-    """One step of each episode. All but `live` mean nothing for an episode that was over."""
+    """One time step of each parallel episode. Where `is_running` is False, the episode had already
+    ended and the other fields are meaningless."""
 
     live: Array
     rows: Array
     choices: Array
     rewards: Array
     next_rows: Array
-    terminated: Array  # the task ended; an episode that was only truncated had more to earn
+    terminated: Array  # the task ended, unlike a truncation, after which more reward was possible
 
 
 class Arena:
-    """Plays copies of an environment, and counts the `steps` of their episodes."""
+    """Runs episodes in copies of an environment, and counts the total `steps` taken."""
 
     def __init__(self, env: Any, horizon: int | None, rng: np.random.Generator) -> None:
         self.gym, self.rng, self.steps = require("gymnasium", "rl"), rng, 0
@@ -52,10 +53,11 @@ class Arena:
             self.observations = self._standardized(self.observations)
 
     def play(self, player: Player, episodes: int, seed: Any = None) -> Iterator[Step]:
-        """One episode in each copy, from fresh starts unless there is a `seed`.
+        """Runs one episode in each copy of the environment, and yields each step.
 
-        A copy whose episode has ended shows its last observation, resets at the next step, and
-        plays on unheeded until all have ended.
+        The starting states are random unless a `seed` is given. A copy whose episode has ended
+        returns its last observation, resets at the next step, and is ignored until all episodes
+        have ended.
         """
         envs, live = self._vector(episodes), np.ones(episodes, bool)
         rows = self.observations.rows(envs.reset(seed=self.seed() if seed is None else seed)[0])
@@ -73,7 +75,7 @@ class Arena:
                 return
 
     def returns(self, player: Player, episodes: int, seed: Any = None) -> Array:
-        """The sum of the rewards in each episode."""
+        """Runs the episodes, and returns the total reward of each."""
         steps = self.play(player, episodes, seed)
         return sum((step.live * step.rewards for step in steps), np.zeros(episodes))
 
@@ -81,12 +83,13 @@ class Arena:
         return int(self.rng.integers(2**31))
 
     def same_start(self, episodes: int) -> Any:
-        """A fresh seed that starts all episodes alike, where each copy can be given its own."""
+        """Returns a new seed that gives all episodes the same starting state, if the copies of the
+        environment can be seeded separately."""
         separate = isinstance(self._vector(episodes), self.gym.vector.SyncVectorEnv)
         return [self.seed()] * episodes if separate else self.seed()
 
     def close(self) -> None:
-        """Close all that was made here, which leaves out an environment that was given."""
+        """Closes the environments that this object created, but not one that the user passed in."""
         for envs in [*self._vectors.values(), *([self.env] if self.id else [])]:
             envs.close()
 
@@ -123,7 +126,8 @@ class Arena:
         return env
 
     def _time_limit(self) -> int | None:
-        """Asked of the `TimeLimit` wrapper, since an unregistered environment has no spec."""
+        """Reads the step limit from the `TimeLimit` wrapper, as an unregistered environment has no
+        spec."""
         limited = self.env.has_wrapper_attr("_max_episode_steps")
         return self.env.get_wrapper_attr("_max_episode_steps") if limited else None
 
@@ -148,7 +152,8 @@ class Arena:
         )
 
     def _standardized(self, raw: BoxObservations) -> BoxObservations:
-        """With the mean and spread that random play meets, so that units do not matter."""
+        """Returns observations standardised by their mean and standard deviation under a random
+        policy, so that their units do not matter."""
         scores = np.zeros((_RANDOM_EPISODES, self.actions.size))
         steps = self.play(lambda rows: self.actions.draw(scores, self.rng), _RANDOM_EPISODES)
         met = Standardize().fit(np.vstack([step.rows[step.live] for step in steps]))

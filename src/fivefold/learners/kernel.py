@@ -1,7 +1,7 @@
-"""Kernel ridge regression, with a learned distance.
+"""Kernel ridge regression, with a learned distance metric.
 
-An exact solve costs the cube of its rows. So a large table is cut into cells by k-means, and each
-cell is solved from its own rows and those just over its borders.
+The cost of an exact solve is cubic in the number of rows. So k-means divides a large table into
+cells, and each cell is solved from the rows inside it and those just beyond its borders.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,29 +19,32 @@ from fivefold.learners.base import Supervised
 from fivefold.learners.marginal_likelihood import LEAST_NOISE, factorised, learned_distance
 from fivefold.runtime.kernel import KernelExpansion, expansion_of, likeness, nearest, row_blocks
 
-MOST_DIRECTIONS = 96  # principal components of the rows' places, that are kept
+MOST_DIRECTIONS = 96  # kept of the projected rows
 _BATCH_SIZES = 128, 384
-_OVERLAP = 2  # cells that a row is in, on average
-_WHOLE = 1.5  # times `size`: up to here, one exact solve is no slower than several cells
-_FIRST_RIDGE = 3  # times the noise, so that the path passes the learned noise at about three rounds
-_CLUSTERED, _LLOYD_STEPS = 20_000, 10  # rows
+_OVERLAP = 2  # on average, since cells overlap
+_WHOLE = 1.5  # times `size`; up to here, one solve is no slower than several
+_FIRST_RIDGE = 3  # so the path matches the learned noise after about three rounds
+_CLUSTERED = 20_000
+_LLOYD_STEPS = 10
 
 
 def layout(rows: int, size: int) -> tuple[int, int]:
-    """How many cells, of how many rows."""
+    """Returns the number of cells, and the number of rows in each cell."""
     return (1, rows) if rows <= _WHOLE * size else (-(-_OVERLAP * rows // size), size)
 
 
 def batch_size(size: int) -> int:
-    """The rows that a step of learning the distance looks at, where a cell has `size`."""
+    """Returns the rows per minibatch for learning the distance, when a cell has `size` rows."""
     return int(np.clip(size // 4, *_BATCH_SIZES))
 
 
 class KernelMachine(Supervised):
-    """Fits numbers, [rows] or [rows, outputs], in cells of about `size` rows.
+    """Kernel ridge regression for a numeric y, [rows] or [rows, outputs], solved in cells of about
+    `size` rows.
 
-    `steps` and `mixing` are those of `learned_distance`. Each of the `rounds` fits what the last
-    left, with the same factorisation: this iterated ridge is a path from strong penalties to weak.
+    `steps` and `mixing` are passed to `learn_distance`. Each of the `rounds` fits the previous
+    round's residuals with the same factorisation. This iterated ridge gives a path from strong
+    penalties to weak ones.
     """
 
     def __init__(
@@ -65,7 +68,7 @@ class KernelMachine(Supervised):
     def stages(
         self, Z: Matrix, y: Array, weights: Array | None, stops: Sequence[int]
     ) -> Iterator[Self]:
-        """A fitted copy after each number of rounds in `stops`."""
+        """Trains once, and yields a fitted copy after each number of rounds in `stops`."""
         weights = np.ones(len(y)) if weights is None else weights
         Z, y, weights = (each[weights > 0] for each in (Z, y.reshape(len(y), -1), weights))
         weights, rng = weights / weights.mean(), np.random.default_rng(self.random_state)
@@ -102,7 +105,8 @@ def _principal(Z: Array, projection: Array) -> Array:
 
 
 def _cells(U: Array, count: int, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The sites; and for each, the `size` rows that are in its cell or least far over a border."""
+    """Returns the k-means centre of each cell, and the indices of the `size` rows that are inside
+    that cell or closest to its borders."""
     if count == 1:
         return np.zeros((1, U.shape[1])), np.arange(len(U), dtype=np.int32)[None]
     sample = U[rng.permutation(len(U))[:_CLUSTERED]]
@@ -128,7 +132,10 @@ def _upper_triangle(U: Array) -> Array:
 
 
 def _iterated_ridge(U: Array, Y: Array, ridge: Array, stops: Sequence[int]) -> Array:
-    """[stops, rows, outputs]: the coefficients. A round's step α leaves the residual ridge × α."""
+    """Returns the coefficients after each number of rounds in `stops`: [stops, rows, outputs].
+
+    A round that adds α to the coefficients leaves the residual ridge × α.
+    """
     check_deadline()
     factor, ridge = factorised(partial(_upper_triangle, U), ridge)
     steps, residual = [], Y

@@ -23,12 +23,12 @@ from fivefold.objective.settings import check_size
 
 
 class KMeans(ClusterMixin, Transformer):
-    """Finds centres that make the inertia, Σ weight · |x − nearest centre|², small.
+    """Finds cluster centres that minimise the inertia, Σ weight · |x − nearest centre|².
 
     Lloyd's algorithm runs from `n_init` greedy k-means++ starts, or once from the centres given as
     `init`, and the best result is kept. A run stops after `max_iter` steps, or when the centres'
-    squared moves sum to `tol` times the columns' mean variance. As features, it gives the distance
-    to each centre.
+    squared moves sum to `tol` times the columns' mean variance. As a feature transformer, `KMeans`
+    gives the distance to each centre.
     """
 
     def __init__(
@@ -74,14 +74,14 @@ class KMeans(ClusterMixin, Transformer):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The nearest centre to each row."""
+        """Returns the index of the nearest centre to each row."""
         X = new_rows(self, _not_sparse(X))
         origin = self.cluster_centers_.mean(axis=0)
         X = np.subtract(X, origin, order="C")
         return assign(X, np.ones(len(X)), (self.cluster_centers_ - origin).astype(X.dtype))[0]
 
     def transform(self, X: Any) -> Array:
-        """The distance from each row to each centre: [rows, clusters]."""
+        """Returns the distance from each row to each centre: [rows, clusters]."""
         X = new_rows(self, _not_sparse(X))
         return cdist(X, self.cluster_centers_).astype(X.dtype, copy=False)
 
@@ -90,7 +90,7 @@ class KMeans(ClusterMixin, Transformer):
         return len(self.cluster_centers_)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X, so that higher is better."""
+        """Returns minus the inertia of X, so that higher is better."""
         squared = np.asarray(self.transform(X)).min(axis=1).astype(float) ** 2
         weights = row_weights(sample_weight, len(squared))
         return -float(squared.sum() if weights is None else weights @ squared)
@@ -112,7 +112,7 @@ class KMeans(ClusterMixin, Transformer):
             centres = check_array(self.init, input_name="init")
         wanted = self.n_clusters, self.n_features_in_
         if centres.shape != wanted:
-            raise InputError(f"init has shape {centres.shape}. Give a row a cluster: {wanted}.")
+            raise InputError(f"init has shape {centres.shape}. Give one row per cluster: {wanted}.")
         return centres
 
     def __sklearn_tags__(self) -> Tags:
@@ -122,7 +122,7 @@ class KMeans(ClusterMixin, Transformer):
 
 
 def _in_order(found: Partition) -> Partition:
-    """Clusters numbered by their centres, so that it does not matter which start found them."""
+    """Renumbers clusters in order of their centres, so that labels do not depend on the start."""
     order = np.lexsort(found.centres.T[::-1])
     labels = np.argsort(order).astype(found.labels.dtype)[found.labels]
     return found._replace(centres=found.centres[order], labels=labels)

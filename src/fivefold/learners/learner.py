@@ -1,4 +1,4 @@
-"""Any learner from five parts: features, hypothesis, loss, penalty and optimiser."""
+"""`Learner`, an estimator built from features, a hypothesis, a loss, a penalty and an optimiser."""
 
 import copy
 import warnings
@@ -30,25 +30,25 @@ from fivefold.objective.gradients import WAYS
 from fivefold.objective.settings import name_of
 from fivefold.runtime.predictors import Constant, Network
 
-_ROWS_AT_ONCE = 8192  # bounds the memory that a network's hidden layers take in predicting
+_ROWS_AT_ONCE = 8192  # bounds the memory of a network's hidden layers in prediction
 
 
 class Learner(parts.FiveParts):
-    """Minimises the weighted mean of `loss` over the rows, plus `penalty`.
+    """An estimator that minimises the weighted mean of `loss` over the rows, plus `penalty`.
 
-    Left out, there are no features, `Linear()`, `Squared()`, no penalty, and the fastest optimiser
-    that suits. `gradient` is "automatic", "manual", "symbolic" or "numerical". `class_weight` is
-    "balanced" or a mapping from class to weight.
+    The defaults are no features, `Linear()`, `Squared()`, no penalty, and the fastest optimiser
+    that suits those parts. `gradient` is "automatic", "manual", "symbolic" or "numerical".
+    `class_weight` is "balanced" or a mapping from class to weight.
 
-    Once fitted it has `solution_` and `parameters_`, [W1, b1, W2, b2, ...] with each W
-    [inputs, outputs]; a linear one also has `coef_` and `intercept_`.
+    A fitted learner has `solution_` and `parameters_`, which is [W1, b1, W2, b2, ...] with each W
+    of shape [inputs, outputs]. A linear learner also has `coef_` and `intercept_`.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
-        """Learn from X and y. `validation` is held-out rows, `(X, y)` or `(X, y, weights)`.
+        """Trains on X and y. `validation` is held-out rows, `(X, y)` or `(X, y, weights)`.
 
-        Given those, an optimiser that takes small steps answers with the parameters that did best
-        on them, and stops when the hypothesis's `patience` runs out.
+        With validation rows, an optimiser that takes small steps keeps the parameters that scored
+        best on those rows, and stops early when the hypothesis's `patience` runs out.
         """
         if as_steps(self.features):
             self.note_input(X)
@@ -91,7 +91,8 @@ class Learner(parts.FiveParts):
     def objective_for(
         self, Z: Matrix, y: Array, weights: Array | None, validation: Any = None
     ) -> Objective:
-        """What is to be minimised on the features' output Z. A classifier notes its `classes_`."""
+        """Returns the objective to minimise on the encoded features Z. Also sets a classifier's
+        `classes_`."""
         if self._classifies:
             self.classes_ = np.unique(y)
             outputs = len(self.classes_) if len(self.classes_) > 2 else 1
@@ -115,7 +116,7 @@ class Learner(parts.FiveParts):
         return objective
 
     def _weighted(self, y: Array, weights: Array | None) -> tuple[Array, Array]:
-        """y as the loss takes it, and row weights that sum to 1."""
+        """Returns y in the form that the loss expects, and row weights that sum to 1."""
         y = targets.positions(y, self.classes_) if self._classifies else targets.as_numbers(y)
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
         if self.class_weight is not None:
@@ -144,7 +145,7 @@ class Learner(parts.FiveParts):
     def stages(
         self, Z: Matrix, y: Array, weights: Array | None, stops: Sequence[int]
     ) -> Iterator[Self]:
-        """Train once, and give a fitted copy after each count of epochs in `stops`."""
+        """Trains once, and yields a fitted copy after each number of epochs in `stops`."""
         optimizer, learner = self._optimizer(Z), copy.copy(self)
         if not hasattr(optimizer, "stages"):
             raise InputError(f"{name_of(optimizer)} has no epochs to stop at. Use SGD() or Adam().")
@@ -159,8 +160,11 @@ class Learner(parts.FiveParts):
         y: Array,
         parts: Iterable[tuple[Matrix, Array, Array | None, float, float]],
     ) -> Iterator[Self]:
-        """Train on rows that come in parts, each with its stretch of the run, and give a fitted
-        copy after each. Z and y are examples, which have every class."""
+        """Trains on rows that arrive in batches, and yields a fitted copy after each batch.
+
+        A batch is X, y, weights, and the shares of the whole run, from 0 to 1, at which the batch
+        starts and ends. Z and y are example rows, which must include every class.
+        """
         learner = copy.copy(self)
         objective = learner.objective_for(Z, y, None)
         classes, kind = learner.classes_ if self._classifies else None, objective.X.dtype
@@ -172,7 +176,8 @@ class Learner(parts.FiveParts):
             yield copy.copy(learner).adopt(solution, Z.shape[1], objective.outputs, classes)
 
     def adopt(self, solution: Solution, inputs: int, outputs: int, classes: Array | None) -> Self:
-        """Become fitted with a solution for `inputs` encoded columns, wherever it was found."""
+        """Makes this learner fitted, from a solution for `inputs` encoded columns that may have
+        been computed elsewhere."""
         self.solution_ = solution
         self.shapes_ = self._hypothesis.shapes(inputs, outputs)
         self.target_shape_ = () if outputs == 1 or self._classifies else (outputs,)
@@ -184,13 +189,14 @@ class Learner(parts.FiveParts):
 
     @cached_property
     def parameters_(self) -> list[Array]:
-        """Views of the solution's flat vector. They are not saved, but made again after loading."""
+        """The weights and biases, as views of the solution's flat vector. They are not saved, but
+        are rebuilt after loading."""
         check_is_fitted(self)
         return Layout(self.shapes_).split(self.solution_.parameters)
 
     @property
     def coef_(self) -> Array:
-        """[inputs] for a regressor of one target, else [outputs, inputs]."""
+        """The coefficients: [inputs] for a regressor of one target, else [outputs, inputs]."""
         W = self._linear_parameters()[0]
         return W.T if self._classifies or self.target_shape_ else W[:, 0]
 
@@ -211,7 +217,7 @@ class Learner(parts.FiveParts):
         return checked_numbers(apply_features(self.features_, X))
 
     def _scores(self, Z: Matrix) -> Array:
-        """[rows, outputs], in the precision of Z."""
+        """Returns the hypothesis's raw outputs, [rows, outputs], in the dtype of Z."""
         hypothesis = self._hypothesis
         parameters = [array.astype(Z.dtype, copy=False) for array in self.parameters_]
         if Z.shape[0] <= _ROWS_AT_ONCE or getattr(hypothesis, "affine", False):
@@ -222,7 +228,7 @@ class Learner(parts.FiveParts):
 
     def predict_encoded(self, Z: Matrix, output: Output = "predictions") -> Array:
         scores, loss = self._scores(Z), self._loss
-        if self._classifies and len(self.classes_) == 1:  # a fold may hold just one
+        if self._classifies and len(self.classes_) == 1:  # a fold may hold just one class
             return np.zeros(len(scores), int) if output == "predictions" else np.ones_like(scores)
         scores = scores[:, 0] if scores.shape[1] == 1 else scores
         if self._classifies and output == "scores":
@@ -255,7 +261,7 @@ class Learner(parts.FiveParts):
 
     @available_if(lambda self: self._classifies)
     def decision_function(self, X: Any) -> Array:
-        """The scores: [rows, classes], or with two classes, [rows] for the second."""
+        """Returns the raw scores: [rows, classes], or [rows] for the second of two classes."""
         return self.predict_encoded(self._encoded(X), "scores")
 
     @available_if(lambda self: self._classifies and hasattr(self.loss, "probabilities"))
@@ -265,7 +271,7 @@ class Learner(parts.FiveParts):
 
     @available_if(lambda self: getattr(self.hypothesis, "hidden", ()))
     def transform(self, X: Any, layer: int = -1) -> Array:
-        """What a hidden layer makes of X. Layers count from 0, or from the last as −1."""
+        """Returns a hidden layer's activations for X. Layer 0 is the first, and −1 the last."""
         Z, count = self._encoded(X), len(self.hypothesis.hidden)
         check_count("layer", layer, -count)
         if layer >= count:
@@ -283,7 +289,7 @@ class Learner(parts.FiveParts):
         return np.array([f"learner{j}" for j in range(self.hypothesis.hidden[-1])], object)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, and R² for a regressor."""
+        """Returns accuracy for a classifier, and R² for a regressor."""
         metric = accuracy_score if self._classifies else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 

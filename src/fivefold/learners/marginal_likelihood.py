@@ -1,8 +1,9 @@
-"""Learns which distances matter, as a Gaussian process does (Rasmussen and Williams, chapter 5).
+"""Learns a kernel's distance metric by maximising a Gaussian process's marginal likelihood
+(Rasmussen and Williams, chapter 5).
 
-The marginal likelihood of a few hundred rows is cheap, and so is its gradient. Adam climbs it on
-one such batch after another (Chen and others, 2020). Every second batch is a neighbourhood, which
-shows the fine detail that a thin random sample cannot.
+The marginal likelihood of a few hundred rows is cheap to compute, and so is its gradient, so Adam
+maximises it on minibatches (Chen and others, 2020). Every second batch is drawn from one row's
+neighbourhood, which shows the fine detail that a sparse random sample misses.
 """
 
 from collections.abc import Callable
@@ -15,23 +16,28 @@ from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.kernels.matern import FARTHEST
 
-LEAST_NOISE = 2e-4  # as a share of the signal's variance; with less, float32 cannot factorise
+LEAST_NOISE = 2e-4  # relative to the signal's; with less, float32 Cholesky fails
 _FIRST_NOISE = 0.1
-_RATE, _MOMENTUM, _MEMORY = 0.15, 0.7, 0.95  # Adam's
-_PULL = 2.0  # the precision of a normal prior on the log of each column's weight
-_TIMID = 0.1  # of the weights' mean squared slope, added to each one's: a weak slope moves little
+_RATE = 0.15
+_MOMENTUM = 0.7
+_MEMORY = 0.95
+_PULL = 2.0  # of a normal prior on the log of each column's weight
+# This share of the column weights' mean squared gradient is added to each weight's squared
+# gradient, so that Adam takes only small steps where a gradient is weak.
+_TIMID = 0.1
 
 
 @dataclass(frozen=True)
 class LearnedDistance:
-    projection: Array  # distances are those between the rows times this
+    projection: Array  # distances are measured between the rows of Z @ projection
     noise: float
 
 
 def factorised(kernel: Callable[[], Array], noise: Array) -> tuple[Array, Array]:
-    """The Cholesky factor of K + diag(noise); and the noise, raised if float32 needed that.
+    """Returns the Cholesky factor of K + diag(noise), and the noise that was used.
 
-    `kernel` makes K, of which the upper triangle is read and overwritten.
+    The noise is increased until the factorisation succeeds in float32. `kernel` builds K, whose
+    upper triangle is read and overwritten.
     """
     while True:
         np.fill_diagonal(K := kernel(), 1 + noise)
@@ -44,14 +50,17 @@ def factorised(kernel: Callable[[], Array], noise: Array) -> tuple[Array, Array]
 
 
 def slopes(U: Array, Y: Array, noise: Array) -> tuple[Array, float]:
-    """The gradient of the log marginal likelihood of an output, at the best variance of the signal:
-    with respect to the rows' places U, and to the log of the noise. All is in float32."""
+    """Returns the gradients of the log marginal likelihood per output, with respect to the rows'
+    coordinates U and to the log of the noise.
+
+    The signal variance is set to its maximum-likelihood value. All arithmetic is in float32.
+    """
     U = U - U.mean(axis=0)
     r, norms = U @ (-2 * U.T), np.einsum("ij,ij->i", U, U)
     r += norms
     r += norms[:, None]
     np.sqrt(r.clip(0, FARTHEST**2, out=r), out=r)
-    decay = np.exp(-r)  # it is −k′(r) / r
+    decay = np.exp(-r)  # equals −k′(r) / r
     factor, noise = factorised(lambda: decay + r * decay, noise)
     inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
     precision = np.matmul(inverse.T, inverse, out=r)
@@ -72,10 +81,14 @@ def learned_distance(
     mixing: float,
     rng: np.random.Generator,
 ) -> LearnedDistance:
-    """A weight for each centred column of Z, from batches of `size` rows. Where `mixing` is above
-    0, the weighted columns are also mixed by a matrix, learned at that share of the rate."""
+    """Learns a weight for each centred column of Z, from batches of `size` rows.
+
+    If `mixing` is above 0, a matrix that mixes the weighted columns is also learned, at `mixing`
+    times the learning rate.
+    """
     width, unit = Z.shape[1], 1 / (np.sqrt(2 * Z.var(axis=0).sum()) or 1)
-    logs = np.append(np.zeros(width + 1), np.log(_FIRST_NOISE))  # each weight, all of them, noise
+    # The logs of each column's weight, of a scale that all columns share, and of the noise.
+    logs = np.append(np.zeros(width + 1), np.log(_FIRST_NOISE))
     mixer = np.eye(width if mixing else 0, dtype=np.float32)
     climb, climb_mixer = _Adam(), _Adam()
 
@@ -103,7 +116,8 @@ def learned_distance(
 
 
 def _batch(Z: Array, scales: Array, size: int, near: bool, rng: np.random.Generator) -> Array:
-    """Random rows: of all, or of the two batches' worth that are nearest to a random one."""
+    """Returns `size` random row indices. If `near`, they are drawn from the 2 × `size` rows nearest
+    to a random row."""
     rows = np.arange(len(Z))
     if near and len(Z) > 2 * size:
         apart = Z - Z[rng.integers(len(Z))]
@@ -112,7 +126,7 @@ def _batch(Z: Array, scales: Array, size: int, near: bool, rng: np.random.Genera
 
 
 class _Adam:
-    """Its direction, for a caller who says what each slope's square is to count as."""
+    """Computes Adam's step direction from a gradient and a caller-supplied squared gradient."""
 
     def __init__(self) -> None:
         self.steps, self.mean, self.square = 0, np.zeros(()), np.zeros(())

@@ -28,9 +28,9 @@ _WEIGHTS = ["uniform", "distance"]
 
 
 class _Neighbours(Supervised):
-    """Answers with the mean vote of the k training rows that are nearest in Euclidean distance.
+    """Predicts the mean vote of the k training rows that are nearest in Euclidean distance.
 
-    A row of weight w counts as w rows. Rows tied at the k-th distance share what is left of k, so
+    A row of weight w counts as w rows. Rows tied at the k-th distance share the remaining votes, so
     the order of the rows never matters. With `weights="distance"` a vote counts 1 / distance.
     """
 
@@ -67,15 +67,16 @@ class _Neighbours(Supervised):
         labels = len(getattr(self, "classes_", ()))
         return Voters(self.X_, self.y_, self.weights_, labels, self.weights == "distance")
 
-    _voters = cached_property(_gather_voters)  # not saved, so gathered again after loading
+    _voters = cached_property(_gather_voters)  # not saved, so rebuilt after loading
 
     def predictor(self) -> Neighbours:
         return Neighbours(self._voters, self.k)
 
     def kneighbors(self, X: Any, k: int | None = None) -> tuple[Array, Array]:
-        """Distances to the k nearest training rows, and their positions: each [rows, k].
+        """Returns the distances to the k nearest training rows, and their positions: each [rows,
+        k].
 
-        This counts rows, whatever their weights. Of tied rows, the earlier comes first.
+        Each row counts once, whatever its weight. When rows are tied, the earlier row comes first.
         """
         Z, count = self._encoded(X), self.k if k is None else k
         _check_enough(count, len(self.y_))
@@ -97,7 +98,7 @@ class _Neighbours(Supervised):
         return self.predict_for(Z, [self.k], output)[0]
 
     def predict_for(self, Z: Matrix, ks: Sequence[int], output: Output = "predictions") -> Array:
-        """What `predict_encoded` would give for each of `ks`, from one search: [ks, rows, ...]."""
+        """Returns the predictions for each of `ks`, from one neighbour search: [ks, rows, ...]."""
         return self._votes(Z, ks, output)
 
     def _votes(self, Z: Matrix, ks: Sequence[int], output: Output | None) -> Array:
@@ -121,7 +122,8 @@ class _Neighbours(Supervised):
         raise NotImplementedError
 
     def _answers(self, means: Array, output: Output | None) -> Array:
-        """Mean votes, [..., outputs], in the form asked for; None keeps a column for each class."""
+        """Converts mean votes, [..., outputs], to the requested `output`. None keeps a column for
+        each class."""
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Tags:
@@ -131,10 +133,11 @@ class _Neighbours(Supervised):
 
 
 class KNNClassifier(ClassifierMixin, _Neighbours):
-    """A class's probability is its share of the vote of the k nearest rows.
+    """A k-nearest-neighbours classifier. A class's probability is its share of the k votes.
 
-    A row of weight w counts as w rows, and rows tied at the k-th distance share what is left of k.
-    With `weights="distance"` a vote counts 1 / distance. A tied vote goes to the first class.
+    A row of weight w counts as w rows, and rows tied at the k-th distance share the remaining
+    votes. With `weights="distance"` a vote counts 1 / distance. A tied vote goes to the first
+    class.
     """
 
     def predict(self, X: Any) -> Array:
@@ -160,10 +163,10 @@ class KNNClassifier(ClassifierMixin, _Neighbours):
 
 
 class KNNRegressor(RegressorMixin, _Neighbours):
-    """The mean target of the k nearest rows; y may have several columns.
+    """Predicts the mean target of the k nearest training rows. y may have several columns.
 
-    A row of weight w counts as w rows, and rows tied at the k-th distance share what is left of k.
-    With `weights="distance"` a row counts 1 / distance.
+    A row of weight w counts as w rows, and rows tied at the k-th distance share the remaining
+    votes. With `weights="distance"` a row counts 1 / distance.
     """
 
     def predict(self, X: Any) -> Array:

@@ -1,4 +1,4 @@
-"""A user's loss as a part that every family can train on."""
+"""Wraps a user-defined loss function so that every model family can train on it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,17 +13,18 @@ from fivefold.errors import InputError
 from fivefold.metrics.metric import Undefined
 from fivefold.objective.settings import name_of
 
-_ZERO = 1e-6  # of the scale: a nearer y is a zero that float32 has blurred
-_FARTHEST_START = 8  # standard deviations, or logits
-_PAST = 1.1  # times the residual, so that a corner lies inside the span
+_ZERO = 1e-6  # as a share of the scale; a smaller y is a zero plus float32 rounding
+_FARTHEST_START = 8  # in standard deviations of the target, or in logits
+_PAST = 1.1  # times the residual, so that the span includes the loss's kink
 
 
 @dataclass(frozen=True, eq=False)
 class OwnLoss:
-    """`function(centre + scale × prediction, centre + scale × y) / unit`.
+    """A user-defined loss: `function(centre + scale × prediction, centre + scale × y) / unit`.
 
-    So learners work near zero and one, while the function sees the target's own units. A prediction
-    is the score, or with `log_link` its exp. For classes, the function is given the logits.
+    Learners thus work on a standardised target, while the function sees the target's original
+    units. A prediction is the raw score, or its exponential with `log_link`. For classification,
+    the function is given the logits.
     """
 
     name: str
@@ -35,7 +36,7 @@ class OwnLoss:
     unit: float = 1.0
 
     def of_predictions(self, predictions: Any, y: Array) -> Any:
-        """Each row's loss, with both in the target's units."""
+        """Returns each row's loss, for predictions and y in the target's original units."""
         if self.function is None:
             raise InputError(f"The loss {self.name} was not saved. Give it again, as loss.")
         return self.function(predictions, y)
@@ -69,9 +70,10 @@ class OwnLoss:
         return grad(lambda traced: np.sum(self(traced, y)))(scores)
 
     def implied_costs(self, classes: int) -> Array:
-        """How much it minds each class, the least being 1: its slope at even odds.
+        """Returns the relative cost that the loss gives to each class, with the smallest as 1.
 
-        Its logits then stand for the probabilities times these costs.
+        A class's cost is the size of the loss's gradient when all classes are equally probable.
+        Logits fitted under this loss correspond to the probabilities times these costs.
         """
         slopes = self.slope(np.zeros(2 if classes == 2 else (classes, classes)), np.arange(classes))
         costs = np.abs(slopes if classes == 2 else np.diag(slopes))
@@ -79,12 +81,14 @@ class OwnLoss:
         return (costs / costs.min()).round(6) if usable else np.ones(classes)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        """The slope, and in place of the curvature, how much the slope changes over a span.
+        """Returns the loss's slope and, in place of its curvature, a secant of the slope over a
+        span.
 
-        A loss of straight pieces has no curvature at a point, but has on a span that holds its
-        corner. For numbers the span reaches just past the residual, or the mean residual if that is
-        larger, which makes Newton's method into iteratively reweighted least squares. For logs and
-        logits it reaches 1 each way. A parabola gives its own curvature on any span.
+        A piecewise-linear loss has no curvature at a point, but has some over a span that includes
+        its kink. For regression the span reaches just past the residual, or the mean residual if
+        that is larger, which turns Newton's method into iteratively reweighted least squares. For
+        logs and logits the span reaches 1 each way. For a quadratic loss, any span gives the exact
+        curvature.
         """
         reach = np.ones_like(scores)
         if not (self.classifies or self.log_link):
@@ -97,19 +101,22 @@ class OwnLoss:
         return slope, np.abs((above - below) / (2 * reach))
 
     def rescaled(self, centre: float, scale: float, z: Array) -> "OwnLoss":
-        """Its `unit` makes it as steep as squared error, so that the usual penalties suit it."""
+        """Returns this loss for the standardised target z, with `unit` set to make the loss as
+        steep as squared error, so that the usual penalty strengths apply."""
         scaled = replace(self, centre=centre, scale=scale, unit=1.0)
         steepness = np.sqrt(np.mean(np.square(scaled.slope(np.zeros(len(z)), z))))
         return replace(scaled, unit=float(steepness / 2) or 1.0)
 
 
 def with_curvature(loss: Any) -> Any:
-    """The loss, or if Newton's method cannot use it, a stand-in with the same best prediction."""
+    """Returns a smooth loss unchanged. A loss with a kink is wrapped to give it a secant curvature
+    for Newton's method, with the same best prediction."""
     return OwnLoss(name_of(loss), loss) if getattr(loss, "kinked", False) else loss
 
 
 def best_start(loss: Any, y: Array, weights: Array | None, outputs: int) -> Array:
-    """[outputs]: the constant scores that boosting starts from, for a y of about unit scale."""
+    """Returns the constant scores, [outputs], that boosting starts from. y must be of about unit
+    scale."""
     if outputs > 1:
         return np.zeros(outputs)
 

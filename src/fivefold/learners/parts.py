@@ -1,4 +1,4 @@
-"""A learner's parts: choosing those left out, and reaching the settings inside frozen ones."""
+"""Default parts for a `Learner`, and `get_params` and `set_params` for nested, frozen parts."""
 
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
@@ -17,7 +17,7 @@ from fivefold.optimizers import LBFGS, Adam, Analytic, Genetic, Newton
 
 
 def default_optimizer(hypothesis: Any, loss: Any, penalty: Any, is_sparse: bool = False) -> Any:
-    """The fastest optimiser that suits."""
+    """Returns the fastest optimiser that suits the hypothesis, loss and penalty."""
     if getattr(loss, "flat", False):
         return Genetic()
     if not getattr(hypothesis, "affine", False):
@@ -46,7 +46,7 @@ def _own_settings(part: Any) -> dict[str, Any]:
 
 
 def _settings_of(part: Any, prefix: str) -> dict[str, Any]:
-    """Every setting inside a part, at any depth, under names such as `penalty__strength`."""
+    """Returns every setting inside a part, at any depth, with names such as `penalty__strength`."""
     settings: dict[str, Any] = {}
     for name, value in _own_settings(part).items():
         settings |= {f"{prefix}__{name}": value} | _settings_of(value, f"{prefix}__{name}")
@@ -54,7 +54,7 @@ def _settings_of(part: Any, prefix: str) -> dict[str, Any]:
 
 
 def _with_settings(part: Any, changes: dict[str, Any]) -> Any:
-    """The part with settings changed, at any depth. A frozen part or a list is made anew."""
+    """Returns the part with settings changed, at any depth. A frozen part or a list is copied."""
     if hasattr(part, "set_params"):
         return part.set_params(**changes)
     settings = _own_settings(part)
@@ -68,7 +68,8 @@ def _with_settings(part: Any, changes: dict[str, Any]) -> Any:
 
 
 def _split_names(changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """{"a": 1, "b__c": 2} as {"a": 1} and {"b": {"c": 2}}."""
+    """Separates direct settings from nested ones: {"a": 1, "b__c": 2} becomes {"a": 1} and {"b":
+    {"c": 2}}."""
     own: dict[str, Any] = {}
     nested: dict[str, dict[str, Any]] = {}
     for path, value in changes.items():
@@ -89,7 +90,8 @@ def check_parts(hypothesis: Any, loss: Any, penalty: Any, optimizer: Any) -> Non
 
 
 def seed_from(random_state: Any) -> int | None:
-    """A number as it is; from a generator, its next draw; None for a fresh seed each time."""
+    """Returns an integer `random_state` unchanged, or a seed drawn from a generator. None stays
+    None, which means a fresh seed each time."""
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int(random_state.random() * 2**53)
     if random_state is not None:
@@ -138,7 +140,7 @@ class FiveParts(Supervised):
         return default_optimizer(self._hypothesis, self._loss, self.penalty, sparse.issparse(Z))
 
     def _part(self, name: str) -> Any:
-        """The part of this name, or the one that stands in if it was left out."""
+        """Returns the part with this name, or the default part if none was given."""
         if name == "optimizer":
             return self._optimizer()
         return getattr(self, f"_{name}" if name in ("hypothesis", "loss") else name)
@@ -152,7 +154,8 @@ class FiveParts(Supervised):
     def set_params(self, **params: Any) -> Self:
         own, nested = _split_names(params)
         super().set_params(**own)
-        for name in sorted(nested, key=lambda name: name == "optimizer"):  # it depends on the rest
+        # The optimiser comes last, because the default optimiser depends on the other parts.
+        for name in sorted(nested, key=lambda name: name == "optimizer"):
             if name not in self.get_params(deep=False) or self._part(name) is None:
                 raise InputError(f"This learner has no {name} whose settings could be changed.")
             setattr(self, name, _with_settings(self._part(name), nested[name]))

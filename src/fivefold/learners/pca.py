@@ -22,7 +22,7 @@ from fivefold.features.base import (
 )
 from fivefold.kernels.threads import blocks
 
-_EXACT_WORK = 2e10  # rows · columns · the smaller of the two
+_EXACT_WORK = 2e10  # in rows × columns × min(rows, columns)
 _SPARE_DIRECTIONS = 20
 _POWER_STEPS = 7
 _CELLS_AT_ONCE = 2**20
@@ -30,11 +30,11 @@ _MOST_CELLS = 2**28
 
 
 class PCA(Transformer):
-    """Coordinates along the directions of greatest variance: (x − mean_) @ components_.T.
+    """Projects rows onto the directions of greatest variance: (x − mean_) @ components_.T.
 
-    `n_components` is a count, a share of the variance to keep, or None for all. The answer is exact
-    unless few components are asked of a large table; then it is randomised (Halko, Martinsson and
-    Tropp, 2011). Each component's largest entry is positive.
+    `n_components` is a count, a share of the variance to keep, or None for all. The decomposition
+    is exact, except that a few components of a large table are found by randomised SVD (Halko,
+    Martinsson and Tropp, 2011). Each component's largest entry is positive.
     """
 
     def __init__(self, n_components: float | None = None, random_state: Any = 0) -> None:
@@ -78,12 +78,12 @@ class PCA(Transformer):
         return self.n_components_
 
     def inverse_transform(self, Z: Any) -> Array:
-        """The rows that these coordinates stand for."""
+        """Reconstructs rows from their principal-component coordinates."""
         check_is_fitted(self)
         with as_input_error():
             Z = check_array(Z, dtype=FLOATS, ensure_min_samples=0)
         if Z.shape[1] != self.n_components_:
-            raise InputError(f"Give {self.n_components_} coordinates a row, not {Z.shape[1]}.")
+            raise InputError(f"Give {self.n_components_} coordinates per row, not {Z.shape[1]}.")
         return Z @ self.components_ + self.mean_
 
     def _most_components(self, rows: int, columns: int) -> int:
@@ -105,7 +105,7 @@ def _parts(X: Matrix) -> list[slice]:
 
 
 def _mean_and_squares(X: Matrix) -> tuple[Array, float]:
-    """The mean row, and Σ |x − mean|²."""
+    """Returns the column means, and the total sum of squares Σ |x − mean|²."""
     if sparse.issparse(X):
         mean, variance = mean_variance_axis(X.astype(float), axis=0)
         return mean, X.shape[0] * variance.sum()
@@ -114,13 +114,14 @@ def _mean_and_squares(X: Matrix) -> tuple[Array, float]:
 
 
 def _exact(X: Matrix, mean: Array) -> tuple[Array, Array]:
-    """Singular values of X − mean, largest first, and its right singular vectors as rows."""
+    """Returns the singular values of X − mean, largest first, and the right singular vectors as
+    rows."""
     rows, columns = X.shape
     if sparse.issparse(X) and min(rows, 10 * columns) * columns > _MOST_CELLS:
         raise InputError("This sparse matrix is too large for so many components. Ask for fewer.")
     if rows < 10 * columns:
         return linalg.svd(dense(X) - mean, full_matrices=False, overwrite_a=True)[1:]
-    # Of a tall table, the scatter matrix is far quicker and needs no copy.
+    # For a tall table, decomposing the scatter matrix is far quicker and needs no copy of X.
     centred = (dense(X[part]) - mean for part in _parts(X))
     squares, vectors = np.linalg.eigh(sum(part.T @ part for part in centred))
     return np.sqrt(squares.clip(0))[::-1], vectors.T[::-1]
@@ -129,7 +130,8 @@ def _exact(X: Matrix, mean: Array) -> tuple[Array, Array]:
 def _randomised(
     X: Matrix, mean: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The same for the leading `count`, by power iteration on a few more directions than that."""
+    """Approximates the leading `count` singular values and right singular vectors of X − mean, by
+    power iteration on a few more than `count` directions."""
     if not sparse.issparse(X):  # a sparse matrix is centred only within each product
         X, mean = X - mean, np.zeros_like(mean)
     V = rng.standard_normal((X.shape[1], count + _SPARE_DIRECTIONS), X.dtype)

@@ -1,6 +1,7 @@
-"""A network that embeds each number by waves (Gorishniy and others, 2022; RealMLP).
+"""An MLP with periodic embeddings of numeric columns (Gorishniy and others, 2022; RealMLP).
 
-A plain network is slow to learn a sharp or wiggly effect of one number. Waves give it those.
+A plain network is slow to learn a sharp or oscillating effect of one column. Cosines with learned
+frequencies represent such effects directly.
 """
 
 from collections.abc import Sequence
@@ -15,12 +16,14 @@ from fivefold.hypotheses import MLP
 from fivefold.runtime.layout import Layout
 from fivefold.runtime.predictors import Network, PeriodicNetwork
 
-WAVES, MIXTURES = 8, 3  # for each number
+WAVES = 8
+MIXTURES = 3  # each is a learned linear combination of the column's cosines
 
 
 @primitive
 def periodic(frequencies: Array, phases: Array, mixing: Array, X: Array) -> tuple[Array, Pullback]:
-    """mixing @ cos(frequencies × x + phases) for each column x: [rows, columns × mixtures]."""
+    """Returns mixing @ cos(frequencies × x + phases) for each column x: [rows, columns ×
+    embeddings]."""
     x, shape = np.ascontiguousarray(X.T)[:, None], (len(mixing), -1, 1)
     angles = x * frequencies.reshape(shape) + phases.reshape(shape)  # [columns, waves, rows]
     waves = np.cos(angles)
@@ -37,9 +40,9 @@ def periodic(frequencies: Array, phases: Array, mixing: Array, X: Array) -> tupl
 
 @dataclass(frozen=True)
 class PeriodicMLP:
-    """The `network`, on dense X and on learned waves of its first `columns`.
+    """The MLP `network`, whose inputs are dense X and periodic embeddings of X's first `columns`.
 
-    Frequencies start normal, with `spread` cycles to a unit.
+    The initial frequencies are normal, with a standard deviation of `spread` cycles per unit.
     """
 
     network: MLP

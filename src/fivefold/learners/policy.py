@@ -1,6 +1,6 @@
-"""A policy: a hypothesis whose rows are observations and whose scores choose actions.
+"""A reinforcement-learning policy: a hypothesis that maps observations to scores for actions.
 
-It is plain data, so loading one and acting need no Gymnasium.
+A policy is plain data, so it can be loaded and used without Gymnasium.
 """
 
 import os
@@ -17,7 +17,7 @@ from fivefold.losses import CrossEntropy, Squared
 
 @dataclass(frozen=True)
 class DiscreteObservations:
-    """One of `size` states, numbered from `start`. Its row is one-hot."""
+    """An observation space of `size` states, numbered from `start`, which are one-hot encoded."""
 
     size: int
     start: int
@@ -33,7 +33,7 @@ class DiscreteObservations:
 
 @dataclass(frozen=True, eq=False)
 class BoxObservations:
-    """An array of numbers. Its row is their z-scores."""
+    """An observation space of numeric arrays, which are flattened and standardised."""
 
     shape: tuple[int, ...]
     mean: Array
@@ -49,20 +49,21 @@ class BoxObservations:
 
 @dataclass(frozen=True)
 class DiscreteActions:
-    """One of `size` actions, numbered from `start`, with a score for each.
+    """An action space of `size` actions, numbered from `start`, with one score for each action.
 
-    A choice is an action's index: the top score's, or in exploring, a draw from their softmax.
+    A choice is an action's index. It is the index of the top score, or when exploring, a sample
+    from the softmax of the scores.
     """
 
     size: int
     start: int
-    surprise: ClassVar[Any] = CrossEntropy()  # −log of a choice's probability
+    surprise: ClassVar[Any] = CrossEntropy()  # of a choice
 
     def best(self, scores: Array) -> Array:
         return scores.argmax(axis=1)
 
     def draw(self, scores: Array, rng: np.random.Generator) -> Array:
-        """With Gumbel noise, each score comes top with its softmax probability."""
+        """Samples from the softmax of the scores, by the Gumbel-max trick."""
         return self.best(scores + rng.gumbel(size=scores.shape))
 
     def actions(self, choices: Array) -> Array:
@@ -71,16 +72,16 @@ class DiscreteActions:
 
 @dataclass(frozen=True, eq=False)
 class BoxActions:
-    """An array of numbers from `low` to `high`, with a score for each.
+    """An action space of numeric arrays from `low` to `high`, with one score for each entry.
 
-    A choice is the scores, or in exploring, a Gaussian draw round them. −1 and 1 stand for the
-    bounds, if both are finite.
+    A choice is the scores themselves, or when exploring, a Gaussian sample around them. A choice of
+    −1 or 1 maps to the lower or upper bound, if both bounds are finite.
     """
 
     low: Array
     high: Array
     spread: ClassVar[float] = 0.5
-    surprise: ClassVar[Any] = Squared()  # −log of a choice's density, but for constants
+    surprise: ClassVar[Any] = Squared()  # of a choice, up to constants
 
     @property
     def size(self) -> int:
@@ -105,10 +106,11 @@ Actions = DiscreteActions | BoxActions
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """What `learn_policy` gives.
+    """A trained policy, as returned by `learn_policy`.
 
-    `history` holds the mean return of each round's policy in its trial, and `steps` the environment
-    steps taken by then. `solved` says whether the environment's reward threshold was safely met.
+    `history` holds the mean evaluation return of each round's policy, and `steps` the environment
+    steps taken by the end of each round. `solved` says whether the mean return exceeded the reward
+    threshold by a safe margin.
     """
 
     hypothesis: Any
@@ -120,7 +122,7 @@ class Policy:
     solved: bool
 
     def act(self, observation: Any) -> Any:
-        """The best action for one observation: an int, or an array within the box's bounds."""
+        """Returns the best action for one observation: an int, or an array within the bounds."""
         given, shape = np.asarray(observation), self.observations.shape
         if given.shape != shape or given.dtype.kind not in "biuf":
             raise InputError(
@@ -134,7 +136,7 @@ class Policy:
         return int(action) if isinstance(self.actions, DiscreteActions) else action
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file that `fivefold.load` reads."""
+        """Writes the policy to a file that `fivefold.load` reads."""
         storage.save(self, path)
 
     def __repr__(self) -> str:

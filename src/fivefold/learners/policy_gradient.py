@@ -1,7 +1,7 @@
-"""Policy gradient with a baseline: make choices that turned out better than expected more likely.
+"""Policy gradient with a baseline: choices that did better than expected become more probable.
 
-The gradient of the expected return is the mean of advantage · ∇ log p(choice). That is a learner's
-objective, with the policy's own choices as targets and their advantages as the rows' weights.
+The gradient of the expected return is the mean of advantage · ∇ log p(choice). This is the gradient
+of a supervised objective, with the policy's choices as targets and their advantages as row weights.
 """
 
 from collections.abc import Iterator
@@ -16,14 +16,16 @@ from fivefold.learners.learner import Learner
 from fivefold.objective import Layout, Objective
 from fivefold.penalties import L2
 
-_EPISODES = 16  # for each update
-_TRACE = 0.95  # λ: the weight of the rewards that followed, against the baseline's guess at them
+_EPISODES = 16
+_TRACE = 0.95  # the weight of observed later rewards, against the baseline's estimate
 
 
 def lambda_returns(steps: Step, next_values: Array, discount: float) -> Array:
-    """G = reward + discount · ((1 − λ) next value + λ next G). All arrays are [steps, episodes].
+    """Returns G = reward + discount · ((1 − λ) next value + λ next G). Arrays are [steps,
+    episodes].
 
-    Nothing follows a termination. What would have followed a truncation is the next value.
+    The future return is zero after a termination, and is estimated by the next value after a
+    truncation.
     """
     returns = np.zeros(steps.rewards.shape)
     for t in reversed(range(len(returns))):
@@ -35,14 +37,14 @@ def lambda_returns(steps: Step, next_values: Array, discount: float) -> Array:
 
 
 class Baseline:
-    """The return to expect from an observation, by ridge regression on the last round's."""
+    """Predicts the return from an observation, by ridge regression on the last round's episodes."""
 
     def __init__(self, discount: float) -> None:
         self.discount = discount
         self.learner: Learner | None = None
 
     def advantages(self, steps: Step) -> Array:
-        """By how much each live step beat the baseline, which then learns from them."""
+        """Returns each step's λ-return minus the predicted return, then refits the baseline."""
         rows, next_values = steps.rows[steps.live], np.zeros(steps.live.shape)
         next_values[steps.live] = self._values(steps.next_rows[steps.live])
         returns = lambda_returns(steps, next_values, self.discount)[steps.live]
@@ -57,7 +59,8 @@ class Baseline:
 def ascend(
     arena: Arena, hypothesis: Any, optimizer: Any, start: Array, discount: float
 ) -> Iterator[Array]:
-    """The flat parameters after each update, for the optimiser's `epochs` or `steps`."""
+    """Runs policy-gradient ascent for the optimiser's `epochs` or `steps`, and yields the flat
+    parameter vector after each update."""
     actions, parameters, baseline = arena.actions, start.copy(), Baseline(discount)
     views = Layout(hypothesis.shapes(arena.observations.size, actions.size)).split(parameters)
     updates = optimizer.epochs if hasattr(optimizer, "epochs") else optimizer.steps
@@ -71,7 +74,7 @@ def ascend(
         rows, choices = steps.rows[steps.live], steps.choices[steps.live]
         targets = choices.ravel() if actions.size == 1 else choices
         advantages = baseline.advantages(steps)
-        # As z-scores, so that the learning rate does not depend on the units of the reward.
+        # Advantages are standardised, so that the learning rate is independent of reward units.
         weights = (advantages - advantages.mean()) / (advantages.std() + 1e-12) / len(rows)
         surprise = Objective(
             hypothesis, actions.surprise, None, rows, targets, weights, actions.size

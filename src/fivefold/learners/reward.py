@@ -1,4 +1,4 @@
-"""`learn_policy`: learning from reward, with the hypotheses and optimisers of any other learner."""
+"""`learn_policy`: reinforcement learning with the same hypotheses and optimisers as `Learner`."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -20,9 +20,9 @@ from fivefold.objective import Layout
 from fivefold.objective.settings import name_of
 from fivefold.optimizers import Adam
 
-_TRIAL = 8  # episodes that compare one round's policy with another's
-_PROOF = 100  # fresh episodes that must bear out a trial above the threshold
-_MARGIN = 5  # standard errors: many policies may be tried, and rare failures skew the returns
+_TRIAL = 8  # to compare one round's policy with another's
+_PROOF = 100  # fresh episodes that must confirm a mean above the threshold
+_MARGIN = 5  # wide, as many policies are tried and rare failures skew returns
 
 
 def learn_policy(
@@ -36,19 +36,20 @@ def learn_policy(
     discount: float = 0.99,
     random_state: Any = 0,
 ) -> Policy:
-    """Learn to act in a Gymnasium environment.
+    """Trains a policy that maximises the reward in a Gymnasium environment.
 
     Args:
-        env: An id, or a single environment with any wrappers. It is copied, never stepped itself.
-        hypothesis: `Linear()` if left out; or an `MLP`, less its `dropout` and `patience`.
-        optimizer: `Adam()` if left out. It, `SGD` and `GradientDescent` follow the policy gradient;
-            `Genetic` and `RandomSearch` maximise the return directly.
-        steps: Stop after the round that takes the episodes' steps to this many, unless the
-            optimiser's generations or epochs run out first.
-        threshold: Stop once the mean return is safely above this; by default the environment's.
-            Give your own if a wrapper changes the rewards.
-        horizon: Episodes are cut at this length: by default the environment's limit, or 1,000.
-        discount: For policy gradient: a reward t steps away counts discountᵗ.
+        env: An environment's id, or a single environment with any wrappers. Episodes run in copies
+            of the environment, never in the one that you pass.
+        hypothesis: `Linear()` by default, or an `MLP`, whose `dropout` and `patience` are ignored.
+        optimizer: `Adam()` by default. `Adam`, `SGD` and `GradientDescent` follow the policy
+            gradient; `Genetic` and `RandomSearch` maximise the return directly.
+        steps: Training stops after the round in which the total of environment steps reaches this
+            number, unless the optimiser's generations or epochs run out first.
+        threshold: Training stops once the mean return is safely above this value. The default is
+            the environment's reward threshold. Give your own if a wrapper changes the rewards.
+        horizon: The most steps in an episode: by default the environment's limit, or 1,000.
+        discount: In policy gradient, a reward that comes t steps later is weighted by discountᵗ.
         random_state: Seeds the search and the episodes.
     """
     hypothesis = Linear() if hypothesis is None else hypothesis
@@ -67,7 +68,7 @@ def learn_policy(
 
 
 class _Coach:
-    """Judges flat vectors of parameters by the returns that their best actions earn."""
+    """Scores flat parameter vectors by the returns that their greedy policies earn."""
 
     def __init__(self, arena: Arena, hypothesis: Any, threshold: float | None) -> None:
         self.arena, self.hypothesis = arena, hypothesis
@@ -76,10 +77,13 @@ class _Coach:
         self.trial_seed = arena.seed()
 
     def losses(self, members: Array) -> Array:
-        """Minus each member's return in one episode. A shared start takes luck out of the ranks."""
+        """Returns minus the return of each population member in one episode.
+
+        All members get the same starting state, so that chance affects their ranking less.
+        """
         arena, count = self.arena, len(members)
         returns = arena.returns(self._player(members), count, arena.same_start(count))
-        # Many members may earn the most there is. Ties go by lot, or one would lead for ever.
+        # Many members may earn the maximum. Ties are broken at random, or one would always lead.
         return -returns + 1e-9 * np.abs(returns).max() * arena.rng.random(count)
 
     def best_of(self, rounds: Iterator[Array], steps: int) -> Policy:
@@ -97,7 +101,7 @@ class _Coach:
         return Policy(self.hypothesis, best, arena.observations, arena.actions, *record)
 
     def _trial(self, player: Player) -> tuple[float, bool]:
-        """The mean return, and whether it is safely above the threshold."""
+        """Returns a policy's mean return, and whether that mean is safely above the threshold."""
         returns = self.arena.returns(player, _TRIAL, self.trial_seed)
         if returns.mean() < self.threshold:
             return float(returns.mean()), False
@@ -106,7 +110,8 @@ class _Coach:
         return float(returns.mean()), bool(least >= self.threshold)
 
     def _player(self, members: Array) -> Player:
-        """Member i plays episode i. A single member plays them all."""
+        """Returns a function in which member i chooses the actions of episode i. A single member
+        chooses for every episode."""
         parameters = self.layout.split(members)
 
         def choose(rows: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Targets and row weights, as an objective takes them."""
+"""Prepares a `Learner`'s targets, class weights and validation rows for its objective."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,8 @@ from fivefold.objective.settings import check_size, name_of
 
 
 def checked(y: Any, rows: int, loss: Any) -> Array:
-    """One label for each row if the loss classifies, else a number or a row of numbers."""
+    """Returns y, checked to hold one label per row for a classification loss, or else one number or
+    vector per row."""
     if y is None:
         raise InputError("A Learner requires y to be passed, but the target y is None.")
     with as_input_error():
@@ -39,7 +40,7 @@ def checked(y: Any, rows: int, loss: Any) -> Array:
 
 
 def as_numbers(y: Array) -> Array:
-    """float64, [rows] for one output and [rows, outputs] for more."""
+    """Returns y as float64: [rows] for one output, and [rows, outputs] for more."""
     return np.asarray(y[:, 0] if y.shape[1:] == (1,) else y, float)
 
 
@@ -51,7 +52,8 @@ def positions(labels: Array, classes: Array) -> Array:
 
 
 def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -> Array:
-    """A factor for each class, where y holds their positions. "balanced" evens out their totals."""
+    """Returns a weight factor for each class. y holds class indices, and "balanced" gives every
+    class the same total weight."""
     if isinstance(class_weight, Mapping):
         for factor in class_weight.values():
             check_size("Each class_weight", factor, zero=True)
@@ -68,13 +70,13 @@ def class_weights(class_weight: Any, classes: Array, y: Array, weights: Array) -
 
 
 def validated_on(objective: Objective, X: Any, y: Array, weights: Array) -> Objective:
-    """The objective, with the loss on these rows to stop early by."""
+    """Returns the objective with these rows as its validation set, for early stopping."""
     held = replace(objective, penalty=None, X=X, y=y, weights=weights / weights.sum())
     return replace(objective, validation=held)
 
 
 def holding_out(objective: Objective, share: float) -> Objective:
-    """The objective with a random share of its rows moved to validation."""
+    """Returns the objective with a random share of its rows moved to its validation set."""
     X, y, weights = objective.X, objective.y, objective.weights
     order = np.random.default_rng(objective.seed).permutation(np.flatnonzero(weights))
     held, kept = np.split(order, [max(1, round(share * len(order)))])

@@ -1,4 +1,4 @@
-"""Boosted trees. LightGBM grows them; they are kept and run as plain arrays."""
+"""Gradient-boosted trees. LightGBM grows the trees, which are then stored and run as arrays."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,8 +18,9 @@ from fivefold.learners.own_loss import best_start, with_curvature
 from fivefold.runtime.encoding import directions
 from fivefold.runtime.predictors import TreeEnsemble
 
-# The losses that LightGBM knows, with the name of any setting that they have. It takes no
-# constraint with those that are kinked. Others reach it by their derivatives.
+# For each loss that is built into LightGBM: the objective's name, and a map from LightGBM's
+# parameters to the loss's attributes. Any other loss is passed as a custom objective. So is a
+# non-smooth loss under monotonic constraints, because LightGBM refuses that combination.
 _OBJECTIVES: dict[type, tuple[str, dict[str, str]]] = {
     losses.Squared: ("l2", {}),
     losses.Absolute: ("l1", {}),
@@ -28,23 +29,25 @@ _OBJECTIVES: dict[type, tuple[str, dict[str, str]]] = {
     losses.Tweedie: ("tweedie", {"tweedie_variance_power": "power"}),
     losses.CrossEntropy: ("binary", {}),
 }
-_LEAST_CURVATURE = 0.05  # of the mean, so that a leaf on a flat stretch takes no wild step
+_LEAST_CURVATURE = 0.05  # of the mean curvature; prevents huge steps where the loss is flat
 _SQUARED = losses.Squared()
-_BINNING_CELLS, _BINNING_ROWS = 2_000_000, (2000, 50_000)  # a sample that is enough for bin edges
+_BINNING_CELLS = 2_000_000  # a sample of this size is enough to place the bin edges
+_BINNING_ROWS = 2000, 50_000
 _REPEATABLE = {"deterministic": True, "force_col_wise": True, "verbosity": -1, "metric": "None"}
 _CELLS_A_THREAD = 100_000
 
 
 def _threads(rows: int, columns: int) -> int:
-    """On a small table, threads spend longer waiting for each other than working."""
+    """Returns how many threads LightGBM should use. On a small table, extra threads mostly wait."""
     return max(1, min(allowed(), rows * columns // _CELLS_A_THREAD))
 
 
 class BoostedTrees(Supervised):
-    """A sum of `rounds` trees.
+    """A gradient-boosted ensemble of `rounds` trees.
 
-    The last `categories` columns hold level numbers below 256. `settings` are LightGBM's own.
-    `monotonic` maps a position in the `Rows` to its direction; see `directions`.
+    The last `categories` columns hold level numbers below 256. `settings` are passed to LightGBM.
+    `monotonic` maps a column's position in the `Rows` to the direction, 1 or −1, in which the
+    prediction must move with that column; see `runtime.encoding.directions`.
     """
 
     def __init__(
@@ -75,6 +78,7 @@ class BoostedTrees(Supervised):
         return directions(self.features_[0].encoding_.origins(), self.monotonic or {})
 
     def _usable(self, Z: Matrix) -> Matrix:
+        """Returns Z with zeros in the columns that would break a monotonic constraint."""
         return np.where(np.isnan(self._directions()), 0, Z) if self.monotonic else Z
 
     def _dataset(self, data: Any, shape: tuple[int, int], **more: Any) -> Any:
@@ -92,21 +96,23 @@ class BoostedTrees(Supervised):
         ).construct()
 
     def binned(self, Z: Matrix, y: Array, weights: Array | None) -> Any:
-        """The rows as LightGBM holds them, which trees of any `settings` can share."""
+        """Returns the rows as a binned LightGBM `Dataset`, which fits with any `settings` can
+        share."""
         label = np.unique(y, return_inverse=True)[1] if self._classifies else y
         return self._dataset(
             self._usable(Z),
             Z.shape,
-            label=label if label.ndim == 1 else None,  # several are learned by their derivatives
+            label=label if label.ndim == 1 else None,  # several outputs use a custom objective
             weight=None if weights is None else weights / weights.mean(),
         )
 
     def binned_batches(
         self, example: Array, sizes: list[int], batches: Iterator[tuple[Array, Array, Array | None]]
     ) -> tuple[Any, Array]:
-        """The same and y, from batches of Z, y and weights, in the bins of the `example` rows.
+        """Returns a LightGBM `Dataset` and the encoded y, from batches of Z, y and weights.
 
-        Only one batch at a time is held as floats. A classifier must know its `classes_`.
+        The bin edges come from the `example` rows. Only one batch at a time is held as floats. A
+        classifier must already have its `classes_`.
         """
         import lightgbm
 
@@ -150,7 +156,7 @@ class BoostedTrees(Supervised):
         return objective | {key: getattr(self.loss, own) for key, own in named.items()}
 
     def for_target(self, y: Array) -> Self:
-        """A copy that knows its classes and its count of outputs."""
+        """Returns a copy with `outputs_`, and for a classifier `classes_`, set from y."""
         model = copy(self)
         model.outputs_ = y[0].size
         if self._classifies:
@@ -162,18 +168,18 @@ class BoostedTrees(Supervised):
         return np.searchsorted(self.classes_, y) if self._classifies else y
 
     def start(self, y: Array, weights: Array | None) -> Array | None:
-        """The best constant scores for coded y; None if LightGBM finds those itself."""
+        """Returns the best constant scores for encoded y, or None if LightGBM computes them."""
         custom = self._objective(self.outputs_)["objective"] == "custom"
         return best_start(self.loss, y, weights, self.outputs_) if custom else None
 
     def with_trees(self, rounds: int, added: Forest | None) -> Self:
-        """A copy with these trees after its own."""
+        """Returns a copy with the `added` trees appended to this model's trees."""
         model, own = copy(self), getattr(self, "forest_", None)
         model.rounds, model.forest_ = rounds, own + added if own and added else own or added
         return model
 
     def grow(self, binned: Any, y: Array, stops: Iterable[int]) -> Iterator[Self]:
-        """A fitted copy after each number of rounds in `stops`."""
+        """Trains on binned rows, and yields a fitted copy after each round count in `stops`."""
         model = self.for_target(y)
         model.forest_, y = None, model.coded(y)
         boosting = Boosting(model, binned, y, model.start(y, binned.get_weight()))
@@ -201,7 +207,7 @@ class BoostedTrees(Supervised):
 
 
 class Boosting:
-    """LightGBM at work on binned rows. `more` are further settings of its own."""
+    """One LightGBM training run on binned rows. `extra_settings` are passed to LightGBM."""
 
     def __init__(
         self,
@@ -222,7 +228,8 @@ class Boosting:
             self._derivatives = _derivatives(trees.loss, y, binned.get_weight(), start)
 
     def advance(self, rounds: int, rate: float | None = None) -> Forest | None:
-        """The trees of so many more rounds. A round that finds no split adds none."""
+        """Boosts for `rounds` more rounds, and returns the new trees. A round that finds no split
+        adds no tree."""
         booster, first = self._booster, self._first
         if rate is not None:
             booster.reset_parameter({"learning_rate": rate})
@@ -241,7 +248,8 @@ class Boosting:
 
 
 def _derivatives(loss: Any, y: Array, weights: Array | None, start: Array) -> Any:
-    """LightGBM's custom objective. The mean curvature is 1, as its penalties expect."""
+    """Returns `loss` as a LightGBM custom objective, scaled to a mean curvature of 1, which
+    LightGBM's penalties assume."""
     loss, shares = with_curvature(loss), np.ones(len(y)) if weights is None else weights
 
     def derivatives(added: Array, binned: Any) -> tuple[Array, Array]:
@@ -254,7 +262,7 @@ def _derivatives(loss: Any, y: Array, weights: Array | None, start: Array) -> An
 
 
 def parse_forest(text: str) -> Forest:
-    """The trees in LightGBM's text format."""
+    """Parses the trees in LightGBM's text format into arrays."""
 
     def numbers(key: str, kind: type) -> Array:
         return np.array(" ".join(re.findall(f"\n{key}=(.*)", text)).split(), kind)
@@ -266,13 +274,13 @@ def parse_forest(text: str) -> Forest:
     while (inner := leaf >= 0).any():
         leaf[inner] = leaf[first[inner] + leaf[inner]]
 
-    # The largest float32 at or below a threshold sends every float32 the same way as it does.
+    # Rounding a threshold down to float32 sends every float32 value the same way as before.
     exact = numbers("threshold", float).clip(np.finfo(np.float32).min, np.finfo(np.float32).max)
     threshold = exact.astype(np.float32)
     above = threshold > exact
     threshold[above] = np.nextafter(threshold[above], np.float32(-np.inf))
 
-    # Bit 0: on a category. Bit 1: NaN goes left. Bit 3: NaN was seen; if not, it counts as 0.
+    # Bit 0: a categorical split. Bit 1: NaN goes left. Bit 3: NaN was seen; if not, it counts as 0.
     decision = numbers("decision_type", np.int32)
     threshold[decision & 1 > 0] = np.nan
     missing_left = np.where(decision & 8, decision & 2 > 0, exact >= 0)
