@@ -1,6 +1,6 @@
-"""`fivefold app`: pages round the commands, for those who have no terminal habits.
+"""`fivefold app`: local web pages that run the commands, for people who do not use a terminal.
 
-Each step that takes time is the very command that its page shows, in a process of its own.
+Each slow step runs exactly the command that its page shows, in a separate process.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,8 @@ from fivefold.errors import require
 
 
 def run(folder: Path, port: int, ready: Callable[[str], None]) -> None:
-    """Answer on loopback until a signal comes. `ready` is given the address."""
+    """Serves the app on 127.0.0.1 until a signal stops it. `ready` is called with the app's
+    address."""
     require("fastapi", "serve")
     from fivefold.app.routes import app_for
     from fivefold.app.workspace import Workspace

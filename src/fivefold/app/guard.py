@@ -16,7 +16,10 @@ _HEADERS = [
 
 @dataclass(frozen=True)
 class OwnPagesOnly:
-    """The server has checked `Host`. Another site may link to a page, and do nothing else."""
+    """Middleware that refuses cross-site requests, except for following a link to a page.
+
+    The server has already checked the `Host` header.
+    """
 
     app: Callable[..., Any]
 

@@ -1,4 +1,4 @@
-"""Commands that run in processes of their own. All that is known of one is in its folder."""
+"""Jobs: `fivefold` commands that run in separate processes and keep their state in a folder."""
 
 import os
 import re
@@ -16,9 +16,9 @@ from fivefold.app.workspace import Entry, json_in
 
 State = Literal["running", "done", "failed"]
 _SEARCHING = re.compile(r"Searching: (\d+) of (\S+) s, trials: (\d+)(?:, best (\S+) so far (\S+))?")
-_FOLDER = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")  # of a user's file
+_FOLDER = re.compile(r"(uploads/\d+|runs/\d+/predictions/\d+/rows)/")
 _CLOSING_SECONDS = 10
-_processes: dict[Path, subprocess.Popen[bytes]] = {}  # that this app has started, by folder
+_processes: dict[Path, subprocess.Popen[bytes]] = {}  # started by this app, by job folder
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,15 @@ class Best:
 
 @dataclass(frozen=True)
 class Progress:
-    left: float  # seconds
+    left: float
     share: float
     trials: int
     best: Best | None
 
 
 class Job(Entry):
-    """Its record has the `command`, and the files that it `makes` if all goes well."""
+    """One command in a subprocess. The job's record holds the `command` and, as `makes`, the files
+    that the command writes on success."""
 
     def start(self, words: list[str], makes: list[str]) -> None:
         self.note(command=words, makes=makes, started=f"{datetime.now():%Y-%m-%d %H:%M}")
@@ -54,7 +55,7 @@ class Job(Entry):
                 stdout=output,
                 stderr=log,
                 env=os.environ | {"PYTHONUTF8": "1"},
-                start_new_session=True,  # or Ctrl-C would reach it twice
+                start_new_session=True,  # or Ctrl-C would reach the job twice
             )
 
     @property
@@ -88,19 +89,20 @@ class Job(Entry):
 
     @property
     def error(self) -> str:
-        """Of one that failed."""
+        """The message that explains why the job failed."""
         if said := [line for line in self._lines if line.startswith("Error: ")]:
             return _FOLDER.sub("", said[-1].removeprefix("Error: "))
         if self.record.get("stopped"):
-            return "It was stopped before it had found any model."
+            return "The search was stopped before it had found any model."
         return (
             "It ended without a result: it was cut off, or the computer ran out of memory. "
-            f"Try again. What it last said is in {(self.place / self._log.name).as_posix()}."
+            "Try again. Its last messages are in "
+            f"{(self.place / self._log.name).as_posix()}."
         )
 
     @property
     def progress(self) -> Progress | None:
-        """None until the search has begun."""
+        """The search's progress, read from the job's log, or None until the search has begun."""
         if not (found := list(filter(None, map(_SEARCHING.match, self._lines)))):
             return None
         spent, budget, trials, metric, score = found[-1].groups()
@@ -110,7 +112,7 @@ class Job(Entry):
         return Progress(left, 1 - left / float(budget), int(trials), best)
 
     def stop(self) -> None:
-        """As Ctrl-C does, once: the best model so far is still tested and saved."""
+        """Stops the search as a single Ctrl-C would. The best model so far is tested and saved."""
         if self.state == "running" and not self.record.get("stopped"):
             self.note(stopped=True)
             _processes[self.path].send_signal(
@@ -125,7 +127,7 @@ class Job(Entry):
 
 
 def stop_all() -> None:
-    """As the app closes. A search saves what it has found."""
+    """Stops every job when the app closes. A running search saves its best model so far."""
     for process in (running := list(_processes.values())):
         process.terminate()
     for process in running:

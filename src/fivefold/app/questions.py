@@ -1,6 +1,6 @@
-"""The question's form: what it first guesses, and the command that its answers make.
+"""The form that asks what to predict: its default answers, and the command that its answers make.
 
-A column is chosen by its place, as "file.column", so that no name has to survive a browser.
+A column is identified by position, as "file.column", so that a browser cannot alter its name.
 """
 
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Question:
     options: dict[str, Any]
 
     def words(self, upload: Upload, run: Path) -> tuple[list[str], list[str]]:
-        """The command, and the files that it makes."""
+        """Returns the command's arguments, and the names of the files that the command writes."""
         outputs = {"out": "model.ff", "report": "report.html"}
         if self.command == "forecast":
             outputs |= {"out": "forecast.csv", "save": "model.ff"}
@@ -113,10 +113,11 @@ class QuestionForm:
         return Question(f"{title} in the next {days} days", "fit", main, related, options)
 
     def _table_name(self, position: int) -> str:
-        """As the command will know it, among the related tables."""
+        """Returns the name by which the command will refer to this file as a related table."""
         return next(iter(stores_of(self.upload.path / self.upload.names[position])))
 
     def _place(self, typed: Any) -> tuple[int, str]:
+        """Returns the file's position and the column's name, from a "file.column" form value."""
         for k, file in enumerate(self.files):
             for j, name in enumerate(file.columns):
                 if typed == f"{k}.{j}":

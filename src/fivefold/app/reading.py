@@ -1,4 +1,4 @@
-"""How the commands will read an upload's files, from their first rows."""
+"""Previews of uploaded files, which show from the first rows how the commands will read them."""
 
 import zlib
 from collections.abc import Mapping
@@ -17,18 +17,22 @@ from fivefold.tables.header import is_figure
 from fivefold.tables.raw import joined
 from fivefold.tables.sources import Source
 
-_ROWS, _CELLS = 200_000, 2_000_000  # that are read as the fit would; the rest are only counted
-_SHOWN_ROWS, _SHOWN_LETTERS = 5, 60
+# This much of a file is parsed as a fit would parse it. Later rows are only counted.
+_ROWS = 200_000
+_CELLS = 2_000_000
+_SHOWN_ROWS = 5
+_SHOWN_LETTERS = 60
 _TEXT_OPTIONS = "sheet", "separator", "encoding", "date_format"
 
 
 @dataclass(frozen=True)
 class Preview:
-    """Of one file. If it cannot be read, it has an `error`, and perhaps still its first rows."""
+    """How one uploaded file is read. An unreadable file has an `error`, and may still have its
+    first rows."""
 
     name: str
     rows: int = 0
-    first: dict[str, list[str]] = field(default_factory=dict)  # cells as typed, by column
+    first: dict[str, list[str]] = field(default_factory=dict)  # unparsed, by column
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)  # parsed
     kinds: dict[str, str] = field(default_factory=dict)
     readings: dict[str, str] = field(default_factory=dict)
@@ -43,11 +47,15 @@ class Preview:
         return list(zip(*list(self.first.values())[:columns], strict=True))
 
     def kind_field(self, column: str) -> str:
-        """By names, as a column's place changes with the sheet or the separator."""
+        """Returns the name of the form field that sets a column's kind.
+
+        The field is keyed by file and column name, because a column's position changes with the
+        sheet or the separator.
+        """
         return f"kind-{zlib.crc32(ascii((self.name, column)).encode()):x}"
 
     def kinds_in(self, chosen: Mapping[str, str]) -> dict[str, str]:
-        """Those that the user gave."""
+        """Returns the column kinds that the user chose in the form."""
         return {name: kind for name in self.first if (kind := chosen.get(self.kind_field(name)))}
 
     @property
@@ -60,7 +68,7 @@ class Preview:
 
 
 def reading_options(chosen: Mapping[str, str]) -> dict[str, Any]:
-    """Those that hold for every file, from the fields of the page."""
+    """Returns the reading options that apply to every file, from the form's fields."""
     options: dict[str, Any] = {name: chosen[name] for name in _TEXT_OPTIONS if chosen.get(name)}
     if markers := [one.strip() for one in chosen.get("missing", "").split(",") if one.strip()]:
         options["missing"] = markers
@@ -68,7 +76,7 @@ def reading_options(chosen: Mapping[str, str]) -> dict[str, Any]:
 
 
 def sheets_of(upload: Upload) -> list[str]:
-    """Of those of its files that are workbooks."""
+    """Returns the names of the sheets in the upload's workbooks."""
     sheets = []
     for name in upload.names:
         with suppress(InputError):
@@ -97,7 +105,7 @@ def preview(upload: Upload, position: int) -> Preview:
         schema, notices = Schema.learn(table := table.data(), ())
         kinds, readings = dict[str, str](schema.kinds), schema.readings(table.layout)
         said = [one.message for one in notices]
-    except InputError as error:  # a table of keys alone is of no use by itself, but is with others
+    except InputError as error:  # a table of only keys is useless alone, but can link other tables
         kinds = readings = dict.fromkeys(first, "ignored")
         said = [str(error)] * (len(upload.names) == 1)
     said = [*(one.message for one in table.notices), *said]

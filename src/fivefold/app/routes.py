@@ -1,4 +1,4 @@
-"""The app's addresses."""
+"""The app's URL routes."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -25,8 +25,8 @@ from fivefold.serving.limits import Refusal
 from fivefold.serving.uploads import Uploads, early_refusal
 
 _TOO_LARGE = (
-    f"A file can be at most {LIMITS['bytes'] // 2**30} GB here. Zip it, drop in a part of it, or "
-    "give it to the command line, which has no such limit."
+    f"A file can be at most {LIMITS['bytes'] // 2**30} GB here. Zip it, drop in a part of "
+    "it, or give it to the command line, which has no such limit."
 )
 
 
@@ -73,7 +73,7 @@ def app_for(workspace: Workspace) -> FastAPI:
     @app.get("/")
     async def home() -> Response:
         found = await page(views.home)
-        worker.submit(import_module, "fivefold.app.questions")  # while the user finds a file
+        worker.submit(import_module, "fivefold.app.questions")  # while the user picks a file
         return found
 
     @app.post("/example")
@@ -174,7 +174,8 @@ def app_for(workspace: Workspace) -> FastAPI:
 
 
 def _made_by(job: Job, name: str) -> Response:
-    """No upload is ever sent back, so none can run as a page of the app's."""
+    """Returns one of the job's output files. Uploaded files are never served, so that an upload
+    cannot run as one of the app's pages."""
     if name not in job.record.get("makes", ()) or not (path := job.path / name).is_file():
         raise Missing("There is no such file.")
     return FileResponse(path, filename=None if Path(name).suffix == ".html" else name)

@@ -1,4 +1,4 @@
-"""A run: a job that fits, and what is then done with its model."""
+"""A run: a job that fits a model, and the predictions that are later made with that model."""
 
 import shlex
 from functools import cached_property
@@ -12,12 +12,15 @@ from fivefold.command_line import flags
 from fivefold.errors import InputError
 
 _PREDICTIONS = "predictions.csv"
-_MOST_KEPT = 3  # columns that are copied beside the predictions
+_MOST_KEPT = 3  # from the input table, beside the predictions
 
 
 class Run(Job):
-    """Its record also has its `title`, `upload`, the `choices` of its form, the paths of its
-    `table` and `related` tables, and how many `rows` the first has."""
+    """A job that fits a model or a forecaster.
+
+    The run's record also holds the `title`, the `upload`, the form's `choices`, the paths of the
+    main `table` and the `related` tables, and the number of `rows` in the main table.
+    """
 
     @classmethod
     def of(cls, workspace: Workspace, number: int) -> "Run":
@@ -37,7 +40,7 @@ class Run(Job):
 
     @property
     def headline(self) -> str:
-        """How good its model is, in words."""
+        """One sentence that says how good the run's model is."""
         if "headline" not in self.record:
             self.note(headline=_headline(self.model))
         return self.record["headline"]
@@ -63,7 +66,7 @@ class Run(Job):
         return shlex.join(["fivefold", "serve", self._model_file, *self._related])
 
     def comparing_command(self, other: "Run") -> str:
-        """That scores both on the same rows."""
+        """Returns the command that scores this run's model and the other's on the same rows."""
         words = "compare", self._model_file, other._model_file, self.record["table"], *self._related
         return shlex.join(["fivefold", *words])
 
@@ -74,8 +77,11 @@ class Run(Job):
         return Job.at(self.root, self.place / "predictions" / str(number))
 
     def predict(self, upload: Upload | None) -> Job:
-        """For the uploaded rows. A newer copy of a related table takes its place, and with no
-        other file the rows are the fit's own."""
+        """Starts a job that predicts for the uploaded rows.
+
+        An uploaded copy of a related table replaces the old one. If no new main table is uploaded,
+        the job predicts for the table that the model was fitted on.
+        """
         names, main = upload.names if upload else [], self.record["table"]
         newer = {self._copied(upload.path / name): name for name in names} if upload else {}
         if len(newer) < len(names):
@@ -101,7 +107,8 @@ class Run(Job):
         return job
 
     def _copied(self, file: Path) -> str:
-        """Which of the fit's files this is a newer copy of: by its name, or else its columns."""
+        """Returns the fit's file that an uploaded file replaces, matched by name or else by
+        columns."""
         olds = [self.record["table"], *self.record["related"]]
         if len(named := [old for old in olds if Path(old).name == file.name] or olds) == 1:
             return named[0]
@@ -109,14 +116,16 @@ class Run(Job):
         return max(olds, key=lambda old: len(new & each[old]) / max(len(new | each[old]), 1))
 
     def _named(self, old: str, new: str) -> str:
-        """A related file, under the table's name at the fit."""
+        """Returns the `--related` value for a new file, under the name that its table had in the
+        fit."""
         from fivefold.related.stores import stores_of
 
         name, *others = stores_of(self.root / old)
         return new if others or Path(old).name == Path(new).name else f"{name}={new}"
 
     def _kept(self, table: Path) -> list[str]:
-        """So that a reader can tell the rows apart: their names, or else what matters most."""
+        """Returns the columns to copy beside the predictions, so that a reader can tell rows apart:
+        keys and identifiers, or else the most important features."""
         present = self._columns(table)
         summary, derivation = self.model.summary, self.model._fitted[0].derivation
         named = [n for w in summary["warnings"] if w["code"] == "identifier" for n in w["columns"]]
@@ -142,4 +151,8 @@ def _headline(model: Any) -> str:
     sections = one.task.value.sections()(
         one.summary, one.evidence.value, one.pipeline.layout.readers
     )
-    return f"{found.brief}." if (found := sections.comparison()) else "It has no plain score."
+    return (
+        f"{found.brief}."
+        if (found := sections.comparison())
+        else "No short summary of the score is available."
+    )

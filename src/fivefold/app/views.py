@@ -1,7 +1,7 @@
 """What each page of the app shows, and what its buttons do.
 
-All of it runs on one thread. What reads tables is imported when first used, so that the first page
-comes at once.
+All views run on one thread. The modules that read tables are imported on first use, so that the
+first page loads at once.
 """
 
 import csv
@@ -27,17 +27,18 @@ if TYPE_CHECKING:
     from fivefold.serving.model_file import Served
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_SHOWN_ROWS, _SHOWN_COLUMNS = 8, 12  # of a table of predictions
+_SHOWN_ROWS = 8
+_SHOWN_COLUMNS = 12
 
 
 class Goto(str):
-    """An address to go on to, in place of a page."""
+    """An address that a view returns in place of a page, to redirect the browser."""
 
 
 class Views:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self._script = workspace, inline_script(_TEMPLATES / "app.js")
-        # Only the latest of each is kept, with what it was made from.
+        # Each cache holds only its latest value, with that value's key.
         self._previews: tuple[Any, list[Preview]] = None, []
         self._served: tuple[Any, Served] | None = None
 
@@ -88,7 +89,7 @@ class Views:
             upload.leave_out(fields["without"])
         files = self.previews(upload)
         if [file.columns for file in files] != [file.columns for file in before]:
-            upload.note(asked=None)  # which names columns by their places
+            upload.note(asked=None)  # the saved question refers to columns by position
         going_on = "next" in fields and not any(file.error for file in files)
         return Goto(f"/tables/{number}" + "/ask" * going_on)
 
@@ -104,7 +105,7 @@ class Views:
     # Step 2: the question
 
     def _form(self, number: int) -> "QuestionForm | None":
-        """None if a file cannot be read."""
+        """Returns the question form for an upload, or None if one of its files cannot be read."""
         from fivefold.app.questions import QuestionForm
 
         files = self.previews(upload := self.workspace.upload(number))
@@ -120,7 +121,7 @@ class Views:
         )
 
     def command(self, number: int, fields: Mapping[str, Any]) -> str:
-        """That the form, as it stands, would run."""
+        """Returns the command that the form would run with its current answers."""
         try:
             if (form := self._form(number)) is None:
                 return ""
@@ -130,6 +131,7 @@ class Views:
             return f"# {error}"
 
     def start(self, number: int, fields: Mapping[str, Any]) -> str:
+        """Starts a run from the question form's answers, or shows the form with an error."""
         if (form := self._form(number)) is None:
             return Goto(f"/tables/{number}")
         upload = form.upload
@@ -154,7 +156,7 @@ class Views:
         run = Run.of(self.workspace, number)
         if (state := run.state) == "running":
             return self.page("search.html", run=run)
-        if state == "failed":  # the error belongs to the question, whose choices are kept
+        if state == "failed":  # show the error on the question form, with the same choices
             return self.ask(run.record["upload"], run.record["choices"], run.error, run)
         context: dict[str, Any] = {"run": run, "tab": tab, "error": error}
         if tab == "try":
@@ -164,7 +166,7 @@ class Views:
         return self.page(f"run_{tab}.html", **context)
 
     def status(self, number: int) -> str:
-        """The part of a search's page that changes; nothing once it has ended."""
+        """Returns the progress section of a search's page, or "" once the search has ended."""
         run = Run.of(self.workspace, number)
         return self.page("status.html", run=run) if run.state == "running" else ""
 
@@ -187,6 +189,7 @@ class Views:
         return self._served[1]
 
     def predict(self, number: int, fields: Mapping[str, Any]) -> str:
+        """Starts a job that predicts for an upload, or shows the page with an error."""
         given = fields.get("upload", "")
         upload = self.workspace.upload(int(given)) if given.isdecimal() else None
         try:
@@ -198,7 +201,7 @@ class Views:
         return Goto(f"/runs/{number}/new")
 
     def predicting(self, number: int) -> str:
-        """Nothing, once the run's predictions have all been made."""
+        """Returns a status line while any of the run's prediction jobs is running, or else ""."""
         running = any(job.state == "running" for job in Run.of(self.workspace, number).batches())
         return "Predicting…" * running
 
@@ -215,7 +218,7 @@ class Views:
 
 
 def _first_rows(job: Job) -> list[list[str]]:
-    """Of its predictions, under their names, and with fewer digits."""
+    """Returns the header and first rows of a job's predictions, with long numbers rounded."""
     from fivefold.report.amounts import rounded
 
     def shown(cell: str) -> str:

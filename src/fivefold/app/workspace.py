@@ -1,4 +1,4 @@
-"""The app's folder. It is all that the app remembers.
+"""The app's folder, which holds all of the app's state.
 
     uploads/1/       the files that were dropped in together
     uploads/1.json   their names, and how to read them
@@ -6,7 +6,7 @@
     runs/1/predictions/1/   a job that predicts with that model
     runs/.numbers.json      the last number given, so that an old tab never shows another run
 
-A numbered folder without its record is not ours, and is never shown or deleted.
+A numbered folder without a JSON record was not made by the app, and is never shown or deleted.
 """
 
 import json
@@ -22,21 +22,21 @@ from typing import IO, Any, Self
 from fivefold.errors import InputError
 from fivefold.storage import write_atomically
 
-LIMITS = {"bytes": 2**30, "files": 20}  # of a file; and of those that are dropped in together
-_LONGEST_NAME = 200  # bytes
+LIMITS = {"bytes": 2**30, "files": 20}  # bytes per file, and files per upload
+_LONGEST_NAME = 200
 _NUMBERS = ".numbers.json"
 
 
 class Missing(InputError):
-    """It was deleted, or never was."""
+    """The requested page, upload, run or file does not exist, or has been deleted."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A numbered folder, with its record beside it."""
+    """A numbered folder, described by a record in a JSON file beside it."""
 
     root: Path
-    place: Path  # within the root, as commands have it
+    place: Path  # relative to the root, which is where commands run
 
     @classmethod
     def new(cls, root: Path, parent: Path, **record: Any) -> Self:
@@ -55,7 +55,7 @@ class Entry:
 
     @classmethod
     def every(cls, root: Path, parent: Path) -> list[Self]:
-        """The newest first."""
+        """Returns the app's numbered folders in `parent`, newest first."""
         found = (file.stem for file in (root / parent).glob("*.json") if file.stem.isdecimal())
         entries = (cls(root, parent / name) for name in found)
         return sorted((one for one in entries if one.is_ours), key=lambda one: -one.number)
@@ -92,7 +92,7 @@ class Entry:
 
 
 def json_in(path: Path) -> dict[str, Any]:
-    """Empty, unless the file holds a whole object."""
+    """Returns the JSON object in a file, or an empty dict if the file holds no complete object."""
     try:
         found = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -106,12 +106,12 @@ class Upload(Entry):
         return self.record["files"]
 
     def file(self, position: int) -> str:
-        """As a command names it."""
+        """Returns a file's path relative to the app's folder, as it appears in a command."""
         return (self.place / self.names[position]).as_posix()
 
     @contextmanager
     def adding(self, name: str) -> Iterator[IO[bytes]]:
-        """The file counts only once all of it has come."""
+        """Opens a new file for writing. The file joins the upload only once it is fully written."""
         name = re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|]', "_", name).strip(" .")
         if not 0 < len(name.encode(errors="replace")) <= _LONGEST_NAME:
             raise InputError(f"A file's name must have from 1 to {_LONGEST_NAME} letters.")
@@ -128,7 +128,7 @@ class Upload(Entry):
         self.note(files=[*self.names, name])
 
     def leave_out(self, name: str) -> None:
-        """The file stays in the folder, as an earlier run may need it."""
+        """Drops a file from the upload's list. It stays on disk, as an earlier run may need it."""
         self.note(files=[own for own in self.names if own != name])
 
 

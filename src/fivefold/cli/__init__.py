@@ -12,7 +12,7 @@ from fivefold.cli.terminal import say, warn
 from fivefold.errors import InputError
 
 _BAD_INPUT = 2
-_STOPPED = 128 + signal.SIGINT, 128 + signal.SIGTERM  # the codes that a shell gives
+_STOPPED = 128 + signal.SIGINT, 128 + signal.SIGTERM  # as a shell reports them
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     with guarded_errors():
         try:
             with guarded_output():
-                code = copy_context().run(_run)  # what a command sets ends with it
+                code = copy_context().run(_run)  # isolates context variables
         except InputError as error:
             say(f"Error: {error}", aside=True)
             code = _BAD_INPUT

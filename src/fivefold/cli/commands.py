@@ -1,4 +1,4 @@
-"""Each command: check where it will write, call the library, show the result."""
+"""The commands. Each one checks its output paths, calls the library and shows the result."""
 
 import filecmp
 import sys
@@ -27,6 +27,7 @@ from fivefold.cli.flags import (
     Rows,
     Sql,
     TableFile,
+    TableOut,
     Threshold,
     Trusted,
     as_options,
@@ -109,26 +110,33 @@ app.command()(forecast)
 def predict(
     model: ModelFile,
     table: TableFile,
-    out: Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")] = None,
+    out: TableOut = None,
     keep: Keep = None,
     interval: Annotated[
-        float | None, Option(metavar="LEVEL", help="Add a low and a high value, such as at 0.9.")
+        float | None,
+        Option(
+            metavar="LEVEL",
+            help="Add the low and high ends of a prediction interval at this level, such as 0.9.",
+        ),
     ] = None,
     threshold: Threshold = None,
     times: Annotated[
         list[str] | None,
-        Option(help="For a time to an event: the chance of none yet at such times as 6,12,24."),
+        Option(help="For a time to an event: the chance of no event by such times as 6,12,24."),
     ] = None,
     elapsed: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="How long each row has lasted. --times then count from now."),
+        Option(
+            metavar="COLUMN",
+            help="The column of time already passed. --times then count from now.",
+        ),
     ] = None,
     explain: Annotated[
-        bool, Option("--explain", help="Add each column's share of each prediction.")
+        bool, Option("--explain", help="Add each column's contribution to each prediction.")
     ] = False,
     top: Annotated[
         int | None,
-        Option(metavar="N", help="Only the N likeliest, highest or soonest rows, in order."),
+        Option(metavar="N", help="Write only the N likeliest, highest or soonest rows, in order."),
     ] = None,
     reasons: Annotated[
         int | None, Option(metavar="K", help="Add each row's K main reasons, in words.")
@@ -170,7 +178,7 @@ def _are_predictions(model: "ff.Model", keep: Sequence[str], header: list[str]) 
 def features(
     model: ModelFile,
     table: TableFile,
-    out: Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")] = None,
+    out: TableOut = None,
     keep: Keep = None,
     query: Sql = None,
     related: Related = None,
@@ -245,10 +253,10 @@ def export(
 def serve(
     model: ModelFile,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks any free port.")] = 8000,
     allow_host: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Answer to this name too, such as a proxy's. Repeatable."),
+        Option(metavar="NAME", help="Also accept this host name, such as a proxy's. Repeatable."),
     ] = None,
     log: Annotated[
         Path | None,
@@ -279,7 +287,7 @@ def local_app(
     folder: Annotated[Path, Argument(help="Where files and runs are kept.")] = Path(
         "fivefold-runs"
     ),
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8500,
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks any free port.")] = 8500,
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
 ) -> None:
     """Go from a spreadsheet to a model in your browser, with no code."""

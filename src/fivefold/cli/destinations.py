@@ -1,4 +1,4 @@
-"""Where a command may write. Every output is checked before any work is done."""
+"""Checks a command's output paths before any work is done, so that no user's file is lost."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _ANSWER = r"(prediction|p_.*|low|high|(q|survival)_[\d.e-]+|reason_\d+|share_.*|
 
 
 class Destinations:
-    """One command's files: those that it reads, and the outputs checked so far."""
+    """Checks each of one command's output paths against its inputs and its earlier outputs."""
 
     def __init__(
         self, *inputs: Path | str | None, related: list[str] | None = None, force: bool
@@ -32,7 +32,7 @@ class Destinations:
         forced.set(force)
 
     def file(self, path: Path, kind: str) -> Path:
-        """For a model, a report or a graph."""
+        """Checks that a model, report or ONNX graph may be written to `path`, and returns it."""
         from fivefold.cli.formats import names_a_format
         from fivefold.storage.files import SUFFIXES, kind_of
 
@@ -40,13 +40,17 @@ class Destinations:
         suffixes = SUFFIXES[kind]
         if names_a_format(path) and path.suffix.lower() not in suffixes and not self._force:
             raise InputError(
-                f"Cannot write {path}: a {kind} is no {path.suffix} file. "
+                f"Cannot write {path}: a {kind} is not a {path.suffix} file. "
                 f"End the name in {suffixes[0]}, or give --force."
             )
         return path
 
     def table(self, path: Path, kind: str, alike: Callable[[list[str]], bool]) -> Path:
-        """`alike` says whether a header is one that this very command would write."""
+        """Checks that a table may be written to `path`, and returns the path.
+
+        An existing file may be replaced if `is_our_header` says that this command would write the
+        same header.
+        """
         from fivefold.cli.formats import Format
 
         form = Format.of(path)
@@ -89,14 +93,14 @@ class Destinations:
 
 
 def _is_same(a: Path, b: Path) -> bool:
-    """By whatever link or spelling."""
+    """Whether two paths name the same file, even through links or different spellings."""
     if os.path.exists(a) and os.path.exists(b):
         return a.samefile(b)
     return os.path.realpath(a) == os.path.realpath(b)
 
 
 def free_name(source: Path | str, suffix: str) -> Path:
-    """A name like the source's that no file in the working folder has."""
+    """Returns a file name, based on the source's name, that is unused in the working folder."""
     if is_url(source):
         source = (url := parsed(source)).database or url.get_backend_name()
     stem = Path(Path(source).name.removesuffix(".gz")).stem
@@ -105,7 +109,10 @@ def free_name(source: Path | str, suffix: str) -> Path:
 
 
 def are_answers(header: list[str], copied: Sequence[str], targets: Sequence[str] = ()) -> bool:
-    """Whether it has just the `copied` columns, then predictions; of several `targets`, if so."""
+    """Whether a header has only the `copied` columns followed by prediction columns.
+
+    With several `targets`, each prediction column starts with a target's name.
+    """
     from fivefold.tables.names import plain
 
     names = [name.removeprefix("'") for name in header]
@@ -120,7 +127,8 @@ def are_answers(header: list[str], copied: Sequence[str], targets: Sequence[str]
 
 
 def mark(path: Path, kind: str) -> None:
-    """A table has no place to say who wrote it, so an extended attribute does, where it can."""
+    """Marks a table as fivefold's output with an extended file attribute, where that is supported.
+    The table's own format has no field for its author."""
     if sys.platform == "linux":
         with suppress(OSError):
             os.setxattr(path, _MARK, _stamp(path, kind))
@@ -134,6 +142,6 @@ def _is_marked(path: Path, kind: str) -> bool:
 
 
 def _stamp(path: Path, kind: str) -> bytes:
-    """It no longer fits once someone has edited the file."""
+    """Returns the mark's value, which stops matching once someone edits the file."""
     status = path.stat()
     return f"{kind} {status.st_size} {status.st_mtime_ns}".encode()

@@ -1,4 +1,4 @@
-"""The options in `fivefold.options`, as flags."""
+"""The flags that commands share, and those generated from the options in `fivefold.options`."""
 
 from collections.abc import Collection
 from inspect import Parameter, signature
@@ -14,7 +14,7 @@ from fivefold.urls import is_url
 
 
 def table(typed: str) -> Path | str:
-    """A URL stays text, as a path would lose one of its slashes."""
+    """Returns a path, or a URL unchanged, since `Path` would drop one of the URL's slashes."""
     return typed if is_url(typed) else Path(typed)
 
 
@@ -32,35 +32,48 @@ At = Annotated[
     str | None,
     Option(
         metavar="TIME",
-        help="With --related: when the rows are, or a column that says. [default: from the events]",
+        help="With --related: the time to predict from, or a column that holds each row's time. "
+        "[default: from the events]",
     ),
 ]
 Force = Annotated[
-    bool, Option("--force", help="Replace a file that is not such an output of fivefold's.")
+    bool,
+    Option(
+        "--force",
+        help="Replace the output file even if fivefold did not write it as this kind of output.",
+    ),
 ]
 Rows = Annotated[
     bool | None,
     Option(
         "--rows/--no-rows",
-        help="Whether what is written may hold training rows and names.",
+        help="Whether the files written may contain training rows and names.",
         show_default=False,
     ),
 ]
-TABLE_FORMATS = "CSV, or as its name says: .tsv, .jsonl, .json, .parquet, .feather, .xlsx, .gz."
+TABLE_FORMATS = (
+    "CSV, unless the name ends in .tsv, .jsonl, .json, .parquet, .feather, .xlsx or .gz."
+)
 ModelFile = Annotated[Path, Argument(help="A model that `fivefold fit` saved.", readable=False)]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Out = Annotated[Path | None, Option(help="Where to write. [default: a new file in this folder]")]
-Threshold = Annotated[float | None, Option(help="Call a row positive above this probability.")]
+TableOut = Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")]
+Threshold = Annotated[
+    float | None, Option(help="Predict the positive class above this probability.")
+]
 Trusted = Annotated[
     list[str] | None,
-    Option(metavar="TYPE", help="Another library's type that the model may hold. Repeatable."),
+    Option(
+        metavar="TYPE",
+        help="Allow the model file to contain this type from another library. Repeatable.",
+    ),
 ]
 Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
 
 
 def load_model(path: Path, trusted: list[str] | None, or_forecaster: bool = False) -> Any:
     if is_url(path):
-        raise InputError("A URL stands where the model's file should. Give the model first.")
+        raise InputError("A URL was given in place of the model's file. Give the model first.")
     model = ff.load(path, trusted=trusted)
     if not isinstance(model, ff.Model):
         if isinstance(model, ff.Forecaster):
@@ -72,7 +85,8 @@ def load_model(path: Path, trusted: list[str] | None, or_forecaster: bool = Fals
 
 
 def _parameter(name: str, default: Any, about: About) -> Parameter:
-    """A flag that is not given is None, so the library's default holds."""
+    """Returns the Typer parameter for one option. An omitted flag is None, so that the library's
+    default applies."""
     kind, text, flags = about.typed, about.text, about.flags
     if kind in (list, dict):
         kind, text = list[str], f"{text} Repeatable."
@@ -91,7 +105,8 @@ def _turning_off(name: str) -> Parameter:
 
 
 def with_flags(*groups: Any, only: Collection[str] | None = None) -> Any:
-    """Give a command these classes' options, or `only` some. It receives them as `**flags`."""
+    """Returns a decorator that gives a command a flag for each option of the `option_classes`, or
+    for `only` those named. The command receives the values as `**flags`."""
 
     def extend(command: Any) -> Any:
         own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
@@ -105,7 +120,7 @@ def with_flags(*groups: Any, only: Collection[str] | None = None) -> Any:
 
 
 def as_options(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were given, as the library's options."""
+    """Converts the flags that the user gave into the library's keyword options."""
     options = {name: value for name, value in flags.items() if value is not None}
     for name in (name for name in GUESSED if options.pop(f"no_{name}", False)):
         if options.setdefault(name, False) is not False:

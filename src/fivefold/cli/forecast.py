@@ -9,7 +9,7 @@ from typer import Option
 
 import fivefold as ff
 from fivefold.cli.destinations import Destinations, are_answers
-from fivefold.cli.flags import TABLE_FORMATS, Force, Rows, TableFile, as_options, with_flags
+from fivefold.cli.flags import Force, Report, Rows, TableFile, TableOut, as_options, with_flags
 from fivefold.cli.signals import stopping_gracefully
 from fivefold.cli.terminal import print_json, say, warn_of, write_each
 from fivefold.errors import InputError, check_share
@@ -27,29 +27,41 @@ def forecast(
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to forecast.")] = None,
     time: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="The column of dates, or each of its parts."),
+        Option(
+            metavar="COLUMN",
+            help="The column of dates. Repeat it for a date that is split over several columns.",
+        ),
     ] = None,
-    horizon: Annotated[int | None, Option(metavar="STEPS", help="How far ahead.")] = None,
-    out: Annotated[Path | None, Option(help=f"{TABLE_FORMATS} [default: standard output]")] = None,
-    report: Annotated[Path | None, Option(help="Also write an HTML report here.")] = None,
+    horizon: Annotated[
+        int | None, Option(metavar="STEPS", help="How many steps ahead to forecast.")
+    ] = None,
+    out: TableOut = None,
+    report: Report = None,
     save: Annotated[Path | None, Option(help="Also save the forecaster here.")] = None,
     load: Annotated[Path | None, Option(help="Use this saved forecaster, with no search.")] = None,
     future: Annotated[
-        Path | None, Option(help="The known columns of the steps ahead. [default: the table]")
+        Path | None,
+        Option(help="A table with the future values of the known columns. [default: the table]"),
     ] = None,
     level: Annotated[float, Option(help="The share of values that the bands should hold.")] = 0.8,
     explain: Annotated[
-        bool, Option("--explain", help="Add the level, season, holiday and known columns' parts.")
+        bool,
+        Option(
+            "--explain",
+            help="Add the contributions of the level, seasons, holidays and known columns.",
+        ),
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
     rows: Rows = None,
     force: Force = False,
     **flags: Any,
 ) -> None:
-    """Write the next steps of one or many series, with bands."""
+    """Forecast the next steps of one or many series, with prediction bands."""
     check_share("level", level)
     if as_json and not out:
-        raise InputError("--json takes standard output, so say where the forecast goes, by --out.")
+        raise InputError(
+            "--json uses standard output, so give --out to say where the forecast goes."
+        )
     if future and not future.is_file():
         raise InputError(f"There is no file {future}.")
     options = as_options({"target": target, "time": time, "horizon": horizon} | flags)
@@ -85,7 +97,9 @@ def forecast(
                 say(*_lines(forecaster._summary), aside=not out)
             ahead = forecaster.predict(plans, history, level)
             if explain:
-                with warnings.catch_warnings(action="ignore"):  # the same again
+                with warnings.catch_warnings(
+                    action="ignore"
+                ):  # `predict` already gave these warnings
                     ahead = _with_reasons(ahead, forecaster.explain(plans, history))
             write_table([ahead], out, "a forecast")
 
@@ -108,7 +122,7 @@ def _found(table: Any, future: Any, options: dict[str, Any]) -> "ff.Forecaster":
 
     if absent := [f"--{name}" for name in ("target", "time", "horizon") if name not in options]:
         raise InputError(f"Give {', '.join(absent)}; or a saved forecaster, by --load.")
-    if "known" in options:  # a future that lacks something is refused before the search
+    if "known" in options:  # refuse an incomplete future table before the search, not after
         asked = ForecastOptions(table, **options)
         sealed = seal_series(read_series(asked), asked)
         source = sealed.source
@@ -146,5 +160,5 @@ def _lines(summary: "ForecastSummary") -> list[str]:
             f"The {test['level']:.0%} bands held {test['coverage']:.0%} of {test['rows']:,} values."
         )
     if test and (bias := test["scores"]["bias"]["value"]) is not None:
-        lines.append(f"Its bias there, in the sum of all those values, was {bias:+.1%}.")
+        lines.append(f"The forecast's bias over the sum of those test values was {bias:+.1%}.")
     return lines

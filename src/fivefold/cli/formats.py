@@ -1,4 +1,4 @@
-"""The format that an output's name asks for: writing a table in it, and reading its header back."""
+"""Chooses a table's output format from its file name, writes the table, and reads back a header."""
 
 import csv
 import gzip
@@ -42,7 +42,8 @@ class Format:
 
     @classmethod
     def of(cls, path: Path) -> "Format":
-        """CSV for a name that stands for no format, such as `p.txt` or `/dev/stdout`."""
+        """Returns the format that the path's suffix names. A name with no known suffix, such as
+        `p.txt` or `/dev/stdout`, means CSV."""
         compression = _COMPRESSIONS.get(path.suffix.lower())
         inner = Path(path.stem if compression else path.name).suffix.lower()
         name = "other" if inner in _COMPRESSIONS else _BY_SUFFIX.get(inner, "csv")
@@ -63,7 +64,7 @@ class Format:
             with self._packing(file) as packed:
                 packed.writelines(self._text(parts))
         else:
-            for piece in self._text(parts):  # one at a time, so that a draft can move to the disk
+            for piece in self._text(parts):  # one at a time, so a large draft can spill to disk
                 file.write(piece)
 
     def _packing(self, file: IO[bytes]) -> Any:
@@ -89,17 +90,17 @@ class Format:
         opened, writer = parquet.ParquetWriter if self.name == "parquet" else ipc.new_file, None
         with ExitStack() as stack:
             for part in parts:
-                if self.name == "feather":  # it allows one dictionary for all of its batches
+                if self.name == "feather":  # Feather allows only one dictionary for all batches
                     part = part.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
                 table = part.to_arrow()
                 writer = writer or stack.enter_context(opened(file, table.schema))
                 writer.write_table(table)
 
     def header(self, path: Path) -> list[str]:
-        """The names of the columns, if the file is as `write` makes one; otherwise none."""
+        """Returns the file's column names, or an empty list if the file is not in this format."""
         try:
             return [str(name) for name in self._header(path)]
-        except Exception:  # it may be any file at all, and each library has its own errors
+        except Exception:  # the file may hold anything, and each library has its own errors
             return []
 
     def _header(self, path: Path) -> Iterable[Any]:
@@ -121,6 +122,7 @@ class Format:
 
 
 def names_a_format(path: Path) -> bool:
-    """Whether its suffix promises a format. Programs name a model's file `.pkl` by habit."""
+    """Whether the path's suffix names a file format. Pickle suffixes do not count, because programs
+    name a model's file `.pkl` by habit."""
     suffix = path.suffix.lower()
     return suffix in _BY_SUFFIX | _COMPRESSIONS and suffix not in (".pkl", ".pickle", ".joblib")

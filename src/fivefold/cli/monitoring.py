@@ -1,4 +1,4 @@
-"""The commands that look after a model in use: `evaluate`, `check`, `compare` and `refit`."""
+"""The commands that monitor and update a model: `evaluate`, `check`, `compare` and `refit`."""
 
 from typing import Annotated, Any
 
@@ -38,10 +38,13 @@ def evaluate(
     table: TableFile,
     by: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="Also score each level, range or period. Repeatable."),
+        Option(
+            metavar="COLUMN",
+            help="Also score each value, range or period of this column. Repeatable.",
+        ),
     ] = None,
     strict: Annotated[
-        bool, Option("--strict", help="Exit with 1 if it is clearly worse than the fit promised.")
+        bool, Option("--strict", help="Exit with 1 if the model is clearly worse than expected.")
     ] = False,
     report: Report = None,
     threshold: Threshold = None,
@@ -53,7 +56,7 @@ def evaluate(
     trusted: Trusted = None,
     force: Force = False,
 ) -> None:
-    """Score a model on rows whose answers are known, against what its fit promised."""
+    """Score a model on rows whose answers are known, and compare with its expected score."""
     from fivefold.cli.monitoring_screens import show_evaluation
     from fivefold.storage import write_atomically
 
@@ -95,7 +98,7 @@ def _evaluate_forecasts(scores: dict[str, Any], strict: bool, as_json: bool) -> 
         print_json(scores)
     else:
         show_scores(scores)
-        say(f"It is {'' if worse else 'not '}clearly worse than in its test.")
+        say(f"The forecaster is {'' if worse else 'not '}clearly worse than in its test.")
     if strict and worse:
         raise typer.Exit(1)
 
@@ -129,7 +132,7 @@ def compare(
     at: At = None,
     trusted: Trusted = None,
 ) -> None:
-    """Say how far one model's scores lie from another's, on the same rows."""
+    """Show the difference between two models' scores on the same rows."""
     from fivefold.cli.screens import show_scores
 
     models = load_model(a, trusted), load_model(b, trusted)
@@ -139,9 +142,9 @@ def compare(
     if as_json:
         print_json(differences)
     else:
-        say(f"The score of {a} less that of {b}:")
+        say(f"The score of {a} minus the score of {b}:")
         show_scores(differences, heading="difference")
-        say("Where an interval holds 0, these rows do not tell the models apart.")
+        say("Where an interval includes 0, these rows do not show which model is better.")
 
 
 @with_flags(Options, only=REFIT_OPTIONS)

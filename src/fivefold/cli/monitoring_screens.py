@@ -1,4 +1,4 @@
-"""What `evaluate`, `check` and `refit` show."""
+"""Prints the results of `evaluate`, `check` and `refit`."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def show_evaluation(found: Evaluation, by: list[str]) -> None:
             _show_slices(standing, *one.by(column))
         say("", standing.said(number), *[""] * (one is not found.each[-1]))
     if found.each[0].fitted.hashes.value is None:
-        say("This model's file, of an earlier format, cannot tell its training rows from new ones.")
+        say("This model's file is in an older format, so its training rows cannot be recognised.")
 
 
 def _show_slices(standing: Standing, labels: pl.Series, slices: list[Slice]) -> None:
@@ -66,8 +66,8 @@ def show_drift(found: dict[str, Any]) -> None:
     if drifted:
         say(f"Drift in {len(drifted):,} of {len(columns):,} columns, worst first:")
         say(*(f"  {name}: {columns[name]['change']}." for name in drifted))
-        say("Look for a fault in how these rows were made. If the change is real, refit.")
+        say("Look for a fault in how these rows were produced. If the change is real, refit.")
     else:
         say("No drift that matters, as far as these rows can show.")
     if slight := [name for name, own in columns.items() if own["change"] and not own["drifted"]]:
-        say(f"Changed, but by too little to move the answers much: {listed(slight)}.")
+        say(f"Changed, but by too little to affect the predictions much: {listed(slight)}.")

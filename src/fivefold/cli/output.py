@@ -1,4 +1,4 @@
-"""Writing a table that comes in parts: whole, or not at all."""
+"""Writes a table that arrives in batches, either completely or not at all."""
 
 import io
 import shutil
@@ -16,11 +16,13 @@ from fivefold.cli.terminal import say
 from fivefold.errors import InputError, printable
 from fivefold.storage import write_atomically
 
-_IN_MEMORY = 2**20  # bytes; a longer draft is a file with no name, which no crash leaves behind
+# A larger draft moves to an unnamed temporary file, which a crash cannot leave behind.
+_IN_MEMORY = 2**20
 
 
 def write_table(parts: Iterable[pl.DataFrame], out: Path | None, kind: str) -> None:
-    """To standard output if there is no `out`. Nothing is written until the last part is made."""
+    """Writes the batches to `out`, or else to standard output, once the last batch has been
+    computed."""
     beside = str(out.resolve().parent) if out and (out.is_file() or not out.exists()) else None
     form, lengths = Format.of(out) if out else Format(), []
 

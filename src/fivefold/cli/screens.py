@@ -1,4 +1,4 @@
-"""What the command shows after a fit or an evaluation."""
+"""Prints the results of a fit or an evaluation in the terminal."""
 
 from typing import Any
 
@@ -26,7 +26,8 @@ from fivefold.summary import Summary
 
 _VERDICTS = {"underfit": "underfit", "good_fit": "a good fit", "overfit": "overfit"}
 _RUNNERS_UP = 5
-_BESIDE = "r2", "pinball", "coverage", "accuracy", "f1"  # the chosen metric, for each of several
+# With several targets, these metrics are shown beside the chosen one.
+_BESIDE = "r2", "pinball", "coverage", "accuracy", "f1"
 
 
 def number(value: float | None) -> str:
@@ -81,7 +82,7 @@ def _audited(value: float | None, is_share: bool) -> str:
 
 def show_audit(summary: Summary) -> None:
     for one in summary.audit or ():
-        say("", f"Audit of {summary.target} by {one['column']}, which is no feature:")
+        say("", f"Audit of {summary.target} by {one['column']}, which is not a feature:")
         figures = audit_figures(one)
         rows = [
             [slice_name(level["level"]), f"{level['rows']:,}"]
@@ -101,7 +102,7 @@ def show_retraining(summary: Summary) -> None:
 
 
 def _settings(settings: dict[str, Any]) -> str:
-    """The setting that the trial varied, after the first two of the others."""
+    """Formats up to three of a trial's settings: the first two, and the one that was varied."""
     shown = [(name, value) for name, value in settings.items() if value and name != "rows"]
     shown = shown if len(shown) <= 3 else [*shown[:2], shown[-1]]
     return ", ".join(f"{n}={v:.2g}" if isinstance(v, float) else f"{n}={v}" for n, v in shown)
@@ -122,7 +123,7 @@ def _show_several(summary: dict[str, Any]) -> None:
         f"Predicting {', '.join(each)} from {summary['rows']:,} rows.",
         f"Task: {summary['task']}." + (f" Positive classes: {positive}." if positive else ""),
         *filter(None, [how_split(summary["split"])]),
-        f"Trials for a target: up to {summary['trials']}{resumed}, in {summary['seconds']:.1f} s.",
+        f"Trials per target: up to {summary['trials']}{resumed}, in {summary['seconds']:.1f} s.",
         "",
         f"Test on {test['rows']:,} rows that the search never saw:"
         if test
@@ -204,7 +205,9 @@ def show_fit(model: Model) -> None:
         show_scores(test["scores"], test["constant"])
         if summary.split_by("group") and summary.split_by("time") and "test" not in summary.options:
             trained = summary.training_rows
-            say(f"That is of a model of the {trained:,} earlier rows of the other groups.")
+            say(
+                f"The tested model was trained on the {trained:,} earlier rows of the other groups."
+            )
     say(*(other_use(use, metric, number) for use in summary.other_uses if use["worse"]))
     say(*[""] * bool(test))
     if levels := summary.quantiles:
@@ -218,11 +221,12 @@ def show_fit(model: Model) -> None:
     leaders.sort(key=summary.leaderboard.index)
     rows = [[row["family"], number(row["score"]), _settings(row["settings"])] for row in leaders]
     show_table(["family", metric, "settings"], rows[: _RUNNERS_UP + 1])
-    say(f"Corrected for the search, expect {number(estimate['value'])} ({interval(estimate)}).", "")
+    expected = f"{number(estimate['value'])} ({interval(estimate)})"
+    say(f"Corrected for the search, expect {expected}.", "")
     if (threshold := summary.threshold) not in (None, 0.5):
         share = not summary.warns_of("flag_share") and summary.options.get("flag_share")
         flags = f", which flags about {100 * share:g}% of rows" if share else ""
-        say(f"A row is called {summary.positive} above a probability of {threshold:.3g}{flags}.")
+        say(f"The model predicts {summary.positive} above a probability of {threshold:.3g}{flags}.")
     telling = [name for name, value in summary.importance.items() if value and value > 0][:4]
     between = "; " if any("," in name for name in telling) else ", "
     good = summary.diagnosis == "good_fit"
@@ -232,7 +236,7 @@ def show_fit(model: Model) -> None:
         but += f", {'but' if good and not but else 'and'} it is getting worse over time"
     say(
         f"Verdict: {_VERDICTS[summary.diagnosis]}{but}."
-        + (f" Most telling: {between.join(telling)}." if telling else "")
+        + (f" Most important: {between.join(telling)}." if telling else "")
     )
     if quick := how_quick(summary.latency, summary.metric):
         say(quick)

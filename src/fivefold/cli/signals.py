@@ -1,4 +1,4 @@
-"""How the `fit` command hears SIGTERM and Ctrl-C. The library itself installs no handler."""
+"""Handles SIGTERM and Ctrl-C during `fit` and `forecast`. The library installs no handlers."""
 
 import math
 import signal
@@ -9,12 +9,12 @@ from typing import Any
 from fivefold.budget import Stop
 from fivefold.cli.terminal import say
 
-_NOTICE = 2.0  # seconds for the closing steps; a container is killed ten seconds after SIGTERM
+_NOTICE = 2.0  # for the closing steps; a container is killed after ten seconds
 
 
 @contextmanager
 def stopping_gracefully() -> Iterator[None]:
-    """Within this, a signal cuts a fit short, and what it has found is still tested and saved.
+    """A context in which a signal ends the search early. The best model so far is tested and saved.
 
     A second Ctrl-C stops at once. A second SIGTERM does not, as `timeout` and others send two.
     """
@@ -35,7 +35,7 @@ def stopping_gracefully() -> Iterator[None]:
         stack.enter_context(stop.heeded())
         try:
             yield
-        except BaseException:  # a library may raise its own in place of the handler's
+        except BaseException:  # a library may replace the handler's exception with another
             if stop.has_model or not heard:
                 raise
             say("Stopped before any trial had finished. Nothing was saved.", aside=True)

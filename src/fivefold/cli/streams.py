@@ -1,4 +1,7 @@
-"""Standard output and error that cannot stop a command: what fails to be written is told after."""
+"""Wraps standard output and error so that a failed write cannot stop a command midway.
+
+Lost output is reported once the command has finished.
+"""
 
 import io
 import os
@@ -12,7 +15,7 @@ from fivefold.urls import without_secrets
 
 
 class _Outlet(io.RawIOBase):
-    """Passes bytes on to a stream. It keeps the `error` of a failed write, and does not raise."""
+    """Forwards bytes to a stream. A failed write is stored in `error` and is not raised."""
 
     def __init__(self, stream: Any) -> None:
         self._raw = getattr(stream.buffer, "raw", stream.buffer)
@@ -36,7 +39,7 @@ class _Outlet(io.RawIOBase):
 
 
 class _Discreet(io.TextIOWrapper):
-    """Text that repeats no password from the command line, whichever library words it."""
+    """A text stream that masks any password from the command line, whichever library prints it."""
 
     def write(self, text: str) -> int:
         super().write(without_secrets(text, sys.argv))
@@ -46,7 +49,7 @@ class _Discreet(io.TextIOWrapper):
 @contextmanager
 def _guarded(stream: Any, redirect: Any, wrapper: Any = io.TextIOWrapper) -> Iterator[_Outlet]:
     with open(os.devnull, "w") as nowhere:
-        stream = stream or nowhere  # the command was started with it closed
+        stream = stream or nowhere  # None if the command was started with the stream closed
         outlet = _Outlet(stream)
         text = wrapper(
             io.BufferedWriter(outlet), stream.encoding, "backslashreplace", line_buffering=True
@@ -56,13 +59,14 @@ def _guarded(stream: Any, redirect: Any, wrapper: Any = io.TextIOWrapper) -> Ite
 
 
 def guarded_errors() -> Any:
-    """A context in which progress and warnings that cannot be written are dropped."""
+    """Returns a context in which standard error masks passwords and ignores failed writes."""
     return _guarded(sys.stderr, redirect_stderr, _Discreet)
 
 
 @contextmanager
 def guarded_output() -> Iterator[None]:
-    """Raises at its end if output was lost. A pipe is closed by a reader that wants no more."""
+    """Raises on exit if a write to standard output failed. A broken pipe is not an error, since it
+    means that the reader wants no more."""
     with _guarded(sys.stdout, redirect_stdout) as outlet:
         yield
     if outlet.error and not isinstance(outlet.error, BrokenPipeError):

@@ -1,4 +1,4 @@
-"""Writing to the terminal. Users' text is always shown as plain text."""
+"""Prints to the terminal. Control characters in users' text are escaped, never interpreted."""
 
 import json
 import shlex
@@ -16,7 +16,8 @@ def warn(message: str) -> None:
 
 
 def warn_of(summary: dict[str, Any]) -> None:
-    """The warnings, after the code page if the table was read in one."""
+    """Prints a summary's warnings, after a note of the text encoding if the table was read in a
+    legacy code page."""
     if encoding := summary.get("encoding"):
         say(f"Read as {encoding} text. If letters look wrong, give --encoding.", aside=True)
     for notice in summary["warnings"]:
@@ -24,7 +25,7 @@ def warn_of(summary: dict[str, Any]) -> None:
 
 
 def say(*lines: str, aside: bool = False) -> None:
-    """Results go to standard output; an aside goes to standard error."""
+    """Prints results to standard output, or with `to_stderr`, side notes to standard error."""
     for line in lines:
         print(printable(line), file=sys.stderr if aside else sys.stdout)
 
@@ -39,7 +40,7 @@ def quoted(path: Path | str) -> str:
 
 @contextmanager
 def write_each(writers: dict[Path, Callable[[Path], None]]) -> Iterator[None]:
-    """Write every file that can be written, then run the body, and only then raise for the rest."""
+    """Writes every file that it can, runs the body, and only then raises for any failures."""
     written, failures = [], []
     for path, write in writers.items():
         try:
@@ -55,7 +56,7 @@ def write_each(writers: dict[Path, Callable[[Path], None]]) -> Iterator[None]:
 def save_and_show(
     model: Any, path: Path, report: Path | None, show: Callable[[Any], None], as_json: bool
 ) -> None:
-    """The end of `fit` and of `refit`."""
+    """Saves the model and any report, and prints the results, at the end of `fit` or `refit`."""
     with write_each({path: model.save} | ({report: model.report} if report else {})):
         warn_of(model.summary)
         print_json(model.summary) if as_json else show(model)

@@ -1,4 +1,4 @@
-"""Tables as CSV, JSON and workbooks. A spreadsheet opens them without running anything in them."""
+"""Writes tables as CSV, JSON Lines and Excel, such that no cell runs as a spreadsheet formula."""
 
 import math
 import re
@@ -14,13 +14,17 @@ from fivefold.tables.frames import simplified
 
 _FORMULA = r"^(?:\s*[-=+@＝＋－＠]|[\t\r])"
 _HARMLESS = r"^(?:[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?%?|[-+]inf|[-+]+|[=@])$"
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _CELL_DIGITS = 2**20, 2**14, 2**15 - 1, 15
-# What XML cannot hold is written as _x001B_, so text that looks like that is escaped too.
+_SHEET_ROWS = 2**20
+_SHEET_COLUMNS = 2**14
+_CELL_CHARACTERS = 2**15 - 1
+_CELL_DIGITS = 15
+# A character that XML forbids is written like _x001B_, so text of that form is escaped too.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)")
 
 
 def _defused(cells: pl.Series) -> pl.Series:
-    """A leading apostrophe makes a spreadsheet take a cell as text."""
+    """Puts an apostrophe before each cell that looks like a formula, so a spreadsheet shows it as
+    text."""
     risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
     return ("'" + cells).zip_with(risky.fill_null(False), cells)
 
@@ -33,13 +37,13 @@ def _flat(column: pl.Series) -> pl.Series:
 
 def _written(column: pl.Series) -> pl.Series:
     column = _flat(column)
-    if column.dtype == pl.Boolean:  # as Python spells the labels in the names of other columns
+    if column.dtype == pl.Boolean:  # "True" and "False", to match column names such as p_True
         return column.cast(pl.String).str.to_titlecase()
     return _defused(column) if column.dtype == pl.String else column
 
 
 def to_csv(frame: pl.DataFrame, header: bool = True, separator: str = ",") -> bytes:
-    """In UTF-8."""
+    """Returns the frame as CSV, in UTF-8."""
     names = _defused(pl.Series(frame.columns, dtype=pl.String))
     top = pl.DataFrame({str(j): [name] for j, name in enumerate(names)})
     body = pl.DataFrame({str(j): _written(column.alias("")) for j, column in enumerate(frame)})
@@ -80,7 +84,8 @@ def write_workbook(parts: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def _for_sheet(value: Any) -> Any:
-    """As text, if a spreadsheet's own types would change it."""
+    """Returns the value for an Excel cell, as text if Excel's numbers or dates would alter the
+    value."""
     if isinstance(value, str):
         value = _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
         if len(value) > _CELL_CHARACTERS:

@@ -1,4 +1,4 @@
-// What the app's pages cannot do by themselves: send files, follow a job, and fit the report in.
+// The app's script: uploads files, polls a job's progress, and sizes the report's frame.
 {
   const every = (selector, use) => document.querySelectorAll(selector).forEach(use);
   const error = document.getElementById("error");
@@ -56,7 +56,7 @@
     if (response) document.getElementById("command").textContent = await response.text();
   }));
 
-  // The server's part of the page is escaped there, and is empty once the job has ended.
+  // The server escapes the HTML that is polled here, and sends none once the job has ended.
   every("[data-follow]", async (part) => {
     for (;;) {
       await new Promise((wake) => setTimeout(wake, 700));
