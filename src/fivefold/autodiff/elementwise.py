@@ -1,6 +1,6 @@
-"""Functions that act on each entry alone, and their slopes.
+"""Differentiation rules for NumPy's elementwise functions.
 
-At a kink the slope is the mean of those on its two sides.
+At a kink, the derivative is taken as the mean of the left and right derivatives.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from scipy import special
 
 from fivefold.autodiff.tracer import RULES, Traced, record, value_of
 
-# The slope at x, given also the result y.
+# dy/dx for each y = f(x), as a function of x and y.
 UNARY: dict[Any, Callable[[Any, Any], Any]] = {
     np.negative: lambda x, y: -1,
     np.positive: lambda x, y: 1,
@@ -48,7 +48,7 @@ UNARY: dict[Any, Callable[[Any, Any], Any]] = {
     special.gammaln: lambda x, y: special.digamma(x),
 }
 
-# The slopes along a and along b, given also the result y. None stands for 1.
+# ∂y/∂a and ∂y/∂b for each y = f(a, b), as functions of a, b and y. None stands for 1.
 BINARY: dict[Any, tuple[Any, Any]] = {
     np.add: (None, None),
     np.subtract: (None, lambda a, b, y: -1),
@@ -65,15 +65,15 @@ BINARY: dict[Any, tuple[Any, Any]] = {
 
 
 def _step(a: Any, b: Any, like: Any) -> Any:
-    """1 where a > b, 0 where a < b, and a half where they tie."""
+    """Returns 1 where a > b, 0 where a < b and ½ where they are equal, in the dtype of `like`."""
     return np.add(a > b, a >= b, dtype=like.dtype) / 2
 
 
 def chain(upstream: Any, slope: Any) -> Any:
-    """upstream · slope, where zero times anything is zero.
+    """Returns upstream · slope, where zero times anything, even NaN or infinity, is zero.
 
-    So a NaN in the branch that `where` did not take, or the infinite slope of the square root in
-    a norm at zero, does not spoil the gradient.
+    This keeps the gradient finite when the branch that `where` did not take holds NaN, or when the
+    square root in a norm has an infinite slope at zero.
     """
     product = upstream * slope
     if isnan(np.vdot(product, product)):  # the quickest way to ask whether any entry is NaN
@@ -115,10 +115,10 @@ def _constant(function: Any) -> Callable[..., Any]:
     return lambda *args, **options: function(*map(value_of, args), **options)
 
 
-# Small changes to their arguments do not change these, so their results need no tracing.
-_CONSTANT = """less less_equal greater greater_equal equal not_equal isnan isinf isfinite isclose
-allclose any all count_nonzero nonzero sign signbit floor ceil rint trunc round floor_divide argmax
-argmin argsort shape ndim size result_type zeros_like ones_like empty_like"""
+# These functions are piecewise constant, so their results need no tracing.
+_CONSTANT = """less less_equal greater greater_equal equal not_equal isnan isinf
+isfinite isclose allclose any all count_nonzero nonzero sign signbit floor ceil rint trunc round
+floor_divide argmax argmin argsort shape ndim size result_type zeros_like ones_like empty_like"""
 
 RULES.update({ufunc: _unary(ufunc, slope) for ufunc, slope in UNARY.items()})
 RULES.update({ufunc: _binary(ufunc, *slopes) for ufunc, slopes in BINARY.items()})

@@ -1,4 +1,4 @@
-"""Products, reductions, indexing, reshaping and joining, each with its pullback."""
+"""Differentiation rules for NumPy's products, reductions, indexing, reshaping and joining."""
 
 from collections.abc import Callable
 from inspect import signature
@@ -21,7 +21,10 @@ from fivefold.autodiff.tracer import (
 
 
 def _replaces(*functions: Any) -> Callable[[Any], Any]:
-    """Enter a rule for NumPy's `functions`. An option that the rule lacks is refused by name."""
+    """Returns a decorator that registers a differentiation rule for the given NumPy functions.
+
+    Passing an option that the rule does not have raises an error that names the option.
+    """
 
     def enter(rule: Any) -> Any:
         known = signature(rule).parameters
@@ -78,7 +81,7 @@ def _outer(a: Any, b: Any) -> Any:
 
 
 def _spread(reduced: Any, x: Array, axis: Any, keepdims: bool) -> Array:
-    """A reduction's result, repeated along the axes that it removed from x."""
+    """Broadcasts the result of a reduction back to the shape of its input x."""
     kept = reduced if keepdims or axis is None else np.expand_dims(reduced, axis)
     return np.full(x.shape, kept)
 
@@ -215,14 +218,14 @@ def _astype(x: Array, dtype: Any) -> tuple[Array, Pullback]:
 
 
 def _rearranging(function: Any) -> Callable[..., Any]:
-    """The rule for any function that only moves, repeats or drops the entries of one array.
+    """Returns the rule for a function that only moves, repeats or drops an array's entries.
 
-    The same function, applied to the entries' positions, tells where each result came from.
+    Applying the same function to the entries' positions shows where each output entry came from.
     """
 
     def rearrange(x: Array, *args: Any, **options: Any) -> tuple[Array, Pullback]:
         def pullback(upstream: Array) -> Array:
-            # Positions count from 1, because np.diag and np.triu fill their gaps with 0.
+            # Positions count from 1, because np.diag and np.triu pad their results with 0.
             sources = function(np.arange(1, x.size + 1).reshape(x.shape), *args, **options)
             totals = np.bincount(np.ravel(sources), np.ravel(upstream), x.size + 1)
             return totals[1:].astype(x.dtype, copy=False).reshape(x.shape)
@@ -232,8 +235,8 @@ def _rearranging(function: Any) -> Callable[..., Any]:
     return primitive(rearrange)
 
 
-_REARRANGING = """transpose swapaxes moveaxis ravel squeeze expand_dims broadcast_to atleast_1d
-atleast_2d copy flip roll tile repeat take take_along_axis diag diagonal triu tril"""
+_REARRANGING = """transpose swapaxes moveaxis ravel squeeze expand_dims broadcast_to
+atleast_1d atleast_2d copy flip roll tile repeat take take_along_axis diag diagonal triu tril"""
 RULES.update({getattr(np, name): _rearranging(getattr(np, name)) for name in _REARRANGING.split()})
 RULES["index"] = _rearranging(lambda x, index: x[index])
 

@@ -1,4 +1,4 @@
-"""Gradients of whole functions, and central differences to check them by."""
+"""Gradients of whole functions by autodiff, and a check of them against central differences."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ from fivefold.errors import InputError
 
 
 def _map(function: Callable[[Any], Any], nest: Any) -> Any:
-    """Apply `function` to each array in a nest of lists, tuples and dicts."""
+    """Applies `function` to each array in nested lists, tuples and dicts, keeping the structure."""
     if isinstance(nest, dict):
         return {key: _map(function, item) for key, item in nest.items()}
     if isinstance(nest, list | tuple):
@@ -41,10 +41,10 @@ def _gradient_of(leaf: Traced) -> Any:
 
 
 def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
-    """A function that gives `function`'s value, one number, and its gradient.
+    """Returns a function that computes both the value and the gradient of a scalar `function`.
 
-    The gradient is with respect to the first argument, which is an array or a nest of lists,
-    tuples and dicts of arrays, and has the same form.
+    The gradient is with respect to the first argument, and has the same structure as that argument:
+    an array, or nested lists, tuples and dicts of arrays.
     """
 
     def differentiated(x: Any, *args: Any, **options: Any) -> tuple[Any, Any]:
@@ -68,15 +68,16 @@ def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[Any, Any
 
 
 def grad(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that gives the gradient of `function` with respect to its first argument."""
+    """Returns a function that computes the gradient of `function` for its first argument."""
     both = value_and_grad(function)
     return lambda x, *args, **options: both(x, *args, **options)[1]
 
 
 def central_differences(function: Callable[[Array], Any], x: Array, step: float = 6e-6) -> Array:
-    """(f(x + h) − f(x − h)) / 2h along each entry of x: two evaluations for each.
+    """Estimates the gradient as (f(x + h) − f(x − h)) / 2h, with two evaluations per entry of x.
 
-    The default step, the cube root of float64's precision, balances rounding against curvature.
+    The default step, the cube root of float64's machine epsilon, balances rounding error against
+    truncation error.
     """
     x = np.array(x, float)
     gradient = np.empty_like(x)
@@ -94,10 +95,12 @@ def central_differences(function: Callable[[Array], Any], x: Array, step: float 
 def check_gradient(
     function: Callable[[Any], Any], x: Any, gradient: Callable[[Any], Any] | None = None
 ) -> float:
-    """How far a gradient is from central differences at x, an array or a nest of them.
+    """Returns the error of a gradient at x, measured against central differences.
 
-    The gradient is autodiff's unless one is given. The answer is the largest difference, over the
-    largest entry if that exceeds 1. Below 1e-6 is right, and above 1e-3 is wrong or at a kink.
+    x is an array, or nested lists, tuples and dicts of arrays. Autodiff's gradient is checked
+    unless a `gradient` function is given. The error is the largest absolute difference, divided by
+    the numerical gradient's largest entry if that exceeds 1. An error below 1e-6 means that the
+    gradient is right; above 1e-3, the gradient is wrong or x is at a kink.
     """
     x = _map(lambda leaf: np.array(leaf, float), x)
 

@@ -1,4 +1,7 @@
-"""A network's layer as one step on the tape: one product and one pass, each way."""
+"""A fully connected layer, fused into one operation on the autodiff tape.
+
+After its matrix product, the layer makes a single pass over the units, forwards and backwards.
+"""
 
 from typing import Any
 
@@ -12,9 +15,10 @@ from fivefold.kernels import dense
 def dense_layer(
     inputs: Any, weights: Traced, bias: Traced, activation: str, dropout: float = 0.0, seed: int = 0
 ) -> Any:
-    """activation(inputs @ weights + bias), by relu, smooth_relu or linear; then dropout.
+    """Returns activation(inputs @ weights + bias), followed by dropout.
 
-    `seed`, below 2³², decides which units are dropped. The inputs may be a constant sparse matrix.
+    `activation` is "relu", "smooth_relu" or "linear". `seed`, which must be below 2³², decides
+    which units are dropped. `inputs` may be an untraced sparse matrix.
     """
     x, W, rectify = value_of(inputs), weights.value, activation == "relu"
     units = x @ W

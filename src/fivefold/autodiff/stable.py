@@ -1,4 +1,7 @@
-"""Functions of exponentials, written so that no score is large enough to overflow them."""
+"""Numerically stable sigmoid, softplus, softmax, log-sum-exp and cross-entropy.
+
+All are differentiable, and none overflows for large scores.
+"""
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from fivefold.kernels import dense
 
 @primitive
 def sigmoid(z: Array) -> tuple[Array, Pullback]:
-    """1 / (1 + exp(−z)): a score as a probability."""
+    """Returns 1 / (1 + exp(−z)), which turns a score into a probability."""
     with np.errstate(over="ignore"):  # 1 / infinity is the right answer
         p = 1 / (1 + np.exp(np.negative(z)))
     return p, lambda upstream: upstream * p * (1 - p)
@@ -18,13 +21,13 @@ def sigmoid(z: Array) -> tuple[Array, Pullback]:
 
 @primitive
 def softplus(z: Array) -> tuple[Array, Pullback]:
-    """log(1 + exp(z))."""
+    """Returns log(1 + exp(z))."""
     return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))), lambda upstream: upstream * sigmoid(z)
 
 
 @primitive
 def softmax(scores: Array, axis: int | None = -1) -> tuple[Array, Pullback]:
-    """exp(s) / Σ exp(s) along an axis: scores as probabilities."""
+    """Returns exp(s) / Σ exp(s) along an axis, which turns scores into probabilities."""
     p = np.exp(scores - np.max(scores, axis, keepdims=True))
     p /= p.sum(axis, keepdims=True)
     return p, lambda upstream: p * (upstream - (upstream * p).sum(axis, keepdims=True))
@@ -34,8 +37,8 @@ def softmax(scores: Array, axis: int | None = -1) -> tuple[Array, Pullback]:
 def logsumexp(
     scores: Array, axis: int | None = None, keepdims: bool = False
 ) -> tuple[Array, Pullback]:
-    """log Σ exp(s), along an axis or over everything."""
-    top = np.nan_to_num(np.max(scores, axis, keepdims=True))  # infinity less itself would be NaN
+    """Returns log Σ exp(s), along an axis or over the whole array."""
+    top = np.nan_to_num(np.max(scores, axis, keepdims=True))  # inf − inf would be NaN
     total = top + np.log(np.exp(scores - top).sum(axis, keepdims=True))
     return (
         total if keepdims else total.squeeze(axis)[()],
@@ -44,8 +47,8 @@ def logsumexp(
 
 
 def cross_entropy(scores: Array, y: Array) -> Array:
-    """−log softmax(s)[y] for each row of scores, [rows, classes]."""
-    if scores.dtype.kind == "O":  # symbols, which no kernel takes
+    """Returns −log softmax(s)[y] for each row s of `scores`, which is [rows, classes]."""
+    if scores.dtype.kind == "O":  # SymPy symbols, which the compiled kernel cannot take
         return np.log(np.exp(scores - scores[np.arange(len(y)), y][:, None]).sum(axis=1))
     return _fused_cross_entropy(scores if scores.dtype.kind == "f" else scores.astype(float), y)
 

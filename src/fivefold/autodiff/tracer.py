@@ -1,9 +1,10 @@
-"""The tape: each operation on a traced array is written down, then undone last to first.
+"""The autodiff tape: operations on traced arrays are recorded, then differentiated in reverse.
 
-An operation records its result, its arguments and its pullback, which turns the gradient with
-respect to the result (the upstream gradient) into those with respect to the arguments. The order
-of recording is already an order of dependence, so the backward pass is one loop. Each array
-carries its tape: there is no global state, and threads do not meet.
+Each operation records its result, its arguments and its pullback. A pullback (vector-Jacobian
+product) turns the gradient with respect to the result, called the upstream gradient, into the
+gradients with respect to the arguments. Operations are recorded in topological order, so the
+backward pass is one loop. Each traced array carries its tape, so there is no global state and
+threads do not interfere.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,8 @@ from fivefold.errors import InputError
 Pullback: TypeAlias = Callable[[Any], Any]
 Tape: TypeAlias = list[tuple["Traced", Sequence[Any], Pullback]]
 
-RULES: dict[Any, Callable[..., Any]] = {}  # a NumPy function -> its stand-in for traced arrays
+# Maps each supported NumPy function to its differentiable version, which takes traced arrays.
+RULES: dict[Any, Callable[..., Any]] = {}
 
 
 def unsupported(name: str) -> InputError:
@@ -36,7 +38,7 @@ def _refuse_conversion(*_: Any) -> NoReturn:
 
 
 class _Lost:
-    """What `np.asarray` makes of a traced array. Any use of it is an error."""
+    """The placeholder that `np.asarray` makes of a traced array. Arithmetic on it is an error."""
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_conversion
     __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __neg__ = __abs__ = _refuse_conversion
@@ -56,7 +58,10 @@ def _operators(ufunc: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 class Traced:
-    """An array whose uses are recorded. `room` is memory that its gradient may be written to."""
+    """An array whose operations are recorded on a tape, so that they can be differentiated.
+
+    `gradient_buffer` is optional preallocated memory that the array's gradient may be written to.
+    """
 
     __slots__ = ("gradient", "room", "tape", "value")
 
@@ -65,7 +70,7 @@ class Traced:
         self.gradient: Any = None
 
     def claim_room(self) -> Array:
-        """Memory for one term of the gradient. Only the first to ask gets `room`."""
+        """Returns memory for one term of the gradient: the buffer once, and then new arrays."""
         room, self.room = self.room, None
         return np.empty_like(self.value) if room is None else room
 
@@ -84,7 +89,7 @@ class Traced:
         return RULES[function](*args, **options)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        # SciPy hands `sparse @ traced` over to us only if this gives a lone object.
+        # SciPy defers `sparse @ traced` to `__rmatmul__` only if this returns a 0-d object array.
         return np.array(_Lost()) if dtype is None else _refuse_conversion()
 
     def __getitem__(self, index: Any) -> Any:
@@ -148,7 +153,10 @@ def value_of(x: Any) -> Any:
 
 
 def record(value: Any, args: Sequence[Any], pullback: Pullback) -> Any:
-    """`value`, traced if any of the arguments that it came from is."""
+    """Records an operation on its arguments' tape, and returns `value` as a traced array.
+
+    If no argument is traced, `value` is returned as it is.
+    """
     tape = None
     for arg in args:
         if type(arg) is Traced:
@@ -169,10 +177,11 @@ def nested_gradients() -> InputError:
 
 
 def primitive(function: Callable[..., tuple[Any, Pullback]]) -> Callable[..., Any]:
-    """Make one differentiable step of a function that returns `(value, pullback)`.
+    """Turns a function that returns `(value, pullback)` into one differentiable operation.
 
-    The function sees plain arrays. `pullback(upstream)` gives the gradient with respect to the
-    first argument, or a tuple of those for the leading arguments, and leaves `upstream` as it is.
+    The function receives plain arrays. `pullback(upstream)` returns the gradient with respect to
+    the first argument, or a tuple of gradients for the leading arguments. It must not modify
+    `upstream`.
     """
 
     @wraps(function)
@@ -186,7 +195,7 @@ def primitive(function: Callable[..., tuple[Any, Pullback]]) -> Callable[..., An
 
 
 def _unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
-    """An entry that broadcasting used many times gets the sum of its copies' gradients."""
+    """Sums a gradient over the axes that broadcasting added or stretched, to give it `shape`."""
     extra = gradient.ndim - len(shape)
     if extra < 0 or any(
         n not in (1, m) for n, m in zip(shape, gradient.shape[extra:], strict=True)
@@ -197,9 +206,10 @@ def _unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
 
 
 def backward(result: Traced, upstream: Any) -> None:
-    """Use up the tape, leaving on each input the gradient of Σ upstream · result.
+    """Runs the backward pass, which sets each input's `gradient` to that of Σ upstream · result.
 
-    Branches that are not taken may hold NaN, so call this with NumPy's warnings silenced.
+    The pass empties the tape. Branches that were not taken may hold NaN, so call this function with
+    NumPy's warnings silenced.
     """
     result.gradient, tape = upstream, result.tape
     while tape:

@@ -1,4 +1,4 @@
-"""What is minimised: the weighted mean of the loss over rows, plus the penalty."""
+"""The training objective: the weighted mean of the loss over the rows, plus the penalty."""
 
 from fivefold.objective.linear import LinearProblem
 from fivefold.objective.objective import Objective

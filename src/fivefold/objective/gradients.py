@@ -1,7 +1,8 @@
-"""Four ways to the objective's gradient.
+"""The four methods of computing the objective's gradient.
 
-Automatic, manual and symbolic differ in how they find the slope of the loss at the scores, which
-then flows back through the hypothesis. Numerical only ever evaluates the objective.
+The automatic, manual and symbolic methods differ in how they differentiate the loss with respect to
+the scores; that derivative is then backpropagated through the hypothesis. The numerical method uses
+central differences, so it only evaluates the objective.
 """
 
 from dataclasses import replace
@@ -19,18 +20,18 @@ from fivefold.objective.risk import PenalisedRisk
 from fivefold.objective.settings import name_of
 
 WAYS = ["automatic", "manual", "symbolic", "numerical"]
-_MOST_NUMERICAL_WORK = 2e9  # multiplications for one gradient: about a second
+_MOST_NUMERICAL_WORK = 2e9  # for one numerical gradient; they take about a second
 
 
 def _no_gradient(loss: Any) -> InputError:
     return InputError(
-        f"The loss {name_of(loss)} is flat, so has no gradient to follow. Use "
+        f"The loss {name_of(loss)} is piecewise constant, so it has no gradient to follow. Use "
         "optimizer=Genetic() or RandomSearch(), or a loss with a slope, such as Hinge()."
     )
 
 
 def _check_way(objective: PenalisedRisk) -> None:
-    """Refuse, with the reason, if the chosen way cannot serve."""
+    """Raises InputError, with the reason, if the chosen gradient method cannot be used."""
     way, loss, size = objective.gradient, objective.loss, objective.layout.size
     if getattr(loss, "flat", False):
         raise _no_gradient(loss)
@@ -46,15 +47,16 @@ def _check_way(objective: PenalisedRisk) -> None:
         )
     if way == "numerical" and objective.dtype != np.float64:
         raise InputError(
-            'gradient="numerical" would be lost in the rounding of float32. '
+            'gradient="numerical" is too inaccurate in float32, because of rounding errors. '
             'Use dtype="float64", or gradient="automatic".'
         )
 
 
 class Differentiator:
-    """Gives the objective without l1 Σ|w| on some rows, and leaves its gradient in `gradient`.
+    """Evaluates the objective without its L1 term on given rows, and writes the `gradient`.
 
-    It holds views of `parameters`, which may be updated in place between calls.
+    The evaluator holds views of `parameters`, so the caller may update that vector in place between
+    calls.
     """
 
     def __init__(self, objective: PenalisedRisk, parameters: Array) -> None:
@@ -74,6 +76,7 @@ class Differentiator:
         return value if self.objective.penalty is None else value + self._penalize()
 
     def _backpropagate(self, X: Matrix, y: Array, weights: Array, rng: Any) -> float:
+        """Returns the weighted mean loss, and writes its gradient by backpropagation."""
         objective = self.objective
         tape: Tape = []
         inputs = [Traced(a, tape, room) for a, room in zip(self._arrays, self._rooms, strict=True)]
@@ -100,13 +103,14 @@ class Differentiator:
         return self.objective.symbolic_slope(scores, y)
 
     def _measure(self, X: Matrix, y: Array, weights: Array) -> float:
+        """Returns the weighted mean loss, and writes its gradient by central differences."""
         mean_loss = replace(self.objective, penalty=None, X=X, y=y, weights=weights).value
         check_deadline()
         self.gradient[:] = central_differences(mean_loss, self.parameters)
         return mean_loss(self.parameters)
 
     def _penalize(self) -> float:
-        """Add the penalty's gradient, and give its value."""
+        """Adds the gradient of the penalty, without its L1 term, and returns that penalty."""
         objective = self.objective
         weights = self.parameters[: objective.layout.weights]
         if is_elastic(objective.penalty):

@@ -1,4 +1,4 @@
-"""The objective of a linear hypothesis, as plain arrays for the fast solvers."""
+"""The objective of a linear model, as plain arrays for the specialised linear solvers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,22 +9,24 @@ from fivefold.arrays import Array, Matrix
 
 @dataclass(frozen=True, eq=False)
 class LinearProblem:
-    """Minimise Σᵢ weightsᵢ loss(xᵢ W + b, yᵢ) + l1 Σ|W| + l2 ΣW².
+    """The problem of minimising Σᵢ weightsᵢ loss(xᵢ W + b, yᵢ) + l1 Σ|W| + l2 ΣW².
 
-    The flat parameters are W, [columns, outputs] in row order, then b if there is a bias.
+    The flat parameter vector holds W, [columns, outputs] in row-major order, then b if there is a
+    bias.
     """
 
     X: Matrix  # dense or CSR; float32 or float64
     y: Array
-    weights: Array  # they sum to 1
-    loss: Any  # has `derivatives`
+    weights: Array  # row weights, which sum to 1
+    loss: Any  # a loss that has a `derivatives` method
     outputs: int
     bias: bool
     l1: float
     l2: float
-    known_moments: Callable[[], Any] | None = None  # of X alone, where other problems share them
+    # Returns the mean and covariance of X, when several problems with the same X share them.
+    known_moments: Callable[[], Any] | None = None
 
     @property
     def least_squares(self) -> bool:
-        """Whether the loss is (y − s)², whose minimum has a closed form."""
+        """Whether the loss is the squared error (y − s)², whose minimum has a closed form."""
         return bool(vars(type(self.loss)).get("quadratic"))  # a subclass may change the formula

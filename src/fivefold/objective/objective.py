@@ -1,4 +1,4 @@
-"""The one objective that every optimiser minimises."""
+"""The objective that every optimiser minimises."""
 
 from dataclasses import dataclass
 
@@ -11,18 +11,18 @@ from fivefold.objective.risk import PenalisedRisk
 
 @dataclass(frozen=True, eq=False)
 class Objective(PenalisedRisk):
-    """The penalised risk with its gradient, and the rows to stop early by."""
+    """The penalised risk, with its gradient and optional validation rows for early stopping."""
 
     validation: "Objective | None" = None  # the loss on held-out rows
 
     def smooth_part(self, parameters: Array) -> tuple[float, Array]:
-        """The value and gradient of all but l1 Σ|w|, which optimisers treat apart."""
+        """Returns the value and gradient without the L1 term, which optimisers handle apart."""
         differentiator = Differentiator(self, parameters.astype(self.dtype, copy=False))
         with np.errstate(all="ignore"):
             return differentiator(*self.rows), differentiator.gradient
 
     def value_and_gradient(self, parameters: Array) -> tuple[float, Array]:
-        """The whole objective. The slope of |w| at zero is taken as zero."""
+        """Returns the whole objective and a subgradient, taking the slope of |w| at 0 as 0."""
         value, gradient = self.smooth_part(parameters)
         gradient[: self.layout.weights] += self.l1 * np.sign(parameters[: self.layout.weights])
         return value + self.l1_part(parameters), gradient

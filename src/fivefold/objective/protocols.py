@@ -1,4 +1,4 @@
-"""What each of the parts must offer, and what an optimiser gives back."""
+"""The interfaces of a hypothesis, loss, penalty and optimiser, and an optimiser's result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,17 +8,20 @@ import numpy as np
 
 from fivefold.arrays import Array, Matrix
 
-# The changes of y that change a loss's best prediction in the same way: a y; a y + b; or any
-# rising function of y, such as its log.
+# The transformations of y under which a loss's best prediction is transformed in the same way:
+# a y ("scale"); a y + b ("affine"); or any increasing function, such as the log ("monotone").
 Invariance: TypeAlias = Literal["scale", "affine", "monotone"]
 
 
 class Hypothesis(Protocol):
-    """Scores, [rows, outputs], from X and a list of parameters. Those with one axis are biases.
+    """A model's functional form: it maps X and a list of parameter arrays to scores.
 
-    Parameters with a further leading axis are a population, and give scores for each member.
-    `rng` is given in training only. Optional: `affine = True` for X W + b, with `bias`;
-    `precision(X)`, the type to compute in; `patience`, for early stopping; `representation`.
+    Scores are [rows, outputs]. One-dimensional parameter arrays are biases. Parameters with an
+    extra leading axis are a population of models, and give scores for each member. `rng` is passed
+    only during training.
+
+    A hypothesis may also define `affine = True` and `bias`, if it computes X W + b; `precision(X)`,
+    the dtype to compute in; `patience`, for early stopping; and `representation`.
     """
 
     def shapes(self, inputs: int, outputs: int) -> list[tuple[int, ...]]: ...
@@ -31,25 +34,32 @@ class Hypothesis(Protocol):
 
 
 class Loss(Protocol):
-    """The loss of each row. Scores are [rows] for one output, else [rows, outputs].
+    """A function that returns each row's loss. Scores are [rows], or [rows, outputs] for several.
 
-    Optional: `classifies = True` (y then holds class indices), `predict(scores)`,
-    `probabilities(scores)`, `check_targets(y)`, and `derivatives(scores, y)`, which gives the
-    slope and the curvature, each shaped like the scores. `kinked = True` says that the loss is
-    made of straight pieces, so has no curvature to use, and that its call takes `rounding`, a width
-    over which to smooth the corners. `flat = True` says that it has no slope either.
+    A loss may also define:
 
-    The search also reads: `invariance`, or else `rescaled(centre, scale, z)`, the loss for
-    z = (y − centre) / scale; `log_link = True`, if `predict` is exp; `degree`, by default 1,
-    such that scaling y and the prediction by a scales the loss by a^degree; `smoothed()`, a
-    stand-in with curvature for a z-scored y; and `best_constant(y, weights)`, in closed form.
+    - `classifies = True`, if y holds class indices.
+    - `predict(scores)`, `probabilities(scores)` and `check_targets(y)`.
+    - `derivatives(scores, y)`, which returns the slope and the curvature (the first and second
+      derivatives), each shaped like the scores.
+    - `kinked = True`, if the loss is piecewise linear and so has no useful curvature. Its call must
+      then accept `rounding`, the width over which to smooth the corners.
+    - `flat = True`, if the loss is piecewise constant and so has no useful slope either.
+
+    The model search also reads these, if they are defined:
+
+    - `invariance`; or else `rescaled(centre, scale, z)`, the loss for z = (y − centre) / scale.
+    - `log_link = True`, if `predict` is exp.
+    - `degree`, by default 1: scaling y and the prediction by a scales the loss by a^degree.
+    - `smoothed()`, a surrogate loss that has curvature, for a z-scored y.
+    - `best_constant(y, weights)`, the best constant prediction in closed form.
     """
 
     def __call__(self, scores: Array, y: Array) -> Array: ...
 
 
 class Penalty(Protocol):
-    """l1 Σ|w| + l2 Σw², over the weights and never the biases."""
+    """An elastic-net penalty, l1 Σ|w| + l2 Σw², on the weights. Biases are never penalised."""
 
     @property
     def l1(self) -> float: ...
@@ -62,19 +72,23 @@ class Penalty(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """How a minimisation ended."""
+    """The result of a minimisation: the parameters found, and how the optimiser got there."""
 
     parameters: Array  # one flat vector
     objective: float
-    steps: int  # a count of updates
+    steps: int  # the number of parameter updates
     converged: bool
     optimizer: "Optimizer"
-    history: Array  # the objective by step; with mini-batches, as that step's batch estimates it
+    history: Array  # the objective at each step; with mini-batches, estimated on that step's batch
     validation_history: Array | None = None  # the validation rows' mean loss, by epoch or step
 
 
 class Optimizer(Protocol):
-    """Optional: `fixed_length = True` if it runs for a set time, not until it converges."""
+    """An algorithm that minimises an objective.
+
+    An optimiser that runs a set number of steps, rather than until convergence, may declare
+    `fixed_length = True`.
+    """
 
     def minimize(self, objective: Any) -> Solution: ...
 
@@ -84,5 +98,5 @@ def has_curvature(loss: Any) -> bool:
 
 
 def is_elastic(penalty: Any) -> bool:
-    """Whether the penalty is l1 Σ|w| + l2 Σw², as ours are and as having none is."""
+    """Whether the penalty has the form l1 Σ|w| + l2 Σw². None and all built-in penalties do."""
     return penalty is None or (hasattr(penalty, "l1") and hasattr(penalty, "l2"))

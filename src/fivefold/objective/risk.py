@@ -1,4 +1,4 @@
-"""The value of what is minimised: the mean loss over the rows, plus the penalty."""
+"""The penalised empirical risk: the weighted mean loss over the rows, plus the penalty."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,22 +20,22 @@ _NUMBERS_AT_ONCE = 2**21
 
 
 def precision(hypothesis: Any, X: Matrix) -> Any:
-    """The type that a hypothesis is trained in."""
+    """Returns the dtype that the hypothesis is trained in: float64 unless it chooses another."""
     return hypothesis.precision(X) if hasattr(hypothesis, "precision") else np.dtype(float)
 
 
 @dataclass(frozen=True, eq=False)
 class PenalisedRisk:
-    """Σᵢ weightsᵢ loss(hypothesis(xᵢ), yᵢ) + penalty, as a function of one flat vector."""
+    """Σᵢ weightsᵢ loss(hypothesis(xᵢ), yᵢ) + penalty, as a function of a flat parameter vector."""
 
     hypothesis: Hypothesis
     loss: Loss
     penalty: Any  # a `Penalty`, any function of the weights, or None
     X: Matrix  # dense or CSR; float32 or float64
     y: Array  # class indices or numbers, [rows]; or [rows, outputs]
-    weights: Array  # they sum to 1
+    weights: Array  # row weights, which sum to 1
     outputs: int
-    gradient: str = "automatic"
+    gradient: str = "automatic"  # the method of differentiation: one of GRADIENT_METHODS
     seed: int | None = None
 
     @cached_property
@@ -60,7 +60,7 @@ class PenalisedRisk:
 
     @cached_property
     def linear(self) -> LinearProblem | None:
-        """The same problem as the fast solvers take it, if they can."""
+        """The same problem in the form that the linear solvers take, or None if they cannot."""
         if not (self.affine and has_curvature(self.loss) and is_elastic(self.penalty)):
             return None
         bias = self.layout.size > self.layout.weights
@@ -70,7 +70,7 @@ class PenalisedRisk:
 
     @cached_property
     def rows(self) -> tuple[Matrix, Array, Array]:
-        """X, y and the weights, in the type that the hypothesis is trained in."""
+        """X, y and the row weights, converted to the dtype that the hypothesis is trained in."""
         X = self.X.astype(self.dtype, copy=False)
         y = self.y.astype(self.dtype, copy=False) if self.y.dtype.kind == "f" else self.y
         return X, y, self.weights.astype(self.dtype, copy=False)
@@ -80,7 +80,7 @@ class PenalisedRisk:
         return SymbolicSlope(self.loss, self.outputs)
 
     def moments(self) -> tuple[Array, Array]:
-        """The weighted mean and variance of each column."""
+        """Returns the weighted mean and variance of each column of X."""
         X = self.rows[0]
         mean = X.T @ self.weights
         if sparse.issparse(X):
@@ -88,7 +88,7 @@ class PenalisedRisk:
         return mean, self.weights @ np.square(X - mean)
 
     def start(self, rng: np.random.Generator) -> Array:
-        """The parameters that a search begins from."""
+        """Returns the initial parameters, as a flat vector."""
         arrays = self.hypothesis.initialize(self.X.shape[1], self.outputs, rng)
         return self.layout.join(arrays).astype(self.dtype, copy=False)
 
@@ -96,7 +96,10 @@ class PenalisedRisk:
         return float(self.values(parameters[None])[0])
 
     def values(self, population: Array) -> Array:
-        """The objective of each row of `population`, [members, size], in bounded memory."""
+        """Returns the objective for each parameter vector in `population`, [members, size].
+
+        The rows of X are processed in blocks, to bound memory.
+        """
         X, y, weights = self.rows
         population = population.astype(self.dtype, copy=False)
         widest = max(shape[-1] for shape in self.layout.shapes)
@@ -112,7 +115,7 @@ class PenalisedRisk:
         return totals
 
     def losses(self, scores: Any, y: Array) -> Any:
-        """Each row's loss, from scores that are [rows, outputs] and may be traced."""
+        """Returns each row's loss. `scores` is [rows, outputs], and may be a traced array."""
         losses = self.loss(scores.reshape(len(y)) if self.outputs == 1 else scores, y)
         shape = getattr(losses, "shape", ())
         if shape == (len(y),):

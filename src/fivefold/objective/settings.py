@@ -1,4 +1,4 @@
-"""Checks on the settings of parts, made when a part is built."""
+"""Validation of the hyperparameters that losses, penalties and optimisers are built with."""
 
 import math
 from numbers import Real
@@ -8,7 +8,7 @@ from fivefold.errors import InputError
 
 
 def check_size(name: str, value: Any, zero: bool = False) -> None:
-    """Require a finite number above zero, or with `zero`, at least zero."""
+    """Raises InputError unless the value is finite and above 0, or is 0 and `allow_zero` is set."""
     if not isinstance(value, Real) or not (0 < float(value) < math.inf or (zero and value == 0)):
         least = "at least 0" if zero else "above 0"
         raise InputError(f"{name} must be a finite number, {least}, not {value!r}.")
@@ -20,5 +20,5 @@ def check_below_one(name: str, value: Any) -> None:
 
 
 def name_of(part: Any) -> str:
-    """How a message refers to a part, which may be a plain function."""
+    """Returns the function or class name by which messages refer to a loss or other part."""
     return getattr(part, "__name__", type(part).__name__)

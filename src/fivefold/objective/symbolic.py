@@ -1,4 +1,4 @@
-"""The slope of a loss by algebra: run it on symbols, and have SymPy differentiate the formula."""
+"""Symbolic differentiation of a loss: the loss is run on symbols, and SymPy differentiates it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +9,11 @@ from fivefold.arrays import Array
 from fivefold.errors import InputError, require
 from fivefold.objective.settings import name_of
 
-_MOST_OUTPUTS = 12  # there is a formula for each class and output, each as long as the outputs
+_MOST_OUTPUTS = 12  # each class and output has a formula, whose length grows with the outputs
 
 
 def _in_sympy(name: str) -> Callable[..., Any] | None:
-    """SymPy's version of a NumPy function, if Python's operators do not already give it."""
+    """Returns SymPy's version of a NumPy function, or None if Python's operators suffice."""
     sympy = require("sympy", "symbolic")
     same = ["exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
     return {
@@ -51,7 +51,10 @@ class _Symbols(np.ndarray):
 
 
 class SymbolicSlope:
-    """The slope of `loss` at the scores. A classifying loss has a formula for each true class."""
+    """The derivative of a loss with respect to the scores, from formulas that SymPy derives.
+
+    A classification loss has a separate formula for each true class.
+    """
 
     def __init__(self, loss: Any, outputs: int) -> None:
         if outputs > _MOST_OUTPUTS:
