@@ -1,4 +1,7 @@
-"""Hot loops: arrays in, arrays out. Each is serial and frees the GIL; `threads` spreads them."""
+"""Numba-compiled inner loops on arrays, and the thread pool that runs them.
+
+Each kernel is single-threaded and releases the GIL; the `threads` module runs them in parallel.
+"""
 
 from functools import cache
 from importlib import import_module
@@ -7,5 +10,5 @@ from typing import Any
 
 @cache
 def compiled(name: str) -> Any:
-    """A module of kernels, and with it Numba, which merely loading a model does not need."""
+    """Imports a kernel module on first use, so that loading a model does not import Numba."""
     return import_module(f"fivefold.kernels.{name}")

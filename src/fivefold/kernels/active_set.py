@@ -1,8 +1,8 @@
-"""The lasso's path by an active-set method (Osborne, Presnell and Turlach, 2000).
+"""The lasso path by an active-set method (Osborne, Presnell and Turlach, 2000).
 
-While the signs of the nonzero weights hold, the penalty is linear, and one Newton step is exact.
-Columns join and leave that set one at a time, and its Cholesky factor changes by rows. Unlike
-coordinate descent, it is not slowed by correlated or dependent columns.
+While the nonzero weights keep their signs, the penalty is linear, so one Newton step is exact.
+Columns join and leave the active set one at a time, and its Cholesky factor is updated by rows.
+Unlike coordinate descent, the method is not slowed by correlated or dependent columns.
 """
 
 import math
@@ -10,12 +10,12 @@ import math
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_JITTER = 1e-11  # of the diagonal: lets dependent columns be factorised
+_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
 
 
 @kernel
 def _factorise(hessian: Array, ridge: float, active: Array, L: Array, start: int, end: int) -> None:
-    """Rows `start` to `end` of the active columns' lower Cholesky factor."""
+    """Computes rows `start` to `end` of L, the lower Cholesky factor for the active columns."""
     for a in range(start, end):
         for b in range(a + 1):
             total = hessian[active[a], active[b]]
@@ -29,7 +29,7 @@ def _factorise(hessian: Array, ridge: float, active: Array, L: Array, start: int
 
 @kernel
 def _solve(L: Array, v: Array, count: int) -> float:
-    """v ← (L Lᵀ)⁻¹ v; returns the old v times the new."""
+    """Replaces v with (L Lᵀ)⁻¹ v, and returns the dot product of the old v and the new."""
     product = 0.0
     for a in range(count):
         total = v[a]
@@ -58,18 +58,19 @@ def lasso_path(
     signs: Array,
     step: Array,
 ) -> int:
-    """path[i] = the minimum of q(w) + l1[i] Σ|w| + ½ ridge[i] Σw²; returns how many were found.
+    """Sets path[i] to the w that minimises q(w) + l1[i] Σ|w| + ½ ridge[i] Σw², for a quadratic q.
 
-    `w` and `signs` start at zero, and `slope` is kept as q's gradient at w. A minimum is found when
-    no step would gain `enough`. `L`, `active` and `step` are scratch.
+    Returns how many strengths were solved. `w` and `signs` must start at zero, and `slope` is kept
+    equal to q's gradient at w. A strength is solved when no step would lower the objective by
+    `min_decrease`. `L`, `active` and `step` are scratch space.
     """
     size = len(w)
-    count = factorised = size - size  # a literal 0 would have `_factorise` compiled a second time
+    count = factorised = size - size  # a literal 0 would make Numba compile a callee twice
     for i in range(len(l1)):
         if i > 0 and ridge[i] != ridge[i - 1]:
             factorised = 0
         for turn in range(4 * size + 21):
-            if turn == 4 * size + 20:  # rounding has made it cycle
+            if turn == 4 * size + 20:  # rounding errors have made the active set cycle
                 return i
             _factorise(hessian, ridge[i], active, L, factorised, count)
             factorised = count
@@ -77,7 +78,7 @@ def lasso_path(
                 j = active[a]
                 step[a] = -(slope[j] + ridge[i] * w[j] + l1[i] * signs[j])
             gain = _solve(L, step, count)
-            if gain > enough:  # step, as far as the first weight that reaches zero
+            if gain > enough:  # step until the first weight reaches zero
                 length, leaving = 1.0, -1
                 for a in range(count):
                     j = active[a]

@@ -1,19 +1,23 @@
-"""One round of boosting an additive model: a small Newton step on each term in turn."""
+"""One round of cyclic boosting for an additive model: a small Newton step on each term in turn.
+
+G and H are the sums of the loss's slopes and curvatures over the rows in each of a term's bins.
+"""
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.jit import exact_kernel
 
-CUTS = 2  # in a curve's step, which so has three flat pieces
-_BACKFITS = 3  # passes over a pair's rows and columns
+CUTS = 2  # so each update to a numeric column's curve has three constant pieces
+_BACKFITS = 3  # over the rows and columns of an interaction's table
 
 
 @exact_kernel
 def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
-    """Give each of a curve's bins the sums of its piece, and count the pieces.
+    """Cuts a curve's bins into pieces, and replaces each bin's G and H with its piece's totals.
 
-    Each cut is the best of a few random ones. Bin 0, for missing values, is a piece of its own.
+    Returns the number of pieces. Each cut is the best of a few random candidates. Bin 0, for
+    missing values, is always a separate piece.
     """
     size = len(G)
     sum_G, sum_H = np.cumsum(G), np.cumsum(H)
@@ -45,7 +49,7 @@ def _pool(G: Array, H: Array, draws: Array, l2: float) -> int:
 
 @exact_kernel
 def _purify(step: Array, H: Array, l2: float, width: int) -> None:
-    """Take from a pair's table what either column could do alone, which is for its own term."""
+    """Removes an interaction table's main effects, which belong to each column's own term."""
     for turn in range(2 * _BACKFITS):
         sums, totals = np.zeros(len(step)), np.zeros(len(step))
         for cell in range(len(step)):
@@ -74,12 +78,13 @@ def sweep(
     values: Array,
     scores: Array,
 ) -> None:
-    """Update `values` and `scores`, and keep `slope` in step by the loss's quadratic model.
+    """Updates each term's `values` and the rows' `scores` in place, for one round of boosting.
 
-    `cells` is [terms, rows], and `starts` has one more entry than there are terms. `widths` are
-    those of pairs' tables, and 0 for other terms. A step is shrunk by the share of its gain that
-    `noise` alone would give (James and Stein's factor). `draws` is [terms, repeats, CUTS, tries]:
-    one pass over the rows pays for several steps.
+    `slope` is kept up to date by the loss's quadratic model. `cells` is each row's bin, [terms,
+    rows], and `starts` has one more entry than there are terms. `widths` holds the width of each
+    interaction's table, and 0 for other terms. Each step is shrunk by the share of its gain that
+    `noise` alone would give (the James-Stein factor). `draws` holds random numbers, [terms,
+    repeats, CUTS_PER_STEP, tries], so that one pass over the rows serves several steps.
     """
     for term in range(len(cells)):
         if rates[term] == 0:

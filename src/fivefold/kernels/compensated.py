@@ -1,14 +1,17 @@
-"""The gradient of least squares in twice the working precision (Ogita, Rump and Oishi, 2005)."""
+"""The least-squares gradient in twice the working precision, by compensated dot products.
+
+The method is that of Ogita, Rump and Oishi (2005).
+"""
 
 from fivefold.arrays import Array
 from fivefold.kernels.jit import exact_kernel
 
-_SPLITTER = 2.0**27 + 1  # cuts a float64 into two halves whose products are exact
+_SPLITTER = 2.0**27 + 1  # splits a float64 into two halves whose products are exact
 
 
 @exact_kernel
 def _add_product(total: float, lost: float, a: float, b: float) -> tuple[float, float]:
-    """total + a b, and `lost` plus all that rounding took from it."""
+    """Returns total + a b, and `compensation` plus the rounding error of that product and sum."""
     a_high = _SPLITTER * a - (_SPLITTER * a - a)
     b_high = _SPLITTER * b - (_SPLITTER * b - b)
     a_low, b_low, product = a - a_high, b - b_high, a * b
@@ -22,7 +25,7 @@ def _add_product(total: float, lost: float, a: float, b: float) -> tuple[float, 
 def add_residual_products(
     X: Array, y: Array, weights: Array, theta: Array, total: Array, lost: Array
 ) -> None:
-    """Add Xᵀ (weights × (y − X θ)) to the unevaluated sums `total` + `lost`."""
+    """Adds Xᵀ (weights × (y − X θ)) to `total`, and the rounding errors to `compensation`."""
     for i in range(len(y)):
         residual, error = y[i], 0.0
         for j in range(len(theta)):

@@ -1,4 +1,4 @@
-"""Counts the pairs of rows that predictions put in the right order."""
+"""Uno's concordance index: the weighted share of pairs of survival times ranked correctly."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from fivefold.kernels.jit import kernel
 
 @kernel
 def _total_below(tree: Array, rank: int) -> float:
+    """Returns the total weight of the ranks below `rank`, from a Fenwick tree."""
     total = 0.0
     while rank > 0:
         total += tree[rank]
@@ -17,8 +18,11 @@ def _total_below(tree: Array, rank: int) -> float:
 
 @kernel
 def _event_weights(turns: Array, weights: Array, last: int) -> Array:
-    """Each row's weight over G², where G is Kaplan and Meier's chance of not being censored before
-    its turn; 0 for a censored row, or one after the `last` turn."""
+    """Returns the inverse-probability-of-censoring weights: each row's weight divided by G².
+
+    G is the Kaplan-Meier probability of not being censored before the row's time. The result is 0
+    for a censored row, and for a row whose time code is above `last`.
+    """
     found, left, watched = np.zeros(len(turns)), weights.sum(), 1.0
     for i in range(np.searchsorted(turns, last + 1)):
         if turns[i] % 2 == 0 and watched > 0:
@@ -31,11 +35,14 @@ def _event_weights(turns: Array, weights: Array, last: int) -> Array:
 
 @kernel
 def uno_concordance(order: Array, turns: Array, ranks: Array, resamples: Array, last: int) -> Array:
-    """For each row of weights in `resamples`: of the pairs whose first is an event, the share in
-    which the other ranks higher. A tie counts half.
+    """Returns Uno's concordance index for each row of weights in `resamples`.
 
-    `turns` and `ranks` are in the `order` of time. An even turn is that of events, and rows of one
-    turn make no pair. A Fenwick tree holds the later rows' weights by rank: n log n steps in all.
+    Among the pairs whose earlier row is an event, the index is the share in which the later row's
+    prediction ranks higher. A tie counts half.
+
+    `time_codes` and `ranks` are already sorted by time, and `order` sorts the weights likewise. An
+    even time code marks events and an odd one censored rows; rows with the same code form no pair.
+    A Fenwick tree holds the later rows' weights by rank, so the cost is O(n log n).
     """
     shares, size = np.zeros(len(resamples)), ranks.max() + 2
     for draw in range(len(resamples)):

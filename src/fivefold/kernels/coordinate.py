@@ -8,9 +8,10 @@ from fivefold.kernels.jit import kernel
 def coordinate_descent(
     hessian: Array, slope: Array, w: Array, l1: Array, ridge: float, enough: float, sweeps: int
 ) -> bool:
-    """Minimise q(w) + Σ l1ⱼ|wⱼ| + ½ ridge Σwⱼ² in place; `slope` is kept as q's gradient at w.
+    """Minimises q(w) + Σ l1ⱼ|wⱼ| + ½ ridge Σwⱼ² in place, and returns whether it converged.
 
-    True once no move of a sweep has curvature × move² above `enough`.
+    `slope` is kept equal to the quadratic q's gradient at w. The descent has converged once no move
+    in a sweep has curvature × move² above `min_decrease`.
     """
     size = len(w)
     for _ in range(sweeps):

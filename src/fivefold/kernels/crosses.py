@@ -1,19 +1,23 @@
-"""Passes over the cells of crossed columns: to rank crosses, and to take their target means."""
+"""Kernels for feature crosses: target means by cell, to rank the crosses and to encode them.
+
+A cell is one combination of the crossed columns' values.
+"""
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.jit import exact_kernel, kernel
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: it scatters nearby keys
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 
 
 @kernel
 def leave_one_out(bins: Array, axes: Array, y: Array, smoothing: float, means: Array) -> None:
-    """Fill in, for each row, the shrunk mean of y over the other rows in its cell.
+    """Writes to `means`, for each row, the shrunk mean of y over the other rows in its cell.
 
-    A cell is a row's `bins`, [axes, rows], on these `axes`. Cells are hashed to at least twice as
-    many slots as there are rows: the few that share one only blur a ranking.
+    A row's cell is its combination of `bins`, [axes, rows], on the given `axes`. Cells are hashed
+    to at least twice as many slots as there are rows. The few collisions only add noise to a
+    ranking.
     """
     keys, bits = np.zeros(len(y), np.uint64), int(np.log2(len(y))) + 2
     for axis in axes:
@@ -31,7 +35,7 @@ def leave_one_out(bins: Array, axes: Array, y: Array, smoothing: float, means: A
 
 @exact_kernel
 def cell_totals(cells: Array, rows: Array, y: Array, weights: Array, totals: Array) -> None:
-    """Add these rows to `totals`, [cells, outputs + 1]: weight × y, and last the weight."""
+    """Adds each of `rows` to its cells' `totals`, [cells, outputs + 1]: weight × y, then weight."""
     outputs = y.shape[1]
     for cross in range(len(cells)):
         for i in rows:

@@ -1,7 +1,8 @@
-"""The steps of training a network that lie between its matrix products, one pass each.
+"""Fused kernels for training a neural network: activations, dropout, cross-entropy and Adam.
 
-Constants are cast to the arrays' own type: one float64 would halve the width of every vector
-instruction. Vanishing numbers are set to zero, since arithmetic on denormals is very slow.
+Each kernel makes one pass over its arrays. Constants are cast to the arrays' dtype, because one
+float64 would halve the width of every vector instruction. Tiny numbers are set to zero, because
+arithmetic on subnormal numbers is very slow.
 """
 
 import math
@@ -14,7 +15,10 @@ from fivefold.kernels.jit import kernel
 
 @kernel
 def _dropped(position: int, cut: int) -> bool:
-    """A unit's fate is a hash of its position and the seed, which unlike a generator vectorises."""
+    """Whether dropout drops a unit, decided by a hash of its position plus the seed.
+
+    Unlike a random number generator, a hash can be vectorised.
+    """
     word = np.uint32
     bits = word(word(position) * word(0x9E3779B1))
     bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B))
@@ -23,7 +27,7 @@ def _dropped(position: int, cut: int) -> bool:
 
 @kernel
 def activate(units: Array, bias: Array, rectify: bool, dropout: float, seed: int) -> None:
-    """In place: add the bias; with `rectify`, apply ReLU, drop units and scale up the rest."""
+    """Adds the bias to `units` in place, applies ReLU if `rectify`, and then inverted dropout."""
     real, word = units.dtype.type, np.uint32
     zero, scale, cut = real(0), real(1 / (1 - dropout)), word(dropout * 4294967295.0)
     floor = zero if rectify else real(-math.inf)
@@ -40,7 +44,10 @@ def activate(units: Array, bias: Array, rectify: bool, dropout: float, seed: int
 
 @kernel
 def activate_smoothly(units: Array, bias: Array, dropout: float, seed: int, slope: Array) -> None:
-    """As `activate`, with the smooth ReLU. Fills in the `slope` of each unit."""
+    """Adds the bias in place, applies the smooth ReLU and dropout, and writes each unit's `slope`.
+
+    The smooth ReLU is z (1 + z / √(1 + z²)) / 2.
+    """
     real = units.dtype.type
     zero, half, one = real(0), real(0.5), real(1)
     scale, cut = real(1 / (1 - dropout)), np.uint32(dropout * 4294967295.0)
@@ -60,7 +67,10 @@ def activate_smoothly(units: Array, bias: Array, dropout: float, seed: int, slop
 def activate_backward(
     units: Array, upstream: Array, rectify: bool, dropout: float, delta: Array, along_bias: Array
 ) -> None:
-    """Fill in the gradients with respect to what `activate` was given, from what it made."""
+    """Runs the backward pass of `bias_relu_dropout`, given its output `units`.
+
+    The gradient for the pre-activations is written to `delta`, and the bias's to `bias_gradient`.
+    """
     real = units.dtype.type
     zero, scale = real(0), real(1 / (1 - dropout))
     floor = zero if rectify else real(-math.inf)
@@ -77,7 +87,10 @@ def activate_backward(
 
 @kernel
 def cross_entropy(scores: Array, y: Array, losses: Array, slope: Array) -> bool:
-    """Fill in −log softmax(s)[y] and softmax(s) − one_hot(y). False if y does not fit."""
+    """Writes −log softmax(s)[y] to `losses` and softmax(s) − one_hot(y) to `slope`.
+
+    Returns False if y does not hold one valid class index for each row.
+    """
     real = scores.dtype.type
     rows, classes = scores.shape
     if len(y) != rows:
@@ -113,7 +126,10 @@ def adam(
     decay: float,
     decayed: int,
 ) -> None:
-    """Adam's update number `step`, from 1, in place. The first `decayed` parameters also shrink."""
+    """Applies one Adam update in place. `step` counts from 1.
+
+    Weight decay applies only to the first `n_decayed` parameters.
+    """
     real = parameters.dtype.type
     zero, one, tiny, eps = real(0), real(1), real(1e-16), real(epsilon)
     keep1, take1, keep2, take2 = real(beta1), real(1 - beta1), real(beta2), real(1 - beta2)

@@ -1,7 +1,7 @@
 """Matrix factorisation by mean-field variational Bayes (Lim and Teh, 2007; Kim and Choi, 2014).
 
-y ≈ Σₖ u[k, left] v[k, right]. Every number of u and v has a normal posterior, and the variances of
-the noise and of each row of u and v are learned, so there is no penalty to tune.
+The model is y ≈ Σₖ u[k, left] v[k, right]. Every entry of u and v has a normal posterior. The
+variances of the noise and of each row of u and v are learned, so there is no penalty to tune.
 """
 
 import numpy as np
@@ -20,10 +20,10 @@ def update(
     weights: Array,
     noise: float,
 ) -> float:
-    """Make one factor's `posterior` (its means, its variances) the best, given its `partner`'s.
+    """Updates one factor's `posterior` (means, then variances), with its `partner` held fixed.
 
-    `own` and `other` are each row's level on the two sides. `residual` is kept up to date. Returns
-    what this factor's uncertainty adds to the expected sum of squared errors.
+    `levels` and `partner_levels` hold each row's level in the two columns. `residual` is kept up to
+    date. Returns what this factor's uncertainty adds to the expected sum of squared errors.
     """
     means, variances = posterior[0], posterior[1]
     pull, precision = np.zeros(len(means)), np.zeros(len(means))

@@ -1,4 +1,4 @@
-"""The one way that kernels are compiled."""
+"""The decorators that compile every kernel with Numba, and their on-disk cache."""
 
 import pickle
 import zlib
@@ -9,13 +9,13 @@ from typing import Any
 import numba
 from numba.core import caching, serialize
 
-# Reordering sums lets loops use vector instructions. Unlike full fast-math, these flags leave
-# NaN and infinity their meaning.
+# Reordering sums lets loops use vector instructions. Unlike full fast-math, these flags keep NaN
+# and infinity working correctly.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
 class _Checksummed(caching.CompileResultCacheImpl):
-    """Damaged machine code would end the process, so it is checked before it is loaded."""
+    """Stores a checksum with cached machine code, because damaged code would crash the process."""
 
     def reduce(self, cres: Any) -> tuple[int, bytes]:
         data = serialize.dumps(super().reduce(cres))
@@ -29,7 +29,7 @@ class _Checksummed(caching.CompileResultCacheImpl):
 
 
 class _Cache(caching.FunctionCache):
-    """A cache only saves time. Whatever is wrong with it, the kernel is compiled in memory."""
+    """A Numba disk cache that never raises: on any error, the kernel is compiled in memory."""
 
     _impl_class = _Checksummed
 
@@ -37,7 +37,7 @@ class _Cache(caching.FunctionCache):
         with suppress(Exception):
             return super().load_overload(sig, target_context)
         with suppress(OSError):
-            self.flush()  # so that the next process finds a sound one
+            self.flush()  # so that the next process does not find a damaged cache
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -46,7 +46,7 @@ class _Cache(caching.FunctionCache):
 
 
 def kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..., Any]:
-    """Compile on first use, cache on disk, and release the GIL while running."""
+    """Makes a Numba kernel that compiles on first use, is cached on disk and releases the GIL."""
     jit = numba.njit(nogil=True, error_model="numpy", fastmath=reorder and _REORDER)
     compiled: Any = jit(function)
     with suppress(RuntimeError, OSError):  # no folder is writable
@@ -55,5 +55,5 @@ def kernel(function: Callable[..., Any], *, reorder: bool = True) -> Callable[..
 
 
 def exact_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel whose arithmetic happens in the order written."""
+    """Makes a Numba kernel whose floating-point operations run in exactly the order written."""
     return kernel(function, reorder=False)

@@ -1,6 +1,7 @@
-"""k-means: greedy k-means++ starts and Lloyd's algorithm.
+"""k-means clustering: greedy k-means++ initialisation and Lloyd's algorithm.
 
-Distances come from matrix products, so X should be centred. It is C-ordered, [rows, columns].
+Distances come from matrix products, so X should be centred for accuracy. X must be C-contiguous,
+[rows, columns].
 """
 
 from typing import NamedTuple
@@ -25,9 +26,13 @@ class Partition(NamedTuple):
 def spread_out(
     X: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Greedy k-means++: draw a few rows by weight · distance², and keep the one that helps most."""
-    # Rows are drawn in their order along a line, so neither their order in X matters, nor whether
-    # a row is repeated or weighted.
+    """Returns `count` initial centres, chosen by greedy k-means++.
+
+    For each centre, a few rows are drawn with probability proportional to weight · distance², and
+    the one that lowers the inertia most is kept.
+    """
+    # Rows are drawn in order of a random projection. The result then depends neither on their order
+    # in X, nor on whether a row is repeated or given more weight.
     order = np.argsort(X @ np.asarray(rng.standard_normal(X.shape[1]), X.dtype))
     norms, shares = np.einsum("ij,ij->i", X, X), (weights / weights.max()).astype(X.dtype)
     chosen: list[int] = []
@@ -51,13 +56,16 @@ def spread_out(
 def lloyd(
     X: np.ndarray, weights: np.ndarray, centres: np.ndarray, most_steps: int, tolerance: float
 ) -> Partition:
-    """Move each centre to the mean of its rows, until Σ |move|² is within `tolerance`."""
+    """Runs Lloyd's algorithm, which repeatedly moves each centre to the mean of its rows.
+
+    The algorithm stops when the centres' squared moves sum to at most `tolerance`.
+    """
     labels, sums, masses = assign(X, weights, centres)
     steps, moved = 0, np.inf
     while steps < most_steps and moved > tolerance:
         means = (sums / np.where(masses > 0, masses, 1)[:, None]).astype(X.dtype)
         empty = np.flatnonzero(masses == 0)
-        if len(empty):  # such a centre starts again at one of the rows that are served worst
+        if len(empty):  # an empty cluster restarts at one of the rows furthest from their centres
             errors = _squared_errors(X, centres, labels) * (weights > 0)
             worst = np.argsort(-errors)[: len(empty)]
             means[empty] = np.where(errors[worst, None] > 0, X[worst], centres[empty])
@@ -70,7 +78,7 @@ def lloyd(
 def assign(
     X: np.ndarray, weights: np.ndarray, centres: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's nearest centre; and for each centre, its rows' weighted sum and their weight."""
+    """Returns each row's nearest centre, and each cluster's weighted row sum and total weight."""
     labels, halves = np.zeros(len(X), np.int32), np.einsum("ij,ij->i", centres, centres) / 2
 
     tile, centres = max(128, _CELLS_A_TILE // len(centres)), np.ascontiguousarray(centres)
@@ -103,7 +111,11 @@ def _assign(
     sums: np.ndarray,
     masses: np.ndarray,
 ) -> None:
-    """The products are in here too: a tile is so brief that threads would queue for the GIL."""
+    """Assigns rows to their nearest centres and adds them to the cluster totals, tile by tile.
+
+    The matrix products are inside the kernel too: a tile is so quick that threads would otherwise
+    queue for the GIL.
+    """
     for start in range(0, len(X), tile):
         rows, nearest = X[start : start + tile], labels[start : start + tile]
         _choose(np.dot(centres, rows.T), halves, np.full(len(rows), np.inf, X.dtype), nearest)
@@ -112,7 +124,10 @@ def _assign(
 
 @kernel
 def _choose(products: np.ndarray, halves: np.ndarray, best: np.ndarray, labels: np.ndarray) -> None:
-    """argmin over c of |c|² / 2 − c·x. Rows are the inner loop, so many are compared at once."""
+    """Sets each row's label to the centre c that minimises |c|² / 2 − c·x.
+
+    The inner loop runs over rows, so that many rows are compared at once.
+    """
     for centre in range(len(halves)):
         half, row = halves[centre], products[centre]
         for i in range(len(labels)):

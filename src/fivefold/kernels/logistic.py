@@ -1,4 +1,4 @@
-"""The logistic loss and its slope in one pass, by series that run on vector instructions."""
+"""The logistic loss and its slope in one pass, with exp and log as series that vectorise."""
 
 import math
 
@@ -7,15 +7,21 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-FAR = 36.0  # exp(−36) is nothing beside 1, yet far from the denormal numbers that stall BLAS
-_HALVINGS = 6
-_EXP = np.array([1 / math.factorial(k) for k in range(14, -1, -1)])  # Taylor's, for |x| ≤ FAR / 2⁶
-_ATANH = 1 / np.arange(31, 0, -2)  # of atanh(s) / s in s², for s ≤ 1 / 3
+# exp(−36) is negligible beside 1, yet far above the subnormal numbers that slow BLAS down.
+FAR = 36.0
+_HALVINGS = 6  # exp(x) is computed as exp(x / 2⁶), squared six times
+# Taylor series, highest power first: exp(x) for |x| ≤ 36 / 2⁶, and atanh(s) / s in s² for s ≤ 1/3.
+_EXP = np.array([1 / math.factorial(k) for k in range(14, -1, -1)])
+_ATANH = 1 / np.arange(31, 0, -2)
 
 
 @kernel
 def logistic(scores: Array, y: Array, weights: Array, slope: Array, wrong: Array) -> float:
-    """Σ weight × loss. It fills in the weighted slopes, and the chances of the wrong class."""
+    """Returns the weighted sum of the rows' logistic losses.
+
+    Each row's weighted slope is written to `slope`, and its probability of the wrong class to
+    `p_wrong`.
+    """
     total = 0.0
     for i in range(len(scores)):
         sign = 1.0 - 2.0 * y[i]
@@ -24,7 +30,7 @@ def logistic(scores: Array, y: Array, weights: Array, slope: Array, wrong: Array
         for k in range(15):  # a loop of known length is unrolled
             odds = odds * x + _EXP[k]
         for _ in range(_HALVINGS):
-            odds *= odds  # exp(−|score|), in the end
+            odds *= odds  # exp(−|score|), after the last squaring
         s, series = odds / (2 + odds), 0.0  # log(1 + odds) = 2 atanh(s)
         for k in range(16):
             series = series * (s * s) + _ATANH[k]

@@ -1,17 +1,17 @@
-"""The Matérn kernel of smoothness 3/2, in one pass that runs on vector instructions."""
+"""The Matérn covariance function of smoothness 3/2, computed in one vectorised pass."""
 
 import math
 
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-FARTHEST = 30.0  # the kernel is 3e-12 here; further off, its products would be slow subnormals
+FARTHEST = 30.0  # the covariance is 3e-12 here; smaller ones lead to slow subnormals
 _HALVINGS = 8  # exp(−r) is exp(−r / 2⁸), from six terms of its series, squared eight times
 
 
 @kernel
 def matern(values: Array) -> None:
-    """In place, in a flat float64 array: from r² to (1 + r) exp(−r)."""
+    """Replaces each squared distance r² in a flat float64 array with (1 + r) exp(−r)."""
     for i in range(len(values)):
         squared = values[i] if values[i] > 0 else 0.0
         r = math.sqrt(squared if squared < FARTHEST**2 else FARTHEST**2)

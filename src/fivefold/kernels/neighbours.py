@@ -1,9 +1,10 @@
-"""Exact nearest neighbours, and their votes.
+"""Exact k-nearest-neighbour search, and the neighbours' weighted vote.
 
-The search has two stages. Float32 matrix products give a lower bound on every squared distance, a
-tile at a time, and only the least bound in each small group of rows is kept: one elementwise
-minimum, with no branches. A query's k least groups hold at least k rows, which limits how far its
-k-th neighbour can be. Only the groups within that limit are then measured, in float64.
+The search has two stages. First, float32 matrix products give a lower bound on every squared
+distance, one tile of rows at a time. Only the smallest bound in each small group of rows is kept,
+by a branch-free elementwise minimum. A query's k best groups hold at least k rows, which limits how
+far away its k-th neighbour can be. Second, exact float64 distances are computed for only the groups
+within that limit.
 """
 
 import math
@@ -17,16 +18,17 @@ from fivefold.kernels.jit import exact_kernel, kernel
 from fivefold.kernels.threads import blocks
 
 QUERIES_AT_ONCE = 256
-_CELLS_A_TILE = 96 * 1024  # a tile and its minima fit the second-level cache together
-_SMALL_PRODUCT = 10**6  # multiplications, up to which OpenBLAS works without copying its operands
-TIE = 1 + 1e-12  # closer than this, two sums differ only by rounding
-_UNDERFLOW = 1e-30  # more than float32 can lose near zero
+_CELLS_A_TILE = 96 * 1024  # a tile and its minima fit in the L2 cache together
+_SMALL_PRODUCT = 10**6  # up to this, OpenBLAS does not copy its operands
+TIE = 1 + 1e-12  # two sums within this ratio differ only by rounding
+_UNDERFLOW = 1e-30  # exceeds any error from float32 underflow
 
 
 class Matches(NamedTuple):
-    """For each of some queries, every row within some distance of it, nearest first.
+    """The neighbours found for a slice of the queries, each query's sorted nearest first.
 
-    Query `queries.start + i` has the entries from `starts[i]` to `starts[i + 1]`.
+    Query `queries.start + i` has the entries from `starts[i]` to `starts[i + 1]`. They are all the
+    rows within some distance of that query.
     """
 
     queries: slice
@@ -36,9 +38,10 @@ class Matches(NamedTuple):
 
 
 def _limits(bounds: np.ndarray, count: int, norms: np.ndarray, error: float) -> np.ndarray:
-    """A squared distance that at least `count` rows are within, for each query v.
+    """Returns, for each query v, a squared distance within which lie at least `count` rows.
 
-    A row u has bound ≥ |u − v|² − 2 error (|u|² + |v|²), and |u|² ≤ 2 |v|² + 2 |u − v|².
+    This follows from two facts about a row u: its bound is at least |u − v|² − 2 error (|u|² +
+    |v|²), and |u|² ≤ 2 |v|² + 2 |u − v|².
     """
     if count > bounds.shape[1]:
         return np.full(len(bounds), np.inf)
@@ -47,7 +50,10 @@ def _limits(bounds: np.ndarray, count: int, norms: np.ndarray, error: float) -> 
 
 
 class DenseIndex:
-    """Searches the rows of X, which it does not copy, through a centred float32 image of them."""
+    """A nearest-neighbour index of a dense X, which shortlists rows in a centred float32 copy.
+
+    Exact distances are computed from X itself, which is kept by reference.
+    """
 
     def __init__(self, X: np.ndarray) -> None:
         self.X = np.ascontiguousarray(X)
@@ -57,7 +63,8 @@ class DenseIndex:
         self.scale = 2.0 ** -np.clip(math.frexp(reach)[1], -500, 500)
         # Rounding moves |u|² + |v|² − 2 u·v by less than this share of |u|² + |v|².
         self.error = 2 * (columns + 8) * 2.0**-24
-        self.image = np.ones((columns + 2, rows), np.float32)  # (u, its lessened norm, 1)
+        # Each centred row u is stored as the column (u, (1 − error) |u|², 1).
+        self.image = np.ones((columns + 2, rows), np.float32)
         for part in blocks(rows, 1 + _CELLS_A_TILE // columns):
             U, norms = self._centred(X[part])
             self.image[:-2, part], self.image[-2, part] = U.T, norms * (1 - self.error)
@@ -67,21 +74,21 @@ class DenseIndex:
         return U, np.einsum("ij,ij->i", U, U)
 
     def search(self, queries: Any, count: int) -> Iterator[Matches]:
-        """At least the `count` nearest rows to each query, and all that tie with them."""
+        """Yields at least the `count` nearest rows to each query, and all rows tied with them."""
         Q = np.array(queries.toarray() if sparse.issparse(queries) else queries, float, order="C")
         rows, columns = self.X.shape
-        # Larger groups leave fewer bounds to sift, and more rows to measure.
+        # Larger groups mean fewer bounds to scan, but more exact distances to compute.
         depth = max(1, int(math.sqrt(rows / (count * (5 + 0.3 * columns)))))
         width = min(_CELLS_A_TILE // len(Q), -(-rows // depth))
-        with np.errstate(over="ignore", invalid="ignore"):  # then every row is measured
+        with np.errstate(over="ignore", invalid="ignore"):  # after an overflow, no row is ruled out
             V, norms = self._centred(Q)
             bounds = self._least_bounds(V, norms, width, depth)
-            least = bounds.min(axis=1)  # any sets of rows give a limit, and few give it sooner
+            least = bounds.min(axis=1)  # any grouping gives a limit; a coarser one is faster
             sets = least if width > 4 * count else bounds.reshape(len(Q), -1)
             limits = _limits(sets, count, norms, self.error)
         done, room = 0, rows + 2 * count * len(Q)
         near = np.empty(bounds[0].size + width, np.int64)
-        while done < len(Q):  # more than once only if ties fill the room
+        while done < len(Q):  # repeats only if ties fill the output buffers
             starts = np.zeros(len(Q) - done + 1, np.int64)
             found, squared = np.empty(room, np.int64), np.empty(room)
             left = Q[done:], bounds[done:], least[done:], limits[done:]
@@ -91,7 +98,11 @@ class DenseIndex:
             done += more
 
     def _least_bounds(self, V: np.ndarray, norms: np.ndarray, width: int, depth: int) -> np.ndarray:
-        """[queries, stacks, places]. A group is the rows at one place in a stack of tiles."""
+        """Returns each group's lower bound on the squared distance, [queries, stacks, places].
+
+        A tile is `width` consecutive rows, and a stack is `depth` consecutive tiles. A group is the
+        rows at the same place in every tile of one stack.
+        """
         size, rows = self.image.shape
         left = np.ones((len(V), size), np.float32)
         left[:, :-2], left[:, -1] = -2 * V, norms * (1 - self.error)
@@ -99,7 +110,7 @@ class DenseIndex:
         left = left.reshape(-1, next(small, len(V)), size)
         stacks = blocks(rows, width * depth)
         bounds = np.empty((*left.shape[:2], len(stacks) * width), np.float32)
-        bounds[..., -width:] = np.inf  # the last stack may be short of a tile
+        bounds[..., -width:] = np.inf  # the last stack may have less than one whole tile
         least, tile = np.empty((2, *left.shape[:2], width), np.float32)
         for number, stack in enumerate(stacks):
             for start in range(stack.start, stack.stop, width):
@@ -114,7 +125,7 @@ class DenseIndex:
 
 
 class SparseIndex:
-    """The same search for sparse rows: the bounds come from sparse float64 products."""
+    """A nearest-neighbour index of a sparse X, whose bounds come from sparse float64 products."""
 
     def __init__(self, X: Any) -> None:
         self.X = sparse.csr_array(X, dtype=float)
@@ -150,12 +161,14 @@ def _measure(
     squared: np.ndarray,
     near: np.ndarray,
 ) -> int:
-    """List the rows within each query's limit while there is room; return the queries done.
+    """Lists the rows within each query's distance limit, with their exact squared distances.
 
-    Comparisons are negated so that a bound which overflowed to NaN rules nothing out. Places and
-    groups (in the scratch `near`), then rows, are listed first, so that no read waits on a branch.
+    Returns how many queries were finished before the output buffers filled. Comparisons are
+    negated, so that a bound that overflowed to NaN rules nothing out. The candidate places and
+    groups (in the scratch array `near`), and then the rows, are listed before any is measured, so
+    that no memory read waits on a branch.
     """
-    size, at = starts[0], np.uint64  # an unsigned index is not checked for counting from the end
+    size, at = starts[0], np.uint64  # unsigned indices skip Numba's check for negatives
     _, stacks, width = bounds.shape
     for q in range(len(Q)):
         if size + len(X) > len(found):
@@ -190,7 +203,10 @@ def _measure(
 
 @kernel
 def _sort(keys: np.ndarray, rows: np.ndarray, start: int, end: int) -> None:
-    """Shell's sort, which is quick on short lists and on long ones full of ties."""
+    """Sorts `keys[start:end]`, and `rows` with them, by Shell sort.
+
+    Shell sort is quick on short lists, and on long ones that are full of ties.
+    """
     gap = end - start
     while gap > 1:
         gap = gap // 5 | 1
@@ -214,11 +230,12 @@ def vote(
     sums: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out[query, i] = the mean vote of the nearest ks[i] units of weight; `ks` ascends.
+    """Sets out[query, i] to the mean vote of the nearest ks[i] units of row weight.
 
-    Entry e of a `Matches` votes `values[e]` for the outputs from `offsets[e]` on. Rows at one
-    distance form a ring, which votes as one, and in part if only part of its weight is needed.
-    `sums` is scratch, [2, outputs]. Where the rows found weigh too little, `out` is left as it is.
+    `ks` must ascend. Entry e of a `NeighbourLists` votes `values[e]` for the outputs from
+    `offsets[e]` on. Rows at the same distance form a ring that votes together, with a fractional
+    vote if only part of its weight is needed. `sums` is scratch space, [2, outputs]. Where the
+    neighbours found weigh less than k, `out` is left unchanged.
     """
     inside, ring = sums[0], sums[1]
     for q in range(len(out)):
@@ -233,7 +250,7 @@ def vote(
                 e, weight = e + 1, weight + weights[e]
             if taken == 0:
                 nearest = radius
-            # 1 / distance, relative to the nearest: so rows at distance 0 take the whole vote.
+            # The weight is 1 / distance relative to the nearest, so exact matches take every vote.
             say = np.sqrt(nearest / radius) if by_distance and radius > nearest else 1.0
             while i < len(ks) and ks[i] <= (taken + weight) * TIE:
                 share = say * (ks[i] - taken) / weight

@@ -1,8 +1,8 @@
-"""Texts to n-grams, and n-grams to TF-IDF.
+"""Kernels that turn texts into hashed n-grams, and n-grams into TF-IDF features.
 
-A *term* is an n-gram's hash, with one bit above it that is set for characters and clear for words.
-Up to `MOST_TEXTS` texts are handled at once, so that a term and its text's number share one int64
-and a single sort groups them.
+A *term* is an n-gram's hash, with one higher bit that is set for character n-grams and clear for
+word n-grams. A *key* packs a term and its text's number into one int64, so that a single sort
+groups the terms by text. That limits a batch to `MAX_TEXTS_PER_BATCH` texts.
 """
 
 import unicodedata
@@ -16,22 +16,25 @@ from fivefold.kernels.jit import kernel
 TERM_BITS, TEXT_BITS = 54, 9
 MOST_TEXTS = 1 << TEXT_BITS
 _HASH_BITS = TERM_BITS - 1
-_ODD = 0x5851F42D4C957F2D  # multiplying by a large odd number stirs low bits into high ones
+_ODD = 0x5851F42D4C957F2D  # a large odd number, which mixes low bits into high ones
 
-# Kinds of character. Those up to MARK make up words; UNSPACED ones are each a word by themselves.
+# Kinds of character. The kinds up to COMBINING_MARK make up words. A letter of a script that has no
+# spaces, such as Chinese, is a word by itself.
 LETTER, CAPITAL, DIGIT, MARK, UNSPACED, SPACE, PUNCTUATION, EXCLAMATION, CURRENCY, SYMBOL = range(
     1, 11
 )
-WORDS, LONGEST_NUMBER = 11, 12  # further columns of a tally; column 0 is the length
+# In the result of `count_characters`, column 0 is the length and columns 1 to 10 count the kinds.
+WORDS = 11
+LONGEST_NUMBER = 12
 COUNTED = [0, WORDS, DIGIT, CAPITAL, PUNCTUATION, EXCLAMATION, CURRENCY, SYMBOL, LONGEST_NUMBER]
 _BY_CATEGORY = {"Lu": CAPITAL, "Sc": CURRENCY, "Pc": LETTER}
 _BY_CLASS = {"L": LETTER, "N": DIGIT, "M": MARK, "P": PUNCTUATION}
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-_kinds = np.zeros(0x110000, np.uint8)  # by code point, filled in as characters are met
+_kinds = np.zeros(0x110000, np.uint8)  # filled in as characters are first seen
 
 
 class Spelling(NamedTuple):
-    """Texts end to end: text i is from `starts[i]` to `starts[i + 1]`."""
+    """The code points of concatenated texts. Text i runs from `starts[i]` to `starts[i + 1]`."""
 
     codes: np.ndarray
     kinds: np.ndarray
@@ -60,7 +63,11 @@ def spell(texts: Sequence[str]) -> Spelling:
 
 
 def tally(texts: Sequence[str]) -> np.ndarray:
-    """[texts, 13]: the length, the characters of each kind, the words and the longest number."""
+    """Returns counts for each text, [texts, 13].
+
+    The columns are the length, the number of characters of each kind, the number of words, and the
+    length of the longest run of digits.
+    """
     _, kinds, starts = spell(texts)
     counts = np.zeros((len(texts), LONGEST_NUMBER + 1))
     _tally(kinds, starts, counts)
@@ -68,7 +75,10 @@ def tally(texts: Sequence[str]) -> np.ndarray:
 
 
 def keys(texts: Sequence[str], words: range, characters: range) -> np.ndarray:
-    """text << TERM_BITS | term, for every n-gram of the given sizes in the case-folded texts."""
+    """Returns the key, text << TERM_BITS | term, of every n-gram in the case-folded texts.
+
+    `words` and `characters` are the sizes of the word n-grams and of the character n-grams.
+    """
     codes, kinds, starts = spell([unicodedata.normalize("NFKC", text).casefold() for text in texts])
     found = np.empty(len(codes) * (len(words) + len(characters)), np.int64)
     tokens, ends, count = np.empty(len(codes), np.int64), np.empty(len(texts), np.int64), 0
@@ -80,9 +90,10 @@ def keys(texts: Sequence[str], words: range, characters: range) -> np.ndarray:
 
 
 def directory(vocabulary: np.ndarray) -> tuple[np.ndarray, int]:
-    """Where in the sorted terms each value of `term >> shift` starts, and that shift.
+    """Returns a look-up table for a sorted vocabulary, and the `shift` that indexes the table.
 
-    Hashes are evenly spread, so a term is then found in a step or two.
+    Entry `term >> shift` is the position at which terms with those high bits start. Hashes are
+    evenly spread, so a term is then found in a step or two.
     """
     bits = len(vocabulary).bit_length() + 1
     sizes = np.bincount(vocabulary >> (TERM_BITS - bits), minlength=1 << bits)
@@ -113,7 +124,10 @@ def _tokenise(
     tokens: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """A number for each word, or for each character with a run of white space as one space."""
+    """Writes an integer token for each word or, unless `by_word`, for each character.
+
+    Among character tokens, a run of white space counts as one space.
+    """
     count = 0
     for text in range(len(ends)):
         before = SYMBOL
@@ -125,7 +139,7 @@ def _tokenise(
                 stirred = tokens[count - 1] * _ODD
                 tokens[count - 1] = (stirred ^ (stirred >> 29)) + codes[i]
                 continue
-            if kind == MARK and by_word:  # on no letter, as after an emoji
+            if kind == MARK and by_word:  # it follows no letter, as after an emoji
                 continue
             if kind <= UNSPACED if by_word else kind != SPACE or before != SPACE:
                 tokens[count] = 32 if kind == SPACE else codes[i] + 0x110000
@@ -138,7 +152,7 @@ def _tokenise(
 def _hash_runs(
     tokens: np.ndarray, ends: np.ndarray, least: int, most: int, part: int, found: np.ndarray
 ) -> int:
-    """Write a key for each run of `least` to `most` tokens within a text; return how many."""
+    """Writes a key for each n-gram of `min_n` to `max_n` tokens, and returns the number of keys."""
     count = start = 0
     for text in range(len(ends)):
         label, end = (2 * text + part) << _HASH_BITS, ends[text]
@@ -166,9 +180,10 @@ def weigh(
     columns: np.ndarray,
     starts: np.ndarray,
 ) -> None:
-    """Fill a CSR matrix from sorted keys: (1 + log count) · idf, each part of unit length.
+    """Fills the CSR arrays of a TF-IDF matrix, (1 + log count) · idf, from sorted n-gram keys.
 
-    `places` and `shift` are the vocabulary's `directory`. Each row ends with its row of `extra`.
+    A row's word terms and its character terms are each scaled to unit length. `places` and `shift`
+    come from `vocabulary_lookup`. Each row ends with its row of `extra`.
     """
     i = size = 0
     for text in range(len(extra)):

@@ -1,8 +1,9 @@
-"""Forests as linked nodes, for a few rows: each row walks down every tree.
+"""Forests stored as linked nodes, for predicting a few rows by walking each down every tree.
 
-All the trees of a sum take a step together. No step then waits for the last one, and none is a
-branch for the processor to guess. The walk is written for NumPy here and for Numba in `trees.py`,
-since loading Numba takes longer than a process that answers only once would save.
+All the trees of an output descend one level at a time, together. No step then waits for the one
+before, and there are no branches for the processor to mispredict. The walk is written in NumPy here
+and in Numba in `trees.py`, because a process that predicts only once would spend longer loading
+Numba than Numba would save.
 """
 
 from collections.abc import Sequence
@@ -17,38 +18,42 @@ from fivefold.budget import setting
 from fivefold.kernels import compiled
 from fivefold.kernels.forest import LEVEL_WORDS, Forest
 
-# Rows at which walking costs as much as replaying the splits; and as much as loading Numba.
-_FEW_ROWS, _FEW_ROWS_ONCE = 16, 100
+_FEW_ROWS = 16  # walking this many rows costs as much as replaying the splits
+_FEW_ROWS_ONCE = 100  # walking this many in NumPy costs as much as loading Numba
 _answering_once = ContextVar("answering_once", default=False)
 
 
 def few_rows() -> int:
-    """The most rows for which `Nodes` beats `Forest`."""
+    """Returns the largest number of rows that `LinkedForest` predicts faster than `Forest`."""
     return _FEW_ROWS_ONCE if _answering_once.get() else _FEW_ROWS
 
 
 def answering_once() -> Any:
-    """A context in which a few rows are answered without loading Numba."""
+    """Returns a context in which small batches of rows are predicted without loading Numba."""
     return setting(_answering_once, True)
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """A link is the number of a split, or ~ the number of a leaf.
+    """One or more forests as linked nodes. A link is a split's index, or ~i for leaf i.
 
-    A row goes right if its value is above the threshold, or its level's bit is set. The row is laid
-    out twice: with −∞ for a missing value, and then with +∞.
+    A row goes right if its value is above the threshold, or if its level's bit is set. The row is
+    laid out twice, first with −∞ and then with +∞ for missing values, and each split reads the copy
+    that sends missing values its way.
     """
 
     splits: Array  # int32 [splits, 5]: column; threshold's bits; row of `levels`; left, right links
-    levels: Array  # uint32 [1 + category splits, LEVEL_WORDS]; row 0 is empty, for numbers
+    levels: Array  # uint32 [1 + categorical splits, BITSET_WORDS]; numeric splits use empty row 0
     value: Array  # float32 [leaves]
-    roots: Array  # int32 [trees]: links, sum by sum
-    starts: Array  # [sums + 1]: in `roots`
+    roots: Array  # int32 [trees]: the link to each tree's root, grouped by output
+    starts: Array  # [outputs + 1]: where each output's trees start in `roots`
 
     @classmethod
     def of(cls, forests: Sequence[tuple[Forest, int, Array]], width: int) -> "Nodes":
-        """Each forest comes with its number of outputs, and its columns' places among `width`."""
+        """Merges forests into one linked structure, for rows that have `width` columns.
+
+        Each forest comes with its number of outputs and the positions of its columns in a row.
+        """
         fields = zip(*(vars(forest).values() for forest, _, _ in forests), strict=True)
         whole = Forest(*map(np.concatenate, fields))
         left, right, roots = _links(whole)
@@ -67,7 +72,7 @@ class Nodes:
         return cls(np.stack(parts, 1, dtype=np.int32), levels, whole.value, roots[order], starts)
 
     def __call__(self, X: Array) -> Array:
-        """[rows, sums]: each output of each forest, for float32 rows."""
+        """Returns every output of every forest, [rows, outputs]. X must be float32."""
         sums = np.empty((len(X), len(self.starts) - 1))
         if _answering_once.get():
             return np.stack([self._walk(row) for row in X], out=sums)
@@ -93,16 +98,16 @@ class Nodes:
 
 
 def load_walk() -> None:
-    """Compile or load the kernel now, and not in a step that is timed."""
+    """Compiles or loads the tree-walking kernel in advance, so that no timed step pays for it."""
     stump = Forest.constant(np.zeros(1))
     Nodes.of([(stump, 1, np.arange(1))], 1)(np.zeros((1, 1), np.float32))
 
 
 def _links(forest: Forest) -> tuple[Array, Array, Array]:
-    """Each split's left and right link, and each tree's root.
+    """Returns each split's left and right link, and the link to each tree's root.
 
-    A split's left side is the next split of the same leaf. Its right side is the first split of the
-    leaf that it made. Where there is no such split, that side is the leaf itself.
+    A split's left child is the next split of the same leaf. Its right child is the first split of
+    the leaf that it created. Where there is no such split, the child is the leaf itself.
     """
     sizes = forest.splits + 1
     first_leaf = np.cumsum(sizes) - sizes

@@ -1,4 +1,4 @@
-"""Events that are sorted by key and time: sorting them, searching them, and running totals."""
+"""Kernels for events in order of key and time: sorting, binary search and running totals."""
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from fivefold.kernels.jit import exact_kernel
 
 @exact_kernel
 def grouped(codes: Array, times: Array, count: int) -> tuple[Array, Array]:
-    """A counting sort by key: the order, and where each of so many keys starts in it.
+    """Sorts rows by key with a counting sort; returns the order, and where each key starts in it.
 
-    A row with no key (−1) or no time is left out.
+    There are `count` keys. A row with no key (−1) or a missing time is left out.
     """
     starts = np.zeros(count + 1, np.int64)
     for i in range(len(codes)):
@@ -27,7 +27,7 @@ def grouped(codes: Array, times: Array, count: int) -> tuple[Array, Array]:
 
 @exact_kernel
 def sort_within(order: Array, starts: Array, times: Array, ordered: Array) -> None:
-    """Puts each key's part of `order` in time order, and writes those times into `ordered`."""
+    """Sorts each key's part of `order` by time, and writes the sorted times to `sorted_times`."""
     for key in range(len(starts) - 1):
         own, moments = order[starts[key] : starts[key + 1]], ordered[starts[key] : starts[key + 1]]
         in_order = True
@@ -44,7 +44,7 @@ def sort_within(order: Array, starts: Array, times: Array, ordered: Array) -> No
 
 @exact_kernel
 def first_from(times: Array, start: Array, stop: Array, at: Array) -> Array:
-    """For each row, the first position in [start, stop) whose time is `at` or later."""
+    """Returns, for each row, the first position in [start, stop) whose time is `at` or later."""
     found = np.empty(len(at), np.int64)
     for i in range(len(at)):
         low, high = start[i], stop[i]
@@ -60,7 +60,7 @@ def first_from(times: Array, start: Array, stop: Array, at: Array) -> Array:
 
 @exact_kernel
 def running_sum(values: Array, carried: Array) -> Array:
-    """s[i + 1] = values[i] + carried[i] × s[i], where NaN counts as 0. So s[0] is 0."""
+    """Returns the sums s[0] = 0, s[i + 1] = values[i] + carried[i] × s[i]. NaN counts as 0."""
     sums, total = np.zeros(len(values) + 1), 0.0
     for i in range(len(values)):
         total = carried[i] * total if carried[i] else 0.0
@@ -71,7 +71,10 @@ def running_sum(values: Array, carried: Array) -> Array:
 
 @exact_kernel
 def running_max(values: Array, carried: Array) -> Array:
-    """As `running_sum`, with NaN until there is a value. It starts again where `carried` is 0."""
+    """Returns m, where m[i + 1] is the largest value up to i, or NaN until there is a value.
+
+    The maximum restarts wherever `carried` is 0.
+    """
     most, best = np.full(len(values) + 1, np.nan), np.nan
     for i in range(len(values)):
         if not carried[i] or values[i] > best or best != best:
@@ -82,7 +85,10 @@ def running_max(values: Array, carried: Array) -> Array:
 
 @exact_kernel
 def is_new(codes: Array, carried: Array, count: int) -> Array:
-    """1 for a key's first event with each of so many codes."""
+    """Returns 1 for each event that is its key's first with that code, and 0 for the others.
+
+    There are `count` codes, and `carried` is 0 where a new key starts.
+    """
     seen_by, new, key = np.zeros(count, np.int32), np.zeros(len(codes)), 0
     for i in range(len(codes)):
         key += not carried[i]

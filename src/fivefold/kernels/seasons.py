@@ -1,6 +1,7 @@
-"""Takes apart the pasts of many series: missing values, seasons, and the known columns' effects.
+"""Decomposition of many series at once: interpolation, seasonal effects and regression effects.
 
-`pasts` is [windows, steps], latest last. A row's values begin at its entry of `starts`.
+`pasts` is [windows, steps], with the latest step last. Each window's values begin at its entry in
+`starts`.
 """
 
 import numpy as np
@@ -8,15 +9,17 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_SMOOTHED_SHARE = 12  # an effect may be averaged with those up to a twelfth of a season each side
-_SEASON_NOISE, _EFFECT_NOISE = 4.0, 3.0  # the t² below which a pattern is taken for noise
-_SWEEPS = 20  # of coordinate descent, which is plenty for a few columns
+_SMOOTHED_SHARE = 12  # seasonal effects are smoothed over less than season / 12 each way
+# A seasonal pattern, or a regression slope, with a smaller squared t statistic is treated as noise.
+_SEASON_NOISE = 4.0
+_EFFECT_NOISE = 3.0
+_SWEEPS = 20  # plenty for a few columns
 _TINY = 1e-300
 
 
 @kernel
 def interpolated(pasts: Array, starts: Array) -> Array:
-    """Missing values lie on the line between their neighbours; the last ones stay level."""
+    """Fills missing values by linear interpolation, and trailing ones with the last known value."""
     filled = pasts.copy()
     for w in range(len(pasts)):
         y, before = filled[w], starts[w]
@@ -32,7 +35,7 @@ def interpolated(pasts: Array, starts: Array) -> Array:
 
 @kernel
 def moving_average(y: Array, reach: int) -> Array:
-    """The mean of the values within `reach` steps of each."""
+    """Returns the centred moving average: the mean of the values within `radius` steps of each."""
     n = len(y)
     sums, means = np.zeros(n + 1), np.empty(n)
     for t in range(n):
@@ -53,10 +56,10 @@ def moving_averages(pasts: Array, starts: Array, reach: int) -> Array:
 
 @kernel
 def _detrended(y: Array, season: int) -> Array:
-    """Less the centred mean of a season, which goes on in a straight line at each end."""
+    """Returns y minus its centred moving average over one season, extended linearly at each end."""
     n, half = len(y), season // 2
     rest, pairs = moving_average(y, half), min(season, n - season)
-    if season % 2 == 0:  # the two ends of the average are one phase, so each counts half
+    if season % 2 == 0:  # the window's two ends are the same phase, so each counts half
         for t in range(half, n - half):
             rest[t] = (rest[t] * (season + 1) - (y[t - half] + y[t + half]) / 2) / season
     first = last = 0.0
@@ -73,11 +76,14 @@ def _detrended(y: Array, season: int) -> Array:
 
 @kernel
 def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float, float]:
-    """Each phase's mean, with later cycles counting more; the share of variance that it explains;
-    and the weight of one value in it.
+    """Estimates the seasonal pattern of a detrended series, shrunk towards zero.
 
-    Each cycle is predicted from the others. The slope of that regression shrinks the means, and
-    so does its t statistic, in which autocorrelated residuals count as fewer.
+    Returns each phase's effect, in which later cycles count more; the share of variance that the
+    pattern explains; and the leverage, which is the weight of one value in its phase's effect.
+
+    Each cycle is regressed on the mean of the other cycles. The effects are shrunk by the slope of
+    that regression, and again by its t statistic, for which autocorrelated residuals count as a
+    smaller sample.
     """
     n, smooth = len(rest), moving_average(rest, reach)
     sums, weights, others = np.zeros(season), np.zeros(season), np.zeros(n)
@@ -95,19 +101,15 @@ def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float, float]
     lagged = unexplained = before = 0.0
     for t in range(n):
         residual = rest[t] - slope * others[t]
-        lagged, unexplained, before = (
-            lagged + residual * before,
-            unexplained + residual**2,
-            residual,
-        )
+        lagged, unexplained = lagged + residual * before, unexplained + residual**2
+        before = residual
     memory = (lagged / (unexplained + _TINY)) ** 2
     t_squared = (
         (n - season) * (1 - memory) / (1 + memory) * (yy - unexplained) / (unexplained + _TINY)
     )
     cycles = n / season
-    shrunk = (
-        slope * cycles / (cycles - 1 + slope)
-    )  # Spearman and Brown: all cycles, not all but one
+    # The Spearman-Brown formula turns the slope for all cycles but one into that for all cycles.
+    shrunk = slope * cycles / (cycles - 1 + slope)
     shrunk *= 1 - _SEASON_NOISE / max(t_squared, _SEASON_NOISE)
     mean = 0.0
     for phase in range(season):
@@ -119,11 +121,11 @@ def _pattern(rest: Array, season: int, reach: int) -> tuple[Array, float, float]
 
 @kernel
 def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> tuple[Array, Array]:
-    """Classical additive decomposition: what the season adds at each step, past and ahead; and for
-    each window, the weight of a value in its own effect.
+    """Returns the seasonal effects of a classical additive decomposition, and their leverages.
 
-    It is zero without a season and a half to go by. A long season's effects are smoothed as far as
-    that helps to predict one cycle from the others.
+    The effects cover each past and future step. A window's leverage is the weight of a value in its
+    own effect. Effects are zero for a window shorter than one and a half seasons. A long season's
+    effects are smoothed as far as that helps to predict one cycle from the others.
     """
     effects, leverage = np.zeros((len(pasts), pasts.shape[1] + horizon)), np.zeros(len(pasts))
     for w in range(len(pasts)):
@@ -144,9 +146,10 @@ def seasonal_effects(pasts: Array, starts: Array, season: int, horizon: int) -> 
 
 @kernel
 def regression_slopes(y: Array, X: Array) -> Array:
-    """Least squares for each window, with the slopes that may be noise shrunk to zero.
+    """Returns each window's least-squares slopes, shrunk towards zero where they may be noise.
 
-    `y` is [windows, steps] and `X` [windows, columns, steps]. A step that is all zeros is unused.
+    `y` is [windows, steps] and `X` is [windows, columns, steps]. A step that is all zeros is
+    ignored.
     """
     slopes = np.zeros(X.shape[:2])
     for w in range(len(y)):

@@ -1,20 +1,26 @@
-"""Finds shocks: spells in which a series left its usual course, and after which it came back."""
+"""Detection of shocks: periods in which a series leaves its usual level and then returns to it."""
 
 import numpy as np
 
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-# A shock lies so many deviations off, and that share of the level; its edges lie so many off.
-_DEVIATIONS, _LEAST_SHARE, _EDGE = 5.0, 0.25, 2.0
-_MOST_SHOCKS, _MOST_SHOCKED = 3, 0.3  # with more spells, or more of its steps, they are usual
-_MAD_TO_DEVIATION, _LEAST_DEVIATION = 1.48, 0.3  # the latter of the mean change
-_MOVING = 13  # what recurs may move by a thirteenth of its season, as Easter does
+# A shock's core must differ from the level by this many standard deviations, and by this share of
+# the level. The shock extends to either side while the z-score stays above the edge's limit.
+_DEVIATIONS = 5.0
+_LEAST_SHARE = 0.25
+_EDGE = 2.0
+# With more shocks, or a larger share of steps in shocks, such periods are normal for the series.
+_MOST_SHOCKS = 3
+_MOST_SHOCKED = 0.3
+_MAD_TO_DEVIATION = 1.48
+_LEAST_DEVIATION = 0.3  # a floor on the noise, as a share of the mean absolute change
+_MOVING = 13  # a recurring event may shift by season / 13, as Easter does
 
 
 @kernel
 def running_median(y: Array, reach: int) -> Array:
-    """The median of the values within `reach` steps of each. They are kept sorted as it moves."""
+    """Returns the median of the values within `radius` steps of each, from a sorted window."""
     n, count = len(y), 0
     window, medians = np.empty(2 * reach + 2), np.empty(n)
     for t in range(-reach, n):
@@ -39,7 +45,10 @@ def _median(values: Array) -> float:
 
 @kernel
 def _surprises(rest: Array, lag: int) -> Array:
-    """How far each residual is beyond those a season before and after it; 0 if it recurs there."""
+    """Returns how far each residual differs from the residuals `lag` steps before and after it.
+
+    The result is 0 for a residual that recurs near either of those steps.
+    """
     n, slack, surprises = len(rest), lag // _MOVING, np.zeros(len(rest))
     for t in range(n):
         least = np.inf
@@ -54,24 +63,24 @@ def _surprises(rest: Array, lag: int) -> Array:
 
 @kernel
 def shocked(y: Array, smoothing: int, reach: int, lag: int, shortest: int) -> Array:
-    """Which steps are in a shock of at least `shortest` steps.
+    """Returns a mask of the steps that lie in a shock at least `min_length` steps long.
 
-    Running medians take out the short seasons (within `smoothing` steps) and give the level (within
-    `reach`), so a level that shifts for good is no shock. Nor is what recurs after `lag` steps,
-    unless that is 0.
+    One running median, within `smoothing` steps, removes short seasons. A second, within `radius`
+    steps, gives the level, so a permanent level shift is not a shock. Nor is a pattern that recurs
+    after `lag` steps, unless `lag` is 0.
     """
     n, found = len(y), np.zeros(len(y), np.bool_)
     smooth = running_median(y, smoothing)
     level = running_median(smooth, reach)
     rest = smooth - level
-    # In a short past, a shock is much of the noise; but only its edges are in the noise's changes.
+    # In a short series a shock inflates the noise, but only its edges affect the noise's changes.
     noise, width = smooth[lag:] - smooth[: n - lag] if lag else rest, 2 * smoothing + 1
     changes = np.abs(noise[width:] - noise[:-width])
     usual = _MAD_TO_DEVIATION * min(_median(np.abs(noise - _median(noise))), _median(changes))
     least = np.full(
         n, _LEAST_DEVIATION * np.abs(y[1:] - y[:-1]).mean() * (usual == 0 or y.min() == 0)
     )
-    if np.mean(y % 1 == 0) > 0.5:  # counts vary at least as Poisson's do, and their medians jump
+    if np.mean(y % 1 == 0) > 0.5:  # counts have at least Poisson variance, and their medians jump
         least = np.maximum(least, np.sqrt(np.maximum(np.abs(smooth), np.abs(level))))
         usual = max(usual, 0.5)
     deviation = np.maximum(least / np.sqrt(width), usual + 1e-300)
@@ -85,7 +94,7 @@ def shocked(y: Array, smoothing: int, reach: int, lag: int, shortest: int) -> Ar
         if 2 * deep > max(shortest, (end - start) // 2) and end - start >= shortest:
             spells += 1
             if start > smoothing and end + max(2, smoothing) <= n:
-                # It must also stand out from what came just before it, and just after.
+                # A shock must also stand out from the periods just before and after it.
                 depth, inside, span = rest[start:end].mean(), y[start:end].mean(), end - start
                 before, after = y[max(0, start - span) : start].mean(), y[end : end + span].mean()
                 found[start:end] = min((inside - before) / depth, (inside - after) / depth) > 0.5

@@ -1,12 +1,12 @@
-"""Exponential smoothing of many pasts, for a whole grid of settings in one pass over each.
+"""Damped-trend Holt-Winters smoothing of many series, for a whole grid of settings in one pass.
 
-With error e = y − (level + φ trend + season):
+With the one-step error e = y − (level + φ trend + season), the updates are:
 
     level ← level + φ trend + α e,    trend ← φ trend + β e,    season ← season + γ e
 
 The settings are the innermost axis, so the processor's vector lanes run several at once, and no
-optimiser is needed. A grid is [6, settings]: α, β, φ, γ; the most that errors may be correlated
-with the one before, as in Taylor (2003); and the log of each setting's prior weight.
+optimiser is needed. A grid is [6, settings]. Its rows are α, β, φ and γ; the upper limit on ρ, the
+errors' lag-1 autocorrelation, as in Taylor (2003); and the log of each setting's prior weight.
 """
 
 import numpy as np
@@ -14,15 +14,15 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_BACKCAST = 40  # the first values, from which the starting level is found
-_NEGLIGIBLE = 6.0  # a setting whose log weight is this far below the best's is left out
-_FITTED = 3  # about how many numbers a setting takes from the past
+_BACKCAST = 40  # the initial level is estimated from this many first values
+_NEGLIGIBLE = 6.0  # a setting whose log weight is further below the best is left out
+_FITTED = 3  # roughly the degrees of freedom that fitting one setting uses up
 _TINY = 1e-300
 
 
 @kernel
 def line_slope(y: Array) -> float:
-    """Of the least-squares line through the values."""
+    """Returns the slope of the least-squares line through evenly spaced values."""
     n, total = len(y), 0.0
     for t in range(n):
         total += (t - (n - 1) / 2) * (y[t] - y[0])
@@ -31,10 +31,11 @@ def line_slope(y: Array) -> float:
 
 @kernel
 def first_states(y: Array, grid: Array) -> tuple[Array, Array]:
-    """Each setting's level and trend before the first value.
+    """Returns each setting's level and trend before the first value.
 
-    The trend lies between the line's slope, which is best for α = 0, and the mean change, which is
-    for α = 1. The level is the smoothed mean of the first values, taken backwards.
+    The trend is interpolated between the least-squares slope, which is best for α = 0, and the mean
+    change per step, which is best for α = 1. The level is backcast: it is the exponentially
+    smoothed mean of the first values, taken in reverse order.
     """
     alpha, phi, n, count = grid[0], grid[2], len(y), grid.shape[1]
     level, trend, mass = np.zeros(count), np.zeros(count), np.zeros(count)
@@ -52,8 +53,11 @@ def first_states(y: Array, grid: Array) -> tuple[Array, Array]:
 
 @kernel
 def filtered(y: Array, weights: Array, grid: Array, season: int) -> tuple[Array, ...]:
-    """For each setting: the weighted sum of squares that is left of the errors once ρ times the one
-    before is taken off; that ρ; and the last error, level, trend and seasons."""
+    """Runs the smoothing recursions over one series, for every setting in the grid.
+
+    Returns, for each setting: the weighted sum of squared errors after an AR(1) correction, Σ
+    weight (eₜ − ρ eₜ₋₁)²; the fitted ρ; and the final error, level, trend and seasonal states.
+    """
     alpha, beta, phi, gamma, count = grid[0], grid[1], grid[2], grid[3], grid.shape[1]
     level, trend = first_states(y, grid)
     squares, lagged, last = np.zeros(count), np.zeros(count), np.zeros(count)
@@ -79,7 +83,7 @@ def filtered(y: Array, weights: Array, grid: Array, season: int) -> tuple[Array,
 
 @kernel
 def _recent_variance(y: Array, weights: Array, grid: Array, g: int, season: int) -> float:
-    """Of one setting's errors, each of which counts as the square of its place in the past."""
+    """Returns the error variance of setting `g`, with the t-th error weighted by t²."""
     n, mass = len(y), _TINY
     recent, alone = np.empty(n), np.empty((len(grid), 1))
     for t in range(n):
@@ -100,10 +104,11 @@ def smoothed(
     horizon: int,
     trust: float,
 ) -> tuple[Array, Array, Array]:
-    """Forecasts and their variances, [windows, horizon]; and each window's α, β, φ, γ and slope.
+    """Forecasts each window of past values by Bayesian model averaging over the grid.
 
-    All are means over the grid, weighted by prior × likelihood, in which a past counts as at most
-    `trust` values. The variance is for an error of weight 1.
+    Returns the forecasts and their variances, both [windows, horizon], and each window's α, β, φ, γ
+    and least-squares slope. Settings are weighted by prior × likelihood, and the likelihood counts
+    a window as at most `max_sample_size` values. The variances are for an error of weight 1.
     """
     count = len(pasts)
     forecasts, variances = np.zeros((count, horizon)), np.zeros((count, horizon))

@@ -1,4 +1,4 @@
-"""Rows that mostly repeat a typical row, as one-hot columns do, held in CSR form."""
+"""Kernels for CSR matrices, used when most cells equal a typical row's, as in one-hot columns."""
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from fivefold.kernels.jit import exact_kernel, kernel
 
 @kernel
 def departures(X: Array, typical: Array, starts: Array, columns: Array, values: Array) -> bool:
-    """Fill in the CSR arrays of X − typical. False if they have too little room."""
+    """Writes the CSR arrays of X − typical, and returns False if those arrays are too small."""
     size = np.uint64(0)
     for i in range(X.shape[0]):
         if size + X.shape[1] > len(values):
             return False
-        for j in range(X.shape[1]):  # every cell is written, and the next overwrites a zero
+        for j in range(X.shape[1]):  # branch-free: a zero is written, then overwritten
             difference = X[i, j] - typical[j]
             columns[size], values[size] = j, difference
             size += np.uint64(difference != 0)
@@ -23,8 +23,8 @@ def departures(X: Array, typical: Array, starts: Array, columns: Array, values: 
 
 @kernel
 def half_gram(starts: Array, columns: Array, values: Array, weights: Array, out: Array) -> None:
-    """Add to `out` a matrix that, plus its transpose, is Xᵀ diag(weights) X."""
-    at = np.uint64  # an unsigned index is not checked for counting from the end
+    """Adds to `out` a matrix A such that A + Aᵀ = Xᵀ diag(weights) X."""
+    at = np.uint64  # unsigned indices skip Numba's check for negatives
     for i in range(len(weights)):
         first = at(starts[i])
         for a in range(first, at(starts[i + 1])):
@@ -36,7 +36,7 @@ def half_gram(starts: Array, columns: Array, values: Array, weights: Array, out:
 
 @exact_kernel  # rows are too short to gain from vector instructions
 def times(starts: Array, columns: Array, values: Array, w: Array, b: float, out: Array) -> None:
-    """out = X w + b."""
+    """Writes X w + b to `out`."""
     at = np.uint64
     for i in range(len(out)):
         total = b
@@ -47,7 +47,7 @@ def times(starts: Array, columns: Array, values: Array, w: Array, b: float, out:
 
 @exact_kernel
 def transposed_times(starts: Array, columns: Array, values: Array, r: Array, out: Array) -> None:
-    """Add Xᵀ r to `out`, and the sum of r to its one further entry."""
+    """Adds Xᵀ r to `out[:-1]`, and the sum of r to `out[-1]`."""
     at, total = np.uint64, 0.0
     for i in range(len(r)):
         own = r[i]

@@ -1,7 +1,7 @@
-"""The effects of holidays and other special days, by forward selection among kinds of day.
+"""Estimation of the effects of holidays and other special days, by forward selection.
 
-A kind of day is a key in one of several keyings, such as "25 December" among the dates of the year.
-Its effect is a multiple of the value that is expected then.
+Each day has a key in each of several schemes, such as "25 December" among the dates of the year. A
+key's effect is a multiple of the value that would otherwise be expected on its days.
 """
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from fivefold.arrays import Array
 from fivefold.kernels.jit import kernel
 
-_MOST_KINDS, _LEAST_EFFECT = 48, 0.03
+_MOST_KINDS = 48
+_LEAST_EFFECT = 0.03
 _TINY = 1e-300
 
 
@@ -17,7 +18,7 @@ _TINY = 1e-300
 def _effects(
     residual: Array, expected: Array, keys: Array, limits: Array, relative: bool, least: float
 ) -> Array:
-    """Each key's effect. `keys` is [days, keyings], and −1 where a day has none."""
+    """Returns each key's effect in one series. `keys` is [days, schemes], with −1 for no key."""
     fewest, bars, used = limits[0], limits[1], int(np.sum(expected != 0))
     effects, largest = np.zeros(len(bars)), 0.0
     for _ in range(_MOST_KINDS):
@@ -36,7 +37,7 @@ def _effects(
                 continue
             slope = er[key] / ee[key]
             gain = slope * er[key]
-            # Counts vary more where they are higher, and a kind whose days disagree is in doubt.
+            # Higher counts vary more, and a key whose days disagree has a more uncertain effect.
             noise = (total - rr[key]) / max(1, used - counts[key]) * max(1.0, 1 + slope * relative)
             noise = max(noise, (rr[key] - gain) / max(1, counts[key] - 1)) + _TINY
             if gain > max(most, bars[key] * noise) and abs(slope) >= _LEAST_EFFECT * relative:
@@ -60,12 +61,13 @@ def day_effects(
     relative: Array,
     least: float,
 ) -> Array:
-    """[windows, steps past and ahead]: the effect at each, as a multiple of what is expected.
+    """Returns the special-day effect at each step, as a multiple of the expected value.
 
-    `residuals` and `expected` are of the past, and are 0 at a step that has no say. `days` are rows
-    of `keys`, and rise. `limits` has, for each key, the fewest days and the least t² that show an
-    effect. Where a window is not `relative`, 1 is expected throughout. A kind that explains less
-    than the share `least` of what the first does is left out.
+    The result is [windows, past and future steps]. `residuals` and `expected` cover the past, and
+    are 0 at a step that should be ignored. `days` holds each step's row in `keys`, in ascending
+    order. `limits` holds, for each key, the minimum number of days and the minimum t² for an
+    effect. In a window that is not `relative`, the expected value is 1 throughout. A key is left
+    out if it explains less than `min_gain_share` of what the strongest key explains.
     """
     effects, width = np.zeros(days.shape), residuals.shape[1]
     for w in range(len(days)):

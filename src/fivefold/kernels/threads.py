@@ -1,6 +1,6 @@
-"""Spreading work over threads.
+"""Parallel maps over a thread pool, and limits on the number of threads.
 
-Work is spread at the outermost level that asks. Inside a task, BLAS has one thread and
+Only the outermost `parallel_map` uses threads. Inside one of its tasks, BLAS has one thread and
 `parallel_map` is a plain loop, so pools never nest.
 """
 
@@ -24,31 +24,34 @@ _limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 @cache
 def _cores() -> int:
-    from joblib import cpu_count  # knows of affinity masks and container quotas
+    from joblib import cpu_count  # respects affinity masks and container quotas
 
     return int(cpu_count())
 
 
 def allowed() -> int:
-    """How many threads the caller may use."""
+    """Returns the number of threads that the caller may use."""
     return _limit.get() or _cores()
 
 
 def limit(threads: int | None) -> Any:
-    """A context in which at most `threads` are used; None leaves the limit as it is."""
+    """Returns a context in which at most `threads` threads are used. None keeps the limit."""
     return setting(_limit, min(threads or allowed(), allowed()))
 
 
 @cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be seen)
+    import scipy.linalg  # noqa: F401  (threadpoolctl sees SciPy's own BLAS only once it is loaded)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any thread is inside. Its setting is process-wide."""
+    """A context that limits BLAS to one thread for as long as any thread is inside it.
+
+    BLAS's thread count is process-wide, so it is restored only when the last thread leaves.
+    """
 
     def __init__(self) -> None:
         self._lock, self._inside = threading.Lock(), 0
@@ -73,14 +76,17 @@ _own = threading.local()
 
 
 def _pool(size: int) -> ThreadPoolExecutor:
-    """The calling thread's pool. A forked child lacks its parent's threads, so starts anew."""
+    """Returns the calling thread's pool. A forked process has no threads, so gets a new pool."""
     if getattr(_own, "key", None) != (size, os.getpid()):
         _own.key, _own.pool = (size, os.getpid()), ThreadPoolExecutor(size, "fivefold")
     return _own.pool
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`[function(item) for item in items]` on the allowed threads, minding the deadline."""
+    """Returns `[function(item) for item in items]`, computed on the allowed threads.
+
+    The budget's deadline is checked before each item.
+    """
     items = list(items)
 
     def checked(item: Item) -> Result:
@@ -103,7 +109,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, with the allowed threads at work on the next few items. Those are drawn lazily."""
+    """Yields `function(item)` lazily and in order, while threads work on the next few items."""
 
     def alone(item: Item) -> Result:
         with limit(1):
@@ -124,5 +130,5 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iter
 
 
 def blocks(count: int, size: int) -> list[slice]:
-    """Slices of at most `size` that cover `range(count)`."""
+    """Splits `range(count)` into consecutive slices of at most `size` items."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

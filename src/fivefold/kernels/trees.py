@@ -1,4 +1,4 @@
-"""The loops that run trees: `replay` for a `Forest`, and `walk` for its `Nodes`."""
+"""The tree prediction kernels: `replay_splits` for `Forest`, `walk_nodes` for `LinkedForest`."""
 
 import numpy as np
 
@@ -21,6 +21,7 @@ def replay(
     levels: Array,
     value: Array,
 ) -> None:
+    """Adds a `Forest`'s predictions to `total`, [outputs, rows], one block of rows at a time."""
     block = np.empty((X.shape[1], _BLOCK), np.float32)
     at = np.empty(_BLOCK, np.int32)
     for start in range(0, len(X), _BLOCK):
@@ -37,7 +38,7 @@ def replay(
                 j, old, new, cut = np.uint32(column[s]), leaf[s], np.int32(i + 1), threshold[s]
                 if cut != cut:
                     c = np.uint32(category)
-                    for word in range(LEVEL_WORDS):  # first those that stay, marked by their sign
+                    for word in range(LEVEL_WORDS):  # first mark the rows that stay, with −1
                         bits = levels[c, word]
                         if bits:
                             for r in range(rows):
@@ -64,7 +65,8 @@ def replay(
 def walk(
     X: Array, sums: Array, splits: Array, levels: Array, value: Array, roots: Array, starts: Array
 ) -> None:
-    width, index = X.shape[1], np.uint32  # an unsigned index needs no test of its sign
+    """Writes a `LinkedForest`'s predictions to `sums`, by walking each row down all the trees."""
+    width, index = X.shape[1], np.uint32  # unsigned indices skip Numba's check for negatives
     thresholds = splits.view(np.float32)
     twice, codes = np.empty(2 * width, np.float32), np.zeros(2 * width, np.uint8)
     at, leaves = np.empty(len(roots) + 1, np.int32), np.empty(len(roots) + 1, np.int32)
@@ -76,7 +78,8 @@ def walk(
         for k in range(len(starts) - 1):
             moving = ended = 0
             for link in roots[starts[k] : starts[k + 1]]:
-                at[index(moving)] = leaves[index(ended)] = link  # one count moves on, and keeps it
+                # To avoid a branch, the link is written to both lists, and only one list grows.
+                at[index(moving)] = leaves[index(ended)] = link
                 moving, ended = moving + (link >= 0), ended + (link < 0)
             while moving:
                 count, moving = moving, 0
