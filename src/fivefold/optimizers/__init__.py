@@ -1,4 +1,4 @@
-"""Optimisers: each has `minimize(objective)`, which gives a `Solution`."""
+"""Optimisers. Each has a method `minimize(objective)`, which returns a `Solution`."""
 
 from fivefold.optimizers.descent import GradientDescent
 from fivefold.optimizers.lbfgs import LBFGS

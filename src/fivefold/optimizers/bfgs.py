@@ -1,4 +1,4 @@
-"""BFGS with its whole matrix, which goes on through kinks where L-BFGS stalls.
+"""Full-matrix BFGS, which keeps descending on nonsmooth objectives where L-BFGS stalls.
 
 Lewis and Overton, "Nonsmooth optimization via quasi-Newton methods", 2013.
 """
@@ -10,13 +10,16 @@ import numpy as np
 
 from fivefold.arrays import Array
 
-Function: TypeAlias = Callable[[Array], tuple[float, Array]]  # the value and the gradient
+Function: TypeAlias = Callable[[Array], tuple[float, Array]]
 
 
 def _weak_wolfe(
     function: Function, x: Array, value: float, slope: float, direction: Array
 ) -> tuple[Array, float, Array] | None:
-    """Bisect for a step that descends enough and flattens the slope. It may cross a kink."""
+    """Finds, by bisection, a step that meets the weak Wolfe conditions, and so may cross a kink.
+
+    Returns the step with the value and gradient at its end, or None if there is no such step.
+    """
     short, long, length = 0.0, np.inf, 1.0
     for _ in range(60):
         step = length * direction
@@ -32,7 +35,10 @@ def _weak_wolfe(
 
 
 def bfgs(function: Function, x: Array, inverse: Array) -> Iterator[tuple[Array, float]]:
-    """Each point and its value until no step descends. `inverse` guesses the inverse Hessian."""
+    """Yields each BFGS iterate and its value, until the line search finds no step that descends.
+
+    `inverse_hessian` is the initial approximation of the inverse Hessian.
+    """
     value, gradient = function(x)
     while True:
         direction = -inverse @ gradient

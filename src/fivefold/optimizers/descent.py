@@ -1,4 +1,4 @@
-"""Gradient descent on all the rows, and the proximal step that gives L1 its exact zeros."""
+"""Full-batch gradient descent, with a proximal step so that an L1 penalty gives exact zeros."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ from fivefold.optimizers.schedules import CosineDecay, LearningRate, check_rate,
 
 
 def soft_threshold(weights: Array, amount: Any) -> None:
-    """Move each weight towards zero by `amount`, in place, stopping at zero."""
+    """Moves each weight towards zero by `amount`, in place, stopping at zero."""
     weights -= np.clip(weights, -amount, amount)
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """Parameters, the objective there, and the gradient of its smooth part."""
+    """A parameter vector, with the objective's value there and the gradient of its smooth part."""
 
     objective: Objective
     parameters: Array
@@ -36,13 +36,17 @@ class Point:
         return cls(objective, parameters, value + objective.l1_part(parameters), gradient)
 
     def step(self, rate: float) -> "Point":
-        """A step against the gradient, then the proximal step for L1."""
+        """Returns the next iterate: a gradient step, then soft thresholding for the L1 penalty."""
         moved = self.parameters - rate * self.gradient
         soft_threshold(moved[: self.objective.layout.weights], rate * self.objective.l1)
         return Point.at(self.objective, moved)
 
     def descend(self, rate: float) -> tuple["Point", float]:
-        """Halve the rate until a step lowers the objective enough. Stay here if none does."""
+        """Returns the next iterate and its learning rate, by a backtracking line search.
+
+        The rate is halved until a step lowers the objective enough. If no step does, this iterate
+        is returned.
+        """
         for _ in range(100):
             there = self.step(rate)
             moved = there.parameters - self.parameters
@@ -52,24 +56,27 @@ class Point:
         return self, rate
 
     def steepness(self) -> float:
-        """The steepest slope downhill along any one parameter: zero at the optimum."""
+        """Returns the largest entry, in size, of the smallest subgradient: 0 at the optimum."""
         slope, weights = self.gradient.copy(), self.parameters[: self.objective.layout.weights]
         slope[: len(weights)] += self.objective.l1 * np.sign(weights)
         soft_threshold(slope[: len(weights)], self.objective.l1 * (weights == 0))
         return float(np.abs(slope).max())
 
     def typical_slope(self) -> float:
-        """The size of the gradient as a median, which one column in large units cannot inflate."""
+        """Returns the median size of the gradient's nonzero entries.
+
+        Unlike a norm, the median cannot be inflated by one column that is in large units.
+        """
         slopes = np.abs(self.gradient[self.gradient != 0])
         return float(np.median(slopes)) if len(slopes) else 0.0
 
 
 @dataclass(frozen=True)
 class GradientDescent:
-    """w ← w − rate · gradient, on all the rows, for at most `steps`.
+    """Full-batch gradient descent: w ← w − rate · gradient, for at most `steps` steps.
 
-    With no `learning_rate`, each step finds its own by a line search. The descent has converged
-    when the gradient has shrunk by the factor `tolerance`.
+    If `learning_rate` is None, a line search chooses the rate of each step. The descent has
+    converged when the gradient has shrunk by the factor `tolerance`.
     """
 
     learning_rate: LearningRate | None = None
@@ -82,7 +89,7 @@ class GradientDescent:
         check_size("tolerance", self.tolerance, zero=True)
 
     def start(self, parameters: Array, steps: int, rate: float = 0.1) -> Callable[[Array], None]:
-        """The update rule alone, as `Adam.start` gives it."""
+        """Returns a function that updates `parameters` in place from a gradient, as in `Adam`."""
         rates = map(schedule(self.learning_rate or CosineDecay(rate), steps), count())
 
         def update(gradient: Array) -> None:
@@ -99,7 +106,7 @@ class GradientDescent:
             path = _searched(here, self.steps)
         else:
             path = _scheduled(here, self.learning_rate, self.steps)
-        with np.errstate(all="ignore"):  # a step too far overflows, and is then caught
+        with np.errstate(all="ignore"):  # a step that overflows is reported as divergence
             for here, rate in path:
                 progress.note(here.value, rate)
                 converged = here.steepness() <= self.tolerance * slope
@@ -109,7 +116,7 @@ class GradientDescent:
                 late = len(progress.history) > 0.8 * self.steps
                 mark, travel = (mark, travel + rate) if late else (here, 0.0)
         if not (converged or has_curvature(objective.loss)):
-            # Round a kink the gradient never shrinks, but its mean over many steps does.
+            # Near a kink the gradient never shrinks, but its mean over many steps does.
             converged = np.abs(here.parameters - mark.parameters).max() < 0.005 * slope * travel
         return progress.solution(best.parameters, best.value, len(progress.history) - 1, converged)
 
@@ -121,10 +128,11 @@ def _scheduled(here: Point, learning_rate: Any, steps: int) -> Iterator[tuple[Po
 
 
 def _searched(here: Point, steps: int) -> Iterator[tuple[Point, float]]:
-    """Each search starts from the inverse curvature along the last step (Barzilai and Borwein).
+    """Yields each iterate and its learning rate, which a backtracking line search chooses.
 
-    At a kink no step may descend. If the rate collapses, the remaining steps are taken whether
-    they descend or not, at a falling rate: the subgradient method.
+    Each search starts from the Barzilai-Borwein rate, the inverse curvature along the last step. At
+    a kink there may be no step that descends. So if the rate collapses, the remaining steps follow
+    the subgradient method: they are taken at a falling rate whether they descend or not.
     """
     trial, first = 1.0, 0.0
     for step in range(steps):

@@ -1,4 +1,4 @@
-"""Limited-memory BFGS: curvature learned from the last few gradients."""
+"""Limited-memory BFGS, a quasi-Newton method that estimates curvature from recent gradients."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,14 +18,14 @@ from fivefold.optimizers.bfgs import bfgs
 from fivefold.optimizers.descent import Point
 from fivefold.optimizers.progress import Progress
 
-_MOST_FOR_BFGS = 300  # parameters; each step takes their square, and steps grow with them
+_MOST_FOR_BFGS = 300  # a step costs their square, and more of them need more steps
 
 
 class _Variables:
-    """The problem in variables that suit L-BFGS, with the same optimum.
+    """A change of variables that makes the objective easier for L-BFGS, with the same optimum.
 
-    A linear hypothesis's weights are those it would have on z-scored columns. With L1, each
-    weight is the difference of two variables that stop at zero, whose sum is then |w|.
+    A linear model's variables are the weights that it would have on z-scored columns. Under an L1
+    penalty, each weight is split as w = u − v with u, v ≥ 0, so that |w| becomes the smooth u + v.
     """
 
     def __init__(self, objective: Objective) -> None:
@@ -35,14 +35,18 @@ class _Variables:
             mean, variance = objective.moments()
             if objective.layout.size > self.weights:
                 self.centre = mean
-                variance = np.where(variance > 1e-28 * mean**2, variance, mean**2)  # constants
+                # A constant column has no variance, so it is scaled by its value.
+                variance = np.where(variance > 1e-28 * mean**2, variance, mean**2)
             else:
                 variance = variance + mean**2
             spread = np.sqrt(variance + 2 * objective.l2)
             self.scale = np.repeat(np.where(spread > 0, spread, 1), objective.outputs)
 
     def start(self, parameters: Array) -> Array:
-        """For a hypothesis's first parameters, which are zero wherever they are rescaled."""
+        """Returns the variables for a hypothesis's initial parameters.
+
+        No rescaling is needed: only linear models are rescaled, and their parameters start at 0.
+        """
         if not self.objective.l1:
             return parameters.astype(float)
         weights, biases = np.split(parameters.astype(float), [self.weights])
@@ -77,11 +81,12 @@ class _Variables:
 
 @dataclass(frozen=True)
 class LBFGS:
-    """SciPy's L-BFGS-B, which remembers `memory` gradients, for at most `steps`.
+    """SciPy's L-BFGS-B, which remembers `memory` gradients and takes at most `steps` steps.
 
-    It has converged when a fresh run changes the objective by less than the share `tolerance`.
-    Kinks would stall it, so a loss that can round its corners does, ten times less in each run.
-    With any other kinked loss or penalty, a small linear problem is finished by full BFGS.
+    It has converged when a restart changes the objective by less than the fraction `tolerance`.
+    Kinks stall L-BFGS, so a loss that can smooth its corners is smoothed, over a width that shrinks
+    tenfold at each restart. For any other nonsmooth loss or penalty, a small linear problem is
+    finished by full-matrix BFGS.
     """
 
     steps: int = 10_000
@@ -120,7 +125,7 @@ class LBFGS:
     def _run(
         self, problem: _Variables, variables: Array, rounding: float, progress: Progress
     ) -> Array:
-        """One run of L-BFGS-B, until its steps stall."""
+        """Runs L-BFGS-B until it stalls, with the loss's corners smoothed over `rounding`."""
         objective = followed = problem.objective
         if rounding:
             loss: Any = objective.loss
@@ -131,7 +136,7 @@ class LBFGS:
 
         def scaled(variables: Array) -> tuple[float, Array]:
             value, gradient = problem.value_and_gradient(variables, followed)
-            if not np.isfinite(value):  # the line search can back away from a finite height
+            if not np.isfinite(value):  # the line search can only backtrack from a finite value
                 return wall / unit, np.zeros_like(gradient)
             return value / unit, gradient / unit
 
@@ -144,7 +149,7 @@ class LBFGS:
 
         left = self._left(progress)
         options = {"maxcor": self.memory, "maxiter": left, "maxfun": 50 * left, "maxls": 50}
-        with serial_blas:  # NumPy's and SciPy's BLAS take turns here, and their threads would clash
+        with serial_blas:  # NumPy's and SciPy's BLAS alternate here, and their threads would clash
             return optimize.minimize(
                 scaled,
                 variables,
@@ -156,7 +161,10 @@ class LBFGS:
             ).x
 
     def _finish(self, problem: _Variables, variables: Array, progress: Progress) -> Array:
-        """Full BFGS, from just beside the kink: on it, there may seem to be no way down."""
+        """Continues with full-matrix BFGS from where L-BFGS stalled; returns the better result.
+
+        The start is perturbed slightly, because exactly on a kink no direction may seem to descend.
+        """
         objective, stalled = problem.objective, problem.parameters(variables)
         basis = np.array([problem.parameters(axis) for axis in np.eye(len(variables))])
         nudge = np.random.default_rng(0).normal(0, 1e-7 * np.abs(variables).max(), len(variables))
@@ -165,7 +173,7 @@ class LBFGS:
         for parameters, value in islice(path, self._left(progress)):
             progress.note(min(value, progress.history[-1]))
             progress.validate(parameters, value)
-        if objective.l1:  # BFGS closes in on the corners of |w| without landing on them
+        if objective.l1:  # BFGS approaches the zeros that L1 gives, but never reaches them
             sizes = np.abs(parameters[: problem.weights] * problem.scale)
             parameters[: problem.weights][sizes < 1e-8 * sizes.max()] = 0
         return min(parameters, stalled, key=objective.value)

@@ -1,20 +1,20 @@
-"""The fast optimisers, for a linear hypothesis whose loss states its curvature."""
+"""The fast optimisers for linear models whose loss provides its second derivative."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fivefold.errors import InputError, check_count, check_share
 from fivefold.objective.linear import LinearProblem
+from fivefold.objective.objective import Objective
 from fivefold.objective.protocols import Solution
 from fivefold.optimizers.linear.least_squares import ridge_path
 from fivefold.optimizers.linear.normal import for_coefficients
 from fivefold.optimizers.linear.proximal import newton_path
 
 
-def _linear_problem(optimizer: str, objective: Any) -> LinearProblem:
+def _linear_problem(optimizer: str, objective: Objective) -> LinearProblem:
     if objective.linear is None:
         other = "Genetic" if getattr(objective.loss, "flat", False) else "Adam"
         raise InputError(
@@ -29,11 +29,11 @@ def _linear_problem(optimizer: str, objective: Any) -> LinearProblem:
 class Analytic:
     """Least squares and ridge regression in closed form: W = (XᵀX / n + l2)⁻¹ Xᵀy / n.
 
-    Where that formula would lose digits, QR factors and a refinement take its place. If columns
-    are dependent, the answer is the one of least norm.
+    Where that formula would be inaccurate, a QR factorisation with iterative refinement is used
+    instead. If the columns are linearly dependent, the result is the minimum-norm solution.
     """
 
-    def minimize(self, objective: Any) -> Solution:
+    def minimize(self, objective: Objective) -> Solution:
         problem = _linear_problem("Analytic", objective)
         if not problem.least_squares or problem.l1 > 0:
             part = objective.penalty if problem.least_squares else objective.loss
@@ -46,11 +46,11 @@ class Analytic:
 
 @dataclass(frozen=True)
 class Newton:
-    """Proximal Newton: step to the minimum of a quadratic model of the loss, plus the penalty.
+    """Proximal Newton: each step minimises a quadratic model of the loss, plus the penalty.
 
-    The step comes from conjugate gradients, or with an L1 penalty from coordinate descent on a
-    working set of columns. It stops after a step that promised less than `tolerance` times the
-    objective (at least 1e-6 for float32 data).
+    The step is found by conjugate gradients or, with an L1 penalty, by coordinate descent on a
+    working set of columns. The method stops after a step whose predicted decrease is less than
+    `tolerance` times the objective. For float32 data, the tolerance is at least 1e-6.
     """
 
     tolerance: float = 1e-10
@@ -60,7 +60,7 @@ class Newton:
         check_share("tolerance", self.tolerance)
         check_count("steps", self.steps, 1)
 
-    def minimize(self, objective: Any) -> Solution:
+    def minimize(self, objective: Objective) -> Solution:
         problem = _linear_problem("Newton", objective)
         l1, l2 = np.array([[problem.l1], [problem.l2]], float)
         [fit] = newton_path(problem, l1, l2, self.tolerance, self.steps)

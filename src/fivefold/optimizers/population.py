@@ -1,4 +1,4 @@
-"""Optimisers that need no gradient. They score many guesses at once, as one array axis."""
+"""Gradient-free optimisers, which score a whole population of parameter vectors in one call."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,21 +13,22 @@ from fivefold.objective import Objective, Solution
 from fivefold.objective.settings import check_size
 from fivefold.optimizers.progress import Progress
 
-Score: TypeAlias = Callable[[Array], Array]  # [members, size] -> [members]; lower is better
+# Maps a population, [members, size], to its scores, [members]. Lower is better.
+Score: TypeAlias = Callable[[Array], Array]
 
 
 def _scored(score: Score, members: Array) -> Array:
-    """A guess that cannot be scored is the worst there is."""
+    """Returns each member's score. A NaN score becomes infinity, which is the worst possible."""
     check_deadline()
     with np.errstate(all="ignore"):
         values = np.asarray(score(members), float)
     if values.shape != (len(members),):
-        raise InputError(f"The function must give one number for each guess, not {values.shape}.")
+        raise InputError(f"The function must give one number for each vector, not {values.shape}.")
     return np.where(np.isnan(values), np.inf, values)
 
 
 def _levelled_off(history: Any) -> bool:
-    """Whether the last fifth of the run made less than a thousandth of its gain."""
+    """Whether the last 20% of the run made at most 0.1% of the total improvement."""
     return bool(
         history[len(history) * 4 // 5 - 1] - history[-1] <= (history[0] - history[-1]) / 1e3
     )
@@ -47,9 +48,10 @@ class _Population:
     def search(
         self, score: Score, start: Array, rng: np.random.Generator, noisy: bool = False
     ) -> Iterator[tuple[Array, float]]:
-        """The best guess and its score in each generation. `score` is called once for each.
+        """Yields each generation's best member and its score, with one call of `score` for each.
 
-        If it is `noisy`, the size of the changes does not shrink in pursuit of lucky scores.
+        If the scores are `noisy`, the mutations are kept from shrinking, so that the search does
+        not settle on a member that scored well by chance.
         """
         raise NotImplementedError
 
@@ -62,7 +64,7 @@ class _Population:
         noisy: bool = False,
         random_state: Any = 0,
     ) -> Solution:
-        """Minimise a learner's objective, or a plain function of a vector from `start`.
+        """Minimises a learner's objective, or a plain function of a vector, starting at `start`.
 
         A `batched` function scores a whole population, [members, size], in one call.
         """
@@ -75,7 +77,7 @@ class _Population:
         for leader in self.search(score, np.array(start, float), rng, noisy):
             history.append(leader[1])
         if history[-1] == np.inf:
-            raise InputError("The function was NaN or infinite for every guess. Try another start.")
+            raise InputError("The function was NaN or infinite at every point. Try another start.")
         return Solution(*leader, self.generations, _levelled_off(history), self, np.array(history))
 
     def _train(self, objective: Objective) -> Solution:
@@ -90,9 +92,10 @@ class _Population:
 
 @dataclass(frozen=True)
 class RandomSearch(_Population):
-    """Try random points round the best so far, and move to the best of them.
+    """Adaptive random search: it samples points around the best so far, and moves to the best.
 
-    Their distances vary widely about a radius, which starts at `scale` and follows the winners.
+    The points' distances vary widely around a search radius. The radius starts at `scale`, and
+    adapts to the distance of each generation's best point.
     """
 
     population: int = 50
@@ -105,25 +108,27 @@ class RandomSearch(_Population):
         best, radius = start, self.scale
         for _ in range(self.generations):
             distances = radius * 10 ** rng.uniform(-1.5, 0.5, self.population)
-            distances[0] = 0  # the best so far defends its place, and wins ties
+            distances[0] = 0  # the best point so far is scored again, and wins ties
             members = best + distances[:, None] * rng.standard_normal((self.population, len(best)))
             values = _scored(score, members)
             winner = values.argmin()
             best = members[winner]
             if not noisy:
                 radius = np.sqrt(3 * radius * distances[winner]) if winner else radius / 2
-                radius = radius if radius > 1e-9 * self.scale else self.scale  # look afar again
+                radius = radius if radius > 1e-9 * self.scale else self.scale  # restart the radius
             yield best, float(values[winner])
 
 
 @dataclass(frozen=True)
 class Genetic(_Population):
-    """A genetic algorithm. The first generation is scattered by `scale`; then each is bred by:
+    """A genetic algorithm, whose first generation is Gaussian with standard deviation `scale`.
 
-    selection: each parent is the best of `tournament` members drawn at random;
-    crossover: with this chance, a child lies on the line through its two parents;
-    mutation: with this chance, each gene gets Gaussian noise, of a size that is itself inherited;
-    elitism: the `elite` best members pass on unchanged.
+    Each later generation is bred in four steps:
+
+    - Selection: each parent is the best of `tournament` members drawn at random.
+    - Crossover: with probability `crossover`, a child lies on the line through its two parents.
+    - Mutation: with probability `mutation`, each gene gets Gaussian noise of an inherited scale.
+    - Elitism: the `elite` best members survive unchanged.
     """
 
     population: int = 100
@@ -158,10 +163,10 @@ class Genetic(_Population):
                 sizes = np.clip(sizes, self.scale / 20, self.scale)
 
     def _children(self, ranked: Array, sizes: Array, rng: Any) -> tuple[Array, Array]:
-        """New members and their sizes of mutation, from a generation sorted best first."""
+        """Returns children and their mutation scales, bred from a generation sorted best first."""
         count = self.population - self.elite
         mothers, fathers = rng.integers(len(ranked), size=(self.tournament, 2, count)).min(axis=0)
-        # Children may lie beyond either parent, or the population could only draw together.
+        # A child may lie beyond either parent; otherwise the population could only contract.
         shares = rng.uniform(-0.5, 1.5, count) * (rng.random(count) < self.crossover)
         children = ranked[mothers] + shares[:, None] * (ranked[fathers] - ranked[mothers])
         sizes = np.sqrt(sizes[mothers] * sizes[fathers]) * rng.lognormal(0, 0.5, count)

@@ -1,4 +1,4 @@
-"""The record that an iterative optimiser keeps: history, divergence and early stopping."""
+"""Monitoring of an iterative optimiser: loss history, divergence checks and early stopping."""
 
 import math
 
@@ -11,7 +11,10 @@ from fivefold.objective import Objective, Optimizer, Solution
 
 
 class Progress:
-    """With validation rows, the answer is the parameters that did best on them."""
+    """Records an optimiser's steps, detects divergence, and builds the final `Solution`.
+
+    If there are validation rows, the solution holds the parameters with the lowest validation loss.
+    """
 
     def __init__(self, optimizer: Optimizer, objective: Objective) -> None:
         self.optimizer, self.objective = optimizer, objective
@@ -22,11 +25,11 @@ class Progress:
         self._ceiling = math.inf
 
     def note(self, value: float, rate: float | None = None) -> None:
-        """Add a step's objective. If a learning `rate` led to it, check for divergence."""
+        """Records a step's objective and, given its learning `rate`, checks for divergence."""
         check_deadline()
         if not self.history:
             self._check_start(value)
-            # A batch of large targets may rightly have a far larger loss than the first batch.
+            # A batch with large targets can have a far larger loss than the first, yet not diverge.
             self._ceiling = 1e8 * (1 + abs(value) + float(np.abs(self.objective.y).max()) ** 2)
         if rate is not None and not abs(value) < self._ceiling:
             raise self.diverged(rate)
@@ -47,7 +50,7 @@ class Progress:
         )
 
     def validate(self, parameters: Array, value: float) -> bool:
-        """Score the validation rows, if there are any, and say whether patience has run out."""
+        """Records the validation loss, if any, and returns whether patience has run out."""
         if self.objective.validation is None:
             return False
         losses = self.validation_history

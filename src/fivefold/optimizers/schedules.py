@@ -1,4 +1,4 @@
-"""Learning rates that change with the step, which counts updates from 0."""
+"""Learning-rate schedules: functions of the step number, which counts updates from 0."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from fivefold.objective.settings import check_below_one, check_size
 
 @dataclass(frozen=True)
 class StepDecay:
-    """rate · factor^⌊step / every⌋."""
+    """A learning rate that falls in stages: rate · factor^⌊step / every⌋."""
 
     rate: float = 0.1
     factor: float = 0.5
@@ -28,7 +28,7 @@ class StepDecay:
 
 @dataclass(frozen=True)
 class ExponentialDecay:
-    """rate · exp(−decay · step)."""
+    """A learning rate that falls exponentially: rate · exp(−decay · step)."""
 
     rate: float = 0.1
     decay: float = 0.001
@@ -43,7 +43,7 @@ class ExponentialDecay:
 
 @dataclass(frozen=True)
 class InverseTimeDecay:
-    """rate / (1 + decay · step)."""
+    """A learning rate that falls as rate / (1 + decay · step)."""
 
     rate: float = 0.1
     decay: float = 0.01
@@ -58,7 +58,10 @@ class InverseTimeDecay:
 
 @dataclass(frozen=True)
 class CosineDecay:
-    """A straight rise to `rate` over the share `warmup` of the run, then half a cosine to zero."""
+    """A learning rate that rises linearly to `rate`, then falls to zero along half a cosine.
+
+    `warmup` is the fraction of the run that the rise takes.
+    """
 
     rate: float = 0.1
     warmup: float = 0.0
@@ -68,7 +71,7 @@ class CosineDecay:
         check_below_one("warmup", self.warmup)
 
     def over(self, steps: int) -> Callable[[int], float]:
-        """The schedule for a run of this length."""
+        """Returns the learning rate as a function of the step, for a run of `steps` steps."""
         rise = int(self.warmup * steps)
 
         def rate(step: int) -> float:
@@ -88,7 +91,7 @@ def check_rate(learning_rate: Any) -> None:
 
 
 def schedule(learning_rate: Any, steps: int) -> Callable[[int], float]:
-    """Any kind of learning rate as a function of the step, for a run of `steps`."""
+    """Turns a constant, callable or `CosineDecay` learning rate into a function of the step."""
     if hasattr(learning_rate, "over"):
         return learning_rate.over(steps)
     return learning_rate if callable(learning_rate) else lambda step: learning_rate

@@ -1,4 +1,4 @@
-"""SOAP (Vyas and others, 2024): Adam, in the eigenvectors of each layer's recent gradients."""
+"""SOAP (Vyas and others, 2024): Adam in the eigenbasis of each layer's gradient covariance."""
 
 from dataclasses import dataclass, replace
 
@@ -8,14 +8,15 @@ from scipy.linalg import qr
 from fivefold.arrays import Array
 from fivefold.optimizers.stochastic import Adam, Update
 
-_SMALLEST, _LARGEST = 16, 300  # a side of a matrix: a thinner one gains nothing; a longer is slow
-_REFRESH = 20  # steps, between new eigenvectors
-_MEMORY = 0.95  # of the gradients' covariance, to which every second step adds
-_TINY = 1e-16  # a weight that has decayed to this is cleared, before it is a slow subnormal
+_SMALLEST = 16  # a thinner weight matrix gains nothing from preconditioning
+_LARGEST = 300  # a longer axis would be too slow to precondition
+_REFRESH = 20
+_MEMORY = 0.95  # applied at every second step, when the covariance is updated
+_TINY = 1e-16  # smaller weights are zeroed before they become slow subnormal numbers
 
 
 class _Side:
-    """The covariance of a matrix's gradients along its first axis, and the eigenvectors of that."""
+    """The covariance of a weight matrix's gradients along one axis, and its eigenvectors."""
 
     def __init__(self, where: int, axis: int, gradient: Array) -> None:
         self.where, self.axis = where, axis
@@ -30,7 +31,7 @@ class _Side:
         self.covariance += gradient @ gradient.T
 
     def refresh(self, mean: Array, square: Array) -> None:
-        """One step of the QR iteration. Adam's running means, in the old basis, move with it."""
+        """Updates the eigenvectors by one QR iteration, and rotates Adam's moments to match."""
         image = self._scaled() @ self.basis + 1e-7 * self.basis
         order = np.argsort(-np.einsum("ij,ij->j", self.basis, image), kind="stable")
         basis = qr(image[:, order], check_finite=False)[0]
@@ -42,12 +43,13 @@ class _Side:
         matrix[:] = matrix @ rotation if self.axis else rotation.T @ matrix
 
     def of(self, matrices: list[Array]) -> Array:
+        """Returns this preconditioner's matrix from the list, with its own axis first."""
         return matrices[self.where].T if self.axis else matrices[self.where]
 
 
 @dataclass(frozen=True)
 class Soap(Adam):
-    """A step costs more than Adam's, but a network needs far fewer to fit closely."""
+    """The SOAP optimiser. A step costs more than Adam's, but a network needs far fewer steps."""
 
     def move(self, update: Update, gradient: Array) -> None:
         step = np.zeros_like(gradient)
@@ -60,16 +62,17 @@ class Soap(Adam):
                 for axis in (0, 1)
                 if slope.shape[axis] <= _LARGEST
             ]
-        for side in update.state if update.steps % 2 == 0 else ():
+        sides: list[_Side] = update.state
+        for side in sides if update.steps % 2 == 0 else ():
             side.observe(side.of(slopes))
         if update.steps % _REFRESH == 0:
             update.parameters[np.abs(update.parameters) < _TINY] = 0
-            for side in update.state:
+            for side in sides:
                 side.refresh(side.of(means), side.of(squares))
-        for side in update.state:
+        for side in sides:
             side.turn(slopes, side.basis)
         super().move(replace(update, parameters=step), gradient)
-        for side in update.state:
+        for side in sides:
             side.turn(steps, side.basis.T)
         update.parameters[: update.weights] *= 1 - update.rate * self.weight_decay
         update.parameters += step

@@ -1,4 +1,4 @@
-"""Optimisers that step on mini-batches: one training loop, and an update rule for each."""
+"""Mini-batch optimisers, SGD and Adam: one shared training loop, and an update rule for each."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,26 +19,25 @@ from fivefold.optimizers.descent import Point, soft_threshold
 from fivefold.optimizers.progress import Progress
 from fivefold.optimizers.schedules import CosineDecay, LearningRate, check_rate, schedule
 
-_SMALL_BATCH = (
-    2e7  # rows times parameters: below this, waking BLAS's threads costs more than it saves
-)
-_SMALL_PASS = 1e8
-_MOMENTS = 10_000  # the steps that a schedule is drawn over, where their true count is not known
+# Work is counted as rows times parameters.
+_SMALL_BATCH = 2e7  # below this, waking BLAS's threads costs more than it saves
+_SMALL_PASS = 1e8  # above this, a network's final objective is not computed exactly
+_MOMENTS = 10_000  # the schedule's length when the number of steps is not known
 
 
 @dataclass(eq=False)
 class Update:
-    """An update rule under way. Calling it with a gradient moves the parameters, in place."""
+    """An optimiser's state during a run. Calling it with a gradient updates the parameters."""
 
-    optimizer: Any
-    parameters: Array
-    rates: Any
-    weights: int
-    memory: Array  # running averages, [moments, parameters]
-    rate: float = 0.0
+    optimizer: "_MiniBatch"
+    parameters: Array  # updated in place
+    rates: Any  # a function from the step number to the learning rate
+    weights: int  # how many leading parameters are weights, not biases
+    memory: Array  # running averages of the gradient's moments, [moments, parameters]
+    rate: float = 0.0  # the learning rate of the latest step
     steps: int = 0
-    layout: Any = None  # of the parameters, where they are a hypothesis's
-    state: Any = None  # whatever else the rule keeps
+    layout: Any = None  # the parameters' `Layout`, if they belong to a hypothesis
+    state: Any = None  # anything else that the update rule keeps, such as SOAP's bases
 
     def __call__(self, gradient: Array) -> None:
         self.rate = float(self.rates(self.steps))
@@ -47,7 +46,7 @@ class Update:
 
 
 class _MiniBatch:
-    """Each epoch shuffles the rows and steps once for each batch."""
+    """The base of SGD and Adam. Each epoch shuffles the rows and takes one step per batch."""
 
     learning_rate: LearningRate | None
     batch_size: int
@@ -61,21 +60,25 @@ class _MiniBatch:
         check_count("epochs", self.epochs, 1)
 
     def usual_rate(self, objective: Objective) -> float:
-        """The peak of the cosine schedule that is followed when no learning rate is given."""
+        """Returns the peak of the cosine schedule that is used if no learning rate is given."""
         raise NotImplementedError
 
     def move(self, update: Update, gradient: Array) -> None:
         raise NotImplementedError
 
     def reach(self, update: Update) -> Any:
-        """How far a steady gradient of 1 now moves each weight: the proximal step's scale."""
+        """Returns how far a constant gradient of 1 would move each weight in the current step.
+
+        This rate scales the soft threshold of the L1 penalty.
+        """
         raise NotImplementedError
 
     def start(self, parameters: Array, steps: int, rate: float = 0.01, weights: int = 0) -> Update:
-        """The update rule alone, for a caller with gradients of its own for a flat vector.
+        """Returns a callable that updates the flat vector `parameters` in place from a gradient.
 
-        `steps` is the length of the run, `rate` serves if there is no learning rate, and weight
-        decay acts on the first `weights` parameters.
+        This is for callers that compute their own gradients. `steps` is the length of the run,
+        `rate` is used if the optimiser has no learning rate, and weight decay applies to the first
+        `weights` parameters.
         """
         rates = schedule(self.learning_rate or CosineDecay(rate, warmup=0.05), steps)
         memory = np.zeros((self.moments, len(parameters)), parameters.dtype)
@@ -88,73 +91,79 @@ class _MiniBatch:
         return solution
 
     def stages(self, objective: Objective, stops: Sequence[int]) -> Iterator[Solution]:
-        """One run of all the epochs, seen after each count of epochs in `stops`.
+        """Trains once, and yields the solution after each number of epochs in `stops`.
 
-        The objective of each is the mean of its last epoch's estimates.
+        Each solution's objective is the mean of the mini-batch estimates in its last epoch.
         """
         if list(stops) != sorted(stops) or not 1 <= stops[0] <= stops[-1] <= self.epochs:
-            raise InputError(f"Stops must rise from 1 to at most {self.epochs} epochs: {stops}.")
-        rng, progress = np.random.default_rng(objective.seed), Progress(self, objective)
-        parameters, batches = objective.start(rng), math.ceil(len(objective.y) / self.batch_size)
-        update = self.start(
-            parameters, self.epochs * batches, self.usual_rate(objective), objective.layout.weights
-        )
-        update.layout, differentiator = objective.layout, Differentiator(objective, parameters)
-        small = self.batch_size * len(parameters) < _SMALL_BATCH
+            raise InputError(f"stops must be ascending epochs, from 1 to {self.epochs}: {stops}.")
+        batches = math.ceil(len(objective.y) / self.batch_size)
+        run = _TrainingRun(self, objective, self.epochs * batches)
+        small = self.batch_size * objective.layout.size < _SMALL_BATCH
         for stop in stops:
             with serial_blas if small else nullcontext(), np.errstate(all="ignore"):
-                while update.steps < stop * batches and not progress.stopped_early:
-                    self._epoch(differentiator, update, progress, rng, objective.rows)
-                    value = sum(progress.history[-batches:]) / batches
-                    progress.validate(parameters, value)
-            yield progress.solution(parameters, value, update.steps, converged=False)
+                while run.update.steps < stop * batches and not run.monitor.stopped_early:
+                    run.train_epoch(objective.rows)
+                    run.monitor.validate(run.update.parameters, run.epoch_objective)
+            yield run.solution()
 
     def streamed(
         self, objective: Objective, parts: Iterable[tuple[Matrix, Array, Array, float, float]]
     ) -> Iterator[Solution]:
-        """One run over rows that come in parts, seen after each. The objective's own go unused.
+        """Trains on rows that arrive in parts, and yields the solution after each part.
 
-        A part is X, y, weights that sum to 1, and the stretch of the run, from 0 to 1, that it is.
+        A part is X, y, row weights that sum to 1, and its start and end as fractions of the whole
+        run, which place it on the learning-rate schedule. The rows in `objective` are not trained
+        on.
         """
-        rng, progress = np.random.default_rng(objective.seed), Progress(self, objective)
-        parameters, usual = objective.start(rng), self.usual_rate(objective)
-        update = self.start(parameters, _MOMENTS, usual, objective.layout.weights)
-        update.layout, differentiator = objective.layout, Differentiator(objective, parameters)
-        rates = update.rates
+        run = _TrainingRun(self, objective, _MOMENTS)
+        rates = run.update.rates
         for X, y, weights, start, end in parts:
-            first, batches = update.steps, math.ceil(len(y) / self.batch_size)
-            moments = np.linspace(start, end, batches, endpoint=False) * _MOMENTS
-            update.rates = dict(enumerate(map(rates, moments), first)).get
+            batches = math.ceil(len(y) / self.batch_size)
+            positions = np.linspace(start, end, batches, endpoint=False) * _MOMENTS
+            run.update.rates = dict(enumerate(map(rates, positions), run.update.steps)).get
             with serial_blas, np.errstate(all="ignore"):
-                self._epoch(differentiator, update, progress, rng, (X, y, weights))
-            value = sum(progress.history[-batches:]) / batches
-            yield progress.solution(parameters, value, update.steps, converged=False)
+                run.train_epoch((X, y, weights))
+            yield run.solution()
 
-    def _epoch(
-        self,
-        differentiator: Differentiator,
-        update: Update,
-        progress: Progress,
-        rng: Any,
-        rows: tuple[Matrix, Array, Array],
-    ) -> None:
-        objective, parameters = differentiator.objective, update.parameters
-        for X, y, weights in _batches(*rows, self.batch_size, rng):
-            value = differentiator(X, y, weights, rng)
-            progress.note(value + objective.l1_part(parameters), update.rate)
-            update(differentiator.gradient)
+
+class _TrainingRun:
+    """One mini-batch training run, with a learning-rate schedule that is `steps` long."""
+
+    def __init__(self, optimizer: _MiniBatch, objective: Objective, steps: int) -> None:
+        self.rng = np.random.default_rng(objective.seed)
+        parameters, rate = objective.start(self.rng), optimizer.usual_rate(objective)
+        self.update = optimizer.start(parameters, steps, rate, objective.layout.weights)
+        self.update.layout = objective.layout
+        self.evaluator = Differentiator(objective, parameters)
+        self.monitor = Progress(optimizer, objective)
+        self.epoch_objective = math.nan  # the mean over the latest epoch's batches
+
+    def train_epoch(self, rows: tuple[Matrix, Array, Array]) -> None:
+        update, monitor, objective = self.update, self.monitor, self.evaluator.objective
+        optimizer, parameters, first = update.optimizer, update.parameters, update.steps
+        for X, y, weights in _batches(*rows, optimizer.batch_size, self.rng):
+            value = self.evaluator(X, y, weights, self.rng)
+            monitor.note(value + objective.l1_part(parameters), update.rate)
+            update(self.evaluator.gradient)
             if objective.l1:
-                soft_threshold(parameters[: update.weights], objective.l1 * self.reach(update))
+                soft_threshold(parameters[: update.weights], objective.l1 * optimizer.reach(update))
         if not np.isfinite(parameters).all():
-            raise progress.diverged(update.rate)
+            raise monitor.diverged(update.rate)
+        self.epoch_objective = sum(monitor.history[first:]) / (update.steps - first)
+
+    def solution(self) -> Solution:
+        parameters, steps = self.update.parameters, self.update.steps
+        return self.monitor.solution(parameters, self.epoch_objective, steps, converged=False)
 
 
 def _batches(
     X: Matrix, y: Array, weights: Array, size: int, rng: np.random.Generator
 ) -> Iterator[tuple[Matrix, Array, Array]]:
-    """The rows in random order, weighted so that the batches' mean is the mean over all rows.
+    """Yields the rows in shuffled batches, each as X, y and row weights.
 
-    So a row counts the same in a short last batch as in any other.
+    The weights are scaled so that the mean of the batches' losses is the mean loss over all rows. A
+    row therefore counts the same in a short last batch as in any other.
     """
     order, batches = rng.permutation(len(y)), blocks(len(y), size)
     y, weights = y[order], weights[order] * len(batches)
@@ -165,9 +174,10 @@ def _batches(
 
 
 def _measured(solution: Solution, objective: Objective) -> Solution:
-    """The solution with its exact objective, from a pass over all the rows.
+    """Returns the solution with its exact objective, computed in one pass over all the rows.
 
-    With L1, a proximal step on that pass clears the specks that the batches' noise leaves.
+    Under an L1 penalty, a full-batch proximal step first zeroes the tiny weights that mini-batch
+    noise leaves.
     """
     with np.errstate(all="ignore"):
         end = Point.at(objective, solution.parameters)
@@ -182,7 +192,8 @@ def _measured(solution: Solution, objective: Objective) -> Solution:
 class SGD(_MiniBatch):
     """Stochastic gradient descent: v ← momentum · v + gradient, then w ← w − rate · v.
 
-    With no `learning_rate`, it follows a cosine from a rate that suits the size of the rows.
+    If `learning_rate` is None, the rate follows a cosine schedule. For a linear hypothesis, the
+    schedule's peak is chosen from the scale of the features.
     """
 
     learning_rate: LearningRate | None = None
@@ -200,7 +211,8 @@ class SGD(_MiniBatch):
             return 0.2 * (1 - self.momentum)
         mean, variance = objective.moments()  # the mean of |x|² bounds the curvature
         bound = 1 + float(np.sum(mean**2 + variance)) + objective.l2
-        gentle = 3 if getattr(objective.loss, "classifies", False) else 1  # such losses bend less
+        # Classification losses have less curvature, so they tolerate a higher rate.
+        gentle = 3 if getattr(objective.loss, "classifies", False) else 1
         return gentle * min(0.3, (1 - self.momentum) * self.batch_size / 8) / bound
 
     def move(self, update: Update, gradient: Array) -> None:
@@ -215,11 +227,12 @@ class SGD(_MiniBatch):
 
 @dataclass(frozen=True)
 class Adam(_MiniBatch):
-    """w ← w − rate · m / (√v + epsilon), with m and v running means of the gradient and its square.
+    """Adam (Kingma and Ba, 2015): w ← w − rate · m / (√v + epsilon).
 
-    (Kingma and Ba, 2015.) Each step also shrinks the weights, not the biases, by the share
-    rate · weight_decay. With no `learning_rate`, it follows a cosine from 0.2 for a linear
-    hypothesis and from 0.005 for a network.
+    m and v are running means of the gradient and of its square. Each step also shrinks the weights,
+    but not the biases, by the fraction rate · weight_decay, as in AdamW. If `learning_rate` is
+    None, the rate follows a cosine schedule from 0.2 for a linear hypothesis, or from 0.005 for a
+    network.
     """
 
     learning_rate: LearningRate | None = None

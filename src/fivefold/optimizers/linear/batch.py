@@ -1,7 +1,7 @@
 """L-BFGS for many L2 strengths at once. Arrays are [candidates, outputs, columns + 1].
 
-It works in the coordinates of one Hessian's eigenvectors, where the loss's Hessian is nearly
-diagonal and the penalty's exactly so: only the weights are rotated, not the bias.
+The solver works in the eigenbasis of one reference Hessian. There the loss's Hessian is nearly
+diagonal. The penalty's is exactly diagonal, because only the weights are rotated and not the bias.
 """
 
 from collections.abc import Callable
@@ -13,13 +13,13 @@ from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.optimizers.linear.fit import Fit, left_after
 
-Evaluate = Callable[[Array], tuple[Array, Array]]  # each candidate's loss, and its gradient
-ROUNDING = 1e-6  # relative, of the float32 sums in the loss, the gradient and the Hessian
+Evaluate = Callable[[Array], tuple[Array, Array]]  # returns one of each for every candidate
+ROUNDING = 1e-6  # of the sums in the loss, the gradient and the Hessian
 _MEMORY = 12
 
 
 def _dot(a: Array, b: Array) -> Array:
-    """One product for each candidate, shaped to multiply its parameters."""
+    """Returns each candidate's dot product, shaped to broadcast against its parameters."""
     return np.einsum("ijk,ijk->i", a, b)[:, None, None]
 
 
@@ -29,16 +29,16 @@ def _ratio(top: Array | float, bottom: Array, otherwise: Array | float) -> Array
 
 @dataclass(eq=False)
 class _Batch:
-    """The candidates that are still descending. Every array's first axis runs over them."""
+    """The L-BFGS state of the candidates that have not converged, one per row of each array."""
 
-    position: Array
-    ridge: Array  # the penalty's curvature
-    spectrum: Array  # the loss's, as far as it is known
+    position: Array  # each candidate's position in the list of L2 strengths
+    ridge: Array  # the diagonal of the penalty's Hessian
+    spectrum: Array  # the estimated diagonal of the loss's Hessian
     point: Array
     value: Array
     gradient: Array
-    length: Array  # of the next step
-    promise: Array  # of the last step
+    length: Array  # the multiple of the direction that the next step tries
+    promise: Array  # −gradient · direction, at the last step
     pairs: list[tuple[Array, ...]]  # recent steps s, changes of gradient y, and 1 / (s·y)
 
     def only(self, kept: Array) -> "_Batch":
@@ -46,7 +46,7 @@ class _Batch:
         return _Batch(**arrays, pairs=[tuple(part[kept] for part in pair) for pair in self.pairs])
 
     def direction(self) -> Array:
-        """−H⁻¹ gradient, by the two loops of L-BFGS."""
+        """Returns the search direction −H⁻¹ gradient, by the L-BFGS two-loop recursion."""
         direction, shares = -self.gradient, []
         for step, change, inverse in reversed(self.pairs):
             shares.append(inverse * _dot(step, direction))
@@ -57,12 +57,12 @@ class _Batch:
         return direction
 
     def advance(self, direction: Array, evaluate: Evaluate) -> None:
-        """Try one step each. A candidate whose step fails stays put, and will try a shorter one."""
+        """Tries one step for each candidate. One whose step fails will try a shorter step next."""
         step, promise = self.length * direction, -_dot(self.gradient, direction)
         value, gradient = _penalised(evaluate, self.point + step, self.ridge)
         noise = ROUNDING * (1 + np.abs(self.value))
         fell = value < self.value - 1e-4 * self.length * promise - noise
-        # Near the minimum, float32 cannot see the value fall, but it can see the slope flatten.
+        # Near the minimum, float32 cannot resolve a decrease in value, but can a flatter slope.
         flattened = (value <= self.value + noise) & (_dot(gradient, direction) <= 0.9 * promise)
         taken = fell | flattened
         step, change = np.where(taken, step, 0), np.where(taken, gradient - self.gradient, 0)
@@ -72,7 +72,7 @@ class _Batch:
         self._learn(step, change)
 
     def _learn(self, step: Array, change: Array) -> None:
-        """Remember the pair, and scale the spectrum to the curvature that the loss showed."""
+        """Stores the new L-BFGS pair, and rescales the eigenvalues to the observed curvature."""
         self.pairs = [*self.pairs, (step, change, _ratio(1, _dot(step, change), 0))][-_MEMORY:]
         bend = change - self.ridge * step
         weighted = bend / (self.spectrum + self.ridge)
@@ -86,7 +86,7 @@ def _penalised(evaluate: Evaluate, point: Array, ridge: Array) -> tuple[Array, A
 
 
 def _eigenvectors(hessian: Array) -> tuple[Array, Array]:
-    """A rotation of the weights that makes their Hessian diagonal, and that diagonal."""
+    """Returns the rotation of the weights that diagonalises their Hessian, and that diagonal."""
     rotation, weights = np.eye(len(hessian)), hessian[:-1, :-1]
     values, rotation[:-1, :-1] = np.linalg.eigh(weights + np.diag(ROUNDING * np.diag(weights)))
     spectrum = np.append(values, hessian[-1, -1])
@@ -100,7 +100,10 @@ def _rotated(values: Array, rotation: Array) -> Array:
 def descend_together(
     evaluate: Evaluate, hessian: Array, l2: Array, start: Array, tolerance: float, passes: int
 ) -> list[Fit]:
-    """A fit for each strength. A candidate leaves the batch once it has converged."""
+    """Returns a fit for each L2 strength, by running L-BFGS on all of them in one batch.
+
+    A candidate leaves the batch once it has converged.
+    """
     rotation, spectrum = _eigenvectors(hessian)
 
     def in_rotation(point: Array) -> tuple[Array, Array]:
@@ -119,7 +122,7 @@ def descend_together(
         promise = -_dot(batch.gradient, direction)
         small = left_after(promise, batch.promise) <= tolerance * np.abs(batch.value)
         batch.promise = promise
-        done = small.ravel() & (turn > 1)  # the first steps only find the spectrum's scale
+        done = small.ravel() & (turn > 1)  # the first steps only scale the eigenvalues
         staying = ~done & (turn < passes)
         for at, i in enumerate(batch.position):
             histories[i].append(batch.value[at].item())

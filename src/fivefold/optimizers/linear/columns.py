@@ -1,4 +1,4 @@
-"""The matrix Z = [X − mean, 1], through the products that iterative solvers ask of it."""
+"""The design matrix Z = [X − mean, 1], with the products that the iterative solvers need."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,12 +14,14 @@ from fivefold.kernels.threads import blocks, parallel_map
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.moments import chunks, typical_row
 
-_PIECE_ROWS, _CENTRING_CELLS = 10_000, 100_000
-_SPARSE_SHARES = {4: 0.25, 8: 0.45}  # of cells of so many bytes; with more, dense is as quick
+_PIECE_ROWS = 10_000
+_CENTRING_CELLS = 100_000
+# The largest share of nonzero cells at which sparse form is faster, by the bytes in a cell.
+_SPARSE_SHARES = {4: 0.25, 8: 0.45}
 
 
 def _centre(problem: LinearProblem) -> Array:
-    """A point near the mean of the rows, which is exactly a constant column's value."""
+    """Estimates the column means from a sample of rows. A constant column's mean is exact."""
     X, rows = problem.X, np.flatnonzero(problem.weights)
     typical = typical_row(X, rows).astype(float)
     some = rows[:: 1 + len(rows) // max(32, _CENTRING_CELLS // X.shape[1])]
@@ -28,11 +30,15 @@ def _centre(problem: LinearProblem) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Centring keeps the bias from being nearly a copy of a column. Sparse X stays sparse."""
+    """The centred columns of X, followed by a column of ones for the bias.
+
+    Centring keeps the bias from being nearly collinear with a column. A sparse X is not centred, so
+    it stays sparse.
+    """
 
     X: Matrix
-    mean: Array  # what has been taken from X
-    one: float  # the entries of the last column: 0 without a bias
+    mean: Array  # the row that has been subtracted from X
+    one: float  # the value in the last column: 1, or 0 if there is no bias
 
     @classmethod
     def of(cls, problem: LinearProblem, dtype: Any = np.float64) -> "Columns":
@@ -51,9 +57,10 @@ class Columns:
 
     @classmethod
     def compact(cls, problem: LinearProblem) -> "Columns | None":
-        """In sparse float64 form, if few cells differ from the typical row's.
+        """Returns Z in sparse float64 form, or None if too many cells differ from the median row.
 
-        That finds one-hot columns even after z-scores have filled in their zeros.
+        Subtracting the median row makes one-hot columns sparse again, even after z-scoring has made
+        their zeros nonzero.
         """
         X, one = problem.X, float(problem.bias)
         if sparse.issparse(X):
@@ -70,20 +77,20 @@ class Columns:
         return cls(sparse.csr_array((values, columns, starts), X.shape), typical, one)
 
     def only(self, columns: Array) -> "Columns":
-        """Some of X's columns, and the ones."""
+        """Returns the design matrix of the given columns of X, with the bias column."""
         X = self.X[:, columns] if sparse.issparse(self.X) else self.X.take(columns, axis=1)
         return replace(self, X=X, mean=self.mean[columns])
 
     def uncentred(self, theta: Array) -> Array:
-        """The θ that gives the same scores from the original X."""
+        """Converts θ for the centred columns to the θ that gives the same scores from raw X."""
         return np.vstack([theta[:-1], theta[-1] - self.mean @ theta[:-1]])
 
     def centred(self, theta: Array) -> Array:
-        """The inverse of `uncentred`."""
+        """Converts θ for raw X to the θ that gives the same scores from the centred columns."""
         return np.vstack([theta[:-1], theta[-1] + self.mean @ theta[:-1]])
 
     def times(self, theta: Array) -> Array:
-        """Z θ: [rows, outputs]."""
+        """Returns the scores Z θ, [rows, outputs]."""
         if self._csr and theta.shape[1] == 1:
             scores, w = np.empty(self.X.shape[0]), np.ascontiguousarray(theta[:, 0], float)
             times(*self._csr, w, self.one * w[-1], scores)
@@ -91,7 +98,7 @@ class Columns:
         return self.X @ theta[:-1].astype(self.X.dtype, copy=False) + self.one * theta[-1]
 
     def transposed_times(self, R: Array) -> Array:
-        """Zᵀ R: [columns + 1, outputs]."""
+        """Returns Zᵀ R, [columns + 1, outputs]."""
         if self._csr and R.shape[1] == 1:
             products = np.zeros(self.X.shape[1] + 1)
             transposed_times(*self._csr, np.ascontiguousarray(R[:, 0], float), products)
@@ -102,14 +109,14 @@ class Columns:
 
     @cached_property
     def _csr(self) -> tuple[Array, Array, Array] | None:
-        """For the kernels, whose call costs far less than SciPy's."""
+        """X's CSR arrays, if X suits the compiled products, which are quicker than SciPy's."""
         X = self.X
         suits = sparse.issparse(X) and X.format == "csr" and X.dtype == float
         return (X.indptr, X.indices, X.data) if suits else None
 
     @cached_property
     def _transposed(self) -> Matrix:
-        return self.X.T  # for a sparse matrix this costs more than a small product
+        return self.X.T  # cached: transposing a sparse matrix costs more than a small product
 
     @cached_property
     def _squares(self) -> Matrix:
@@ -117,7 +124,7 @@ class Columns:
         return sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape).T
 
     def diagonal(self, weights: Array) -> Array:
-        """The diagonal of Zᵀ diag(weights) Z."""
+        """Returns the diagonal of the weighted Gram matrix Zᵀ diag(weights) Z."""
         if sparse.issparse(self.X):
             sums = self._squares @ weights.astype(self.X.dtype)
         else:
@@ -125,7 +132,7 @@ class Columns:
         return np.append(sums, self.one * weights.sum())
 
     def gram(self, weights: Array) -> Array:
-        """Zᵀ diag(weights) Z, for weights that are not negative."""
+        """Returns the weighted Gram matrix Zᵀ diag(weights) Z. No weight may be negative."""
         size = self.X.shape[1] + 1
         if sparse.issparse(self.X):
             half, X = np.zeros((size, size)), self.X
@@ -150,7 +157,11 @@ class Columns:
 
 
 class UncopiedColumns(Columns):
-    """For choosing working sets from a dense X. It keeps its mean; only a chosen set is centred."""
+    """A design matrix that avoids copying a dense X, for solvers that use working sets.
+
+    X is stored uncentred, and products correct for the mean. Only selected columns are copied and
+    centred.
+    """
 
     @classmethod
     def of(cls, problem: LinearProblem, dtype: Any = np.float64) -> Columns:
@@ -159,7 +170,7 @@ class UncopiedColumns(Columns):
         return cls(problem.X, _centre(problem), 1.0)
 
     def only(self, columns: Array) -> Columns:
-        # `take` is the quicker, but would first copy all of an array that is not in row order.
+        # `take` is faster, but would first copy the whole of an array that is not C-contiguous.
         X = self.X.take(columns, axis=1) if self.X.flags.c_contiguous else self.X[:, columns]
         X = X.astype(float, copy=False)
         X -= self.mean[columns]

@@ -1,8 +1,9 @@
-"""A smooth loss at many L2 strengths, by following the minimum from the strongest to the weakest.
+"""The L2 regularisation path of a smooth loss, by warm starts from the strongest penalty down.
 
-The loss does not depend on the strength, so all that is known of it carries over: the gradient at
-the last minimum, a Hessian, and the L-BFGS pairs that correct it. A Hessian is built anew only when
-slow steps have cost as much as that would. Parameters here are flat, output by output.
+The loss does not depend on the strength, so three things carry over from one strength to the next:
+the gradient at the last minimum, a Hessian, and the L-BFGS pairs that correct that Hessian. The
+Hessian is rebuilt only when the extra steps have cost as much as rebuilding would. Parameters here
+are one flat vector, ordered by output.
 """
 
 import numpy as np
@@ -17,26 +18,26 @@ from fivefold.optimizers.linear.fit import Fit, left_after
 from fivefold.optimizers.linear.steps import WIDEST_GRAM
 
 _MEMORY = 12
-_MOST_STEPS = 100  # at one strength
-_MOST_COUPLED = 500  # parameters of a softmax, whose Hessian couples every pair of classes
+_MOST_STEPS = 100
+_MOST_COUPLED = 500  # a softmax's Hessian couples every pair of classes, so is large
 
 
 def can_follow(problem: LinearProblem) -> bool:
-    """Whether the Hessian is small enough to keep. A loss on classes must be cross-entropy."""
+    """Whether `fit_l2_path` suits the problem, which needs a Hessian small enough to store.
+
+    The caller must check that a classification loss is the cross-entropy.
+    """
     rows, columns = problem.X.shape
     few = problem.outputs == 1 or problem.outputs * (columns + 1) <= _MOST_COUPLED
     return few and problem.y.ndim == 1 and columns <= min(rows, WIDEST_GRAM)
 
 
 class _Walk:
-    """A point, and what is known of the loss there."""
+    """The solver's state along the L2 path: θ, its gradient, a Hessian and the L-BFGS pairs."""
 
     def __init__(self, problem: LinearProblem, Z: Columns) -> None:
-        self.problem, self.Z, self.price = (
-            problem,
-            Z,
-            min(price(Z, problem.outputs), _MOST_STEPS / 4),
-        )
+        self.problem, self.Z = problem, Z
+        self.price = min(price(Z, problem.outputs), _MOST_STEPS / 4)
         self.rounding = 1e-6 if Z.X.dtype == np.float32 else 1e-13
         self.penalised = np.tile(np.append(np.ones(Z.X.shape[1]), 0), problem.outputs)
         self.theta = np.zeros(len(self.penalised))
@@ -48,7 +49,7 @@ class _Walk:
         return flat.reshape(self.problem.outputs, -1).T
 
     def _flat(self, theta: Array) -> Array:
-        """Without the part that moves every class alike, which only rounding puts there."""
+        """Flattens θ, removing any shift common to all classes, which only rounding introduces."""
         if self.problem.outputs > 1:
             theta = theta - theta.mean(axis=1, keepdims=True)
         return theta.T.ravel()
@@ -60,10 +61,13 @@ class _Walk:
         self.hessian, self.slow_steps = hessian_at(self.problem, self.Z, self.at), 0
         if not self.problem.bias:  # the biases have no slope, so any curvature keeps them at zero
             self.hessian += np.diag(1 - self.penalised)
-        self.steps = self.changes = np.empty((0, len(self.theta)))  # of θ, and of the gradient
+        self.steps = self.changes = np.empty((0, len(self.theta)))
 
     def _direction(self, gradient: Array, ridge: Array, factor: Array) -> Array:
-        """−H⁻¹ gradient. Each loop of L-BFGS is a triangular solve (Byrd and others, 1994)."""
+        """Returns the L-BFGS direction −H⁻¹ gradient, with the stored Hessian as initial matrix.
+
+        Each loop of the two-loop recursion is one triangular solve (Byrd and others, 1994).
+        """
         if len(self.steps) == 0:
             return lapack.dpotrs(factor, -gradient, lower=True)[0]
         S, Y = self.steps, self.changes + ridge * self.steps
@@ -74,7 +78,10 @@ class _Walk:
         return direction - lapack.dtrtrs(bends, misses, trans=1)[0] @ S
 
     def _advance(self, step: Array, ridge: Array, value: float, promise: float) -> bool:
-        """Take the first of 1, ½, ¼, ... of the step that gains a share of its promise."""
+        """Takes the first of 1, ½, ¼, ... times `step` that meets the Armijo condition.
+
+        Returns whether any step was taken.
+        """
         change = np.ascontiguousarray(self.Z.times(self._shaped(step)).T)
         for _ in range(40):
             theta, at = self.theta + step, local(self.problem, self.at.scores + change)
@@ -89,7 +96,7 @@ class _Walk:
         return False
 
     def minimum(self, l2: float, tolerance: float) -> Fit | None:
-        """Walk on to the minimum at this strength. None if that fails."""
+        """Moves on to the minimum for this L2 strength, and returns the fit, or None on failure."""
         ridge, factor, history, promise = 2 * l2 * self.penalised, None, list[float](), 0.0
         for count in range(_MOST_STEPS):
             check_deadline()
@@ -118,7 +125,10 @@ class _Walk:
 def follow_path(
     problem: LinearProblem, Z: Columns, l2: Array, tolerance: float
 ) -> list[Fit | None]:
-    """A fit for each strength above zero; None from the first that this method cannot finish."""
+    """Returns a fit for each positive L2 strength, solving from the strongest to the weakest.
+
+    If one strength fails to converge, its fit and those of all weaker strengths are None.
+    """
     fits: list[Fit | None] = [None] * len(l2)
     with np.errstate(all="ignore"):  # a step that overflows is not taken
         walk = _Walk(problem, Z)

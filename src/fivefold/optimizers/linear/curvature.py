@@ -1,6 +1,6 @@
-"""A smooth loss at given scores: its value and slopes, and a Hessian to precondition with.
+"""A smooth loss's value and slopes at given scores, and its Hessian for use as a preconditioner.
 
-Scores here are [outputs, rows], so that sums over a few classes run along whole rows of memory.
+Scores here are [outputs, rows], so that sums over a few classes run along contiguous memory.
 """
 
 from dataclasses import dataclass
@@ -16,18 +16,21 @@ from fivefold.kernels.threads import blocks
 from fivefold.objective.linear import LinearProblem
 from fivefold.optimizers.linear.columns import Columns
 
-# Nanoseconds: for a score's loss, a stored cell in a pass, and a product of two cells in a Hessian.
-_A_SCORE, _DENSE_CELL, _SPARSE_CELL, _DENSE_PAIR, _SPARSE_PAIR = 6, 0.6, 2.5, 0.03, 0.7
+# Costs in nanoseconds: of the loss for one score, of one stored cell in a pass over the rows, and
+# of multiplying a pair of cells for a Hessian.
+_A_SCORE = 6
+_DENSE_CELL, _SPARSE_CELL = 0.6, 2.5
+_DENSE_PAIR, _SPARSE_PAIR = 0.03, 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Local:
-    """The mean loss at some scores. `slope` is times the rows' weights."""
+    """The mean loss at given scores, with each row's slope multiplied by the row's weight."""
 
     scores: Array
     value: float
     slope: Array
-    chances: Array | None = None  # of each class; with two classes, of the wrong one
+    chances: Array | None = None  # of each class; if binary, of the wrong class only
 
 
 def local(problem: LinearProblem, scores: Array) -> Local:
@@ -49,7 +52,7 @@ def local(problem: LinearProblem, scores: Array) -> Local:
 
 
 def price(Z: Columns, outputs: int) -> float:
-    """About how many passes over the rows cost as much as one Hessian."""
+    """Returns the approximate cost of building and factorising a Hessian, in passes over X."""
     rows, size = Z.X.shape[0], Z.X.shape[1] + 1
     if sparse.issparse(Z.X):
         cells = Z.X.nnz / rows + 1
@@ -63,7 +66,7 @@ def price(Z: Columns, outputs: int) -> float:
 
 
 def _softmax_hessian(Z: Columns, p: Array, weights: Array) -> Array:
-    """Σ weight (diag(p) − p pᵀ) ⊗ z zᵀ, class by class."""
+    """Returns the cross-entropy's Hessian, Σ weight (diag(p) − p pᵀ) ⊗ z zᵀ, in blocks by class."""
     classes, size = len(p), Z.X.shape[1] + 1
     total, dtype = np.zeros((classes * size, classes * size)), Z.X.dtype
     shares = (np.maximum(p, 1e-12) * np.sqrt(weights / weights.max())).astype(dtype)
@@ -73,21 +76,22 @@ def _softmax_hessian(Z: Columns, p: Array, weights: Array) -> Array:
         columns = np.vstack([X.T, np.full(len(X), Z.one, dtype)])
         products = (shares[:, None, cut] * columns).reshape(len(total), -1)
         total -= products @ products.T
-    # A class's own block is minus the sum of its others, which unlike p − p² cancels nothing.
+    # A diagonal block is minus the sum of the others in its row. Using p − p² would lose digits.
     by_class, each = total.reshape(classes, size, classes, size), np.arange(classes)
     by_class[each, :, each] = 0
     own = -by_class.sum(axis=2)
     by_class[each, :, each] = own
-    # Moving every class alike changes nothing, so no step goes that way: any curvature serves.
+    # Shifting all classes equally leaves the loss unchanged, so no step goes in that direction, and
+    # any curvature along it makes the matrix invertible.
     by_class += own.mean(axis=0)[:, None] / classes
     return total * weights.max()
 
 
 def hessian_at(problem: LinearProblem, Z: Columns, at: Local) -> Array:
-    """The loss's Hessian, for parameters in the order [outputs, columns + 1]."""
+    """Returns the loss's Hessian, for parameters in the order [outputs, columns + 1]."""
     if at.chances is None:
         _, curvature = problem.loss.derivatives(at.scores[0], problem.y)
-        straight = 0.01 * np.mean(curvature) or 1.0  # Huber's tails borrow a little
+        straight = 0.01 * np.mean(curvature) or 1.0  # for Huber's linear tails
         return Z.gram(problem.weights * np.where(curvature > 0, curvature, straight))
     if problem.outputs > 1:
         return _softmax_hessian(Z, at.chances, problem.weights)
@@ -95,9 +99,10 @@ def hessian_at(problem: LinearProblem, Z: Columns, at: Local) -> Array:
 
 
 def factorised(hessian: Array, ridge: Array, rounding: float) -> Array | None:
-    """The lower Cholesky factor of hessian + diag(ridge), if it has one.
+    """Returns the lower Cholesky factor of hessian + diag(ridge), or None if there is none.
 
-    Along dependent columns only the ridge curves, so the diagonal is raised above the `rounding`.
+    Along linearly dependent columns only the ridge gives curvature, so the diagonal is first raised
+    by the relative error `rounding`.
     """
     for margin in (1, 100):
         matrix, raised = hessian.copy(), hessian.diagonal() * (1 + margin * rounding) + ridge

@@ -1,4 +1,4 @@
-"""What the linear solvers give back."""
+"""The result type of the linear solvers, and the estimate that they use to test convergence."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +10,17 @@ from fivefold.objective.protocols import Optimizer, Solution
 
 
 def left_after(promise: Any, previous: Any) -> Any:
-    """What a step will leave to gain, if it shrinks that as the last did: at most a hundredfold."""
+    """Estimates how much the objective can still decrease after a step with this `decrement`.
+
+    The estimate assumes that the decrement shrinks again by the same ratio as it did from
+    `previous`, but at most a hundredfold.
+    """
     return promise * np.minimum(np.maximum(promise / np.maximum(previous, 1e-300), 0.01), 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """θ, and the objective after each update that led to it."""
+    """A linear model's fitted parameters θ, and the objective after each of the solver's steps."""
 
     theta: Array
     history: list[float]

@@ -1,4 +1,4 @@
-"""Ridge regression in closed form, by the fastest route that is accurate."""
+"""Ridge regression in closed form, by the fastest method that is accurate enough."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fivefold.optimizers.linear.orthogonal import ridge_by_rotation
 
 
 def problem_moments(problem: LinearProblem) -> Moments:
-    """The moments of all rows, centred if there is a bias."""
+    """Returns the moments of all the problem's rows, centred only if the model has a bias."""
     if problem.known_moments is None:
         moments = all_moments(problem.X, problem.y, problem.weights)
     else:
@@ -24,7 +24,11 @@ def all_moments(X: Array, y: Array, weights: Array) -> Moments:
 
 
 def ridge_path(problem: LinearProblem, l2: Array, limit: float) -> list[Fit]:
-    """A fit for each strength: from the moments while the condition number is within `limit`."""
+    """Returns a ridge fit for each L2 strength.
+
+    The normal equations are used if the condition number is at most `max_condition` and X is not
+    wider than it is tall. Otherwise an orthogonal factorisation is used.
+    """
     X = problem.X
     if X.shape[1] > X.shape[0]:
         return ridge_by_rotation(problem, l2)

@@ -1,4 +1,4 @@
-"""Means and covariances of [X y]: all that least squares needs to know of the rows."""
+"""The means and covariances of [X y], which are sufficient statistics for least squares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,60 +10,67 @@ from fivefold.arrays import Array
 from fivefold.budget import check_deadline
 from fivefold.kernels.threads import blocks, parallel_map
 
-_CACHED_CELLS = 2**16  # a chunk of this size is still in the cache when BLAS reads it
-_WIDEST_DOUBLE = 512  # float32 columns beyond this count are multiplied in float32
+_CACHED_CELLS = 2**16  # such a chunk is still in the CPU cache when BLAS reads it
+_WIDEST_DOUBLE = 512  # a wider float32 X has its Gram matrix computed in float32
 
 
 def chunks(rows: int, columns: int) -> list[slice]:
-    """Slices of rows that fit the cache, or, for many columns, that keep BLAS at full speed."""
+    """Returns row slices that fit the CPU cache or, for a wide X, keep BLAS at full speed."""
     return blocks(rows, max(_CACHED_CELLS // max(columns, 1), 2 * columns))
 
 
 def typical_row(X: Array, rows: Array) -> Array:
-    """The median of a few rows. Taking it away leaves exact zeros in a constant column."""
+    """Returns each column's median over a small sample of `rows`.
+
+    Subtracting this row leaves exact zeros in a constant column.
+    """
     few = np.sort(X[rows[:: 1 + len(rows) // 32]], axis=0)
     return few[len(few) // 2]
 
 
 def product_type(X: Array) -> type:
-    """The precision in which X's Gram matrix is multiplied out."""
+    """Returns the dtype in which the Gram matrix of X is computed."""
     return np.float32 if X.dtype == np.float32 and X.shape[1] > _WIDEST_DOUBLE else np.float64
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """The rows' total weight, and the weighted mean and covariance of their [X y]."""
+    """The total weight of a set of rows, and the weighted mean and covariance of their [X y]."""
 
     weight: float
     mean: Array
     covariance: Array
-    columns: int  # those of X
+    columns: int  # the number of columns of X; the rest are outputs
 
     @property
     def nbytes(self) -> int:
         return int(self.covariance.nbytes)
 
     def about_zero(self) -> "Moments":
-        """What a model without a bias sees: nothing is centred."""
+        """Returns the uncentred second moments with a zero mean, for a model without a bias."""
         raw = self.covariance + np.outer(self.mean, self.mean)
         return replace(self, mean=np.zeros_like(self.mean), covariance=raw)
 
     def standardized(self, mean: Array, scale: Array) -> "Moments":
-        """The moments of [(X − mean) / scale, y]."""
+        """Returns the moments of [(X − mean) / scale, y]."""
         outputs = len(self.mean) - self.columns
         mean, scale = np.append(mean, np.zeros(outputs)), np.append(scale, np.ones(outputs))
         covariance = self.covariance / np.outer(scale, scale)
         return replace(self, mean=(self.mean - mean) / scale, covariance=covariance)
 
     def with_biases(self, W: Array) -> Array:
-        """θ for weights [candidates, columns, outputs]: each fit passes through the mean."""
+        """Returns θ for the weights W, [candidates, columns, outputs], by appending the biases.
+
+        Each bias makes its fit pass through the mean of the rows.
+        """
         biases = self.mean[self.columns :] - self.mean[: self.columns] @ W
         return np.concatenate([W, biases[:, None]], axis=1)
 
     def squared_errors(self, theta: Array) -> tuple[Array, Array]:
-        """Mean (y − x W − b)², and the size of the terms that cancelled to give it.
+        """Returns the mean of (y − x W − b)², and the size of the terms that cancel in it.
 
-        θ is [candidates, columns + 1, outputs]; both results are [candidates, outputs].
+        An error that is tiny beside those terms is inaccurate. θ is [candidates, columns + 1,
+        outputs]; both results are [candidates, outputs].
         """
         p, (count, _, outputs) = self.columns, theta.shape
         W, variance = theta[:, :-1], np.diag(self.covariance)
@@ -76,7 +83,7 @@ class Moments:
 
 
 def pooled(parts: Sequence[Moments]) -> Moments:
-    """The moments of all the parts' rows: covariance within parts, plus that between them."""
+    """Combines the moments of disjoint sets of rows, by the law of total covariance."""
     parts = [part for part in parts if part.weight > 0] or parts[:1]
     if len(parts) == 1:
         return parts[0]
@@ -91,7 +98,10 @@ def pooled(parts: Sequence[Moments]) -> Moments:
 
 
 def with_outputs(moments: Moments, X: Array, y: Array, weights: Array) -> Moments:
-    """The moments of [X y] from those of X, with no new Gram matrix. The weights sum to 1."""
+    """Extends the moments of X to those of [X y], without recomputing the Gram matrix.
+
+    The row weights must sum to 1.
+    """
     Y, p = y.reshape(len(y), -1), moments.columns
     mean, centre = moments.mean[:p], weights @ Y
     weighted = (Y - centre) * weights[:, None]
@@ -101,7 +111,7 @@ def with_outputs(moments: Moments, X: Array, y: Array, weights: Array) -> Moment
 
 
 def _rows_of(X: Array, rows: Array) -> Array:
-    """`take` is the quicker, but would first copy all of an array that is not in row order."""
+    """Returns X[rows]. `take` is faster, but would first copy an X that is not C-contiguous."""
     return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
 
 
@@ -110,8 +120,8 @@ def _piece(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
     rows = rows if weights is None else rows[weights[rows] > 0]
     if len(rows) == 0:
         return Moments(0.0, np.zeros(size), np.zeros((size, size)), p)
-    # Sums about a typical row do not cancel. A last column of ones makes the product hold the
-    # sums and the total weight too.
+    # Subtracting the median row avoids cancellation. A last column of ones makes the Gram matrix
+    # hold the column sums and the total weight too.
     shift: Array = np.concatenate([typical_row(X, rows), typical_row(Y, rows)]).astype(dtype)
     cuts = chunks(len(rows), p)
     buffer, sums = np.empty((cuts[0].stop, size + 1), dtype), np.zeros((size + 1, size + 1))
@@ -132,7 +142,7 @@ def _piece(X: Array, Y: Array, weights: Array | None, rows: Array) -> Moments:
 
 
 def moments_of(X: Array, y: Array, weights: Array | None, sets: Sequence[Array]) -> list[Moments]:
-    """The moments of each set of row positions, in one pass spread over the threads."""
+    """Returns the moments of each set of row positions in `sets`, in one multi-threaded pass."""
     Y, size = y.reshape(len(y), -1), max(5000, 16 * X.shape[1])
     pieces = [[rows[cut] for cut in blocks(len(rows), size)] for rows in sets]
     flat = [rows for each in pieces for rows in each]

@@ -1,7 +1,7 @@
-"""Penalised least squares from the moments alone: the normal equations.
+"""Ridge and lasso from the means and covariances alone, by the normal equations.
 
-They square the problem's condition number, so each answer comes with a verdict: where accuracy
-may have been lost, the fit is None and the caller goes back to the rows.
+The normal equations square the problem's condition number. Where accuracy may have been lost, a fit
+is therefore returned as None, and the caller must solve from the rows instead.
 """
 
 import numpy as np
@@ -14,29 +14,34 @@ from fivefold.optimizers.linear.fit import Fit
 from fivefold.optimizers.linear.moments import Moments, product_type
 from fivefold.optimizers.linear.quadratic import STILL_TO_GAIN, minimize_quadratic
 
-# The condition numbers up to which the normal equations are believed.
-FOR_SCORES, _FOR_FLOAT32 = 1e10, 1e12
+# The largest condition numbers at which the normal equations are accurate enough.
+FOR_SCORES = 1e10  # for a fit that is only scored, such as in cross-validation
+_FOR_FLOAT32 = 1e12
 CANCELLED = 1e-8  # a sum this much smaller than its terms has lost half its digits
-_CHOLESKYS_IN_AN_EIGH = 12
-_WIDEST_ACTIVE_SET = 500  # columns; more would be too slow to take in one at a time
+_CHOLESKYS_IN_AN_EIGH = 12  # for more strengths, one eigendecomposition is cheaper
+_WIDEST_ACTIVE_SET = 500  # more columns would be too slow to add one at a time
 
 
 def for_coefficients(l2: float) -> float:
-    """The limit for a fit that is handed out. Unpenalised, even its least coefficient counts."""
+    """Returns the largest acceptable condition number for a fit whose coefficients are kept.
+
+    The limit is stricter without a penalty, because even the smallest coefficient must then be
+    accurate.
+    """
     return 1e7 if l2 else 1e4
 
 
 def _by_eigenvectors(gram: Array, cross: Array, l2: Array) -> tuple[Array, Array]:
-    """W = V (Λ + l2)⁻¹ Vᵀ cross for every strength, and the condition numbers."""
+    """Returns W = V (Λ + l2)⁻¹ Vᵀ cross and the condition number, for each L2 strength."""
     values, vectors = np.linalg.eigh(gram)
     shifted = np.maximum(values + l2[:, None], np.finfo(float).tiny)
-    with np.errstate(over="ignore", invalid="ignore"):  # singular: the condition number tells
+    with np.errstate(over="ignore", invalid="ignore"):  # the condition number shows if singular
         W = vectors @ ((vectors.T @ cross) / shifted[:, :, None])
         return W, np.where(values[0] + l2 > 0, shifted[:, -1] / shifted[:, 0], np.inf)
 
 
 def _factor(gram: Array, ridge: Array | float) -> tuple[Array | None, Array]:
-    """The matrix gram + ridge, and its Cholesky factor if it has one."""
+    """Returns the upper Cholesky factor of gram + diag(ridge), or None; and that matrix itself."""
     check_deadline()
     matrix = gram.copy()
     diagonal = np.einsum("ii->i", matrix)
@@ -49,7 +54,10 @@ def _factor(gram: Array, ridge: Array | float) -> tuple[Array | None, Array]:
 
 
 def _by_cholesky(gram: Array, cross: Array, l2: float) -> tuple[Array, float]:
-    """W, and the condition number for columns of unit length, which is what bounds its error."""
+    """Returns the ridge weights W, and the condition number that bounds their error.
+
+    That condition number is the one for columns scaled to unit length.
+    """
     upper, matrix = _factor(gram, l2)
     if upper is None:
         return np.zeros_like(cross), np.inf
@@ -59,7 +67,10 @@ def _by_cholesky(gram: Array, cross: Array, l2: float) -> tuple[Array, float]:
 
 
 def _above_rounding(gram: Array, cross: Array, l2: float) -> Array:
-    """W from a float32 product. No strength is taken below the size of its rounding errors."""
+    """Returns the ridge weights W from a Gram matrix that was computed in float32.
+
+    An L2 strength below the matrix's rounding error is raised to that error.
+    """
     noise = np.finfo(np.float32).eps * np.sqrt(len(gram)) / 4 * np.diag(gram)
     for margin in 4.0 ** np.arange(12):
         upper, _ = _factor(gram, np.maximum(l2, margin * noise))
@@ -69,7 +80,10 @@ def _above_rounding(gram: Array, cross: Array, l2: float) -> Array:
 
 
 def _fits(moments: Moments, W: Array, l1: Array, l2: Array, X: Array) -> list[Fit | None]:
-    """Weights that are NaN, or that fit y so closely that rounding would show, give None."""
+    """Returns a `LinearFit` for each candidate's weights, or None if the weights are inaccurate.
+
+    They are inaccurate if they are NaN, or fit y so closely that rounding would show in the error.
+    """
     theta = moments.with_biases(W)
     errors, terms = moments.squared_errors(theta)
     sound = np.isfinite(errors) if X.dtype == np.float32 else errors >= CANCELLED * terms
@@ -80,7 +94,10 @@ def _fits(moments: Moments, W: Array, l1: Array, l2: Array, X: Array) -> list[Fi
 
 
 def ridge_from(moments: Moments, l2: Array, X: Array, limit: float) -> list[Fit | None]:
-    """Solve (covariance + l2) W = cross for each strength. X tells the data's precision."""
+    """Solves (covariance + l2) W = cross for each L2 strength. X is used for its dtype and width.
+
+    A fit is None if its condition number exceeds `max_condition`.
+    """
     p = moments.columns
     gram, cross = moments.covariance[:p, :p], moments.covariance[:p, p:]
     if product_type(X) == np.float32:
@@ -90,7 +107,8 @@ def ridge_from(moments: Moments, l2: Array, X: Array, limit: float) -> list[Fit 
     W, condition = np.empty((len(l2), *cross.shape)), np.full(len(l2), np.inf)
     if len(l2) > _CHOLESKYS_IN_AN_EIGH:
         W, condition = _by_eigenvectors(gram, cross, l2)
-    for i in np.flatnonzero(condition > limit):  # unlike eigenvectors, it ignores columns' scales
+    # Unlike the eigendecomposition, Cholesky's accuracy does not depend on the columns' scales.
+    for i in np.flatnonzero(condition > limit):
         W[i], condition[i] = _by_cholesky(gram, cross, l2[i])
     W[condition > limit] = np.nan
     return _fits(moments, W, 0 * l2, l2, X)
@@ -99,7 +117,11 @@ def ridge_from(moments: Moments, l2: Array, X: Array, limit: float) -> list[Fit 
 def lasso_from(
     moments: Moments, l1: Array, l2: Array, X: Array, tolerance: float
 ) -> list[Fit | None]:
-    """Each strength from the next stronger: by active sets, and failing that coordinate descent."""
+    """Fits the lasso or elastic net for each pair of strengths, from strongest to weakest.
+
+    Each fit is warm-started from the one before. The active-set method is tried first, and
+    coordinate descent takes over if that fails.
+    """
     p, order = moments.columns, np.lexsort((-l2, -l1))
     hessian, cross = 2 * moments.covariance[:p, :p], moments.covariance[:p, p:]
     W, path = np.empty((len(l1), *cross.shape)), np.empty((len(l1), p))

@@ -1,4 +1,4 @@
-"""Ridge regression by orthogonal factors of the rows: slower than the moments, and sound."""
+"""Ridge regression by QR and SVD: slower than the normal equations, but numerically stable."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _REFINEMENTS = 2
 
 
 def _centre(values: Array, problem: LinearProblem) -> Array:
-    """The weighted mean row, exact for a constant column; zeros if there is no bias."""
+    """Returns the weighted column means, exact for a constant column; zeros if there is no bias."""
     if not problem.bias:
         return np.zeros(values.shape[1])
     weights = problem.weights
@@ -24,7 +24,7 @@ def _centre(values: Array, problem: LinearProblem) -> Array:
 
 
 def _triangle(X: Array, Y: Array, weights: Array, mean: Array) -> Array:
-    """R of the QR factors of the centred, weighted [X Y], a block of rows at a time."""
+    """Returns R from the QR factorisation of the centred, weighted [X Y], built block by block."""
     R = np.zeros((len(mean), len(mean)))
     for cut in blocks(len(X), max(2000, 8 * len(mean))):
         check_deadline()
@@ -34,10 +34,11 @@ def _triangle(X: Array, Y: Array, weights: Array, mean: Array) -> Array:
 
 
 def _pseudo_inverse(A: Array, mean: Array, X: Array) -> tuple[Array, Array]:
-    """B and U such that B Uᵀ y is the shortest w that minimises ‖A w − y‖; B Bᵀ inverts AᵀA.
+    """Returns B and U such that B Uᵀ y is the minimum-norm w that minimises ‖A w − y‖.
 
-    Rank is judged on columns of unit length, so that their units do not matter: a direction is
-    dropped only if rounding, of X's entries or in the factorisation, could have made it.
+    B Bᵀ is the pseudo-inverse of AᵀA. The rank is judged on columns of unit length, so that their
+    units do not matter. A direction is dropped only if rounding, of X's entries or in the
+    factorisation, could have produced it.
     """
     length = np.linalg.norm(A, axis=0)
     length[length == 0] = 1
@@ -51,7 +52,10 @@ def _pseudo_inverse(A: Array, mean: Array, X: Array) -> tuple[Array, Array]:
 
 
 def _refine(problem: LinearProblem, y: Array, theta: Array, B: Array, mean: Array) -> None:
-    """Correct one output's θ in place, from a gradient of twice the working precision."""
+    """Corrects one output's θ in place, by a step of iterative refinement.
+
+    The gradient is computed in twice the working precision.
+    """
     total, lost = np.zeros((2, len(theta)))
     for cut in chunks(*problem.X.shape):
         rows = np.empty((cut.stop - cut.start, len(theta)))
@@ -64,6 +68,7 @@ def _refine(problem: LinearProblem, y: Array, theta: Array, B: Array, mean: Arra
 
 
 def _tall(problem: LinearProblem, Y: Array, l2: Array, mean: Array, level: Array) -> list[Array]:
+    """Returns θ for each L2 strength by QR, for an X with at least as many rows as columns."""
     X, p, thetas = problem.X, len(mean), []
     R = _triangle(X, Y, problem.weights, np.append(mean, level))
     for strength in l2:
@@ -78,7 +83,11 @@ def _tall(problem: LinearProblem, Y: Array, l2: Array, mean: Array, level: Array
 
 
 def _wide(problem: LinearProblem, Y: Array, l2: Array, mean: Array, level: Array) -> list[Array]:
-    """W = V S (S² + l2)⁻¹ Uᵀ y. The small matrix A Aᵀ gives U and S², if the penalty allows."""
+    """Returns θ for each L2 strength, for an X with more columns than rows.
+
+    W = V S (S² + l2)⁻¹ Uᵀ y, where U S Vᵀ is the SVD of A, the centred and weighted X. If the
+    penalty is strong enough, U and S² come more cheaply from the small matrix A Aᵀ.
+    """
     root = np.sqrt(problem.weights)[:, None]
     A, target = problem.X - mean, root * (Y - level)
     A *= root
@@ -94,7 +103,7 @@ def _wide(problem: LinearProblem, Y: Array, l2: Array, mean: Array, level: Array
 
 
 def ridge_by_rotation(problem: LinearProblem, l2: Array) -> list[Fit]:
-    """The fit for each strength; of several that are equally good, the one of least norm."""
+    """Returns the ridge fit for each L2 strength: the minimum-norm one, if it is not unique."""
     X, Y = problem.X, problem.y.reshape(len(problem.y), -1)
     solve = _wide if X.shape[1] > X.shape[0] else _tall
     thetas = np.stack(solve(problem, Y, l2, _centre(X, problem), _centre(Y, problem)))

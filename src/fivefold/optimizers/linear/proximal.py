@@ -1,4 +1,4 @@
-"""Proximal Newton: minimise a quadratic model of the loss plus the penalty, and repeat."""
+"""Proximal Newton: each step minimises a quadratic model of the loss, plus the penalty."""
 
 from dataclasses import dataclass, replace
 
@@ -19,27 +19,28 @@ from fivefold.optimizers.linear.steps import (
 )
 
 _FLOAT32_TOLERANCE = 1e-6
-_NEWCOMERS = 100  # the fewest columns that a working set has room to take in
+_NEWCOMERS = 100  # a working set can take in at least this many new columns
 
 
 def attainable(tolerance: float, X: Array) -> float:
-    """The tolerance, or for float32 data the coarser one that they deserve."""
+    """Returns the tolerance, raised for float32 data to the finest that their precision allows."""
     return max(tolerance, _FLOAT32_TOLERANCE) if X.dtype == np.float32 else tolerance
 
 
 def _as_given(problem: LinearProblem, scores: Array) -> Array:
+    """Returns the scores in the shape that the loss expects: [rows] for a single output."""
     return scores[:, 0] if problem.outputs == 1 and problem.y.ndim == 1 else scores
 
 
 def _value(problem: LinearProblem, theta: Array, scores: Array) -> float:
-    with np.errstate(over="ignore", invalid="ignore"):  # a step too far, which will be shortened
+    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows will be shortened
         loss = problem.weights @ problem.loss(_as_given(problem, scores), problem.y)
     W = theta[:-1]
     return float(loss + problem.l1 * np.abs(W).sum() + problem.l2 * np.vdot(W, W))
 
 
 def _derivatives(problem: LinearProblem, scores: Array) -> tuple[Array, Array]:
-    """The slope and curvature of each row's loss, each [rows, outputs]."""
+    """Returns the slope and the curvature of each row's loss, both [rows, outputs]."""
     given = _as_given(problem, scores)
     slope, curvature = problem.loss.derivatives(given, problem.y)
     curvature = np.broadcast_to(curvature, given.shape).reshape(scores.shape)
@@ -47,14 +48,14 @@ def _derivatives(problem: LinearProblem, scores: Array) -> tuple[Array, Array]:
 
 
 def _weights_only(strength: float, theta: Array) -> Array:
-    """A strength for each row of θ: none for the biases."""
+    """Returns the penalty strength for each row of θ, which is 0 for the row of biases."""
     return np.append(np.full(len(theta) - 1, strength), 0)[:, None]
 
 
 def _model(
     problem: LinearProblem, Z: Columns, theta: Array, scores: Array, damping: float
 ) -> tuple[Array, Hessian]:
-    """The gradient and Hessian of all but the L1 penalty."""
+    """Returns the gradient and the Hessian of the objective without its L1 term."""
     weights, ridge = problem.weights[:, None], _weights_only(2 * problem.l2, theta)
     slope, curvature = _derivatives(problem, scores)
     gradient = Z.transposed_times(weights * slope) + ridge * theta
@@ -62,8 +63,8 @@ def _model(
         p = problem.loss.probabilities(scores)
         return gradient, Hessian(Z, weights * p, np.sqrt(weights) * p, ridge)
     if not curvature.all():
-        # Where the loss is straight (Huber's tails) the model would have no minimum. Borrow
-        # some curvature: slope² / loss is about what would lead a row alone to its target.
+        # Where the loss is linear (Huber's tails), the model would have no minimum. Such rows get
+        # the curvature slope² / loss, with which a Newton step on one row about reaches its target.
         loss = np.abs(problem.loss(_as_given(problem, scores), problem.y))[:, None]
         borrowed = np.divide(slope**2, loss, out=np.zeros_like(slope), where=loss > 0)
         curvature = np.where(curvature > 0, curvature, damping * borrowed)
@@ -72,15 +73,15 @@ def _model(
 
 @dataclass(frozen=True, eq=False)
 class _Search:
-    """Newton's method on the columns Z. Its θ are for those centred columns."""
+    """The proximal Newton solver for one penalty. Its θ are for the centred columns of Z."""
 
     problem: LinearProblem
     Z: Columns
     tolerance: float
-    floor: float  # an objective nearer to zero than this is measured against this
+    floor: float  # tolerances are relative to the objective, or to this if larger
 
     def newton(self, theta: Array, steps: int) -> tuple[Fit, Array]:
-        """At most `steps` updates from θ; the fit and its scores."""
+        """Takes at most `steps` Newton steps from θ, and returns the fit and its scores."""
         problem, Z, l1 = self.problem, self.Z, _weights_only(self.problem.l1, theta)
         scores, damping, history = Z.times(theta), 1.0, []
         value, matrix, built_for = _value(problem, theta, scores), np.empty(0), np.empty(0)
@@ -94,7 +95,8 @@ class _Search:
             elif problem.outputs > 1 or len(theta) > WIDEST_GRAM:
                 step = proximal_step(hessian, gradient, theta, l1)
             else:
-                if not np.array_equal(hessian.curvature, built_for):  # constant for squared loss
+                # The squared loss has constant curvature, so its matrix is built only once.
+                if not np.array_equal(hessian.curvature, built_for):
                     matrix, built_for = hessian.matrix(), hessian.curvature
                 step = coordinate_step(matrix, gradient, theta, l1, enough)
             added_penalty = np.sum(l1 * (np.abs(theta + step) - np.abs(theta)))
@@ -106,7 +108,7 @@ class _Search:
             history.append(value)
             unbounded = hasattr(problem.loss, "probabilities") and not (problem.l1 or problem.l2)
             if unbounded and value < self.floor:
-                return Fit(theta, history, converged=True), scores  # the classes are separated
+                return Fit(theta, history, converged=True), scores  # separable classes
             if promise <= enough or length == 0:
                 return Fit(theta, history, bool(promise <= 100 * enough)), scores
             damping = max(damping / 4, 1e-8) if length == 1 else min(damping * 4, 1)
@@ -115,7 +117,10 @@ class _Search:
     def _backtrack(
         self, theta: Array, scores: Array, step: Array, change: Array, value: float, promise: float
     ) -> tuple[float, float]:
-        """The first of 1, ½, ¼, ... that gains a share of the promise (Armijo), and its value."""
+        """Returns the first step length of 1, ½, ¼, ... that meets the Armijo condition, or 0.
+
+        The objective at that step length is returned too.
+        """
         rounding = 1e-15 * max(abs(value), self.floor)
         for length in 0.5 ** np.arange(60):
             new = _value(self.problem, theta + length * step, scores + length * change)
@@ -124,13 +129,20 @@ class _Search:
         return 0.0, value
 
     def pulls(self, scores: Array) -> Array:
-        """The loss's steepest slope along each column. Below l1, zero weights stay zero."""
+        """Returns the size of the loss's gradient for each column, the largest over the outputs.
+
+        A column's weights stay at zero while that size is below l1.
+        """
         slope, _ = _derivatives(self.problem, scores)
         gradient = self.Z.transposed_times(self.problem.weights[:, None] * slope)
         return np.abs(gradient[:-1]).max(axis=1)
 
     def working_sets(self, theta: Array, pulls: Array, steps: int) -> tuple[Fit, Array]:
-        """Solve on the columns in use and those pulled hardest, until no other would move."""
+        """Solves on working sets of columns, until no column outside the set would become nonzero.
+
+        A working set holds the columns with nonzero weights and those with the largest gradients.
+        Returns the fit and its `column_gradient_sizes`.
+        """
         history: list[float] = []
         for _ in range(steps):
             used = theta[:-1].any(axis=1)
@@ -154,10 +166,13 @@ def newton_path(
     steps: int,
     starts: list[Array] | None = None,
 ) -> list[Fit]:
-    """A fit for each pair of strengths. Each starts from `starts`, or else the next stronger."""
+    """Returns a fit for each pair of L1 and L2 strengths.
+
+    Each fit starts from its entry in `starts`, or else from the fit with the next stronger penalty.
+    """
     theta, fits, pulls = np.zeros((problem.X.shape[1] + 1, problem.outputs)), {}, None
     by_sets = (l1 > 0) & (len(theta) > 2 * _NEWCOMERS)
-    # With L1 and one output, a step needs the Hessian itself, which sparse rows give far sooner.
+    # With L1 and one output, a step needs the whole Hessian, which is far faster from sparse rows.
     by_matrix = l1.all() and problem.outputs == 1 and not sparse.issparse(problem.X)
     compact = Columns.compact(problem) if by_matrix and len(theta) <= WIDEST_GRAM else None
     Z = compact or (UncopiedColumns if by_sets.all() else Columns).of(problem)

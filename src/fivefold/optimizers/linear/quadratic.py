@@ -1,4 +1,4 @@
-"""A quadratic with an L1 penalty, given its Hessian as a matrix."""
+"""Minimisation of a quadratic plus an L1 penalty, given the Hessian as a dense matrix."""
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -8,12 +8,14 @@ from fivefold.budget import check_deadline
 from fivefold.kernels.coordinate import coordinate_descent
 
 _ROUNDS = 200
-_JITTER = 1e-11  # of the diagonal: lets dependent columns be factorised
-STILL_TO_GAIN = 1e6  # how many times its last move slow coordinate descent may yet gain
+_JITTER = 1e-11  # added to the diagonal, so that dependent columns can be factorised
+# When coordinate descent converges slowly, the objective may still fall by this many times the
+# decrease from the last move. Its stopping threshold is divided by this margin.
+STILL_TO_GAIN = 1e6
 
 
 def _jump(hessian: Array, slope: Array, w: Array, l1: Array, ridge: float) -> None:
-    """Newton's step on the nonzero weights, whose penalty is linear while their signs hold."""
+    """Takes a Newton step on the nonzero weights, whose L1 penalty is linear while signs hold."""
     free = np.flatnonzero(w)
     rows, old = hessian[free], w[free]
     H = rows[:, free]
@@ -24,8 +26,8 @@ def _jump(hessian: Array, slope: Array, w: Array, l1: Array, ridge: float) -> No
     except np.linalg.LinAlgError:  # indefinite by rounding: coordinate descent carries on alone
         return
     step = -cho_solve((upper, False), smooth + l1[free] * np.sign(old), check_finite=False)
-    # Stopping where the first weight reaches zero is sure to gain. Going on, with such weights
-    # held at zero, often gains more.
+    # Stopping where the first weight reaches zero always lowers the objective. Going further, with
+    # such weights fixed at zero, often lowers it more.
     crossing = (old * step < 0) & (l1[free] > 0)
     reach = np.divide(-old, step, out=np.full(len(old), np.inf), where=crossing)
     lengths = np.append(np.sort(reach[reach < 1])[:8], [0.125, 0.25, 0.5, 1])[:, None]
@@ -40,12 +42,13 @@ def _jump(hessian: Array, slope: Array, w: Array, l1: Array, ridge: float) -> No
 def minimize_quadratic(
     hessian: Array, slope: Array, w: Array, l1: Array, ridge: float, enough: float
 ) -> bool:
-    """Minimise q(w) + Σ l1ⱼ|wⱼ| + ½ ridge Σwⱼ² in place, to within about `enough`; say if done.
+    """Minimises q(w) + Σ l1ⱼ|wⱼ| + ½ ridge Σwⱼ² in place, and returns whether it converged.
 
-    `slope` is q's gradient at w, and is kept so. Coordinate descent soon finds which weights are
-    zero, but crawls along correlated columns; Newton's step on the others finishes the job.
+    The result is within about `min_decrease` of the minimum. `slope` is q's gradient at w, and is
+    kept up to date. Coordinate descent soon finds which weights are zero, but is slow along
+    correlated columns, so it alternates with Newton steps on the nonzero weights.
     """
-    sweeps = max(30, 20_000 // len(w))  # about the cost of one such step
+    sweeps = max(30, 20_000 // len(w))  # about the cost of one Newton step
     for _ in range(_ROUNDS):
         check_deadline()
         if coordinate_descent(hessian, slope, w, l1, ridge, enough / STILL_TO_GAIN, sweeps):

@@ -1,4 +1,4 @@
-"""The quadratic model of a linear objective, and the step to its minimum."""
+"""Newton steps for a linear model: the Hessian, and solvers that minimise the quadratic model."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,21 +13,23 @@ from fivefold.budget import check_deadline
 from fivefold.optimizers.linear.columns import Columns
 from fivefold.optimizers.linear.quadratic import minimize_quadratic
 
-WIDEST_GRAM = 1500  # columns; beyond this the Hessian is only ever multiplied by
+WIDEST_GRAM = 1500  # for a wider X, only Hessian-vector products are computed
 _MOST_PRODUCTS = 1000
-_HEAVY_COLUMNS, _HEAVY_CELLS = 200, 4_000_000
-# Of the loss's curvature, in a preconditioner. All of it would scatter the many eigenvalues that
-# equal the ridge (Hsia, Chiang and Lin, 2018).
+# Limits on the dense block of columns that the preconditioner of a sparse X inverts exactly.
+_HEAVY_COLUMNS = 200
+_HEAVY_CELLS = 4_000_000
+# The share of the loss's curvature that a diagonal preconditioner includes. Including all of it
+# would scatter the many eigenvalues that equal the ridge (Hsia, Chiang and Lin, 2018).
 _SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Hessian:
-    """Zᵀ C Z + ridge, where row i's C is diag(curvatureᵢ) − couplingᵢ couplingᵢᵀ."""
+    """The Hessian Zᵀ C Z + ridge, where C for row i is diag(curvatureᵢ) − couplingᵢ couplingᵢᵀ."""
 
     Z: Columns
-    curvature: Array  # [rows, outputs], times the rows' weights
-    coupling: Array | None  # what a softmax adds
+    curvature: Array  # [rows, outputs], multiplied by the row weights
+    coupling: Array | None  # √weight × the class probabilities for a softmax; else None
     ridge: Array  # [columns + 1, 1]
 
     def times(self, direction: Array) -> Array:
@@ -39,30 +41,34 @@ class Hessian:
         return self.Z.transposed_times(response) + self.ridge * direction
 
     def row_curvature(self) -> Array:
-        """The mean of each row's own diagonal: one curvature to stand for all outputs."""
+        """Returns one curvature for each row: the mean over the outputs of the diagonal of C."""
         own = self.curvature if self.coupling is None else self.curvature - self.coupling**2
         return np.maximum(own.mean(axis=1), 0)
 
     def matrix(self, share: float = 1.0) -> Array:
-        """The Hessian itself for one output; for more, their mean block."""
+        """Returns the Hessian as a dense matrix; for several outputs, its mean diagonal block."""
         matrix = self.Z.gram(share * self.row_curvature())
         np.einsum("ii->i", matrix)[:] += self.ridge[:, 0]
         return matrix
 
     def diagonal(self, share: float = 1.0) -> Array:
-        """The ridge plus a share of the loss's diagonal, with ones for zeros: [columns + 1, 1]."""
+        """Returns ridge + share × the loss's diagonal, [columns + 1, 1], with zeros set to 1."""
         diagonal = self.ridge + share * self.Z.diagonal(self.row_curvature())[:, None]
         return np.where(diagonal > 0, diagonal, 1)
 
 
 def _preconditioner(hessian: Hessian) -> Callable[[Array], Array]:
-    """An approximate inverse: exact for one output and few columns, a diagonal for many."""
+    """Returns a function that multiplies by an approximate inverse of the Hessian.
+
+    The inverse is exact for one output and few columns, and diagonal for many columns.
+    """
     Z, (rows, columns) = hessian.Z, hessian.Z.X.shape
     if columns <= min(max(rows, 100), 100 if sparse.issparse(Z.X) else WIDEST_GRAM):
         return _inverse(hessian.matrix())
     diagonal = hessian.diagonal(_SHARE)
-    # A table's numbers beside its sparse text would hold the iteration back for thousands of
-    # steps. So the heaviest columns are inverted together: a few for each of about unit scale.
+    # Dense numeric columns beside sparse text columns would slow conjugate gradients to thousands
+    # of steps. So the columns with the largest diagonal are inverted exactly, as one block. The
+    # block takes a few columns for each column whose scale is about 1, like the bias's.
     like_the_bias = np.count_nonzero(diagonal[:-1] > diagonal[-1] / 4)
     count = min(8 * like_the_bias, _HEAVY_COLUMNS, _HEAVY_CELLS // rows)
     if not (sparse.issparse(Z.X) and Z.one and count):
@@ -96,10 +102,12 @@ def _inverse(matrix: Array) -> Callable[[Array], Array]:
 
 
 def smooth_step(hessian: Hessian, gradient: Array, size: float, enough: float) -> Array:
-    """Solve H step = −gradient by conjugate gradients: closely when little is left to gain.
+    """Returns the Newton step, by solving H step = −gradient with preconditioned CG.
 
-    `size` is that of the objective. Given a gain that is `enough` to ignore, they run until a few
-    steps together gain less: that suits a model that is exact, where a restart would be a loss.
+    The solve gets more precise as the predicted decrease gets small beside `objective_scale`. If
+    `min_decrease` is nonzero, the solve instead runs until ten iterations together decrease the
+    model by less than that. This suits least squares, where the quadratic model is exact and a
+    restart would waste work.
     """
     precondition = _preconditioner(hessian)
     step, residual, gains = np.zeros_like(gradient), -gradient, list[float]()
@@ -125,14 +133,17 @@ def smooth_step(hessian: Hessian, gradient: Array, size: float, enough: float) -
 def coordinate_step(
     matrix: Array, gradient: Array, theta: Array, l1: Array, enough: float
 ) -> Array:
-    """The step to the model's minimum under an L1 penalty, for one output and few columns."""
+    """Returns the L1-penalised Newton step by coordinate descent on the dense Hessian `matrix`.
+
+    This is for one output and few columns.
+    """
     w = theta[:, 0].copy()
     minimize_quadratic(matrix, gradient[:, 0].copy(), w, l1[:, 0].copy(), 0.0, enough)
     return w[:, None] - theta
 
 
 def proximal_step(hessian: Hessian, gradient: Array, theta: Array, l1: Array) -> Array:
-    """The same without a matrix: accelerated proximal gradient (FISTA), with restarts."""
+    """Returns the L1-penalised Newton step by FISTA with restarts, without forming the Hessian."""
     diagonal, bound, first, run = hessian.diagonal(), 1.0, 0.0, 0
     point = ahead = theta
     slope = slope_ahead = gradient
@@ -142,7 +153,7 @@ def proximal_step(hessian: Hessian, gradient: Array, theta: Array, l1: Array) ->
         new = target - np.clip(target, -rate * l1, rate * l1)
         move = new - ahead
         response, progress = hessian.times(move), np.vdot(move, move / rate)
-        if np.vdot(move, response) > progress:  # more curved than the bound allowed for
+        if np.vdot(move, response) > progress:  # the Lipschitz bound was too low
             bound *= 2
             continue
         first, new_slope = first or progress * bound, slope_ahead + response
