@@ -120,8 +120,9 @@ def test_a_files_name_cannot_leave_its_folder_or_replace_another(views):
             file.write(b"a\n1\n")
     assert sorted(path.name for path in upload.path.iterdir()) == sorted(upload.names)
     assert len(upload.names) == 3
-    for name in ("..", "", "x" * 300, "/etc/out.csv"):
-        with pytest.raises(ff.InputError), upload.adding(name):
+    causes = dict.fromkeys(("..", "", "x" * 300), "1 to 200") | {"/etc/out.csv": "Two files"}
+    for name, cause in causes.items():
+        with pytest.raises(ff.InputError, match=cause), upload.adding(name):
             pass
     with pytest.raises(ConnectionError), upload.adding("half.csv"):
         raise ConnectionError

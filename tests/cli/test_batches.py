@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from frames import FORMAT_1, mixed
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
@@ -138,11 +138,12 @@ def test_a_file_is_read_or_refused_as_it_is_whole(tmp_path, saved, words):
     assert words in said and bool(said) == bool(words)
 
 
+WELL_QUOTED = {'"a\nb"': "a\nb", '"a""b"': 'a"b', '"a,b"': "a,b", "a": "a", "": None, "é": "é"}
+
+
 @settings(max_examples=25)
-@given(
-    st.lists(st.sampled_from(['"a\nb"', '"a""b"', '"a,b"', "a", "", ' "a"', '"a\\"b"', '"a', "é"])),
-    st.integers(0, 40),
-)
+@given(st.lists(st.sampled_from([*WELL_QUOTED, ' "a"', '"a\\"b"', '"a'])), st.integers(0, 40))
+@example([*WELL_QUOTED], 0)
 def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, clean):
     path = tmp_path_factory.mktemp("quotes") / "new.csv"
     path.write_text("x,note\n1,a\n2,b\n")
@@ -153,6 +154,8 @@ def test_any_quoting_gives_the_cells_of_the_whole_file(tmp_path_factory, cells, 
     with patch.object(limits, "BATCH", 40):
         parts = outcome(lambda: [b.kept.rows() for b in batches(path, layout, ["x"], ["note"])])
     assert (parts[0] and [row for part in parts[0] for row in part], parts[1]) == whole
+    if set(cells) <= WELL_QUOTED.keys():
+        assert whole == ([("a",)] * (20 + clean) + [(WELL_QUOTED[cell],) for cell in cells], [])
 
 
 @pytest.mark.parametrize("header", [False, True])
@@ -170,7 +173,7 @@ def test_a_file_without_a_header_and_an_exposure(tmp_path, header):
 
 def test_a_model_of_format_1(monkeypatch):
     monkeypatch.setattr("fivefold.tables.limits.BATCH", 512)
-    as_if_whole(ff.load(FORMAT_1 / "trees.ff"), FORMAT_1 / "table.csv")
+    assert as_if_whole(ff.load(FORMAT_1 / "trees.ff"), FORMAT_1 / "table.csv") == ""
 
 
 @pytest.fixture

@@ -49,9 +49,10 @@ def test_without_out_the_output_is_only_csv(run, sales):
         ((*ASKED, "--horizon", 3, "--known", "price"), "no row for 2 of the steps"),
     ],
 )
-def test_mistakes_are_refused_before_the_search(run, sales, flags, message):
+def test_mistakes_are_refused_before_the_search(run, sales, flags, message, monkeypatch):
+    monkeypatch.setattr("fivefold.tuning.search.Search.run", lambda *_, **__: pytest.fail("ran"))
     code, _, errors = run("forecast", sales, *flags)
-    assert code == 2 and message in errors and "Searching" not in errors
+    assert code == 2 and message in errors
 
 
 def test_it_explains_and_is_evaluated(run, sales):

@@ -40,7 +40,10 @@ def test_it_learns_the_newest_rows_and_is_compared_on_rows_that_neither_saw(old,
     assert summary["winner"]["settings"] == old.summary["winner"]["settings"]
     assert summary["previous"]["new"] == summary["test"]["scores"]["rmse"]["value"]
     assert summary["previous"]["old"] == old.evaluate(JUNE[150:])["rmse"]["value"]
-    assert run("evaluate", "next.ff", "june.parquet")[0] == run(*refit, "old.ff")[0] == 2
+    code, _, errors = run("evaluate", "next.ff", "june.parquet")
+    assert code == 2 and "were trained on" in errors
+    code, _, errors = run(*refit, "old.ff")
+    assert code == 2 and "uses that file" in errors
 
 
 def test_a_clearly_worse_model_exits_with_1(old, run):

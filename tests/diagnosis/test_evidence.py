@@ -121,7 +121,7 @@ def test_a_metric_that_is_undefined_still_leaves_a_verdict(line):
     undefined = metrics.Metric(lambda y, predictions: math.nan)
     evidence = gather_evidence(replace(line, metric=undefined), Budget())
     assert evidence.verdict == "good_fit"
-    assert np.isnan(list(evidence.importance.values())).all()
+    assert np.isnan(list(evidence.importance.values())).tolist() == [True] * 4
 
 
 def test_a_sample_keeps_a_rare_class_and_weights_it_back():

@@ -70,6 +70,7 @@ def test_a_row_is_encoded_alone_as_in_a_batch_and_extremes_stay_finite(block):
     rows.values[0, :6] = [3e38, -3e38, 1e-300, 2e11, UNSEEN, np.nan]
     together = dense(encoder.transform(rows))
     assert together.dtype == np.float32
+    assert np.ptp(np.nan_to_num(together[1:]), axis=0).any()
     assert not np.isinf(together).any()
     assert isinstance(block, Raw) or not np.isnan(together).any()
     for row in range(3):
@@ -122,14 +123,17 @@ def test_an_encoded_column_moves_only_with_its_origin_and_rises_if_it_says_so(bl
     encoding = Encoder([block]).fit(rows, y, inner=inner).encoding_
     before, origins = dense(encoding(rows)), encoding.origins()
     assert len(origins) == before.shape[1]
+    moves = False
     for j, column in enumerate(rows.columns):
         moved = rows[np.arange(len(rows))]
         grown = column.kind in ("number", "date")
         moved.values[:, j] = moved.values[:, j] + 1e5 if grown else np.roll(moved.values[:, j], 1)
         change = np.nan_to_num(dense(encoding(moved)) - before)
+        moves |= change.any()
         for origin, own in zip(origins, change.T, strict=True):
             assert j in origin.columns or not own.any()
             assert not origin.rises or own.min() >= 0
+    assert moves
 
 
 def test_merged_blocks_give_each_encoding_s_own_columns():

@@ -29,8 +29,9 @@ def test_follows_scikit_learn_conventions(feature):
 def test_bad_rows_get_one_line_and_no_rows_are_no_error(feature, X):
     width = feature.fit_transform(X).shape[1]
     assert feature.transform(X[:0]).shape == (0, width)
-    for bad in (X[0], X[:, :2], X * np.nan, X[None], [["a"] * 4]):
-        with pytest.raises(InputError) as caught:
+    causes = {"1D": X[0], "2 features": X[:, :2], "NaN": X * np.nan, "dim 3": X[None]}
+    for cause, bad in (causes | {"'a'": [["a"] * 4]}).items():
+        with pytest.raises(InputError, match=cause) as caught:
             feature.transform(bad)
         assert "\n" not in str(caught.value) and len(str(caught.value)) < 300
 

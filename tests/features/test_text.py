@@ -108,9 +108,14 @@ def test_a_row_is_the_same_alone_as_in_a_batch(texts):
 
 
 @pytest.mark.parametrize(
-    ("text", "X"),
-    [(Text(), "one string"), (Text(), [["a", "b"]]), (Text(), []), (Text(words=2), ["a"])],
+    ("text", "X", "cause"),
+    [
+        (Text(), "one string", "a list"),
+        (Text(), [["a", "b"]], "single column"),
+        (Text(), [], "no texts"),
+        (Text(words=2), ["a"], "words must"),
+    ],
 )
-def test_bad_input_is_refused(text, X):
-    with pytest.raises(InputError):
+def test_bad_input_is_refused(text, X, cause):
+    with pytest.raises(InputError, match=cause):
         text.fit(X)

@@ -46,7 +46,7 @@ def test_a_page_is_quiet_fits_the_screen_and_shows_names_as_typed(browser, about
     page.goto(path.as_uri())
     figures = page.locator("details figure")
     if about == "model":  # folded on a screen, and all there on paper
-        assert not figures.last.is_visible()
+        assert figures.count() and not figures.last.is_visible()
         page.emulate_media(media="print")
         assert all(figure.is_visible() for figure in figures.all())
         page.emulate_media(media="screen")

@@ -1,6 +1,7 @@
 """The MLflow flavour, with a SQLite store."""
 
 import json
+import logging
 from importlib.metadata import version
 
 import mlflow
@@ -131,15 +132,15 @@ def test_requirements_come_as_a_list_or_a_file(model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "cause"),
     [
-        {"pip_requirements": "absent.txt"},
-        {"pip_requirements": ["a"], "extra_pip_requirements": ["b"]},
-        {"input_example": object()},
+        ({"pip_requirements": "absent.txt"}, r"absent\.txt"),
+        ({"pip_requirements": ["a"], "extra_pip_requirements": ["b"]}, "extra_pip_requirements"),
+        ({"input_example": object()}, "object"),
     ],
 )
-def test_a_bad_option_leaves_no_folder(model, tmp_path, options):
-    with pytest.raises(ff.InputError):
+def test_a_bad_option_leaves_no_folder(model, tmp_path, options, cause):
+    with pytest.raises(ff.InputError, match=cause):
         ff.mlflow.save_model(model, tmp_path / "model", **options)
     assert not any(tmp_path.iterdir())
 
@@ -162,7 +163,8 @@ def test_requirements_say_where_fivefold_came_from(model, tmp_path, monkeypatch)
     assert requirements(tmp_path / "model")["fivefold"].url == "git+https://git.test/ff.git@abc"
 
 
-def test_an_example_and_a_signature_are_stored(model, tmp_path, caplog):
+def test_an_example_and_a_signature_are_stored(model, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("mlflow"), "propagate", True)  # so that caplog hears it
     rows = TABLE.drop(columns="species").head(5)
     for example in (rows, pl.from_pandas(rows), rows.iloc[0].to_dict()):
         logged = ff.mlflow.log_model(model, input_example=example, metadata={"team": "a"})

@@ -1,9 +1,11 @@
 """Whatever the cells hold, a frame that can be learned from is, and any other is refused."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import fivefold as ff
@@ -45,6 +47,13 @@ def check_answers(model, frame):
     answers = model.predict(frame) if model.classes is None else model.predict_proba(frame)
     assert len(answers) == len(frame)
     assert np.isfinite(answers).all()
+    if model.classes is not None:
+        assert answers.min() >= 0 and answers.sum(axis=1) == pytest.approx(1)
+
+
+def is_plain(cells):
+    """Whole numbers or truths with no gaps, which vary and repeat."""
+    return all(isinstance(cell, int) for cell in cells) and 1 < len(set(cells)) < len(cells)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -59,10 +68,13 @@ def test_any_columns_beside_a_sound_target_fit_and_predict(frame):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=40)
 @given(st.sampled_from([0, 1, 2, 3, 6]).flatmap(lambda rows: columns("xy", rows)))
+@example({"x": [3, 1, 3, 1, 2, 2], "y": [True, False] * 3})
 def test_a_tiny_frame_of_anything_raises_no_error_but_ours(cells):
     frame = pd.DataFrame(cells)
     try:
         model = ff.fit(frame, "y", trials=2, folds=2)
-    except ff.InputError:
-        return
-    check_answers(model, frame)
+    except ff.InputError as error:
+        assert not all(map(is_plain, cells.values()))
+        assert len(frame) < 2 or re.search(r"\b[xy]\b", str(error))
+    else:
+        check_answers(model, frame)

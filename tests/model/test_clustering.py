@@ -71,5 +71,5 @@ def test_a_single_cloud_has_no_real_groups(case):
     "options", [{"clusters": 0}, {"clusters": 4}, {"seed": -1}, {"target": "x0"}], ids=str
 )
 def test_bad_options_are_refused(options):
-    with pytest.raises(ff.InputError):
+    with pytest.raises(ff.InputError, match=next(iter(options))):
         ff.cluster(frame(np.array([[0.5], [1.5], [2.5]] * 5)), **options)

@@ -85,7 +85,7 @@ def test_classes_that_cannot_reach_the_test_are_told():
     frame = noise(300).with_columns(y=pl.Series(y))
     (notice,) = (n for n in sealed(frame).targets[0].notices if n.code == "untested_classes")
     assert "too high: 50% of the rows" in notice.message
-    assert "untested_classes" not in {n.code for n in sealed(frame[:151]).notices}
+    assert "untested_classes" not in {n.code for n in sealed(frame[:151]).targets[0].notices}
 
 
 def panel():

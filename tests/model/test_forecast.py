@@ -102,12 +102,15 @@ def test_changing_the_future_changes_no_feature_or_scale_before_it():
     later = table.day > table.day.max() - pd.Timedelta(days=20)
     ours, theirs = lessons(table), lessons(table.assign(units=table.units.where(~later, -1e6)))
     before = ours.distance >= 20
+    assert before.any()
     for name in ("features", "base", "spread", "scale", "floor"):
         first, second = getattr(ours.windows, name), getattr(theirs.windows, name)
         assert_array_equal(first[before], second[before])
         assert not np.array_equal(first[~before], second[~before])
     windows = ours.windows
-    for fold in ours.problem(seed=0).folds:
+    folds = ours.problem(seed=0).folds
+    assert folds
+    for fold in folds:
         for series in range(6):
             train, held = (rows[windows.series[rows] == series] for rows in (fold.train, fold.held))
             assert (windows.origin + windows.step)[train].max() < windows.origin[held].min()

@@ -93,6 +93,7 @@ def test_a_part_for_many_classes_reaches_every_family():
     model = ff.fit(mixed("multiclass").drop("due", "till"), "y", loss=ff.losses.Hinge(), **options)
     assert "trial_failed" not in codes(model)
     constant = model.summary["test"]["constant"]["Hinge"]
+    assert {row["family"] for row in model.summary["leaderboard"]} >= {"linear", "mlp", "trees"}
     assert all(row["score"] < constant / 2 for row in model.summary["leaderboard"])
 
 

@@ -91,7 +91,7 @@ def test_rows_may_be_held_out_often_or_never_and_the_line_repeats_the_run(splitt
     model = ff.fit(TABLE, "y", folds=splitter, test_size=0, **QUICK)
     assert model.summary["folds"] == splitter.get_n_splits()
     mistakes = model._only().evidence.value.mistakes.positions
-    assert len(set(mistakes)) == len(mistakes)
+    assert len(set(mistakes)) == len(mistakes) > 0
     again = eval(how_to_repeat(model._only().summary), {"ff": ff, "table": TABLE, **vars(sk)})
     assert (again.predict_proba(TABLE) == model.predict_proba(TABLE)).all()
 
@@ -128,7 +128,9 @@ def test_no_training_row_lies_in_a_gap(seed, gap, groups):
     rng = np.random.default_rng(seed)
     time = rng.integers(100, size=120) * 1.0
     design = Design(np.zeros(120, int), rng.integers(groups, size=120), time, embargo=gap)
-    for fold in hold_out(design, 0.2, rng), *cross_validation(design, 3, rng):
+    folds = hold_out(design, 0.2, rng), *cross_validation(design, 3, rng)
+    assert len(folds) > 1 and all(len(fold.train) for fold in folds)
+    for fold in folds:
         assert (time[fold.train] < time[fold.held].min() - gap).all()
 
 

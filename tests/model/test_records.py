@@ -71,9 +71,11 @@ def outcome(read, source):
     return values.tolist(), [str(warning.message) for warning in caught]
 
 
-def assert_read_as_a_frame(pipeline, rows):
-    frame = pd.DataFrame(rows, dtype=object)
-    assert outcome(pipeline.read, rows) == outcome(pipeline.read, frame)
+def assert_read_as_a_frame(pipeline, rows, sound=True):
+    found = outcome(pipeline.read, rows)
+    assert found == outcome(pipeline.read, pd.DataFrame(rows, dtype=object))
+    if sound:
+        assert not isinstance(found, str) and len(found[0]) == len(rows), found
 
 
 def pipeline_of(path, names, **options):
@@ -108,14 +110,17 @@ def test_rows_are_read_as_a_frame_is(pipelines, data):
     rows = [{name: COLUMNS[name][i] for name in names} for i in picks]
     cells = st.sampled_from(AWKWARD) | st.floats() | st.integers() | st.text(max_size=4)
     changes = st.tuples(st.sampled_from(range(len(rows))), st.sampled_from(names), cells)
-    for i, name, cell in data.draw(st.lists(changes, max_size=3)):
+    changed = data.draw(st.lists(changes, max_size=3))
+    for i, name, cell in changed:
         rows[i][name] = cell
-    assert_read_as_a_frame(pipeline, rows)
+    assert_read_as_a_frame(pipeline, rows, sound=not changed)
 
 
 def test_every_cell_that_takes_a_shortcut_is_read_as_in_a_frame(pipelines):
     for pipeline in (*pipelines[:2], pipelines[-1]):
-        for name, shortcut in pipeline._direct.shortcuts:
+        shortcuts = pipeline._direct.shortcuts
+        assert any(shortcut(cell) is not None for _, shortcut in shortcuts for cell in AWKWARD)
+        for name, shortcut in shortcuts:
             for cell in (cell for cell in AWKWARD if shortcut(cell) is not None):
                 rows, notices = pipeline._direct._by_readers({name: [cell]}, {name})
                 is_text = rows.columns[0].kind == "text"

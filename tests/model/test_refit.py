@@ -49,7 +49,7 @@ def test_an_out_of_fold_prediction_never_saw_its_own_label():
     assert np.corrcoef(model.predict(frame), frame["y"])[0, 1] > 0.5  # it knows its rows by heart
     changed = frame.with_columns(y=frame["y"].clone().scatter(7, 1.5))
     before, after = (m.out_of_fold["prediction"] for m in (model, ff.fit(changed, "y", **options)))
-    assert before[7] == after[7]
+    assert before[7] == after[7] and (before != after).any()
 
 
 @pytest.mark.parametrize(("task", "rows"), [("multiclass", 400), ("regression", 2510)])
@@ -82,7 +82,8 @@ def test_a_refit_keeps_the_user_s_families_constraints_and_decisions(tmp_path):
     old = ff.fit(mixed(), "y", families="additive", monotonic={"b": -1}, trials=1, **QUICK)
     old.threshold = 0.2
     model = reloaded(old, tmp_path).refit(mixed(seed=1))
-    assert np.all(np.diff(model.terms.filter(term="b").drop_nulls("low")["value"]) <= 0)
+    steps = np.diff(model.terms.filter(term="b").drop_nulls("low")["value"])
+    assert steps.max() <= 0
     assert model.threshold == 0.2
 
 

@@ -178,6 +178,7 @@ def test_folds_of_some_rows_keep_each_row_s_side(seed):
     rows = np.flatnonzero(kept)
     for old, new in zip(folds, within(folds, kept), strict=True):
         assert_array_equal(rows[new.held], np.intersect1d(old.held, rows))
+        assert old.inner
         for was, now in zip(old.inner, new.inner, strict=True):
             assert_array_equal(rows[new.train][now.held], np.intersect1d(old.train[was.held], rows))
 

@@ -168,4 +168,4 @@ def test_dense_columns_beside_sparse_ones_do_not_slow_the_solver(monkeypatch):
     monkeypatch.setattr(Hessian, "times", lambda *given: products.append(1) or times(*given))
     model = Learner(penalty=L2(1e-4), optimizer=Newton()).fit(X, y)
     assert_allclose(model.coef_, Ridge(400 * 1e-4).fit(X.toarray(), y).coef_, atol=1e-3)
-    assert len(products) < 120  # a diagonal preconditioner needs about 300
+    assert 0 < len(products) < 120  # a diagonal preconditioner needs about 300

@@ -80,5 +80,6 @@ def test_sides_follow_one_another_in_time_with_the_gap_between(group, tmp_path):
 def test_rows_of_the_users_own_test_are_not_trained_on(time, tmp_path):
     own = TABLE.filter(pl.col("day") > 450 if time else pl.int_range(ROWS) % 9 == 0)
     train, *_ = by_side(TABLE, tmp_path, test=own, time=time, group=False)
+    assert len(train) > 0.25 * ROWS
     tested = own.filter(~pl.col("x").is_in(train["x"].implode()))
     assert len(tested) > 0.8 * len(own)  # the others are in the sample, and so left the test

@@ -45,8 +45,13 @@ def test_settings_are_reached_at_any_depth_even_in_parts_left_out():
     learner.set_params(features__0__with_mean=False)
     assert (learner.hypothesis, learner.optimizer) == (MLP((3,)), Adam(CosineDecay(0.5), epochs=2))
     assert learner.get_params()["features__0__with_mean"] is False
-    for mistake in ("penalty__strength", "hypothesis__hiden", "los__delta"):
-        with pytest.raises(InputError):
+    causes = {
+        "penalty__strength": "no penalty",
+        "hypothesis__hiden": "'hiden'",
+        "los__delta": "los",
+    }
+    for mistake, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
             learner.set_params(**{mistake: 1})
 
 

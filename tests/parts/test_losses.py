@@ -106,21 +106,21 @@ def test_a_refusal_says_why(learner, reason, iris):
 
 
 @pytest.mark.parametrize(
-    "build",
+    ("build", "setting"),
     [
-        lambda: L2(-1),
-        lambda: ElasticNet(l1=np.nan),
-        lambda: losses.Quantile(1),
-        lambda: losses.Huber(0),
-        lambda: MLP(dropout=1),
-        lambda: MLP((4, 0)),
-        lambda: MLP(activation="rleu"),
-        lambda: Adam(batch_size=0),
-        lambda: SGD("fast"),
-        lambda: CosineDecay(warmup=1),
-        lambda: Genetic(population=4, elite=4),
+        (lambda: L2(-1), "strength"),
+        (lambda: ElasticNet(l1=np.nan), "l1"),
+        (lambda: losses.Quantile(1), "level"),
+        (lambda: losses.Huber(0), "delta"),
+        (lambda: MLP(dropout=1), "dropout"),
+        (lambda: MLP((4, 0)), "hidden"),
+        (lambda: MLP(activation="rleu"), "activation"),
+        (lambda: Adam(batch_size=0), "batch_size"),
+        (lambda: SGD("fast"), "learning_rate"),
+        (lambda: CosineDecay(warmup=1), "warmup"),
+        (lambda: Genetic(population=4, elite=4), "population"),
     ],
 )
-def test_bad_settings_are_refused_at_once(build):
-    with pytest.raises(InputError):
+def test_bad_settings_are_refused_at_once(build, setting):
+    with pytest.raises(InputError, match=setting):
         build()

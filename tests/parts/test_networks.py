@@ -100,7 +100,7 @@ def test_early_stopping_restores_the_best_weights(regression):
     losses = learner.fit(X[:30], y[:30], validation=(X[30:], y[30:])).solution_.validation_history
     assert len(losses) == losses.argmin() + 6 < 500
     assert_allclose(np.mean((learner.predict(X[30:]) - y[30:]) ** 2), losses.min())
-    assert len(learner.fit(X, y).solution_.validation_history) < 500
+    assert 5 < len(learner.fit(X, y).solution_.validation_history) < 500
 
 
 def test_stages_are_independent_views_of_the_run_that_fit_makes(iris):

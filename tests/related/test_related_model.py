@@ -231,7 +231,7 @@ def test_the_command_goes_from_a_folder_to_a_list_with_reasons(run, tmp_path):
     top, model = pl.read_csv(io.StringIO(out)), ff.load("customers.ff")
     chances = model.predict_proba(CUSTOMERS, related="shop")[:, 1]
     assert top["customer_id"].to_list() == (np.argsort(-chances)[:5] + 1).tolist()
-    assert top["reason_1"].str.contains("orders").all()
+    assert top["reason_1"].str.contains("orders").to_list() == [True] * 5
     named = "--related", "<b>orders=shop/<b>orders.csv"
     out = run(
         "features", "customers.ff", given[0], *named, "--at", "2024-06-01", "--keep", "region"

@@ -323,7 +323,8 @@ def test_a_weeks_or_a_months_total_is_known_at_its_end_and_is_one_target(period,
         assert row["sum of orders.n"] == len(own.filter(col("ordered_at") < at))
         assert row["orders.n"] == len(own.filter(inside))
     beside = flat(related={"totals": totals}, within="3d").cells.frame
-    assert (beside["sum of totals.n"] <= beside["number of orders"]).all()
+    assert beside["sum of totals.n"].sum() > 0
+    assert (beside["sum of totals.n"] <= beside["number of orders"]).all(ignore_nulls=False)
 
 
 def test_a_tables_own_id_and_a_shared_column_do_not_beat_the_key():
@@ -345,6 +346,7 @@ def test_of_two_links_that_are_given_the_first_is_the_targets():
         related=related, links=dict.fromkeys(["orders.buyer", "orders.seller"], "customer_id")
     ).cells.frame
     both = frame.join(flat().cells.frame, ["customer_id", "cut-off"])
+    assert both["orders"].any()
     assert both["orders"].equals(both["orders_right"]) and "number of orders[seller]" in frame
 
 

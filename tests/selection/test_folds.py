@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fivefold.folds import Design, cross_validation, hold_out, sampled
@@ -21,8 +21,14 @@ def splits_of(design, rng):
 
 
 @given(st.integers(0, 999), st.integers(2, 80), st.integers(1, 200), st.booleans())
+@example(0, 80, 200, False)
+@example(0, 80, 200, True)
 def test_no_split_parts_a_unit_or_looks_back(seed, rows, groups, timed):
-    for split, design in splits_of(*random_design(seed, rows, groups, timed)):
+    whole, rng = random_design(seed, rows, groups, timed)
+    splits = list(splits_of(whole, rng))
+    if len(set(whole.units)) >= 20:
+        assert sum(bool(len(split.held) and len(split.train)) for split, _ in splits) > 5
+    for split, design in splits:
         assert not set(design.units[split.train]) & set(design.units[split.held])
         if timed and len(split.held) and len(split.train):
             assert design.time[split.train].max() < design.time[split.held].min()

@@ -131,7 +131,7 @@ def test_any_json_gets_an_answer_or_a_cause(model, changes):
     except ff.InputError as error:
         assert any(repr(name) in str(error) for change in changes for name in change)
     else:
-        assert len(json.loads(json.dumps(rows, allow_nan=False))) == len(changes)
+        assert [0 <= row["prediction"] < np.inf for row in rows] == [True] * len(changes)
 
 
 def test_the_extras_are_named(model, monkeypatch, tmp_path):

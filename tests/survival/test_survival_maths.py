@@ -113,10 +113,16 @@ def test_the_loss_trains_by_automatic_gradients_too_and_keeps_an_event_at_zero()
 
 
 @pytest.mark.parametrize(
-    "given", [([-1, 2], [1, 0]), ([1, 2], [2, 0]), ([1, 2], [1]), ([1, 2], [1, 0], [5, 3])]
+    ("given", "cause"),
+    [
+        (([-1, 2], [1, 0]), "0 or more"),
+        (([1, 2], [2, 0]), "0 or 1"),
+        (([1, 2], [1]), "for each duration"),
+        (([1, 2], [1, 0], [5, 3]), "edges"),
+    ],
 )
-def test_the_loss_refuses_what_is_no_time_to_an_event(given):
-    with pytest.raises(ff.InputError):
+def test_the_loss_refuses_what_is_no_time_to_an_event(given, cause):
+    with pytest.raises(ff.InputError, match=cause):
         Hazard.targets(*given)
 
 

@@ -96,8 +96,13 @@ def test_elapsed_gives_the_chances_from_now_on(model):
     with pytest.warns(UserWarning, match="watched for longer"):
         found = model.predict_survival(NEW[:3], [6], elapsed=[1, None, model.summary["longest"]])
     assert np.isnan(found[:, 0]).tolist() == [False, True, True]
-    for elapsed in (-1, [1, 2], "plan", "tenor"):
-        with pytest.raises(ff.InputError):
+    for elapsed, cause in (
+        (-1, "elapsed"),
+        ([1, 2], "elapsed"),
+        ("plan", "elapsed"),
+        ("tenor", "'tenor'"),
+    ):
+        with pytest.raises(ff.InputError, match=cause):
             model.predict_survival(NEW, [6], elapsed=elapsed)
 
 
@@ -223,7 +228,7 @@ def test_weights_groups_and_time_are_kept_to():
     assert len(tested) == 8
     later = fit(table.drop("firm"), time="start")
     assert later.test_rows.min() == 480 and later.summary["refit_all"]
-    assert all(abs(period["bias"]) < 3 for period in later.summary["by_period"])
+    assert max(abs(period["bias"]) for period in later.summary["by_period"]) < 3
 
 
 def test_it_learns_from_related_tables():
@@ -287,7 +292,7 @@ def test_the_command_writes_chances_the_soonest_rows_and_their_reasons(model, ru
     assert_allclose(
         top["survival_6"], model.predict_survival(rows, 6, elapsed="tenure")[top["row"], 0]
     )
-    assert top["reason_1"].str.starts_with("usage = ").all()
+    assert top["reason_1"].str.starts_with("usage = ").to_list() == [True] * 3
     code, _, said = run("predict", "model.ff", "new.csv", "--times", "900")
     assert code and "is unknown" in said
 
@@ -304,7 +309,7 @@ def test_a_request_may_name_its_times(model):
     assert answer["rows"][0]["survival_6"] == model.predict_survival(row, [6], elapsed=4)[0, 0]
     assert answer["rows"][0]["survival_18"] is None and "unknown" in answer["warnings"][0]
     for options in ({"times": {"a": 1}}, {"elapsed": "absent"}, {"elapsed": [1]}, {"times": [99]}):
-        with pytest.raises(ff.InputError):
+        with pytest.raises(ff.InputError, match=next(iter(options))):
             ask(**options)
 
 

@@ -179,24 +179,24 @@ def test_options(write):
 
 
 @pytest.mark.parametrize(
-    "option",
+    ("option", "cause"),
     [
-        {"header": "no"},
-        {"separator": "ab"},
-        {"encoding": "klingon"},
-        {"encoding": "ascii"},
-        {"encoding": "hex"},
-        {"date_format": "dd/mm"},
-        {"kinds": {"city": "colour"}},
-        {"kinds": {"city": "number"}},
-        {"kinds": ["city"]},
-        {"drop": ["town"]},
-        {"sep": ";"},
+        ({"header": "no"}, "header must"),
+        ({"separator": "ab"}, "separator must"),
+        ({"encoding": "klingon"}, "'klingon'"),
+        ({"encoding": "ascii"}, "not ascii"),
+        ({"encoding": "hex"}, "'hex'"),
+        ({"date_format": "dd/mm"}, "date_format must"),
+        ({"kinds": {"city": "colour"}}, "'colour'"),
+        ({"kinds": {"city": "number"}}, "No cell of 'city'"),
+        ({"kinds": ["city"]}, "kinds must"),
+        ({"drop": ["town"]}, "'town'"),
+        ({"sep": ";"}, "'sep'"),
     ],
     ids=str,
 )
-def test_bad_options(write, option):
-    with pytest.raises(InputError):
+def test_bad_options(write, option, cause):
+    with pytest.raises(InputError, match=cause):
         read_table(write(CLEAN), **option)
 
 

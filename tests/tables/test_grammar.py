@@ -1,7 +1,7 @@
 """Known quantities, written in many ways, come back right or unread, and never wrong."""
 
-import contextlib
 import random
+import re
 from datetime import date, datetime, timedelta
 
 import pandas as pd
@@ -180,10 +180,11 @@ def test_short_years_give_the_right_date_or_an_error(form):
     for days in (DAYS[32:50:4], DAYS[::30], monthly):
         cells = [day.strftime(form) for day in days]
         assert Column(cells, date_format=form).values == days
-        try:
+        if form.startswith("%y") or days is monthly:
+            with pytest.raises(InputError, match="could have the"):
+                Column(cells)
+        else:
             assert Column(cells).values == days
-        except InputError as error:
-            assert "could have the" in str(error)
 
 
 def test_one_new_date_does_not_prove_where_its_short_year_is():
@@ -241,25 +242,35 @@ PIECES = [
     "kg",
 ]
 PIECES += [" days", "Q1", "W53", "Mar", "PM", " EST", "Europe/Paris", "ND", "9" * 20, "2024-03-25"]
-READERS = [Number(), Number(mark=",", units=("%",)), Quantity(m="min", pair="h", units=("s",))]
-READERS += [
-    Quantity(scaled=True, credit=-1, units=("kg", "€")),
-    Bound(Number()),
-    TimeOfDay(),
-    Date("day first", True),
+READERS = [
+    (Number(), "12.5", 12.5),
+    (Number(mark=",", units=("%",)), "12,5%", 12.5),
+    (Quantity(m="min", pair="h", units=("s",)), "1h 5m", 3900),
+    (Quantity(scaled=True, credit=-1, units=("kg", "€")), "12 kg", 12),
+    (Bound(Number()), "<12.5", 12.5),
+    (TimeOfDay(), "12:30", 45_000),
+    (Date("day first", True), "25/03/2024 12:30", datetime(2024, 3, 25, 12, 30)),
 ]
 
 
-def test_arbitrary_text_is_read_or_unread_or_refused():
+@pytest.fixture(scope="module")
+def arbitrary():
     rng = random.Random(0)
-    texts = ["".join(rng.choices(PIECES, k=rng.randint(1, 6))) for _ in range(3000)]
-    for reader in READERS:
-        for start in range(0, len(texts), 500):
-            cells = Cells(
-                "x", pl.Series(texts[start : start + 500]), Context(Reading(), fitting=False)
-            )
-            with contextlib.suppress(InputError):
-                assert len(reader.read(cells)[MAIN]) == 500
-    for text in texts[:60]:
-        with contextlib.suppress(InputError):
-            assert len(Column([text, text + "1", None]).values) == 3
+    return ["".join(rng.choices(PIECES, k=rng.randint(1, 6))) for _ in range(3000)]
+
+
+@pytest.mark.parametrize(("reader", "sound", "value"), READERS, ids=range(len(READERS)))
+def test_arbitrary_text_spoils_no_sound_cell_and_needs_a_digit(arbitrary, reader, sound, value):
+    # A % sign that the fit did not have refuses the whole column, and nothing would be read.
+    texts = [text for text in arbitrary if "%" in sound or "%" not in text]
+    cells = Cells("x", pl.Series([sound, *texts]), Context(Reading(), fitting=False))
+    values = reader.read(cells)[MAIN]
+    assert values[0] == value
+    taken = pl.Series(texts).filter(values[1:].is_not_null()).to_list()
+    assert taken and all(re.search(r"\d|ND", text) for text in taken)
+
+
+def test_arbitrary_text_at_fit_stays_as_written_or_is_its_number(arbitrary):
+    for text in arbitrary[:60]:
+        values = Column(cells := [text, text + "1", None]).values
+        assert values == cells or values[1:] == [pytest.approx(float(cells[1])), None]

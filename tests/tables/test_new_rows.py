@@ -25,6 +25,7 @@ TRUTHS = [["yes", "no"], ["Y", "N"], [True, False], ["TRUE", "FALSE"], [1, 0], [
 @pytest.mark.parametrize("fitted", TRUTHS, ids=str)
 def test_yes_is_true(fitted):
     encode = encoder(pd.DataFrame({"x": fitted}))
+    assert sorted(encode(pd.DataFrame({"x": fitted}))[0]) == [[0], [1]]
     for new in TRUTHS:
         assert encode(pd.DataFrame({"x": new})) == (encode(pd.DataFrame({"x": fitted}))[0], [])
 

@@ -1,12 +1,12 @@
 """What is written is read back, and anything else is read or refused."""
 
-import contextlib
 from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from hypothesis import HealthCheck, given, settings
+import pytest
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from internals import target_in, target_notices
 from polars.testing import assert_frame_equal
@@ -51,23 +51,24 @@ def test_a_table_written_and_read_back_is_the_same(write, frame, form):
     assert_frame_equal(read_table(path), frame, check_exact=True)
 
 
-def encode_or_refuse(source, target):
-    with contextlib.suppress(InputError):
-        table = read(source, Reading(), target)
-        name = table.column(target)
-        learned, task = target_in(table, name)
-        y = learned.values(table)
-        kept = np.flatnonzero(~np.isnan(y))
-        train = table.take(kept)
-        schema, _ = Schema.learn(train, [name])
-        rows, _ = schema.rows(train)
-        join_copies(train, kept, y[kept], [name])
-        target_notices(learned, task, rows, y[kept])
-        again, _ = schema.rows(table.layout.read(source, schema.sources))
-        np.testing.assert_array_equal(again.values[kept].shape, rows.values.shape)
-        plain = rows.positions("number", "date", "category")
-        np.testing.assert_array_equal(again.values[kept][:, plain], rows.values[:, plain])
-        assert not (np.abs(rows.values) > 1e38).any()
+def encoded(source, target):
+    """The table, once its rows have been encoded for a fit and then alike as new rows."""
+    table = read(source, Reading(), target)
+    name = table.column(target)
+    learned, task = target_in(table, name)
+    y = learned.values(table)
+    kept = np.flatnonzero(~np.isnan(y))
+    train = table.take(kept)
+    schema, _ = Schema.learn(train, [name])
+    rows, _ = schema.rows(train)
+    join_copies(train, kept, y[kept], [name])
+    target_notices(learned, task, rows, y[kept])
+    again, _ = schema.rows(table.layout.read(source, schema.sources))
+    assert again.values[kept].shape == rows.values.shape and rows.values.size
+    plain = rows.positions("number", "date", "category")
+    np.testing.assert_array_equal(again.values[kept][:, plain], rows.values[:, plain])
+    assert not (np.abs(rows.values) > 1e38).any()
+    return table.frame
 
 
 ODD = st.sampled_from(["", "NA", "1,5", "1,234", "01", "3/4/2024", "12%", "1:30", "true", pd.NA])
@@ -83,14 +84,58 @@ def test_any_small_frame_is_encoded_or_refused(data):
         columns[name] = pd.Series(
             data.draw(st.lists(cells, min_size=rows, max_size=rows)), dtype=object
         )
-    encode_or_refuse(pd.DataFrame(columns), 0)
+    x, y = np.sin(np.arange(rows)), ["ab"[row % 2] for row in range(rows)]
+    frame, target = pd.DataFrame(columns | {"x": x, "y": y}), data.draw(st.sampled_from([0, "y"]))
+    try:
+        found = encoded(frame, target)
+    except InputError as error:
+        # Only an odd target, or a column that can be read in two ways, is a reason.
+        two_ways = ("1,234", "3/4/2024")
+        blamed = {name for name in columns if frame[name].map(str).isin(two_ways).any()}
+        blamed |= {target} - {"y"}
+        assert rows < 2 or any(f"'{name}'" in str(error) for name in blamed)
+    else:
+        assert (found["x"].to_list(), found["y"].to_list()) == (x.tolist(), y)
+
+
+JUNK = st.text("ab1.,;\t\"'\n\r \\é", max_size=40).map(str.encode) | st.binary(max_size=30)
 
 
 @quick
-@given(st.text("ab1.,;\t\"'\n\r \\é", max_size=40).map(str.encode) | st.binary(max_size=30))
-def test_any_small_file_is_encoded_or_refused(write, content):
-    encode_or_refuse(write(b"x,y\n1,a\n2,b\n" + content), "y")
-    encode_or_refuse(write(content), "a")
+@given(st.lists(st.sampled_from("ab"), max_size=4), JUNK)
+@example(["b", "a"], b"")
+def test_sound_rows_are_kept_unless_what_follows_them_is_refused(write, more, junk):
+    labels = ["a", "b", *more]
+    sound = "x,y\n" + "".join(f"{row}.5,{label}\n" for row, label in enumerate(labels))
+    try:
+        found = encoded(write(sound.encode() + junk), "y")
+    except InputError:
+        assert junk.strip()
+    else:
+        first = [(float(x), y) for x, y in found[: len(labels), ["x", "y"]].rows()]
+        assert first == [(row + 0.5, label) for row, label in enumerate(labels)]
+
+
+@quick
+@given(JUNK)
+@example(b"a,b\n1,a\n")
+def test_any_small_file_is_read_alike_as_new_rows_or_refused_by_name(write, junk):
+    path = write(junk)
+    try:
+        table = read(path, Reading())
+    except InputError as error:
+        assert path.name in str(error) and not junk.startswith(b"a,b\n1,a\n")
+    else:
+        assert table.frame.width and len(table.frame) <= len(junk.splitlines())
+        if table.frame.width > 1:  # the next test has the fault with one column
+            assert_frame_equal(table.layout.read(path, table.frame.columns).frame, table.frame)
+
+
+@pytest.mark.xfail(strict=True, reason="Knowing a lone column's name changes the separator found.")
+@pytest.mark.parametrize("text", ["modes\nbus;\nwalk;\n", "1\n;1"])
+def test_a_file_of_one_column_is_read_alike_as_new_rows(write, text):
+    table = read(path := write(text), Reading())
+    assert_frame_equal(table.layout.read(path, table.frame.columns).frame, table.frame)
 
 
 def test_formulas_stay_text_and_labels_stay_as_they_are():

@@ -6,6 +6,7 @@ import threading
 import time
 
 import numpy as np
+import onnx
 import polars as pl
 import pytest
 from clocks import FakeClock
@@ -68,7 +69,7 @@ def test_an_estimator_is_tuned_explained_reported_and_saved(tmp_path):
     model = ff.fit(frame, "y", families=[forest], trials=4, **QUICK)
     tried = [row["settings"] for row in model.summary["leaderboard"] if row["family"] == "forest"]
     assert len(tried) == 4
-    assert all(type(one["min_samples_leaf"]) is int for one in tried if one)
+    assert {type(one["min_samples_leaf"]) for one in tried if one} == {int}
     assert not hasattr(forest.estimator, "estimators_")
     assert model.summary["test"]["scores"]["auc"]["value"] > 0.85
     assert_allclose(model.explain(frame[:2]).sum_horizontal(), model.predict_proba(frame[:2])[:, 1])
@@ -120,6 +121,8 @@ def test_a_linear_learner_shares_one_path_and_exports(monkeypatch, tmp_path):
     model = ff.fit(mixed(), "y", families=[family], trials=5, **QUICK)
     assert (model.summary["trials"], len(model.summary["winner"]["path"]["scores"])) == (1, 10)
     model.export(tmp_path / "model.onnx")
+    outputs = onnx.load(tmp_path / "model.onnx").graph.output
+    assert [output.name for output in outputs] == ["prediction", "probabilities"]
 
 
 def test_a_learner_of_any_parts_saves_without_skops_or_its_function(monkeypatch, tmp_path):
