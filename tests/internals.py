@@ -1,6 +1,5 @@
 """Ways into the steps of a fit, for the tests that look at one step alone."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from fivefold.folds import Design
 from fivefold.options import Options
 from fivefold.problem.folding import with_folds
 from fivefold.problem.sealing import read_for, seal
-from fivefold.storage.types import TYPES, find
+from fivefold.storage.types import NAMES, TYPES, stored_classes
 from fivefold.targets import Targets
 from fivefold.tasks import Binary, Multiclass, Regression
 from fivefold.tasks.choosing import target_of, task_for
@@ -58,6 +57,5 @@ def with_blend(model, blend):
 
 def stored_types():
     """All that a file may hold of fivefold's own, by stored name."""
-    with suppress(LookupError):
-        find("")  # which looks in every module of the runtime
-    return {name: kind for name, kind in TYPES.items() if kind.home.startswith("fivefold.")}
+    ours = (home for home in stored_classes() if home.startswith("fivefold."))
+    return {NAMES[home]: TYPES[NAMES[home]] for home in ours}

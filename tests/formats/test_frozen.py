@@ -1,8 +1,11 @@
 """The files that `freeze.py` made, with what they answered then."""
 
 import json
+import lzma
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,3 +47,13 @@ def test_a_journal_resumes(folder, tmp_path):
     model = ff.fit(folder / "table.csv", trials=trials + 1, journal=journal, **was["options"])
     assert (model.summary["resumed_trials"], model.summary["trials"]) == (trials, trials + 1)
     assert model.test_rows.tolist() == was["test_rows"]
+
+
+def test_our_learners_inside_a_scikit_learn_pipeline_open_in_a_fresh_process(tmp_path):
+    """Format 2 wrote the file, and asked its user to trust just this one type."""
+    (tmp_path / "m.ff").write_bytes(lzma.decompress((FOLDERS[0] / "pipeline.ff.xz").read_bytes()))
+    program = """import fivefold as ff
+model = ff.load("m.ff", trusted=["fivefold.kernels.neighbours.DenseIndex"])
+print(*model.predict([{"a": 1, "b": 1, "c": 0}, {"a": -1, "b": 0, "c": 0}]))"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+    assert_allclose(list(map(float, printed.split())), [1.66, -0.4 / 3])

@@ -133,3 +133,16 @@ def test_refusals_name_the_cause():
 
 def test_builtin_metrics_pickle_as_themselves():
     assert pickle.loads(pickle.dumps(metrics.auc)) is metrics.auc
+
+
+@pytest.mark.parametrize("labels", [[0, 2], [0, 1], [2, 5, 0]])
+def test_a_confusion_matrix_counts_only_the_labels_asked_for(labels):
+    y, predictions, weights = [0, 1, 2, 2], [0, 1, 2, 0], [1, 2, 3, 4]
+    expected = oracle.confusion_matrix(y, predictions, labels=labels, sample_weight=weights)
+    assert_allclose(metrics.confusion_matrix(y, predictions, weights, labels), expected)
+
+
+@pytest.mark.parametrize("y", [[0, 1, 3], [0, 3, 3]])
+def test_probabilities_of_a_class_that_y_lacks_are_refused(y):
+    with pytest.raises(InputError, match="one column for each class"):
+        metrics.log_loss(y, np.full((3, 4), 0.25))

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import fivefold as ff
 from fivefold.serving.answers import ModelAnswerer
+from fivefold.serving.form import Form
 from fivefold.serving.log import AnswerLog
 from fivefold.serving.model_file import ModelFile
 
@@ -87,3 +88,10 @@ def test_a_replaced_model_is_taken_up_and_a_damaged_one_is_not(model, tmp_path):
         assert len(caught) == 1
     ff.fit(mixed(), "colour", **QUICK).save(path)
     assert file.current().answerer.title == "Predict colour" and file.current().name != first.name
+
+
+def test_a_request_that_the_form_refuses_is_not_logged(model):
+    lines, rows = [], NEW.drop("y").head(2).to_dicts()
+    form = Form.of(ModelAnswerer(model))
+    page = form.reply(json.dumps({"rows": rows}).encode(), lambda *both: lines.append(both))
+    assert "answer for one row" in page and lines == []

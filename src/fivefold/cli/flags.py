@@ -22,7 +22,7 @@ _TABLES = (
     "A CSV, TSV, Excel, Parquet, Feather, JSON Lines, Stata, SPSS or SAS file; a gzip or zip of "
     "one table; or a database's URL, with --query."
 )
-TableFile = Annotated[Any, Argument(help=_TABLES, parser=table)]
+TableFile = Annotated[Any, Argument(metavar="TABLE", help=_TABLES, parser=table)]
 Sql = Annotated[str | None, Option(metavar="SQL", help=declared(Options)["query"][1].text)]
 Related = Annotated[
     list[str] | None,

@@ -195,11 +195,17 @@ def average_precision(y: Array, scores: Array, weights: Array | None, classes: i
 def confusion_matrix(
     y: Any, predictions: Any, sample_weight: Any = None, labels: Any = None
 ) -> Array:
-    """Counts rows by [actual, predicted] class, in the order of `labels` (sorted by default)."""
+    """Counts rows by [actual, predicted] class, in the order of `labels` (sorted by default). Rows
+    with any other label are not counted."""
     labels = np.union1d(y, predictions) if labels is None else np.asarray(labels)
     order, count = np.argsort(labels), len(labels)
-    actual, called = (order[np.searchsorted(labels, v, sorter=order)] for v in (y, predictions))
-    return np.bincount(actual * count + called, sample_weight, count**2).reshape(count, count)
+    listed = np.isin(y, labels) & np.isin(predictions, labels)
+    actual, called = (
+        order[np.searchsorted(labels, np.asarray(v)[listed], sorter=order)]
+        for v in (y, predictions)
+    )
+    weights = None if sample_weight is None else np.asarray(sample_weight)[listed]
+    return np.bincount(actual * count + called, weights, count**2).reshape(count, count)
 
 
 def roc_curve(y: Any, scores: Any, sample_weight: Any = None) -> tuple[Array, Array, Array]:

@@ -225,6 +225,11 @@ class Builtin(Metric):
             predictions = np.searchsorted(labels, predictions)
         elif len(labels) == 2 and predictions.shape[-2:] == (len(y), 2) and len(y) != 2:
             predictions = predictions[..., 1]
+        elif predictions.shape[-1] != (len(labels) if len(labels) > 2 else len(y)):
+            raise InputError(
+                f"y has {len(labels)} classes in {len(y):,} rows, which does not match predictions "
+                f"of shape {predictions.shape}. Give one column for each class that y holds."
+            )
         return self.score(np.searchsorted(labels, y), predictions, weights, max(2, len(labels)))[()]
 
 

@@ -79,6 +79,9 @@ class ScopedCache(Cache):
     def __reduce__(self) -> Any:
         return ScopedCache, (self._whole, self._scope)
 
+    def clear(self) -> None:
+        self._whole.clear()
+
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         return self._whole.get((self._scope, key), make)
 

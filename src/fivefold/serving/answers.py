@@ -50,7 +50,7 @@ class Answerer(ABC):
     def __call__(self, body: bytes, log: Callable[[Any, Any], None] | None = None) -> str:
         """Returns the JSON response to a request's body. `log` is called with the rows, including
         any keys that the model ignores, and with their answers."""
-        request = _request_in(body, self.options)
+        request = parse_request(body, self.options)
         with warnings.catch_warnings(record=True, action="always") as caught:
             asked, answers = self.answered(**request)
         if log:
@@ -132,7 +132,7 @@ class ModelAnswerer(Answerer):
         return [{name: row[key] for name, key in found.items()} for row in rows], {*found.values()}
 
 
-def _request_in(body: bytes, options: Collection[str]) -> dict[str, Any]:
+def parse_request(body: bytes, options: Collection[str]) -> dict[str, Any]:
     try:
         request = json.loads(body)
     except (ValueError, RecursionError) as error:

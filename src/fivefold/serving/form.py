@@ -10,7 +10,7 @@ from fivefold.errors import InputError
 from fivefold.report.amounts import amount
 from fivefold.report.page import joined
 from fivefold.serving import words
-from fivefold.serving.answers import Answerer, ModelAnswerer
+from fivefold.serving.answers import Answerer, ModelAnswerer, parse_request
 from fivefold.serving.fields import Field, model_fields, remarks, unreadable
 from fivefold.serving.forecasts import ForecastAnswerer
 from fivefold.serving.pages import render
@@ -47,10 +47,9 @@ class Form(ABC):
         """Answers a request for one row, as an HTML fragment."""
         names = [one.input.name for one in self.fields]
         try:
-            answered = json.loads(self.answerer(body, log))
-            if len(rows := json.loads(body)["rows"]) != 1:
+            if len(rows := parse_request(body, self.answerer.options)["rows"]) != 1:
                 raise InputError("A page shows the answer for one row. For more, accept JSON.")
-            reply = self._reply(rows[0], answered)
+            reply = self._reply(rows[0], json.loads(self.answerer(body, log)))
         except InputError as error:
             named = [name for name in names if repr(name) in str(error)]
             reply = (

@@ -1,4 +1,8 @@
-"""Stores other libraries' estimators with skops, which loads only the types that are trusted."""
+"""Stores other libraries' estimators with skops, which loads only the types that are trusted.
+
+Such an estimator may contain fivefold's public learners, which skops records by their dotted names.
+So those classes, and any that they hold once fitted, must not be moved or renamed.
+"""
 
 import shlex
 from collections.abc import Collection
@@ -7,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fivefold.errors import InputError, require
-from fivefold.storage.types import NAMES
+from fivefold.storage.types import stored_classes
 
 
 def names_of(trusted: Any) -> tuple[str, ...]:
@@ -29,7 +33,7 @@ def to_skops(estimator: Any) -> np.ndarray:
 def from_skops(content: np.ndarray, trusted: Collection[str]) -> Any:
     skops, data = require("skops.io", "skops"), content.tobytes()
     doubted = skops.get_untrusted_types(data=data)
-    if others := [name for name in doubted if name not in trusted and name not in NAMES]:
+    if others := sorted({*doubted} - {*trusted} - stored_classes()):
         flags = shlex.join(word for name in others for word in ("--trusted", name))
         raise InputError(
             f"The file holds {', '.join(others)}, which could run code as it loads. If you trust "

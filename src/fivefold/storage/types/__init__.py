@@ -7,6 +7,7 @@ training library.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pkgutil import iter_modules
@@ -15,7 +16,7 @@ from typing import TypeVar
 from fivefold.storage.types import cells, forecaster, learners, model, reading, related
 from fivefold.storage.types.declaring import NOTES, StoredType, declared
 
-__all__ = ["NAMES", "NOTES", "TYPES", "find", "stored"]
+__all__ = ["NAMES", "NOTES", "TYPES", "find", "stored", "stored_classes"]
 
 Class = TypeVar("Class", bound=type)
 TYPES = {
@@ -49,3 +50,10 @@ def find(name: str) -> StoredType:
         else:
             raise LookupError(f"the type {name!r}")
     return TYPES[name]
+
+
+def stored_classes() -> set[str]:
+    """Returns the dotted names of all classes that a file may hold."""
+    with suppress(LookupError):
+        find("")  # no type has this name, so every runtime module is imported
+    return set(NAMES)
